@@ -1,0 +1,167 @@
+/* JSON text into a tree. A pass of our own comes first, because json-c lets bad UTF-8 through,
+ * misreads some escaped surrogate pairs, cuts keys at a NUL, takes NaN even in strict mode, and
+ * spends hundreds of bytes on each small object. */
+#include <json.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/utf8.h"
+
+enum { MAX_CONTAINERS = 500000, MAX_VALUES = 8000000 };
+
+typedef struct {
+    const char *text;
+    size_t size, at;
+    size_t copied; /* text[0, copied) is in `clean` */
+    rp_buffer clean;
+} scan;
+
+/* The code unit of a \uXXXX escape at `at`, or -1. */
+static int32_t escaped_unit(const scan *s, size_t at) {
+    if (s->size - at < 6 || s->text[at] != '\\' || s->text[at + 1] != 'u') return -1;
+    int32_t unit = 0;
+    for (size_t i = at + 2; i < at + 6; i++) {
+        const int c = (unsigned char)s->text[i], letter = c | 0x20;
+        const bool is_digit = c >= '0' && c <= '9';
+        if (!is_digit && (letter < 'a' || letter > 'f')) return -1;
+        unit = unit * 16 + (is_digit ? c - '0' : letter - 'a' + 10);
+    }
+    return unit;
+}
+
+static void rewrite_surrogate(scan *s, int32_t unit) {
+    rp_buffer_append(&s->clean, s->text + s->copied, s->at - s->copied);
+    s->at += 6;
+    int32_t code = RP_REPLACEMENT_CHARACTER;
+    const int32_t low = escaped_unit(s, s->at);
+    if (unit < 0xDC00 && low >= 0xDC00 && low <= 0xDFFF) {
+        code = 0x10000 + ((unit - 0xD800) << 10) + (low - 0xDC00);
+        s->at += 6;
+    }
+    char bytes[4];
+    rp_buffer_append(&s->clean, bytes, rp_utf8_encode(code, bytes));
+    s->copied = s->at;
+}
+
+/* Moves past the string that opens at s->at, and returns whether it holds an escaped NUL. */
+static bool scan_string(scan *s) {
+    bool has_nul = false;
+    s->at++;
+    while (s->at < s->size && s->text[s->at] != '"') {
+        if (s->text[s->at] != '\\') {
+            s->at++;
+            continue;
+        }
+        const int32_t unit = escaped_unit(s, s->at);
+        has_nul |= unit == 0;
+        if (unit >= 0xD800 && unit <= 0xDFFF) {
+            rewrite_surrogate(s, unit);
+        } else {
+            s->at += 2;
+        }
+    }
+    s->at++;
+    return has_nul;
+}
+
+/* The key whose value starts at `at`, for messages. */
+typedef struct {
+    size_t begin, end;
+} span;
+
+static rp_status not_finite(const scan *s, span key, rp_error *err) {
+    const size_t size = key.end - key.begin;
+    return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: '%.*s' must not be NaN or Infinity",
+                   s->at, (int)(size < 80 ? size : 80), s->text + key.begin);
+}
+
+static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
+    size_t containers = 0, values = 0;
+    span string = {0, 0}, key = {0, 0};
+    bool has_nul = false;
+    while (s->at < s->size) {
+        const char c = s->text[s->at];
+        if (c == '"') {
+            string.begin = s->at + 1;
+            has_nul = scan_string(s);
+            string.end = s->at - 1;
+            continue;
+        }
+        if (c == ':' && has_nul) return rp_fail(err, RP_INVALID, "a JSON key holds a NUL");
+        if (c == ':') key = string;
+        if (c == '\'' || c == '/' || c == '\0') {
+            return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: unexpected character",
+                           s->at);
+        }
+        if (mode == RP_JSON_REQUEST && (c == 'N' || c == 'I')) {
+            const size_t left = s->size - s->at;
+            const char *word = c == 'N' ? "NaN" : "Inf";
+            if (left >= 3 && memcmp(s->text + s->at, word, 3) == 0) return not_finite(s, key, err);
+        }
+        containers += c == '{' || c == '[';
+        values += c == ',';
+        s->at++;
+    }
+    if (mode == RP_JSON_REQUEST && (containers > MAX_CONTAINERS || values > MAX_VALUES)) {
+        return rp_fail(err, RP_INVALID, "the JSON has more than %d values or %d arrays and objects",
+                       MAX_VALUES, MAX_CONTAINERS);
+    }
+    rp_buffer_append(&s->clean, s->text + s->copied, s->size - s->copied);
+    return s->clean.failed ? rp_no_memory(err) : RP_OK;
+}
+
+static rp_status build_tree(const rp_buffer *text, rp_json_mode mode, rp_json **out,
+                            rp_error *err) {
+    json_tokener *tokener = json_tokener_new_ex(RP_JSON_MAX_DEPTH + 1);
+    if (!tokener) return rp_no_memory(err);
+    if (mode == RP_JSON_REQUEST) json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
+    /* The final NUL tells json-c that a bare number has ended. */
+    *out = json_tokener_parse_ex(tokener, text->data, (int)text->size + 1);
+    const enum json_tokener_error code = json_tokener_get_error(tokener);
+    const size_t end = json_tokener_get_parse_end(tokener);
+    json_tokener_free(tokener);
+    if (code == json_tokener_success && end >= text->size) return RP_OK;
+
+    rp_json_free(out);
+    if (code == json_tokener_error_depth) {
+        return rp_fail(err, RP_INVALID, "the JSON is nested more than %d deep", RP_JSON_MAX_DEPTH);
+    }
+    const char *reason = code == json_tokener_success ? "more text follows the value"
+                         : end >= text->size          ? "it ends too early"
+                                                      : json_tokener_error_desc(code);
+    return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: %s",
+                   end < text->size ? end : text->size, reason);
+}
+
+rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_json **out,
+                        rp_error *err) {
+    *out = NULL;
+    if (size >= INT_MAX) return rp_fail(err, RP_INVALID, "the JSON is larger than 2 GiB");
+    const size_t valid = rp_utf8_valid_prefix(text, size);
+    if (valid < size) return rp_fail(err, RP_INVALID, "invalid UTF-8 at byte %zu", valid);
+
+    const size_t start = rp_utf8_bom_size(text, size);
+    scan s = {.text = size ? text : "", .size = size, .at = start, .copied = start};
+    rp_status status = clean_text(&s, mode, err);
+    if (status == RP_OK) status = build_tree(&s.clean, mode, out, err);
+    rp_buffer_free(&s.clean);
+    return status;
+}
+
+rp_status rp_json_load(const char *folder, const char *name, rp_json **out, rp_error *err) {
+    *out = NULL;
+    rp_path path;
+    rp_map map;
+    RP_TRY(rp_path_join(&path, folder, name, err));
+    RP_TRY(rp_map_open(path.text, &map, err));
+    rp_status status = rp_json_parse(map.data, map.size, RP_JSON_FILE, out, err);
+    rp_map_close(&map);
+    if (status == RP_OK && rp_json_type_of(*out) != RP_JSON_OBJECT) {
+        rp_json_free(out);
+        status = rp_fail(err, RP_INVALID, "it must hold a JSON object");
+    }
+    return rp_error_context(err, status, "%s", path.text);
+}

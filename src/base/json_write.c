@@ -1,0 +1,117 @@
+#include "base/json_write.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/utf8.h"
+
+static void quote(rp_buffer *out, const char *text, size_t size) {
+    static const char special[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
+    rp_buffer_byte(out, '"');
+    size_t begin = 0;
+    for (size_t at = 0; at < size; at++) {
+        const unsigned char c = (unsigned char)text[at];
+        if (c >= ' ' && c != '"' && c != '\\') continue;
+        rp_utf8_repair(out, text + begin, at - begin);
+        begin = at + 1;
+        const char *found = c ? strchr(special, c) : NULL;
+        if (found) {
+            rp_buffer_printf(out, "\\%c", letters[found - special]);
+        } else {
+            rp_buffer_printf(out, "\\u%04x", c);
+        }
+    }
+    if (begin < size) rp_utf8_repair(out, text + begin, size - begin);
+    rp_buffer_byte(out, '"');
+}
+
+static void begin_value(rp_writer *writer, const char *key) {
+    if (writer->needs_comma) rp_buffer_byte(writer->out, ',');
+    writer->needs_comma = true;
+    if (!key) return;
+    quote(writer->out, key, strlen(key));
+    rp_buffer_byte(writer->out, ':');
+}
+
+void rp_write_raw(rp_writer *writer, const char *key, const char *json, size_t size) {
+    begin_value(writer, key);
+    rp_buffer_append(writer->out, json, size);
+}
+
+void rp_write_object(rp_writer *writer, const char *key) {
+    rp_write_raw(writer, key, "{", 1);
+    writer->needs_comma = false;
+}
+
+void rp_write_object_end(rp_writer *writer) {
+    rp_buffer_byte(writer->out, '}');
+    writer->needs_comma = true;
+}
+
+void rp_write_array(rp_writer *writer, const char *key) {
+    rp_write_raw(writer, key, "[", 1);
+    writer->needs_comma = false;
+}
+
+void rp_write_array_end(rp_writer *writer) {
+    rp_buffer_byte(writer->out, ']');
+    writer->needs_comma = true;
+}
+
+void rp_write_null(rp_writer *writer, const char *key) {
+    rp_write_raw(writer, key, "null", 4);
+}
+
+void rp_write_bool(rp_writer *writer, const char *key, bool value) {
+    rp_write_raw(writer, key, value ? "true" : "false", value ? 4 : 5);
+}
+
+void rp_write_int(rp_writer *writer, const char *key, int64_t value) {
+    begin_value(writer, key);
+    rp_buffer_printf(writer->out, "%" PRId64, value);
+}
+
+void rp_write_uint(rp_writer *writer, const char *key, uint64_t value) {
+    begin_value(writer, key);
+    rp_buffer_printf(writer->out, "%" PRIu64, value);
+}
+
+static void write_number(rp_writer *writer, const char *key, double value, bool single) {
+    if (!isfinite(value)) {
+        rp_write_null(writer, key);
+        return;
+    }
+    char text[40];
+    for (int digits = single ? 6 : 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        /* Clients read a double and then narrow it, so that is the round trip to check. */
+        const double back = strtod(text, NULL);
+        if ((single ? (double)(float)back : back) == value) break;
+    }
+    rp_write_raw(writer, key, text, strlen(text));
+    if (!strpbrk(text, ".e")) rp_buffer_text(writer->out, ".0");
+}
+
+void rp_write_float(rp_writer *writer, const char *key, float value) {
+    write_number(writer, key, value, true);
+}
+
+void rp_write_double(rp_writer *writer, const char *key, double value) {
+    write_number(writer, key, value, false);
+}
+
+void rp_write_string(rp_writer *writer, const char *key, const char *text, size_t size) {
+    begin_value(writer, key);
+    quote(writer->out, text, size);
+}
+
+void rp_write_text(rp_writer *writer, const char *key, const char *text) {
+    if (text) {
+        rp_write_string(writer, key, text, strlen(text));
+    } else {
+        rp_write_null(writer, key);
+    }
+}

@@ -1,0 +1,51 @@
+/* chat/chat.h: a conversation into tokens, through the model's own template.
+ * An rp_chat never changes once it is open, so any thread may use it. */
+#ifndef RP_CHAT_CHAT_H
+#define RP_CHAT_CHAT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "text/tokenizer/tokenizer.h"
+
+typedef struct rp_chat rp_chat;
+
+/* Reads the template and the special tokens' names from a model's folder. A model with no template
+ * opens too, and rendering then says so. The tokenizer must outlive the chat. */
+rp_status rp_chat_open(const char *folder, const rp_tokenizer *tokenizer, rp_chat **out,
+                       rp_error *err);
+void rp_chat_free(rp_chat **chat);
+
+/* The id of the tokenizer configuration's eos_token, or -1. */
+int32_t rp_chat_end_token(const rp_chat *chat);
+
+typedef struct {
+    const rp_json *messages;  /* OpenAI's form, not yet checked */
+    const rp_json *tools;     /* or NULL */
+    const rp_json *variables; /* chat_template_kwargs, or NULL */
+    bool add_generation_prompt;
+} rp_conversation;
+
+/* Starts as {0}. */
+typedef struct {
+    rp_buffer text;
+    rp_tokens tokens;
+    int32_t *message_ends; /* for each message as it was sent, the token after its text */
+    int32_t n_messages;
+} rp_prompt;
+
+/* A fault in the conversation is RP_INVALID or RP_UNSUPPORTED, and its message names the field.
+ * Text from messages never becomes a control token. The caller frees *out, on failure too. */
+rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversation, rp_prompt *out,
+                         rp_error *err);
+
+/* The index of the message that a token belongs to. A template's markup counts towards the message
+ * that follows it, and what comes after the last message towards that one. */
+int32_t rp_prompt_message_at(const rp_prompt *prompt, int32_t token);
+
+void rp_prompt_free(rp_prompt *prompt);
+
+#endif

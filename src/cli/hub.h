@@ -1,0 +1,20 @@
+/* cli/hub.h: what the user called a model, into a folder on this machine. */
+#ifndef RP_CLI_HUB_H
+#define RP_CLI_HUB_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/file.h"
+
+typedef struct {
+    const char *cache_folder; /* NULL: the standard Hugging Face cache */
+    bool refresh; /* ask the hub for the newest revision even if one is cached, as `pull` does */
+} rp_hub_options;
+
+/* `model` is a folder (a leading ~ is expanded) or a hub name, owner/name. A hub model that is
+ * cached whole needs no network; what is missing is downloaded, with progress on standard error. */
+rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *folder,
+                         rp_error *err);
+
+#endif

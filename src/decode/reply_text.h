@@ -1,0 +1,35 @@
+/* decode/reply_text.h: a reply's tokens into pieces of text that are safe to send.
+ *
+ * Each piece is valid UTF-8. Bytes are held back while they may still become a character or a stop
+ * string, so no part of a stop string is ever released, and nothing before one is lost. */
+#ifndef RP_DECODE_REPLY_TEXT_H
+#define RP_DECODE_REPLY_TEXT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct rp_tokenizer;
+typedef struct rp_reply_text rp_reply_text;
+
+typedef struct {
+    const char *text; /* valid UTF-8, not empty */
+    size_t size;
+} rp_stop;
+
+/* Copies the stop strings. Control tokens give no text unless `show_control` is set. */
+rp_status rp_reply_text_create(const struct rp_tokenizer *tokenizer, const rp_stop *stops,
+                               size_t n_stops, bool show_control, rp_reply_text **out,
+                               rp_error *err);
+void rp_reply_text_free(rp_reply_text **reply);
+
+/* Appends what is now safe to `out`, whose `failed` reports a lack of memory. Returns the index of
+ * the stop string that ended the reply, or -1. */
+int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out);
+
+/* The reply ended without a stop string: appends what was held back. */
+void rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out);
+
+#endif

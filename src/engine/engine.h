@@ -1,0 +1,103 @@
+/* engine/engine.h: runs requests over a model and its cache, on a thread of its own.
+ * Any thread may call. A job has one reader at a time. */
+#ifndef RP_ENGINE_ENGINE_H
+#define RP_ENGINE_ENGINE_H
+
+#include "base/json_write.h"
+#include "engine/request.h"
+
+struct rp_model;
+struct rp_tokenizer;
+typedef struct rp_engine rp_engine;
+typedef struct rp_job rp_job;
+
+enum { RP_MAX_WAITING = 256 };
+
+typedef struct {
+    uint64_t cache_bytes;    /* a hard bound on all KV */
+    int32_t context_size;    /* 0: the model's. Lowered to what the cache can hold */
+    int32_t max_sequences;   /* in one step; 0: the default */
+    rp_reuse reuse;          /* the default for requests */
+    int32_t extra_end_token; /* ends a reply, like those in the model's configuration; or -1 */
+} rp_engine_options;
+
+/* The model and the tokenizer must outlive the engine, which is the model's only user. */
+rp_status rp_engine_start(struct rp_model *model, const struct rp_tokenizer *tokenizer,
+                          const rp_engine_options *options, rp_engine **out, rp_error *err);
+
+/* Ends every job with an RP_CANCELLED event and refuses new ones. Returns within a step. */
+void rp_engine_shutdown(rp_engine *engine);
+
+/* Shuts down first. Every job must have been freed. */
+void rp_engine_free(rp_engine **engine);
+
+typedef struct {
+    int32_t context_size, vocabulary_size;
+    char fingerprint[RP_DIGEST_HEX_SIZE];
+} rp_engine_info;
+
+const rp_engine_info *rp_engine_describe(const rp_engine *engine);
+
+/* One choice, no limit, no logprobs, seed 0, and the model's sampling defaults. */
+rp_request rp_engine_default_request(const rp_engine *engine);
+
+/* Queues all of the requests or none, so that they can share their common prefixes. Fails with
+ * RP_INVALID, RP_TOO_LONG (in the wording that clients look for), RP_BUSY when RP_MAX_WAITING
+ * requests wait, or RP_CANCELLED after a shutdown. The caller frees each of jobs[0, count). */
+rp_status rp_engine_submit(rp_engine *engine, const rp_request *requests, size_t count,
+                           rp_job **jobs, rp_error *err);
+
+/* Takes the next event if there is one; never waits. A job whose events are not taken pauses. */
+bool rp_job_next(rp_job *job, rp_event *event);
+
+/* True once its last event has been taken. */
+bool rp_job_done(rp_job *job);
+
+/* For poll: after rp_job_next has returned false, this becomes readable when there is an event or
+ * the progress has changed. Never read or close it. */
+int rp_job_fd(const rp_job *job);
+
+typedef struct {
+    bool started;         /* false while it waits in the queue */
+    int32_t cached, done; /* prompt tokens reused; and reused or computed */
+    int32_t total;
+} rp_progress;
+
+rp_progress rp_job_progress(rp_job *job);
+
+/* Cancels it if it still runs. Work stops within a step, and what was computed stays cached. */
+void rp_job_free(rp_job **job);
+
+enum { RP_LATENCY_BUCKETS = 14 };
+extern const double rp_latency_bounds[RP_LATENCY_BUCKETS]; /* upper bounds, in seconds */
+
+typedef struct {
+    /* Since the start. */
+    uint64_t prefix_tokens, computed_tokens; /* prompt tokens reused and computed */
+    uint64_t recomputed_tokens;              /* computed again after a preemption */
+    uint64_t generated_tokens;
+    uint64_t finished, cancelled, failed, refused; /* requests; refused means a full queue */
+    uint64_t steps, preemptions, evicted_pages;
+    uint64_t first_tokens, first_token_buckets[RP_LATENCY_BUCKETS]; /* each is cumulative */
+    double first_token_seconds;                                     /* their sum */
+    /* Now. */
+    uint64_t waiting, running;                               /* requests */
+    uint64_t kv_bytes_used, kv_bytes_active, kv_bytes_limit; /* active: held by running requests */
+} rp_engine_stats;
+
+rp_engine_stats rp_engine_read_stats(rp_engine *engine);
+
+/* Both act on all the tenants with this key, whatever their salt, and wait for the step to end. */
+
+/* Forgets what is cached. Running requests go on, but add nothing more. Gives the tokens dropped.
+ */
+rp_status rp_engine_flush(rp_engine *engine, const rp_digest *key, int64_t *n_tokens,
+                          rp_error *err);
+
+/* Writes the members "tokens", "pages", "bytes" and "nodes" into the open object. "nodes" is a flat
+ * array of runs without a branch, parents first: {"id", "parent" (or null), "start", "tokens",
+ * "active"}. It holds no token ids. */
+rp_status rp_engine_write_cache(rp_engine *engine, const rp_digest *key, rp_writer *writer,
+                                rp_error *err);
+
+#endif

@@ -1,0 +1,89 @@
+/* engine/request.h: what goes into the engine, and the events that come back. */
+#ifndef RP_ENGINE_REQUEST_H
+#define RP_ENGINE_REQUEST_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "decode/reply_text.h"
+#include "decode/sampling.h"
+
+enum { RP_MAX_CHOICES = 128 };
+
+typedef enum {
+    RP_REUSE_OFF, /* neither reads the cache nor adds to it */
+    RP_REUSE_EXACT,
+} rp_reuse;
+
+/* Nothing is shared across tenants. A tenant is an API key and a salt, each given as a hash, or
+ * as zeros where there is none. */
+typedef struct {
+    rp_digest key, salt;
+} rp_tenant;
+
+/* Start from rp_engine_default_request. Submitting copies all that it points to. */
+typedef struct {
+    const int32_t *prompt;
+    int32_t n_prompt;
+    int32_t max_tokens; /* negative: no limit; 0 only fills the cache; lowered to what fits */
+    int32_t n_choices;
+    rp_sampling sampling;
+    const rp_stop *stops;
+    size_t n_stops;
+    bool ignore_end;    /* the model's end tokens do not end the reply */
+    bool show_control;  /* control tokens appear in the text */
+    int32_t n_logprobs; /* negative: no logprobs; else this many alternatives for each token */
+    /* Negative: none. Else logprobs for the prompt's tokens from this index on (never for token 0),
+     * and a cache hit ends before the token that predicts the first of them. */
+    int32_t prompt_logprobs_from;
+    rp_reuse reuse;
+    rp_tenant tenant;
+} rp_request;
+
+typedef enum {
+    RP_MISS_NONE,     /* the prompt repeats or extends what was cached */
+    RP_MISS_COLD,     /* nothing cached starts with its first token */
+    RP_MISS_DIVERGED, /* at `miss_token` the cache goes on with other tokens */
+    RP_MISS_OFF,
+} rp_miss;
+
+/* How the prompt's KV was obtained. The two counts add up to the prompt's length. */
+typedef struct {
+    int32_t prefix_tokens, computed_tokens;
+    rp_miss miss;
+    int32_t miss_token;
+} rp_cache_report;
+
+typedef enum { RP_FINISH_END_TOKEN, RP_FINISH_STOP_STRING, RP_FINISH_LENGTH } rp_finish;
+
+typedef enum {
+    RP_EVENT_PROMPT_TOKEN, /* token, index, logprobs; once for a request, before any choice's own */
+    RP_EVENT_TOKEN,        /* token, index, text, and logprobs if asked for; the end token too */
+    RP_EVENT_FINISH,       /* text (what was held back) and summary; a choice's last event */
+    RP_EVENT_ERROR,        /* status and text; the request's last event */
+} rp_event_type;
+
+typedef struct {
+    rp_finish finish;
+    int32_t stop;          /* the stop string's index, or -1 */
+    int32_t n_tokens;      /* in this choice's reply, the end token included */
+    rp_cache_report cache; /* the same for all choices: that of the first */
+    double queue_seconds;  /* from submission until work began */
+    double prompt_seconds; /* from then until the first token */
+    double reply_seconds;  /* from the first token to the last */
+} rp_summary;
+
+typedef struct {
+    rp_event_type type;
+    int32_t choice;
+    int32_t token, index; /* the index is within the prompt, or within the reply */
+    const char *text;     /* valid UTF-8 with a NUL after it; lasts until the job's next call */
+    size_t text_size;
+    rp_logprobs logprobs;
+    rp_summary summary;
+    rp_status status;
+} rp_event;
+
+#endif

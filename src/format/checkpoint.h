@@ -1,0 +1,27 @@
+/* format/checkpoint.h: the tensors of a model's folder, from one safetensors file or from the
+ * shards that its index names. Opening reads headers only. Views last until it is closed. */
+#ifndef RP_FORMAT_CHECKPOINT_H
+#define RP_FORMAT_CHECKPOINT_H
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "format/tensor.h"
+
+typedef struct rp_checkpoint rp_checkpoint;
+
+rp_status rp_checkpoint_open(const char *folder, rp_checkpoint **out, rp_error *err);
+void rp_checkpoint_close(rp_checkpoint **checkpoint);
+
+/* Tensors are in the order of their names, however they were sharded. */
+size_t rp_checkpoint_count(const rp_checkpoint *checkpoint);
+const rp_tensor *rp_checkpoint_at(const rp_checkpoint *checkpoint, size_t index);
+const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char *name);
+
+/* Where the files are: a hash of their resolved paths. */
+rp_digest rp_checkpoint_location(const rp_checkpoint *checkpoint);
+
+/* Changes whenever a file does, without reading the weights: a hash of each file's header, size,
+ * inode, and times of modification and change. */
+rp_digest rp_checkpoint_stamp(const rp_checkpoint *checkpoint);
+
+#endif

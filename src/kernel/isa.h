@@ -1,0 +1,17 @@
+/* kernel/isa.h: the instruction sets that have kernels. All give the same bits. */
+#ifndef RP_KERNEL_ISA_H
+#define RP_KERNEL_ISA_H
+
+#include <stdbool.h>
+
+typedef enum { RP_ISA_SCALAR, RP_ISA_AVX2, RP_ISA_AVX512, RP_ISA_COUNT } rp_isa;
+
+/* "scalar", "avx2" or "avx512". */
+const char *rp_isa_name(rp_isa isa);
+
+/* Whether this CPU and this build can run it. */
+bool rp_isa_present(rp_isa isa);
+
+rp_isa rp_isa_best(void);
+
+#endif

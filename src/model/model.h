@@ -1,0 +1,34 @@
+/* model/model.h: a decoder, with its packed weights and the backend that runs it. */
+#ifndef RP_MODEL_MODEL_H
+#define RP_MODEL_MODEL_H
+
+#include "backend/options.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "format/config.h"
+
+typedef struct rp_model rp_model;
+
+typedef struct {
+    rp_backend_options backend;
+    /* Where packed weights are kept between starts. If it is NULL or cannot be written, they are
+     * packed into memory. */
+    const char *pack_folder;
+    /* Called while weights are packed, with bytes of the checkpoint. May be NULL. */
+    void (*progress)(void *context, uint64_t done, uint64_t total);
+    void *progress_context;
+} rp_model_options;
+
+rp_status rp_model_open(const char *folder, const rp_model_options *options, rp_model **out,
+                        rp_error *err);
+void rp_model_free(rp_model **model);
+
+const rp_config *rp_model_config(const rp_model *model);
+
+/* Covers all that decides the bits: the arithmetic's version, the weights, the formats, RoPE. */
+const rp_digest *rp_model_fingerprint(const rp_model *model);
+
+/* The size of the packed weights. */
+uint64_t rp_model_weight_bytes(const rp_model *model);
+
+#endif

@@ -1,0 +1,34 @@
+/* server/server.h: the HTTP server, with a thread for each connection. */
+#ifndef RP_SERVER_SERVER_H
+#define RP_SERVER_SERVER_H
+
+#include "chat/chat.h"
+#include "engine/engine.h"
+#include "text/tokenizer/tokenizer.h"
+
+typedef struct rp_server rp_server;
+
+/* All that it points to must outlive the server. */
+typedef struct {
+    rp_engine *engine;
+    const rp_tokenizer *tokenizer;
+    const rp_chat *chat;
+    const char *model_name;
+    const char *host; /* a name, or an IPv4 or IPv6 address */
+    int port;         /* 0: any free one */
+    const char *const *api_keys;
+    size_t n_api_keys;
+    const char *const *cors_origins; /* such as "https://example.org", or "*" */
+    size_t n_cors_origins;
+} rp_server_options;
+
+/* The program must ignore SIGPIPE. */
+rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_error *err);
+
+/* Such as "http://127.0.0.1:8080", with the port that was bound. */
+const char *rp_server_url(const rp_server *server);
+
+/* Shuts the engine down, gives open streams a moment to send their error event, and closes all. */
+void rp_server_stop(rp_server **server);
+
+#endif

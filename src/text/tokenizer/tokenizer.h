@@ -1,0 +1,41 @@
+/* text/tokenizer/tokenizer.h: text to token ids and back, as tokenizer.json defines them.
+ * A tokenizer never changes once it is made, so any thread may use it. */
+#ifndef RP_TEXT_TOKENIZER_H
+#define RP_TEXT_TOKENIZER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/json.h"
+
+typedef struct rp_tokenizer rp_tokenizer;
+
+/* Reads tokenizer.json in a model's folder. A part that we lack is refused by name. */
+rp_status rp_tokenizer_open(const char *folder, rp_tokenizer **out, rp_error *err);
+rp_status rp_tokenizer_create(const rp_json *definition, rp_tokenizer **out, rp_error *err);
+void rp_tokenizer_free(rp_tokenizer **tokenizer);
+
+/* Appends the ids of `text`, which must be valid UTF-8.
+ * `plain` is NULL or one byte for each byte of the text: no control token (an added token marked
+ * "special") is recognized over a byte whose mark is not zero.
+ * `add_special` applies the post-processor, which adds BOS for some models, though not where the
+ * text starts with it already. */
+rp_status rp_tokenizer_encode(const rp_tokenizer *tokenizer, const char *text, size_t size,
+                              const uint8_t *plain, bool add_special, rp_tokens *out,
+                              rp_error *err);
+
+/* One more than the highest id. A model's vocabulary may be padded beyond it. */
+int32_t rp_tokenizer_size(const rp_tokenizer *tokenizer);
+
+/* A token's bytes, which need not be whole characters. An unknown id has none. Never NULL. */
+const char *rp_tokenizer_bytes(const rp_tokenizer *tokenizer, int32_t id, size_t *size);
+
+bool rp_tokenizer_is_control(const rp_tokenizer *tokenizer, int32_t id);
+
+/* The id of the token with exactly these bytes, or -1. */
+int32_t rp_tokenizer_find(const rp_tokenizer *tokenizer, const char *bytes, size_t size);
+
+#endif

@@ -1,0 +1,136 @@
+"""Models for tests: real ones from the hub, and tiny random ones that need no download."""
+
+import json
+import os
+import struct
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from support.program import DATA, unavailable
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+TINY_CONFIG = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "hidden_act": "silu",
+    "hidden_size": 128,
+    "intermediate_size": 320,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "vocab_size": 512,
+    "max_position_embeddings": 8192,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 10000.0,
+    "tie_word_embeddings": False,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+
+
+def download(name):
+
+
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.jinja"]))
+    except Exception as error:
+        unavailable(f"{name} cannot be downloaded: {error}")
+
+
+@cache
+def book():
+    return (DATA / "don-quixote.txt").read_text(encoding="utf-8")
+
+
+@cache
+def tiny_tokenizer():
+    """A byte-level BPE of 512 tokens, as the text of a tokenizer.json."""
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=512,
+        special_tokens=CONTROL_TOKENS,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([book()[:50000]], trainer)
+    return tokenizer.to_str()
+
+
+def random_tensors(config, seed=0):
+    """Llama's tensors, scaled so that every part of the model moves the logits. Each value is a
+    small integer over a power of two: the same on every system, and exact in every format."""
+    bits = np.random.PCG64(seed)
+
+    def values(shape, scale):
+        codes = (bits.random_raw(int(np.prod(shape))) >> np.uint64(57)).astype(np.float32) - 63
+        return (codes * np.float32(2.0 ** round(np.log2(scale / 37)))).reshape(shape)
+
+    hidden, inner = config["hidden_size"], config["intermediate_size"]
+    head = config.get("head_dim", hidden // config["num_attention_heads"])
+    queries, keys = head * config["num_attention_heads"], head * config["num_key_value_heads"]
+    tensors = {"model.embed_tokens.weight": values((config["vocab_size"], hidden), 0.25)}
+
+    def norm(name):
+        tensors[f"{name}.weight"] = 1 + values((hidden,), 0.29)
+
+    def linear(name, rows, columns, bias, gain=1.0):
+        tensors[f"{name}.weight"] = values((rows, columns), gain / columns**0.5)
+        if config.get(bias):
+            tensors[f"{name}.bias"] = values((rows,), 0.25)
+
+    for index in range(config["num_hidden_layers"]):
+        layer = f"model.layers.{index}"
+        norm(f"{layer}.input_layernorm")
+        linear(f"{layer}.self_attn.q_proj", queries, hidden, "attention_bias", 1.5)
+        linear(f"{layer}.self_attn.k_proj", keys, hidden, "attention_bias", 1.5)
+        linear(f"{layer}.self_attn.v_proj", keys, hidden, "attention_bias")
+        linear(f"{layer}.self_attn.o_proj", hidden, queries, "attention_bias")
+        norm(f"{layer}.post_attention_layernorm")
+        linear(f"{layer}.mlp.gate_proj", inner, hidden, "mlp_bias")
+        linear(f"{layer}.mlp.up_proj", inner, hidden, "mlp_bias")
+        linear(f"{layer}.mlp.down_proj", hidden, inner, "mlp_bias", 0.5)
+    norm("model.norm")
+    if not config["tie_word_embeddings"]:
+        linear("lm_head", config["vocab_size"], hidden, None, 2.0)
+    return tensors
+
+
+def write_safetensors(path, tensors, dtype="BF16"):
+    header, body = {"__metadata__": {"format": "pt"}}, []
+    offset = 0
+    for name, values in tensors.items():
+        if dtype == "BF16":
+            data = (values.astype("<f4").view("<u4") >> 16).astype("<u2").tobytes()
+        else:
+            data = values.astype({"F16": "<f2", "F32": "<f4"}[dtype]).tobytes()
+        offsets = [offset, offset := offset + len(data)]
+        header[name] = {"dtype": dtype, "shape": list(values.shape), "data_offsets": offsets}
+        body.append(data)
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + b"".join(body))
+
+
+def write_tiny_model(folder, dtype="BF16", seed=0, **changes):
+    """Writes a whole model folder. `changes` replace entries of config.json; None removes one."""
+    config = {key: value for key, value in (TINY_CONFIG | changes).items() if value is not None}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "tokenizer.json").write_text(tiny_tokenizer(), encoding="utf-8")
+    names = {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "chat_template": TEMPLATE}
+    (folder / "tokenizer_config.json").write_text(json.dumps(names))
+    write_safetensors(folder / "model.safetensors", random_tensors(config, seed), dtype)
+    return folder
