@@ -21,10 +21,15 @@ static inline float rp_bf16_to_float(uint16_t half) {
     return rp_bits_float((uint32_t)half << 16);
 }
 
+/* Selects with masks, not branches, so that a loop over it is vectorized. A NaN becomes quiet. */
 static inline float rp_f16_to_float(uint16_t half) {
-    const uint32_t sign = (uint32_t)(half & 0x8000) << 16, rest = half & 0x7FFFU;
-    if (rest < 0x400) return rp_bits_float(sign | rp_float_bits((float)rest * 0x1p-24F));
-    return rp_bits_float(sign | ((rest << 13) + (rest < 0x7C00 ? 0x38000000U : 0x70000000U)));
+    const int32_t rest = half & 0x7FFF;
+    const uint32_t sign = (uint32_t)(half & 0x8000) << 16, is_small = -(uint32_t)(rest < 0x400);
+    const uint32_t small = rp_float_bits((float)rest * 0x1p-24F);
+    const uint32_t large = (((uint32_t)rest << 13) + 0x38000000) |
+                           (-(uint32_t)(rest >= 0x7C00) & 0x7F800000) |
+                           (-(uint32_t)(rest > 0x7C00) & 0x400000);
+    return rp_bits_float(sign | (small & is_small) | (large & ~is_small));
 }
 
 /* Rounds to the nearest, ties to even. Too large a value becomes infinity. */

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/json.h"
 
 typedef enum { RP_ROPE_DEFAULT, RP_ROPE_LINEAR, RP_ROPE_LLAMA3 } rp_rope_type;
 
@@ -46,5 +47,9 @@ typedef struct {
 rp_status rp_config_read_type(const char *folder, char model_type[64], rp_error *err);
 
 rp_status rp_config_read(const char *folder, rp_config *out, rp_error *err);
+
+/* The same from the two files' objects. `generation` may be NULL. */
+rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_config *out,
+                          rp_error *err);
 
 #endif

@@ -18,6 +18,9 @@ typedef struct {
     size_t size;                       /* in bytes; agrees with the shape and lies in the file */
 } rp_tensor;
 
+/* Bytes in one element. */
+size_t rp_dtype_size(rp_dtype dtype);
+
 /* Converts elements [first, first + count) to float, exactly. */
 void rp_tensor_read(const rp_tensor *tensor, size_t first, size_t count, float *out);
 

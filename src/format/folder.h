@@ -1,0 +1,27 @@
+/* format/folder.h: which files of a model's folder hold its weights. */
+#ifndef RP_FORMAT_FOLDER_H
+#define RP_FORMAT_FOLDER_H
+
+#include "base/error.h"
+#include "base/json.h"
+
+#define RP_WEIGHTS_FILE "model.safetensors"
+#define RP_INDEX_FILE "model.safetensors.index.json"
+
+typedef struct {
+    rp_json *index;            /* NULL without an index; owns the rest */
+    const rp_json *weight_map; /* tensor's name -> file's name */
+    const char **names;        /* sorted, each once; plain names, with no slash */
+    size_t count;
+} rp_shards;
+
+/* The files that the folder's index names, or the single file if it has no index. Whether they
+ * exist is not checked. On failure *out is {0}. */
+rp_status rp_shards_read(const char *folder, rp_shards *out, rp_error *err);
+void rp_shards_free(rp_shards *shards);
+
+/* The failure for a folder that lacks config.json or RP_WEIGHTS_FILE. The message says what the
+ * folder holds instead, and what to do. */
+rp_status rp_folder_lacks(const char *folder, const char *name, rp_error *err);
+
+#endif

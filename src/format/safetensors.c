@@ -1,0 +1,154 @@
+#include "format/safetensors.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+enum { PREFIX_SIZE = 8, MAX_HEADER_SIZE = 100000000 /* the format's own limit */ };
+
+static const struct {
+    const char *name;
+    rp_dtype dtype;
+} dtypes[] = {{"BF16", RP_DTYPE_BF16}, {"F16", RP_DTYPE_F16}, {"F32", RP_DTYPE_F32}};
+
+static rp_status read_header(const char *bytes, size_t size, rp_safetensors *file, rp_error *err) {
+    if (size <= PREFIX_SIZE) {
+        return rp_fail(err, RP_INVALID, "ends at byte %zu, before its header; download it again",
+                       size);
+    }
+    uint64_t length;
+    memcpy(&length, bytes, sizeof length);
+    if (length > MAX_HEADER_SIZE) {
+        return rp_fail(err, RP_INVALID, "is not a safetensors file; download it again");
+    }
+    file->data_offset = PREFIX_SIZE + length;
+    if (file->data_offset > size) {
+        return rp_fail(err, RP_INVALID,
+                       "ends at byte %zu, but its header needs %zu; download it again", size,
+                       file->data_offset);
+    }
+    rp_error cause;
+    const rp_status status =
+        rp_json_parse(bytes + PREFIX_SIZE, length, RP_JSON_FILE, &file->header, &cause);
+    if (status == RP_NO_MEMORY) return rp_no_memory(err);
+    if (rp_json_type_of(file->header) == RP_JSON_OBJECT) return RP_OK;
+    return rp_fail(err, RP_INVALID, "has a damaged header (%s); download it again",
+                   status == RP_OK ? "not a JSON object" : cause.message);
+}
+
+static rp_status malformed(const rp_tensor *tensor, const char *field, rp_error *err) {
+    return rp_fail(err, RP_INVALID, "tensor '%.120s' has no valid '%s'; download the file again",
+                   tensor->name, field);
+}
+
+static rp_status read_dtype(const rp_json *dtype, rp_tensor *tensor, rp_error *err) {
+    for (size_t i = 0; i < RP_COUNT(dtypes); i++) {
+        if (!rp_json_equals(dtype, dtypes[i].name)) continue;
+        tensor->dtype = dtypes[i].dtype;
+        return RP_OK;
+    }
+    const char *name = rp_json_string(dtype, NULL);
+    if (!name) return malformed(tensor, "dtype", err);
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "tensor '%.120s' has the type %.20s; use a copy of the model in BF16, F16 or "
+                   "F32, which reprise quantizes itself",
+                   tensor->name, name);
+}
+
+/* Also sets the tensor's size. */
+static rp_status read_shape(const rp_json *shape, rp_tensor *tensor, rp_error *err) {
+    if (rp_json_type_of(shape) != RP_JSON_ARRAY) return malformed(tensor, "shape", err);
+    if (rp_json_count(shape) > RP_TENSOR_MAX_DIMS) {
+        return rp_fail(err, RP_UNSUPPORTED, "tensor '%.120s' has %zu dimensions; at most %d work",
+                       tensor->name, rp_json_count(shape), RP_TENSOR_MAX_DIMS);
+    }
+    tensor->n_dims = (int)rp_json_count(shape);
+    /* Zeros are left out of the product, so that no part of the shape can overflow either. */
+    int64_t size = (int64_t)rp_dtype_size(tensor->dtype);
+    bool empty = false;
+    for (int i = 0; i < tensor->n_dims; i++) {
+        int64_t *extent = &tensor->shape[i];
+        if (!rp_json_int(rp_json_at(shape, (size_t)i), extent) || *extent < 0 ||
+            (*extent > 0 && __builtin_mul_overflow(size, *extent, &size))) {
+            return malformed(tensor, "shape", err);
+        }
+        empty |= *extent == 0;
+    }
+    tensor->size = empty ? 0 : (size_t)size;
+    return RP_OK;
+}
+
+/* Gives the tensor's end as an offset in the data; it may lie past the file's. */
+static rp_status read_tensor(const rp_json *entry, rp_tensor *tensor, int64_t *end, rp_error *err) {
+    RP_TRY(read_dtype(rp_json_get(entry, "dtype"), tensor, err));
+    RP_TRY(read_shape(rp_json_get(entry, "shape"), tensor, err));
+    const rp_json *offsets = rp_json_get(entry, "data_offsets");
+    int64_t begin;
+    if (rp_json_count(offsets) != 2 || !rp_json_int(rp_json_at(offsets, 0), &begin) ||
+        !rp_json_int(rp_json_at(offsets, 1), end) || begin < 0 || *end < begin) {
+        return malformed(tensor, "data_offsets", err);
+    }
+    if ((uint64_t)(*end - begin) != tensor->size) {
+        return rp_fail(err, RP_INVALID,
+                       "tensor '%.120s' has %" PRId64
+                       " bytes, but its shape needs %zu; download the file again",
+                       tensor->name, *end - begin, tensor->size);
+    }
+    return RP_OK;
+}
+
+static rp_status read_tensors(const char *bytes, size_t size, rp_safetensors *file, rp_error *err) {
+    file->tensors = rp_alloc(rp_json_count(file->header), sizeof *file->tensors);
+    if (!file->tensors) return rp_no_memory(err);
+    uint64_t needed = 0;
+    const char *last = "";
+    for (rp_json_member member = {0}; rp_json_next(file->header, &member);) {
+        if (strcmp(member.key, "__metadata__") == 0) continue;
+        rp_tensor *tensor = &file->tensors[file->count++];
+        tensor->name = member.key;
+        int64_t offset = 0;
+        RP_TRY(read_tensor(member.value, tensor, &offset, err));
+        const uint64_t end = file->data_offset + (uint64_t)offset;
+        if (end <= size) tensor->data = bytes + (end - tensor->size);
+        if (end > needed) needed = end, last = tensor->name;
+    }
+    if (needed <= size) return RP_OK;
+    return rp_fail(err, RP_INVALID,
+                   "ends at byte %zu, but tensor '%.120s' needs %" PRIu64 "; download it again",
+                   size, last, needed);
+}
+
+static int compare_places(const void *left, const void *right) {
+    const rp_tensor *a = left, *b = right;
+    if (a->data != b->data) return (const char *)a->data < (const char *)b->data ? -1 : 1;
+    return (a->size > b->size) - (a->size < b->size);
+}
+
+static rp_status check_overlap(rp_safetensors *file, rp_error *err) {
+    qsort(file->tensors, file->count, sizeof *file->tensors, compare_places);
+    for (size_t i = 1; i < file->count; i++) {
+        const rp_tensor *a = &file->tensors[i - 1], *b = &file->tensors[i];
+        if ((const char *)a->data + a->size <= (const char *)b->data) continue;
+        return rp_fail(err, RP_INVALID,
+                       "tensors '%.100s' and '%.100s' overlap; download the file again", a->name,
+                       b->name);
+    }
+    return RP_OK;
+}
+
+rp_status rp_safetensors_parse(const char *bytes, size_t size, rp_safetensors *out, rp_error *err) {
+    *out = (rp_safetensors){0};
+    rp_status status = read_header(bytes, size, out, err);
+    if (status == RP_OK) status = read_tensors(bytes, size, out, err);
+    if (status == RP_OK) status = check_overlap(out, err);
+    if (status != RP_OK) rp_safetensors_free(out);
+    return status;
+}
+
+void rp_safetensors_free(rp_safetensors *file) {
+    rp_json_free(&file->header);
+    rp_free(file->tensors);
+    *file = (rp_safetensors){0};
+}

@@ -1,0 +1,24 @@
+/* format/safetensors.h: the bytes of one safetensors file as checked tensor views.
+ *
+ *   [header's size, 8 bytes][JSON: name -> dtype, shape, data_offsets][data] */
+#ifndef RP_FORMAT_SAFETENSORS_H
+#define RP_FORMAT_SAFETENSORS_H
+
+#include "base/error.h"
+#include "base/json.h"
+#include "format/tensor.h"
+
+typedef struct {
+    rp_json *header;    /* owns the tensors' names */
+    size_t data_offset; /* where the header ends */
+    rp_tensor *tensors; /* in the file's order; no two overlap */
+    size_t count;
+} rp_safetensors;
+
+/* The views point into `bytes`, of which only the header is read. On failure *out is {0}. */
+rp_status rp_safetensors_parse(const char *bytes, size_t size, rp_safetensors *out, rp_error *err);
+
+/* Accepts a file that is {0}, and leaves it so. */
+void rp_safetensors_free(rp_safetensors *file);
+
+#endif
