@@ -1,0 +1,180 @@
+/* Which files make a model, and when the cache has enough of them. */
+#include "cli/hub.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/hub/download.h"
+#include "cli/hub/environment.h"
+#include "cli/terminal.h"
+#include "format/folder.h"
+
+#define CONFIG_FILE "config.json"
+
+enum { MAX_NAME_PART = 96 };
+
+/* What the cache must know of a file before the model counts as whole. */
+typedef enum {
+    REQUIRED, /* it is there */
+    EXPECTED, /* it is there, or the repository is known to lack it */
+    OPTIONAL, /* it is not known to be missing; huggingface_hub often leaves no record */
+    SPARE,    /* nothing */
+} need;
+
+/* Downloaded in this order, with the weights last. So whenever a pull is cut short, something that
+ * a whole model needs is still missing. */
+static const struct {
+    const char *name;
+    need need;
+} files[] = {
+    {"special_tokens_map.json", SPARE},  {"generation_config.json", OPTIONAL},
+    {"chat_template.jinja", OPTIONAL},   {RP_INDEX_FILE, OPTIONAL},
+    {"tokenizer_config.json", EXPECTED}, {"tokenizer.json", REQUIRED},
+};
+
+static bool is_met(need wanted, rp_hub_presence presence) {
+    if (presence == RP_HUB_PRESENT || wanted == SPARE) return true;
+    return wanted == OPTIONAL ? presence != RP_HUB_PENDING
+                              : wanted == EXPECTED && presence == RP_HUB_ABSENT;
+}
+
+static rp_status check_file(const rp_hub_store *store, const char *file, need wanted,
+                            rp_error *err) {
+    if (is_met(wanted, rp_hub_store_find(store, file))) return RP_OK;
+    return rp_fail(err, RP_NOT_FOUND, "its copy in %.200s lacks %.100s", store->root.text, file);
+}
+
+/* Selects the cached commit, and succeeds if it is whole. */
+static rp_status check_cached(rp_hub_store *store, rp_error *err) {
+    if (!rp_hub_store_select_main(store)) {
+        return rp_fail(err, RP_NOT_FOUND, "there is no such folder, and no whole copy in %.200s",
+                       store->root.text);
+    }
+    RP_TRY(check_file(store, CONFIG_FILE, REQUIRED, err));
+    for (size_t i = 0; i < RP_COUNT(files); i++) {
+        RP_TRY(check_file(store, files[i].name, files[i].need, err));
+    }
+    rp_shards shards;
+    rp_status status = rp_shards_read(store->snapshot.text, &shards, err);
+    for (size_t i = 0; i < shards.count && status == RP_OK; i++) {
+        status = check_file(store, shards.names[i], REQUIRED, err);
+    }
+    rp_shards_free(&shards);
+    return status;
+}
+
+static rp_status fetch(const rp_hub_pull *pull, const char *file, bool required, rp_error *err) {
+    rp_hub_reply reply;
+    RP_TRY(rp_hub_ask(pull, pull->store.commit, file, &reply, err));
+    if (reply.status == 200) return rp_hub_download(pull, file, &reply, err);
+    if (reply.status != 404) return rp_hub_refusal(pull, file, &reply, err);
+    if (!required) return rp_hub_store_mark_absent(&pull->store, file, err);
+    return rp_fail(err, RP_NOT_FOUND,
+                   "the repository has no %s; name one with a tokenizer.json and weights in "
+                   "safetensors, since .bin and GGUF files are not read",
+                   file);
+}
+
+/* Asks which commit is the newest, by way of its config, and selects it. */
+static rp_status find_newest(rp_hub_pull *pull, rp_hub_reply *config, rp_error *err) {
+    RP_TRY(rp_hub_ask(pull, "main", CONFIG_FILE, config, err));
+    if (config->status != 200) return rp_hub_refusal(pull, CONFIG_FILE, config, err);
+    if (!rp_is_hex(config->commit, RP_COMMIT_DIGITS)) {
+        return rp_fail(err, RP_IO,
+                       "%s names no commit in X-Repo-Commit, so it is not a model hub; check "
+                       "HF_ENDPOINT and the proxy",
+                       rp_hub_client_host(pull->client));
+    }
+    return rp_hub_store_select(&pull->store, config->commit, err);
+}
+
+/* refs/main moves last, so an update that fails leaves the older commit in use. */
+static rp_status fetch_all(const rp_hub_pull *pull, const rp_hub_reply *config, rp_error *err) {
+    RP_TRY(rp_hub_download(pull, CONFIG_FILE, config, err));
+    for (size_t i = 0; i < RP_COUNT(files); i++) {
+        RP_TRY(fetch(pull, files[i].name, files[i].need == REQUIRED, err));
+    }
+    rp_shards shards;
+    rp_status status = rp_shards_read(pull->store.snapshot.text, &shards, err);
+    for (size_t i = 0; i < shards.count && status == RP_OK; i++) {
+        status = fetch(pull, shards.names[i], true, err);
+    }
+    rp_shards_free(&shards);
+    return status == RP_OK ? rp_hub_store_publish(&pull->store, err) : status;
+}
+
+static rp_status update(rp_hub_pull *pull, bool cached, rp_error *err) {
+    rp_hub_reply config;
+    rp_error cause;
+    const rp_status status = find_newest(pull, &config, &cause);
+    if (status == RP_OK) return fetch_all(pull, &config, err);
+    if (status != RP_IO || !cached) return rp_fail(err, status, "%s", cause.message);
+    rp_terminal_note("using the cached copy of %s: %s", pull->repository, cause.message);
+    return RP_OK;
+}
+
+static rp_status resolve_name(const char *name, const rp_hub_options *options, rp_path *folder,
+                              rp_error *err) {
+    rp_hub_pull pull = {.repository = name, .thorough = options->refresh};
+    rp_path cache;
+    RP_TRY(options->cache_folder && options->cache_folder[0]
+               ? rp_hub_expand_path(options->cache_folder, &cache, err)
+               : rp_hub_cache_folder(&cache, err));
+    RP_TRY(rp_hub_store_init(&pull.store, cache.text, name, err));
+    rp_error lack;
+    rp_status status = check_cached(&pull.store, &lack);
+    if (status == RP_NO_MEMORY) return rp_no_memory(err);
+    const bool cached = status == RP_OK, offline = rp_hub_is_offline();
+    if (offline && !cached) {
+        return rp_fail(err, RP_NOT_FOUND, "%.400s; unset HF_HUB_OFFLINE to download it",
+                       lack.message);
+    }
+    if (!offline && (!cached || options->refresh)) {
+        RP_TRY(rp_hub_client_create(&pull.client, err));
+        status = update(&pull, cached, err);
+        rp_hub_client_free(&pull.client);
+    }
+    if (status == RP_OK) *folder = pull.store.snapshot;
+    return status;
+}
+
+/* The hub's own rule, which also keeps a name from leaving the cache or clashing with another. */
+static bool is_hub_name(const char *name) {
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                  "0123456789_-.";
+    if (strstr(name, "--") || strstr(name, "..")) return false;
+    for (int part = 0; part < 2; part++) {
+        const size_t size = strspn(name, allowed);
+        if (size == 0 || size > MAX_NAME_PART || name[size] != (part == 0 ? '/' : '\0') ||
+            strchr("-.", name[0]) || strchr("-.", name[size - 1])) {
+            return false;
+        }
+        name += size + 1;
+    }
+    return true;
+}
+
+rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *folder,
+                         rp_error *err) {
+    if (!model[0]) return rp_fail(err, RP_INVALID, "the model's name is empty");
+    rp_path path;
+    RP_TRY(rp_hub_expand_path(model, &path, err));
+    if (rp_is_folder(path.text)) {
+        *folder = path;
+        return RP_OK;
+    }
+    if (access(path.text, F_OK) == 0) {
+        return rp_fail(err, RP_INVALID, "%.300s is a file%s; name a folder that holds %s",
+                       path.text, fnmatch("*.gguf", model, 0) == 0 ? ", and GGUF is not read" : "",
+                       "config.json, tokenizer.json and safetensors");
+    }
+    if (!is_hub_name(model)) {
+        rp_error cause;
+        const rp_status status = rp_fail_errno(&cause, "cannot open the folder", path.text);
+        return rp_fail(err, status, "%.400s; name a folder, or a model on the hub as owner/name",
+                       cause.message);
+    }
+    const rp_status status = resolve_name(model, options, folder, err);
+    return rp_error_context(err, status, "%s", model);
+}

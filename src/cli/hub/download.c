@@ -1,0 +1,228 @@
+#include "cli/hub/download.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/hub/blob.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
+
+enum {
+    MAX_FAILURES = 6, /* in a row, with no new byte between them */
+    MAX_PAUSE_SECONDS = 60,
+    LARGE_FILE = 1 << 20,
+};
+
+/* Waits and returns true if the request is worth repeating. */
+static bool pause_for_retry(const rp_hub_reply *reply, int *failures) {
+    if (!reply->transient || ++*failures >= MAX_FAILURES) return false;
+    const double asked = fmin((double)reply->retry_after, MAX_PAUSE_SECONDS);
+    const double seconds = asked >= 0 ? asked : 0.1 * (pow(3, *failures - 1) - 1);
+    const struct timespec pause = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    nanosleep(&pause, NULL);
+    return true;
+}
+
+rp_status rp_hub_ask(const rp_hub_pull *pull, const char *revision, const char *file,
+                     rp_hub_reply *reply, rp_error *err) {
+    const rp_hub_request request = {
+        .repository = pull->repository, .revision = revision, .file = file};
+    rp_status status;
+    int failures = 0;
+    do {
+        status = rp_hub_send(pull->client, &request, reply, err);
+    } while (pause_for_retry(reply, &failures));
+    return status;
+}
+
+rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,
+                         rp_error *err) {
+    const char *host = rp_hub_client_host(pull->client);
+    const char *token = rp_hub_client_has_token(pull->client)
+                            ? "check that HF_TOKEN is valid and may read it"
+                            : "set HF_TOKEN to an access token that may read it";
+    if (strcmp(reply->error_code, "GatedRepo") == 0) {
+        return rp_fail(err, RP_NOT_FOUND,
+                       "the model is gated; ask for access on its page at %s, and %s", host, token);
+    }
+    if (strcmp(reply->error_code, "EntryNotFound") == 0) {
+        return rp_fail(err, RP_NOT_FOUND,
+                       "the repository has no %s; name one that holds the model in transformers' "
+                       "format, not as GGUF or an adapter",
+                       file);
+    }
+    /* The hub answers alike for a name that is unknown and one that is private. */
+    if (reply->status == 401 || reply->status == 403 || reply->status == 404) {
+        return rp_fail(err, RP_NOT_FOUND,
+                       "no such folder here, and %s has no such model or denies access (HTTP %ld "
+                       "for %s); check the name, and if the model is private or gated, %s",
+                       host, reply->status, file, token);
+    }
+    const char *advice = reply->status == 407   ? "put the proxy's user and password in its URL"
+                         : reply->status == 429 ? "wait, or set HF_TOKEN for a higher rate limit"
+                                                : "try again later, or check HF_ENDPOINT";
+    return rp_fail(err, RP_IO, "%s answers HTTP %ld for %s; %s", host, reply->status, file, advice);
+}
+
+/* A blob's incomplete file, open for appending. */
+typedef struct {
+    const rp_blob *blob;
+    rp_path path;
+    int descriptor;
+    int64_t size;
+    bool receiving; /* the current request has brought bytes */
+    rp_bar bar;
+} partial;
+
+static rp_status discard(partial *part, rp_error *err) {
+    part->size = 0;
+    if (ftruncate(part->descriptor, 0) == 0) return RP_OK;
+    return rp_hub_store_write_failed(part->path.text, err);
+}
+
+static rp_status append(void *context, const rp_hub_reply *reply, const char *bytes, size_t size,
+                        rp_error *err) {
+    partial *part = context;
+    const int64_t total = part->blob->size;
+    if (!part->receiving) {
+        if (reply->status == 200) RP_TRY(discard(part, err)); /* the server ignores ranges */
+        if (reply->status == 206 && reply->range_start != part->size) {
+            return rp_fail(err, RP_INVALID, "the hub sent another range than the one asked for");
+        }
+        part->receiving = true;
+        rp_bar_begin(&part->bar, part->blob->file, RP_BAR_BYTES, (uint64_t)part->size);
+    }
+    if (total >= 0 && (int64_t)size > total - part->size) {
+        return rp_fail(err, RP_INVALID, "it has more bytes than the hub announced");
+    }
+    while (size > 0) {
+        const ssize_t written = write(part->descriptor, bytes, size);
+        if (written < 0 && errno == EINTR) continue;
+        if (written < 0) return rp_hub_store_write_failed(part->path.text, err);
+        bytes += written;
+        size -= (size_t)written;
+        part->size += written;
+    }
+    if (total > 0) rp_bar_update(&part->bar, (uint64_t)part->size, (uint64_t)total);
+    return RP_OK;
+}
+
+/* One request for the rest. RP_INVALID if what the file holds cannot be continued. */
+static rp_status request_rest(const rp_hub_pull *pull, partial *part, rp_hub_reply *reply,
+                              rp_error *err) {
+    const rp_hub_request request = {.repository = pull->repository,
+                                    .revision = pull->store.commit,
+                                    .file = part->blob->file,
+                                    .offset = part->size,
+                                    .sink = append,
+                                    .context = part};
+    part->receiving = false;
+    const rp_status status = rp_hub_send(pull->client, &request, reply, err);
+    if (part->receiving) rp_bar_end(&part->bar);
+    if (status != RP_OK) return status;
+    if (reply->status == 416) return rp_fail(err, RP_INVALID, "the hub refuses to resume it");
+    if (reply->status != 200 && reply->status != 206) {
+        return rp_hub_refusal(pull, part->blob->file, reply, err);
+    }
+    if (part->size >= part->blob->size) return RP_OK;
+    reply->transient = true; /* without a Content-Length, a broken connection looks like the end */
+    return rp_fail(err, RP_IO, "%s ended before the size that the hub announced; try again",
+                   part->blob->file);
+}
+
+static rp_status receive(const rp_hub_pull *pull, partial *part, rp_error *err) {
+    int failures = 0;
+    for (int64_t furthest = part->size; part->size != part->blob->size;) {
+        rp_hub_reply reply;
+        const rp_status status = request_rest(pull, part, &reply, err);
+        if (part->size > furthest) furthest = part->size, failures = 0;
+        if (status == RP_OK || !pause_for_retry(&reply, &failures)) return status;
+    }
+    return RP_OK;
+}
+
+static rp_status check_space(const rp_hub_pull *pull, const partial *part, rp_error *err) {
+    struct statvfs disk;
+    /* Some network file systems report no blocks at all. */
+    if (part->blob->size < 0 || fstatvfs(part->descriptor, &disk) != 0 || disk.f_blocks == 0) {
+        return RP_OK;
+    }
+    const uint64_t needed = (uint64_t)(part->blob->size - part->size);
+    const uint64_t available = (uint64_t)disk.f_bavail * disk.f_frsize;
+    if (needed <= available) return RP_OK;
+    return rp_fail(err, RP_IO,
+                   "%.100s needs %s, but the disk of %.200s has %s left; free some space, or set "
+                   "HF_HUB_CACHE to a folder on another disk",
+                   part->blob->file, rp_format_size(needed).text, pull->store.root.text,
+                   rp_format_size(available).text);
+}
+
+/* Wrong content gets one fresh start, since the fault may lie in what an earlier run left. */
+static rp_status complete(const rp_hub_pull *pull, partial *part, rp_error *err) {
+    if (part->size < 0 || part->size > part->blob->size) RP_TRY(discard(part, err));
+    RP_TRY(check_space(pull, part, err));
+    if (part->blob->size >= LARGE_FILE && !rp_terminal_is_capable(stderr)) {
+        rp_terminal_note("%s %s of %s (%s)", part->size ? "resuming" : "downloading",
+                         part->blob->file, pull->repository,
+                         rp_format_size((uint64_t)part->blob->size).text);
+    }
+    rp_error cause;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        rp_status status = receive(pull, part, &cause);
+        if (status == RP_OK) status = rp_blob_check(part->blob, part->path.text, true, &cause);
+        if (status == RP_OK) return RP_OK;
+        if (status != RP_INVALID) return rp_fail(err, status, "%s", cause.message);
+        RP_TRY(discard(part, err));
+    }
+    return rp_fail(err, RP_IO, "%s arrived damaged twice (%s); check the proxy and HF_ENDPOINT",
+                   part->blob->file, cause.message);
+}
+
+static rp_status download_blob(const rp_hub_pull *pull, const rp_blob *blob, const char *path,
+                               rp_error *err) {
+    partial part = {.blob = blob};
+    char name[sizeof blob->name + 16];
+    snprintf(name, sizeof name, "%s.incomplete", blob->name);
+    RP_TRY(rp_path_join(&part.path, pull->store.blobs.text, name, err));
+    part.descriptor = open(part.path.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (part.descriptor < 0) return rp_hub_store_write_failed(part.path.text, err);
+    part.size = lseek(part.descriptor, 0, SEEK_END);
+    rp_status status = complete(pull, &part, err);
+    /* The content reaches the disk before its name does, or a power cut could part them. */
+    if (status == RP_OK && (fsync(part.descriptor) != 0 || rename(part.path.text, path) != 0)) {
+        status = rp_hub_store_write_failed(path, err);
+    }
+    if (status != RP_OK && part.size == 0) unlink(part.path.text);
+    close(part.descriptor);
+    return status;
+}
+
+static bool needs_download(rp_status check) {
+    return check == RP_NOT_FOUND || check == RP_INVALID;
+}
+
+rp_status rp_hub_download(const rp_hub_pull *pull, const char *file, const rp_hub_reply *described,
+                          rp_error *err) {
+    const rp_hub_store *store = &pull->store;
+    rp_blob blob;
+    rp_path path;
+    RP_TRY(rp_blob_describe(store->commit, file, described, &blob, err));
+    RP_TRY(rp_path_join(&path, store->snapshot.text, file, err));
+    rp_status status = rp_blob_check(&blob, path.text, pull->thorough, err);
+    if (!needs_download(status)) return status;
+
+    int lock = -1;
+    RP_TRY(rp_path_join(&path, store->blobs.text, blob.name, err));
+    RP_TRY(rp_hub_store_lock(store, blob.name, file, &lock, err));
+    status = rp_blob_check(&blob, path.text, pull->thorough, err);
+    if (needs_download(status)) status = download_blob(pull, &blob, path.text, err);
+    if (status == RP_OK) status = rp_hub_store_link(store, file, blob.name, err);
+    close(lock);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* cli/hub/download.h: one file from the hub into the store, with retries. */
+#ifndef RP_CLI_HUB_DOWNLOAD_H
+#define RP_CLI_HUB_DOWNLOAD_H
+
+#include "cli/hub/http.h"
+#include "cli/hub/store.h"
+
+typedef struct {
+    rp_hub_client *client;
+    const char *repository;
+    rp_hub_store store;
+    bool thorough; /* hash the files that are cached already, and replace any that are damaged */
+} rp_hub_pull;
+
+/* Asks for a file's headers. RP_OK if a reply came, whatever its status. */
+rp_status rp_hub_ask(const rp_hub_pull *pull, const char *revision, const char *file,
+                     rp_hub_reply *reply, rp_error *err);
+
+/* The failure for a reply whose status is not a success. */
+rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,
+                         rp_error *err);
+
+/* Puts the file that `described` describes into the snapshot of the store's commit. Resumes an
+ * earlier download, and leaves its own to be resumed if it fails. */
+rp_status rp_hub_download(const rp_hub_pull *pull, const char *file, const rp_hub_reply *described,
+                          rp_error *err);
+
+#endif
