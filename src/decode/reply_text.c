@@ -1,0 +1,145 @@
+/* Bytes first become valid characters, which then run through one Knuth-Morris-Pratt matcher for
+ * each stop string. The text held back is always the start of a stop string, so it needs no buffer.
+ *
+ * The stop string that is completed first ends the reply. Of several that end at the same byte the
+ * longest wins, then the first listed. Token boundaries play no part in this. */
+#include "decode/reply_text.h"
+
+#include "base/alloc.h"
+#include "base/utf8.h"
+#include "text/tokenizer/tokenizer.h"
+
+typedef struct {
+    char *text;
+    size_t size;
+    size_t *borders; /* [n]: the longest proper prefix of text[0, n) that is also its suffix */
+    size_t matched;  /* the reply so far ends with this many bytes of the text */
+} matcher;
+
+struct rp_reply_text {
+    const rp_tokenizer *tokenizer;
+    bool show_control;
+    char partial[4]; /* the start of a character */
+    size_t partial_size;
+    const char *held; /* points into a matcher's text */
+    size_t held_size;
+    int stopped_by;
+    size_t n_matchers;
+    matcher *matchers;
+};
+
+static size_t advance(const matcher *m, size_t matched, char byte) {
+    while (matched > 0 && m->text[matched] != byte) matched = m->borders[matched];
+    return matched + (m->text[matched] == byte);
+}
+
+static rp_status matcher_init(matcher *m, const rp_stop *stop, rp_error *err) {
+    if (stop->size == 0 || rp_utf8_valid_prefix(stop->text, stop->size) < stop->size) {
+        return rp_fail(err, RP_INVALID, "a stop string must be valid UTF-8 and not empty");
+    }
+    m->size = stop->size;
+    m->text = rp_copy_text(stop->text, stop->size);
+    m->borders = rp_alloc(stop->size, sizeof *m->borders);
+    if (!m->text || !m->borders) return rp_no_memory(err);
+    for (size_t n = 2; n < m->size; n++) {
+        m->borders[n] = advance(m, m->borders[n - 1], m->text[n - 1]);
+    }
+    return RP_OK;
+}
+
+rp_status rp_reply_text_create(const rp_tokenizer *tokenizer, const rp_stop *stops, size_t n_stops,
+                               bool show_control, rp_reply_text **out, rp_error *err) {
+    *out = NULL;
+    rp_reply_text *reply = rp_alloc(1, sizeof *reply);
+    if (!reply) return rp_no_memory(err);
+    reply->tokenizer = tokenizer;
+    reply->show_control = show_control;
+    reply->stopped_by = -1;
+    reply->matchers = rp_alloc(n_stops, sizeof *reply->matchers);
+    rp_status status = reply->matchers ? RP_OK : rp_no_memory(err);
+    for (size_t i = 0; i < n_stops && status == RP_OK; i++) {
+        status = matcher_init(&reply->matchers[reply->n_matchers++], &stops[i], err);
+    }
+    if (status != RP_OK) rp_reply_text_free(&reply);
+    *out = reply;
+    return status;
+}
+
+void rp_reply_text_free(rp_reply_text **reply) {
+    if (!*reply) return;
+    for (size_t i = 0; i < (*reply)->n_matchers; i++) {
+        rp_free((*reply)->matchers[i].text);
+        rp_free((*reply)->matchers[i].borders);
+    }
+    rp_free((*reply)->matchers);
+    rp_free(*reply);
+    *reply = NULL;
+}
+
+/* Returns the stop string that this byte completes, or else the one that is furthest along. */
+static const matcher *match_byte(rp_reply_text *reply, char byte) {
+    const matcher *complete = NULL, *furthest = NULL;
+    for (size_t i = 0; i < reply->n_matchers; i++) {
+        matcher *m = &reply->matchers[i];
+        m->matched = advance(m, m->matched, byte);
+        if (m->matched == m->size && (!complete || m->size > complete->size)) complete = m;
+        if (!furthest || m->matched > furthest->matched) furthest = m;
+    }
+    return complete ? complete : furthest;
+}
+
+static void take_character(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
+    if (reply->stopped_by >= 0) return;
+    /* Both sides are valid UTF-8, so a match can only end with the character's last byte. */
+    const matcher *best = NULL;
+    for (size_t i = 0; i < size; i++) best = match_byte(reply, bytes[i]);
+
+    const size_t keep = best ? best->matched : 0, release = reply->held_size + size - keep;
+    const size_t from_held = release < reply->held_size ? release : reply->held_size;
+    if (from_held > 0) rp_buffer_append(out, reply->held, from_held);
+    if (release > from_held) rp_buffer_append(out, bytes, release - from_held);
+    if (!best) return;
+    reply->held = best->text;
+    reply->held_size = keep;
+    if (keep == best->size) reply->stopped_by = (int)(best - reply->matchers);
+}
+
+static void take_replacement(rp_reply_text *reply, rp_buffer *out) {
+    char bytes[4];
+    take_character(reply, bytes, rp_utf8_encode(RP_REPLACEMENT_CHARACTER, bytes), out);
+}
+
+static void take_byte(rp_reply_text *reply, char byte, rp_buffer *out) {
+    reply->partial[reply->partial_size++] = byte;
+    while (reply->partial_size > 0) {
+        int32_t code;
+        const size_t size = rp_utf8_decode(reply->partial, reply->partial_size, &code);
+        if (code == RP_UTF8_INCOMPLETE) return;
+        if (code == RP_UTF8_INVALID) {
+            take_replacement(reply, out);
+        } else {
+            take_character(reply, reply->partial, size, out);
+        }
+        /* Only the newest byte can be left over: it broke a sequence, and starts afresh. */
+        reply->partial_size -= size;
+        reply->partial[0] = byte;
+    }
+}
+
+int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {
+    if (reply->show_control || !rp_tokenizer_is_control(reply->tokenizer, token)) {
+        size_t size;
+        const char *bytes = rp_tokenizer_bytes(reply->tokenizer, token, &size);
+        for (size_t i = 0; i < size; i++) take_byte(reply, bytes[i], out);
+    }
+    return reply->stopped_by;
+}
+
+void rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out) {
+    if (reply->partial_size > 0) take_replacement(reply, out);
+    if (reply->stopped_by < 0 && reply->held_size > 0) {
+        rp_buffer_append(out, reply->held, reply->held_size);
+    }
+    reply->partial_size = reply->held_size = 0;
+    for (size_t i = 0; i < reply->n_matchers; i++) reply->matchers[i].matched = 0;
+}

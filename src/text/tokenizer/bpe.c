@@ -1,0 +1,153 @@
+#include "text/tokenizer/bpe.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+enum { MAX_RECENT_SIZE = 16, MAX_RECENT_WORDS = 1 << 14 };
+
+typedef struct rp_recent_word {
+    uint64_t head, tail; /* with the size, these identify the word */
+    size_t first;        /* of its tokens in `out` */
+    uint32_t size, count;
+} recent_word;
+
+rp_status rp_bpe_check(const rp_json *model, rp_error *err) {
+    if (rp_json_type_of(model) != RP_JSON_OBJECT) {
+        return rp_fail(err, RP_INVALID, "'model' must be an object");
+    }
+    const char *type = "BPE"; /* old files, such as GPT-2's, leave it out */
+    RP_TRY(rp_json_field_string(model, "type", &type, NULL, err));
+    if (strcmp(type, "BPE") != 0) {
+        return rp_fail(err, RP_UNSUPPORTED, "the model '%s' is not supported, only BPE", type);
+    }
+    static const char *const options[] = {"byte_fallback", "dropout", "continuing_subword_prefix",
+                                          "end_of_word_suffix"};
+    for (size_t i = 0; i < RP_COUNT(options); i++) {
+        const rp_json *value = rp_json_get(model, options[i]);
+        size_t size;
+        rp_json_string(value, &size);
+        if (size > 0 || rp_json_is_true(value) || rp_json_double(value) != 0) {
+            return rp_fail(err, RP_UNSUPPORTED, "BPE with '%s' is not supported", options[i]);
+        }
+    }
+    return RP_OK;
+}
+
+static rp_status find_unknown(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vocabulary,
+                              rp_error *err) {
+    const char *name = NULL;
+    RP_TRY(rp_json_field_string(model, "unk_token", &name, NULL, err));
+    bpe->unknown_id = -1;
+    bool is_needed = false;
+    for (size_t byte = 0; byte < 256; byte++) is_needed |= bpe->byte_ids[byte] < 0;
+    if (!name || !is_needed) return RP_OK;
+    int64_t id = -1;
+    rp_json_int(rp_json_get(rp_json_get(model, "vocab"), name), &id);
+    if (id < 0 || id >= vocabulary->size) {
+        return rp_fail(err, RP_INVALID, "the unk_token '%s' is not in 'vocab'", name);
+    }
+    bpe->unknown_id = (int32_t)id;
+    return RP_OK;
+}
+
+rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vocabulary,
+                      rp_error *err) {
+    for (size_t i = 0; i < 256; i++) {
+        const char byte = (char)i;
+        bpe->byte_ids[i] = rp_vocabulary_find(vocabulary, &byte, 1, false);
+    }
+    RP_TRY(find_unknown(bpe, model, vocabulary, err));
+    RP_TRY(rp_json_field_bool(model, "fuse_unk", &bpe->fuse_unknown, err));
+    RP_TRY(rp_json_field_bool(model, "ignore_merges", &bpe->ignore_merges, err));
+    return rp_merges_load(&bpe->merges, rp_json_get(model, "merges"), vocabulary, err);
+}
+
+void rp_bpe_free(rp_bpe *bpe) {
+    rp_merges_free(&bpe->merges);
+}
+
+void rp_bpe_begin(rp_bpe_encoder *encoder, const rp_bpe *bpe, const rp_vocabulary *vocabulary,
+                  size_t text_size, rp_tokens *out) {
+    size_t count = 1;
+    while (count < MAX_RECENT_WORDS && count < text_size / 8) count *= 2;
+    *encoder =
+        (rp_bpe_encoder){bpe, vocabulary, out, rp_alloc(count, sizeof(recent_word)), count - 1};
+    if (!encoder->recent) out->failed = true;
+}
+
+void rp_bpe_end(rp_bpe_encoder *encoder) {
+    rp_free(encoder->recent);
+    encoder->recent = NULL;
+}
+
+/* Writes at most `size` ids, and their number to *count. */
+static bool encode_word(const rp_bpe_encoder *encoder, const char *word, size_t size, int32_t *ids,
+                        size_t *count) {
+    const rp_bpe *bpe = encoder->bpe;
+    if (bpe->ignore_merges) {
+        ids[0] = rp_vocabulary_find(encoder->vocabulary, word, size, false);
+        *count = 1;
+        if (ids[0] >= 0 && !encoder->vocabulary->entries[ids[0]].control) return true;
+    }
+    *count = 0;
+    bool after_unknown = false;
+    for (size_t i = 0; i < size; i++) {
+        const int32_t id = bpe->byte_ids[(uint8_t)word[i]];
+        if (id >= 0) {
+            ids[(*count)++] = id;
+        } else if (bpe->unknown_id >= 0 && !(after_unknown && bpe->fuse_unknown)) {
+            ids[(*count)++] = bpe->unknown_id;
+        }
+        after_unknown = id < 0;
+    }
+    return rp_merges_apply(&bpe->merges, ids, count);
+}
+
+/* Two loads that may overlap cover the word, and read nothing past it. */
+static recent_word key_of(const char *word, size_t size) {
+    recent_word key = {.size = (uint32_t)size};
+    if (size >= 8) {
+        memcpy(&key.head, word, 8);
+        memcpy(&key.tail, word + size - 8, 8);
+    } else if (size >= 4) {
+        uint32_t head, tail;
+        memcpy(&head, word, 4);
+        memcpy(&tail, word + size - 4, 4);
+        key.head = (uint64_t)head << 32 | tail;
+    } else {
+        key.head = (uint8_t)word[0] << 16 | (uint8_t)word[size / 2] << 8 | (uint8_t)word[size - 1];
+    }
+    return key;
+}
+
+void rp_bpe_word(rp_bpe_encoder *encoder, const char *word, size_t size) {
+    rp_tokens *out = encoder->out;
+    if (out->failed || size == 0) return;
+    if (out->capacity - out->count < size &&
+        !rp_grow(&out->ids, &out->capacity, out->count + size, sizeof *out->ids)) {
+        out->failed = true;
+        return;
+    }
+    int32_t *ids = out->ids + out->count;
+
+    recent_word key = {0}, *recent = NULL;
+    if (size <= MAX_RECENT_SIZE) {
+        key = key_of(word, size);
+        const uint64_t hash =
+            (key.head + size) * 0x9E3779B97F4A7C15U + key.tail * 0xD6E8FEB86659FD93U;
+        recent = &encoder->recent[hash >> 50 & encoder->recent_mask];
+        if (recent->head == key.head && recent->tail == key.tail && recent->size == size) {
+            for (size_t i = 0; i < recent->count; i++) ids[i] = out->ids[recent->first + i];
+            out->count += recent->count;
+            return;
+        }
+    }
+    size_t count;
+    if (!encode_word(encoder, word, size, ids, &count)) {
+        out->failed = true;
+        return;
+    }
+    if (recent) *recent = (recent_word){key.head, key.tail, out->count, key.size, (uint32_t)count};
+    out->count += count;
+}

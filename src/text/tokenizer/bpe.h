@@ -1,0 +1,40 @@
+/* text/tokenizer/bpe.h: the "model" of tokenizer.json, which turns one word into tokens.
+ * A word starts as its bytes. A model that starts from characters, as SentencePiece's do, would
+ * differ here and in the vocabulary's spelling, and share the merges. */
+#ifndef RP_TEXT_BPE_H
+#define RP_TEXT_BPE_H
+
+#include "text/tokenizer/merges.h"
+
+typedef struct {
+    rp_merges merges;
+    int32_t byte_ids[256]; /* -1 where the vocabulary lacks the byte */
+    int32_t unknown_id;    /* stands for such a byte; if -1, the byte is dropped */
+    bool fuse_unknown;     /* one for a whole run of them */
+    bool ignore_merges;    /* a word that is a token is taken whole */
+} rp_bpe;
+
+/* Refuses any other kind of model. It needs no vocabulary, so that it can speak first. */
+rp_status rp_bpe_check(const rp_json *model, rp_error *err);
+
+/* `bpe` starts as {0} and must be freed on failure too. */
+rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vocabulary,
+                      rp_error *err);
+void rp_bpe_free(rp_bpe *bpe);
+
+/* The state for one text. It remembers where in `out` recent words are, to copy their tokens when
+ * they come again, so nothing may leave `out` between begin and end. */
+typedef struct {
+    const rp_bpe *bpe;
+    const rp_vocabulary *vocabulary;
+    rp_tokens *out; /* its `failed` reports a lack of memory */
+    struct rp_recent_word *recent;
+    size_t recent_mask;
+} rp_bpe_encoder;
+
+void rp_bpe_begin(rp_bpe_encoder *encoder, const rp_bpe *bpe, const rp_vocabulary *vocabulary,
+                  size_t text_size, rp_tokens *out);
+void rp_bpe_word(rp_bpe_encoder *encoder, const char *word, size_t size);
+void rp_bpe_end(rp_bpe_encoder *encoder);
+
+#endif

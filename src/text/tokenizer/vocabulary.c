@@ -1,0 +1,144 @@
+#include "text/tokenizer/vocabulary.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+enum { ID_MASK = (1 << RP_ID_BITS) - 1, MAX_ID = ID_MASK - 1 };
+
+/* GPT-2's alphabet: a printable Latin-1 byte is its own character, and the other 68 bytes follow
+ * from U+0100 in order. Returns the byte, or -1. */
+static int byte_of(int code) {
+    if (code < 0x100)
+        return (code > 0x20 && code < 0x7F) || (code > 0xA0 && code != 0xAD) ? code : -1;
+    if (code <= 0x120) return code - 0x100;
+    if (code <= 0x142) return code - 0x121 + 0x7F;
+    return code == 0x143 ? 0xAD : -1;
+}
+
+/* Appends the bytes that a spelling in valid UTF-8 stands for. Returns whether it is literal. */
+static bool unspell(const char *text, size_t size, rp_buffer *out) {
+    const size_t start = out->size;
+    char *bytes = rp_buffer_extend(out, size);
+    if (!bytes) return false;
+    size_t count = 0;
+    for (size_t at = 0; at < size;) {
+        int code = (uint8_t)text[at++];
+        if (code >= 0x80) code = code < 0xE0 ? (code & 0x1F) << 6 | (text[at++] & 0x3F) : 0x800;
+        const int byte = byte_of(code);
+        if (byte < 0) {
+            memcpy(bytes, text, size);
+            return true;
+        }
+        bytes[count++] = (char)byte;
+    }
+    rp_buffer_truncate(out, start + count);
+    return false;
+}
+
+/* The slot that holds this token, or the empty one where it belongs. */
+static uint32_t *slot_of(const rp_vocabulary *vocabulary, const char *bytes, size_t size,
+                         bool literal, uint32_t *tag) {
+    uint64_t hash = 0xCBF29CE484222325U;
+    for (size_t i = 0; i < size; i++) hash = (hash ^ (uint8_t)bytes[i]) * 0x100000001B3U;
+    hash = (hash ^ hash >> 32) * 0x9E3779B97F4A7C15U;
+    *tag = (uint32_t)hash & ~(uint32_t)ID_MASK;
+    for (size_t at = hash >> 32;; at++) {
+        uint32_t *slot = &vocabulary->slots[at & vocabulary->slot_mask];
+        if (*slot == 0) return slot;
+        if ((*slot ^ *tag) > ID_MASK) continue;
+        const rp_token_entry *entry = &vocabulary->entries[(*slot & ID_MASK) - 1];
+        if (entry->size == size && entry->literal == literal &&
+            memcmp(vocabulary->bytes.data + entry->offset, bytes, size) == 0) {
+            return slot;
+        }
+    }
+}
+
+int32_t rp_vocabulary_find(const rp_vocabulary *vocabulary, const char *bytes, size_t size,
+                           bool literal) {
+    uint32_t tag;
+    return (int32_t)(*slot_of(vocabulary, bytes, size, literal, &tag) & ID_MASK) - 1;
+}
+
+int32_t rp_vocabulary_find_spelled(const rp_vocabulary *vocabulary, const char *text, size_t size,
+                                   rp_buffer *bytes) {
+    const size_t start = bytes->size;
+    const bool literal = unspell(text, size, bytes);
+    if (bytes->failed) return -1;
+    return rp_vocabulary_find(vocabulary, bytes->data + start, bytes->size - start, literal);
+}
+
+/* Makes the bytes from `start` to the end of the pool into a token. */
+static rp_status enter(rp_vocabulary *vocabulary, int32_t id, size_t start, bool literal,
+                       rp_error *err) {
+    if (vocabulary->bytes.failed) return rp_no_memory(err);
+    const size_t size = vocabulary->bytes.size - start;
+    if (size == 0 || size > RP_MAX_TOKEN_SIZE) {
+        return rp_fail(err, RP_INVALID, "token %d must have 1 to %d bytes", id, RP_MAX_TOKEN_SIZE);
+    }
+    if (vocabulary->entries[id].size > 0) {
+        return rp_fail(err, RP_INVALID, "two tokens have the id %d", id);
+    }
+    uint32_t tag;
+    uint32_t *slot = slot_of(vocabulary, vocabulary->bytes.data + start, size, literal, &tag);
+    *slot = tag | (uint32_t)(id + 1);
+    vocabulary->entries[id] = (rp_token_entry){(uint32_t)start, (uint16_t)size, literal, false};
+    if (id >= vocabulary->size) vocabulary->size = id + 1;
+    return RP_OK;
+}
+
+rp_status rp_vocabulary_load(rp_vocabulary *vocabulary, const rp_json *vocab, size_t n_added,
+                             rp_error *err) {
+    const size_t count = rp_json_count(vocab);
+    if (rp_json_type_of(vocab) != RP_JSON_OBJECT || count == 0) {
+        return rp_fail(err, RP_INVALID, "'vocab' must be an object of tokens and their ids");
+    }
+    size_t n_ids = count + n_added;
+    if (n_ids > MAX_ID) return rp_fail(err, RP_UNSUPPORTED, "there are over %d tokens", MAX_ID);
+    size_t n_slots = 16;
+    while (n_slots < n_ids + n_ids / 2) n_slots *= 2;
+    for (rp_json_member member = {0}; rp_json_next(vocab, &member);) {
+        int64_t id;
+        if (!rp_json_int(member.value, &id) || id < 0 || id > MAX_ID) {
+            return rp_fail(err, RP_INVALID, "the id of '%s' must be an integer from 0 to %d",
+                           member.key, MAX_ID);
+        }
+        if ((size_t)id >= n_ids) n_ids = (size_t)id + 1;
+    }
+    vocabulary->entries = rp_alloc(n_ids, sizeof *vocabulary->entries);
+    vocabulary->slots = rp_alloc(n_slots, sizeof *vocabulary->slots);
+    if (!vocabulary->entries || !vocabulary->slots) return rp_no_memory(err);
+    vocabulary->slot_mask = n_slots - 1;
+    vocabulary->next_added = (int32_t)count;
+
+    for (rp_json_member member = {0}; rp_json_next(vocab, &member);) {
+        const size_t start = vocabulary->bytes.size;
+        const bool literal = unspell(member.key, strlen(member.key), &vocabulary->bytes);
+        RP_TRY(enter(vocabulary, (int32_t)rp_json_double(member.value), start, literal, err));
+    }
+    return RP_OK;
+}
+
+rp_status rp_vocabulary_add(rp_vocabulary *vocabulary, const char *text, size_t size, int32_t *id,
+                            rp_error *err) {
+    rp_buffer bytes = {0};
+    *id = rp_vocabulary_find_spelled(vocabulary, text, size, &bytes);
+    const bool failed = bytes.failed;
+    rp_buffer_free(&bytes);
+    if (failed) return rp_no_memory(err);
+    if (*id < 0) *id = rp_vocabulary_find(vocabulary, text, size, true);
+    if (*id >= 0) return RP_OK;
+
+    *id = vocabulary->next_added++;
+    const size_t start = vocabulary->bytes.size;
+    rp_buffer_append(&vocabulary->bytes, text, size);
+    return enter(vocabulary, *id, start, true, err);
+}
+
+void rp_vocabulary_free(rp_vocabulary *vocabulary) {
+    rp_buffer_free(&vocabulary->bytes);
+    rp_free(vocabulary->entries);
+    rp_free(vocabulary->slots);
+    *vocabulary = (rp_vocabulary){0};
+}
