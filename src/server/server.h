@@ -20,6 +20,7 @@ typedef struct {
     size_t n_api_keys;
     const char *const *cors_origins; /* such as "https://example.org", or "*" */
     size_t n_cors_origins;
+    unsigned timeout_seconds; /* for a client that is idle or slow; 0: the default */
 } rp_server_options;
 
 /* The program must ignore SIGPIPE. */

@@ -1,0 +1,66 @@
+/* server/call.h: the one request type that every dialect is parsed into.
+ *
+ * A call holds one item for each prompt. It points nowhere into the JSON that it came from, and
+ * making one needs neither the engine nor a socket. */
+#ifndef RP_SERVER_CALL_H
+#define RP_SERVER_CALL_H
+
+#include "server/service.h"
+
+/* What a request's fields set. */
+typedef struct {
+    rp_request request; /* all but the prompt and the tenant's key */
+    bool seed_given, seed_negative;
+    bool add_special, add_generation_prompt;
+    bool stream, stream_usage, running_usage;
+    bool echo;         /* the reply's text starts with the prompt */
+    bool show_ids;     /* the reply lists its token ids */
+    bool logprob_text; /* SGLang's logprobs come with each token's text */
+} rp_settings;
+
+typedef struct {
+    rp_settings settings;
+    rp_prompt prompt; /* its text is kept only for an echo */
+} rp_item;
+
+typedef struct {
+    const rp_service *service;
+    rp_settings settings; /* each item starts with a copy */
+    rp_item *items;
+    size_t n_items;
+    bool is_batch; /* the prompts came as a list, even if of one */
+    void **owned;  /* what the settings point to */
+    size_t n_owned, owned_capacity;
+} rp_call;
+
+/* A call with the model's defaults and a seed drawn at random. */
+rp_call rp_call_begin(const rp_service *service);
+void rp_call_free(rp_call *call);
+
+/* Zeroed memory that lasts as long as the call, or NULL. */
+void *rp_call_alloc(rp_call *call, size_t count, size_t size);
+
+typedef enum {
+    RP_PROMPT_TEXT = 1,
+    RP_PROMPT_IDS = 2,
+    RP_PROMPT_MIXED = 4, /* strings among the ids */
+} rp_prompt_form;
+
+/* Both make the call's items, so the settings come first. */
+
+/* From the member `key`: one prompt in any of the `forms`, or a list of them. */
+rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *key, unsigned forms,
+                               rp_error *err);
+
+/* From "messages" and "chat_template_kwargs". `tools` may be NULL. */
+rp_status rp_call_read_messages(rp_call *call, const rp_json *body, const rp_json *tools,
+                                rp_error *err);
+
+/* For dialects that report a seed for each prompt: equal prompts then get different samples. */
+void rp_call_draw_seeds(rp_call *call);
+
+/* Checks that `value`, found under `key`, is an id within the model's vocabulary. */
+rp_status rp_read_token_id(const rp_service *service, const rp_json *value, const char *key,
+                           int32_t *out, rp_error *err);
+
+#endif

@@ -1,0 +1,108 @@
+/* llama.cpp's /completion. */
+#include "server/dialect/dialect.h"
+#include "server/fields.h"
+#include "server/render.h"
+
+static rp_status read_n_probs(const rp_field_input *input, rp_error *err) {
+    int32_t count = 0;
+    RP_TRY(rp_json_field_int(input->object, input->name, 0, RP_MAX_TOP_LOGPROBS, &count, err));
+    input->settings->request.n_logprobs = count > 0 ? count : -1;
+    return RP_OK;
+}
+
+/* Our penalty counts the whole context. With no penalty, any window does as well. */
+static rp_status check_penalty_window(const rp_field_input *input, rp_error *err) {
+    int32_t window = -1;
+    RP_TRY(rp_json_field_int(input->object, input->name, -1, INT32_MAX, &window, err));
+    if (window == -1 || input->settings->request.sampling.repetition_penalty == 1) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as -1, the whole context",
+                   input->name);
+}
+
+static const rp_field fields[] = {
+    RP_LIMIT("max_tokens", -1),
+    RP_LIMIT("n_predict", -1),
+    RP_FLAG("stream", stream),
+    RP_FLAG("return_tokens", show_ids),
+    RP_CUSTOM("n_probs", read_n_probs),
+    RP_CUSTOM("repeat_last_n", check_penalty_window),
+    RP_ONLY_EMPTY("post_sampling_probs"),
+    RP_ONLY_EMPTY("n_indent"),
+    RP_ONLY_EMPTY("image_data"),
+    {0},
+};
+
+static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
+    const unsigned forms = RP_PROMPT_TEXT | RP_PROMPT_IDS | RP_PROMPT_MIXED;
+    RP_TRY(rp_fields_read(rp_sampling_fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read(rp_cache_fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
+    RP_TRY(rp_call_read_prompts(call, body, "prompt", forms, err));
+    rp_call_draw_seeds(call);
+    return RP_OK;
+}
+
+static void write_ending(const rp_reply *reply, const rp_choice *choice, rp_writer *writer) {
+    static const char *const stop_types[] = {[RP_FINISH_END_TOKEN] = "eos",
+                                             [RP_FINISH_STOP_STRING] = "word",
+                                             [RP_FINISH_LENGTH] = "limit"};
+    const rp_settings *settings = &choice->result->item->settings;
+    const rp_stop word = choice->summary.finish == RP_FINISH_STOP_STRING
+                             ? settings->request.stops[choice->summary.stop]
+                             : (rp_stop){"", 0};
+    rp_totals totals = rp_results_total(choice->result, 1);
+    totals.generated_tokens = (int64_t)choice->tokens.count;
+    rp_write_text(writer, "model", reply->call->service->model_name);
+    rp_write_text(writer, "stop_type", stop_types[choice->summary.finish]);
+    rp_write_string(writer, "stopping_word", word.text, word.size);
+    rp_write_bool(writer, "truncated", false);
+    rp_render_cache(writer, &totals);
+    rp_render_timings(writer, &totals);
+    rp_render_seed(writer, settings);
+}
+
+static void write_choice(const rp_reply *reply, const rp_choice *choice, rp_writer *writer) {
+    const rp_settings *settings = &reply->call->settings;
+    const rp_token_list *tokens = &choice->tokens;
+    const bool show_ids = settings->show_ids || settings->stream;
+    size_t size;
+    const char *text = rp_choice_text(choice, &size);
+    rp_write_object(writer, NULL);
+    rp_write_uint(writer, "index", choice->index);
+    rp_write_string(writer, "content", text, size);
+    rp_render_ids(writer, "tokens", tokens, show_ids ? choice->tokens_sent : tokens->count);
+    rp_write_bool(writer, "stop", choice->finished);
+    rp_write_uint(writer, "tokens_predicted", tokens->count);
+    rp_write_uint(writer, "tokens_evaluated", choice->result->item->prompt.tokens.count);
+    if (settings->request.n_logprobs >= 0) {
+        rp_render_logprobs(writer, "completion_probabilities", reply->call->service->tokenizer,
+                           tokens, choice->tokens_sent);
+    }
+    if (choice->finished) write_ending(reply, choice, writer);
+    rp_write_object_end(writer);
+}
+
+static void write_reply(const rp_reply *reply, rp_writer *writer) {
+    if (reply->n_choices > 1) rp_write_array(writer, NULL);
+    for (size_t i = 0; i < reply->n_choices; i++) write_choice(reply, &reply->choices[i], writer);
+    if (reply->n_choices > 1) rp_write_array_end(writer);
+}
+
+static void write_chunk(const rp_reply *reply, const rp_choice *choice, rp_buffer *out) {
+    rp_writer writer = rp_sse_begin(out);
+    write_choice(reply, choice, &writer);
+    rp_sse_end(&writer);
+}
+
+static void write_fault(const rp_fault *fault, rp_writer *writer) {
+    const bool too_long = fault->kind == RP_FAULT_TOO_LONG;
+    rp_write_object(writer, NULL);
+    rp_write_object(writer, "error");
+    rp_write_uint(writer, "code", rp_fault_http_status(fault));
+    rp_write_text(writer, "message", fault->error.message);
+    rp_write_text(writer, "type", too_long ? "exceed_context_size_error" : rp_fault_type(fault));
+    rp_write_object_end(writer);
+    rp_write_object_end(writer);
+}
+
+const rp_dialect rp_llamacpp = {parse, write_reply, write_chunk, NULL, write_fault};

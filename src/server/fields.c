@@ -1,0 +1,276 @@
+#include "server/fields.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *call,
+                         rp_settings *settings, rp_error *err) {
+    for (const rp_field *field = table; field->name; field++) {
+        const rp_json *value = rp_json_get(object, field->name);
+        const rp_field_input input = {field, field->name, object, value, call, settings};
+        if (value) RP_TRY(field->read(&input, err));
+    }
+    return RP_OK;
+}
+
+static void *member(const rp_field_input *input) {
+    return (char *)input->settings + input->field->offset;
+}
+
+rp_status rp_field_flag(const rp_field_input *input, rp_error *err) {
+    return rp_json_field_bool(input->object, input->name, member(input), err);
+}
+
+rp_status rp_field_int(const rp_field_input *input, rp_error *err) {
+    return rp_json_field_int(input->object, input->name, (int32_t)input->field->least,
+                             (int32_t)input->field->most, member(input), err);
+}
+
+rp_status rp_field_float(const rp_field_input *input, rp_error *err) {
+    double number = 0;
+    RP_TRY(rp_json_field_number(input->object, input->name, input->field->least, input->field->most,
+                                &number, err));
+    *(float *)member(input) = (float)number;
+    return RP_OK;
+}
+
+rp_status rp_field_limit(const rp_field_input *input, rp_error *err) {
+    double limit;
+    if (!rp_json_number(input->value, &limit) || limit != trunc(limit) ||
+        limit < input->field->least) {
+        return rp_fail(err, RP_INVALID, "'%s' must be an integer of at least %g", input->name,
+                       input->field->least);
+    }
+    input->settings->request.max_tokens = (int32_t)fmin(limit, INT32_MAX);
+    return RP_OK;
+}
+
+rp_status rp_field_seed(const rp_field_input *input, rp_error *err) {
+    int64_t small = 0;
+    uint64_t seed = 0;
+    if (!rp_json_uint(input->value, &seed) && !rp_json_int(input->value, &small)) {
+        return rp_fail(err, RP_INVALID, "'%s' must be an integer of at most 64 bits", input->name);
+    }
+    if (small == -1) return RP_OK; /* llama.cpp and vLLM take this to mean "draw one" */
+    input->settings->request.sampling.seed = small < 0 ? (uint64_t)small : seed;
+    input->settings->seed_given = true;
+    input->settings->seed_negative = small < 0;
+    return RP_OK;
+}
+
+rp_status rp_field_only_null(const rp_field_input *input, rp_error *err) {
+    return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported; leave it out", input->name);
+}
+
+rp_status rp_field_only_empty(const rp_field_input *input, rp_error *err) {
+    size_t size;
+    rp_json_string(input->value, &size);
+    const bool is_empty = size == 0 && rp_json_count(input->value) == 0 &&
+                          !rp_json_is_true(input->value) && rp_json_double(input->value) == 0;
+    return is_empty ? RP_OK : rp_field_only_null(input, err);
+}
+
+rp_status rp_field_only_number(const rp_field_input *input, rp_error *err) {
+    double number;
+    if (rp_json_number(input->value, &number) && number == input->field->least) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as %g", input->name,
+                   input->field->least);
+}
+
+rp_status rp_field_only_word(const rp_field_input *input, rp_error *err) {
+    if (rp_json_equals(input->value, input->field->word)) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as \"%s\"", input->name,
+                   input->field->word);
+}
+
+static rp_status read_top_k(const rp_field_input *input, rp_error *err) {
+    int32_t top_k = 0;
+    RP_TRY(rp_json_field_int(input->object, input->name, -1, INT32_MAX, &top_k, err));
+    input->settings->request.sampling.top_k = top_k < 0 ? 0 : top_k;
+    return RP_OK;
+}
+
+static rp_status read_skip_special(const rp_field_input *input, rp_error *err) {
+    bool skip = true;
+    RP_TRY(rp_json_field_bool(input->object, input->name, &skip, err));
+    input->settings->request.show_control = !skip;
+    return RP_OK;
+}
+
+static rp_status read_stops(const rp_field_input *input, rp_error *err) {
+    const bool is_list = rp_json_type_of(input->value) == RP_JSON_ARRAY;
+    const size_t count = is_list ? rp_json_count(input->value) : 1;
+    if (count > RP_MAX_STOPS) {
+        return rp_fail(err, RP_INVALID, "'%s' holds %zu strings; the limit is %d", input->name,
+                       count, RP_MAX_STOPS);
+    }
+    rp_stop *stops = rp_call_alloc(input->call, count, sizeof *stops);
+    if (!stops) return rp_no_memory(err);
+    size_t n_stops = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t size;
+        const char *text =
+            rp_json_string(is_list ? rp_json_at(input->value, i) : input->value, &size);
+        if (!text || size > RP_MAX_STOP_SIZE) {
+            return rp_fail(err, RP_INVALID,
+                           "'%s' must be a string of at most %d bytes, or an array of them",
+                           input->name, RP_MAX_STOP_SIZE);
+        }
+        if (size == 0) continue;
+        char *copy = rp_call_alloc(input->call, size + 1, 1);
+        if (!copy) return rp_no_memory(err);
+        stops[n_stops++] = (rp_stop){memcpy(copy, text, size), size};
+    }
+    input->settings->request.stops = stops;
+    input->settings->request.n_stops = n_stops;
+    return RP_OK;
+}
+
+static rp_status read_bias_value(const rp_json *value, const char *name, float *out,
+                                 rp_error *err) {
+    double number = -INFINITY;
+    const bool is_ban = rp_json_type_of(value) == RP_JSON_BOOL && !rp_json_is_true(value);
+    if (!is_ban && (!rp_json_number(value, &number) || fabs(number) > 100)) {
+        return rp_fail(err, RP_INVALID, "'%s' must hold numbers from -100 to 100, or false", name);
+    }
+    *out = (float)number;
+    return RP_OK;
+}
+
+static rp_status read_bias_key(const rp_field_input *input, const char *key, int32_t *out,
+                               rp_error *err) {
+    const int32_t vocabulary_size = input->call->service->info.vocabulary_size;
+    char *end;
+    const long id = strtol(key, &end, 10);
+    if (key[0] < '0' || key[0] > '9' || *end || id >= vocabulary_size) {
+        return rp_fail(err, RP_INVALID, "'%s' must have token ids from 0 to %d as its keys",
+                       input->name, vocabulary_size - 1);
+    }
+    *out = (int32_t)id;
+    return RP_OK;
+}
+
+/* OpenAI's {"id": bias, ...} or llama.cpp's [[id, bias], ...]. */
+static rp_status read_bias(const rp_field_input *input, rp_error *err) {
+    const rp_service *service = input->call->service;
+    const rp_json_type type = rp_json_type_of(input->value);
+    const size_t count = rp_json_count(input->value);
+    if ((type != RP_JSON_OBJECT && type != RP_JSON_ARRAY) ||
+        count > (size_t)service->info.vocabulary_size) {
+        return rp_fail(err, RP_INVALID, "'%s' must map token ids to numbers, each at most once",
+                       input->name);
+    }
+    rp_token_value *bias = rp_call_alloc(input->call, count, sizeof *bias);
+    if (!bias) return rp_no_memory(err);
+    rp_json_member entry = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (rp_json_next(input->value, &entry)) {
+            RP_TRY(read_bias_key(input, entry.key, &bias[i].token, err));
+        } else {
+            const rp_json *pair = rp_json_at(input->value, i);
+            RP_TRY(
+                rp_read_token_id(service, rp_json_at(pair, 0), input->name, &bias[i].token, err));
+            entry.value = rp_json_at(pair, 1);
+        }
+        RP_TRY(read_bias_value(entry.value, input->name, &bias[i].value, err));
+    }
+    input->settings->request.sampling.bias = bias;
+    input->settings->request.sampling.n_bias = count;
+    return RP_OK;
+}
+
+const rp_field rp_sampling_fields[] = {
+    RP_FLOAT("temperature", request.sampling.temperature, 0, 100),
+    RP_FLOAT("top_p", request.sampling.top_p, 0, 1),
+    RP_FLOAT("min_p", request.sampling.min_p, 0, 1),
+    RP_CUSTOM("top_k", read_top_k),
+    RP_FLOAT("presence_penalty", request.sampling.presence_penalty, -2, 2),
+    RP_FLOAT("frequency_penalty", request.sampling.frequency_penalty, -2, 2),
+    RP_FLOAT("repeat_penalty", request.sampling.repetition_penalty, 0.01, 100),
+    RP_FLOAT("repetition_penalty", request.sampling.repetition_penalty, 0.01, 100),
+    RP_CUSTOM("logit_bias", read_bias),
+    RP_CUSTOM("seed", rp_field_seed),
+    RP_INT("n", request.n_choices, 1, RP_MAX_CHOICES),
+    RP_CUSTOM("stop", read_stops),
+    RP_FLAG("ignore_eos", request.ignore_end),
+    RP_CUSTOM("skip_special_tokens", read_skip_special),
+    /* Constrained output, under each server's names. */
+    RP_ONLY_NULL("json_schema"),
+    RP_ONLY_NULL("guided_json"),
+    RP_ONLY_EMPTY("grammar"),
+    RP_ONLY_EMPTY("regex"),
+    RP_ONLY_EMPTY("ebnf"),
+    RP_ONLY_EMPTY("guided_regex"),
+    RP_ONLY_EMPTY("guided_choice"),
+    RP_ONLY_EMPTY("guided_grammar"),
+    RP_ONLY_EMPTY("structured_outputs"),
+    RP_ONLY_EMPTY("allowed_token_ids"),
+    RP_ONLY_EMPTY("bad_words"),
+    /* Other ways to stop. */
+    RP_ONLY_EMPTY("min_tokens"),
+    RP_ONLY_EMPTY("min_new_tokens"),
+    RP_ONLY_EMPTY("stop_token_ids"),
+    RP_ONLY_EMPTY("stop_regex"),
+    RP_ONLY_EMPTY("include_stop_str_in_output"),
+    RP_ONLY_EMPTY("no_stop_trim"),
+    /* Other samplers. */
+    RP_ONLY_EMPTY("use_beam_search"),
+    RP_ONLY_EMPTY("mirostat"),
+    RP_ONLY_EMPTY("dynatemp_range"),
+    RP_ONLY_EMPTY("dry_multiplier"),
+    RP_ONLY_EMPTY("xtc_probability"),
+    RP_ONLY_NUMBER("typical_p", 1),
+    {0},
+};
+
+static rp_status read_cache_prompt(const rp_field_input *input, rp_error *err) {
+    bool cache = true;
+    RP_TRY(rp_json_field_bool(input->object, input->name, &cache, err));
+    input->settings->request.reuse = cache ? RP_REUSE_EXACT : RP_REUSE_OFF;
+    return RP_OK;
+}
+
+static rp_status read_reuse(const rp_field_input *input, rp_error *err) {
+    const bool is_off = rp_json_equals(input->value, "off");
+    if (!is_off && !rp_json_equals(input->value, "exact")) {
+        return rp_fail(err, rp_json_equals(input->value, "shift") ? RP_UNSUPPORTED : RP_INVALID,
+                       "'%s' is supported only as \"exact\" or \"off\"", input->name);
+    }
+    input->settings->request.reuse = is_off ? RP_REUSE_OFF : RP_REUSE_EXACT;
+    return RP_OK;
+}
+
+static rp_status read_salt(const rp_field_input *input, rp_error *err) {
+    const char *salt = NULL;
+    size_t size = 0;
+    RP_TRY(rp_json_field_string(input->object, input->name, &salt, &size, err));
+    if (size == 0) return RP_OK;
+    rp_hash hash;
+    rp_hash_begin(&hash);
+    rp_hash_field(&hash, salt, size);
+    return rp_hash_end(&hash, &input->settings->request.tenant.salt, err);
+}
+
+/* These tune only the speed, so no reply depends on their being ignored. */
+static rp_status check_count(const rp_field_input *input, rp_error *err) {
+    int32_t count;
+    return rp_json_field_int(input->object, input->name, 0, INT32_MAX, &count, err);
+}
+
+const rp_field rp_cache_fields[] = {
+    RP_CUSTOM("cache_prompt", read_cache_prompt),
+    RP_CUSTOM("reuse", read_reuse),
+    RP_CUSTOM("cache_salt", read_salt),
+    RP_CUSTOM("n_cache_reuse", check_count),
+    RP_CUSTOM("num_assistant_tokens", check_count),
+    RP_CUSTOM("max_ngram_size", check_count),
+    RP_ONLY_WORD("overflow", "error"),
+    RP_ONLY_WORD("truncation", "disabled"),
+    RP_ONLY_EMPTY("truncate_prompt_tokens"),
+    RP_ONLY_EMPTY("kv_budget"),
+    RP_ONLY_EMPTY("previous_response_id"),
+    RP_ONLY_EMPTY("lora"),
+    RP_ONLY_EMPTY("lora_path"),
+    {0},
+};

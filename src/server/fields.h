@@ -1,0 +1,63 @@
+/* server/fields.h: a request's fields, as tables.
+ *
+ * A field that is absent or null keeps its default, and one that no table lists is ignored. Rows
+ * are read in order, so of two that set the same thing the later wins. A table ends with {0}. */
+#ifndef RP_SERVER_FIELDS_H
+#define RP_SERVER_FIELDS_H
+
+#include "server/call.h"
+
+enum { RP_MAX_STOPS = 64, RP_MAX_STOP_SIZE = 1024 };
+
+/* One field that is present. */
+typedef struct {
+    const struct rp_field *field;
+    const char *name;
+    const rp_json *object, *value;
+    rp_call *call;
+    rp_settings *settings;
+} rp_field_input;
+
+typedef rp_status rp_field_reader(const rp_field_input *input, rp_error *err);
+
+typedef struct rp_field {
+    const char *name;
+    rp_field_reader *read;
+    size_t offset; /* in rp_settings */
+    double least, most;
+    const char *word;
+} rp_field;
+
+rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *call,
+                         rp_settings *settings, rp_error *err);
+
+/* Those of every dialect: how tokens are chosen, and how the cache and the context are used. */
+extern const rp_field rp_sampling_fields[], rp_cache_fields[];
+
+rp_field_reader rp_field_flag, rp_field_int, rp_field_float;
+rp_field_reader rp_field_limit, rp_field_seed;
+
+#define RP_FLAG(key, member)                                                                       \
+    { key, rp_field_flag, offsetof(rp_settings, member), 0, 0, NULL }
+#define RP_INT(key, member, least, most)                                                           \
+    { key, rp_field_int, offsetof(rp_settings, member), least, most, NULL }
+#define RP_FLOAT(key, member, least, most)                                                         \
+    { key, rp_field_float, offsetof(rp_settings, member), least, most, NULL }
+#define RP_CUSTOM(key, reader)                                                                     \
+    { key, reader, 0, 0, 0, NULL }
+
+/* max_tokens under some name. `least` is 0, or -1 where that means no limit. */
+#define RP_LIMIT(key, least)                                                                       \
+    { key, rp_field_limit, 0, least, 0, NULL }
+
+/* Known fields that we cannot honour. Only the value that asks for nothing passes. */
+rp_field_reader rp_field_only_null, rp_field_only_empty, rp_field_only_number, rp_field_only_word;
+
+#define RP_ONLY_NULL(key) RP_CUSTOM(key, rp_field_only_null)
+#define RP_ONLY_EMPTY(key) RP_CUSTOM(key, rp_field_only_empty) /* false, 0, "", [] or {} */
+#define RP_ONLY_NUMBER(key, number)                                                                \
+    { key, rp_field_only_number, 0, number, number, NULL }
+#define RP_ONLY_WORD(key, word)                                                                    \
+    { key, rp_field_only_word, 0, 0, 0, word }
+
+#endif

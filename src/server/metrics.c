@@ -1,0 +1,68 @@
+/* /metrics: the engine's statistics in Prometheus's text format. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "server/routes.h"
+
+#define STAT(member) offsetof(rp_engine_stats, member)
+
+/* A row with no type is one more series of the metric above it. */
+static const struct {
+    const char *name, *labels;
+    size_t offset;
+    const char *type, *help;
+} series[] = {
+    {"prompt_tokens_total", "{source=\"prefix\"}", STAT(prefix_tokens), "counter",
+     "Prompt tokens, by how their KV was obtained."},
+    {"prompt_tokens_total", "{source=\"computed\"}", STAT(computed_tokens), NULL, NULL},
+    {"recomputed_tokens_total", "", STAT(recomputed_tokens), "counter",
+     "Tokens computed again after a preemption."},
+    {"generated_tokens_total", "", STAT(generated_tokens), "counter", "Tokens in replies."},
+    {"requests_total", "{outcome=\"finished\"}", STAT(finished), "counter",
+     "Prompts that reached the engine, by how they ended."},
+    {"requests_total", "{outcome=\"cancelled\"}", STAT(cancelled), NULL, NULL},
+    {"requests_total", "{outcome=\"failed\"}", STAT(failed), NULL, NULL},
+    {"requests_total", "{outcome=\"refused\"}", STAT(refused), NULL, NULL},
+    {"requests_waiting", "", STAT(waiting), "gauge", "Prompts in the queue."},
+    {"requests_running", "", STAT(running), "gauge", "Prompts being worked on."},
+    {"steps_total", "", STAT(steps), "counter", "Forward passes."},
+    {"preemptions_total", "", STAT(preemptions), "counter",
+     "Times that a request gave way to an older one for lack of KV memory."},
+    {"evicted_pages_total", "", STAT(evicted_pages), "counter",
+     "Pages of KV dropped from the cache to make room."},
+    {"kv_used_bytes", "", STAT(kv_bytes_used), "gauge", "KV in memory, cached or in use."},
+    {"kv_active_bytes", "", STAT(kv_bytes_active), "gauge", "KV held by running requests."},
+    {"kv_limit_bytes", "", STAT(kv_bytes_limit), "gauge", "The bound on all KV."},
+};
+
+static void write_heading(rp_buffer *out, const char *name, const char *type, const char *help) {
+    rp_buffer_printf(out, "# HELP reprise_%s %s\n# TYPE reprise_%s %s\n", name, help, name, type);
+}
+
+static void write_latency(rp_buffer *out, const rp_engine_stats *stats) {
+    const char *name = "time_to_first_token_seconds";
+    write_heading(out, name, "histogram", "From submission to the first token.");
+    for (int i = 0; i < RP_LATENCY_BUCKETS; i++) {
+        rp_buffer_printf(out, "reprise_%s_bucket{le=\"%g\"} %" PRIu64 "\n", name,
+                         rp_latency_bounds[i], stats->first_token_buckets[i]);
+    }
+    rp_buffer_printf(out, "reprise_%s_bucket{le=\"+Inf\"} %" PRIu64 "\n", name,
+                     stats->first_tokens);
+    rp_buffer_printf(out, "reprise_%s_sum %.6f\n", name, stats->first_token_seconds);
+    rp_buffer_printf(out, "reprise_%s_count %" PRIu64 "\n", name, stats->first_tokens);
+}
+
+rp_status rp_handle_metrics(const rp_query *query, rp_writer *writer, rp_error *err) {
+    (void)err;
+    const rp_engine_stats stats = rp_engine_read_stats(query->service->engine);
+    rp_buffer *out = writer->out;
+    for (size_t i = 0; i < RP_COUNT(series); i++) {
+        uint64_t value;
+        memcpy(&value, (const char *)&stats + series[i].offset, sizeof value);
+        if (series[i].type) write_heading(out, series[i].name, series[i].type, series[i].help);
+        rp_buffer_printf(out, "reprise_%s%s %" PRIu64 "\n", series[i].name, series[i].labels,
+                         value);
+    }
+    write_latency(out, &stats);
+    return RP_OK;
+}

@@ -1,0 +1,171 @@
+/* A request's way out: a plain reply, a stream or an error, and its line in the log. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "server/exchange.h"
+#include "server/render.h"
+
+enum { STREAM_BLOCK_BYTES = 16 << 10, CLIENT_CLOSED = 499 /* nginx's status for it */ };
+
+void rp_exchange_log(rp_exchange *exchange, const char *note) {
+    if (exchange->logged) return;
+    exchange->logged = true;
+    const bool failed = exchange->fault.kind != RP_FAULT_NONE;
+    const bool polled = exchange->route && exchange->route->flags & RP_ROUTE_POLLED;
+    if (!note && !failed && (polled || exchange->is_preflight)) return;
+
+    const unsigned status = note ? CLIENT_CLOSED : rp_fault_http_status(&exchange->fault);
+    if (!note && failed) note = exchange->fault.error.message;
+    char counts[256] = "";
+    if (exchange->generation) rp_generation_describe(exchange->generation, counts, sizeof counts);
+    const bool our_fault = status >= 500 && exchange->fault.kind != RP_FAULT_STOPPING;
+    rp_log(our_fault ? RP_LOG_ERROR : RP_LOG_INFO, "%s %u in %.0f ms%s%s%s%s", exchange->title,
+           status, 1000 * (rp_now() - exchange->started), counts[0] ? ": " : "", counts,
+           note ? ": " : "", note ? note : "");
+}
+
+/* The library's timeout counts the time that we take too, so it is off while we work or wait. It
+ * must be back on for writing, or nothing would drop a client that stops reading. */
+static void set_timeout(const rp_exchange *exchange, unsigned seconds) {
+    MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
+}
+
+/* Takes the response, which may be NULL for a lack of memory. */
+static enum MHD_Result send_response(rp_exchange *exchange, unsigned status,
+                                     const char *content_type, struct MHD_Response *response) {
+    if (!response) return MHD_NO;
+    const rp_fault_kind fault = exchange->fault.kind;
+    const bool preflight = exchange->is_preflight && exchange->origin;
+    const char *asked = rp_exchange_header(exchange, "Access-Control-Request-Headers");
+    const struct {
+        const char *name, *value;
+    } headers[] = {
+        {"Content-Type", content_type},
+        {"Cache-Control", "no-store"},
+        {"X-Content-Type-Options", "nosniff"},
+        {"X-Accel-Buffering", "no"}, /* or nginx would hold a stream back */
+        {"Connection", exchange->must_close ? "close" : NULL},
+        {"Retry-After", fault == RP_FAULT_BUSY ? "1" : NULL},
+        {"WWW-Authenticate", fault == RP_FAULT_KEY ? "Bearer" : NULL},
+        {"Allow", fault == RP_FAULT_METHOD ? exchange->route->method : NULL},
+        {"Vary", "Origin"},
+        {"Access-Control-Allow-Origin", exchange->origin},
+        {"Access-Control-Expose-Headers", exchange->origin ? "Retry-After" : NULL},
+        {"Access-Control-Allow-Methods", preflight ? "GET, POST" : NULL},
+        {"Access-Control-Allow-Headers", preflight ? asked : NULL},
+        {"Access-Control-Max-Age", preflight ? "600" : NULL},
+    };
+    enum MHD_Result result = MHD_YES;
+    for (size_t i = 0; i < RP_COUNT(headers) && result == MHD_YES; i++) {
+        if (!headers[i].value || !headers[i].value[0]) continue;
+        result = MHD_add_response_header(response, headers[i].name, headers[i].value);
+    }
+    if (result == MHD_YES) result = MHD_queue_response(exchange->connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+/* The exchange's buffer outlives the response. */
+static enum MHD_Result send_buffer(rp_exchange *exchange, unsigned status, const char *type) {
+    rp_exchange_log(exchange, NULL);
+    if (exchange->out.failed) return MHD_NO;
+    return send_response(exchange, status, type,
+                         MHD_create_response_from_buffer(exchange->out.size, exchange->out.data,
+                                                         MHD_RESPMEM_PERSISTENT));
+}
+
+static void write_fault(const rp_exchange *exchange, rp_writer *writer) {
+    const rp_dialect *dialect = exchange->route ? exchange->route->dialect : NULL;
+    (dialect ? dialect->write_fault : rp_fault_write)(&exchange->fault, writer);
+}
+
+static enum MHD_Result send_fault(rp_exchange *exchange) {
+    rp_buffer_free(&exchange->out);
+    write_fault(exchange, &(rp_writer){.out = &exchange->out});
+    return send_buffer(exchange, rp_fault_http_status(&exchange->fault), "application/json");
+}
+
+static void advance(rp_exchange *exchange) {
+    /* The benchmark client that OpenVINO's guide uses, under /v3, fails on a comment. */
+    exchange->state =
+        rp_generation_next(exchange->generation, rp_connection_socket(exchange->connection),
+                           !exchange->is_v3, &exchange->out, &exchange->fault);
+}
+
+static void refill_stream(rp_exchange *exchange) {
+    rp_buffer_truncate(&exchange->out, 0);
+    exchange->out_sent = 0;
+    set_timeout(exchange, 0);
+    advance(exchange);
+    set_timeout(exchange, exchange->server->timeout_seconds);
+    if (exchange->state == RP_GENERATION_FAILED) {
+        /* An event and a proper end: the library's own way to fail looks like a lost connection. */
+        if (exchange->out.failed) rp_buffer_free(&exchange->out);
+        rp_writer writer = rp_sse_begin(&exchange->out);
+        write_fault(exchange, &writer);
+        rp_sse_end(&writer);
+    }
+    if (exchange->state == RP_GENERATION_DONE || exchange->state == RP_GENERATION_FAILED) {
+        rp_exchange_log(exchange, NULL);
+    }
+}
+
+static ssize_t read_stream(void *closure, uint64_t position, char *block, size_t room) {
+    (void)position;
+    rp_exchange *exchange = closure;
+    if (exchange->out_sent == exchange->out.size && exchange->state == RP_GENERATION_RUNNING) {
+        refill_stream(exchange);
+    }
+    if (exchange->state == RP_GENERATION_ABANDONED || exchange->out.failed) {
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
+    const size_t left = exchange->out.size - exchange->out_sent, size = left < room ? left : room;
+    if (left == 0) return MHD_CONTENT_READER_END_OF_STREAM;
+    memcpy(block, exchange->out.data + exchange->out_sent, size);
+    exchange->out_sent += size;
+    return (ssize_t)size;
+}
+
+/* Leaves a handler's reply in the exchange's buffer, or a generation that has been submitted. */
+static rp_status run_route(rp_exchange *exchange, rp_error *err) {
+    const rp_route *route = exchange->route;
+    const rp_service *service = &exchange->server->service;
+    if (atomic_load(&exchange->server->stopping)) {
+        return rp_fail(err, RP_CANCELLED, "the server is shutting down");
+    }
+    rp_json *body = NULL;
+    if (route->flags & RP_ROUTE_BODY) {
+        RP_TRY(rp_route_parse_body(rp_buffer_string(&exchange->body), exchange->body.size, &body,
+                                   err));
+        rp_buffer_free(&exchange->body);
+    }
+    const rp_query query = {service, body, &exchange->key};
+    const rp_status status = route->dialect
+                                 ? rp_generation_start(service, route->dialect, body,
+                                                       &exchange->key, &exchange->generation, err)
+                                 : route->handler(&query, &(rp_writer){.out = &exchange->out}, err);
+    rp_json_free(&body);
+    return status == RP_OK && exchange->out.failed ? rp_no_memory(err) : status;
+}
+
+enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
+    if (exchange->fault.kind != RP_FAULT_NONE) return send_fault(exchange);
+    if (exchange->is_preflight) return send_buffer(exchange, MHD_HTTP_NO_CONTENT, NULL);
+
+    set_timeout(exchange, 0);
+    exchange->fault.kind = rp_fault_kind_of(run_route(exchange, &exchange->fault.error));
+    const bool is_stream = exchange->generation && rp_generation_is_stream(exchange->generation);
+    if (exchange->generation && !is_stream) advance(exchange);
+    set_timeout(exchange, exchange->server->timeout_seconds);
+
+    if (exchange->state == RP_GENERATION_ABANDONED) return MHD_NO;
+    if (exchange->fault.kind != RP_FAULT_NONE) return send_fault(exchange);
+    if (is_stream) {
+        return send_response(exchange, MHD_HTTP_OK, "text/event-stream",
+                             MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES,
+                                                               read_stream, exchange, NULL));
+    }
+    const char *type = exchange->route->content_type;
+    return send_buffer(exchange, MHD_HTTP_OK, type ? type : "application/json");
+}

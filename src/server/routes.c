@@ -1,0 +1,53 @@
+#include "server/routes.h"
+
+#include <string.h>
+
+enum { BODY = RP_ROUTE_BODY, HEALTH = RP_ROUTE_PUBLIC | RP_ROUTE_POLLED };
+
+static const rp_route routes[] = {
+    {"POST", "/v1/chat/completions", BODY, .dialect = &rp_openai_chat},
+    {"POST", "/v1/completions", BODY, .dialect = &rp_openai_completions},
+    {"POST", "/generate", BODY, .dialect = &rp_sglang},
+    {"POST", "/completion", BODY, .dialect = &rp_llamacpp},
+    {"POST", "/tokenize", BODY, .handler = rp_handle_tokenize},
+    {"POST", "/detokenize", BODY, .handler = rp_handle_detokenize},
+    {"POST", "/flush_cache", 0, .handler = rp_handle_flush},
+    {"GET", "/cache", 0, .handler = rp_handle_cache},
+    {"GET", "/v1/models", 0, .handler = rp_handle_models},
+    {"GET", "/v1/models/", RP_ROUTE_PREFIX, .handler = rp_handle_model},
+    {"GET", "/health", HEALTH, .handler = rp_handle_health},
+    {"GET", "/v1/health", HEALTH, .handler = rp_handle_health},
+    {"GET", "/v2/health/live", HEALTH, .handler = rp_handle_health},
+    {"GET", "/v2/health/ready", HEALTH, .handler = rp_handle_health},
+    {"GET", "/metrics", RP_ROUTE_POLLED, .handler = rp_handle_metrics,
+     .content_type = "text/plain; version=0.0.4; charset=utf-8"},
+};
+
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool rp_path_is_v3(const char *path) {
+    return starts_with(path, "/v3/");
+}
+
+const rp_route *rp_route_find(const char *path) {
+    for (size_t i = 0; i < RP_COUNT(routes); i++) {
+        const rp_route *route = &routes[i];
+        const size_t skip = rp_path_is_v3(path) && starts_with(route->path, "/v1/") ? 3 : 0;
+        if (route->flags & RP_ROUTE_PREFIX ? starts_with(path + skip, route->path + skip)
+                                           : strcmp(path + skip, route->path + skip) == 0) {
+            return route;
+        }
+    }
+    return NULL;
+}
+
+rp_status rp_route_parse_body(const char *text, size_t size, rp_json **out, rp_error *err) {
+    RP_TRY(rp_json_parse(text, size, RP_JSON_REQUEST, out, err));
+    const rp_json_type type = rp_json_type_of(*out);
+    if (type == RP_JSON_OBJECT) return RP_OK;
+    rp_json_free(out);
+    return rp_fail(err, RP_INVALID, "the body must be a JSON object, not %s",
+                   rp_json_type_name(type));
+}

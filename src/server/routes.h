@@ -1,0 +1,44 @@
+/* server/routes.h: the table of routes, and the handlers of those that generate nothing. */
+#ifndef RP_SERVER_ROUTES_H
+#define RP_SERVER_ROUTES_H
+
+#include "server/dialect/dialect.h"
+
+typedef struct {
+    const rp_service *service;
+    const rp_json *body;  /* an object, or NULL on a route that reads none */
+    const rp_digest *key; /* the caller's */
+} rp_query;
+
+/* Writes the body of a 200. */
+typedef rp_status rp_handler(const rp_query *query, rp_writer *writer, rp_error *err);
+
+typedef enum {
+    RP_ROUTE_BODY = 1,   /* reads a JSON object */
+    RP_ROUTE_PUBLIC = 2, /* needs no API key */
+    RP_ROUTE_POLLED = 4, /* asked for so often that only failures are logged */
+    RP_ROUTE_PREFIX = 8, /* anything may follow the path */
+} rp_route_flag;
+
+typedef struct {
+    const char *method, *path;
+    unsigned flags;
+    const rp_dialect *dialect; /* either this, */
+    rp_handler *handler;       /* or this */
+    const char *content_type;  /* NULL: JSON */
+} rp_route;
+
+/* NULL if no route has this path. */
+const rp_route *rp_route_find(const char *path);
+
+/* Whether the path is under /v3, which is /v1 as OpenVINO Model Server spells it. */
+bool rp_path_is_v3(const char *path);
+
+rp_status rp_route_parse_body(const char *text, size_t size, rp_json **out, rp_error *err);
+
+rp_handler rp_handle_health, rp_handle_models, rp_handle_model; /* status.c */
+rp_handler rp_handle_cache, rp_handle_flush;                    /* status.c */
+rp_handler rp_handle_metrics;                                   /* metrics.c */
+rp_handler rp_handle_tokenize, rp_handle_detokenize;            /* tokenize.c; use no engine */
+
+#endif

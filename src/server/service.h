@@ -1,0 +1,18 @@
+/* server/service.h: what the routes serve. Fixed once the server starts, so any thread may read. */
+#ifndef RP_SERVER_SERVICE_H
+#define RP_SERVER_SERVICE_H
+
+#include "chat/chat.h"
+#include "engine/engine.h"
+
+typedef struct {
+    rp_engine *engine; /* parsers never use it, so that they can run without one */
+    const rp_tokenizer *tokenizer;
+    const rp_chat *chat;
+    const char *model_name;
+    rp_engine_info info;
+    rp_request defaults;
+    int64_t started; /* Unix time */
+} rp_service;
+
+#endif

@@ -1,0 +1,54 @@
+/* The routes that report on the server, its model and the caller's part of the cache. */
+#include "server/routes.h"
+
+rp_status rp_handle_health(const rp_query *query, rp_writer *writer, rp_error *err) {
+    (void)query, (void)err;
+    rp_write_object(writer, NULL);
+    rp_write_text(writer, "status", "ok");
+    rp_write_object_end(writer);
+    return RP_OK;
+}
+
+rp_status rp_handle_model(const rp_query *query, rp_writer *writer, rp_error *err) {
+    (void)err;
+    const rp_service *service = query->service;
+    rp_write_object(writer, NULL);
+    rp_write_text(writer, "id", service->model_name);
+    rp_write_text(writer, "object", "model");
+    rp_write_int(writer, "created", service->started);
+    rp_write_text(writer, "owned_by", "reprise");
+    rp_write_int(writer, "max_model_len", service->info.context_size);
+    rp_write_int(writer, "vocab_size", service->info.vocabulary_size);
+    rp_write_text(writer, "system_fingerprint", service->info.fingerprint);
+    rp_write_object_end(writer);
+    return RP_OK;
+}
+
+rp_status rp_handle_models(const rp_query *query, rp_writer *writer, rp_error *err) {
+    rp_write_object(writer, NULL);
+    rp_write_text(writer, "object", "list");
+    rp_write_array(writer, "data");
+    RP_TRY(rp_handle_model(query, writer, err));
+    rp_write_array_end(writer);
+    rp_write_object_end(writer);
+    return RP_OK;
+}
+
+rp_status rp_handle_cache(const rp_query *query, rp_writer *writer, rp_error *err) {
+    rp_engine *engine = query->service->engine;
+    rp_write_object(writer, NULL);
+    /* The bound only: the bytes in use would tell of other keys. */
+    rp_write_uint(writer, "limit_bytes", rp_engine_read_stats(engine).kv_bytes_limit);
+    RP_TRY(rp_engine_write_cache(engine, query->key, writer, err));
+    rp_write_object_end(writer);
+    return RP_OK;
+}
+
+rp_status rp_handle_flush(const rp_query *query, rp_writer *writer, rp_error *err) {
+    int64_t n_tokens = 0;
+    RP_TRY(rp_engine_flush(query->service->engine, query->key, &n_tokens, err));
+    rp_write_object(writer, NULL);
+    rp_write_int(writer, "flushed_tokens", n_tokens);
+    rp_write_object_end(writer);
+    return RP_OK;
+}
