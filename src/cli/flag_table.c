@@ -1,0 +1,187 @@
+/* cli/flag_table.c: every command and flag. docs/cli.md names each of them; a test checks that. */
+#include "backend/options.h"
+#include "cli/flags.h"
+#include "engine/engine.h"
+
+const rp_command_info rp_commands[RP_COMMAND_COUNT] = {
+    [RP_COMMAND_SERVE] = {"serve", NULL, "Serve a model over HTTP, with OpenAI's API",
+                          "SIGTERM or Ctrl-C ends the running requests and stops the server."},
+    [RP_COMMAND_CHAT] = {"chat", NULL, "Talk with a model in the terminal",
+                         "Ctrl-C stops a reply, Ctrl-D ends the chat, and /help lists the rest."},
+    [RP_COMMAND_RUN] = {"run", "[PROMPT]", "Answer one prompt",
+                        "The message is the files, or else piped input, followed by the prompt."},
+    [RP_COMMAND_PULL] = {"pull", "[NAME...]", "Download models from the Hugging Face hub",
+                         "Prints each model's folder."},
+    [RP_COMMAND_BENCH] = {"bench", NULL, "Measure this engine and other servers, in turns",
+                          "Every test runs at every depth, on the same token ids for all."},
+};
+
+enum {
+    SERVE = 1 << RP_COMMAND_SERVE,
+    CHAT = 1 << RP_COMMAND_CHAT,
+    RUN = 1 << RP_COMMAND_RUN,
+    PULL = 1 << RP_COMMAND_PULL,
+    BENCH = 1 << RP_COMMAND_BENCH,
+    ENGINE = SERVE | CHAT | RUN | BENCH,
+    ALL = ENGINE | PULL,
+};
+
+static const rp_choice tasks[] = {{"text_generation", 0}, {0}};
+static const rp_choice devices[] = {
+    {"cpu", 0}, {"gpu", RP_CHOICE_LACKING}, {"opencl:", RP_CHOICE_LACKING}, {0}};
+static const rp_choice isas[] = {{"auto", RP_ISA_COUNT},      {"scalar", RP_ISA_SCALAR},
+                                 {"avx2", RP_ISA_AVX2},       {"avx512", RP_ISA_AVX512},
+                                 {"neon", RP_CHOICE_LACKING}, {0}};
+static const rp_choice weight_formats[] = {{"int8", RP_WEIGHTS_INT8},
+                                           {"f16", RP_WEIGHTS_F16},
+                                           {"fp16", RP_WEIGHTS_F16},
+                                           {"int4", RP_CHOICE_LACKING},
+                                           {0}};
+static const rp_choice kv_formats[] = {
+    {"u8", RP_KV_U8}, {"f16", RP_KV_F16}, {"fp16", RP_KV_F16}, {0}};
+static const rp_choice reuses[] = {
+    {"exact", RP_REUSE_EXACT}, {"off", RP_REUSE_OFF}, {"shift", RP_CHOICE_LACKING}, {0}};
+static const rp_choice prefix_caching[] = {{"true", RP_REUSE_EXACT}, {"false", RP_REUSE_OFF}, {0}};
+static const rp_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
+                                  {"decode", RP_TEST_DECODE}, {"streams", RP_TEST_STREAMS},
+                                  {"shared", RP_TEST_SHARED}, {0}};
+
+#define FLAG(flag_name, value, type, member, users)                                                \
+    .name = (flag_name), .placeholder = (value), .kind = RP_FLAG_##type,                           \
+    .offset = offsetof(rp_options, member), .commands = (users)
+
+static const rp_flag model_flags[] = {
+    {FLAG("model", "MODEL", TEXT, model, ALL), .letter = 'm',
+     .aliases = {"source_model", "model_path"},
+     .help = "A hub name or a folder (default: " RP_DEFAULT_MODEL ")"},
+    {FLAG("model_name", "NAME", TEXT, model_name, SERVE),
+     .help = "The name that clients see (default: as given to --model)"},
+    {FLAG("model_repository_path", "FOLDER", TEXT, repository, ALL),
+     .help = "Where downloads go (default: the Hugging Face cache)"},
+    {FLAG("task", "TASK", CHOICE, task, ALL), .choices = tasks, .help = "What the model is for"},
+    {0},
+};
+
+static const rp_flag server_flags[] = {
+    {FLAG("host", "HOST", TEXT, host, SERVE), .preset = "127.0.0.1",
+     .help = "The address to listen on"},
+    {FLAG("port", "PORT", INT, port, SERVE), .aliases = {"rest_port"}, .most = 65535,
+     .preset = "8080", .help = "The port; 0 takes any free one"},
+    {FLAG("api-key", "KEY", TEXTS, api_keys, SERVE),
+     .help = "A key that clients must send; each key has a cache of its own"},
+    {FLAG("api-key-file", "FILE", TEXTS, api_key_files, SERVE),
+     .help = "A file of keys, one on each line"},
+    {FLAG("cors-origins", "ORIGIN,...", TEXTS, cors_origins, SERVE),
+     .help = "Web origins that may call, such as https://example.org, or *"},
+    {0},
+};
+
+static const rp_flag request_flags[] = {
+    {FLAG("file", "FILE", TEXTS, files, RUN), .letter = 'f',
+     .help = "A document to put before the prompt; - is standard input"},
+    {FLAG("file", "FILE", TEXTS, files, CHAT), .letter = 'f',
+     .help = "A document to put before the first message"},
+    {FLAG("system", "TEXT", TEXT, system, RUN | CHAT), .least = -1,
+     .help = "The system message (default: the template's)"},
+    {FLAG("max-tokens", "N", INT, max_tokens, RUN | CHAT), .letter = 'n', .most = INT32_MAX,
+     .aliases = {"max-completion-tokens"},
+     .help = "The longest reply (default: to the end of the context)"},
+    {FLAG("temperature", "X", FLOAT, temperature, RUN | CHAT), .most = 100,
+     .help = "0 takes the likeliest token (default: the model's)"},
+    {FLAG("top-k", "N", INT, top_k, RUN | CHAT), .most = INT32_MAX,
+     .help = "Keep the N likeliest tokens; 0 is off (default: the model's)"},
+    {FLAG("top-p", "X", FLOAT, top_p, RUN | CHAT), .most = 1,
+     .help = "Keep the likeliest tokens up to this mass; 1 is off (default: the model's)"},
+    {FLAG("min-p", "X", FLOAT, min_p, RUN | CHAT), .most = 1,
+     .help = "Drop tokens below this share of the likeliest; 0 is off (default: the model's)"},
+    {FLAG("repetition-penalty", "X", FLOAT, repetition_penalty, RUN | CHAT), .least = 0.01,
+     .most = 100, .help = "Against tokens in the prompt or reply; 1 is off (default: the model's)"},
+    {FLAG("presence-penalty", "X", FLOAT, presence_penalty, RUN | CHAT), .least = -2, .most = 2,
+     .preset = "0", .help = "Against tokens that the reply has used"},
+    {FLAG("frequency-penalty", "X", FLOAT, frequency_penalty, RUN | CHAT), .least = -2, .most = 2,
+     .preset = "0", .help = "The same, once for each use"},
+    {FLAG("seed", "N", SEED, seed, RUN | CHAT),
+     .help = "The same seed gives the same reply (default: drawn for each reply)"},
+    {FLAG("stop", "TEXT", TEXTS, stops, RUN | CHAT), .help = "End the reply before this text"},
+    {FLAG("ignore-eos", NULL, SWITCH, ignore_end, RUN | CHAT),
+     .help = "Go on past the model's end token"},
+    {FLAG("stats", NULL, SWITCH, stats, RUN | CHAT),
+     .help = "Report tokens and speed even if standard error is not a terminal"},
+    {0},
+};
+
+static const rp_flag bench_flags[] = {
+    {FLAG("tests", "TEST,...", CHOICES, tests, BENCH), .choices = tests,
+     .help = "What to measure. Without it, the first three, or those that --concurrency and "
+             "--shared-prefix ask for"},
+    {FLAG("depths", "N,...", INTS, depths, BENCH), .aliases = {"depth"}, .least = 8,
+     .most = 1 << 24, .preset = "128,1024", .help = "Lengths of the prompt, in tokens"},
+    {FLAG("tokens", "N", INT, n_tokens, BENCH), .letter = 'n', .least = 4, .most = 1 << 20,
+     .preset = "64", .help = "Tokens in each reply of decode, streams and shared"},
+    {FLAG("concurrency", "N,...", INTS, concurrency, BENCH), .least = 1, .most = RP_MAX_WAITING,
+     .help = "Run streams: decode N separate prompts at once, beside one alone"},
+    {FLAG("shared-prefix", "N", INT, n_questions, BENCH), .least = 1, .most = RP_MAX_WAITING,
+     .help = "Run shared: send N questions at once on one cold context"},
+    {FLAG("repeat", "N", INT, n_repeats, BENCH), .letter = 'r', .least = 1, .most = 1000,
+     .preset = "3", .help = "Rounds; the best one counts"},
+    {FLAG("file", "FILE", TEXTS, files, BENCH), .letter = 'f',
+     .help = "Take the prompts from this text, not from random tokens"},
+    {FLAG("seed", "N", SEED, seed, BENCH),
+     .help = "Decides the prompts (default: drawn, so that no server has seen them)"},
+    {FLAG("json", NULL, SWITCH, json, BENCH), .help = "Print JSON, with every sample"},
+    {0},
+};
+
+static const rp_flag target_flags[] = {
+    {FLAG("url", "[NAME=]URL", TEXTS, urls, BENCH),
+     .help = "An OpenAI-compatible server to measure too"},
+    {FLAG("no-local", NULL, SWITCH, no_local, BENCH), .help = "Leave the local engine out"},
+    {FLAG("model_name", "NAME", TEXT, model_name, BENCH),
+     .help = "The model to ask the servers for (default: the first that each lists)"},
+    {FLAG("api-key", "KEY", TEXT, url_key, BENCH), .help = "Sent to every --url"},
+    {FLAG("timeout", "SECONDS", INT, timeout, BENCH), .least = 1, .most = 1 << 20, .preset = "3600",
+     .help = "The longest wait for one request"},
+    {0},
+};
+
+static const rp_flag engine_flags[] = {
+    {FLAG("ctx-size", "N", INT, context_size, ENGINE), .letter = 'c', .aliases = {"max-model-len"},
+     .most = 1 << 30, .help = "Tokens in one sequence (default: the model's)"},
+    {FLAG("threads", "N", INT, n_threads, ENGINE), .letter = 't', .least = 1,
+     .most = RP_MAX_THREADS,
+     .help = "Threads (default: physical cores within the affinity mask and the cgroup's quota)"},
+    {FLAG("isa", "ISA", CHOICE, isa, ENGINE), .choices = isas, .preset = "auto",
+     .help = "The instruction set; all give the same bits"},
+    {FLAG("device", "DEVICE", CHOICE, device, ENGINE), .aliases = {"target_device"},
+     .choices = devices, .help = "Where the model runs"},
+    {FLAG("weight-format", "FORMAT", CHOICE, weight_format, ENGINE), .choices = weight_formats,
+     .preset = "int8", .help = "How weights are stored"},
+    {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, ENGINE), .choices = kv_formats,
+     .preset = "u8", .help = "How keys and values are stored"},
+    {FLAG("cache-size", "SIZE", SIZE, cache_bytes, ENGINE),
+     .help = "The bound on all KV, such as 512M; a bare number is GB (default: half of the "
+             "memory left after the weights, taken as needed)"},
+    {FLAG("reuse", "MODE", CHOICE, reuse, ENGINE), .choices = reuses, .preset = "exact",
+     .help = "Whether requests use the prefix cache"},
+    {FLAG("enable_prefix_caching", "BOOL", CHOICE, reuse, ENGINE), .choices = prefix_caching,
+     .help = "The same as --reuse exact or off"},
+    {FLAG("max-batch-tokens", "N", INT, max_batch_tokens, ENGINE),
+     .aliases = {"max_num_batched_tokens"}, .least = 1, .most = RP_MAX_BATCH_TOKENS,
+     .help = "The most tokens in one step"},
+    {FLAG("max-seqs", "N", INT, max_sequences, ENGINE), .aliases = {"max_num_seqs"}, .least = 1,
+     .most = RP_MAX_BATCH_TOKENS, .help = "The most sequences in one step"},
+    {0},
+};
+
+static const rp_flag general_flags[] = {
+    {FLAG("help", NULL, SWITCH, help, ALL), .letter = 'h', .help = "Print this help"},
+    {FLAG("version", NULL, SWITCH, version, ALL), .help = "Print the version"},
+    {0},
+};
+
+const rp_flag_group rp_flag_groups[] = {
+    {"Model", model_flags},     {"Server", server_flags},
+    {"Request", request_flags}, {"Measurement", bench_flags},
+    {"Targets", target_flags},  {"Engine", engine_flags},
+    {"General", general_flags}, {0},
+};

@@ -1,0 +1,35 @@
+/* cli/machine.h: how much of the machine this process may use.
+ *
+ * `root` is the folder that holds proc/ and sys/: "" for the real ones. Files that are missing or
+ * malformed set no limit. */
+#ifndef RP_CLI_MACHINE_H
+#define RP_CLI_MACHINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { RP_MAX_CPUS = 4096 };
+
+typedef struct {
+    bool has[RP_MAX_CPUS]; /* by the system's numbers for logical CPUs */
+} rp_cpu_set;
+
+/* The CPUs that this process may run on. Where the system does not say, one for each core. */
+rp_cpu_set rp_machine_affinity(void);
+
+/* The physical cores among `cpus`, and no more than the whole CPUs in the cgroup's quota. At least
+ * one. */
+int rp_machine_threads(const char *root, const rp_cpu_set *cpus);
+
+/* The machine's memory or the cgroup's limit, whichever is less. */
+uint64_t rp_machine_memory(const char *root);
+
+/* Half of what the weights leave. Mapped weights can run in less memory than their size, so there
+ * is a floor. */
+uint64_t rp_default_cache_bytes(uint64_t memory, uint64_t weight_bytes);
+
+/* "unknown" if the system does not say. */
+void rp_machine_cpu_name(const char *root, char *out, size_t size);
+
+#endif

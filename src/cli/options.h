@@ -1,0 +1,102 @@
+/* cli/options.h: what the command line asked for. Strings point into the arguments. */
+#ifndef RP_CLI_OPTIONS_H
+#define RP_CLI_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef enum {
+    RP_COMMAND_SERVE,
+    RP_COMMAND_CHAT,
+    RP_COMMAND_RUN,
+    RP_COMMAND_PULL,
+    RP_COMMAND_BENCH,
+    RP_COMMAND_COUNT,
+} rp_command;
+
+typedef enum {
+    RP_TEST_COLD,
+    RP_TEST_CACHED,
+    RP_TEST_DECODE,
+    RP_TEST_STREAMS,
+    RP_TEST_SHARED,
+} rp_bench_test;
+
+typedef struct {
+    const char **items;
+    size_t count, capacity;
+} rp_texts;
+
+/* Keeps the pointer, not a copy. */
+rp_status rp_texts_push(rp_texts *texts, const char *text, rp_error *err);
+
+enum { RP_MAX_LIST = 32 };
+
+/* Holds no value twice. */
+typedef struct {
+    int32_t items[RP_MAX_LIST];
+    int32_t count;
+} rp_ints;
+
+/* Values for which 0 does not mean "absent". */
+typedef struct {
+    bool given;
+    float value;
+} rp_maybe_float;
+
+typedef struct {
+    bool given;
+    uint64_t value;
+} rp_maybe_seed;
+
+typedef struct {
+    rp_command command; /* RP_COMMAND_COUNT until one is named */
+    rp_texts arguments; /* the words that are not flags */
+    bool help, version;
+
+    /* The model and the engine. A choice holds a value of the enum that the engine has for it. */
+    const char *model; /* NULL: RP_DEFAULT_MODEL */
+    const char *model_name, *repository;
+    int32_t task, device, isa, weight_format, kv_format, reuse;
+    int32_t context_size, n_threads, max_batch_tokens, max_sequences; /* 0: the default */
+    uint64_t cache_bytes;                                             /* 0: the default */
+
+    /* The server. */
+    const char *host;
+    int32_t port;
+    rp_texts api_keys, api_key_files, cors_origins;
+
+    /* A request. */
+    rp_texts files, stops;
+    const char *system;
+    int32_t max_tokens, top_k; /* negative: not given */
+    rp_maybe_float temperature, top_p, min_p;
+    rp_maybe_float repetition_penalty, presence_penalty, frequency_penalty;
+    rp_maybe_seed seed;
+    bool ignore_end, stats;
+
+    /* The benchmark. */
+    rp_texts urls;
+    const char *url_key;
+    rp_ints tests, depths, concurrency;
+    int32_t n_questions, n_repeats, n_tokens, timeout;
+    bool no_local, json;
+} rp_options;
+
+#define RP_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+static inline const char *rp_options_model(const rp_options *options) {
+    return options->model ? options->model : RP_DEFAULT_MODEL;
+}
+
+static inline bool rp_ints_has(const rp_ints *list, int32_t value) {
+    for (int32_t i = 0; i < list->count; i++) {
+        if (list->items[i] == value) return true;
+    }
+    return false;
+}
+
+#endif

@@ -1,0 +1,25 @@
+/* cli/pull.c: `reprise pull`. */
+#include <stdio.h>
+
+#include "cli/commands.h"
+#include "cli/hub.h"
+
+static rp_status pull(const char *model, const rp_options *options, rp_error *err) {
+    const rp_hub_options hub = {.cache_folder = options->repository, .refresh = true};
+    rp_path folder;
+    RP_TRY(rp_hub_resolve(model, &hub, &folder, err));
+    puts(folder.text);
+    fflush(stdout);
+    return RP_OK;
+}
+
+rp_exit rp_command_pull(const rp_options *options, rp_error *err) {
+    rp_status status = RP_OK;
+    if (options->model || options->arguments.count == 0) {
+        status = pull(rp_options_model(options), options, err);
+    }
+    for (size_t i = 0; status == RP_OK && i < options->arguments.count; i++) {
+        status = pull(options->arguments.items[i], options, err);
+    }
+    return rp_exit_for(status);
+}

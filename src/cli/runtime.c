@@ -1,0 +1,142 @@
+#include "cli/runtime.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "cli/hub.h"
+#include "cli/machine.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
+
+typedef struct {
+    rp_bar bar;
+    sigset_t caller_mask;
+} loading;
+
+sigset_t rp_stop_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    return signals;
+}
+
+const char *rp_weight_format_name(rp_weight_format format) {
+    static const char *const names[] = {[RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16"};
+    return names[format];
+}
+
+const char *rp_kv_format_name(rp_kv_format format) {
+    static const char *const names[] = {[RP_KV_U8] = "u8", [RP_KV_F16] = "f16"};
+    return names[format];
+}
+
+/* NULL if there is no home. The XDG specification says to ignore a relative path. */
+static const char *find_pack_folder(rp_path *path) {
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    rp_status status = RP_NOT_FOUND;
+    if (cache && cache[0] == '/') {
+        status = rp_path_join(path, cache, "reprise", NULL);
+    } else if (home && *home) {
+        status = rp_path_join(path, home, ".cache/reprise", NULL);
+    }
+    return status == RP_OK ? path->text : NULL;
+}
+
+static void on_packed(void *context, uint64_t done, uint64_t total) {
+    loading *load = context;
+    rp_bar_update(&load->bar, done, total);
+    /* Packing can take minutes, so a signal that waits is let through. */
+    sigset_t mask;
+    pthread_sigmask(SIG_SETMASK, &load->caller_mask, &mask);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+static rp_status open_model(const char *folder, const rp_options *options, loading *load,
+                            rp_runtime *runtime, rp_error *err) {
+    const rp_cpu_set cpus = rp_machine_affinity();
+    runtime->backend = (rp_backend_options){
+        .weight_format = (rp_weight_format)options->weight_format,
+        .kv_format = (rp_kv_format)options->kv_format,
+        .isa = (rp_isa)options->isa,
+        .n_threads = options->n_threads ? options->n_threads : rp_machine_threads("", &cpus),
+        .max_batch_tokens = options->max_batch_tokens,
+    };
+    rp_path pack_folder;
+    const rp_model_options model = {
+        .backend = runtime->backend,
+        .pack_folder = find_pack_folder(&pack_folder),
+        .progress = on_packed,
+        .progress_context = load,
+    };
+    rp_bar_begin(&load->bar, "packing weights", RP_BAR_BYTES, 0);
+    const rp_status status = rp_model_open(folder, &model, &runtime->model, err);
+    rp_bar_end(&load->bar);
+    return status;
+}
+
+static rp_status open_parts(const char *folder, const rp_options *options, loading *load,
+                            rp_runtime *runtime, rp_error *err) {
+    /* The model first: a foreign architecture says more than the foreign tokenizer beside it. */
+    RP_TRY(open_model(folder, options, load, runtime, err));
+    RP_TRY(rp_tokenizer_open(folder, &runtime->tokenizer, err));
+    RP_TRY(rp_chat_open(folder, runtime->tokenizer, &runtime->chat, err));
+    runtime->cache_bytes = options->cache_bytes;
+    if (!runtime->cache_bytes) {
+        runtime->cache_bytes =
+            rp_default_cache_bytes(rp_machine_memory(""), rp_model_weight_bytes(runtime->model));
+    }
+    const rp_engine_options engine = {
+        .cache_bytes = runtime->cache_bytes,
+        .context_size = options->context_size,
+        .max_sequences = options->max_sequences,
+        .reuse = (rp_reuse)options->reuse,
+        .extra_end_token = rp_chat_end_token(runtime->chat),
+    };
+    return rp_engine_start(runtime->model, runtime->tokenizer, &engine, &runtime->engine, err);
+}
+
+rp_status rp_runtime_open(const rp_options *options, rp_runtime *out, rp_error *err) {
+    *out = (rp_runtime){0};
+    const rp_hub_options hub = {.cache_folder = options->repository};
+    rp_path folder;
+    RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &folder, err));
+
+    loading load;
+    const sigset_t signals = rp_stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, &load.caller_mask);
+    const rp_status status = open_parts(folder.text, options, &load, out, err);
+    pthread_sigmask(SIG_SETMASK, &load.caller_mask, NULL);
+#ifdef __GLIBC__
+    malloc_trim(0); /* the parsed tokenizer.json leaves tens of megabytes of free chunks */
+#endif
+    return status;
+}
+
+void rp_runtime_close(rp_runtime *runtime) {
+    rp_engine_free(&runtime->engine);
+    rp_chat_free(&runtime->chat);
+    rp_tokenizer_free(&runtime->tokenizer);
+    rp_model_free(&runtime->model);
+    *runtime = (rp_runtime){0};
+}
+
+void rp_runtime_check_context(const rp_runtime *runtime, const rp_options *options) {
+    const int32_t trained = rp_model_config(runtime->model)->context_size;
+    const int32_t wanted = options->context_size ? options->context_size : trained;
+    const int32_t actual = rp_engine_describe(runtime->engine)->context_size;
+    if (actual < wanted) {
+        rp_log(RP_LOG_WARNING,
+               "the context is %d tokens, not %d: a --cache-size of %s holds no more", actual,
+               wanted, rp_format_size(runtime->cache_bytes).text);
+    }
+    if (actual > trained) {
+        rp_log(RP_LOG_WARNING,
+               "--ctx-size %d is beyond the %d tokens that the model was trained for; "
+               "replies get worse past them",
+               wanted, trained);
+    }
+}

@@ -1,0 +1,37 @@
+/* cli/runtime.h: the flags into a loaded model with a running engine. Main thread only. */
+#ifndef RP_CLI_RUNTIME_H
+#define RP_CLI_RUNTIME_H
+
+#include <signal.h>
+
+#include "chat/chat.h"
+#include "cli/options.h"
+#include "engine/engine.h"
+#include "model/model.h"
+
+typedef struct {
+    rp_model *model;
+    rp_tokenizer *tokenizer;
+    rp_chat *chat;
+    rp_engine *engine;
+    rp_backend_options backend; /* with the defaults filled in */
+    uint64_t cache_bytes;
+} rp_runtime;
+
+/* Downloads and packs what is missing. The threads that it starts have the stop signals blocked,
+ * so those reach the caller alone. The caller closes *out, on failure too. */
+rp_status rp_runtime_open(const rp_options *options, rp_runtime *out, rp_error *err);
+
+/* Accepts {0}, and leaves it so. */
+void rp_runtime_close(rp_runtime *runtime);
+
+/* Warns if the context is longer than the model was trained for, or shorter than was asked. */
+void rp_runtime_check_context(const rp_runtime *runtime, const rp_options *options);
+
+const char *rp_weight_format_name(rp_weight_format format);
+const char *rp_kv_format_name(rp_kv_format format);
+
+/* SIGINT and SIGTERM. */
+sigset_t rp_stop_signals(void);
+
+#endif

@@ -1,0 +1,164 @@
+/* cli/serve.c: `reprise serve`. */
+#include <pthread.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "cli/runtime.h"
+#include "cli/terminal.h"
+#include "server/server.h"
+
+/* The lists below own their strings. */
+static rp_status add_copy(rp_texts *list, const char *text, size_t size, rp_error *err) {
+    char *copy = rp_copy_text(text, size);
+    if (!copy) return rp_no_memory(err);
+    const rp_status status = rp_texts_push(list, copy, err);
+    if (status != RP_OK) rp_free(copy);
+    return status;
+}
+
+static void free_copies(rp_texts *list) {
+    for (size_t i = 0; i < list->count; i++) rp_free((void *)list->items[i]);
+    rp_free(list->items);
+}
+
+/* Adds each piece between separators, trimmed, unless it is empty or a # comment. */
+static rp_status add_pieces(rp_texts *list, const char *text, const char *separator,
+                            rp_error *err) {
+    while (*text) {
+        text += strspn(text, " \t");
+        const size_t length = strcspn(text, separator);
+        size_t size = length;
+        while (size && strchr(" \t\r", text[size - 1])) size--;
+        if (size && *text != '#') RP_TRY(add_copy(list, text, size, err));
+        text += length + (text[length] != '\0');
+    }
+    return RP_OK;
+}
+
+/* A file with no key is refused: going on would open the server to everyone. */
+static rp_status add_key_file(rp_texts *keys, const char *path, rp_error *err) {
+    rp_buffer text = {0};
+    const size_t before = keys->count;
+    rp_status status = rp_input_read(path, &text, err);
+    if (status == RP_OK) status = add_pieces(keys, rp_buffer_string(&text), "\n", err);
+    if (status == RP_OK && keys->count == before) {
+        status = rp_fail(err, RP_INVALID, "%s holds no key", path);
+    }
+    rp_buffer_free(&text);
+    return rp_error_context(err, status, "--api-key-file");
+}
+
+static rp_status gather_keys(const rp_options *options, rp_texts *keys, rp_error *err) {
+    for (size_t i = 0; i < options->api_keys.count; i++) {
+        const char *key = options->api_keys.items[i];
+        RP_TRY(add_copy(keys, key, strlen(key), err));
+    }
+    for (size_t i = 0; i < options->api_key_files.count; i++) {
+        RP_TRY(add_key_file(keys, options->api_key_files.items[i], err));
+    }
+    return RP_OK;
+}
+
+/* Browsers send a scheme and a host and nothing else, so anything else would never match. */
+static bool is_origin(const char *text) {
+    const char *host = strstr(text, "://");
+    return strcmp(text, "*") == 0 || (host && host > text && host[3] && !strpbrk(host + 3, "/*"));
+}
+
+static rp_exit gather_origins(const rp_options *options, rp_texts *origins, rp_error *err) {
+    for (size_t i = 0; i < options->cors_origins.count; i++) {
+        const rp_status status = add_pieces(origins, options->cors_origins.items[i], ",", err);
+        if (status != RP_OK) return RP_EXIT_FAILURE;
+    }
+    for (size_t i = 0; i < origins->count; i++) {
+        if (is_origin(origins->items[i])) continue;
+        rp_error_set(err, "--cors-origins: '%s' is not * or an origin such as https://example.org",
+                     origins->items[i]);
+        return RP_EXIT_USAGE;
+    }
+    return RP_EXIT_OK;
+}
+
+/* Each request holds several descriptors, and the usual soft limits are 256 and 1,024. */
+static void raise_file_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    const rlim_t before = limit.rlim_cur;
+    limit.rlim_cur = limit.rlim_max < 65536 ? limit.rlim_max : 65536;
+    /* macOS grants less than its hard limit. */
+    while (limit.rlim_cur > before && setrlimit(RLIMIT_NOFILE, &limit) != 0) limit.rlim_cur /= 2;
+}
+
+/* While the model loads nothing needs to be put in order: downloads resume, and packed weights get
+ * their name only when they are whole. */
+static void leave_at_once(int number) {
+    (void)number;
+    _exit(RP_EXIT_OK);
+}
+
+static void log_model(const rp_runtime *runtime, const char *name) {
+    const rp_backend_options *backend = &runtime->backend;
+    rp_log(RP_LOG_INFO, "model %s: %s weights (%s), %s KV, %s, %d thread%s, context %d, cache %s",
+           name, rp_weight_format_name(backend->weight_format),
+           rp_format_size(rp_model_weight_bytes(runtime->model)).text,
+           rp_kv_format_name(backend->kv_format), rp_isa_name(backend->isa), backend->n_threads,
+           backend->n_threads == 1 ? "" : "s", rp_engine_describe(runtime->engine)->context_size,
+           rp_format_size(runtime->cache_bytes).text);
+}
+
+static rp_status listen_until_signal(const rp_server_options *options, rp_error *err) {
+    const sigset_t signals = rp_stop_signals();
+    pthread_sigmask(SIG_BLOCK, &signals, NULL); /* the server's threads inherit this */
+    rp_server *server;
+    RP_TRY(rp_server_start(options, &server, err));
+    rp_log(RP_LOG_INFO, "listening on %s", rp_server_url(server));
+    int number;
+    while (sigwait(&signals, &number) != 0) continue;
+    rp_log(RP_LOG_INFO, "shutting down");
+    rp_server_stop(&server);
+    return RP_OK;
+}
+
+static rp_status serve(const rp_options *options, const rp_texts *keys, const rp_texts *origins,
+                       rp_error *err) {
+    rp_runtime runtime;
+    rp_status status = rp_runtime_open(options, &runtime, err);
+    if (status == RP_OK) {
+        const rp_server_options server = {
+            .engine = runtime.engine,
+            .tokenizer = runtime.tokenizer,
+            .chat = runtime.chat,
+            .model_name = options->model_name ? options->model_name : rp_options_model(options),
+            .host = options->host,
+            .port = options->port,
+            .api_keys = keys->items,
+            .n_api_keys = keys->count,
+            .cors_origins = origins->items,
+            .n_cors_origins = origins->count,
+        };
+        rp_runtime_check_context(&runtime, options);
+        log_model(&runtime, server.model_name);
+        status = listen_until_signal(&server, err);
+    }
+    rp_runtime_close(&runtime);
+    return status;
+}
+
+rp_exit rp_command_serve(const rp_options *options, rp_error *err) {
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGINT, leave_at_once);
+    signal(SIGTERM, leave_at_once);
+    raise_file_limit();
+
+    rp_texts keys = {0}, origins = {0};
+    rp_exit result = gather_origins(options, &origins, err);
+    if (result == RP_EXIT_OK) result = rp_exit_for(gather_keys(options, &keys, err));
+    if (result == RP_EXIT_OK) result = rp_exit_for(serve(options, &keys, &origins, err));
+    free_copies(&keys);
+    free_copies(&origins);
+    return result;
+}
