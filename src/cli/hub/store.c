@@ -73,7 +73,7 @@ static rp_hub_presence find_in_tree(const rp_hub_store *store, const char *file)
     char name[64];
     snprintf(name, sizeof name, "trees/%s.json", store->commit);
     rp_json *tree;
-    if (rp_json_load(store->root.text, name, &tree, NULL) != RP_OK) return RP_HUB_UNKNOWN;
+    if (rp_json_load(store->root.text, name, &tree, NULL) == RP_NO_MEMORY) return RP_HUB_PENDING;
     const rp_json *files = rp_json_get(tree, "files");
     rp_hub_presence presence = RP_HUB_UNKNOWN;
     if (rp_json_type_of(files) == RP_JSON_OBJECT) {
