@@ -26,12 +26,13 @@ typedef enum {
 
 typedef enum {
     RP_JSON_REQUEST, /* the standard's grammar, with a bound on the number of values */
-    RP_JSON_FILE,    /* also what Python writes: NaN, Infinity and integers past 64 bits */
+    RP_JSON_FILE,    /* also what Python writes, NaN and Infinity, and with no bound */
 } rp_json_mode;
 
 enum { RP_JSON_MAX_DEPTH = 128 };
 
-/* Skips a byte-order mark, and turns a lone escaped surrogate into U+FFFD. */
+/* Skips a byte-order mark, turns a lone escaped surrogate into U+FFFD, and reads an integer past
+ * 64 bits as a float. */
 rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_json **out,
                         rp_error *err);
 

@@ -1,6 +1,6 @@
 /* JSON text into a tree. A pass of our own comes first, because json-c lets bad UTF-8 through,
- * misreads some escaped surrogate pairs, cuts keys at a NUL, takes NaN even in strict mode, and
- * spends hundreds of bytes on each small object. */
+ * misreads some escaped surrogate pairs, cuts keys at a NUL, takes NaN and numbers such as -01
+ * even in strict mode, clamps large integers, and spends hundreds of bytes on each small object. */
 #include <json.h>
 #include <limits.h>
 #include <string.h>
@@ -17,6 +17,7 @@ typedef struct {
     size_t size, at;
     size_t copied; /* text[0, copied) is in `clean` */
     rp_buffer clean;
+    size_t control; /* where a string first holds an unescaped control character, or 0 */
 } scan;
 
 /* The code unit of a \uXXXX escape at `at`, or -1. */
@@ -52,6 +53,7 @@ static bool scan_string(scan *s) {
     s->at++;
     while (s->at < s->size && s->text[s->at] != '"') {
         if (s->text[s->at] != '\\') {
+            if ((unsigned char)s->text[s->at] < ' ' && !s->control) s->control = s->at;
             s->at++;
             continue;
         }
@@ -67,6 +69,46 @@ static bool scan_string(scan *s) {
     return has_nul;
 }
 
+static bool skip_byte(scan *s, char either, char other) {
+    const bool found = s->at < s->size && (s->text[s->at] == either || s->text[s->at] == other);
+    s->at += found;
+    return found;
+}
+
+static size_t skip_digits(scan *s) {
+    const size_t begin = s->at;
+    while (s->at < s->size && s->text[s->at] >= '0' && s->text[s->at] <= '9') s->at++;
+    return s->at - begin;
+}
+
+/* Moves past the number at s->at, and returns whether it follows the grammar. An integer that
+ * 64 bits cannot hold becomes a float. */
+static bool scan_number(scan *s) {
+    const bool negative = skip_byte(s, '-', '-');
+    const char *digits = s->text + s->at;
+    const size_t count = skip_digits(s), whole_end = s->at;
+    if (count == 0) return s->at < s->size && *digits == 'I'; /* -Infinity is judged later */
+    if (count > 1 && *digits == '0') return false;
+    if (skip_byte(s, '.', '.') && skip_digits(s) == 0) return false;
+    if (skip_byte(s, 'e', 'E')) {
+        skip_byte(s, '+', '-');
+        if (skip_digits(s) == 0) return false;
+    }
+    const char *most = negative ? "9223372036854775808" : "18446744073709551615";
+    const size_t most_count = negative ? 19 : 20;
+    if (s->at == whole_end &&
+        (count > most_count || (count == most_count && memcmp(digits, most, count) > 0))) {
+        rp_buffer_append(&s->clean, s->text + s->copied, s->at - s->copied);
+        rp_buffer_text(&s->clean, ".0");
+        s->copied = s->at;
+    }
+    return true;
+}
+
+static rp_status invalid(size_t at, const char *reason, rp_error *err) {
+    return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: %s", at, reason);
+}
+
 /* The key whose value starts at `at`, for messages. */
 typedef struct {
     size_t begin, end;
@@ -79,7 +121,7 @@ static rp_status not_finite(const scan *s, span key, rp_error *err) {
 }
 
 static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
-    size_t containers = 0, values = 0;
+    size_t containers = 0, values = 0, depth = 0;
     span string = {0, 0}, key = {0, 0};
     bool has_nul = false;
     while (s->at < s->size) {
@@ -90,20 +132,29 @@ static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
             string.end = s->at - 1;
             continue;
         }
+        if (c == '-' || (c >= '0' && c <= '9')) {
+            if (scan_number(s)) continue;
+            return invalid(s->at, s->at < s->size ? "malformed number" : "it ends too early", err);
+        }
         if (c == ':' && has_nul) return rp_fail(err, RP_INVALID, "a JSON key holds a NUL");
         if (c == ':') key = string;
-        if (c == '\'' || c == '/' || c == '\0') {
-            return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: unexpected character",
-                           s->at);
-        }
+        if (c == '\'' || c == '/' || c == '\0') return invalid(s->at, "unexpected character", err);
         if (mode == RP_JSON_REQUEST && (c == 'N' || c == 'I')) {
             const size_t left = s->size - s->at;
             const char *word = c == 'N' ? "NaN" : "Inf";
             if (left >= 3 && memcmp(s->text + s->at, word, 3) == 0) return not_finite(s, key, err);
         }
-        containers += c == '{' || c == '[';
+        if (c == '{' || c == '[') containers++, depth++;
+        if ((c == '}' || c == ']') && depth > 0) depth--;
+        if (depth > RP_JSON_MAX_DEPTH) {
+            return rp_fail(err, RP_INVALID, "the JSON is nested more than %d deep",
+                           RP_JSON_MAX_DEPTH);
+        }
         values += c == ',';
         s->at++;
+    }
+    if (mode == RP_JSON_REQUEST && s->control) {
+        return invalid(s->control, "a control character in a string must be escaped", err);
     }
     if (mode == RP_JSON_REQUEST && (containers > MAX_CONTAINERS || values > MAX_VALUES)) {
         return rp_fail(err, RP_INVALID, "the JSON has more than %d values or %d arrays and objects",
@@ -126,20 +177,17 @@ static rp_status build_tree(const rp_buffer *text, rp_json_mode mode, rp_json **
     if (code == json_tokener_success && end >= text->size) return RP_OK;
 
     rp_json_free(out);
-    if (code == json_tokener_error_depth) {
-        return rp_fail(err, RP_INVALID, "the JSON is nested more than %d deep", RP_JSON_MAX_DEPTH);
-    }
     const char *reason = code == json_tokener_success ? "more text follows the value"
                          : end >= text->size          ? "it ends too early"
                                                       : json_tokener_error_desc(code);
-    return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: %s",
-                   end < text->size ? end : text->size, reason);
+    return invalid(end < text->size ? end : text->size, reason, err);
 }
 
 rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_json **out,
                         rp_error *err) {
     *out = NULL;
-    if (size >= INT_MAX) return rp_fail(err, RP_INVALID, "the JSON is larger than 2 GiB");
+    /* json-c counts in ints, and our pass may add a little. */
+    if (size > INT_MAX / 2) return rp_fail(err, RP_INVALID, "the JSON is larger than 1 GiB");
     const size_t valid = rp_utf8_valid_prefix(text, size);
     if (valid < size) return rp_fail(err, RP_INVALID, "invalid UTF-8 at byte %zu", valid);
 
