@@ -30,8 +30,9 @@ static rp_status read_header(const char *bytes, size_t size, rp_safetensors *fil
                        file->data_offset);
     }
     rp_error cause;
+    /* As strict as a request, whose bound keeps a header of tiny objects from filling memory. */
     const rp_status status =
-        rp_json_parse(bytes + PREFIX_SIZE, length, RP_JSON_FILE, &file->header, &cause);
+        rp_json_parse(bytes + PREFIX_SIZE, length, RP_JSON_REQUEST, &file->header, &cause);
     if (status == RP_NO_MEMORY) return rp_no_memory(err);
     if (rp_json_type_of(file->header) == RP_JSON_OBJECT) return RP_OK;
     return rp_fail(err, RP_INVALID, "has a damaged header (%s); download it again",

@@ -1,0 +1,192 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "format/config.h"
+#include "format/inputs.h"
+#include "support/check.h"
+
+#define LLAMA3 "'factor':8.0,'low_freq_factor':1,'high_freq_factor':4"
+
+/* `members` follow the model's type in config.json; `generation` is a whole file, or NULL. */
+static rp_status try_read(const char *members, const char *generation, rp_config *out) {
+    const rp_path folder = scratch_create();
+    char model[1024];
+    snprintf(model, sizeof model, "\xEF\xBB\xBF{\r\n'model_type':'llama'%s%s}\r\n",
+             members[0] ? "," : "", members);
+    write_json(&folder, "config.json", model);
+    if (generation) write_json(&folder, "generation_config.json", generation);
+    const rp_status status = rp_config_read(folder.text, out, &check_error);
+    scratch_remove(&folder);
+    return status;
+}
+
+static rp_config read_config(const char *members, const char *generation) {
+    rp_config config;
+    check_ok(try_read(members, generation, &config));
+    return config;
+}
+
+TEST(absent_fields_have_the_defaults_of_transformers) {
+    const rp_config c = read_config("'head_dim':null,'rope_scaling':null", NULL);
+    assert_string_equal(c.model_type, "llama");
+    assert_string_equal(c.activation, "silu");
+    assert_true(c.n_layers == 32 && c.hidden_size == 4096 && c.feed_forward_size == 11008);
+    assert_true(c.n_heads == 32 && c.n_kv_heads == 32 && c.head_size == 128);
+    assert_true(c.vocabulary_size == 32000 && c.context_size == 2048 && c.norm_epsilon == 1e-6F);
+    assert_false(c.tied_embeddings || c.attention_bias || c.feed_forward_bias);
+    assert_true(c.rope.type == RP_ROPE_DEFAULT && c.rope.theta == 10000);
+    assert_true(c.n_end_tokens == 1 && c.end_tokens[0] == 2);
+}
+
+TEST(given_fields_are_read) {
+    const rp_config c = read_config(
+        "'num_hidden_layers':3,'hidden_size':96,'intermediate_size':5,'vocab_size':7,"
+        "'num_attention_heads':6,'num_key_value_heads':2,'head_dim':64,'hidden_act':'gelu',"
+        "'max_position_embeddings':9,'rms_norm_eps':1e-5,'tie_word_embeddings':true,"
+        "'attention_bias':true,'mlp_bias':true,'unknown':NaN",
+        NULL);
+    assert_string_equal(c.activation, "gelu");
+    assert_true(c.n_layers == 3 && c.hidden_size == 96 && c.feed_forward_size == 5);
+    assert_true(c.n_heads == 6 && c.n_kv_heads == 2 && c.head_size == 64);
+    assert_true(c.vocabulary_size == 7 && c.context_size == 9 && c.norm_epsilon == 1e-5F);
+    assert_true(c.tied_embeddings && c.attention_bias && c.feed_forward_bias);
+}
+
+static void check_rope(const char *members, rp_rope_config want) {
+    const rp_rope_config got = read_config(members, NULL).rope;
+    assert_true(got.type == want.type && got.theta == want.theta && got.factor == want.factor);
+    assert_true(got.low_frequency_factor == want.low_frequency_factor);
+    assert_true(got.high_frequency_factor == want.high_frequency_factor);
+    assert_int_equal(got.original_context, want.original_context);
+}
+
+TEST(rope_settings_are_the_same_wherever_they_are_written) {
+    const rp_rope_config plain = {.type = RP_ROPE_DEFAULT, .theta = 5e5},
+                         linear = {.type = RP_ROPE_LINEAR, .theta = 5e5, .factor = 8},
+                         llama3 = {RP_ROPE_LLAMA3, 5e5, 8, 1, 4, 512};
+    check_rope("'rope_theta':500000,'partial_rotary_factor':1.0", plain);
+    check_rope("'rope_parameters':{'rope_theta':5e5}", plain);
+    check_rope("'rope_theta':5e5,'rope_scaling':{'type':'default'," LLAMA3 "}", plain);
+    check_rope("'rope_theta':5e5,'rope_scaling':{'type':'linear'," LLAMA3 "}", linear);
+    check_rope("'rope_theta':5e5,'rope_scaling':{'rope_type':'linear','factor':8}", linear);
+    check_rope("'rope_theta':7,'rope_scaling':null,"
+               "'rope_parameters':{'rope_theta':5e5,'rope_type':'linear','factor':8}",
+               linear);
+    check_rope("'rope_theta':5e5,'rope_scaling':{'rope_type':'llama3'," LLAMA3
+               ",'original_max_position_embeddings':512}",
+               llama3);
+    check_rope("'max_position_embeddings':512,"
+               "'rope_parameters':{'rope_theta':5e5,'rope_type':'llama3'," LLAMA3 "}",
+               llama3);
+}
+
+TEST(what_cannot_be_honoured_is_refused_by_name) {
+    const struct {
+        const char *members;
+        rp_status status;
+        const char *words;
+    } cases[] = {
+        {"'rope_scaling':{'type':'yarn'}", RP_UNSUPPORTED, "rope_scaling: the RoPE type 'yarn'"},
+        {"'rope_parameters':{'rope_type':'dynamic'}", RP_UNSUPPORTED, "'dynamic'"},
+        {"'rope_parameters':{'full_attention':{}}", RP_UNSUPPORTED, "'full_attention'"},
+        {"'partial_rotary_factor':0.5", RP_UNSUPPORTED, "'partial_rotary_factor' of 0.5"},
+        {"'rope_parameters':{'partial_rotary_factor':0.5}", RP_UNSUPPORTED, "partial_rotary"},
+        {"'quantization_config':{'quant_method':'awq'}", RP_UNSUPPORTED, "quantized (awq); use"},
+        {"'rope_scaling':{'type':'linear'}", RP_INVALID, "'factor' is missing"},
+        {"'rope_scaling':{'type':'llama3'," LLAMA3 ",'low_freq_factor':4}", RP_INVALID, "above"},
+        {"'rope_scaling':'linear'", RP_INVALID, "'rope_scaling' must be an object"},
+        {"'rope_theta':NaN", RP_INVALID, "config.json: 'rope_theta'"},
+        {"'num_attention_heads':0", RP_INVALID, "'num_attention_heads'"},
+        {"'num_key_value_heads':5", RP_INVALID, "multiple of 'num_key_value_heads' (5)"},
+        {"'hidden_size':'4096'", RP_INVALID, "'hidden_size'"},
+        {"'vocab_size':4294967297", RP_INVALID, "'vocab_size'"},
+        {"'hidden_size':8", RP_INVALID, "'head_dim'"},
+        {"'head_dim':63", RP_INVALID, "'head_dim'"},
+        {"'head_dim':16777216", RP_INVALID, "'head_dim'"},
+        {"'hidden_act':'silu\\u0000x'", RP_INVALID, "'hidden_act'"},
+        {"'model_type':null", RP_INVALID, "'model_type' is missing"},
+        {"'eos_token_id':[1,'2']", RP_INVALID, "'eos_token_id'"},
+        {"'eos_token_id':[0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,"
+         "27,28,29,30,31,32]",
+         RP_UNSUPPORTED, "more than 32"},
+    };
+    rp_config config;
+    for (size_t i = 0; i < RP_COUNT(cases); i++) {
+        check_fails(try_read(cases[i].members, NULL, &config), cases[i].status, cases[i].words);
+    }
+    check_fails(try_read("", "{", &config), RP_INVALID, "generation_config.json: invalid JSON");
+    check_fails(try_read("", "{'top_p':2}", &config), RP_INVALID,
+                "generation_config.json: 'top_p'");
+}
+
+TEST(end_tokens_come_from_both_files) {
+    rp_config c = read_config("'eos_token_id':7", "{'eos_token_id':[9,7,-1,32000,0]}");
+    assert_int_equal(c.n_end_tokens, 3);
+    assert_memory_equal(c.end_tokens, ((int32_t[]){7, 9, 0}), 3 * sizeof(int32_t));
+    c = read_config("", "{'eos_token_id':9}");
+    assert_true(c.n_end_tokens == 1 && c.end_tokens[0] == 9);
+    assert_int_equal(read_config("'eos_token_id':null", NULL).n_end_tokens, 0);
+}
+
+TEST(sampling_defaults_come_from_the_generation_config) {
+    const struct {
+        const char *file;
+        rp_generation_config want;
+    } cases[] = {
+        {NULL, {1, 1, 0, 1, 0}},
+        {"{'top_k':-1,'temperature':null}", {1, 1, 0, 1, 0}},
+        {"{'do_sample':false,'temperature':0.5}", {0, 1, 0, 1, 0}},
+        {"{'do_sample':true,'temperature':0.6,'top_p':0.9,'min_p':0.1,'repetition_penalty':1.1,"
+         "'top_k':20}",
+         {0.6F, 0.9F, 0.1F, 1.1F, 20}},
+    };
+    for (size_t i = 0; i < RP_COUNT(cases); i++) {
+        const rp_config config = read_config("", cases[i].file);
+        assert_memory_equal(&config.generation, &cases[i].want, sizeof cases[i].want);
+    }
+}
+
+TEST(the_type_can_be_read_when_the_rest_cannot) {
+    const rp_path folder = scratch_create();
+    char type[64];
+    check_fails(rp_config_read_type(folder.text, type, &check_error), RP_NOT_FOUND,
+                "has no config.json");
+    write_json(&folder, "model.gguf", "");
+    check_fails(rp_config_read_type(folder.text, type, &check_error), RP_UNSUPPORTED,
+                "only model.gguf");
+    write_json(&folder, "config.json", "{'model_type':'mamba','hidden_size':[]}");
+    check_ok(rp_config_read_type(folder.text, type, &check_error));
+    assert_string_equal(type, "mamba");
+    scratch_remove(&folder);
+}
+
+TEST(any_allocation_may_fail) {
+    const rp_path folder = scratch_create();
+    write_json(&folder, "config.json", "{'model_type':'llama'}");
+    write_json(&folder, "generation_config.json", "{'top_k':5}");
+    rp_config config;
+    int failures = 0;
+    for (rp_status status = RP_NO_MEMORY; status != RP_OK; failures++) {
+        rp_alloc_fail_after(failures);
+        status = rp_config_read(folder.text, &config, &check_error);
+        rp_alloc_fail_after(-1);
+        if (status != RP_OK) check_fails(status, RP_NO_MEMORY, "out of memory");
+    }
+    assert_true(failures > 2 && config.generation.top_k == 5);
+    scratch_remove(&folder);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(absent_fields_have_the_defaults_of_transformers),
+        cmocka_unit_test(given_fields_are_read),
+        cmocka_unit_test(rope_settings_are_the_same_wherever_they_are_written),
+        cmocka_unit_test(what_cannot_be_honoured_is_refused_by_name),
+        cmocka_unit_test(end_tokens_come_from_both_files),
+        cmocka_unit_test(sampling_defaults_come_from_the_generation_config),
+        cmocka_unit_test(the_type_can_be_read_when_the_rest_cannot),
+        cmocka_unit_test(any_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
