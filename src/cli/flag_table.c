@@ -26,25 +26,26 @@ enum {
     ALL = ENGINE | PULL,
 };
 
-static const rp_choice tasks[] = {{"text_generation", 0}, {0}};
-static const rp_choice devices[] = {
+static const rp_flag_choice tasks[] = {{"text_generation", 0}, {0}};
+static const rp_flag_choice devices[] = {
     {"cpu", 0}, {"gpu", RP_CHOICE_LACKING}, {"opencl:", RP_CHOICE_LACKING}, {0}};
-static const rp_choice isas[] = {{"auto", RP_ISA_COUNT},      {"scalar", RP_ISA_SCALAR},
-                                 {"avx2", RP_ISA_AVX2},       {"avx512", RP_ISA_AVX512},
-                                 {"neon", RP_CHOICE_LACKING}, {0}};
-static const rp_choice weight_formats[] = {{"int8", RP_WEIGHTS_INT8},
-                                           {"f16", RP_WEIGHTS_F16},
-                                           {"fp16", RP_WEIGHTS_F16},
-                                           {"int4", RP_CHOICE_LACKING},
-                                           {0}};
-static const rp_choice kv_formats[] = {
+static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},      {"scalar", RP_ISA_SCALAR},
+                                      {"avx2", RP_ISA_AVX2},       {"avx512", RP_ISA_AVX512},
+                                      {"neon", RP_CHOICE_LACKING}, {0}};
+static const rp_flag_choice weight_formats[] = {{"int8", RP_WEIGHTS_INT8},
+                                                {"f16", RP_WEIGHTS_F16},
+                                                {"fp16", RP_WEIGHTS_F16},
+                                                {"int4", RP_CHOICE_LACKING},
+                                                {0}};
+static const rp_flag_choice kv_formats[] = {
     {"u8", RP_KV_U8}, {"f16", RP_KV_F16}, {"fp16", RP_KV_F16}, {0}};
-static const rp_choice reuses[] = {
+static const rp_flag_choice reuses[] = {
     {"exact", RP_REUSE_EXACT}, {"off", RP_REUSE_OFF}, {"shift", RP_CHOICE_LACKING}, {0}};
-static const rp_choice prefix_caching[] = {{"true", RP_REUSE_EXACT}, {"false", RP_REUSE_OFF}, {0}};
-static const rp_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
-                                  {"decode", RP_TEST_DECODE}, {"streams", RP_TEST_STREAMS},
-                                  {"shared", RP_TEST_SHARED}, {0}};
+static const rp_flag_choice prefix_caching[] = {
+    {"true", RP_REUSE_EXACT}, {"false", RP_REUSE_OFF}, {0}};
+static const rp_flag_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
+                                       {"decode", RP_TEST_DECODE}, {"streams", RP_TEST_STREAMS},
+                                       {"shared", RP_TEST_SHARED}, {0}};
 
 #define FLAG(flag_name, value, type, member, users)                                                \
     .name = (flag_name), .placeholder = (value), .kind = RP_FLAG_##type,                           \

@@ -20,7 +20,7 @@ bool rp_flag_spells(const char *text, size_t size, const char *name, bool any_ca
 
 void rp_flag_write_choices(const rp_flag *flag, rp_buffer *out) {
     const char *held = NULL, *separator = "";
-    for (const rp_choice *choice = flag->choices; choice->name; choice++) {
+    for (const rp_flag_choice *choice = flag->choices; choice->name; choice++) {
         if (choice->value == RP_CHOICE_LACKING) continue;
         if (choice > flag->choices && choice->value == choice[-1].value) continue;
         if (held) {
@@ -34,7 +34,7 @@ void rp_flag_write_choices(const rp_flag *flag, rp_buffer *out) {
 
 static rp_status parse_choice(const rp_flag *flag, const char *text, size_t size, int32_t *out,
                               rp_error *err) {
-    const rp_choice *choice = flag->choices;
+    const rp_flag_choice *choice = flag->choices;
     for (; choice->name; choice++) {
         const size_t length = strlen(choice->name);
         const bool by_start = choice->name[length - 1] == ':' && size > length;

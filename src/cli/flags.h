@@ -31,7 +31,7 @@ enum { RP_CHOICE_LACKING = -1 };
 typedef struct {
     const char *name;
     int32_t value;
-} rp_choice;
+} rp_flag_choice;
 
 typedef struct {
     const char *name; /* without the dashes */
@@ -39,7 +39,7 @@ typedef struct {
     const char *placeholder; /* for the value, in the help */
     const char *help;
     const char *preset; /* the default, as a user would give it; or NULL */
-    const rp_choice *choices;
+    const rp_flag_choice *choices;
     double least, most; /* of a number; a text may be empty only if `least` is negative */
     size_t offset;      /* in rp_options */
     rp_flag_kind kind;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #ifdef __APPLE__
 #include <sys/sysctl.h>
@@ -225,4 +226,13 @@ void rp_machine_cpu_name(const char *root, char *out, size_t size) {
     char line[LINE_SIZE];
     const char *name = read_entry(root, "proc/cpuinfo", "model name", line);
     snprintf(out, size, "%s", name && *name ? name : "unknown");
+}
+
+void rp_raise_file_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    const rlim_t before = limit.rlim_cur;
+    limit.rlim_cur = limit.rlim_max < 65536 ? limit.rlim_max : 65536;
+    /* macOS grants less than its hard limit. */
+    while (limit.rlim_cur > before && setrlimit(RLIMIT_NOFILE, &limit) != 0) limit.rlim_cur /= 2;
 }

@@ -32,4 +32,7 @@ uint64_t rp_default_cache_bytes(uint64_t memory, uint64_t weight_bytes);
 /* "unknown" if the system does not say. */
 void rp_machine_cpu_name(const char *root, char *out, size_t size);
 
+/* Each request holds several descriptors, and the usual soft limits are 256 and 1,024. */
+void rp_raise_file_limit(void);
+
 #endif

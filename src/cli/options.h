@@ -23,6 +23,7 @@ typedef enum {
     RP_TEST_DECODE,
     RP_TEST_STREAMS,
     RP_TEST_SHARED,
+    RP_TEST_COUNT,
 } rp_bench_test;
 
 typedef struct {

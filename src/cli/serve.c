@@ -1,12 +1,12 @@
 /* cli/serve.c: `reprise serve`. */
 #include <pthread.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/input.h"
+#include "cli/machine.h"
 #include "cli/runtime.h"
 #include "cli/terminal.h"
 #include "server/server.h"
@@ -65,8 +65,11 @@ static rp_status gather_keys(const rp_options *options, rp_texts *keys, rp_error
 
 /* Browsers send a scheme and a host and nothing else, so anything else would never match. */
 static bool is_origin(const char *text) {
-    const char *host = strstr(text, "://");
-    return strcmp(text, "*") == 0 || (host && host > text && host[3] && !strpbrk(host + 3, "/*"));
+    if (strcmp(text, "*") == 0 || strcmp(text, "null") == 0) return true;
+    const char *mark = strstr(text, "://");
+    if (!mark || mark == text) return false;
+    const char *host = mark + 3, *rest = host + strcspn(host, "/*");
+    return rest > host && (!*rest || strcmp(rest, "/") == 0);
 }
 
 static rp_exit gather_origins(const rp_options *options, rp_texts *origins, rp_error *err) {
@@ -81,16 +84,6 @@ static rp_exit gather_origins(const rp_options *options, rp_texts *origins, rp_e
         return RP_EXIT_USAGE;
     }
     return RP_EXIT_OK;
-}
-
-/* Each request holds several descriptors, and the usual soft limits are 256 and 1,024. */
-static void raise_file_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-    const rlim_t before = limit.rlim_cur;
-    limit.rlim_cur = limit.rlim_max < 65536 ? limit.rlim_max : 65536;
-    /* macOS grants less than its hard limit. */
-    while (limit.rlim_cur > before && setrlimit(RLIMIT_NOFILE, &limit) != 0) limit.rlim_cur /= 2;
 }
 
 /* While the model loads nothing needs to be put in order: downloads resume, and packed weights get
@@ -152,7 +145,7 @@ rp_exit rp_command_serve(const rp_options *options, rp_error *err) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGINT, leave_at_once);
     signal(SIGTERM, leave_at_once);
-    raise_file_limit();
+    rp_raise_file_limit();
 
     rp_texts keys = {0}, origins = {0};
     rp_exit result = gather_origins(options, &origins, err);

@@ -1,0 +1,34 @@
+/* cli/bench/sample.h: traces into a figure, or into the reason why there is none.
+ * These are pure functions, and the same for every target. */
+#ifndef RP_CLI_BENCH_SAMPLE_H
+#define RP_CLI_BENCH_SAMPLE_H
+
+#include "cli/bench/trace.h"
+#include "cli/options.h"
+
+enum { RP_QUESTION_TOKENS = 20 };
+
+typedef struct {
+    double value;   /* in its test's unit */
+    double seconds; /* the time that it rests on */
+    /* Sums over its requests; -1 where a server gave none. */
+    int64_t prompt_tokens, cached_tokens, completion_tokens;
+    const char *caveat;        /* NULL, or a constant text to read the figure with */
+    char fault[RP_FAULT_SIZE]; /* if not empty, there is no figure */
+} rp_sample;
+
+/* `depth` is the length of the prompts without their questions. cold, cached and decode take one
+ * trace; streams and shared take all that were sent together. */
+rp_sample rp_sample_judge(rp_bench_test test, int32_t depth, const rp_trace *traces, size_t count);
+
+typedef struct {
+    const char *name, *unit;
+    bool is_time; /* less is better */
+} rp_test_info;
+
+extern const rp_test_info rp_test_infos[RP_TEST_COUNT];
+
+/* The best of those that have a figure, or NULL. */
+const rp_sample *rp_sample_best(rp_bench_test test, const rp_sample *samples, size_t count);
+
+#endif

@@ -1,0 +1,31 @@
+/* cli/bench/trace.h: what was seen of one streamed completion, and when. */
+#ifndef RP_CLI_BENCH_TRACE_H
+#define RP_CLI_BENCH_TRACE_H
+
+#include "base/buffer.h"
+#include "base/json.h"
+
+enum { RP_FAULT_SIZE = 200 };
+
+/* Times are in seconds since the request was sent. A chunk is an event that has a choice. */
+typedef struct {
+    int32_t asked_prompt, asked_tokens;
+    int32_t prompt_tokens, completion_tokens, cached_tokens; /* the server's; -1 if it gave none */
+    double first, last;                                      /* of the chunks */
+    int32_t n_chunks;
+    int32_t n_first_chunks;    /* those that arrived together with the first, and itself */
+    char fault[RP_FAULT_SIZE]; /* empty unless the request failed */
+} rp_trace;
+
+rp_trace rp_trace_begin(int32_t n_prompt, int32_t max_tokens);
+
+/* Takes the whole lines of server-sent events out of `pending`, as having arrived at `time`. */
+void rp_trace_read(rp_trace *trace, rp_buffer *pending, double time);
+
+/* Keeps the first fault. */
+void rp_trace_fail(rp_trace *trace, const char *format, ...) RP_PRINTF(2, 3);
+
+/* The message in an error's body, in any of the usual shapes; or NULL. */
+const char *rp_error_body_message(const rp_json *body);
+
+#endif

@@ -1,0 +1,188 @@
+/* cli/chat.c: `reprise chat`. */
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/dialogue.h"
+#include "cli/input.h"
+#include "cli/interrupt.h"
+#include "cli/line_reader.h"
+#include "cli/terminal.h"
+
+typedef struct {
+    rp_dialogue dialogue;
+    rp_buffer documents; /* they wait to start the next message */
+    bool ended;
+} chat;
+
+typedef struct {
+    const char *name, *argument, *help;
+    rp_status (*run)(chat *state, const char *argument, rp_error *err);
+} slash_command;
+
+static rp_status add_file(chat *state, const char *path, rp_error *err) {
+    if (strcmp(path, "-") == 0) {
+        return rp_fail(err, RP_INVALID, "standard input holds the chat, so it cannot be a file");
+    }
+    const size_t before = state->documents.size;
+    RP_TRY(rp_input_add_document(path, &state->documents, err));
+    if (state->documents.size == before) return rp_fail(err, RP_INVALID, "%s is empty", path);
+    rp_terminal_note("%s (%s) goes with your next message.", path,
+                     rp_format_size(state->documents.size - before).text);
+    return RP_OK;
+}
+
+static rp_status clear(chat *state, const char *argument, rp_error *err) {
+    (void)argument, (void)err;
+    rp_dialogue_clear(&state->dialogue);
+    rp_buffer_free(&state->documents);
+    rp_terminal_note("This is a new conversation.");
+    return RP_OK;
+}
+
+static rp_status leave(chat *state, const char *argument, rp_error *err) {
+    (void)argument, (void)err;
+    state->ended = true;
+    return RP_OK;
+}
+
+static rp_status show_help(chat *state, const char *argument, rp_error *err);
+
+static const slash_command commands[] = {
+    {"/file", "PATH", "Put a text file before your next message", add_file},
+    {"/clear", NULL, "Start a new conversation", clear},
+    {"/help", NULL, "Show this", show_help},
+    {"/exit", NULL, "End the chat, as Ctrl-D does", leave},
+};
+
+static rp_status show_help(chat *state, const char *argument, rp_error *err) {
+    (void)state, (void)argument, (void)err;
+    for (size_t i = 0; i < RP_COUNT(commands); i++) {
+        fprintf(stderr, "  %-6s %-5s %s\n", commands[i].name,
+                commands[i].argument ? commands[i].argument : "", commands[i].help);
+    }
+    fputs("Ctrl-C stops a reply. End a line with \\ to go on in the next.\n"
+          "Start with a space to send something that looks like a command.\n",
+          stderr);
+    return RP_OK;
+}
+
+/* A slash and one word of letters. So "/etc/hosts has a typo" is a message. */
+static bool is_command(const char *text) {
+    if (text[0] != '/') return false;
+    const size_t size = strspn(text + 1, "abcdefghijklmnopqrstuvwxyz");
+    return size > 0 && (text[1 + size] == '\0' || text[1 + size] == ' ');
+}
+
+static rp_status run_command(chat *state, const char *text, rp_error *err) {
+    const size_t size = strcspn(text, " ");
+    const char *argument = text + size + strspn(text + size, " ");
+    for (size_t i = 0; i < RP_COUNT(commands); i++) {
+        const slash_command *command = &commands[i];
+        if (strlen(command->name) != size || strncmp(text, command->name, size) != 0) continue;
+        if (command->argument && !*argument) {
+            return rp_fail(err, RP_INVALID, "%s needs a %s", command->name, command->argument);
+        }
+        if (!command->argument && *argument) {
+            return rp_fail(err, RP_INVALID, "%s takes nothing after it", command->name);
+        }
+        return command->run(state, argument, err);
+    }
+    return rp_fail(err, RP_INVALID, "unknown command %.*s; /help lists them", (int)size, text);
+}
+
+static rp_status send_message(chat *state, const char *text, rp_error *err) {
+    rp_buffer message = {0};
+    rp_buffer_printf(&message, "%s%s", rp_buffer_string(&state->documents), text);
+    rp_turn turn = {0};
+    const rp_status status = message.failed
+                                 ? rp_no_memory(err)
+                                 : rp_dialogue_ask(&state->dialogue, &message, &turn, err);
+    rp_buffer_free(&message);
+    if (turn.interrupted) {
+        rp_terminal_note(turn.kept ? "[stopped]" : "[stopped; the message was not added]");
+    }
+    if (status == RP_TOO_LONG) {
+        const rp_error cause = *err;
+        rp_error_set(err, "%s The message was not added%s.%s", cause.message,
+                     state->documents.size ? ", nor were its files" : "",
+                     state->dialogue.turns.size ? " /clear starts a new conversation." : "");
+    }
+    /* Files that are too long would make every later message fail too. */
+    if (turn.kept || status == RP_TOO_LONG) rp_buffer_free(&state->documents);
+    return status;
+}
+
+/* Lines that end in a backslash are joined to the next by a newline. */
+static rp_status read_entry(rp_line_reader *reader, rp_buffer *entry, rp_line_result *result,
+                            rp_error *err) {
+    rp_buffer line = {0};
+    rp_status status = RP_OK;
+    for (bool goes_on = true; goes_on && status == RP_OK;) {
+        status = rp_line_reader_next(reader, entry->size ? ". " : "> ", &line, result, err);
+        if (status != RP_OK || *result != RP_LINE_READ) break;
+        goes_on = line.size && line.data[line.size - 1] == '\\';
+        if (goes_on) line.data[line.size - 1] = '\n';
+        rp_buffer_append(entry, line.data, line.size);
+        if (entry->failed) status = rp_no_memory(err);
+    }
+    rp_buffer_free(&line);
+    if (*result == RP_LINE_END && entry->size) *result = RP_LINE_READ;
+    return status;
+}
+
+static rp_status handle_entry(chat *state, const rp_buffer *entry, rp_error *err) {
+    rp_buffer text = {0};
+    rp_status status = rp_input_clean(rp_buffer_string(entry), entry->size, "the line", &text, err);
+    rp_input_trim(&text);
+    if (status == RP_OK && text.size) {
+        status = (is_command(text.data) ? run_command : send_message)(state, text.data, err);
+    }
+    rp_buffer_free(&text);
+    return status;
+}
+
+/* A turn that fails is reported, and the chat goes on for as long as replies can be written. */
+static rp_exit converse(chat *state, rp_line_reader *reader, rp_error *err) {
+    const bool interactive = isatty(STDIN_FILENO);
+    if (interactive) rp_terminal_note("Ctrl-C stops a reply, Ctrl-D ends, /help lists commands.");
+    rp_exit result = RP_EXIT_OK;
+    while (result == RP_EXIT_OK && !state->ended) {
+        rp_buffer entry = {0};
+        rp_line_result line;
+        if (read_entry(reader, &entry, &line, err) != RP_OK) {
+            result = RP_EXIT_FAILURE;
+        } else if (line != RP_LINE_READ) {
+            if (interactive) fputc('\n', stderr);
+            if (!interactive && line == RP_LINE_INTERRUPTED) result = RP_EXIT_INTERRUPTED;
+            state->ended = line == RP_LINE_END;
+        } else if (handle_entry(state, &entry, err) != RP_OK) {
+            if (ferror(stdout)) result = RP_EXIT_FAILURE;
+            if (result == RP_EXIT_OK) rp_log(RP_LOG_ERROR, "%s", err->message);
+        }
+        rp_buffer_free(&entry);
+    }
+    return result;
+}
+
+rp_exit rp_command_chat(const rp_options *options, rp_error *err) {
+    if (rp_dialogue_check_flags(options, err) != RP_OK) return RP_EXIT_USAGE;
+    rp_runtime runtime = {0};
+    rp_line_reader *reader = NULL;
+    chat state = {.dialogue = {.options = options, .runtime = &runtime}};
+    rp_status status = RP_OK;
+    for (size_t i = 0; status == RP_OK && i < options->files.count; i++) {
+        status = add_file(&state, options->files.items[i], err);
+    }
+    if (status == RP_OK) status = rp_runtime_open(options, &runtime, err);
+    if (status == RP_OK) rp_runtime_check_context(&runtime, options);
+    if (status == RP_OK) status = rp_interrupt_catch(err);
+    if (status == RP_OK) status = rp_line_reader_open(&reader, err);
+    const rp_exit result = status == RP_OK ? converse(&state, reader, err) : RP_EXIT_FAILURE;
+
+    rp_line_reader_free(&reader);
+    rp_buffer_free(&state.documents);
+    rp_dialogue_clear(&state.dialogue);
+    rp_runtime_close(&runtime);
+    return result;
+}

@@ -1,0 +1,228 @@
+#include "cli/dialogue.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/utf8.h"
+#include "cli/interrupt.h"
+#include "cli/progress.h"
+#include "cli/terminal.h"
+
+typedef struct {
+    rp_buffer text;
+    rp_summary summary;
+    bool finished, interrupted;
+} reply;
+
+static bool is_utf8(const char *text) {
+    return rp_utf8_valid_prefix(text, strlen(text)) == strlen(text);
+}
+
+rp_status rp_dialogue_check_flags(const rp_options *options, rp_error *err) {
+    if (options->system && !is_utf8(options->system)) {
+        return rp_fail(err, RP_INVALID, "--system: the text is not valid UTF-8");
+    }
+    for (size_t i = 0; i < options->stops.count; i++) {
+        if (is_utf8(options->stops.items[i])) continue;
+        return rp_fail(err, RP_INVALID, "--stop: the text is not valid UTF-8");
+    }
+    return RP_OK;
+}
+
+static void write_message(rp_writer *writer, const char *role, const char *text, size_t size) {
+    rp_write_object(writer, NULL);
+    rp_write_text(writer, "role", role);
+    rp_write_string(writer, "content", text, size);
+    rp_write_object_end(writer);
+}
+
+/* Through JSON, as a request to the server goes, so that both give the same tokens. */
+static rp_status render(const rp_dialogue *dialogue, const rp_buffer *message, rp_prompt *out,
+                        rp_error *err) {
+    const char *system = dialogue->options->system;
+    rp_buffer text = {0};
+    rp_writer writer = {.out = &text};
+    rp_write_array(&writer, NULL);
+    if (system) write_message(&writer, "system", system, strlen(system));
+    if (dialogue->turns.size) {
+        rp_write_raw(&writer, NULL, dialogue->turns.data, dialogue->turns.size);
+    }
+    write_message(&writer, "user", rp_buffer_string(message), message->size);
+    rp_write_array_end(&writer);
+
+    rp_json *messages = NULL;
+    rp_status status = text.failed
+                           ? rp_no_memory(err)
+                           : rp_json_parse(text.data, text.size, RP_JSON_FILE, &messages, err);
+    rp_buffer_free(&text);
+    if (status == RP_OK) {
+        const rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
+        status = rp_chat_render(dialogue->runtime->chat, &conversation, out, err);
+    }
+    rp_json_free(&messages);
+    return status;
+}
+
+static void override(float *value, rp_maybe_float flag) {
+    if (flag.given) *value = flag.value;
+}
+
+/* Without its prompt and its stop strings. */
+static rp_request plan_request(const rp_options *options, const rp_engine *engine) {
+    rp_request request = rp_engine_default_request(engine);
+    rp_sampling *sampling = &request.sampling;
+    request.max_tokens = options->max_tokens;
+    request.ignore_end = options->ignore_end;
+    override(&sampling->temperature, options->temperature);
+    override(&sampling->top_p, options->top_p);
+    override(&sampling->min_p, options->min_p);
+    override(&sampling->repetition_penalty, options->repetition_penalty);
+    override(&sampling->presence_penalty, options->presence_penalty);
+    override(&sampling->frequency_penalty, options->frequency_penalty);
+    if (options->top_k >= 0) sampling->top_k = options->top_k;
+    /* A drawn seed is kept short enough to type. */
+    sampling->seed = options->seed.given ? options->seed.value : rp_random() % 1000000000;
+    return request;
+}
+
+static rp_status submit(const rp_dialogue *dialogue, rp_request request, const rp_tokens *prompt,
+                        rp_job **job, rp_error *err) {
+    const rp_texts *texts = &dialogue->options->stops;
+    rp_stop *stops = rp_alloc(texts->count, sizeof *stops);
+    if (!stops) return rp_no_memory(err);
+    for (size_t i = 0; i < texts->count; i++) {
+        stops[i] = (rp_stop){texts->items[i], strlen(texts->items[i])};
+    }
+    request.stops = stops;
+    request.n_stops = texts->count;
+    request.prompt = prompt->ids;
+    request.n_prompt = (int32_t)prompt->count;
+    const rp_status status = rp_engine_submit(dialogue->runtime->engine, &request, 1, job, err);
+    rp_free(stops);
+    return status;
+}
+
+/* A file or a pipe gets the model's exact text. */
+static rp_status print_piece(const char *text, size_t size, rp_error *err) {
+    if (isatty(STDOUT_FILENO)) {
+        rp_terminal_write(stdout, text, size);
+    } else {
+        fwrite(text, 1, size, stdout);
+    }
+    if (fflush(stdout) == 0 && !ferror(stdout)) return RP_OK;
+    if (errno != EINTR) return rp_fail_errno(err, "cannot write to", "standard output");
+    clearerr(stdout); /* Ctrl-C, while the reader was slow */
+    return RP_OK;
+}
+
+static rp_status take_event(const rp_event *event, reply *out, rp_error *err) {
+    if (event->type == RP_EVENT_ERROR) return rp_fail(err, event->status, "%s", event->text);
+    if (event->type == RP_EVENT_FINISH) {
+        out->summary = event->summary;
+        out->finished = true;
+    }
+    if (event->text_size == 0) return RP_OK;
+    rp_buffer_append(&out->text, event->text, event->text_size);
+    return out->text.failed ? rp_no_memory(err) : print_piece(event->text, event->text_size, err);
+}
+
+static void show_prefill(rp_job *job, rp_bar *bar) {
+    const rp_progress progress = rp_job_progress(job);
+    if (!progress.started) return;
+    bar->start = (uint64_t)progress.cached;
+    rp_bar_update(bar, (uint64_t)progress.done, (uint64_t)progress.total);
+}
+
+static rp_status stream_reply(rp_job *job, reply *out, rp_error *err) {
+    rp_bar bar;
+    rp_bar_begin(&bar, "reading", RP_BAR_TOKENS, 0);
+    bool prefilling = true;
+    rp_status status = RP_OK;
+    while (status == RP_OK && !out->finished) {
+        rp_event event;
+        out->interrupted = rp_interrupt_take();
+        if (out->interrupted) break;
+        if (rp_job_next(job, &event)) {
+            prefilling = false;
+            rp_bar_end(&bar);
+            status = take_event(&event, out, err);
+        } else {
+            if (prefilling) show_prefill(job, &bar);
+            rp_interrupt_wait(rp_job_fd(job), prefilling ? 200 : -1);
+        }
+    }
+    rp_bar_end(&bar);
+    const bool ends_line = out->text.size && out->text.data[out->text.size - 1] == '\n';
+    if (!ends_line && (status == RP_OK || out->text.size)) {
+        const rp_status ended = print_piece("\n", 1, status == RP_OK ? err : NULL);
+        if (status == RP_OK) status = ended;
+    }
+    return status;
+}
+
+static void report(const rp_options *options, const rp_request *request,
+                   const rp_summary *summary) {
+    const bool cut = summary->finish == RP_FINISH_LENGTH;
+    if (cut && summary->n_tokens != request->max_tokens) {
+        rp_log(RP_LOG_WARNING, "the reply was cut at the end of the context");
+    }
+    if (!options->stats && !isatty(STDERR_FILENO)) return;
+    rp_buffer line = {0};
+    rp_buffer_printf(&line, "%d reused, %d computed in %.2f s; %d generated",
+                     summary->cache.prefix_tokens, summary->cache.computed_tokens,
+                     summary->prompt_seconds, summary->n_tokens);
+    if (summary->n_tokens > 1 && summary->reply_seconds > 0) {
+        rp_buffer_printf(&line, " at %.1f tokens/s",
+                         (summary->n_tokens - 1) / summary->reply_seconds);
+    }
+    if (cut) rp_buffer_text(&line, " (the limit)");
+    if (request->sampling.temperature > 0 && !options->seed.given) {
+        rp_buffer_printf(&line, "; seed %" PRIu64, request->sampling.seed);
+    }
+    rp_terminal_note("[%s]", rp_buffer_string(&line));
+    rp_buffer_free(&line);
+}
+
+static rp_status keep_turn(rp_dialogue *dialogue, const rp_buffer *message, const rp_buffer *answer,
+                           rp_error *err) {
+    const size_t before = dialogue->turns.size;
+    rp_writer writer = {.out = &dialogue->turns, .needs_comma = before > 0};
+    write_message(&writer, "user", rp_buffer_string(message), message->size);
+    write_message(&writer, "assistant", rp_buffer_string(answer), answer->size);
+    if (!dialogue->turns.failed) return RP_OK;
+    dialogue->turns.failed = false;
+    rp_buffer_truncate(&dialogue->turns, before);
+    return rp_no_memory(err);
+}
+
+rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_turn *out,
+                          rp_error *err) {
+    *out = (rp_turn){0};
+    const rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
+    rp_prompt prompt = {0};
+    rp_job *job = NULL;
+    rp_status status = render(dialogue, message, &prompt, err);
+    if (status == RP_OK) status = submit(dialogue, request, &prompt.tokens, &job, err);
+    rp_prompt_free(&prompt);
+    if (status != RP_OK) return status;
+
+    reply answer = {0};
+    status = stream_reply(job, &answer, err);
+    rp_job_free(&job);
+    out->interrupted = answer.interrupted;
+    if (status == RP_OK && answer.finished) report(dialogue->options, &request, &answer.summary);
+    if (status == RP_OK && (answer.finished || answer.text.size)) {
+        status = keep_turn(dialogue, message, &answer.text, err);
+        out->kept = status == RP_OK;
+    }
+    rp_buffer_free(&answer.text);
+    return status;
+}
+
+void rp_dialogue_clear(rp_dialogue *dialogue) {
+    rp_buffer_free(&dialogue->turns);
+}

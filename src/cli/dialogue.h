@@ -1,0 +1,31 @@
+/* cli/dialogue.h: a conversation whose replies go to standard output, for `run` and `chat`.
+ * Main thread only. */
+#ifndef RP_CLI_DIALOGUE_H
+#define RP_CLI_DIALOGUE_H
+
+#include "cli/runtime.h"
+
+/* Starts as {.options = ..., .runtime = ...}; both must outlive it. */
+typedef struct {
+    const rp_options *options;
+    const rp_runtime *runtime;
+    rp_buffer turns; /* JSON objects with commas between them; not the system message */
+} rp_dialogue;
+
+typedef struct {
+    bool kept;        /* the message and its reply are now part of the conversation */
+    bool interrupted; /* by Ctrl-C. If some of the reply had come, that much is kept */
+} rp_turn;
+
+/* Sends the user's message and prints the reply as it comes. After a failure the conversation is
+ * as it was. */
+rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_turn *out,
+                          rp_error *err);
+
+/* Forgets every turn. Nothing is left to free afterwards. */
+void rp_dialogue_clear(rp_dialogue *dialogue);
+
+/* Checks the request's flags that must be text, before a model is loaded for them. */
+rp_status rp_dialogue_check_flags(const rp_options *options, rp_error *err);
+
+#endif

@@ -1,0 +1,59 @@
+/* cli/run.c: `reprise run`. */
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/dialogue.h"
+#include "cli/input.h"
+#include "cli/interrupt.h"
+
+/* Documents come first, so that other questions on them share a prefix. With --file, standard
+ * input is left alone: it may be what a shell's loop is reading. */
+static rp_status read_message(const rp_options *options, rp_buffer *message, rp_error *err) {
+    const rp_texts *words = &options->arguments;
+    const bool dash = words->count == 1 && strcmp(words->items[0], "-") == 0;
+    for (size_t i = 0; i < options->files.count; i++) {
+        RP_TRY(rp_input_add_document(options->files.items[i], message, err));
+    }
+    if (dash || (options->files.count == 0 && !isatty(STDIN_FILENO))) {
+        RP_TRY(rp_input_add_document("-", message, err));
+    }
+    if (dash || words->count == 0) {
+        rp_input_trim(message);
+        return RP_OK;
+    }
+    for (size_t i = 0; i < words->count; i++) {
+        if (i) rp_buffer_byte(message, ' ');
+        const char *word = words->items[i];
+        RP_TRY(rp_input_clean(word, strlen(word), "the prompt", message, err));
+    }
+    return RP_OK;
+}
+
+static rp_exit answer(const rp_options *options, const rp_buffer *message, rp_error *err) {
+    rp_runtime runtime;
+    rp_dialogue dialogue = {.options = options, .runtime = &runtime};
+    rp_turn turn = {0};
+    rp_status status = rp_runtime_open(options, &runtime, err);
+    if (status == RP_OK) status = rp_interrupt_catch(err);
+    if (status == RP_OK) {
+        rp_runtime_check_context(&runtime, options);
+        status = rp_dialogue_ask(&dialogue, message, &turn, err);
+    }
+    rp_dialogue_clear(&dialogue);
+    rp_runtime_close(&runtime);
+    return turn.interrupted ? RP_EXIT_INTERRUPTED : rp_exit_for(status);
+}
+
+rp_exit rp_command_run(const rp_options *options, rp_error *err) {
+    if (rp_dialogue_check_flags(options, err) != RP_OK) return RP_EXIT_USAGE;
+    rp_buffer message = {0};
+    rp_exit result = rp_exit_for(read_message(options, &message, err));
+    if (result == RP_EXIT_OK && message.size == 0) {
+        rp_error_set(err, "there is no prompt; give one as an argument, with --file, or by a pipe");
+        result = RP_EXIT_USAGE;
+    }
+    if (result == RP_EXIT_OK) result = answer(options, &message, err);
+    rp_buffer_free(&message);
+    return result;
+}
