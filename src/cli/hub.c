@@ -28,9 +28,10 @@ static const struct {
     const char *name;
     need need;
 } files[] = {
-    {"special_tokens_map.json", SPARE},  {"generation_config.json", OPTIONAL},
-    {"chat_template.jinja", OPTIONAL},   {RP_INDEX_FILE, OPTIONAL},
-    {"tokenizer_config.json", EXPECTED}, {"tokenizer.json", REQUIRED},
+    {"special_tokens_map.json", SPARE}, {"generation_config.json", OPTIONAL},
+    {"chat_template.jinja", OPTIONAL},  {"chat_template.json", OPTIONAL},
+    {RP_INDEX_FILE, OPTIONAL},          {"tokenizer_config.json", EXPECTED},
+    {"tokenizer.json", REQUIRED},
 };
 
 static bool is_met(need wanted, rp_hub_presence presence) {

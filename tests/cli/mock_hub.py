@@ -110,6 +110,8 @@ class Handler(BaseHTTPRequestHandler):
         """Whatever host is asked for, the tunnel leads to the hub under test."""
         hub = self.server.hub
         hub.requests.append(Request("CONNECT", self.path, "", False, dict(self.headers)))
+        if not hub.tunnel:
+            return self.reply(407)
         with socket.create_connection(hub.tunnel.front.server_address) as far:
             self.reply(200, {"Content-Length": None}, cut=0)
             other = {self.connection: far, far: self.connection}
@@ -147,7 +149,7 @@ class Hub:
         self.headers = {}  # replace those of each file's description
         self.route_faults = defaultdict(list)  # by file: functions that answer in the hub's place
         self.body_faults = defaultdict(list)  # by file: changes to the next downloads' replies
-        self.tunnel = self
+        self.tunnel = None  # the hub that CONNECT leads to
         self.requests = []
         self.front, self.storage = Listener(self, certificate), Listener(self, certificate)
         self.url = self.front.url

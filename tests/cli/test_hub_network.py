@@ -211,6 +211,9 @@ def test_certificates_are_checked_against_every_variable(tmp_path, certificates)
 def test_tls_passes_through_a_proxy_and_is_never_given_up(hub, certificates):
     env = {"SSL_CERT_FILE": str(certificates[0]), "HF_TOKEN": SECRET}
     with Hub(hub.home, certificates[0]) as secure:
+        assert "the proxy refuses" in secure.refusal(env=env | {"HTTPS_PROXY": hub.url})
+        malformed = hub.url.replace("//", f"//user:{SECRET}@") + "x"
+        assert SECRET not in secure.refusal(env=env | {"HTTPS_PROXY": malformed})
         secure.mirror, hub.tunnel = True, secure
         for name in "https_proxy", "HTTPS_PROXY":
             hub.requests.clear()

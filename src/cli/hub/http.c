@@ -182,8 +182,18 @@ bool rp_hub_client_has_token(const rp_hub_client *client) {
 
 static rp_status explain(const rp_hub_client *client, const exchange *current, CURLcode code) {
     const char *host = current->server.host;
-    const char *reason = client->reason[0] ? client->reason : curl_easy_strerror(code);
+    /* libcurl quotes a malformed proxy's URL, with any password in it. */
+    const bool detailed = client->reason[0] && !strchr(client->reason, '@');
+    const char *reason = detailed ? client->reason : curl_easy_strerror(code);
     rp_error *err = current->err;
+    long tunnel = 0;
+    curl_easy_getinfo(client->curl, CURLINFO_HTTP_CONNECTCODE, &tunnel);
+    if (tunnel / 100 == 4) {
+        return rp_fail(err, RP_IO,
+                       "the proxy refuses to connect to %s (HTTP %ld); check HTTPS_PROXY, and any "
+                       "user and password in it",
+                       host, tunnel);
+    }
     switch (code) {
     case CURLE_OUT_OF_MEMORY: return rp_no_memory(err);
     case CURLE_PEER_FAILED_VERIFICATION:
