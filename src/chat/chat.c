@@ -1,0 +1,149 @@
+#include "chat/chat.h"
+
+#include "base/alloc.h"
+#include "chat/config.h"
+#include "chat/messages.h"
+#include "chat/spans.h"
+#include "text/jinja/text.h"
+
+struct rp_chat {
+    const rp_tokenizer *tokenizer;
+    rp_chat_config config;
+    int32_t begin_token; /* what the tokenizer puts before any text, or -1 */
+    int32_t end_token;
+};
+
+/* Only the post-processor's first token is wanted: one that it puts after the text would end the
+ * reply before it starts. */
+static rp_status find_begin_token(const rp_tokenizer *tokenizer, int32_t *out, rp_error *err) {
+    rp_tokens bare = {0}, wrapped = {0};
+    rp_status status = rp_tokenizer_encode(tokenizer, "a", 1, NULL, false, &bare, err);
+    if (status == RP_OK) status = rp_tokenizer_encode(tokenizer, "a", 1, NULL, true, &wrapped, err);
+    const bool adds = status == RP_OK && bare.count > 0 && wrapped.count > bare.count &&
+                      wrapped.ids[0] != bare.ids[0];
+    *out = adds ? wrapped.ids[0] : -1;
+    rp_tokens_free(&bare);
+    rp_tokens_free(&wrapped);
+    return status;
+}
+
+rp_status rp_chat_open(const char *folder, const rp_tokenizer *tokenizer, rp_chat **out,
+                       rp_error *err) {
+    rp_chat *chat = *out = rp_alloc(1, sizeof *chat);
+    if (!chat) return rp_no_memory(err);
+    chat->tokenizer = tokenizer;
+    rp_status status = rp_chat_config_load(folder, &chat->config, err);
+    if (status == RP_OK) status = find_begin_token(tokenizer, &chat->begin_token, err);
+    if (status != RP_OK) {
+        rp_chat_free(out);
+        return status;
+    }
+    const rp_value end = rp_chat_config_token(&chat->config, "eos_token");
+    chat->end_token = end.size ? rp_tokenizer_find(tokenizer, end.data, end.size) : -1;
+    return RP_OK;
+}
+
+void rp_chat_free(rp_chat **chat) {
+    if (*chat) rp_chat_config_free(&(*chat)->config);
+    rp_free(*chat);
+    *chat = NULL;
+}
+
+int32_t rp_chat_end_token(const rp_chat *chat) {
+    return chat->end_token;
+}
+
+static rp_status choose_template(const rp_chat *chat, const rp_conversation *conversation,
+                                 const rp_jinja **out, rp_error *err) {
+    const rp_chat_template *chosen = &chat->config.standard;
+    if (rp_json_count(conversation->tools) > 0 && chat->config.tool_use.status != RP_NOT_FOUND) {
+        chosen = &chat->config.tool_use;
+    }
+    *out = chosen->jinja;
+    if (chosen->status == RP_OK) return RP_OK;
+    if (chosen->status != RP_NOT_FOUND) {
+        return rp_fail(err, RP_UNSUPPORTED, "%s", chosen->error.message);
+    }
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "this model has no chat template; send a prompt to /v1/completions, or put a "
+                   "chat_template.jinja in the model's folder");
+}
+
+/* The limits grow with the input, so a runaway template fails at once on a small chat and a large
+ * chat has room. Some templates scan all messages for each message. */
+static rp_jinja_limits limits_for(const rp_heap *heap, uint64_t n_messages) {
+    const uint64_t most_for_pairs = 1000000000, for_pairs = 32 * n_messages * n_messages;
+    const size_t input = heap->memory + heap->borrowed;
+    return (rp_jinja_limits){
+        .steps = 20000000 + 8 * (uint64_t)input +
+                 (for_pairs < most_for_pairs ? for_pairs : most_for_pairs),
+        .memory = ((size_t)64 << 20) + 16 * input,
+    };
+}
+
+static rp_status render_text(const rp_chat *chat, const rp_conversation *conversation,
+                             rp_heap *heap, rp_value *out, rp_error *err) {
+    const rp_value variables = rp_dict_new(heap);
+    const rp_jinja *jinja;
+    rp_chat_config_add_tokens(&chat->config, heap, variables);
+    RP_TRY(rp_chat_add_conversation(conversation, heap, variables, err));
+    RP_TRY(choose_template(chat, conversation, &jinja, err));
+    const rp_jinja_limits limits = limits_for(heap, rp_json_count(conversation->messages));
+    const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
+    return rp_error_context(err, status, "the chat template failed on 'messages'");
+}
+
+/* Puts the tokenizer's BOS first, unless the template did. Returns how many tokens it added. */
+static size_t add_begin_token(const rp_chat *chat, rp_tokens *tokens) {
+    if (chat->begin_token < 0 || (tokens->count > 0 && tokens->ids[0] == chat->begin_token))
+        return 0;
+    rp_tokens_push(tokens, 0);
+    if (tokens->failed) return 0;
+    memmove(tokens->ids + 1, tokens->ids, (tokens->count - 1) * sizeof *tokens->ids);
+    tokens->ids[0] = chat->begin_token;
+    return 1;
+}
+
+static rp_status tokenize(const rp_chat *chat, rp_value text, rp_prompt *out, rp_error *err) {
+    if (text.size >= INT32_MAX) return rp_fail(err, RP_INVALID, "the prompt is larger than 2 GiB");
+    uint8_t *plain = rp_alloc(text.size, 1);
+    if (!plain) return rp_no_memory(err);
+    for (size_t at = 0; at < text.size;) {
+        const rp_value run = rp_string_run(text, at);
+        if (run.mark != RP_MARK_TEMPLATE) memset(plain + at, 1, run.size);
+        at += run.size;
+    }
+    rp_status status =
+        rp_tokenizer_encode(chat->tokenizer, text.data, text.size, plain, false, &out->tokens, err);
+    if (status == RP_OK) {
+        const size_t n_added = add_begin_token(chat, &out->tokens);
+        status = rp_prompt_find_ends(out, chat->tokenizer, text, plain, n_added, err);
+    }
+    rp_free(plain);
+    return status;
+}
+
+rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversation, rp_prompt *out,
+                         rp_error *err) {
+    rp_heap heap = {0};
+    rp_value text;
+    rp_status status = render_text(chat, conversation, &heap, &text, err);
+    if (status == RP_OK) {
+        out->n_messages = (int32_t)rp_json_count(conversation->messages);
+        status = tokenize(chat, text, out, err);
+    }
+    if (status == RP_OK) {
+        rp_buffer_append(&out->text, text.data, text.size);
+        if (out->text.failed || out->tokens.failed) status = rp_no_memory(err);
+    }
+    if (status != RP_OK) out->n_messages = 0;
+    rp_heap_free(&heap);
+    return status;
+}
+
+void rp_prompt_free(rp_prompt *prompt) {
+    rp_buffer_free(&prompt->text);
+    rp_tokens_free(&prompt->tokens);
+    rp_free(prompt->message_ends);
+    *prompt = (rp_prompt){0};
+}

@@ -1,0 +1,227 @@
+#include "chat/messages.h"
+
+#include <stdio.h>
+
+#include "text/jinja/text.h"
+
+/* The message being read. */
+typedef struct {
+    rp_heap *heap;
+    size_t index;
+    rp_mark mark;
+    rp_error *err;
+} reader;
+
+/* The path of a field within its message, such as ".content[1].text". */
+typedef struct {
+    char text[80];
+} field;
+
+static field item_field(const char *list, size_t index, const char *rest) {
+    field path;
+    snprintf(path.text, sizeof path.text, ".%s[%zu]%s", list, index, rest);
+    return path;
+}
+
+static rp_status wrong_type(const reader *r, const char *path, const char *wanted,
+                            const rp_json *found) {
+    return rp_fail(r->err, RP_INVALID, "'messages[%zu]%s' must be %s, not %s", r->index, path,
+                   wanted, rp_json_type_name(rp_json_type_of(found)));
+}
+
+static rp_status expect(const reader *r, const char *path, const rp_json *json, rp_json_type type) {
+    return rp_json_type_of(json) == type ? RP_OK
+                                         : wrong_type(r, path, rp_json_type_name(type), json);
+}
+
+static void set(rp_heap *heap, rp_value dict, const char *key, rp_value value) {
+    rp_dict_set(heap, dict, rp_value_text(key), value);
+}
+
+/* Undefined if it is missing. */
+static rp_value get(rp_heap *heap, rp_value dict, const char *key) {
+    const size_t index = rp_dict_find(heap, dict, rp_value_text(key));
+    return index ? rp_list_at(dict, index) : RP_UNDEFINED;
+}
+
+/* Templates build control tokens from the role, so it is our own unmarked copy. */
+static rp_status read_role(const reader *r, const rp_json *json, rp_value *out) {
+    static const char *const roles[][2] = {
+        {"system", "system"},       {"developer", "system"}, {"user", "user"},
+        {"assistant", "assistant"}, {"tool", "tool"},        {"function", "tool"},
+    };
+    RP_TRY(expect(r, ".role", json, RP_JSON_STRING));
+    for (size_t i = 0; i < RP_COUNT(roles); i++) {
+        if (!rp_json_equals(json, roles[i][0])) continue;
+        *out = rp_value_text(roles[i][1]);
+        return RP_OK;
+    }
+    return rp_fail(r->err, RP_INVALID,
+                   "'messages[%zu].role' must be system, developer, user, assistant or tool, not "
+                   "'%.40s'",
+                   r->index, rp_json_string(json, NULL));
+}
+
+static rp_value join(rp_heap *heap, rp_value a, rp_value separator, rp_value b) {
+    if (a.size > 0 && b.size > 0) a = rp_string_concat(heap, a, separator);
+    return rp_string_concat(heap, a, b);
+}
+
+static rp_status read_part(const reader *r, const rp_json *part, size_t index, rp_value *out) {
+    if (rp_json_type_of(part) != RP_JSON_STRING) {
+        RP_TRY(expect(r, item_field("content", index, "").text, part, RP_JSON_OBJECT));
+        const rp_json *type = rp_json_get(part, "type");
+        RP_TRY(expect(r, item_field("content", index, ".type").text, type, RP_JSON_STRING));
+        const bool is_refusal = rp_json_equals(type, "refusal");
+        if (!is_refusal && !rp_json_equals(type, "text") && !rp_json_equals(type, "input_text") &&
+            !rp_json_equals(type, "output_text")) {
+            return rp_fail(r->err, RP_UNSUPPORTED,
+                           "'messages[%zu].content[%zu]' has the type '%.40s', but only text is "
+                           "supported",
+                           r->index, index, rp_json_string(type, NULL));
+        }
+        const char *key = is_refusal ? ".refusal" : ".text";
+        part = rp_json_get(part, key + 1);
+        RP_TRY(expect(r, item_field("content", index, key).text, part, RP_JSON_STRING));
+    }
+    *out = rp_value_from_json(r->heap, part, r->mark);
+    return RP_OK;
+}
+
+/* Always a string: most templates fail on anything else, or print "None". */
+static rp_status read_content(const reader *r, const rp_json *json, rp_value *out) {
+    const rp_json_type type = rp_json_type_of(json);
+    *out = type == RP_JSON_STRING ? rp_value_from_json(r->heap, json, r->mark) : rp_value_text("");
+    if (type == RP_JSON_STRING || type == RP_JSON_NULL) return RP_OK;
+    if (type != RP_JSON_ARRAY) return wrong_type(r, ".content", "a string or an array", json);
+    for (size_t i = 0; i < rp_json_count(json); i++) {
+        rp_value part;
+        RP_TRY(read_part(r, rp_json_at(json, i), i, &part));
+        *out = join(r->heap, *out, rp_value_string("\n", 1, r->mark), part);
+    }
+    return RP_OK;
+}
+
+static rp_status check_tool_call(const reader *r, const rp_json *call, size_t index) {
+    RP_TRY(expect(r, item_field("tool_calls", index, "").text, call, RP_JSON_OBJECT));
+    const rp_json *id = rp_json_get(call, "id"), *function = rp_json_get(call, "function");
+    if (id) RP_TRY(expect(r, item_field("tool_calls", index, ".id").text, id, RP_JSON_STRING));
+    RP_TRY(expect(r, item_field("tool_calls", index, ".function").text, function, RP_JSON_OBJECT));
+    RP_TRY(expect(r, item_field("tool_calls", index, ".function.name").text,
+                  rp_json_get(function, "name"), RP_JSON_STRING));
+    const rp_json *arguments = rp_json_get(function, "arguments");
+    if (!arguments || rp_json_type_of(arguments) == RP_JSON_OBJECT) return RP_OK;
+    return expect(r, item_field("tool_calls", index, ".function.arguments").text, arguments,
+                  RP_JSON_STRING);
+}
+
+/* Templates want an object. Text that is not one stays a string: a model may have written it, and
+ * refusing it would end the conversation. */
+static void parse_arguments(const reader *r, rp_value function) {
+    const rp_value given = get(r->heap, function, "arguments");
+    if (given.kind == RP_VALUE_DICT) return;
+    const rp_value text = rp_value_truth(given) ? given : rp_value_string("{}", 2, r->mark);
+    const rp_value parsed = rp_value_parse_json(r->heap, text);
+    if (parsed.kind == RP_VALUE_DICT) set(r->heap, function, "arguments", parsed);
+}
+
+static rp_status read_tool_calls(const reader *r, const rp_json *json, rp_value message) {
+    if (!json) return RP_OK;
+    RP_TRY(expect(r, ".tool_calls", json, RP_JSON_ARRAY));
+    const rp_value calls = rp_value_from_json(r->heap, json, r->mark);
+    for (size_t i = 0; i < rp_json_count(json); i++) {
+        RP_TRY(check_tool_call(r, rp_json_at(json, i), i));
+        parse_arguments(r, get(r->heap, rp_list_at(calls, i), "function"));
+    }
+    /* Templates ask whether the key is there, so an empty list must not be. */
+    if (rp_list_count(calls) > 0) set(r->heap, message, "tool_calls", calls);
+    return RP_OK;
+}
+
+static rp_status read_message(const reader *r, const rp_json *json, rp_value message) {
+    static const char *const passed[] = {".name", ".tool_call_id", ".reasoning_content"};
+    rp_value role, content;
+    RP_TRY(expect(r, "", json, RP_JSON_OBJECT));
+    RP_TRY(read_role(r, rp_json_get(json, "role"), &role));
+    RP_TRY(read_content(r, rp_json_get(json, "content"), &content));
+    set(r->heap, message, "role", role);
+    set(r->heap, message, "content", content);
+    for (size_t i = 0; i < RP_COUNT(passed); i++) {
+        const char *key = passed[i] + 1;
+        const rp_json *member = rp_json_get(json, key);
+        if (!member) continue;
+        RP_TRY(expect(r, passed[i], member, RP_JSON_STRING));
+        set(r->heap, message, key, rp_value_from_json(r->heap, member, r->mark));
+    }
+    return read_tool_calls(r, rp_json_get(json, "tool_calls"), message);
+}
+
+static bool is_system(rp_heap *heap, rp_value message) {
+    return rp_string_is(get(heap, message, "role"), "system");
+}
+
+static rp_status read_messages(rp_heap *heap, const rp_json *json, rp_value list, rp_error *err) {
+    if (rp_json_type_of(json) != RP_JSON_ARRAY || rp_json_count(json) == 0) {
+        return rp_fail(err, RP_INVALID, "'messages' must be an array of at least one message");
+    }
+    for (size_t i = 0; i < rp_json_count(json); i++) {
+        const reader r = {heap, i, (rp_mark)(RP_MARK_MESSAGE + i), err};
+        const rp_value message = rp_dict_new(heap), first = rp_list_at(list, 0);
+        RP_TRY(read_message(&r, rp_json_at(json, i), message));
+        if (rp_list_count(list) == 1 && is_system(heap, first) && is_system(heap, message)) {
+            set(heap, first, "content",
+                join(heap, get(heap, first, "content"), rp_value_string("\n\n", 2, r.mark),
+                     get(heap, message, "content")));
+        } else {
+            rp_list_push(heap, list, message);
+        }
+    }
+    return RP_OK;
+}
+
+static rp_status check_tools(const rp_json *tools, rp_error *err) {
+    if (tools && rp_json_type_of(tools) != RP_JSON_ARRAY) {
+        return rp_fail(err, RP_INVALID, "'tools' must be an array");
+    }
+    for (size_t i = 0; i < rp_json_count(tools); i++) {
+        if (rp_json_type_of(rp_json_at(tools, i)) == RP_JSON_OBJECT) continue;
+        return rp_fail(err, RP_INVALID, "'tools[%zu]' must be an object", i);
+    }
+    return RP_OK;
+}
+
+static rp_status add_variables(rp_heap *heap, const rp_json *json, rp_value variables,
+                               rp_error *err) {
+    static const char *const reserved[] = {"messages", "tools", "add_generation_prompt"};
+    enum { MAX_VARIABLES = 1000 };
+    if (!json) return RP_OK;
+    if (rp_json_type_of(json) != RP_JSON_OBJECT || rp_json_count(json) > MAX_VARIABLES) {
+        return rp_fail(err, RP_INVALID,
+                       "'chat_template_kwargs' must be an object of at most %d members",
+                       MAX_VARIABLES);
+    }
+    const rp_value given = rp_value_from_json(heap, json, RP_MARK_VARIABLES);
+    for (size_t i = 0; i < RP_COUNT(reserved); i++) {
+        if (get(heap, given, reserved[i]).kind == RP_VALUE_UNDEFINED) continue;
+        return rp_fail(err, RP_INVALID,
+                       "'chat_template_kwargs.%s' cannot be set; use the request's own field",
+                       reserved[i]);
+    }
+    rp_dict_update(heap, variables, given);
+    return RP_OK;
+}
+
+rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap *heap,
+                                   rp_value variables, rp_error *err) {
+    const rp_value messages = rp_list_new(heap);
+    const rp_json *tools = conversation->tools;
+    RP_TRY(read_messages(heap, conversation->messages, messages, err));
+    RP_TRY(check_tools(tools, err));
+    set(heap, variables, "messages", messages);
+    set(heap, variables, "tools",
+        rp_json_count(tools) ? rp_value_from_json(heap, tools, RP_MARK_TOOLS) : RP_NONE);
+    set(heap, variables, "documents", RP_NONE); /* as transformers does */
+    set(heap, variables, "add_generation_prompt",
+        rp_value_bool(conversation->add_generation_prompt));
+    return add_variables(heap, conversation->variables, variables, err);
+}

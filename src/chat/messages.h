@@ -1,0 +1,16 @@
+/* chat/messages.h: a request's conversation, checked and turned into a template's variables. */
+#ifndef RP_CHAT_MESSAGES_H
+#define RP_CHAT_MESSAGES_H
+
+#include "chat/chat.h"
+#include "text/jinja/value.h"
+
+/* The marks of rendered bytes. Message i, as it was sent, has RP_MARK_MESSAGE + i. */
+enum { RP_MARK_TEMPLATE, RP_MARK_TOOLS, RP_MARK_VARIABLES, RP_MARK_MESSAGE };
+
+/* Sets `messages`, `tools`, `add_generation_prompt` and the request's own variables in the dict.
+ * They borrow from the conversation's JSON. A failure of the heap shows only in its status. */
+rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap *heap,
+                                   rp_value variables, rp_error *err);
+
+#endif

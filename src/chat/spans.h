@@ -1,0 +1,14 @@
+/* chat/spans.h: where each message lies among a prompt's tokens. */
+#ifndef RP_CHAT_SPANS_H
+#define RP_CHAT_SPANS_H
+
+#include "chat/chat.h"
+#include "text/jinja/value.h"
+
+/* Makes prompt->message_ends from the marks of the rendered `text`. The prompt has its tokens and
+ * n_messages already; its first `n_added` tokens are not in the text. `plain` is the mask that the
+ * tokenizer was given. The ends never fall, and never pass the number of tokens. */
+rp_status rp_prompt_find_ends(rp_prompt *prompt, const rp_tokenizer *tokenizer, rp_value text,
+                              const uint8_t *plain, size_t n_added, rp_error *err);
+
+#endif

@@ -1,0 +1,74 @@
+/* Renders conversations for the Python tests, with the model in the folder argv[1]. Each line of
+ * input is a chat request; each line of output is the prompt, or {"status", "error"}. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/json_write.h"
+#include "chat/chat.h"
+
+static void write_numbers(rp_writer *writer, const char *key, const int32_t *numbers,
+                          size_t count) {
+    rp_write_array(writer, key);
+    for (size_t i = 0; i < count; i++) rp_write_int(writer, NULL, numbers[i]);
+    rp_write_array_end(writer);
+}
+
+static rp_status render(const rp_chat *chat, const rp_json *request, rp_writer *writer,
+                        rp_error *err) {
+    rp_conversation conversation = {.messages = rp_json_get(request, "messages"),
+                                    .tools = rp_json_get(request, "tools"),
+                                    .variables = rp_json_get(request, "chat_template_kwargs"),
+                                    .add_generation_prompt = true};
+    RP_TRY(rp_json_field_bool(request, "add_generation_prompt", &conversation.add_generation_prompt,
+                              err));
+    rp_prompt prompt = {0};
+    const rp_status status = rp_chat_render(chat, &conversation, &prompt, err);
+    if (status == RP_OK) {
+        rp_write_string(writer, "text", rp_buffer_string(&prompt.text), prompt.text.size);
+        write_numbers(writer, "ids", prompt.tokens.ids, prompt.tokens.count);
+        write_numbers(writer, "ends", prompt.message_ends, (size_t)prompt.n_messages);
+        rp_write_int(writer, "end_token", rp_chat_end_token(chat));
+    }
+    rp_prompt_free(&prompt);
+    return status;
+}
+
+static void answer(const rp_chat *chat, const char *line, size_t size) {
+    rp_buffer reply = {0};
+    rp_writer writer = {.out = &reply};
+    rp_json *request = NULL;
+    rp_error err;
+    rp_write_object(&writer, NULL);
+    rp_status status = rp_json_parse(line, size, RP_JSON_REQUEST, &request, &err);
+    if (status == RP_OK) status = render(chat, request, &writer, &err);
+    if (status != RP_OK) {
+        rp_write_text(&writer, "status",
+                      status == RP_INVALID       ? "invalid"
+                      : status == RP_UNSUPPORTED ? "unsupported"
+                                                 : "other");
+        rp_write_text(&writer, "error", err.message);
+    }
+    rp_write_object_end(&writer);
+    puts(rp_buffer_string(&reply));
+    rp_json_free(&request);
+    rp_buffer_free(&reply);
+}
+
+int main(int argc, char **argv) {
+    rp_tokenizer *tokenizer = NULL;
+    rp_chat *chat = NULL;
+    rp_error err = {"usage: driver_chat FOLDER"};
+    rp_status status = argc == 2 ? rp_tokenizer_open(argv[1], &tokenizer, &err) : RP_INVALID;
+    if (status == RP_OK) status = rp_chat_open(argv[1], tokenizer, &chat, &err);
+    if (status != RP_OK) fprintf(stderr, "%s\n", err.message);
+
+    char *line = NULL;
+    size_t capacity = 0;
+    for (ssize_t size; status == RP_OK && (size = getline(&line, &capacity, stdin)) > 0;) {
+        answer(chat, line, (size_t)size);
+    }
+    free(line);
+    rp_chat_free(&chat);
+    rp_tokenizer_free(&tokenizer);
+    return status != RP_OK;
+}
