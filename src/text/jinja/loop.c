@@ -11,7 +11,7 @@ enum { SOURCE, N_TESTED, ACCEPTED, SCOPE, INDEX };
 static size_t look_ahead(rp_interpreter *in, rp_value loop, size_t wanted) {
     rp_heap *heap = in->heap;
     const rp_value source = rp_list_at(loop, SOURCE), accepted = rp_list_at(loop, ACCEPTED);
-    if (heap->status != RP_OK || !loop.syntax->condition) return rp_list_count(accepted);
+    if (!loop.syntax->condition || !rp_heap_enter(heap)) return rp_list_count(accepted);
     const rp_value outer = in->scope;
     const size_t outer_count = heap->pool_count;
     in->scope = rp_scope_new(heap, rp_list_at(loop, SCOPE));
@@ -30,6 +30,7 @@ static size_t look_ahead(rp_interpreter *in, rp_value loop, size_t wanted) {
     }
     in->scope = outer;
     rp_heap_drain(heap, outer_count);
+    rp_heap_leave(heap);
     return rp_list_count(accepted);
 }
 
@@ -69,6 +70,7 @@ static rp_value new_loop(rp_interpreter *in, const rp_syntax *node) {
 void rp_loop_run(rp_interpreter *in, const rp_syntax *node) {
     enum { KEPT = 4 }; /* the enclosing scope and `loop`, each with its key */
     rp_heap *heap = in->heap;
+    if (!rp_heap_enter(heap)) return; /* a level of its own, for its large stack frame */
     const rp_value outer = in->scope, loop = new_loop(in, node);
     const rp_value scope = in->scope = rp_scope_new(heap, outer);
     rp_dict_set(heap, scope, rp_value_text("loop"), loop);
@@ -89,4 +91,5 @@ void rp_loop_run(rp_interpreter *in, const rp_syntax *node) {
         rp_execute(in, node->otherwise);
     }
     in->scope = outer;
+    rp_heap_leave(heap);
 }
