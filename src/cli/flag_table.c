@@ -113,8 +113,8 @@ static const rp_flag request_flags[] = {
 
 static const rp_flag bench_flags[] = {
     {FLAG("tests", "TEST,...", CHOICES, tests, BENCH), .choices = tests,
-     .help = "What to measure. Without it, the first three, or those that --concurrency and "
-             "--shared-prefix ask for"},
+     .help = "Tests to run (by default the first three, unless --concurrency or --shared-prefix is "
+             "given)"},
     {FLAG("depths", "N,...", INTS, depths, BENCH), .aliases = {"depth"}, .least = 8,
      .most = 1 << 24, .preset = "128,1024", .help = "Lengths of the prompt, in tokens"},
     {FLAG("tokens", "N", INT, n_tokens, BENCH), .letter = 'n', .least = 4, .most = 1 << 20,
@@ -165,7 +165,7 @@ static const rp_flag engine_flags[] = {
     {FLAG("reuse", "MODE", CHOICE, reuse, ENGINE), .choices = reuses, .preset = "exact",
      .help = "Whether requests use the prefix cache"},
     {FLAG("enable_prefix_caching", "BOOL", CHOICE, reuse, ENGINE), .choices = prefix_caching,
-     .help = "The same as --reuse exact or off"},
+     .help = "Another way to set --reuse"},
     {FLAG("max-batch-tokens", "N", INT, max_batch_tokens, ENGINE),
      .aliases = {"max_num_batched_tokens"}, .least = 1, .most = RP_MAX_BATCH_TOKENS,
      .help = "The most tokens in one step"},
