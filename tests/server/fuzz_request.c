@@ -1,0 +1,138 @@
+/* Gives each input to every parser of request bodies. What one accepts must be fit for the engine,
+ * and all that the server writes back must be JSON. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/utf8.h"
+#include "server/routes.h"
+#include "support/check.h"
+
+enum { VOCABULARY_SIZE = 264 }; /* the last few ids are padding, as in real models */
+
+static rp_service service = {
+    .model_name = "fuzz",
+    .info = {.context_size = 4096, .vocabulary_size = VOCABULARY_SIZE},
+    .defaults = {.max_tokens = -1,
+                 .n_choices = 1,
+                 .sampling = {.repetition_penalty = 1, .temperature = 1, .top_p = 1},
+                 .n_logprobs = -1,
+                 .prompt_logprobs_from = -1},
+};
+
+static void require(bool condition) {
+    if (!condition) abort();
+}
+
+/* A token for each byte, in GPT-2's alphabet; one merge; and one control token. */
+static void write_tokenizer(rp_buffer *out) {
+    rp_buffer_text(out, "{\"pre_tokenizer\":{\"type\":\"ByteLevel\",\"add_prefix_space\":false},"
+                        "\"decoder\":{\"type\":\"ByteLevel\"},"
+                        "\"added_tokens\":[{\"id\":257,\"content\":\"<|end|>\",\"special\":true}],"
+                        "\"model\":{\"type\":\"BPE\",\"merges\":[\"a b\"],\"vocab\":{\"ab\":256");
+    for (int byte = 0, moved = 256; byte < 256; byte++) {
+        const bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+        rp_buffer_printf(out, ",\"\\u%04x\":%d", printable ? byte : moved++, byte);
+    }
+    rp_buffer_text(out, "}}}");
+}
+
+static void open_service(void) {
+    static const char config[] = "{\"eos_token\":\"<|end|>\",\"chat_template\":\"{{ date }}"
+                                 "{% for m in messages %}{{ m.role }}:{{ m.content }}<|end|>"
+                                 "{% endfor %}{% if add_generation_prompt %}>{% endif %}\"}";
+    rp_buffer definition = {0};
+    write_tokenizer(&definition);
+    const rp_path folder = scratch_create();
+    scratch_write(&folder, "tokenizer.json", definition.data, definition.size);
+    scratch_write(&folder, "tokenizer_config.json", config, sizeof config - 1);
+    rp_tokenizer *tokenizer = NULL;
+    rp_chat *chat = NULL;
+    check_ok(rp_tokenizer_open(folder.text, &tokenizer, &check_error));
+    check_ok(rp_chat_open(folder.text, tokenizer, &chat, &check_error));
+    service.tokenizer = tokenizer;
+    service.chat = chat;
+    scratch_remove(&folder);
+    rp_buffer_free(&definition);
+}
+
+static void check_item(const rp_item *item) {
+    const rp_request *request = &item->settings.request;
+    const rp_tokens *prompt = &item->prompt.tokens;
+    require(prompt->count > 0 && request->prompt_logprobs_from < (int64_t)prompt->count);
+    require(request->n_choices >= 1 && request->n_choices <= RP_MAX_CHOICES);
+    require(request->n_logprobs <= RP_MAX_TOP_LOGPROBS && request->sampling.top_k >= 0);
+    require(request->sampling.temperature >= 0 && request->sampling.repetition_penalty > 0);
+    for (size_t i = 0; i < prompt->count; i++) require((uint32_t)prompt->ids[i] < VOCABULARY_SIZE);
+    for (size_t i = 0; i < request->sampling.n_bias; i++) {
+        const rp_token_value *bias = &request->sampling.bias[i];
+        require((uint32_t)bias->token < VOCABULARY_SIZE && bias->value < INFINITY);
+    }
+    for (size_t i = 0; i < request->n_stops; i++) {
+        const rp_stop *stop = &request->stops[i];
+        require(stop->size > 0 && rp_utf8_valid_prefix(stop->text, stop->size) == stop->size);
+    }
+}
+
+static void check_json(rp_buffer *text) {
+    rp_json *json = NULL;
+    require(rp_json_parse(text->data, text->size, RP_JSON_FILE, &json, NULL) == RP_OK);
+    rp_json_free(&json);
+    rp_buffer_free(text);
+}
+
+static void check_fault(rp_status status, rp_fault *fault,
+                        void (*write)(const rp_fault *, rp_writer *)) {
+    require(status == RP_INVALID || status == RP_UNSUPPORTED);
+    fault->kind = rp_fault_kind_of(status);
+    rp_buffer text = {0};
+    write(fault, &(rp_writer){.out = &text});
+    check_json(&text);
+}
+
+static void try_dialect(const rp_dialect *dialect, const rp_json *body) {
+    rp_fault fault;
+    rp_call call = rp_call_begin(&service);
+    const rp_status status = dialect->parse(body, &call, &fault.error);
+    if (status == RP_OK) {
+        require(call.n_items >= 1 && call.n_items <= RP_MAX_WAITING);
+        for (size_t i = 0; i < call.n_items; i++) check_item(&call.items[i]);
+    } else {
+        check_fault(status, &fault, dialect->write_fault);
+    }
+    rp_call_free(&call);
+}
+
+static void try_handler(rp_handler *handler, const rp_json *body) {
+    rp_fault fault;
+    rp_buffer text = {0};
+    const rp_query query = {.service = &service, .body = body};
+    const rp_status status = handler(&query, &(rp_writer){.out = &text}, &fault.error);
+    if (status == RP_OK) {
+        check_json(&text);
+    } else {
+        check_fault(status, &fault, rp_fault_write);
+    }
+    rp_buffer_free(&text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static const char *const paths[] = {"/v1/chat/completions", "/v1/completions", "/generate",
+                                        "/completion",          "/tokenize",       "/detokenize"};
+    if (!service.chat) open_service();
+    rp_fault fault;
+    rp_json *body = NULL;
+    const rp_status status = rp_route_parse_body((const char *)data, size, &body, &fault.error);
+    if (status != RP_OK) check_fault(status, &fault, rp_fault_write);
+    for (size_t i = 0; body && i < RP_COUNT(paths); i++) {
+        const rp_route *route = rp_route_find(paths[i]);
+        if (route->dialect) {
+            try_dialect(route->dialect, body);
+        } else {
+            try_handler(route->handler, body);
+        }
+    }
+    rp_json_free(&body);
+    return 0;
+}
