@@ -42,17 +42,19 @@ static rp_status find_unknown(rp_bpe *bpe, const rp_json *model, const rp_vocabu
     bool is_needed = false;
     for (size_t byte = 0; byte < 256; byte++) is_needed |= bpe->byte_ids[byte] < 0;
     if (!name || !is_needed) return RP_OK;
-    int64_t id = -1;
-    rp_json_int(rp_json_get(rp_json_get(model, "vocab"), name), &id);
-    if (id < 0 || id >= vocabulary->size) {
+    rp_buffer bytes = {0};
+    bpe->unknown_id = rp_vocabulary_find_spelled(vocabulary, name, strlen(name), &bytes);
+    const bool failed = bytes.failed;
+    rp_buffer_free(&bytes);
+    if (failed) return rp_no_memory(err);
+    if (bpe->unknown_id < 0) {
         return rp_fail(err, RP_INVALID, "the unk_token '%s' is not in 'vocab'", name);
     }
-    bpe->unknown_id = (int32_t)id;
     return RP_OK;
 }
 
-rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vocabulary,
-                      rp_error *err) {
+rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_lists *lists,
+                      const rp_vocabulary *vocabulary, rp_error *err) {
     for (size_t i = 0; i < 256; i++) {
         const char byte = (char)i;
         bpe->byte_ids[i] = rp_vocabulary_find(vocabulary, &byte, 1, false);
@@ -60,7 +62,7 @@ rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vo
     RP_TRY(find_unknown(bpe, model, vocabulary, err));
     RP_TRY(rp_json_field_bool(model, "fuse_unk", &bpe->fuse_unknown, err));
     RP_TRY(rp_json_field_bool(model, "ignore_merges", &bpe->ignore_merges, err));
-    return rp_merges_load(&bpe->merges, rp_json_get(model, "merges"), vocabulary, err);
+    return rp_merges_load(&bpe->merges, lists, vocabulary, err);
 }
 
 void rp_bpe_free(rp_bpe *bpe) {

@@ -18,8 +18,8 @@ typedef struct {
 rp_status rp_bpe_check(const rp_json *model, rp_error *err);
 
 /* `bpe` starts as {0} and must be freed on failure too. */
-rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vocabulary,
-                      rp_error *err);
+rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_lists *lists,
+                      const rp_vocabulary *vocabulary, rp_error *err);
 void rp_bpe_free(rp_bpe *bpe);
 
 /* The state for one text. It remembers where in `out` recent words are, to copy their tokens when

@@ -28,38 +28,11 @@ static uint32_t rank_of(const rp_merges *merges, int32_t left, int32_t right) {
     return (uint32_t)(*slot_of(merges, pair_of(left, right)) & MAX_MERGES) - 1;
 }
 
-typedef struct {
-    const char *text;
-    size_t size;
-} spelling;
-
-static bool read_pair(const rp_json *merge, spelling parts[2]) {
-    if (rp_json_type_of(merge) == RP_JSON_ARRAY) {
-        for (size_t i = 0; i < 2; i++) {
-            parts[i].text = rp_json_string(rp_json_at(merge, i), &parts[i].size);
-        }
-        return rp_json_count(merge) == 2 && parts[0].text && parts[1].text;
-    }
-    size_t size;
-    const char *text = rp_json_string(merge, &size);
-    const char *space = text ? memchr(text, ' ', size) : NULL;
-    if (!space) return false;
-    parts[0] = (spelling){text, (size_t)(space - text)};
-    parts[1] = (spelling){space + 1, size - parts[0].size - 1};
-    return true;
-}
-
-static rp_status add_merge(rp_merges *merges, size_t rank, const rp_json *merge,
+static rp_status add_merge(rp_merges *merges, size_t rank, const char *first, const char *second,
                            const rp_vocabulary *vocabulary, rp_buffer *bytes, rp_error *err) {
-    spelling parts[2];
-    if (!read_pair(merge, parts)) {
-        return rp_fail(err, RP_INVALID, "merge %zu must be \"a b\" or [\"a\", \"b\"]", rank);
-    }
     rp_buffer_truncate(bytes, 0);
-    const int32_t left =
-        rp_vocabulary_find_spelled(vocabulary, parts[0].text, parts[0].size, bytes);
-    const int32_t right =
-        rp_vocabulary_find_spelled(vocabulary, parts[1].text, parts[1].size, bytes);
+    const int32_t left = rp_vocabulary_find_spelled(vocabulary, first, strlen(first), bytes);
+    const int32_t right = rp_vocabulary_find_spelled(vocabulary, second, strlen(second), bytes);
     if (bytes->failed) return rp_no_memory(err);
     int32_t result = -1;
     if (left >= 0 && right >= 0) {
@@ -68,8 +41,8 @@ static rp_status add_merge(rp_merges *merges, size_t rank, const rp_json *merge,
     }
     if (result < 0) {
         return rp_fail(err, RP_INVALID,
-                       "the merge of '%.*s' and '%.*s' needs a token not in 'vocab'",
-                       (int)parts[0].size, parts[0].text, (int)parts[1].size, parts[1].text);
+                       "the merge of '%s' and '%s' needs a token that 'vocab' lacks", first,
+                       second);
     }
     if (vocabulary->entries[result].control) return RP_OK;
     const uint64_t pair = pair_of(left, right);
@@ -78,12 +51,9 @@ static rp_status add_merge(rp_merges *merges, size_t rank, const rp_json *merge,
     return RP_OK;
 }
 
-rp_status rp_merges_load(rp_merges *merges, const rp_json *list, const rp_vocabulary *vocabulary,
+rp_status rp_merges_load(rp_merges *merges, const rp_lists *lists, const rp_vocabulary *vocabulary,
                          rp_error *err) {
-    if (rp_json_type_of(list) != RP_JSON_ARRAY) {
-        return rp_fail(err, RP_INVALID, "a BPE model must have an array of 'merges'");
-    }
-    const size_t count = rp_json_count(list);
+    const size_t count = lists->n_merges;
     if (count > MAX_MERGES) {
         return rp_fail(err, RP_UNSUPPORTED, "there are over %d merges", MAX_MERGES);
     }
@@ -96,8 +66,11 @@ rp_status rp_merges_load(rp_merges *merges, const rp_json *list, const rp_vocabu
 
     rp_buffer bytes = {0};
     rp_status status = RP_OK;
+    const char *first = lists->merges.data;
     for (size_t rank = 0; rank < count && status == RP_OK; rank++) {
-        status = add_merge(merges, rank, rp_json_at(list, rank), vocabulary, &bytes, err);
+        const char *second = first + strlen(first) + 1;
+        status = add_merge(merges, rank, first, second, vocabulary, &bytes, err);
+        first = second + strlen(second) + 1;
     }
     rp_buffer_free(&bytes);
     return status;

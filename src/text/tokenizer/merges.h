@@ -11,9 +11,9 @@ typedef struct {
     int32_t *results; /* by rank */
 } rp_merges;
 
-/* Reads the model's "merges", spelled "a b" or ["a", "b"]. One that would make a control token is
- * left out, so mark those first. `merges` starts as {0} and must be freed on failure too. */
-rp_status rp_merges_load(rp_merges *merges, const rp_json *list, const rp_vocabulary *vocabulary,
+/* A merge that would make a control token is left out, so mark those first.
+ * `merges` starts as {0} and must be freed on failure too. */
+rp_status rp_merges_load(rp_merges *merges, const rp_lists *lists, const rp_vocabulary *vocabulary,
                          rp_error *err);
 void rp_merges_free(rp_merges *merges);
 

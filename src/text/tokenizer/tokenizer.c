@@ -27,7 +27,8 @@ struct rp_tokenizer {
     rp_framing framing;
 };
 
-static rp_status load(rp_tokenizer *t, const rp_json *definition, rp_error *err) {
+/* `lists` is empty if they are still in the definition. */
+static rp_status load(rp_tokenizer *t, const rp_json *definition, rp_lists *lists, rp_error *err) {
     static const rp_part_type decoders[] = {{"ByteLevel", NULL}, {NULL, NULL}};
     const rp_json *model = rp_json_get(definition, "model"), *added = NULL;
     RP_TRY(rp_bpe_check(model, err));
@@ -36,30 +37,46 @@ static rp_status load(rp_tokenizer *t, const rp_json *definition, rp_error *err)
     RP_TRY(rp_part_load(rp_json_get(definition, "decoder"), "decoder", "decoders", decoders, NULL,
                         err));
     RP_TRY(rp_json_field(definition, "added_tokens", RP_JSON_ARRAY, &added, err));
-    RP_TRY(
-        rp_vocabulary_load(&t->vocabulary, rp_json_get(model, "vocab"), rp_json_count(added), err));
+    if (lists->ids.count == 0) RP_TRY(rp_lists_from_tree(lists, model, err));
+    RP_TRY(rp_vocabulary_load(&t->vocabulary, lists, rp_json_count(added), err));
     RP_TRY(rp_added_load(&t->added, added, &t->normalizer, &t->vocabulary, err));
-    RP_TRY(rp_bpe_load(&t->bpe, model, &t->vocabulary, err));
+    RP_TRY(rp_bpe_load(&t->bpe, model, lists, &t->vocabulary, err));
     return rp_framing_load(&t->framing, rp_json_get(definition, "post_processor"),
                            t->vocabulary.size, err);
 }
 
-rp_status rp_tokenizer_create(const rp_json *definition, rp_tokenizer **out, rp_error *err) {
+static rp_status create(const rp_json *definition, rp_lists *lists, rp_tokenizer **out,
+                        rp_error *err) {
     *out = rp_alloc(1, sizeof **out);
-    if (!*out) return rp_no_memory(err);
-    const rp_status status = load(*out, definition, err);
+    const rp_status status = *out ? load(*out, definition, lists, err) : rp_no_memory(err);
     if (status != RP_OK) rp_tokenizer_free(out);
+    rp_lists_free(lists);
+    return status;
+}
+
+rp_status rp_tokenizer_create(const rp_json *definition, rp_tokenizer **out, rp_error *err) {
+    rp_lists lists = {0};
+    return create(definition, &lists, out, err);
+}
+
+rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, rp_error *err) {
+    *out = NULL;
+    rp_lists lists = {0};
+    rp_json *definition = rp_lists_from_text(&lists, text, size);
+    if (!definition) RP_TRY(rp_json_parse(text, size, RP_JSON_FILE, &definition, err));
+    const rp_status status = create(definition, &lists, out, err);
+    rp_json_free(&definition);
     return status;
 }
 
 rp_status rp_tokenizer_open(const char *folder, rp_tokenizer **out, rp_error *err) {
     *out = NULL;
     rp_path path;
-    rp_json *definition;
+    rp_map map;
     RP_TRY(rp_path_join(&path, folder, "tokenizer.json", err));
-    RP_TRY(rp_json_load(folder, "tokenizer.json", &definition, err));
-    const rp_status status = rp_tokenizer_create(definition, out, err);
-    rp_json_free(&definition);
+    RP_TRY(rp_map_open(path.text, &map, err));
+    const rp_status status = rp_tokenizer_parse(map.data, map.size, out, err);
+    rp_map_close(&map);
     return rp_error_context(err, status, "%s", path.text);
 }
 

@@ -18,6 +18,9 @@ rp_status rp_tokenizer_open(const char *folder, rp_tokenizer **out, rp_error *er
 rp_status rp_tokenizer_create(const rp_json *definition, rp_tokenizer **out, rp_error *err);
 void rp_tokenizer_free(rp_tokenizer **tokenizer);
 
+/* From the file's text: far quicker than making a tree for rp_tokenizer_create. */
+rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, rp_error *err);
+
 /* Appends the ids of `text`, which must be valid UTF-8.
  * `plain` is NULL or one byte for each byte of the text: no control token (an added token marked
  * "special") is recognized over a byte whose mark is not zero.

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-enum { ID_MASK = (1 << RP_ID_BITS) - 1, MAX_ID = ID_MASK - 1 };
+enum { ID_MASK = (1 << RP_ID_BITS) - 1 };
 
 /* GPT-2's alphabet: a printable Latin-1 byte is its own character, and the other 68 bytes follow
  * from U+0100 in order. Returns the byte, or -1. */
@@ -82,29 +82,23 @@ static rp_status enter(rp_vocabulary *vocabulary, int32_t id, size_t start, bool
     }
     uint32_t tag;
     uint32_t *slot = slot_of(vocabulary, vocabulary->bytes.data + start, size, literal, &tag);
+    if (*slot) return rp_fail(err, RP_INVALID, "token %d repeats an earlier one", id);
     *slot = tag | (uint32_t)(id + 1);
     vocabulary->entries[id] = (rp_token_entry){(uint32_t)start, (uint16_t)size, literal, false};
     if (id >= vocabulary->size) vocabulary->size = id + 1;
     return RP_OK;
 }
 
-rp_status rp_vocabulary_load(rp_vocabulary *vocabulary, const rp_json *vocab, size_t n_added,
+rp_status rp_vocabulary_load(rp_vocabulary *vocabulary, const rp_lists *lists, size_t n_added,
                              rp_error *err) {
-    const size_t count = rp_json_count(vocab);
-    if (rp_json_type_of(vocab) != RP_JSON_OBJECT || count == 0) {
-        return rp_fail(err, RP_INVALID, "'vocab' must be an object of tokens and their ids");
-    }
-    size_t n_ids = count + n_added;
-    if (n_ids > MAX_ID) return rp_fail(err, RP_UNSUPPORTED, "there are over %d tokens", MAX_ID);
-    size_t n_slots = 16;
+    const size_t count = lists->ids.count;
+    if (count == 0) return rp_fail(err, RP_INVALID, "'vocab' must be an object of tokens and ids");
+    size_t n_ids = count + n_added, n_slots = 16;
+    if (n_ids > RP_MAX_ID)
+        return rp_fail(err, RP_UNSUPPORTED, "there are over %d tokens", RP_MAX_ID);
     while (n_slots < n_ids + n_ids / 2) n_slots *= 2;
-    for (rp_json_member member = {0}; rp_json_next(vocab, &member);) {
-        int64_t id;
-        if (!rp_json_int(member.value, &id) || id < 0 || id > MAX_ID) {
-            return rp_fail(err, RP_INVALID, "the id of '%s' must be an integer from 0 to %d",
-                           member.key, MAX_ID);
-        }
-        if ((size_t)id >= n_ids) n_ids = (size_t)id + 1;
+    for (size_t i = 0; i < count; i++) {
+        if ((size_t)lists->ids.ids[i] >= n_ids) n_ids = (size_t)lists->ids.ids[i] + 1;
     }
     vocabulary->entries = rp_alloc(n_ids, sizeof *vocabulary->entries);
     vocabulary->slots = rp_alloc(n_slots, sizeof *vocabulary->slots);
@@ -112,10 +106,12 @@ rp_status rp_vocabulary_load(rp_vocabulary *vocabulary, const rp_json *vocab, si
     vocabulary->slot_mask = n_slots - 1;
     vocabulary->next_added = (int32_t)count;
 
-    for (rp_json_member member = {0}; rp_json_next(vocab, &member);) {
-        const size_t start = vocabulary->bytes.size;
-        const bool literal = unspell(member.key, strlen(member.key), &vocabulary->bytes);
-        RP_TRY(enter(vocabulary, (int32_t)rp_json_double(member.value), start, literal, err));
+    const char *spelling = lists->tokens.data;
+    for (size_t i = 0; i < count; i++) {
+        const size_t start = vocabulary->bytes.size, size = strlen(spelling);
+        const bool literal = unspell(spelling, size, &vocabulary->bytes);
+        RP_TRY(enter(vocabulary, lists->ids.ids[i], start, literal, err));
+        spelling += size + 1;
     }
     return RP_OK;
 }

@@ -10,9 +10,9 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-#include "base/json.h"
+#include "text/tokenizer/lists.h"
 
-enum { RP_ID_BITS = 21, RP_MAX_TOKEN_SIZE = 0xFFFF };
+enum { RP_MAX_TOKEN_SIZE = 0xFFFF };
 
 typedef struct {
     uint32_t offset;
@@ -29,9 +29,9 @@ typedef struct {
     size_t slot_mask;
 } rp_vocabulary;
 
-/* Reads the model's "vocab", and leaves room for `n_added` calls of rp_vocabulary_add.
+/* Leaves room for `n_added` calls of rp_vocabulary_add.
  * `vocabulary` starts as {0} and must be freed on failure too. */
-rp_status rp_vocabulary_load(rp_vocabulary *vocabulary, const rp_json *vocab, size_t n_added,
+rp_status rp_vocabulary_load(rp_vocabulary *vocabulary, const rp_lists *lists, size_t n_added,
                              rp_error *err);
 void rp_vocabulary_free(rp_vocabulary *vocabulary);
 

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "text/tokenizer/lists.h"
 #include "text/tokenizer/tokenizer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -37,19 +38,40 @@ static void encode_repaired(const rp_tokenizer *tokenizer, const char *bytes, si
     rp_buffer_free(&text);
 }
 
+static bool same_bytes(const rp_buffer *a, const rp_buffer *b) {
+    return a->size == b->size && memcmp(rp_buffer_string(a), rp_buffer_string(b), a->size) == 0;
+}
+
+/* What the reader of text accepts, json-c must read alike, though it folds repeated tokens. */
+static void compare_lists(const char *text, size_t size) {
+    rp_lists quick = {0}, slow = {0};
+    rp_json *rest = rp_lists_from_text(&quick, text, size), *whole = NULL;
+    if (rest) {
+        if (rp_json_parse(text, size, RP_JSON_FILE, &whole, NULL) != RP_OK) abort();
+        if (rp_lists_from_tree(&slow, rp_json_get(whole, "model"), NULL) != RP_OK) abort();
+        if (!same_bytes(&quick.merges, &slow.merges) || quick.ids.count < slow.ids.count) abort();
+        if (quick.ids.count == slow.ids.count &&
+            (!same_bytes(&quick.tokens, &slow.tokens) ||
+             memcmp(quick.ids.ids, slow.ids.ids, quick.ids.count * sizeof(int32_t)) != 0)) {
+            abort();
+        }
+    }
+    rp_json_free(&rest);
+    rp_json_free(&whole);
+    rp_lists_free(&quick);
+    rp_lists_free(&slow);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *input = (const char *)data;
     const char *newline = memchr(input, '\n', size);
     const size_t json_size = newline ? (size_t)(newline - input) + 1 : size;
-    rp_json *definition = NULL;
-    rp_tokenizer *tokenizer = NULL;
+    compare_lists(input, json_size);
+    rp_tokenizer *tokenizer;
     rp_error err;
-    if (rp_json_parse(input, json_size, RP_JSON_FILE, &definition, &err) == RP_OK &&
-        rp_tokenizer_create(definition, &tokenizer, &err) == RP_OK) {
-        rp_json_free(&definition); /* the tokenizer must hold nothing of it */
+    if (rp_tokenizer_parse(input, json_size, &tokenizer, &err) == RP_OK) {
         encode_repaired(tokenizer, input + json_size, size - json_size);
     }
     rp_tokenizer_free(&tokenizer);
-    rp_json_free(&definition);
     return 0;
 }

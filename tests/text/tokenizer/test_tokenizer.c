@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "text/tokenizer/lists.h"
 #include "text/tokenizer/tokenizer.h"
 
 enum { A, B, AB, SPACE, AA, SPACES, LESS, MORE, CC, ACUTE, DOT, K, LESS_A, TAG, START, TOOL, KK };
@@ -22,7 +23,7 @@ enum { A, B, AB, SPACE, AA, SPACES, LESS, MORE, CC, ACUTE, DOT, K, LESS_A, TAG, 
           "[\\\\r\\\\n]*|\\\\s*[\\\\r\\\\n]+|\\\\s+(?!\\\\S)|\\\\s+")
 
 /* The last of a repeated key counts, so `top` and `model` replace members of this definition. */
-static rp_json *define(const char *top, const char *model) {
+static rp_buffer define(const char *top, const char *model) {
     rp_buffer text = {0};
     rp_buffer_printf(
         &text,
@@ -33,17 +34,19 @@ static rp_json *define(const char *top, const char *model) {
         "`ģ`:9,`£`:10,`K`:11,`<a`:12,`<a>`:13},`merges`:[`a b`,`a a`,`Ġ Ġ`,`< a`,`<a >`]%s%s}%s%s}",
         *model ? "," : "", model, *top ? "," : "", top);
     for (char *at = text.data; (at = strchr(at, '`'));) *at = '"';
-    rp_json *json;
-    check_ok(rp_json_parse(text.data, text.size, RP_JSON_FILE, &json, &check_error));
+    return text;
+}
+
+static rp_status parse(const char *top, const char *model, rp_tokenizer **out) {
+    rp_buffer text = define(top, model);
+    const rp_status status = rp_tokenizer_parse(text.data, text.size, out, &check_error);
     rp_buffer_free(&text);
-    return json;
+    return status;
 }
 
 static rp_tokenizer *create(const char *top, const char *model) {
-    rp_json *json = define(top, model);
     rp_tokenizer *tokenizer;
-    check_ok(rp_tokenizer_create(json, &tokenizer, &check_error));
-    rp_json_free(&json);
+    check_ok(parse(top, model, &tokenizer));
     return tokenizer;
 }
 
@@ -162,13 +165,49 @@ TEST(what_is_wrong_or_unsupported_is_named) {
         {SPLIT("(?m:.)"), "", RP_UNSUPPORTED, "'(?m:.)'"},
     };
     for (size_t i = 0; i < RP_COUNT(cases); i++) {
-        rp_json *json = define(cases[i].top, cases[i].model);
         rp_tokenizer *tokenizer;
-        check_fails(rp_tokenizer_create(json, &tokenizer, &check_error), cases[i].status,
+        check_fails(parse(cases[i].top, cases[i].model, &tokenizer), cases[i].status,
                     cases[i].words);
         assert_null(tokenizer);
-        rp_json_free(&json);
     }
+}
+
+/* Both readers of the vocabulary and merges must agree, also where one leaves it to the other. */
+TEST(any_spelling_of_the_lists_gives_the_same_tokens) {
+    static const char *const models[] = {
+        "`model`:{`vocab`:{`a`:0,`Ġ`:1,`Ġa`:2,`\\`\\\\`:3},`merges`:[`Ġ a`]}",
+        ("\r\n`x` : [{`model`:`}\\``}] ,\t`mod\\u0065l` : { `merges` : [ [ `\\u0120` , `a` ] ] ,"
+         " `vocab` : { `\\u0061` : 0 , `\\u0120a` : 2 , `Ġ` : 1 , `\\u0022\\u005C` : 3 } }"),
+        "`model`:{`vocab`:{`a`:0.0,`Ġ`:1,`Ġa`:2,`\\`\\\\`:3,`\\ud83d\\ude00`:4},`merges`:[`Ġ a`]}",
+    };
+    for (size_t i = 0; i < RP_COUNT(models); i++) {
+        rp_buffer text = {0};
+        rp_buffer_printf(&text, "\uFEFF{%s,`pre_tokenizer`:" BYTE_LEVEL "}\n", models[i]);
+        for (char *at = text.data; (at = strchr(at, '`'));) *at = '"';
+        rp_json *json;
+        rp_tokenizer *tokenizers[2];
+        check_ok(rp_json_parse(text.data, text.size, RP_JSON_FILE, &json, &check_error));
+        check_ok(rp_tokenizer_create(json, &tokenizers[0], &check_error));
+        check_ok(rp_tokenizer_parse(text.data, text.size, &tokenizers[1], &check_error));
+        for (size_t k = 0; k < RP_COUNT(tokenizers); k++) {
+            check_ids(tokenizers[k], "a  a", NULL, false, IDS(0, 1, 2));
+            assert_int_equal(rp_tokenizer_find(tokenizers[k], "\"\\", 2), 3);
+            rp_tokenizer_free(&tokenizers[k]);
+        }
+        for (size_t size = 0; size + 1 < text.size; size++) {
+            check_fails(rp_tokenizer_parse(text.data, size, tokenizers, &check_error), RP_INVALID,
+                        "invalid");
+        }
+        rp_json_free(&json);
+        rp_buffer_free(&text);
+    }
+}
+
+TEST(an_id_with_a_leading_zero_is_left_to_the_json_parser) {
+    static const char text[] = "{\"model\":{\"vocab\":{\"a\":09},\"merges\":[]}}";
+    rp_lists lists = {0};
+    assert_null(rp_lists_from_text(&lists, text, strlen(text)));
+    assert_int_equal(lists.ids.count, 0);
 }
 
 TEST(errors_name_the_file) {
@@ -228,31 +267,32 @@ TEST(a_megabyte_of_one_thing) {
     }
 }
 
-static rp_status create_and_encode(const rp_json *json, const rp_buffer *text, rp_tokens *tokens) {
+static rp_status create_and_encode(const rp_buffer *json, const rp_buffer *text,
+                                   rp_tokens *tokens) {
     static const uint8_t plain[256];
     rp_tokenizer *tokenizer;
-    RP_TRY(rp_tokenizer_create(json, &tokenizer, &check_error));
+    RP_TRY(rp_tokenizer_parse(json->data, json->size, &tokenizer, &check_error));
     const rp_status status =
         rp_tokenizer_encode(tokenizer, text->data, text->size, plain, true, tokens, &check_error);
     rp_tokenizer_free(&tokenizer);
     return status;
 }
 
-TEST(any_allocation_may_fail) {
-    rp_json *json = define(TEMPLATE("14") ",`pre_tokenizer`:{`type`:`ByteLevel`}", "");
+static void fail_each_allocation(const char *model) {
+    rp_buffer json = define(TEMPLATE("14") ",`pre_tokenizer`:{`type`:`ByteLevel`}", model);
     rp_buffer text = {0};
     rp_buffer_printf(&text, "ab<s>a\u0301\u0323\u212AK \U0001FAE8%100s<tool>", "");
     rp_tokens wanted = {0};
-    check_ok(create_and_encode(json, &text, &wanted));
-    /* A success does not end the loop: PCRE2 can do without its compiler. */
+    check_ok(create_and_encode(&json, &text, &wanted));
+    /* A success does not end the loop: the loader and PCRE2 have slower ways to fall back on. */
     enum { MORE_THAN_NEEDED = 200 };
     rp_status status = RP_OK;
     for (int successes = 0; successes < MORE_THAN_NEEDED; successes++) {
         rp_tokens tokens = {0};
         rp_alloc_fail_after(successes);
-        status = create_and_encode(json, &text, &tokens);
+        status = create_and_encode(&json, &text, &tokens);
         rp_alloc_fail_after(-1);
-        if (status == RP_OK && successes > 0) {
+        if (status == RP_OK) {
             assert_int_equal(tokens.count, wanted.count);
             assert_memory_equal(tokens.ids, wanted.ids, wanted.count * sizeof *wanted.ids);
         } else {
@@ -263,7 +303,12 @@ TEST(any_allocation_may_fail) {
     assert_int_equal(status, RP_OK);
     rp_tokens_free(&wanted);
     rp_buffer_free(&text);
-    rp_json_free(&json);
+    rp_buffer_free(&json);
+}
+
+TEST(any_allocation_may_fail) {
+    fail_each_allocation("`unk_token`:`b`");
+    fail_each_allocation("`merges`:[`a b`,[`a`,`a`]]"); /* a repeated key takes it through a tree */
 }
 
 int main(void) {
@@ -274,6 +319,8 @@ int main(void) {
         cmocka_unit_test(bos_is_added_once),
         cmocka_unit_test(tokens_are_found_by_id_and_by_bytes),
         cmocka_unit_test(what_is_wrong_or_unsupported_is_named),
+        cmocka_unit_test(any_spelling_of_the_lists_gives_the_same_tokens),
+        cmocka_unit_test(an_id_with_a_leading_zero_is_left_to_the_json_parser),
         cmocka_unit_test(errors_name_the_file),
         cmocka_unit_test(a_text_that_fails_adds_no_tokens),
         cmocka_unit_test(a_megabyte_of_one_thing),
