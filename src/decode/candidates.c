@@ -178,14 +178,32 @@ static void keep_mass(rp_sampler_space *space, const float *logits, const float 
     space->n_candidates = kept;
 }
 
-void rp_candidates_gather_best(rp_sampler_space *space, const float *logits, size_t count) {
-    /* The best `count` blocks hold that many tokens at least as good as the last one's maximum. */
-    for (size_t block = 0; block < space->n_blocks; block++) {
-        space->candidates[block] = (int32_t)block;
+/* Writes GROUP maxima for each whole block, each of every GROUP-th logit. Returns their number. */
+static size_t find_finer_maxima(const float *logits, size_t size, float *out) {
+    size_t count = 0;
+    for (size_t end = RP_SAMPLER_BLOCK; end <= size; end += RP_SAMPLER_BLOCK, count += GROUP) {
+        for (size_t lane = 0; lane < GROUP; lane++) {
+            float most = -INFINITY;
+            for (size_t at = end - RP_SAMPLER_BLOCK + lane; at < end; at += GROUP) {
+                most = logits[at] > most ? logits[at] : most;
+            }
+            out[count + lane] = most;
+        }
     }
+    return count;
+}
+
+void rp_candidates_gather_best(rp_sampler_space *space, const float *logits, size_t count) {
+    /* Each maximum is a different token's, so the best `count` of them bound the search. */
+    const float *maxima = space->block_maxima;
     space->n_candidates = space->n_blocks;
-    const int32_t last = find_last_kept(space, space->block_maxima, NULL, count);
-    rp_candidates_gather(space, logits, last < 0 ? -INFINITY : space->block_maxima[last]);
+    if (count > space->n_blocks / 2) {
+        maxima = space->weights;
+        space->n_candidates = find_finer_maxima(logits, space->size, space->weights);
+    }
+    for (size_t i = 0; i < space->n_candidates; i++) space->candidates[i] = (int32_t)i;
+    const int32_t last = find_last_kept(space, maxima, NULL, count);
+    rp_candidates_gather(space, logits, last < 0 ? -INFINITY : maxima[last]);
     keep_mass(space, logits, NULL, count);
 }
 

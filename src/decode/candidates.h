@@ -42,7 +42,8 @@ double rp_candidates_weigh(rp_sampler_space *space, const float *logits, float t
 /* The candidates become the tokens whose logit is at least `least`. */
 void rp_candidates_gather(rp_sampler_space *space, const float *logits, float least);
 
-/* The candidates become the `count` > 0 likeliest tokens, or all that are possible. */
+/* The candidates become the `count` > 0 likeliest tokens, or all that are possible.
+ * Spoils the weights. */
 void rp_candidates_gather_best(rp_sampler_space *space, const float *logits, size_t count);
 
 /* Keeps the fewest likeliest candidates whose weights add up to `goal`: one at least. */

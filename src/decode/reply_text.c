@@ -25,7 +25,7 @@ struct rp_reply_text {
     size_t held_size;
     int stopped_by;
     size_t n_matchers;
-    matcher *matchers;
+    matcher matchers[];
 };
 
 static size_t advance(const matcher *m, size_t matched, char byte) {
@@ -50,13 +50,12 @@ static rp_status matcher_init(matcher *m, const rp_stop *stop, rp_error *err) {
 rp_status rp_reply_text_create(const rp_tokenizer *tokenizer, const rp_stop *stops, size_t n_stops,
                                bool show_control, rp_reply_text **out, rp_error *err) {
     *out = NULL;
-    rp_reply_text *reply = rp_alloc(1, sizeof *reply);
+    rp_reply_text *reply = rp_alloc(1, sizeof *reply + n_stops * sizeof(matcher));
     if (!reply) return rp_no_memory(err);
     reply->tokenizer = tokenizer;
     reply->show_control = show_control;
     reply->stopped_by = -1;
-    reply->matchers = rp_alloc(n_stops, sizeof *reply->matchers);
-    rp_status status = reply->matchers ? RP_OK : rp_no_memory(err);
+    rp_status status = RP_OK;
     for (size_t i = 0; i < n_stops && status == RP_OK; i++) {
         status = matcher_init(&reply->matchers[reply->n_matchers++], &stops[i], err);
     }
@@ -71,7 +70,6 @@ void rp_reply_text_free(rp_reply_text **reply) {
         rp_free((*reply)->matchers[i].text);
         rp_free((*reply)->matchers[i].borders);
     }
-    rp_free((*reply)->matchers);
     rp_free(*reply);
     *reply = NULL;
 }

@@ -145,7 +145,7 @@ TEST(pieces_join_to_the_whole_text_cut_at_its_stop) {
             for (int32_t left = random_below(&seed, 6); left >= 0; left--) {
                 rp_buffer_text(&texts[i], letters[random_below(&seed, RP_COUNT(letters))]);
             }
-            stops[i] = (rp_stop){texts[i].data, texts[i].size};
+            stops[i] = (rp_stop){rp_buffer_string(&texts[i]), texts[i].size};
         }
         check_random_reply(&seed, stops, n_stops);
         for (size_t i = 0; i < n_stops; i++) rp_buffer_free(&texts[i]);
