@@ -6,6 +6,9 @@
 #include "chat/spans.h"
 #include "text/jinja/text.h"
 
+/* Tool calls hold JSON within strings, which the bounds of the request's parser did not count. */
+enum { MAX_INPUT_MEMORY = 1 << 30 };
+
 struct rp_chat {
     const rp_tokenizer *tokenizer;
     rp_chat_config config;
@@ -125,7 +128,7 @@ static rp_status tokenize(const rp_chat *chat, rp_value text, rp_prompt *out, rp
 
 rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversation, rp_prompt *out,
                          rp_error *err) {
-    rp_heap heap = {0};
+    rp_heap heap = {.max_memory = MAX_INPUT_MEMORY};
     rp_value text;
     rp_status status = render_text(chat, conversation, &heap, &text, err);
     if (status == RP_OK) {

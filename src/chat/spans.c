@@ -8,8 +8,9 @@
  * A template may repeat a message later or move it there, as some do with the system prompt; so
  * only bytes before the next message's end count. `firsts` is scratch of the same size. */
 static void find_byte_ends(rp_value text, size_t count, size_t *firsts, size_t *ends) {
-    const rp_mark_run *runs = text.object ? text.object->runs : NULL;
-    size_t cursor = text.object ? text.object->n_runs : 0;
+    if (!text.object) return; /* the text is empty */
+    const rp_mark_run *runs = text.object->runs;
+    size_t cursor = text.object->n_runs;
     for (size_t i = 0; i < count; i++) firsts[i] = SIZE_MAX;
     for (size_t run = cursor; run-- > 0;) {
         if (runs[run].mark >= RP_MARK_MESSAGE) firsts[runs[run].mark - RP_MARK_MESSAGE] = run;

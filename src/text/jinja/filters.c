@@ -37,11 +37,13 @@ static rp_value change_case(rp_heap *heap, const rp_call *call) {
 /* Jinja's title, unlike Python's, starts a word only after a space, a hyphen or a bracket. */
 static rp_value title(rp_heap *heap, const rp_call *call) {
     const rp_value string = rp_value_to_string(heap, call->self);
+    const rp_value openers = rp_value_text("-([{<");
     rp_object *text = rp_heap_object(heap);
     for (size_t begin = 0, end = 0; end < string.size && heap->status == RP_OK;) {
         const rp_value character = rp_string_slice(string, end, rp_string_after(string, end));
         end += character.size;
-        const bool ends_word = end == string.size || memchr("-([{<", character.data[0], 5) ||
+        const bool ends_word = end == string.size ||
+                               rp_string_find(heap, openers, character, 0) != RP_NOWHERE ||
                                rp_string_strip(heap, character, RP_NONE, RP_SIDE_LEFT).size == 0;
         if (!ends_word) continue;
         const rp_value word = rp_string_slice(string, begin, end);

@@ -22,7 +22,8 @@ typedef struct {
 } rp_jinja_limits;
 
 /* `variables` is a dict on `heap`, which the template may change. *out is a marked string that
- * lives as long as the heap. An earlier failure of the heap is reported here. */
+ * covers its whole object and lives as long as the heap. An earlier failure of the heap is reported
+ * here. */
 rp_status rp_jinja_render(const rp_jinja *jinja, rp_heap *heap, rp_value variables,
                           rp_jinja_limits limits, rp_value *out, rp_error *err);
 

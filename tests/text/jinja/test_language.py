@@ -224,6 +224,7 @@ def check_same(ours, python, source, variables=VARIABLES):
         assert reply.get("text", reply) == python(source, variables), source
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize("line", EXPRESSIONS.strip().splitlines())
 def test_expressions(ours, python, line):
     check_same(ours, python, "{{ [" + line + "] }}")
