@@ -74,7 +74,7 @@ extern const double rp_latency_bounds[RP_LATENCY_BUCKETS]; /* upper bounds, in s
 typedef struct {
     /* Since the start. */
     uint64_t prefix_tokens, computed_tokens; /* prompt tokens reused and computed */
-    uint64_t recomputed_tokens;              /* computed again after a preemption */
+    uint64_t recomputed_tokens;              /* again, after a preemption or for a further choice */
     uint64_t generated_tokens;
     uint64_t finished, cancelled, failed, refused; /* requests; refused means a full queue */
     uint64_t steps, preemptions, evicted_pages;

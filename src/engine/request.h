@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "cache/cache.h"
 #include "decode/reply_text.h"
 #include "decode/sampling.h"
 
@@ -16,12 +17,6 @@ typedef enum {
     RP_REUSE_OFF, /* neither reads the cache nor adds to it */
     RP_REUSE_EXACT,
 } rp_reuse;
-
-/* Nothing is shared across tenants. A tenant is an API key and a salt, each given as a hash, or
- * as zeros where there is none. */
-typedef struct {
-    rp_digest key, salt;
-} rp_tenant;
 
 /* Start from rp_engine_default_request. Submitting copies all that it points to. */
 typedef struct {

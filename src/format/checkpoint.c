@@ -169,6 +169,10 @@ const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char 
     return found ? found->tensor : NULL;
 }
 
+size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor) {
+    return (size_t)(find_entry(checkpoint, tensor->name) - checkpoint->entries);
+}
+
 rp_digest rp_checkpoint_location(const rp_checkpoint *checkpoint) {
     return checkpoint->location;
 }

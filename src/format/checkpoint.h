@@ -16,6 +16,7 @@ void rp_checkpoint_close(rp_checkpoint **checkpoint);
 size_t rp_checkpoint_count(const rp_checkpoint *checkpoint);
 const rp_tensor *rp_checkpoint_at(const rp_checkpoint *checkpoint, size_t index);
 const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char *name);
+size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor);
 
 /* Where the files are: a hash of their resolved paths. */
 rp_digest rp_checkpoint_location(const rp_checkpoint *checkpoint);

@@ -1,12 +1,46 @@
-/* kernel/kernel.h: arithmetic on plain arrays, behind one table for each instruction set. */
+/* kernel/kernel.h: arithmetic on plain arrays, behind one table for each instruction set.
+ *
+ * kernel/ref/ defines every result to the bit. Integer sums are exact, so vector code may reorder
+ * them; each float operation has one fixed order. No kernel allocates, and any thread may call.
+ * Pointers need no alignment beyond their type's, but 64 bytes is fastest. */
 #ifndef RP_KERNEL_KERNEL_H
 #define RP_KERNEL_KERNEL_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "kernel/isa.h"
+#include "kernel/matrix.h"
+#include "kernel/tile.h"
 
-typedef struct {
+/* Part of the fingerprint. Raise it with any change that alters a bit of KV or of a logit. */
+enum { RP_ARITHMETIC_VERSION = 1 };
+
+typedef struct rp_kernels {
+    /* In these, n is a multiple of RP_BLOCK, and `out` may be x. */
+
+    /* RMS norm of `size` values that are followed by zeros up to n. */
+    void (*normalize)(const float *x, const float *gain, int n, int size, float epsilon,
+                      float *out);
+    /* The Hadamard transform of each block, not normalized: twice gives RP_BLOCK times x. */
+    void (*rotate)(const float *x, int n, float *out);
+    /* The largest magnitude. */
+    float (*peak)(const float *x, int n);
+    /* Rounds x * factor, which must lie within [-127, 127], and adds `offset`, 0 or 128. */
+    void (*round_bytes)(const float *x, int n, float factor, int offset, uint8_t *out);
+    /* Writes a quantized row (matrix.h). `group` divides n. */
+    void (*quantize)(const float *x, int n, int group, uint8_t *out);
+
+    /* SiLU of the first RP_GATE_RUN values times the next RP_GATE_RUN, for n outputs. */
+    void (*gate)(const float *x, int n, float *out);
+
+    void (*multiply[RP_MATRIX_FORMATS])(const rp_product *product);
+    int product_columns; /* products are fastest on multiples of this many columns */
+
+    /* Takes up to RP_ATTEND_ROWS rows through some consecutive tiles of one segment. */
+    void (*attend[RP_TILE_FORMATS])(const rp_attention *attention);
+
     /* The largest of n > 0 values, at any alignment. A NaN counts as -infinity. */
     float (*maximum)(const float *x, size_t n);
     /* out[i] = 2^((x[i] - top) * scale), or 0 where that is below 2^-60 or x[i] is NaN. Returns

@@ -2,7 +2,7 @@
 #ifndef RP_MODEL_MODEL_H
 #define RP_MODEL_MODEL_H
 
-#include "backend/options.h"
+#include "backend/backend.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "format/config.h"
@@ -14,7 +14,7 @@ typedef struct {
     /* Where packed weights are kept between starts. If it is NULL or cannot be written, they are
      * packed into memory. */
     const char *pack_folder;
-    /* Called while weights are packed, with bytes of the checkpoint. May be NULL. */
+    /* Called while weights are packed, with their size so far and in all. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
 } rp_model_options;
@@ -30,5 +30,16 @@ const rp_digest *rp_model_fingerprint(const rp_model *model);
 
 /* The size of the packed weights. */
 uint64_t rp_model_weight_bytes(const rp_model *model);
+
+/* For its pages, its kernels and its options. */
+rp_backend *rp_model_backend(const rp_model *model);
+
+/* One step: computes the items' new tokens into their pages. It allocates nothing and cannot fail.
+ * One thread at a time, with the default floating-point environment. */
+void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items);
+
+/* Logits for at most RP_LOGIT_ROWS of the last step's outputs, which are counted through the items
+ * in order. Rows lie `*stride` floats apart, and last until the next call. */
+const float *rp_model_logits(rp_model *model, int32_t first, int32_t count, size_t *stride);
 
 #endif

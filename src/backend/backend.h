@@ -1,0 +1,106 @@
+/* backend/backend.h: a few operations on a whole batch, and the memory that they work on.
+ *
+ * A step is rp_backend_begin and then any of the operations below it. They act on the step's rows,
+ * one for each token, in the order of the items. None allocates or fails. One thread at a time. */
+#ifndef RP_BACKEND_BACKEND_H
+#define RP_BACKEND_BACKEND_H
+
+#include <stdbool.h>
+
+#include "backend/batch.h"
+#include "backend/options.h"
+#include "base/error.h"
+#include "kernel/kernel.h"
+
+typedef struct rp_backend rp_backend;
+
+typedef struct {
+    int32_t n_layers, hidden_size, feed_forward_size, vocabulary_size;
+    int32_t n_heads, n_kv_heads, head_size;
+    float norm_epsilon, score_scale;
+    double rope_turns[RP_MAX_HEAD / 2]; /* for each pair of a head: whole turns for one position */
+} rp_shape;
+
+rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
+                            rp_backend **out, rp_error *err);
+void rp_backend_free(rp_backend **backend);
+
+/* With the defaults filled in. */
+const rp_backend_options *rp_backend_get_options(const rp_backend *backend);
+const rp_kernels *rp_backend_kernels(const rp_backend *backend);
+
+/* Weights. */
+
+/* The padded layout for a matrix of this size, with no data yet. */
+rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t n_columns,
+                            bool from_bf16);
+
+/* Fills in one column's weights, which start as zeros. Called from several threads. */
+typedef void rp_column_reader(const void *context, int32_t column, float *weights);
+
+/* Packs strips [first, first + count) into `out`. False if a weight cannot be represented. */
+bool rp_backend_pack(rp_backend *backend, const rp_matrix *layout, int32_t first, int32_t count,
+                     rp_column_reader *reader, const void *context, uint8_t *out);
+
+/* Pages. A page holds RP_PAGE_TOKENS slots of every layer. */
+
+uint64_t rp_backend_page_size(const rp_backend *backend);
+
+/* Replaces all pages. Memory is taken as they are first written. */
+rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err);
+void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from);
+
+/* A step. */
+
+typedef enum {
+    RP_RESIDUAL, /* hidden_size wide */
+    RP_HEADS,    /* each head's query, then the keys, then the values */
+    RP_ATTENDED, /* attention's output for each query head */
+    RP_INNER,    /* feed_forward_size wide */
+    RP_LOGITS,   /* for at most RP_LOGIT_ROWS rows */
+    RP_ACTIVATIONS,
+} rp_activation;
+
+enum { RP_LOGIT_ROWS = 32 };
+
+/* [vocabulary_size][hidden_size] 16-bit values. */
+typedef struct {
+    const uint16_t *data;
+    rp_matrix_format format;
+} rp_embeddings;
+
+typedef enum {
+    RP_LINEAR_STORE,
+    RP_LINEAR_ADD,
+    RP_LINEAR_GATE, /* gate and up columns alternate in runs of RP_GATE_RUN */
+} rp_linear_mode;
+
+typedef struct {
+    rp_activation input, output;
+    const float *gain; /* if not NULL, the input goes through an RMS norm; matrix.n_inputs values */
+    rp_matrix matrix;
+    const float *bias; /* NULL, or matrix.n_columns values */
+    rp_linear_mode mode;
+} rp_linear;
+
+/* Embeds the items' tokens, at most max_batch_tokens in all, into RP_RESIDUAL. What the items
+ * point to must hold still until the step's last attention. */
+void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+                      const rp_embeddings *embeddings);
+
+void rp_backend_linear(rp_backend *backend, const rp_linear *linear);
+
+/* Applies RoPE to the keys in RP_HEADS, and writes them and the values into their pages. */
+void rp_backend_store(rp_backend *backend, int32_t layer);
+
+/* From the queries in RP_HEADS and the pages, into RP_ATTENDED. */
+void rp_backend_attend(rp_backend *backend, int32_t layer);
+
+/* Keeps only the rows that need logits, in RP_RESIDUAL and RP_HEADS. Returns how many. */
+int32_t rp_backend_keep_outputs(rp_backend *backend);
+
+/* Runs `head` on rows [first, first + count). The result lasts until the next call. */
+const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,
+                               int32_t count, size_t *stride);
+
+#endif

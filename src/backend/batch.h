@@ -1,0 +1,27 @@
+/* backend/batch.h: all that a forward pass knows of sequences and of the cache. */
+#ifndef RP_BACKEND_BATCH_H
+#define RP_BACKEND_BATCH_H
+
+#include <stdint.h>
+
+enum { RP_PAGE_TOKENS = 64 };
+
+/* Consecutive tokens in consecutive slots of one page. */
+typedef struct {
+    int32_t page;
+    int16_t first, count;
+    int32_t index;    /* of its first token within the sequence; masks go by this */
+    int32_t position; /* of its first token, for RoPE */
+} rp_span;
+
+/* One sequence's part of a step. Its spans list all of its tokens in order, and the last n_tokens
+ * slots are the ones to compute. No other item of the batch reads or writes those slots. */
+typedef struct {
+    const int32_t *tokens;
+    int32_t n_tokens;  /* at least 1 */
+    int32_t n_outputs; /* how many of the last tokens need logits */
+    const rp_span *spans;
+    int32_t n_spans;
+} rp_batch_item;
+
+#endif

@@ -1,0 +1,160 @@
+/* Carries out the attention plan for one layer. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+
+enum { MERGED_STATES = 24 }; /* worth a hand-over */
+
+typedef struct {
+    const rp_backend *backend;
+    int32_t layer;
+    int32_t n_merge_tasks;
+} pass;
+
+/* One task's view: a KV head, and a thread's scratch cut into RP_ATTEND_ROWS of each kind. */
+typedef struct {
+    const rp_backend *backend;
+    int32_t layer, head;
+    size_t query_size, state_size;
+    float *queries, *states, *totals;
+} head_view;
+
+static head_view view_head(const pass *p, int32_t head, int thread) {
+    const int size = p->backend->codec.size;
+    head_view v = {p->backend, p->layer, head, rp_query_size(size), rp_state_size(size), 0, 0, 0};
+    v.queries = rp_row(&p->backend->scratch, thread);
+    v.states = v.queries + RP_ATTEND_ROWS * v.query_size;
+    v.totals = v.states + RP_ATTEND_ROWS * v.state_size;
+    return v;
+}
+
+static float *split_states(const head_view *v, const rp_run *run, int32_t segment) {
+    const rp_backend *b = v->backend;
+    const int32_t index = v->head * b->plan.n_states + run->state + segment * run->count;
+    return b->states + (size_t)index * v->state_size;
+}
+
+/* Sets up rows [at, at + run->count) of a task, with cleared states. */
+static void load_rows(const head_view *v, const rp_run *run, float *states, int32_t at,
+                      rp_attention_row *rows) {
+    const rp_backend *b = v->backend;
+    const int32_t group = b->plan.group;
+    for (int32_t r = 0; r < run->count; r++) {
+        const int32_t token = (run->first + r) / group, head = (run->first + r) % group;
+        float *query = v->queries + (size_t)(at + r) * v->query_size;
+        rp_backend_read_head(b, run->row + token, v->head * group + head, true, query);
+        rp_query_prepare(&b->codec, query);
+        rows[at + r] =
+            (rp_attention_row){query, states + r * v->state_size, run->index + token + 1};
+        rp_state_clear(rows[at + r].state, b->codec.size);
+    }
+}
+
+/* Takes rows through the run's spans [begin, end), which lie in one segment. */
+static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, int32_t end,
+                         const rp_attention_row *rows, int32_t n_rows) {
+    const rp_backend *b = v->backend;
+    if (end > run->n_spans) end = run->n_spans;
+    if (begin >= end) return;
+    rp_tile tiles[RP_SEGMENT];
+    for (int32_t s = begin; s < end; s++) {
+        const rp_span *span = &run->spans[s];
+        tiles[s - begin] = (rp_tile){rp_backend_tile(b, span->page, v->layer, v->head), span->first,
+                                     span->count, span->index};
+    }
+    rp_attention attention = {tiles, end - begin, NULL, rows, n_rows, b->codec.size};
+    if (run->state < 0 && end < run->n_spans) {
+        attention.next = rp_backend_tile(b, run->spans[end].page, v->layer, v->head);
+    }
+    b->kernels->attend[b->codec.format](&attention);
+}
+
+static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
+                         const float *states) {
+    const int size = v->backend->codec.size;
+    for (int32_t r = 0; r < run->count; r++) {
+        float *total = v->totals + r * v->state_size;
+        if (segment == 0) rp_state_clear(total, size);
+        rp_state_merge(total, states + r * v->state_size, size);
+    }
+}
+
+static void write_outputs(const head_view *v, const rp_run *run) {
+    const rp_backend *b = v->backend;
+    const int32_t group = b->plan.group, head_size = b->shape.head_size;
+    for (int32_t r = 0; r < run->count; r++) {
+        const int32_t token = (run->first + r) / group, head = (run->first + r) % group;
+        float *total = v->totals + r * v->state_size;
+        float *out = rp_row(&b->activations[RP_ATTENDED], run->row + token);
+        rp_state_finish(&b->codec, total);
+        memcpy(out + (v->head * group + head) * head_size, total, (size_t)head_size * sizeof *out);
+    }
+}
+
+static void attend_whole(const head_view *v, const rp_run *run) {
+    rp_attention_row rows[RP_ATTEND_ROWS];
+    load_rows(v, run, v->states, 0, rows);
+    for (int32_t segment = 0; segment < rp_run_segments(run); segment++) {
+        for (int32_t r = 0; segment > 0 && r < run->count; r++) {
+            rp_state_clear(v->states + r * v->state_size, v->backend->codec.size);
+        }
+        attend_spans(v, run, segment * RP_SEGMENT, (segment + 1) * RP_SEGMENT, rows, run->count);
+        merge_states(v, run, segment, v->states);
+    }
+    write_outputs(v, run);
+}
+
+/* All the members' rows go through the shared pages together; then each through its own. */
+static void attend_segment(const head_view *v, const rp_attention_task *task) {
+    const rp_attention_plan *plan = &v->backend->plan;
+    const int32_t *members = plan->members + task->member;
+    const int32_t begin = task->segment * RP_SEGMENT, apart = begin + task->n_shared;
+    rp_attention_row rows[RP_ATTEND_ROWS];
+    int32_t n_rows = 0;
+    for (int32_t m = 0; m < task->n_members; m++) {
+        const rp_run *run = &plan->runs[members[m]];
+        load_rows(v, run, split_states(v, run, task->segment), n_rows, rows);
+        n_rows += run->count;
+    }
+    attend_spans(v, &plan->runs[members[0]], begin, apart, rows, n_rows);
+    for (int32_t m = 0, at = 0; m < task->n_members; m++) {
+        const rp_run *run = &plan->runs[members[m]];
+        attend_spans(v, run, apart, begin + RP_SEGMENT, rows + at, run->count);
+        at += run->count;
+    }
+}
+
+static void attend_task(void *context, int index, int thread) {
+    const pass *p = context;
+    const rp_attention_plan *plan = &p->backend->plan;
+    const rp_attention_task *task = &plan->tasks[index % plan->n_tasks];
+    const head_view v = view_head(p, index / plan->n_tasks, thread);
+    if (task->segment < 0) {
+        attend_whole(&v, &plan->runs[plan->members[task->member]]);
+    } else {
+        attend_segment(&v, task);
+    }
+}
+
+static void merge_task(void *context, int index, int thread) {
+    const pass *p = context;
+    const rp_attention_plan *plan = &p->backend->plan;
+    const int32_t total = plan->n_split * p->backend->shape.n_kv_heads;
+    const int32_t end = rp_cut(total, p->n_merge_tasks, index + 1);
+    for (int32_t i = rp_cut(total, p->n_merge_tasks, index); i < end; i++) {
+        const head_view v = view_head(p, i / plan->n_split, thread);
+        const rp_run *run = &plan->runs[plan->split[i % plan->n_split]];
+        for (int32_t segment = 0; segment < rp_run_segments(run); segment++) {
+            merge_states(&v, run, segment, split_states(&v, run, segment));
+        }
+        write_outputs(&v, run);
+    }
+}
+
+void rp_backend_attend(rp_backend *backend, int32_t layer) {
+    const rp_attention_plan *plan = &backend->plan;
+    const int32_t n_kv_heads = backend->shape.n_kv_heads;
+    pass p = {backend, layer, rp_task_count(backend, plan->n_states * n_kv_heads, MERGED_STATES)};
+    rp_pool_run(backend->pool, attend_task, &p, plan->n_tasks * n_kv_heads);
+    if (plan->n_split > 0) rp_pool_run(backend->pool, merge_task, &p, p.n_merge_tasks);
+}

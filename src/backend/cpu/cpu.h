@@ -1,0 +1,74 @@
+/* backend/cpu/cpu.h: the CPU backend's state, shared by the files of this folder. */
+#ifndef RP_BACKEND_CPU_CPU_H
+#define RP_BACKEND_CPU_CPU_H
+
+#include "backend/backend.h"
+#include "backend/cpu/plan.h"
+#include "base/pool.h"
+
+enum {
+    RP_TASK_ROWS = 128,   /* the most rows in one task of a product; they stay in the L2 cache */
+    RP_GATE_COLUMNS = 64, /* gate and up columns that a thread holds before it combines them */
+};
+
+typedef struct {
+    float *data;
+    size_t stride; /* in floats; the padding after a row's values stays zero */
+} rp_rows;
+
+/* Rows of the step that go to consecutive slots of one page. */
+typedef struct {
+    int32_t row, count;
+    int32_t page, slot;
+} rp_piece;
+
+struct rp_backend {
+    rp_backend_options options;
+    rp_shape shape;
+    const rp_kernels *kernels;
+    rp_head_codec codec;
+    rp_pool *pool;
+
+    uint8_t *pages; /* [page][layer][KV head] tiles */
+    size_t pages_size, tile_size, page_size;
+
+    uint8_t *memory; /* holds all that follows */
+    size_t memory_size;
+    rp_rows activations[RP_ACTIVATIONS];
+    rp_rows rope;      /* for each row: head_size / 2 cosines, then the sines */
+    rp_rows scratch;   /* one for each thread */
+    uint8_t *prepared; /* a product's input rows, normalized and quantized */
+    float *states;     /* softmax states of the runs that are split by segment */
+    rp_batch_item *items;
+    rp_piece *pieces;
+    rp_attention_plan plan;
+
+    int32_t n_items, n_pieces, n_rows;
+};
+
+static inline float *rp_row(const rp_rows *rows, int32_t row) {
+    return rows->data + (size_t)row * rows->stride;
+}
+
+static inline uint8_t *rp_backend_tile(const rp_backend *backend, int32_t page, int32_t layer,
+                                       int32_t head) {
+    return backend->pages + (size_t)page * backend->page_size +
+           ((size_t)layer * backend->shape.n_kv_heads + head) * backend->tile_size;
+}
+
+/* Where part `index` begins when `total` things are cut into `parts` nearly equal ones. */
+static inline int32_t rp_cut(int32_t total, int32_t parts, int32_t index) {
+    return (int32_t)((int64_t)total * index / parts);
+}
+
+/* How many tasks to make of `count` things, if `least` of them are worth a hand-over. */
+static inline int32_t rp_task_count(const rp_backend *backend, int32_t count, int32_t least) {
+    const int32_t most = 4 * backend->options.n_threads;
+    return count < 2 * least ? 1 : count / least < most ? count / least : most;
+}
+
+/* Copies head `head` of a row of RP_HEADS, padded to codec.size, with RoPE if `rope` is set. */
+void rp_backend_read_head(const rp_backend *backend, int32_t row, int32_t head, bool rope,
+                          float *out);
+
+#endif

@@ -1,0 +1,158 @@
+/* The CPU backend's life and its memory. Everything that a step needs is laid out here, once. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+#include "base/alloc.h"
+
+enum { DEFAULT_BATCH_TOKENS = 256, LINE = 64 };
+
+/* Beyond this, a long sequence's segments are no longer spread over the threads. */
+static const size_t STATES_SIZE = (size_t)32 << 20;
+
+_Static_assert((int)RP_PAGE_TOKENS == (int)RP_TILE, "a page holds one tile of each head");
+
+/* Hands out pieces of one block. With no block yet, it only adds up their sizes. */
+typedef struct {
+    uint8_t *block;
+    size_t used;
+} carver;
+
+static void *carve(carver *from, size_t count, size_t size) {
+    void *piece = from->block ? from->block + from->used : NULL;
+    from->used += (count * size + LINE - 1) / LINE * LINE;
+    return piece;
+}
+
+static rp_rows carve_rows(carver *from, int32_t n_rows, int32_t width) {
+    /* One more line keeps the rows of a tile out of the same cache set. */
+    const size_t stride = (size_t)rp_round_up(width, RP_BLOCK) + LINE / sizeof(float);
+    return (rp_rows){carve(from, (size_t)n_rows * stride, sizeof(float)), stride};
+}
+
+static int32_t larger(int32_t a, int32_t b) {
+    return a > b ? a : b;
+}
+
+static size_t lay_out(rp_backend *b, uint8_t *block) {
+    const rp_shape *s = &b->shape;
+    const int32_t rows = b->options.max_batch_tokens, attended = s->n_heads * s->head_size;
+    const int32_t widest = larger(larger(s->hidden_size, s->feed_forward_size), attended);
+    const int size = b->codec.size;
+    const int32_t for_attention =
+        (int32_t)(RP_ATTEND_ROWS * (rp_query_size(size) + 2 * rp_state_size(size)));
+    carver from = {block, 0};
+
+    b->activations[RP_RESIDUAL] = carve_rows(&from, rows, s->hidden_size);
+    b->activations[RP_HEADS] = carve_rows(&from, rows, attended + 2 * s->n_kv_heads * s->head_size);
+    b->activations[RP_ATTENDED] = carve_rows(&from, rows, attended);
+    b->activations[RP_INNER] = carve_rows(&from, rows, s->feed_forward_size);
+    b->rope = carve_rows(&from, rows, s->head_size);
+    b->scratch = carve_rows(&from, b->options.n_threads,
+                            larger(larger(widest, for_attention), RP_TASK_ROWS * RP_GATE_COLUMNS));
+    b->prepared = (uint8_t *)carve_rows(&from, rows, widest).data;
+    b->items = carve(&from, (size_t)rows, sizeof *b->items);
+    b->pieces = carve(&from, (size_t)rows, sizeof *b->pieces);
+    b->activations[RP_LOGITS] = carve_rows(&from, RP_LOGIT_ROWS, s->vocabulary_size);
+
+    rp_attention_plan *plan = &b->plan;
+    plan->group = s->n_heads / s->n_kv_heads;
+    plan->wanted_tasks = (4 * b->options.n_threads + s->n_kv_heads - 1) / s->n_kv_heads;
+    plan->max_states =
+        (int32_t)(STATES_SIZE / (rp_state_size(size) * sizeof(float)) / s->n_kv_heads);
+    const size_t max_runs = rp_plan_max_runs(rows, plan->group);
+    plan->runs = carve(&from, max_runs, sizeof *plan->runs);
+    plan->split = carve(&from, max_runs, sizeof *plan->split);
+    plan->members = carve(&from, max_runs + plan->max_states, sizeof *plan->members);
+    plan->tasks = carve(&from, max_runs + plan->max_states, sizeof *plan->tasks);
+    b->states = carve(&from, STATES_SIZE, 1);
+    return from.used;
+}
+
+static rp_status check(const rp_backend_options *options, const rp_shape *shape, rp_error *err) {
+    if (!rp_isa_present(options->isa)) {
+        return rp_fail(err, RP_UNSUPPORTED, "this CPU cannot run %s; the best that it has is %s",
+                       rp_isa_name(options->isa), rp_isa_name(rp_isa_best()));
+    }
+    if (options->n_threads < 1 || options->n_threads > RP_MAX_THREADS) {
+        return rp_fail(err, RP_INVALID, "the number of threads must be from 1 to %d",
+                       RP_MAX_THREADS);
+    }
+    if (options->max_batch_tokens < 0 || options->max_batch_tokens > RP_MAX_BATCH_TOKENS) {
+        return rp_fail(err, RP_INVALID, "a step can take at most %d tokens", RP_MAX_BATCH_TOKENS);
+    }
+    if (shape->head_size > RP_MAX_HEAD || shape->n_heads > 4096) {
+        return rp_fail(err, RP_UNSUPPORTED, "%d heads of size %d: the most is 4096 of size %d",
+                       shape->n_heads, shape->head_size, RP_MAX_HEAD);
+    }
+    return RP_OK;
+}
+
+rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
+                            rp_backend **out, rp_error *err) {
+    *out = NULL;
+    RP_TRY(check(options, shape, err));
+    rp_backend *b = rp_alloc(1, sizeof *b);
+    if (!b) return rp_no_memory(err);
+    b->options = *options;
+    if (options->max_batch_tokens == 0) b->options.max_batch_tokens = DEFAULT_BATCH_TOKENS;
+    b->shape = *shape;
+    b->kernels = rp_kernels_select(options->isa);
+    b->codec =
+        (rp_head_codec){b->kernels, options->kv_format == RP_KV_U8 ? RP_TILE_U8 : RP_TILE_F16,
+                        rp_round_up(shape->head_size, RP_BLOCK), shape->score_scale};
+    b->tile_size = rp_tile_size(b->codec.format, b->codec.size);
+    b->page_size = b->tile_size * (size_t)shape->n_kv_heads * (size_t)shape->n_layers;
+    b->memory_size = lay_out(b, NULL);
+    b->memory = rp_reserve(b->memory_size);
+    const rp_status status =
+        b->memory ? rp_pool_create(options->n_threads, &b->pool, err) : rp_no_memory(err);
+    if (status != RP_OK) {
+        rp_backend_free(&b);
+        return status;
+    }
+    lay_out(b, b->memory);
+    *out = b;
+    return RP_OK;
+}
+
+void rp_backend_free(rp_backend **backend) {
+    rp_backend *b = *backend;
+    if (!b) return;
+    rp_pool_free(&b->pool);
+    rp_unreserve(b->pages, b->pages_size);
+    rp_unreserve(b->memory, b->memory_size);
+    rp_free(b);
+    *backend = NULL;
+}
+
+const rp_backend_options *rp_backend_get_options(const rp_backend *backend) {
+    return &backend->options;
+}
+
+const rp_kernels *rp_backend_kernels(const rp_backend *backend) {
+    return backend->kernels;
+}
+
+uint64_t rp_backend_page_size(const rp_backend *backend) {
+    return backend->page_size;
+}
+
+rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err) {
+    size_t size;
+    uint8_t *pages = __builtin_mul_overflow(backend->page_size, (size_t)n_pages, &size)
+                         ? NULL
+                         : rp_reserve(size);
+    if (!pages) {
+        return rp_fail(err, RP_NO_MEMORY, "cannot reserve %.1f GiB for KV; lower the cache size",
+                       (double)backend->page_size * n_pages / (1 << 30));
+    }
+    rp_unreserve(backend->pages, backend->pages_size);
+    backend->pages = pages;
+    backend->pages_size = size;
+    return RP_OK;
+}
+
+void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from) {
+    memcpy(rp_backend_tile(backend, to, 0, 0), rp_backend_tile(backend, from, 0, 0),
+           backend->page_size);
+}

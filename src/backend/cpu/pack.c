@@ -1,0 +1,49 @@
+/* Weights into the kernels' layout, a strip to a task. */
+#include <stdatomic.h>
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+
+/* Larger groups are faster and smaller ones more accurate. This is part of the arithmetic. */
+enum { LARGEST_GROUP = 192 };
+
+rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t n_columns,
+                            bool from_bf16) {
+    rp_matrix layout = {.format = from_bf16 ? RP_MATRIX_BF16 : RP_MATRIX_F16,
+                        .n_inputs = rp_round_up(n_inputs, RP_BLOCK),
+                        .n_columns = rp_round_up(n_columns, RP_STRIP),
+                        .group = LARGEST_GROUP};
+    if (backend->options.weight_format == RP_WEIGHTS_INT8) layout.format = RP_MATRIX_INT8;
+    while (layout.n_inputs % layout.group) layout.group -= RP_BLOCK;
+    return layout;
+}
+
+typedef struct {
+    const rp_backend *backend;
+    const rp_matrix *layout;
+    int32_t first;
+    rp_column_reader *reader;
+    const void *context;
+    uint8_t *out;
+    atomic_bool failed;
+} packing;
+
+static void pack_strip(void *context, int task, int thread) {
+    packing *p = context;
+    float *weights = rp_row(&p->backend->scratch, thread);
+    uint8_t *strip = p->out + (size_t)task * rp_strip_size(p->layout);
+    for (int column = 0; column < RP_STRIP; column++) {
+        memset(weights, 0, (size_t)p->layout->n_inputs * sizeof *weights);
+        p->reader(p->context, (p->first + task) * RP_STRIP + column, weights);
+        if (!rp_pack_column(p->backend->kernels, p->layout, weights, column, strip)) {
+            atomic_store(&p->failed, true);
+        }
+    }
+}
+
+bool rp_backend_pack(rp_backend *backend, const rp_matrix *layout, int32_t first, int32_t count,
+                     rp_column_reader *reader, const void *context, uint8_t *out) {
+    packing p = {backend, layout, first, reader, context, out, false};
+    rp_pool_run(backend->pool, pack_strip, &p, count);
+    return !atomic_load(&p.failed);
+}

@@ -1,0 +1,88 @@
+#include "backend/cpu/plan.h"
+
+#include <stdbool.h>
+
+/* The last rows see the most, so they come first and the smallest tasks are left for the end. */
+static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t row) {
+    const rp_span *last = &item->spans[item->n_spans - 1];
+    rp_run run = {.spans = item->spans,
+                  .n_spans = item->n_spans,
+                  .row = row,
+                  .index = last->index + last->count - item->n_tokens,
+                  .state = -1};
+    for (int32_t end = item->n_tokens * plan->group; end > 0; end = run.first) {
+        run.count = end < RP_ATTEND_ROWS ? end : RP_ATTEND_ROWS;
+        run.first = end - run.count;
+        while (run.spans[run.n_spans - 1].index > run.index + (end - 1) / plan->group)
+            run.n_spans--;
+        plan->runs[plan->n_runs++] = run;
+    }
+}
+
+static void place_run(rp_attention_plan *plan, int32_t index) {
+    rp_run *run = &plan->runs[index];
+    const int64_t n_states = (int64_t)rp_run_segments(run) * run->count;
+    const bool is_short = run->first == 0 && run->count < RP_ATTEND_ROWS;
+    if ((is_short || plan->n_runs < plan->wanted_tasks) &&
+        n_states <= plan->max_states - plan->n_states) {
+        run->state = plan->n_states;
+        plan->n_states += (int32_t)n_states;
+        plan->split[plan->n_split++] = index;
+        return;
+    }
+    plan->tasks[plan->n_tasks++] = (rp_attention_task){-1, plan->n_members, 1, 0};
+    plan->members[plan->n_members++] = index;
+}
+
+/* How many spans, from `first` on and at most `most`, both runs hold. */
+static int32_t common_spans(const rp_run *a, const rp_run *b, int32_t first, int32_t most) {
+    int32_t s = first;
+    for (; s < first + most && s < a->n_spans && s < b->n_spans; s++) {
+        const rp_span *x = &a->spans[s], *y = &b->spans[s];
+        if (x->page != y->page || x->first != y->first || x->count != y->count ||
+            x->index != y->index) {
+            break;
+        }
+    }
+    return s - first;
+}
+
+/* Makes the task of split run `leader` for one segment, with the later runs that can join it. */
+static void gather(rp_attention_plan *plan, int32_t leader, int32_t segment) {
+    const rp_run *lead = &plan->runs[plan->split[leader]];
+    rp_attention_task task = {segment, plan->n_members, 0, RP_SEGMENT};
+    int32_t room = RP_ATTEND_ROWS;
+    for (int32_t i = leader; i < plan->n_split && room > 0; i++) {
+        rp_run *run = &plan->runs[plan->split[i]];
+        if (run->planned_until > segment || run->count > room) continue;
+        const int32_t common = common_spans(lead, run, segment * RP_SEGMENT, task.n_shared);
+        /* One that leaves early would make all the others read the rest apart. */
+        if (common == 0 || (task.n_members > 1 && 2 * common < task.n_shared)) continue;
+        task.n_shared = common;
+        task.n_members++;
+        plan->members[plan->n_members++] = plan->split[i];
+        run->planned_until = segment + 1;
+        room -= run->count;
+    }
+    plan->tasks[plan->n_tasks++] = task;
+}
+
+void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int32_t n_items) {
+    plan->n_runs = plan->n_split = plan->n_members = plan->n_tasks = plan->n_states = 0;
+    for (int32_t i = 0, row = 0; i < n_items; row += items[i++].n_tokens) {
+        add_runs(plan, &items[i], row);
+    }
+    for (int32_t i = 0; i < plan->n_runs; i++) place_run(plan, i);
+
+    /* Segment by segment, so that tasks over the same pages follow each other through the cache. */
+    bool more = true;
+    for (int32_t segment = 0; more; segment++) {
+        more = false;
+        for (int32_t i = 0; i < plan->n_split; i++) {
+            const rp_run *run = &plan->runs[plan->split[i]];
+            if (segment >= rp_run_segments(run) || run->planned_until > segment) continue;
+            gather(plan, i, segment);
+            more = true;
+        }
+    }
+}

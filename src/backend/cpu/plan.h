@@ -1,0 +1,55 @@
+/* backend/cpu/plan.h: how a step's attention is cut into tasks. One plan serves every KV head of
+ * every layer. It decides the speed only: any plan gives the same bits.
+ *
+ * For one KV head, an item has `group` query rows for each token. They are cut into runs of at most
+ * RP_ATTEND_ROWS. A prefill has runs enough for all threads, so each is one task, over all of its
+ * segments. A short run, as in decoding, is split instead into a task for each segment, and runs
+ * that hold the same pages there share that task, which reads the pages once. */
+#ifndef RP_BACKEND_CPU_PLAN_H
+#define RP_BACKEND_CPU_PLAN_H
+
+#include <stddef.h>
+
+#include "backend/batch.h"
+#include "kernel/tile.h"
+
+typedef struct {
+    const rp_span *spans;
+    int32_t n_spans;       /* those that its last row sees */
+    int32_t row;           /* the step's row of the item's first token */
+    int32_t index;         /* that token's index within its sequence */
+    int32_t first, count;  /* its query rows, counted within the item */
+    int32_t state;         /* if it is split: the first of its [segment][count] states; else -1 */
+    int32_t planned_until; /* the first segment that is not yet in a task */
+} rp_run;
+
+typedef struct {
+    int32_t segment;           /* or -1: all the segments of one run */
+    int32_t member, n_members; /* its runs, as a range of `members` */
+    int32_t n_shared;          /* leading spans of the segment that all of them hold */
+} rp_attention_task;
+
+typedef struct {
+    /* Set by the owner, with the arrays. */
+    int32_t group;
+    int32_t wanted_tasks; /* with fewer runs than this, long ones are split too */
+    int32_t max_states;
+
+    rp_run *runs;             /* room for rp_plan_max_runs */
+    int32_t *split;           /* likewise: the indices of the runs that are split */
+    int32_t *members;         /* room for rp_plan_max_runs + max_states */
+    rp_attention_task *tasks; /* likewise */
+    int32_t n_runs, n_split, n_members, n_tasks, n_states;
+} rp_attention_plan;
+
+static inline size_t rp_plan_max_runs(int32_t n_tokens, int32_t group) {
+    return (size_t)n_tokens * (size_t)(group / RP_ATTEND_ROWS + 1);
+}
+
+static inline int32_t rp_run_segments(const rp_run *run) {
+    return (run->n_spans + RP_SEGMENT - 1) / RP_SEGMENT;
+}
+
+void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int32_t n_items);
+
+#endif

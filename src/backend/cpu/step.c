@@ -1,0 +1,123 @@
+/* A step's rows: which token each one is, where its keys and values go, and which rows go on. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+#include "base/half.h"
+#include "kernel/math.h"
+
+static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token, float *out) {
+    const int32_t n = b->shape.hidden_size;
+    const uint16_t *halves = table->data + (size_t)token * n;
+    if (table->format == RP_MATRIX_BF16) {
+        for (int32_t i = 0; i < n; i++) out[i] = rp_bf16_to_float(halves[i]);
+    } else {
+        for (int32_t i = 0; i < n; i++) out[i] = rp_f16_to_float(halves[i]);
+    }
+}
+
+static void find_angles(const rp_shape *shape, int32_t position, float *out) {
+    const int32_t half = shape->head_size / 2;
+    for (int32_t i = 0; i < half; i++) {
+        double sine, cosine;
+        rp_math_sincos_turns(shape->rope_turns[i] * position, &sine, &cosine);
+        out[i] = (float)cosine;
+        out[half + i] = (float)sine;
+    }
+}
+
+static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddings *table) {
+    int32_t left = item->n_tokens;
+    for (int32_t s = item->n_spans - 1; left > 0; s--) {
+        const rp_span *span = &item->spans[s];
+        const int32_t count = left < span->count ? left : span->count, old = span->count - count;
+        left -= count;
+        const int32_t row = b->n_rows + left;
+        b->pieces[b->n_pieces++] = (rp_piece){row, count, span->page, span->first + old};
+        for (int32_t i = 0; i < count; i++) {
+            embed(b, table, item->tokens[left + i], rp_row(&b->activations[RP_RESIDUAL], row + i));
+            find_angles(&b->shape, span->position + old + i, rp_row(&b->rope, row + i));
+        }
+    }
+    b->items[b->n_items++] = *item;
+    b->n_rows += item->n_tokens;
+}
+
+void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+                      const rp_embeddings *embeddings) {
+    backend->n_items = backend->n_pieces = backend->n_rows = 0;
+    for (int32_t i = 0; i < n_items; i++) add_item(backend, &items[i], embeddings);
+    rp_plan_attention(&backend->plan, backend->items, backend->n_items);
+}
+
+static void move_rows(const rp_rows *rows, int32_t to, int32_t from, int32_t count) {
+    memmove(rp_row(rows, to), rp_row(rows, from), (size_t)count * rows->stride * sizeof(float));
+}
+
+int32_t rp_backend_keep_outputs(rp_backend *backend) {
+    int32_t end = 0, n_kept = 0, n_items = 0;
+    for (int32_t i = 0; i < backend->n_items; i++) {
+        rp_batch_item item = backend->items[i];
+        const int32_t count = item.n_outputs;
+        end += item.n_tokens;
+        if (count == 0) continue;
+        if (end - count != n_kept) {
+            move_rows(&backend->activations[RP_RESIDUAL], n_kept, end - count, count);
+            move_rows(&backend->activations[RP_HEADS], n_kept, end - count, count);
+            move_rows(&backend->rope, n_kept, end - count, count);
+        }
+        item.tokens += item.n_tokens - count;
+        item.n_tokens = count;
+        backend->items[n_items++] = item;
+        n_kept += count;
+    }
+    if (n_kept < backend->n_rows) rp_plan_attention(&backend->plan, backend->items, n_items);
+    backend->n_items = n_items;
+    backend->n_rows = n_kept;
+    backend->n_pieces = 0;
+    return n_kept;
+}
+
+void rp_backend_read_head(const rp_backend *backend, int32_t row, int32_t head, bool rope,
+                          float *restrict out) {
+    const int32_t size = backend->shape.head_size, half = size / 2;
+    const float *x = rp_row(&backend->activations[RP_HEADS], row) + head * size;
+    const float *cosines = rp_row(&backend->rope, row), *sines = cosines + half;
+    for (int32_t i = size; i < backend->codec.size; i++) out[i] = 0;
+    if (!rope) {
+        memcpy(out, x, (size_t)size * sizeof *x);
+        return;
+    }
+    for (int32_t i = 0; i < half; i++) out[i] = x[i] * cosines[i] - x[half + i] * sines[i];
+    for (int32_t i = 0; i < half; i++) out[half + i] = x[half + i] * cosines[i] + x[i] * sines[i];
+}
+
+typedef struct {
+    const rp_backend *backend;
+    int32_t layer, n_tasks;
+} storing;
+
+/* One thread takes all of a piece's slots in a tile, in order, since slot 0 makes the anchor. */
+static void store_tiles(void *context, int task, int thread) {
+    const storing *s = context;
+    const rp_backend *b = s->backend;
+    const int32_t n_heads = b->shape.n_heads, n_kv_heads = b->shape.n_kv_heads;
+    const int32_t n_tiles = b->n_pieces * n_kv_heads, end = rp_cut(n_tiles, s->n_tasks, task + 1);
+    float *key = rp_row(&b->scratch, thread), *value = key + b->codec.size;
+    for (int32_t t = rp_cut(n_tiles, s->n_tasks, task); t < end; t++) {
+        const rp_piece *piece = &b->pieces[t / n_kv_heads];
+        const int32_t head = t % n_kv_heads;
+        uint8_t *tile = rp_backend_tile(b, piece->page, s->layer, head);
+        for (int32_t i = 0; i < piece->count; i++) {
+            rp_backend_read_head(b, piece->row + i, n_heads + head, true, key);
+            rp_backend_read_head(b, piece->row + i, n_heads + n_kv_heads + head, false, value);
+            rp_tile_store(&b->codec, tile, piece->slot + i, key, value);
+        }
+    }
+}
+
+void rp_backend_store(rp_backend *backend, int32_t layer) {
+    const int32_t n_tiles = backend->n_pieces * backend->shape.n_kv_heads;
+    const int32_t n_tasks = rp_task_count(backend, backend->n_rows * backend->shape.n_kv_heads, 4);
+    storing s = {backend, layer, n_tasks < n_tiles ? n_tasks : n_tiles};
+    rp_pool_run(backend->pool, store_tiles, &s, s.n_tasks);
+}

@@ -1,0 +1,21 @@
+/* base/pool.h: a thread pool for short, frequent parallel loops. */
+#ifndef RP_BASE_POOL_H
+#define RP_BASE_POOL_H
+
+#include "base/error.h"
+
+typedef struct rp_pool rp_pool;
+
+/* `thread` is below the pool's size and names the scratch memory that the task may use. */
+typedef void rp_task(void *context, int task, int thread);
+
+/* The caller of rp_pool_run is one of the n_threads. */
+rp_status rp_pool_create(int n_threads, rp_pool **out, rp_error *err);
+void rp_pool_free(rp_pool **pool);
+
+/* Runs tasks 0 to n_tasks - 1, started in that order by whichever thread is free, and returns when
+ * all are done. It waits for tasks, never for threads, so a thread that the system has put aside
+ * holds nobody up unless it is in one. One caller at a time. */
+void rp_pool_run(rp_pool *pool, rp_task *task, void *context, int n_tasks);
+
+#endif

@@ -1,0 +1,211 @@
+#include "cache/cache.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cache/tree.h"
+
+bool rp_tenant_equal(const rp_tenant *a, const rp_tenant *b) {
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+rp_status rp_cache_create(rp_pages *pool, rp_cache **out, rp_error *err) {
+    rp_cache *cache = rp_alloc(1, sizeof *cache);
+    *out = cache;
+    if (!cache) return rp_no_memory(err);
+    cache->pool = pool;
+    cache->top = (rp_node){.newer = &cache->top, .older = &cache->top, .page = -1, .block = -2};
+    cache->by_page = rp_alloc((size_t)pool->capacity, sizeof *cache->by_page);
+    if (cache->by_page) return RP_OK;
+    rp_cache_free(out);
+    return rp_no_memory(err);
+}
+
+void rp_cache_free(rp_cache **cache) {
+    if (!*cache) return;
+    rp_node *top = &(*cache)->top;
+    while (top->n_children > 0) rp_node_remove_tree(*cache, top->children[top->n_children - 1]);
+    rp_free(top->children);
+    rp_free((*cache)->by_page);
+    rp_free(*cache);
+    *cache = NULL;
+}
+
+/* The child is the tenant's root, or NULL. */
+static rp_lookup find_root(const rp_cache *cache, const rp_tenant *tenant,
+                           int32_t name[RP_TENANT_TOKENS]) {
+    memcpy(name, tenant, sizeof *tenant);
+    rp_lookup found = rp_node_find(&cache->top, name, RP_TENANT_TOKENS);
+    if (found.common < RP_TENANT_TOKENS) found.child = NULL;
+    return found;
+}
+
+static int32_t block_size(int32_t n_tokens, int32_t block) {
+    const int32_t left = n_tokens - block * RP_PAGE_TOKENS;
+    return left < RP_PAGE_TOKENS ? left : RP_PAGE_TOKENS;
+}
+
+rp_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
+                        int32_t n_tokens) {
+    int32_t name[RP_TENANT_TOKENS];
+    rp_match match = {.node = find_root(cache, tenant, name).child};
+    while (match.node && match.length < n_tokens) {
+        const int32_t count = block_size(n_tokens, match.node->block + 1);
+        const rp_lookup found = rp_node_find(match.node, tokens + match.length, count);
+        if (!found.child) {
+            match.diverged = match.length > 0 && match.node->n_children > 0;
+            break;
+        }
+        match.node = found.child;
+        match.length += found.common;
+        if (found.common < RP_PAGE_TOKENS) {
+            match.diverged = found.common < count && found.common < found.child->count;
+            break;
+        }
+    }
+    return match;
+}
+
+void rp_cache_attach(rp_cache *cache, const rp_match *match, int32_t length, rp_seq *seq) {
+    const int32_t n_blocks = rp_pages_for(length);
+    if (n_blocks == 0) return;
+    /* The path leads upwards, so its pages wait in the spans that they will become. */
+    for (const rp_node *node = match->node; node->block >= 0; node = node->parent) {
+        if (node->block < n_blocks) seq->spans[node->block].page = node->page;
+    }
+    for (int32_t block = 0; block < n_blocks; block++) {
+        rp_seq_share(seq, cache->pool, seq->spans[block].page, block_size(length, block));
+    }
+}
+
+/* Returns the node that covers the block's tokens, or NULL if memory ran out. */
+static rp_node *insert_block(rp_cache *cache, rp_node *parent, const int32_t *tokens, int32_t count,
+                             rp_seq *seq) {
+    const int32_t block = parent->block + 1, page = seq->spans[block].page;
+    const rp_lookup found = rp_node_find(parent, tokens, count);
+    if (found.child && found.common == count) {
+        if (count == RP_PAGE_TOKENS) rp_seq_replace(seq, cache->pool, block, found.child->page);
+        return found.child;
+    }
+    if (found.child && found.common == found.child->count) {
+        rp_node_lengthen(cache, found.child, tokens, count, page);
+        return found.child;
+    }
+    return rp_node_add(cache, parent, found.place, tokens, count, page);
+}
+
+static void remove_if_empty_root(rp_cache *cache, rp_node *node) {
+    if (node->block == -1 && node->n_children == 0) rp_node_remove_leaf(cache, node);
+}
+
+/* The node of the last whole block that the sequence has in the tree already, or NULL. */
+static rp_node *last_inserted(const rp_cache *cache, const rp_seq *seq, int32_t length) {
+    for (int32_t block = length / RP_PAGE_TOKENS - 1; block >= 0; block--) {
+        rp_node *node = cache->by_page[seq->spans[block].page];
+        if (node && node->count == RP_PAGE_TOKENS) return node;
+    }
+    return NULL;
+}
+
+void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
+                     int32_t length, rp_seq *seq) {
+    if (length == 0) return;
+    rp_node *start = last_inserted(cache, seq, length);
+    if (!start) {
+        int32_t name[RP_TENANT_TOKENS];
+        const rp_lookup root = find_root(cache, tenant, name);
+        start = root.child
+                    ? root.child
+                    : rp_node_add(cache, &cache->top, root.place, name, RP_TENANT_TOKENS, -1);
+        if (!start) return;
+    }
+    rp_node *node = start;
+    for (int32_t block = start->block + 1; node && block < rp_pages_for(length); block++) {
+        node = insert_block(cache, node, tokens + block * RP_PAGE_TOKENS, block_size(length, block),
+                            seq);
+    }
+    remove_if_empty_root(cache, start);
+}
+
+/* From the leaf upwards, so that a node is never older than one below it. */
+void rp_cache_touch(rp_cache *cache, const rp_seq *seq) {
+    for (int32_t block = seq->n_spans - 1; block >= 0; block--) {
+        rp_node *node = cache->by_page[seq->spans[block].page];
+        if (node) rp_node_refresh(cache, node);
+    }
+}
+
+int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
+    const rp_pages *pool = cache->pool;
+    int32_t n_evicted = 0;
+    while (pool->capacity - pool->n_used < n_free && pool->n_used > pool->n_active) {
+        rp_node *oldest = cache->top.newer;
+        if (pool->pages[oldest->page].holders > 0 || oldest->n_children > 0) {
+            rp_node_refresh(cache, oldest); /* it is in use, or what hangs on it was more lately */
+            continue;
+        }
+        rp_node *parent = oldest->parent;
+        rp_node_remove_leaf(cache, oldest);
+        remove_if_empty_root(cache, parent);
+        n_evicted++;
+    }
+    return n_evicted;
+}
+
+static bool has_key(const rp_node *root, const rp_digest *key) {
+    return memcmp(root->tokens, key, sizeof *key) == 0;
+}
+
+int64_t rp_cache_flush(rp_cache *cache, const rp_digest *key) {
+    int64_t n_tokens = 0;
+    for (size_t i = cache->top.n_children; i-- > 0;) {
+        rp_node *root = cache->top.children[i];
+        if (has_key(root, key)) n_tokens += rp_node_remove_tree(cache, root);
+    }
+    return n_tokens;
+}
+
+/* A queue of runs, each with the node at which it starts. */
+typedef struct {
+    rp_cache_run *runs;
+    const rp_node **starts;
+    size_t count;
+} listing;
+
+static void queue_children(listing *list, const rp_node *node, int32_t parent) {
+    for (size_t i = 0; i < node->n_children; i++, list->count++) {
+        list->starts[list->count] = node->children[i];
+        list->runs[list->count] = (rp_cache_run){.id = (int32_t)list->count,
+                                                 .parent = parent,
+                                                 .start = (node->block + 1) * RP_PAGE_TOKENS};
+    }
+}
+
+rp_status rp_cache_list(const rp_cache *cache, const rp_digest *key, rp_cache_run **out,
+                        size_t *count, rp_error *err) {
+    const size_t most = (size_t)cache->pool->n_used;
+    listing list = {rp_alloc(most, sizeof *list.runs), rp_alloc(most, sizeof *list.starts), 0};
+    if (!list.runs || !list.starts) {
+        rp_free(list.runs);
+        rp_free(list.starts);
+        return rp_no_memory(err);
+    }
+    for (size_t i = 0; i < cache->top.n_children; i++) {
+        if (has_key(cache->top.children[i], key)) queue_children(&list, cache->top.children[i], -1);
+    }
+    for (size_t i = 0; i < list.count; i++) {
+        rp_cache_run *run = &list.runs[i];
+        const rp_node *node = list.starts[i];
+        run->active = cache->pool->pages[node->page].holders > 0;
+        for (;; node = node->children[0]) {
+            run->n_tokens += node->count;
+            run->n_pages++;
+            if (node->n_children != 1) break;
+        }
+        queue_children(&list, node, run->id);
+    }
+    rp_free(list.starts);
+    *out = list.runs;
+    *count = list.count;
+    return RP_OK;
+}

@@ -1,0 +1,76 @@
+/* cache/cache.h: the prefix cache, a radix tree over tokens for each tenant.
+ *
+ *   root -- [64: You are a ...] -- [64: ... the book] -- [21: ... Who is he?]
+ *                                                     \- [40: ... Where is it?]
+ *
+ * A node is one page and the tokens in it. Siblings may begin alike, and a hit may end inside any
+ * of them. Only a full node has children.
+ *
+ * C1. No node's tokens begin with all of a sibling's.
+ * C2. A sequence that holds a node's page holds the pages of that node's ancestors. So every page
+ *     that no sequence holds can be freed, leaves first.
+ *
+ * It knows no model: KV is a function of the tokens. Engine thread only. */
+#ifndef RP_CACHE_CACHE_H
+#define RP_CACHE_CACHE_H
+
+#include "base/hash.h"
+#include "kv/seq.h"
+
+typedef struct rp_cache rp_cache;
+
+/* Nothing is shared across tenants. A tenant is an API key and a salt, each given as a hash, or
+ * as zeros where there is none. */
+typedef struct {
+    rp_digest key, salt;
+} rp_tenant;
+
+bool rp_tenant_equal(const rp_tenant *a, const rp_tenant *b);
+
+/* How many of the first n tokens are the same in both. */
+int32_t rp_common_prefix(const int32_t *a, const int32_t *b, int32_t n);
+
+rp_status rp_cache_create(rp_pages *pool, rp_cache **out, rp_error *err);
+void rp_cache_free(rp_cache **cache);
+
+typedef struct {
+    int32_t length;             /* of the longest cached prefix */
+    bool diverged;              /* there, both the tokens and the cache go on, differently */
+    const struct rp_node *node; /* where it ends; good until the cache next changes */
+} rp_match;
+
+/* Changes nothing. */
+rp_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
+                        int32_t n_tokens);
+
+/* Gives an empty sequence the first `length` tokens of a match. It must have room for them. */
+void rp_cache_attach(rp_cache *cache, const rp_match *match, int32_t length, rp_seq *seq);
+
+/* Enters the first `length` tokens of a sequence, all computed. Where the cache has a full block
+ * already, the sequence takes that page and gives up its own. If memory runs out, the rest is left
+ * for the next call. A sequence that lived through a flush of its tenant must not be entered. */
+void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
+                     int32_t length, rp_seq *seq);
+
+/* Marks a sequence's pages as just used. Call it before the sequence lets go of them. */
+void rp_cache_touch(rp_cache *cache, const rp_seq *seq);
+
+/* Evicts the least recently used leaves until `n_free` pages are free, or none can go. Returns how
+ * many it evicted. */
+int32_t rp_cache_evict(rp_cache *cache, int32_t n_free);
+
+/* Forgets all the tenants with this key. Returns the number of tokens in their nodes. */
+int64_t rp_cache_flush(rp_cache *cache, const rp_digest *key);
+
+/* A path without a branch. */
+typedef struct {
+    int32_t id, parent; /* counted from 0; -1 for no parent */
+    int32_t start, n_tokens, n_pages;
+    bool active; /* a sequence holds some of it */
+} rp_cache_run;
+
+/* Lists the runs of all the tenants with this key, parents first. The caller frees *out. */
+rp_status rp_cache_list(const rp_cache *cache, const rp_digest *key, rp_cache_run **out,
+                        size_t *count, rp_error *err);
+
+#endif

@@ -1,0 +1,115 @@
+#include "cache/tree.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+int32_t rp_common_prefix(const int32_t *a, const int32_t *b, int32_t n) {
+    enum { STRIDE = 64 };
+    int32_t i = 0;
+    while (n - i >= STRIDE && memcmp(a + i, b + i, STRIDE * sizeof *a) == 0) i += STRIDE;
+    while (i < n && a[i] == b[i]) i++;
+    return i;
+}
+
+/* Of sorted children, the one that shares most with the tokens is next to where they would go, and
+ * a binary search looks at both of those neighbours. */
+rp_lookup rp_node_find(const rp_node *parent, const int32_t *tokens, int32_t count) {
+    rp_lookup found = {0};
+    size_t end = parent->n_children;
+    while (found.place < end) {
+        const size_t middle = found.place + (end - found.place) / 2;
+        rp_node *child = parent->children[middle];
+        const int32_t most = count < child->count ? count : child->count;
+        const int32_t common = rp_common_prefix(child->tokens, tokens, most);
+        if (common > found.common) {
+            found.child = child;
+            found.common = common;
+        }
+        if (common < most ? child->tokens[common] < tokens[common] : child->count < count) {
+            found.place = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    return found;
+}
+
+static void leave_ring(rp_node *node) {
+    node->newer->older = node->older;
+    node->older->newer = node->newer;
+}
+
+void rp_node_refresh(rp_cache *cache, rp_node *node) {
+    leave_ring(node);
+    node->newer = &cache->top;
+    node->older = cache->top.older;
+    node->newer->older = node->older->newer = node;
+}
+
+static void set_page(rp_cache *cache, rp_node *node, int32_t page) {
+    if (node->page == page) return;
+    if (node->page >= 0) {
+        cache->by_page[node->page] = NULL;
+        rp_pages_keep(cache->pool, node->page, false);
+    }
+    node->page = page;
+    if (page >= 0) {
+        cache->by_page[page] = node;
+        rp_pages_keep(cache->pool, page, true);
+    }
+}
+
+void rp_node_lengthen(rp_cache *cache, rp_node *node, const int32_t *tokens, int32_t count,
+                      int32_t page) {
+    memcpy(node->tokens, tokens, (size_t)count * sizeof *tokens);
+    node->count = count;
+    set_page(cache, node, page);
+    if (page >= 0) rp_node_refresh(cache, node);
+}
+
+rp_node *rp_node_add(rp_cache *cache, rp_node *parent, size_t place, const int32_t *tokens,
+                     int32_t count, int32_t page) {
+    /* Most nodes have one child, so the array starts at one. */
+    if (parent->n_children == parent->capacity) {
+        const size_t capacity = 2 * parent->capacity + 1;
+        rp_node **children = rp_realloc(parent->children, capacity, sizeof *children);
+        if (!children) return NULL;
+        parent->children = children;
+        parent->capacity = capacity;
+    }
+    rp_node *node = rp_alloc(1, sizeof *node);
+    if (!node) return NULL;
+    *node = (rp_node){
+        .parent = parent, .newer = node, .older = node, .page = -1, .block = parent->block + 1};
+    rp_node_lengthen(cache, node, tokens, count, page);
+    rp_node **at = parent->children + place;
+    memmove(at + 1, at, (parent->n_children++ - place) * sizeof *at);
+    *at = node;
+    return node;
+}
+
+void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf) {
+    rp_node *parent = leaf->parent;
+    const size_t place = rp_node_find(parent, leaf->tokens, leaf->count).place;
+    rp_node **at = parent->children + place;
+    memmove(at, at + 1, (--parent->n_children - place) * sizeof *at);
+    set_page(cache, leaf, -1);
+    leave_ring(leaf);
+    rp_free(leaf->children);
+    rp_free(leaf);
+}
+
+/* No recursion: a path has a node for every 64 tokens. */
+int64_t rp_node_remove_tree(rp_cache *cache, rp_node *node) {
+    const rp_node *above = node->parent;
+    int64_t n_tokens = 0;
+    while (node != above) {
+        while (node->n_children > 0) node = node->children[node->n_children - 1];
+        rp_node *parent = node->parent;
+        if (node->page >= 0) n_tokens += node->count;
+        rp_node_remove_leaf(cache, node);
+        node = parent;
+    }
+    return n_tokens;
+}

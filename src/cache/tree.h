@@ -1,0 +1,52 @@
+/* cache/tree.h: the nodes behind cache.h, and the edits that keep their links whole. */
+#ifndef RP_CACHE_TREE_H
+#define RP_CACHE_TREE_H
+
+#include "cache/cache.h"
+
+/* A tenant's root is a node with no page, whose tokens spell the tenant. The roots are the children
+ * of one top node, so a tenant is found like any other child. */
+enum { RP_TENANT_TOKENS = sizeof(rp_tenant) / sizeof(int32_t) };
+
+typedef struct rp_node {
+    struct rp_node *parent;
+    struct rp_node **children; /* in the order of their tokens */
+    size_t n_children, capacity;
+    struct rp_node *newer, *older; /* a ring through all nodes that have a page, and the top */
+    int32_t page;                  /* or -1 */
+    int32_t block;                 /* its place in a sequence; -1 for a root */
+    int32_t count;
+    int32_t tokens[RP_PAGE_TOKENS];
+} rp_node;
+
+struct rp_cache {
+    rp_pages *pool;
+    rp_node top;       /* top.older is the newest node, and top.newer the oldest */
+    rp_node **by_page; /* each kept page's node */
+};
+
+typedef struct {
+    rp_node *child; /* the one that shares most with the tokens; NULL if none shares any */
+    int32_t common;
+    size_t place; /* where a child with these tokens belongs */
+} rp_lookup;
+
+rp_lookup rp_node_find(const rp_node *parent, const int32_t *tokens, int32_t count);
+
+/* NULL if memory runs out. */
+rp_node *rp_node_add(rp_cache *cache, rp_node *parent, size_t place, const int32_t *tokens,
+                     int32_t count, int32_t page);
+
+/* Gives a node more tokens, which begin with its own, and the page that has them. */
+void rp_node_lengthen(rp_cache *cache, rp_node *node, const int32_t *tokens, int32_t count,
+                      int32_t page);
+
+void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf);
+
+/* Removes a node with all below it. Returns the number of tokens in their pages. */
+int64_t rp_node_remove_tree(rp_cache *cache, rp_node *node);
+
+/* Makes it the most recently used. */
+void rp_node_refresh(rp_cache *cache, rp_node *node);
+
+#endif

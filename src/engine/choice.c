@@ -1,0 +1,174 @@
+/* A choice's life: what happens to it as its tokens are computed, and how it ends. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "engine/state.h"
+
+static const char NO_MEMORY[] = "out of memory";
+
+rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
+    const rp_request *request = &choice->job->request;
+    if (choice->text) return RP_OK;
+    rp_tokens_append(&choice->tokens, request->prompt, (size_t)request->n_prompt);
+    if (choice->tokens.failed) return RP_NO_MEMORY;
+    RP_TRY(rp_sampler_create(&request->sampling, choice->index, request->prompt, request->n_prompt,
+                             &choice->sampler, NULL));
+    return rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
+                                request->show_control, &choice->text, NULL);
+}
+
+int32_t rp_choice_first_output(const rp_choice *choice) {
+    const rp_job *job = choice->job;
+    if (job->next_logprob < job->request.n_prompt) return job->next_logprob - 1;
+    return (int32_t)choice->tokens.count - (job->request.max_tokens > 0);
+}
+
+static void insert(rp_engine *engine, rp_choice *choice, int32_t length) {
+    if (!choice->job->feeds_cache || length <= choice->inserted) return;
+    rp_cache_insert(engine->cache, &choice->job->request.tenant, choice->tokens.ids, length,
+                    &choice->seq);
+    choice->inserted = length;
+}
+
+void rp_choice_suspend(rp_engine *engine, rp_choice *choice) {
+    if (choice->state != RP_CHOICE_RUNNING) return;
+    insert(engine, choice, choice->seq.length);
+    rp_cache_touch(engine->cache, &choice->seq);
+    rp_seq_clear(&choice->seq, &engine->pages);
+    choice->state = RP_CHOICE_WAITING;
+    rp_choice **at = engine->running, **end = engine->running + --engine->n_running;
+    while (*at != choice) at++;
+    memmove(at, at + 1, (size_t)(end - at) * sizeof *at);
+}
+
+static void end_choice(rp_engine *engine, rp_choice *choice) {
+    if (choice->state == RP_CHOICE_ENDED) return;
+    rp_choice_suspend(engine, choice);
+    rp_tokens_free(&choice->tokens);
+    rp_sampler_free(&choice->sampler);
+    rp_reply_text_free(&choice->text);
+    choice->state = RP_CHOICE_ENDED;
+    choice->job->current.ended = --choice->job->n_live == 0;
+}
+
+void rp_job_abort(rp_engine *engine, rp_job *job, rp_status status, const char *message) {
+    for (int32_t i = 0; i < job->request.n_choices; i++) end_choice(engine, &job->choices[i]);
+    job->current.status = status;
+    job->current.message = message ? message : NO_MEMORY;
+}
+
+/* Sends the event with the text in engine->piece. If memory has run out, ends the job instead. */
+static bool emit(rp_engine *engine, rp_choice *choice, rp_event *event) {
+    event->choice = choice->index;
+    event->text = engine->piece.data;
+    event->text_size = engine->piece.size;
+    const bool sent = !engine->piece.failed && rp_job_emit(choice->job, event);
+    rp_buffer_truncate(&engine->piece, 0);
+    engine->piece.failed = false;
+    if (!sent) rp_job_abort(engine, choice->job, RP_NO_MEMORY, NULL);
+    return sent;
+}
+
+static int32_t reply_length(const rp_choice *choice) {
+    return (int32_t)choice->tokens.count - choice->job->request.n_prompt;
+}
+
+static void finish(rp_engine *engine, rp_choice *choice, rp_finish reason, int32_t stop) {
+    const rp_job *job = choice->job;
+    const double now = rp_now(), first = reply_length(choice) ? choice->first_token_at : now;
+    if (reason != RP_FINISH_STOP_STRING) rp_reply_text_finish(choice->text, &engine->piece);
+    rp_event event = {.type = RP_EVENT_FINISH,
+                      .summary = {.finish = reason,
+                                  .stop = stop,
+                                  .n_tokens = reply_length(choice),
+                                  .cache = job->cache,
+                                  .queue_seconds = job->started_at - job->submitted_at,
+                                  .prompt_seconds = first - job->started_at,
+                                  .reply_seconds = now - first}};
+    if (emit(engine, choice, &event)) end_choice(engine, choice);
+}
+
+void rp_choice_advance(rp_engine *engine, rp_choice *choice, int32_t count) {
+    rp_job *job = choice->job;
+    const int32_t n_prompt = job->request.n_prompt, end = choice->seq.length, begin = end - count;
+    const int32_t known = choice->furthest < end ? choice->furthest : end;
+    const int32_t again = known > begin ? known - begin : 0;
+    const int32_t in_prompt = (end < n_prompt ? end : n_prompt) - (begin + again);
+    engine->counts.recomputed_tokens += (uint64_t)again;
+    if (in_prompt > 0) engine->counts.computed_tokens += (uint64_t)in_prompt;
+    if (end > choice->furthest) choice->furthest = end;
+
+    const bool prompt_ends = begin < n_prompt && end >= n_prompt;
+    insert(engine, choice, prompt_ends ? end : end - end % RP_PAGE_TOKENS);
+    if (choice->index > 0) return;
+    job->current.progress.done = choice->furthest < n_prompt ? choice->furthest : n_prompt;
+    job->prompt_done = choice->furthest >= n_prompt;
+}
+
+static void count_first_token(rp_engine_stats *counts, double seconds) {
+    counts->first_tokens++;
+    counts->first_token_seconds += seconds;
+    for (int i = 0; i < RP_LATENCY_BUCKETS; i++) {
+        counts->first_token_buckets[i] += seconds <= rp_latency_bounds[i];
+    }
+}
+
+static bool is_end_token(const rp_engine *engine, int32_t token) {
+    const rp_config *config = rp_model_config(engine->model);
+    for (int32_t i = 0; i < config->n_end_tokens; i++) {
+        if (token == config->end_tokens[i]) return true;
+    }
+    return token == engine->options.extra_end_token;
+}
+
+static void generate(rp_engine *engine, rp_choice *choice, const float *logits) {
+    const rp_request *request = &choice->job->request;
+    const int32_t token = rp_sampler_pick(choice->sampler, engine->space, logits);
+    rp_event event = {.type = RP_EVENT_TOKEN, .token = token, .index = reply_length(choice)};
+    if (request->n_logprobs >= 0) {
+        rp_logprobs_compute(engine->space, logits, token, request->n_logprobs, &event.logprobs);
+    }
+    rp_tokens_push(&choice->tokens, token);
+    if (choice->tokens.failed || rp_sampler_accept(choice->sampler, token, NULL) != RP_OK ||
+        rp_seq_reserve(&choice->seq, (int32_t)choice->tokens.count, NULL) != RP_OK) {
+        rp_job_abort(engine, choice->job, RP_NO_MEMORY, NULL);
+        return;
+    }
+    engine->counts.generated_tokens++;
+    if (event.index == 0) choice->first_token_at = rp_now();
+    if (event.index == 0 && choice->index == 0) {
+        count_first_token(&engine->counts, choice->first_token_at - choice->job->submitted_at);
+    }
+
+    const bool is_end = !request->ignore_end && is_end_token(engine, token);
+    const int stop = is_end ? -1 : rp_reply_text_push(choice->text, token, &engine->piece);
+    if (!emit(engine, choice, &event)) return;
+    if (is_end || stop >= 0) {
+        finish(engine, choice, is_end ? RP_FINISH_END_TOKEN : RP_FINISH_STOP_STRING, stop);
+    } else if (reply_length(choice) == request->max_tokens) {
+        finish(engine, choice, RP_FINISH_LENGTH, -1);
+    }
+}
+
+void rp_choice_take_logits(rp_engine *engine, rp_choice *choice, int32_t index,
+                           const float *logits) {
+    rp_job *job = choice->job;
+    const rp_request *request = &job->request;
+    if (choice->state != RP_CHOICE_RUNNING) return; /* its job failed earlier in this step */
+    if (index + 1 >= request->n_prompt) {
+        if (request->max_tokens > 0) generate(engine, choice, logits);
+        return;
+    }
+    rp_event event = {
+        .type = RP_EVENT_PROMPT_TOKEN, .token = request->prompt[index + 1], .index = index + 1};
+    const int32_t n_top = request->n_logprobs > 0 ? request->n_logprobs : 0;
+    rp_logprobs_compute(engine->space, logits, event.token, n_top, &event.logprobs);
+    job->next_logprob = index + 2;
+    emit(engine, choice, &event);
+}
+
+void rp_choice_settle(rp_engine *engine, rp_choice *choice) {
+    if (choice->state == RP_CHOICE_RUNNING && choice->seq.length == (int32_t)choice->tokens.count) {
+        finish(engine, choice, RP_FINISH_LENGTH, -1);
+    }
+}

@@ -1,0 +1,220 @@
+/* The engine as other threads see it: starting, submitting, asking, stopping. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "engine/state.h"
+
+enum { DEFAULT_SEQUENCES = 64, MAX_PAGES = 1 << 24 };
+
+const double rp_latency_bounds[RP_LATENCY_BUCKETS] = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
+                                                      1,     2.5,  5,     10,   30,  120,  600};
+
+static void copy_page(void *backend, int32_t to, int32_t from) {
+    rp_backend_copy_page(backend, to, from);
+}
+
+static rp_status create_pages(rp_engine *engine, rp_error *err) {
+    rp_backend *backend = rp_model_backend(engine->model);
+    const uint64_t page_size = rp_backend_page_size(backend);
+    const uint64_t fitting = engine->options.cache_bytes / page_size;
+    const int32_t n_pages = fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
+    if (n_pages < 2) {
+        return rp_fail(err, RP_INVALID,
+                       "the cache size is too small: this model needs %lluK or more",
+                       (unsigned long long)(2 * page_size + 1023) / 1024);
+    }
+    /* One page is spare, for a sequence that must copy its last one. */
+    const int32_t most = (n_pages - 1) * RP_PAGE_TOKENS;
+    int32_t *context_size = &engine->options.context_size;
+    if (*context_size <= 0) *context_size = rp_model_config(engine->model)->context_size;
+    if (*context_size > most) {
+        rp_log(RP_LOG_WARNING, "the context is %d tokens, not %d: the cache size holds no more",
+               most, *context_size);
+        *context_size = most;
+    }
+    engine->counts.kv_bytes_limit = page_size * (uint64_t)n_pages;
+    engine->published = engine->counts;
+    RP_TRY(rp_backend_reserve_pages(backend, n_pages, err));
+    RP_TRY(rp_pages_init(&engine->pages, n_pages, copy_page, backend, err));
+    return rp_cache_create(&engine->pages, &engine->cache, err);
+}
+
+static int32_t break_even_depth(const rp_config *c) {
+    const double attended = (double)c->n_heads * c->head_size;
+    const double products =
+        (double)c->hidden_size *
+        (2 * attended + 2.0 * c->n_kv_heads * c->head_size + 3.0 * c->feed_forward_size);
+    const double depth = products / (2 * attended);
+    return depth < 1 ? 1 : depth > 1e9 ? 1000000000 : (int32_t)depth;
+}
+
+static rp_status create_parts(rp_engine *engine, rp_error *err) {
+    const rp_config *config = rp_model_config(engine->model);
+    const rp_backend *backend = rp_model_backend(engine->model);
+    RP_TRY(create_pages(engine, err));
+    engine->info.context_size = engine->options.context_size;
+    engine->info.vocabulary_size = config->vocabulary_size;
+    rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
+    engine->budget =
+        (rp_budget){rp_backend_get_options(backend)->max_batch_tokens, break_even_depth(config)};
+
+    int32_t *most = &engine->options.max_sequences;
+    if (*most <= 0) *most = DEFAULT_SEQUENCES;
+    if (*most > engine->budget.max_tokens) *most = engine->budget.max_tokens;
+    engine->running = rp_alloc((size_t)*most, sizeof *engine->running);
+    engine->batch = rp_alloc((size_t)*most, sizeof *engine->batch);
+    engine->items = rp_alloc((size_t)*most, sizeof *engine->items);
+    engine->demands = rp_alloc((size_t)*most, sizeof *engine->demands);
+    if (!engine->running || !engine->batch || !engine->items || !engine->demands) {
+        return rp_no_memory(err);
+    }
+    return rp_sampler_space_create(rp_backend_kernels(backend), config->vocabulary_size,
+                                   &engine->space, err);
+}
+
+static void destroy(rp_engine *engine) {
+    rp_cache_free(&engine->cache);
+    rp_pages_free(&engine->pages);
+    rp_sampler_space_free(&engine->space);
+    rp_buffer_free(&engine->piece);
+    rp_free(engine->running);
+    rp_free(engine->batch);
+    rp_free(engine->items);
+    rp_free(engine->demands);
+    pthread_cond_destroy(&engine->news_taken);
+    pthread_cond_destroy(&engine->news_came);
+    pthread_mutex_destroy(&engine->lock);
+    rp_free(engine);
+}
+
+rp_status rp_engine_start(rp_model *model, const struct rp_tokenizer *tokenizer,
+                          const rp_engine_options *options, rp_engine **out, rp_error *err) {
+    *out = NULL;
+    rp_engine *engine = rp_alloc(1, sizeof *engine);
+    if (!engine) return rp_no_memory(err);
+    engine->model = model;
+    engine->tokenizer = tokenizer;
+    engine->options = *options;
+    pthread_mutex_init(&engine->lock, NULL);
+    pthread_cond_init(&engine->news_came, NULL);
+    pthread_cond_init(&engine->news_taken, NULL);
+    rp_status status = create_parts(engine, err);
+    const int code =
+        status == RP_OK ? pthread_create(&engine->thread, NULL, rp_engine_loop, engine) : 0;
+    if (code != 0) status = rp_fail(err, RP_NO_MEMORY, "cannot start a thread: %s", strerror(code));
+    if (status != RP_OK) {
+        destroy(engine);
+        return status;
+    }
+    *out = engine;
+    return RP_OK;
+}
+
+void rp_engine_wake(rp_engine *engine) {
+    engine->has_news = true;
+    pthread_cond_signal(&engine->news_came);
+}
+
+void rp_engine_shutdown(rp_engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    engine->stopping = true;
+    rp_engine_wake(engine);
+    while (!engine->stopped) pthread_cond_wait(&engine->news_taken, &engine->lock);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void rp_engine_free(rp_engine **engine) {
+    if (!*engine) return;
+    rp_engine_shutdown(*engine);
+    pthread_join((*engine)->thread, NULL);
+    destroy(*engine);
+    *engine = NULL;
+}
+
+const rp_engine_info *rp_engine_describe(const rp_engine *engine) {
+    return &engine->info;
+}
+
+rp_request rp_engine_default_request(const rp_engine *engine) {
+    const rp_generation_config *defaults = &rp_model_config(engine->model)->generation;
+    return (rp_request){
+        .max_tokens = -1,
+        .n_choices = 1,
+        .sampling = {.repetition_penalty = defaults->repetition_penalty,
+                     .temperature = defaults->temperature,
+                     .top_k = defaults->top_k,
+                     .top_p = defaults->top_p,
+                     .min_p = defaults->min_p},
+        .n_logprobs = -1,
+        .prompt_logprobs_from = -1,
+        .reuse = engine->options.reuse,
+    };
+}
+
+static rp_status shutting_down(rp_error *err) {
+    return rp_fail(err, RP_CANCELLED, "the server is shutting down");
+}
+
+/* Under the lock. */
+static rp_status enqueue(rp_engine *engine, rp_job **jobs, size_t count, rp_error *err) {
+    if (engine->stopping) return shutting_down(err);
+    if (engine->n_waiting + count > RP_MAX_WAITING) {
+        engine->n_refused += count;
+        return rp_fail(err, RP_BUSY,
+                       "the queue is full: at most %d requests may wait; try again shortly",
+                       RP_MAX_WAITING);
+    }
+    for (size_t i = 0; i < count; i++) {
+        jobs[i]->next = engine->inbox;
+        engine->inbox = jobs[i];
+    }
+    engine->n_waiting += count;
+    rp_engine_wake(engine);
+    return RP_OK;
+}
+
+rp_status rp_engine_submit(rp_engine *engine, const rp_request *requests, size_t count,
+                           rp_job **jobs, rp_error *err) {
+    memset(jobs, 0, count * sizeof *jobs);
+    if (count > RP_MAX_WAITING) {
+        return rp_fail(err, RP_INVALID, "a batch may have %d prompts, not %zu", RP_MAX_WAITING,
+                       count);
+    }
+    rp_status status = RP_OK;
+    for (size_t i = 0; i < count && status == RP_OK; i++) {
+        status = rp_job_create(engine, &requests[i], &jobs[i], err);
+    }
+    if (status == RP_OK) {
+        pthread_mutex_lock(&engine->lock);
+        status = enqueue(engine, jobs, count, err);
+        pthread_mutex_unlock(&engine->lock);
+    }
+    for (size_t i = 0; status != RP_OK && i < count && jobs[i]; i++) {
+        rp_job_destroy(jobs[i]);
+        jobs[i] = NULL;
+    }
+    return status;
+}
+
+rp_engine_stats rp_engine_read_stats(rp_engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    rp_engine_stats stats = engine->published;
+    stats.waiting = engine->n_waiting;
+    stats.refused = engine->n_refused;
+    pthread_mutex_unlock(&engine->lock);
+    return stats;
+}
+
+rp_status rp_engine_call(rp_engine *engine, void (*run)(rp_engine *, void *), void *context,
+                         rp_error *err) {
+    pthread_mutex_lock(&engine->lock);
+    rp_command command = {engine->commands, run, context, false};
+    if (!engine->stopping) {
+        engine->commands = &command;
+        rp_engine_wake(engine);
+        while (!command.done) pthread_cond_wait(&engine->news_taken, &engine->lock);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return command.done ? RP_OK : shutting_down(err);
+}

@@ -1,0 +1,129 @@
+/* The engine thread: collect the news, admit, run a step, publish. */
+#include <fenv.h>
+
+#include "engine/state.h"
+
+static void take_jobs(rp_engine *engine) {
+    rp_job **end = &engine->jobs;
+    while (*end) end = &(*end)->next;
+    while (engine->inbox) { /* newest first, so each goes in before those already moved */
+        rp_job *job = engine->inbox;
+        engine->inbox = job->next;
+        job->next = *end;
+        *end = job;
+    }
+    for (rp_job *job = *end; job; job = job->next) {
+        for (int32_t i = 0; i < job->request.n_choices; i++)
+            job->choices[i].age = ++engine->last_age;
+    }
+}
+
+/* Sleeps first if there is nothing to do. Returns the commands that have come. */
+static rp_command *collect(rp_engine *engine, bool idle, bool *stopping) {
+    pthread_mutex_lock(&engine->lock);
+    while (idle && !engine->has_news) pthread_cond_wait(&engine->news_came, &engine->lock);
+    engine->has_news = false;
+    take_jobs(engine);
+    for (rp_job *job = engine->jobs; job; job = job->next) {
+        job->cancelled = job->abandoned;
+        job->paused = rp_job_is_full(job);
+    }
+    rp_command *commands = engine->commands;
+    engine->commands = NULL;
+    *stopping = engine->stopping;
+    pthread_mutex_unlock(&engine->lock);
+    return commands;
+}
+
+static void count_ending(rp_engine_stats *counts, rp_status status) {
+    counts->finished += status == RP_OK;
+    counts->cancelled += status == RP_CANCELLED;
+    counts->failed += status != RP_OK && status != RP_CANCELLED;
+}
+
+/* All at once, so that a client who has its reply finds it counted and its pages released. */
+static void publish(rp_engine *engine, rp_command *commands, bool stopped) {
+    rp_engine_stats *counts = &engine->counts;
+    const uint64_t page_size = rp_backend_page_size(rp_model_backend(engine->model));
+    counts->kv_bytes_used = page_size * (uint64_t)engine->pages.n_used;
+    counts->kv_bytes_active = page_size * (uint64_t)engine->pages.n_active;
+    counts->running = 0;
+
+    pthread_mutex_lock(&engine->lock);
+    for (rp_job **link = &engine->jobs; *link;) {
+        rp_job *job = *link;
+        const bool started = job->current.progress.started, ended = job->current.ended;
+        engine->n_waiting -= !job->published.progress.started && (started || ended);
+        rp_job_publish(job);
+        if (!ended) {
+            counts->running += started;
+            link = &job->next;
+            continue;
+        }
+        count_ending(counts, job->current.status);
+        *link = job->next;
+        if (job->abandoned) rp_job_destroy(job);
+    }
+    engine->published = *counts;
+    for (rp_command *command = commands; command; command = command->next) command->done = true;
+    engine->stopped = stopped;
+    if (commands || stopped) pthread_cond_broadcast(&engine->news_taken);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+/* Logits come a few rows at a time, so their memory does not grow with the batch. */
+static void hand_out_logits(rp_engine *engine, int32_t n_items) {
+    int32_t total = 0, output = 0;
+    for (int32_t i = 0; i < n_items; i++) total += engine->items[i].n_outputs;
+    const float *logits = NULL;
+    size_t stride = 0;
+    for (int32_t i = 0; i < n_items; i++) {
+        rp_choice *choice = engine->batch[i];
+        const int32_t end = engine->demands[i].depth + engine->items[i].n_tokens;
+        for (int32_t index = end - engine->items[i].n_outputs; index < end; index++, output++) {
+            if (output % RP_LOGIT_ROWS == 0) {
+                const int32_t count =
+                    total - output < RP_LOGIT_ROWS ? total - output : RP_LOGIT_ROWS;
+                logits = rp_model_logits(engine->model, output, count, &stride);
+            }
+            rp_choice_take_logits(engine, choice, index, logits + output % RP_LOGIT_ROWS * stride);
+        }
+        rp_choice_settle(engine, choice);
+    }
+}
+
+static bool step(rp_engine *engine) {
+    const int32_t n_items = rp_schedule_batch(engine);
+    if (n_items == 0) return false;
+    rp_model_forward(engine->model, engine->items, n_items);
+    engine->counts.steps++;
+    for (int32_t i = 0; i < n_items; i++) {
+        rp_choice_advance(engine, engine->batch[i], engine->items[i].n_tokens);
+    }
+    hand_out_logits(engine, n_items);
+    return true;
+}
+
+void *rp_engine_loop(void *argument) {
+    rp_engine *engine = argument;
+    fesetenv(FE_DFL_ENV);
+    for (bool idle = true, stopping = false; !stopping;) {
+        rp_command *commands = collect(engine, idle, &stopping);
+        for (rp_job *job = engine->jobs; job; job = job->next) {
+            if (job->cancelled) {
+                rp_job_abort(engine, job, RP_CANCELLED, "the request was cancelled");
+            } else if (stopping) {
+                rp_job_abort(engine, job, RP_CANCELLED, "the server is shutting down");
+            }
+        }
+        for (rp_command *c = commands; c; c = c->next) c->run(engine, c->context);
+        rp_schedule_admit(engine);
+        publish(engine, commands, stopping);
+
+        const uint64_t preemptions = engine->counts.preemptions;
+        const bool worked = step(engine);
+        idle = !worked && engine->counts.preemptions == preemptions;
+        if (!idle) publish(engine, NULL, false);
+    }
+    return NULL;
+}

@@ -1,0 +1,188 @@
+/* engine/state.h: what the files of the engine share.
+ *
+ * The engine thread owns the pages, the cache and every choice. Other threads meet it only in the
+ * fields that are marked as shared, under the engine's one lock. It holds that lock only briefly:
+ * to collect new jobs and cancellations, and to publish the step's events with its statistics. */
+#ifndef RP_ENGINE_STATE_H
+#define RP_ENGINE_STATE_H
+
+#include <pthread.h>
+
+#include "decode/sampler.h"
+#include "engine/budget.h"
+#include "engine/engine.h"
+#include "model/model.h"
+
+typedef enum { RP_CHOICE_WAITING, RP_CHOICE_RUNNING, RP_CHOICE_ENDED } rp_choice_state;
+
+/* One reply of a job. While it waits it holds no pages; preemption sends it back to waiting. */
+typedef struct {
+    rp_job *job;
+    int32_t index;
+    rp_choice_state state;
+    uint64_t age; /* lower is older; never 0 */
+
+    /* These three are made when it first comes up for admission. */
+    rp_tokens tokens; /* the prompt and the reply so far */
+    rp_sampler *sampler;
+    rp_reply_text *text;
+
+    rp_seq seq;
+    int32_t inserted; /* tokens that it has in the cache */
+    int32_t furthest; /* the most tokens that it has had */
+
+    /* While the choice of this age runs and has fewer tokens in the cache, this one waits. */
+    uint64_t awaited_age;
+    int32_t awaited_tokens;
+
+    double first_token_at;
+} rp_choice;
+
+typedef struct rp_event_node {
+    struct rp_event_node *next;
+    rp_event event;
+    char text[];
+} rp_event_node;
+
+typedef struct {
+    rp_event_node *first, *last;
+    int32_t count;
+} rp_event_list;
+
+/* What a job's reader learns besides its events. */
+typedef struct {
+    rp_progress progress;
+    bool ended;
+    rp_status status; /* not RP_OK if it ended in an error */
+    const char *message;
+} rp_job_report;
+
+struct rp_job {
+    rp_engine *engine;
+    rp_request request; /* its arrays are the job's own, and max_tokens is resolved */
+    double submitted_at;
+    int pipe[2];
+
+    /* The engine thread's. */
+    rp_job *next;
+    rp_choice *choices;
+    int32_t n_live;
+    bool paused; /* too many of its events lie unread */
+    bool cancelled;
+    bool feeds_cache;
+    bool prompt_done;     /* by the first choice; the others start from its pages */
+    int32_t next_logprob; /* the next prompt token that is owed logprobs, else n_prompt */
+    rp_cache_report cache;
+    double started_at;
+    rp_event_list fresh; /* not yet published */
+    rp_job_report current;
+
+    /* Shared. The job is freed once it has ended and is abandoned. */
+    rp_event_list events;
+    rp_job_report published;
+    bool signalled; /* the pipe holds a byte */
+    bool abandoned;
+
+    /* The reader's. */
+    rp_event_node *taken;
+    bool error_taken;
+};
+
+/* A function to run on the engine thread between steps, for a caller who waits. */
+typedef struct rp_command {
+    struct rp_command *next;
+    void (*run)(rp_engine *engine, void *context);
+    void *context;
+    bool done;
+} rp_command;
+
+struct rp_engine {
+    rp_model *model;
+    const struct rp_tokenizer *tokenizer;
+    rp_engine_options options; /* with the defaults filled in */
+    rp_engine_info info;
+    rp_budget budget;
+    pthread_t thread;
+
+    /* The engine thread's. */
+    rp_pages pages;
+    rp_cache *cache;
+    rp_sampler_space *space;
+    rp_buffer piece;     /* scratch for a token's text */
+    rp_job *jobs;        /* oldest first */
+    rp_choice **running; /* oldest first */
+    int32_t n_running;
+    rp_choice **batch; /* a step's choices, beside its items */
+    rp_batch_item *items;
+    rp_demand *demands;
+    uint64_t last_age;
+    rp_engine_stats counts;
+
+    /* Shared. */
+    pthread_mutex_t lock;
+    pthread_cond_t news_came, news_taken;
+    bool has_news, stopping, stopped;
+    rp_job *inbox; /* newest first */
+    rp_command *commands;
+    uint64_t n_waiting, n_refused;
+    rp_engine_stats published;
+};
+
+/* job.c */
+
+/* Checks and copies a request. Any thread. */
+rp_status rp_job_create(rp_engine *engine, const rp_request *request, rp_job **out, rp_error *err);
+void rp_job_destroy(rp_job *job);
+
+/* Adds to the job's fresh events, with a copy of the text. False if memory runs out. */
+bool rp_job_emit(rp_job *job, const rp_event *event);
+
+/* Under the lock: hands the reader the fresh events and the current report. */
+void rp_job_publish(rp_job *job);
+bool rp_job_is_full(const rp_job *job);
+
+/* engine.c */
+
+/* Under the lock. */
+void rp_engine_wake(rp_engine *engine);
+
+/* Has the engine thread call `run`, and waits for that. Fails only after a shutdown. */
+rp_status rp_engine_call(rp_engine *engine, void (*run)(rp_engine *, void *), void *context,
+                         rp_error *err);
+
+/* loop.c: the engine thread. */
+void *rp_engine_loop(void *engine);
+
+/* schedule.c */
+
+/* Starts the waiting choices that have room. */
+void rp_schedule_admit(rp_engine *engine);
+
+/* Claims the next step's slots, preempting where it must, and fills in `batch`, `demands` and
+ * `items`, side by side. Returns their number. */
+int32_t rp_schedule_batch(rp_engine *engine);
+
+/* choice.c */
+
+rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice);
+
+/* The index of the first of its tokens whose logits are needed; their count if none are. */
+int32_t rp_choice_first_output(const rp_choice *choice);
+
+/* Takes it out of the running set, if it is there. What it computed stays in the cache. */
+void rp_choice_suspend(rp_engine *engine, rp_choice *choice);
+
+/* Its `count` newest tokens have been computed. */
+void rp_choice_advance(rp_engine *engine, rp_choice *choice, int32_t count);
+
+/* The logits after the token at `index`: a prompt's logprob, or the reply's next token. */
+void rp_choice_take_logits(rp_engine *engine, rp_choice *choice, int32_t index,
+                           const float *logits);
+
+/* Ends it if it has all of its tokens and wants no more. */
+void rp_choice_settle(rp_engine *engine, rp_choice *choice);
+
+/* Ends all of a job's choices. `message` is static, or NULL for a lack of memory. */
+void rp_job_abort(rp_engine *engine, rp_job *job, rp_status status, const char *message);
+
+#endif

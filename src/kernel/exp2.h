@@ -1,0 +1,59 @@
+/* kernel/exp2.h: the scalar definitions of 2^x, of rounding, and of a sum over lanes. */
+#ifndef RP_KERNEL_EXP2_H
+#define RP_KERNEL_EXP2_H
+
+#include <math.h>
+
+#include "base/half.h"
+#include "kernel/tile.h"
+
+#define RP_LOG2_E 1.44269504F
+#define RP_EXP2_FLOOR (-60.0F) /* keeps weights clear of denormals */
+#define RP_NO_LEVEL (-1e30F)   /* the level of a state that has seen nothing */
+#define RP_ROUNDER 12582912.0F /* adding 1.5 * 2^23 leaves the nearest integer in the low bits */
+#define RP_LEAST_PEAK 0x1p-30F /* of a quantized group, so that a scale can be divided by */
+
+/* 2^f on [-1/2, 1/2], constant term first. */
+typedef struct {
+    int degree;
+    float terms[6];
+} rp_polynomial;
+
+/* Relative error under 2e-7. */
+static const rp_polynomial rp_exp2_fine = {
+    5, {1, 0.693146977F, 0.240222417F, 0.0555073382F, 0.00967153826F, 0.00132647973F}};
+
+/* 128 * 2^f, to 1e-4, for softmax weights that are rounded to bytes. They stop at 128 so that two
+ * products with signed bytes fit 16 bits. */
+enum { RP_WEIGHT_BITS = 7 };
+static const rp_polynomial rp_exp2_weight = {
+    3, {128, 128 * 0.693283101F, 128 * 0.242213408F, 128 * 0.0550098315F}};
+
+/* Like the x86 instruction: b if either is NaN. */
+static inline float rp_max(float a, float b) {
+    return a > b ? a : b;
+}
+
+/* To the nearest, ties to even, for |x| < 2^22. */
+static inline int32_t rp_round(float x) {
+    return (int32_t)(rp_float_bits(x + RP_ROUNDER) - rp_float_bits(RP_ROUNDER));
+}
+
+/* For x <= 100. Exact when x is an integer above the floor. */
+static inline float rp_exp2(float x, const rp_polynomial *polynomial) {
+    x = rp_max(x, RP_EXP2_FLOOR);
+    const float shifted = x + RP_ROUNDER, fraction = x - (shifted - RP_ROUNDER);
+    float p = polynomial->terms[polynomial->degree];
+    for (int i = polynomial->degree - 1; i >= 0; i--) p = fmaf(p, fraction, polynomial->terms[i]);
+    return rp_bits_float(rp_float_bits(p) + (rp_float_bits(shifted) << 23));
+}
+
+/* Overwrites the lanes. */
+static inline float rp_fold_lanes(float lanes[RP_LANES]) {
+    for (int half = RP_LANES / 2; half > 0; half /= 2) {
+        for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
+    }
+    return lanes[0];
+}
+
+#endif

@@ -1,0 +1,3 @@
+#include "kernel/ref/kernels.h"
+
+const rp_kernels rp_kernels_ref = RP_KERNEL_TABLE;

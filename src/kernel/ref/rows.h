@@ -1,0 +1,77 @@
+/* kernel/ref/rows.h: the definition of the kernels that work along one row. */
+#ifndef RP_KERNEL_REF_ROWS_H
+#define RP_KERNEL_REF_ROWS_H
+
+#include <string.h>
+
+#include "kernel/exp2.h"
+#include "kernel/kernel.h"
+
+static void normalize(const float *x, const float *gain, int n, int size, float epsilon,
+                      float *out) {
+    float lanes[RP_LANES] = {0};
+    for (int i = 0; i < n; i++) lanes[i % RP_LANES] = fmaf(x[i], x[i], lanes[i % RP_LANES]);
+    const float scale = 1 / sqrtf(rp_fold_lanes(lanes) / (float)size + epsilon);
+    for (int i = 0; i < n; i++) out[i] = x[i] * scale * gain[i];
+}
+
+static void rotate(const float *x, int n, float *out) {
+    memmove(out, x, (size_t)n * sizeof *x);
+    for (int distance = 1; distance < RP_BLOCK; distance *= 2) {
+        for (int i = 0; i < n; i++) {
+            if (i & distance) continue;
+            const float a = out[i], b = out[i + distance];
+            out[i] = a + b;
+            out[i + distance] = a - b;
+        }
+    }
+}
+
+static float peak(const float *x, int n) {
+    float top = 0;
+    for (int i = 0; i < n; i++) top = rp_max(fabsf(x[i]), top);
+    return top;
+}
+
+static void round_bytes(const float *x, int n, float factor, int offset, uint8_t *out) {
+    for (int i = 0; i < n; i++) out[i] = (uint8_t)((uint32_t)rp_round(x[i] * factor) + offset);
+}
+
+static void quantize(const float *x, int n, int group, uint8_t *out) {
+    for (const float *end = x + n; x < end; x += group, out += group + RP_ROW_TRAILER) {
+        float top = rp_max(peak(x, group), RP_LEAST_PEAK);
+        for (int i = 0; i < group; i += 2) top = rp_max(fabsf(x[i] + x[i + 1]), top);
+        round_bytes(x, group, 127 / top, 0, out);
+        int32_t start = 0;
+        for (int i = 0; i < group; i++) start -= 128 * (int8_t)out[i];
+        const float scale = top / 127;
+        memcpy(out + group, &start, sizeof start);
+        memcpy(out + group + sizeof start, &scale, sizeof scale);
+    }
+}
+
+static void gate(const float *x, int n, float *out) {
+    for (int i = 0; i < n; i++) {
+        const float *pair = x + i / RP_GATE_RUN * 2 * RP_GATE_RUN + i % RP_GATE_RUN;
+        const float power = rp_exp2(-rp_max(pair[0] * RP_LOG2_E, RP_EXP2_FLOOR), &rp_exp2_fine);
+        out[i] = pair[0] / (1 + power) * pair[RP_GATE_RUN];
+    }
+}
+
+static float maximum(const float *x, size_t n) {
+    float top = -INFINITY;
+    for (size_t i = 0; i < n; i++) top = rp_max(x[i], top);
+    return top + 0.0F; /* one sign for zero, whichever came first */
+}
+
+static float exponentials(const float *x, size_t n, float top, float scale, float *out) {
+    float lanes[RP_LANES] = {0};
+    for (size_t i = 0; i < n; i++) {
+        const float power = (x[i] - top) * scale;
+        out[i] = power > RP_EXP2_FLOOR ? rp_exp2(power, &rp_exp2_fine) : 0;
+        lanes[i % RP_LANES] += out[i];
+    }
+    return rp_fold_lanes(lanes);
+}
+
+#endif

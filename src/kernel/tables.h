@@ -1,0 +1,22 @@
+/* kernel/tables.h: the tables that rp_kernels_select chooses from. */
+#ifndef RP_KERNEL_TABLES_H
+#define RP_KERNEL_TABLES_H
+
+#include "kernel/kernel.h"
+
+extern const rp_kernels rp_kernels_ref;
+#if defined(__x86_64__)
+extern const rp_kernels rp_kernels_ref_fma, rp_kernels_avx2, rp_kernels_avx512;
+#endif
+
+/* A table's entries, from the static functions that ref/kernels.h or vector/kernels.h define. */
+#define RP_KERNEL_TABLE                                                                            \
+    {                                                                                              \
+        .normalize = normalize, .rotate = rotate, .peak = peak, .round_bytes = round_bytes,        \
+        .quantize = quantize, .gate = gate,                                                        \
+        .multiply = {multiply_int8, multiply_f16, multiply_bf16},                                  \
+        .product_columns = PRODUCT_COLUMNS, .attend = {attend_u8, attend_f16}, .maximum = maximum, \
+        .exponentials = exponentials,                                                              \
+    }
+
+#endif

@@ -1,0 +1,283 @@
+/* kernel/vector/attend.h: attention. All the rows go through a tile together, in phases: scores,
+ * levels, weights, values. What is one number for a row in the reference is a lane here. */
+#ifndef RP_KERNEL_VECTOR_ATTEND_H
+#define RP_KERNEL_VECTOR_ATTEND_H
+
+#include "kernel/vector/dots.h"
+
+enum { TILE_REGISTERS = RP_TILE / WIDTH };
+
+typedef struct {
+    _Alignas(LINE) float scores[RP_ATTEND_ROWS][RP_TILE]; /* for f16, later the weights */
+    uint8_t weights[RP_ATTEND_ROWS][RP_TILE];
+    vf maxima[RP_ATTEND_ROWS], anchor_sums[RP_ATTEND_ROWS];
+    float anchor[RP_MAX_HEAD];
+    float tops[RP_ATTEND_ROWS], factors[RP_ATTEND_ROWS], levels[RP_ATTEND_ROWS];
+    uint64_t masks[RP_ATTEND_ROWS];
+    const rp_attention_row *rows;
+    const uint8_t *tile;
+    int n_rows, size;
+    prefetcher ahead;
+} workspace;
+
+/* The next tile is prefetched during this one's passes, so few passes must each fetch more. */
+INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool few_rows) {
+    const int registers = tile_registers(R), lines = 4 * registers * WIDTH / RP_STRIP;
+    return (byte_tile){R, registers, signed_columns, few_rows ? lines + lines / 4 : lines / 2, 0};
+}
+
+INLINE void scores_u8(const int R, const bool few_rows, workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, false, few_rows);
+    const size_t size = (size_t)w->size;
+    const uint8_t *tile = w->tile, *queries[MAX_ROWS];
+    const float *scales = (const float *)(tile + rp_tile_scales(w->size));
+    prefetcher ahead = w->ahead;
+    UNROLL (r, R) queries[r] = (const uint8_t *)(w->rows[first + r].query + size);
+    for (int slot = 0; slot < RP_TILE; slot += shape.registers * WIDTH) {
+        vi sums[MAX_ROWS][MAX_REGISTERS];
+        UNROLL (r, R)
+            UNROLL (c, shape.registers) sums[r][c] = vi_broadcast(queries[r] + size);
+        byte_dots(shape, tile + slot * size, RP_STRIP * size, queries, 0, size, sums, &ahead);
+        UNROLL (r, R) {
+            const vf query_scale = vf_broadcast(queries[r] + size + sizeof(int32_t));
+            UNROLL (c, shape.registers) {
+                const int j = slot + c * WIDTH;
+                const vf dot = vf_from_int(sums[r][c]) * vf_load(scales + j);
+                vf_store(w->scores[first + r] + j,
+                         vf_fma(dot, query_scale, vf_load(scales + RP_TILE + j)));
+            }
+        }
+    }
+    w->ahead = ahead;
+}
+
+INLINE void scores_f16(const int R, workspace *w, int first) {
+    const int C = tile_registers(R);
+    const float *queries[MAX_ROWS];
+    UNROLL (r, R) queries[r] = w->rows[first + r].query;
+    for (int slot = 0; slot < RP_TILE; slot += C * WIDTH) {
+        vf sums[MAX_ROWS][MAX_REGISTERS];
+        float_dots(R, C, false, w->tile + 2 * slot, 2 * (size_t)RP_STRIP, 2 * (size_t)RP_TILE,
+                   queries, 0, w->size, sums);
+        UNROLL (r, R)
+            UNROLL (c, C) vf_store(w->scores[first + r] + slot + c * WIDTH, sums[r][c]);
+    }
+}
+
+INLINE void find_maxima(const bool masked, workspace *w) {
+    for (int r = 0; r < w->n_rows; r++) {
+        vf x[TILE_REGISTERS];
+        UNROLL (c, TILE_REGISTERS) {
+            x[c] = vf_load(w->scores[r] + c * WIDTH);
+            if (masked)
+                x[c] = vf_select((uint32_t)(w->masks[r] >> c * WIDTH), x[c], vf_set(-INFINITY));
+        }
+        UNROLL (c, TILE_REGISTERS - 1)
+            x[c] = vf_max(x[2 * c % TILE_REGISTERS], x[(2 * c + 1) % TILE_REGISTERS]);
+        w->maxima[r] = x[TILE_REGISTERS - 2];
+    }
+}
+
+INLINE void multiply_anchor(workspace *w) {
+    const int size = w->size;
+    const uint8_t *halves = w->tile + rp_tile_anchor(size);
+    for (int d = 0; d < size; d += WIDTH) vf_store(w->anchor + d, vf_load_f16(halves + 2 * d));
+    for (int r = 0; r < w->n_rows; r++) {
+        const float *query = w->rows[r].query;
+        vf lanes[LANE_REGISTERS];
+        UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
+        for (int d = 0; d < size; d += RP_BLOCK) {
+            UNROLL (c, RP_BLOCK / WIDTH) {
+                vf *lane = &lanes[c % LANE_REGISTERS];
+                *lane = vf_fma(vf_load(query + d + c * WIDTH), vf_load(w->anchor + d + c * WIDTH),
+                               *lane);
+            }
+        }
+        w->anchor_sums[r] = vf_join_lanes(lanes);
+    }
+}
+
+/* Fills in `tops` and `factors`, and rescales the few states whose level rises. */
+INLINE void raise_levels(const bool is_u8, workspace *w) {
+    for (int first = 0; first < w->n_rows; first += WIDTH) {
+        const vf top = vf_fold_rows(w->maxima + first, MAXIMUM), old = vf_load(w->levels + first);
+        vf level = top;
+        if (is_u8) level = top - vf_set(RP_WEIGHT_BITS) + vf_fold_rows(w->anchor_sums + first, SUM);
+        const vf raised = vf_max(vf_ceil(level), old);
+        vf_store(w->tops + first, top);
+        vf_store(w->levels + first, raised);
+        vf_store(w->factors + first, vf_exp2(level - raised, &rp_exp2_fine));
+
+        uint32_t risen = vf_greater(raised, old); /* never an unused row: its top is -infinity */
+        if (!risen) continue;
+        float shrink[WIDTH];
+        vf_store(shrink, vf_exp2(old - raised, &rp_exp2_fine));
+        for (; risen; risen &= risen - 1) {
+            const int r = __builtin_ctz(risen);
+            float *state = w->rows[first + r].state;
+            for (int i = 0; i < w->size + RP_LANES; i += WIDTH) {
+                vf_store(state + i, vf_load(state + i) * vf_set(shrink[r]));
+            }
+        }
+    }
+}
+
+INLINE void find_weights(const bool is_u8, const bool masked, workspace *w) {
+    const float *inverses = (const float *)(w->tile + rp_tile_scales(w->size)) + 2 * RP_TILE;
+    for (int r = 0; r < w->n_rows; r++) {
+        const vf top = vf_set(w->tops[r]);
+        vf lanes[LANE_REGISTERS];
+        vi codes[4];
+        UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
+        UNROLL (c, TILE_REGISTERS) {
+            float *scores = w->scores[r] + c * WIDTH;
+            vf weight = vf_exp2(vf_load(scores) - top, is_u8 ? &rp_exp2_weight : &rp_exp2_fine);
+            vf *lane = &lanes[c % LANE_REGISTERS];
+            vf sum = is_u8 ? vf_fma(weight, vf_load(inverses + c * WIDTH), *lane) : *lane + weight;
+            if (masked) {
+                const uint32_t bits = (uint32_t)(w->masks[r] >> c * WIDTH);
+                weight = vf_select(bits, weight, vf_set(0));
+                sum = vf_select(bits, sum, *lane);
+            }
+            *lane = sum;
+            codes[c % 4] = vi_round(weight);
+            if (!is_u8) vf_store(scores, weight);
+            if (is_u8 && c % 4 == 3) vi_store_bytes(w->weights[r] + (c - 3) * WIDTH, codes, false);
+        }
+        float *total = w->rows[r].state + w->size;
+        UNROLL (c, LANE_REGISTERS) {
+            vf_store(total + c * WIDTH,
+                     vf_fma(lanes[c], vf_set(w->factors[r]), vf_load(total + c * WIDTH)));
+        }
+    }
+}
+
+INLINE void add_to_state(const workspace *w, int row, int d, vf sum) {
+    float *state = w->rows[row].state + d;
+    vf_store(state, vf_fma(sum, vf_set(w->factors[row]), vf_load(state)));
+}
+
+INLINE void values_u8(const int R, const bool few_rows, workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, true, few_rows);
+    const uint8_t *values = w->tile + rp_tile_values(w->size), *weights[MAX_ROWS];
+    prefetcher ahead = w->ahead;
+    UNROLL (r, R) weights[r] = w->weights[first + r];
+    for (int d = 0; d < w->size; d += shape.registers * WIDTH) {
+        vi sums[MAX_ROWS][MAX_REGISTERS];
+        UNROLL (r, R)
+            UNROLL (c, shape.registers) sums[r][c] = vi_set(0);
+        byte_dots(shape, values + d * RP_TILE, (size_t)RP_STRIP * RP_TILE, weights, 0, RP_TILE,
+                  sums, &ahead);
+        UNROLL (r, R) {
+            UNROLL (c, shape.registers)
+                add_to_state(w, first + r, d + c * WIDTH, vf_from_int(sums[r][c]));
+        }
+    }
+    w->ahead = ahead;
+}
+
+/* The rows must see the same slots. No other slot is read, since it might hold a NaN. */
+INLINE void values_f16(const int R, workspace *w, int first, uint64_t mask) {
+    if (!mask) return;
+    const int C = tile_registers(R);
+    const size_t slot_size = 2 * (size_t)w->size;
+    const float *weights[MAX_ROWS];
+    UNROLL (r, R) weights[r] = w->scores[first + r];
+    for (int d = 0; d < w->size; d += C * WIDTH) {
+        vf sums[MAX_ROWS][MAX_REGISTERS];
+        float_dots(R, C, false, w->tile + RP_TILE * slot_size + 2 * d, 2 * (size_t)RP_STRIP,
+                   slot_size, weights, __builtin_ctzll(mask), RP_TILE - __builtin_clzll(mask),
+                   sums);
+        UNROLL (r, R)
+            UNROLL (c, C) add_to_state(w, first + r, d + c * WIDTH, sums[r][c]);
+    }
+}
+
+INLINE void softmax(const bool is_u8, bool masked, workspace *w) {
+    if (masked) {
+        find_maxima(true, w);
+        raise_levels(is_u8, w);
+        find_weights(is_u8, true, w);
+    } else {
+        find_maxima(false, w);
+        raise_levels(is_u8, w);
+        find_weights(is_u8, false, w);
+    }
+}
+
+INLINE int pass_rows(const workspace *w, int first) {
+    return w->n_rows - first < ATTEND_ROWS ? w->n_rows - first : ATTEND_ROWS;
+}
+
+INLINE void attend_tile_u8(const bool few_rows, bool masked, workspace *w) {
+    for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, few_rows, w, first));
+    }
+    multiply_anchor(w);
+    softmax(true, masked, w);
+    for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, few_rows, w, first));
+    }
+}
+
+INLINE void attend_tile_f16(bool masked, workspace *w) {
+    for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_f16(R, w, first));
+    }
+    softmax(false, masked, w);
+    for (int row = 0; masked && row < w->n_rows; row++) values_f16(1, w, row, w->masks[row]);
+    for (int first = 0; !masked && first < w->n_rows; first += ATTEND_ROWS) {
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_f16(R, w, first, UINT64_MAX));
+    }
+}
+
+/* The distance between prefetches that spreads one tile's bytes over one tile's work. */
+INLINE size_t prefetch_step(const workspace *w, bool few_rows) {
+    const size_t passes = (size_t)(w->n_rows + ATTEND_ROWS - 1) / ATTEND_ROWS;
+    const size_t lines = (size_t)2 * RP_TILE * w->size / LINE;
+    const size_t count = passes * (few_rows ? lines + lines / 4 : lines / 2);
+    return rp_tile_size(RP_TILE_U8, w->size) / count + 1;
+}
+
+INLINE void attend(const bool is_u8, const rp_attention *a) {
+    workspace w;
+    w.rows = a->rows;
+    w.n_rows = a->n_rows;
+    w.size = a->size;
+    int32_t least_limit = INT32_MAX;
+    for (int r = 0; r < RP_ATTEND_ROWS; r++) {
+        w.maxima[r] = vf_set(-INFINITY);
+        w.anchor_sums[r] = vf_set(0);
+        w.levels[r] = r < a->n_rows ? a->rows[r].state[a->size + RP_LANES] : 0;
+        if (r < a->n_rows && a->rows[r].limit < least_limit) least_limit = a->rows[r].limit;
+    }
+    const bool few_rows = a->n_rows <= 2 * ATTEND_ROWS;
+    const size_t step = prefetch_step(&w, few_rows);
+    for (int t = 0; t < a->n_tiles; t++) {
+        const rp_tile *tile = &a->tiles[t];
+        const uint8_t *next = t + 1 < a->n_tiles ? tile[1].data : a->next;
+        const bool masked = rp_tile_mask(tile, least_limit) != UINT64_MAX;
+        for (int r = 0; masked && r < a->n_rows; r++)
+            w.masks[r] = rp_tile_mask(tile, a->rows[r].limit);
+        w.tile = tile->data;
+        w.ahead = (prefetcher){(uintptr_t)(next ? next : tile->data), step};
+        if (!is_u8) {
+            attend_tile_f16(masked, &w);
+        } else if (few_rows) {
+            attend_tile_u8(true, masked, &w);
+        } else {
+            attend_tile_u8(false, masked, &w);
+        }
+    }
+    for (int r = 0; r < a->n_rows; r++) a->rows[r].state[a->size + RP_LANES] = w.levels[r];
+}
+
+static void attend_u8(const rp_attention *attention) {
+    attend(true, attention);
+}
+
+static void attend_f16(const rp_attention *attention) {
+    attend(false, attention);
+}
+
+#endif

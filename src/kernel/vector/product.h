@@ -1,0 +1,138 @@
+/* kernel/vector/product.h: the matrix products.
+ *
+ * A panel of one or more strips stays in the cache while all the rows go past it, and meanwhile the
+ * next panel is fetched. With only one tile of rows there is nothing to reuse: speed is then a
+ * matter of reading memory, which several streams do better than one. */
+#ifndef RP_KERNEL_VECTOR_PRODUCT_H
+#define RP_KERNEL_VECTOR_PRODUCT_H
+
+#include "kernel/vector/dots.h"
+
+enum { STRIP_REGISTERS = RP_STRIP / WIDTH, STREAM_DISTANCE = 1024 };
+
+typedef struct {
+    const rp_product *product;
+    const uint8_t *strips;
+    size_t strip_size;
+    const uint8_t *rows;
+    float *out;
+    prefetcher ahead;
+} product_tile;
+
+INLINE void write_tile(const int R, const int C, const product_tile *t,
+                       vf y[MAX_ROWS][MAX_REGISTERS]) {
+    const size_t stride = t->product->out_stride;
+    float *out = t->out;
+    if (t->product->add) {
+        UNROLL (r, R)
+            UNROLL (c, C) y[r][c] = vf_load(out + r * stride + c * WIDTH) + y[r][c];
+    }
+    UNROLL (r, R)
+        UNROLL (c, C) vf_store(out + r * stride + c * WIDTH, y[r][c]);
+}
+
+INLINE void tile_int8(const int R, const int C, const bool streaming, const product_tile *t) {
+    const rp_product *p = t->product;
+    const size_t group = (size_t)p->matrix->group, strip_size = t->strip_size;
+    const byte_tile shape = {R, C, false, !streaming, streaming ? STREAM_DISTANCE : 0};
+    const uint8_t *rows[MAX_ROWS], *strips = t->strips;
+    prefetcher ahead = t->ahead;
+    vf y[MAX_ROWS][MAX_REGISTERS];
+    UNROLL (r, R) {
+        rows[r] = t->rows + r * p->row_size;
+        UNROLL (c, C) y[r][c] = vf_set(0);
+        UNROLL (s, C / STRIP_REGISTERS)
+            __builtin_prefetch(t->out + r * p->out_stride + s * RP_STRIP, 1);
+    }
+    for (size_t at = 0; strips < t->strips + strip_size; at += group + RP_ROW_TRAILER) {
+        vi sums[MAX_ROWS][MAX_REGISTERS];
+        UNROLL (r, R)
+            UNROLL (c, C) sums[r][c] = vi_broadcast(rows[r] + at + group);
+        byte_dots(shape, strips, strip_size, rows, at, group, sums, &ahead);
+        UNROLL (c, C) {
+            const vf scale =
+                vf_load_bf16(strips + group * RP_STRIP + register_offset(c, strip_size, 2));
+            UNROLL (r, R) {
+                const vf row_scale = vf_broadcast(rows[r] + at + group + sizeof(int32_t));
+                y[r][c] = vf_fma(vf_from_int(sums[r][c]) * scale, row_scale, y[r][c]);
+            }
+        }
+        __asm__ volatile("" : : "r"(y) : "memory"); /* the registers are for the integer sums */
+        strips += rp_strip_group_size((int32_t)group);
+    }
+    write_tile(R, C, t, y);
+}
+
+INLINE void tile_half(const int R, const int C, const bool is_bf16, const product_tile *t) {
+    const float *rows[MAX_ROWS];
+    UNROLL (r, R) rows[r] = (const float *)(t->rows + r * t->product->row_size);
+    vf y[MAX_ROWS][MAX_REGISTERS];
+    float_dots(R, C, is_bf16, t->strips, t->strip_size, 2 * (size_t)RP_STRIP, rows, 0,
+               t->product->matrix->n_inputs, y);
+    write_tile(R, C, t, y);
+}
+
+INLINE void run_tile(const rp_matrix_format format, const int R, const int C, const bool streaming,
+                     const product_tile *t) {
+    if (format == RP_MATRIX_INT8) {
+        tile_int8(R, C, streaming, t);
+    } else {
+        tile_half(R, C, format == RP_MATRIX_BF16, t);
+    }
+}
+
+/* Takes all the rows through one panel of `registers`, which is one strip or a full tile. */
+INLINE void multiply_panel(const rp_matrix_format format, int registers, product_tile t) {
+    const rp_product *p = t.product;
+    if (p->n_rows <= MAX_ROWS && registers > STRIP_REGISTERS) {
+        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, tile_registers(R), true, &t));
+        return;
+    }
+    if (p->n_rows <= MAX_ROWS) {
+        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, STRIP_REGISTERS, true, &t));
+        return;
+    }
+    const size_t panel_size = t.strip_size * (size_t)(registers / STRIP_REGISTERS);
+    const size_t share = panel_size / (size_t)((p->n_rows + MAX_ROWS - 1) / MAX_ROWS);
+    const size_t step = share / (size_t)(p->matrix->n_inputs / 16) + 1;
+    t.ahead = (prefetcher){(uintptr_t)t.strips + panel_size, step < LINE ? step : LINE};
+    for (int left = p->n_rows; left > 0; left -= MAX_ROWS) {
+        const int rows = left < MAX_ROWS ? left : MAX_ROWS;
+        if (PRODUCT_COLUMNS / RP_STRIP > 1 && registers == STRIP_REGISTERS) {
+            WITH_ROWS(rows, MAX_ROWS, run_tile(format, R, STRIP_REGISTERS, false, &t));
+        } else {
+            WITH_ROWS(rows, MAX_ROWS, run_tile(format, R, PRODUCT_COLUMNS / WIDTH, false, &t));
+        }
+        if (left <= MAX_ROWS) break;
+        t.rows += MAX_ROWS * p->row_size;
+        t.out += MAX_ROWS * p->out_stride;
+        t.ahead.at += share;
+    }
+}
+
+INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
+    const size_t strip_size = rp_strip_size(p->matrix);
+    const int widest = tile_registers(p->n_rows);
+    for (int column = 0; column < p->n_columns;) {
+        const int registers = column + widest * WIDTH <= p->n_columns ? widest : STRIP_REGISTERS;
+        const size_t strip = (size_t)(p->first_column + column) / RP_STRIP;
+        const product_tile tile = {
+            p, p->matrix->data + strip * strip_size, strip_size, p->rows, p->out + column, {0, 0}};
+        multiply_panel(format, registers, tile);
+        column += registers * WIDTH;
+    }
+}
+
+static void multiply_int8(const rp_product *product) {
+    multiply(RP_MATRIX_INT8, product);
+}
+
+static void multiply_f16(const rp_product *product) {
+    multiply(RP_MATRIX_F16, product);
+}
+
+static void multiply_bf16(const rp_product *product) {
+    multiply(RP_MATRIX_BF16, product);
+}
+
+#endif

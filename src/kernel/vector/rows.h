@@ -1,0 +1,141 @@
+/* kernel/vector/rows.h: the kernels that work along one row. */
+#ifndef RP_KERNEL_VECTOR_ROWS_H
+#define RP_KERNEL_VECTOR_ROWS_H
+
+#include <string.h>
+
+#include "kernel/vector/lanes.h"
+
+static void normalize(const float *x, const float *gain, int n, int size, float epsilon,
+                      float *out) {
+    vf lanes[LANE_REGISTERS];
+    UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
+    for (int i = 0; i < n; i += RP_LANES) {
+        UNROLL (c, LANE_REGISTERS) {
+            const vf value = vf_load(x + i + c * WIDTH);
+            lanes[c] = vf_fma(value, value, lanes[c]);
+        }
+    }
+    const vf scale = vf_set(1 / sqrtf(vf_fold(vf_join_lanes(lanes), SUM) / (float)size + epsilon));
+    for (int i = 0; i < n; i += WIDTH)
+        vf_store(out + i, vf_load(x + i) * scale * vf_load(gain + i));
+}
+
+static void rotate(const float *x, int n, float *out) {
+    enum { REGISTERS = RP_BLOCK / WIDTH };
+    static const uint32_t upper_lanes[] = {0xAAAA, 0xCCCC, 0xF0F0, 0xFF00};
+    for (int i = 0; i < n; i += RP_BLOCK) {
+        vf block[REGISTERS];
+        UNROLL (c, REGISTERS) block[c] = vf_load(x + i + c * WIDTH);
+        UNROLL (step, 6) {
+            const int distance = 1 << step, apart = distance / WIDTH;
+            UNROLL (c, REGISTERS) {
+                if (apart == 0) { /* a product with 1 or -1 is exact, so this adds or subtracts */
+                    const vf sign = vf_select(upper_lanes[step % 4], vf_set(-1), vf_set(1));
+                    block[c] = vf_fma(block[c], sign, vf_swap(block[c], distance));
+                } else if (!(c & apart)) {
+                    const vf a = block[c], b = block[c | apart];
+                    block[c] = a + b;
+                    block[c | apart] = a - b;
+                }
+            }
+        }
+        UNROLL (c, REGISTERS) vf_store(out + i + c * WIDTH, block[c]);
+    }
+}
+
+/* With `pairs`, the sums of neighbours count too. */
+INLINE float largest_magnitude(const float *x, int n, bool pairs, float least) {
+    vf top[4];
+    UNROLL (c, 4) top[c] = vf_set(least);
+    for (int i = 0; i < n; i += 4 * WIDTH) {
+        UNROLL (c, 4) {
+            const vf value = vf_load(x + i + c * WIDTH);
+            top[c] = vf_max(vf_abs(value), top[c]);
+            if (pairs) top[c] = vf_max(vf_abs(value + vf_swap(value, 1)), top[c]);
+        }
+    }
+    return vf_fold(vf_max(vf_max(top[0], top[1]), vf_max(top[2], top[3])), MAXIMUM);
+}
+
+static float peak(const float *x, int n) {
+    return largest_magnitude(x, n, false, 0);
+}
+
+/* Returns the codes' sums, lane by lane. */
+INLINE vi write_codes(const float *x, int n, float factor, int offset, uint8_t *out) {
+    vi total = vi_set(0);
+    for (int i = 0; i < n; i += 4 * WIDTH) {
+        vi codes[4];
+        UNROLL (c, 4) {
+            codes[c] = vi_round(vf_load(x + i + c * WIDTH) * vf_set(factor));
+            if (offset) codes[c] = vi_add(codes[c], vi_set(offset));
+            total = vi_add(total, codes[c]);
+        }
+        vi_store_bytes(out + i, codes, offset == 0);
+    }
+    return total;
+}
+
+static void round_bytes(const float *x, int n, float factor, int offset, uint8_t *out) {
+    write_codes(x, n, factor, offset, out);
+}
+
+static void quantize(const float *x, int n, int group, uint8_t *out) {
+    for (const float *end = x + n; x < end; x += group, out += group + RP_ROW_TRAILER) {
+        const float top = largest_magnitude(x, group, true, RP_LEAST_PEAK), scale = top / 127;
+        const vi sums = write_codes(x, group, 127 / top, 0, out);
+        const uint32_t start = (uint32_t)rp_round(-vf_fold(vf_from_int(sums), SUM)) * 128;
+        memcpy(out + group, &start, sizeof start);
+        memcpy(out + group + sizeof start, &scale, sizeof scale);
+    }
+}
+
+static void gate(const float *x, int n, float *out) {
+    for (int i = 0; i < n; i += RP_GATE_RUN, x += 2 * RP_GATE_RUN) {
+        UNROLL (c, RP_GATE_RUN / WIDTH) {
+            const vf value = vf_load(x + c * WIDTH), up = vf_load(x + RP_GATE_RUN + c * WIDTH);
+            const vf exponent = -vf_max(value * vf_set(RP_LOG2_E), vf_set(RP_EXP2_FLOOR));
+            const vf power = vf_exp2(exponent, &rp_exp2_fine);
+            vf_store(out + i + c * WIDTH, value / (vf_set(1) + power) * up);
+        }
+    }
+}
+
+static float maximum(const float *x, size_t n) {
+    const size_t whole = n - n % RP_BLOCK;
+    vf tops[RP_BLOCK / WIDTH];
+    UNROLL (c, RP_BLOCK / WIDTH) tops[c] = vf_set(-INFINITY);
+    for (size_t i = 0; i < whole; i += RP_BLOCK) {
+        UNROLL (c, RP_BLOCK / WIDTH) tops[c] = vf_max(vf_load(x + i + c * WIDTH), tops[c]);
+    }
+    UNROLL (c, RP_BLOCK / WIDTH) tops[0] = vf_max(tops[c], tops[0]);
+    float top = vf_fold(tops[0], MAXIMUM);
+    for (size_t i = whole; i < n; i++) top = rp_max(x[i], top);
+    return top + 0.0F;
+}
+
+INLINE void exponentiate_lanes(const float *x, float top, float scale, float *out, vf *lanes) {
+    UNROLL (c, LANE_REGISTERS) {
+        const vf power = (vf_load(x + c * WIDTH) - vf_set(top)) * vf_set(scale);
+        const vf value =
+            vf_zero_unless_greater(power, vf_set(RP_EXP2_FLOOR), vf_exp2(power, &rp_exp2_fine));
+        vf_store(out + c * WIDTH, value);
+        lanes[c] += value;
+    }
+}
+
+static float exponentials(const float *x, size_t n, float top, float scale, float *out) {
+    const size_t rest = n % RP_LANES, whole = n - rest;
+    vf lanes[LANE_REGISTERS];
+    UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
+    for (size_t i = 0; i < whole; i += RP_LANES)
+        exponentiate_lanes(x + i, top, scale, out + i, lanes);
+    float tail[RP_LANES];
+    for (size_t i = 0; i < RP_LANES; i++) tail[i] = i < rest ? x[whole + i] : NAN;
+    exponentiate_lanes(tail, top, scale, tail, lanes);
+    memcpy(out + whole, tail, rest * sizeof *out);
+    return vf_fold(vf_join_lanes(lanes), SUM);
+}
+
+#endif

@@ -1,0 +1,49 @@
+#include "kv/pages.h"
+
+#include "base/alloc.h"
+
+rp_status rp_pages_init(rp_pages *pool, int32_t capacity, rp_page_copier *copy, void *context,
+                        rp_error *err) {
+    *pool = (rp_pages){.pages = rp_alloc((size_t)capacity, sizeof *pool->pages),
+                       .freed = rp_alloc((size_t)capacity, sizeof *pool->freed),
+                       .capacity = capacity,
+                       .copy = copy,
+                       .context = context};
+    if (pool->pages && pool->freed) return RP_OK;
+    rp_pages_free(pool);
+    return rp_no_memory(err);
+}
+
+void rp_pages_free(rp_pages *pool) {
+    rp_free(pool->pages);
+    rp_free(pool->freed);
+    *pool = (rp_pages){0};
+}
+
+int32_t rp_pages_take(rp_pages *pool) {
+    const int32_t page = pool->n_freed > 0 ? pool->freed[--pool->n_freed] : pool->n_used;
+    pool->n_used++;
+    pool->pages[page] = (rp_page){0};
+    rp_pages_hold(pool, page);
+    return page;
+}
+
+static void free_if_unused(rp_pages *pool, int32_t page) {
+    if (pool->pages[page].holders > 0 || pool->pages[page].kept) return;
+    pool->freed[pool->n_freed++] = page;
+    pool->n_used--;
+}
+
+void rp_pages_hold(rp_pages *pool, int32_t page) {
+    pool->n_active += pool->pages[page].holders++ == 0;
+}
+
+void rp_pages_release(rp_pages *pool, int32_t page) {
+    pool->n_active -= --pool->pages[page].holders == 0;
+    free_if_unused(pool, page);
+}
+
+void rp_pages_keep(rp_pages *pool, int32_t page, bool kept) {
+    pool->pages[page].kept = kept;
+    free_if_unused(pool, page);
+}

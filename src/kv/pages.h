@@ -1,0 +1,51 @@
+/* kv/pages.h: who holds which page. The pages' bytes are the backend's.
+ *
+ * P1. A page is free exactly when no sequence holds it and the cache does not keep it.
+ * P2. Slots [0, filled) are committed and never change. Whoever holds all of them may claim the
+ *     next ones; anyone else must copy the page first.
+ *
+ * Engine thread only. */
+#ifndef RP_KV_PAGES_H
+#define RP_KV_PAGES_H
+
+#include <stdbool.h>
+
+#include "backend/batch.h"
+#include "base/error.h"
+
+typedef struct {
+    int32_t holders; /* sequences */
+    int16_t filled;
+    bool kept; /* by the cache */
+} rp_page;
+
+typedef void rp_page_copier(void *context, int32_t to, int32_t from);
+
+/* Others may read these fields. */
+typedef struct {
+    rp_page *pages;
+    int32_t capacity;
+    int32_t n_used;   /* not free */
+    int32_t n_active; /* held by a sequence */
+    int32_t *freed;   /* taken again before any untouched page, so memory follows the use */
+    int32_t n_freed;
+    rp_page_copier *copy;
+    void *context;
+} rp_pages;
+
+rp_status rp_pages_init(rp_pages *pool, int32_t capacity, rp_page_copier *copy, void *context,
+                        rp_error *err);
+void rp_pages_free(rp_pages *pool);
+
+/* An empty page with one holder. One must be free. */
+int32_t rp_pages_take(rp_pages *pool);
+
+void rp_pages_hold(rp_pages *pool, int32_t page);
+void rp_pages_release(rp_pages *pool, int32_t page);
+void rp_pages_keep(rp_pages *pool, int32_t page, bool kept);
+
+static inline int32_t rp_pages_for(int32_t n_tokens) {
+    return (n_tokens + RP_PAGE_TOKENS - 1) / RP_PAGE_TOKENS;
+}
+
+#endif

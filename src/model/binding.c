@@ -1,0 +1,224 @@
+#include "model/binding.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+
+typedef enum { HIDDEN, QUERIES, KEYS, INNER } width;
+
+typedef struct {
+    rp_activation input, output;
+    rp_linear_mode mode;
+    const char *norm;
+    width n_inputs;
+    struct {
+        const char *name;
+        width n_columns;
+    } sources[RP_MAX_SOURCES];
+} linear_recipe;
+
+static const linear_recipe layer_recipes[RP_LAYER_LINEARS] = {
+    [RP_QKV] = {RP_RESIDUAL,
+                RP_HEADS,
+                RP_LINEAR_STORE,
+                "input_layernorm",
+                HIDDEN,
+                {{"self_attn.q_proj", QUERIES},
+                 {"self_attn.k_proj", KEYS},
+                 {"self_attn.v_proj", KEYS}}},
+    [RP_OUTPUT] =
+        {RP_ATTENDED, RP_RESIDUAL, RP_LINEAR_ADD, NULL, QUERIES, {{"self_attn.o_proj", HIDDEN}}},
+    [RP_GATE_UP] = {RP_RESIDUAL,
+                    RP_INNER,
+                    RP_LINEAR_GATE,
+                    "post_attention_layernorm",
+                    HIDDEN,
+                    {{"mlp.gate_proj", INNER}, {"mlp.up_proj", INNER}}},
+    [RP_DOWN] = {RP_INNER, RP_RESIDUAL, RP_LINEAR_ADD, NULL, INNER, {{"mlp.down_proj", HIDDEN}}},
+};
+
+typedef struct {
+    const rp_config *config;
+    const rp_checkpoint *checkpoint;
+    const rp_backend *backend;
+    rp_binding *binding;
+    int32_t widths[INNER + 1];
+    bool *used; /* for each tensor of the checkpoint */
+    rp_error *err;
+} binder;
+
+static void describe_shape(const int64_t *shape, int n_dims, char *out, size_t size) {
+    size_t at = 0;
+    out[0] = '\0';
+    for (int i = 0; i < n_dims && at < size; i++) {
+        at += (size_t)snprintf(out + at, size - at, "%s%lld", i ? ", " : "", (long long)shape[i]);
+    }
+}
+
+/* Adds a tensor to the section. `columns` is 0 for a vector. */
+static rp_status take(binder *b, const char *name, int32_t rows, int32_t columns,
+                      rp_section *section) {
+    const rp_tensor *tensor = rp_checkpoint_find(b->checkpoint, name);
+    if (!tensor) return rp_fail(b->err, RP_INVALID, "the tensor %s is missing", name);
+    const int64_t wanted[] = {rows, columns};
+    const int n_dims = columns ? 2 : 1;
+    if (tensor->n_dims != n_dims || memcmp(tensor->shape, wanted, n_dims * sizeof *wanted) != 0) {
+        char found[96], expected[96];
+        describe_shape(tensor->shape, tensor->n_dims, found, sizeof found);
+        describe_shape(wanted, n_dims, expected, sizeof expected);
+        return rp_fail(b->err, RP_INVALID,
+                       "the tensor %s has the shape [%s], but config.json calls for [%s]", name,
+                       found, expected);
+    }
+    b->used[rp_checkpoint_index(b->checkpoint, tensor)] = true;
+    section->sources[section->n_sources++] = tensor;
+    return RP_OK;
+}
+
+static void append(rp_binding *binding, rp_section section, uint64_t size) {
+    section.offset = binding->size;
+    section.size = (size + RP_SECTION_ALIGN - 1) / RP_SECTION_ALIGN * RP_SECTION_ALIGN;
+    binding->size += section.size;
+    binding->sections[binding->n_sections++] = section;
+}
+
+static bool all_bf16(const rp_section *section) {
+    for (int i = 0; i < section->n_sources; i++) {
+        if (section->sources[i]->dtype != RP_DTYPE_BF16) return false;
+    }
+    return true;
+}
+
+static void append_linear(binder *b, rp_section gain, rp_section bias, rp_section matrix) {
+    int32_t n_columns = 0;
+    for (int i = 0; i < matrix.n_sources; i++) {
+        const int32_t rows = (int32_t)matrix.sources[i]->shape[0];
+        n_columns += matrix.linear->mode == RP_LINEAR_GATE ? rp_round_up(rows, RP_GATE_RUN) : rows;
+    }
+    const int32_t n_inputs = (int32_t)matrix.sources[0]->shape[1];
+    const rp_matrix layout = rp_backend_layout(b->backend, n_inputs, n_columns, all_bf16(&matrix));
+    matrix.linear->matrix = layout;
+    if (gain.n_sources) append(b->binding, gain, (uint64_t)layout.n_inputs * sizeof(float));
+    if (bias.n_sources) append(b->binding, bias, (uint64_t)layout.n_columns * sizeof(float));
+    append(b->binding, matrix, rp_strip_size(&layout) * (uint64_t)(layout.n_columns / RP_STRIP));
+}
+
+static rp_status bind_linear(binder *b, int32_t layer, rp_layer_linear which, rp_linear *linear) {
+    const linear_recipe *recipe = &layer_recipes[which];
+    const bool has_bias =
+        which < RP_GATE_UP ? b->config->attention_bias : b->config->feed_forward_bias;
+    *linear = (rp_linear){.input = recipe->input, .output = recipe->output, .mode = recipe->mode};
+    rp_section gain = {.kind = RP_SECTION_GAIN, .linear = linear};
+    rp_section bias = {.kind = RP_SECTION_BIAS, .linear = linear};
+    rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
+    char name[128];
+    if (recipe->norm) {
+        snprintf(name, sizeof name, "model.layers.%d.%s.weight", layer, recipe->norm);
+        RP_TRY(take(b, name, b->widths[HIDDEN], 0, &gain));
+    }
+    for (int i = 0; i == 0 || (i < RP_MAX_SOURCES && recipe->sources[i].name); i++) {
+        const int32_t rows = b->widths[recipe->sources[i].n_columns];
+        snprintf(name, sizeof name, "model.layers.%d.%s.weight", layer, recipe->sources[i].name);
+        RP_TRY(take(b, name, rows, b->widths[recipe->n_inputs], &matrix));
+        snprintf(name, sizeof name, "model.layers.%d.%s.bias", layer, recipe->sources[i].name);
+        if (has_bias) RP_TRY(take(b, name, rows, 0, &bias));
+    }
+    append_linear(b, gain, bias, matrix);
+    return RP_OK;
+}
+
+static const char EMBEDDINGS[] = "model.embed_tokens.weight", HEAD[] = "lm_head.weight";
+
+/* Tied weights may be stored under either name, or both. Each use prefers its own. */
+static const char *stored_name(const binder *b, const char *own, const char *other) {
+    const bool borrow = b->config->tied_embeddings && !rp_checkpoint_find(b->checkpoint, own) &&
+                        rp_checkpoint_find(b->checkpoint, other);
+    return borrow ? other : own;
+}
+
+static rp_status bind_all(binder *b, rp_linear *linears) {
+    const rp_config *config = b->config;
+    const int32_t hidden = config->hidden_size, vocabulary = config->vocabulary_size;
+    rp_section table = {.kind = RP_SECTION_EMBEDDINGS};
+    RP_TRY(take(b, stored_name(b, EMBEDDINGS, HEAD), vocabulary, hidden, &table));
+    b->binding->embedding_format = all_bf16(&table) ? RP_MATRIX_BF16 : RP_MATRIX_F16;
+    append(b->binding, table, (uint64_t)vocabulary * (uint64_t)hidden * sizeof(uint16_t));
+
+    for (int32_t layer = 0; layer < config->n_layers; layer++) {
+        for (int which = 0; which < RP_LAYER_LINEARS; which++) {
+            RP_TRY(bind_linear(b, layer, (rp_layer_linear)which, linears++));
+        }
+    }
+
+    *linears = (rp_linear){.input = RP_RESIDUAL, .output = RP_LOGITS, .mode = RP_LINEAR_STORE};
+    rp_section gain = {.kind = RP_SECTION_GAIN, .linear = linears};
+    rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linears};
+    RP_TRY(take(b, "model.norm.weight", hidden, 0, &gain));
+    RP_TRY(take(b, stored_name(b, HEAD, EMBEDDINGS), vocabulary, hidden, &matrix));
+    append_linear(b, gain, (rp_section){0}, matrix);
+    return RP_OK;
+}
+
+static rp_status check_all_used(const binder *b) {
+    for (size_t i = 0; i < rp_checkpoint_count(b->checkpoint); i++) {
+        const char *name = rp_checkpoint_at(b->checkpoint, i)->name;
+        /* Older checkpoints store RoPE's frequencies, which follow from the configuration. */
+        if (b->used[i] || strstr(name, ".rotary_emb.inv_freq")) continue;
+        return rp_fail(b->err, RP_UNSUPPORTED,
+                       "the tensor %.200s has no place in the %s model that config.json describes",
+                       name, b->config->model_type);
+    }
+    return RP_OK;
+}
+
+rp_status rp_binding_create(const rp_config *config, const rp_checkpoint *checkpoint,
+                            const rp_backend *backend, rp_binding *binding, rp_weights *weights,
+                            rp_error *err) {
+    /* Each section and each linear layer has a tensor of its own, but for a tied head. So the
+     * checkpoint bounds these arrays, whatever the configuration claims. */
+    const size_t most = rp_checkpoint_count(checkpoint) + 1;
+    *binding = (rp_binding){.sections = rp_alloc(most, sizeof *binding->sections)};
+    *weights = (rp_weights){.linears = rp_alloc(most, sizeof *weights->linears)};
+    binder b = {config,
+                checkpoint,
+                backend,
+                binding,
+                {[HIDDEN] = config->hidden_size,
+                 [QUERIES] = config->n_heads * config->head_size,
+                 [KEYS] = config->n_kv_heads * config->head_size,
+                 [INNER] = config->feed_forward_size},
+                rp_alloc(most, sizeof *b.used),
+                err};
+    rp_status status = binding->sections && weights->linears && b.used
+                           ? bind_all(&b, weights->linears)
+                           : rp_no_memory(err);
+    if (status == RP_OK) status = check_all_used(&b);
+    rp_free(b.used);
+    return status;
+}
+
+void rp_binding_free(rp_binding *binding) {
+    rp_free(binding->sections);
+    *binding = (rp_binding){0};
+}
+
+void rp_weights_free(rp_weights *weights) {
+    rp_free(weights->linears);
+    *weights = (rp_weights){0};
+}
+
+void rp_binding_attach(const rp_binding *binding, const uint8_t *packed, rp_weights *weights) {
+    for (size_t i = 0; i < binding->n_sections; i++) {
+        const rp_section *section = &binding->sections[i];
+        const void *data = packed + section->offset;
+        switch (section->kind) {
+        case RP_SECTION_EMBEDDINGS:
+            weights->embeddings = (rp_embeddings){data, binding->embedding_format};
+            break;
+        case RP_SECTION_GAIN: section->linear->gain = data; break;
+        case RP_SECTION_BIAS: section->linear->bias = data; break;
+        case RP_SECTION_MATRIX: section->linear->matrix.data = data; break;
+        }
+    }
+}

@@ -1,0 +1,110 @@
+#include "model/convert.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+enum { CHUNK_SIZE = 4 << 20 };
+
+/* The tensor and the row in it that make a column, or NULL for padding. */
+static const rp_tensor *find_column(const rp_section *section, int32_t column, size_t *row) {
+    if (section->kind != RP_SECTION_GAIN && section->linear->mode == RP_LINEAR_GATE) {
+        const rp_tensor *source = section->sources[column / RP_GATE_RUN % 2];
+        *row = (size_t)(column / (2 * RP_GATE_RUN) * RP_GATE_RUN) + column % RP_GATE_RUN;
+        return *row < (size_t)source->shape[0] ? source : NULL;
+    }
+    *row = (size_t)column;
+    for (int i = 0; i < section->n_sources; i++) {
+        if (*row < (size_t)section->sources[i]->shape[0]) return section->sources[i];
+        *row -= (size_t)section->sources[i]->shape[0];
+    }
+    return NULL;
+}
+
+static void read_column(const void *section, int32_t column, float *weights) {
+    size_t row;
+    const rp_tensor *source = find_column(section, column, &row);
+    if (!source) return;
+    const size_t n = source->n_dims == 2 ? (size_t)source->shape[1] : 1;
+    rp_tensor_read(source, row * n, n, weights);
+}
+
+static bool convert_vector(const rp_section *section, size_t first, size_t count, float *out) {
+    bool finite = true;
+    for (size_t i = 0; i < count; i++) {
+        out[i] = 0;
+        read_column(section, (int32_t)(first + i), &out[i]);
+        finite &= isfinite(out[i]) != 0;
+    }
+    return finite;
+}
+
+static bool convert_table(const rp_tensor *table, rp_matrix_format format, size_t first,
+                          size_t count, uint16_t *out) {
+    const size_t total = (size_t)table->shape[0] * (size_t)table->shape[1];
+    memset(out, 0, count * sizeof *out);
+    const size_t end = first + count < total ? first + count : total;
+    float values[1024];
+    for (size_t at = first; at < end; at += RP_COUNT(values)) {
+        const size_t n = end - at < RP_COUNT(values) ? end - at : RP_COUNT(values);
+        rp_tensor_read(table, at, n, values);
+        if (!rp_pack_halves(format, values, n, 1, out + (at - first))) return false;
+    }
+    return true;
+}
+
+/* The size of the pieces that a section is made of. */
+static size_t unit_size(const rp_section *section) {
+    if (section->kind == RP_SECTION_MATRIX) return rp_strip_size(&section->linear->matrix);
+    return section->kind == RP_SECTION_EMBEDDINGS ? sizeof(uint16_t) : sizeof(float);
+}
+
+static bool convert_units(const rp_binding *binding, rp_backend *backend, const rp_section *section,
+                          size_t first, size_t count, uint8_t *out) {
+    if (section->kind == RP_SECTION_EMBEDDINGS) {
+        return convert_table(section->sources[0], binding->embedding_format, first, count,
+                             (uint16_t *)out);
+    }
+    if (section->kind != RP_SECTION_MATRIX)
+        return convert_vector(section, first, count, (float *)out);
+    return rp_backend_pack(backend, &section->linear->matrix, (int32_t)first, (int32_t)count,
+                           read_column, section, out);
+}
+
+static rp_status bad_weight(const rp_section *section, rp_error *err) {
+    return rp_fail(err, RP_INVALID,
+                   "the tensor %s%s holds a weight that is NaN, infinite or too large for its "
+                   "packed format; the checkpoint may be damaged",
+                   section->sources[0]->name, section->n_sources > 1 ? ", or one beside it," : "");
+}
+
+static rp_status convert_section(const rp_binding *binding, rp_backend *backend,
+                                 const rp_section *section, rp_pack_sink *sink, void *context,
+                                 rp_error *err) {
+    static const uint8_t padding[RP_SECTION_ALIGN];
+    const size_t unit = unit_size(section), n_units = section->size / unit;
+    const size_t most = CHUNK_SIZE / unit < n_units ? CHUNK_SIZE / unit + 1 : n_units;
+    uint8_t *chunk = rp_realloc(NULL, most, unit);
+    rp_status status = chunk ? RP_OK : rp_no_memory(err);
+    for (size_t first = 0; status == RP_OK && first < n_units; first += most) {
+        const size_t count = n_units - first < most ? n_units - first : most;
+        status = convert_units(binding, backend, section, first, count, chunk)
+                     ? sink(context, chunk, count * unit, err)
+                     : bad_weight(section, err);
+        for (int i = 0; i < section->n_sources; i++) {
+            rp_map_drop(section->sources[i]->data, section->sources[i]->size);
+        }
+    }
+    rp_free(chunk);
+    return status == RP_OK ? sink(context, padding, section->size % unit, err) : status;
+}
+
+rp_status rp_convert(const rp_binding *binding, rp_backend *backend, rp_pack_sink *sink,
+                     void *context, rp_error *err) {
+    for (size_t i = 0; i < binding->n_sections; i++) {
+        RP_TRY(convert_section(binding, backend, &binding->sections[i], sink, context, err));
+    }
+    return RP_OK;
+}

@@ -1,0 +1,81 @@
+#include "model/family.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "kernel/math.h"
+
+typedef struct {
+    const char *model_type, *activation;
+} family;
+
+static const family families[] = {
+    {"llama", "silu"},
+};
+
+static rp_status find_family(const char *type, const family **out, rp_error *err) {
+    rp_buffer known = {0};
+    *out = NULL;
+    for (size_t i = 0; i < RP_COUNT(families); i++) {
+        if (strcmp(families[i].model_type, type) == 0) *out = &families[i];
+        rp_buffer_printf(&known, "%s%s", i ? ", " : "", families[i].model_type);
+    }
+    if (!*out) {
+        rp_error_set(err, "config.json: the architecture '%s' is not supported; reprise runs: %s",
+                     type, rp_buffer_string(&known));
+    }
+    rp_buffer_free(&known);
+    return *out ? RP_OK : RP_UNSUPPORTED;
+}
+
+/* Llama 3 slows the long waves by `factor`, keeps the short ones, and blends those between. */
+static double llama3_turns(const rp_rope_config *rope, double turns) {
+    const double in_context = turns * rope->original_context;
+    if (in_context <= rope->low_frequency_factor) return turns / rope->factor;
+    if (in_context >= rope->high_frequency_factor) return turns;
+    const double kept = (in_context - rope->low_frequency_factor) /
+                        (rope->high_frequency_factor - rope->low_frequency_factor);
+    return (1 - kept) * turns / rope->factor + kept * turns;
+}
+
+static double rope_turns(const rp_rope_config *rope, int32_t pair, int32_t head_size) {
+    const double turns =
+        rp_math_exp(-2.0 * pair / head_size * rp_math_log(rope->theta)) / (2 * M_PI);
+    switch (rope->type) {
+    case RP_ROPE_LINEAR: return turns / rope->factor;
+    case RP_ROPE_LLAMA3: return llama3_turns(rope, turns);
+    case RP_ROPE_DEFAULT: break;
+    }
+    return turns;
+}
+
+rp_status rp_family_read(const char *folder, rp_config *config, rp_shape *shape, rp_error *err) {
+    char type[sizeof config->model_type];
+    const family *row;
+    RP_TRY(rp_config_read_type(folder, type, err));
+    RP_TRY(find_family(type, &row, err));
+    RP_TRY(rp_config_read(folder, config, err));
+    if (strcmp(config->activation, row->activation) != 0) {
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "config.json: the activation '%s' is not supported; %s "
+                       "models must use '%s'",
+                       config->activation, type, row->activation);
+    }
+    *shape = (rp_shape){
+        .n_layers = config->n_layers,
+        .hidden_size = config->hidden_size,
+        .feed_forward_size = config->feed_forward_size,
+        .vocabulary_size = config->vocabulary_size,
+        .n_heads = config->n_heads,
+        .n_kv_heads = config->n_kv_heads,
+        .head_size = config->head_size,
+        .norm_epsilon = config->norm_epsilon,
+        .score_scale = 1 / sqrtf((float)config->head_size),
+    };
+    /* The backend refuses a larger head. */
+    for (int32_t i = 0; i < config->head_size / 2 && i < RP_MAX_HEAD / 2; i++) {
+        shape->rope_turns[i] = rope_turns(&config->rope, i, config->head_size);
+    }
+    return RP_OK;
+}

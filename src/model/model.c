@@ -1,0 +1,120 @@
+#include "model/model.h"
+
+#include "base/alloc.h"
+#include "base/half.h"
+#include "model/family.h"
+#include "model/pack.h"
+
+struct rp_model {
+    rp_config config;
+    rp_backend *backend;
+    rp_pack pack;
+    rp_weights weights;
+    uint64_t weight_bytes;
+    rp_digest fingerprint;
+};
+
+static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_error *err) {
+    const rp_backend_options *options = rp_backend_get_options(model->backend);
+    const uint64_t numbers[] = {
+        RP_ARITHMETIC_VERSION,
+        options->weight_format,
+        options->kv_format,
+        shape->n_layers,
+        shape->hidden_size,
+        shape->feed_forward_size,
+        shape->vocabulary_size,
+        shape->n_heads,
+        shape->n_kv_heads,
+        shape->head_size,
+        rp_float_bits(shape->norm_epsilon),
+        rp_float_bits(shape->score_scale),
+    };
+    rp_hash hash;
+    rp_hash_begin(&hash);
+    for (size_t i = 0; i < RP_COUNT(numbers); i++) rp_hash_number(&hash, numbers[i]);
+    rp_hash_bytes(&hash, shape->rope_turns, (size_t)(shape->head_size / 2) * sizeof(double));
+    rp_hash_bytes(&hash, &model->pack.content, sizeof model->pack.content);
+    return rp_hash_end(&hash, &model->fingerprint, err);
+}
+
+/* The checkpoint is checked in full on every start, so a pack never stands in for a broken one. */
+static rp_status load_weights(rp_model *model, const char *folder, const rp_model_options *options,
+                              rp_error *err) {
+    rp_checkpoint *checkpoint;
+    RP_TRY(rp_checkpoint_open(folder, &checkpoint, err));
+    rp_binding binding;
+    rp_status status = rp_binding_create(&model->config, checkpoint, model->backend, &binding,
+                                         &model->weights, err);
+    if (status == RP_OK) {
+        status = rp_pack_open(checkpoint, &binding, model->backend, options, &model->pack, err);
+    }
+    if (status == RP_OK) rp_binding_attach(&binding, model->pack.weights, &model->weights);
+    model->weight_bytes = binding.size;
+    rp_binding_free(&binding);
+    rp_checkpoint_close(&checkpoint);
+    return rp_error_context(err, status, "%s", folder);
+}
+
+static rp_status load(rp_model *model, const char *folder, const rp_model_options *options,
+                      rp_error *err) {
+    rp_shape shape;
+    RP_TRY(rp_family_read(folder, &model->config, &shape, err));
+    RP_TRY(rp_backend_create(&options->backend, &shape, &model->backend, err));
+    RP_TRY(load_weights(model, folder, options, err));
+    return find_fingerprint(model, &shape, err);
+}
+
+rp_status rp_model_open(const char *folder, const rp_model_options *options, rp_model **out,
+                        rp_error *err) {
+    *out = rp_alloc(1, sizeof **out);
+    const rp_status status = *out ? load(*out, folder, options, err) : rp_no_memory(err);
+    if (status != RP_OK) rp_model_free(out);
+    return status;
+}
+
+void rp_model_free(rp_model **model) {
+    if (!*model) return;
+    rp_backend_free(&(*model)->backend);
+    rp_weights_free(&(*model)->weights);
+    rp_pack_close(&(*model)->pack);
+    rp_free(*model);
+    *model = NULL;
+}
+
+const rp_config *rp_model_config(const rp_model *model) {
+    return &model->config;
+}
+
+const rp_digest *rp_model_fingerprint(const rp_model *model) {
+    return &model->fingerprint;
+}
+
+uint64_t rp_model_weight_bytes(const rp_model *model) {
+    return model->weight_bytes;
+}
+
+rp_backend *rp_model_backend(const rp_model *model) {
+    return model->backend;
+}
+
+void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items) {
+    rp_backend *backend = model->backend;
+    rp_backend_begin(backend, items, n_items, &model->weights.embeddings);
+    for (int32_t layer = 0; layer < model->config.n_layers; layer++) {
+        const rp_linear *linears = model->weights.linears + layer * RP_LAYER_LINEARS;
+        rp_backend_linear(backend, &linears[RP_QKV]);
+        rp_backend_store(backend, layer);
+        /* Past the last keys and values, only the rows that need logits matter. */
+        if (layer == model->config.n_layers - 1 && rp_backend_keep_outputs(backend) == 0) return;
+        rp_backend_attend(backend, layer);
+        rp_backend_linear(backend, &linears[RP_OUTPUT]);
+        rp_backend_linear(backend, &linears[RP_GATE_UP]);
+        rp_backend_linear(backend, &linears[RP_DOWN]);
+    }
+}
+
+const float *rp_model_logits(rp_model *model, int32_t first, int32_t count, size_t *stride) {
+    const rp_linear *head = model->weights.linears + model->config.n_layers * RP_LAYER_LINEARS;
+    return rp_backend_logits(model->backend, head, first, count, stride);
+}

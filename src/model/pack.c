@@ -1,0 +1,202 @@
+#include "model/pack.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "model/convert.h"
+
+enum {
+    PACK_VERSION = 1,
+    /* Whole, aligned writes of this size let the system cache the file in huge pages. */
+    WRITE_SIZE = 2 << 20,
+};
+
+typedef struct {
+    char magic[8];
+    uint64_t version;
+    rp_digest key, content;
+} trailer;
+
+typedef struct {
+    const rp_binding *binding;
+    rp_backend *backend;
+    const rp_model_options *options;
+    trailer trailer;
+    rp_path path, partial, lock;
+
+    /* While packing: bytes gather in `buffer`, which is written to `fd` whenever it is full. */
+    rp_hash hash;
+    uint64_t done;
+    uint8_t *buffer;
+    size_t capacity, buffered;
+    int fd;
+} packer;
+
+static rp_status find_key(const rp_checkpoint *checkpoint, const rp_binding *binding,
+                          rp_digest *key, rp_error *err) {
+    const rp_digest stamp = rp_checkpoint_stamp(checkpoint);
+    rp_hash hash;
+    rp_hash_begin(&hash);
+    rp_hash_number(&hash, RP_ARITHMETIC_VERSION);
+    rp_hash_bytes(&hash, &stamp, sizeof stamp);
+    for (size_t i = 0; i < binding->n_sections; i++) {
+        const rp_section *section = &binding->sections[i];
+        rp_hash_number(&hash, section->size);
+        rp_hash_number(&hash, section->linear ? section->linear->matrix.format : 0);
+        rp_hash_number(&hash, section->linear ? section->linear->matrix.group : 0);
+        for (int s = 0; s < section->n_sources; s++) {
+            rp_hash_field(&hash, section->sources[s]->name, strlen(section->sources[s]->name));
+        }
+    }
+    return rp_hash_end(&hash, key, err);
+}
+
+static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error *err) {
+    static const char *const formats[] = {[RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16"};
+    static const char *const endings[] = {"pack", "partial", "lock"};
+    rp_path *paths[] = {&p->path, &p->partial, &p->lock};
+    const rp_digest location = rp_checkpoint_location(checkpoint);
+    char hex[RP_DIGEST_HEX_SIZE], name[64];
+    rp_digest_hex(&location, hex);
+    for (size_t i = 0; i < RP_COUNT(paths); i++) {
+        snprintf(name, sizeof name, "%.32s-%s.%s", hex, formats[p->options->backend.weight_format],
+                 endings[i]);
+        RP_TRY(rp_path_join(paths[i], p->options->pack_folder, name, err));
+    }
+    return RP_OK;
+}
+
+static bool map_if_current(const packer *p, rp_pack *out) {
+    rp_map map;
+    trailer found = {0};
+    if (rp_map_open(p->path.text, &map, NULL) != RP_OK) return false;
+    if (map.size == p->binding->size + sizeof found) {
+        memcpy(&found, map.data + p->binding->size, sizeof found);
+    }
+    if (memcmp(&found, &p->trailer, offsetof(trailer, content)) != 0) {
+        rp_map_close(&map);
+        return false;
+    }
+#ifdef MADV_HUGEPAGE
+    madvise((void *)map.data, map.size, MADV_HUGEPAGE);
+#endif
+    *out = (rp_pack){.weights = (const uint8_t *)map.data, .content = found.content, .map = map};
+    return true;
+}
+
+static rp_status flush(packer *p, rp_error *err) {
+    for (size_t at = 0; at < p->buffered;) {
+        const ssize_t written = write(p->fd, p->buffer + at, p->buffered - at);
+        if (written < 0 && errno != EINTR)
+            return rp_fail_errno(err, "cannot write", p->partial.text);
+        if (written > 0) at += (size_t)written;
+    }
+    p->buffered = 0;
+    return RP_OK;
+}
+
+static rp_status put(packer *p, const uint8_t *bytes, size_t size, rp_error *err) {
+    while (size > 0) {
+        if (p->buffered == p->capacity) RP_TRY(flush(p, err));
+        const size_t count = size < p->capacity - p->buffered ? size : p->capacity - p->buffered;
+        memcpy(p->buffer + p->buffered, bytes, count);
+        p->buffered += count;
+        bytes += count;
+        size -= count;
+    }
+    return RP_OK;
+}
+
+static rp_status take_weights(void *context, const uint8_t *bytes, size_t size, rp_error *err) {
+    packer *p = context;
+    rp_hash_bytes(&p->hash, bytes, size);
+    p->done += size;
+    if (p->options->progress) {
+        p->options->progress(p->options->progress_context, p->done, p->binding->size);
+    }
+    return put(p, bytes, size, err);
+}
+
+/* Leaves p->buffer, which has room for `capacity` bytes, to the caller. */
+static rp_status convert(packer *p, size_t capacity, rp_error *err) {
+    p->buffer = rp_reserve(capacity);
+    p->capacity = capacity;
+    p->buffered = p->done = 0;
+    if (!p->buffer) return rp_no_memory(err);
+    rp_hash_begin(&p->hash);
+    const rp_status status = rp_convert(p->binding, p->backend, take_weights, p, err);
+    const rp_status hashed =
+        rp_hash_end(&p->hash, &p->trailer.content, status == RP_OK ? err : NULL);
+    return status == RP_OK ? hashed : status;
+}
+
+static rp_status write_file(packer *p, rp_error *err) {
+    p->fd = open(p->partial.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (p->fd < 0) return rp_fail_errno(err, "cannot create", p->partial.text);
+    rp_status status = convert(p, WRITE_SIZE, err);
+    if (status == RP_OK) status = put(p, (const uint8_t *)&p->trailer, sizeof p->trailer, err);
+    if (status == RP_OK) status = flush(p, err);
+    if (status == RP_OK && (fsync(p->fd) != 0 || rename(p->partial.text, p->path.text) != 0)) {
+        status = rp_fail_errno(err, "cannot write", p->path.text);
+    }
+    rp_unreserve(p->buffer, p->capacity);
+    close(p->fd);
+    if (status != RP_OK) unlink(p->partial.text);
+    return status;
+}
+
+/* Of several processes that start together, one packs and the others wait for its file. */
+static rp_status open_file(packer *p, rp_pack *out, rp_error *err) {
+    if (map_if_current(p, out)) return RP_OK;
+    RP_TRY(rp_make_folders(p->options->pack_folder, 0700, err));
+    const int lock = open(p->lock.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (lock < 0) return rp_fail_errno(err, "cannot create", p->lock.text);
+    rp_status status =
+        flock(lock, LOCK_EX) == 0 ? RP_OK : rp_fail_errno(err, "cannot lock", p->lock.text);
+    if (status == RP_OK && !map_if_current(p, out)) {
+        status = write_file(p, err);
+        if (status == RP_OK && !map_if_current(p, out)) {
+            status = rp_fail(err, RP_IO, "cannot map %s", p->path.text);
+        }
+    }
+    close(lock);
+    return status;
+}
+
+rp_status rp_pack_open(const rp_checkpoint *checkpoint, const rp_binding *binding,
+                       rp_backend *backend, const rp_model_options *options, rp_pack *out,
+                       rp_error *err) {
+    *out = (rp_pack){0};
+    packer p = {
+        .binding = binding,
+        .backend = backend,
+        .options = options,
+        .trailer = {.magic = {'r', 'e', 'p', 'r', 'i', 's', 'e', 'w'}, .version = PACK_VERSION}};
+    if (options->pack_folder) {
+        RP_TRY(find_key(checkpoint, binding, &p.trailer.key, err));
+        RP_TRY(find_paths(&p, checkpoint, err));
+        rp_error problem;
+        const rp_status status = open_file(&p, out, &problem);
+        if (status == RP_OK) return RP_OK;
+        if (status == RP_INVALID) return rp_fail(err, status, "%s", problem.message);
+        rp_log(RP_LOG_WARNING, "%s; the weights are packed in memory, and again at the next start",
+               problem.message);
+    }
+    const rp_status status = convert(&p, binding->size, err);
+    *out = (rp_pack){p.buffer, p.trailer.content, {0}, p.buffer, p.capacity};
+    if (status != RP_OK) rp_pack_close(out);
+    return status;
+}
+
+void rp_pack_close(rp_pack *pack) {
+    rp_map_close(&pack->map);
+    rp_unreserve(pack->memory, pack->memory_size);
+    *pack = (rp_pack){0};
+}

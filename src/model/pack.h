@@ -1,0 +1,32 @@
+/* model/pack.h: the packed weights, kept in a file between starts and mapped.
+ *
+ * The file is a cache. Its name stands for where the checkpoint is and for the format, so a newer
+ * pack replaces an older one. It is the weights followed by a trailer:
+ *
+ *     "reprisew"   version (u64)   key (32 bytes)   SHA-256 of the weights (32 bytes)
+ *
+ * The key covers the arithmetic's version, the checkpoint's stamp and the layout. A file with
+ * another size, version or key is packed again. It gets its name only once it is whole on disk. */
+#ifndef RP_MODEL_PACK_H
+#define RP_MODEL_PACK_H
+
+#include "base/file.h"
+#include "model/binding.h"
+#include "model/model.h"
+
+typedef struct {
+    const uint8_t *weights;
+    rp_digest content;
+    rp_map map;      /* either this */
+    uint8_t *memory; /* or this */
+    size_t memory_size;
+} rp_pack;
+
+rp_status rp_pack_open(const rp_checkpoint *checkpoint, const rp_binding *binding,
+                       rp_backend *backend, const rp_model_options *options, rp_pack *out,
+                       rp_error *err);
+
+/* Accepts a pack that is {0}. */
+void rp_pack_close(rp_pack *pack);
+
+#endif
