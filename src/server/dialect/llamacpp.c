@@ -37,6 +37,7 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     RP_TRY(rp_fields_read(rp_sampling_fields, body, call, &call->settings, err));
     RP_TRY(rp_fields_read(rp_cache_fields, body, call, &call->settings, err));
     RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
+    call->settings.show_ids |= call->settings.stream;
     RP_TRY(rp_call_read_prompts(call, body, "prompt", forms, err));
     rp_call_draw_seeds(call);
     return RP_OK;
@@ -64,13 +65,13 @@ static void write_ending(const rp_reply *reply, const rp_choice *choice, rp_writ
 static void write_choice(const rp_reply *reply, const rp_choice *choice, rp_writer *writer) {
     const rp_settings *settings = &reply->call->settings;
     const rp_token_list *tokens = &choice->tokens;
-    const bool show_ids = settings->show_ids || settings->stream;
     size_t size;
     const char *text = rp_choice_text(choice, &size);
     rp_write_object(writer, NULL);
     rp_write_uint(writer, "index", choice->index);
     rp_write_string(writer, "content", text, size);
-    rp_render_ids(writer, "tokens", tokens, show_ids ? choice->tokens_sent : tokens->count);
+    rp_render_ids(writer, "tokens", tokens,
+                  settings->show_ids ? choice->tokens_sent : tokens->count);
     rp_write_bool(writer, "stop", choice->finished);
     rp_write_uint(writer, "tokens_predicted", tokens->count);
     rp_write_uint(writer, "tokens_evaluated", choice->result->item->prompt.tokens.count);

@@ -1,0 +1,46 @@
+"""Servers with settings that several of these tests need."""
+
+import pytest
+
+from support import program
+from support.models import write_tiny_model
+from support.program import Server
+
+
+@pytest.fixture(scope="session")
+def roomy_model(tmp_path_factory):
+    """Its context takes minutes to fill, so a request lasts as long as a test needs it to."""
+    return write_tiny_model(tmp_path_factory.mktemp("roomy"), max_position_embeddings=400_000)
+
+
+@pytest.fixture(scope="session")
+def roomy_server(roomy_model):
+    with Server(roomy_model, "--threads", 1, "--cache-size", "1G") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def narrow_server(roomy_model):
+    """Runs one request at a time, so the others queue."""
+    with Server(roomy_model, "--threads", 1, "--cache-size", "1G", "--max-seqs", 1) as server:
+        yield server
+
+
+def start_driver(model, timeout_seconds):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(program, "PROGRAM", program.driver("server"))
+        return Server(model, timeout_seconds)
+
+
+@pytest.fixture
+def impatient_server(roomy_model):
+    """Gives a client one second, and runs one request at a time."""
+    with start_driver(roomy_model, 1) as server:
+        yield server
+
+
+@pytest.fixture
+def failing_server(roomy_model):
+    """Its allocations fail on a signal; see driver_server.c."""
+    with start_driver(roomy_model, 600) as server:
+        yield server
