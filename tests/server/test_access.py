@@ -78,10 +78,10 @@ def test_the_cache_is_shown_and_flushed_for_one_key(server):
     assert server.call("/cache", headers=C) == empty
     assert server.call(TEXT, text(trunk, max_tokens=0), C)["cache"]["miss"]["reason"] == "cold"
 
-    server.call(TEXT, text([*trunk[:70], 0, 0], max_tokens=0), C)
+    server.call(TEXT, text([*trunk[:64], 0, 0], max_tokens=0), C)
     tree = server.call("/cache", headers=C)
     assert tree["tokens"] == 102 and 0 < tree["bytes"] < tree["limit_bytes"]
-    assert sorted((n["start"], n["tokens"]) for n in tree["nodes"]) == [(0, 70), (70, 2), (70, 30)]
+    assert sorted((n["start"], n["tokens"]) for n in tree["nodes"]) == [(0, 64), (64, 2), (64, 36)]
 
     assert server.call("/flush_cache", b"", C) == {"flushed_tokens": 102}
     assert server.call("/cache", headers=C) == empty
