@@ -175,7 +175,7 @@ rp_exit rp_command_chat(const rp_options *options, rp_error *err) {
         status = add_file(&state, options->files.items[i], err);
     }
     if (status == RP_OK) status = rp_runtime_open(options, &runtime, err);
-    if (status == RP_OK) rp_runtime_check_context(&runtime, options);
+    if (status == RP_OK) rp_runtime_check_context(&runtime);
     if (status == RP_OK) status = rp_interrupt_catch(err);
     if (status == RP_OK) status = rp_line_reader_open(&reader, err);
     const rp_exit result = status == RP_OK ? converse(&state, reader, err) : RP_EXIT_FAILURE;

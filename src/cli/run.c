@@ -37,7 +37,7 @@ static rp_exit answer(const rp_options *options, const rp_buffer *message, rp_er
     rp_status status = rp_runtime_open(options, &runtime, err);
     if (status == RP_OK) status = rp_interrupt_catch(err);
     if (status == RP_OK) {
-        rp_runtime_check_context(&runtime, options);
+        rp_runtime_check_context(&runtime);
         status = rp_dialogue_ask(&dialogue, message, &turn, err);
     }
     rp_dialogue_clear(&dialogue);

@@ -6,10 +6,10 @@
 #include <malloc.h>
 #endif
 
+#include "base/log.h"
 #include "cli/hub.h"
 #include "cli/machine.h"
 #include "cli/progress.h"
-#include "cli/terminal.h"
 
 typedef struct {
     rp_bar bar;
@@ -124,19 +124,12 @@ void rp_runtime_close(rp_runtime *runtime) {
     *runtime = (rp_runtime){0};
 }
 
-void rp_runtime_check_context(const rp_runtime *runtime, const rp_options *options) {
+void rp_runtime_check_context(const rp_runtime *runtime) {
     const int32_t trained = rp_model_config(runtime->model)->context_size;
-    const int32_t wanted = options->context_size ? options->context_size : trained;
-    const int32_t actual = rp_engine_describe(runtime->engine)->context_size;
-    if (actual < wanted) {
-        rp_log(RP_LOG_WARNING,
-               "the context is %d tokens, not %d: a --cache-size of %s holds no more", actual,
-               wanted, rp_format_size(runtime->cache_bytes).text);
-    }
-    if (actual > trained) {
-        rp_log(RP_LOG_WARNING,
-               "--ctx-size %d is beyond the %d tokens that the model was trained for; "
-               "replies get worse past them",
-               wanted, trained);
-    }
+    const int32_t context = rp_engine_describe(runtime->engine)->context_size;
+    if (context <= trained) return;
+    rp_log(RP_LOG_WARNING,
+           "a context of %d is beyond the %d tokens that the model was trained for; "
+           "replies get worse past them",
+           context, trained);
 }

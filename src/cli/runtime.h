@@ -25,8 +25,8 @@ rp_status rp_runtime_open(const rp_options *options, rp_runtime *out, rp_error *
 /* Accepts {0}, and leaves it so. */
 void rp_runtime_close(rp_runtime *runtime);
 
-/* Warns if the context is longer than the model was trained for, or shorter than was asked. */
-void rp_runtime_check_context(const rp_runtime *runtime, const rp_options *options);
+/* Warns if the context is longer than the model was trained for. */
+void rp_runtime_check_context(const rp_runtime *runtime);
 
 const char *rp_weight_format_name(rp_weight_format format);
 const char *rp_kv_format_name(rp_kv_format format);

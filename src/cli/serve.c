@@ -133,7 +133,7 @@ static rp_status serve(const rp_options *options, const rp_texts *keys, const rp
             .cors_origins = origins->items,
             .n_cors_origins = origins->count,
         };
-        rp_runtime_check_context(&runtime, options);
+        rp_runtime_check_context(&runtime);
         log_model(&runtime, server.model_name);
         status = listen_until_signal(&server, err);
     }

@@ -1,0 +1,106 @@
+"""`reprise chat`, from a pipe and on a terminal."""
+
+import re
+import subprocess
+
+from cli.terminal import CTRL_C, CTRL_D, LEFT, UP, Terminal
+
+from support.models import book
+from support.program import DATA, PROGRAM
+
+GREEDY = ["--temperature=0", "--max-tokens=12"]
+STATS = r"\[(\d+) reused, (\d+) computed .*?\]"
+
+
+def chat(model, lines, *flags):
+    command = [PROGRAM, "chat", "-m", model, *GREEDY, "--stats", *flags]
+    result = subprocess.run(command, input=lines.encode(), capture_output=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.decode(), result.stderr.decode()
+
+
+def served(server, *texts):
+    """Returns the replies as they are printed, and the last prompt's length."""
+    messages, printed = [], ""
+    for text in texts:
+        messages.append({"role": "user", "content": text})
+        request = {"messages": messages, "temperature": 0, "max_tokens": 12}
+        reply = server.call("/v1/chat/completions", request)
+        content = reply["choices"][0]["message"]["content"]
+        messages.append({"role": "assistant", "content": content})
+        printed += content if content.endswith("\n") else content + "\n"
+    return printed, reply["usage"]["prompt_tokens"]
+
+
+def counts(log):
+    return [(int(reused), int(computed)) for reused, computed in re.findall(STATS, log)]
+
+
+def test_turns_build_on_each_other_and_on_the_cache(tiny_model, tiny_server):
+    printed, log = chat(tiny_model, "Hello\r\n\n  \nTwo \\\nlines\n/etc/hosts, with no newline")
+    want, n_prompt = served(tiny_server, "Hello", "Two \nlines", "/etc/hosts, with no newline")
+    assert printed == want
+    first, second, third = counts(log)
+    assert first[0] == 0 and second[0] >= sum(first) and third[0] >= sum(second)
+    assert sum(third) == n_prompt
+
+
+def test_commands(tiny_model, tiny_server, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "my notes"
+    first.write_text("One.\n")
+    second.write_text("Two.\n")
+    lines = ["A", "/clear", "/help", "/flie", "/file", f"/file {tmp_path}/absent"]
+    lines += [f"/file {second} ", "B", "C", "/exit", "never sent"]
+    printed, log = chat(tiny_model, "\n".join(lines), "-f", first)
+    assert printed == served(tiny_server, "One.\n\nA")[0] + served(tiny_server, "Two.\n\nB", "C")[0]
+    for words in ["/clear  ", "unknown command /flie", "/file needs a PATH", "absent: No such"]:
+        assert words in log
+
+
+def test_the_chat_outlives_an_overflow(tiny_model, tiny_server, tmp_path):
+    (tmp_path / "long").write_text(book()[:5000])
+    printed, log = chat(tiny_model, f"A\n/file {tmp_path}/long\nWho?\nB\n", "-c", "256")
+    assert printed == served(tiny_server, "A", "B")[0]
+    assert re.search("length is 256 tokens.* not added, nor were its files. /clear", log)
+
+
+def test_editing_and_history(tiny_model, tiny_server):
+    with Terminal("chat", "-m", tiny_model, *GREEDY, env={"LC_ALL": "C"}) as terminal:
+
+        def prompt_length(keys):
+            terminal.await_editor()
+            terminal.type(keys + "\r")
+            return sum(counts(terminal.expect(r"\x1b\[2m" + STATS + r"\x1b\[0m"))[0])
+
+        assert prompt_length(f"añ{LEFT}漢") == served(tiny_server, "a漢ñ")[1]
+        terminal.await_editor()
+        terminal.type("dropped")
+        terminal.expect("dropped")
+        terminal.expect("\n", repeat=CTRL_C)
+        terminal.expect("> .*kept", repeat="\x15kept")
+        terminal.type("\x15/help\r")
+        terminal.expect("looks like a command")
+        assert prompt_length(UP + UP) == served(tiny_server, "a漢ñ", "a漢ñ")[1]
+        terminal.await_editor()
+        terminal.type(CTRL_D)
+        assert terminal.finish()[0] == 0
+
+
+def test_ctrl_c_stops_the_reply_and_keeps_the_conversation(tiny_model):
+    flags = ["--ignore-eos", "--seed", 1, "-c", 100_000, "--cache-size", "128M"]
+    with Terminal("chat", "-m", tiny_model, *flags) as terminal:
+        terminal.await_editor()
+        terminal.type("Go\r")
+        terminal.expect("(?s)Go.{200}")
+        terminal.type(CTRL_C)
+        terminal.expect(r"\[stopped\]")
+        terminal.await_editor()
+        # Only an overflow that has earlier turns to drop mentions /clear.
+        terminal.type(f"/file {DATA}/don-quixote.txt\r")
+        terminal.expect("next message")
+        terminal.await_editor()
+        terminal.type("More\r")
+        terminal.expect("too long.*/clear starts")
+        terminal.await_editor()
+        terminal.type("/exit\r")
+        assert terminal.finish()[0] == 0
