@@ -38,3 +38,20 @@ foreach(layer base kernel backend format text kv cache model decode engine chat 
         endif()
     endforeach()
 endforeach()
+
+# The kernel tests and the program once more, with AVX-512 emulated, for CPUs that lack it.
+if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE)
+    add_library(emulated OBJECT emulated/avx512.c ${PROJECT_SOURCE_DIR}/src/kernel/select.c)
+    target_compile_definitions(emulated PRIVATE RP_EMULATED_AVX512)
+    set_source_files_properties(emulated/avx512.c PROPERTIES
+        COMPILE_OPTIONS "${RP_AVX2_FLAGS};-O2;-Wno-psabi;-Wno-pedantic")
+    # Where the kernels' helpers are not inlined, gcc 12 can mistake one for a function without
+    # effects, and drop the call.
+    target_compile_options(emulated PRIVATE
+        $<$<C_COMPILER_ID:GNU>:-fno-ipa-pure-const -fno-ipa-modref>)
+    add_executable(test_emulated_bits kernel/test_bits.c)
+    target_link_libraries(test_emulated_bits PRIVATE emulated helpers_kernel)
+    add_test(NAME kernel/test_emulated_bits COMMAND test_emulated_bits)
+    add_executable(reprise_emulated ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+    target_link_libraries(reprise_emulated PRIVATE emulated rp_cli)
+endif()

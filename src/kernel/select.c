@@ -11,9 +11,13 @@ static bool has_avx2(void) {
 }
 
 static bool has_avx512(void) {
+#if defined(RP_EMULATED_AVX512) /* the tests link a table that needs only AVX2 */
+    return has_avx2();
+#else
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512vnni");
+#endif
 }
 #endif
 

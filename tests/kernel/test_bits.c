@@ -1,0 +1,127 @@
+/* Every instruction set's kernels give the bits of the plain reference. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "kernel/operands.h"
+#include "kernel/tables.h"
+
+static const rp_kernels *const ref = &rp_kernels_ref;
+static rp_isa isa;
+
+static const rp_kernels *subject(void) {
+    if (!rp_isa_present(isa)) {
+        print_message("this CPU lacks %s\n", rp_isa_name(isa));
+        skip();
+    }
+    return rp_kernels_select(isa);
+}
+
+TEST(row_kernels) {
+    enum { N = 768 };
+    const rp_kernels *tables[] = {ref, subject()};
+    uint64_t seed = 1;
+    for (int trial = 0; trial < 10 * N_PATTERNS; trial++) {
+        float *x = random_floats(&seed, (size_t)2 * N, (pattern)(trial % N_PATTERNS));
+        const int group = RP_BLOCK * (1 + trial % 4);
+        struct {
+            float normalized[N], rotated[N], gated[N], peak;
+            uint8_t bytes[2][N], quantized[2 * N];
+        } results[2];
+        memset(results, 0, sizeof results);
+        for (int i = 0; i < 2; i++) {
+            const rp_kernels *k = tables[i];
+            k->normalize(x, x + N, N, N - trial, 1e-5F, results[i].normalized);
+            k->rotate(x, N, results[i].rotated);
+            k->gate(x, N, results[i].gated);
+            results[i].peak = k->peak(x, N);
+            k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 0, results[i].bytes[0]);
+            k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 128, results[i].bytes[1]);
+            k->quantize(results[i].rotated, N, group, results[i].quantized);
+        }
+        assert_memory_equal(&results[0], &results[1], sizeof results[0]);
+        rp_free(x);
+    }
+}
+
+TEST(softmax_kernels_at_any_length) {
+    const rp_kernels *tables[] = {ref, subject()};
+    uint64_t seed = 2;
+    for (size_t n = 1; n < 300; n++) {
+        float *x = random_floats(&seed, n, (pattern)(n % N_PATTERNS));
+        if (n > 2) x[random_below(&seed, (int32_t)n - 1)] = n % 2 ? NAN : -INFINITY;
+        float out[2][302] = {{0}};
+        for (int i = 0; i < 2; i++) {
+            out[i][0] = tables[i]->maximum(x, n);
+            out[i][1] = tables[i]->exponentials(x, n, out[i][0], 1.3F, out[i] + 2);
+        }
+        assert_memory_equal(out[0], out[1], sizeof out[0]);
+        rp_free(x);
+    }
+}
+
+TEST(products_of_every_shape) {
+    enum { COLUMNS = 176, ROWS = 15 };
+    const rp_kernels *kernels = subject();
+    uint64_t seed = 3;
+    for (int trial = 0; trial < 4 * ROWS * RP_MATRIX_FORMATS; trial++) {
+        const int n_rows = 1 + trial / RP_MATRIX_FORMATS % ROWS;
+        const int group = RP_BLOCK * (1 + random_below(&seed, 4));
+        const rp_matrix layout = {NULL, (rp_matrix_format)(trial % RP_MATRIX_FORMATS),
+                                  group * (1 + random_below(&seed, 2)), COLUMNS, group};
+        const pattern kind = (pattern)random_below(&seed, N_PATTERNS);
+        float *weights =
+            random_floats(&seed, (size_t)COLUMNS * layout.n_inputs, kind == SPIKES ? kind : NORMAL);
+        float *rows = random_floats(&seed, (size_t)n_rows * layout.n_inputs, kind);
+        const rp_matrix want_matrix = pack_matrix(ref, layout, weights);
+        const rp_matrix matrix = pack_matrix(kernels, layout, weights);
+        assert_memory_equal(want_matrix.data, matrix.data,
+                            COLUMNS / RP_STRIP * rp_strip_size(&layout));
+
+        const int first = RP_STRIP * random_below(&seed, 4), count = COLUMNS - first;
+        const size_t size = (size_t)n_rows * count;
+        const bool add = random_below(&seed, 2);
+        float *want = random_floats(&seed, size, NORMAL);
+        float *got = memcpy(rp_alloc(size, sizeof *got), want, size * sizeof *got);
+        run_product(ref, &matrix, rows, n_rows, first, count, add, want);
+        run_product(kernels, &matrix, rows, n_rows, first, count, add, got);
+        assert_memory_equal(want, got, size * sizeof *got);
+        void *const owned[] = {weights, rows, (void *)want_matrix.data, (void *)matrix.data,
+                               want,    got};
+        for (size_t i = 0; i < RP_COUNT(owned); i++) rp_free(owned[i]);
+    }
+}
+
+/* The reference gets zeros in the unwritten slots, and the subject gets NaNs. */
+TEST(attention_whatever_the_unwritten_slots_hold) {
+    const rp_kernels *kernels = subject();
+    uint64_t seed = 4;
+    for (int trial = 0; trial < 5 * RP_ATTEND_ROWS * RP_TILE_FORMATS; trial++) {
+        const int size = RP_BLOCK * (trial % 7 ? 1 : 1 + random_below(&seed, 4));
+        const int n_tokens =
+            trial % 11 ? 1 + random_below(&seed, 300) : 1000 + random_below(&seed, 200);
+        attention_problem problem = random_attention(&seed, (rp_tile_format)(trial % 2), size,
+                                                     n_tokens, 1 + trial / 2 % RP_ATTEND_ROWS,
+                                                     (pattern)(trial / (2 * RP_ATTEND_ROWS)));
+        static float want[RP_ATTEND_ROWS * RP_MAX_HEAD], got[RP_ATTEND_ROWS * RP_MAX_HEAD];
+        run_attention(ref, &problem, 0, want);
+        run_attention(kernels, &problem, 0xFF, got);
+        assert_memory_equal(want, got, (size_t)problem.n_rows * size * sizeof *got);
+        free_attention(&problem);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(row_kernels),
+        cmocka_unit_test(softmax_kernels_at_any_length),
+        cmocka_unit_test(products_of_every_shape),
+        cmocka_unit_test(attention_whatever_the_unwritten_slots_hold),
+    };
+    int failures = 0;
+    for (isa = RP_ISA_SCALAR; isa < RP_ISA_COUNT; isa++) {
+        failures += cmocka_run_group_tests_name(rp_isa_name(isa), tests, NULL, NULL);
+    }
+    return failures != 0;
+}

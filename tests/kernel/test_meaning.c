@@ -1,0 +1,140 @@
+/* The reference kernels compute what they claim to, as judged by doubles and libm. */
+#include <math.h>
+
+#include "base/alloc.h"
+#include "kernel/exp2.h"
+#include "kernel/math.h"
+#include "kernel/operands.h"
+
+static const rp_kernels *ref(void) {
+    return rp_kernels_select(RP_ISA_SCALAR);
+}
+
+TEST(elementary_functions) {
+    for (int i = -2000; i <= 2000; i++) {
+        const double x = i * 0.0291;
+        check_near(rp_math_exp(x) / exp(x), 1, 1e-13);
+        check_near(rp_math_log(exp(x)), x, 1e-13);
+        check_near(rp_exp2((float)x, &rp_exp2_fine) / exp2((float)x), 1, 3e-7);
+        check_near(rp_exp2((float)x, &rp_exp2_weight) / exp2((float)x), 128, 128 * 1.1e-4);
+        double sine, cosine;
+        const double turns = x * 1000;
+        rp_math_sincos_turns(turns, &sine, &cosine);
+        check_near(sine, sin(2 * M_PI * (turns - floor(turns))), 1e-12);
+        check_near(cosine, cos(2 * M_PI * (turns - floor(turns))), 1e-12);
+    }
+    for (int n = -60; n <= 0; n++) check_near(rp_exp2((float)n, &rp_exp2_fine), ldexp(1, n), 0);
+}
+
+TEST(norm_and_gate) {
+    enum { N = 128 };
+    uint64_t seed = 1;
+    float *x = random_floats(&seed, (size_t)2 * N, OUTLIERS), out[N];
+    double squares = 0;
+    for (int i = 0; i < N; i++) squares += (double)x[i] * x[i];
+    ref()->normalize(x, x + N, N, N, 0.5F, out);
+    for (int i = 0; i < N; i++)
+        check_near(out[i] * sqrt(squares / N + 0.5) / x[i] / x[N + i], 1, 1e-6);
+    ref()->gate(x, N, out);
+    for (int i = 0; i < N; i++) {
+        const double g = x[i / 16 * 32 + i % 16],
+                     want = g / (1 + exp(-g)) * x[i / 16 * 32 + i % 16 + 16];
+        check_near(out[i], want, 1e-5 * fabs(want) + 1e-9);
+    }
+    rp_free(x);
+}
+
+TEST(no_pair_of_codes_can_saturate) {
+    enum { N = 192 };
+    uint64_t seed = 2;
+    for (int trial = 0; trial < 5000; trial++) {
+        float *x = random_floats(&seed, N, (pattern)(trial % N_PATTERNS));
+        int8_t codes[N + RP_ROW_TRAILER];
+        ref()->rotate(x, N, x);
+        ref()->quantize(x, N, N, (uint8_t *)codes);
+        for (int i = 0; i < N; i += 2) assert_in_range(codes[i] + codes[i + 1] + 128, 0, 256);
+        rp_free(x);
+    }
+}
+
+TEST(products_are_close_to_exact) {
+    enum { N = 384, COLUMNS = 32 };
+    static const double tolerances[RP_MATRIX_FORMATS] = {0.05, 0.001,
+                                                         0.02}; /* of an output's deviation */
+    uint64_t seed = 3;
+    float *weights = random_floats(&seed, (size_t)N * COLUMNS, NORMAL),
+          *x = random_floats(&seed, N, OUTLIERS);
+    for (int format = 0; format < RP_MATRIX_FORMATS; format++) {
+        const rp_matrix matrix = pack_matrix(
+            ref(), (rp_matrix){NULL, (rp_matrix_format)format, N, COLUMNS, 192}, weights);
+        float out[COLUMNS];
+        run_product(ref(), &matrix, x, 1, 0, COLUMNS, false, out);
+        for (int c = 0; c < COLUMNS; c++) {
+            double want = 0, squares = 0;
+            for (int i = 0; i < N; i++) {
+                want += (double)x[i] * weights[c * N + i];
+                squares += (double)x[i] * x[i];
+            }
+            check_near(out[c], want, tolerances[format] * sqrt(squares));
+        }
+        rp_free((void *)matrix.data);
+    }
+    rp_free(weights);
+    rp_free(x);
+}
+
+/* The root-mean-square error of all outputs, relative to theirs. */
+static double attention_error(const attention_problem *p) {
+    static float out[RP_ATTEND_ROWS * RP_MAX_HEAD];
+    run_attention(ref(), p, 0xFF, out);
+    double error = 0, norm = 0;
+    for (int r = 0; r < p->n_rows; r++) {
+        double sums[RP_MAX_HEAD] = {0}, total = 0;
+        for (int j = p->skipped; j < p->skipped + p->limits[r]; j++) {
+            double score = 0;
+            for (int d = 0; d < p->size; d++) {
+                score +=
+                    p->queries[r * p->size + d] * ((double)p->keys[j * p->size + d] - p->keys[d]);
+            }
+            const double weight = exp(score / sqrt(p->size));
+            total += weight;
+            for (int d = 0; d < p->size; d++) sums[d] += weight * p->values[j * p->size + d];
+        }
+        for (int d = 0; d < p->size; d++) {
+            error += pow(out[r * p->size + d] - sums[d] / total, 2);
+            norm += pow(sums[d] / total, 2);
+        }
+    }
+    return sqrt(error / norm);
+}
+
+TEST(attention_is_close_to_exact) {
+    uint64_t seed = 4;
+    for (int trial = 0; trial < 12; trial++) {
+        const rp_tile_format format = (rp_tile_format)(trial % 2);
+        attention_problem p =
+            random_attention(&seed, format, trial % 3 ? 64 : 128, 1 + trial * 211, 5, NORMAL);
+        check_near(attention_error(&p), 0, format == RP_TILE_U8 ? 0.03 : 0.001);
+        free_attention(&p);
+    }
+}
+
+TEST(the_anchor_absorbs_a_large_key_bias) {
+    uint64_t seed = 5;
+    attention_problem p = random_attention(&seed, RP_TILE_U8, 64, 500, 8, NORMAL);
+    for (int j = 0; j < p.skipped + p.n_tokens; j++) p.keys[j * 64 + 7] += 300;
+    check_near(attention_error(&p), 0, 0.03);
+    free_attention(&p);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(elementary_functions),
+        cmocka_unit_test(norm_and_gate),
+        cmocka_unit_test(no_pair_of_codes_can_saturate),
+        cmocka_unit_test(products_are_close_to_exact),
+        cmocka_unit_test(attention_is_close_to_exact),
+        cmocka_unit_test(the_anchor_absorbs_a_large_key_bias),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

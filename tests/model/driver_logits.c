@@ -1,0 +1,59 @@
+/* Prints the logits after each of a list of tokens, straight from the model.
+ *
+ *     driver_logits FOLDER int8|f16 u8|f16 < int32 tokens > float32 [tokens][vocabulary] */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "kv/seq.h"
+#include "model/model.h"
+
+static void print_logits(rp_model *model, int32_t n_rows) {
+    const size_t vocabulary = (size_t)rp_model_config(model)->vocabulary_size;
+    for (int32_t first = 0; first < n_rows; first += RP_LOGIT_ROWS) {
+        const int32_t count = n_rows - first < RP_LOGIT_ROWS ? n_rows - first : RP_LOGIT_ROWS;
+        size_t stride;
+        const float *logits = rp_model_logits(model, first, count, &stride);
+        for (int32_t r = 0; r < count; r++)
+            fwrite(logits + r * stride, sizeof(float), vocabulary, stdout);
+    }
+}
+
+static rp_status run(rp_model *model, const rp_tokens *tokens, rp_error *err) {
+    const int32_t n = (int32_t)tokens->count;
+    const int32_t chunk = rp_backend_get_options(rp_model_backend(model))->max_batch_tokens;
+    rp_pages pool;
+    rp_seq seq = {0};
+    RP_TRY(rp_backend_reserve_pages(rp_model_backend(model), rp_pages_for(n), err));
+    RP_TRY(rp_pages_init(&pool, rp_pages_for(n), NULL, NULL, err));
+    const rp_status status = rp_seq_reserve(&seq, n, err);
+    while (status == RP_OK && seq.length < n) {
+        const int32_t begin = seq.length, count = n - begin < chunk ? n - begin : chunk;
+        rp_seq_extend(&seq, &pool, count);
+        rp_model_forward(
+            model, &(rp_batch_item){tokens->ids + begin, count, count, seq.spans, seq.n_spans}, 1);
+        print_logits(model, count);
+    }
+    rp_seq_clear(&seq, &pool);
+    rp_pages_free(&pool);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 4) return 2;
+    const rp_model_options options = {
+        .backend = {.weight_format = strcmp(argv[2], "f16") != 0 ? RP_WEIGHTS_INT8 : RP_WEIGHTS_F16,
+                    .kv_format = strcmp(argv[3], "f16") != 0 ? RP_KV_U8 : RP_KV_F16,
+                    .isa = rp_isa_best(),
+                    .n_threads = 2}};
+    rp_tokens tokens = {0};
+    for (int32_t id; fread(&id, sizeof id, 1, stdin) == 1;) rp_tokens_push(&tokens, id);
+    rp_model *model;
+    rp_error err;
+    rp_status status = rp_model_open(argv[1], &options, &model, &err);
+    if (status == RP_OK) status = run(model, &tokens, &err);
+    if (status != RP_OK) fprintf(stderr, "%s\n", err.message);
+    rp_model_free(&model);
+    rp_tokens_free(&tokens);
+    return status != RP_OK;
+}
