@@ -46,10 +46,10 @@ def reprise(*arguments, env=None, timeout=120, **options):
 class Server:
     """`reprise serve` on a free loopback port. On leaving, it must exit cleanly on SIGTERM."""
 
-    def __init__(self, model, *flags, env=None):
+    def __init__(self, model, *flags, env=None, program=PROGRAM):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [PROGRAM, "serve", "-m", str(model), "--port", "0", *map(str, flags)],
+            [program, "serve", "-m", str(model), "--port", "0", *map(str, flags)],
             stdin=subprocess.DEVNULL,
             stderr=self._log,
             env=os.environ | (env or {}),

@@ -1,0 +1,94 @@
+"""Logits beside those of transformers in float32."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from support.generate import logprob_rows, post, random_ids
+from support.models import book, write_tiny_model
+from support.program import Server, driver
+
+# Of llama.cpp's Q8_0 on SmolLM2-135M-Instruct and these passages: see docs/performance.md.
+Q8_0_DIVERGENCE = 0.0042
+
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 128,
+}
+VARIANTS = {
+    "plain": {},
+    "f16": {"dtype": "F16"},
+    "f32": {"dtype": "F32"},
+    "tied": {"tie_word_embeddings": True},
+    "biases": {"attention_bias": True, "mlp_bias": True},
+    "no-grouping": {"num_key_value_heads": 2},
+    "wide-heads": {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 128},
+    "large-group": {"num_attention_heads": 18, "head_dim": 16, "hidden_size": 144},
+    "odd-sizes": {"hidden_size": 100, "intermediate_size": 77, "vocab_size": 519, "mlp_bias": True},
+    "epsilon": {"rms_norm_eps": 0.05},
+    "linear-rope": {"rope_theta": 500.0, "rope_scaling": {"rope_type": "linear", "factor": 4.0}},
+    "llama3-rope": {"rope_scaling": LLAMA3_ROPE},
+}
+
+
+def log_softmax(logits):
+    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def ours(folder, weights, kv, ids):
+    done = subprocess.run(
+        [driver("logits"), folder, weights, kv],
+        input=np.array(ids, np.int32).tobytes(),
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    return log_softmax(np.frombuffer(done.stdout, np.float32).reshape(len(ids), -1))
+
+
+def theirs(transformers, folder, ids):
+    import torch
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    with torch.no_grad():
+        return log_softmax(model(torch.tensor([ids])).logits[0].numpy())
+
+
+def divergence(want, got):
+    return (np.exp(want) * (want - got)).sum(-1).mean()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_tiny_checkpoint(transformers, tmp_path, variant):
+    folder = write_tiny_model(tmp_path, **VARIANTS[variant])
+    ids = random_ids(1100, 1)
+    want = theirs(transformers, folder, ids)
+    assert np.abs(ours(folder, "f16", "f16", ids) - want).max() < 0.02
+    assert divergence(want, ours(folder, "int8", "u8", ids)) < 0.005
+
+
+@pytest.fixture(scope="module")
+def passages(transformers, small_model):
+    from tokenizers import Tokenizer
+
+    ids = Tokenizer.from_file(str(small_model / "tokenizer.json")).encode(book()).ids
+    pieces = [ids[i * (len(ids) // 4) :][:1024] for i in range(4)]
+    return [(ids, theirs(transformers, small_model, ids).astype(np.float32)) for ids in pieces]
+
+
+def test_f16_logprobs_match_on_a_real_model(small_model, passages):
+    ids, want = passages[0]
+    assert np.abs(ours(small_model, "f16", "f16", ids) - want)[want > -12].max() < 0.02
+    with Server(small_model, "--weight-format", "f16", "--kv-cache-precision", "f16") as server:
+        (reply,) = post(server, [ids], 0, logprob_start_len=1)
+    served = [row[0] for row in logprob_rows(reply["meta_info"], "input")]
+    assert np.abs(served - want[np.arange(1023), ids[1:]]).max() < 0.02
+
+
+def test_the_defaults_lose_no_more_than_q8_0(small_model, passages):
+    each = [divergence(want, ours(small_model, "int8", "u8", ids)) for ids, want in passages]
+    assert np.mean(each) <= Q8_0_DIVERGENCE
