@@ -69,9 +69,13 @@ add_layer(cli rp_server PkgConfig::libcurl)
 # Only these files may use newer instructions; they run after a check of the CPU.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(RP_AVX2_FLAGS -mavx2 -mfma -mf16c)
-    set_source_files_properties(src/kernel/x86/avx2.c PROPERTIES COMPILE_OPTIONS "${RP_AVX2_FLAGS}")
+    set(vector_flags ${RP_AVX2_FLAGS})
+    if(CMAKE_C_COMPILER_ID STREQUAL GNU) # without these two passes its kernels are as fast as clang's
+        list(APPEND vector_flags -fno-tree-pre -fno-schedule-insns2)
+    endif()
+    set_source_files_properties(src/kernel/x86/avx2.c PROPERTIES COMPILE_OPTIONS "${vector_flags}")
     set_source_files_properties(src/kernel/x86/avx512.c PROPERTIES COMPILE_OPTIONS
-        "${RP_AVX2_FLAGS};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
+        "${vector_flags};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
     set_source_files_properties(src/kernel/x86/ref_fma.c PROPERTIES COMPILE_OPTIONS "-mfma")
 endif()
 

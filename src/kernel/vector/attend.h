@@ -5,7 +5,10 @@
 
 #include "kernel/vector/dots.h"
 
-enum { TILE_REGISTERS = RP_TILE / WIDTH };
+enum {
+    TILE_REGISTERS = RP_TILE / WIDTH,
+    BURST = 8, /* lines to prefetch on either side of the softmax, to keep memory busy through it */
+};
 
 typedef struct {
     _Alignas(LINE) float scores[RP_ATTEND_ROWS][RP_TILE]; /* for f16, later the weights */
@@ -23,7 +26,7 @@ typedef struct {
 /* The next tile is prefetched during this one's passes, so few passes must each fetch more. */
 INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool few_rows) {
     const int registers = tile_registers(R), lines = 4 * registers * WIDTH / RP_STRIP;
-    return (byte_tile){R, registers, signed_columns, few_rows ? lines + lines / 4 : lines / 2, 0};
+    return (byte_tile){R, registers, signed_columns, few_rows ? lines : lines / 2, 0};
 }
 
 INLINE void scores_u8(const int R, const bool few_rows, workspace *w, int first) {
@@ -213,8 +216,12 @@ INLINE void attend_tile_u8(const bool few_rows, bool masked, workspace *w) {
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
         WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, few_rows, w, first));
     }
+    if (few_rows)
+        UNROLL (i, BURST) prefetch_next(&w->ahead);
     multiply_anchor(w);
     softmax(true, masked, w);
+    if (few_rows)
+        UNROLL (i, BURST) prefetch_next(&w->ahead);
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
         WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, few_rows, w, first));
     }
@@ -235,7 +242,7 @@ INLINE void attend_tile_f16(bool masked, workspace *w) {
 INLINE size_t prefetch_step(const workspace *w, bool few_rows) {
     const size_t passes = (size_t)(w->n_rows + ATTEND_ROWS - 1) / ATTEND_ROWS;
     const size_t lines = (size_t)2 * RP_TILE * w->size / LINE;
-    const size_t count = passes * (few_rows ? lines + lines / 4 : lines / 2);
+    const size_t count = few_rows ? passes * lines + 2 * (size_t)BURST : passes * lines / 2;
     return rp_tile_size(RP_TILE_U8, w->size) / count + 1;
 }
 
@@ -260,6 +267,8 @@ INLINE void attend(const bool is_u8, const rp_attention *a) {
         for (int r = 0; masked && r < a->n_rows; r++)
             w.masks[r] = rp_tile_mask(tile, a->rows[r].limit);
         w.tile = tile->data;
+        if (is_u8 && t + 2 < a->n_tiles)
+            prefetch_translations(tile[2].data, rp_tile_size(RP_TILE_U8, a->size));
         w.ahead = (prefetcher){(uintptr_t)(next ? next : tile->data), step};
         if (!is_u8) {
             attend_tile_f16(masked, &w);

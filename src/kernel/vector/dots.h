@@ -24,6 +24,13 @@ INLINE void prefetch_next(prefetcher *ahead) {
     ahead->at += ahead->step;
 }
 
+/* Touches each 4 kB of a range, so that its address translations are there before its data is due.
+ */
+INLINE void prefetch_translations(const uint8_t *data, size_t size) {
+    for (size_t at = 0; at < size; at += 4096) prefetch((uintptr_t)data + at);
+    prefetch((uintptr_t)data + size - 1);
+}
+
 INLINE vi vi_broadcast(const void *four_bytes) {
     int32_t value;
     memcpy(&value, four_bytes, sizeof value);

@@ -8,7 +8,20 @@
 
 #include "kernel/vector/dots.h"
 
-enum { STRIP_REGISTERS = RP_STRIP / WIDTH, STREAM_DISTANCE = 1024 };
+enum { STRIP_REGISTERS = RP_STRIP / WIDTH };
+
+typedef enum {
+    STREAM,      /* one tile of rows: prefetch within the panel's own strips */
+    FEW_PASSES,  /* each pass prefetches up to half of the next panel */
+    MANY_PASSES, /* each prefetches a little of it */
+} fetching;
+
+INLINE byte_tile product_shape(const int R, const int C, const fetching mode) {
+    const int lines = 4 * C / STRIP_REGISTERS; /* of the panel, for every 16 inputs */
+    const int distance = C > STRIP_REGISTERS ? 512 : 3072;
+    if (mode == STREAM) return (byte_tile){R, C, false, 0, distance};
+    return (byte_tile){R, C, false, mode == FEW_PASSES ? lines / 2 : 1, 0};
+}
 
 typedef struct {
     const rp_product *product;
@@ -31,10 +44,10 @@ INLINE void write_tile(const int R, const int C, const product_tile *t,
         UNROLL (c, C) vf_store(out + r * stride + c * WIDTH, y[r][c]);
 }
 
-INLINE void tile_int8(const int R, const int C, const bool streaming, const product_tile *t) {
+INLINE void tile_int8(const int R, const int C, const fetching mode, const product_tile *t) {
     const rp_product *p = t->product;
     const size_t group = (size_t)p->matrix->group, strip_size = t->strip_size;
-    const byte_tile shape = {R, C, false, !streaming, streaming ? STREAM_DISTANCE : 0};
+    const byte_tile shape = product_shape(R, C, mode);
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
     prefetcher ahead = t->ahead;
     vf y[MAX_ROWS][MAX_REGISTERS];
@@ -72,12 +85,28 @@ INLINE void tile_half(const int R, const int C, const bool is_bf16, const produc
     write_tile(R, C, t, y);
 }
 
-INLINE void run_tile(const rp_matrix_format format, const int R, const int C, const bool streaming,
+INLINE void run_tile(const rp_matrix_format format, const int R, const int C, const fetching mode,
                      const product_tile *t) {
     if (format == RP_MATRIX_INT8) {
-        tile_int8(R, C, streaming, t);
+        tile_int8(R, C, mode, t);
     } else {
         tile_half(R, C, format == RP_MATRIX_BF16, t);
+    }
+}
+
+INLINE void run_passes(const rp_matrix_format format, const int C, const fetching mode,
+                       int n_passes, product_tile t) {
+    const rp_product *p = t.product;
+    const size_t panel_size = t.strip_size * (size_t)(C / STRIP_REGISTERS);
+    const size_t share = panel_size / (size_t)n_passes;
+    const size_t count = (size_t)(p->matrix->n_inputs / 16) * product_shape(1, C, mode).prefetches;
+    t.ahead = (prefetcher){(uintptr_t)t.strips + panel_size, share / count + 1};
+    for (int left = p->n_rows;; left -= MAX_ROWS) {
+        WITH_ROWS(left < MAX_ROWS ? left : MAX_ROWS, MAX_ROWS, run_tile(format, R, C, mode, &t));
+        if (left <= MAX_ROWS) return;
+        t.rows += MAX_ROWS * p->row_size;
+        t.out += MAX_ROWS * p->out_stride;
+        t.ahead.at += share;
     }
 }
 
@@ -85,28 +114,20 @@ INLINE void run_tile(const rp_matrix_format format, const int R, const int C, co
 INLINE void multiply_panel(const rp_matrix_format format, int registers, product_tile t) {
     const rp_product *p = t.product;
     if (p->n_rows <= MAX_ROWS && registers > STRIP_REGISTERS) {
-        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, tile_registers(R), true, &t));
+        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, tile_registers(R), STREAM, &t));
         return;
     }
     if (p->n_rows <= MAX_ROWS) {
-        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, STRIP_REGISTERS, true, &t));
+        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, STRIP_REGISTERS, STREAM, &t));
         return;
     }
-    const size_t panel_size = t.strip_size * (size_t)(registers / STRIP_REGISTERS);
-    const size_t share = panel_size / (size_t)((p->n_rows + MAX_ROWS - 1) / MAX_ROWS);
-    const size_t step = share / (size_t)(p->matrix->n_inputs / 16) + 1;
-    t.ahead = (prefetcher){(uintptr_t)t.strips + panel_size, step < LINE ? step : LINE};
-    for (int left = p->n_rows; left > 0; left -= MAX_ROWS) {
-        const int rows = left < MAX_ROWS ? left : MAX_ROWS;
-        if (PRODUCT_COLUMNS / RP_STRIP > 1 && registers == STRIP_REGISTERS) {
-            WITH_ROWS(rows, MAX_ROWS, run_tile(format, R, STRIP_REGISTERS, false, &t));
-        } else {
-            WITH_ROWS(rows, MAX_ROWS, run_tile(format, R, PRODUCT_COLUMNS / WIDTH, false, &t));
-        }
-        if (left <= MAX_ROWS) break;
-        t.rows += MAX_ROWS * p->row_size;
-        t.out += MAX_ROWS * p->out_stride;
-        t.ahead.at += share;
+    const int n_passes = (p->n_rows + MAX_ROWS - 1) / MAX_ROWS;
+    if (PRODUCT_COLUMNS / RP_STRIP > 1 && registers == STRIP_REGISTERS) {
+        run_passes(format, STRIP_REGISTERS, FEW_PASSES, n_passes, t);
+    } else if (format == RP_MATRIX_INT8 && n_passes <= PRODUCT_COLUMNS / 4) {
+        run_passes(format, PRODUCT_COLUMNS / WIDTH, FEW_PASSES, n_passes, t);
+    } else {
+        run_passes(format, PRODUCT_COLUMNS / WIDTH, MANY_PASSES, n_passes, t);
     }
 }
 

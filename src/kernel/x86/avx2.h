@@ -108,10 +108,14 @@ INLINE vi vi_add(vi a, vi b) {
     return _mm256_add_epi32(a, b);
 }
 
+/* In one piece: given intrinsics, compilers regroup the additions and run out of registers. */
 INLINE vi vi_dot(vi sum, vi unsigned_bytes, vi signed_bytes) {
-    const vi pairs = _mm256_maddubs_epi16(unsigned_bytes, signed_bytes);
-    sum = _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-    __asm__("" : "+x"(sum)); /* or compilers regroup the additions, and run out of registers */
+    vi pairs;
+    __asm__("vpmaddubsw %3, %2, %1\n\t"
+            "vpmaddwd %4, %1, %1\n\t"
+            "vpaddd %1, %0, %0"
+            : "+x"(sum), "=&x"(pairs)
+            : "x"(unsigned_bytes), "x"(signed_bytes), "x"(_mm256_set1_epi16(1)));
     return sum;
 }
 
