@@ -22,6 +22,9 @@ foreach(layer base kernel backend format text kv cache model decode engine chat 
         target_link_libraries(helpers_${layer} PUBLIC ${libraries})
         set(libraries helpers_${layer})
     endif()
+    if(REPRISE_FUZZ)
+        list(FILTER sources INCLUDE REGEX "/fuzz_[^/]*$")
+    endif()
     foreach(source ${sources})
         get_filename_component(name ${source} NAME_WE)
         if(name MATCHES "^fuzz_" AND NOT REPRISE_FUZZ)
@@ -40,7 +43,7 @@ foreach(layer base kernel backend format text kv cache model decode engine chat 
 endforeach()
 
 # The kernel tests and the program once more, with AVX-512 emulated, for CPUs that lack it.
-if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE)
+if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE AND NOT REPRISE_FUZZ)
     add_library(emulated OBJECT emulated/avx512.c ${PROJECT_SOURCE_DIR}/src/kernel/select.c)
     target_compile_definitions(emulated PRIVATE RP_EMULATED_AVX512)
     set_source_files_properties(emulated/avx512.c PROPERTIES

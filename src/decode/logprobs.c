@@ -3,8 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/math.h"
 #include "decode/candidates.h"
-#include "kernel/math.h"
 
 static float logprob(float logit, float top, double log_total) {
     const double value = (logit == top ? 0 : (double)logit - top) - log_total;

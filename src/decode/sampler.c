@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/math.h"
 #include "decode/candidates.h"
-#include "kernel/math.h"
 
 typedef struct {
     int32_t token;

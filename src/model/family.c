@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
-#include "kernel/math.h"
+#include "base/math.h"
 
 typedef struct {
     const char *model_type, *activation;

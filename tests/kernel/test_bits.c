@@ -12,7 +12,7 @@ static rp_isa isa;
 
 static const rp_kernels *subject(void) {
     if (!rp_isa_present(isa)) {
-        print_message("this CPU lacks %s\n", rp_isa_name(isa));
+        print_message("skipped: this CPU lacks %s\n", rp_isa_name(isa));
         skip();
     }
     return rp_kernels_select(isa);

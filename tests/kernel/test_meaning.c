@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/alloc.h"
+#include "base/math.h"
 #include "kernel/exp2.h"
-#include "kernel/math.h"
 #include "kernel/operands.h"
 
 static const rp_kernels *ref(void) {

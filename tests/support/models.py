@@ -37,7 +37,6 @@ TINY_CONFIG = {
 
 def download(name):
 
-
     from huggingface_hub import snapshot_download
 
     try:

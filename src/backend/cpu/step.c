@@ -3,7 +3,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "base/half.h"
-#include "kernel/math.h"
+#include "base/math.h"
 
 static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token, float *out) {
     const int32_t n = b->shape.hidden_size;

@@ -1,7 +1,7 @@
-/* kernel/math.h: the elementary functions on the way to a logit or a sample. libm's differ between
+/* base/math.h: the elementary functions on the way to a logit or a sample. libm's differ between
  * systems; these use only operations that IEEE 754 defines to the bit. */
-#ifndef RP_KERNEL_MATH_H
-#define RP_KERNEL_MATH_H
+#ifndef RP_BASE_MATH_H
+#define RP_BASE_MATH_H
 
 /* Natural logarithm of a positive, finite number, to about 1e-15. */
 double rp_math_log(double x);

@@ -1,4 +1,4 @@
-#include "kernel/math.h"
+#include "base/math.h"
 
 #include <math.h>
 

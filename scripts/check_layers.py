@@ -1,0 +1,75 @@
+"""Checks that each folder of src/ includes only the folders below it, and keeps to its role."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# Every folder may also include itself and base.
+LAYERS: dict[str, set[str]] = {
+    "base": set(),
+    "kernel": set(),
+    "backend": {"kernel"},
+    "format": set(),
+    "text": {"format"},
+    "kv": {"backend"},
+    "cache": {"kv"},
+    "model": {"backend", "format", "kv"},
+    "decode": {"text", "kernel"},
+    "engine": {"kv", "cache", "model", "decode"},
+    "chat": {"text"},
+    "server": {"engine", "chat", "text", "decode"},
+}
+LAYERS["cli"] = set(LAYERS)
+
+STRANGERS = [("text/jinja/", "text/tokenizer/"), ("text/tokenizer/", "text/jinja/")]
+
+# A pattern, the folders or files in which it may stand, and why.
+RESERVED: list[tuple[str, tuple[str, ...], str]] = [
+    (r"\b(_?exit|abort|getenv|printf|puts)\(|\bstd(err|out)\b", ("cli/",), "only cli/ may do this"),
+    (r"\b(malloc|calloc|realloc|strdup)\(", ("base/alloc.c",), "allocate through base/alloc.h"),
+    (
+        r"(?<![\w.>])(exp|exp2|log|log2|pow|sin|cos|tanh)f?\(",
+        ("cli/", "text/"),
+        "libm differs between systems; use base/math.h",
+    ),
+]
+
+
+def blank_out(found: re.Match[str]) -> str:
+    return "\n" * found[0].count("\n")
+
+
+def faults(name: str, text: str) -> Iterator[str]:
+    """What is wrong with one file, whose name is relative to src/."""
+    layer = name.split("/")[0]
+    if layer not in LAYERS:
+        yield f"{name}: {layer}/ is not in the table of layers"
+        return
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (found := re.match(r'\s*#\s*include\s+"([^"]+)"', line)):
+            continue
+        apart = any(name.startswith(a) and found[1].startswith(b) for a, b in STRANGERS)
+        if apart or found[1].split("/")[0] not in LAYERS[layer] | {layer, "base"}:
+            yield f"{name}:{number}: may not include {found[1]}"
+
+    code = re.sub(r"""/\*.*?\*/|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'""", blank_out, text, flags=re.S)
+    for number, line in enumerate(code.splitlines(), 1):
+        for pattern, places, reason in RESERVED:
+            if not name.startswith(places) and (found := re.search(pattern, line)):
+                yield f"{name}:{number}: {found[0]} {reason}"
+
+
+def main(source: Path) -> int:
+    found = [
+        fault
+        for path in sorted(source.rglob("*.[ch]"))
+        for fault in faults(path.relative_to(source).as_posix(), path.read_text(encoding="utf-8"))
+    ]
+    for fault in found:
+        print(fault)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

@@ -1,0 +1,93 @@
+# Sourced by ./dev: the checks. Each run_NAME is the command NAME.
+
+c_files() {
+    find "$root/src" "$root/tests" -name '*.[ch]' -print0
+}
+
+build_tests() {
+    build build-test -DREPRISE_TESTS=ON -DREPRISE_WERROR=ON
+}
+
+# cmocka counts a skipped test as passed, so its reasons are passed on from the log.
+run_tests_in() { # FOLDER [PYTEST ARGUMENTS...]
+    folder=$root/$1
+    say "Testing $1/"
+    shift
+    ctest --test-dir "$folder" -j "$jobs" --output-on-failure --timeout 900
+    grep -B1 '^\[  SKIPPED \] [a-z]' "$folder/Testing/Temporary/LastTest.log" |
+        grep '^skipped' | sort | uniq -c
+    (cd "$root" && REPRISE_BUILD=$folder "$python" -m pytest -q "$@")
+}
+
+run_quick() {
+    build_tests
+    run_tests_in build-test -m 'not model' "$@"
+}
+
+run_format() {
+    c_files | xargs -0 clang-format -i
+    "$python" -m ruff format -q "$root"
+}
+
+run_lint() {
+    build_tests
+    say "Linting"
+    c_files | xargs -0 clang-format --dry-run --Werror
+    (
+        cd "$root"
+        "$python" -m ruff format -q --check .
+        "$python" -m ruff check -q .
+        "$python" -m mypy --no-error-summary scripts benchmarks
+        "$python" scripts/check_layers.py src
+    )
+    find "$root/src" "$root/tests" -name '*.c' -print0 |
+        xargs -0 -n 4 -P "$jobs" clang-tidy -p "$root/build-test" --quiet \
+            --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument \
+            --extra-arg=-fno-caret-diagnostics
+}
+
+# These builds use clang, so its warnings are errors too.
+build_sanitized() { # FOLDER SANITIZERS [CMAKE FLAGS...]
+    name=$1 sanitizers=$2
+    shift 2
+    build "$name" -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS_RELEASE=-O1 -DREPRISE_WERROR=ON \
+        "-DREPRISE_SANITIZE=$sanitizers" "$@"
+}
+
+run_sanitize() {
+    build_sanitized build-asan address,undefined -DREPRISE_TESTS=ON
+    run_tests_in build-asan -m 'not model'
+    build_sanitized build-tsan thread -DREPRISE_TESTS=ON
+    export TSAN_OPTIONS=halt_on_error=1
+    run_tests_in build-tsan -m 'not model' tests/engine tests/server
+}
+
+# What a target finds, it keeps in build-fuzz/; the seeds in tests/data/fuzz/ stay as they are.
+run_fuzz() {
+    seconds=${1:-300}
+    build_sanitized build-fuzz address,undefined -DREPRISE_FUZZ=ON
+    for target in "$root"/build-fuzz/tests/fuzz_*; do
+        name=${target##*/fuzz_}
+        corpus=$root/build-fuzz/corpus/$name
+        mkdir -p "$corpus"
+        say "Fuzzing $name for $seconds s"
+        if ! "$target" "-max_total_time=$seconds" -timeout=60 "-artifact_prefix=$corpus-" \
+            "$corpus" "$root/tests/data/fuzz/$name" >"$corpus.log" 2>&1; then
+            tail -n 60 "$corpus.log" >&2
+            exit 1
+        fi
+        tail -n 1 "$corpus.log"
+    done
+}
+
+run_test() {
+    run_lint
+    run_fuzz 5
+    run_sanitize
+    run_tests_in build-test
+}
+
+run_accuracy() {
+    build_tests
+    "$python" "$root/benchmarks/accuracy.py" "$@"
+}

@@ -1,0 +1,117 @@
+# Sourced by ./dev: system packages, the tests' Python environment, and CMake builds.
+
+jobs=$(getconf _NPROCESSORS_ONLN)
+python_home=${XDG_CACHE_HOME:-$HOME/.cache}/reprise-dev/python
+
+say() {
+    printf '== %s\n' "$*" >&2
+}
+
+has() {
+    command -v "$1" >/dev/null 2>&1
+}
+
+has_library() {
+    has pkg-config && pkg-config --exists "$1"
+}
+
+compiles() { # COMPILER 'SOURCE' [FLAGS...]
+    has "$1" || return 1
+    compiler=$1 text=$2
+    shift 2
+    printf '%s\nint main(void) { return 0; }\n' "$text" |
+        "$compiler" -x c - -o /dev/null "$@" 2>/dev/null
+}
+
+# Reads lines of "PACKAGE TEST...", and installs the Debian packages whose test fails.
+install_missing() {
+    missing=
+    while read -r package check; do
+        eval "$check" </dev/null || missing="$missing $package"
+    done
+    [ -n "$missing" ] || return 0
+    if ! has apt-get; then
+        say "Please install your system's equivalents of these Debian packages:$missing"
+        exit 1
+    fi
+    say "Installing:$missing"
+    sudo=
+    [ "$(id -u)" -eq 0 ] || sudo=sudo
+    $sudo apt-get update -q </dev/null >&2
+    # shellcheck disable=SC2086
+    $sudo env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -q --no-install-recommends $missing </dev/null >&2
+}
+
+install_build_packages() {
+    install_missing <<'END'
+build-essential has make && compiles "${CC:-cc}" '#include <stdio.h>'
+cmake has cmake
+pkg-config has pkg-config
+ca-certificates ! has apt-get || [ -s /etc/ssl/certs/ca-certificates.crt ]
+libcurl4-openssl-dev has_library libcurl
+libedit-dev has_library libedit
+libjson-c-dev has_library json-c
+libmicrohttpd-dev has_library libmicrohttpd
+libpcre2-dev has_library libpcre2-8
+libssl-dev has_library libcrypto
+libutf8proc-dev has_library libutf8proc
+END
+}
+
+# conda-forge's torch is for the CPU alone. PyPI's works too, but brings gigabytes of CUDA.
+create_python() {
+    if has micromamba; then
+        micromamba create -q -y -p "$python_home" -c conda-forge python=3.12 pip pytorch-cpu >&2
+    else
+        install_missing <<'END'
+python3-venv python3 -c 'import ensurepip' 2>/dev/null
+END
+        python3 -m venv "$python_home"
+        "$python_home/bin/python" -m pip install -q torch >&2
+    fi
+}
+
+install_python() {
+    wanted=$root/tests/requirements.txt
+    if ! cmp -s "$wanted" "$python_home/requirements.txt"; then
+        say "Installing the tests' Python packages in $python_home"
+        if ! "$python_home/bin/python" -c 'import torch' 2>/dev/null; then
+            rm -rf "$python_home"
+            create_python
+        fi
+        "$python_home/bin/python" -m pip install -q -r "$wanted" >&2
+        cp "$wanted" "$python_home/requirements.txt"
+    fi
+    python=$python_home/bin/python
+}
+
+install_test_tools() {
+    install_build_packages
+    install_missing <<'END'
+clang has clang
+clang-format has clang-format
+clang-tidy has clang-tidy
+curl has curl
+libcmocka-dev has_library cmocka
+libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
+openssl has openssl
+END
+    install_missing <<'END'
+libclang-rt-dev compiles clang '' -fsanitize=address
+END
+    install_python
+}
+
+# The compilers' output is shown only if the build fails.
+build() { # FOLDER [CMAKE FLAGS...]
+    folder=$root/$1
+    say "Building in $1/"
+    shift
+    mkdir -p "$folder"
+    if ! { cmake -S "$root" -B "$folder" "$@" &&
+        cmake --build "$folder" -j "$jobs"; } >"$folder/build.log" 2>&1; then
+        grep -v 'Building C object\|Built target\|Linking C' "$folder/build.log" >&2
+        exit 1
+    fi
+}
