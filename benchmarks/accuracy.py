@@ -61,7 +61,7 @@ def llama_cpp_logits(gguf: Path, ids: list[int]) -> torch.Tensor:
 def divergence(want: torch.Tensor, got: torch.Tensor) -> float:
     """The mean KL divergence, in nats, of two sets of logits."""
     total = 0.0
-    for want_rows, got_rows in zip(want.split(256), got.split(256), strict=True):
+    for want_rows, got_rows in zip(torch.split(want, 256), torch.split(got, 256), strict=True):
         p, q = want_rows.double().log_softmax(-1), got_rows.double().log_softmax(-1)
         total += float((p.exp() * (p - q)).sum())
     return total / len(want)

@@ -30,7 +30,6 @@ run_format() {
 }
 
 run_lint() {
-    build_tests
     say "Linting"
     c_files | xargs -0 clang-format --dry-run --Werror
     (
@@ -40,9 +39,10 @@ run_lint() {
         "$python" -m mypy --no-error-summary scripts benchmarks
         "$python" scripts/check_layers.py src
     )
+    # clang-tidy needs the commands of a clang build, which is configured but never made.
+    cmake -S "$root" -B "$root/build-lint" -DCMAKE_C_COMPILER=clang -DREPRISE_TESTS=ON >/dev/null
     find "$root/src" "$root/tests" -name '*.c' -print0 |
-        xargs -0 -n 4 -P "$jobs" clang-tidy -p "$root/build-test" --quiet \
-            --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument \
+        xargs -0 -n 4 -P "$jobs" clang-tidy -p "$root/build-lint" --quiet \
             --extra-arg=-fno-caret-diagnostics
 }
 
@@ -82,6 +82,7 @@ run_fuzz() {
 
 run_test() {
     run_lint
+    build_tests
     run_fuzz 5
     run_sanitize
     run_tests_in build-test

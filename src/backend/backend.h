@@ -21,6 +21,15 @@ typedef struct {
     double rope_turns[RP_MAX_HEAD / 2]; /* for each pair of a head: whole turns for one position */
 } rp_shape;
 
+typedef enum {
+    RP_RESIDUAL, /* hidden_size wide */
+    RP_HEADS,    /* each head's query, then the keys, then the values */
+    RP_ATTENDED, /* attention's output for each query head */
+    RP_INNER,    /* feed_forward_size wide */
+    RP_LOGITS,   /* for at most RP_LOGIT_ROWS rows */
+    RP_ACTIVATIONS,
+} rp_activation;
+
 rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
                             rp_backend **out, rp_error *err);
 void rp_backend_free(rp_backend **backend);
@@ -33,7 +42,7 @@ const rp_kernels *rp_backend_kernels(const rp_backend *backend);
 
 /* The padded layout for a matrix of this size, with no data yet. */
 rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t n_columns,
-                            bool from_bf16);
+                            rp_activation output, bool from_bf16);
 
 /* Fills in one column's weights, which start as zeros. Called from several threads. */
 typedef void rp_column_reader(const void *context, int32_t column, float *weights);
@@ -51,15 +60,6 @@ rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_erro
 void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from);
 
 /* A step. */
-
-typedef enum {
-    RP_RESIDUAL, /* hidden_size wide */
-    RP_HEADS,    /* each head's query, then the keys, then the values */
-    RP_ATTENDED, /* attention's output for each query head */
-    RP_INNER,    /* feed_forward_size wide */
-    RP_LOGITS,   /* for at most RP_LOGIT_ROWS rows */
-    RP_ACTIVATIONS,
-} rp_activation;
 
 enum { RP_LOGIT_ROWS = 32 };
 

@@ -4,14 +4,18 @@
 
 #include <stdint.h>
 
-enum { RP_PAGE_TOKENS = 64 };
+enum { RP_PAGE_TOKENS = 64, RP_MAX_POSITION = 1 << 30 };
 
-/* Consecutive tokens in consecutive slots of one page. */
+/* Consecutive tokens in consecutive slots of one page.
+ *
+ * Its keys are stored after RoPE, as if the tokens stood `shift` positions earlier. Attention turns
+ * the query back by as much, so moving a span changes two integers and rounds nothing. */
 typedef struct {
     int32_t page;
     int16_t first, count;
     int32_t index;    /* of its first token within the sequence; masks go by this */
-    int32_t position; /* of its first token, for RoPE */
+    int32_t position; /* of its first token, for RoPE; below RP_MAX_POSITION */
+    int64_t shift;
 } rp_span;
 
 /* One sequence's part of a step. Its spans list all of its tokens in order, and the last n_tokens

@@ -25,6 +25,7 @@ void rp_cache_free(rp_cache **cache) {
     if (!*cache) return;
     rp_node *top = &(*cache)->top;
     while (top->n_children > 0) rp_node_remove_tree(*cache, top->children[top->n_children - 1]);
+    while ((*cache)->donors) rp_kept_remove(*cache, (*cache)->donors);
     rp_free(top->children);
     rp_free((*cache)->by_page);
     rp_free(*cache);
@@ -40,6 +41,11 @@ static rp_lookup find_root(const rp_cache *cache, const rp_tenant *tenant,
     return found;
 }
 
+rp_node *rp_tree_root(const rp_cache *cache, const rp_tenant *tenant) {
+    int32_t name[RP_TENANT_TOKENS];
+    return find_root(cache, tenant, name).child;
+}
+
 static int32_t block_size(int32_t n_tokens, int32_t block) {
     const int32_t left = n_tokens - block * RP_PAGE_TOKENS;
     return left < RP_PAGE_TOKENS ? left : RP_PAGE_TOKENS;
@@ -47,8 +53,7 @@ static int32_t block_size(int32_t n_tokens, int32_t block) {
 
 rp_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
                         int32_t n_tokens) {
-    int32_t name[RP_TENANT_TOKENS];
-    rp_match match = {.node = find_root(cache, tenant, name).child};
+    rp_match match = {.node = rp_tree_root(cache, tenant)};
     while (match.node && match.length < n_tokens) {
         const int32_t count = block_size(n_tokens, match.node->block + 1);
         const rp_lookup found = rp_node_find(match.node, tokens + match.length, count);
@@ -129,27 +134,28 @@ void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *to
 
 /* From the leaf upwards, so that a node is never older than one below it. */
 void rp_cache_touch(rp_cache *cache, const rp_seq *seq) {
-    for (int32_t block = seq->n_spans - 1; block >= 0; block--) {
+    for (int32_t block = rp_pages_for(seq->exact_length) - 1; block >= 0; block--) {
         rp_node *node = cache->by_page[seq->spans[block].page];
         if (node) rp_node_refresh(cache, node);
     }
 }
 
+/* The oldest node is a leaf, unless only pages below it were held, by shifted sequences. */
 int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
     const rp_pages *pool = cache->pool;
-    int32_t n_evicted = 0;
+    const int32_t n_used = pool->n_used;
     while (pool->capacity - pool->n_used < n_free && pool->n_used > pool->n_active) {
-        rp_node *oldest = cache->top.newer;
-        if (pool->pages[oldest->page].holders > 0 || oldest->n_children > 0) {
-            rp_node_refresh(cache, oldest); /* it is in use, or what hangs on it was more lately */
-            continue;
+        rp_node *oldest = cache->top.newer, *parent = oldest->parent;
+        if (oldest->block == RP_DONOR_BLOCK) {
+            rp_kept_remove(cache, (rp_kept *)oldest);
+        } else if (pool->pages[oldest->page].holders > 0) {
+            rp_node_refresh(cache, oldest);
+        } else {
+            rp_node_remove_tree(cache, oldest);
+            remove_if_empty_root(cache, parent);
         }
-        rp_node *parent = oldest->parent;
-        rp_node_remove_leaf(cache, oldest);
-        remove_if_empty_root(cache, parent);
-        n_evicted++;
     }
-    return n_evicted;
+    return n_used - pool->n_used;
 }
 
 static bool has_key(const rp_node *root, const rp_digest *key) {
@@ -161,6 +167,12 @@ int64_t rp_cache_flush(rp_cache *cache, const rp_digest *key) {
     for (size_t i = cache->top.n_children; i-- > 0;) {
         rp_node *root = cache->top.children[i];
         if (has_key(root, key)) n_tokens += rp_node_remove_tree(cache, root);
+    }
+    for (rp_kept *kept = cache->donors, *next; kept; kept = next) {
+        next = kept->next;
+        if (!rp_digest_equal(&kept->tenant.key, key)) continue;
+        n_tokens += kept->donor.n_tokens;
+        rp_kept_remove(cache, kept);
     }
     return n_tokens;
 }

@@ -7,8 +7,9 @@
  * of them. Only a full node has children.
  *
  * C1. No node's tokens begin with all of a sibling's.
- * C2. A sequence that holds a node's page holds the pages of that node's ancestors. So every page
- *     that no sequence holds can be freed, leaves first.
+ * C2. The tree holds exact KV only. cache/donors.h keeps what was shifted.
+ * C3. A sequence that has a node's page among its exact blocks holds the pages of that node's
+ *     ancestors. So every page that no sequence holds can be freed.
  *
  * It knows no model: KV is a function of the tokens. Engine thread only. */
 #ifndef RP_CACHE_CACHE_H
@@ -46,20 +47,21 @@ rp_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant, const in
 /* Gives an empty sequence the first `length` tokens of a match. It must have room for them. */
 void rp_cache_attach(rp_cache *cache, const rp_match *match, int32_t length, rp_seq *seq);
 
-/* Enters the first `length` tokens of a sequence, all computed. Where the cache has a full block
- * already, the sequence takes that page and gives up its own. If memory runs out, the rest is left
- * for the next call. A sequence that lived through a flush of its tenant must not be entered. */
+/* Enters the first `length` tokens of a sequence, all computed and exact. Where the cache has a
+ * full block already, the sequence takes that page and gives up its own. If memory runs out, the
+ * rest is left for the next call. A sequence that lived through a flush of its tenant must not be
+ * entered. */
 void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
                      int32_t length, rp_seq *seq);
 
-/* Marks a sequence's pages as just used. Call it before the sequence lets go of them. */
+/* Marks a sequence's exact pages as just used. Call it before the sequence lets go of them. */
 void rp_cache_touch(rp_cache *cache, const rp_seq *seq);
 
-/* Evicts the least recently used leaves until `n_free` pages are free, or none can go. Returns how
- * many it evicted. */
+/* Evicts what was least recently used until `n_free` pages are free, or none can go. Returns how
+ * many it freed. */
 int32_t rp_cache_evict(rp_cache *cache, int32_t n_free);
 
-/* Forgets all the tenants with this key. Returns the number of tokens in their nodes. */
+/* Forgets all the tenants with this key. Returns the number of tokens in their nodes and donors. */
 int64_t rp_cache_flush(rp_cache *cache, const rp_digest *key);
 
 /* A path without a branch. */

@@ -35,13 +35,13 @@ rp_lookup rp_node_find(const rp_node *parent, const int32_t *tokens, int32_t cou
     return found;
 }
 
-static void leave_ring(rp_node *node) {
+void rp_node_leave_ring(rp_node *node) {
     node->newer->older = node->older;
     node->older->newer = node->newer;
 }
 
 void rp_node_refresh(rp_cache *cache, rp_node *node) {
-    leave_ring(node);
+    rp_node_leave_ring(node);
     node->newer = &cache->top;
     node->older = cache->top.older;
     node->newer->older = node->older->newer = node;
@@ -51,12 +51,12 @@ static void set_page(rp_cache *cache, rp_node *node, int32_t page) {
     if (node->page == page) return;
     if (node->page >= 0) {
         cache->by_page[node->page] = NULL;
-        rp_pages_keep(cache->pool, node->page, false);
+        rp_pages_unkeep(cache->pool, node->page);
     }
     node->page = page;
     if (page >= 0) {
         cache->by_page[page] = node;
-        rp_pages_keep(cache->pool, page, true);
+        rp_pages_keep(cache->pool, page);
     }
 }
 
@@ -95,7 +95,7 @@ void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf) {
     rp_node **at = parent->children + place;
     memmove(at, at + 1, (--parent->n_children - place) * sizeof *at);
     set_page(cache, leaf, -1);
-    leave_ring(leaf);
+    rp_node_leave_ring(leaf);
     rp_free(leaf->children);
     rp_free(leaf);
 }

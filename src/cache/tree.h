@@ -3,6 +3,7 @@
 #define RP_CACHE_TREE_H
 
 #include "cache/cache.h"
+#include "cache/plan.h"
 
 /* A tenant's root is a node with no page, whose tokens spell the tenant. The roots are the children
  * of one top node, so a tenant is found like any other child. */
@@ -12,17 +13,32 @@ typedef struct rp_node {
     struct rp_node *parent;
     struct rp_node **children; /* in the order of their tokens */
     size_t n_children, capacity;
-    struct rp_node *newer, *older; /* a ring through all nodes that have a page, and the top */
-    int32_t page;                  /* or -1 */
-    int32_t block;                 /* its place in a sequence; -1 for a root */
+    struct rp_node *newer,
+        *older;    /* a ring through the nodes with a page, the donors and the top */
+    int32_t page;  /* or -1 */
+    int32_t block; /* its place in a sequence; -1 for a root */
     int32_t count;
     int32_t tokens[RP_PAGE_TOKENS];
 } rp_node;
 
+/* A shifted sequence. Its node is only its place in the ring. */
+enum { RP_DONOR_BLOCK = -3 };
+
+typedef struct rp_kept {
+    rp_node node;
+    struct rp_kept *next;
+    rp_tenant tenant;
+    uint64_t id, continues;
+    int32_t n_prompt;
+    rp_donor donor;
+    rp_span spans[]; /* followed by the tokens */
+} rp_kept;
+
 struct rp_cache {
     rp_pages *pool;
     rp_node top;       /* top.older is the newest node, and top.newer the oldest */
-    rp_node **by_page; /* each kept page's node */
+    rp_node **by_page; /* each page's node, or NULL */
+    rp_kept *donors;   /* newest first */
 };
 
 typedef struct {
@@ -48,5 +64,12 @@ int64_t rp_node_remove_tree(rp_cache *cache, rp_node *node);
 
 /* Makes it the most recently used. */
 void rp_node_refresh(rp_cache *cache, rp_node *node);
+void rp_node_leave_ring(rp_node *node);
+
+/* The tenant's root, or NULL. */
+rp_node *rp_tree_root(const rp_cache *cache, const rp_tenant *tenant);
+
+/* Accepts NULL. */
+void rp_kept_remove(rp_cache *cache, rp_kept *kept);
 
 #endif

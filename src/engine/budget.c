@@ -24,11 +24,11 @@ static void grant(const rp_budget *budget, rp_demand *demand, room share, room *
     left->rows -= count;
 }
 
-/* The unfinished demand with the fewest tokens remaining, the oldest of equals. */
+/* The unfinished demand of the lowest rank, the oldest of equals. */
 static rp_demand *shortest(rp_demand *demands, int32_t count) {
     rp_demand *best = NULL;
     for (rp_demand *d = demands; d < demands + count; d++) {
-        if (d->granted < d->remaining && (!best || d->remaining < best->remaining)) best = d;
+        if (d->granted < d->remaining && (!best || d->rank < best->rank)) best = d;
     }
     return best;
 }

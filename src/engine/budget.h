@@ -12,6 +12,7 @@
 typedef struct {
     int32_t depth;     /* tokens that it has */
     int32_t remaining; /* tokens that it could compute now; 0 while it is paused */
+    int32_t rank;      /* tokens until it, or one that waits for it, has its answer */
     int32_t granted;   /* the result */
 } rp_demand;
 

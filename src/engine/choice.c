@@ -23,22 +23,18 @@ int32_t rp_choice_first_output(const rp_choice *choice) {
     return (int32_t)choice->tokens.count - (job->request.max_tokens > 0);
 }
 
-static void insert(rp_engine *engine, rp_choice *choice, int32_t length) {
-    if (!choice->job->feeds_cache || length <= choice->inserted) return;
-    rp_cache_insert(engine->cache, &choice->job->request.tenant, choice->tokens.ids, length,
-                    &choice->seq);
-    choice->inserted = length;
-}
-
 void rp_choice_suspend(rp_engine *engine, rp_choice *choice) {
     if (choice->state != RP_CHOICE_RUNNING) return;
-    insert(engine, choice, choice->seq.length);
+    rp_reuse_publish(engine, choice, true);
     rp_cache_touch(engine->cache, &choice->seq);
-    rp_seq_clear(&choice->seq, &engine->pages);
+    rp_reuse_release(engine, choice);
+    engine->epoch++;
     choice->state = RP_CHOICE_WAITING;
     rp_choice **at = engine->running, **end = engine->running + --engine->n_running;
     while (*at != choice) at++;
     memmove(at, at + 1, (size_t)(end - at) * sizeof *at);
+    int32_t held[2];
+    rp_admit_count_seat(engine, choice->job, -1, held);
 }
 
 static void end_choice(rp_engine *engine, rp_choice *choice) {
@@ -96,10 +92,12 @@ void rp_choice_advance(rp_engine *engine, rp_choice *choice, int32_t count) {
     const int32_t in_prompt = (end < n_prompt ? end : n_prompt) - (begin + again);
     engine->counts.recomputed_tokens += (uint64_t)again;
     if (in_prompt > 0) engine->counts.computed_tokens += (uint64_t)in_prompt;
-    if (end > choice->furthest) choice->furthest = end;
 
-    const bool prompt_ends = begin < n_prompt && end >= n_prompt;
-    insert(engine, choice, prompt_ends ? end : end - end % RP_PAGE_TOKENS);
+    rp_reuse_graft(engine, choice);
+    if (choice->seq.length > choice->furthest) choice->furthest = choice->seq.length;
+    const bool prompt_ends = begin < n_prompt && choice->seq.length >= n_prompt;
+    rp_reuse_publish(engine, choice, prompt_ends);
+    engine->epoch += prompt_ends;
     if (choice->index > 0) return;
     job->current.progress.done = choice->furthest < n_prompt ? choice->furthest : n_prompt;
     job->prompt_done = choice->furthest >= n_prompt;

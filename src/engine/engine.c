@@ -96,6 +96,7 @@ rp_status rp_engine_start(rp_model *model, const struct rp_tokenizer *tokenizer,
     engine->model = model;
     engine->tokenizer = tokenizer;
     engine->options = *options;
+    engine->epoch = 1;
     pthread_mutex_init(&engine->lock, NULL);
     pthread_cond_init(&engine->news_came, NULL);
     pthread_cond_init(&engine->news_taken, NULL);
@@ -149,6 +150,8 @@ rp_request rp_engine_default_request(const rp_engine *engine) {
         .n_logprobs = -1,
         .prompt_logprobs_from = -1,
         .reuse = engine->options.reuse,
+        .least_run =
+            engine->options.least_run > 0 ? engine->options.least_run : RP_DEFAULT_LEAST_RUN,
     };
 }
 
@@ -166,10 +169,12 @@ static rp_status enqueue(rp_engine *engine, rp_job **jobs, size_t count, rp_erro
                        RP_MAX_WAITING);
     }
     for (size_t i = 0; i < count; i++) {
+        jobs[i]->call = engine->n_calls;
         jobs[i]->next = engine->inbox;
         engine->inbox = jobs[i];
     }
     engine->n_waiting += count;
+    engine->n_calls++;
     rp_engine_wake(engine);
     return RP_OK;
 }

@@ -18,6 +18,7 @@ typedef struct {
     int32_t context_size;    /* 0: the model's. Lowered to what the cache can hold */
     int32_t max_sequences;   /* in one step; 0: the default */
     rp_reuse reuse;          /* the default for requests */
+    int32_t least_run;       /* likewise; 0: RP_DEFAULT_LEAST_RUN */
     int32_t extra_end_token; /* ends a reply, like those in the model's configuration; or -1 */
 } rp_engine_options;
 
@@ -73,8 +74,8 @@ extern const double rp_latency_bounds[RP_LATENCY_BUCKETS]; /* upper bounds, in s
 
 typedef struct {
     /* Since the start. */
-    uint64_t prefix_tokens, computed_tokens; /* prompt tokens reused and computed */
-    uint64_t recomputed_tokens;              /* again, after a preemption or for a further choice */
+    uint64_t prefix_tokens, shifted_tokens, computed_tokens; /* of prompts */
+    uint64_t recomputed_tokens; /* again, after a preemption or for a further choice */
     uint64_t generated_tokens;
     uint64_t finished, cancelled, failed, refused; /* requests; refused means a full queue */
     uint64_t steps, preemptions, evicted_pages;
@@ -94,9 +95,10 @@ rp_engine_stats rp_engine_read_stats(rp_engine *engine);
 rp_status rp_engine_flush(rp_engine *engine, const rp_digest *key, int64_t *n_tokens,
                           rp_error *err);
 
-/* Writes the members "tokens", "pages", "bytes" and "nodes" into the open object. "nodes" is a flat
- * array of runs without a branch, parents first: {"id", "parent" (or null), "start", "tokens",
- * "active"}. It holds no token ids. */
+/* Writes the members "tokens", "pages", "bytes", "donors" and "nodes" into the open object.
+ * "donors" counts the sequences that are kept for shifted reuse; the rest is the exact tree.
+ * "nodes" is a flat array of runs without a branch, parents first: {"id", "parent" (or null),
+ * "start", "tokens", "active"}. It holds no token ids. */
 rp_status rp_engine_write_cache(rp_engine *engine, const rp_digest *key, rp_writer *writer,
                                 rp_error *err);
 

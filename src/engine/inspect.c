@@ -29,12 +29,14 @@ typedef struct {
     const rp_digest *key;
     rp_cache_run *runs;
     size_t count;
+    int32_t n_donors;
     rp_status status;
     rp_error *err;
 } listing;
 
 static void list(rp_engine *engine, void *context) {
     listing *l = context;
+    l->n_donors = rp_cache_count_donors(engine->cache, l->key);
     l->status = rp_cache_list(engine->cache, l->key, &l->runs, &l->count, l->err);
 }
 
@@ -65,6 +67,7 @@ rp_status rp_engine_write_cache(rp_engine *engine, const rp_digest *key, rp_writ
     rp_write_uint(writer, "tokens", n_tokens);
     rp_write_uint(writer, "pages", n_pages);
     rp_write_uint(writer, "bytes", n_pages * rp_backend_page_size(rp_model_backend(engine->model)));
+    rp_write_int(writer, "donors", l.n_donors);
     rp_write_array(writer, "nodes");
     for (size_t i = 0; i < l.count; i++) write_run(writer, &l.runs[i]);
     rp_write_array_end(writer);

@@ -28,6 +28,9 @@ static rp_status check(const rp_engine *engine, const rp_request *request, rp_er
     if (request->n_choices < 1 || request->n_choices > RP_MAX_CHOICES) {
         return rp_fail(err, RP_INVALID, "'n' must be from 1 to %d", RP_MAX_CHOICES);
     }
+    if (request->reuse == RP_REUSE_SHIFT && request->least_run < 1) {
+        return rp_fail(err, RP_INVALID, "'n_cache_reuse' must be at least 1 for shifted reuse");
+    }
     if (request->n_logprobs > RP_MAX_TOP_LOGPROBS) {
         return rp_fail(err, RP_INVALID, "'top_logprobs' must be at most %d", RP_MAX_TOP_LOGPROBS);
     }
@@ -88,6 +91,7 @@ rp_status rp_job_create(rp_engine *engine, const rp_request *request, rp_job **o
         .current.progress.total = n_prompt,
         .published.progress.total = n_prompt,
     };
+    memcpy(&job->key_number, &request->tenant.key, sizeof job->key_number);
     rp_request *own = &job->request;
     const int32_t room = engine->info.context_size - n_prompt;
     if (own->max_tokens < 0 || own->max_tokens > room) own->max_tokens = room;

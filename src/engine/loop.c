@@ -117,12 +117,12 @@ void *rp_engine_loop(void *argument) {
             }
         }
         for (rp_command *c = commands; c; c = c->next) c->run(engine, c->context);
-        rp_schedule_admit(engine);
+        const bool more_to_admit = rp_admit(engine);
         publish(engine, commands, stopping);
 
         const uint64_t preemptions = engine->counts.preemptions;
         const bool worked = step(engine);
-        idle = !worked && engine->counts.preemptions == preemptions;
+        idle = !worked && !more_to_admit && engine->counts.preemptions == preemptions;
         if (!idle) publish(engine, NULL, false);
     }
     return NULL;

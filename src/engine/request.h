@@ -11,11 +11,12 @@
 #include "decode/reply_text.h"
 #include "decode/sampling.h"
 
-enum { RP_MAX_CHOICES = 128 };
+enum { RP_MAX_CHOICES = 128, RP_DEFAULT_LEAST_RUN = 32 };
 
 typedef enum {
     RP_REUSE_OFF, /* neither reads the cache nor adds to it */
     RP_REUSE_EXACT,
+    RP_REUSE_SHIFT, /* also reuses tokens that have moved, which is approximate */
 } rp_reuse;
 
 /* Start from rp_engine_default_request. Submitting copies all that it points to. */
@@ -34,6 +35,7 @@ typedef struct {
      * and a cache hit ends before the token that predicts the first of them. */
     int32_t prompt_logprobs_from;
     rp_reuse reuse;
+    int32_t least_run; /* with RP_REUSE_SHIFT: the fewest tokens worth moving; at least 1 */
     rp_tenant tenant;
 } rp_request;
 
@@ -44,9 +46,10 @@ typedef enum {
     RP_MISS_OFF,
 } rp_miss;
 
-/* How the prompt's KV was obtained. The two counts add up to the prompt's length. */
+/* How the prompt's KV was obtained. The three counts add up to the prompt's length. The
+ * reply is exact if no token was shifted. */
 typedef struct {
-    int32_t prefix_tokens, computed_tokens;
+    int32_t prefix_tokens, shifted_tokens, computed_tokens;
     rp_miss miss;
     int32_t miss_token;
 } rp_cache_report;

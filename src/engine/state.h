@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 
+#include "cache/donors.h"
 #include "decode/sampler.h"
 #include "engine/budget.h"
 #include "engine/engine.h"
@@ -27,14 +28,23 @@ typedef struct {
     rp_sampler *sampler;
     rp_reply_text *text;
 
+    /* While it runs. */
     rp_seq seq;
-    int32_t inserted; /* tokens that it has in the cache */
-    int32_t furthest; /* the most tokens that it has had */
+    rp_plan plan; /* of shifted reuse; it holds the pages of the pieces from next_piece on */
+    int32_t next_piece;
+    int32_t attached,
+        inserted;      /* tokens that it took from the tree; and that it has in the cache */
+    int32_t seats[2];  /* held by its key, and by its call */
+    int32_t lent_rank; /* from a choice that waits for it */
+    bool overtook;     /* it passed an older choice that lacked pages */
 
-    /* While the choice of this age runs and has fewer tokens in the cache, this one waits. */
-    uint64_t awaited_age;
-    int32_t awaited_tokens;
+    /* While it waits: for the choice of this age to have so many tokens in the cache; or for this
+     * many pages, which it was refused in this epoch. */
+    uint64_t awaited_age, refused_at;
+    int32_t awaited_tokens, pages_wanted;
 
+    int32_t furthest;   /* the most tokens that it has had */
+    uint64_t continues; /* the donor of which it is the next turn */
     double first_token_at;
 } rp_choice;
 
@@ -61,6 +71,7 @@ struct rp_job {
     rp_engine *engine;
     rp_request request; /* its arrays are the job's own, and max_tokens is resolved */
     double submitted_at;
+    uint64_t key_number, call; /* for sharing seats; jobs submitted together are one call */
     int pipe[2];
 
     /* The engine thread's. */
@@ -116,6 +127,7 @@ struct rp_engine {
     rp_batch_item *items;
     rp_demand *demands;
     uint64_t last_age;
+    uint64_t epoch; /* rises when pages are released or a prompt enters the cache; never 0 */
     rp_engine_stats counts;
 
     /* Shared. */
@@ -124,7 +136,7 @@ struct rp_engine {
     bool has_news, stopping, stopped;
     rp_job *inbox; /* newest first */
     rp_command *commands;
-    uint64_t n_waiting, n_refused;
+    uint64_t n_waiting, n_refused, n_calls;
     rp_engine_stats published;
 };
 
@@ -150,13 +162,44 @@ void rp_engine_wake(rp_engine *engine);
 rp_status rp_engine_call(rp_engine *engine, void (*run)(rp_engine *, void *), void *context,
                          rp_error *err);
 
-/* loop.c: the engine thread. */
-void *rp_engine_loop(void *engine);
+/* loop.c: the engine thread, whose argument is the engine. */
+void *rp_engine_loop(void *argument);
+
+/* admit.c */
+
+/* Starts the waiting choices that have room. True if it has left some for the next call. */
+bool rp_admit(rp_engine *engine);
+
+/* Adds `change` to the seats of the running choices with the job's key or call, and counts them. */
+void rp_admit_count_seat(rp_engine *engine, const rp_job *job, int32_t change, int32_t held[2]);
+
+/* reuse.c */
+
+/* Gives a waiting choice all that it can reuse. RP_BUSY if it should first wait for another choice.
+ * On any result, the choice must next be started or released. */
+rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
+                          rp_cache_report *report);
+bool rp_reuse_still_waits(const rp_engine *engine, const rp_choice *choice);
+void rp_reuse_release(rp_engine *engine, rp_choice *choice);
+
+/* Appends the plan's pieces that are due. */
+void rp_reuse_graft(rp_engine *engine, rp_choice *choice);
+
+/* Tokens to compute before the next piece, or the end. */
+int32_t rp_reuse_gap(const rp_choice *choice);
+
+/* Free pages that it may need to compute all of its tokens. */
+int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice);
+
+/* Enters its full exact pages in the cache; with `all`, everything that it has. */
+void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all);
 
 /* schedule.c */
 
-/* Starts the waiting choices that have room. */
-void rp_schedule_admit(rp_engine *engine);
+void rp_preempt(rp_engine *engine, rp_choice *choice);
+
+/* False if no running choice is paused. */
+bool rp_preempt_paused(rp_engine *engine);
 
 /* Claims the next step's slots, preempting where it must, and fills in `batch`, `demands` and
  * `items`, side by side. Returns their number. */

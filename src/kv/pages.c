@@ -29,7 +29,7 @@ int32_t rp_pages_take(rp_pages *pool) {
 }
 
 static void free_if_unused(rp_pages *pool, int32_t page) {
-    if (pool->pages[page].holders > 0 || pool->pages[page].kept) return;
+    if (pool->pages[page].holders > 0 || pool->pages[page].keepers > 0) return;
     pool->freed[pool->n_freed++] = page;
     pool->n_used--;
 }
@@ -43,7 +43,11 @@ void rp_pages_release(rp_pages *pool, int32_t page) {
     free_if_unused(pool, page);
 }
 
-void rp_pages_keep(rp_pages *pool, int32_t page, bool kept) {
-    pool->pages[page].kept = kept;
+void rp_pages_keep(rp_pages *pool, int32_t page) {
+    pool->pages[page].keepers++;
+}
+
+void rp_pages_unkeep(rp_pages *pool, int32_t page) {
+    pool->pages[page].keepers--;
     free_if_unused(pool, page);
 }

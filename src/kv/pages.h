@@ -1,7 +1,7 @@
 /* kv/pages.h: who holds which page. The pages' bytes are the backend's.
  *
  * P1. A page is free exactly when no sequence holds it and the cache does not keep it.
- * P2. Slots [0, filled) are committed and never change. Whoever holds all of them may claim the
+ * P2. Slots [0, filled) are committed and never change. A span that ends with them may claim the
  *     next ones; anyone else must copy the page first.
  *
  * Engine thread only. */
@@ -15,8 +15,8 @@
 
 typedef struct {
     int32_t holders; /* sequences */
-    int16_t filled;
-    bool kept; /* by the cache */
+    int32_t keepers; /* nodes and donors of the cache */
+    int32_t filled;
 } rp_page;
 
 typedef void rp_page_copier(void *context, int32_t to, int32_t from);
@@ -42,7 +42,8 @@ int32_t rp_pages_take(rp_pages *pool);
 
 void rp_pages_hold(rp_pages *pool, int32_t page);
 void rp_pages_release(rp_pages *pool, int32_t page);
-void rp_pages_keep(rp_pages *pool, int32_t page, bool kept);
+void rp_pages_keep(rp_pages *pool, int32_t page);
+void rp_pages_unkeep(rp_pages *pool, int32_t page);
 
 static inline int32_t rp_pages_for(int32_t n_tokens) {
     return (n_tokens + RP_PAGE_TOKENS - 1) / RP_PAGE_TOKENS;

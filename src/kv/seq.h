@@ -3,10 +3,14 @@
  *   a: [p3][p7][p9]    After a cache hit, p3 and p7 have two holders.
  *   b: [p3][p7][p4]    A page whose next slot is taken is copied before b appends to it.
  *
- * S1. Block k, tokens [64k, 64k + 64), is span k, from slot 0 of its page. So attention meets the
- *     same tiles however the sequence came to be.
+ * S1. Spans are in order of position and do not overlap, and each holds its page once.
+ * S2. Tokens [0, exact_length) have the bits that a cold prefill would give. Among them block k,
+ *     tokens [64k, 64k + 64), is span k, unshifted and from slot 0 of its page. So attention meets
+ *     the same tiles however the sequence came to be.
+ * S3. New tokens take on the shift of the span before them. So they can fill up its page, and a
+ *     chat that is shifted in every turn still has full pages and one shift.
  *
- * A sequence starts as {0}. A failed call changes nothing. Engine thread only. */
+ * A sequence starts as {0}. A failed call changes nothing. One thread at a time for each pool. */
 #ifndef RP_KV_SEQ_H
 #define RP_KV_SEQ_H
 
@@ -16,26 +20,56 @@ typedef struct {
     rp_span *spans;
     size_t capacity;
     int32_t n_spans;
-    int32_t length; /* in tokens */
+    int32_t length; /* in tokens; holes between positions do not count */
+    int32_t exact_length;
 } rp_seq;
 
-/* Makes room for the spans of `length` tokens. The calls below need it, and cannot fail. */
+/* Makes room to grow to `length` tokens by sharing blocks and extending; or for `count` spans in
+ * all. The calls below need that room, and cannot fail. */
 rp_status rp_seq_reserve(rp_seq *seq, int32_t length, rp_error *err);
+rp_status rp_seq_reserve_spans(rp_seq *seq, int32_t count, rp_error *err);
 
-/* Appends a block that is computed already: the first `count` slots of `page`. The sequence must
- * end on a whole block. */
+/* The position after its last token. */
+int32_t rp_seq_end(const rp_seq *seq);
+
+/* Appends an exact block that is computed already: the first `count` slots of `page`. The sequence
+ * must be exact and end on a whole block. */
 void rp_seq_share(rp_seq *seq, rp_pages *pool, int32_t page, int32_t count);
+
+/* Appends tokens that were computed elsewhere, and so are not exact here. The span's position must
+ * not be below the sequence's end; its index is ignored. */
+void rp_seq_graft(rp_seq *seq, rp_pages *pool, rp_span span);
 
 /* How many free pages rp_seq_extend needs for `count` more tokens, as things stand. */
 int32_t rp_seq_pages_needed(const rp_seq *seq, const rp_pages *pool, int32_t count);
 
-/* Claims slots for `count` more tokens, which the next forward pass must compute. */
+/* Claims slots for `count` more tokens at its end, which the next forward pass must compute. */
 void rp_seq_extend(rp_seq *seq, rp_pages *pool, int32_t count);
 
-/* Swaps a block's page for one with the same contents. */
+/* Swaps an exact block's page for one with the same contents. */
 void rp_seq_replace(rp_seq *seq, rp_pages *pool, int32_t block, int32_t page);
 
 /* Releases the pages and leaves the sequence as {0}. */
 void rp_seq_clear(rp_seq *seq, rp_pages *pool);
+
+/* Tokens [offset, offset + count) of a span. */
+static inline rp_span rp_span_part(rp_span span, int32_t offset, int32_t count) {
+    span.first = (int16_t)(span.first + offset);
+    span.count = (int16_t)count;
+    span.index += offset;
+    span.position += offset;
+    return span;
+}
+
+static inline rp_span rp_span_moved(rp_span span, int32_t distance) {
+    span.position += distance;
+    span.shift += distance;
+    return span;
+}
+
+/* The slots of its page that lie after it. */
+static inline int32_t rp_span_room(const rp_span *span) {
+    return RP_PAGE_TOKENS - span->first - span->count;
+}
 
 #endif

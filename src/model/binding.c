@@ -10,8 +10,8 @@ typedef enum { HIDDEN, QUERIES, KEYS, INNER } width;
 typedef struct {
     rp_activation input, output;
     rp_linear_mode mode;
-    const char *norm;
     width n_inputs;
+    const char *norm;
     struct {
         const char *name;
         width n_columns;
@@ -22,20 +22,20 @@ static const linear_recipe layer_recipes[RP_LAYER_LINEARS] = {
     [RP_QKV] = {RP_RESIDUAL,
                 RP_HEADS,
                 RP_LINEAR_STORE,
-                "input_layernorm",
                 HIDDEN,
+                "input_layernorm",
                 {{"self_attn.q_proj", QUERIES},
                  {"self_attn.k_proj", KEYS},
                  {"self_attn.v_proj", KEYS}}},
     [RP_OUTPUT] =
-        {RP_ATTENDED, RP_RESIDUAL, RP_LINEAR_ADD, NULL, QUERIES, {{"self_attn.o_proj", HIDDEN}}},
+        {RP_ATTENDED, RP_RESIDUAL, RP_LINEAR_ADD, QUERIES, NULL, {{"self_attn.o_proj", HIDDEN}}},
     [RP_GATE_UP] = {RP_RESIDUAL,
                     RP_INNER,
                     RP_LINEAR_GATE,
-                    "post_attention_layernorm",
                     HIDDEN,
+                    "post_attention_layernorm",
                     {{"mlp.gate_proj", INNER}, {"mlp.up_proj", INNER}}},
-    [RP_DOWN] = {RP_INNER, RP_RESIDUAL, RP_LINEAR_ADD, NULL, INNER, {{"mlp.down_proj", HIDDEN}}},
+    [RP_DOWN] = {RP_INNER, RP_RESIDUAL, RP_LINEAR_ADD, INNER, NULL, {{"mlp.down_proj", HIDDEN}}},
 };
 
 typedef struct {
@@ -97,7 +97,8 @@ static void append_linear(binder *b, rp_section gain, rp_section bias, rp_sectio
         n_columns += matrix.linear->mode == RP_LINEAR_GATE ? rp_round_up(rows, RP_GATE_RUN) : rows;
     }
     const int32_t n_inputs = (int32_t)matrix.sources[0]->shape[1];
-    const rp_matrix layout = rp_backend_layout(b->backend, n_inputs, n_columns, all_bf16(&matrix));
+    const rp_matrix layout = rp_backend_layout(b->backend, n_inputs, n_columns,
+                                               matrix.linear->output, all_bf16(&matrix));
     matrix.linear->matrix = layout;
     if (gain.n_sources) append(b->binding, gain, (uint64_t)layout.n_inputs * sizeof(float));
     if (bias.n_sources) append(b->binding, bias, (uint64_t)layout.n_columns * sizeof(float));

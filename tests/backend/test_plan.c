@@ -11,8 +11,8 @@ static void set_item(int index, int32_t length, int32_t n_tokens, int32_t n_shar
     const int32_t n_spans = (length + 63) / 64;
     for (int32_t s = 0; s < n_spans; s++) {
         const int32_t count = s + 1 < n_spans ? 64 : length - 64 * s;
-        spans[index][s] =
-            (rp_span){s < n_shared ? s : 100 * (index + 1) + s, 0, (int16_t)count, 64 * s, 64 * s};
+        spans[index][s] = (rp_span){
+            s < n_shared ? s : 100 * (index + 1) + s, 0, (int16_t)count, 64 * s, 64 * s, 0};
     }
     items[index] = (rp_batch_item){NULL, n_tokens, 1, spans[index], n_spans};
 }

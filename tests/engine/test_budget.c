@@ -4,8 +4,8 @@
 static const rp_budget budget = {.max_tokens = 256, .break_even = 3000};
 
 static int32_t alone(int32_t depth, int32_t n_decodes) {
-    rp_demand demands[9] = {{depth, 100000, 0}};
-    for (int32_t i = 1; i <= n_decodes; i++) demands[i] = (rp_demand){100, 1, 0};
+    rp_demand demands[9] = {{depth, 100000, 100000, 0}};
+    for (int32_t i = 1; i <= n_decodes; i++) demands[i] = (rp_demand){100, 1, 1, 0};
     rp_budget_share(&budget, demands, 1 + n_decodes);
     return demands[0].granted;
 }
@@ -18,7 +18,7 @@ TEST(a_prefill_shrinks_with_depth_and_beside_streams) {
 }
 
 TEST(a_short_prompt_overtakes_and_the_oldest_still_moves) {
-    rp_demand demands[] = {{0, 9000, 0}, {0, 5000, 0}, {0, 30, 0}, {0, 0, 0}};
+    rp_demand demands[] = {{0, 9000, 9000, 0}, {0, 5000, 5000, 0}, {0, 30, 30, 0}, {0, 0, 0, 0}};
     rp_budget_share(&budget, demands, 4);
     assert_int_equal(demands[0].granted, 64);
     assert_int_equal(demands[1].granted, 256 - 64 - 30);
@@ -35,7 +35,8 @@ TEST(any_step_fits_and_starves_nobody) {
         rp_demand demands[64];
         for (int32_t i = 0; i < count; i++) {
             demands[i] = (rp_demand){random_below(&seed, 60000),
-                                     random_below(&seed, random_below(&seed, 2) ? 3 : 900), -1};
+                                     random_below(&seed, random_below(&seed, 2) ? 3 : 900),
+                                     random_below(&seed, 900), -1};
         }
         rp_budget_share(&limits, demands, count);
         int32_t total = 0, n_prefills = 0;

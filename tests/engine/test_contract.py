@@ -12,14 +12,14 @@ from support.generate import GREEDY, SEEDED, digest, flush, generate, random_ids
 from support.program import BUILD, PROGRAM, Server
 
 TINY_HASHES = {
-    ("int8", "u8"): "31922defe24c58cc",
-    ("int8", "f16"): "e58919ce9e238d56",
+    ("int8", "u8"): "687366d714f8b977",
+    ("int8", "f16"): "85bd957997fbfdd8",
     ("f16", "u8"): "a7e3441978d1d8b4",
     ("f16", "f16"): "7320c81a680ffc10",
 }
-REAL_HASH = "d3949621d220e8d1"
-REAL_SHORT_HASH = "19dc9e235047c828"
-TINY_FINGERPRINT = "e34a94dab9eee3dbf183dfc8905a314bc017ecb65c65a83375b1a174b92b892e"
+REAL_HASH = "e211c4db416bbb1a"
+REAL_SHORT_HASH = "65c5df87b49f1cfb"
+TINY_FINGERPRINT = "3dd79357097c21fdfd7d0f2210dfd81c36a6b50cac387017cbef182f1996c86c"
 
 DECODED_FROM = {63: 40, 64: 40, 65: 40, 1025: 1020, 1099: 1020}
 

@@ -23,7 +23,7 @@ TEST(blocks_are_whole_pages_however_they_grow) {
     }
     assert_int_equal(seq.n_spans, 4);
     for (int32_t block = 0; block < 4; block++) {
-        const rp_span want = {block, 0, block < 3 ? 64 : 2, 64 * block, 64 * block};
+        const rp_span want = {block, 0, block < 3 ? 64 : 2, 64 * block, 64 * block, 0};
         assert_memory_equal(&seq.spans[block], &want, sizeof want);
     }
     rp_seq_clear(&seq, &pool);

@@ -34,39 +34,62 @@ static float *split_states(const head_view *v, const rp_run *run, int32_t segmen
     return b->states + (size_t)index * v->state_size;
 }
 
-/* Sets up rows [at, at + run->count) of a task, with cleared states. */
-static void load_rows(const head_view *v, const rp_run *run, float *states, int32_t at,
-                      rp_attention_row *rows) {
-    const rp_backend *b = v->backend;
-    const int32_t group = b->plan.group;
+/* A task's rows. Each query is prepared for one shift at a time, when a span first needs it. */
+typedef struct {
+    rp_attention_row rows[RP_ATTEND_ROWS];
+    struct {
+        int32_t row, head;
+        int64_t shift;
+    } sources[RP_ATTEND_ROWS];
+    int32_t count;
+} row_set;
+
+static const int64_t UNPREPARED = INT64_MIN;
+
+/* Adds a run's rows, with cleared states. */
+static void add_rows(const head_view *v, const rp_run *run, float *states, row_set *set) {
+    const int32_t group = v->backend->plan.group;
     for (int32_t r = 0; r < run->count; r++) {
-        const int32_t token = (run->first + r) / group, head = (run->first + r) % group;
-        float *query = v->queries + (size_t)(at + r) * v->query_size;
-        rp_backend_read_head(b, run->row + token, v->head * group + head, true, query);
-        rp_query_prepare(&b->codec, query);
-        rows[at + r] =
-            (rp_attention_row){query, states + r * v->state_size, run->index + token + 1};
-        rp_state_clear(rows[at + r].state, b->codec.size);
+        const int32_t token = (run->first + r) / group, at = set->count++;
+        set->sources[at].row = run->row + token;
+        set->sources[at].head = v->head * group + (run->first + r) % group;
+        set->sources[at].shift = UNPREPARED;
+        set->rows[at] = (rp_attention_row){v->queries + at * v->query_size,
+                                           states + r * v->state_size, run->index + token + 1};
+        rp_state_clear(set->rows[at].state, v->backend->codec.size);
     }
 }
 
-/* Takes rows through the run's spans [begin, end), which lie in one segment. */
+static void prepare_query(const head_view *v, row_set *set, int32_t at, int64_t shift) {
+    if (set->sources[at].shift == shift) return;
+    float *query = v->queries + at * v->query_size;
+    rp_read_turned_head(v->backend, set->sources[at].row, set->sources[at].head, shift, query);
+    rp_query_prepare(&v->backend->codec, query);
+    set->sources[at].shift = shift;
+}
+
+/* Takes `n_rows` of the set through the run's spans [begin, end), which lie in one segment. */
 static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, int32_t end,
-                         const rp_attention_row *rows, int32_t n_rows) {
+                         row_set *set, int32_t first_row, int32_t n_rows) {
     const rp_backend *b = v->backend;
     if (end > run->n_spans) end = run->n_spans;
-    if (begin >= end) return;
-    rp_tile tiles[RP_SEGMENT];
-    for (int32_t s = begin; s < end; s++) {
-        const rp_span *span = &run->spans[s];
-        tiles[s - begin] = (rp_tile){rp_backend_tile(b, span->page, v->layer, v->head), span->first,
-                                     span->count, span->index};
+    for (int32_t s = begin; s < end;) {
+        const int64_t shift = run->spans[s].shift;
+        rp_tile tiles[RP_SEGMENT];
+        rp_attention attention = {tiles, 0, NULL, set->rows + first_row, n_rows, b->codec.size};
+        for (; s < end && run->spans[s].shift == shift; s++) {
+            const rp_span *span = &run->spans[s];
+            tiles[attention.n_tiles++] =
+                (rp_tile){rp_backend_tile(b, span->page, v->layer, v->head), span->first,
+                          span->count, span->index};
+        }
+        /* Past a split run's segment, the next tile is another task's. */
+        if (s < run->n_spans && (run->state < 0 || s % RP_SEGMENT != 0)) {
+            attention.next = rp_backend_tile(b, run->spans[s].page, v->layer, v->head);
+        }
+        for (int32_t r = 0; r < n_rows; r++) prepare_query(v, set, first_row + r, shift);
+        b->kernels->attend[b->codec.format](&attention);
     }
-    rp_attention attention = {tiles, end - begin, NULL, rows, n_rows, b->codec.size};
-    if (run->state < 0 && end < run->n_spans) {
-        attention.next = rp_backend_tile(b, run->spans[end].page, v->layer, v->head);
-    }
-    b->kernels->attend[b->codec.format](&attention);
 }
 
 static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
@@ -92,13 +115,13 @@ static void write_outputs(const head_view *v, const rp_run *run) {
 }
 
 static void attend_whole(const head_view *v, const rp_run *run) {
-    rp_attention_row rows[RP_ATTEND_ROWS];
-    load_rows(v, run, v->states, 0, rows);
+    row_set set = {.count = 0};
+    add_rows(v, run, v->states, &set);
     for (int32_t segment = 0; segment < rp_run_segments(run); segment++) {
         for (int32_t r = 0; segment > 0 && r < run->count; r++) {
             rp_state_clear(v->states + r * v->state_size, v->backend->codec.size);
         }
-        attend_spans(v, run, segment * RP_SEGMENT, (segment + 1) * RP_SEGMENT, rows, run->count);
+        attend_spans(v, run, segment * RP_SEGMENT, (segment + 1) * RP_SEGMENT, &set, 0, run->count);
         merge_states(v, run, segment, v->states);
     }
     write_outputs(v, run);
@@ -109,17 +132,15 @@ static void attend_segment(const head_view *v, const rp_attention_task *task) {
     const rp_attention_plan *plan = &v->backend->plan;
     const int32_t *members = plan->members + task->member;
     const int32_t begin = task->segment * RP_SEGMENT, apart = begin + task->n_shared;
-    rp_attention_row rows[RP_ATTEND_ROWS];
-    int32_t n_rows = 0;
+    row_set set = {.count = 0};
     for (int32_t m = 0; m < task->n_members; m++) {
         const rp_run *run = &plan->runs[members[m]];
-        load_rows(v, run, split_states(v, run, task->segment), n_rows, rows);
-        n_rows += run->count;
+        add_rows(v, run, split_states(v, run, task->segment), &set);
     }
-    attend_spans(v, &plan->runs[members[0]], begin, apart, rows, n_rows);
+    attend_spans(v, &plan->runs[members[0]], begin, apart, &set, 0, set.count);
     for (int32_t m = 0, at = 0; m < task->n_members; m++) {
         const rp_run *run = &plan->runs[members[m]];
-        attend_spans(v, run, apart, begin + RP_SEGMENT, rows + at, run->count);
+        attend_spans(v, run, apart, begin + RP_SEGMENT, &set, at, run->count);
         at += run->count;
     }
 }

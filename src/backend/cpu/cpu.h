@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     int32_t row, count;
     int32_t page, slot;
+    int64_t shift;
 } rp_piece;
 
 struct rp_backend {
@@ -36,6 +37,7 @@ struct rp_backend {
     size_t memory_size;
     rp_rows activations[RP_ACTIVATIONS];
     rp_rows rope;      /* for each row: head_size / 2 cosines, then the sines */
+    rp_rows shifts;    /* the same for every digit of a shift at every place: see rope.c */
     rp_rows scratch;   /* one for each thread */
     uint8_t *prepared; /* a product's input rows, normalized and quantized */
     float *states;     /* softmax states of the runs that are split by segment */
@@ -67,8 +69,19 @@ static inline int32_t rp_task_count(const rp_backend *backend, int32_t count, in
     return count < 2 * least ? 1 : count / least < most ? count / least : most;
 }
 
-/* Copies head `head` of a row of RP_HEADS, padded to codec.size, with RoPE if `rope` is set. */
-void rp_backend_read_head(const rp_backend *backend, int32_t row, int32_t head, bool rope,
-                          float *out);
+/* rope.c */
+
+enum { RP_SHIFT_DIGIT_BITS = 6, RP_SHIFT_ROWS = 11 << RP_SHIFT_DIGIT_BITS };
+
+/* Writes one row of cosines and sines. */
+void rp_rope_angles(const rp_shape *shape, double position, float *out);
+void rp_rope_fill_shifts(const rp_backend *backend);
+
+/* Copies head `head` of a row of RP_HEADS, padded to codec.size. */
+void rp_read_head(const rp_backend *backend, int32_t row, int32_t head, float *out);
+
+/* The same, with RoPE for the row's position less `shift`. */
+void rp_read_turned_head(const rp_backend *backend, int32_t row, int32_t head, int64_t shift,
+                         float *out);
 
 #endif

@@ -47,6 +47,7 @@ static size_t lay_out(rp_backend *b, uint8_t *block) {
     b->activations[RP_ATTENDED] = carve_rows(&from, rows, attended);
     b->activations[RP_INNER] = carve_rows(&from, rows, s->feed_forward_size);
     b->rope = carve_rows(&from, rows, s->head_size);
+    b->shifts = carve_rows(&from, RP_SHIFT_ROWS, s->head_size);
     b->scratch = carve_rows(&from, b->options.n_threads,
                             larger(larger(widest, for_attention), RP_TASK_ROWS * RP_GATE_COLUMNS));
     b->prepared = (uint8_t *)carve_rows(&from, rows, widest).data;
@@ -111,6 +112,7 @@ rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *s
         return status;
     }
     lay_out(b, b->memory);
+    rp_rope_fill_shifts(b);
     *out = b;
     return RP_OK;
 }

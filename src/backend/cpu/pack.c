@@ -4,17 +4,23 @@
 
 #include "backend/cpu/cpu.h"
 
-/* Larger groups are faster and smaller ones more accurate. This is part of the arithmetic. */
-enum { LARGEST_GROUP = 192 };
+/* Larger groups are faster and smaller ones more accurate. The heads and the logits gain most for
+ * their share of a prefill's work. This is part of the arithmetic. */
+static int32_t choose_group(int32_t n_inputs, rp_activation output) {
+    if (output == RP_HEADS || output == RP_LOGITS) return RP_BLOCK;
+    for (int32_t group = 3 * RP_BLOCK; group > RP_BLOCK; group -= RP_BLOCK) {
+        if (n_inputs % group == 0) return group;
+    }
+    return RP_BLOCK;
+}
 
 rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t n_columns,
-                            bool from_bf16) {
+                            rp_activation output, bool from_bf16) {
     rp_matrix layout = {.format = from_bf16 ? RP_MATRIX_BF16 : RP_MATRIX_F16,
                         .n_inputs = rp_round_up(n_inputs, RP_BLOCK),
-                        .n_columns = rp_round_up(n_columns, RP_STRIP),
-                        .group = LARGEST_GROUP};
+                        .n_columns = rp_round_up(n_columns, RP_STRIP)};
     if (backend->options.weight_format == RP_WEIGHTS_INT8) layout.format = RP_MATRIX_INT8;
-    while (layout.n_inputs % layout.group) layout.group -= RP_BLOCK;
+    layout.group = choose_group(layout.n_inputs, output);
     return layout;
 }
 

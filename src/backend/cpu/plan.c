@@ -40,7 +40,7 @@ static int32_t common_spans(const rp_run *a, const rp_run *b, int32_t first, int
     for (; s < first + most && s < a->n_spans && s < b->n_spans; s++) {
         const rp_span *x = &a->spans[s], *y = &b->spans[s];
         if (x->page != y->page || x->first != y->first || x->count != y->count ||
-            x->index != y->index) {
+            x->index != y->index || x->shift != y->shift) {
             break;
         }
     }

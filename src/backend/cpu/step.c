@@ -3,7 +3,6 @@
 
 #include "backend/cpu/cpu.h"
 #include "base/half.h"
-#include "base/math.h"
 
 static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token, float *out) {
     const int32_t n = b->shape.hidden_size;
@@ -15,16 +14,6 @@ static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token
     }
 }
 
-static void find_angles(const rp_shape *shape, int32_t position, float *out) {
-    const int32_t half = shape->head_size / 2;
-    for (int32_t i = 0; i < half; i++) {
-        double sine, cosine;
-        rp_math_sincos_turns(shape->rope_turns[i] * position, &sine, &cosine);
-        out[i] = (float)cosine;
-        out[half + i] = (float)sine;
-    }
-}
-
 static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddings *table) {
     int32_t left = item->n_tokens;
     for (int32_t s = item->n_spans - 1; left > 0; s--) {
@@ -32,10 +21,11 @@ static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddin
         const int32_t count = left < span->count ? left : span->count, old = span->count - count;
         left -= count;
         const int32_t row = b->n_rows + left;
-        b->pieces[b->n_pieces++] = (rp_piece){row, count, span->page, span->first + old};
+        b->pieces[b->n_pieces++] =
+            (rp_piece){row, count, span->page, span->first + old, span->shift};
         for (int32_t i = 0; i < count; i++) {
             embed(b, table, item->tokens[left + i], rp_row(&b->activations[RP_RESIDUAL], row + i));
-            find_angles(&b->shape, span->position + old + i, rp_row(&b->rope, row + i));
+            rp_rope_angles(&b->shape, span->position + old + i, rp_row(&b->rope, row + i));
         }
     }
     b->items[b->n_items++] = *item;
@@ -77,20 +67,6 @@ int32_t rp_backend_keep_outputs(rp_backend *backend) {
     return n_kept;
 }
 
-void rp_backend_read_head(const rp_backend *backend, int32_t row, int32_t head, bool rope,
-                          float *restrict out) {
-    const int32_t size = backend->shape.head_size, half = size / 2;
-    const float *x = rp_row(&backend->activations[RP_HEADS], row) + head * size;
-    const float *cosines = rp_row(&backend->rope, row), *sines = cosines + half;
-    for (int32_t i = size; i < backend->codec.size; i++) out[i] = 0;
-    if (!rope) {
-        memcpy(out, x, (size_t)size * sizeof *x);
-        return;
-    }
-    for (int32_t i = 0; i < half; i++) out[i] = x[i] * cosines[i] - x[half + i] * sines[i];
-    for (int32_t i = 0; i < half; i++) out[half + i] = x[half + i] * cosines[i] + x[i] * sines[i];
-}
-
 typedef struct {
     const rp_backend *backend;
     int32_t layer, n_tasks;
@@ -108,8 +84,8 @@ static void store_tiles(void *context, int task, int thread) {
         const int32_t head = t % n_kv_heads;
         uint8_t *tile = rp_backend_tile(b, piece->page, s->layer, head);
         for (int32_t i = 0; i < piece->count; i++) {
-            rp_backend_read_head(b, piece->row + i, n_heads + head, true, key);
-            rp_backend_read_head(b, piece->row + i, n_heads + n_kv_heads + head, false, value);
+            rp_read_turned_head(b, piece->row + i, n_heads + head, piece->shift, key);
+            rp_read_head(b, piece->row + i, n_heads + n_kv_heads + head, value);
             rp_tile_store(&b->codec, tile, piece->slot + i, key, value);
         }
     }

@@ -2,6 +2,7 @@
 #ifndef RP_KERNEL_VECTOR_UNROLL_H
 #define RP_KERNEL_VECTOR_UNROLL_H
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `i` is declared here */
 #if defined(RP_NO_UNROLLING) /* for emulated instructions, which would take minutes to compile */
 #define INLINE static inline
 #define UNROLL(i, n) for (int i = 0; (i) < (n); (i)++)
@@ -13,5 +14,6 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL(i, n) _Pragma("GCC unroll 16") for (int i = 0; (i) < (n); (i)++)
 #endif
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

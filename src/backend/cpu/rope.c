@@ -1,0 +1,54 @@
+/* RoPE. A row's angles are worked out once in each step. A shift turns a head back from there, by
+ * one rotation for each of its digits in base 64, from a table that is made at the start. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+#include "base/math.h"
+
+enum { DIGITS = 1 << RP_SHIFT_DIGIT_BITS };
+
+void rp_rope_angles(const rp_shape *shape, double position, float *out) {
+    const int32_t half = shape->head_size / 2;
+    for (int32_t i = 0; i < half; i++) {
+        double sine, cosine;
+        rp_math_sincos_turns(shape->rope_turns[i] * position, &sine, &cosine);
+        out[i] = (float)cosine;
+        out[half + i] = (float)sine;
+    }
+}
+
+void rp_rope_fill_shifts(const rp_backend *backend) {
+    double place = 1;
+    for (int32_t row = 0; row < RP_SHIFT_ROWS; row++) {
+        rp_rope_angles(&backend->shape, place * (row % DIGITS), rp_row(&backend->shifts, row));
+        if (row % DIGITS == DIGITS - 1) place *= DIGITS;
+    }
+}
+
+void rp_read_head(const rp_backend *backend, int32_t row, int32_t head, float *out) {
+    const int32_t size = backend->shape.head_size;
+    memcpy(out, rp_row(&backend->activations[RP_HEADS], row) + head * size,
+           (size_t)size * sizeof *out);
+    for (int32_t i = size; i < backend->codec.size; i++) out[i] = 0;
+}
+
+static void turn(float *restrict x, float *restrict y, const float *angles, float sign,
+                 int32_t half) {
+    for (int32_t i = 0; i < half; i++) {
+        const float cosine = angles[i], sine = sign * angles[half + i], a = x[i], b = y[i];
+        x[i] = a * cosine - b * sine;
+        y[i] = b * cosine + a * sine;
+    }
+}
+
+void rp_read_turned_head(const rp_backend *backend, int32_t row, int32_t head, int64_t shift,
+                         float *out) {
+    const int32_t half = backend->shape.head_size / 2;
+    rp_read_head(backend, row, head, out);
+    turn(out, out + half, rp_row(&backend->rope, row), 1, half);
+    uint64_t rest = shift < 0 ? 0 - (uint64_t)shift : (uint64_t)shift;
+    for (int32_t first = 0; rest != 0; first += DIGITS, rest /= DIGITS) {
+        const float *angles = rp_row(&backend->shifts, first + (int32_t)(rest % DIGITS));
+        if (rest % DIGITS != 0) turn(out, out + half, angles, shift < 0 ? 1 : -1, half);
+    }
+}

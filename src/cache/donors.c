@@ -1,0 +1,72 @@
+/* The shifted sequences that the cache keeps. */
+#include "cache/donors.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cache/tree.h"
+
+/* Donors may share nearly all their pages, so the pool does not bound their own memory. */
+enum { MAX_DONORS = 4096, TOKENS_FOR_EACH_SLOT = 8 };
+
+static rp_kept *find(const rp_cache *cache, uint64_t id) {
+    rp_kept *kept = cache->donors;
+    while (kept && kept->id != id) kept = kept->next;
+    return kept;
+}
+
+void rp_kept_remove(rp_cache *cache, rp_kept *kept) {
+    if (!kept) return;
+    rp_kept **link = &cache->donors;
+    while (*link != kept) link = &(*link)->next;
+    *link = kept->next;
+    rp_node_leave_ring(&kept->node);
+    for (int32_t i = 0; i < kept->donor.n_spans; i++)
+        rp_pages_unkeep(cache->pool, kept->spans[i].page);
+    rp_free(kept);
+}
+
+/* The list is newest first, so those past the bounds are the oldest. */
+static void trim(rp_cache *cache) {
+    int64_t tokens_left = (int64_t)cache->pool->capacity * RP_PAGE_TOKENS * TOKENS_FOR_EACH_SLOT;
+    int32_t count = 0;
+    for (rp_kept *kept = cache->donors, *next; kept; kept = next) {
+        next = kept->next;
+        tokens_left -= kept->donor.n_tokens;
+        if (++count > MAX_DONORS || tokens_left < 0) rp_kept_remove(cache, kept);
+    }
+}
+
+void rp_cache_donate(rp_cache *cache, const rp_tenant *tenant, const rp_donation *donation) {
+    const rp_seq *seq = donation->seq;
+    const size_t spans_size = (size_t)seq->n_spans * sizeof *seq->spans;
+    const size_t tokens_size = (size_t)seq->length * sizeof *donation->tokens;
+    rp_kept *kept = rp_alloc(1, sizeof *kept + spans_size + tokens_size);
+    if (!kept) return;
+    kept->node =
+        (rp_node){.newer = &kept->node, .older = &kept->node, .page = -1, .block = RP_DONOR_BLOCK};
+    kept->tenant = *tenant;
+    kept->id = donation->id;
+    kept->continues = donation->continues;
+    kept->n_prompt = donation->n_prompt;
+    kept->donor =
+        (rp_donor){memcpy(kept->spans + seq->n_spans, donation->tokens, tokens_size), seq->length,
+                   memcpy(kept->spans, seq->spans, spans_size), seq->n_spans};
+    for (int32_t i = 0; i < seq->n_spans; i++) rp_pages_keep(cache->pool, seq->spans[i].page);
+
+    rp_kept_remove(cache, find(cache, kept->id));
+    const rp_kept *previous = find(cache, kept->continues);
+    if (previous) rp_kept_remove(cache, find(cache, previous->continues));
+    kept->next = cache->donors;
+    cache->donors = kept;
+    rp_node_refresh(cache, &kept->node);
+    trim(cache);
+}
+
+int32_t rp_cache_count_donors(const rp_cache *cache, const rp_digest *key) {
+    int32_t count = 0;
+    for (const rp_kept *kept = cache->donors; kept; kept = kept->next) {
+        count += rp_digest_equal(&kept->tenant.key, key);
+    }
+    return count;
+}

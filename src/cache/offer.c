@@ -1,0 +1,161 @@
+/* Chooses a donor. The prompt's short stretches of tokens go into a hash set, and every
+ * conversation of the tenant is scored by how many samples of its own are in that set. The best few
+ * are then matched in full. So the cache keeps no index, and a search reads a fraction of its
+ * tokens. */
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cache/donors.h"
+#include "cache/runs.h"
+#include "cache/tree.h"
+
+enum {
+    LONGEST_GRAM = 8,
+    WIDEST_STRIDE = 16,
+    BITS_FOR_EACH_GRAM = 256, /* so that chance adds a vote for every 4,000 tokens or so */
+    MOST_SET_BITS = 25,
+    KEPT_FINALISTS = 3, /* turns of one chat score nearly alike */
+};
+
+typedef struct {
+    uint8_t *set;
+    int bits;
+    int32_t size, stride;
+} sampler;
+
+static bool sampler_init(sampler *s, const rp_wish *wish) {
+    /* A run of the least length holds a whole sample, unless a page's edge cuts it. */
+    s->size = wish->least_run < LONGEST_GRAM ? wish->least_run : LONGEST_GRAM;
+    s->stride =
+        wish->least_run - s->size < WIDEST_STRIDE ? wish->least_run - s->size + 1 : WIDEST_STRIDE;
+    const int32_t begin = wish->start > s->size ? wish->start - s->size : 0,
+                  last = wish->usable - s->size;
+    s->bits = rp_bits_for((uint64_t)(wish->usable - begin) * BITS_FOR_EACH_GRAM + 8);
+    if (s->bits > MOST_SET_BITS) s->bits = MOST_SET_BITS;
+    s->set = rp_alloc((size_t)1 << s->bits >> 3, 1);
+    if (!s->set || begin > last) return s->set != NULL;
+    rp_gram gram = rp_gram_at(wish->tokens + begin, s->size);
+    for (int32_t at = begin;; at++) {
+        const size_t bit = rp_gram_bucket(&gram, s->bits);
+        s->set[bit / 8] |= (uint8_t)(1 << bit % 8);
+        if (at == last) return true;
+        rp_gram_roll(&gram, wish->tokens + at);
+    }
+}
+
+static int32_t votes(const sampler *s, const int32_t *tokens, int32_t count) {
+    int32_t total = 0;
+    for (int32_t at = 0; at + s->size <= count; at += s->stride) {
+        const rp_gram gram = rp_gram_at(tokens + at, s->size);
+        const size_t bit = rp_gram_bucket(&gram, s->bits);
+        total += s->set[bit / 8] >> bit % 8 & 1;
+    }
+    return total;
+}
+
+typedef struct {
+    rp_node *node;
+    int32_t score;
+} finalist;
+
+/* The leaf whose path has most votes. A run may reach past its last sample, so a path is followed
+ * to its end. */
+static bool best_path(const rp_cache *cache, const sampler *s, rp_node *root, finalist *best) {
+    finalist *stack = rp_realloc(NULL, (size_t)cache->pool->n_used + 1, sizeof *stack);
+    if (!stack) return false;
+    stack[0] = (finalist){root, 0};
+    for (size_t depth = 1; depth > 0;) {
+        const finalist at = stack[--depth];
+        if (at.node->n_children == 0 && at.score > best->score) *best = at;
+        for (size_t i = 0; i < at.node->n_children; i++) {
+            rp_node *child = at.node->children[i];
+            stack[depth++] = (finalist){child, at.score + votes(s, child->tokens, child->count)};
+        }
+    }
+    rp_free(stack);
+    return true;
+}
+
+/* Best first; of equals, the newer. A common start counts too, however short. */
+static void best_kept(const rp_cache *cache, const sampler *s, const rp_tenant *tenant,
+                      const rp_wish *wish, finalist best[KEPT_FINALISTS]) {
+    for (rp_kept *kept = cache->donors; kept; kept = kept->next) {
+        if (!rp_tenant_equal(&kept->tenant, tenant)) continue;
+        const rp_donor *donor = &kept->donor;
+        const int32_t most = donor->n_tokens < wish->usable ? donor->n_tokens : wish->usable;
+        const bool goes_further = rp_common_prefix(donor->tokens, wish->tokens, most) > wish->start;
+        finalist entry = {&kept->node, votes(s, donor->tokens, donor->n_tokens) + goes_further};
+        for (int i = 0; i < KEPT_FINALISTS; i++) {
+            if (entry.score <= best[i].score) continue;
+            const finalist displaced = best[i];
+            best[i] = entry;
+            entry = displaced;
+        }
+    }
+}
+
+/* Replaces the offer if this donor gives more. */
+static rp_status consider(const rp_wish *wish, const rp_donor *donor, rp_node *source,
+                          rp_offer *offer, rp_error *err) {
+    rp_plan plan;
+    RP_TRY(rp_plan_create(wish, donor, &plan, err));
+    if (plan.n_reused <= offer->plan.n_reused) {
+        rp_plan_free(&plan);
+        return RP_OK;
+    }
+    rp_plan_free(&offer->plan);
+    *offer =
+        (rp_offer){plan, source, plan.common < wish->n_tokens && plan.common < donor->n_tokens, 0};
+    if (source->block != RP_DONOR_BLOCK) return RP_OK;
+    /* Another chat on the same document reuses as much, but not the end of this one's prompt. */
+    const rp_kept *kept = (const rp_kept *)source;
+    if (plan.source_end >= kept->n_prompt - 1 &&
+        plan.n_reused + wish->start >= donor->n_tokens / 2) {
+        offer->continues = kept->id;
+    }
+    return RP_OK;
+}
+
+static rp_status consider_path(const rp_wish *wish, rp_node *leaf, rp_offer *offer, rp_error *err) {
+    const int32_t n_tokens = leaf->block * RP_PAGE_TOKENS + leaf->count;
+    int32_t *tokens = rp_realloc(NULL, (size_t)n_tokens, sizeof *tokens);
+    rp_span *spans = rp_realloc(NULL, (size_t)leaf->block + 1, sizeof *spans);
+    rp_status status = tokens && spans ? RP_OK : rp_no_memory(err);
+    for (const rp_node *node = leaf; status == RP_OK && node->block >= 0; node = node->parent) {
+        const int32_t index = node->block * RP_PAGE_TOKENS;
+        memcpy(tokens + index, node->tokens, (size_t)node->count * sizeof *tokens);
+        spans[node->block] = (rp_span){node->page, 0, (int16_t)node->count, index, index, 0};
+    }
+    if (status == RP_OK)
+        status =
+            consider(wish, &(rp_donor){tokens, n_tokens, spans, leaf->block + 1}, leaf, offer, err);
+    rp_free(tokens);
+    rp_free(spans);
+    return status;
+}
+
+rp_status rp_cache_offer(const rp_cache *cache, const rp_tenant *tenant, const rp_wish *wish,
+                         rp_offer *out, rp_error *err) {
+    *out = (rp_offer){0};
+    if (wish->start >= wish->usable) return RP_OK;
+    sampler s;
+    finalist path = {0}, kept[KEPT_FINALISTS] = {{0}};
+    rp_node *root = rp_tree_root(cache, tenant);
+    const bool scored = sampler_init(&s, wish) && (!root || best_path(cache, &s, root, &path));
+    if (scored) best_kept(cache, &s, tenant, wish, kept);
+    rp_free(s.set);
+    if (!scored) return rp_no_memory(err);
+
+    /* The tree goes first: of equal offers, its KV has been through the fewest edits. */
+    if (path.node) RP_TRY(consider_path(wish, path.node, out, err));
+    for (int i = 0; i < KEPT_FINALISTS && kept[i].node; i++) {
+        RP_TRY(consider(wish, &((const rp_kept *)kept[i].node)->donor, kept[i].node, out, err));
+    }
+    return RP_OK;
+}
+
+void rp_cache_touch_source(rp_cache *cache, const rp_offer *offer) {
+    rp_node *node = offer->source;
+    if (node && node->block == RP_DONOR_BLOCK) rp_node_refresh(cache, node);
+    for (; node && node->block >= 0; node = node->parent) rp_node_refresh(cache, node);
+}

@@ -1,0 +1,56 @@
+/* cache/plan.h: which tokens of a prompt to take from a donor, and which to compute. A pure
+ * function of the two.
+ *
+ *   donor    a b c d e f g h i
+ *   prompt   a b c g h i k l m      a b c are an exact hit, g h i move by -3, k l m are computed
+ *
+ * - What the donor has in common with the prompt from token 0 on is taken where it stands.
+ * - After that, any run of `least_run` tokens or more is taken, from anywhere and in any order.
+ * - The start of each moved run, half of `least_run`, is computed again: those tokens depend most
+ *   on what stood before them.
+ * - Nothing moves to or from position 0, where models park their attention.
+ * - Each break costs attention a partly empty tile. Where there would be more than
+ *   rp_plan_max_spans, the pieces that are cheapest to compute are computed instead. */
+#ifndef RP_CACHE_PLAN_H
+#define RP_CACHE_PLAN_H
+
+#include "kv/seq.h"
+
+typedef struct {
+    const int32_t *tokens;
+    int32_t n_tokens;
+    int32_t start;  /* the sequence has this many tokens already, as exact blocks */
+    int32_t usable; /* tokens from here on must be computed, since their logits are needed */
+    int32_t least_run;
+} rp_wish;
+
+/* A computed sequence with no holes: each token's position is its index. */
+typedef struct {
+    const int32_t *tokens;
+    int32_t n_tokens;
+    const rp_span *spans;
+    int32_t n_spans;
+} rp_donor;
+
+/* To carry it out: compute up to the next piece's position, graft that piece, and so on. */
+typedef struct {
+    rp_span *pieces; /* in order, at their positions in the prompt */
+    size_t capacity;
+    int32_t n_pieces;
+    int32_t n_reused;   /* tokens in the pieces */
+    int32_t n_spans;    /* the most that the sequence will have at the prompt's end */
+    int32_t common;     /* tokens from 0 on that the donor and the prompt share */
+    int32_t source_end; /* the end, in the donor, of the last tokens that were found there */
+} rp_plan;
+
+static inline int32_t rp_plan_max_spans(int32_t n_tokens) {
+    return rp_pages_for(n_tokens) + rp_pages_for(n_tokens) / 8 + 4;
+}
+
+/* Takes time nearly linear in the two lengths. It holds no page. On failure *out is {0}. */
+rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *out, rp_error *err);
+
+/* Leaves it as {0}. */
+void rp_plan_free(rp_plan *plan);
+
+#endif

@@ -1,0 +1,182 @@
+/* Where a choice's KV comes from when it is admitted: the tree, a donor, a sibling, or a running
+ * choice that is about to compute it. */
+#include "engine/state.h"
+
+static int32_t smaller(int32_t a, int32_t b) {
+    return a < b ? a : b;
+}
+
+/* A job that has been reported as exact stays exact, through preemptions and in all its choices. */
+static bool may_shift(const rp_job *job) {
+    return job->request.reuse == RP_REUSE_SHIFT &&
+           (!job->current.progress.started || job->cache.shifted_tokens > 0);
+}
+
+/* Whether it is computing tokens that it will put in the cache. */
+static bool is_prefilling(const rp_choice *choice) {
+    return choice->job->feeds_cache && !choice->job->paused &&
+           choice->seq.length < choice->job->request.n_prompt;
+}
+
+/* The awaited choice gets the waiter's place in the budget, so a short prompt is not left behind a
+ * long one that is itself standing still. */
+static void lend_rank(const rp_choice *waiter, rp_choice *awaited) {
+    const int32_t until = rp_pages_for(waiter->awaited_tokens) * RP_PAGE_TOKENS;
+    const int32_t own = (int32_t)waiter->tokens.count - waiter->awaited_tokens;
+    awaited->lent_rank = smaller(awaited->lent_rank, until - awaited->seq.length + own);
+}
+
+bool rp_reuse_still_waits(const rp_engine *engine, const rp_choice *choice) {
+    for (int32_t i = 0; i < engine->n_running; i++) {
+        rp_choice *other = engine->running[i];
+        if (other->age != choice->awaited_age) continue;
+        if (!is_prefilling(other) || other->inserted >= choice->awaited_tokens) return false;
+        lend_rank(choice, other);
+        return true;
+    }
+    return false;
+}
+
+/* Looks for a running choice that is about to compute more of the first `usable` tokens than the
+ * `cached` ones. That work would have to be done anyway. */
+static bool begins_to_wait(const rp_engine *engine, rp_choice *choice, int32_t cached,
+                           int32_t usable) {
+    choice->awaited_age = 0;
+    choice->awaited_tokens = cached;
+    for (int32_t i = 0; i < engine->n_running; i++) {
+        const rp_choice *other = engine->running[i];
+        const rp_request *theirs = &other->job->request;
+        if (!is_prefilling(other) || (other->plan.n_pieces > 0 && !may_shift(choice->job)) ||
+            !rp_tenant_equal(&theirs->tenant, &choice->job->request.tenant)) {
+            continue;
+        }
+        const int32_t common =
+            rp_common_prefix(theirs->prompt, choice->tokens.ids, smaller(theirs->n_prompt, usable));
+        if (common <= choice->awaited_tokens || common <= other->inserted) continue;
+        choice->awaited_age = other->age;
+        choice->awaited_tokens = common;
+    }
+    return rp_reuse_still_waits(engine, choice);
+}
+
+/* A job that keeps out of the cache still computes its prompt only once. */
+static void fork_sibling(rp_engine *engine, rp_choice *choice, int32_t usable) {
+    const int32_t length = smaller(usable, choice->job->request.n_prompt);
+    for (int32_t i = 0; i < engine->n_running; i++) {
+        const rp_seq *theirs = &engine->running[i]->seq;
+        if (engine->running[i]->job != choice->job || theirs->exact_length < length) continue;
+        for (int32_t at = 0; at < length; at += RP_PAGE_TOKENS) {
+            rp_seq_share(&choice->seq, &engine->pages, theirs->spans[at / RP_PAGE_TOKENS].page,
+                         smaller(length - at, RP_PAGE_TOKENS));
+        }
+        return;
+    }
+}
+
+static void report_miss(rp_cache_report *report, int32_t length, bool diverged) {
+    report->miss = diverged ? RP_MISS_DIVERGED : length > 0 ? RP_MISS_NONE : RP_MISS_COLD;
+    report->miss_token = length;
+}
+
+static rp_status take_offer(rp_engine *engine, rp_choice *choice, int32_t usable,
+                            rp_cache_report *report) {
+    const rp_request *request = &choice->job->request;
+    const rp_wish wish = {choice->tokens.ids, (int32_t)choice->tokens.count, choice->seq.length,
+                          usable, request->least_run};
+    rp_offer offer;
+    rp_status status = rp_cache_offer(engine->cache, &request->tenant, &wish, &offer, NULL);
+    if (status == RP_OK) status = rp_seq_reserve_spans(&choice->seq, offer.plan.n_spans, NULL);
+    if (status != RP_OK || offer.plan.n_pieces == 0) {
+        rp_plan_free(&offer.plan);
+        return status;
+    }
+    rp_cache_touch_source(engine->cache, &offer);
+    choice->plan = offer.plan;
+    if (choice->furthest == 0) choice->continues = offer.continues;
+    for (int32_t i = 0; i < offer.plan.n_pieces; i++)
+        rp_pages_hold(&engine->pages, offer.plan.pieces[i].page);
+    report->shifted_tokens = offer.plan.n_reused;
+    if (offer.plan.common > report->miss_token)
+        report_miss(report, offer.plan.common, offer.diverged);
+    return RP_OK;
+}
+
+rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
+                          rp_cache_report *report) {
+    const rp_job *job = choice->job;
+    const int32_t usable = rp_choice_first_output(choice);
+    *report = (rp_cache_report){.miss = RP_MISS_OFF};
+    RP_TRY(rp_seq_reserve(&choice->seq, (int32_t)choice->tokens.count, NULL));
+    if (!job->feeds_cache) fork_sibling(engine, choice, usable);
+    if (job->request.reuse != RP_REUSE_OFF && choice->seq.length == 0) {
+        const rp_match match = rp_cache_match(engine->cache, &job->request.tenant,
+                                              choice->tokens.ids, (int32_t)choice->tokens.count);
+        report->prefix_tokens = smaller(match.length, usable);
+        report_miss(report, match.length, match.diverged);
+        if (begins_to_wait(engine, choice, report->prefix_tokens, usable)) return RP_BUSY;
+        rp_cache_attach(engine->cache, &match, report->prefix_tokens, &choice->seq);
+        if (may_shift(job) && !exact_only) RP_TRY(take_offer(engine, choice, usable, report));
+    }
+    report->computed_tokens =
+        job->request.n_prompt - report->prefix_tokens - report->shifted_tokens;
+    return RP_OK;
+}
+
+void rp_reuse_graft(rp_engine *engine, rp_choice *choice) {
+    for (; choice->next_piece < choice->plan.n_pieces; choice->next_piece++) {
+        const rp_span *piece = &choice->plan.pieces[choice->next_piece];
+        if (piece->position != choice->seq.length) return;
+        rp_seq_graft(&choice->seq, &engine->pages, *piece);
+        rp_pages_release(&engine->pages, piece->page);
+    }
+}
+
+void rp_reuse_release(rp_engine *engine, rp_choice *choice) {
+    for (int32_t i = choice->next_piece; i < choice->plan.n_pieces; i++) {
+        rp_pages_release(&engine->pages, choice->plan.pieces[i].page);
+    }
+    rp_plan_free(&choice->plan);
+    choice->next_piece = 0;
+    rp_seq_clear(&choice->seq, &engine->pages);
+}
+
+static int32_t gap_end(const rp_choice *choice, int32_t piece) {
+    return piece < choice->plan.n_pieces ? choice->plan.pieces[piece].position
+                                         : (int32_t)choice->tokens.count;
+}
+
+int32_t rp_reuse_gap(const rp_choice *choice) {
+    return gap_end(choice, choice->next_piece) - choice->seq.length;
+}
+
+int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) {
+    int32_t total = rp_seq_pages_needed(&choice->seq, &engine->pages, rp_reuse_gap(choice));
+    for (int32_t i = choice->next_piece; i < choice->plan.n_pieces; i++) {
+        const rp_span *piece = &choice->plan.pieces[i];
+        const int32_t gap = gap_end(choice, i + 1) - piece->position - piece->count;
+        if (gap > 0) total += rp_pages_for(gap) + 1; /* at most: its page may have to be copied */
+    }
+    return total;
+}
+
+void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
+    const rp_job *job = choice->job;
+    rp_seq *seq = &choice->seq;
+    if (!job->feeds_cache) return;
+    /* The few exact tokens before a shifted run would cost the tree a page in each turn of a chat.
+     */
+    const int32_t exact =
+        all ? seq->exact_length : seq->exact_length - seq->exact_length % RP_PAGE_TOKENS;
+    const bool too_few =
+        choice->plan.n_pieces > 0 && gap_end(choice, 0) - choice->attached <= RP_PAGE_TOKENS;
+    if (exact > choice->inserted && !too_few) {
+        rp_cache_insert(engine->cache, &job->request.tenant, choice->tokens.ids, exact, seq);
+        choice->inserted = exact;
+    }
+    if (all && seq->length > seq->exact_length && seq->length > choice->inserted) {
+        const rp_donation donation = {choice->age, choice->continues, choice->tokens.ids,
+                                      job->request.n_prompt, seq};
+        rp_cache_donate(engine->cache, &job->request.tenant, &donation);
+        choice->inserted = seq->length;
+    }
+}
