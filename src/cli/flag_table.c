@@ -40,7 +40,8 @@ static const rp_flag_choice weight_formats[] = {{"int8", RP_WEIGHTS_INT8},
 static const rp_flag_choice kv_formats[] = {
     {"u8", RP_KV_U8}, {"f16", RP_KV_F16}, {"fp16", RP_KV_F16}, {0}};
 static const rp_flag_choice reuses[] = {
-    {"exact", RP_REUSE_EXACT}, {"off", RP_REUSE_OFF}, {"shift", RP_CHOICE_LACKING}, {0}};
+    {"exact", RP_REUSE_EXACT}, {"shift", RP_REUSE_SHIFT}, {"off", RP_REUSE_OFF}, {0}};
+static const rp_flag_choice overflows[] = {{"error", 0}, {"prune", 1}, {0}};
 static const rp_flag_choice prefix_caching[] = {
     {"true", RP_REUSE_EXACT}, {"false", RP_REUSE_OFF}, {0}};
 static const rp_flag_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
@@ -163,9 +164,18 @@ static const rp_flag engine_flags[] = {
      .help = "The bound on all KV, such as 512M; a bare number is GB (default: half of the "
              "memory left after the weights, taken as needed)"},
     {FLAG("reuse", "MODE", CHOICE, reuse, ENGINE), .choices = reuses, .preset = "exact",
-     .help = "Whether requests use the prefix cache"},
+     .help =
+         "How requests use the cache; shift also reuses text that has moved, which is approximate"},
     {FLAG("enable_prefix_caching", "BOOL", CHOICE, reuse, ENGINE), .choices = prefix_caching,
      .help = "Another way to set --reuse"},
+    {FLAG("cache-reuse", "N", INT, least_run, ENGINE), .most = INT32_MAX,
+     .help =
+         "--reuse shift, for runs of at least N tokens; 0 is off (--reuse shift alone takes 32)"},
+    {FLAG("allow-shift", NULL, SWITCH, allow_shift, SERVE),
+     .help = "Requests may ask for shift though it is not the default"},
+    {FLAG("overflow", "MODE", CHOICE, prune, SERVE | CHAT | RUN), .choices = overflows,
+     .help = "What a conversation that outgrows the context gets (by default an error, but `chat` "
+             "drops its oldest turns)"},
     {FLAG("max-batch-tokens", "N", INT, max_batch_tokens, ENGINE),
      .aliases = {"max_num_batched_tokens"}, .least = 1, .most = RP_MAX_BATCH_TOKENS,
      .help = "The most tokens in one step"},

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "engine/request.h"
 #include "kernel/isa.h"
 
 /* `word` starts with one dash or two, and its first `size` bytes name a flag. */
@@ -32,6 +33,15 @@ static rp_status apply_presets(rp_options *options, rp_error *err) {
     return RP_OK;
 }
 
+/* --cache-reuse sets --reuse too, at its own place among the flags, so that the last one wins. */
+static void apply_least_run(rp_options *options) {
+    if (options->least_run > 0) {
+        options->reuse = RP_REUSE_SHIFT;
+    } else if (options->reuse == RP_REUSE_SHIFT) {
+        options->reuse = RP_REUSE_EXACT;
+    }
+}
+
 /* Takes the flag at words[*at], and its value: `--name value`, `--name=value`, `-n value` or
  * `-nvalue`. A message about the flag itself leaves the value out, since it may be a key. */
 static rp_status take_flag(int n_words, const char *const *words, int *at, rp_options *options,
@@ -58,6 +68,7 @@ static rp_status take_flag(int n_words, const char *const *words, int *at, rp_op
         value = words[++*at];
     }
     const rp_status status = rp_flag_set(flag, value, options, err);
+    if (flag->offset == offsetof(rp_options, least_run)) apply_least_run(options);
     return rp_error_context(err, status, "%.*s", size, word);
 }
 
@@ -97,6 +108,7 @@ rp_status rp_options_parse(int n_words, const char *const *words, rp_options *ou
     if (out->help || out->version) return RP_OK;
     RP_TRY(take_command(words[0], out, err));
     RP_TRY(apply_presets(out, err));
+    out->prune = out->command == RP_COMMAND_CHAT;
 
     bool flags_ended = false;
     for (int at = 1; at < n_words; at++) {

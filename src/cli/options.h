@@ -64,11 +64,14 @@ typedef struct {
     int32_t task, device, isa, weight_format, kv_format, reuse;
     int32_t context_size, n_threads, max_batch_tokens, max_sequences; /* 0: the default */
     uint64_t cache_bytes;                                             /* 0: the default */
+    int32_t least_run;                                                /* 0: the default */
+    int32_t prune;                                                    /* 1 for --overflow prune */
 
     /* The server. */
     const char *host;
     int32_t port;
     rp_texts api_keys, api_key_files, cors_origins;
+    bool allow_shift;
 
     /* A request. */
     rp_texts files, stops;

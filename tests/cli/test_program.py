@@ -42,7 +42,7 @@ def test_the_manual_names_every_command_and_flag():
         ([], "Usage: reprise COMMAND"),
         (["serve", "--prot", "1"], "unknown flag --prot"),
         (["serve", "--cors-origins", "example.org"], "--cors-origins: 'example.org'"),
-        (["chat", "--reuse", "shift"], "use exact or off"),
+        (["chat", "--reuse", "blend"], "use exact, shift or off"),
         (["run"], "there is no prompt"),
         (["run", "hi", "--stop", "\udcff"], "--stop"),
         (["bench", "--url", "localhost:1"], "--url: 'localhost:1'"),
