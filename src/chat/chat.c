@@ -133,6 +133,7 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
     rp_status status = render_text(chat, conversation, &heap, &text, err);
     if (status == RP_OK) {
         out->n_messages = (int32_t)rp_json_count(conversation->messages);
+        out->cut = conversation->cut;
         status = tokenize(chat, text, out, err);
     }
     if (status == RP_OK) {

@@ -22,11 +22,26 @@ void rp_chat_free(rp_chat **chat);
 /* The id of the tokenizer configuration's eos_token, or -1. */
 int32_t rp_chat_end_token(const rp_chat *chat);
 
+/* Half-open, by index among the messages as they were sent. */
+typedef struct {
+    int32_t begin, end;
+} rp_message_range;
+
+/* Messages that are left out: the oldest turns, and the oldest tool calls of the last turn. */
+typedef struct {
+    rp_message_range turns, steps;
+} rp_cut;
+
+static inline int32_t rp_cut_count(rp_cut cut) {
+    return (cut.turns.end - cut.turns.begin) + (cut.steps.end - cut.steps.begin);
+}
+
 typedef struct {
     const rp_json *messages;  /* OpenAI's form, not yet checked */
     const rp_json *tools;     /* or NULL */
     const rp_json *variables; /* chat_template_kwargs, or NULL */
     bool add_generation_prompt;
+    rp_cut cut; /* {0}, except from the pruner */
 } rp_conversation;
 
 /* Starts as {0}. */
@@ -35,6 +50,7 @@ typedef struct {
     rp_tokens tokens;
     int32_t *message_ends; /* for each message as it was sent, the token after its text */
     int32_t n_messages;
+    rp_cut cut; /* these messages have no tokens */
 } rp_prompt;
 
 /* A fault in the conversation is RP_INVALID or RP_UNSUPPORTED, and its message names the field.

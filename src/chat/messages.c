@@ -10,6 +10,8 @@ typedef struct {
     size_t index;
     rp_mark mark;
     rp_error *err;
+    bool opens_system; /* it is the first message, and a system message */
+    bool had_header;
 } reader;
 
 /* The path of a field within its message, such as ".content[1].text". */
@@ -44,16 +46,33 @@ static rp_value get(rp_heap *heap, rp_value dict, const char *key) {
     return index ? rp_list_at(dict, index) : RP_UNDEFINED;
 }
 
-/* Templates build control tokens from the role, so it is our own unmarked copy. */
-static rp_status read_role(const reader *r, const rp_json *json, rp_value *out) {
-    static const char *const roles[][2] = {
-        {"system", "system"},       {"developer", "system"}, {"user", "user"},
-        {"assistant", "assistant"}, {"tool", "tool"},        {"function", "tool"},
-    };
-    RP_TRY(expect(r, ".role", json, RP_JSON_STRING));
+static const struct {
+    const char *name, *alias;
+} roles[RP_ROLE_UNKNOWN] = {
+    [RP_ROLE_SYSTEM] = {"system", "developer"},
+    [RP_ROLE_USER] = {"user", NULL},
+    [RP_ROLE_ASSISTANT] = {"assistant", NULL},
+    [RP_ROLE_TOOL] = {"tool", "function"},
+};
+
+rp_role rp_message_role(const rp_json *message) {
+    const rp_json *json = rp_json_get(message, "role");
     for (size_t i = 0; i < RP_COUNT(roles); i++) {
-        if (!rp_json_equals(json, roles[i][0])) continue;
-        *out = rp_value_text(roles[i][1]);
+        if (rp_json_equals(json, roles[i].name) ||
+            (roles[i].alias && rp_json_equals(json, roles[i].alias))) {
+            return (rp_role)i;
+        }
+    }
+    return RP_ROLE_UNKNOWN;
+}
+
+/* Templates build control tokens from the role, so it is our own unmarked copy. */
+static rp_status read_role(const reader *r, const rp_json *message, rp_value *out) {
+    const rp_json *json = rp_json_get(message, "role");
+    RP_TRY(expect(r, ".role", json, RP_JSON_STRING));
+    const rp_role role = rp_message_role(message);
+    if (role != RP_ROLE_UNKNOWN) {
+        *out = rp_value_text(roles[role].name);
         return RP_OK;
     }
     return rp_fail(r->err, RP_INVALID,
@@ -88,15 +107,32 @@ static rp_status read_part(const reader *r, const rp_json *part, size_t index, r
     return RP_OK;
 }
 
+/* Claude Code starts its system prompt with this line. It is meant for Anthropic's billing and
+ * changes with each request, so nothing after it would ever be an exact hit. */
+static rp_value drop_billing_header(reader *r, rp_value text) {
+    static const char header[] = "x-anthropic-billing-header:";
+    if (!r->opens_system || text.size < sizeof header - 1 ||
+        memcmp(text.data, header, sizeof header - 1) != 0) {
+        return text;
+    }
+    r->had_header = true;
+    size_t at = 0;
+    while (at < text.size && text.data[at] != '\n') at++;
+    while (at < text.size && (text.data[at] == '\n' || text.data[at] == '\r')) at++;
+    return rp_value_string(text.data + at, text.size - at, r->mark);
+}
+
 /* Always a string: most templates fail on anything else, or print "None". */
-static rp_status read_content(const reader *r, const rp_json *json, rp_value *out) {
+static rp_status read_content(reader *r, const rp_json *json, rp_value *out) {
     const rp_json_type type = rp_json_type_of(json);
     *out = type == RP_JSON_STRING ? rp_value_from_json(r->heap, json, r->mark) : rp_value_text("");
+    *out = drop_billing_header(r, *out);
     if (type == RP_JSON_STRING || type == RP_JSON_NULL) return RP_OK;
     if (type != RP_JSON_ARRAY) return wrong_type(r, ".content", "a string or an array", json);
     for (size_t i = 0; i < rp_json_count(json); i++) {
         rp_value part;
         RP_TRY(read_part(r, rp_json_at(json, i), i, &part));
+        if (i == 0) part = drop_billing_header(r, part);
         *out = join(r->heap, *out, rp_value_string("\n", 1, r->mark), part);
     }
     return RP_OK;
@@ -138,11 +174,12 @@ static rp_status read_tool_calls(const reader *r, const rp_json *json, rp_value 
     return RP_OK;
 }
 
-static rp_status read_message(const reader *r, const rp_json *json, rp_value message) {
+static rp_status read_message(reader *r, const rp_json *json, rp_value message) {
     static const char *const passed[] = {".name", ".tool_call_id", ".reasoning_content"};
     rp_value role, content;
     RP_TRY(expect(r, "", json, RP_JSON_OBJECT));
-    RP_TRY(read_role(r, rp_json_get(json, "role"), &role));
+    RP_TRY(read_role(r, json, &role));
+    r->opens_system = r->index == 0 && rp_message_role(json) == RP_ROLE_SYSTEM;
     RP_TRY(read_content(r, rp_json_get(json, "content"), &content));
     set(r->heap, message, "role", role);
     set(r->heap, message, "content", content);
@@ -160,14 +197,22 @@ static bool is_system(rp_heap *heap, rp_value message) {
     return rp_string_is(get(heap, message, "role"), "system");
 }
 
-static rp_status read_messages(rp_heap *heap, const rp_json *json, rp_value list, rp_error *err) {
+static bool is_within(rp_message_range range, size_t index) {
+    return index >= (size_t)range.begin && index < (size_t)range.end;
+}
+
+static rp_status read_messages(rp_heap *heap, const rp_json *json, rp_cut cut, rp_value list,
+                               rp_error *err) {
     if (rp_json_type_of(json) != RP_JSON_ARRAY || rp_json_count(json) == 0) {
         return rp_fail(err, RP_INVALID, "'messages' must be an array of at least one message");
     }
     for (size_t i = 0; i < rp_json_count(json); i++) {
-        const reader r = {heap, i, (rp_mark)(RP_MARK_MESSAGE + i), err};
+        if (is_within(cut.turns, i) || is_within(cut.steps, i)) continue;
+        reader r = {.heap = heap, .index = i, .mark = (rp_mark)(RP_MARK_MESSAGE + i), .err = err};
         const rp_value message = rp_dict_new(heap), first = rp_list_at(list, 0);
         RP_TRY(read_message(&r, rp_json_at(json, i), message));
+        const bool only_header = r.had_header && !rp_value_truth(get(heap, message, "content"));
+        if (only_header && rp_json_count(json) > 1) continue;
         if (rp_list_count(list) == 1 && is_system(heap, first) && is_system(heap, message)) {
             set(heap, first, "content",
                 join(heap, get(heap, first, "content"), rp_value_string("\n\n", 2, r.mark),
@@ -215,7 +260,7 @@ rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap 
                                    rp_value variables, rp_error *err) {
     const rp_value messages = rp_list_new(heap);
     const rp_json *tools = conversation->tools;
-    RP_TRY(read_messages(heap, conversation->messages, messages, err));
+    RP_TRY(read_messages(heap, conversation->messages, conversation->cut, messages, err));
     RP_TRY(check_tools(tools, err));
     set(heap, variables, "messages", messages);
     set(heap, variables, "tools",

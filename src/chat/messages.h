@@ -8,6 +8,16 @@
 /* The marks of rendered bytes. Message i, as it was sent, has RP_MARK_MESSAGE + i. */
 enum { RP_MARK_TEMPLATE, RP_MARK_TOOLS, RP_MARK_VARIABLES, RP_MARK_MESSAGE };
 
+typedef enum {
+    RP_ROLE_SYSTEM,
+    RP_ROLE_USER,
+    RP_ROLE_ASSISTANT,
+    RP_ROLE_TOOL,
+    RP_ROLE_UNKNOWN,
+} rp_role;
+
+rp_role rp_message_role(const rp_json *message);
+
 /* Sets `messages`, `tools`, `add_generation_prompt` and the request's own variables in the dict.
  * They borrow from the conversation's JSON. A failure of the heap shows only in its status. */
 rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap *heap,

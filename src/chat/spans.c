@@ -68,6 +68,9 @@ rp_status rp_prompt_find_ends(rp_prompt *prompt, const rp_tokenizer *tokenizer, 
     if (allocated) {
         find_byte_ends(text, count, ends + count, ends);
         to_token_ends(prompt, tokenizer, text, plain, n_added, ends);
+        if (prompt->cut.turns.begin == 0) { /* an added BOS belongs to a message that stayed */
+            memset(prompt->message_ends, 0, (size_t)prompt->cut.turns.end * sizeof(int32_t));
+        }
     }
     rp_free(ends);
     return allocated ? RP_OK : rp_no_memory(err);

@@ -102,11 +102,15 @@ static rp_status send_message(chat *state, const char *text, rp_error *err) {
     if (turn.interrupted) {
         rp_terminal_note(turn.kept ? "[stopped]" : "[stopped; the message was not added]");
     }
+    if (turn.n_pruned) {
+        rp_terminal_note("The %d oldest messages were dropped to make room.", turn.n_pruned);
+    }
     if (status == RP_TOO_LONG) {
+        const bool clear_helps = state->dialogue.turns.size && !state->dialogue.options->prune;
         const rp_error cause = *err;
         rp_error_set(err, "%s The message was not added%s.%s", cause.message,
                      state->documents.size ? ", nor were its files" : "",
-                     state->dialogue.turns.size ? " /clear starts a new conversation." : "");
+                     clear_helps ? " /clear starts a new conversation." : "");
     }
     /* Files that are too long would make every later message fail too. */
     if (turn.kept || status == RP_TOO_LONG) rp_buffer_free(&state->documents);

@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/utf8.h"
+#include "chat/prune.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
@@ -61,7 +62,12 @@ static rp_status render(const rp_dialogue *dialogue, const rp_buffer *message, r
     rp_buffer_free(&text);
     if (status == RP_OK) {
         const rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
-        status = rp_chat_render(dialogue->runtime->chat, &conversation, out, err);
+        const rp_chat *chat = dialogue->runtime->chat;
+        const int32_t context_size = rp_engine_describe(dialogue->runtime->engine)->context_size;
+        status = dialogue->options->prune
+                     ? rp_chat_render_pruned(chat, &conversation, context_size,
+                                             dialogue->options->max_tokens, out, err)
+                     : rp_chat_render(chat, &conversation, out, err);
     }
     rp_json_free(&messages);
     return status;
@@ -164,17 +170,21 @@ static rp_status stream_reply(rp_job *job, reply *out, rp_error *err) {
     return status;
 }
 
-static void report(const rp_options *options, const rp_request *request,
-                   const rp_summary *summary) {
+static void report(const rp_options *options, const rp_request *request, const rp_summary *summary,
+                   int32_t n_pruned) {
     const bool cut = summary->finish == RP_FINISH_LENGTH;
     if (cut && summary->n_tokens != request->max_tokens) {
         rp_log(RP_LOG_WARNING, "the reply was cut at the end of the context");
     }
     if (!options->stats && !isatty(STDERR_FILENO)) return;
     rp_buffer line = {0};
-    rp_buffer_printf(&line, "%d reused, %d computed in %.2f s; %d generated",
-                     summary->cache.prefix_tokens, summary->cache.computed_tokens,
-                     summary->prompt_seconds, summary->n_tokens);
+    const rp_cache_report *cache = &summary->cache;
+    rp_buffer_printf(&line, "%d reused", cache->prefix_tokens + cache->shifted_tokens);
+    if (cache->shifted_tokens) rp_buffer_printf(&line, " (%d shifted)", cache->shifted_tokens);
+    rp_buffer_printf(&line, ", %d computed in %.2f s; ", cache->computed_tokens,
+                     summary->prompt_seconds);
+    if (n_pruned) rp_buffer_printf(&line, "%d messages pruned; ", n_pruned);
+    rp_buffer_printf(&line, "%d generated", summary->n_tokens);
     if (summary->n_tokens > 1 && summary->reply_seconds > 0) {
         rp_buffer_printf(&line, " at %.1f tokens/s",
                          (summary->n_tokens - 1) / summary->reply_seconds);
@@ -192,11 +202,22 @@ static rp_status keep_turn(rp_dialogue *dialogue, const rp_buffer *message, cons
     const size_t before = dialogue->turns.size;
     rp_writer writer = {.out = &dialogue->turns, .needs_comma = before > 0};
     write_message(&writer, "user", rp_buffer_string(message), message->size);
+    rp_buffer_byte(&dialogue->turns, '\n');
     write_message(&writer, "assistant", rp_buffer_string(answer), answer->size);
+    rp_buffer_byte(&dialogue->turns, '\n');
     if (!dialogue->turns.failed) return RP_OK;
     dialogue->turns.failed = false;
     rp_buffer_truncate(&dialogue->turns, before);
     return rp_no_memory(err);
+}
+
+/* At least one message must be left. The next cut is counted from the new start, so it too frees a
+ * quarter of the context. */
+static void forget_oldest(rp_buffer *turns, int32_t n_messages) {
+    size_t at = 0;
+    for (int32_t i = 0; i < n_messages; i++) at += strcspn(turns->data + at, "\n") + strlen("\n,");
+    memmove(turns->data, turns->data + at, turns->size - at);
+    rp_buffer_truncate(turns, turns->size - at);
 }
 
 rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_turn *out,
@@ -207,6 +228,7 @@ rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_tu
     rp_job *job = NULL;
     rp_status status = render(dialogue, message, &prompt, err);
     if (status == RP_OK) status = submit(dialogue, request, &prompt.tokens, &job, err);
+    const int32_t n_pruned = rp_cut_count(prompt.cut);
     rp_prompt_free(&prompt);
     if (status != RP_OK) return status;
 
@@ -214,10 +236,15 @@ rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_tu
     status = stream_reply(job, &answer, err);
     rp_job_free(&job);
     out->interrupted = answer.interrupted;
-    if (status == RP_OK && answer.finished) report(dialogue->options, &request, &answer.summary);
+    if (status == RP_OK && answer.finished)
+        report(dialogue->options, &request, &answer.summary, n_pruned);
     if (status == RP_OK && (answer.finished || answer.text.size)) {
         status = keep_turn(dialogue, message, &answer.text, err);
         out->kept = status == RP_OK;
+    }
+    if (out->kept) {
+        forget_oldest(&dialogue->turns, n_pruned);
+        out->n_pruned = n_pruned;
     }
     rp_buffer_free(&answer.text);
     return status;

@@ -9,12 +9,15 @@
 typedef struct {
     const rp_options *options;
     const rp_runtime *runtime;
-    rp_buffer turns; /* JSON objects with commas between them; not the system message */
+    /* A line of JSON for each message but the system's, with commas between them. What has been
+     * pruned is forgotten, so this never holds much more than the context does. */
+    rp_buffer turns;
 } rp_dialogue;
 
 typedef struct {
     bool kept;        /* the message and its reply are now part of the conversation */
     bool interrupted; /* by Ctrl-C. If some of the reply had come, that much is kept */
+    int32_t n_pruned; /* earlier messages that were dropped to make room for it */
 } rp_turn;
 
 /* Sends the user's message and prints the reply as it comes. After a failure the conversation is

@@ -14,6 +14,7 @@
 typedef struct {
     rp_bar bar;
     sigset_t caller_mask;
+    bool model_only;
 } loading;
 
 sigset_t rp_stop_signals(void) {
@@ -83,6 +84,7 @@ static rp_status open_parts(const char *folder, const rp_options *options, loadi
     /* The model first: a foreign architecture says more than the foreign tokenizer beside it. */
     RP_TRY(open_model(folder, options, load, runtime, err));
     RP_TRY(rp_tokenizer_open(folder, &runtime->tokenizer, err));
+    if (load->model_only) return RP_OK;
     RP_TRY(rp_chat_open(folder, runtime->tokenizer, &runtime->chat, err));
     runtime->cache_bytes = options->cache_bytes;
     if (!runtime->cache_bytes) {
@@ -94,18 +96,20 @@ static rp_status open_parts(const char *folder, const rp_options *options, loadi
         .context_size = options->context_size,
         .max_sequences = options->max_sequences,
         .reuse = (rp_reuse)options->reuse,
+        .least_run = options->least_run,
         .extra_end_token = rp_chat_end_token(runtime->chat),
     };
     return rp_engine_start(runtime->model, runtime->tokenizer, &engine, &runtime->engine, err);
 }
 
-rp_status rp_runtime_open(const rp_options *options, rp_runtime *out, rp_error *err) {
+static rp_status open_runtime(const rp_options *options, bool model_only, rp_runtime *out,
+                              rp_error *err) {
     *out = (rp_runtime){0};
     const rp_hub_options hub = {.cache_folder = options->repository};
     rp_path folder;
     RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &folder, err));
 
-    loading load;
+    loading load = {.model_only = model_only};
     const sigset_t signals = rp_stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, &load.caller_mask);
     const rp_status status = open_parts(folder.text, options, &load, out, err);
@@ -114,6 +118,14 @@ rp_status rp_runtime_open(const rp_options *options, rp_runtime *out, rp_error *
     malloc_trim(0); /* the parsed tokenizer.json leaves tens of megabytes of free chunks */
 #endif
     return status;
+}
+
+rp_status rp_runtime_open(const rp_options *options, rp_runtime *out, rp_error *err) {
+    return open_runtime(options, false, out, err);
+}
+
+rp_status rp_runtime_open_model(const rp_options *options, rp_runtime *out, rp_error *err) {
+    return open_runtime(options, true, out, err);
 }
 
 void rp_runtime_close(rp_runtime *runtime) {

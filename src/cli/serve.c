@@ -132,6 +132,8 @@ static rp_status serve(const rp_options *options, const rp_texts *keys, const rp
             .n_api_keys = keys->count,
             .cors_origins = origins->items,
             .n_cors_origins = origins->count,
+            .allow_shift = options->allow_shift,
+            .prune = options->prune,
         };
         rp_runtime_check_context(&runtime);
         log_model(&runtime, server.model_name);

@@ -1,6 +1,7 @@
 #include "server/call.h"
 
 #include "base/alloc.h"
+#include "chat/prune.h"
 
 /* 53 bits, so that a JavaScript client can send it back. */
 static uint64_t draw_seed(void) {
@@ -12,7 +13,8 @@ rp_call rp_call_begin(const rp_service *service) {
         .service = service,
         .settings = {.request = service->defaults,
                      .add_special = true,
-                     .add_generation_prompt = true},
+                     .add_generation_prompt = true,
+                     .prune = service->prune},
     };
     call.settings.request.sampling.seed = draw_seed();
     return call;
@@ -143,7 +145,13 @@ rp_status rp_call_read_messages(rp_call *call, const rp_json *body, const rp_jso
         rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));
     RP_TRY(make_items(call, 1, err));
     rp_prompt *prompt = &call->items[0].prompt;
-    RP_TRY(rp_chat_render(call->service->chat, &conversation, prompt, err));
+    const rp_service *service = call->service;
+    if (call->settings.prune) {
+        RP_TRY(rp_chat_render_pruned(service->chat, &conversation, service->info.context_size,
+                                     call->settings.request.max_tokens, prompt, err));
+    } else {
+        RP_TRY(rp_chat_render(service->chat, &conversation, prompt, err));
+    }
     rp_buffer_free(&prompt->text);
     if (prompt->tokens.count == 0) return rp_fail(err, RP_INVALID, "'messages' give no tokens");
     return RP_OK;

@@ -12,6 +12,8 @@ typedef struct {
     rp_request request; /* all but the prompt and the tenant's key */
     bool seed_given, seed_negative;
     bool add_special, add_generation_prompt;
+    bool never_shift; /* n_cache_reuse is 0 */
+    bool prune;       /* the oldest turns may be left out */
     bool stream, stream_usage, running_usage;
     bool echo;         /* the reply's text starts with the prompt */
     bool show_ids;     /* the reply lists its token ids */

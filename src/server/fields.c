@@ -78,12 +78,6 @@ rp_status rp_field_only_number(const rp_field_input *input, rp_error *err) {
                    input->field->least);
 }
 
-rp_status rp_field_only_word(const rp_field_input *input, rp_error *err) {
-    if (rp_json_equals(input->value, input->field->word)) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as \"%s\"", input->name,
-                   input->field->word);
-}
-
 static rp_status read_top_k(const rp_field_input *input, rp_error *err) {
     int32_t top_k = 0;
     RP_TRY(rp_json_field_int(input->object, input->name, -1, INT32_MAX, &top_k, err));
@@ -221,56 +215,5 @@ const rp_field rp_sampling_fields[] = {
     RP_ONLY_EMPTY("dry_multiplier"),
     RP_ONLY_EMPTY("xtc_probability"),
     RP_ONLY_NUMBER("typical_p", 1),
-    {0},
-};
-
-static rp_status read_cache_prompt(const rp_field_input *input, rp_error *err) {
-    bool cache = true;
-    RP_TRY(rp_json_field_bool(input->object, input->name, &cache, err));
-    input->settings->request.reuse = cache ? RP_REUSE_EXACT : RP_REUSE_OFF;
-    return RP_OK;
-}
-
-static rp_status read_reuse(const rp_field_input *input, rp_error *err) {
-    const bool is_off = rp_json_equals(input->value, "off");
-    if (!is_off && !rp_json_equals(input->value, "exact")) {
-        return rp_fail(err, rp_json_equals(input->value, "shift") ? RP_UNSUPPORTED : RP_INVALID,
-                       "'%s' is supported only as \"exact\" or \"off\"", input->name);
-    }
-    input->settings->request.reuse = is_off ? RP_REUSE_OFF : RP_REUSE_EXACT;
-    return RP_OK;
-}
-
-static rp_status read_salt(const rp_field_input *input, rp_error *err) {
-    const char *salt = NULL;
-    size_t size = 0;
-    RP_TRY(rp_json_field_string(input->object, input->name, &salt, &size, err));
-    if (size == 0) return RP_OK;
-    rp_hash hash;
-    rp_hash_begin(&hash);
-    rp_hash_field(&hash, salt, size);
-    return rp_hash_end(&hash, &input->settings->request.tenant.salt, err);
-}
-
-/* These tune only the speed, so no reply depends on their being ignored. */
-static rp_status check_count(const rp_field_input *input, rp_error *err) {
-    int32_t count;
-    return rp_json_field_int(input->object, input->name, 0, INT32_MAX, &count, err);
-}
-
-const rp_field rp_cache_fields[] = {
-    RP_CUSTOM("cache_prompt", read_cache_prompt),
-    RP_CUSTOM("reuse", read_reuse),
-    RP_CUSTOM("cache_salt", read_salt),
-    RP_CUSTOM("n_cache_reuse", check_count),
-    RP_CUSTOM("num_assistant_tokens", check_count),
-    RP_CUSTOM("max_ngram_size", check_count),
-    RP_ONLY_WORD("overflow", "error"),
-    RP_ONLY_WORD("truncation", "disabled"),
-    RP_ONLY_EMPTY("truncate_prompt_tokens"),
-    RP_ONLY_EMPTY("kv_budget"),
-    RP_ONLY_EMPTY("previous_response_id"),
-    RP_ONLY_EMPTY("lora"),
-    RP_ONLY_EMPTY("lora_path"),
     {0},
 };

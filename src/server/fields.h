@@ -51,13 +51,11 @@ rp_field_reader rp_field_limit, rp_field_seed;
     { key, rp_field_limit, 0, least, 0, NULL }
 
 /* Known fields that we cannot honour. Only the value that asks for nothing passes. */
-rp_field_reader rp_field_only_null, rp_field_only_empty, rp_field_only_number, rp_field_only_word;
+rp_field_reader rp_field_only_null, rp_field_only_empty, rp_field_only_number;
 
 #define RP_ONLY_NULL(key) RP_CUSTOM(key, rp_field_only_null)
 #define RP_ONLY_EMPTY(key) RP_CUSTOM(key, rp_field_only_empty) /* false, 0, "", [] or {} */
 #define RP_ONLY_NUMBER(key, number)                                                                \
     { key, rp_field_only_number, 0, number, number, NULL }
-#define RP_ONLY_WORD(key, word)                                                                    \
-    { key, rp_field_only_word, 0, 0, 0, word }
 
 #endif

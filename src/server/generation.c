@@ -108,7 +108,7 @@ static void note_progress(rp_generation *generation, size_t index) {
     rp_result *result = &generation->reply.results[index];
     if (result->n_generated > 1 || result->choices[0].finished) return;
     generation->progress[index] = rp_job_progress(generation->jobs[index]);
-    result->cache.prefix_tokens = generation->progress[index].cached;
+    result->cache.prefix_tokens = generation->progress[index].cached - result->cache.shifted_tokens;
 }
 
 /* Sets *more if the job may have further events ready, in which case its fd says nothing. */
@@ -227,8 +227,16 @@ void rp_generation_describe(const rp_generation *generation, char *out, size_t s
     } else if (totals.miss != RP_MISS_NONE) {
         snprintf(miss, sizeof miss, "; %s", rp_miss_name(totals.miss));
     }
+    char shifted[48] = "", pruned[48] = "";
+    if (totals.shifted_tokens > 0) {
+        snprintf(shifted, sizeof shifted, " with %" PRId64 " shifted", totals.shifted_tokens);
+    }
+    if (totals.pruned_messages > 0) {
+        snprintf(pruned, sizeof pruned, "; pruned %" PRId64 " message%s", totals.pruned_messages,
+                 totals.pruned_messages == 1 ? "" : "s");
+    }
     snprintf(out, size,
-             "prompt %" PRId64 " (cached %" PRId64 ", computed %" PRId64 "%s), reply %" PRId64,
-             totals.prompt_tokens, totals.prefix_tokens, done - totals.prefix_tokens, miss,
-             totals.generated_tokens);
+             "prompt %" PRId64 " (cached %" PRId64 "%s, computed %" PRId64 "%s%s), reply %" PRId64,
+             totals.prompt_tokens, totals.cached_tokens, shifted, done - totals.cached_tokens,
+             pruned, miss, totals.generated_tokens);
 }

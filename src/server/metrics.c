@@ -14,6 +14,7 @@ static const struct {
 } series[] = {
     {"prompt_tokens_total", "{source=\"prefix\"}", STAT(prefix_tokens), "counter",
      "Prompt tokens, by how their KV was obtained."},
+    {"prompt_tokens_total", "{source=\"shifted\"}", STAT(shifted_tokens), NULL, NULL},
     {"prompt_tokens_total", "{source=\"computed\"}", STAT(computed_tokens), NULL, NULL},
     {"recomputed_tokens_total", "", STAT(recomputed_tokens), "counter",
      "Tokens computed again after a preemption."},

@@ -26,14 +26,13 @@ static void render_miss(rp_writer *writer, const rp_totals *totals) {
 }
 
 void rp_render_cache(rp_writer *writer, const rp_totals *totals) {
-    /* The engine has no approximate path, so nothing is ever shifted, pruned or evicted. */
     rp_write_object(writer, "cache");
-    rp_write_bool(writer, "exact", true);
-    rp_write_int(writer, "prefix_tokens", totals->prefix_tokens);
-    rp_write_int(writer, "shifted_tokens", 0);
-    rp_write_int(writer, "computed_tokens", totals->prompt_tokens - totals->prefix_tokens);
-    rp_write_int(writer, "pruned_messages", 0);
-    rp_write_int(writer, "evicted_tokens", 0);
+    rp_write_bool(writer, "exact", totals->shifted_tokens == 0);
+    rp_write_int(writer, "prefix_tokens", totals->cached_tokens - totals->shifted_tokens);
+    rp_write_int(writer, "shifted_tokens", totals->shifted_tokens);
+    rp_write_int(writer, "computed_tokens", totals->prompt_tokens - totals->cached_tokens);
+    rp_write_int(writer, "pruned_messages", totals->pruned_messages);
+    rp_write_int(writer, "evicted_tokens", 0); /* the engine never evicts a token */
     render_miss(writer, totals);
     rp_write_object_end(writer);
 }
@@ -51,9 +50,9 @@ static void render_phase(rp_writer *writer, const char *phase, double tokens, do
 }
 
 void rp_render_timings(rp_writer *writer, const rp_totals *totals) {
-    const int64_t computed = totals->prompt_tokens - totals->prefix_tokens;
+    const int64_t computed = totals->prompt_tokens - totals->cached_tokens;
     rp_write_object(writer, "timings");
-    rp_write_int(writer, "cache_n", totals->prefix_tokens);
+    rp_write_int(writer, "cache_n", totals->cached_tokens);
     rp_write_int(writer, "prompt_n", computed);
     render_phase(writer, "prompt", (double)computed, totals->prompt_seconds);
     rp_write_int(writer, "predicted_n", totals->generated_tokens);

@@ -147,7 +147,9 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
         const rp_result *result = &results[i];
         const rp_prompt *prompt = &result->item->prompt;
         totals.prompt_tokens += (int64_t)prompt->tokens.count;
-        totals.prefix_tokens += result->cache.prefix_tokens;
+        totals.cached_tokens += result->cache.prefix_tokens + result->cache.shifted_tokens;
+        totals.shifted_tokens += result->cache.shifted_tokens;
+        totals.pruned_messages += rp_cut_count(prompt->cut);
         totals.generated_tokens += result->n_generated;
         totals.queue_seconds = fmax(totals.queue_seconds, result->queue_seconds);
         totals.prompt_seconds = fmax(totals.prompt_seconds, result->prompt_seconds);

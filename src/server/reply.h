@@ -41,7 +41,7 @@ typedef struct rp_result {
     const rp_item *item;
     rp_choice *choices;
     rp_token_list prompt_tokens; /* those whose logprobs were asked for */
-    rp_cache_report cache;       /* until a choice finishes, only prefix_tokens is known */
+    rp_cache_report cache;       /* until a choice finishes, all reuse counts as prefix_tokens */
     int64_t n_generated;
     double queue_seconds, prompt_seconds, reply_seconds;
 } rp_result;
@@ -72,7 +72,9 @@ void rp_choice_mark_sent(rp_choice *choice);
 
 /* Counts are summed over some results, and times are the longest among them. */
 typedef struct {
-    int64_t prompt_tokens, prefix_tokens, generated_tokens;
+    int64_t prompt_tokens, generated_tokens;
+    int64_t cached_tokens, shifted_tokens; /* all that were reused, and those of them that moved */
+    int64_t pruned_messages;
     double queue_seconds, prompt_seconds, reply_seconds;
     rp_miss miss; /* of the first prompt that has one */
     int32_t miss_token;

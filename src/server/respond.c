@@ -17,7 +17,7 @@ void rp_exchange_log(rp_exchange *exchange, const char *note) {
 
     const unsigned status = note ? CLIENT_CLOSED : rp_fault_http_status(&exchange->fault);
     if (!note && failed) note = exchange->fault.error.message;
-    char counts[256] = "";
+    char counts[384] = "";
     if (exchange->generation) rp_generation_describe(exchange->generation, counts, sizeof counts);
     const bool our_fault = status >= 500 && exchange->fault.kind != RP_FAULT_STOPPING;
     rp_log(our_fault ? RP_LOG_ERROR : RP_LOG_INFO, "%s %u in %.0f ms%s%s%s%s", exchange->title,

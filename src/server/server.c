@@ -127,8 +127,11 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
         .model_name = options->model_name,
         .info = *rp_engine_describe(options->engine),
         .defaults = rp_engine_default_request(options->engine),
+        .prune = options->prune,
         .started = time(NULL),
     };
+    server->service.allow_shift =
+        options->allow_shift || server->service.defaults.reuse == RP_REUSE_SHIFT;
     server->timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
 

@@ -20,6 +20,8 @@ typedef struct {
     size_t n_api_keys;
     const char *const *cors_origins; /* such as "https://example.org", or "*" */
     size_t n_cors_origins;
+    bool allow_shift;         /* requests may ask for it though it is not the engine's default */
+    bool prune;               /* the default for conversations that outgrow the context */
     unsigned timeout_seconds; /* for a client that is idle or slow; 0: the default */
 } rp_server_options;
 

@@ -12,7 +12,9 @@ typedef struct {
     const char *model_name;
     rp_engine_info info;
     rp_request defaults;
-    int64_t started; /* Unix time */
+    bool allow_shift; /* requests may have RP_REUSE_SHIFT */
+    bool prune;       /* the default for requests */
+    int64_t started;  /* Unix time */
 } rp_service;
 
 #endif

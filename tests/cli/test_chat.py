@@ -59,7 +59,7 @@ def test_commands(tiny_model, tiny_server, tmp_path):
 
 def test_the_chat_outlives_an_overflow(tiny_model, tiny_server, tmp_path):
     (tmp_path / "long").write_text(book()[:5000])
-    printed, log = chat(tiny_model, f"A\n/file {tmp_path}/long\nWho?\nB\n", "-c", "256")
+    printed, log = chat(tiny_model, f"A\n/file {tmp_path}/long\nWho?\nB\n", "-c", "256", "--overflow=error")
     assert printed == served(tiny_server, "A", "B")[0]
     assert re.search("length is 256 tokens.* not added, nor were its files. /clear", log)
 
@@ -87,7 +87,7 @@ def test_editing_and_history(tiny_model, tiny_server):
 
 
 def test_ctrl_c_stops_the_reply_and_keeps_the_conversation(tiny_model):
-    flags = ["--ignore-eos", "--seed", 1, "-c", 100_000, "--cache-size", "128M"]
+    flags = ["--ignore-eos", "--seed", 1, "-c", 100_000, "--cache-size", "128M", "--overflow=error"]
     with Terminal("chat", "-m", tiny_model, *flags) as terminal:
         terminal.await_editor()
         terminal.type("Go\r")

@@ -2,9 +2,8 @@
 
 import pytest
 
-from support import program
 from support.models import write_tiny_model
-from support.program import Server
+from support.program import Server, driver
 
 
 @pytest.fixture(scope="session")
@@ -27,9 +26,7 @@ def narrow_server(roomy_model):
 
 
 def start_driver(model, timeout_seconds):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(program, "PROGRAM", program.driver("server"))
-        return Server(model, timeout_seconds)
+    return Server(model, timeout_seconds, program=driver("server"))
 
 
 @pytest.fixture

@@ -181,14 +181,14 @@ WRONG = {
     "cache_prompt": ["no"],
     "cache_salt": [1],
     "n_cache_reuse": [-1],
+    "overflow": ["auto", True],
+    "truncation": ["prune"],
     "num_assistant_tokens": ["5"],
     "max_ngram_size": [-1],
 }
 UNSUPPORTED = {
     "response_format": [{"type": "json_object"}, {"type": "json_schema", "json_schema": {}}],
     "reuse": ["shift"],
-    "overflow": ["prune"],
-    "truncation": ["auto"],
     "kv_budget": [512],
     "best_of": [2],
     "grammar": ['root ::= "a"'],

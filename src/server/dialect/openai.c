@@ -90,7 +90,7 @@ static void write_usage(const rp_totals *totals, bool with_cache, rp_writer *wri
     rp_write_int(writer, "completion_tokens", totals->generated_tokens);
     rp_write_int(writer, "total_tokens", totals->prompt_tokens + totals->generated_tokens);
     rp_write_object(writer, "prompt_tokens_details");
-    rp_write_int(writer, "cached_tokens", totals->prefix_tokens);
+    rp_write_int(writer, "cached_tokens", totals->cached_tokens);
     rp_write_object_end(writer);
     if (with_cache) rp_render_cache(writer, totals);
     rp_write_object_end(writer);

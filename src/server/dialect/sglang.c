@@ -141,7 +141,7 @@ static void write_choice(const rp_reply *reply, const rp_choice *choice, rp_writ
     rp_write_text(writer, "id", reply->id);
     rp_write_int(writer, "prompt_tokens", totals.prompt_tokens);
     rp_write_int(writer, "completion_tokens", totals.generated_tokens);
-    rp_write_int(writer, "cached_tokens", totals.prefix_tokens);
+    rp_write_int(writer, "cached_tokens", totals.cached_tokens);
     if (call->settings.request.n_logprobs >= 0) {
         write_logprobs(call, "input_token_logprobs", "input_top_logprobs", &result->prompt_tokens,
                        writer);

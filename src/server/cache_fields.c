@@ -1,0 +1,98 @@
+/* The fields that say how a request uses the cache and the context. */
+#include "server/fields.h"
+
+static rp_status read_least_run(const rp_field_input *input, rp_error *err) {
+    rp_request *request = &input->settings->request;
+    int32_t count = 0;
+    RP_TRY(rp_json_field_int(input->object, input->name, 0, INT32_MAX, &count, err));
+    /* llama.cpp's clients send it unasked, so it is no reason to refuse them. */
+    if (!input->call->service->allow_shift) return RP_OK;
+    if (count > 0) {
+        request->least_run = count;
+        request->reuse = RP_REUSE_SHIFT;
+    } else {
+        input->settings->never_shift = true;
+        if (request->reuse == RP_REUSE_SHIFT) request->reuse = RP_REUSE_EXACT;
+    }
+    return RP_OK;
+}
+
+static rp_status read_cache_prompt(const rp_field_input *input, rp_error *err) {
+    rp_reuse *reuse = &input->settings->request.reuse;
+    bool cache = true;
+    RP_TRY(rp_json_field_bool(input->object, input->name, &cache, err));
+    if (!cache) {
+        *reuse = RP_REUSE_OFF;
+    } else if (*reuse == RP_REUSE_OFF) {
+        *reuse = RP_REUSE_EXACT;
+    }
+    return RP_OK;
+}
+
+static rp_status read_reuse(const rp_field_input *input, rp_error *err) {
+    rp_reuse *reuse = &input->settings->request.reuse;
+    if (rp_json_equals(input->value, "off")) {
+        *reuse = RP_REUSE_OFF;
+    } else if (rp_json_equals(input->value, "exact")) {
+        *reuse = RP_REUSE_EXACT;
+    } else if (!rp_json_equals(input->value, "shift")) {
+        return rp_fail(err, RP_INVALID, "'%s' must be \"exact\", \"shift\" or \"off\"",
+                       input->name);
+    } else if (input->call->service->allow_shift) {
+        *reuse = input->settings->never_shift ? RP_REUSE_EXACT : RP_REUSE_SHIFT;
+    } else {
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "'%s' may be \"shift\" only if the server was started with --allow-shift",
+                       input->name);
+    }
+    return RP_OK;
+}
+
+static rp_status read_prune(const rp_field_input *input, const char *on, const char *off,
+                            rp_error *err) {
+    input->settings->prune = rp_json_equals(input->value, on);
+    if (input->settings->prune || rp_json_equals(input->value, off)) return RP_OK;
+    return rp_fail(err, RP_INVALID, "'%s' must be \"%s\" or \"%s\"", input->name, on, off);
+}
+
+static rp_status read_truncation(const rp_field_input *input, rp_error *err) {
+    return read_prune(input, "auto", "disabled", err);
+}
+
+static rp_status read_overflow(const rp_field_input *input, rp_error *err) {
+    return read_prune(input, "prune", "error", err);
+}
+
+static rp_status read_salt(const rp_field_input *input, rp_error *err) {
+    const char *salt = NULL;
+    size_t size = 0;
+    RP_TRY(rp_json_field_string(input->object, input->name, &salt, &size, err));
+    if (size == 0) return RP_OK;
+    rp_hash hash;
+    rp_hash_begin(&hash);
+    rp_hash_field(&hash, salt, size);
+    return rp_hash_end(&hash, &input->settings->request.tenant.salt, err);
+}
+
+/* These tune only the speed, so no reply depends on their being ignored. */
+static rp_status check_count(const rp_field_input *input, rp_error *err) {
+    int32_t count;
+    return rp_json_field_int(input->object, input->name, 0, INT32_MAX, &count, err);
+}
+
+const rp_field rp_cache_fields[] = {
+    RP_CUSTOM("n_cache_reuse", read_least_run),
+    RP_CUSTOM("cache_prompt", read_cache_prompt),
+    RP_CUSTOM("reuse", read_reuse),
+    RP_CUSTOM("cache_salt", read_salt),
+    RP_CUSTOM("num_assistant_tokens", check_count),
+    RP_CUSTOM("max_ngram_size", check_count),
+    RP_CUSTOM("truncation", read_truncation),
+    RP_CUSTOM("overflow", read_overflow),
+    RP_ONLY_EMPTY("truncate_prompt_tokens"),
+    RP_ONLY_EMPTY("kv_budget"),
+    RP_ONLY_EMPTY("previous_response_id"),
+    RP_ONLY_EMPTY("lora"),
+    RP_ONLY_EMPTY("lora_path"),
+    {0},
+};
