@@ -22,5 +22,6 @@ rp_exit rp_command_chat(const rp_options *options, rp_error *err);
 rp_exit rp_command_run(const rp_options *options, rp_error *err);
 rp_exit rp_command_pull(const rp_options *options, rp_error *err);
 rp_exit rp_command_bench(const rp_options *options, rp_error *err);
+rp_exit rp_command_eval(const rp_options *options, rp_error *err);
 
 #endif

@@ -14,6 +14,8 @@ const rp_command_info rp_commands[RP_COMMAND_COUNT] = {
                          "Prints each model's folder."},
     [RP_COMMAND_BENCH] = {"bench", NULL, "Measure this engine and other servers, in turns",
                           "Every test runs at every depth, on the same token ids for all."},
+    [RP_COMMAND_EVAL] = {"eval", NULL, "Measure what shifted reuse costs in quality, on your text",
+                         "Edits prompts cut from the text, and compares each with a cold run."},
 };
 
 enum {
@@ -22,8 +24,10 @@ enum {
     RUN = 1 << RP_COMMAND_RUN,
     PULL = 1 << RP_COMMAND_PULL,
     BENCH = 1 << RP_COMMAND_BENCH,
+    EVAL = 1 << RP_COMMAND_EVAL,
     ENGINE = SERVE | CHAT | RUN | BENCH,
-    ALL = ENGINE | PULL,
+    COMPUTE = ENGINE | EVAL,
+    ALL = COMPUTE | PULL,
 };
 
 static const rp_flag_choice tasks[] = {{"text_generation", 0}, {0}};
@@ -47,6 +51,10 @@ static const rp_flag_choice prefix_caching[] = {
 static const rp_flag_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
                                        {"decode", RP_TEST_DECODE}, {"streams", RP_TEST_STREAMS},
                                        {"shared", RP_TEST_SHARED}, {0}};
+const rp_flag_choice rp_edit_choices[] = {
+    {"none", RP_EDIT_NONE},       {"clock", RP_EDIT_CLOCK},     {"insert", RP_EDIT_INSERT},
+    {"delete", RP_EDIT_DELETE},   {"halve", RP_EDIT_HALVE},     {"replace", RP_EDIT_REPLACE},
+    {"reorder", RP_EDIT_REORDER}, {"rolling", RP_EDIT_ROLLING}, {0}};
 
 #define FLAG(flag_name, value, type, member, users)                                                \
     .name = (flag_name), .placeholder = (value), .kind = RP_FLAG_##type,                           \
@@ -146,19 +154,40 @@ static const rp_flag target_flags[] = {
     {0},
 };
 
+static const rp_flag eval_flags[] = {
+    {FLAG("file", "FILE", TEXTS, files, EVAL), .letter = 'f',
+     .help = "The text (default: standard input)"},
+    {FLAG("depth", "N", INT, depth, EVAL), .least = 128, .most = 1 << 24, .preset = "1024",
+     .help = "Tokens in the prompt, before the edit"},
+    {FLAG("tokens", "N", INT, n_tokens, EVAL), .letter = 'n', .least = 1, .most = 1 << 20,
+     .preset = "64", .help = "Tokens of the text that are scored after each prompt"},
+    {FLAG("samples", "N", INT, n_samples, EVAL), .least = 1, .most = 10000, .preset = "4",
+     .help = "Prompts, spread over the text"},
+    {FLAG("edits", "EDIT,...", CHOICES, edits, EVAL), .choices = rp_edit_choices,
+     .help = "Kinds of edit (by default all)"},
+    {FLAG("turns", "N,...", INTS, turns, EVAL), .least = 1, .most = 1 << 20, .preset = "1,32",
+     .help = "Turns of rolling; each drops the oldest sixteenth and adds a new one"},
+    {FLAG("cache-reuse", "N,...", INTS, least_runs, EVAL), .most = INT32_MAX, .preset = "32",
+     .help = "Least runs of tokens to shift, each with rows of its own; 0 is off"},
+    {FLAG("seed", "N", SEED, seed, EVAL),
+     .help = "Decides where the prompts and the edits fall (default: 0)"},
+    {FLAG("json", NULL, SWITCH, json, EVAL), .help = "Print JSON, with every sample"},
+    {0},
+};
+
 static const rp_flag engine_flags[] = {
-    {FLAG("ctx-size", "N", INT, context_size, ENGINE), .letter = 'c', .aliases = {"max-model-len"},
+    {FLAG("ctx-size", "N", INT, context_size, COMPUTE), .letter = 'c', .aliases = {"max-model-len"},
      .most = 1 << 30, .help = "Tokens in one sequence (default: the model's)"},
-    {FLAG("threads", "N", INT, n_threads, ENGINE), .letter = 't', .least = 1,
+    {FLAG("threads", "N", INT, n_threads, COMPUTE), .letter = 't', .least = 1,
      .most = RP_MAX_THREADS,
      .help = "Threads (default: physical cores within the affinity mask and the cgroup's quota)"},
-    {FLAG("isa", "ISA", CHOICE, isa, ENGINE), .choices = isas, .preset = "auto",
+    {FLAG("isa", "ISA", CHOICE, isa, COMPUTE), .choices = isas, .preset = "auto",
      .help = "The instruction set; all give the same bits"},
-    {FLAG("device", "DEVICE", CHOICE, device, ENGINE), .aliases = {"target_device"},
+    {FLAG("device", "DEVICE", CHOICE, device, COMPUTE), .aliases = {"target_device"},
      .choices = devices, .help = "Where the model runs"},
-    {FLAG("weight-format", "FORMAT", CHOICE, weight_format, ENGINE), .choices = weight_formats,
+    {FLAG("weight-format", "FORMAT", CHOICE, weight_format, COMPUTE), .choices = weight_formats,
      .preset = "int8", .help = "How weights are stored"},
-    {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, ENGINE), .choices = kv_formats,
+    {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, COMPUTE), .choices = kv_formats,
      .preset = "u8", .help = "How keys and values are stored"},
     {FLAG("cache-size", "SIZE", SIZE, cache_bytes, ENGINE),
      .help = "The bound on all KV, such as 512M; a bare number is GB (default: half of the "
@@ -191,8 +220,7 @@ static const rp_flag general_flags[] = {
 };
 
 const rp_flag_group rp_flag_groups[] = {
-    {"Model", model_flags},     {"Server", server_flags},
-    {"Request", request_flags}, {"Measurement", bench_flags},
-    {"Targets", target_flags},  {"Engine", engine_flags},
-    {"General", general_flags}, {0},
+    {"Model", model_flags},       {"Server", server_flags},   {"Request", request_flags},
+    {"Measurement", bench_flags}, {"Targets", target_flags},  {"Evaluation", eval_flags},
+    {"Engine", engine_flags},     {"General", general_flags}, {0},
 };

@@ -92,6 +92,11 @@ static rp_status check_together(rp_options *options, rp_error *err) {
         return rp_fail(err, RP_INVALID, "--isa: this CPU cannot run %s; its best is %s",
                        rp_isa_name((rp_isa)options->isa), rp_isa_name(rp_isa_best()));
     }
+    if (options->command == RP_COMMAND_EVAL && options->edits.count == 0) {
+        for (const rp_flag_choice *edit = rp_edit_choices; edit->name; edit++) {
+            options->edits.items[options->edits.count++] = edit->value;
+        }
+    }
     if (options->no_local && options->urls.count == 0) {
         return rp_fail(err, RP_INVALID, "--no-local leaves nothing to measure; add a --url");
     }

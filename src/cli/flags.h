@@ -60,6 +60,7 @@ typedef struct {
 
 extern const rp_flag_group rp_flag_groups[]; /* ends with a NULL title */
 extern const rp_command_info rp_commands[RP_COMMAND_COUNT];
+extern const rp_flag_choice rp_edit_choices[]; /* in the order of rp_edit */
 
 /* `words` are the arguments after the program's name. A mistake is RP_INVALID, and its message
  * names the flag. The caller frees *out, on failure too. */

@@ -14,6 +14,7 @@ typedef enum {
     RP_COMMAND_RUN,
     RP_COMMAND_PULL,
     RP_COMMAND_BENCH,
+    RP_COMMAND_EVAL,
     RP_COMMAND_COUNT,
 } rp_command;
 
@@ -25,6 +26,17 @@ typedef enum {
     RP_TEST_SHARED,
     RP_TEST_COUNT,
 } rp_bench_test;
+
+typedef enum {
+    RP_EDIT_NONE,
+    RP_EDIT_CLOCK,
+    RP_EDIT_INSERT,
+    RP_EDIT_DELETE,
+    RP_EDIT_HALVE,
+    RP_EDIT_REPLACE,
+    RP_EDIT_REORDER,
+    RP_EDIT_ROLLING,
+} rp_edit;
 
 typedef struct {
     const char **items;
@@ -88,6 +100,10 @@ typedef struct {
     rp_ints tests, depths, concurrency;
     int32_t n_questions, n_repeats, n_tokens, timeout;
     bool no_local, json;
+
+    /* The evaluation, which also has `files`, `seed`, `n_tokens` and `json`. */
+    rp_ints edits, turns, least_runs;
+    int32_t depth, n_samples;
 } rp_options;
 
 #define RP_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-360M-Instruct"

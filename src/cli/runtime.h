@@ -22,6 +22,9 @@ typedef struct {
  * so those reach the caller alone. The caller closes *out, on failure too. */
 rp_status rp_runtime_open(const rp_options *options, rp_runtime *out, rp_error *err);
 
+/* The same, but with only the model and the tokenizer: no chat template and no engine. */
+rp_status rp_runtime_open_model(const rp_options *options, rp_runtime *out, rp_error *err);
+
 /* Accepts {0}, and leaves it so. */
 void rp_runtime_close(rp_runtime *runtime);
 
