@@ -9,14 +9,7 @@
 /* Donors may share nearly all their pages, so the pool does not bound their own memory. */
 enum { MAX_DONORS = 4096, TOKENS_FOR_EACH_SLOT = 8 };
 
-static rp_kept *find(const rp_cache *cache, uint64_t id) {
-    rp_kept *kept = cache->donors;
-    while (kept && kept->id != id) kept = kept->next;
-    return kept;
-}
-
 void rp_kept_remove(rp_cache *cache, rp_kept *kept) {
-    if (!kept) return;
     rp_kept **link = &cache->donors;
     while (*link != kept) link = &(*link)->next;
     *link = kept->next;
@@ -26,14 +19,21 @@ void rp_kept_remove(rp_cache *cache, rp_kept *kept) {
     rp_free(kept);
 }
 
+static bool supersedes(const rp_kept *newest, const rp_kept *other) {
+    return other->id == newest->id || (other->descent.line == newest->descent.line &&
+                                       other->descent.turn + 1 < newest->descent.turn);
+}
+
 /* The list is newest first, so those past the bounds are the oldest. */
 static void trim(rp_cache *cache) {
+    const rp_kept *newest = cache->donors;
     int64_t tokens_left = (int64_t)cache->pool->capacity * RP_PAGE_TOKENS * TOKENS_FOR_EACH_SLOT;
-    int32_t count = 0;
-    for (rp_kept *kept = cache->donors, *next; kept; kept = next) {
+    int32_t count = 1;
+    for (rp_kept *kept = newest->next, *next; kept; kept = next) {
         next = kept->next;
-        tokens_left -= kept->donor.n_tokens;
-        if (++count > MAX_DONORS || tokens_left < 0) rp_kept_remove(cache, kept);
+        if (supersedes(newest, kept) || ++count > MAX_DONORS ||
+            (tokens_left -= kept->donor.n_tokens) < 0)
+            rp_kept_remove(cache, kept);
     }
 }
 
@@ -47,16 +47,13 @@ void rp_cache_donate(rp_cache *cache, const rp_tenant *tenant, const rp_donation
         (rp_node){.newer = &kept->node, .older = &kept->node, .page = -1, .block = RP_DONOR_BLOCK};
     kept->tenant = *tenant;
     kept->id = donation->id;
-    kept->continues = donation->continues;
+    kept->descent = donation->descent.line ? donation->descent : (rp_descent){donation->id, 0};
     kept->n_prompt = donation->n_prompt;
     kept->donor =
         (rp_donor){memcpy(kept->spans + seq->n_spans, donation->tokens, tokens_size), seq->length,
                    memcpy(kept->spans, seq->spans, spans_size), seq->n_spans};
     for (int32_t i = 0; i < seq->n_spans; i++) rp_pages_keep(cache->pool, seq->spans[i].page);
 
-    rp_kept_remove(cache, find(cache, kept->id));
-    const rp_kept *previous = find(cache, kept->continues);
-    if (previous) rp_kept_remove(cache, find(cache, previous->continues));
     kept->next = cache->donors;
     cache->donors = kept;
     rp_node_refresh(cache, &kept->node);

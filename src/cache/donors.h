@@ -9,11 +9,17 @@
 #include "cache/cache.h"
 #include "cache/plan.h"
 
+/* Which conversation a shifted sequence belongs to, and which turn of it it is. */
+typedef struct {
+    uint64_t line; /* 0: a new one */
+    uint64_t turn;
+} rp_descent;
+
 typedef struct {
     rp_plan plan;
     struct rp_node *source; /* good until the cache next changes */
     bool diverged;          /* at plan.common, both the prompt and the donor go on */
-    uint64_t continues;     /* the id of a kept donor of which this is the next turn, or 0 */
+    rp_descent descent;
 } rp_offer;
 
 /* The best plan from the tenant's conversations. It may have no pieces. Changes nothing. The caller
@@ -26,7 +32,7 @@ void rp_cache_touch_source(rp_cache *cache, const rp_offer *offer);
 
 typedef struct {
     uint64_t id; /* not 0; a donor with the same id is replaced */
-    uint64_t continues;
+    rp_descent descent;
     const int32_t *tokens;
     int32_t n_prompt;
     const rp_seq *seq;

@@ -10,10 +10,11 @@
 #include "cache/tree.h"
 
 enum {
-    LONGEST_GRAM = 8,
+    SHORT_GRAM = 8,
+    LONG_GRAM = 32,
     WIDEST_STRIDE = 16,
-    BITS_FOR_EACH_GRAM = 256, /* so that chance adds a vote for every 4,000 tokens or so */
-    MOST_SET_BITS = 25,
+    BITS_FOR_EACH_TOKEN = 1024, /* so that chance adds a vote for every 8,000 tokens or so */
+    MOST_SET_BITS = 24,
     KEPT_FINALISTS = 3, /* turns of one chat score nearly alike */
 };
 
@@ -23,39 +24,56 @@ typedef struct {
     int32_t size, stride;
 } sampler;
 
-static bool sampler_init(sampler *s, const rp_wish *wish) {
-    /* A run of the least length holds a whole sample, unless a page's edge cuts it. */
-    s->size = wish->least_run < LONGEST_GRAM ? wish->least_run : LONGEST_GRAM;
-    s->stride =
-        wish->least_run - s->size < WIDEST_STRIDE ? wish->least_run - s->size + 1 : WIDEST_STRIDE;
-    const int32_t begin = wish->start > s->size ? wish->start - s->size : 0,
-                  last = wish->usable - s->size;
-    s->bits = rp_bits_for((uint64_t)(wish->usable - begin) * BITS_FOR_EACH_GRAM + 8);
-    if (s->bits > MOST_SET_BITS) s->bits = MOST_SET_BITS;
-    s->set = rp_alloc((size_t)1 << s->bits >> 3, 1);
-    if (!s->set || begin > last) return s->set != NULL;
-    rp_gram gram = rp_gram_at(wish->tokens + begin, s->size);
+static void add_grams(const sampler *s, const rp_wish *wish, int32_t size) {
+    const int32_t begin = wish->start > size ? wish->start - size : 0, last = wish->usable - size;
+    if (begin > last) return;
+    rp_gram gram = rp_gram_at(wish->tokens + begin, size);
     for (int32_t at = begin;; at++) {
         const size_t bit = rp_gram_bucket(&gram, s->bits);
         s->set[bit / 8] |= (uint8_t)(1 << bit % 8);
-        if (at == last) return true;
+        if (at == last) return;
         rp_gram_roll(&gram, wish->tokens + at);
     }
 }
 
-static int32_t votes(const sampler *s, const int32_t *tokens, int32_t count) {
-    int32_t total = 0;
+static bool sampler_init(sampler *s, const rp_wish *wish) {
+    /* A run of the least length holds a whole sample, unless a page's edge cuts it. */
+    s->size = wish->least_run < SHORT_GRAM ? wish->least_run : SHORT_GRAM;
+    s->stride =
+        wish->least_run - s->size < WIDEST_STRIDE ? wish->least_run - s->size + 1 : WIDEST_STRIDE;
+    s->bits = rp_bits_for((uint64_t)(wish->usable - wish->start + LONG_GRAM) * BITS_FOR_EACH_TOKEN);
+    if (s->bits > MOST_SET_BITS) s->bits = MOST_SET_BITS;
+    s->set = rp_alloc((size_t)1 << s->bits >> 3, 1);
+    if (!s->set) return false;
+    add_grams(s, wish, s->size);
+    add_grams(s, wish, LONG_GRAM);
+    return true;
+}
+
+static bool has_gram(const sampler *s, const int32_t *tokens, int32_t size) {
+    const rp_gram gram = rp_gram_at(tokens, size);
+    const size_t bit = rp_gram_bucket(&gram, s->bits);
+    return s->set[bit / 8] >> bit % 8 & 1;
+}
+
+/* Short samples find short runs. Long ones tell real matches from common phrases, and weigh more.
+ */
+static int64_t votes(const sampler *s, const int32_t *tokens, int32_t count) {
+    int64_t total = 0;
+    int32_t next_long = 0;
     for (int32_t at = 0; at + s->size <= count; at += s->stride) {
-        const rp_gram gram = rp_gram_at(tokens + at, s->size);
-        const size_t bit = rp_gram_bucket(&gram, s->bits);
-        total += s->set[bit / 8] >> bit % 8 & 1;
+        if (!has_gram(s, tokens + at, s->size)) continue;
+        total++;
+        if (at < next_long || at + LONG_GRAM > count) continue;
+        next_long = at + LONG_GRAM;
+        if (has_gram(s, tokens + at, LONG_GRAM)) total += 8 * LONG_GRAM / s->stride;
     }
     return total;
 }
 
 typedef struct {
     rp_node *node;
-    int32_t score;
+    int64_t score;
 } finalist;
 
 /* The leaf whose path has most votes. A run may reach past its last sample, so a path is followed
@@ -104,14 +122,14 @@ static rp_status consider(const rp_wish *wish, const rp_donor *donor, rp_node *s
         return RP_OK;
     }
     rp_plan_free(&offer->plan);
-    *offer =
-        (rp_offer){plan, source, plan.common < wish->n_tokens && plan.common < donor->n_tokens, 0};
+    *offer = (rp_offer){
+        plan, source, plan.common < wish->n_tokens && plan.common < donor->n_tokens, {0, 0}};
     if (source->block != RP_DONOR_BLOCK) return RP_OK;
     /* Another chat on the same document reuses as much, but not the end of this one's prompt. */
     const rp_kept *kept = (const rp_kept *)source;
     if (plan.source_end >= kept->n_prompt - 1 &&
         plan.n_reused + wish->start >= donor->n_tokens / 2) {
-        offer->continues = kept->id;
+        offer->descent = (rp_descent){kept->descent.line, kept->descent.turn + 1};
     }
     return RP_OK;
 }

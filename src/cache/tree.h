@@ -2,8 +2,7 @@
 #ifndef RP_CACHE_TREE_H
 #define RP_CACHE_TREE_H
 
-#include "cache/cache.h"
-#include "cache/plan.h"
+#include "cache/donors.h"
 
 /* A tenant's root is a node with no page, whose tokens spell the tenant. The roots are the children
  * of one top node, so a tenant is found like any other child. */
@@ -28,7 +27,8 @@ typedef struct rp_kept {
     rp_node node;
     struct rp_kept *next;
     rp_tenant tenant;
-    uint64_t id, continues;
+    uint64_t id;
+    rp_descent descent;
     int32_t n_prompt;
     rp_donor donor;
     rp_span spans[]; /* followed by the tokens */
@@ -69,7 +69,6 @@ void rp_node_leave_ring(rp_node *node);
 /* The tenant's root, or NULL. */
 rp_node *rp_tree_root(const rp_cache *cache, const rp_tenant *tenant);
 
-/* Accepts NULL. */
 void rp_kept_remove(rp_cache *cache, rp_kept *kept);
 
 #endif

@@ -92,7 +92,7 @@ static rp_status take_offer(rp_engine *engine, rp_choice *choice, int32_t usable
     }
     rp_cache_touch_source(engine->cache, &offer);
     choice->plan = offer.plan;
-    if (choice->furthest == 0) choice->continues = offer.continues;
+    if (choice->furthest == 0) choice->descent = offer.descent;
     for (int32_t i = 0; i < offer.plan.n_pieces; i++)
         rp_pages_hold(&engine->pages, offer.plan.pieces[i].page);
     report->shifted_tokens = offer.plan.n_reused;
@@ -163,18 +163,19 @@ void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
     const rp_job *job = choice->job;
     rp_seq *seq = &choice->seq;
     if (!job->feeds_cache) return;
-    /* The few exact tokens before a shifted run would cost the tree a page in each turn of a chat.
-     */
     const int32_t exact =
         all ? seq->exact_length : seq->exact_length - seq->exact_length % RP_PAGE_TOKENS;
-    const bool too_few =
-        choice->plan.n_pieces > 0 && gap_end(choice, 0) - choice->attached <= RP_PAGE_TOKENS;
-    if (exact > choice->inserted && !too_few) {
+    /* The exact tokens before a shifted run would cost the tree a new branch in each turn of a
+     * chat. The donor has them in any case. */
+    const bool donor_only =
+        choice->plan.n_pieces > 0 &&
+        (choice->descent.line != 0 || gap_end(choice, 0) - choice->attached <= RP_PAGE_TOKENS);
+    if (exact > choice->inserted && !donor_only) {
         rp_cache_insert(engine->cache, &job->request.tenant, choice->tokens.ids, exact, seq);
         choice->inserted = exact;
     }
     if (all && seq->length > seq->exact_length && seq->length > choice->inserted) {
-        const rp_donation donation = {choice->age, choice->continues, choice->tokens.ids,
+        const rp_donation donation = {choice->age, choice->descent, choice->tokens.ids,
                                       job->request.n_prompt, seq};
         rp_cache_donate(engine->cache, &job->request.tenant, &donation);
         choice->inserted = seq->length;

@@ -43,8 +43,8 @@ typedef struct {
     uint64_t awaited_age, refused_at;
     int32_t awaited_tokens, pages_wanted;
 
-    int32_t furthest;   /* the most tokens that it has had */
-    uint64_t continues; /* the donor of which it is the next turn */
+    int32_t furthest; /* the most tokens that it has had */
+    rp_descent descent;
     double first_token_at;
 } rp_choice;
 

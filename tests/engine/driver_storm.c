@@ -1,6 +1,7 @@
 /* A seeded storm of requests, cancellations, flushes, readers that stall and failed allocations,
- * from several threads, on a cache that is far too small. Every reply must be the start of what its
- * request gets alone, and in the end every page must be free. Prints what happened, as JSON.
+ * from several threads, on a cache that is far too small. Every exact reply must be the start of
+ * what its request gets alone, and in the end every page must be free. Prints what happened, as
+ * JSON.
  *
  *     driver_storm FOLDER SEED ROUNDS */
 #include <poll.h>
@@ -32,6 +33,7 @@ typedef struct {
 typedef struct {
     rp_job *job;
     script *script;
+    bool may_shift;
     int32_t max_tokens, received[N_CHOICES];
 } call;
 
@@ -75,7 +77,8 @@ static void take_event(call *c, const rp_event *event) {
                                                   : &c->script->scored[event->index];
     const outcome got = {event->token, rp_float_bits(event->logprobs.chosen)};
     if (recording) *want = got;
-    require(want->token == got.token && want->logprob == got.logprob, "the bits differ");
+    require(c->may_shift || (want->token == got.token && want->logprob == got.logprob),
+            "the bits differ");
     atomic_fetch_add(&n_checked, 1);
 }
 
@@ -102,6 +105,10 @@ static void record_scripts(uint64_t seed) {
         for (int32_t t = 0; t < MAX_PROMPT; t++) {
             s->prompt[t] = t < shared ? scripts[i / 2].prompt[t] : random_below(&seed, 500);
         }
+        /* Past the shared start comes a stretch from elsewhere in that prompt, to be shifted. */
+        const int32_t moved = i ? random_below(&seed, MAX_PROMPT - shared) : 0;
+        const int32_t *source = scripts[i / 2].prompt + random_below(&seed, MAX_PROMPT - moved);
+        memmove(s->prompt + shared, source, (size_t)moved * sizeof *source);
         rp_request request = request_for(s);
         request.reuse = RP_REUSE_OFF;
         request.prompt_logprobs_from = 0;
@@ -124,6 +131,9 @@ static void submit(call *c, uint64_t *seed) {
     request.n_choices = 1 + random_below(seed, N_CHOICES);
     request.tenant.key = key_number(random_below(seed, 4) == 0);
     if (random_below(seed, 8) == 0) request.reuse = RP_REUSE_OFF;
+    c->may_shift = random_below(seed, 3) == 0;
+    if (c->may_shift) request.reuse = RP_REUSE_SHIFT;
+    request.least_run = 1 << random_below(seed, 6);
     if (random_below(seed, 4) == 0)
         request.prompt_logprobs_from = random_below(seed, 2) * random_below(seed, MAX_PROMPT);
     const rp_status status = rp_engine_submit(engine, &request, 1, &c->job, NULL);
@@ -181,6 +191,7 @@ static void report(void) {
     rp_write_uint(&writer, "preemptions", s.preemptions);
     rp_write_uint(&writer, "evicted_pages", s.evicted_pages);
     rp_write_uint(&writer, "prefix_tokens", s.prefix_tokens);
+    rp_write_uint(&writer, "shifted_tokens", s.shifted_tokens);
     rp_write_object_end(&writer);
     puts(rp_buffer_string(&text));
     rp_buffer_free(&text);

@@ -60,8 +60,9 @@ def flush(server):
     server.call("/flush_cache", b"")
 
 
-def metric(server, name):
-    for line in server.request("/metrics")[1].decode().splitlines():
+def metric(server, name, key="any"):
+    headers = {"Authorization": f"Bearer {key}"}
+    for line in server.request("/metrics", None, headers)[1].decode().splitlines():
         if line.startswith(f"reprise_{name} "):
             return float(line.split()[-1])
     raise KeyError(name)
