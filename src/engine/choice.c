@@ -43,6 +43,7 @@ static void end_choice(rp_engine *engine, rp_choice *choice) {
     rp_tokens_free(&choice->tokens);
     rp_sampler_free(&choice->sampler);
     rp_reply_text_free(&choice->text);
+    engine->epoch++; /* if it was waiting, it may have kept others from passing */
     choice->state = RP_CHOICE_ENDED;
     choice->job->current.ended = --choice->job->n_live == 0;
 }

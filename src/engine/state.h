@@ -127,7 +127,7 @@ struct rp_engine {
     rp_batch_item *items;
     rp_demand *demands;
     uint64_t last_age;
-    uint64_t epoch; /* rises when pages are released or a prompt enters the cache; never 0 */
+    uint64_t epoch; /* rises when a choice that was refused pages may fare better; never 0 */
     rp_engine_stats counts;
 
     /* Shared. */
