@@ -4,7 +4,7 @@
 enum {
     STREAMING_ROWS = 8,     /* up to here a product is bound by memory, not by arithmetic */
     STREAM_SIZE = 1 << 20,  /* bytes of weights in one such task: each start is a cold one */
-    PREPARED_VALUES = 4096, /* worth a hand-over */
+    PREPARED_VALUES = 2048, /* worth a hand-over */
 };
 
 typedef struct {
