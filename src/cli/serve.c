@@ -2,6 +2,9 @@
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "base/alloc.h"
 #include "cli/commands.h"
@@ -103,6 +106,16 @@ static void log_model(const rp_runtime *runtime, const char *name) {
            rp_format_size(runtime->cache_bytes).text);
 }
 
+/* The server calls malloc_trim after a large body, but that never shrinks the end of a thread's
+ * arena. Only free does, if chunks merge at once and the thresholds have not crept up. */
+static void let_arenas_shrink(void) {
+#ifdef __GLIBC__
+    mallopt(M_MXFAST, 0);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+#endif
+}
+
 static rp_status listen_until_signal(const rp_server_options *options, rp_error *err) {
     const sigset_t signals = rp_stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL); /* the server's threads inherit this */
@@ -148,6 +161,7 @@ rp_exit rp_command_serve(const rp_options *options, rp_error *err) {
     signal(SIGINT, leave_at_once);
     signal(SIGTERM, leave_at_once);
     rp_raise_file_limit();
+    let_arenas_shrink();
 
     rp_texts keys = {0}, origins = {0};
     rp_exit result = gather_origins(options, &origins, err);

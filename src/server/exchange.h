@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "server/access.h"
+#include "server/budget.h"
 #include "server/generation.h"
 #include "server/routes.h"
 #include "server/watchdog.h"
@@ -19,6 +20,7 @@
 struct rp_server {
     rp_service service;
     rp_access access;
+    rp_budget budget;
     rp_watchdog *watchdog;
     struct MHD_Daemon *daemon;
     unsigned timeout_seconds;
@@ -42,6 +44,7 @@ typedef struct {
     bool must_close; /* where the next request would start is in doubt */
     uint64_t received;
     rp_buffer body;
+    uint64_t charge; /* for the body, in the server's budget */
 
     bool responding, logged;
     rp_generation *generation;
@@ -59,6 +62,9 @@ void rp_exchange_complete(void *closure, struct MHD_Connection *connection, void
 
 /* Answers with the exchange's fault if it has one, else by its route. May wait for the engine. */
 enum MHD_Result rp_exchange_respond(rp_exchange *exchange);
+
+/* Frees the body and ends its charge. */
+void rp_exchange_drop_body(rp_exchange *exchange);
 
 /* Writes the request's line in the log, once. `note` may be NULL. */
 void rp_exchange_log(rp_exchange *exchange, const char *note);

@@ -19,6 +19,7 @@ static const struct {
     [RP_FAULT_HEADER_SIZE] = {431, "invalid_request_error", "headers_too_large"},
     [RP_FAULT_INTERNAL] = {500, "server_error", "internal_error"},
     [RP_FAULT_NO_MEMORY] = {503, "server_error", "out_of_memory"},
+    [RP_FAULT_OVERLOADED] = {503, "server_error", "overloaded"},
     [RP_FAULT_STOPPING] = {503, "server_error", "shutting_down"},
 };
 

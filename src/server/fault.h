@@ -19,6 +19,7 @@ typedef enum {
     RP_FAULT_HEADER_SIZE,
     RP_FAULT_INTERNAL,
     RP_FAULT_NO_MEMORY,
+    RP_FAULT_OVERLOADED,
     RP_FAULT_STOPPING,
 } rp_fault_kind;
 

@@ -9,10 +9,12 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "server/render.h"
+#include "server/reply_limit.h"
 
 enum {
     HEARTBEAT_SECONDS = 2,
     EVENTS_PER_TURN = 16, /* from one job, so that a batch's prompts take turns in a stream */
+    MAX_UNSENT_BYTES = 64 << 10, /* past this a stream takes no event until it has sent them */
 };
 
 struct rp_generation {
@@ -23,6 +25,7 @@ struct rp_generation {
     rp_progress *progress; /* each job's, as last seen */
     struct pollfd *polled; /* the jobs, then the socket */
     size_t n_running;
+    size_t next_turn; /* the job whose events are taken next */
 };
 
 static rp_status submit(rp_generation *generation, const rp_digest *key, rp_error *err) {
@@ -54,6 +57,7 @@ rp_status rp_generation_start(const rp_service *service, const rp_dialect *diale
     generation->dialect = dialect;
     generation->call = rp_call_begin(service);
     rp_status status = dialect->parse(body, &generation->call, err);
+    if (status == RP_OK) status = rp_call_limit_reply(&generation->call, err);
     if (status == RP_OK) status = rp_reply_begin(&generation->reply, &generation->call, err);
     if (status == RP_OK) status = submit(generation, key, err);
     if (status != RP_OK) rp_generation_free(out);
@@ -116,7 +120,7 @@ static rp_status take_turn(rp_generation *generation, size_t index, rp_buffer *o
                            rp_error *err) {
     rp_job *job = generation->jobs[index];
     rp_event event;
-    for (int taken = 0; taken < EVENTS_PER_TURN; taken++) {
+    for (int taken = 0; taken < EVENTS_PER_TURN && out->size < MAX_UNSENT_BYTES; taken++) {
         if (!rp_job_next(job, &event)) {
             note_progress(generation, index);
             return RP_OK;
@@ -181,8 +185,10 @@ static rp_status run(rp_generation *generation, int socket, bool heartbeats, rp_
         RP_TRY(wait_for_news(generation, socket, milliseconds, gone, err));
         if (*gone) return RP_OK;
         bool more = false;
-        for (size_t i = 0; i < generation->call.n_items; i++) {
-            if (generation->jobs[i]) RP_TRY(take_turn(generation, i, out, &more, err));
+        for (size_t i = 0; i < generation->call.n_items && out->size < MAX_UNSENT_BYTES; i++) {
+            const size_t index = generation->next_turn;
+            generation->next_turn = (index + 1) % generation->call.n_items;
+            if (generation->jobs[index]) RP_TRY(take_turn(generation, index, out, &more, err));
         }
         const double seconds_left = heartbeat_at - rp_now();
         if (generation->n_running == 0) {

@@ -131,6 +131,11 @@ static enum MHD_Result take_headers(rp_server *server, struct MHD_Connection *co
     return exchange->fault.kind != RP_FAULT_NONE && cannot_discard ? respond(exchange) : MHD_YES;
 }
 
+void rp_exchange_drop_body(rp_exchange *exchange) {
+    rp_buffer_free(&exchange->body);
+    rp_budget_release(&exchange->server->budget, &exchange->charge);
+}
+
 static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size_t size) {
     exchange->received += size;
     if (exchange->received > MAX_DISCARDED_BYTES) return MHD_NO;
@@ -138,11 +143,13 @@ static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size
     if (exchange->fault.kind != RP_FAULT_NONE || exchange->is_preflight) return MHD_YES;
 
     check_size(exchange, exchange->received);
-    if (exchange->fault.kind == RP_FAULT_NONE && exchange->route->flags & RP_ROUTE_BODY) {
+    if (exchange->fault.kind == RP_FAULT_NONE && exchange->route->flags & RP_ROUTE_BODY &&
+        rp_budget_receive(&exchange->server->budget, exchange->received, &exchange->charge,
+                          &exchange->fault)) {
         rp_buffer_append(&exchange->body, piece, size);
     }
     if (exchange->body.failed) rp_fault_set(&exchange->fault, RP_FAULT_NO_MEMORY, "out of memory");
-    if (exchange->fault.kind != RP_FAULT_NONE) rp_buffer_free(&exchange->body);
+    if (exchange->fault.kind != RP_FAULT_NONE) rp_exchange_drop_body(exchange);
     return MHD_YES;
 }
 
@@ -170,8 +177,10 @@ void rp_exchange_complete(void *closure, struct MHD_Connection *connection, void
                                   : "the client left");
     rp_watch_set(exchange->watch, rp_now() + server->timeout_seconds); /* for the next request */
     rp_generation_free(&exchange->generation);
-    rp_buffer_free(&exchange->body);
+    rp_exchange_drop_body(exchange);
+    const size_t reply_bytes = exchange->out.capacity;
     rp_buffer_free(&exchange->out);
+    rp_give_back_memory(reply_bytes);
     if (exchange->responding) atomic_fetch_sub(&server->n_responding, 1);
     rp_free(exchange);
     *state = NULL;

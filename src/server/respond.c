@@ -19,7 +19,9 @@ void rp_exchange_log(rp_exchange *exchange, const char *note) {
     if (!note && failed) note = exchange->fault.error.message;
     char counts[384] = "";
     if (exchange->generation) rp_generation_describe(exchange->generation, counts, sizeof counts);
-    const bool our_fault = status >= 500 && exchange->fault.kind != RP_FAULT_STOPPING;
+    const rp_fault_kind kind = exchange->fault.kind;
+    const bool our_fault =
+        status >= 500 && kind != RP_FAULT_STOPPING && kind != RP_FAULT_OVERLOADED;
     rp_log(our_fault ? RP_LOG_ERROR : RP_LOG_INFO, "%s %u in %.0f ms%s%s%s%s", exchange->title,
            status, 1000 * (rp_now() - exchange->started), counts[0] ? ": " : "", counts,
            note ? ": " : "", note ? note : "");
@@ -46,7 +48,7 @@ static enum MHD_Result send_response(rp_exchange *exchange, unsigned status,
         {"X-Content-Type-Options", "nosniff"},
         {"X-Accel-Buffering", "no"}, /* or nginx would hold a stream back */
         {"Connection", exchange->must_close ? "close" : NULL},
-        {"Retry-After", fault == RP_FAULT_BUSY ? "1" : NULL},
+        {"Retry-After", fault == RP_FAULT_BUSY || fault == RP_FAULT_OVERLOADED ? "1" : NULL},
         {"WWW-Authenticate", fault == RP_FAULT_KEY ? "Bearer" : NULL},
         {"Allow", fault == RP_FAULT_METHOD ? exchange->route->method : NULL},
         {"Vary", "Origin"},
@@ -154,7 +156,11 @@ enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
     if (exchange->is_preflight) return send_buffer(exchange, MHD_HTTP_NO_CONTENT, NULL);
 
     set_timeout(exchange, 0);
-    exchange->fault.kind = rp_fault_kind_of(run_route(exchange, &exchange->fault.error));
+    if (rp_budget_parse(&exchange->server->budget, &exchange->body, &exchange->charge,
+                        &exchange->fault)) {
+        exchange->fault.kind = rp_fault_kind_of(run_route(exchange, &exchange->fault.error));
+    }
+    rp_exchange_drop_body(exchange);
     const bool is_stream = exchange->generation && rp_generation_is_stream(exchange->generation);
     if (exchange->generation && !is_stream) advance(exchange);
     set_timeout(exchange, exchange->server->timeout_seconds);

@@ -13,6 +13,7 @@
 
 enum {
     DEFAULT_TIMEOUT_SECONDS = 60,
+    DEFAULT_BODY_BUDGET = 512 << 20,
     SHUTDOWN_GRACE_SECONDS = 2,
     /* Past this the library closes a socket without a word, so it lies far above the queue's limit,
      * where we answer with a 429. */
@@ -134,6 +135,7 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
         options->allow_shift || server->service.defaults.reuse == RP_REUSE_SHIFT;
     server->timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
+    server->budget.limit = options->body_budget ? options->body_budget : DEFAULT_BODY_BUDGET;
 
     int listener = -1;
     bool on_loopback = false;

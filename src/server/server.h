@@ -22,6 +22,7 @@ typedef struct {
     size_t n_cors_origins;
     bool allow_shift;         /* requests may ask for it though it is not the engine's default */
     bool prune;               /* the default for conversations that outgrow the context */
+    uint64_t body_budget;     /* bytes that all bodies share; 0: the default */
     unsigned timeout_seconds; /* for a client that is idle or slow; 0: the default */
 } rp_server_options;
 

@@ -6,6 +6,9 @@
 #include "server/render.h"
 #include "server/routes.h"
 
+/* A reply can be twenty times the size of its request, and more. */
+enum { MAX_IDS = 1 << 23, MAX_PIECES = 1 << 20, MAX_TEXT_BYTES = 16 << 20 };
+
 static rp_status encode_text(const rp_query *query, rp_tokens *out, rp_error *err) {
     const rp_json *body = query->body;
     const char *text = NULL;
@@ -76,9 +79,14 @@ rp_status rp_handle_tokenize(const rp_query *query, rp_writer *writer, rp_error 
     bool with_pieces = false;
     RP_TRY(rp_json_field_bool(query->body, "with_pieces", &with_pieces, err));
     rp_tokens tokens = {0};
-    const rp_status status = rp_json_get(query->body, "messages")
-                                 ? encode_messages(query, &tokens, err)
-                                 : encode_text(query, &tokens, err);
+    rp_status status = rp_json_get(query->body, "messages") ? encode_messages(query, &tokens, err)
+                                                            : encode_text(query, &tokens, err);
+    const size_t limit = with_pieces ? MAX_PIECES : MAX_IDS;
+    if (status == RP_OK && tokens.count > limit) {
+        status = rp_fail(err, RP_INVALID,
+                         "the text has %zu tokens; the limit%s is %zu. Send it in parts",
+                         tokens.count, with_pieces ? " with 'with_pieces'" : "", limit);
+    }
     if (status == RP_OK) write_tokens(query->service, &tokens, with_pieces, writer);
     rp_tokens_free(&tokens);
     return status;
@@ -98,6 +106,11 @@ static rp_status decode_tokens(const rp_query *query, rp_buffer *text, rp_error 
         const char *bytes = rp_tokenizer_bytes(tokenizer, id, &size);
         if (!skip_special || !rp_tokenizer_is_control(tokenizer, id)) {
             rp_buffer_append(text, bytes, size);
+        }
+        if (text->size > MAX_TEXT_BYTES) {
+            return rp_fail(err, RP_INVALID,
+                           "'tokens' spell more than the limit of %d MiB; send them in parts",
+                           MAX_TEXT_BYTES >> 20);
         }
     }
     return text->failed ? rp_no_memory(err) : RP_OK;

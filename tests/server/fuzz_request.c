@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "server/reply_limit.h"
 #include "server/routes.h"
 #include "support/check.h"
 
@@ -11,9 +12,11 @@ enum { VOCABULARY_SIZE = 264 }; /* the last few ids are padding, as in real mode
 
 static rp_service service = {
     .model_name = "fuzz",
-    .info = {.context_size = 4096, .vocabulary_size = VOCABULARY_SIZE},
+    .allow_shift = true,
+    .info = {.context_size = 256, .vocabulary_size = VOCABULARY_SIZE},
     .defaults = {.max_tokens = -1,
                  .n_choices = 1,
+                 .least_run = RP_DEFAULT_LEAST_RUN,
                  .sampling = {.repetition_penalty = 1, .temperature = 1, .top_p = 1},
                  .n_logprobs = -1,
                  .prompt_logprobs_from = -1},
@@ -59,6 +62,7 @@ static void check_item(const rp_item *item) {
     const rp_request *request = &item->settings.request;
     const rp_tokens *prompt = &item->prompt.tokens;
     require(prompt->count > 0 && request->prompt_logprobs_from < (int64_t)prompt->count);
+    require(request->least_run >= 1);
     require(request->n_choices >= 1 && request->n_choices <= RP_MAX_CHOICES);
     require(request->n_logprobs <= RP_MAX_TOP_LOGPROBS && request->sampling.top_k >= 0);
     require(request->sampling.temperature >= 0 && request->sampling.repetition_penalty > 0);
@@ -92,7 +96,8 @@ static void check_fault(rp_status status, rp_fault *fault,
 static void try_dialect(const rp_dialect *dialect, const rp_json *body) {
     rp_fault fault;
     rp_call call = rp_call_begin(&service);
-    const rp_status status = dialect->parse(body, &call, &fault.error);
+    rp_status status = dialect->parse(body, &call, &fault.error);
+    if (status == RP_OK) status = rp_call_limit_reply(&call, &fault.error);
     if (status == RP_OK) {
         require(call.n_items >= 1 && call.n_items <= RP_MAX_WAITING);
         for (size_t i = 0; i < call.n_items; i++) check_item(&call.items[i]);
