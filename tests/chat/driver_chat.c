@@ -1,10 +1,11 @@
 /* Renders conversations for the Python tests, with the model in the folder argv[1]. Each line of
- * input is a chat request; each line of output is the prompt, or {"status", "error"}. */
+ * input is a chat request; each line of output is the prompt, or {"status", "error"}.
+ * A request with a "context_size" is pruned to that. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/json_write.h"
-#include "chat/chat.h"
+#include "chat/prune.h"
 
 static void write_numbers(rp_writer *writer, const char *key, const int32_t *numbers,
                           size_t count) {
@@ -22,11 +23,17 @@ static rp_status render(const rp_chat *chat, const rp_json *request, rp_writer *
     RP_TRY(rp_json_field_bool(request, "add_generation_prompt", &conversation.add_generation_prompt,
                               err));
     rp_prompt prompt = {0};
-    const rp_status status = rp_chat_render(chat, &conversation, &prompt, err);
+    int32_t context_size = 0, max_tokens = -1;
+    RP_TRY(rp_json_field_int(request, "context_size", 1, INT32_MAX, &context_size, err));
+    RP_TRY(rp_json_field_int(request, "max_tokens", 0, INT32_MAX, &max_tokens, err));
+    const rp_status status = context_size ? rp_chat_render_pruned(chat, &conversation, context_size,
+                                                                  max_tokens, &prompt, err)
+                                          : rp_chat_render(chat, &conversation, &prompt, err);
     if (status == RP_OK) {
         rp_write_string(writer, "text", rp_buffer_string(&prompt.text), prompt.text.size);
         write_numbers(writer, "ids", prompt.tokens.ids, prompt.tokens.count);
         write_numbers(writer, "ends", prompt.message_ends, (size_t)prompt.n_messages);
+        rp_write_int(writer, "pruned", rp_cut_count(prompt.cut));
         rp_write_int(writer, "end_token", rp_chat_end_token(chat));
     }
     rp_prompt_free(&prompt);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "chat/chat.h"
+#include "chat/prune.h"
 #include "support/check.h"
 
 static const char tokenizer_json[] =
@@ -81,6 +81,23 @@ TEST(any_allocation_may_fail) {
     }
 }
 
+TEST(any_allocation_may_fail_while_pruning) {
+    const rp_conversation conversation = {.messages = messages};
+    rp_chat *chat;
+    check_ok(rp_chat_open(folder.text, tokenizer, &chat, &check_error));
+    rp_status status = RP_NO_MEMORY;
+    for (int64_t successes = 0; status != RP_OK; successes++) {
+        rp_prompt prompt = {0};
+        rp_alloc_fail_after(successes);
+        status = rp_chat_render_pruned(chat, &conversation, 4, 1, &prompt, NULL);
+        rp_alloc_fail_after(-1);
+        assert_true(status == RP_OK ? prompt.tokens.count == 3 && rp_cut_count(prompt.cut) == 1
+                                    : status == RP_NO_MEMORY);
+        rp_prompt_free(&prompt);
+    }
+    rp_chat_free(&chat);
+}
+
 /* Returns the chat if every rendering was right. */
 static void *render_often(void *chat) {
     bool right = true;
@@ -111,6 +128,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(markup_counts_towards_the_next_message_with_text),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(any_allocation_may_fail_while_pruning),
         cmocka_unit_test(threads_share_a_chat),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -1,5 +1,6 @@
 """`reprise chat`, from a pipe and on a terminal."""
 
+import itertools
 import re
 import subprocess
 
@@ -59,9 +60,35 @@ def test_commands(tiny_model, tiny_server, tmp_path):
 
 def test_the_chat_outlives_an_overflow(tiny_model, tiny_server, tmp_path):
     (tmp_path / "long").write_text(book()[:5000])
-    printed, log = chat(tiny_model, f"A\n/file {tmp_path}/long\nWho?\nB\n", "-c", "256", "--overflow=error")
+    printed, log = chat(tiny_model, f"A\n/file {tmp_path}/long\nWho?\nB\n", "-c", "256")
     assert printed == served(tiny_server, "A", "B")[0]
-    assert re.search("length is 256 tokens.* not added, nor were its files. /clear", log)
+    assert re.search("length is 256 tokens.* not added, nor were its files.\n", log)
+
+
+def test_a_chat_goes_on_past_the_context(tiny_model):
+    lines = "\n".join(f"Question {i}" for i in range(60))
+    log = chat(tiny_model, lines, "-c", "512", "--system", "Be brief.")[1]
+    turns = counts(log)
+    assert len(turns) == 60 and max(map(sum, turns)) <= 512 - 12
+    dropped = re.findall(r"The (\d+) oldest messages were dropped", log)
+    assert dropped == re.findall(r"; (\d+) messages pruned;", log)
+    # Each cut takes a few turns, which are then forgotten; between cuts every turn is a hit.
+    assert 5 < len(dropped) < 25 and all(4 <= int(count) <= 10 for count in dropped)
+    misses = sum(after[0] < sum(before) for before, after in itertools.pairwise(turns))
+    assert misses == len(dropped)
+
+
+def test_with_shifting_a_cut_computes_little(tiny_model):
+    lines = "\n".join(f"Question {i}" for i in range(16))
+    log = chat(tiny_model, lines, "-c", "512", "--cache-reuse", "8")[1]
+    cuts = re.findall(r"\[(\d+) reused \((\d+) shifted\), (\d+) computed .* pruned;", log)
+    assert len(cuts) == log.count("were dropped") > 0
+    assert all(int(reused) > int(shifted) > 2 * int(computed) for reused, shifted, computed in cuts)
+
+
+def test_with_overflow_error_no_turn_is_dropped(tiny_model):
+    log = chat(tiny_model, "Again\n" * 8, "-c", "128", "--overflow=error")[1]
+    assert "not added. /clear starts" in log and "dropped" not in log
 
 
 def test_editing_and_history(tiny_model, tiny_server):

@@ -68,6 +68,15 @@ TEST(the_last_value_wins_unless_the_flag_collects) {
     assert_string_equal(options.api_keys.items[1], "two=2");
 }
 
+TEST(cache_reuse_sets_the_mode_too) {
+    check_ok(parse("serve", "--reuse", "off", "--cache-reuse", "16"));
+    assert_true(options.reuse == RP_REUSE_SHIFT && options.least_run == 16);
+    check_ok(parse("serve", "--cache-reuse", "16", "--reuse", "exact"));
+    assert_true(options.reuse == RP_REUSE_EXACT && options.least_run == 16);
+    check_ok(parse("serve", "--reuse", "shift", "--cache-reuse", "0"));
+    assert_int_equal(options.reuse, RP_REUSE_EXACT);
+}
+
 TEST(sizes) {
     static const struct {
         const char *text;
@@ -207,6 +216,7 @@ int main(void) {
         cmocka_unit_test(every_spelling_reaches_the_flag),
         cmocka_unit_test(openvino_model_servers_command_line_works),
         cmocka_unit_test(the_last_value_wins_unless_the_flag_collects),
+        cmocka_unit_test(cache_reuse_sets_the_mode_too),
         cmocka_unit_test(sizes),
         cmocka_unit_test(numbers_are_checked_whole),
         cmocka_unit_test(lists),

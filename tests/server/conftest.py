@@ -5,6 +5,21 @@ import pytest
 from support.models import write_tiny_model
 from support.program import Server, driver
 
+# As Qwen3's does, it keeps the assistant's thoughts only after the last user message.
+AGENT_TEMPLATE = """
+{%- set last = namespace(user=0) %}
+{%- for m in messages %}
+    {%- if m.role == "user" %}{% set last.user = loop.index %}{% endif %}
+{%- endfor %}
+{%- for m in messages %}
+    {{- "<|im_start|>" + m.role + "\\n" }}
+    {%- if dated and loop.first %}{{ date_string or strftime_now("%d %b %Y") }}. {% endif %}
+    {{- m.content if loop.index > last.user else m.content.split("</think>")[-1] }}
+    {%- for call in m.tool_calls %}{{ call.function | tojson }}{% endfor %}
+    {{- "<|im_end|>\\n" }}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ "<|im_start|>assistant\\n" }}{% endif %}"""
+
 
 @pytest.fixture(scope="session")
 def roomy_model(tmp_path_factory):
@@ -22,6 +37,15 @@ def roomy_server(roomy_model):
 def narrow_server(roomy_model):
     """Runs one request at a time, so the others queue."""
     with Server(roomy_model, "--threads", 1, "--cache-size", "1G", "--max-seqs", 1) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shifting_server(tmp_path_factory):
+    """Allows shifting, and has a template that shows tool calls, thoughts and the date."""
+    model = write_tiny_model(tmp_path_factory.mktemp("agent"), max_position_embeddings=1024)
+    (model / "chat_template.jinja").write_text(AGENT_TEMPLATE)
+    with Server(model, "--threads", 1, "--allow-shift") as server:
         yield server
 
 

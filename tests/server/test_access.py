@@ -20,7 +20,7 @@ def server(tiny_model, tmp_path_factory):
     keys = tmp_path_factory.mktemp("keys") / "keys"
     keys.write_text("secret-b\nsecret-c\n")
     flags = ["--api-key", "secret-a", "--api-key-file", keys, "--cors-origins", FRIEND]
-    with Server(tiny_model, *flags) as server:
+    with Server(tiny_model, *flags, "--allow-shift") as server:
         yield server
         assert "secret" not in server.log()
 
@@ -54,20 +54,35 @@ def test_ways_to_send_a_key(server):
         assert error["code"] == "invalid_api_key" and "secret" not in error["message"]
 
 
-@pytest.mark.parametrize(
-    "tenants",
-    [
-        [(A, None), (B, None), ({"x-api-key": "secret-a"}, "")],
-        [(A, "x"), (A, "y"), (A, "x")],
-        [(A, "z"), (B, "z"), (A, "z")],
-        [(B, "w"), (B, None), (B, "w")],
-    ],
-)
+TENANTS = [
+    [(A, None), (B, None), ({"x-api-key": "secret-a"}, "")],
+    [(A, "x"), (A, "y"), (A, "x")],
+    [(A, "z"), (B, "z"), (A, "z")],
+    [(B, "w"), (B, None), (B, "w")],
+]
+
+
+@pytest.mark.parametrize("tenants", TENANTS)
 def test_tenants_share_nothing(server, tenants):
     prompt = ids(150, str(tenants))
     replies = [server.call(TEXT, text(prompt, cache_salt=salt), key) for key, salt in tenants]
     assert [cached(reply) for reply in replies] == [0, 0, 149]
     assert replies[0]["choices"] == replies[1]["choices"] == replies[2]["choices"]
+
+
+@pytest.mark.parametrize("tenants", TENANTS)
+def test_tenants_shift_nothing_from_each_other(server, tenants):
+    def send(tenant, prompt):
+        return server.call(TEXT, text(prompt, cache_salt=tenant[1], reuse="shift"), tenant[0])
+
+    first, other, first_again = tenants
+    prompt = ids(300, f"shift {tenants}")
+    edited = prompt[:10] + prompt[50:]
+    send(first, prompt)
+    assert send(first_again, edited)["cache"]["shifted_tokens"] > 200
+    # The first tenant now holds the text both as exact and as shifted KV.
+    reply = send(other, edited)
+    assert (cached(reply), reply["cache"]["exact"]) == (0, True)
 
 
 def test_the_cache_is_shown_and_flushed_for_one_key(server):
@@ -86,6 +101,18 @@ def test_the_cache_is_shown_and_flushed_for_one_key(server):
     assert server.call("/flush_cache", b"", C) == {"flushed_tokens": 102}
     assert server.call("/cache", headers=C) == empty
     assert cached(server.call(TEXT, text(trunk), A)) == 99
+
+
+def test_donors_are_shown_and_flushed_for_one_key(server):
+    prompt = ids(200, "donor")
+    edited = text(prompt[:10] + prompt[50:], reuse="shift")
+    server.call("/flush_cache", b"", B)
+    server.call(TEXT, text(prompt), B)
+    assert not server.call(TEXT, edited, B)["cache"]["exact"]
+    assert [server.call("/cache", headers=key)["donors"] for key in (B, C)] == [1, 0]
+    server.call("/flush_cache", b"", B)
+    assert server.call("/cache", headers=B)["donors"] == 0
+    assert cached(server.call(TEXT, edited, B)) == 0
 
 
 def test_without_keys_any_key_passes_and_salts_still_divide(tiny_server):
