@@ -14,13 +14,16 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The program and both libraries are made of the same objects.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+include(GNUInstallDirs)
 
 # A multiply and an add that the compiler fused on its own would change the bits.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wvla -Wundef -Wformat=2)
 add_compile_definitions(_GNU_SOURCE RP_VERSION="${PROJECT_VERSION}")
-include_directories(src)
 if(REPRISE_WERROR)
     add_compile_options(-Werror)
 endif()
@@ -48,6 +51,7 @@ function(add_layer name)
 endfunction()
 
 add_layer(base PkgConfig::json-c PkgConfig::libcrypto Threads::Threads m)
+target_include_directories(rp_base PUBLIC src)
 add_layer(kernel rp_base)
 add_layer(backend rp_kernel)
 add_layer(format rp_base)
@@ -58,6 +62,8 @@ add_layer(model rp_backend rp_format rp_kv)
 add_layer(decode rp_text rp_kernel)
 add_layer(engine rp_cache rp_model rp_decode)
 add_layer(chat rp_text)
+add_layer(api rp_engine rp_chat)
+target_include_directories(rp_api PUBLIC include)
 add_layer(server rp_engine rp_chat PkgConfig::libmicrohttpd)
 add_layer(cli rp_server PkgConfig::libcurl)
 
@@ -83,6 +89,33 @@ endif()
 add_executable(reprise src/cli/main.c)
 target_link_libraries(reprise PRIVATE rp_cli)
 install(TARGETS reprise)
+
+# libreprise: api/ and the layers below it. Its users see include/ and nothing of src/.
+if(NOT REPRISE_FUZZ)
+    set(library_layers api engine chat decode model cache kv text format backend kernel base)
+    list(TRANSFORM library_layers REPLACE "(.+)" "$<TARGET_OBJECTS:rp_\\1>" OUTPUT_VARIABLE objects)
+    add_library(reprise_shared SHARED ${objects})
+    add_library(reprise_static STATIC ${objects})
+    foreach(library reprise_shared reprise_static)
+        set_target_properties(${library} PROPERTIES OUTPUT_NAME reprise LINKER_LANGUAGE C)
+        target_include_directories(${library} INTERFACE include)
+        target_link_libraries(${library} PRIVATE PkgConfig::json-c PkgConfig::libcrypto
+            PkgConfig::libpcre2-8 PkgConfig::libutf8proc Threads::Threads m)
+    endforeach()
+    set_target_properties(reprise_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+    file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+    configure_file(src/api/reprise.pc.in reprise.pc @ONLY)
+    install(TARGETS reprise_shared reprise_static COMPONENT library)
+    install(FILES include/reprise.h TYPE INCLUDE COMPONENT library)
+    install(FILES ${PROJECT_BINARY_DIR}/reprise.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+            COMPONENT library)
+
+    add_executable(example_generate examples/generate.c)
+    target_link_libraries(example_generate PRIVATE reprise_shared)
+    add_executable(example_context_shift examples/context_shift.c)
+    target_link_libraries(example_context_shift PRIVATE reprise_static)
+endif()
 
 if(REPRISE_TESTS OR REPRISE_FUZZ)
     enable_testing()

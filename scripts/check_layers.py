@@ -18,8 +18,9 @@ LAYERS: dict[str, set[str]] = {
     "decode": {"text", "kernel"},
     "engine": {"kv", "cache", "model", "decode"},
     "chat": {"text"},
-    "server": {"engine", "chat", "text", "decode"},
 }
+LAYERS["api"] = set(LAYERS) | {"reprise.h"}
+LAYERS["server"] = {"engine", "chat", "text", "decode"}
 LAYERS["cli"] = set(LAYERS)
 
 STRANGERS = [("text/jinja/", "text/tokenizer/"), ("text/tokenizer/", "text/jinja/")]

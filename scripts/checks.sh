@@ -1,7 +1,7 @@
 # Sourced by ./dev: the checks. Each run_NAME is the command NAME.
 
-c_files() {
-    find "$root/src" "$root/tests" -name '*.[ch]' -print0
+c_files() { # [PATTERN]
+    find "$root/src" "$root/include" "$root/examples" "$root/tests" -name "${1:-*.[ch]}" -print0
 }
 
 build_tests() {
@@ -41,7 +41,7 @@ run_lint() {
     )
     # clang-tidy needs the commands of a clang build, which is configured but never made.
     cmake -S "$root" -B "$root/build-lint" -DCMAKE_C_COMPILER=clang -DREPRISE_TESTS=ON >/dev/null
-    find "$root/src" "$root/tests" -name '*.c' -print0 |
+    c_files '*.c' |
         xargs -0 -n 4 -P "$jobs" clang-tidy -p "$root/build-lint" --quiet \
             --extra-arg=-fno-caret-diagnostics
 }
@@ -59,7 +59,7 @@ run_sanitize() {
     run_tests_in build-asan -m 'not model'
     build_sanitized build-tsan thread -DREPRISE_TESTS=ON
     export TSAN_OPTIONS=halt_on_error=1
-    run_tests_in build-tsan -m 'not model' tests/engine tests/server
+    run_tests_in build-tsan -m 'not model' tests/engine tests/server tests/api
 }
 
 # What a target finds, it keeps in build-fuzz/; the seeds in tests/data/fuzz/ stay as they are.

@@ -11,7 +11,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rp_base PkgConfig::cmocka)
 
-foreach(layer base kernel backend format text kv cache model decode engine chat server cli)
+foreach(layer base kernel backend format text kv cache model decode engine chat api server cli)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
     set(helpers ${sources})
     list(FILTER helpers EXCLUDE REGEX "/(test|driver|fuzz)_[^/]*$")
@@ -45,6 +45,7 @@ endforeach()
 # The kernel tests and the program once more, with AVX-512 emulated, for CPUs that lack it.
 if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE AND NOT REPRISE_FUZZ)
     add_library(emulated OBJECT emulated/avx512.c ${PROJECT_SOURCE_DIR}/src/kernel/select.c)
+    target_link_libraries(emulated PRIVATE rp_base)
     target_compile_definitions(emulated PRIVATE RP_EMULATED_AVX512)
     set_source_files_properties(emulated/avx512.c PROPERTIES
         COMPILE_OPTIONS "${RP_AVX2_FLAGS};-O2;-Wno-psabi;-Wno-pedantic")
