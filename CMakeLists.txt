@@ -75,6 +75,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     if(CMAKE_C_COMPILER_ID STREQUAL GNU)
         list(APPEND vector_flags -fno-tree-pre -fno-schedule-insns2)
     endif()
+    # Unrolled and then instrumented, each of the two takes many minutes to compile.
+    if(REPRISE_SANITIZE)
+        list(APPEND vector_flags -DRP_NO_UNROLLING)
+    endif()
     set_source_files_properties(src/kernel/x86/avx2.c PROPERTIES COMPILE_OPTIONS "${vector_flags}")
     set_source_files_properties(src/kernel/x86/avx512.c PROPERTIES COMPILE_OPTIONS
         "${vector_flags};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
