@@ -1,6 +1,7 @@
 /* Decoding and the sequence operations, judged by the logits that follow. */
 #include <fenv.h>
 #include <math.h>
+#include <unistd.h>
 
 #include "api/rig.h"
 
@@ -140,6 +141,24 @@ TEST(the_callers_rounding_mode_is_neither_used_nor_lost) {
     assert_true(same_bits(got, want));
 }
 
+TEST(contexts_of_one_model_share_a_pack_and_nothing_else) {
+    const rp_path packs = scratch_create();
+    const reprise_model_options options = {.size = sizeof options, .pack_folder = packs.text};
+    reprise_model *packed;
+    reprise_context *first, *second;
+    succeeds(reprise_model_load(folder, &options, &packed));
+    succeeds(reprise_context_create(packed, NULL, &first));
+    succeeds(reprise_context_create(packed, NULL, &second));
+    assert_int_equal(rmdir(packs.text), -1); /* the pack is in it */
+    feed(first, 0, ids, 30);
+    feed(second, 0, ids + 100, 30);
+    assert_true(same_bits(feed(first, 0, ids + 30, 1), cold(31)));
+    reprise_model_free(packed);
+    reprise_context_free(first);
+    reprise_context_free(second);
+    scratch_remove(&packs);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_batch_gives_the_bits_of_its_sequences_alone),
@@ -149,6 +168,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_full_context_refuses_the_whole_batch),
         cmocka_unit_test(a_rolling_context_never_fills_up),
         cmocka_unit_test(the_callers_rounding_mode_is_neither_used_nor_lost),
+        cmocka_unit_test(contexts_of_one_model_share_a_pack_and_nothing_else),
     };
     const int failed = rig_open(argc, argv) ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
     reprise_model_free(model);

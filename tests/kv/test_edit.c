@@ -63,7 +63,8 @@ static void append(int s, int32_t count) {
     check_ok(rp_seq_reserve(seq, seq->length + count, &check_error));
     rp_seq_reclaim(seq, &pool);
     rp_seq_extend(seq, &pool, count);
-    for (const rp_span *span = seq->spans; span < seq->spans + seq->n_spans; span++) {
+    for (int32_t n = 0; n < seq->n_spans; n++) {
+        const rp_span *span = &seq->spans[n];
         for (int32_t i = 0, p = span->position; i < span->count; i++, p++) {
             if (p < begin) continue;
             dull[s].cells[p] = (cell){++n_computed, p - span->shift};
