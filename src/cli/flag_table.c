@@ -159,7 +159,7 @@ static const rp_flag eval_flags[] = {
      .help = "The text (default: standard input)"},
     {FLAG("depth", "N", INT, depth, EVAL), .least = 128, .most = 1 << 24, .preset = "1024",
      .help = "Tokens in the prompt, before the edit"},
-    {FLAG("tokens", "N", INT, n_tokens, EVAL), .letter = 'n', .least = 1, .most = 1 << 20,
+    {FLAG("tokens", "N", INT, n_scored, EVAL), .letter = 'n', .least = 1, .most = 1 << 20,
      .preset = "64", .help = "Tokens of the text that are scored after each prompt"},
     {FLAG("samples", "N", INT, n_samples, EVAL), .least = 1, .most = 10000, .preset = "4",
      .help = "Prompts, spread over the text"},

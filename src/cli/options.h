@@ -101,9 +101,9 @@ typedef struct {
     int32_t n_questions, n_repeats, n_tokens, timeout;
     bool no_local, json;
 
-    /* The evaluation, which also has `files`, `seed`, `n_tokens` and `json`. */
+    /* The evaluation, which also has `files`, `seed` and `json`. */
     rp_ints edits, turns, least_runs;
-    int32_t depth, n_samples;
+    int32_t depth, n_scored, n_samples;
 } rp_options;
 
 #define RP_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -87,7 +87,7 @@ static rp_status open_corpus(rp_eval *eval, const rp_tokenizer *tokenizer, const
     rp_corpus *corpus = &eval->corpus;
     *corpus = (rp_corpus){
         .depth = options->depth,
-        .n_scored = options->n_tokens,
+        .n_scored = options->n_scored,
         .n_samples = options->n_samples,
         .most_turns = most_turns(options),
         .seed = options->seed.value,
