@@ -133,8 +133,9 @@ def test_edits_cost_a_real_model_little_but_not_nothing(small_model):
     flags = ["-f", DATA / "don-quixote.txt", "--samples", 1, "--tokens", 32, "--cache-reuse", 8]
     control, *edited = results(small_model, *flags, "--threads", 2)
     assert control["kl"] == 0
+    assert control["perplexity"] < 500  # scoring the wrong tokens would give thousands
     for row in edited:
         assert row["shifted_tokens"] > row["computed_tokens"], row
         assert 0 < row["kl"] < (0.01 if row["edit"] == "clock" else 0.2), row
         assert row["same_top"] > 0.6, row
-        assert 5 < row["perplexity"] < 1.25 * row["yardstick_perplexity"] < 100, row
+        assert row["perplexity"] == pytest.approx(row["yardstick_perplexity"], rel=0.25), row
