@@ -5,7 +5,7 @@
 #include "api/sampler.h"
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "engine/state.h"
+#include "engine/engine.h"
 
 enum { DEFAULT_CACHE_BYTES = 1 << 30, MAX_STOPS = 64, MAX_STOP_SIZE = 1024 };
 
@@ -154,9 +154,8 @@ static rp_status follow(rp_job *job, reprise_callback *callback, void *user, rep
             return RP_OK;
         }
         if (callback && !callback(user, &piece)) {
-            /* No summary will come. A job's report is set for good before its first event.
-             */
-            *report = make_report(REPRISE_FINISH_CALLBACK, -1, event.index + 1, &job->cache);
+            const rp_progress progress = rp_job_progress(job); /* no summary will come */
+            *report = make_report(REPRISE_FINISH_CALLBACK, -1, event.index + 1, &progress.cache);
             return RP_OK;
         }
     }

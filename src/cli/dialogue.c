@@ -139,7 +139,7 @@ static rp_status take_event(const rp_event *event, reply *out, rp_error *err) {
 static void show_prefill(rp_job *job, rp_bar *bar) {
     const rp_progress progress = rp_job_progress(job);
     if (!progress.started) return;
-    bar->start = (uint64_t)progress.cached;
+    bar->start = (uint64_t)progress.cache.prefix_tokens + (uint64_t)progress.cache.shifted_tokens;
     rp_bar_update(bar, (uint64_t)progress.done, (uint64_t)progress.total);
 }
 

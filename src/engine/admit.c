@@ -79,9 +79,8 @@ static bool take_pages(rp_engine *engine, const rp_choice *choice) {
 static void start(rp_engine *engine, rp_choice *choice, const rp_cache_report *report) {
     rp_job *job = choice->job;
     if (!job->current.progress.started) {
-        job->cache = *report;
         job->current.progress.started = true;
-        job->current.progress.cached = report->prefix_tokens + report->shifted_tokens;
+        job->current.progress.cache = *report;
         job->started_at = rp_now();
         engine->counts.prefix_tokens += (uint64_t)report->prefix_tokens;
         engine->counts.shifted_tokens += (uint64_t)report->shifted_tokens;

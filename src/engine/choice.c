@@ -78,7 +78,7 @@ static void finish(rp_engine *engine, rp_choice *choice, rp_finish reason, int32
                       .summary = {.finish = reason,
                                   .stop = stop,
                                   .n_tokens = reply_length(choice),
-                                  .cache = job->cache,
+                                  .cache = job->current.progress.cache,
                                   .queue_seconds = job->started_at - job->submitted_at,
                                   .prompt_seconds = first - job->started_at,
                                   .reply_seconds = now - first}};

@@ -59,9 +59,9 @@ bool rp_job_done(rp_job *job);
 int rp_job_fd(const rp_job *job);
 
 typedef struct {
-    bool started;         /* false while it waits in the queue */
-    int32_t cached, done; /* prompt tokens reused; and reused or computed */
-    int32_t total;
+    bool started;          /* false while it waits in the queue */
+    rp_cache_report cache; /* once it has started */
+    int32_t done, total;   /* prompt tokens that it has; and in all */
 } rp_progress;
 
 rp_progress rp_job_progress(rp_job *job);

@@ -9,7 +9,7 @@ static int32_t smaller(int32_t a, int32_t b) {
 /* A job that has been reported as exact stays exact, through preemptions and in all its choices. */
 static bool may_shift(const rp_job *job) {
     return job->request.reuse == RP_REUSE_SHIFT &&
-           (!job->current.progress.started || job->cache.shifted_tokens > 0);
+           (!job->current.progress.started || job->current.progress.cache.shifted_tokens > 0);
 }
 
 /* Whether it is computing tokens that it will put in the cache. */

@@ -83,7 +83,6 @@ struct rp_job {
     bool feeds_cache;
     bool prompt_done;     /* by the first choice; the others start from its pages */
     int32_t next_logprob; /* the next prompt token that is owed logprobs, else n_prompt */
-    rp_cache_report cache;
     double started_at;
     rp_event_list fresh; /* not yet published */
     rp_job_report current;

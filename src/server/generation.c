@@ -112,7 +112,7 @@ static void note_progress(rp_generation *generation, size_t index) {
     rp_result *result = &generation->reply.results[index];
     if (result->n_generated > 1 || result->choices[0].finished) return;
     generation->progress[index] = rp_job_progress(generation->jobs[index]);
-    result->cache.prefix_tokens = generation->progress[index].cached - result->cache.shifted_tokens;
+    result->cache = generation->progress[index].cache;
 }
 
 /* Sets *more if the job may have further events ready, in which case its fd says nothing. */
