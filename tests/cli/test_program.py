@@ -9,7 +9,7 @@ import pytest
 
 from support.program import PROGRAM, ROOT, reprise
 
-COMMANDS = ["serve", "chat", "run", "pull", "bench"]
+COMMANDS = ["serve", "chat", "run", "pull", "bench", "eval"]
 
 
 def flags_in(text):

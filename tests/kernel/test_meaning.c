@@ -15,8 +15,8 @@ TEST(elementary_functions) {
         const double x = i * 0.0291;
         check_near(rp_math_exp(x) / exp(x), 1, 1e-13);
         check_near(rp_math_log(exp(x)), x, 1e-13);
-        check_near(rp_exp2((float)x, &rp_exp2_fine) / exp2((float)x), 1, 3e-7);
-        check_near(rp_exp2((float)x, &rp_exp2_weight) / exp2((float)x), 128, 128 * 1.1e-4);
+        check_near(rp_exp2((float)x, &rp_exp2_fine) / exp2((double)(float)x), 1, 3e-7);
+        check_near(rp_exp2((float)x, &rp_exp2_weight) / exp2((double)(float)x), 128, 128 * 1.1e-4);
         double sine, cosine;
         const double turns = x * 1000;
         rp_math_sincos_turns(turns, &sine, &cosine);
