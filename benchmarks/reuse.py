@@ -46,9 +46,12 @@ class Server:
         reply = self.call("/v1/completions", body | fields)
         return reply | {"seconds": time.perf_counter() - began}
 
-    def resident_mb(self) -> int:
+    def memory(self) -> str:
+        """KV and resident size. The second never falls when KV is freed, so the first tells more."""
+        with self.opener.open(self.url + "/metrics") as reply:
+            (kv,) = re.findall(r"^reprise_kv_used_bytes (\S+)", reply.read().decode(), re.M)
         size = subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])
-        return int(size) // 1024
+        return f"{float(kv) / 2**20:.0f}/{int(size) // 1024}"
 
 
 def first_tokens(server: Server, book: list[int], depth: int) -> None:
@@ -82,12 +85,12 @@ def long_use(
     """Changes the prompt again and again; then decodes from it in turns with an exact copy."""
     server.call("/flush_cache", {})
     server.complete(prompt, 0)
-    computed, resident = 0, []
+    computed, memory = 0, []
     for index in range(1, rounds + 1):
         prompt = change(prompt)
         computed += server.complete(prompt, 1)["cache"]["computed_tokens"]
         if index in (rounds // 10, rounds // 2, rounds):
-            resident.append(server.resident_mb())
+            memory.append(server.memory())
     best = {"": 0.0, "exact copy": 0.0}
     for _ in range(8):
         for salt in best:
@@ -95,7 +98,7 @@ def long_use(
             assert reply["cache"]["exact"] == bool(salt)
             best[salt] = max(best[salt], reply["timings"]["predicted_per_second"])
     print(
-        f"{rounds} {name}: {computed / rounds:.0f} tokens computed for each; resident {resident} MB"
+        f"{rounds} {name}: {computed / rounds:.0f} tokens computed for each; KV/resident MiB {memory}"
         f" after a tenth, half and all; decode {best['']:.1f} tokens/s, unfragmented"
         f" {best['exact copy']:.1f}"
     )
