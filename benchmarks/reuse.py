@@ -47,7 +47,7 @@ class Server:
         return reply | {"seconds": time.perf_counter() - began}
 
     def memory(self) -> str:
-        """KV and resident size. The second never falls when KV is freed, so the first tells more."""
+        """KV and resident size. The latter does not fall when KV is freed."""
         with self.opener.open(self.url + "/metrics") as reply:
             (kv,) = re.findall(r"^reprise_kv_used_bytes (\S+)", reply.read().decode(), re.M)
         size = subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])
@@ -98,9 +98,9 @@ def long_use(
             assert reply["cache"]["exact"] == bool(salt)
             best[salt] = max(best[salt], reply["timings"]["predicted_per_second"])
     print(
-        f"{rounds} {name}: {computed / rounds:.0f} tokens computed for each; KV/resident MiB {memory}"
-        f" after a tenth, half and all; decode {best['']:.1f} tokens/s, unfragmented"
-        f" {best['exact copy']:.1f}"
+        f"{rounds} {name}: {computed / rounds:.0f} tokens computed for each;"
+        f" KV/resident MiB {memory} after a tenth, half and all;"
+        f" decode {best['']:.1f} tokens/s, unfragmented {best['exact copy']:.1f}"
     )
 
 
