@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.generate import random_ids
-from support.program import BUILD, ROOT, driver
+from support.program import BUILD, ROOT, driver, skip_if_sanitized
 
 HEADER = ROOT / "include" / "reprise.h"
 
@@ -67,8 +67,7 @@ def test_the_shared_library_needs_nothing_of_the_programs():
 
 
 def test_cpp_builds_against_what_is_installed(tmp_path):
-    if re.search(r"^REPRISE_SANITIZE:STRING=.", (BUILD / "CMakeCache.txt").read_text(), re.M):
-        pytest.skip("a sanitized library links only into a sanitized program")
+    skip_if_sanitized("a sanitized library links only into a sanitized program")
     run("cmake", "--install", BUILD, "--prefix", tmp_path, "--component", "library")
     folder = next(tmp_path.rglob("reprise.pc")).parent
     env = os.environ | {"PKG_CONFIG_PATH": f"{folder}:{os.environ.get('PKG_CONFIG_PATH', '')}"}

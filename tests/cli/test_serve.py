@@ -5,11 +5,10 @@ import re
 import resource
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
-from support.program import Server, reprise
+from support.program import Server, reprise, skip_if_sanitized
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -108,10 +107,7 @@ def test_a_port_in_use_is_a_failure(tiny_model, tiny_server):
 
 @linux_only
 def test_little_is_resident_beside_the_weights(small_model):
+    skip_if_sanitized()
     with Server(small_model) as server:
         server.call("/v1/completions", {"prompt": "Once upon a time", "max_tokens": 4})
-        process = Path(f"/proc/{server.process.pid}")
-        if re.search("lib[at]san|__[at]san_init", Path(process / "exe").read_text("latin-1")):
-            pytest.skip("a sanitizer has memory of its own")
-        kilobytes = int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1])
-    assert kilobytes < 100_000
+        assert server.anonymous_kb() < 100_000

@@ -2,7 +2,6 @@
 
 import json
 import socket
-import sys
 import time
 from contextlib import contextmanager
 
@@ -10,7 +9,7 @@ import pytest
 
 from support.generate import generate, metric, random_ids
 from support.models import write_tiny_model
-from support.program import BUILD, Server
+from support.program import Server, skip_if_sanitized
 
 ENDLESS = {"ignore_eos": True, "max_tokens": None}
 PAGE_BYTES = 2 * 9088
@@ -120,22 +119,13 @@ def test_choices_that_keep_out_of_the_cache_still_share_their_prompt(model):
         assert apart["choices"] == server.call("/v1/completions", body)["choices"]
 
 
-def resident_kb(server):
-    with open(f"/proc/{server.process.pid}/status") as status:
-        return next(int(line.split()[1]) for line in status if line.startswith("VmRSS"))
-
-
 def test_memory_is_flat_over_2000_requests(tiny_model):
-    if (
-        sys.platform != "linux"
-        or "REPRISE_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
-    ):
-        pytest.skip("needs Linux's /proc, and a build whose allocator is not a sanitizer's")
+    skip_if_sanitized()
     with Server(tiny_model, "--cache-size", "2M") as server:
         sizes = []
         for index in range(2000):
             generate(server, random_ids(10, index % 7) + random_ids(index % 90, index), 2)
             if index in (400, 1999):
-                sizes.append(resident_kb(server))
+                sizes.append(server.anonymous_kb())
         assert sizes[1] - sizes[0] < 2048
         assert metric(server, "evicted_pages_total") > 1000

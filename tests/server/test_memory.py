@@ -19,7 +19,7 @@ from server.wire import (
     wait_for,
 )
 
-from support.program import Server
+from support.program import Server, skip_if_sanitized
 
 
 def test_a_reply_that_would_be_too_large_is_refused_before_the_work(tiny_server):
@@ -103,16 +103,13 @@ def test_large_bodies_share_a_budget(failing_server):
 
 
 def test_memory_is_given_back_after_a_large_body(tiny_model):
+    skip_if_sanitized()
     with Server(tiny_model, "--threads", 1) as server:
         process = Path(f"/proc/{server.process.pid}")
-        is_sanitized = re.search(rb"__[at]san_init", (process / "exe").read_bytes())
-        if is_sanitized or "libc.so.6" not in (process / "maps").read_text():
+        if "libc.so.6" not in (process / "maps").read_text():
             pytest.skip("this is about glibc's allocator")
 
-        def resident_megabytes():
-            return int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]) >> 10
-
         server.call(TEXT, text())
-        before = resident_megabytes()
+        before = server.anonymous_kb()
         server.call(TEXT, b'{"prompt": "a", "max_tokens": 1, "x": [' + b"1," * 700_000 + b"1]}")
-        assert resident_megabytes() < before + 20
+        assert server.anonymous_kb() < before + 20 * 1024

@@ -27,6 +27,11 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+def skip_if_sanitized(reason="a sanitizer has an allocator of its own"):
+    if re.search(r"^REPRISE_SANITIZE:STRING=.", (BUILD / "CMakeCache.txt").read_text(), re.M):
+        pytest.skip(reason)
+
+
 def driver(name):
     return BUILD / "tests" / f"driver_{name}"
 
@@ -77,6 +82,11 @@ class Server:
 
     def log(self):
         return Path(self._log.name).read_text(errors="replace")
+
+    def anonymous_kb(self):
+        """Resident memory that is not a mapped file."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
 
     def request(self, path, body=None, headers=None):
         """Returns the status and the bytes of the reply. A body that is not bytes goes as JSON."""
