@@ -13,6 +13,7 @@
 typedef struct {
     uint64_t line; /* 0: a new one */
     uint64_t turn;
+    int32_t novel_begin, novel_end; /* the longest stretch of its prompt that its donor lacked */
 } rp_descent;
 
 typedef struct {
@@ -34,7 +35,6 @@ typedef struct {
     uint64_t id; /* not 0; a donor with the same id is replaced */
     rp_descent descent;
     const int32_t *tokens;
-    int32_t n_prompt;
     const rp_seq *seq;
 } rp_donation;
 

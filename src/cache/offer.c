@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/buffer.h"
 #include "cache/donors.h"
 #include "cache/runs.h"
 #include "cache/tree.h"
@@ -15,11 +16,14 @@ enum {
     WIDEST_STRIDE = 16,
     BITS_FOR_EACH_TOKEN = 1024, /* so that chance adds a vote for every 8,000 tokens or so */
     MOST_SET_BITS = 24,
+    FIRST_VOTES = 64,   /* a repeated sample gets 1, or a log would outvote the true donor */
     KEPT_FINALISTS = 3, /* turns of one chat score nearly alike */
 };
 
 typedef struct {
     uint8_t *set;
+    uint8_t *met;      /* those of the set that the conversation being scored has had already */
+    rp_tokens history; /* their bits, in order, so that scoring can go back to a branch */
     int bits;
     int32_t size, stride;
 } sampler;
@@ -43,30 +47,42 @@ static bool sampler_init(sampler *s, const rp_wish *wish) {
         wish->least_run - s->size < WIDEST_STRIDE ? wish->least_run - s->size + 1 : WIDEST_STRIDE;
     s->bits = rp_bits_for((uint64_t)(wish->usable - wish->start + LONG_GRAM) * BITS_FOR_EACH_TOKEN);
     if (s->bits > MOST_SET_BITS) s->bits = MOST_SET_BITS;
-    s->set = rp_alloc((size_t)1 << s->bits >> 3, 1);
+    s->set = rp_alloc((size_t)1 << s->bits >> 3, 2);
     if (!s->set) return false;
+    s->met = s->set + ((size_t)1 << s->bits >> 3);
     add_grams(s, wish, s->size);
     add_grams(s, wish, LONG_GRAM);
     return true;
 }
 
-static bool has_gram(const sampler *s, const int32_t *tokens, int32_t size) {
+static int64_t gram_votes(sampler *s, const int32_t *tokens, int32_t size) {
     const rp_gram gram = rp_gram_at(tokens, size);
     const size_t bit = rp_gram_bucket(&gram, s->bits);
-    return s->set[bit / 8] >> bit % 8 & 1;
+    if (!(s->set[bit / 8] >> bit % 8 & 1)) return 0;
+    if (s->met[bit / 8] >> bit % 8 & 1) return 1;
+    s->met[bit / 8] |= (uint8_t)(1 << bit % 8);
+    rp_tokens_push(&s->history, (int32_t)bit);
+    return FIRST_VOTES;
+}
+
+static void forget_after(sampler *s, size_t count) {
+    while (s->history.count > count) {
+        const int32_t bit = s->history.ids[--s->history.count];
+        s->met[bit / 8] &= (uint8_t) ~(1 << bit % 8);
+    }
 }
 
 /* Short samples find short runs. Long ones tell real matches from common phrases, and weigh more.
  */
-static int64_t votes(const sampler *s, const int32_t *tokens, int32_t count) {
+static int64_t votes(sampler *s, const int32_t *tokens, int32_t count) {
     int64_t total = 0;
     int32_t next_long = 0;
     for (int32_t at = 0; at + s->size <= count; at += s->stride) {
-        if (!has_gram(s, tokens + at, s->size)) continue;
-        total++;
-        if (at < next_long || at + LONG_GRAM > count) continue;
+        const int64_t found = gram_votes(s, tokens + at, s->size);
+        total += found;
+        if (found == 0 || at < next_long || at + LONG_GRAM > count) continue;
         next_long = at + LONG_GRAM;
-        if (has_gram(s, tokens + at, LONG_GRAM)) total += 8 * LONG_GRAM / s->stride;
+        total += gram_votes(s, tokens + at, LONG_GRAM) * 8 * LONG_GRAM / s->stride;
     }
     return total;
 }
@@ -78,16 +94,20 @@ typedef struct {
 
 /* The leaf whose path has most votes. A run may reach past its last sample, so a path is followed
  * to its end. */
-static bool best_path(const rp_cache *cache, const sampler *s, rp_node *root, finalist *best) {
-    finalist *stack = rp_realloc(NULL, (size_t)cache->pool->n_used + 1, sizeof *stack);
+static bool best_path(const rp_cache *cache, sampler *s, rp_node *root, finalist *best) {
+    struct visit {
+        finalist at; /* with its parent's score */
+        size_t n_met;
+    } *stack = rp_realloc(NULL, (size_t)cache->pool->n_used + 1, sizeof *stack);
     if (!stack) return false;
-    stack[0] = (finalist){root, 0};
+    stack[0] = (struct visit){{root, 0}, 0};
     for (size_t depth = 1; depth > 0;) {
-        const finalist at = stack[--depth];
+        finalist at = stack[--depth].at;
+        forget_after(s, stack[depth].n_met);
+        if (at.node != root) at.score += votes(s, at.node->tokens, at.node->count);
         if (at.node->n_children == 0 && at.score > best->score) *best = at;
         for (size_t i = 0; i < at.node->n_children; i++) {
-            rp_node *child = at.node->children[i];
-            stack[depth++] = (finalist){child, at.score + votes(s, child->tokens, child->count)};
+            stack[depth++] = (struct visit){{at.node->children[i], at.score}, s->history.count};
         }
     }
     rp_free(stack);
@@ -95,13 +115,14 @@ static bool best_path(const rp_cache *cache, const sampler *s, rp_node *root, fi
 }
 
 /* Best first; of equals, the newer. A common start counts too, however short. */
-static void best_kept(const rp_cache *cache, const sampler *s, const rp_tenant *tenant,
+static void best_kept(const rp_cache *cache, sampler *s, const rp_tenant *tenant,
                       const rp_wish *wish, finalist best[KEPT_FINALISTS]) {
     for (rp_kept *kept = cache->donors; kept; kept = kept->next) {
         if (!rp_tenant_equal(&kept->tenant, tenant)) continue;
         const rp_donor *donor = &kept->donor;
         const int32_t most = donor->n_tokens < wish->usable ? donor->n_tokens : wish->usable;
         const bool goes_further = rp_common_prefix(donor->tokens, wish->tokens, most) > wish->start;
+        forget_after(s, 0);
         finalist entry = {&kept->node, votes(s, donor->tokens, donor->n_tokens) + goes_further};
         for (int i = 0; i < KEPT_FINALISTS; i++) {
             if (entry.score <= best[i].score) continue;
@@ -122,15 +143,8 @@ static rp_status consider(const rp_wish *wish, const rp_donor *donor, rp_node *s
         return RP_OK;
     }
     rp_plan_free(&offer->plan);
-    *offer = (rp_offer){
-        plan, source, plan.common < wish->n_tokens && plan.common < donor->n_tokens, {0, 0}};
-    if (source->block != RP_DONOR_BLOCK) return RP_OK;
-    /* Another chat on the same document reuses as much, but not the end of this one's prompt. */
-    const rp_kept *kept = (const rp_kept *)source;
-    if (plan.source_end >= kept->n_prompt - 1 &&
-        plan.n_reused + wish->start >= donor->n_tokens / 2) {
-        offer->descent = (rp_descent){kept->descent.line, kept->descent.turn + 1};
-    }
+    const bool diverged = plan.common < wish->n_tokens && plan.common < donor->n_tokens;
+    *offer = (rp_offer){plan, source, diverged, rp_descent_from(source, wish, &plan)};
     return RP_OK;
 }
 
@@ -156,11 +170,13 @@ rp_status rp_cache_offer(const rp_cache *cache, const rp_tenant *tenant, const r
                          rp_offer *out, rp_error *err) {
     *out = (rp_offer){0};
     if (wish->start >= wish->usable) return RP_OK;
-    sampler s;
+    sampler s = {0};
     finalist path = {0}, kept[KEPT_FINALISTS] = {{0}};
     rp_node *root = rp_tree_root(cache, tenant);
-    const bool scored = sampler_init(&s, wish) && (!root || best_path(cache, &s, root, &path));
+    bool scored = sampler_init(&s, wish) && (!root || best_path(cache, &s, root, &path));
     if (scored) best_kept(cache, &s, tenant, wish, kept);
+    scored &= !s.history.failed;
+    rp_tokens_free(&s.history);
     rp_free(s.set);
     if (!scored) return rp_no_memory(err);
 

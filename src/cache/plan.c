@@ -30,7 +30,6 @@ static bool add_pieces(rp_plan *plan, const rp_donor *donor, rp_shared_run run) 
             rp_span_moved(rp_span_part(*span, at - span->index, count), run.target - run.source);
         at += count;
     }
-    if (end > plan->source_end) plan->source_end = end;
     return true;
 }
 
@@ -104,16 +103,14 @@ rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *ou
         begin = in_place;
     }
 
-    rp_shared_run *runs;
-    int32_t n_runs;
-    fits &= rp_find_runs(wish, donor, begin > 1 ? begin : 1, &runs, &n_runs, NULL) == RP_OK;
+    fits &=
+        rp_find_runs(wish, donor, begin > 1 ? begin : 1, &out->runs, &out->n_runs, NULL) == RP_OK;
     const int32_t head = wish->least_run / 2;
-    for (int32_t i = 0; fits && i < n_runs; i++) {
-        fits = add_pieces(
-            out, donor,
-            (rp_shared_run){runs[i].target + head, runs[i].source + head, runs[i].count - head});
+    for (int32_t i = 0; fits && i < out->n_runs; i++) {
+        const rp_shared_run run = out->runs[i];
+        fits = add_pieces(out, donor,
+                          (rp_shared_run){run.target + head, run.source + head, run.count - head});
     }
-    rp_free(runs);
     if (!fits) {
         rp_plan_free(out);
         return rp_no_memory(err);
@@ -125,5 +122,6 @@ rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *ou
 
 void rp_plan_free(rp_plan *plan) {
     rp_free(plan->pieces);
+    rp_free(plan->runs);
     *plan = (rp_plan){0};
 }

@@ -32,15 +32,20 @@ typedef struct {
     int32_t n_spans;
 } rp_donor;
 
+typedef struct {
+    int32_t target, source, count; /* where it starts in the prompt and in the donor */
+} rp_shared_run;
+
 /* To carry it out: compute up to the next piece's position, graft that piece, and so on. */
 typedef struct {
     rp_span *pieces; /* in order, at their positions in the prompt */
     size_t capacity;
     int32_t n_pieces;
-    int32_t n_reused;   /* tokens in the pieces */
-    int32_t n_spans;    /* the most that the sequence will have at the prompt's end */
-    int32_t common;     /* tokens from 0 on that the donor and the prompt share */
-    int32_t source_end; /* the end, in the donor, of the last tokens that were found there */
+    int32_t n_reused;    /* tokens in the pieces */
+    int32_t n_spans;     /* the most that the sequence will have at the prompt's end */
+    int32_t common;      /* tokens from 0 on that the donor and the prompt share */
+    rp_shared_run *runs; /* all that they share after that, reused or not, in the prompt's order */
+    int32_t n_runs;
 } rp_plan;
 
 static inline int32_t rp_plan_max_spans(int32_t n_tokens) {

@@ -4,10 +4,6 @@
 
 #include "cache/plan.h"
 
-typedef struct {
-    int32_t target, source, count; /* where it starts in the prompt and in the donor */
-} rp_shared_run;
-
 /* Runs of at least wish->least_run tokens within the prompt's [begin, usable), in order and without
  * overlap. None has the donor's token 0. The caller frees *out, on failure too. */
 rp_status rp_find_runs(const rp_wish *wish, const rp_donor *donor, int32_t begin,

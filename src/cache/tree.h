@@ -29,7 +29,6 @@ typedef struct rp_kept {
     rp_tenant tenant;
     uint64_t id;
     rp_descent descent;
-    int32_t n_prompt;
     rp_donor donor;
     rp_span spans[]; /* followed by the tokens */
 } rp_kept;
@@ -68,6 +67,9 @@ void rp_node_leave_ring(rp_node *node);
 
 /* The tenant's root, or NULL. */
 rp_node *rp_tree_root(const rp_cache *cache, const rp_tenant *tenant);
+
+/* The descent of a prompt that is planned from `source`. */
+rp_descent rp_descent_from(const rp_node *source, const rp_wish *wish, const rp_plan *plan);
 
 void rp_kept_remove(rp_cache *cache, rp_kept *kept);
 

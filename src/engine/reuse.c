@@ -26,11 +26,16 @@ static void lend_rank(const rp_choice *waiter, rp_choice *awaited) {
     awaited->lent_rank = smaller(awaited->lent_rank, until - awaited->seq.length + own);
 }
 
-bool rp_reuse_still_waits(const rp_engine *engine, const rp_choice *choice) {
+bool rp_reuse_still_waits(rp_engine *engine, const rp_choice *choice) {
     for (int32_t i = 0; i < engine->n_running; i++) {
         rp_choice *other = engine->running[i];
         if (other->age != choice->awaited_age) continue;
         if (!is_prefilling(other) || other->inserted >= choice->awaited_tokens) return false;
+        if (other->plan.n_pieces > 0 && other->seq.length >= choice->awaited_tokens) {
+            rp_reuse_publish(engine, other,
+                             true); /* its pages do not enter the cache as they fill */
+            return false;
+        }
         lend_rank(choice, other);
         return true;
     }
@@ -39,8 +44,7 @@ bool rp_reuse_still_waits(const rp_engine *engine, const rp_choice *choice) {
 
 /* Looks for a running choice that is about to compute more of the first `usable` tokens than the
  * `cached` ones. That work would have to be done anyway. */
-static bool begins_to_wait(const rp_engine *engine, rp_choice *choice, int32_t cached,
-                           int32_t usable) {
+static bool begins_to_wait(rp_engine *engine, rp_choice *choice, int32_t cached, int32_t usable) {
     choice->awaited_age = 0;
     choice->awaited_tokens = cached;
     for (int32_t i = 0; i < engine->n_running; i++) {
@@ -92,7 +96,13 @@ static rp_status take_offer(rp_engine *engine, rp_choice *choice, int32_t usable
     }
     rp_cache_touch_source(engine->cache, &offer);
     choice->plan = offer.plan;
-    if (choice->furthest == 0) choice->descent = offer.descent;
+    if (choice->index > 0) { /* siblings are one turn, not each other's next */
+        const rp_choice *first = choice->job->choices;
+        choice->descent = first->descent;
+        if (choice->descent.line == 0) choice->descent.line = first->age;
+    } else if (choice->furthest == 0) {
+        choice->descent = offer.descent;
+    }
     for (int32_t i = 0; i < offer.plan.n_pieces; i++)
         rp_pages_hold(&engine->pages, offer.plan.pieces[i].page);
     report->shifted_tokens = offer.plan.n_reused;
@@ -175,8 +185,7 @@ void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
         choice->inserted = exact;
     }
     if (all && seq->length > seq->exact_length && seq->length > choice->inserted) {
-        const rp_donation donation = {choice->age, choice->descent, choice->tokens.ids,
-                                      job->request.n_prompt, seq};
+        const rp_donation donation = {choice->age, choice->descent, choice->tokens.ids, seq};
         rp_cache_donate(engine->cache, &job->request.tenant, &donation);
         choice->inserted = seq->length;
     }

@@ -178,7 +178,7 @@ void rp_admit_count_seat(rp_engine *engine, const rp_job *job, int32_t change, i
  * On any result, the choice must next be started or released. */
 rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
                           rp_cache_report *report);
-bool rp_reuse_still_waits(const rp_engine *engine, const rp_choice *choice);
+bool rp_reuse_still_waits(rp_engine *engine, const rp_choice *choice);
 void rp_reuse_release(rp_engine *engine, rp_choice *choice);
 
 /* Appends the plan's pieces that are due. */

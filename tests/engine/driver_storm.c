@@ -33,7 +33,6 @@ typedef struct {
 typedef struct {
     rp_job *job;
     script *script;
-    bool may_shift;
     int32_t max_tokens, received[N_CHOICES];
 } call;
 
@@ -77,7 +76,8 @@ static void take_event(call *c, const rp_event *event) {
                                                   : &c->script->scored[event->index];
     const outcome got = {event->token, rp_float_bits(event->logprobs.chosen)};
     if (recording) *want = got;
-    require(c->may_shift || (want->token == got.token && want->logprob == got.logprob),
+    const bool exact = rp_job_progress(c->job).cache.shifted_tokens == 0;
+    require(!exact || (want->token == got.token && want->logprob == got.logprob),
             "the bits differ");
     atomic_fetch_add(&n_checked, 1);
 }
@@ -131,8 +131,7 @@ static void submit(call *c, uint64_t *seed) {
     request.n_choices = 1 + random_below(seed, N_CHOICES);
     request.tenant.key = key_number(random_below(seed, 4) == 0);
     if (random_below(seed, 8) == 0) request.reuse = RP_REUSE_OFF;
-    c->may_shift = random_below(seed, 3) == 0;
-    if (c->may_shift) request.reuse = RP_REUSE_SHIFT;
+    if (random_below(seed, 3) == 0) request.reuse = RP_REUSE_SHIFT;
     request.least_run = 1 << random_below(seed, 6);
     if (random_below(seed, 4) == 0)
         request.prompt_logprobs_from = random_below(seed, 2) * random_below(seed, MAX_PROMPT);

@@ -90,6 +90,16 @@ def test_a_short_prompt_overtakes_a_stalled_one_with_which_it_shares_a_start(mod
         assert short_request(server, second[:5] + [3, 4, 5]) == 1
 
 
+def test_a_short_prompt_waits_only_for_its_own_part_of_a_shifted_one(model):
+    system = random_ids(400, 1)
+    changed = [*system[:5], 3, 3, *system[7:]]
+    with Server(model, "--reuse", "shift") as server:
+        short_request(server, system)
+        with pending(server, {"prompt": changed + random_ids(300000, 2)}):
+            assert short_request(server, changed + [3, 4, 5]) == 2
+            assert short_request(server, random_ids(100, 3)) == 3
+
+
 def test_a_short_prompt_passes_one_that_waits_for_pages_and_then_gives_way(model):
     with Server(model, "--cache-size", f"{4000 * PAGE_BYTES}B") as server:
         holder, large = ENDLESS | {"prompt": random_ids(1000, 1)}, random_ids(3990 * 64, 2)

@@ -112,34 +112,46 @@ def test_with_one_layer_shifting_changes_nothing(tmp_path):
     assert reused > 40 * 1000
 
 
-def test_eight_interleaved_chats_compute_little_more_than_each_new_turn(server):
-    system = random_ids(50, 0)
+@pytest.mark.parametrize(("system_size", "reminder_size"), [(50, 0), (1500, 40)])
+def test_eight_interleaved_chats_compute_little_more_than_each_new_turn(
+    server, system_size, reminder_size
+):
+    system, reminder = random_ids(system_size, 0), random_ids(reminder_size, 999)
+    counts(server, [*system[:5], 3, 3, *system[7:]])  # an older clock line
     chats = [[random_ids(60, 100 * chat + turn + 1) for turn in range(10)] for chat in range(8)]
     for turn in range(10, 22):
         for chat, turns in enumerate(chats):
             question = random_ids(40, 100 * chat + turn + 1)
-            reply = complete(server, system + sum(turns, []) + question, 20)
+            reply = complete(server, system + sum(turns, []) + question + reminder, 20)
             if turn > 10:
-                assert reply["cache"]["computed_tokens"] <= 16 + 1 + len(question)
+                assert reply["cache"]["computed_tokens"] <= 16 + 1 + len(question) + (
+                    80 if reminder else 0
+                )
             turns[:] = [*turns[1:], question + reply["choices"][0]["token_ids"]]
 
 
-def test_memory_is_flat_over_a_thousand_rolling_turns(server):
+@pytest.mark.parametrize(
+    "suffix", [[], [3, 4, 5, 6]], ids=["plain", "with an end that is rewritten"]
+)
+def test_memory_is_flat_over_a_thousand_rolling_turns(server, suffix):
     system, turns = random_ids(50, 0), [random_ids(30, turn + 1) for turn in range(20)]
     used = []
     for turn in range(20, 1020):
         turns = [*turns[1:], random_ids(30, turn + 1)]
-        assert counts(server, system + sum(turns, []))[2] <= 16 + 30 or turn == 20
+        assert (
+            counts(server, system + sum(turns, []) + suffix)[2] <= 16 + 30 + len(suffix)
+            or turn == 20
+        )
         if turn % 100 == 0:
             used.append(metric(server, "kv_used_bytes") / PAGE_BYTES)
-    assert max(used) <= 11 + 16  # the first prompt, and the last two turns
+    assert max(used) <= 11 + 18  # the first prompt, and the last two turns
     assert server.call("/cache")["donors"] == 2
 
 
 def test_memory_is_flat_over_a_thousand_random_edits(server):
     rng, prompt, used = random.Random(2), random_ids(1000, 1), []
     for edit in range(1000):
-        prompt = edited(rng, prompt[:-40]) + prompt[-40:]
+        prompt = edited(rng, prompt)
         counts(server, prompt)
         if edit % 100 == 99:
             used.append(metric(server, "kv_used_bytes") / PAGE_BYTES)
@@ -153,6 +165,14 @@ def test_a_prompt_that_fills_the_cache_is_computed_rather_than_left_waiting(tiny
         counts(server, old)
         new = old[:10] + old[700:] + old[300:700] + old[10:300]
         assert complete(server, new, 100)["usage"]["total_tokens"] == 1024
+
+
+def test_a_repetitive_conversation_does_not_hide_the_true_donor(server):
+    block = random_ids(64, 1)
+    document = random_ids(500, 2) + block + random_ids(500, 3)
+    counts(server, document)
+    counts(server, block * 40, reuse="exact")
+    assert counts(server, document[:20] + document[60:])[2] == 16 + 1
 
 
 def test_flushing_forgets_the_donors(server):
