@@ -54,6 +54,7 @@ def alone(server, prompt, count, sampling):
 
 
 @samplings
+@pytest.mark.long
 def test_one_prompt_in_batches_of_1_to_50(server, sampling):
     prompt = random_ids(60, 2)
     want = alone(server, prompt, 8, sampling)
@@ -65,6 +66,7 @@ def test_one_prompt_in_batches_of_1_to_50(server, sampling):
 
 
 @samplings
+@pytest.mark.long
 def test_short_and_long_prompts_mixed(server, sampling):
     prompts = [random_ids(count, count) for count in (1, 5, 64, 300, 1500, 3000)]
     want = [alone(server, prompt, 20, sampling) for prompt in prompts]
@@ -79,6 +81,7 @@ def test_short_and_long_prompts_mixed(server, sampling):
 
 
 @samplings
+@pytest.mark.long
 def test_random_batches_of_prefixes(server, sampling):
     want = {length: alone(server, BOOK[:length], 10, sampling) for length in PREFIXES}
     rng = random.Random(2)

@@ -86,6 +86,7 @@ def prompts(grouped_model):
 
 
 @pytest.mark.parametrize("formats", TINY_HASHES, ids="-".join)
+@pytest.mark.long
 def test_any_cache_state(grouped_model, formats):
     with Server(grouped_model, *format_flags(formats)) as server:
         assert hashes_over_cache_states(server) == {TINY_HASHES[formats]}

@@ -113,6 +113,7 @@ def test_with_one_layer_shifting_changes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(("system_size", "reminder_size"), [(50, 0), (1500, 40)])
+@pytest.mark.long
 def test_eight_interleaved_chats_compute_little_more_than_each_new_turn(
     server, system_size, reminder_size
 ):
@@ -133,6 +134,7 @@ def test_eight_interleaved_chats_compute_little_more_than_each_new_turn(
 @pytest.mark.parametrize(
     "suffix", [[], [3, 4, 5, 6]], ids=["plain", "with an end that is rewritten"]
 )
+@pytest.mark.long
 def test_memory_is_flat_over_a_thousand_rolling_turns(server, suffix):
     system, turns = random_ids(50, 0), [random_ids(30, turn + 1) for turn in range(20)]
     used = []
@@ -148,6 +150,7 @@ def test_memory_is_flat_over_a_thousand_rolling_turns(server, suffix):
     assert server.call("/cache")["donors"] == 2
 
 
+@pytest.mark.long
 def test_memory_is_flat_over_a_thousand_random_edits(server):
     rng, prompt, used = random.Random(2), random_ids(1000, 1), []
     for edit in range(1000):
