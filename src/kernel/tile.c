@@ -9,7 +9,13 @@ static uint16_t saturated_f16(float x) {
     return rp_float_to_f16(-rp_max(-rp_max(x, -65504.0F), -65504.0F));
 }
 
-static void store_f16(uint16_t *tile, int size, int slot, const float *key, const float *value) {
+static void subtract_anchor(uint16_t *anchor, int size, int slot, float *key) {
+    for (int d = 0; slot == 0 && d < size; d++) anchor[d] = saturated_f16(key[d]);
+    for (int d = 0; d < size; d++) key[d] -= rp_f16_to_float(anchor[d]);
+}
+
+static void store_f16(uint16_t *tile, int size, int slot, float *key, const float *value) {
+    subtract_anchor(tile + rp_f16_tile_anchor(size) / sizeof *tile, size, slot, key);
     for (int d = 0; d < size; d++) {
         tile[d * RP_TILE + slot] = saturated_f16(key[d]);
         tile[(RP_TILE + slot) * size + d] = saturated_f16(value[d]);
@@ -17,10 +23,8 @@ static void store_f16(uint16_t *tile, int size, int slot, const float *key, cons
 }
 
 static void store_key(const rp_kernels *kernels, uint8_t *tile, int size, int slot, float *key) {
-    uint16_t *anchor = (uint16_t *)(tile + rp_tile_anchor(size));
     kernels->rotate(key, size, key);
-    for (int d = 0; slot == 0 && d < size; d++) anchor[d] = saturated_f16(key[d]);
-    for (int d = 0; d < size; d++) key[d] -= rp_f16_to_float(anchor[d]);
+    subtract_anchor((uint16_t *)(tile + rp_tile_anchor(size)), size, slot, key);
 
     const float peak = rp_max(kernels->peak(key, size), RP_LEAST_PEAK);
     uint8_t codes[RP_MAX_HEAD];

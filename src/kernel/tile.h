@@ -8,7 +8,7 @@
  *     anchor    [size] f16                                the key of slot 0
  *     values    size / 16 strips of [RP_TILE / 4][16][4 slots], signed
  *   f16 tile:
- *     keys [size][RP_TILE], values [RP_TILE][size]
+ *     keys less the anchor [size][RP_TILE], values [RP_TILE][size], anchor [size]
  *
  * A slot's bytes depend on its own token and on slot 0, never on a later token.
  *
@@ -69,8 +69,12 @@ static inline size_t rp_tile_values(int size) {
     return rp_tile_anchor(size) + 2 * (size_t)size;
 }
 
+static inline size_t rp_f16_tile_anchor(int size) {
+    return (size_t)4 * RP_TILE * size;
+}
+
 static inline size_t rp_tile_size(rp_tile_format format, int size) {
-    if (format == RP_TILE_F16) return (size_t)4 * RP_TILE * size;
+    if (format == RP_TILE_F16) return rp_f16_tile_anchor(size) + 2 * (size_t)size;
     return rp_tile_values(size) + (size_t)RP_TILE * size;
 }
 

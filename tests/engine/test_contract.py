@@ -13,9 +13,9 @@ from support.program import BUILD, PROGRAM, Server
 
 TINY_HASHES = {
     ("int8", "u8"): "687366d714f8b977",
-    ("int8", "f16"): "85bd957997fbfdd8",
+    ("int8", "f16"): "dc76419d509ec255",
     ("f16", "u8"): "a7e3441978d1d8b4",
-    ("f16", "f16"): "7320c81a680ffc10",
+    ("f16", "f16"): "e90fde43252ba7dd",
 }
 REAL_HASH = "e211c4db416bbb1a"
 REAL_SHORT_HASH = "65c5df87b49f1cfb"

@@ -77,7 +77,8 @@ static void attend_tile_f16(const uint8_t *tile, uint64_t mask, const float *que
         }
         top = rp_max(scores[j], top);
     }
-    const float factor = raise_level(state, size, top);
+    const uint16_t *anchor = (const uint16_t *)(tile + rp_f16_tile_anchor(size));
+    const float factor = raise_level(state, size, top + anchor_score(query, anchor, size));
 
     float sums[RP_MAX_HEAD] = {0}, lanes[RP_LANES] = {0};
     for (int j = 0; j < RP_TILE; j++) {

@@ -81,9 +81,9 @@ INLINE void find_maxima(const bool masked, workspace *w) {
     }
 }
 
-INLINE void multiply_anchor(workspace *w) {
+INLINE void multiply_anchor(workspace *w, size_t offset) {
     const int size = w->size;
-    const uint8_t *halves = w->tile + rp_tile_anchor(size);
+    const uint8_t *halves = w->tile + offset;
     for (int d = 0; d < size; d += WIDTH) vf_store(w->anchor + d, vf_load_f16(halves + 2 * d));
     for (int r = 0; r < w->n_rows; r++) {
         const float *query = w->rows[r].query;
@@ -104,8 +104,8 @@ INLINE void multiply_anchor(workspace *w) {
 INLINE void raise_levels(const bool is_u8, workspace *w) {
     for (int first = 0; first < w->n_rows; first += WIDTH) {
         const vf top = vf_fold_rows(w->maxima + first, MAXIMUM), old = vf_load(w->levels + first);
-        vf level = top;
-        if (is_u8) level = top - vf_set(RP_WEIGHT_BITS) + vf_fold_rows(w->anchor_sums + first, SUM);
+        const vf level =
+            top - vf_set(is_u8 ? RP_WEIGHT_BITS : 0) + vf_fold_rows(w->anchor_sums + first, SUM);
         const vf raised = vf_max(vf_ceil(level), old);
         vf_store(w->tops + first, top);
         vf_store(w->levels + first, raised);
@@ -218,7 +218,7 @@ INLINE void attend_tile_u8(const bool few_rows, bool masked, workspace *w) {
     }
     if (few_rows)
         UNROLL (i, BURST) prefetch_next(&w->ahead);
-    multiply_anchor(w);
+    multiply_anchor(w, rp_tile_anchor(w->size));
     softmax(true, masked, w);
     if (few_rows)
         UNROLL (i, BURST) prefetch_next(&w->ahead);
@@ -231,6 +231,7 @@ INLINE void attend_tile_f16(bool masked, workspace *w) {
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
         WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_f16(R, w, first));
     }
+    multiply_anchor(w, rp_f16_tile_anchor(w->size));
     softmax(false, masked, w);
     for (int row = 0; masked && row < w->n_rows; row++) values_f16(1, w, row, w->masks[row]);
     for (int first = 0; !masked && first < w->n_rows; first += ATTEND_ROWS) {
