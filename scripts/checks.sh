@@ -21,7 +21,7 @@ run_tests_in() { # FOLDER [PYTEST ARGUMENTS...]
 
 run_quick() {
     build_tests
-    run_tests_in build-test -m 'not model' "$@"
+    run_tests_in build-test -m 'not model' -n 2 --dist loadfile "$@"
 }
 
 run_format() {
