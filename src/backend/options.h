@@ -6,7 +6,7 @@
 
 #include "kernel/isa.h"
 
-typedef enum { RP_WEIGHTS_INT8, RP_WEIGHTS_F16 } rp_weight_format;
+typedef enum { RP_WEIGHTS_INT8, RP_WEIGHTS_F16, RP_WEIGHTS_INT4 } rp_weight_format;
 typedef enum { RP_KV_U8, RP_KV_F16 } rp_kv_format;
 
 enum { RP_MAX_THREADS = 1024, RP_MAX_BATCH_TOKENS = 8192 };

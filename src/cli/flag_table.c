@@ -14,8 +14,9 @@ const rp_command_info rp_commands[RP_COMMAND_COUNT] = {
                          "Prints each model's folder."},
     [RP_COMMAND_BENCH] = {"bench", NULL, "Measure this engine and other servers, in turns",
                           "Every test runs at every depth, on the same token ids for all."},
-    [RP_COMMAND_EVAL] = {"eval", NULL, "Measure what shifted reuse costs in quality, on your text",
-                         "Edits prompts cut from the text, and compares each with a cold run."},
+    [RP_COMMAND_EVAL] =
+        {"eval", NULL, "Measure what each setting costs in quality, on your text",
+         "Compares formats, token eviction and shifted reuse on prompts cut from the text."},
 };
 
 enum {
@@ -39,7 +40,7 @@ static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},      {"scalar", RP
 static const rp_flag_choice weight_formats[] = {{"int8", RP_WEIGHTS_INT8},
                                                 {"f16", RP_WEIGHTS_F16},
                                                 {"fp16", RP_WEIGHTS_F16},
-                                                {"int4", RP_CHOICE_LACKING},
+                                                {"int4", RP_WEIGHTS_INT4},
                                                 {0}};
 static const rp_flag_choice kv_formats[] = {
     {"u8", RP_KV_U8}, {"f16", RP_KV_F16}, {"fp16", RP_KV_F16}, {0}};
@@ -51,6 +52,11 @@ static const rp_flag_choice prefix_caching[] = {
 static const rp_flag_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
                                        {"decode", RP_TEST_DECODE}, {"streams", RP_TEST_STREAMS},
                                        {"shared", RP_TEST_SHARED}, {0}};
+static const rp_flag_choice eval_tests[] = {{"formats", RP_EVAL_FORMATS},
+                                            {"eviction", RP_EVAL_EVICTION},
+                                            {"recall", RP_EVAL_RECALL},
+                                            {"shift", RP_EVAL_SHIFT},
+                                            {0}};
 const rp_flag_choice rp_edit_choices[] = {
     {"none", RP_EDIT_NONE},       {"clock", RP_EDIT_CLOCK},     {"insert", RP_EDIT_INSERT},
     {"delete", RP_EDIT_DELETE},   {"halve", RP_EDIT_HALVE},     {"replace", RP_EDIT_REPLACE},
@@ -157,6 +163,16 @@ static const rp_flag target_flags[] = {
 static const rp_flag eval_flags[] = {
     {FLAG("file", "FILE", TEXTS, files, EVAL), .letter = 'f',
      .help = "The text (default: standard input)"},
+    {FLAG("tests", "TEST,...", CHOICES, tests, EVAL), .choices = eval_tests,
+     .help = "What to measure (by default all)"},
+    {FLAG("weight-format", "FORMAT,...", CHOICES, weight_formats, EVAL), .choices = weight_formats,
+     .help = "Weight formats to compare; shift and eviction use the first (by default all)"},
+    {FLAG("kv-cache-precision", "FORMAT,...", CHOICES, kv_formats, EVAL), .choices = kv_formats,
+     .help = "KV formats to compare; shift and eviction use the first (by default all)"},
+    {FLAG("kv-budget", "N,...", INTS, kv_budgets, EVAL), .least = 1, .most = INT32_MAX,
+     .help = "Budgets for eviction (default: a half and a quarter of the depth)"},
+    {FLAG("facts", "N", INT, n_facts, EVAL), .least = 1, .most = 64, .preset = "8",
+     .help = "Facts that recall plants through each prompt"},
     {FLAG("depth", "N", INT, depth, EVAL), .least = 128, .most = 1 << 24, .preset = "1024",
      .help = "Tokens in the prompt, before the edit"},
     {FLAG("tokens", "N", INT, n_scored, EVAL), .letter = 'n', .least = 1, .most = 1 << 20,
@@ -185,9 +201,9 @@ static const rp_flag engine_flags[] = {
      .help = "The instruction set; all give the same bits"},
     {FLAG("device", "DEVICE", CHOICE, device, COMPUTE), .aliases = {"target_device"},
      .choices = devices, .help = "Where the model runs"},
-    {FLAG("weight-format", "FORMAT", CHOICE, weight_format, COMPUTE), .choices = weight_formats,
+    {FLAG("weight-format", "FORMAT", CHOICE, weight_format, ENGINE), .choices = weight_formats,
      .preset = "int8", .help = "How weights are stored"},
-    {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, COMPUTE), .choices = kv_formats,
+    {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, ENGINE), .choices = kv_formats,
      .preset = "u8", .help = "How keys and values are stored"},
     {FLAG("cache-size", "SIZE", SIZE, cache_bytes, ENGINE),
      .help = "The bound on all KV, such as 512M; a bare number is GB (default: half of the "
@@ -205,6 +221,12 @@ static const rp_flag engine_flags[] = {
     {FLAG("overflow", "MODE", CHOICE, prune, SERVE | CHAT | RUN), .choices = overflows,
      .help = "What a conversation that outgrows the context gets (by default an error, but `chat` "
              "drops its oldest turns)"},
+    {FLAG("kv-budget", "N", INT, kv_budget, ENGINE), .most = INT32_MAX,
+     .help = "Keep at most N tokens of KV for a reply, which is approximate; 0 is off"},
+    {FLAG("num-assistant-tokens", "N", INT, draft_tokens, ENGINE), .most = RP_MAX_DRAFT_TOKENS,
+     .preset = "15", .help = "The most tokens that prompt lookup drafts in one step; 0 is off"},
+    {FLAG("max-ngram-size", "N", INT, draft_ngram, ENGINE), .least = 1, .most = RP_MAX_DRAFT_NGRAM,
+     .preset = "3", .help = "The longest run of tokens that prompt lookup searches for"},
     {FLAG("max-batch-tokens", "N", INT, max_batch_tokens, ENGINE),
      .aliases = {"max_num_batched_tokens"}, .least = 1, .most = RP_MAX_BATCH_TOKENS,
      .help = "The most tokens in one step"},

@@ -27,6 +27,8 @@ typedef enum {
     RP_TEST_COUNT,
 } rp_bench_test;
 
+typedef enum { RP_EVAL_FORMATS, RP_EVAL_EVICTION, RP_EVAL_RECALL, RP_EVAL_SHIFT } rp_eval_test;
+
 typedef enum {
     RP_EDIT_NONE,
     RP_EDIT_CLOCK,
@@ -78,6 +80,7 @@ typedef struct {
     uint64_t cache_bytes;                                             /* 0: the default */
     int32_t least_run;                                                /* 0: the default */
     int32_t prune;                                                    /* 1 for --overflow prune */
+    int32_t kv_budget, draft_tokens, draft_ngram;
 
     /* The server. */
     const char *host;
@@ -101,9 +104,9 @@ typedef struct {
     int32_t n_questions, n_repeats, n_tokens, timeout;
     bool no_local, json;
 
-    /* The evaluation, which also has `files`, `seed` and `json`. */
-    rp_ints edits, turns, least_runs;
-    int32_t depth, n_scored, n_samples;
+    /* The evaluation, which also has `tests`, `files`, `seed` and `json`. */
+    rp_ints edits, turns, least_runs, weight_formats, kv_formats, kv_budgets;
+    int32_t depth, n_scored, n_samples, n_facts;
 } rp_options;
 
 #define RP_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-360M-Instruct"

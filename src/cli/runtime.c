@@ -26,7 +26,8 @@ sigset_t rp_stop_signals(void) {
 }
 
 const char *rp_weight_format_name(rp_weight_format format) {
-    static const char *const names[] = {[RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16"};
+    static const char *const names[] = {
+        [RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16", [RP_WEIGHTS_INT4] = "int4"};
     return names[format];
 }
 

@@ -12,6 +12,7 @@
 #include "decode/sampling.h"
 
 enum { RP_MAX_CHOICES = 128, RP_DEFAULT_LEAST_RUN = 32 };
+enum { RP_MAX_DRAFT_TOKENS = 31, RP_MAX_DRAFT_NGRAM = 16 };
 
 typedef enum {
     RP_REUSE_OFF, /* neither reads the cache nor adds to it */

@@ -59,7 +59,8 @@ static rp_status find_key(const rp_checkpoint *checkpoint, const rp_binding *bin
 }
 
 static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error *err) {
-    static const char *const formats[] = {[RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16"};
+    static const char *const formats[] = {
+        [RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16", [RP_WEIGHTS_INT4] = "int4"};
     static const char *const endings[] = {"pack", "partial", "lock"};
     rp_path *paths[] = {&p->path, &p->partial, &p->lock};
     const rp_digest location = rp_checkpoint_location(checkpoint);
