@@ -46,6 +46,11 @@ typedef struct rp_kernels {
     /* out[i] = 2^((x[i] - top) * scale), or 0 where that is below 2^-60 or x[i] is NaN. Returns
      * their sum. No x[i] exceeds `top`, scale > 0, and `out` may be x. */
     float (*exponentials)(const float *x, size_t n, float top, float scale, float *out);
+
+    /* For measuring the machine. The first multiplies bytes between registers, and returns how many
+     * multiply-adds it made. The second reads each line of the data, in streams of equal length. */
+    size_t (*peak_probe)(int rounds);
+    void (*read_probe)(const uint8_t *data, size_t size, int n_streams);
 } rp_kernels;
 
 /* The instruction set must be present. */

@@ -61,6 +61,10 @@ static inline size_t rp_strip_size(const rp_matrix *matrix) {
     return (size_t)(matrix->n_inputs / matrix->group) * rp_strip_group_size(matrix->group);
 }
 
+static inline size_t rp_matrix_size(const rp_matrix *matrix) {
+    return rp_strip_size(matrix) * (size_t)(matrix->n_columns / RP_STRIP);
+}
+
 static inline size_t rp_quantized_size(int32_t n, int32_t group) {
     return (size_t)(n / group) * ((size_t)group + RP_ROW_TRAILER);
 }

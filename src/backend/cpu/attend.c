@@ -172,10 +172,22 @@ static void merge_task(void *context, int index, int thread) {
     }
 }
 
+static void count_work(rp_backend *b) {
+    const rp_shape *s = &b->shape;
+    for (const rp_batch_item *item = b->items; item < b->items + b->n_items; item++) {
+        const rp_span *last = &item->spans[item->n_spans - 1];
+        const uint64_t length = (uint64_t)last->index + last->count, n = (uint64_t)item->n_tokens;
+        b->profile.multiply_adds += n * (2 * length - n + 1) * s->n_heads * s->head_size;
+        b->profile.bytes_read += length * s->n_kv_heads * b->tile_size / RP_TILE;
+    }
+}
+
 void rp_backend_attend(rp_backend *backend, int32_t layer) {
     const rp_attention_plan *plan = &backend->plan;
     const int32_t n_kv_heads = backend->shape.n_kv_heads;
     pass p = {backend, layer, rp_task_count(backend, plan->n_states * n_kv_heads, MERGED_STATES)};
-    rp_pool_run(backend->pool, attend_task, &p, plan->n_tasks * n_kv_heads);
-    if (plan->n_split > 0) rp_pool_run(backend->pool, merge_task, &p, p.n_merge_tasks);
+    rp_run_tasks(backend, RP_TIME_ATTENTION, attend_task, &p, plan->n_tasks * n_kv_heads);
+    if (plan->n_split > 0)
+        rp_run_tasks(backend, RP_TIME_ATTENTION, merge_task, &p, p.n_merge_tasks);
+    count_work(backend);
 }

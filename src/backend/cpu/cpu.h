@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/plan.h"
+#include "backend/profile.h"
 #include "base/pool.h"
 
 enum {
@@ -22,6 +23,10 @@ typedef struct {
     int32_t page, slot;
     int64_t shift;
 } rp_piece;
+
+typedef struct {
+    _Alignas(64) double busy;
+} rp_thread_time;
 
 struct rp_backend {
     rp_backend_options options;
@@ -44,8 +49,11 @@ struct rp_backend {
     rp_batch_item *items;
     rp_piece *pieces;
     rp_attention_plan plan;
+    rp_thread_time *times;
 
     int32_t n_items, n_pieces, n_rows;
+    rp_profile profile;
+    bool timed;
 };
 
 static inline float *rp_row(const rp_rows *rows, int32_t row) {
@@ -68,6 +76,10 @@ static inline int32_t rp_task_count(const rp_backend *backend, int32_t count, in
     const int32_t most = 4 * backend->options.n_threads;
     return count < 2 * least ? 1 : count / least < most ? count / least : most;
 }
+
+/* profile.c: rp_pool_run, with the time put down to `kind`. */
+void rp_run_tasks(rp_backend *backend, rp_time_kind kind, rp_task *task, void *context,
+                  int n_tasks);
 
 /* rope.c */
 

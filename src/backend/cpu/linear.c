@@ -41,8 +41,7 @@ static void prepare_rows(void *context, int task, int thread) {
     }
 }
 
-static void prepare(work *w) {
-    const rp_backend *b = w->backend;
+static void prepare(rp_backend *b, work *w) {
     const rp_matrix *matrix = &w->linear->matrix;
     const rp_rows *input = &b->activations[w->linear->input];
     w->rows = (const uint8_t *)rp_row(input, w->first_row);
@@ -55,7 +54,7 @@ static void prepare(work *w) {
     }
     w->rows = b->prepared;
     w->n_prepare_tasks = rp_task_count(b, w->n_rows, divide_up(PREPARED_VALUES, matrix->n_inputs));
-    rp_pool_run(b->pool, prepare_rows, w, w->n_prepare_tasks);
+    rp_run_tasks(b, RP_TIME_REST, prepare_rows, w, w->n_prepare_tasks);
 }
 
 static void multiply(const work *w, const rp_product *product) {
@@ -120,7 +119,7 @@ static void divide(work *w) {
     const rp_matrix *matrix = &w->linear->matrix;
     const int32_t n_threads = w->backend->options.n_threads;
     const int32_t least_unit = w->linear->mode == RP_LINEAR_GATE ? 2 * RP_GATE_RUN : RP_STRIP;
-    const int64_t size = (int64_t)rp_strip_size(matrix) * (matrix->n_columns / RP_STRIP);
+    const int64_t size = (int64_t)rp_matrix_size(matrix);
     const int32_t streams = divide_up(size, (int64_t)STREAM_SIZE * n_threads);
     w->row_parts = divide_up(w->n_rows, RP_TASK_ROWS);
     w->column_unit = least_unit;
@@ -137,9 +136,12 @@ static void divide(work *w) {
 
 static void run(rp_backend *backend, const rp_linear *linear, int32_t first_row, int32_t n_rows) {
     work w = {.backend = backend, .linear = linear, .first_row = first_row, .n_rows = n_rows};
-    prepare(&w);
+    prepare(backend, &w);
     divide(&w);
-    rp_pool_run(backend->pool, multiply_part, &w, w.row_parts * w.column_parts);
+    rp_run_tasks(backend, RP_TIME_PRODUCTS, multiply_part, &w, w.row_parts * w.column_parts);
+    const rp_matrix *matrix = &linear->matrix;
+    backend->profile.multiply_adds += (uint64_t)n_rows * matrix->n_inputs * matrix->n_columns;
+    backend->profile.bytes_read += rp_matrix_size(matrix);
 }
 
 void rp_backend_linear(rp_backend *backend, const rp_linear *linear) {

@@ -51,6 +51,7 @@ static size_t lay_out(rp_backend *b, uint8_t *block) {
     b->scratch = carve_rows(&from, b->options.n_threads,
                             larger(larger(widest, for_attention), RP_TASK_ROWS * RP_GATE_COLUMNS));
     b->prepared = (uint8_t *)carve_rows(&from, rows, widest).data;
+    b->times = carve(&from, (size_t)b->options.n_threads, sizeof *b->times);
     b->items = carve(&from, (size_t)rows, sizeof *b->items);
     b->pieces = carve(&from, (size_t)rows, sizeof *b->pieces);
     b->activations[RP_LOGITS] = carve_rows(&from, RP_LOGIT_ROWS, s->vocabulary_size);

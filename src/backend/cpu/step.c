@@ -95,5 +95,5 @@ void rp_backend_store(rp_backend *backend, int32_t layer) {
     const int32_t n_tiles = backend->n_pieces * backend->shape.n_kv_heads;
     const int32_t n_tasks = rp_task_count(backend, backend->n_rows * backend->shape.n_kv_heads, 4);
     storing s = {backend, layer, n_tasks < n_tiles ? n_tasks : n_tiles};
-    rp_pool_run(backend->pool, store_tiles, &s, s.n_tasks);
+    rp_run_tasks(backend, RP_TIME_REST, store_tiles, &s, s.n_tasks);
 }

@@ -1,0 +1,60 @@
+/* Probes of the integer peak and of the memory's bandwidth. A busy host only ever slows a probe,
+ * so the best of many short ones counts. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+
+enum { BLOCK_SIZE = 512 << 20, PIECE_SIZE = 2 << 20, PIECES = BLOCK_SIZE / PIECE_SIZE };
+enum { PEAK_TRIES = 40, PEAK_ROUNDS = 20000, PEAK_TASKS = 32, READ_TRIES = 4, MOST_STREAMS = 4 };
+
+typedef struct {
+    const rp_kernels *kernels;
+    uint8_t *block;
+    int n_streams;
+} probe;
+
+static void multiply(void *context, int task, int thread) {
+    (void)task, (void)thread;
+    ((const probe *)context)->kernels->peak_probe(PEAK_ROUNDS);
+}
+
+static void fill_piece(void *context, int task, int thread) {
+    (void)thread;
+    memset(((const probe *)context)->block + (size_t)task * PIECE_SIZE, 1, PIECE_SIZE);
+}
+
+static void read_piece(void *context, int task, int thread) {
+    const probe *p = context;
+    (void)thread;
+    p->kernels->read_probe(p->block + (size_t)task * PIECE_SIZE, PIECE_SIZE, p->n_streams);
+}
+
+/* Raises *best to the rate of one run whose tasks each do `amount`. */
+static void time_run(rp_backend *b, rp_task *task, probe *p, int n_tasks, double amount,
+                     double *best) {
+    const double start = rp_now();
+    rp_pool_run(b->pool, task, p, n_tasks);
+    const double rate = amount * n_tasks / (rp_now() - start);
+    if (rate > *best) *best = rate;
+}
+
+rp_status rp_backend_probe_limits(rp_backend *backend, rp_limits *limits, rp_error *err) {
+    probe p = {backend->kernels, rp_reserve(BLOCK_SIZE), 1};
+    if (!p.block) return rp_no_memory(err);
+    const double each = (double)p.kernels->peak_probe(1) * PEAK_ROUNDS;
+    const int n_tasks = PEAK_TASKS * backend->options.n_threads;
+    const double deadline = rp_now() + 0.25;
+    for (int i = 0; i < PEAK_TRIES && rp_now() < deadline; i++) {
+        time_run(backend, multiply, &p, n_tasks, each, &limits->multiply_adds);
+    }
+    rp_pool_run(backend->pool, fill_piece, &p, PIECES);
+    for (int i = 0; i < READ_TRIES; i++) {
+        for (p.n_streams = 1; p.n_streams <= MOST_STREAMS; p.n_streams *= 2) {
+            time_run(backend, read_piece, &p, PIECES, PIECE_SIZE, &limits->bytes);
+        }
+    }
+    rp_unreserve(p.block, BLOCK_SIZE);
+    return RP_OK;
+}

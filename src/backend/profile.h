@@ -1,0 +1,39 @@
+/* backend/profile.h: where a backend's time goes, and how fast its machine could go at best.
+ * Call these between steps, from the thread that runs them or one that has waited for it. */
+#ifndef RP_BACKEND_PROFILE_H
+#define RP_BACKEND_PROFILE_H
+
+#include "backend/backend.h"
+
+typedef enum {
+    RP_TIME_PRODUCTS,  /* with the activation function, which is fused with them */
+    RP_TIME_ATTENTION, /* with the queries' RoPE */
+    RP_TIME_REST,      /* norms, rotation, quantizing, storing KV */
+    RP_TIME_WAITING,   /* for a task, or for another thread to end its own */
+    RP_TIME_KINDS,
+} rp_time_kind;
+
+/* Seconds are means over the threads, so they add up to the time that the operations took. What
+ * happens between operations, such as sampling, is in none of them. */
+typedef struct {
+    double seconds[RP_TIME_KINDS];
+    uint64_t multiply_adds; /* in products, and in attention on the slots that are not masked */
+    uint64_t bytes_read;    /* each step's matrices once, and each sequence's pages once */
+} rp_profile;
+
+/* Clears the profile. The counts are always kept; the seconds only if `timed`, since reading the
+ * clock slows a small model's decoding a little. */
+void rp_backend_start_profile(rp_backend *backend, bool timed);
+rp_profile rp_backend_read_profile(const rp_backend *backend);
+
+/* On all the backend's threads, with its instruction set. */
+typedef struct {
+    double multiply_adds; /* of bytes, in a second, between registers */
+    double bytes;         /* read in a second from a block that no cache holds */
+} rp_limits;
+
+/* Raises each limit to the best that it finds in half a second or so. Start from {0}. It needs
+ * 512 MiB for that time. */
+rp_status rp_backend_probe_limits(rp_backend *backend, rp_limits *limits, rp_error *err);
+
+#endif
