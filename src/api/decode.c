@@ -108,8 +108,11 @@ static void run(reprise_context *context, const reprise_batch_item *items, size_
             const int32_t wanted = (int32_t)items[i].n_logits - (total - done - count);
             const int32_t n_outputs = wanted < 0 ? 0 : wanted < count ? wanted : count;
             rp_seq_extend(seq, &context->pages, count);
-            context->step[n_in_step++] =
-                (rp_batch_item){items[i].tokens + done, count, n_outputs, seq->spans, seq->n_spans};
+            context->step[n_in_step++] = (rp_batch_item){.tokens = items[i].tokens + done,
+                                                         .n_tokens = count,
+                                                         .n_outputs = n_outputs,
+                                                         .spans = seq->spans,
+                                                         .n_spans = seq->n_spans};
             done += count;
             room -= count;
             if (room > 0) continue;

@@ -93,6 +93,10 @@ void rp_backend_linear(rp_backend *backend, const rp_linear *linear);
 /* Applies RoPE to the keys in RP_HEADS, and writes them and the values into their pages. */
 void rp_backend_store(rp_backend *backend, int32_t layer);
 
+/* From the queries in RP_HEADS and the pages, into the shares of the items that are observed. An
+ * item of over four million spans gets none. It must come before rp_backend_keep_outputs. */
+void rp_backend_observe(rp_backend *backend, int32_t layer);
+
 /* From the queries in RP_HEADS and the pages, into RP_ATTENDED. */
 void rp_backend_attend(rp_backend *backend, int32_t layer);
 

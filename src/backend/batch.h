@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-enum { RP_PAGE_TOKENS = 64, RP_MAX_POSITION = 1 << 30 };
+enum { RP_PAGE_TOKENS = 64, RP_MAX_POSITION = 1 << 30, RP_WHOLE_SHARE = 1 << 30 };
 
 /* Consecutive tokens in consecutive slots of one page.
  *
@@ -26,6 +26,12 @@ typedef struct {
     int32_t n_outputs; /* how many of the last tokens need logits */
     const rp_span *spans;
     int32_t n_spans;
+    /* For token eviction: how many of the last tokens have their attention measured. Each has a row
+     * of `shares`, with a number for each span. Every head of every layer adds to the row what it
+     * gives to each span, which comes to RP_WHOLE_SHARE before it is rounded down. */
+    int32_t n_observed;
+    uint64_t *shares;
+    int32_t shares_stride;
 } rp_batch_item;
 
 #endif

@@ -93,6 +93,22 @@ rp_status rp_seq_remove(rp_seq *seqs, int32_t n_seqs, rp_pages *pool, int32_t be
     return RP_OK;
 }
 
+void rp_seq_drop_spans(rp_seq *seq, rp_pages *pool, const bool *dropped) {
+    const int32_t n_spans = seq->n_spans;
+    seq->n_spans = seq->length = 0;
+    for (int32_t i = 0; i < n_spans; i++) {
+        rp_span span = seq->spans[i];
+        if (dropped[i]) {
+            rp_pages_release(pool, span.page);
+            seq->exact_length = smaller(seq->exact_length, span.position);
+        } else {
+            span.index = seq->length;
+            seq->spans[seq->n_spans++] = span;
+            seq->length += span.count;
+        }
+    }
+}
+
 /* A sequence's tokens within a range, read span by span, and the distance that they are to move. */
 typedef struct {
     const rp_seq *seq;

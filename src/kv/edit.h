@@ -16,6 +16,9 @@
 rp_status rp_seq_remove(rp_seq *seqs, int32_t n_seqs, rp_pages *pool, int32_t begin, int32_t end,
                         rp_error *err);
 
+/* Removes the whole spans whose flag is set, in one pass. */
+void rp_seq_drop_spans(rp_seq *seq, rp_pages *pool, const bool *dropped);
+
 /* Gives `to` the range's tokens at the same positions, which must be vacant there. */
 rp_status rp_seq_copy(const rp_seq *from, rp_seq *to, rp_pages *pool, int32_t begin, int32_t end,
                       rp_error *err);

@@ -105,6 +105,7 @@ void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_ite
         const rp_linear *linears = model->weights.linears + layer * RP_LAYER_LINEARS;
         rp_backend_linear(backend, &linears[RP_QKV]);
         rp_backend_store(backend, layer);
+        rp_backend_observe(backend, layer);
         /* Past the last keys and values, only the rows that need logits matter. */
         if (layer == model->config.n_layers - 1 && rp_backend_keep_outputs(backend) == 0) return;
         rp_backend_attend(backend, layer);

@@ -14,7 +14,8 @@ static void set_item(int index, int32_t length, int32_t n_tokens, int32_t n_shar
         spans[index][s] = (rp_span){
             s < n_shared ? s : 100 * (index + 1) + s, 0, (int16_t)count, 64 * s, 64 * s, 0};
     }
-    items[index] = (rp_batch_item){NULL, n_tokens, 1, spans[index], n_spans};
+    items[index] = (rp_batch_item){
+        .n_tokens = n_tokens, .n_outputs = 1, .spans = spans[index], .n_spans = n_spans};
 }
 
 static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_states) {

@@ -75,7 +75,11 @@ static void append(bench *b, int32_t count) {
     static const int32_t tokens[512];
     static const uint16_t embedding[SIZE];
     rp_seq_extend(&b->seq, &b->pool, count);
-    const rp_batch_item item = {tokens, count, 1, b->seq.spans, b->seq.n_spans};
+    const rp_batch_item item = {.tokens = tokens,
+                                .n_tokens = count,
+                                .n_outputs = 1,
+                                .spans = b->seq.spans,
+                                .n_spans = b->seq.n_spans};
     rp_backend_begin(b->backend, &item, 1, &(rp_embeddings){embedding, RP_MATRIX_F16});
     for (const rp_piece *p = b->backend->pieces; p < b->backend->pieces + b->backend->n_pieces;
          p++) {

@@ -30,8 +30,13 @@ static rp_status run(rp_model *model, const rp_tokens *tokens, rp_error *err) {
     while (status == RP_OK && seq.length < n) {
         const int32_t begin = seq.length, count = n - begin < chunk ? n - begin : chunk;
         rp_seq_extend(&seq, &pool, count);
-        rp_model_forward(
-            model, &(rp_batch_item){tokens->ids + begin, count, count, seq.spans, seq.n_spans}, 1);
+        rp_model_forward(model,
+                         &(rp_batch_item){.tokens = tokens->ids + begin,
+                                          .n_tokens = count,
+                                          .n_outputs = count,
+                                          .spans = seq.spans,
+                                          .n_spans = seq.n_spans},
+                         1);
         print_logits(model, count);
     }
     rp_seq_clear(&seq, &pool);

@@ -45,7 +45,11 @@ static void step(rp_trial *trial, const int32_t *tokens, int32_t count, int32_t 
     rp_seq_extend(&trial->seq, &rig->pool, count);
     rig->done += (uint64_t)count;
     if (rig->dry) return;
-    const rp_batch_item item = {tokens, count, n_outputs, trial->seq.spans, trial->seq.n_spans};
+    const rp_batch_item item = {.tokens = tokens,
+                                .n_tokens = count,
+                                .n_outputs = n_outputs,
+                                .spans = trial->seq.spans,
+                                .n_spans = trial->seq.n_spans};
     rp_model_forward(rig->model, &item, 1);
     rp_bar_update(&rig->bar, rig->done, rig->total);
 }

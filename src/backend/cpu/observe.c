@@ -1,0 +1,149 @@
+/* Measures how the observed tokens' attention is shared among their spans.
+ *
+ * The threads find each query row's mass in each tile, which depends on nothing else. One thread
+ * then divides by the row's total, and adds integers, so no order of work shows in the result. */
+#include "backend/cpu/cpu.h"
+#include "kernel/exp2.h"
+
+enum { TASK_TILES = 8 }; /* worth preparing the queries and a hand-over */
+
+/* sum * 2^level */
+typedef struct {
+    float sum, level;
+} mass;
+
+/* One item in one layer. Each KV head's query rows are cut into runs, and as many runs as have room
+ * for their masses make a round. */
+typedef struct {
+    const rp_backend *backend;
+    const rp_batch_item *item;
+    int32_t layer;
+    int32_t row, index; /* of the first observed token: in the step, and in its sequence */
+    int32_t run_rows, runs_per_head;
+    int32_t first_run; /* of the round */
+    int32_t n_parts;   /* tasks for each run, over its spans */
+    mass *masses;      /* [run of the round][run_rows][span] */
+} pass;
+
+typedef struct {
+    int32_t head, first, count; /* rows count through the tokens, and within each the group */
+    mass *masses;
+} run;
+
+static int32_t smaller(int32_t a, int32_t b) {
+    return a < b ? a : b;
+}
+
+static run find_run(const pass *p, int32_t in_round) {
+    const int32_t number = p->first_run + in_round, first = number % p->runs_per_head * p->run_rows;
+    return (run){number / p->runs_per_head, first,
+                 smaller(p->run_rows, p->item->n_observed * p->backend->plan.group - first),
+                 p->masses + (size_t)in_round * p->run_rows * p->item->n_spans};
+}
+
+static void prepare_rows(const pass *p, const run *r, int64_t shift, int thread,
+                         rp_attention_row *rows) {
+    const rp_backend *b = p->backend;
+    const int32_t group = b->plan.group;
+    const size_t query_size = rp_query_size(b->codec.size);
+    for (int32_t i = 0; i < r->count; i++) {
+        const int32_t token = (r->first + i) / group, member = (r->first + i) % group;
+        float *query =
+            rp_row(&b->scratch, thread) + i * (query_size + rp_state_size(b->codec.size));
+        rp_read_turned_head(b, p->row + token, r->head * group + member, shift, query);
+        rp_query_prepare(&b->codec, query);
+        rows[i] = (rp_attention_row){query, query + query_size, p->index + token + 1};
+    }
+}
+
+static void weigh_tiles(void *context, int task, int thread) {
+    const pass *p = context;
+    const rp_backend *b = p->backend;
+    const int size = b->codec.size;
+    const run r = find_run(p, task / p->n_parts);
+    const int32_t n_spans = p->item->n_spans, part = task % p->n_parts;
+    const int32_t begin = rp_cut(n_spans, p->n_parts, part);
+    const int32_t end = rp_cut(n_spans, p->n_parts, part + 1);
+    rp_attention_row rows[RP_ATTEND_ROWS];
+    for (int32_t s = begin; s < end; s++) {
+        const rp_span *span = &p->item->spans[s];
+        if (s == begin || span->shift != span[-1].shift) {
+            prepare_rows(p, &r, span->shift, thread, rows);
+        }
+        const rp_tile tile = {rp_backend_tile(b, span->page, p->layer, r.head), span->first,
+                              span->count, span->index};
+        const uint8_t *next =
+            s + 1 < end ? rp_backend_tile(b, span[1].page, p->layer, r.head) : NULL;
+        for (int32_t i = 0; i < r.count; i++) rp_state_clear(rows[i].state, size);
+        b->kernels->attend[b->codec.format](&(rp_attention){.tiles = &tile,
+                                                            .n_tiles = 1,
+                                                            .next = next,
+                                                            .rows = rows,
+                                                            .n_rows = r.count,
+                                                            .size = size});
+        for (int32_t i = 0; i < r.count; i++) {
+            float *lanes = rows[i].state + size;
+            r.masses[(size_t)i * n_spans + s] = (mass){rp_fold_lanes(lanes), lanes[RP_LANES]};
+        }
+    }
+}
+
+static void add_shares(mass *masses, int32_t n_spans, uint64_t *shares) {
+    float top = RP_NO_LEVEL;
+    for (int32_t s = 0; s < n_spans; s++) top = rp_max(masses[s].level, top);
+    double total = 0;
+    for (int32_t s = 0; s < n_spans; s++) {
+        masses[s].sum *= rp_exp2(masses[s].level - top, &rp_exp2_fine);
+        total += masses[s].sum;
+    }
+    const double scale = RP_WHOLE_SHARE / total;
+    for (int32_t s = 0; s < n_spans; s++) {
+        /* Weights that overflow give NaN, which must not be converted. */
+        const double share = masses[s].sum * scale;
+        if (share > 0 && share < 2.0 * RP_WHOLE_SHARE) shares[s] += (uint64_t)share;
+    }
+}
+
+static void observe_item(const rp_backend *b, const rp_batch_item *item, int32_t end_row,
+                         int32_t layer) {
+    const int32_t group = b->plan.group, n_rows = item->n_observed * group;
+    const size_t scratch = (size_t)b->plan.max_states * b->shape.n_kv_heads *
+                           rp_state_size(b->codec.size) * sizeof(float);
+    const int32_t most_rows = (int32_t)(scratch / sizeof(mass) / item->n_spans);
+    if (most_rows == 0) return;
+    const rp_span *last = &item->spans[item->n_spans - 1];
+    pass p = {
+        .backend = b,
+        .item = item,
+        .layer = layer,
+        .row = end_row - item->n_observed,
+        .index = last->index + last->count - item->n_observed,
+        .run_rows = smaller(smaller(RP_ATTEND_ROWS, n_rows), most_rows),
+        .masses = (mass *)b->states,
+    };
+    p.runs_per_head = (n_rows + p.run_rows - 1) / p.run_rows;
+    const int32_t n_runs = p.runs_per_head * b->shape.n_kv_heads;
+    while (p.first_run < n_runs) {
+        const int32_t count = smaller(n_runs - p.first_run, most_rows / p.run_rows);
+        p.n_parts = smaller(rp_task_count(b, item->n_spans, TASK_TILES),
+                            (4 * b->options.n_threads + count - 1) / count);
+        rp_pool_run(b->pool, weigh_tiles, &p, count * p.n_parts);
+        for (int32_t k = 0; k < count; k++) {
+            const run r = find_run(&p, k);
+            for (int32_t i = 0; i < r.count; i++) {
+                add_shares(r.masses + (size_t)i * item->n_spans, item->n_spans,
+                           item->shares + (size_t)((r.first + i) / group) * item->shares_stride);
+            }
+        }
+        p.first_run += count;
+    }
+}
+
+void rp_backend_observe(rp_backend *backend, int32_t layer) {
+    int32_t end_row = 0;
+    for (int32_t i = 0; i < backend->n_items; i++) {
+        const rp_batch_item *item = &backend->items[i];
+        end_row += item->n_tokens;
+        if (item->n_observed > 0) observe_item(backend, item, end_row, layer);
+    }
+}

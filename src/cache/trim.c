@@ -1,0 +1,113 @@
+#include "cache/trim.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "cache/plan.h"
+#include "kv/edit.h"
+
+typedef struct rp_trim_rank {
+    uint64_t share;
+    int32_t span;
+} rank;
+
+rp_status rp_trim_check(int32_t budget, rp_error *err) {
+    if (budget == 0 || budget >= RP_TRIM_LEAST_BUDGET) return RP_OK;
+    return rp_fail(err, RP_INVALID,
+                   "a KV budget of %d tokens cannot hold the first page and the newest ones; give "
+                   "at least %d, or 0 for no eviction",
+                   budget, RP_TRIM_LEAST_BUDGET);
+}
+
+rp_status rp_trim_init(rp_trim *out, int32_t budget, int32_t n_prompt, int32_t max_length,
+                       rp_error *err) {
+    *out = (rp_trim){0};
+    RP_TRY(rp_trim_check(budget, err));
+    if (budget == 0) return RP_OK;
+    /* The reply may open one span more than the plan has. */
+    const int32_t max_spans = rp_plan_max_spans(max_length) + 1;
+    *out = (rp_trim){
+        .n_pages = budget / RP_PAGE_TOKENS,
+        .n_prompt = n_prompt,
+        .max_spans = max_spans,
+        .shares = rp_alloc((size_t)max_spans, RP_TRIM_OBSERVED * sizeof *out->shares),
+        .ranks = rp_alloc((size_t)max_spans, sizeof *out->ranks),
+        .dropped = rp_alloc((size_t)max_spans, sizeof *out->dropped),
+    };
+    if (out->shares && out->ranks && out->dropped) return RP_OK;
+    rp_trim_free(out);
+    return rp_no_memory(err);
+}
+
+void rp_trim_free(rp_trim *trim) {
+    rp_free(trim->shares);
+    rp_free(trim->ranks);
+    rp_free(trim->dropped);
+    *trim = (rp_trim){0};
+}
+
+static int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+int32_t rp_trim_reusable(const rp_trim *trim, bool shifted) {
+    if (trim->n_pages == 0) return INT32_MAX;
+    /* Shifted spans are partly empty, so they may use the budget up sooner. */
+    const int64_t first_trim = larger(trim->n_prompt, shifted ? 0 : trim->n_pages * RP_PAGE_TOKENS);
+    return (int32_t)larger(first_trim - RP_TRIM_OBSERVED, 0);
+}
+
+static int32_t last_room(const rp_seq *seq) {
+    return seq->n_spans > 0 ? rp_span_room(&seq->spans[seq->n_spans - 1]) : 0;
+}
+
+int32_t rp_trim_room(const rp_trim *trim, const rp_seq *seq) {
+    if (trim->n_pages == 0) return INT32_MAX;
+    const int64_t slots = (int64_t)(trim->n_pages - seq->n_spans) * RP_PAGE_TOKENS + last_room(seq);
+    return (int32_t)larger(larger(slots, trim->n_prompt - rp_seq_end(seq)), 0);
+}
+
+/* Each observed token has a row of its own, so one that is computed again replaces what it saw. */
+void rp_trim_observe(rp_trim *trim, const rp_seq *seq, rp_batch_item *item) {
+    const int32_t end = RP_TRIM_OBSERVED - rp_trim_room(trim, seq);
+    if (end <= 0) return;
+    item->n_observed = end < item->n_tokens ? end : item->n_tokens;
+    item->shares_stride = trim->max_spans;
+    item->shares = trim->shares + (size_t)(end - item->n_observed) * trim->max_spans;
+    memset(item->shares, 0, (size_t)item->n_observed * trim->max_spans * sizeof *item->shares);
+}
+
+/* The oldest of the spans that hold the newest third, or of the newest `most` if those are more. */
+static int32_t first_recent(const rp_trim *trim, const rp_seq *seq, int32_t most) {
+    const int32_t oldest = seq->length - trim->n_pages * RP_PAGE_TOKENS / 3;
+    int32_t first = seq->n_spans - 1;
+    while (seq->spans[first].index > oldest && seq->n_spans - first < most) first--;
+    return first;
+}
+
+/* The least attended first, and among equals the oldest. */
+static int compare_ranks(const void *left, const void *right) {
+    const rank *a = left, *b = right;
+    if (a->share != b->share) return a->share < b->share ? -1 : 1;
+    return a->span - b->span;
+}
+
+int32_t rp_trim_apply(rp_trim *trim, rp_seq *seq, rp_pages *pool) {
+    if (rp_trim_room(trim, seq) > 0) return 0;
+    const int32_t n_kept = trim->n_pages - (last_room(seq) < RP_TRIM_OBSERVED);
+    const int32_t n_ranked = first_recent(trim, seq, n_kept - 1) - 1;
+    for (int32_t i = 0; i < n_ranked; i++) {
+        trim->ranks[i] = (rank){.span = i + 1};
+        for (size_t row = 0; row < RP_TRIM_OBSERVED; row++) {
+            trim->ranks[i].share += trim->shares[row * trim->max_spans + i + 1];
+        }
+    }
+    qsort(trim->ranks, (size_t)n_ranked, sizeof *trim->ranks, compare_ranks);
+    memset(trim->dropped, 0, (size_t)seq->n_spans * sizeof *trim->dropped);
+    for (int32_t i = 0; i < seq->n_spans - n_kept; i++) trim->dropped[trim->ranks[i].span] = true;
+
+    const int32_t length = seq->length;
+    rp_seq_drop_spans(seq, pool, trim->dropped);
+    return length - seq->length;
+}
