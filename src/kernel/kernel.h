@@ -29,8 +29,9 @@ typedef struct rp_kernels {
     float (*peak)(const float *x, int n);
     /* Rounds x * factor, which must lie within [-127, 127], and adds `offset`, 0 or 128. */
     void (*round_bytes)(const float *x, int n, float factor, int offset, uint8_t *out);
-    /* Writes a quantized row (matrix.h). `group` divides n. */
+    /* These write a row for int8 and a row for int4 (matrix.h). `group` divides n. */
     void (*quantize)(const float *x, int n, int group, uint8_t *out);
+    void (*quantize_for_int4)(const float *x, int n, uint8_t *out);
 
     /* SiLU of the first RP_GATE_RUN values times the next RP_GATE_RUN, for n outputs. */
     void (*gate)(const float *x, int n, float *out);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/half.h"
+#include "kernel/int4.h"
 #include "kernel/kernel.h"
 
 /* False for NaN too. */
@@ -26,6 +27,14 @@ bool rp_pack_halves(rp_matrix_format format, const float *x, size_t n, size_t st
 bool rp_pack_column(const rp_kernels *kernels, const rp_matrix *matrix, float *weights, int column,
                     uint8_t *strip) {
     const int n = matrix->n_inputs, group = matrix->group;
+    if (matrix->format == RP_MATRIX_INT4) {
+        if (!all_below(weights, n, RP_INT4_LIMIT)) return false;
+        for (int at = 0; at < n; at += group, strip += RP_INT4_SIZE) {
+            const rp_int4_group fitted = rp_int4_fit(weights + at);
+            rp_int4_store(&fitted, column, strip);
+        }
+        return true;
+    }
     if (matrix->format != RP_MATRIX_INT8) {
         return rp_pack_halves(matrix->format, weights, n, RP_STRIP, (uint16_t *)strip + column);
     }
@@ -43,4 +52,14 @@ bool rp_pack_column(const rp_kernels *kernels, const rp_matrix *matrix, float *w
         memcpy(strip + group * RP_STRIP + 2 * column, &scale, sizeof scale);
     }
     return true;
+}
+
+void rp_quantize_row(const rp_kernels *kernels, const rp_matrix *matrix, const float *x,
+                     float *scratch, uint8_t *out) {
+    if (matrix->format == RP_MATRIX_INT4) {
+        kernels->quantize_for_int4(x, matrix->n_inputs, out);
+        return;
+    }
+    kernels->rotate(x, matrix->n_inputs, scratch);
+    kernels->quantize(scratch, matrix->n_inputs, matrix->group, out);
 }

@@ -4,11 +4,16 @@
  * instruction set.
  *
  *   int8 strip:    for each group:  [group / 4][RP_STRIP][4] codes + 128, [RP_STRIP] bf16 scales
+ *   int4 strip:    for each group:  [4][RP_STRIP][4] bytes, [RP_STRIP] f16 steps, then minimums
  *   16-bit strip:  [n_inputs][RP_STRIP] values
- *   quantized row: for each group:  [group] signed codes, int32 -128 * their sum, float scale
+ *   row for int8:  for each group:  [group] signed codes, int32 -128 * their sum, float scale
+ *   row for int4:  for each group:  [group] signed codes, float scale * their sum, float scale
+ *
+ * An int4 weight is step * code + minimum. The low halves of a group's bytes hold the codes of its
+ * first 16 inputs, and the high halves those of the others.
  *
  * For int8, weights and rows are both rotated first, which spreads outliers over a block.
- * Codes 2k and 2k + 1 of a row add up to at most 128 in magnitude. So a pair of products with
+ * Codes 2k and 2k + 1 of such a row add up to at most 128 in magnitude. So a pair of products with
  * unsigned bytes fits 16 bits, and AVX2's saturating multiply is as exact as VNNI's. */
 #ifndef RP_KERNEL_MATRIX_H
 #define RP_KERNEL_MATRIX_H
@@ -21,18 +26,27 @@ enum {
     RP_BLOCK = 64, /* of the rotation; every row is padded with zeros to a multiple */
     RP_STRIP = 16,
     RP_MAX_GROUP = 256,
+    RP_INT4_GROUP = 32,
+    RP_INT4_CODES = RP_STRIP * RP_INT4_GROUP / 2, /* bytes before a group's steps */
+    RP_INT4_SIZE = RP_INT4_CODES + 4 * RP_STRIP,
     RP_ROW_TRAILER = 8, /* bytes after each group of a quantized row */
     RP_GATE_RUN = 16,   /* gate and up columns alternate in runs of this many */
 };
 
-typedef enum { RP_MATRIX_INT8, RP_MATRIX_F16, RP_MATRIX_BF16, RP_MATRIX_FORMATS } rp_matrix_format;
+typedef enum {
+    RP_MATRIX_INT8,
+    RP_MATRIX_F16,
+    RP_MATRIX_BF16,
+    RP_MATRIX_INT4,
+    RP_MATRIX_FORMATS,
+} rp_matrix_format;
 
 typedef struct {
     const uint8_t *data;
     rp_matrix_format format;
     int32_t n_inputs;  /* a multiple of RP_BLOCK */
     int32_t n_columns; /* a multiple of RP_STRIP */
-    int32_t group;     /* int8: inputs under one scale; a multiple of RP_BLOCK */
+    int32_t group;     /* inputs under one scale: for int8, a multiple of RP_BLOCK */
 } rp_matrix;
 
 /* out[r][c] = (or +=) rows[r] . column (first_column + c). Each output is its own chain of fused
@@ -40,7 +54,7 @@ typedef struct {
 typedef struct {
     const rp_matrix *matrix;
     int32_t first_column, n_columns; /* multiples of RP_STRIP */
-    const uint8_t *rows;             /* quantized for int8, else floats */
+    const uint8_t *rows;             /* from rp_quantize_row, or floats for a 16-bit format */
     size_t row_size;                 /* in bytes */
     int32_t n_rows;
     float *out;
@@ -56,9 +70,14 @@ static inline size_t rp_strip_group_size(int32_t group) {
     return (size_t)RP_STRIP * ((size_t)group + 2);
 }
 
+static inline bool rp_is_quantized(rp_matrix_format format) {
+    return format == RP_MATRIX_INT8 || format == RP_MATRIX_INT4;
+}
+
 static inline size_t rp_strip_size(const rp_matrix *matrix) {
-    if (matrix->format != RP_MATRIX_INT8) return (size_t)matrix->n_inputs * RP_STRIP * 2;
-    return (size_t)(matrix->n_inputs / matrix->group) * rp_strip_group_size(matrix->group);
+    if (!rp_is_quantized(matrix->format)) return (size_t)matrix->n_inputs * RP_STRIP * 2;
+    return (size_t)(matrix->n_inputs / matrix->group) *
+           (matrix->format == RP_MATRIX_INT4 ? RP_INT4_SIZE : rp_strip_group_size(matrix->group));
 }
 
 static inline size_t rp_matrix_size(const rp_matrix *matrix) {
@@ -75,6 +94,11 @@ struct rp_kernels;
  * weight is not finite, or too large for the format. */
 bool rp_pack_column(const struct rp_kernels *kernels, const rp_matrix *matrix, float *weights,
                     int column, uint8_t *strip);
+
+/* Makes the row that a quantized matrix takes, of rp_quantized_size bytes, from n_inputs values.
+ * `scratch` has room for as many, and may be x. */
+void rp_quantize_row(const struct rp_kernels *kernels, const rp_matrix *matrix, const float *x,
+                     float *scratch, uint8_t *out);
 
 /* Writes n floats in a 16-bit format, `stride` values apart. Returns false as above. */
 bool rp_pack_halves(rp_matrix_format format, const float *x, size_t n, size_t stride,

@@ -21,6 +21,7 @@ float *random_floats(uint64_t *seed, size_t count, pattern kind) {
 }
 
 rp_matrix pack_matrix(const rp_kernels *kernels, rp_matrix layout, const float *weights) {
+    if (layout.format == RP_MATRIX_INT4) layout.group = RP_INT4_GROUP;
     const size_t n = (size_t)layout.n_inputs, strip_size = rp_strip_size(&layout);
     uint8_t *data = rp_alloc((size_t)layout.n_columns / RP_STRIP, strip_size);
     float *column = rp_alloc(n, sizeof *column);
@@ -48,15 +49,14 @@ void run_product(const rp_kernels *kernels, const rp_matrix *matrix, const float
                           add};
     const size_t row_size = rp_quantized_size(n, matrix->group);
     uint8_t *quantized = rp_alloc((size_t)n_rows, row_size);
-    float *rotated = rp_alloc((size_t)n, sizeof *rotated);
-    for (int r = 0; matrix->format == RP_MATRIX_INT8 && r < n_rows; r++) {
-        kernels->rotate(rows + r * n, n, rotated);
-        kernels->quantize(rotated, n, matrix->group, quantized + r * row_size);
+    float *scratch = rp_alloc((size_t)n, sizeof *scratch);
+    for (int r = 0; rp_is_quantized(matrix->format) && r < n_rows; r++) {
+        rp_quantize_row(kernels, matrix, rows + r * n, scratch, quantized + r * row_size);
         product.rows = quantized;
         product.row_size = row_size;
     }
     kernels->multiply[matrix->format](&product);
-    rp_free(rotated);
+    rp_free(scratch);
     rp_free(quantized);
 }
 

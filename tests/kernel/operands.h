@@ -19,7 +19,7 @@ float *random_floats(uint64_t *seed, size_t count, pattern kind);
 /* `weights` is [n_columns][n_inputs]. The caller frees the data. */
 rp_matrix pack_matrix(const rp_kernels *kernels, rp_matrix layout, const float *weights);
 
-/* out[r][c] = (or +=) rows[r] . column (first + c), through rotation and quantization for int8. */
+/* out[r][c] = (or +=) rows[r] . column (first + c), with the rows quantized as the matrix needs. */
 void run_product(const rp_kernels *kernels, const rp_matrix *matrix, const float *rows, int n_rows,
                  int first, int n_columns, bool add, float *out);
 

@@ -27,7 +27,7 @@ TEST(row_kernels) {
         const int group = RP_BLOCK * (1 + trial % 4);
         struct {
             float normalized[N], rotated[N], gated[N], peak;
-            uint8_t bytes[2][N], quantized[2 * N];
+            uint8_t bytes[2][N], quantized[2][2 * N];
         } results[2];
         memset(results, 0, sizeof results);
         for (int i = 0; i < 2; i++) {
@@ -38,7 +38,8 @@ TEST(row_kernels) {
             results[i].peak = k->peak(x, N);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 0, results[i].bytes[0]);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 128, results[i].bytes[1]);
-            k->quantize(results[i].rotated, N, group, results[i].quantized);
+            k->quantize(results[i].rotated, N, group, results[i].quantized[0]);
+            k->quantize_for_int4(x, N, results[i].quantized[1]);
         }
         assert_memory_equal(&results[0], &results[1], sizeof results[0]);
         rp_free(x);
@@ -76,8 +77,7 @@ TEST(products_of_every_shape) {
         float *rows = random_floats(&seed, (size_t)n_rows * layout.n_inputs, kind);
         const rp_matrix want_matrix = pack_matrix(ref, layout, weights);
         const rp_matrix matrix = pack_matrix(kernels, layout, weights);
-        assert_memory_equal(want_matrix.data, matrix.data,
-                            COLUMNS / RP_STRIP * rp_strip_size(&layout));
+        assert_memory_equal(want_matrix.data, matrix.data, rp_matrix_size(&matrix));
 
         const int first = RP_STRIP * random_below(&seed, 4), count = COLUMNS - first;
         const size_t size = (size_t)n_rows * count;
@@ -91,6 +91,22 @@ TEST(products_of_every_shape) {
                                want,    got};
         for (size_t i = 0; i < RP_COUNT(owned); i++) rp_free(owned[i]);
     }
+}
+
+/* Codes of 15 and inputs of 127 bring the 16-bit sums closest to overflow. */
+TEST(int4_sums_at_their_largest) {
+    enum { N = RP_BLOCK };
+    const rp_kernels *kernels = subject();
+    float weights[RP_STRIP * N], x[N], got[RP_STRIP];
+    for (int i = 0; i < RP_STRIP * N; i++) weights[i] = i % RP_INT4_GROUP == i / N ? 0 : 15;
+    const rp_matrix matrix =
+        pack_matrix(ref, (rp_matrix){NULL, RP_MATRIX_INT4, N, RP_STRIP, 0}, weights);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        for (int i = 0; i < N; i++) x[i] = (float)sign * 127;
+        run_product(kernels, &matrix, x, 1, 0, RP_STRIP, false, got);
+        for (int c = 0; c < RP_STRIP; c++) check_near(got[c], sign * 127 * 15 * (N - 2), 1);
+    }
+    rp_free((void *)matrix.data);
 }
 
 /* The reference gets zeros in the unwritten slots, and the subject gets NaNs. */
@@ -117,6 +133,7 @@ int main(void) {
         cmocka_unit_test(row_kernels),
         cmocka_unit_test(softmax_kernels_at_any_length),
         cmocka_unit_test(products_of_every_shape),
+        cmocka_unit_test(int4_sums_at_their_largest),
         cmocka_unit_test(attention_whatever_the_unwritten_slots_hold),
     };
     int failures = 0;

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/math.h"
 #include "kernel/exp2.h"
+#include "kernel/int4.h"
 #include "kernel/operands.h"
 
 static const rp_kernels *ref(void) {
@@ -59,8 +60,8 @@ TEST(no_pair_of_codes_can_saturate) {
 
 TEST(products_are_close_to_exact) {
     enum { N = 384, COLUMNS = 32 };
-    static const double tolerances[RP_MATRIX_FORMATS] = {0.05, 0.001,
-                                                         0.02}; /* of an output's deviation */
+    /* Of an output's deviation. */
+    static const double tolerances[RP_MATRIX_FORMATS] = {0.05, 0.001, 0.02, 0.25};
     uint64_t seed = 3;
     float *weights = random_floats(&seed, (size_t)N * COLUMNS, NORMAL),
           *x = random_floats(&seed, N, OUTLIERS);
@@ -81,6 +82,47 @@ TEST(products_are_close_to_exact) {
     }
     rp_free(weights);
     rp_free(x);
+}
+
+static double int4_error(const float *weights) {
+    const rp_int4_group group = rp_int4_fit(weights);
+    double error = 0;
+    for (int i = 0; i < RP_INT4_GROUP; i++) {
+        assert_in_range(group.codes[i], 0, 15);
+        const double got =
+            (double)rp_f16_to_float(group.step) * group.codes[i] + rp_f16_to_float(group.minimum);
+        error += pow(got - weights[i], 2);
+    }
+    return error;
+}
+
+TEST(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest) {
+    uint64_t seed = 6;
+    double searched = 0, plain = 0;
+    for (int trial = 0; trial < 2000; trial++) {
+        float *x = random_floats(&seed, RP_INT4_GROUP, NORMAL), low = x[0], high = x[0];
+        for (int i = 0; i < RP_INT4_GROUP; i++) {
+            low = fminf(low, x[i]);
+            high = fmaxf(high, x[i]);
+        }
+        for (int i = 0; i < RP_INT4_GROUP; i++) {
+            plain += pow(remainder(x[i] - low, (high - low) / 15), 2);
+        }
+        searched += int4_error(x);
+        rp_free(x);
+    }
+    check_near(searched / plain, 0, 0.85);
+}
+
+TEST(int4_takes_groups_without_spread_and_groups_at_its_limit) {
+    static const float values[] = {0, 1e-38F, -0.5F, 3, RP_INT4_LIMIT - 16};
+    for (size_t v = 0; v < RP_COUNT(values); v++) {
+        for (int other = -1; other <= 1; other++) {
+            float x[RP_INT4_GROUP];
+            for (int i = 0; i < RP_INT4_GROUP; i++) x[i] = values[v] * (float)(i ? other : 1);
+            check_near(sqrt(int4_error(x)), 0, 0.01 * fabsf(values[v]) + 1e-30);
+        }
+    }
 }
 
 /* The root-mean-square error of all outputs, relative to theirs. */
@@ -133,6 +175,8 @@ int main(void) {
         cmocka_unit_test(norm_and_gate),
         cmocka_unit_test(no_pair_of_codes_can_saturate),
         cmocka_unit_test(products_are_close_to_exact),
+        cmocka_unit_test(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest),
+        cmocka_unit_test(int4_takes_groups_without_spread_and_groups_at_its_limit),
         cmocka_unit_test(attention_is_close_to_exact),
         cmocka_unit_test(the_anchor_absorbs_a_large_key_bias),
     };

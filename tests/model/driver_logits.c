@@ -1,6 +1,6 @@
 /* Prints the logits after each of a list of tokens, straight from the model.
  *
- *     driver_logits FOLDER int8|f16 u8|f16 < int32 tokens > float32 [tokens][vocabulary] */
+ *     driver_logits FOLDER int8|int4|f16 u8|f16 < int32 tokens > float32 [tokens][vocabulary] */
 #include <stdio.h>
 #include <string.h>
 
@@ -44,10 +44,15 @@ static rp_status run(rp_model *model, const rp_tokens *tokens, rp_error *err) {
     return status;
 }
 
+static rp_weight_format weight_format(const char *name) {
+    if (strcmp(name, "int4") == 0) return RP_WEIGHTS_INT4;
+    return strcmp(name, "f16") == 0 ? RP_WEIGHTS_F16 : RP_WEIGHTS_INT8;
+}
+
 int main(int argc, char **argv) {
     if (argc != 4) return 2;
     const rp_model_options options = {
-        .backend = {.weight_format = strcmp(argv[2], "f16") != 0 ? RP_WEIGHTS_INT8 : RP_WEIGHTS_F16,
+        .backend = {.weight_format = weight_format(argv[2]),
                     .kv_format = strcmp(argv[3], "f16") != 0 ? RP_KV_U8 : RP_KV_F16,
                     .isa = rp_isa_best(),
                     .n_threads = 2}};

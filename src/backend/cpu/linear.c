@@ -28,16 +28,14 @@ static void prepare_rows(void *context, int task, int thread) {
     for (int32_t r = rp_cut(w->n_rows, w->n_prepare_tasks, task); r < end; r++) {
         const float *x = rp_row(&b->activations[w->linear->input], w->first_row + r);
         uint8_t *out = b->prepared + (size_t)r * w->row_size;
-        const bool quantized = matrix->format == RP_MATRIX_INT8;
+        const bool quantized = rp_is_quantized(matrix->format);
         float *values = quantized ? rp_row(&b->scratch, thread) : (float *)out;
         if (w->linear->gain) {
             b->kernels->normalize(x, w->linear->gain, n, b->shape.hidden_size,
                                   b->shape.norm_epsilon, values);
             x = values;
         }
-        if (!quantized) continue;
-        b->kernels->rotate(x, n, values);
-        b->kernels->quantize(values, n, matrix->group, out);
+        if (quantized) rp_quantize_row(b->kernels, matrix, x, values, out);
     }
 }
 
@@ -46,7 +44,7 @@ static void prepare(rp_backend *b, work *w) {
     const rp_rows *input = &b->activations[w->linear->input];
     w->rows = (const uint8_t *)rp_row(input, w->first_row);
     w->row_size = input->stride * sizeof(float);
-    if (matrix->format == RP_MATRIX_INT8) {
+    if (rp_is_quantized(matrix->format)) {
         w->row_size =
             (size_t)rp_round_up((int32_t)rp_quantized_size(matrix->n_inputs, matrix->group), 64);
     } else if (!w->linear->gain) {

@@ -19,8 +19,13 @@ rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t
     rp_matrix layout = {.format = from_bf16 ? RP_MATRIX_BF16 : RP_MATRIX_F16,
                         .n_inputs = rp_round_up(n_inputs, RP_BLOCK),
                         .n_columns = rp_round_up(n_columns, RP_STRIP)};
-    if (backend->options.weight_format != RP_WEIGHTS_F16) layout.format = RP_MATRIX_INT8;
+    const rp_weight_format wanted = backend->options.weight_format;
+    if (wanted != RP_WEIGHTS_F16) layout.format = RP_MATRIX_INT8;
     layout.group = choose_group(layout.n_inputs, output);
+    if (wanted == RP_WEIGHTS_INT4 && output != RP_LOGITS) {
+        layout.format = RP_MATRIX_INT4;
+        layout.group = RP_INT4_GROUP;
+    }
     return layout;
 }
 

@@ -44,6 +44,17 @@ INLINE void write_tile(const int R, const int C, const product_tile *t,
         UNROLL (c, C) vf_store(out + r * stride + c * WIDTH, y[r][c]);
 }
 
+INLINE void start_tile(const int R, const int C, const product_tile *t, const uint8_t **rows,
+                       vf y[MAX_ROWS][MAX_REGISTERS]) {
+    const rp_product *p = t->product;
+    UNROLL (r, R) {
+        rows[r] = t->rows + r * p->row_size;
+        UNROLL (c, C) y[r][c] = vf_set(0);
+        UNROLL (s, C / STRIP_REGISTERS)
+            __builtin_prefetch(t->out + r * p->out_stride + s * RP_STRIP, 1);
+    }
+}
+
 INLINE void tile_int8(const int R, const int C, const fetching mode, const product_tile *t) {
     const rp_product *p = t->product;
     const size_t group = (size_t)p->matrix->group, strip_size = t->strip_size;
@@ -51,12 +62,7 @@ INLINE void tile_int8(const int R, const int C, const fetching mode, const produ
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
     prefetcher ahead = t->ahead;
     vf y[MAX_ROWS][MAX_REGISTERS];
-    UNROLL (r, R) {
-        rows[r] = t->rows + r * p->row_size;
-        UNROLL (c, C) y[r][c] = vf_set(0);
-        UNROLL (s, C / STRIP_REGISTERS)
-            __builtin_prefetch(t->out + r * p->out_stride + s * RP_STRIP, 1);
-    }
+    start_tile(R, C, t, rows, y);
     for (size_t at = 0; strips < t->strips + strip_size; at += group + RP_ROW_TRAILER) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
         UNROLL (r, R)
@@ -76,6 +82,33 @@ INLINE void tile_int8(const int R, const int C, const fetching mode, const produ
     write_tile(R, C, t, y);
 }
 
+INLINE void tile_int4(const int R, const int C, const fetching mode, const product_tile *t) {
+    const size_t strip_size = t->strip_size;
+    const byte_tile shape = product_shape(R, C, mode);
+    const uint8_t *rows[MAX_ROWS], *strips = t->strips;
+    prefetcher ahead = t->ahead;
+    vf y[MAX_ROWS][MAX_REGISTERS];
+    start_tile(R, C, t, rows, y);
+    for (size_t at = 0; strips < t->strips + strip_size; at += RP_INT4_GROUP + RP_ROW_TRAILER) {
+        vi sums[MAX_ROWS][MAX_REGISTERS];
+        nibble_dots(shape, strips, strip_size, rows, at, sums, &ahead);
+        UNROLL (c, C) {
+            const uint8_t *steps = strips + RP_INT4_CODES + register_offset(c, strip_size, 2);
+            prefetch_stream(shape, c, steps);
+            const vf step = vf_load_f16(steps), minimum = vf_load_f16(steps + 2 * RP_STRIP);
+            UNROLL (r, R) {
+                const uint8_t *trailer = rows[r] + at + RP_INT4_GROUP;
+                const vf dot = vf_from_int(vi_widen(sums[r][c])) * step;
+                y[r][c] = vf_fma(dot, vf_broadcast(trailer + sizeof(float)), y[r][c]);
+                y[r][c] = vf_fma(minimum, vf_broadcast(trailer), y[r][c]);
+            }
+        }
+        __asm__ volatile("" : : "r"(y) : "memory");
+        strips += RP_INT4_SIZE;
+    }
+    write_tile(R, C, t, y);
+}
+
 INLINE void tile_half(const int R, const int C, const bool is_bf16, const product_tile *t) {
     const float *rows[MAX_ROWS];
     UNROLL (r, R) rows[r] = (const float *)(t->rows + r * t->product->row_size);
@@ -89,6 +122,8 @@ INLINE void run_tile(const rp_matrix_format format, const int R, const int C, co
                      const product_tile *t) {
     if (format == RP_MATRIX_INT8) {
         tile_int8(R, C, mode, t);
+    } else if (format == RP_MATRIX_INT4) {
+        tile_int4(R, C, mode, t);
     } else {
         tile_half(R, C, format == RP_MATRIX_BF16, t);
     }
@@ -124,7 +159,7 @@ INLINE void multiply_panel(const rp_matrix_format format, int registers, product
     const int n_passes = (p->n_rows + MAX_ROWS - 1) / MAX_ROWS;
     if (PRODUCT_COLUMNS / RP_STRIP > 1 && registers == STRIP_REGISTERS) {
         run_passes(format, STRIP_REGISTERS, FEW_PASSES, n_passes, t);
-    } else if (format == RP_MATRIX_INT8 && n_passes <= PRODUCT_COLUMNS / 4) {
+    } else if (rp_is_quantized(format) && n_passes <= PRODUCT_COLUMNS / 4) {
         run_passes(format, PRODUCT_COLUMNS / WIDTH, FEW_PASSES, n_passes, t);
     } else {
         run_passes(format, PRODUCT_COLUMNS / WIDTH, MANY_PASSES, n_passes, t);
@@ -146,6 +181,10 @@ INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
 
 static void multiply_int8(const rp_product *product) {
     multiply(RP_MATRIX_INT8, product);
+}
+
+static void multiply_int4(const rp_product *product) {
+    multiply(RP_MATRIX_INT4, product);
 }
 
 static void multiply_f16(const rp_product *product) {

@@ -119,6 +119,21 @@ INLINE vi vi_dot(vi sum, vi unsigned_bytes, vi signed_bytes) {
     return sum;
 }
 
+INLINE vi vi_nibbles(vi bytes, bool high) {
+    return _mm256_and_si256(high ? _mm256_srli_epi16(bytes, 4) : bytes, _mm256_set1_epi8(15));
+}
+
+/* Eight pairs of such products fit 16 bits, so they are widened only once. */
+INLINE vi vi_dot_nibbles(vi sum, vi nibbles, vi signed_bytes) {
+    sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(nibbles, signed_bytes));
+    __asm__("" : "+x"(sum));
+    return sum;
+}
+
+INLINE vi vi_widen(vi sum) {
+    return _mm256_madd_epi16(sum, _mm256_set1_epi16(1));
+}
+
 INLINE void vi_store_bytes(uint8_t *out, const vi x[4], bool is_signed) {
     const vi low = _mm256_packs_epi32(x[0], x[1]), high = _mm256_packs_epi32(x[2], x[3]);
     const vi bytes = is_signed ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);

@@ -121,6 +121,18 @@ INLINE vi vi_dot(vi sum, vi unsigned_bytes, vi signed_bytes) {
 #endif
 }
 
+INLINE vi vi_nibbles(vi bytes, bool high) {
+    return _mm512_and_si512(high ? _mm512_srli_epi16(bytes, 4) : bytes, _mm512_set1_epi8(15));
+}
+
+INLINE vi vi_dot_nibbles(vi sum, vi nibbles, vi signed_bytes) {
+    return vi_dot(sum, nibbles, signed_bytes);
+}
+
+INLINE vi vi_widen(vi sum) {
+    return sum;
+}
+
 INLINE void vi_store_bytes(uint8_t *out, const vi x[4], bool is_signed) {
     const vi low = _mm512_packs_epi32(x[0], x[1]), high = _mm512_packs_epi32(x[2], x[3]);
     const vi bytes = is_signed ? _mm512_packs_epi16(low, high) : _mm512_packus_epi16(low, high);

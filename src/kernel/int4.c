@@ -1,0 +1,88 @@
+#include "kernel/int4.h"
+
+#include <string.h>
+
+#include "kernel/exp2.h"
+
+/* Sums are kept in lanes, which fixes their order and lets the compiler use vectors. */
+enum { N = RP_INT4_GROUP, LARGEST_CODE = 15, LANES = 8 };
+
+typedef struct {
+    float step, minimum;
+    float gain; /* how much of the weights' variance it explains */
+} grid;
+
+static float fold(const float lanes[LANES]) {
+    return ((lanes[0] + lanes[4]) + (lanes[1] + lanes[5])) +
+           ((lanes[2] + lanes[6]) + (lanes[3] + lanes[7]));
+}
+
+static void nearest_codes(const float *restrict x, grid g, float *restrict codes) {
+    const float inverse = g.step > RP_LEAST_PEAK ? 1 / g.step : 0;
+    for (int i = 0; i < N; i++) {
+        const float code = rp_max((x[i] - g.minimum) * inverse, 0);
+        codes[i] = code < LARGEST_CODE ? code : LARGEST_CODE;
+    }
+    for (int i = 0; i < N; i++) codes[i] = (codes[i] + RP_ROUNDER) - RP_ROUNDER;
+}
+
+/* The least-squares grid for the codes that `start` gives. The mean of x is zero. */
+static grid refit(const float *x, grid start) {
+    float codes[N], sums[LANES] = {0}, squares[LANES] = {0}, products[LANES] = {0};
+    nearest_codes(x, start, codes);
+    for (int i = 0; i < N; i += LANES) {
+        for (int j = 0; j < LANES; j++) {
+            sums[j] += codes[i + j];
+            squares[j] += codes[i + j] * codes[i + j];
+            products[j] += codes[i + j] * x[i + j];
+        }
+    }
+    const float mean = fold(sums) / N, variance = fold(squares) - mean * mean * N;
+    if (!(variance > 0)) return (grid){0, 0, 0};
+    const float covariance = fold(products), step = covariance / variance;
+    return (grid){step, -step * mean, step * covariance};
+}
+
+/* The error has many local minima, so the search starts from grids whose ends lie a little inside
+ * or outside the extremes. */
+static grid search(const float *x) {
+    static const float insets[] = {0, 0.35F, -0.25F, 0.7F}; /* in steps */
+    float low = 0, high = 0;
+    for (int i = 0; i < N; i++) {
+        low = x[i] < low ? x[i] : low;
+        high = rp_max(x[i], high);
+    }
+    grid best = {0, 0, 0};
+    for (int below = 0; below < 4; below++) {
+        for (int above = 0; above < 4; above++) {
+            const float step = (high - low) / (LARGEST_CODE + insets[below] + insets[above]);
+            const grid found = refit(x, (grid){step, low + insets[below] * step, 0});
+            if (found.gain > best.gain) best = found;
+        }
+    }
+    return refit(x, best);
+}
+
+rp_int4_group rp_int4_fit(const float weights[N]) {
+    float x[N], sums[LANES] = {0};
+    for (int i = 0; i < N; i++) sums[i % LANES] += weights[i];
+    const float mean = fold(sums) / N;
+    for (int i = 0; i < N; i++) x[i] = weights[i] - mean;
+    const grid found = search(x);
+
+    rp_int4_group group = {.step = rp_float_to_f16(found.step),
+                           .minimum = rp_float_to_f16(found.minimum + mean)};
+    nearest_codes(weights, (grid){rp_f16_to_float(group.step), rp_f16_to_float(group.minimum), 0},
+                  x);
+    for (int i = 0; i < N; i++) group.codes[i] = (uint8_t)x[i];
+    return group;
+}
+
+void rp_int4_store(const rp_int4_group *group, int column, uint8_t *out) {
+    for (int i = 0; i < N / 2; i++) {
+        out[i / 4 * 4 * RP_STRIP + 4 * column + i % 4] =
+            (uint8_t)(group->codes[i] | group->codes[N / 2 + i] << 4);
+    }
+    memcpy(out + RP_INT4_CODES + 2 * column, &group->step, sizeof group->step);
+    memcpy(out + RP_INT4_CODES + 2 * (RP_STRIP + column), &group->minimum, sizeof group->minimum);
+}
