@@ -1,6 +1,6 @@
 """How far each setting's next-token distributions are from those of transformers in float32.
 
-    accuracy.py MODEL_FOLDER [--gguf FILE] [--tokens N] [--passages N]
+    accuracy.py MODEL_FOLDER [--gguf FILE]... [--formats WEIGHTS/KV...] [--tokens N] [--passages N]
 
 It reads evenly spaced passages of the book in tests/data. `--gguf` adds llama.cpp on the same
 tokens, through the llama-cpp-python package. Run `./dev test` once before, for the logits driver.
@@ -20,7 +20,7 @@ from transformers import AutoModelForCausalLM
 
 ROOT = Path(__file__).resolve().parents[1]
 DRIVER = Path(os.environ.get("REPRISE_BUILD", ROOT / "build-test")) / "tests" / "driver_logits"
-SETTINGS = [("int8", "u8"), ("int8", "f16"), ("f16", "u8"), ("f16", "f16")]
+FORMATS = ["int8/u8", "int8/f16", "f16/u8", "f16/f16", "int4/u8"]
 
 Logits = Callable[[list[int]], torch.Tensor]
 
@@ -70,17 +70,18 @@ def divergence(want: torch.Tensor, got: torch.Tensor) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--gguf", type=Path)
+    parser.add_argument("--gguf", type=Path, action="append", default=[])
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     parser.add_argument("--tokens", type=int, default=1024)
     parser.add_argument("--passages", type=int, default=4)
     arguments = parser.parse_args()
 
     subjects: dict[str, Logits] = {
         f"{weights} weights, {kv} KV": partial(reprise_logits, arguments.folder, weights, kv)
-        for weights, kv in SETTINGS
+        for weights, kv in (pair.split("/") for pair in arguments.formats)
     }
-    if arguments.gguf:
-        subjects[f"llama.cpp, {arguments.gguf.name}"] = partial(llama_cpp_logits, arguments.gguf)
+    for gguf in arguments.gguf:
+        subjects[f"llama.cpp, {gguf.name}"] = partial(llama_cpp_logits, gguf)
     reference = transformers_logits(arguments.folder)
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in subjects}
     for ids in passages(arguments.folder, arguments.tokens, arguments.passages):

@@ -14,6 +14,7 @@ from support.program import BUILD, PROGRAM, Server
 TINY_HASHES = {
     ("int8", "u8"): "687366d714f8b977",
     ("int8", "f16"): "dc76419d509ec255",
+    ("int4", "u8"): "2835f2a2c148fbc8",
     ("f16", "u8"): "a7e3441978d1d8b4",
     ("f16", "f16"): "e90fde43252ba7dd",
 }
@@ -102,7 +103,7 @@ def test_any_chunk_size_and_thread_count(grouped_model, prompts, formats, chunk,
         assert hashes_cold_and_cached(server, prompts[formats]) == {TINY_HASHES[formats]}
 
 
-@pytest.mark.parametrize("formats", [("int8", "u8"), ("f16", "f16")], ids="-".join)
+@pytest.mark.parametrize("formats", [("int8", "u8"), ("int4", "u8"), ("f16", "f16")], ids="-".join)
 @pytest.mark.parametrize("isa", ["scalar", "avx2", "avx512"])
 def test_any_instruction_set(grouped_model, prompts, formats, isa, tmp_path):
     env = {"XDG_CACHE_HOME": str(tmp_path)}  # so that it packs the weights itself

@@ -9,8 +9,9 @@ from support.generate import logprob_rows, post, random_ids
 from support.models import book, write_tiny_model
 from support.program import Server, driver
 
-# A little under that of llama.cpp's Q8_0 on the same model and passages: see docs/quality.md.
+# A little under llama.cpp's on the same model and passages: see docs/quality.md.
 Q8_0_DIVERGENCE = 0.0042
+Q4_0_DIVERGENCE = 0.2
 
 LLAMA3_ROPE = {
     "rope_type": "llama3",
@@ -77,6 +78,14 @@ def test_a_tiny_checkpoint(transformers, tmp_path, variant):
     assert divergence(want, ours(folder, "int8", "u8", ids)) < 0.015
 
 
+@pytest.mark.parametrize("variant", ["plain", "biases", "odd-sizes"])
+def test_int4_on_a_tiny_checkpoint(transformers, tmp_path, variant):
+    folder = write_tiny_model(tmp_path, **VARIANTS[variant])
+    ids = random_ids(300, 1)
+    want = theirs(transformers, folder, ids)
+    assert divergence(want, ours(folder, "int4", "u8", ids)) < 0.12
+
+
 @pytest.fixture(scope="module")
 def passages(transformers, small_model):
     from tokenizers import Tokenizer
@@ -95,6 +104,9 @@ def test_f16_logprobs_match_on_a_real_model(small_model, passages):
     assert np.abs(served - want[np.arange(1023), ids[1:]]).max() < 0.02
 
 
-def test_the_defaults_lose_no_more_than_q8_0(small_model, passages):
-    each = [divergence(want, ours(small_model, "int8", "u8", ids)) for ids, want in passages]
-    assert np.mean(each) <= Q8_0_DIVERGENCE
+@pytest.mark.parametrize(
+    ("weights", "bound"), [("int8", Q8_0_DIVERGENCE), ("int4", Q4_0_DIVERGENCE)]
+)
+def test_a_format_loses_less_than_that_of_llama_cpp(small_model, passages, weights, bound):
+    each = [divergence(want, ours(small_model, weights, "u8", ids)) for ids, want in passages]
+    assert np.mean(each) <= bound
