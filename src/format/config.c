@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/math.h"
 #include "format/folder.h"
 
 #define MODEL_FILE "config.json"
@@ -13,11 +14,21 @@ enum { MAX_SIZE = 1 << 24, MAX_CONTEXT = 1 << 30, DEFAULT_END_TOKEN = 2 };
 static const struct {
     const char *name;
     rp_rope_type type;
-} rope_types[] = {
-    {"default", RP_ROPE_DEFAULT}, {"linear", RP_ROPE_LINEAR}, {"llama3", RP_ROPE_LLAMA3}};
+} rope_types[] = {{"default", RP_ROPE_DEFAULT},
+                  {"linear", RP_ROPE_LINEAR},
+                  {"llama3", RP_ROPE_LLAMA3},
+                  {"yarn", RP_ROPE_YARN}};
 
 static rp_status missing(const char *key, rp_error *err) {
     return rp_fail(err, RP_INVALID, "'%s' is missing", key);
+}
+
+/* True also for a null. */
+static bool mentions(const rp_json *object, const char *key) {
+    for (rp_json_member member = {0}; rp_json_next(object, &member);) {
+        if (strcmp(member.key, key) == 0) return true;
+    }
+    return false;
 }
 
 /* `name` is the default, or NULL if the field is required. */
@@ -103,7 +114,8 @@ static rp_status read_rope_type(const rp_json *settings, rp_rope_type *out, rp_e
         return RP_OK;
     }
     return rp_fail(err, RP_UNSUPPORTED,
-                   "the RoPE type '%s' is not supported; 'default', 'linear' and 'llama3' are",
+                   "the RoPE type '%s' is not supported; 'default', 'linear', 'llama3' and 'yarn' "
+                   "are",
                    name);
 }
 
@@ -112,22 +124,69 @@ static rp_status read_factor(const rp_json *settings, const char *key, double *o
     return rp_json_field_number(settings, key, 1e-6, 1e9, out, err);
 }
 
+static rp_status read_llama3(const rp_json *settings, rp_rope_config *rope, rp_error *err) {
+    RP_TRY(read_factor(settings, "factor", &rope->factor, err));
+    RP_TRY(read_factor(settings, "low_freq_factor", &rope->slow_turns, err));
+    RP_TRY(read_factor(settings, "high_freq_factor", &rope->fast_turns, err));
+    if (rope->fast_turns > rope->slow_turns) return RP_OK;
+    return rp_fail(err, RP_INVALID, "'high_freq_factor' must be above 'low_freq_factor'");
+}
+
+static double yarn_magnitude(double factor, double weight) {
+    return factor <= 1 ? 1 : 0.1 * weight * rp_math_log(factor) + 1;
+}
+
+static rp_status read_attention_factor(const rp_json *settings, rp_rope_config *rope,
+                                       rp_error *err) {
+    double above = 0, below = 0;
+    RP_TRY(rp_json_field_number(settings, "mscale", 0, 100, &above, err));
+    RP_TRY(rp_json_field_number(settings, "mscale_all_dim", 0, 100, &below, err));
+    rope->attention_factor = above > 0 && below > 0 ? yarn_magnitude(rope->factor, above) /
+                                                          yarn_magnitude(rope->factor, below)
+                                                    : yarn_magnitude(rope->factor, 1);
+    return rp_json_field_number(settings, "attention_factor", 1e-3, 1e3, &rope->attention_factor,
+                                err);
+}
+
+static rp_status read_yarn(const rp_json *settings, rp_config *out, rp_error *err) {
+    rp_rope_config *rope = &out->rope;
+    if (rope->theta == 1) return rp_fail(err, RP_INVALID, "YaRN needs a 'rope_theta' above 1");
+    rope->factor = (double)out->context_size / rope->original_context; /* what a null means */
+    if (!mentions(settings, "factor") || rp_json_get(settings, "factor")) {
+        RP_TRY(read_factor(settings, "factor", &rope->factor, err));
+    }
+    RP_TRY(rp_json_field_number(settings, "beta_slow", 0, 1e9, &rope->slow_turns, err));
+    RP_TRY(rp_json_field_number(settings, "beta_fast", 0, 1e9, &rope->fast_turns, err));
+    if (rope->slow_turns == 0) rope->slow_turns = 1;
+    if (rope->fast_turns == 0) rope->fast_turns = 32;
+    if (rope->fast_turns < rope->slow_turns) {
+        return rp_fail(err, RP_INVALID, "'beta_fast' must not be below 'beta_slow'");
+    }
+    rope->whole_pairs = !mentions(settings, "truncate"); /* a null is false */
+    RP_TRY(rp_json_field_bool(settings, "truncate", &rope->whole_pairs, err));
+    RP_TRY(read_attention_factor(settings, rope, err));
+
+    /* Model cards say to add YaRN and leave max_position_embeddings alone. vLLM then takes the
+     * stretched length for the model's. */
+    const double stretched = rope->factor * rope->original_context;
+    if (stretched > out->context_size) {
+        out->context_size = stretched < MAX_CONTEXT ? (int32_t)stretched : MAX_CONTEXT;
+    }
+    return RP_OK;
+}
+
 static rp_status read_rope_scaling(const rp_json *model, const rp_json *settings, rp_config *out,
                                    rp_error *err) {
     static const char original[] = "original_max_position_embeddings";
     rp_rope_config *rope = &out->rope;
     RP_TRY(read_rope_type(settings, &rope->type, err));
     if (rope->type == RP_ROPE_DEFAULT) return RP_OK;
-    RP_TRY(read_factor(settings, "factor", &rope->factor, err));
-    if (rope->type == RP_ROPE_LINEAR) return RP_OK;
-    RP_TRY(read_factor(settings, "low_freq_factor", &rope->low_frequency_factor, err));
-    RP_TRY(read_factor(settings, "high_freq_factor", &rope->high_frequency_factor, err));
-    if (rope->high_frequency_factor <= rope->low_frequency_factor) {
-        return rp_fail(err, RP_INVALID, "'high_freq_factor' must be above 'low_freq_factor'");
-    }
+    if (rope->type == RP_ROPE_LINEAR) return read_factor(settings, "factor", &rope->factor, err);
     rope->original_context = out->context_size;
     RP_TRY(rp_json_field_int(settings, original, 1, MAX_CONTEXT, &rope->original_context, err));
-    return rp_json_field_int(model, original, 1, MAX_CONTEXT, &rope->original_context, err);
+    RP_TRY(rp_json_field_int(model, original, 1, MAX_CONTEXT, &rope->original_context, err));
+    return rope->type == RP_ROPE_YARN ? read_yarn(settings, out, err)
+                                      : read_llama3(settings, rope, err);
 }
 
 /* transformers 4 writes rope_theta and rope_scaling; transformers 5 puts both in rope_parameters,
@@ -180,14 +239,6 @@ static rp_status read_end_tokens(const rp_json *object, rp_config *out, rp_error
     return RP_OK;
 }
 
-/* True also for a null, which says that the model has no end token. */
-static bool mentions_end_token(const rp_json *object) {
-    for (rp_json_member member = {0}; rp_json_next(object, &member);) {
-        if (strcmp(member.key, "eos_token_id") == 0) return true;
-    }
-    return false;
-}
-
 static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err) {
     *out = (rp_config){.norm_epsilon = 1e-6F};
     RP_TRY(read_name(model, "model_type", NULL, out->model_type, sizeof out->model_type, err));
@@ -223,7 +274,8 @@ rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_co
     if (status != RP_OK) return rp_error_context(err, status, MODEL_FILE);
     status = read_generation(generation, out, err);
     if (status != RP_OK) return rp_error_context(err, status, GENERATION_FILE);
-    if (mentions_end_token(model) || mentions_end_token(generation)) return RP_OK;
+    /* A null says that the model has no end token. */
+    if (mentions(model, "eos_token_id") || mentions(generation, "eos_token_id")) return RP_OK;
     return add_end_token(DEFAULT_END_TOKEN, out, err);
 }
 

@@ -9,14 +9,18 @@
 #include "base/error.h"
 #include "base/json.h"
 
-typedef enum { RP_ROPE_DEFAULT, RP_ROPE_LINEAR, RP_ROPE_LLAMA3 } rp_rope_type;
+typedef enum { RP_ROPE_DEFAULT, RP_ROPE_LINEAR, RP_ROPE_LLAMA3, RP_ROPE_YARN } rp_rope_type;
 
 /* Fields that the type does not use are 0, so equal settings are equal field by field. */
 typedef struct {
     rp_rope_type type;
     double theta, factor;
-    double low_frequency_factor, high_frequency_factor;
+    /* Waves that make fewer turns than the first within the original context are slowed by
+     * `factor`, and those that make more than the second are kept. */
+    double slow_turns, fast_turns;
     int32_t original_context;
+    bool whole_pairs;        /* YaRN's `truncate`: the blend begins and ends on a pair */
+    double attention_factor; /* YaRN's, on queries and on keys */
 } rp_rope_config;
 
 /* What generation_config.json asks for, else OpenAI's defaults. */

@@ -32,11 +32,35 @@ static rp_status find_family(const char *type, const family **out, rp_error *err
 /* Llama 3 slows the long waves by `factor`, keeps the short ones, and blends those between. */
 static double llama3_turns(const rp_rope_config *rope, double turns) {
     const double in_context = turns * rope->original_context;
-    if (in_context <= rope->low_frequency_factor) return turns / rope->factor;
-    if (in_context >= rope->high_frequency_factor) return turns;
-    const double kept = (in_context - rope->low_frequency_factor) /
-                        (rope->high_frequency_factor - rope->low_frequency_factor);
+    if (in_context <= rope->slow_turns) return turns / rope->factor;
+    if (in_context >= rope->fast_turns) return turns;
+    const double kept = (in_context - rope->slow_turns) / (rope->fast_turns - rope->slow_turns);
     return (1 - kept) * turns / rope->factor + kept * turns;
+}
+
+/* The pair, not a whole number, whose wave makes this many turns within the original context. */
+static double pair_with_turns(const rp_rope_config *rope, double turns, int32_t head_size) {
+    const double wavelength = rp_math_log(rope->original_context / (2 * M_PI)) - rp_math_log(turns);
+    return head_size * wavelength / (2 * rp_math_log(rope->theta));
+}
+
+/* YaRN does the same, but its blend is linear in the pair's number. The bounds are transformers'.
+ */
+static double yarn_turns(const rp_rope_config *rope, double turns, int32_t pair,
+                         int32_t head_size) {
+    double first = pair_with_turns(rope, rope->fast_turns, head_size);
+    double last = pair_with_turns(rope, rope->slow_turns, head_size);
+    first = fmax(rope->whole_pairs ? floor(first) : first, 0);
+    last = fmin(rope->whole_pairs ? ceil(last) : last, head_size - 1);
+    const double slowed = fmin(fmax((pair - first) / (last == first ? 0.001 : last - first), 0), 1);
+    return slowed * turns / rope->factor + (1 - slowed) * turns;
+}
+
+/* transformers puts YaRN's factor into the sines and cosines. Here rotations keep their length, so
+ * that a shift can add any number of them, and the scores take the factor once for each side. */
+static float score_scale(const rp_config *config) {
+    const double factor = config->rope.type == RP_ROPE_YARN ? config->rope.attention_factor : 1;
+    return (float)(factor * factor) / sqrtf((float)config->head_size);
 }
 
 static double rope_turns(const rp_rope_config *rope, int32_t pair, int32_t head_size) {
@@ -45,6 +69,7 @@ static double rope_turns(const rp_rope_config *rope, int32_t pair, int32_t head_
     switch (rope->type) {
     case RP_ROPE_LINEAR: return turns / rope->factor;
     case RP_ROPE_LLAMA3: return llama3_turns(rope, turns);
+    case RP_ROPE_YARN: return yarn_turns(rope, turns, pair, head_size);
     case RP_ROPE_DEFAULT: break;
     }
     return turns;
@@ -71,7 +96,7 @@ rp_status rp_family_read(const char *folder, rp_config *config, rp_shape *shape,
         .n_kv_heads = config->n_kv_heads,
         .head_size = config->head_size,
         .norm_epsilon = config->norm_epsilon,
-        .score_scale = 1 / sqrtf((float)config->head_size),
+        .score_scale = score_scale(config),
     };
     /* The backend refuses a larger head. */
     for (int32_t i = 0; i < config->head_size / 2 && i < RP_MAX_HEAD / 2; i++) {

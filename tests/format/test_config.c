@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "support/check.h"
 
 #define LLAMA3 "'factor':8.0,'low_freq_factor':1,'high_freq_factor':4"
+#define YARN(more) "'rope_scaling':{'type':'yarn','original_max_position_embeddings':512," more "}"
 
 /* `members` follow the model's type in config.json; `generation` is a whole file, or NULL. */
 static rp_status try_read(const char *members, const char *generation, rp_config *out) {
@@ -56,15 +58,16 @@ TEST(given_fields_are_read) {
 static void check_rope(const char *members, rp_rope_config want) {
     const rp_rope_config got = read_config(members, NULL).rope;
     assert_true(got.type == want.type && got.theta == want.theta && got.factor == want.factor);
-    assert_true(got.low_frequency_factor == want.low_frequency_factor);
-    assert_true(got.high_frequency_factor == want.high_frequency_factor);
+    assert_true(got.slow_turns == want.slow_turns && got.fast_turns == want.fast_turns);
     assert_int_equal(got.original_context, want.original_context);
+    assert_int_equal(got.whole_pairs, want.whole_pairs);
+    check_near(got.attention_factor, want.attention_factor, 1e-12);
 }
 
 TEST(rope_settings_are_the_same_wherever_they_are_written) {
     const rp_rope_config plain = {.type = RP_ROPE_DEFAULT, .theta = 5e5},
                          linear = {.type = RP_ROPE_LINEAR, .theta = 5e5, .factor = 8},
-                         llama3 = {RP_ROPE_LLAMA3, 5e5, 8, 1, 4, 512};
+                         llama3 = {RP_ROPE_LLAMA3, 5e5, 8, 1, 4, 512, false, 0};
     check_rope("'rope_theta':500000,'partial_rotary_factor':1.0", plain);
     check_rope("'rope_parameters':{'rope_theta':5e5}", plain);
     check_rope("'rope_theta':5e5,'rope_scaling':{'type':'default'," LLAMA3 "}", plain);
@@ -81,13 +84,43 @@ TEST(rope_settings_are_the_same_wherever_they_are_written) {
                llama3);
 }
 
+TEST(yarn_is_resolved_as_in_transformers) {
+    const double usual = 1 + 0.1 * log(8);
+    const struct {
+        const char *members;
+        rp_rope_config want;
+    } cases[] = {
+        {YARN("'factor':8"), {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, true, usual}},
+        {YARN("'factor':8,'beta_fast':0,'beta_slow':null,'mscale':3,'truncate':null"),
+         {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, false, usual}},
+        {YARN("'factor':8,'beta_fast':9,'beta_slow':2,'mscale':1,'mscale_all_dim':2"),
+         {RP_ROPE_YARN, 1e4, 8, 2, 9, 512, true, usual / (2 * usual - 1)}},
+        {YARN("'factor':null,'attention_factor':0.5,'truncate':false"),
+         {RP_ROPE_YARN, 1e4, 4, 1, 32, 512, false, 0.5}},
+        {"'rope_parameters':{'rope_type':'yarn','factor':0.5,'truncate':true}",
+         {RP_ROPE_YARN, 1e4, 0.5, 1, 32, 2048, true, 1}},
+    };
+    for (size_t i = 0; i < RP_COUNT(cases); i++) check_rope(cases[i].members, cases[i].want);
+}
+
+TEST(yarn_raises_the_length_and_never_lowers_it) {
+    assert_int_equal(read_config(YARN("'factor':8"), NULL).context_size, 4096);
+    assert_int_equal(read_config(YARN("'factor':2"), NULL).context_size, 2048);
+    assert_int_equal(read_config(YARN("'factor':1e9"), NULL).context_size, 1 << 30);
+}
+
 TEST(what_cannot_be_honoured_is_refused_by_name) {
     const struct {
         const char *members;
         rp_status status;
         const char *words;
     } cases[] = {
-        {"'rope_scaling':{'type':'yarn'}", RP_UNSUPPORTED, "rope_scaling: the RoPE type 'yarn'"},
+        {"'rope_scaling':{'type':'su'}", RP_UNSUPPORTED, "rope_scaling: the RoPE type 'su'"},
+        {"'rope_scaling':{'type':'yarn'}", RP_INVALID, "'factor' is missing"},
+        {YARN("'factor':4,'beta_slow':33"), RP_INVALID, "'beta_fast' must not be below"},
+        {YARN("'factor':4,'attention_factor':0"), RP_INVALID, "'attention_factor'"},
+        {YARN("'factor':4,'truncate':'no'"), RP_INVALID, "'truncate'"},
+        {YARN("'factor':4,'rope_theta':1"), RP_INVALID, "'rope_theta' above 1"},
         {"'rope_parameters':{'rope_type':'dynamic'}", RP_UNSUPPORTED, "'dynamic'"},
         {"'rope_parameters':{'full_attention':{}}", RP_UNSUPPORTED, "'full_attention'"},
         {"'partial_rotary_factor':0.5", RP_UNSUPPORTED, "'partial_rotary_factor' of 0.5"},
@@ -182,6 +215,8 @@ int main(void) {
         cmocka_unit_test(absent_fields_have_the_defaults_of_transformers),
         cmocka_unit_test(given_fields_are_read),
         cmocka_unit_test(rope_settings_are_the_same_wherever_they_are_written),
+        cmocka_unit_test(yarn_is_resolved_as_in_transformers),
+        cmocka_unit_test(yarn_raises_the_length_and_never_lowers_it),
         cmocka_unit_test(what_cannot_be_honoured_is_refused_by_name),
         cmocka_unit_test(end_tokens_come_from_both_files),
         cmocka_unit_test(sampling_defaults_come_from_the_generation_config),

@@ -6,20 +6,13 @@ import numpy as np
 import pytest
 
 from support.generate import logprob_rows, post, random_ids
-from support.models import book, write_tiny_model
+from support.models import LLAMA3_ROPE, YARN_ROPE, book, write_tiny_model
 from support.program import Server, driver
 
 # A little under llama.cpp's on the same model and passages: see docs/quality.md.
 Q8_0_DIVERGENCE = 0.0042
 Q4_0_DIVERGENCE = 0.2
 
-LLAMA3_ROPE = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 128,
-}
 VARIANTS = {
     "plain": {},
     "f16": {"dtype": "F16"},
@@ -33,6 +26,16 @@ VARIANTS = {
     "epsilon": {"rms_norm_eps": 0.05},
     "linear-rope": {"rope_theta": 500.0, "rope_scaling": {"rope_type": "linear", "factor": 4.0}},
     "llama3-rope": {"rope_scaling": LLAMA3_ROPE},
+    "yarn": {"rope_scaling": YARN_ROPE},
+    "yarn-betas": {"rope_scaling": YARN_ROPE | {"beta_fast": 8, "beta_slow": 2, "truncate": False}},
+    "yarn-step": {"rope_scaling": YARN_ROPE | {"beta_fast": 4, "beta_slow": 4, "truncate": False}},
+    "yarn-attention": {"rope_scaling": YARN_ROPE | {"attention_factor": 0.8, "mscale": 2}},
+    "yarn-mscale": {"rope_scaling": YARN_ROPE | {"mscale": 0.7, "mscale_all_dim": 1.5}},
+    "yarn-no-factor": {"rope_scaling": YARN_ROPE | {"factor": None, "attention_factor": 1.0}},
+    "yarn-bounds": {
+        "rope_theta": 3.0,
+        "rope_scaling": YARN_ROPE | {"beta_fast": 100, "attention_factor": 0.8},
+    },
 }
 
 

@@ -33,6 +33,14 @@ TINY_CONFIG = {
     "bos_token_id": 1,
     "eos_token_id": 2,
 }
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 128,
+}
+YARN_ROPE = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
 
 
 def download(name):
