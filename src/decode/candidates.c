@@ -1,6 +1,5 @@
 #include "decode/candidates.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "base/alloc.h"
@@ -47,16 +46,13 @@ void rp_sampler_space_free(rp_sampler_space **space) {
     *space = NULL;
 }
 
-static size_t block_size(size_t count, size_t begin) {
-    return count - begin < RP_SAMPLER_BLOCK ? count - begin : RP_SAMPLER_BLOCK;
-}
-
 int32_t rp_candidates_scan(rp_sampler_space *space, const float *logits) {
     float top = -INFINITY;
     size_t best = 0;
     for (size_t block = 0; block < space->n_blocks; block++) {
         const size_t begin = block * RP_SAMPLER_BLOCK;
-        const float most = space->kernels->maximum(logits + begin, block_size(space->size, begin));
+        const float most =
+            space->kernels->maximum(logits + begin, rp_block_size(space->size, begin));
         space->block_maxima[block] = most;
         if (most > top) {
             top = most;
@@ -74,7 +70,7 @@ double rp_candidates_weigh_all(rp_sampler_space *space, const float *logits, flo
     for (size_t block = 0; block < space->n_blocks; block++) {
         const size_t begin = block * RP_SAMPLER_BLOCK;
         space->block_sums[block] = space->kernels->exponentials(
-            logits + begin, block_size(space->size, begin), top, scale, space->weights + begin);
+            logits + begin, rp_block_size(space->size, begin), top, scale, space->weights + begin);
         total += space->block_sums[block];
     }
     return total;
@@ -84,7 +80,7 @@ double rp_candidates_weigh(rp_sampler_space *space, const float *logits, float t
     double total = 0;
     for (size_t begin = 0; begin < space->n_candidates; begin += RP_SAMPLER_BLOCK) {
         const int32_t *tokens = space->candidates + begin;
-        const size_t count = block_size(space->n_candidates, begin);
+        const size_t count = rp_block_size(space->n_candidates, begin);
         float values[RP_SAMPLER_BLOCK];
         for (size_t i = 0; i < count; i++) values[i] = logits[tokens[i]];
         total += space->kernels->exponentials(values, count, top, scale, values);
@@ -93,33 +89,19 @@ double rp_candidates_weigh(rp_sampler_space *space, const float *logits, float t
     return total;
 }
 
-/* Without a branch, which would be mispredicted all the time. */
-static size_t append_reaching(const float *values, size_t begin, size_t end, float least,
-                              int32_t *out, size_t count) {
-    for (size_t i = begin; i < end; i++) {
-        out[count] = (int32_t)i;
-        count += values[i] >= least;
-    }
-    return count;
-}
-
-void rp_candidates_gather(rp_sampler_space *space, const float *logits, float least) {
-    if (least < -FLT_MAX) least = -FLT_MAX;
+bool rp_candidates_gather(rp_sampler_space *space, const float *logits, float low, float high,
+                          size_t most) {
+    const float below = nextafterf(low, -INFINITY);
     size_t count = 0;
-    for (size_t block = 0; block < space->n_blocks; block++) {
-        if (space->block_maxima[block] < least) continue;
-        size_t at = block * RP_SAMPLER_BLOCK;
-        const size_t end = at + block_size(space->size, at);
-        for (; at + GROUP <= end; at += GROUP) {
-            int reaching = 0;
-            for (size_t i = 0; i < GROUP; i++) reaching += logits[at + i] >= least;
-            if (reaching) {
-                count = append_reaching(logits, at, at + GROUP, least, space->candidates, count);
-            }
-        }
-        count = append_reaching(logits, at, end, least, space->candidates, count);
+    for (size_t block = 0; block < space->n_blocks && count <= most; block++) {
+        if (space->block_maxima[block] < low) continue;
+        const size_t begin = block * RP_SAMPLER_BLOCK;
+        const size_t end = begin + rp_block_size(space->size, begin);
+        count += space->kernels->find_between(logits, begin, end, below, high,
+                                              space->candidates + count);
     }
     space->n_candidates = count;
+    return count <= most;
 }
 
 /* An integer in the same order as the value, with both zeros alike. */
@@ -203,7 +185,7 @@ void rp_candidates_gather_best(rp_sampler_space *space, const float *logits, siz
     }
     for (size_t i = 0; i < space->n_candidates; i++) space->candidates[i] = (int32_t)i;
     const int32_t last = find_last_kept(space, maxima, NULL, count);
-    rp_candidates_gather(space, logits, last < 0 ? -INFINITY : maxima[last]);
+    rp_candidates_gather(space, logits, last < 0 ? -INFINITY : maxima[last], INFINITY, SIZE_MAX);
     keep_mass(space, logits, NULL, count);
 }
 

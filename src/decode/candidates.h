@@ -6,6 +6,7 @@
 #ifndef RP_DECODE_CANDIDATES_H
 #define RP_DECODE_CANDIDATES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -13,6 +14,14 @@
 
 /* The vocabulary is scanned in blocks of this many tokens. Changing it changes sampled tokens. */
 enum { RP_SAMPLER_BLOCK = 256 };
+
+/* The tokens in the block that starts at `begin`, of `count` in all. */
+static inline size_t rp_block_size(size_t count, size_t begin) {
+    return count - begin < RP_SAMPLER_BLOCK ? count - begin : RP_SAMPLER_BLOCK;
+}
+
+/* A weight's bin is the upper half of its bits. The last is that of 1, which is 0x3F800000. */
+enum { RP_WEIGHT_BIN_SHIFT = 16, RP_WEIGHT_BINS = 0x3F81 };
 
 struct rp_sampler_space {
     const rp_kernels *kernels;
@@ -24,6 +33,7 @@ struct rp_sampler_space {
     int32_t *candidates; /* [size] */
     size_t n_candidates;
     int32_t *undecided; /* [size] scratch for a cut */
+    uint32_t bin_counts[RP_WEIGHT_BINS];
 };
 
 /* Fills block_maxima, and returns the likeliest token, or -1 if none is possible. */
@@ -39,8 +49,10 @@ double rp_candidates_weigh_all(rp_sampler_space *space, const float *logits, flo
 /* Fills the weights of the candidates only, and returns their sum. */
 double rp_candidates_weigh(rp_sampler_space *space, const float *logits, float top, float scale);
 
-/* The candidates become the tokens whose logit is at least `least`. */
-void rp_candidates_gather(rp_sampler_space *space, const float *logits, float least);
+/* The candidates become the tokens whose logit lies in [low, high]. Gives up and returns false if
+ * there are more than `most`. */
+bool rp_candidates_gather(rp_sampler_space *space, const float *logits, float low, float high,
+                          size_t most);
 
 /* The candidates become the `count` > 0 likeliest tokens, or all that are possible.
  * Spoils the weights. */

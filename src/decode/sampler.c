@@ -5,6 +5,7 @@
  * penalties leave no token at all, the model's own likeliest is taken, or failing that token 0. */
 #include "decode/sampler.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
@@ -12,6 +13,10 @@
 #include "base/alloc.h"
 #include "base/math.h"
 #include "decode/candidates.h"
+#include "decode/wide.h"
+
+/* Beyond this many tokens, a list of all that may pass the filters is slower than wide.h. */
+enum { MAX_LISTED = 4096 };
 
 typedef struct {
     int32_t token;
@@ -157,9 +162,8 @@ static size_t locate(const float *weights, size_t count, double *target) {
 
 static int32_t draw_from_all(const rp_sampler_space *space, double target) {
     const size_t begin = locate(space->block_sums, space->n_blocks, &target) * RP_SAMPLER_BLOCK;
-    const size_t left = space->size - begin;
-    return (int32_t)(begin + locate(space->weights + begin,
-                                    left < RP_SAMPLER_BLOCK ? left : RP_SAMPLER_BLOCK, &target));
+    const size_t count = rp_block_size(space->size, begin);
+    return (int32_t)(begin + locate(space->weights + begin, count, &target));
 }
 
 /* The likeliest token is a candidate and has a weight of 1, so some token is always drawn. */
@@ -180,10 +184,65 @@ static int32_t draw_from_candidates(const rp_sampler_space *space, float min_p, 
     return space->candidates[i];
 }
 
-/* A logit a little below that of any token with this weight. */
-static float logit_below(double weight, float top, float scale) {
-    const double logit = top + (rp_math_log(weight) * M_LOG2E - 0.01) / scale;
-    return logit < -0x1p127 ? -INFINITY : (float)logit;
+/* Draws from the tokens above `high`, whose weights are in block_sums, and the candidates. */
+static int32_t draw_from_band_up(rp_sampler_space *space, const float *logits, float high,
+                                 float min_p, double fraction) {
+    for (size_t i = 0; i < space->n_candidates; i++) {
+        const int32_t token = space->candidates[i];
+        const float weight = space->weights[token];
+        space->block_sums[token / RP_SAMPLER_BLOCK] += weight >= min_p ? weight : 0;
+    }
+    double total = 0;
+    for (size_t block = 0; block < space->n_blocks; block++) total += space->block_sums[block];
+    double target = fraction * total;
+    const size_t begin = locate(space->block_sums, space->n_blocks, &target) * RP_SAMPLER_BLOCK;
+    const size_t count = rp_block_size(space->size, begin);
+
+    float kept[RP_SAMPLER_BLOCK];
+    for (size_t i = 0; i < count; i++) {
+        kept[i] = logits[begin + i] > high ? space->weights[begin + i] : 0;
+    }
+    for (size_t i = 0; i < space->n_candidates; i++) {
+        const size_t token = (size_t)space->candidates[i];
+        if (token - begin < count && space->weights[token] >= min_p) {
+            kept[token - begin] = space->weights[token];
+        }
+    }
+    return (int32_t)(begin + locate(kept, count, &target));
+}
+
+/* A token's weight is 2^((logit - top) * scale). */
+typedef struct {
+    const float *logits;
+    float top, scale;
+} distribution;
+
+typedef enum { BELOW = -1, ABOVE = 1 } side;
+
+/* A logit a little to one side of that of any token with this weight. */
+static float logit_beside(distribution d, double weight, side which) {
+    if (weight == 0 || isinf(weight)) return weight == 0 ? -INFINITY : INFINITY;
+    const double logit = d.top + (rp_math_log(weight) * M_LOG2E + which * 1e-4) / d.scale;
+    return fabs(logit) > FLT_MAX ? (float)which * INFINITY : (float)logit;
+}
+
+static bool list_from(rp_sampler_space *space, distribution d, double weight) {
+    return rp_candidates_gather(space, d.logits, logit_beside(d, weight, BELOW), INFINITY,
+                                MAX_LISTED);
+}
+
+static int32_t draw_widely(const rp_sampler *sampler, rp_sampler_space *space, distribution d,
+                           float min_p, double total) {
+    const double top_p = fmax(sampler->sampling.top_p, 0);
+    rp_weight_band band = {0, 0};
+    /* The margin covers the rounding of sums. */
+    if (top_p < 1) band = rp_wide_find_band(space, (1 - top_p) * total, 1e-5 * total);
+    const float low = logit_beside(d, fmax(band.low, min_p), BELOW);
+    const float high = logit_beside(d, fmax(band.high, min_p), ABOVE);
+    const double above = rp_wide_sum_above(space, d.logits, high);
+    rp_candidates_gather(space, d.logits, low, high, SIZE_MAX);
+    if (top_p < 1) rp_candidates_keep_weight(space, d.logits, top_p * total - above);
+    return draw_from_band_up(space, d.logits, high, min_p, uniform(sampler));
 }
 
 static int32_t draw(const rp_sampler *sampler, rp_sampler_space *space, const float *logits,
@@ -191,6 +250,7 @@ static int32_t draw(const rp_sampler *sampler, rp_sampler_space *space, const fl
     const rp_sampling *s = &sampler->sampling;
     const float scale = (float)fmin(fmax(M_LOG2E / s->temperature, 0x1p-100), 0x1p100);
     const float min_p = fminf(s->min_p, 1);
+    const distribution d = {logits, top, scale};
     double total;
     if (s->top_k > 0 && (size_t)s->top_k < space->size) {
         rp_candidates_gather_best(space, logits, (size_t)s->top_k);
@@ -199,13 +259,15 @@ static int32_t draw(const rp_sampler *sampler, rp_sampler_space *space, const fl
         total = rp_candidates_weigh_all(space, logits, top, scale);
         /* All the tokens below this weight together make up less than what top_p drops. */
         const double negligible = (1 - fmax(s->top_p, 0)) * total / (double)space->size;
-        rp_candidates_gather(space, logits, logit_below(fmax(negligible, min_p), top, scale));
-    } else if (min_p > 0) {
-        rp_candidates_gather(space, logits, logit_below(min_p, top, scale));
+        if (!list_from(space, d, fmax(negligible, min_p))) {
+            return draw_widely(sampler, space, d, min_p, total);
+        }
+    } else if (min_p > 0 && list_from(space, d, min_p)) {
         total = rp_candidates_weigh(space, logits, top, scale);
     } else {
         total = rp_candidates_weigh_all(space, logits, top, scale);
-        return draw_from_all(space, uniform(sampler) * total);
+        return min_p > 0 ? draw_widely(sampler, space, d, min_p, total)
+                         : draw_from_all(space, uniform(sampler) * total);
     }
     if (s->top_p < 1) rp_candidates_keep_weight(space, logits, s->top_p * total);
     return draw_from_candidates(space, min_p, uniform(sampler));

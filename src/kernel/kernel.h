@@ -47,6 +47,11 @@ typedef struct rp_kernels {
     /* out[i] = 2^((x[i] - top) * scale), or 0 where that is below 2^-60 or x[i] is NaN. Returns
      * their sum. No x[i] exceeds `top`, scale > 0, and `out` may be x. */
     float (*exponentials)(const float *x, size_t n, float top, float scale, float *out);
+    /* Lists in order each i in [begin, end) with low < x[i] <= high, and returns their number. */
+    size_t (*find_between)(const float *x, size_t begin, size_t end, float low, float high,
+                           int32_t *out);
+    /* The sum of the weights, none negative, whose x exceeds `low`. */
+    float (*sum_above)(const float *x, const float *weights, size_t n, float low);
 
     /* For measuring the machine. The first multiplies bytes between registers, and returns how many
      * multiply-adds it made. The second reads each line of the data, in streams of equal length. */

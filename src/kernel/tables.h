@@ -16,7 +16,8 @@ extern const rp_kernels rp_kernels_ref_fma, rp_kernels_avx2, rp_kernels_avx512;
         .quantize = quantize, .quantize_for_int4 = quantize_for_int4, .gate = gate,                \
         .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_int4},                   \
         .product_columns = PRODUCT_COLUMNS, .attend = {attend_u8, attend_f16}, .maximum = maximum, \
-        .exponentials = exponentials, .peak_probe = peak_probe, .read_probe = read_probe,          \
+        .exponentials = exponentials, .find_between = find_between, .sum_above = sum_above,        \
+        .peak_probe = peak_probe, .read_probe = read_probe,                                        \
     }
 
 #endif

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "decode/sampler.h"
 
-enum { MAX_SIZE = 6000, N_PROMPT = 20 };
+enum { MAX_SIZE = 6000, N_PROMPT = 20, N_REPLY = 8 };
 
 static const rp_sampling DEFAULTS = {.repetition_penalty = 1, .temperature = 1, .top_p = 1};
 
@@ -125,36 +125,67 @@ static rp_sampling random_sampling(uint64_t *seed) {
     return s;
 }
 
-TEST(draws_equal_those_of_a_full_sort) {
-    enum { ROUNDS = 400, N_REPLY = 8 };
-    static float logits[MAX_SIZE], adjusted[MAX_SIZE];
+/* Returns how many of the reply's draws were clear enough to be checked. */
+static int check_against_a_full_sort(rp_sampling s, const float *logits, int32_t size,
+                                     uint64_t *seed) {
+    static float adjusted[MAX_SIZE];
     static double probabilities[MAX_SIZE];
+    const rp_token_value bias[] = {{size - 1, 3}, {0, -INFINITY}, {size - 1, 1}};
+    s.bias = bias;
+    s.n_bias = (size_t)ONE_OF(seed, 0, 0, 1, 3);
+    int32_t prompt[N_PROMPT], reply[N_REPLY];
+    for (size_t i = 0; i < N_PROMPT; i++) prompt[i] = random_below(seed, size);
+    double uniforms[N_REPLY];
+    find_uniforms(s.seed, uniforms, N_REPLY);
+    sample(rp_isa_best(), &s, 0, prompt, logits, size, reply, N_REPLY);
+
+    int checked = 0;
+    for (size_t i = 0; i < N_REPLY; i++) {
+        dull_adjust(&s, prompt, reply, i, logits, size, adjusted);
+        if (!dull_probabilities(&s, adjusted, size, probabilities)) continue;
+        double before = 0;
+        for (int32_t token = 0; token < reply[i]; token++) before += probabilities[token];
+        const double half = probabilities[reply[i]] / 2;
+        assert_true(half > 0);
+        check_near(uniforms[i], before + half, half + 2e-5);
+        checked++;
+    }
+    return checked;
+}
+
+TEST(draws_equal_those_of_a_full_sort) {
+    enum { ROUNDS = 400 };
+    static float logits[MAX_SIZE];
     uint64_t seed = 1;
     int checked = 0;
     for (int round = 0; round < ROUNDS; round++) {
         const int32_t size = random_logits(&seed, logits);
-        const rp_token_value bias[] = {{size - 1, 3}, {0, -INFINITY}, {size - 1, 1}};
-        rp_sampling s = random_sampling(&seed);
-        s.bias = bias;
-        s.n_bias = (size_t)ONE_OF(&seed, 0, 0, 1, 3);
-        int32_t prompt[N_PROMPT], reply[N_REPLY];
-        for (size_t i = 0; i < N_PROMPT; i++) prompt[i] = random_below(&seed, size);
-        double uniforms[N_REPLY];
-        find_uniforms(s.seed, uniforms, N_REPLY);
-        sample(rp_isa_best(), &s, 0, prompt, logits, size, reply, N_REPLY);
-
-        for (size_t i = 0; i < N_REPLY; i++) {
-            dull_adjust(&s, prompt, reply, i, logits, size, adjusted);
-            if (!dull_probabilities(&s, adjusted, size, probabilities)) continue;
-            double before = 0;
-            for (int32_t token = 0; token < reply[i]; token++) before += probabilities[token];
-            const double half = probabilities[reply[i]] / 2;
-            assert_true(half > 0);
-            check_near(uniforms[i], before + half, half + 2e-5);
-            checked++;
-        }
+        checked += check_against_a_full_sort(random_sampling(&seed), logits, size, &seed);
     }
     assert_true(checked > ROUNDS * N_REPLY * 9 / 10);
+}
+
+/* Too many tokens come near the cut to be listed. */
+TEST(draws_from_flat_logits_equal_those_of_a_full_sort) {
+    enum { ROUNDS = 80 };
+    static float logits[MAX_SIZE];
+    uint64_t seed = 3;
+    int checked = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        const float spread = ONE_OF(&seed, 0, 0.01F, 0.3F, 0.6F),
+                    step = ONE_OF(&seed, 0x1p-20F, 0.25F);
+        for (int32_t i = 0; i < MAX_SIZE; i++) {
+            logits[i] =
+                i % 100 == 7 ? -INFINITY : step * rintf(spread * random_normal(&seed) / step);
+        }
+        rp_sampling s = random_sampling(&seed);
+        s.temperature = ONE_OF(&seed, 1, 1, 3, 1e6F);
+        s.top_k = 0;
+        s.top_p = ONE_OF(&seed, 1, 0, 0.0012F, 0.3137F, 0.9013F, 0.9991F);
+        s.min_p = s.top_p == 1 ? 0.07F : ONE_OF(&seed, 0, 0, 0.07F);
+        checked += check_against_a_full_sort(s, logits, MAX_SIZE, &seed);
+    }
+    assert_true(checked > ROUNDS * N_REPLY * 2 / 3);
 }
 
 /* Pairs of draws, so that a dependence between them shows too. */
@@ -319,6 +350,7 @@ TEST(any_allocation_may_fail) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(draws_equal_those_of_a_full_sort),
+        cmocka_unit_test(draws_from_flat_logits_equal_those_of_a_full_sort),
         cmocka_unit_test(draws_are_independent_across_positions_choices_and_seeds),
         cmocka_unit_test(draws_are_pinned_on_every_instruction_set),
         cmocka_unit_test(odd_logits_and_settings_give_a_sound_token),

@@ -62,6 +62,27 @@ TEST(softmax_kernels_at_any_length) {
     }
 }
 
+TEST(filter_kernels_at_any_length) {
+    const rp_kernels *tables[] = {ref, subject()};
+    uint64_t seed = 5;
+    for (size_t n = 1; n < 300; n++) {
+        float *x = random_floats(&seed, n, (pattern)(n % N_PATTERNS)), weights[300];
+        for (size_t i = 0; i < n; i++) weights[i] = fabsf(random_normal(&seed));
+        const float a = x[random_below(&seed, (int32_t)n)], b = x[random_below(&seed, (int32_t)n)];
+        const float low = n % 7 ? fminf(a, b) : -INFINITY, high = n % 5 ? fmaxf(a, b) : INFINITY;
+        x[random_below(&seed, (int32_t)n)] = n % 2 ? NAN : -INFINITY;
+        int32_t found[2][301] = {{0}};
+        float sums[2];
+        for (int i = 0; i < 2; i++) {
+            found[i][0] = (int32_t)tables[i]->find_between(x, n % 3, n, low, high, found[i] + 1);
+            sums[i] = tables[i]->sum_above(x, weights, n, low);
+        }
+        assert_memory_equal(found[0], found[1], sizeof found[0]);
+        assert_memory_equal(&sums[0], &sums[1], sizeof sums[0]);
+        rp_free(x);
+    }
+}
+
 TEST(products_of_every_shape) {
     enum { COLUMNS = 176, ROWS = 15 };
     const rp_kernels *kernels = subject();
@@ -132,6 +153,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_kernels),
         cmocka_unit_test(softmax_kernels_at_any_length),
+        cmocka_unit_test(filter_kernels_at_any_length),
         cmocka_unit_test(products_of_every_shape),
         cmocka_unit_test(int4_sums_at_their_largest),
         cmocka_unit_test(attention_whatever_the_unwritten_slots_hold),

@@ -23,6 +23,7 @@
 
 #include "kernel/tables.h"
 #include "kernel/vector/attend.h"
+#include "kernel/vector/filter.h"
 #include "kernel/vector/probes.h"
 #include "kernel/vector/product.h"
 #include "kernel/vector/rows.h"
