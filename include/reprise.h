@@ -61,7 +61,7 @@ void reprise_free(void *memory);
 
 /* Models. */
 
-enum { REPRISE_WEIGHTS_INT8 = 0, REPRISE_WEIGHTS_F16 = 1 };
+enum { REPRISE_WEIGHTS_INT8 = 0, REPRISE_WEIGHTS_F16 = 1, REPRISE_WEIGHTS_INT4 = 2 };
 enum { REPRISE_KV_U8 = 0, REPRISE_KV_F16 = 1 };
 
 /* The two formats decide the bits of every result. The rest decides only speed and memory. */

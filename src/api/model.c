@@ -36,16 +36,19 @@ static rp_status make_absolute(const char *path, rp_path *out, rp_error *err) {
 
 static rp_status read_options(const reprise_model_options *theirs, reprise_model *model,
                               rp_error *err) {
+    static const rp_weight_format formats[] = {[REPRISE_WEIGHTS_INT8] = RP_WEIGHTS_INT8,
+                                               [REPRISE_WEIGHTS_F16] = RP_WEIGHTS_F16,
+                                               [REPRISE_WEIGHTS_INT4] = RP_WEIGHTS_INT4};
     reprise_model_options o = {0};
     RP_TRY(rp_layout_read(&LAYOUT, theirs, &o, err));
-    RP_TRY(rp_check_range("weight_format", o.weight_format, 0, REPRISE_WEIGHTS_F16, err));
+    RP_TRY(rp_check_range("weight_format", o.weight_format, 0, REPRISE_WEIGHTS_INT4, err));
     RP_TRY(rp_check_range("kv_format", o.kv_format, 0, REPRISE_KV_F16, err));
     RP_TRY(rp_check_range("n_threads", o.n_threads, 0, RP_MAX_THREADS, err));
     RP_TRY(rp_check_range("max_batch_tokens", o.max_batch_tokens, 0, RP_MAX_BATCH_TOKENS, err));
     if (o.pack_folder) RP_TRY(make_absolute(o.pack_folder, &model->pack_folder, err));
     model->options.pack_folder = o.pack_folder ? model->pack_folder.text : NULL;
     model->options.backend = (rp_backend_options){
-        .weight_format = o.weight_format == REPRISE_WEIGHTS_F16 ? RP_WEIGHTS_F16 : RP_WEIGHTS_INT8,
+        .weight_format = formats[o.weight_format],
         .kv_format = o.kv_format == REPRISE_KV_F16 ? RP_KV_F16 : RP_KV_U8,
         .isa = rp_isa_best(),
         .n_threads = o.n_threads ? o.n_threads : count_cpus(),

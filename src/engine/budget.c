@@ -5,6 +5,13 @@
 /* With fewer tokens a step mostly waits for the weights, and its kernels' tiles are not full. */
 enum { LEAST_CHUNK = 16 };
 
+/* Reading the weights takes about as long as computing this many rows at depth 0. That holds for
+ * AVX2. Faster arithmetic makes it more, so there it errs towards fewer drafts. */
+static const double PASS_COST = 3;
+
+/* By how much a draft must beat the step's own rate, since its chance is an estimate. */
+static const double DRAFT_MARGIN = 1.1;
+
 typedef struct {
     double work; /* in tokens at depth 0 */
     int32_t rows;
@@ -14,8 +21,12 @@ static int32_t smaller(int32_t a, int32_t b) {
     return a < b ? a : b;
 }
 
+static double row_cost(const rp_budget *budget, int32_t depth) {
+    return 1 + (double)depth / budget->break_even;
+}
+
 static void grant(const rp_budget *budget, rp_demand *demand, room share, room *left) {
-    const double cost = 1 + (double)demand->depth / budget->break_even;
+    const double cost = row_cost(budget, demand->depth);
     const int32_t affordable = (int32_t)(share.work / cost) / LEAST_CHUNK * LEAST_CHUNK;
     const int32_t most = smaller(affordable > LEAST_CHUNK ? affordable : LEAST_CHUNK, share.rows);
     const int32_t count = smaller(most, demand->remaining - demand->granted);
@@ -52,5 +63,45 @@ void rp_budget_share(const rp_budget *budget, rp_demand *demands, int32_t count)
         grant(budget, next, left, &left);
         if (next->granted < next->remaining) break;
         next = shortest(demands, count);
+    }
+}
+
+/* What a step's decodes are expected to give, and for what. */
+typedef struct {
+    double tokens, cost;
+} yield;
+
+static yield without_drafts(const rp_budget *budget, const rp_bid *bids, int32_t count) {
+    yield sum = {0, PASS_COST};
+    for (const rp_bid *bid = bids; bid < bids + count; bid++) {
+        if (bid->depth == 0) continue;
+        sum.tokens++;
+        sum.cost += row_cost(budget, bid->depth);
+    }
+    return sum;
+}
+
+bool rp_budget_wants_drafts(const rp_budget *budget, const rp_bid *bids, int32_t count) {
+    const double cost = without_drafts(budget, bids, count).cost;
+    return cost > DRAFT_MARGIN * (cost - PASS_COST);
+}
+
+void rp_budget_share_drafts(const rp_budget *budget, int32_t n_rows, rp_bid *bids, int32_t count) {
+    yield sum = without_drafts(budget, bids, count);
+    /* The rate to beat rises with each draft, but the margin applies only to that without any. */
+    const double least = DRAFT_MARGIN * sum.tokens / sum.cost;
+    for (; n_rows < budget->max_tokens; n_rows++) {
+        rp_bid *best = NULL;
+        double best_rate = sum.tokens / sum.cost > least ? sum.tokens / sum.cost : least;
+        for (rp_bid *bid = bids; bid < bids + count; bid++) {
+            if (bid->granted == bid->n_offered) continue;
+            const double rate = bid->chances[bid->granted] / row_cost(budget, bid->depth);
+            if (rate <= best_rate) continue;
+            best = bid;
+            best_rate = rate;
+        }
+        if (!best) return;
+        sum.tokens += best->chances[best->granted++];
+        sum.cost += row_cost(budget, best->depth);
     }
 }

@@ -3,10 +3,15 @@
  * Every decode gets its token. Prefills share a budget of work, in which a token counts for more
  * the deeper it lies, and which is small while anything decodes, so that streams keep flowing. The
  * oldest prefill gets a part of it, so it cannot starve. The rest goes to those nearest to their
- * end, so a short prompt overtakes a long one. */
+ * end, so a short prompt overtakes a long one.
+ *
+ * Drafts get rows that are left. A step costs a pass over the weights and then something for each
+ * row, so a draft is taken only if it is likely enough to raise the tokens gained for that cost.
+ * The more decodes there are, and the deeper, the surer it must be. */
 #ifndef RP_ENGINE_BUDGET_H
 #define RP_ENGINE_BUDGET_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -23,5 +28,18 @@ typedef struct {
 
 /* `demands` are in order of age, oldest first. */
 void rp_budget_share(const rp_budget *budget, rp_demand *demands, int32_t count);
+
+typedef struct {
+    int32_t depth;        /* of a decode; 0 for anything else */
+    int32_t n_offered;    /* drafts */
+    const float *chances; /* [n_offered]: that each is accepted; they never rise */
+    int32_t granted;      /* starts as 0; the result */
+} rp_bid;
+
+/* False if the decodes keep the step so busy that no draft could gain much. Reads only depths. */
+bool rp_budget_wants_drafts(const rp_budget *budget, const rp_bid *bids, int32_t count);
+
+/* For a step that has `n_rows` already. */
+void rp_budget_share_drafts(const rp_budget *budget, int32_t n_rows, rp_bid *bids, int32_t count);
 
 #endif

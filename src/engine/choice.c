@@ -28,6 +28,7 @@ void rp_choice_suspend(rp_engine *engine, rp_choice *choice) {
     rp_reuse_publish(engine, choice, true);
     rp_cache_touch(engine->cache, &choice->seq);
     rp_reuse_release(engine, choice);
+    rp_drafter_free(&choice->drafter);
     engine->epoch++;
     choice->state = RP_CHOICE_WAITING;
     rp_choice **at = engine->running, **end = engine->running + --engine->n_running;
@@ -57,6 +58,7 @@ void rp_job_abort(rp_engine *engine, rp_job *job, rp_status status, const char *
 /* Sends the event with the text in engine->piece. If memory has run out, ends the job instead. */
 static bool emit(rp_engine *engine, rp_choice *choice, rp_event *event) {
     event->choice = choice->index;
+    event->tally = choice->tally;
     event->text = engine->piece.data;
     event->text_size = engine->piece.size;
     const bool sent = !engine->piece.failed && rp_job_emit(choice->job, event);

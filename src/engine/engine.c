@@ -66,7 +66,8 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     engine->batch = rp_alloc((size_t)*most, sizeof *engine->batch);
     engine->items = rp_alloc((size_t)*most, sizeof *engine->items);
     engine->demands = rp_alloc((size_t)*most, sizeof *engine->demands);
-    if (!engine->running || !engine->batch || !engine->items || !engine->demands) {
+    engine->bids = rp_alloc((size_t)*most, sizeof *engine->bids);
+    if (!engine->running || !engine->batch || !engine->items || !engine->demands || !engine->bids) {
         return rp_no_memory(err);
     }
     return rp_sampler_space_create(rp_backend_kernels(backend), config->vocabulary_size,
@@ -82,6 +83,7 @@ static void destroy(rp_engine *engine) {
     rp_free(engine->batch);
     rp_free(engine->items);
     rp_free(engine->demands);
+    rp_free(engine->bids);
     pthread_cond_destroy(&engine->news_taken);
     pthread_cond_destroy(&engine->news_came);
     pthread_mutex_destroy(&engine->lock);
@@ -152,6 +154,8 @@ rp_request rp_engine_default_request(const rp_engine *engine) {
         .reuse = engine->options.reuse,
         .least_run =
             engine->options.least_run > 0 ? engine->options.least_run : RP_DEFAULT_LEAST_RUN,
+        .draft_tokens = engine->options.draft_tokens,
+        .draft_ngram = engine->options.draft_ngram,
     };
 }
 
@@ -159,10 +163,26 @@ static rp_status shutting_down(rp_error *err) {
     return rp_fail(err, RP_CANCELLED, "the server is shutting down");
 }
 
+static size_t count_waiting(const rp_job *list, uint64_t key_number) {
+    size_t count = 0;
+    for (const rp_job *job = list; job; job = job->next) {
+        count += job->key_number == key_number && !job->published.progress.started;
+    }
+    return count;
+}
+
+/* Under the lock. One key may fill the queue, but cannot shut the others out. */
+static bool has_room(const rp_engine *engine, rp_job *const *jobs, size_t count) {
+    if (count == 0 || engine->n_waiting + count <= RP_MAX_WAITING) return true;
+    const uint64_t key = jobs[0]->key_number;
+    return count_waiting(engine->inbox, key) + count_waiting(engine->jobs, key) + count <=
+           RP_KEY_WAITING;
+}
+
 /* Under the lock. */
 static rp_status enqueue(rp_engine *engine, rp_job **jobs, size_t count, rp_error *err) {
     if (engine->stopping) return shutting_down(err);
-    if (engine->n_waiting + count > RP_MAX_WAITING) {
+    if (!has_room(engine, jobs, count)) {
         engine->n_refused += count;
         return rp_fail(err, RP_BUSY,
                        "the queue is full: at most %d requests may wait; try again shortly",

@@ -11,14 +11,16 @@ struct rp_tokenizer;
 typedef struct rp_engine rp_engine;
 typedef struct rp_job rp_job;
 
-enum { RP_MAX_WAITING = 256 };
+/* A full queue still takes requests from a key that then has no more than RP_KEY_WAITING in it. */
+enum { RP_MAX_WAITING = 256, RP_KEY_WAITING = 16 };
 
 typedef struct {
-    uint64_t cache_bytes;    /* a hard bound on all KV */
-    int32_t context_size;    /* 0: the model's. Lowered to what the cache can hold */
-    int32_t max_sequences;   /* in one step; 0: the default */
-    rp_reuse reuse;          /* the default for requests */
-    int32_t least_run;       /* likewise; 0: RP_DEFAULT_LEAST_RUN */
+    uint64_t cache_bytes;              /* a hard bound on all KV */
+    int32_t context_size;              /* 0: the model's. Lowered to what the cache can hold */
+    int32_t max_sequences;             /* in one step; 0: the default */
+    rp_reuse reuse;                    /* the default for requests */
+    int32_t least_run;                 /* likewise; 0: RP_DEFAULT_LEAST_RUN */
+    int32_t draft_tokens, draft_ngram; /* likewise; 0: no prompt lookup */
     int32_t extra_end_token; /* ends a reply, like those in the model's configuration; or -1 */
 } rp_engine_options;
 
@@ -43,8 +45,8 @@ const rp_engine_info *rp_engine_describe(const rp_engine *engine);
 rp_request rp_engine_default_request(const rp_engine *engine);
 
 /* Queues all of the requests or none, so that they can share their common prefixes. Fails with
- * RP_INVALID, RP_TOO_LONG (in the wording that clients look for), RP_BUSY when RP_MAX_WAITING
- * requests wait, or RP_CANCELLED after a shutdown. The caller frees each of jobs[0, count). */
+ * RP_INVALID, RP_TOO_LONG (in the wording that clients look for), RP_BUSY when the queue is full,
+ * or RP_CANCELLED after a shutdown. They have one key. The caller frees each of jobs[0, count). */
 rp_status rp_engine_submit(rp_engine *engine, const rp_request *requests, size_t count,
                            rp_job **jobs, rp_error *err);
 
@@ -77,6 +79,7 @@ typedef struct {
     uint64_t prefix_tokens, shifted_tokens, computed_tokens; /* of prompts */
     uint64_t recomputed_tokens; /* again, after a preemption or for a further choice */
     uint64_t generated_tokens;
+    uint64_t drafted_tokens, accepted_tokens;
     uint64_t finished, cancelled, failed, refused; /* requests; refused means a full queue */
     uint64_t steps, preemptions, evicted_pages;
     uint64_t first_tokens, first_token_buckets[RP_LATENCY_BUCKETS]; /* each is cumulative */

@@ -95,6 +95,8 @@ rp_status rp_job_create(rp_engine *engine, const rp_request *request, rp_job **o
     rp_request *own = &job->request;
     const int32_t room = engine->info.context_size - n_prompt;
     if (own->max_tokens < 0 || own->max_tokens > room) own->max_tokens = room;
+    if (own->draft_tokens > RP_MAX_DRAFT_TOKENS) own->draft_tokens = RP_MAX_DRAFT_TOKENS;
+    if (own->draft_ngram > RP_MAX_DRAFT_NGRAM) own->draft_ngram = RP_MAX_DRAFT_NGRAM;
     own->prompt = copy_array(own->prompt, (size_t)n_prompt, sizeof *own->prompt);
     own->sampling.bias =
         copy_array(own->sampling.bias, own->sampling.n_bias, sizeof(rp_token_value));

@@ -72,21 +72,35 @@ static void publish(rp_engine *engine, rp_command *commands, bool stopped) {
 }
 
 /* Logits come a few rows at a time, so their memory does not grow with the batch. */
+typedef struct {
+    const float *rows;
+    size_t stride;
+    int32_t begin, end, total; /* of the step's outputs: those in `rows`, and all */
+} logit_window;
+
+/* Outputs are asked for in order. Some may be left out. */
+static const float *logits_of(rp_model *model, logit_window *window, int32_t output) {
+    if (output >= window->end) {
+        const int32_t left = window->total - output;
+        window->begin = output;
+        window->end = output + (left < RP_LOGIT_ROWS ? left : RP_LOGIT_ROWS);
+        window->rows = rp_model_logits(model, output, window->end - output, &window->stride);
+    }
+    return window->rows + (size_t)(output - window->begin) * window->stride;
+}
+
 static void hand_out_logits(rp_engine *engine, int32_t n_items) {
-    int32_t total = 0, output = 0;
-    for (int32_t i = 0; i < n_items; i++) total += engine->items[i].n_outputs;
-    const float *logits = NULL;
-    size_t stride = 0;
-    for (int32_t i = 0; i < n_items; i++) {
+    logit_window window = {0};
+    for (int32_t i = 0; i < n_items; i++) window.total += engine->items[i].n_outputs;
+    for (int32_t i = 0, output = 0; i < n_items; output += engine->items[i++].n_outputs) {
         rp_choice *choice = engine->batch[i];
-        const int32_t end = engine->demands[i].depth + engine->items[i].n_tokens;
-        for (int32_t index = end - engine->items[i].n_outputs; index < end; index++, output++) {
-            if (output % RP_LOGIT_ROWS == 0) {
-                const int32_t count =
-                    total - output < RP_LOGIT_ROWS ? total - output : RP_LOGIT_ROWS;
-                logits = rp_model_logits(engine->model, output, count, &stride);
-            }
-            rp_choice_take_logits(engine, choice, index, logits + output % RP_LOGIT_ROWS * stride);
+        const int32_t end = choice->step_begin + engine->items[i].n_tokens;
+        const int32_t begin = end - engine->items[i].n_outputs;
+        for (int32_t index = begin; index < end; index++) {
+            const bool is_draft = index >= end - choice->draft.count;
+            if (is_draft && !rp_drafts_accept(engine, choice, index)) break;
+            rp_choice_take_logits(engine, choice, index,
+                                  logits_of(engine->model, &window, output + index - begin));
         }
         rp_choice_settle(engine, choice);
     }
@@ -98,7 +112,9 @@ static bool step(rp_engine *engine) {
     rp_model_forward(engine->model, engine->items, n_items);
     engine->counts.steps++;
     for (int32_t i = 0; i < n_items; i++) {
-        rp_choice_advance(engine, engine->batch[i], engine->items[i].n_tokens);
+        rp_choice *choice = engine->batch[i];
+        rp_seq_retract(&choice->seq, &engine->pages, choice->draft.count);
+        rp_choice_advance(engine, choice, engine->items[i].n_tokens - choice->draft.count);
     }
     hand_out_logits(engine, n_items);
     return true;

@@ -8,11 +8,12 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "cache/cache.h"
+#include "decode/drafter.h"
 #include "decode/reply_text.h"
 #include "decode/sampling.h"
 
 enum { RP_MAX_CHOICES = 128, RP_DEFAULT_LEAST_RUN = 32 };
-enum { RP_MAX_DRAFT_TOKENS = 31, RP_MAX_DRAFT_NGRAM = 16 };
+enum { RP_DEFAULT_DRAFT_TOKENS = 15, RP_DEFAULT_DRAFT_NGRAM = 3 };
 
 typedef enum {
     RP_REUSE_OFF, /* neither reads the cache nor adds to it */
@@ -38,6 +39,9 @@ typedef struct {
     rp_reuse reuse;
     int32_t least_run; /* with RP_REUSE_SHIFT: the fewest tokens worth moving; at least 1 */
     rp_tenant tenant;
+    /* Prompt lookup: the most drafts in a step, and the longest run to search for. With 0 for
+     * either it is off. Both are lowered to their limits. */
+    int32_t draft_tokens, draft_ngram;
 } rp_request;
 
 typedef enum {
@@ -59,8 +63,8 @@ typedef enum { RP_FINISH_END_TOKEN, RP_FINISH_STOP_STRING, RP_FINISH_LENGTH } rp
 
 typedef enum {
     RP_EVENT_PROMPT_TOKEN, /* token, index, logprobs; once for a request, before any choice's own */
-    RP_EVENT_TOKEN,        /* token, index, text, and logprobs if asked for; the end token too */
-    RP_EVENT_FINISH,       /* text (what was held back) and summary; a choice's last event */
+    RP_EVENT_TOKEN,        /* token, index, text, tally, logprobs if asked for; the end token too */
+    RP_EVENT_FINISH,       /* text (what was held back), tally, summary; a choice's last event */
     RP_EVENT_ERROR,        /* status and text; the request's last event */
 } rp_event_type;
 
@@ -74,6 +78,11 @@ typedef struct {
     double reply_seconds;  /* from the first token to the last */
 } rp_summary;
 
+/* Tokens of one choice, so far. */
+typedef struct {
+    int32_t drafted, accepted;
+} rp_tally;
+
 typedef struct {
     rp_event_type type;
     int32_t choice;
@@ -81,6 +90,7 @@ typedef struct {
     const char *text;     /* valid UTF-8 with a NUL after it; lasts until the job's next call */
     size_t text_size;
     rp_logprobs logprobs;
+    rp_tally tally;
     rp_summary summary;
     rp_status status;
 } rp_event;

@@ -51,7 +51,7 @@ int32_t rp_schedule_batch(rp_engine *engine) {
         }
         const int32_t n_outputs = begin + count - rp_choice_first_output(choice);
         engine->batch[n_items] = choice;
-        engine->demands[n_items] = engine->demands[i];
+        choice->step_begin = begin;
         engine->items[n_items++] = (rp_batch_item){
             .tokens = choice->tokens.ids + begin,
             .n_tokens = count,
@@ -60,5 +60,6 @@ int32_t rp_schedule_batch(rp_engine *engine) {
             .n_spans = choice->seq.n_spans,
         };
     }
+    rp_drafts_add(engine, n_items);
     return n_items;
 }

@@ -37,6 +37,11 @@ typedef struct {
     int32_t seats[2];  /* held by its key, and by its call */
     int32_t lent_rank; /* from a choice that waits for it */
     bool overtook;     /* it passed an older choice that lacked pages */
+    rp_drafter drafter;
+
+    /* While it is in a step. */
+    int32_t step_begin; /* the index of the first token that is computed */
+    rp_draft draft;
 
     /* While it waits: for the choice of this age to have so many tokens in the cache; or for this
      * many pages, which it was refused in this epoch. */
@@ -45,6 +50,7 @@ typedef struct {
 
     int32_t furthest; /* the most tokens that it has had */
     rp_descent descent;
+    rp_tally tally;
     double first_token_at;
 } rp_choice;
 
@@ -119,12 +125,13 @@ struct rp_engine {
     rp_cache *cache;
     rp_sampler_space *space;
     rp_buffer piece;     /* scratch for a token's text */
-    rp_job *jobs;        /* oldest first */
+    rp_job *jobs;        /* oldest first; linked and unlinked under the lock, for others to count */
     rp_choice **running; /* oldest first */
     int32_t n_running;
     rp_choice **batch; /* a step's choices, beside its items */
     rp_batch_item *items;
     rp_demand *demands;
+    rp_bid *bids;
     uint64_t last_age;
     uint64_t epoch; /* rises when a choice that was refused pages may fare better; never 0 */
     rp_engine_stats counts;
@@ -200,9 +207,19 @@ void rp_preempt(rp_engine *engine, rp_choice *choice);
 /* False if no running choice is paused. */
 bool rp_preempt_paused(rp_engine *engine);
 
-/* Claims the next step's slots, preempting where it must, and fills in `batch`, `demands` and
- * `items`, side by side. Returns their number. */
+/* Claims the next step's slots, preempting where it must, and fills in `batch` and `items`, side by
+ * side. Returns their number. */
 int32_t rp_schedule_batch(rp_engine *engine);
+
+/* drafts.c */
+
+/* Sets each choice's draft, and adds it to the item. The caller retracts its slots after the pass.
+ */
+void rp_drafts_add(rp_engine *engine, int32_t n_items);
+
+/* Keeps the slot of the draft for the token at `index`, if that is the token that was just drawn.
+ */
+bool rp_drafts_accept(rp_engine *engine, rp_choice *choice, int32_t index);
 
 /* choice.c */
 

@@ -85,6 +85,14 @@ void rp_seq_extend(rp_seq *seq, rp_pages *pool, int32_t count) {
     }
 }
 
+void rp_seq_retract(rp_seq *seq, rp_pages *pool, int32_t count) {
+    rp_span *last = &seq->spans[seq->n_spans - 1];
+    last->count = (int16_t)(last->count - count);
+    pool->pages[last->page].filled -= count;
+    seq->length -= count;
+    if (seq->exact_length > seq->length) seq->exact_length = seq->length;
+}
+
 void rp_seq_replace(rp_seq *seq, rp_pages *pool, int32_t block, int32_t page) {
     rp_pages_hold(pool, page);
     rp_pages_release(pool, seq->spans[block].page);

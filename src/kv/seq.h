@@ -46,6 +46,10 @@ int32_t rp_seq_pages_needed(const rp_seq *seq, const rp_pages *pool, int32_t cou
 /* Claims slots for `count` more tokens at its end, which the next forward pass must compute. */
 void rp_seq_extend(rp_seq *seq, rp_pages *pool, int32_t count);
 
+/* Gives back the last `count` slots that it claimed, which lie after the first of its last span.
+ * Until another sequence claims them they keep their bytes, and it may claim them again. */
+void rp_seq_retract(rp_seq *seq, rp_pages *pool, int32_t count);
+
 /* Swaps an exact block's page for one with the same contents. */
 void rp_seq_replace(rp_seq *seq, rp_pages *pool, int32_t block, int32_t page);
 

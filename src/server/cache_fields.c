@@ -74,19 +74,13 @@ static rp_status read_salt(const rp_field_input *input, rp_error *err) {
     return rp_hash_end(&hash, &input->settings->request.tenant.salt, err);
 }
 
-/* These tune only the speed, so no reply depends on their being ignored. */
-static rp_status check_count(const rp_field_input *input, rp_error *err) {
-    int32_t count;
-    return rp_json_field_int(input->object, input->name, 0, INT32_MAX, &count, err);
-}
-
 const rp_field rp_cache_fields[] = {
     RP_CUSTOM("n_cache_reuse", read_least_run),
     RP_CUSTOM("cache_prompt", read_cache_prompt),
     RP_CUSTOM("reuse", read_reuse),
     RP_CUSTOM("cache_salt", read_salt),
-    RP_CUSTOM("num_assistant_tokens", check_count),
-    RP_CUSTOM("max_ngram_size", check_count),
+    RP_INT("num_assistant_tokens", request.draft_tokens, 0, INT32_MAX),
+    RP_INT("max_ngram_size", request.draft_ngram, 0, INT32_MAX),
     RP_CUSTOM("truncation", read_truncation),
     RP_CUSTOM("overflow", read_overflow),
     RP_ONLY_EMPTY("truncate_prompt_tokens"),

@@ -57,6 +57,8 @@ void rp_render_timings(rp_writer *writer, const rp_totals *totals) {
     render_phase(writer, "prompt", (double)computed, totals->prompt_seconds);
     rp_write_int(writer, "predicted_n", totals->generated_tokens);
     render_phase(writer, "predicted", (double)totals->generated_tokens, totals->reply_seconds);
+    rp_write_int(writer, "draft_n", totals->drafted_tokens);
+    rp_write_int(writer, "draft_n_accepted", totals->accepted_tokens);
     render_measure(writer, "queue", "ms", 1000 * totals->queue_seconds);
     rp_write_object_end(writer);
 }

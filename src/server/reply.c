@@ -105,6 +105,9 @@ rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_
                         err);
     }
     rp_choice *choice = &result->choices[event->choice];
+    result->n_drafted += event->tally.drafted - choice->tally.drafted;
+    result->n_accepted += event->tally.accepted - choice->tally.accepted;
+    choice->tally = event->tally;
     rp_buffer_append(&choice->text, event->text, event->text_size);
     if (choice->text.failed) return rp_no_memory(err);
     if (event->type == RP_EVENT_TOKEN) {
@@ -151,6 +154,8 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
         totals.shifted_tokens += result->cache.shifted_tokens;
         totals.pruned_messages += rp_cut_count(prompt->cut);
         totals.generated_tokens += result->n_generated;
+        totals.drafted_tokens += result->n_drafted;
+        totals.accepted_tokens += result->n_accepted;
         totals.queue_seconds = fmax(totals.queue_seconds, result->queue_seconds);
         totals.prompt_seconds = fmax(totals.prompt_seconds, result->prompt_seconds);
         totals.reply_seconds = fmax(totals.reply_seconds, result->reply_seconds);
@@ -161,5 +166,13 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
             totals.miss_message = rp_prompt_message_at(prompt, totals.miss_token);
         }
     }
+    return totals;
+}
+
+rp_totals rp_choice_total(const rp_choice *choice) {
+    rp_totals totals = rp_results_total(choice->result, 1);
+    totals.generated_tokens = (int64_t)choice->tokens.count;
+    totals.drafted_tokens = choice->tally.drafted;
+    totals.accepted_tokens = choice->tally.accepted;
     return totals;
 }

@@ -34,6 +34,7 @@ typedef struct {
     size_t text_sent, tokens_sent;
     bool opened; /* a chunk has been sent */
     bool finished;
+    rp_tally tally;
     rp_summary summary;
 } rp_choice;
 
@@ -42,7 +43,7 @@ typedef struct rp_result {
     rp_choice *choices;
     rp_token_list prompt_tokens; /* those whose logprobs were asked for */
     rp_cache_report cache;       /* until a choice finishes, all reuse counts as prefix_tokens */
-    int64_t n_generated;
+    int64_t n_generated, n_drafted, n_accepted;
     double queue_seconds, prompt_seconds, reply_seconds;
 } rp_result;
 
@@ -75,6 +76,7 @@ typedef struct {
     int64_t prompt_tokens, generated_tokens;
     int64_t cached_tokens, shifted_tokens; /* all that were reused, and those of them that moved */
     int64_t pruned_messages;
+    int64_t drafted_tokens, accepted_tokens;
     double queue_seconds, prompt_seconds, reply_seconds;
     rp_miss miss; /* of the first prompt that has one */
     int32_t miss_token;
@@ -82,5 +84,8 @@ typedef struct {
 } rp_totals;
 
 rp_totals rp_results_total(const rp_result *results, size_t count);
+
+/* Its prompt's figures, with its own reply's. */
+rp_totals rp_choice_total(const rp_choice *choice);
 
 #endif

@@ -51,8 +51,7 @@ static void write_ending(const rp_reply *reply, const rp_choice *choice, rp_writ
     const rp_stop word = choice->summary.finish == RP_FINISH_STOP_STRING
                              ? settings->request.stops[choice->summary.stop]
                              : (rp_stop){"", 0};
-    rp_totals totals = rp_results_total(choice->result, 1);
-    totals.generated_tokens = (int64_t)choice->tokens.count;
+    const rp_totals totals = rp_choice_total(choice);
     rp_write_text(writer, "model", reply->call->service->model_name);
     rp_write_text(writer, "stop_type", stop_types[choice->summary.finish]);
     rp_write_string(writer, "stopping_word", word.text, word.size);

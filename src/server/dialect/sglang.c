@@ -130,8 +130,7 @@ static void write_finish(const rp_choice *choice, rp_writer *writer) {
 static void write_choice(const rp_reply *reply, const rp_choice *choice, rp_writer *writer) {
     const rp_call *call = reply->call;
     const rp_result *result = choice->result;
-    rp_totals totals = rp_results_total(result, 1);
-    totals.generated_tokens = (int64_t)choice->tokens.count;
+    const rp_totals totals = rp_choice_total(choice);
 
     rp_write_object(writer, NULL);
     rp_write_uint(writer, "index", choice->index);
