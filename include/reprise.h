@@ -191,6 +191,12 @@ typedef struct {
     int32_t reuse;      /* REPRISE_REUSE_EXACT by default */
     int32_t least_run;  /* the fewest tokens worth shifting; 0: the default */
     int32_t ignore_end; /* 1: the model's end tokens do not end the reply; 0 by default */
+    /* The most tokens that prompt lookup drafts in one step: 15 by default, at most 31, and 0 is
+     * off. It changes only the speed. */
+    int32_t draft_tokens;
+    /* If it is not 0, the reply keeps at most this many tokens of KV, 256 or more, and evicts the
+     * rest, which is approximate. */
+    int32_t kv_budget;
 } reprise_generate_options;
 
 reprise_status reprise_generate_options_defaults(reprise_generate_options *options, size_t size);
@@ -220,8 +226,10 @@ typedef struct {
     int32_t finish;
     int32_t stop;     /* the stop string's index, or -1 */
     int32_t n_tokens; /* of the reply, with the end token */
-    /* These add up to the prompt's length. The reply is exact if no token was shifted. */
+    /* These add up to the prompt's length. */
     int32_t prefix_tokens, shifted_tokens, computed_tokens;
+    int32_t evicted_tokens;  /* the reply is exact if no token was shifted or evicted */
+    int32_t accepted_drafts; /* tokens that prompt lookup saved a step for */
 } reprise_report;
 
 /* Returns when the reply has ended. Calls from several threads are batched, and share the cache.

@@ -16,9 +16,10 @@ struct reprise_engine {
 };
 
 static const rp_layout ENGINE_LAYOUT = RP_LAYOUT(reprise_engine_options, max_sequences);
-static const rp_layout GENERATE_LAYOUT = RP_LAYOUT(reprise_generate_options, ignore_end);
-static const rp_layout REPORT_LAYOUT = RP_LAYOUT(reprise_report, computed_tokens);
-static const reprise_generate_options GENERATE_DEFAULTS = {.max_tokens = -1};
+static const rp_layout GENERATE_LAYOUT = RP_LAYOUT(reprise_generate_options, kv_budget);
+static const rp_layout REPORT_LAYOUT = RP_LAYOUT(reprise_report, accepted_drafts);
+static const reprise_generate_options GENERATE_DEFAULTS = {.max_tokens = -1,
+                                                           .draft_tokens = RP_DEFAULT_DRAFT_TOKENS};
 
 reprise_status reprise_engine_options_defaults(reprise_engine_options *options, size_t size) {
     rp_error err;
@@ -38,6 +39,7 @@ static rp_status start(reprise_engine *engine, const reprise_engine_options *the
         .context_size = o.context_size,
         .max_sequences = o.max_sequences,
         .reuse = RP_REUSE_EXACT,
+        .draft_ngram = RP_DEFAULT_DRAFT_NGRAM,
         .extra_end_token = rp_chat_end_token(engine->model->chat),
     };
     return rp_engine_start(engine->weights, engine->model->tokenizer, &options, &engine->engine,
@@ -108,6 +110,7 @@ static rp_status submit(reprise_engine *engine, const int32_t *prompt, size_t n_
     RP_TRY(rp_check_range("reuse", o.reuse, 0, REPRISE_REUSE_SHIFT, err));
     RP_TRY(rp_check_range("least_run", o.least_run, 0, RP_MAX_POSITION, err));
     RP_TRY(rp_check_range("ignore_end", o.ignore_end, 0, 1, err));
+    RP_TRY(rp_check_range("draft_tokens", o.draft_tokens, 0, RP_MAX_DRAFT_TOKENS, err));
     RP_TRY(read_stops(&o, stops, err));
 
     rp_request request = rp_engine_default_request(engine->engine);
@@ -117,6 +120,8 @@ static rp_status submit(reprise_engine *engine, const int32_t *prompt, size_t n_
     request.stops = stops;
     request.n_stops = o.n_stops;
     request.ignore_end = o.ignore_end;
+    request.draft_tokens = o.draft_tokens;
+    request.kv_budget = o.kv_budget;
     request.reuse = modes[o.reuse];
     if (o.least_run > 0) request.least_run = o.least_run;
     rp_status status = rp_api_read_sampling(engine->model, o.sampling, &request.sampling, err);
@@ -126,13 +131,15 @@ static rp_status submit(reprise_engine *engine, const int32_t *prompt, size_t n_
 }
 
 static reprise_report make_report(int32_t finish, int32_t stop, int32_t n_tokens,
-                                  const rp_cache_report *cache) {
+                                  const rp_cache_report *cache, rp_tally tally) {
     return (reprise_report){.finish = finish,
                             .stop = stop,
                             .n_tokens = n_tokens,
                             .prefix_tokens = cache->prefix_tokens,
                             .shifted_tokens = cache->shifted_tokens,
-                            .computed_tokens = cache->computed_tokens};
+                            .computed_tokens = cache->computed_tokens,
+                            .evicted_tokens = tally.evicted,
+                            .accepted_drafts = tally.accepted};
 }
 
 static rp_status follow(rp_job *job, reprise_callback *callback, void *user, reprise_report *report,
@@ -150,12 +157,14 @@ static rp_status follow(rp_job *job, reprise_callback *callback, void *user, rep
             piece.token = -1;
             piece.index = end->n_tokens;
             if (callback && piece.text_size > 0) callback(user, &piece);
-            *report = make_report(reasons[end->finish], end->stop, end->n_tokens, &end->cache);
+            *report = make_report(reasons[end->finish], end->stop, end->n_tokens, &end->cache,
+                                  event.tally);
             return RP_OK;
         }
         if (callback && !callback(user, &piece)) {
             const rp_progress progress = rp_job_progress(job); /* no summary will come */
-            *report = make_report(REPRISE_FINISH_CALLBACK, -1, event.index + 1, &progress.cache);
+            *report = make_report(REPRISE_FINISH_CALLBACK, -1, event.index + 1, &progress.cache,
+                                  event.tally);
             return RP_OK;
         }
     }

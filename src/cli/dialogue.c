@@ -16,6 +16,7 @@
 typedef struct {
     rp_buffer text;
     rp_summary summary;
+    rp_tally tally;
     bool finished, interrupted;
 } reply;
 
@@ -129,6 +130,7 @@ static rp_status take_event(const rp_event *event, reply *out, rp_error *err) {
     if (event->type == RP_EVENT_ERROR) return rp_fail(err, event->status, "%s", event->text);
     if (event->type == RP_EVENT_FINISH) {
         out->summary = event->summary;
+        out->tally = event->tally;
         out->finished = true;
     }
     if (event->text_size == 0) return RP_OK;
@@ -170,8 +172,9 @@ static rp_status stream_reply(rp_job *job, reply *out, rp_error *err) {
     return status;
 }
 
-static void report(const rp_options *options, const rp_request *request, const rp_summary *summary,
+static void report(const rp_options *options, const rp_request *request, const reply *answer,
                    int32_t n_pruned) {
+    const rp_summary *summary = &answer->summary;
     const bool cut = summary->finish == RP_FINISH_LENGTH;
     if (cut && summary->n_tokens != request->max_tokens) {
         rp_log(RP_LOG_WARNING, "the reply was cut at the end of the context");
@@ -190,6 +193,7 @@ static void report(const rp_options *options, const rp_request *request, const r
                          (summary->n_tokens - 1) / summary->reply_seconds);
     }
     if (cut) rp_buffer_text(&line, " (the limit)");
+    if (answer->tally.evicted) rp_buffer_printf(&line, "; %d evicted", answer->tally.evicted);
     if (request->sampling.temperature > 0 && !options->seed.given) {
         rp_buffer_printf(&line, "; seed %" PRIu64, request->sampling.seed);
     }
@@ -236,8 +240,7 @@ rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_tu
     status = stream_reply(job, &answer, err);
     rp_job_free(&job);
     out->interrupted = answer.interrupted;
-    if (status == RP_OK && answer.finished)
-        report(dialogue->options, &request, &answer.summary, n_pruned);
+    if (status == RP_OK && answer.finished) report(dialogue->options, &request, &answer, n_pruned);
     if (status == RP_OK && (answer.finished || answer.text.size)) {
         status = keep_turn(dialogue, message, &answer.text, err);
         out->kept = status == RP_OK;

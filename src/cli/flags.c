@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "cache/trim.h"
 #include "engine/request.h"
 #include "kernel/isa.h"
 
@@ -100,7 +101,8 @@ static rp_status check_together(rp_options *options, rp_error *err) {
     if (options->no_local && options->urls.count == 0) {
         return rp_fail(err, RP_INVALID, "--no-local leaves nothing to measure; add a --url");
     }
-    return RP_OK;
+    const rp_status status = rp_trim_check(options->kv_budget, err);
+    return rp_error_context(err, status, "--kv-budget");
 }
 
 rp_status rp_options_parse(int n_words, const char *const *words, rp_options *out, rp_error *err) {

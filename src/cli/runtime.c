@@ -100,6 +100,7 @@ static rp_status open_parts(const char *folder, const rp_options *options, loadi
         .least_run = options->least_run,
         .draft_tokens = options->draft_tokens,
         .draft_ngram = options->draft_ngram,
+        .kv_budget = options->kv_budget,
         .extra_end_token = rp_chat_end_token(runtime->chat),
     };
     return rp_engine_start(runtime->model, runtime->tokenizer, &engine, &runtime->engine, err);

@@ -11,6 +11,8 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
     if (choice->text) return RP_OK;
     rp_tokens_append(&choice->tokens, request->prompt, (size_t)request->n_prompt);
     if (choice->tokens.failed) return RP_NO_MEMORY;
+    RP_TRY(rp_trim_init(&choice->trim, request->kv_budget, request->n_prompt,
+                        request->n_prompt + request->max_tokens, NULL));
     RP_TRY(rp_sampler_create(&request->sampling, choice->index, request->prompt, request->n_prompt,
                              &choice->sampler, NULL));
     return rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
@@ -42,6 +44,7 @@ static void end_choice(rp_engine *engine, rp_choice *choice) {
     if (choice->state == RP_CHOICE_ENDED) return;
     rp_choice_suspend(engine, choice);
     rp_tokens_free(&choice->tokens);
+    rp_trim_free(&choice->trim);
     rp_sampler_free(&choice->sampler);
     rp_reply_text_free(&choice->text);
     engine->epoch++; /* if it was waiting, it may have kept others from passing */
@@ -87,9 +90,24 @@ static void finish(rp_engine *engine, rp_choice *choice, rp_finish reason, int32
     if (emit(engine, choice, &event)) end_choice(engine, choice);
 }
 
+void rp_choice_trim(rp_engine *engine, rp_choice *choice) {
+    rp_seq *seq = &choice->seq;
+    if (rp_trim_room(&choice->trim, seq) > 0) return;
+    rp_reuse_publish(engine, choice, true);
+    rp_cache_touch(engine->cache, seq);
+    rp_trim_apply(&choice->trim, seq, &engine->pages);
+    engine->epoch++;
+    /* After a preemption it evicts the same tokens again, and they count once. */
+    const int32_t more = rp_seq_end(seq) - seq->length - choice->tally.evicted;
+    if (more <= 0) return;
+    choice->tally.evicted += more;
+    engine->counts.evicted_tokens += (uint64_t)more;
+}
+
 void rp_choice_advance(rp_engine *engine, rp_choice *choice, int32_t count) {
     rp_job *job = choice->job;
-    const int32_t n_prompt = job->request.n_prompt, end = choice->seq.length, begin = end - count;
+    const int32_t n_prompt = job->request.n_prompt, end = rp_seq_end(&choice->seq),
+                  begin = end - count;
     const int32_t known = choice->furthest < end ? choice->furthest : end;
     const int32_t again = known > begin ? known - begin : 0;
     const int32_t in_prompt = (end < n_prompt ? end : n_prompt) - (begin + again);
@@ -97,8 +115,9 @@ void rp_choice_advance(rp_engine *engine, rp_choice *choice, int32_t count) {
     if (in_prompt > 0) engine->counts.computed_tokens += (uint64_t)in_prompt;
 
     rp_reuse_graft(engine, choice);
-    if (choice->seq.length > choice->furthest) choice->furthest = choice->seq.length;
-    const bool prompt_ends = begin < n_prompt && choice->seq.length >= n_prompt;
+    const int32_t reached = rp_seq_end(&choice->seq);
+    if (reached > choice->furthest) choice->furthest = reached;
+    const bool prompt_ends = begin < n_prompt && reached >= n_prompt;
     rp_reuse_publish(engine, choice, prompt_ends);
     engine->epoch += prompt_ends;
     if (choice->index > 0) return;
@@ -131,7 +150,7 @@ static void generate(rp_engine *engine, rp_choice *choice, const float *logits) 
     }
     rp_tokens_push(&choice->tokens, token);
     if (choice->tokens.failed || rp_sampler_accept(choice->sampler, token, NULL) != RP_OK ||
-        rp_seq_reserve(&choice->seq, (int32_t)choice->tokens.count, NULL) != RP_OK) {
+        rp_seq_reserve(&choice->seq, choice->seq.length + 1, NULL) != RP_OK) {
         rp_job_abort(engine, choice->job, RP_NO_MEMORY, NULL);
         return;
     }
@@ -169,7 +188,8 @@ void rp_choice_take_logits(rp_engine *engine, rp_choice *choice, int32_t index,
 }
 
 void rp_choice_settle(rp_engine *engine, rp_choice *choice) {
-    if (choice->state == RP_CHOICE_RUNNING && choice->seq.length == (int32_t)choice->tokens.count) {
+    if (choice->state == RP_CHOICE_RUNNING &&
+        rp_seq_end(&choice->seq) == (int32_t)choice->tokens.count) {
         finish(engine, choice, RP_FINISH_LENGTH, -1);
     }
 }

@@ -3,7 +3,7 @@
  * token in it. So the sequence and the cache go through the same states as without drafts.
  *
  * Drafts stop at the end of the page that the decode's own token is in. So they cost nobody a page,
- * and never write a slot 0, which sets its page's anchor. */
+ * never write a slot 0, which sets its page's anchor, and never reach past an eviction. */
 #include "engine/state.h"
 
 static int32_t smaller(int32_t a, int32_t b) {

@@ -156,6 +156,7 @@ rp_request rp_engine_default_request(const rp_engine *engine) {
             engine->options.least_run > 0 ? engine->options.least_run : RP_DEFAULT_LEAST_RUN,
         .draft_tokens = engine->options.draft_tokens,
         .draft_ngram = engine->options.draft_ngram,
+        .kv_budget = engine->options.kv_budget,
     };
 }
 

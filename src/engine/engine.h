@@ -21,6 +21,7 @@ typedef struct {
     rp_reuse reuse;                    /* the default for requests */
     int32_t least_run;                 /* likewise; 0: RP_DEFAULT_LEAST_RUN */
     int32_t draft_tokens, draft_ngram; /* likewise; 0: no prompt lookup */
+    int32_t kv_budget;                 /* likewise; 0: no token eviction */
     int32_t extra_end_token; /* ends a reply, like those in the model's configuration; or -1 */
 } rp_engine_options;
 
@@ -79,7 +80,7 @@ typedef struct {
     uint64_t prefix_tokens, shifted_tokens, computed_tokens; /* of prompts */
     uint64_t recomputed_tokens; /* again, after a preemption or for a further choice */
     uint64_t generated_tokens;
-    uint64_t drafted_tokens, accepted_tokens;
+    uint64_t drafted_tokens, accepted_tokens, evicted_tokens;
     uint64_t finished, cancelled, failed, refused; /* requests; refused means a full queue */
     uint64_t steps, preemptions, evicted_pages;
     uint64_t first_tokens, first_token_buckets[RP_LATENCY_BUCKETS]; /* each is cumulative */

@@ -40,7 +40,8 @@ static rp_status check(const rp_engine *engine, const rp_request *request, rp_er
     for (size_t i = 0; i < request->sampling.n_bias; i++) {
         RP_TRY(check_token(engine, request->sampling.bias[i].token, "logit_bias", err));
     }
-    return RP_OK;
+    const rp_status status = rp_trim_check(request->kv_budget, err);
+    return rp_error_context(err, status, "'kv_budget'");
 }
 
 static void *copy_array(const void *items, size_t count, size_t size) {

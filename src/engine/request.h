@@ -42,6 +42,8 @@ typedef struct {
     /* Prompt lookup: the most drafts in a step, and the longest run to search for. With 0 for
      * either it is off. Both are lowered to their limits. */
     int32_t draft_tokens, draft_ngram;
+    int32_t
+        kv_budget; /* tokens that each choice may hold after the prompt (cache/trim.h); 0: all */
 } rp_request;
 
 typedef enum {
@@ -51,8 +53,8 @@ typedef enum {
     RP_MISS_OFF,
 } rp_miss;
 
-/* How the prompt's KV was obtained. The three counts add up to the prompt's length. The
- * reply is exact if no token was shifted. */
+/* How the prompt's KV was obtained. The three counts add up to the prompt's length. A
+ * shifted token makes the reply approximate. */
 typedef struct {
     int32_t prefix_tokens, shifted_tokens, computed_tokens;
     rp_miss miss;
@@ -81,6 +83,7 @@ typedef struct {
 /* Tokens of one choice, so far. */
 typedef struct {
     int32_t drafted, accepted;
+    int32_t evicted; /* once it is above 0, the reply is approximate */
 } rp_tally;
 
 typedef struct {

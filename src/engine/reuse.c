@@ -15,7 +15,7 @@ static bool may_shift(const rp_job *job) {
 /* Whether it is computing tokens that it will put in the cache. */
 static bool is_prefilling(const rp_choice *choice) {
     return choice->job->feeds_cache && !choice->job->paused &&
-           choice->seq.length < choice->job->request.n_prompt;
+           rp_seq_end(&choice->seq) < choice->job->request.n_prompt;
 }
 
 /* The awaited choice gets the waiter's place in the budget, so a short prompt is not left behind a
@@ -114,7 +114,9 @@ static rp_status take_offer(rp_engine *engine, rp_choice *choice, int32_t usable
 rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
                           rp_cache_report *report) {
     const rp_job *job = choice->job;
-    const int32_t usable = rp_choice_first_output(choice);
+    const bool shifts = may_shift(job) && !exact_only;
+    const int32_t usable =
+        smaller(rp_choice_first_output(choice), rp_trim_reusable(&choice->trim, shifts));
     *report = (rp_cache_report){.miss = RP_MISS_OFF};
     RP_TRY(rp_seq_reserve(&choice->seq, (int32_t)choice->tokens.count, NULL));
     if (!job->feeds_cache) fork_sibling(engine, choice, usable);
@@ -125,7 +127,7 @@ rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
         report_miss(report, match.length, match.diverged);
         if (begins_to_wait(engine, choice, report->prefix_tokens, usable)) return RP_BUSY;
         rp_cache_attach(engine->cache, &match, report->prefix_tokens, &choice->seq);
-        if (may_shift(job) && !exact_only) RP_TRY(take_offer(engine, choice, usable, report));
+        if (shifts) RP_TRY(take_offer(engine, choice, usable, report));
     }
     report->computed_tokens =
         job->request.n_prompt - report->prefix_tokens - report->shifted_tokens;
@@ -156,7 +158,8 @@ static int32_t gap_end(const rp_choice *choice, int32_t piece) {
 }
 
 int32_t rp_reuse_gap(const rp_choice *choice) {
-    return gap_end(choice, choice->next_piece) - choice->seq.length;
+    return smaller(gap_end(choice, choice->next_piece) - rp_seq_end(&choice->seq),
+                   rp_trim_room(&choice->trim, &choice->seq));
 }
 
 int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) {
@@ -172,7 +175,7 @@ int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) 
 void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
     const rp_job *job = choice->job;
     rp_seq *seq = &choice->seq;
-    if (!job->feeds_cache) return;
+    if (!job->feeds_cache || seq->length < rp_seq_end(seq)) return;
     const int32_t exact =
         all ? seq->exact_length : seq->exact_length - seq->exact_length % RP_PAGE_TOKENS;
     /* The exact tokens before a shifted run would cost the tree a new branch in each turn of a

@@ -34,6 +34,7 @@ int32_t rp_schedule_batch(rp_engine *engine) {
     const int32_t n_candidates = engine->n_running;
     for (int32_t i = 0; i < n_candidates; i++) {
         rp_choice *choice = engine->batch[i] = engine->running[i];
+        rp_choice_trim(engine, choice);
         const int32_t gap = choice->job->paused ? 0 : rp_reuse_gap(choice);
         engine->demands[i] = (rp_demand){.depth = choice->seq.length,
                                          .remaining = gap,
@@ -44,7 +45,7 @@ int32_t rp_schedule_batch(rp_engine *engine) {
     int32_t n_items = 0;
     for (int32_t i = 0; i < n_candidates; i++) {
         rp_choice *choice = engine->batch[i];
-        const int32_t begin = engine->demands[i].depth, count = engine->demands[i].granted;
+        const int32_t begin = rp_seq_end(&choice->seq), count = engine->demands[i].granted;
         if (count == 0 || choice->state != RP_CHOICE_RUNNING ||
             !claim_slots(engine, choice, count)) {
             continue;
@@ -61,5 +62,8 @@ int32_t rp_schedule_batch(rp_engine *engine) {
         };
     }
     rp_drafts_add(engine, n_items);
+    for (int32_t i = 0; i < n_items; i++) {
+        rp_trim_observe(&engine->batch[i]->trim, &engine->batch[i]->seq, &engine->items[i]);
+    }
     return n_items;
 }

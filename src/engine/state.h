@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "cache/donors.h"
+#include "cache/trim.h"
 #include "decode/sampler.h"
 #include "engine/budget.h"
 #include "engine/engine.h"
@@ -23,13 +24,14 @@ typedef struct {
     rp_choice_state state;
     uint64_t age; /* lower is older; never 0 */
 
-    /* These three are made when it first comes up for admission. */
+    /* These four are made when it first comes up for admission. */
     rp_tokens tokens; /* the prompt and the reply so far */
+    rp_trim trim;
     rp_sampler *sampler;
     rp_reply_text *text;
 
     /* While it runs. */
-    rp_seq seq;
+    rp_seq seq;   /* token i is at position i, unless it has been evicted */
     rp_plan plan; /* of shifted reuse; it holds the pages of the pieces from next_piece on */
     int32_t next_piece;
     int32_t attached,
@@ -191,13 +193,14 @@ void rp_reuse_release(rp_engine *engine, rp_choice *choice);
 /* Appends the plan's pieces that are due. */
 void rp_reuse_graft(rp_engine *engine, rp_choice *choice);
 
-/* Tokens to compute before the next piece, or the end. */
+/* Tokens to compute before the next piece, the next eviction, or the end. */
 int32_t rp_reuse_gap(const rp_choice *choice);
 
 /* Free pages that it may need to compute all of its tokens. */
 int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice);
 
-/* Enters its full exact pages in the cache; with `all`, everything that it has. */
+/* Enters its full exact pages in the cache; with `all`, everything that it has. Once it has
+ * evicted a token, nothing. */
 void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all);
 
 /* schedule.c */
@@ -230,6 +233,9 @@ int32_t rp_choice_first_output(const rp_choice *choice);
 
 /* Takes it out of the running set, if it is there. What it computed stays in the cache. */
 void rp_choice_suspend(rp_engine *engine, rp_choice *choice);
+
+/* Evicts tokens, if its budget is used up. What it had computed until then stays in the cache. */
+void rp_choice_trim(rp_engine *engine, rp_choice *choice);
 
 /* Its `count` newest tokens have been computed. */
 void rp_choice_advance(rp_engine *engine, rp_choice *choice, int32_t count);

@@ -233,7 +233,7 @@ void rp_generation_describe(const rp_generation *generation, char *out, size_t s
     } else if (totals.miss != RP_MISS_NONE) {
         snprintf(miss, sizeof miss, "; %s", rp_miss_name(totals.miss));
     }
-    char shifted[48] = "", pruned[48] = "";
+    char shifted[48] = "", pruned[48] = "", evicted[48] = "";
     if (totals.shifted_tokens > 0) {
         snprintf(shifted, sizeof shifted, " with %" PRId64 " shifted", totals.shifted_tokens);
     }
@@ -241,8 +241,12 @@ void rp_generation_describe(const rp_generation *generation, char *out, size_t s
         snprintf(pruned, sizeof pruned, "; pruned %" PRId64 " message%s", totals.pruned_messages,
                  totals.pruned_messages == 1 ? "" : "s");
     }
+    if (totals.evicted_tokens > 0) {
+        snprintf(evicted, sizeof evicted, " (evicted %" PRId64 ")", totals.evicted_tokens);
+    }
     snprintf(out, size,
-             "prompt %" PRId64 " (cached %" PRId64 "%s, computed %" PRId64 "%s%s), reply %" PRId64,
+             "prompt %" PRId64 " (cached %" PRId64 "%s, computed %" PRId64 "%s%s), reply %" PRId64
+             "%s",
              totals.prompt_tokens, totals.cached_tokens, shifted, done - totals.cached_tokens,
-             pruned, miss, totals.generated_tokens);
+             pruned, miss, totals.generated_tokens, evicted);
 }

@@ -35,6 +35,8 @@ static const struct {
      "Times that a request gave way to an older one for lack of KV memory."},
     {"evicted_pages_total", "", STAT(evicted_pages), "counter",
      "Pages of KV dropped from the cache to make room."},
+    {"evicted_tokens_total", "", STAT(evicted_tokens), "counter",
+     "Tokens that replies dropped to stay within a KV budget."},
     {"kv_used_bytes", "", STAT(kv_bytes_used), "gauge", "KV in memory, cached or in use."},
     {"kv_active_bytes", "", STAT(kv_bytes_active), "gauge", "KV held by running requests."},
     {"kv_limit_bytes", "", STAT(kv_bytes_limit), "gauge", "The bound on all KV."},

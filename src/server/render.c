@@ -27,12 +27,12 @@ static void render_miss(rp_writer *writer, const rp_totals *totals) {
 
 void rp_render_cache(rp_writer *writer, const rp_totals *totals) {
     rp_write_object(writer, "cache");
-    rp_write_bool(writer, "exact", totals->shifted_tokens == 0);
+    rp_write_bool(writer, "exact", totals->shifted_tokens == 0 && totals->evicted_tokens == 0);
     rp_write_int(writer, "prefix_tokens", totals->cached_tokens - totals->shifted_tokens);
     rp_write_int(writer, "shifted_tokens", totals->shifted_tokens);
     rp_write_int(writer, "computed_tokens", totals->prompt_tokens - totals->cached_tokens);
     rp_write_int(writer, "pruned_messages", totals->pruned_messages);
-    rp_write_int(writer, "evicted_tokens", 0); /* the engine never evicts a token */
+    rp_write_int(writer, "evicted_tokens", totals->evicted_tokens);
     render_miss(writer, totals);
     rp_write_object_end(writer);
 }

@@ -107,6 +107,7 @@ rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_
     rp_choice *choice = &result->choices[event->choice];
     result->n_drafted += event->tally.drafted - choice->tally.drafted;
     result->n_accepted += event->tally.accepted - choice->tally.accepted;
+    if (event->tally.evicted > result->n_evicted) result->n_evicted = event->tally.evicted;
     choice->tally = event->tally;
     rp_buffer_append(&choice->text, event->text, event->text_size);
     if (choice->text.failed) return rp_no_memory(err);
@@ -153,6 +154,7 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
         totals.cached_tokens += result->cache.prefix_tokens + result->cache.shifted_tokens;
         totals.shifted_tokens += result->cache.shifted_tokens;
         totals.pruned_messages += rp_cut_count(prompt->cut);
+        totals.evicted_tokens += result->n_evicted;
         totals.generated_tokens += result->n_generated;
         totals.drafted_tokens += result->n_drafted;
         totals.accepted_tokens += result->n_accepted;
@@ -172,6 +174,7 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
 rp_totals rp_choice_total(const rp_choice *choice) {
     rp_totals totals = rp_results_total(choice->result, 1);
     totals.generated_tokens = (int64_t)choice->tokens.count;
+    totals.evicted_tokens = choice->tally.evicted;
     totals.drafted_tokens = choice->tally.drafted;
     totals.accepted_tokens = choice->tally.accepted;
     return totals;

@@ -44,6 +44,7 @@ typedef struct rp_result {
     rp_token_list prompt_tokens; /* those whose logprobs were asked for */
     rp_cache_report cache;       /* until a choice finishes, all reuse counts as prefix_tokens */
     int64_t n_generated, n_drafted, n_accepted;
+    int32_t n_evicted; /* the most of any choice */
     double queue_seconds, prompt_seconds, reply_seconds;
 } rp_result;
 
@@ -75,7 +76,7 @@ void rp_choice_mark_sent(rp_choice *choice);
 typedef struct {
     int64_t prompt_tokens, generated_tokens;
     int64_t cached_tokens, shifted_tokens; /* all that were reused, and those of them that moved */
-    int64_t pruned_messages;
+    int64_t pruned_messages, evicted_tokens;
     int64_t drafted_tokens, accepted_tokens;
     double queue_seconds, prompt_seconds, reply_seconds;
     rp_miss miss; /* of the first prompt that has one */

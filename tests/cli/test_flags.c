@@ -155,6 +155,7 @@ TEST(mistakes_are_named) {
     check_refused("--port needs a value", "serve", "--port");
     check_refused("--json takes no value", "bench", "--json=false");
     check_refused("--no-local", "bench", "--no-local");
+    check_refused("--kv-budget: a KV budget of 255", "serve", "--kv-budget", "255");
     check_refused("unknown flag --", "serve", "--=1");
 }
 

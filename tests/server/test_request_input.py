@@ -185,11 +185,11 @@ WRONG = {
     "truncation": ["prune"],
     "num_assistant_tokens": ["5"],
     "max_ngram_size": [-1],
+    "kv_budget": [-1, 1, 255, True],
 }
 UNSUPPORTED = {
     "response_format": [{"type": "json_object"}, {"type": "json_schema", "json_schema": {}}],
     "reuse": ["shift"],
-    "kv_budget": [512],
     "best_of": [2],
     "grammar": ['root ::= "a"'],
     "guided_json": [{}],
