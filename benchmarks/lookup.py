@@ -6,39 +6,56 @@ It starts build/reprise on loopback. A llama.cpp server is measured as it was st
 """
 
 import argparse
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
 from typing import Any
 
 from serving import BOOK, Client, serve, speed
 
-STORIES = [
+QUESTIONS = [
     "Write a short story about a lighthouse keeper.",
     "Explain how a refrigerator works.",
     "What should I see on a first visit to Lisbon, and why?",
 ]
 
 
-def tasks(depth: int) -> dict[str, list[dict[str, Any]]]:
-    """Text completions, since a small model continues a copy but seldom starts one when asked."""
+def passages(text: str) -> Iterator[str]:
+    for at in range(10_000, 190_000, 10_000):
+        yield text[text.index(". ", at) + 2 :][:2000]
+
+
+def rewrites(
+    server: Client, text: str, before: str, count: int, spoil: Callable[[str], str]
+) -> list[dict[str, Any]]:
+    """The first three passages that the model does give back. A small one often wanders off, and
+    seldom starts a copy when it is asked to, so the prompt starts it."""
+    bodies = []
+    for tried, passage in enumerate(passages(text), 1):
+        start = passage[: passage.rindex(" ", 0, 200)]
+        prompt = f"{before}Original:\n{spoil(passage)}\n\nCorrected copy:\n{start}"
+        body = {"prompt": prompt, "n_predict": count}
+        said = server.complete(body)["content"].split()
+        wanted = passage[len(start) :].split()[: len(said)]
+        if SequenceMatcher(None, said, wanted, autojunk=False).ratio() >= 0.95:
+            bodies.append(body)
+        if len(bodies) == 3:
+            print(f"3 of {tried} passages came back with 95% of their words")
+            return bodies
+    raise SystemExit("this model does not give the passages back")
+
+
+def misspell(passage: str) -> str:
+    return passage.replace(" the ", " teh ").replace(" with ", " wiht ")
+
+
+def tasks(server: Client, depth: int, count: int) -> Iterator[tuple[str, list[dict[str, Any]]]]:
     text = " ".join(BOOK.read_text(encoding="utf-8").split())
     before = text[200_000 : 200_000 + 4 * depth] + "\n\n" if depth else ""
-    passages = [text[text.index(". ", at) + 2 :][:1400] for at in (30_000, 90_000, 150_000)]
-
-    def again(passage: str, copy: str) -> dict[str, Any]:
-        start = " ".join(copy[:200].split()[:-1])
-        return {"prompt": f"{before}Original:\n{passage}\n\nCorrected copy:\n{start}"}
-
-    def misspell(passage: str) -> str:
-        return passage.replace(" the ", " teh ").replace(" with ", " wiht ")
-
-    def ask(question: str) -> dict[str, Any]:
-        prompt = f"{before}<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
-        return {"prompt": prompt, "temperature": 0.8, "top_k": 40, "top_p": 0.95}
-
-    return {
-        "copy": [again(passage, passage) for passage in passages],
-        "light edit": [again(misspell(passage), passage) for passage in passages],
-        "new text": [ask(question) for question in STORIES],
-    }
+    yield "copy", rewrites(server, text, before, count, str)
+    yield "light edit", rewrites(server, text, before, count, misspell)
+    sampling = {"n_predict": count, "temperature": 0.8, "top_k": 40, "top_p": 0.95}
+    chat = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
+    yield "new text", [sampling | {"prompt": before + chat.format(q)} for q in QUESTIONS]
 
 
 def compare(
@@ -76,14 +93,13 @@ def main() -> None:
     parser.add_argument("flags", nargs="*")
     parser.add_argument("--llama", metavar="URL", help="of a llama-server with the same model")
     parser.add_argument("--depth", type=int, default=0, help="about so many tokens come first")
-    parser.add_argument("--tokens", type=int, default=256)
+    parser.add_argument("--tokens", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
     arguments = parser.parse_intermixed_args()
     llama = Client(arguments.llama) if arguments.llama else None
     with serve(arguments.model, arguments.flags) as ours:
-        for name, bodies in tasks(arguments.depth).items():
-            limited = [body | {"n_predict": arguments.tokens} for body in bodies]
-            compare(name, limited, ours, llama, arguments.repeats)
+        for name, bodies in tasks(ours, arguments.depth, arguments.tokens):
+            compare(name, bodies, ours, llama, arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -156,6 +156,28 @@ TEST(the_report_tells_how_the_prompt_was_reused) {
     reprise_engine_free(engine);
 }
 
+TEST(drafts_and_evictions_are_reported) {
+    int32_t prompt[400];
+    for (size_t i = 0; i < RP_COUNT(prompt); i++) prompt[i] = ids[i % 90];
+    reprise_sampling sampling;
+    succeeds(reprise_sampling_defaults(model, &sampling, sizeof sampling));
+    sampling.bias = &(reprise_bias){100, 100};
+    sampling.n_bias = 1;
+    reprise_generate_options options = fixed_length();
+    options.sampling = &sampling;
+    reprise_engine *engine = new_engine();
+    reprise_report report = generate(engine, prompt, 400, options, 0).report;
+    assert_true(report.accepted_drafts > 10 && report.evicted_tokens == 0);
+    options.draft_tokens = 0;
+    options.kv_budget = 256;
+    report = generate(engine, prompt, 400, options, 2).report;
+    assert_true(report.accepted_drafts == 0 && report.evicted_tokens == 192);
+    assert_int_equal(report.computed_tokens, 8);
+    options.kv_budget = 255;
+    fails(generate(engine, prompt, 400, options, 0).status, REPRISE_INVALID, "at least 256");
+    reprise_engine_free(engine);
+}
+
 TEST(text_is_held_back_while_it_may_become_a_stop_string) {
     int32_t *letter;
     size_t count;
@@ -220,6 +242,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_chat_is_rendered_whole_or_pruned_to_fit),
         cmocka_unit_test(a_sampler_over_a_context_draws_what_the_engine_draws),
         cmocka_unit_test(the_report_tells_how_the_prompt_was_reused),
+        cmocka_unit_test(drafts_and_evictions_are_reported),
         cmocka_unit_test(text_is_held_back_while_it_may_become_a_stop_string),
         cmocka_unit_test(threads_share_an_engine),
     };

@@ -31,7 +31,7 @@ def test_the_calls(tiny_model, part):
     assert all(line.startswith(b"[") for line in lines), "only cmocka may print"
 
 
-@pytest.mark.parametrize("formats", [("int8", "u8"), ("f16", "f16")])
+@pytest.mark.parametrize("formats", [("int8", "u8"), ("f16", "f16"), ("int4", "u8")])
 def test_logits_are_the_models_own_bit_for_bit(tiny_model, formats):
     tokens = np.array(random_ids(300, 1), "<i4").tobytes()
     want = run(driver("logits"), tiny_model, *formats, input=tokens).stdout

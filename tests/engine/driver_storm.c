@@ -1,7 +1,7 @@
 /* A seeded storm of requests, cancellations, flushes, readers that stall and failed allocations,
- * from several threads, on a cache that is far too small. Every exact reply must be the start of
- * what its request gets alone, and in the end every page must be free. Prints what happened, as
- * JSON.
+ * from several threads, on a cache that is far too small. Every reply with no shifted token must be
+ * the start of what its request gets alone and without drafts, and in the end every page must be
+ * free. Prints what happened, as JSON.
  *
  *     driver_storm FOLDER SEED ROUNDS */
 #include <poll.h>
@@ -57,6 +57,12 @@ static rp_request request_for(const script *s) {
     request.ignore_end = true;
     request.n_logprobs = 0;
     request.sampling.frequency_penalty = 0.1F;
+    if ((s - scripts) % 2) { /* so that drafts are accepted */
+        static const rp_token_value bias[] = {{100, 50}, {101, 48}};
+        request.sampling.bias = bias;
+        request.sampling.n_bias = RP_COUNT(bias);
+    }
+    if ((s - scripts) % 3 == 0) request.kv_budget = 256;
     return request;
 }
 
@@ -132,6 +138,8 @@ static void submit(call *c, uint64_t *seed) {
     request.tenant.key = key_number(random_below(seed, 4) == 0);
     if (random_below(seed, 8) == 0) request.reuse = RP_REUSE_OFF;
     if (random_below(seed, 3) == 0) request.reuse = RP_REUSE_SHIFT;
+    request.draft_tokens = random_below(seed, RP_MAX_DRAFT_TOKENS + 1);
+    request.draft_ngram = 1 + random_below(seed, 4);
     request.least_run = 1 << random_below(seed, 6);
     if (random_below(seed, 4) == 0)
         request.prompt_logprobs_from = random_below(seed, 2) * random_below(seed, MAX_PROMPT);
@@ -191,6 +199,8 @@ static void report(void) {
     rp_write_uint(&writer, "evicted_pages", s.evicted_pages);
     rp_write_uint(&writer, "prefix_tokens", s.prefix_tokens);
     rp_write_uint(&writer, "shifted_tokens", s.shifted_tokens);
+    rp_write_uint(&writer, "accepted_tokens", s.accepted_tokens);
+    rp_write_uint(&writer, "evicted_tokens", s.evicted_tokens);
     rp_write_object_end(&writer);
     puts(rp_buffer_string(&text));
     rp_buffer_free(&text);

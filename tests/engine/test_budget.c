@@ -49,10 +49,34 @@ TEST(any_step_fits_and_starves_nobody) {
     }
 }
 
+/* How many drafts the first of some equal decodes gets, if each guess has this chance. */
+static int32_t drafts(int32_t n_decodes, int32_t depth, float chance, int32_t n_rows) {
+    float chances[15] = {chance};
+    for (size_t i = 1; i < RP_COUNT(chances); i++) chances[i] = chances[i - 1] * chance;
+    rp_bid bids[65] = {{0}};
+    for (int32_t i = 1; i <= n_decodes; i++) bids[i] = (rp_bid){depth, 15, chances, 0};
+    if (!rp_budget_wants_drafts(&budget, bids, 1 + n_decodes)) return -1;
+    rp_budget_share_drafts(&budget, n_rows, bids, 1 + n_decodes);
+    assert_int_equal(bids[0].granted, 0);
+    return bids[1].granted;
+}
+
+TEST(drafts_must_be_surer_with_depth_and_company_and_fit_the_step) {
+    assert_int_equal(drafts(1, 100, 0.99F, 1), 15);
+    assert_int_equal(drafts(1, 100, 0.7F, 1), 2);
+    assert_int_equal(drafts(1, 100, 0.2F, 1), 0);
+    assert_int_equal(drafts(1, 20000, 0.7F, 1), 0);
+    assert_int_equal(drafts(8, 100, 0.7F, 8), 0);
+    assert_in_range(drafts(8, 100, 0.99F, 8), 4, 12);
+    assert_int_equal(drafts(64, 100, 0.99F, 64), -1);
+    assert_int_equal(drafts(1, 100, 0.99F, 253), 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prefill_shrinks_with_depth_and_beside_streams),
         cmocka_unit_test(a_short_prompt_overtakes_and_the_oldest_still_moves),
+        cmocka_unit_test(drafts_must_be_surer_with_depth_and_company_and_fit_the_step),
         cmocka_unit_test(any_step_fits_and_starves_nobody),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.generate import GREEDY, SEEDED, digest, flush, generate, random_ids
+from support.generate import GREEDY, REPETITIVE, SEEDED, digest, flush, generate, metric, random_ids
 from support.program import BUILD, PROGRAM, Server
 
 TINY_HASHES = {
@@ -110,6 +110,19 @@ def test_any_instruction_set(grouped_model, prompts, formats, isa, tmp_path):
     flags = *format_flags(formats), "--isa", isa
     with Server(grouped_model, *flags, env=env, program=program_for(isa)) as server:
         assert hashes_cold_and_cached(server, prompts[formats]) == {TINY_HASHES[formats]}
+
+
+@pytest.mark.parametrize("formats", [("int8", "u8"), ("f16", "f16")], ids="-".join)
+def test_with_and_without_prompt_lookup(grouped_model, prompts, formats):
+    prompt, results = prompts[formats], set()
+    for most in (0, 2, 31):
+        flags = *format_flags(formats), "--threads", 1, "--num-assistant-tokens", most
+        with Server(grouped_model, *flags) as server:
+            results.add(digest(generate(server, prompt[:60], 150, REPETITIVE)))
+            assert (metric(server, "draft_tokens_accepted_total") > 30) == (most > 0)
+            flush(server)
+            assert answer(server, prompt, 0) == TINY_HASHES[formats]
+    assert len(results) == 1
 
 
 def test_the_fingerprint_is_the_same_everywhere(grouped_model):

@@ -66,6 +66,18 @@ def test_one_key_cannot_hold_every_seat(model):
             assert short_request(server, key="b") == 1
 
 
+def test_one_key_cannot_shut_others_out_of_the_queue(model):
+    def status(key, n_prompts):
+        body = {"prompt": [[7]] * n_prompts, "max_tokens": 1}
+        return server.request("/v1/completions", body, {"Authorization": f"Bearer {key}"})[0]
+
+    with (
+        Server(model, "--max-seqs", 2, "--api-key", "a", "--api-key", "b") as server,
+        pending(server, {"prompt": [[7]] * 256, "max_tokens": 8000, "ignore_eos": True}),
+    ):
+        assert [status("a", 16), status("b", 17), status("b", 16)] == [429, 429, 200]
+
+
 def test_a_client_that_stops_reading_gives_up_the_only_seat(model):
     body = ENDLESS | {"prompt": [7], "stream": True, "logprobs": 20}
     with Server(model, "--max-seqs", 1) as server, pending(server, body):

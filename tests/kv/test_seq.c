@@ -50,6 +50,21 @@ TEST(the_first_to_append_keeps_the_page_and_the_second_copies_it) {
     rp_pages_free(&pool);
 }
 
+TEST(slots_that_are_given_back_are_claimed_again_without_a_copy) {
+    rp_pages pool;
+    check_ok(rp_pages_init(&pool, 1, NULL, NULL, &check_error));
+    rp_seq a = with_room(), b = with_room();
+    rp_seq_extend(&a, &pool, 10);
+    rp_seq_share(&b, &pool, a.spans[0].page, 5);
+    rp_seq_retract(&a, &pool, 4);
+    assert_true(a.length == 6 && a.exact_length == 6 && rp_seq_end(&a) == 6);
+    assert_int_equal(rp_seq_pages_needed(&a, &pool, 1), 0);
+    assert_int_equal(rp_seq_pages_needed(&b, &pool, 1), 1);
+    rp_seq_clear(&a, &pool);
+    rp_seq_clear(&b, &pool);
+    rp_pages_free(&pool);
+}
+
 TEST(freed_pages_are_taken_before_untouched_ones) {
     rp_pages pool;
     check_ok(rp_pages_init(&pool, 100, NULL, NULL, &check_error));
@@ -66,6 +81,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(blocks_are_whole_pages_however_they_grow),
         cmocka_unit_test(the_first_to_append_keeps_the_page_and_the_second_copies_it),
+        cmocka_unit_test(slots_that_are_given_back_are_claimed_again_without_a_copy),
         cmocka_unit_test(freed_pages_are_taken_before_untouched_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,9 @@ import numpy as np
 
 GREEDY = {"temperature": 0}
 SEEDED = {"temperature": 0.7, "top_p": 0.95, "sampling_seed": 42}
+# Replies on which prompt lookup is always right; and often right, and often wrong.
+LOOPING = {"temperature": 0, "logit_bias": {"100": 100}}
+REPETITIVE = {"temperature": 1, "seed": 7, "logit_bias": {"100": 50, "101": 49}}
 
 
 class Result(NamedTuple):
