@@ -162,15 +162,16 @@ static const rp_flag target_flags[] = {
 
 static const rp_flag eval_flags[] = {
     {FLAG("file", "FILE", TEXTS, files, EVAL), .letter = 'f',
-     .help = "The text (default: standard input)"},
+     .help = "The text (default: piped input, or else Don Quixote)"},
     {FLAG("tests", "TEST,...", CHOICES, tests, EVAL), .choices = eval_tests,
      .help = "What to measure (by default all)"},
     {FLAG("weight-format", "FORMAT,...", CHOICES, weight_formats, EVAL), .choices = weight_formats,
      .help = "Weight formats to compare; shift and eviction use the first (by default all)"},
     {FLAG("kv-cache-precision", "FORMAT,...", CHOICES, kv_formats, EVAL), .choices = kv_formats,
      .help = "KV formats to compare; shift and eviction use the first (by default all)"},
-    {FLAG("kv-budget", "N,...", INTS, kv_budgets, EVAL), .least = 1, .most = INT32_MAX,
-     .help = "Budgets for eviction (default: a half and a quarter of the depth)"},
+    {FLAG("kv-budget", "N,...", INTS, kv_budgets, EVAL), .most = INT32_MAX,
+     .help =
+         "Budgets for eviction and recall; 0 is none (default: a half and a quarter of the depth)"},
     {FLAG("facts", "N", INT, n_facts, EVAL), .least = 1, .most = 64, .preset = "8",
      .help = "Facts that recall plants through each prompt"},
     {FLAG("depth", "N", INT, depth, EVAL), .least = 128, .most = 1 << 24, .preset = "1024",

@@ -1,4 +1,4 @@
-"""`reprise eval`."""
+"""`reprise eval --tests shift`."""
 
 import json
 import subprocess
@@ -16,7 +16,7 @@ SMALL = ["--depth", 256, "--tokens", 40, "--samples", 2, "--turns", 3, "--thread
 
 
 def run(model, *flags, text=TEXT):
-    return reprise("eval", "-m", model, *SMALL, *flags, input=text)
+    return reprise("eval", "-m", model, "--tests", "shift", *SMALL, *flags, input=text)
 
 
 def results(model, *flags, text=TEXT):

@@ -53,6 +53,15 @@ TEST(the_top_token_is_the_first_of_the_likeliest) {
     assert_int_equal(score.n_tokens, 2);
 }
 
+TEST(an_answer_is_right_only_if_each_of_its_tokens_is_the_likeliest) {
+    const float second[] = {0, 5, 1}, third[] = {0, 1, 5};
+    rp_score score = {0};
+    rp_score_add(&score, second, third, 3, 2);
+    assert_true(rp_score_all_right(&score));
+    rp_score_add(&score, second, third, 3, 1);
+    assert_false(rp_score_all_right(&score));
+}
+
 TEST(a_broken_logit_is_not_taken_for_agreement) {
     const float sound[] = {1, 2}, broken[] = {1, NAN};
     rp_score score = {0};
@@ -61,7 +70,8 @@ TEST(a_broken_logit_is_not_taken_for_agreement) {
 }
 
 TEST(samples_are_pooled_and_give_the_error) {
-    const rp_score samples[] = {{10, 9, 1, 20, 25}, {10, 10, 2, 30, 30}, {10, 5, 6, 10, 35}};
+    const rp_score samples[] = {
+        {10, 9, 0, 1, 20, 25}, {10, 10, 0, 2, 30, 30}, {10, 5, 0, 6, 10, 35}};
     const rp_quality all = rp_score_summarize(samples, 3);
     check_near(all.divergence, 0.3, 1e-12);
     check_near(all.divergence_error, sqrt(0.07 / 3), 1e-12);
@@ -76,6 +86,7 @@ int main(void) {
         cmocka_unit_test(random_rows_agree_with_a_dull_computation),
         cmocka_unit_test(equal_rows_differ_by_exactly_nothing_however_large),
         cmocka_unit_test(the_top_token_is_the_first_of_the_likeliest),
+        cmocka_unit_test(an_answer_is_right_only_if_each_of_its_tokens_is_the_likeliest),
         cmocka_unit_test(a_broken_logit_is_not_taken_for_agreement),
         cmocka_unit_test(samples_are_pooled_and_give_the_error),
     };

@@ -4,19 +4,50 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "cli/bench/book.h"
 #include "cli/commands.h"
 #include "cli/eval/eval.h"
 #include "cli/input.h"
 #include "cli/runtime.h"
 #include "cli/terminal.h"
 
-rp_status rp_eval_add_row(rp_eval *eval, rp_eval_row row, rp_error *err) {
-    if (!rp_grow(&eval->rows, &eval->capacity, eval->n_rows + 1, sizeof row)) {
-        return rp_no_memory(err);
+static void fill_list(rp_ints *list, const int32_t *all, size_t count) {
+    if (list->count > 0) return;
+    memcpy(list->items, all, count * sizeof *all);
+    list->count = (int32_t)count;
+}
+
+static rp_status fill_budgets(rp_options *options, rp_error *err) {
+    const rp_ints given = options->kv_budgets;
+    rp_ints *budgets = &options->kv_budgets;
+    budgets->count = 0;
+    for (int32_t i = 0; i < given.count; i++) {
+        RP_TRY(rp_error_context(err, rp_trim_check(given.items[i], err), "--kv-budget"));
+        if (given.items[i] > 0) budgets->items[budgets->count++] = given.items[i];
     }
-    row.scores = rp_alloc((size_t)eval->corpus.n_samples, sizeof *row.scores);
-    if (!row.scores) return rp_no_memory(err);
-    eval->rows[eval->n_rows++] = row;
+    if (given.count > 0) return RP_OK;
+    for (int32_t part = 2; part <= 4 && options->depth / part >= RP_TRIM_LEAST_BUDGET; part *= 2) {
+        budgets->items[budgets->count++] = options->depth / part;
+    }
+    if (budgets->count > 0 || !rp_ints_has(&options->tests, RP_EVAL_EVICTION)) return RP_OK;
+    return rp_fail(
+        err, RP_INVALID,
+        "half of the depth is below the least budget of %d; raise --depth, or give --kv-budget",
+        RP_TRIM_LEAST_BUDGET);
+}
+
+/* Budgets come first, since only a test that was asked for by name must have one. */
+static rp_status fill_lists(rp_options *options, rp_error *err) {
+    static const int32_t tests[] = {RP_EVAL_FORMATS, RP_EVAL_EVICTION, RP_EVAL_RECALL,
+                                    RP_EVAL_SHIFT};
+    static const int32_t weights[] = {RP_WEIGHTS_INT8, RP_WEIGHTS_INT4, RP_WEIGHTS_F16};
+    static const int32_t kvs[] = {RP_KV_U8, RP_KV_F16};
+    RP_TRY(fill_budgets(options, err));
+    fill_list(&options->tests, tests, RP_COUNT(tests));
+    fill_list(&options->weight_formats, weights, RP_COUNT(weights));
+    fill_list(&options->kv_formats, kvs, RP_COUNT(kvs));
+    options->weight_format = options->weight_formats.items[0];
+    options->kv_format = options->kv_formats.items[0];
     return RP_OK;
 }
 
@@ -24,11 +55,17 @@ static rp_status read_text(const rp_options *options, rp_buffer *text, rp_error 
     for (size_t i = 0; i < options->files.count; i++) {
         RP_TRY(rp_input_add_document(options->files.items[i], text, err));
     }
-    if (options->files.count || isatty(STDIN_FILENO)) return RP_OK;
-    return rp_input_add_document("-", text, err);
+    if (options->files.count) return RP_OK;
+    if (!isatty(STDIN_FILENO)) return rp_input_add_document("-", text, err);
+    fputs("The text is Don Quixote; name your own with --file.\n", stderr);
+    RP_TRY(rp_input_clean((const char *)rp_book, rp_book_size, "the book", text, err));
+    rp_input_trim(text);
+    rp_buffer_text(text, "\n\n"); /* as after a file, so that the samples are the same */
+    return text->failed ? rp_no_memory(err) : RP_OK;
 }
 
 static int32_t most_turns(const rp_options *options) {
+    if (!rp_ints_has(&options->tests, RP_EVAL_SHIFT)) return 0;
     if (!rp_ints_has(&options->edits, RP_EDIT_ROLLING)) return 0;
     int32_t most = 0;
     for (int32_t i = 0; i < options->turns.count; i++) {
@@ -55,16 +92,17 @@ static rp_status check_lengths(const rp_eval *eval, rp_error *err) {
     const rp_corpus *corpus = &eval->corpus;
     const int32_t trained = rp_model_config(eval->model)->context_size;
     const int32_t context = eval->options->context_size ? eval->options->context_size : trained;
-    const int32_t longest = rp_corpus_longest(corpus);
-    if (corpus->clock.count >= (size_t)corpus->depth / 2) {
-        return rp_fail(err, RP_INVALID, "the clock line alone takes %zu tokens; raise --depth",
-                       corpus->clock.count);
-    }
+    const int32_t edited = rp_eval_runs(eval, RP_EVAL_SHIFT) ? rp_corpus_longest(corpus) : 0;
+    const int32_t plain = rp_eval_settings_longest(eval), longest = edited > plain ? edited : plain;
     if (longest > context) {
-        return rp_fail(err, RP_TOO_LONG,
-                       "a depth of %d, an insertion and %d scored tokens come to %d, but the "
-                       "context is %d; lower --depth or --tokens, or raise --ctx-size",
-                       corpus->depth, corpus->n_scored, longest, context);
+        const bool scored = edited > plain || plain - corpus->depth > eval->facts.longest_exchange;
+        return rp_fail(
+            err, RP_TOO_LONG,
+            "a depth of %d%s and %s come to %d, but the context is %d; lower --depth%s, or "
+            "raise --ctx-size",
+            corpus->depth, edited > plain ? ", an insertion" : "",
+            scored ? "the scored tokens" : "a question", longest, context,
+            scored ? " or --tokens" : "");
     }
     if ((int64_t)corpus->text.count < rp_corpus_tokens_needed(corpus)) {
         return rp_fail(err, RP_INVALID,
@@ -98,16 +136,33 @@ static rp_status open_corpus(rp_eval *eval, const rp_tokenizer *tokenizer, const
     RP_TRY(check_ids(&corpus->clock, config, err));
     RP_TRY(check_ids(&corpus->later_clock, config, err));
     RP_TRY(check_ids(&corpus->text, config, err));
+    if (corpus->clock.count >= (size_t)corpus->depth / 2) {
+        return rp_fail(err, RP_INVALID, "the clock line alone takes %zu tokens; raise --depth",
+                       corpus->clock.count);
+    }
+    if (rp_eval_runs(eval, RP_EVAL_RECALL)) {
+        RP_TRY(rp_facts_create(corpus, tokenizer, options->n_facts, &eval->facts, err));
+    }
+    for (int32_t i = 0; i < eval->facts.count; i++) {
+        RP_TRY(check_ids(&eval->facts.items[i].statement, config, err));
+        RP_TRY(check_ids(&eval->facts.items[i].exchange, config, err));
+    }
     return check_lengths(eval, err);
 }
 
 static rp_status report(const rp_eval *eval, rp_error *err) {
     rp_buffer text = {0};
-    (eval->options->json ? rp_eval_write_json : rp_eval_write_table)(eval, &text);
+    (eval->options->json ? rp_eval_write_json : rp_eval_write_tables)(eval, &text);
     const rp_status status = text.failed ? rp_no_memory(err) : RP_OK;
     if (status == RP_OK) rp_terminal_write(stdout, text.data, text.size);
     rp_buffer_free(&text);
     return status;
+}
+
+static rp_status measure(rp_eval *eval, rp_error *err) {
+    const bool shift = rp_eval_runs(eval, RP_EVAL_SHIFT);
+    if (eval->options->tests.count > shift) RP_TRY(rp_eval_settings(eval, err));
+    return shift ? rp_eval_shift(eval, err) : RP_OK;
 }
 
 static rp_status run(const rp_options *options, const rp_buffer *text, rp_error *err) {
@@ -115,24 +170,32 @@ static rp_status run(const rp_options *options, const rp_buffer *text, rp_error 
     rp_status status = rp_runtime_open_model(options, &runtime, err);
     rp_eval eval = {.options = options, .model = runtime.model};
     if (status == RP_OK) status = open_corpus(&eval, runtime.tokenizer, text, err);
-    if (status == RP_OK) status = rp_eval_shift(&eval, err);
+    if (status == RP_OK) status = measure(&eval, err);
     if (status == RP_OK) status = report(&eval, err);
 
-    for (size_t i = 0; i < eval.n_rows; i++) rp_free(eval.rows[i].scores);
-    rp_free(eval.rows);
+    for (size_t i = 0; i < eval.n_settings; i++) {
+        rp_free(eval.settings[i].scores);
+        rp_free(eval.settings[i].answers);
+    }
+    for (size_t i = 0; i < eval.n_shifts; i++) rp_free(eval.shifts[i].scores);
+    rp_free(eval.settings);
+    rp_free(eval.shifts);
+    rp_facts_free(&eval.facts);
     rp_corpus_free(&eval.corpus);
     rp_runtime_close(&runtime);
     return status;
 }
 
 rp_exit rp_command_eval(const rp_options *options, rp_error *err) {
+    rp_options filled = *options;
+    if (fill_lists(&filled, err) != RP_OK) return RP_EXIT_USAGE;
     rp_buffer text = {0};
     rp_exit result = rp_exit_for(read_text(options, &text, err));
     if (result == RP_EXIT_OK && text.size == 0) {
         rp_error_set(err, "there is no text; name one with --file, or pipe one in");
         result = RP_EXIT_USAGE;
     }
-    if (result == RP_EXIT_OK) result = rp_exit_for(run(options, &text, err));
+    if (result == RP_EXIT_OK) result = rp_exit_for(run(&filled, &text, err));
     rp_buffer_free(&text);
     return result;
 }

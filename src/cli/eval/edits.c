@@ -1,6 +1,6 @@
 #include "cli/eval/edits.h"
 
-enum { N_SECTIONS = 8 };
+enum { N_SECTIONS = 8, FIRST_ITEM = 128 };
 
 /* SplitMix64. */
 static int64_t draw_below(uint64_t *state, int64_t bound) {
@@ -10,10 +10,15 @@ static int64_t draw_below(uint64_t *state, int64_t bound) {
     return (int64_t)((bits ^ bits >> 31) % (uint64_t)bound);
 }
 
-/* Each sample and edit draws by itself, so it does not depend on which others are run. */
-static uint64_t stream_for(const rp_corpus *corpus, int32_t sample, rp_edit edit) {
+/* Each sample and edit or item draws by itself, so it does not depend on which others are run. */
+static uint64_t stream_for(const rp_corpus *corpus, int32_t sample, uint32_t use) {
     uint64_t state = corpus->seed;
-    return (uint64_t)draw_below(&state, INT64_MAX) + ((uint64_t)sample << 8 | edit);
+    return (uint64_t)draw_below(&state, INT64_MAX) + ((uint64_t)sample << 8 | use);
+}
+
+int32_t rp_corpus_draw(const rp_corpus *corpus, int32_t sample, int32_t item, int32_t bound) {
+    uint64_t random = stream_for(corpus, sample, (uint32_t)(FIRST_ITEM + item));
+    return (int32_t)draw_below(&random, bound);
 }
 
 static int32_t body_tokens(const rp_corpus *corpus) {

@@ -40,6 +40,10 @@ void rp_corpus_prompt(const rp_corpus *corpus, int32_t sample, int32_t turns, rp
 /* The present prompt after the edit. RP_EDIT_NONE and RP_EDIT_ROLLING leave it as it is. */
 void rp_corpus_edit(const rp_corpus *corpus, int32_t sample, rp_edit edit, rp_tokens *out);
 
+/* A number below `bound` that depends only on the seed, the sample and the item, which is below
+ * 128. It needs no text. */
+int32_t rp_corpus_draw(const rp_corpus *corpus, int32_t sample, int32_t item, int32_t bound);
+
 void rp_corpus_free(rp_corpus *corpus);
 
 #endif

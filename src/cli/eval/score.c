@@ -25,6 +25,7 @@ void rp_score_add(rp_score *score, const float *yardstick, const float *logits, 
     const double divergence = gap / sum_p + log(sum_q / sum_p);
     score->n_tokens++;
     score->n_same_top += top_p == top_q;
+    score->n_right += top_q == truth;
     score->divergence += divergence < 0 ? 0 : divergence; /* not fmax, which would hide a NaN */
     score->yardstick_loss += log(sum_p) - (yardstick[truth] - max_p);
     score->loss += log(sum_q) - (logits[truth] - max_q);

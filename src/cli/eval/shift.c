@@ -1,10 +1,13 @@
 /* cli/eval/shift.c: shifted reuse against a cold run of the same edited prompt.
  *
  * Rows that differ only in their least run are a group, and share one yardstick. */
+#include "base/alloc.h"
 #include "cli/eval/eval.h"
 
 typedef struct {
     const rp_corpus *corpus;
+    rp_shift_row *rows;
+    size_t n_rows;
     rp_rig rig;
     int32_t sample;
     int32_t group_size;
@@ -18,9 +21,13 @@ enum { OTHER_TRIALS = 4 };
 static rp_status add_group(rp_eval *eval, rp_edit edit, int32_t turns, rp_error *err) {
     const rp_ints *runs = &eval->options->least_runs;
     for (int32_t i = 0; i < runs->count; i++) {
-        const rp_eval_row row = {
-            .setting = "shift", .edit = edit, .turns = turns, .least_run = runs->items[i]};
-        RP_TRY(rp_eval_add_row(eval, row, err));
+        rp_shift_row row = {.edit = edit, .turns = turns, .least_run = runs->items[i]};
+        if (!rp_grow(&eval->shifts, &eval->shifts_capacity, eval->n_shifts + 1, sizeof row)) {
+            return rp_no_memory(err);
+        }
+        row.scores = rp_alloc((size_t)eval->corpus.n_samples, sizeof *row.scores);
+        if (!row.scores) return rp_no_memory(err);
+        eval->shifts[eval->n_shifts++] = row;
     }
     return RP_OK;
 }
@@ -45,12 +52,12 @@ static int32_t prompt_length(const experiment *work) {
 static rp_status start_trial(experiment *work, const rp_trial *donor, int32_t least_run,
                              rp_trial *out, rp_error *err) {
     if (work->text.failed) return rp_no_memory(err);
-    return rp_trial_create(&work->rig, work->text.ids, prompt_length(work), donor, least_run, out,
-                           err);
+    return rp_trial_create(&work->rig, work->text.ids, prompt_length(work), donor,
+                           (rp_approximation){.least_run = least_run}, out, err);
 }
 
 /* Each turn drops the oldest passage and adds the next, with the turn before as its donor. */
-static rp_status roll(experiment *work, const rp_trial *first, const rp_eval_row *row,
+static rp_status roll(experiment *work, const rp_trial *first, const rp_shift_row *row,
                       rp_trial *out, rp_error *err) {
     rp_status status = RP_OK;
     for (int32_t left = row->turns - 1; status == RP_OK && left >= 0; left--) {
@@ -64,7 +71,7 @@ static rp_status roll(experiment *work, const rp_trial *first, const rp_eval_row
 }
 
 /* Leaves the edited prompt at hand. */
-static rp_status start_group(experiment *work, const rp_eval_row *rows, rp_trial *trials,
+static rp_status start_group(experiment *work, const rp_shift_row *rows, rp_trial *trials,
                              rp_error *err) {
     if (rows->edit != RP_EDIT_ROLLING) {
         rp_corpus_edit(work->corpus, work->sample, rows->edit, &work->text);
@@ -83,7 +90,7 @@ static rp_status start_group(experiment *work, const rp_eval_row *rows, rp_trial
     return status;
 }
 
-static rp_status measure_group(experiment *work, rp_eval_row *rows, rp_error *err) {
+static rp_status measure_group(experiment *work, rp_shift_row *rows, rp_error *err) {
     rp_trial yardstick = {0}, trials[RP_MAX_LIST] = {0};
     rp_score scores[RP_MAX_LIST] = {0};
     rp_status status = start_group(work, rows, trials, err);
@@ -93,9 +100,8 @@ static rp_status measure_group(experiment *work, rp_eval_row *rows, rp_error *er
     const rp_trial *donor = rows->edit == RP_EDIT_NONE ? NULL : &work->original;
     if (status == RP_OK) status = start_trial(work, donor, 0, &yardstick, err);
     if (status == RP_OK) {
-        status = rp_trials_compare(&yardstick, trials, work->group_size,
-                                   work->text.ids + prompt_length(work) - 1, work->corpus->n_scored,
-                                   scores, err);
+        rp_trials_compare(&yardstick, trials, work->group_size,
+                          work->text.ids + prompt_length(work) - 1, work->corpus->n_scored, scores);
     }
     for (int32_t i = 0; i < work->group_size; i++) {
         if (!work->rig.dry) {
@@ -110,44 +116,30 @@ static rp_status measure_group(experiment *work, rp_eval_row *rows, rp_error *er
     return status;
 }
 
-static rp_status measure(experiment *work, rp_eval_row *rows, size_t n_rows, rp_error *err) {
+static rp_status measure(void *context, rp_error *err) {
+    experiment *work = context;
     rp_status status = RP_OK;
     for (int32_t sample = 0; status == RP_OK && sample < work->corpus->n_samples; sample++) {
         work->sample = sample;
         rp_corpus_prompt(work->corpus, sample, 0, &work->text);
         status = start_trial(work, NULL, 0, &work->original, err);
-        for (size_t i = 0; status == RP_OK && i < n_rows; i += (size_t)work->group_size) {
-            status = measure_group(work, rows + i, err);
+        for (size_t i = 0; status == RP_OK && i < work->n_rows; i += (size_t)work->group_size) {
+            status = measure_group(work, work->rows + i, err);
         }
         rp_trial_free(&work->original);
     }
     return status;
 }
 
-/* Only the planner knows how much there is to compute, so a dry pass finds the bar's length. */
-static rp_status measure_with_bar(experiment *work, rp_eval_row *rows, size_t n_rows,
-                                  rp_error *err) {
-    rp_rig *rig = &work->rig;
-    rig->dry = true;
-    RP_TRY(measure(work, rows, n_rows, err));
-    rig->dry = false;
-    rig->total = rig->done;
-    rig->done = 0;
-    rp_bar_begin(&rig->bar, "shifted reuse", RP_BAR_TOKENS, 0);
-    const rp_status status = measure(work, rows, n_rows, err);
-    rp_bar_end(&rig->bar);
-    return status;
-}
-
 rp_status rp_eval_shift(rp_eval *eval, rp_error *err) {
-    const size_t first = eval->n_rows;
     RP_TRY(add_rows(eval, err));
-    experiment work = {.corpus = &eval->corpus, .group_size = eval->options->least_runs.count};
+    experiment work = {.corpus = &eval->corpus,
+                       .rows = eval->shifts,
+                       .n_rows = eval->n_shifts,
+                       .group_size = eval->options->least_runs.count};
     rp_status status = rp_rig_open(eval->model, work.group_size + OTHER_TRIALS,
                                    rp_corpus_longest(work.corpus), &work.rig, err);
-    if (status == RP_OK) {
-        status = measure_with_bar(&work, eval->rows + first, eval->n_rows - first, err);
-    }
+    if (status == RP_OK) status = rp_rig_run(&work.rig, "shifted reuse", measure, &work, err);
     rp_rig_close(&work.rig);
     rp_tokens_free(&work.text);
     return status;

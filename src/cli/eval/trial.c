@@ -19,13 +19,17 @@ static void copy_page(void *context, int32_t to, int32_t from) {
     if (!rig->dry) rp_backend_copy_page(rp_model_backend(rig->model), to, from);
 }
 
+/* The scored tokens may open one span more than the plan has. */
+static int32_t most_spans(const rp_rig *rig) {
+    return rp_plan_max_spans(rig->n_tokens) + 1;
+}
+
 rp_status rp_rig_open(rp_model *model, int32_t n_trials, int32_t n_tokens, rp_rig *out,
                       rp_error *err) {
-    *out = (rp_rig){.model = model};
+    *out = (rp_rig){.model = model, .n_tokens = n_tokens};
     out->kept = rp_alloc((size_t)vocabulary_of(out), RP_LOGIT_ROWS * sizeof *out->kept);
     if (!out->kept) return rp_no_memory(err);
-    /* The scored tokens may open one span more than the plan has, and copy one page. */
-    const int32_t n_pages = n_trials * (rp_plan_max_spans(n_tokens) + 2);
+    const int32_t n_pages = n_trials * (most_spans(out) + 1); /* one to copy into */
     RP_TRY(rp_backend_reserve_pages(rp_model_backend(model), n_pages, err));
     return rp_pages_init(&out->pool, n_pages, copy_page, out, err);
 }
@@ -36,34 +40,52 @@ void rp_rig_close(rp_rig *rig) {
     *rig = (rp_rig){0};
 }
 
-static int32_t step_size(const rp_rig *rig) {
-    return rp_backend_get_options(rp_model_backend(rig->model))->max_batch_tokens;
+rp_status rp_rig_run(rp_rig *rig, const char *label, rp_status (*work)(void *, rp_error *),
+                     void *context, rp_error *err) {
+    rig->dry = true;
+    RP_TRY(work(context, err));
+    rig->dry = false;
+    rig->total = rig->done;
+    rig->done = 0;
+    rp_bar_begin(&rig->bar, label, RP_BAR_TOKENS, 0);
+    const rp_status status = work(context, err);
+    rp_bar_end(&rig->bar);
+    return status;
 }
 
-static void step(rp_trial *trial, const int32_t *tokens, int32_t count, int32_t n_outputs) {
+/* Computes as many of the tokens as one step can, and returns their number. */
+static int32_t step(rp_trial *trial, const int32_t *tokens, int32_t most, bool with_logits) {
     rp_rig *rig = trial->rig;
+    rp_trim_apply(&trial->trim, &trial->seq, &rig->pool);
+    const int32_t step_size =
+        rp_backend_get_options(rp_model_backend(rig->model))->max_batch_tokens;
+    const int32_t count =
+        smaller(smaller(most, step_size), rp_trim_room(&trial->trim, &trial->seq));
     rp_seq_extend(&trial->seq, &rig->pool, count);
     rig->done += (uint64_t)count;
-    if (rig->dry) return;
-    const rp_batch_item item = {.tokens = tokens,
-                                .n_tokens = count,
-                                .n_outputs = n_outputs,
-                                .spans = trial->seq.spans,
-                                .n_spans = trial->seq.n_spans};
+    if (rig->dry) return count;
+    rp_batch_item item = {.tokens = tokens,
+                          .n_tokens = count,
+                          .n_outputs = with_logits ? count : 0,
+                          .spans = trial->seq.spans,
+                          .n_spans = trial->seq.n_spans};
+    rp_trim_observe(&trial->trim, &trial->seq, &item);
     rp_model_forward(rig->model, &item, 1);
     rp_bar_update(&rig->bar, rig->done, rig->total);
+    return count;
+}
+
+void rp_trial_feed(rp_trial *trial, const int32_t *tokens, int32_t count) {
+    for (int32_t at = 0; at < count;) at += step(trial, tokens + at, count - at, false);
 }
 
 static void compute_until(rp_trial *trial, int32_t end) {
-    while (trial->seq.length < end) {
-        const int32_t begin = trial->seq.length;
-        step(trial, trial->tokens + begin, smaller(end - begin, step_size(trial->rig)), 0);
-    }
+    rp_trial_feed(trial, trial->tokens + trial->seq.length, end - trial->seq.length);
 }
 
 static void share_prefix(rp_trial *trial, const rp_trial *donor, int32_t usable) {
-    const int32_t length =
-        rp_common_prefix(trial->tokens, donor->tokens, smaller(usable, donor->seq.exact_length));
+    const int32_t known = smaller(donor->n_prompt, donor->seq.exact_length);
+    const int32_t length = rp_common_prefix(trial->tokens, donor->tokens, smaller(usable, known));
     for (int32_t at = 0; at < length; at += RP_PAGE_TOKENS) {
         rp_seq_share(&trial->seq, &trial->rig->pool, donor->seq.spans[at / RP_PAGE_TOKENS].page,
                      smaller(length - at, RP_PAGE_TOKENS));
@@ -77,78 +99,76 @@ static rp_status shift_runs(rp_trial *trial, const rp_trial *donor, const rp_wis
                              donor->seq.n_spans};
     rp_plan plan;
     RP_TRY(rp_plan_create(wish, &source, &plan, err));
-    const rp_status status = rp_seq_reserve_spans(&trial->seq, plan.n_spans, err);
-    for (int32_t i = 0; status == RP_OK && i < plan.n_pieces; i++) {
+    for (int32_t i = 0; i < plan.n_pieces; i++) {
         compute_until(trial, plan.pieces[i].position);
         rp_seq_graft(&trial->seq, &trial->rig->pool, plan.pieces[i]);
     }
     trial->n_shifted = plan.n_reused;
     rp_plan_free(&plan);
-    return status;
+    return RP_OK;
 }
 
 rp_status rp_trial_create(rp_rig *rig, const int32_t *prompt, int32_t n_prompt,
-                          const rp_trial *donor, int32_t least_run, rp_trial *out, rp_error *err) {
-    const int32_t usable = n_prompt - 1;
-    *out = (rp_trial){.rig = rig, .tokens = rp_alloc((size_t)n_prompt, sizeof *prompt)};
+                          const rp_trial *donor, rp_approximation how, rp_trial *out,
+                          rp_error *err) {
+    *out = (rp_trial){
+        .rig = rig, .tokens = rp_alloc((size_t)n_prompt, sizeof *prompt), .n_prompt = n_prompt};
     if (!out->tokens) return rp_no_memory(err);
     memcpy(out->tokens, prompt, (size_t)n_prompt * sizeof *prompt);
-    RP_TRY(rp_seq_reserve(&out->seq, n_prompt, err));
+    RP_TRY(rp_seq_reserve_spans(&out->seq, most_spans(rig), err));
+    RP_TRY(rp_trim_init(&out->trim, how.budget, n_prompt, rig->n_tokens, err));
+    const int32_t usable = smaller(n_prompt - 1, rp_trim_reusable(&out->trim, how.least_run > 0));
     if (donor) share_prefix(out, donor, usable);
-    if (donor && least_run > 0) {
-        const rp_wish wish = {out->tokens, n_prompt, out->n_prefix, usable, least_run};
+    if (donor && how.least_run > 0 && donor->seq.length < donor->n_prompt) {
+        const rp_wish wish = {out->tokens, n_prompt, out->n_prefix, usable, how.least_run};
         RP_TRY(shift_runs(out, donor, &wish, err));
     }
-    compute_until(out, usable);
+    compute_until(out, n_prompt - 1);
     out->n_computed = n_prompt - out->n_prefix - out->n_shifted;
     return RP_OK;
 }
 
 void rp_trial_free(rp_trial *trial) {
     if (trial->rig) rp_seq_clear(&trial->seq, &trial->rig->pool);
+    rp_trim_free(&trial->trim);
     rp_free(trial->tokens);
     *trial = (rp_trial){0};
 }
 
-static rp_status feed(rp_trial *trial, const int32_t *tokens, int32_t count, rp_error *err) {
-    RP_TRY(rp_seq_reserve(&trial->seq, trial->seq.length + count, err));
-    step(trial, tokens, count, count);
-    return RP_OK;
-}
-
-/* The model's logits last only until its next step. */
-static void keep_logits(rp_rig *rig, int32_t count) {
-    const size_t size = (size_t)vocabulary_of(rig);
-    size_t stride;
-    const float *logits = rp_model_logits(rig->model, 0, count, &stride);
-    for (size_t row = 0; row < (size_t)count; row++) {
-        memcpy(rig->kept + row * size, logits + row * stride, size * sizeof *logits);
-    }
-}
-
-static void score_logits(rp_rig *rig, const float *kept, const int32_t *truths, int32_t count,
-                         rp_score *score) {
+/* The last step's logits are those of scored tokens [first, first + count). */
+static void use_logits(rp_rig *rig, const int32_t *text, int32_t first, int32_t count,
+                       const rp_logit_use *use, rp_score *score) {
     const int32_t size = vocabulary_of(rig);
     size_t stride;
     const float *logits = rp_model_logits(rig->model, 0, count, &stride);
-    for (size_t row = 0; row < (size_t)count; row++) {
-        rp_score_add(score, kept + row * (size_t)size, logits + row * stride, size, truths[row]);
+    for (int32_t row = first; row < first + count; row++, logits += stride) {
+        const size_t at = (size_t)row * (size_t)size;
+        for (size_t i = 0; i < RP_COUNT(use->copies); i++) {
+            if (use->copies[i]) memcpy(use->copies[i] + at, logits, (size_t)size * sizeof *logits);
+        }
+        const float *yardstick = use->yardstick ? use->yardstick + at : logits;
+        if (score) rp_score_add(score, yardstick, logits, size, text[row + 1]);
     }
 }
 
-rp_status rp_trials_compare(rp_trial *yardstick, rp_trial *trials, int32_t n_trials,
-                            const int32_t *text, int32_t n_scored, rp_score *scores,
-                            rp_error *err) {
-    rp_rig *rig = yardstick->rig;
-    const int32_t most = smaller(RP_LOGIT_ROWS, step_size(rig));
-    for (int32_t at = 0; at < n_scored; at += most) {
-        const int32_t count = smaller(n_scored - at, most);
-        RP_TRY(feed(yardstick, text + at, count, err));
-        if (!rig->dry) keep_logits(rig, count);
+void rp_trial_score(rp_trial *trial, const int32_t *text, int32_t n_scored, rp_logit_use use,
+                    rp_score *score) {
+    for (int32_t at = 0; at < n_scored;) {
+        const int32_t count = step(trial, text + at, smaller(n_scored - at, RP_LOGIT_ROWS), true);
+        if (!trial->rig->dry) use_logits(trial->rig, text, at, count, &use, score);
+        at += count;
+    }
+}
+
+void rp_trials_compare(rp_trial *yardstick, rp_trial *trials, int32_t n_trials, const int32_t *text,
+                       int32_t n_scored, rp_score *scores) {
+    float *kept = yardstick->rig->kept;
+    for (int32_t at = 0; at < n_scored; at += RP_LOGIT_ROWS) {
+        const int32_t count = smaller(n_scored - at, RP_LOGIT_ROWS);
+        rp_trial_score(yardstick, text + at, count, (rp_logit_use){.copies = {kept}}, NULL);
         for (int32_t i = 0; i < n_trials; i++) {
-            RP_TRY(feed(&trials[i], text + at, count, err));
-            if (!rig->dry) score_logits(trials[i].rig, rig->kept, text + at + 1, count, &scores[i]);
+            rp_trial_score(&trials[i], text + at, count, (rp_logit_use){.yardstick = kept},
+                           &scores[i]);
         }
     }
-    return RP_OK;
 }
