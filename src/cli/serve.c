@@ -107,9 +107,11 @@ static void log_model(const rp_runtime *runtime, const char *name) {
 }
 
 /* The server calls malloc_trim after a large body, but that never shrinks the end of a thread's
- * arena. Only free does, if chunks merge at once and the thresholds have not crept up. */
+ * arena. Only free does, if chunks merge at once and the thresholds have not crept up. Each
+ * arena still keeps what its largest body needed, so there are only a few. */
 static void let_arenas_shrink(void) {
 #ifdef __GLIBC__
+    mallopt(M_ARENA_MAX, 4);
     mallopt(M_MXFAST, 0);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     mallopt(M_MMAP_THRESHOLD, 4 << 20);

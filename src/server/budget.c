@@ -8,12 +8,40 @@
 
 enum {
     FREE_BODY_BYTES = 64 << 10,
+    MAX_PARSING = 4,
     GIVE_BACK_BYTES = 8 << 20,
     /* Roughly what json-c allocates. */
     VALUE_BYTES = 96,
     ARRAY_BYTES = 384,
     OBJECT_BYTES = 832,
 };
+
+void rp_budget_init(rp_budget *budget, uint64_t limit) {
+    *budget = (rp_budget){.limit = limit};
+    pthread_mutex_init(&budget->lock, NULL);
+    pthread_cond_init(&budget->turn_ended, NULL);
+}
+
+void rp_budget_destroy(rp_budget *budget) {
+    pthread_cond_destroy(&budget->turn_ended);
+    pthread_mutex_destroy(&budget->lock);
+}
+
+void rp_budget_begin_turn(rp_budget *budget, uint64_t body_size) {
+    if (body_size <= FREE_BODY_BYTES) return;
+    pthread_mutex_lock(&budget->lock);
+    while (budget->n_parsing == MAX_PARSING) pthread_cond_wait(&budget->turn_ended, &budget->lock);
+    budget->n_parsing++;
+    pthread_mutex_unlock(&budget->lock);
+}
+
+void rp_budget_end_turn(rp_budget *budget, uint64_t body_size) {
+    if (body_size <= FREE_BODY_BYTES) return;
+    pthread_mutex_lock(&budget->lock);
+    budget->n_parsing--;
+    pthread_cond_signal(&budget->turn_ended);
+    pthread_mutex_unlock(&budget->lock);
+}
 
 static bool raise_charge(rp_budget *budget, uint64_t total, uint64_t *charge, rp_fault *fault) {
     /* Whatever passes the limits on one body must be able to get in, even beside a few others. */

@@ -22,7 +22,8 @@ typedef struct {
 
 typedef struct {
     rp_settings settings;
-    rp_prompt prompt; /* its text is kept only for an echo */
+    /* Its text is kept only for an echo, and of its tokens only the count once it is submitted. */
+    rp_prompt prompt;
 } rp_item;
 
 typedef struct {

@@ -46,6 +46,11 @@ static rp_status submit(rp_generation *generation, const rp_digest *key, rp_erro
     }
     RP_TRY(rp_engine_submit(call->service->engine, requests, count, generation->jobs, err));
     generation->n_running = count;
+    for (size_t i = 0; i < count; i++) { /* the jobs have copies */
+        rp_tokens *tokens = &call->items[i].prompt.tokens;
+        rp_free(tokens->ids);
+        *tokens = (rp_tokens){.count = tokens->count};
+    }
     return RP_OK;
 }
 

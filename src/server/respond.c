@@ -156,11 +156,14 @@ enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
     if (exchange->is_preflight) return send_buffer(exchange, MHD_HTTP_NO_CONTENT, NULL);
 
     set_timeout(exchange, 0);
-    if (rp_budget_parse(&exchange->server->budget, &exchange->body, &exchange->charge,
-                        &exchange->fault)) {
+    rp_budget *budget = &exchange->server->budget;
+    const size_t body_size = exchange->body.size;
+    rp_budget_begin_turn(budget, body_size);
+    if (rp_budget_parse(budget, &exchange->body, &exchange->charge, &exchange->fault)) {
         exchange->fault.kind = rp_fault_kind_of(run_route(exchange, &exchange->fault.error));
     }
     rp_exchange_drop_body(exchange);
+    rp_budget_end_turn(budget, body_size);
     const bool is_stream = exchange->generation && rp_generation_is_stream(exchange->generation);
     if (exchange->generation && !is_stream) advance(exchange);
     set_timeout(exchange, exchange->server->timeout_seconds);

@@ -114,6 +114,7 @@ static void destroy(rp_server **server) {
     if ((*server)->daemon) MHD_stop_daemon((*server)->daemon);
     rp_watchdog_stop(&(*server)->watchdog);
     rp_access_close(&(*server)->access);
+    rp_budget_destroy(&(*server)->budget);
     rp_free(*server);
     *server = NULL;
 }
@@ -135,7 +136,8 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
         options->allow_shift || server->service.defaults.reuse == RP_REUSE_SHIFT;
     server->timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
-    server->budget.limit = options->body_budget ? options->body_budget : DEFAULT_BODY_BUDGET;
+    rp_budget_init(&server->budget,
+                   options->body_budget ? options->body_budget : DEFAULT_BODY_BUDGET);
 
     int listener = -1;
     bool on_loopback = false;

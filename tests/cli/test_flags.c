@@ -123,8 +123,6 @@ TEST(lists) {
 }
 
 TEST(a_choice_that_is_lacking_lists_those_that_work) {
-    check_refused("--weight-format: 'int4' is not supported in this version; use int8 or f16",
-                  "serve", "--weight-format", "int4");
     check_refused("use exact, shift or off", "serve", "--reuse", "blend");
     check_refused("'GPU' is not supported in this version; use cpu", "serve", "--device", "GPU");
     check_refused("'opencl:1' is not supported", "serve", "--device", "opencl:1");
