@@ -22,6 +22,7 @@ rp_exit rp_command_chat(const rp_options *options, rp_error *err);
 rp_exit rp_command_run(const rp_options *options, rp_error *err);
 rp_exit rp_command_pull(const rp_options *options, rp_error *err);
 rp_exit rp_command_bench(const rp_options *options, rp_error *err);
+rp_exit rp_command_long_context(const rp_options *options, rp_error *err);
 rp_exit rp_command_eval(const rp_options *options, rp_error *err);
 
 #endif

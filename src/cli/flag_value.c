@@ -56,7 +56,8 @@ static rp_status parse_choice(const rp_flag *flag, const char *text, size_t size
 static rp_status parse_int(const rp_flag *flag, const char *text, size_t size, int32_t *out,
                            rp_error *err) {
     char *end;
-    const double value = (double)strtoll(text, &end, 10);
+    const double value =
+        fmin((double)strtoll(text, &end, 10), flag->lowers ? flag->most : INFINITY);
     if (!isdigit((unsigned char)*text) || end != text + size || value < flag->least ||
         value > flag->most) {
         return rp_fail(err, RP_INVALID, "'%.*s' is not a whole number from %.0f to %.0f", (int)size,

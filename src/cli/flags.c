@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/log.h"
 #include "cache/trim.h"
 #include "engine/request.h"
 #include "kernel/isa.h"
@@ -25,10 +26,11 @@ static const rp_flag *find_flag(const char *word, size_t size, unsigned commands
     return NULL;
 }
 
-static rp_status apply_presets(rp_options *options, rp_error *err) {
+static rp_status apply_presets(unsigned commands, rp_options *options, rp_error *err) {
     for (const rp_flag_group *group = rp_flag_groups; group->title; group++) {
         for (const rp_flag *flag = group->flags; flag->name; flag++) {
-            if (flag->preset) RP_TRY(rp_flag_set(flag, flag->preset, options, err));
+            if (!flag->preset || !(flag->commands & commands)) continue;
+            RP_TRY(rp_flag_set(flag, flag->preset, options, err));
         }
     }
     return RP_OK;
@@ -43,6 +45,29 @@ static void apply_least_run(rp_options *options) {
     }
 }
 
+static const rp_foreign_flag *find_foreign(const char *word, size_t size, rp_command command) {
+    if (word[1] != '-' || (command != RP_COMMAND_SERVE && command != RP_COMMAND_PULL)) return NULL;
+    for (const rp_foreign_flag *flag = rp_foreign_flags; flag->name; flag++) {
+        if (rp_flag_spells(word + 2, size - 2, flag->name, false)) return flag;
+    }
+    return NULL;
+}
+
+/* Moves *at past the flag's value, if that is the next word. */
+static rp_status pass_foreign(const rp_foreign_flag *flag, int n_words, const char *const *words,
+                              int *at, rp_error *err) {
+    if (flag->kind == RP_FOREIGN_REFUSED) {
+        return rp_fail(err, RP_INVALID, "--%s is not supported: %s", flag->name, flag->reason);
+    }
+    if (flag->kind == RP_FOREIGN_VALUE && !strchr(words[*at], '=')) {
+        if (++*at == n_words || strncmp(words[*at], "--", 2) == 0) {
+            return rp_fail(err, RP_INVALID, "--%s needs a value", flag->name);
+        }
+    }
+    rp_log(RP_LOG_WARNING, "--%s has no effect: %s", flag->name, flag->reason);
+    return RP_OK;
+}
+
 /* Takes the flag at words[*at], and its value: `--name value`, `--name=value`, `-n value` or
  * `-nvalue`. A message about the flag itself leaves the value out, since it may be a key. */
 static rp_status take_flag(int n_words, const char *const *words, int *at, rp_options *options,
@@ -51,6 +76,8 @@ static rp_status take_flag(int n_words, const char *const *words, int *at, rp_op
     const int size = word[1] == '-' ? (int)strcspn(word, "=") : 2;
     const char *value = word[size] ? word + size + (word[size] == '=') : NULL;
     const rp_flag *flag = find_flag(word, (size_t)size, 1U << options->command);
+    const rp_foreign_flag *foreign = find_foreign(word, (size_t)size, options->command);
+    if (!flag && foreign) return pass_foreign(foreign, n_words, words, at, err);
     if (!flag && find_flag(word, (size_t)size, ~0U)) {
         return rp_fail(err, RP_INVALID, "%.*s is not a flag of `%s`", size, word,
                        rp_commands[options->command].name);
@@ -73,17 +100,58 @@ static rp_status take_flag(int n_words, const char *const *words, int *at, rp_op
     return rp_error_context(err, status, "%.*s", size, word);
 }
 
-static rp_status take_command(const char *word, rp_options *options, rp_error *err) {
-    for (int i = 0; i < RP_COMMAND_COUNT; i++) {
-        if (strcmp(word, rp_commands[i].name) != 0) continue;
-        options->command = (rp_command)i;
-        return RP_OK;
+/* How many of the words spell the name, which may have two; or 0. */
+static int match_command(const char *name, int n_words, const char *const *words) {
+    const size_t size = strcspn(name, " ");
+    if (strlen(words[0]) != size || strncmp(words[0], name, size) != 0) return 0;
+    if (!name[size]) return 1;
+    return n_words > 1 && rp_flag_spells(words[1], strlen(words[1]), name + size + 1, false) ? 2
+                                                                                             : 0;
+}
+
+/* Returns how many words name the command: 0 if they name none. */
+static int find_command(int n_words, const char *const *words, rp_command *out) {
+    int most = 0;
+    for (rp_command command = 0; command < RP_COMMAND_COUNT; command++) {
+        const int count = match_command(rp_commands[command].name, n_words, words);
+        if (count <= most) continue;
+        most = count;
+        *out = command;
     }
-    if (word[0] == '-') {
-        return rp_fail(err, RP_INVALID, "a command must come before %.*s", (int)strcspn(word, "="),
-                       word);
+    return most;
+}
+
+static rp_status take_command(int n_words, const char *const *words, int *n_taken,
+                              rp_options *options, rp_error *err) {
+    *n_taken = find_command(n_words, words, &options->command);
+    return *n_taken ? RP_OK : rp_fail(err, RP_INVALID, "unknown command '%s'", words[0]);
+}
+
+/* OpenVINO Model Server has no commands: it serves, unless a flag says to pull. */
+static bool is_pull_flag(const char *word) {
+    return strcmp(word, "--pull") == 0;
+}
+
+static rp_command implied_command(int n_words, const char *const *words) {
+    for (int i = 0; i < n_words; i++) {
+        if (is_pull_flag(words[i])) return RP_COMMAND_PULL;
     }
-    return rp_fail(err, RP_INVALID, "unknown command '%s'", word);
+    return RP_COMMAND_SERVE;
+}
+
+/* A word that is no flag is named by its place, since it may be a key whose flag was forgotten. */
+static rp_status refuse_word(int n_words, const char *const *words, int at, int first,
+                             rp_command command, rp_error *err) {
+    rp_command late;
+    if (first == 0 && find_command(n_words - at, words + at, &late)) {
+        return rp_fail(err, RP_INVALID, "a command must come before %.*s",
+                       (int)strcspn(words[0], "="), words[0]);
+    }
+    const char *advice = command == RP_COMMAND_BENCH
+                             ? "name a model with -m, and put long-context right after bench"
+                             : "name a model with -m";
+    return rp_fail(err, RP_INVALID, "`%s` takes only flags, and argument %d is not one; %s",
+                   rp_commands[command].name, at + 1 - first, advice);
 }
 
 /* What no single flag's row can say. */
@@ -101,6 +169,13 @@ static rp_status check_together(rp_options *options, rp_error *err) {
     if (options->no_local && options->urls.count == 0) {
         return rp_fail(err, RP_INVALID, "--no-local leaves nothing to measure; add a --url");
     }
+    if (options->no_local && (options->limits || options->profile)) {
+        return rp_fail(err, RP_INVALID, "--%s is about the local engine; drop --no-local",
+                       options->limits ? "limits" : "profile");
+    }
+    if (options->dataset_path && options->depths.count > 1) {
+        return rp_fail(err, RP_INVALID, "--write-dataset takes one size in --context-tokens");
+    }
     const rp_status status = rp_trim_check(options->kv_budget, err);
     return rp_error_context(err, status, "--kv-budget");
 }
@@ -111,15 +186,22 @@ rp_status rp_options_parse(int n_words, const char *const *words, rp_options *ou
     out->version = strcmp(words[0], "--version") == 0;
     out->help = strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0 ||
                 strcmp(words[0], "help") == 0;
-    if (out->help && n_words > 1) return take_command(words[1], out, err);
+    int first = 0;
+    if (out->help && n_words > 1) return take_command(n_words - 1, words + 1, &first, out, err);
     if (out->help || out->version) return RP_OK;
-    RP_TRY(take_command(words[0], out, err));
-    RP_TRY(apply_presets(out, err));
+    if (words[0][0] == '-') {
+        out->command = implied_command(n_words, words);
+    } else {
+        RP_TRY(take_command(n_words, words, &first, out, err));
+    }
+    RP_TRY(apply_presets(~0U, out, err));
+    RP_TRY(apply_presets(1U << out->command, out, err)); /* rows may share a member */
     out->prune = out->command == RP_COMMAND_CHAT;
 
     bool flags_ended = false;
-    for (int at = 1; at < n_words; at++) {
+    for (int at = first; at < n_words; at++) {
         const char *word = words[at];
+        if (first == 0 && is_pull_flag(word)) continue;
         if (!flags_ended && strcmp(word, "--") == 0) {
             flags_ended = true;
         } else if (!flags_ended && word[0] == '-' && word[1]) {
@@ -127,11 +209,8 @@ rp_status rp_options_parse(int n_words, const char *const *words, rp_options *ou
             if (out->help || out->version) return RP_OK;
         } else if (rp_commands[out->command].arguments) {
             RP_TRY(rp_texts_push(&out->arguments, word, err));
-        } else { /* by its place, since it may be a key whose flag was forgotten */
-            return rp_fail(
-                err, RP_INVALID,
-                "`%s` takes only flags, and argument %d is not one; name a model with -m", words[0],
-                at);
+        } else {
+            return refuse_word(n_words, words, at, first, out->command, err);
         }
     }
     return check_together(out, err);

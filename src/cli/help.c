@@ -53,10 +53,12 @@ static void write_overview(rp_buffer *out) {
                         "An LLM inference server whose prefix cache changes no bit of a reply.\n\n"
                         "Commands:\n");
     for (int i = 0; i < RP_COMMAND_COUNT; i++) {
-        rp_buffer_printf(out, "  %-7s %s\n", rp_commands[i].name, rp_commands[i].summary);
+        rp_buffer_printf(out, "  %-19s %s\n", rp_commands[i].name, rp_commands[i].summary);
     }
-    rp_buffer_text(out, "\n`reprise COMMAND --help` lists a command's flags, and "
-                        "`reprise --version`\nprints the version.\n");
+    rp_buffer_text(
+        out,
+        "\n`reprise COMMAND --help` lists a command's flags, and "
+        "`reprise --version`\nprints the version. Flags with no command are those of `serve`.\n");
 }
 
 void rp_write_help(rp_command command, rp_buffer *out) {

@@ -65,12 +65,23 @@ static rp_status check_cached(rp_hub_store *store, rp_error *err) {
     return status;
 }
 
+static bool hub_has_openvino(const rp_hub_pull *pull) {
+    rp_hub_reply reply;
+    rp_error ignored;
+    return rp_hub_ask(pull, pull->store.commit, RP_OPENVINO_FILE, &reply, &ignored) == RP_OK &&
+           reply.status == 200;
+}
+
 static rp_status fetch(const rp_hub_pull *pull, const char *file, bool required, rp_error *err) {
     rp_hub_reply reply;
     RP_TRY(rp_hub_ask(pull, pull->store.commit, file, &reply, err));
     if (reply.status == 200) return rp_hub_download(pull, file, &reply, err);
     if (reply.status != 404) return rp_hub_refusal(pull, file, &reply, err);
     if (!required) return rp_hub_store_mark_absent(&pull->store, file, err);
+    if (hub_has_openvino(pull)) {
+        return rp_fail(err, RP_UNSUPPORTED, "the repository has no %s, only %s: %s", file,
+                       RP_OPENVINO_FILE, RP_OPENVINO_ADVICE);
+    }
     return rp_fail(err, RP_NOT_FOUND,
                    "the repository has no %s; name one with a tokenizer.json and weights in "
                    "safetensors, since .bin and GGUF files are not read",
@@ -156,12 +167,43 @@ static bool is_hub_name(const char *name) {
     return true;
 }
 
+static bool holds(const rp_path *folder, const char *file) {
+    rp_path path;
+    return rp_path_join(&path, folder->text, file, NULL) == RP_OK && rp_is_file(path.text);
+}
+
+static bool is_openvino_export(const rp_path *folder) {
+    return holds(folder, RP_OPENVINO_FILE) && !holds(folder, RP_WEIGHTS_FILE) &&
+           !holds(folder, RP_INDEX_FILE);
+}
+
+/* OpenVINO Model Server keeps the model NAME in REPOSITORY/NAME. An export there gives way to the
+ * hub's model of that name, which is what it was made from. */
+static bool find_in_repository(const char *model, const char *repository, rp_path *out) {
+    rp_path root, folder;
+    if (!repository || rp_hub_expand_path(repository, &root, NULL) != RP_OK ||
+        rp_path_join(&folder, root.text, model, NULL) != RP_OK) {
+        return false;
+    }
+    const bool exported = is_openvino_export(&folder);
+    if (exported && is_hub_name(model)) {
+        rp_terminal_note("%s holds OpenVINO IR, which is not read; using the hub's %s", folder.text,
+                         model);
+        return false;
+    }
+    if (!exported && !holds(&folder, CONFIG_FILE)) return false;
+    *out = folder;
+    return true;
+}
+
 rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *folder,
                          rp_error *err) {
     if (!model[0]) return rp_fail(err, RP_INVALID, "the model's name is empty");
     rp_path path;
     RP_TRY(rp_hub_expand_path(model, &path, err));
-    if (rp_is_folder(path.text)) {
+    if (rp_is_folder(path.text) || find_in_repository(model, options->cache_folder, &path)) {
+        /* Said now, since an export's other faults would hide this one. */
+        if (is_openvino_export(&path)) return rp_folder_lacks(path.text, RP_WEIGHTS_FILE, err);
         *folder = path;
         return RP_OK;
     }

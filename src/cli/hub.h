@@ -12,8 +12,9 @@ typedef struct {
     bool refresh; /* ask the hub for the newest revision even if one is cached, as `pull` does */
 } rp_hub_options;
 
-/* `model` is a folder (a leading ~ is expanded) or a hub name, owner/name. A hub model that is
- * cached whole needs no network; what is missing is downloaded, with progress on standard error. */
+/* `model` is a folder (a leading ~ is expanded), a model's folder within `cache_folder`, or a hub
+ * name, owner/name. A hub model that is cached whole needs no network; what is missing is
+ * downloaded, with progress on standard error. */
 rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *folder,
                          rp_error *err);
 

@@ -14,6 +14,7 @@ typedef enum {
     RP_COMMAND_RUN,
     RP_COMMAND_PULL,
     RP_COMMAND_BENCH,
+    RP_COMMAND_LONG_CONTEXT,
     RP_COMMAND_EVAL,
     RP_COMMAND_COUNT,
 } rp_command;
@@ -26,6 +27,8 @@ typedef enum {
     RP_TEST_SHARED,
     RP_TEST_COUNT,
 } rp_bench_test;
+
+typedef enum { RP_DATASET_JSONL, RP_DATASET_SHAREGPT } rp_dataset_format;
 
 typedef enum { RP_EVAL_FORMATS, RP_EVAL_EVICTION, RP_EVAL_RECALL, RP_EVAL_SHIFT } rp_eval_test;
 
@@ -69,8 +72,8 @@ typedef struct {
 
 typedef struct {
     rp_command command; /* RP_COMMAND_COUNT until one is named */
-    rp_texts arguments; /* the words that are not flags */
     bool help, version;
+    rp_texts arguments; /* the words that are not flags */
 
     /* The model and the engine. A choice holds a value of the enum that the engine has for it. */
     const char *model; /* NULL: RP_DEFAULT_MODEL */
@@ -84,8 +87,8 @@ typedef struct {
 
     /* The server. */
     const char *host;
-    int32_t port;
     rp_texts api_keys, api_key_files, cors_origins;
+    int32_t port;
     bool allow_shift;
 
     /* A request. */
@@ -99,12 +102,19 @@ typedef struct {
 
     /* The benchmark. */
     rp_texts urls;
-    const char *url_key;
+    const char *url_key, *save_path;
     rp_ints tests, depths, concurrency;
     int32_t n_questions, n_repeats, n_tokens, timeout;
-    bool no_local, json;
+    int32_t n_cold_repeats; /* 0: as n_repeats */
+    bool no_local, json, limits, profile;
 
-    /* The evaluation, which also has `tests`, `files`, `seed` and `json`. */
+    /* Its long-context load, whose sizes are `depths`. */
+    rp_texts questions, no_loads;
+    const char *dataset_path;
+    int32_t n_requests, dataset_format;
+
+    /* The evaluation, which also has `tests`, `files`, `seed` and `json`. `pull` shares
+     * `weight_formats`. */
     rp_ints edits, turns, least_runs, weight_formats, kv_formats, kv_budgets;
     int32_t depth, n_scored, n_samples, n_facts;
 } rp_options;

@@ -3,11 +3,27 @@
 
 #include "cli/commands.h"
 #include "cli/hub.h"
+#include "cli/runtime.h"
+
+/* Opening a model leaves its packed weights where later starts find them. */
+static rp_status pack(const char *folder, int32_t format, const rp_options *options,
+                      rp_error *err) {
+    rp_options chosen = *options;
+    chosen.model = folder;
+    chosen.weight_format = format;
+    rp_runtime runtime;
+    const rp_status status = rp_runtime_open_model(&chosen, &runtime, err);
+    rp_runtime_close(&runtime);
+    return status;
+}
 
 static rp_status pull(const char *model, const rp_options *options, rp_error *err) {
     const rp_hub_options hub = {.cache_folder = options->repository, .refresh = true};
     rp_path folder;
     RP_TRY(rp_hub_resolve(model, &hub, &folder, err));
+    for (int32_t i = 0; i < options->weight_formats.count; i++) {
+        RP_TRY(pack(folder.text, options->weight_formats.items[i], options, err));
+    }
     puts(folder.text);
     fflush(stdout);
     return RP_OK;

@@ -81,6 +81,7 @@ static const struct {
 } substitutes[] = {
     {RP_WEIGHTS_FILE, "model-*-of-*.safetensors",
      "these shards need their " RP_INDEX_FILE "; download it"},
+    {NULL, "openvino_*.xml", RP_OPENVINO_ADVICE},
     {RP_WEIGHTS_FILE, "pytorch_model*.bin", "PyTorch weights are not read; " CONVERT},
     {RP_WEIGHTS_FILE, "*.pth", "PyTorch weights are not read; " CONVERT},
     {NULL, "*.gguf", "GGUF is not read; use the model's safetensors release"},

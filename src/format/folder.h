@@ -7,6 +7,10 @@
 
 #define RP_WEIGHTS_FILE "model.safetensors"
 #define RP_INDEX_FILE "model.safetensors.index.json"
+#define RP_OPENVINO_FILE "openvino_model.xml"
+#define RP_OPENVINO_ADVICE                                                                         \
+    "OpenVINO IR is not read; name the model that it was exported from, as in "                    \
+    "`reprise pull OWNER/NAME --weight-format int8`"
 
 typedef struct {
     rp_json *index;            /* NULL without an index; owns the rest */

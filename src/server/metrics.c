@@ -1,5 +1,7 @@
 /* /metrics: the engine's statistics in Prometheus's text format. */
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "server/routes.h"
@@ -59,6 +61,21 @@ static void write_latency(rp_buffer *out, const rp_engine_stats *stats) {
     rp_buffer_printf(out, "reprise_%s_count %" PRIu64 "\n", name, stats->first_tokens);
 }
 
+/* Left out where there is no /proc. getrusage would count the parent's memory from before exec. */
+static void write_peak_memory(rp_buffer *out) {
+    static const char field[] = "VmHWM:", name[] = "peak_resident_bytes";
+    FILE *file = fopen("/proc/self/status", "re");
+    if (!file) return;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        if (strncmp(line, field, strlen(field)) != 0) continue;
+        write_heading(out, name, "gauge",
+                      "The most memory that has been resident, weights included.");
+        rp_buffer_printf(out, "reprise_%s %llu\n", name,
+                         1024 * strtoull(line + strlen(field), NULL, 10));
+    }
+    fclose(file);
+}
+
 rp_status rp_handle_metrics(const rp_query *query, rp_writer *writer, rp_error *err) {
     (void)err;
     const rp_engine_stats stats = rp_engine_read_stats(query->service->engine);
@@ -70,6 +87,7 @@ rp_status rp_handle_metrics(const rp_query *query, rp_writer *writer, rp_error *
         rp_buffer_printf(out, "reprise_%s%s %" PRIu64 "\n", series[i].name, series[i].labels,
                          value);
     }
+    write_peak_memory(out);
     write_latency(out, &stats);
     return RP_OK;
 }

@@ -2,58 +2,14 @@
 
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from os.path import commonprefix
 
 import pytest
+from cli.mock_peer import Peer
 
 from support.models import book, write_tiny_model
 from support.program import Server, reprise
 
 SMALL = ["--depths", "70", "--tokens", "8", "--repeat", "2", "--seed", "1"]
-
-
-class Peer(ThreadingHTTPServer):
-    """Another server, in llama.cpp's manner. `tamper` may change a last chunk before it is sent."""
-
-    def __init__(self, tamper=lambda chunk: None):
-        super().__init__(("127.0.0.1", 0), PeerHandler)
-        self.tamper, self.requests, self.lock = tamper, [], threading.Lock()
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=[0.005]).start()
-
-    def __exit__(self, *details):
-        self.shutdown()
-        self.server_close()
-
-
-class PeerHandler(BaseHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-    def send(self, text):
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def do_GET(self):
-        self.send(json.dumps({"data": [{"id": "theirs"}]}))
-
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt, n_tokens = request["prompt"], request["max_tokens"]
-        with self.server.lock:
-            hits = [len(commonprefix([prompt[:-1], old["prompt"]])) for old in self.server.requests]
-            self.server.requests.append(request | {"path": self.path})
-        last = {
-            "choices": [{"text": "", "finish_reason": "length"}],
-            "usage": {"prompt_tokens": len(prompt), "completion_tokens": n_tokens},
-            "timings": {"cache_n": max(hits, default=0)},
-        }
-        self.server.tamper(last)
-        chunks = [{"choices": [{"text": "a"}]}] * n_tokens + [last]
-        self.send("".join(f"data: {json.dumps(c)}\n\n" for c in chunks) + "data: [DONE]\n\n")
 
 
 def bench(*flags, status=0):
@@ -110,6 +66,7 @@ def test_every_target_gets_the_same_ids_and_no_needless_prefill():
     assert len(cold) == 2 and cold[0][0] != cold[1][0]
     assert all(r["prompt"][:70] in cold for r in first.requests if len(r["prompt"]) >= 70)
     fixed = {"path": "/v1/completions", "model": "theirs", "temperature": 0, "ignore_eos": True}
+    fixed["num_assistant_tokens"] = 0
     assert all(request | fixed == request for request in first.requests)
 
     with Peer() as peer:
@@ -149,3 +106,34 @@ def test_a_refused_request_fails_only_its_own_figures(tiny_model):
     cold, cached, decode = (row["targets"][0] for row in report["results"])
     assert cold["best"] and decode["best"] and cached["best"] is None
     assert cached["samples"][0]["fault"].startswith("HTTP 400: This model's maximum context length")
+
+
+def test_cheap_tests_have_more_rounds_than_the_cold_one(tmp_path):
+    with Peer() as peer:
+        flags = ["--repeat", 4, "--cold-repeat", 2, "--save", tmp_path / "saved"]
+        report = bench("--no-local", "--url", peer.url, *flags)
+    assert column(report, 0, "fault") == [[None] * 2, [None] * 4, [None] * 4]
+    assert len({tuple(r["prompt"][:70]) for r in peer.requests if len(r["prompt"]) >= 70}) == 2
+    assert json.loads((tmp_path / "saved").read_text()) == report
+
+
+@pytest.mark.long
+def test_limits_and_the_profile(tiny_model):
+    flags = ["-m", tiny_model, "-t", 1, "--limits", "--profile"]
+    report = bench(*flags)
+    kinds = [row["limit"]["kind"] for row in report["results"]]
+    assert kinds == ["multiply_adds", "multiply_adds", "bytes"]
+    for row in report["results"]:
+        limit, profile = row["limit"], row["profile"]
+        assert limit["share"] * report["limits"][limit["kind"]] == pytest.approx(
+            limit["rate"], 1e-5
+        )
+        assert list(profile) == ["products", "attention", "rest", "waiting", "outside"]
+        assert sum(profile.values()) == pytest.approx(1, 1e-5)
+        assert profile["products"] > 0 and profile["attention"] > 0 and profile["outside"] > 0
+
+
+def test_the_profile_is_a_second_table(tiny_model):
+    text = reprise("bench", *SMALL, "-m", tiny_model, "-t", 2, "--profile").stdout
+    assert re.search(r"^reprise +depth +products +attention +rest +waiting +outside$", text, re.M)
+    assert re.search(r"^decode +70( +-?[\d.]+%){5}$", text, re.M)

@@ -1,6 +1,8 @@
 /* The benchmark's arithmetic and its checks, on streams whose times are made up. */
+#include <math.h>
 #include <string.h>
 
+#include "cli/bench/long_context/outcome.h"
 #include "cli/bench/sample.h"
 #include "support/check.h"
 
@@ -137,6 +139,70 @@ TEST(the_best_is_never_a_failed_round) {
     assert_null(rp_sample_best(RP_TEST_COLD, samples, 1));
 }
 
+TEST(work_is_counted_over_the_figures_own_time) {
+    rp_sample cold = judge(RP_TEST_COLD, 100, steady(100, 0, 1, 2));
+    cold.work.multiply_adds = 600;
+    check_near(rp_sample_work_rate(RP_TEST_COLD, &cold), 300, 1e-6);
+    /* Eleven steps read ten bytes each, and a step takes 10 ms. */
+    rp_sample decode = judge(RP_TEST_DECODE, 100, steady(100, 99, 11, 2));
+    decode.work.bytes_read = 110;
+    check_near(rp_sample_work_rate(RP_TEST_DECODE, &decode), 1000, 1e-6);
+}
+
+static rp_outcome judge_load(rp_trace a, rp_trace b, rp_trace c) {
+    rp_outcome outcome = rp_outcome_begin(3, false, true);
+    rp_outcome_add_load(&outcome, 1000, (rp_trace[]){a, b, c});
+    return outcome;
+}
+
+TEST(a_load_and_the_questions_after_it) {
+    rp_outcome outcome =
+        judge_load(steady(1020, 1000, 11, 9), steady(1020, 0, 11, 4), steady(1020, 1019, 11, 5));
+    rp_outcome_add_cached(&outcome, 1000, (rp_trace[]){steady(1020, 1000, 11, 0.2)});
+    rp_outcome_add_cached(&outcome, 1000, (rp_trace[]){steady(1020, 1000, 11, 0.5)});
+    static const double expected[RP_FIGURE_DRAFTED] = {
+        [RP_FIGURE_COLD] = 4,       [RP_FIGURE_CACHED] = 0.2,
+        [RP_FIGURE_GAIN] = 20,      [RP_FIGURE_TOKEN] = 0.01,
+        [RP_FIGURE_DURATION] = 9.1, [RP_FIGURE_THROUGHPUT] = 33 / 9.1,
+        [RP_FIGURE_LOAD_FIRST] = 5, [RP_FIGURE_LOAD_TOKEN] = 0.01,
+        [RP_FIGURE_PROMPT] = 3060,  [RP_FIGURE_COMPUTED] = 1041};
+    for (size_t i = 0; i < RP_COUNT(expected); i++)
+        check_near(outcome.figures[i], expected[i], 1e-6);
+    assert_true(!outcome.load.fault[0] && !outcome.cached.fault[0] && !outcome.load.caveat);
+
+    rp_outcome_add_cached(&outcome, 1000, (rp_trace[]){steady(1020, 300, 11, 0.1)});
+    assert_string_equal(outcome.cached.fault, "not cached: it reused 300 of 1000 tokens");
+    check_near(outcome.figures[RP_FIGURE_CACHED], 0.2, 1e-6);
+}
+
+TEST(a_load_that_was_warm_cut_or_partly_refused_has_no_duration) {
+    const rp_trace cold = steady(1020, 0, 11, 4), hit = steady(1020, 1000, 11, 5);
+    rp_outcome outcome = judge_load(hit, hit, hit);
+    assert_string_equal(outcome.load.fault, "not cold: it reused 1000 tokens");
+    assert_true(isnan(outcome.figures[RP_FIGURE_COLD]));
+
+    outcome = judge_load(steady(512, 0, 11, 1), cold, hit);
+    assert_non_null(strstr(outcome.load.fault, "1 of 3 requests failed: it counted 512"));
+    assert_true(isnan(outcome.figures[RP_FIGURE_DURATION]));
+    check_near(outcome.figures[RP_FIGURE_COLD], 4, 0);
+
+    assert_string_equal(judge_load(cold, cold, hit).load.caveat,
+                        "it computed the context more than once");
+}
+
+TEST(kv_is_known_only_if_nothing_was_evicted) {
+    static const char before[] = "reprise_evicted_pages_total 2\nreprise_kv_used_bytes 10\n";
+    rp_outcome outcome = rp_outcome_begin(1, false, false);
+    rp_outcome_add_metrics(&outcome, before,
+                           "reprise_evicted_pages_total 3\nreprise_kv_used_bytes 50\n");
+    assert_true(isnan(outcome.figures[RP_FIGURE_KV]) && isnan(outcome.figures[RP_FIGURE_MEMORY]));
+    rp_outcome_add_metrics(&outcome, before,
+                           "# HELP reprise_kv_used_bytes 7 things\nreprise_kv_used_bytes 50\n"
+                           "reprise_evicted_pages_total 2\nreprise_peak_resident_bytes 99\n");
+    check_near(outcome.figures[RP_FIGURE_KV], 40, 0);
+    check_near(outcome.figures[RP_FIGURE_MEMORY], 99, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(events_may_be_cut_anywhere),
@@ -149,6 +215,10 @@ int main(void) {
         cmocka_unit_test(streams_add_up_only_as_far_as_they_overlap),
         cmocka_unit_test(shared_waits_for_the_last_and_needs_one_cold),
         cmocka_unit_test(the_best_is_never_a_failed_round),
+        cmocka_unit_test(work_is_counted_over_the_figures_own_time),
+        cmocka_unit_test(a_load_and_the_questions_after_it),
+        cmocka_unit_test(a_load_that_was_warm_cut_or_partly_refused_has_no_duration),
+        cmocka_unit_test(kv_is_known_only_if_nothing_was_evicted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

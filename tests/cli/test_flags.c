@@ -59,6 +59,31 @@ TEST(openvino_model_servers_command_line_works) {
     assert_int_equal(options.max_batch_tokens, 256);
 }
 
+TEST(flags_with_no_command_serve_or_pull) {
+    check_ok(parse("--rest_port", "1", "--rest_workers", "4", "--log_level=INFO",
+                   "--prompt_lookup_decoding", "--max_num_batched_tokens", "100000"));
+    assert_true(options.command == RP_COMMAND_SERVE && options.port == 1);
+    assert_int_equal(options.max_batch_tokens, RP_MAX_BATCH_TOKENS);
+    check_ok(parse("--source_model", "a/b", "--pull", "--weight-format", "fp16"));
+    assert_int_equal(options.command, RP_COMMAND_PULL);
+    assert_int_equal(options.weight_formats.items[0], RP_WEIGHTS_F16);
+    check_refused("--config_path is not supported: ", "--config_path", "config.json");
+    check_refused("--rest_workers needs a value", "--rest_workers", "--port", "1");
+    check_refused("unknown flag --rest_workers", "run", "--rest_workers", "4");
+}
+
+TEST(each_benchmark_has_its_own_defaults) {
+    check_ok(parse("bench"));
+    assert_true(options.n_tokens == 64 && options.depths.count == 2 && options.draft_tokens == 0);
+    check_ok(parse("bench", "long_context"));
+    assert_int_equal(options.command, RP_COMMAND_LONG_CONTEXT);
+    assert_true(options.n_tokens == 50 && options.n_requests == 100 && options.draft_tokens > 0);
+    check_refused("put long-context right after bench", "bench", "--json", "long-context");
+    check_refused("takes one size", "bench", "long-context", "--context-tokens", "100,200",
+                  "--write-dataset", "-");
+    check_refused("drop --no-local", "bench", "--limits", "--no-local", "--url", "x");
+}
+
 TEST(the_last_value_wins_unless_the_flag_collects) {
     check_ok(parse("serve", "-m", "a", "--model_path", "b", "--enable-prefix-caching=false",
                    "--reuse", "exact", "--api-key", "one", "--api_key=two=2"));
@@ -214,6 +239,8 @@ int main(void) {
         cmocka_unit_test(defaults),
         cmocka_unit_test(every_spelling_reaches_the_flag),
         cmocka_unit_test(openvino_model_servers_command_line_works),
+        cmocka_unit_test(flags_with_no_command_serve_or_pull),
+        cmocka_unit_test(each_benchmark_has_its_own_defaults),
         cmocka_unit_test(the_last_value_wins_unless_the_flag_collects),
         cmocka_unit_test(cache_reuse_sets_the_mode_too),
         cmocka_unit_test(sizes),

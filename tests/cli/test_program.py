@@ -9,7 +9,7 @@ import pytest
 
 from support.program import PROGRAM, ROOT, reprise
 
-COMMANDS = ["serve", "chat", "run", "pull", "bench", "eval"]
+COMMANDS = ["serve", "chat", "run", "pull", "bench", "bench long-context", "eval"]
 
 
 def flags_in(text):
@@ -24,10 +24,10 @@ def test_version():
 
 def test_the_manual_names_every_command_and_flag():
     manual = (ROOT / "docs" / "cli.md").read_text()
-    assert re.findall(r"^  (\w+) ", reprise("--help").stdout, re.M) == COMMANDS
+    assert re.findall(r"^  (\S.*?)  ", reprise("--help").stdout, re.M) == COMMANDS
     known = set()
     for command in COMMANDS:
-        result = reprise(command, "--help")
+        result = reprise(*command.split(), "--help")
         assert result.returncode == 0
         assert result.stdout.startswith(f"Usage: reprise {command}")
         assert f"\n## {command}\n" in manual
@@ -46,6 +46,8 @@ def test_the_manual_names_every_command_and_flag():
         (["run"], "there is no prompt"),
         (["run", "hi", "--stop", "\udcff"], "--stop"),
         (["bench", "--url", "localhost:1"], "--url: 'localhost:1'"),
+        (["bench", "long-context", "--no-load", "them=5"], "no target is called 'them'"),
+        (["bench", "long-context", "--no-load", "reprise=5k"], "'5k' is not a number"),
     ],
 )
 def test_a_mistake_exits_with_2_before_any_model_is_sought(arguments, words):

@@ -49,12 +49,15 @@ def reprise(*arguments, env=None, timeout=120, **options):
 
 
 class Server:
-    """`reprise serve` on a free loopback port. On leaving, it must exit cleanly on SIGTERM."""
+    """`reprise serve` on a free loopback port. On leaving, it must exit cleanly on SIGTERM.
+
+    With no model, the flags are the whole command line."""
 
     def __init__(self, model, *flags, env=None, program=PROGRAM):
+        command = ["serve", "-m", model, "--port", 0] if model else []
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [program, "serve", "-m", str(model), "--port", "0", *map(str, flags)],
+            [program, *map(str, [*command, *flags])],
             stdin=subprocess.DEVNULL,
             stderr=self._log,
             env=os.environ | (env or {}),

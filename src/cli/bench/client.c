@@ -7,13 +7,15 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/json_write.h"
+#include "cli/interrupt.h"
 
-enum { MAX_PENDING_BYTES = 16 << 20, MAX_CONNECTIONS = 512 };
+enum { MAX_PENDING_BYTES = 16 << 20, MAX_CONNECTIONS = 512, VERSION_SIZE = sizeof "/v1" - 1 };
+enum { CALL_SECONDS = 60 };
 
 typedef struct {
     CURL *handle;
     struct curl_slist *headers;
-    rp_buffer body, pending;
+    rp_buffer pending;
     long http_status;
     CURLcode result;
     char reason[CURL_ERROR_SIZE];
@@ -83,15 +85,18 @@ static bool add_header(transfer *item, const char *header) {
     return headers != NULL;
 }
 
-/* A POST if the transfer has a body. */
-static rp_status prepare(const rp_target *target, const char *route, transfer *item,
-                         rp_error *err) {
+/* A POST if there is a body, which must outlive the transfer. A route that starts with a slash
+ * lies beside /v1, and any other within it. */
+static rp_status prepare(const rp_target *target, const char *route, const char *body,
+                         transfer *item, rp_error *err) {
     char url[sizeof target->base + 32];
-    snprintf(url, sizeof url, "%s%s", target->base, route);
+    const bool beside = route[0] == '/';
+    snprintf(url, sizeof url, "%.*s/%s", (int)strlen(target->base) - (beside ? VERSION_SIZE : 0),
+             target->base, route + beside);
     CURL *handle = item->handle = curl_easy_init();
     /* "Expect:" spares large prompts a round trip. */
-    bool ready = handle && !item->body.failed && add_header(item, "Expect:") &&
-                 add_header(item, "Content-Type: application/json");
+    bool ready =
+        handle && add_header(item, "Expect:") && add_header(item, "Content-Type: application/json");
     if (ready && target->key) {
         rp_buffer header = {0};
         rp_buffer_printf(&header, "Authorization: Bearer %s", target->key);
@@ -109,10 +114,7 @@ static rp_status prepare(const rp_target *target, const char *route, transfer *i
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, item->reason);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_bytes);
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, &item->pending);
-    if (item->body.size) {
-        curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)item->body.size);
-        curl_easy_setopt(handle, CURLOPT_POSTFIELDS, item->body.data);
-    }
+    if (body) curl_easy_setopt(handle, CURLOPT_POSTFIELDS, body);
     return curl_multi_add_handle(target->multi, handle) == CURLM_OK ? RP_OK : rp_no_memory(err);
 }
 
@@ -120,7 +122,6 @@ static void release(const rp_target *target, transfer *item) {
     if (item->handle) curl_multi_remove_handle(target->multi, item->handle);
     curl_easy_cleanup(item->handle);
     curl_slist_free_all(item->headers);
-    rp_buffer_free(&item->body);
     rp_buffer_free(&item->pending);
 }
 
@@ -140,6 +141,7 @@ static rp_status perform(const rp_target *target, transfer *items, size_t count,
         }
         if (code == CURLM_OK && running) code = curl_multi_poll(target->multi, NULL, 0, 1000, NULL);
         if (code != CURLM_OK) return rp_fail(err, RP_IO, "libcurl: %s", curl_multi_strerror(code));
+        if (running && rp_interrupt_take()) return rp_fail(err, RP_CANCELLED, "interrupted");
     }
     int left;
     for (const CURLMsg *done; (done = curl_multi_info_read(target->multi, &left));) {
@@ -182,11 +184,28 @@ rp_status rp_target_connect(rp_target *target, const char *model, const char *fa
     if (!target->multi) return rp_no_memory(err);
     curl_multi_setopt(target->multi, CURLMOPT_MAXCONNECTS, (long)MAX_CONNECTIONS);
     transfer item = {0};
-    rp_status status = prepare(target, "/models", &item, err);
+    rp_status status = prepare(target, "models", NULL, &item, err);
     if (status == RP_OK) status = perform(target, &item, 1, NULL, err);
     if (status == RP_OK) status = choose_model(target, &item, model, fallback, err);
     release(target, &item);
     return rp_error_context(err, status, "%s", target->url);
+}
+
+rp_status rp_target_call(rp_target *target, const char *route, const char *body, rp_buffer *out,
+                         rp_error *err) {
+    rp_buffer_free(out);
+    transfer item = {0};
+    rp_status status = prepare(target, route, body, &item, err);
+    if (status == RP_OK) {
+        curl_easy_setopt(item.handle, CURLOPT_TIMEOUT, (long)CALL_SECONDS);
+        status = perform(target, &item, 1, NULL, err);
+    }
+    if (status == RP_OK && item.result == CURLE_OK && item.http_status == 200) {
+        *out = item.pending;
+        item.pending = (rp_buffer){0};
+    }
+    release(target, &item);
+    return status;
 }
 
 void rp_target_close(rp_target *target) {
@@ -194,15 +213,21 @@ void rp_target_close(rp_target *target) {
     target->multi = NULL;
 }
 
-static void write_request(const rp_target *target, const rp_tokens *prompt, int32_t max_tokens,
+static void write_request(const rp_target *target, const rp_volley *volley, size_t index,
                           rp_buffer *out) {
     rp_writer writer = {.out = out};
     rp_write_object(&writer, NULL);
     rp_write_text(&writer, "model", target->model);
-    rp_write_array(&writer, "prompt");
-    for (size_t i = 0; i < prompt->count; i++) rp_write_int(&writer, NULL, prompt->ids[i]);
-    rp_write_array_end(&writer);
-    rp_write_int(&writer, "max_tokens", max_tokens);
+    if (volley->ids) {
+        const rp_tokens *prompt = &volley->ids[index];
+        rp_write_array(&writer, "prompt");
+        for (size_t i = 0; i < prompt->count; i++) rp_write_int(&writer, NULL, prompt->ids[i]);
+        rp_write_array_end(&writer);
+    } else {
+        rp_write_string(&writer, "prompt", volley->texts[index].data, volley->texts[index].size);
+    }
+    rp_write_int(&writer, "max_tokens", volley->max_tokens);
+    if (volley->no_drafts) rp_write_int(&writer, "num_assistant_tokens", 0);
     rp_write_int(&writer, "temperature", 0);
     rp_write_bool(&writer, "ignore_eos", true);
     rp_write_bool(&writer, "stream", true);
@@ -224,21 +249,28 @@ static void note_failure(const transfer *item, rp_trace *trace) {
     }
 }
 
-rp_status rp_target_complete(rp_target *target, const rp_tokens *prompts, size_t count,
-                             int32_t max_tokens, rp_trace *out, rp_error *err) {
+rp_status rp_target_complete(rp_target *target, const rp_volley *volley, rp_trace *out,
+                             rp_error *err) {
+    const size_t count = volley->n_requests;
     transfer *items = rp_alloc(count, sizeof *items);
-    if (!items) return rp_no_memory(err);
-    rp_status status = RP_OK;
+    rp_buffer *bodies = rp_alloc(count, sizeof *bodies); /* one for each prompt that is used */
+    rp_status status = items && bodies ? RP_OK : rp_no_memory(err);
     for (size_t i = 0; status == RP_OK && i < count; i++) {
-        out[i] = rp_trace_begin((int32_t)prompts[i].count, max_tokens);
-        write_request(target, &prompts[i], max_tokens, &items[i].body);
-        status = prepare(target, "/completions", &items[i], err);
+        const size_t index = i % volley->n_prompts;
+        out[i] = rp_trace_begin(volley->ids ? (int32_t)volley->ids[index].count : -1,
+                                volley->max_tokens);
+        if (index == i) write_request(target, volley, index, &bodies[index]);
+        status = bodies[index].failed
+                     ? rp_no_memory(err)
+                     : prepare(target, "completions", bodies[index].data, &items[i], err);
     }
     if (status == RP_OK) status = perform(target, items, count, out, err);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; items && i < count; i++) {
         if (status == RP_OK) note_failure(&items[i], &out[i]);
         release(target, &items[i]);
     }
+    for (size_t i = 0; bodies && i < count; i++) rp_buffer_free(&bodies[i]);
+    rp_free(bodies);
     rp_free(items);
     return status;
 }

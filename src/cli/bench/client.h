@@ -1,4 +1,4 @@
-/* cli/bench/client.h: greedy, streamed /v1/completions on token ids, timed on our side.
+/* cli/bench/client.h: greedy, streamed /v1/completions, timed on our side.
  * Every target goes through this, the local engine too. Main thread only. */
 #ifndef RP_CLI_BENCH_CLIENT_H
 #define RP_CLI_BENCH_CLIENT_H
@@ -26,9 +26,23 @@ rp_status rp_target_connect(rp_target *target, const char *model, const char *fa
 
 void rp_target_close(rp_target *target);
 
-/* Sends all of the prompts at once and waits for every reply. What goes wrong with one request is
- * in its `fault`; the status is for failures of our own. */
-rp_status rp_target_complete(rp_target *target, const rp_tokens *prompts, size_t count,
-                             int32_t max_tokens, rp_trace *out, rp_error *err);
+/* Requests that are sent at once. They take the prompts in turn. */
+typedef struct {
+    const rp_tokens *ids;   /* the prompts; or NULL if they are */
+    const rp_buffer *texts; /* these */
+    size_t n_prompts, n_requests;
+    int32_t max_tokens;
+    bool no_drafts; /* turns the server's prompt lookup off */
+} rp_volley;
+
+/* Waits for every reply, and gives a trace for each request. What goes wrong with one is in its
+ * `fault`; the status is for failures of our own, and is RP_CANCELLED after Ctrl-C. */
+rp_status rp_target_complete(rp_target *target, const rp_volley *volley, rp_trace *out,
+                             rp_error *err);
+
+/* Calls a route beside /v1, such as "/metrics": a POST if there is a body. Replaces *out with the
+ * reply, or with nothing unless that is a 200. */
+rp_status rp_target_call(rp_target *target, const char *route, const char *body, rp_buffer *out,
+                         rp_error *err);
 
 #endif

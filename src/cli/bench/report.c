@@ -5,14 +5,7 @@
 #include <string.h>
 
 #include "cli/bench/bench.h"
-
-/* Raised when a member of the JSON changes its meaning or goes away. */
-enum { FORMAT_VERSION = 1 };
-
-static const rp_sample *best_of(const rp_bench *bench, size_t row, size_t target) {
-    return rp_sample_best(bench->rows[row].test, rp_bench_cell(bench, row, target),
-                          (size_t)bench->options->n_repeats);
-}
+#include "cli/bench/sheet.h"
 
 /* In what follows, NAN is a figure that there is not. */
 
@@ -23,13 +16,15 @@ static double speedup(rp_bench_test test, const rp_sample *a, const rp_sample *b
 }
 
 static double lead_of_first(const rp_bench *bench, size_t row, size_t target) {
-    return speedup(bench->rows[row].test, best_of(bench, row, 0), best_of(bench, row, target));
+    return speedup(bench->rows[row].test, rp_bench_best(bench, row, 0),
+                   rp_bench_best(bench, row, target));
 }
 
 static double over_one_stream(const rp_bench *bench, size_t row, size_t target) {
     size_t alone = row;
     while (bench->rows[alone].n_requests != 1) alone--;
-    return speedup(RP_TEST_STREAMS, best_of(bench, row, target), best_of(bench, alone, target));
+    return speedup(RP_TEST_STREAMS, rp_bench_best(bench, row, target),
+                   rp_bench_best(bench, alone, target));
 }
 
 static double computed_tokens(const rp_sample *sample) {
@@ -37,171 +32,89 @@ static double computed_tokens(const rp_sample *sample) {
     return (double)(sample->prompt_tokens - sample->cached_tokens);
 }
 
-typedef struct {
-    char text[224];
-} cell;
-
-typedef struct {
-    const rp_bench *bench;
-    rp_buffer *out;
-    rp_buffer notes; /* each is a line, and ends in a NUL */
-} table;
-
-static cell format_figure(double value, int decimals, const char *suffix) {
-    cell out = {"-"};
-    if (isfinite(value)) snprintf(out.text, sizeof out.text, "%.*f%s", decimals, value, suffix);
-    return out;
-}
-
-static cell ratio_heading(const rp_bench *bench, size_t target) {
-    cell out;
-    snprintf(out.text, sizeof out.text, "vs %s", bench->targets[target].name);
-    return out;
-}
-
-static int width_for(const char *heading) {
-    return strlen(heading) > 11 ? (int)strlen(heading) : 11;
-}
-
-static void start_line(table *sheet, const char *label, const char *depth, const char *unit) {
-    rp_buffer_printf(sheet->out, "%-26s %6s  %-8s", label, depth, unit);
-}
-
-static void put_value(table *sheet, size_t target, const char *text) {
-    rp_buffer_printf(sheet->out, "  %*s", width_for(sheet->bench->targets[target].name), text);
-}
-
-static void put_ratio(table *sheet, size_t target, const char *text) {
-    rp_buffer_printf(sheet->out, "  %*s", width_for(ratio_heading(sheet->bench, target).text),
-                     text);
-}
-
-/* Returns the note's number. Equal notes share one. */
-static int add_note(table *sheet, const char *note) {
-    int number = 1;
-    for (size_t at = 0; at < sheet->notes.size; number++) {
-        if (strcmp(sheet->notes.data + at, note) == 0) return number;
-        at += strlen(sheet->notes.data + at) + 1;
-    }
-    rp_buffer_append(&sheet->notes, note, strlen(note) + 1);
-    return number;
-}
-
 /* The best figure, or "failed"; with a note if any round failed or the figure has a caveat. */
-static cell describe_cell(table *sheet, size_t row, size_t target) {
-    const rp_bench *bench = sheet->bench;
+static rp_cell describe_cell(const rp_bench *bench, size_t row, size_t target, rp_sheet *sheet) {
     const rp_sample *samples = rp_bench_cell(bench, row, target),
-                    *best = best_of(bench, row, target);
+                    *best = rp_bench_best(bench, row, target);
+    const int32_t n_rounds = bench->rows[row].n_rounds;
     const char *fault = NULL;
     int n_failed = 0;
-    for (int32_t i = bench->options->n_repeats; i-- > 0;) {
+    for (int32_t i = n_rounds; i-- > 0;) {
         if (!samples[i].fault[0]) continue;
         fault = samples[i].fault;
         n_failed++;
     }
-    cell out = best ? format_figure(best->value, best->value < 1000, "") : (cell){"failed"};
+    rp_cell out = best ? rp_cell_figure(best->value, best->value < 1000, "") : (rp_cell){"failed"};
     const char *caveat = best ? best->caveat : NULL;
     if (!fault && !caveat) return out;
 
     rp_buffer note = {0};
-    rp_buffer_printf(&note, "%s: ", bench->targets[target].name);
     if (caveat) rp_buffer_printf(&note, "%s%s", caveat, fault ? "; " : "");
-    if (fault && best) {
-        rp_buffer_printf(&note, "%d of %d rounds failed: ", n_failed, bench->options->n_repeats);
-    }
+    if (fault && best) rp_buffer_printf(&note, "%d of %d rounds failed: ", n_failed, n_rounds);
     if (fault) rp_buffer_text(&note, fault);
-    const size_t size = strlen(out.text);
-    snprintf(out.text + size, sizeof out.text - size, " [%d]",
-             add_note(sheet, rp_buffer_string(&note)));
+    rp_sheet_note(sheet, target, rp_buffer_string(&note), &out);
     sheet->out->failed |= note.failed;
     rp_buffer_free(&note);
     return out;
 }
 
-static cell label_row(const rp_bench_row *row) {
-    cell out;
+void rp_bench_label_row(const rp_bench_row *row, char *out, size_t size) {
     const char *plural = row->n_requests == 1 ? "" : "s";
     if (row->test == RP_TEST_CACHED) {
-        snprintf(out.text, sizeof out.text, "cached + %d tokens", RP_QUESTION_TOKENS);
+        snprintf(out, size, "cached + %d tokens", RP_QUESTION_TOKENS);
     } else if (row->test == RP_TEST_STREAMS) {
-        snprintf(out.text, sizeof out.text, "%d stream%s", row->n_requests, plural);
+        snprintf(out, size, "%d stream%s", row->n_requests, plural);
     } else if (row->test == RP_TEST_SHARED) {
-        snprintf(out.text, sizeof out.text, "shared by %d question%s", row->n_requests, plural);
+        snprintf(out, size, "shared by %d question%s", row->n_requests, plural);
     } else {
-        snprintf(out.text, sizeof out.text, row->test == RP_TEST_COLD ? "cold prefill" : "decode");
+        snprintf(out, size, row->test == RP_TEST_COLD ? "cold prefill" : "decode");
     }
-    return out;
 }
 
-static void write_row(table *sheet, size_t index) {
-    const rp_bench *bench = sheet->bench;
+static void write_row(const rp_bench *bench, size_t index, rp_sheet *sheet) {
     const rp_bench_row *row = &bench->rows[index];
-    start_line(sheet, label_row(row).text, format_figure(row->depth, 0, "").text,
-               rp_test_infos[row->test].unit);
-    for (size_t i = 0; i < bench->n_targets; i++) {
-        put_value(sheet, i, describe_cell(sheet, index, i).text);
+    const size_t n_targets = bench->lineup.n_targets;
+    rp_cell label;
+    rp_bench_label_row(row, label.text, sizeof label.text);
+    rp_sheet_start_line(sheet, label.text, rp_cell_figure(row->depth, 0, "").text,
+                        rp_test_infos[row->test].unit);
+    for (size_t i = 0; i < n_targets; i++) {
+        rp_sheet_put_value(sheet, i, describe_cell(bench, index, i, sheet).text);
     }
-    for (size_t i = 1; i < bench->n_targets; i++) {
-        put_ratio(sheet, i, format_figure(lead_of_first(bench, index, i), 2, "x").text);
+    for (size_t i = 1; i < n_targets; i++) {
+        rp_sheet_put_ratio(sheet, i, lead_of_first(bench, index, i));
     }
     rp_buffer_byte(sheet->out, '\n');
 
     const bool shared = row->test == RP_TEST_SHARED;
     if (!shared && row->n_requests == 1) return;
-    start_line(sheet, shared ? "  prompt computed" : "  over one stream", "",
-               shared ? "tokens" : "");
-    for (size_t i = 0; i < bench->n_targets; i++) {
-        const cell figure = shared ? format_figure(computed_tokens(best_of(bench, index, i)), 0, "")
-                                   : format_figure(over_one_stream(bench, index, i), 2, "x");
-        put_value(sheet, i, figure.text);
+    rp_sheet_start_line(sheet, shared ? "  prompt computed" : "  over one stream", "",
+                        shared ? "tokens" : "");
+    for (size_t i = 0; i < n_targets; i++) {
+        const rp_cell figure =
+            shared ? rp_cell_figure(computed_tokens(rp_bench_best(bench, index, i)), 0, "")
+                   : rp_cell_figure(over_one_stream(bench, index, i), 2, "x");
+        rp_sheet_put_value(sheet, i, figure.text);
     }
     rp_buffer_byte(sheet->out, '\n');
 }
 
-static void write_preamble(const rp_bench *bench, rp_buffer *out) {
-    const rp_options *options = bench->options;
-    rp_buffer_printf(out,
-                     "reprise " RP_VERSION " on %s; best of %d; replies of %d tokens; "
-                     "%s, seed %" PRIu64 "\n",
-                     bench->cpu, options->n_repeats, options->n_tokens,
-                     options->files.count ? "text" : "random tokens", bench->seed);
-    for (size_t i = 0; i < bench->n_targets; i++) {
-        const rp_target *target = &bench->targets[i];
-        rp_buffer_printf(out, "%s: %s", target->name, target->model);
-        if (i == 0 && bench->local) {
-            const rp_backend_options *backend = &bench->local->backend;
-            rp_buffer_printf(out, ", %s weights, %s KV, %s, %d thread%s\n",
-                             rp_weight_format_name(backend->weight_format),
-                             rp_kv_format_name(backend->kv_format), rp_isa_name(backend->isa),
-                             backend->n_threads, backend->n_threads == 1 ? "" : "s");
-        } else {
-            rp_buffer_printf(out, " at %s\n", target->url);
-        }
-    }
-    rp_buffer_byte(out, '\n');
-}
-
 void rp_bench_write_table(const rp_bench *bench, rp_buffer *out) {
-    table sheet = {.bench = bench, .out = out};
-    write_preamble(bench, out);
-    start_line(&sheet, "test", "depth", "unit");
-    for (size_t i = 0; i < bench->n_targets; i++) put_value(&sheet, i, bench->targets[i].name);
-    for (size_t i = 1; i < bench->n_targets; i++) {
-        put_ratio(&sheet, i, ratio_heading(bench, i).text);
+    const rp_options *options = bench->options;
+    const rp_lineup *lineup = &bench->lineup;
+    rp_buffer_printf(out, "reprise " RP_VERSION " on %s; best of %d", lineup->cpu,
+                     options->n_repeats);
+    if (bench->rows[0].n_rounds < options->n_repeats) {
+        rp_buffer_printf(out, " (cold: %d)", bench->rows[0].n_rounds);
     }
-    rp_buffer_byte(out, '\n');
-    for (size_t i = 0; i < bench->n_rows; i++) write_row(&sheet, i);
-
-    if (bench->n_targets > 1 || sheet.notes.size) rp_buffer_byte(out, '\n');
-    if (bench->n_targets > 1) {
-        rp_buffer_printf(out, "\"vs\" is how many times as fast %s is.\n", bench->targets[0].name);
-    }
-    int number = 1;
-    for (size_t at = 0; at < sheet.notes.size; at += strlen(sheet.notes.data + at) + 1) {
-        rp_buffer_printf(out, "[%d] %s\n", number++, sheet.notes.data + at);
-    }
-    out->failed |= sheet.notes.failed;
-    rp_buffer_free(&sheet.notes);
+    rp_buffer_printf(out, "; replies of %d tokens; %s, seed %" PRIu64 "\n", options->n_tokens,
+                     options->files.count ? "text" : "random tokens", lineup->seed);
+    rp_lineup_write_text(lineup, out);
+    rp_sheet sheet = {.lineup = lineup, .out = out};
+    rp_sheet_begin(&sheet, "test", "depth");
+    for (size_t i = 0; i < bench->n_rows; i++) write_row(bench, i, &sheet);
+    rp_sheet_end(&sheet);
+    rp_bench_write_work_table(bench, out);
 }
 
 static void write_count(rp_writer *writer, const char *key, double count) {
@@ -226,9 +139,9 @@ static void write_sample(rp_writer *writer, const rp_sample *sample) {
 }
 
 static void write_cell(rp_writer *writer, const rp_bench *bench, size_t row, size_t target) {
-    const rp_sample *best = best_of(bench, row, target);
+    const rp_sample *best = rp_bench_best(bench, row, target);
     rp_write_object(writer, NULL);
-    rp_write_text(writer, "name", bench->targets[target].name);
+    rp_write_text(writer, "name", bench->lineup.targets[target].name);
     rp_write_float(writer, "best", best ? (float)best->value : NAN);
     rp_write_float(writer, "ratio", (float)lead_of_first(bench, row, target));
     if (bench->rows[row].test == RP_TEST_STREAMS) {
@@ -236,44 +149,24 @@ static void write_cell(rp_writer *writer, const rp_bench *bench, size_t row, siz
     }
     write_count(writer, "computed_tokens", computed_tokens(best));
     rp_write_array(writer, "samples");
-    for (int32_t i = 0; i < bench->options->n_repeats; i++) {
+    for (int32_t i = 0; i < bench->rows[row].n_rounds; i++) {
         write_sample(writer, &rp_bench_cell(bench, row, target)[i]);
     }
     rp_write_array_end(writer);
     rp_write_object_end(writer);
 }
 
-static void write_target(rp_writer *writer, const rp_target *target, const rp_runtime *local) {
-    rp_write_object(writer, NULL);
-    rp_write_text(writer, "name", target->name);
-    rp_write_text(writer, "url", local ? NULL : target->url);
-    rp_write_text(writer, "model", target->model);
-    if (local) {
-        rp_write_int(writer, "threads", local->backend.n_threads);
-        rp_write_text(writer, "isa", rp_isa_name(local->backend.isa));
-        rp_write_text(writer, "weight_format", rp_weight_format_name(local->backend.weight_format));
-        rp_write_text(writer, "kv_format", rp_kv_format_name(local->backend.kv_format));
-        rp_write_text(writer, "fingerprint", rp_engine_describe(local->engine)->fingerprint);
-    }
-    rp_write_object_end(writer);
-}
-
 void rp_bench_write_json(const rp_bench *bench, rp_buffer *out) {
     rp_writer writer = {.out = out};
     rp_write_object(&writer, NULL);
-    rp_write_int(&writer, "format", FORMAT_VERSION);
-    rp_write_text(&writer, "version", RP_VERSION);
-    rp_write_text(&writer, "cpu", bench->cpu);
-    write_count(&writer, "threads", bench->local ? bench->local->backend.n_threads : -1);
-    rp_write_uint(&writer, "seed", bench->seed);
+    rp_lineup_write_json(&bench->lineup, "speed", &writer);
     rp_write_text(&writer, "prompts", bench->options->files.count ? "text" : "random");
-    rp_write_int(&writer, "repeat", bench->options->n_repeats);
-    rp_write_int(&writer, "tokens", bench->options->n_tokens);
-    rp_write_array(&writer, "targets");
-    for (size_t i = 0; i < bench->n_targets; i++) {
-        write_target(&writer, &bench->targets[i], i == 0 ? bench->local : NULL);
+    if (bench->options->limits) {
+        rp_write_object(&writer, "limits");
+        rp_write_float(&writer, "multiply_adds", (float)bench->limits.multiply_adds);
+        rp_write_float(&writer, "bytes", (float)bench->limits.bytes);
+        rp_write_object_end(&writer);
     }
-    rp_write_array_end(&writer);
     rp_write_array(&writer, "results");
     for (size_t index = 0; index < bench->n_rows; index++) {
         const rp_bench_row *row = &bench->rows[index];
@@ -282,8 +175,9 @@ void rp_bench_write_json(const rp_bench *bench, rp_buffer *out) {
         rp_write_int(&writer, "depth", row->depth);
         rp_write_int(&writer, "requests", row->n_requests);
         rp_write_text(&writer, "unit", rp_test_infos[row->test].unit);
+        rp_bench_write_work_json(bench, index, &writer);
         rp_write_array(&writer, "targets");
-        for (size_t i = 0; i < bench->n_targets; i++) write_cell(&writer, bench, index, i);
+        for (size_t i = 0; i < bench->lineup.n_targets; i++) write_cell(&writer, bench, index, i);
         rp_write_array_end(&writer);
         rp_write_object_end(&writer);
     }

@@ -5,11 +5,11 @@
 #include <stdio.h>
 
 const rp_test_info rp_test_infos[RP_TEST_COUNT] = {
-    [RP_TEST_COLD] = {"cold", "tokens/s", false},
-    [RP_TEST_CACHED] = {"cached", "ms", true},
-    [RP_TEST_DECODE] = {"decode", "tokens/s", false},
-    [RP_TEST_STREAMS] = {"streams", "tokens/s", false},
-    [RP_TEST_SHARED] = {"shared", "ms", true},
+    [RP_TEST_COLD] = {"cold", "tokens/s", .is_time = false},
+    [RP_TEST_CACHED] = {"cached", "ms", .is_time = true},
+    [RP_TEST_DECODE] = {"decode", "tokens/s", .is_decode = true},
+    [RP_TEST_STREAMS] = {"streams", "tokens/s", .is_decode = true},
+    [RP_TEST_SHARED] = {"shared", "ms", .is_time = true},
 };
 
 /* A server that has run before may know any single token as a start. */
@@ -18,7 +18,7 @@ enum { CHANCE_TOKENS = 1 };
 /* Caches that keep whole blocks round a hit down; the rest is then part of their time. */
 enum { BLOCK_TOKENS = 64 };
 
-static const char unchecked[] = "it does not report cached tokens, so its cache was not checked";
+const char rp_cache_unchecked[] = "it does not report cached tokens, so its cache was not checked";
 static const char bunched[] = "its tokens came in bursts, so the wait for the first is included";
 
 RP_PRINTF(2, 3) static void refuse(rp_sample *sample, const char *format, ...) {
@@ -37,19 +37,10 @@ static void check_counts(const rp_trace *trace, rp_sample *sample) {
     add_count(&sample->prompt_tokens, trace->prompt_tokens);
     add_count(&sample->cached_tokens, trace->cached_tokens);
     add_count(&sample->completion_tokens, trace->completion_tokens);
-    if (trace->fault[0]) {
-        refuse(sample, "%s", trace->fault);
-    } else if (trace->n_chunks == 0) {
-        refuse(sample, "the reply was not a stream of completions");
-    } else if (trace->prompt_tokens < 0 || trace->completion_tokens < 0) {
-        refuse(sample, "the stream had no usage, so its tokens cannot be checked");
-    } else if (trace->prompt_tokens != trace->asked_prompt) {
-        refuse(sample, "it counted %d prompt tokens, not %d", trace->prompt_tokens,
-               trace->asked_prompt);
-    } else if (trace->completion_tokens != trace->asked_tokens) {
-        refuse(sample, "it generated %d tokens, not %d", trace->completion_tokens,
-               trace->asked_tokens);
-    }
+    sample->elapsed = fmax(sample->elapsed, trace->last);
+    rp_trace checked = *trace;
+    rp_trace_check(&checked);
+    if (checked.fault[0]) refuse(sample, "%s", checked.fault);
 }
 
 static bool hits(const rp_trace *trace, int32_t depth) {
@@ -59,14 +50,14 @@ static bool hits(const rp_trace *trace, int32_t depth) {
 
 static void require_hit(const rp_trace *trace, int32_t depth, rp_sample *sample) {
     if (trace->cached_tokens < 0) {
-        sample->caveat = unchecked;
+        sample->caveat = rp_cache_unchecked;
     } else if (!hits(trace, depth)) {
         refuse(sample, "not cached: it reused %d of %d tokens", trace->cached_tokens, depth);
     }
 }
 
 static void require_cold(int32_t cached_tokens, rp_sample *sample) {
-    if (cached_tokens < 0) sample->caveat = unchecked;
+    if (cached_tokens < 0) sample->caveat = rp_cache_unchecked;
     if (cached_tokens > CHANCE_TOKENS) {
         refuse(sample, "not cold: it reused %d tokens", cached_tokens);
     }
@@ -137,6 +128,11 @@ rp_sample rp_sample_judge(rp_bench_test test, int32_t depth, const rp_trace *tra
     default: judge_decode(traces, count, depth, &sample); break;
     }
     return sample;
+}
+
+double rp_sample_work_rate(rp_bench_test test, const rp_sample *sample) {
+    if (!rp_test_infos[test].is_decode) return (double)sample->work.multiply_adds / sample->seconds;
+    return (double)sample->work.bytes_read / (double)sample->completion_tokens * sample->value;
 }
 
 const rp_sample *rp_sample_best(rp_bench_test test, const rp_sample *samples, size_t count) {

@@ -3,14 +3,17 @@
 #ifndef RP_CLI_BENCH_SAMPLE_H
 #define RP_CLI_BENCH_SAMPLE_H
 
+#include "backend/profile.h"
 #include "cli/bench/trace.h"
 #include "cli/options.h"
 
 enum { RP_QUESTION_TOKENS = 20 };
 
 typedef struct {
-    double value;   /* in its test's unit */
-    double seconds; /* the time that it rests on */
+    double value;    /* in its test's unit */
+    double seconds;  /* the time that it rests on */
+    double elapsed;  /* until its last reply ended */
+    rp_profile work; /* what the local engine did in that time; the caller's to fill in */
     /* Sums over its requests; -1 where a server gave none. */
     int64_t prompt_tokens, cached_tokens, completion_tokens;
     const char *caveat;        /* NULL, or a constant text to read the figure with */
@@ -23,10 +26,17 @@ rp_sample rp_sample_judge(rp_bench_test test, int32_t depth, const rp_trace *tra
 
 typedef struct {
     const char *name, *unit;
-    bool is_time; /* less is better */
+    bool is_time;   /* less is better */
+    bool is_decode; /* memory bounds it, and not arithmetic */
 } rp_test_info;
 
 extern const rp_test_info rp_test_infos[RP_TEST_COUNT];
+
+/* The caveat for a server that gives no count of cached tokens. */
+extern const char rp_cache_unchecked[];
+
+/* For a decode, the bytes that are read in a second at the figure's pace; else multiply-adds. */
+double rp_sample_work_rate(rp_bench_test test, const rp_sample *sample);
 
 /* The best of those that have a figure, or NULL. */
 const rp_sample *rp_sample_best(rp_bench_test test, const rp_sample *samples, size_t count);

@@ -11,6 +11,7 @@ rp_trace rp_trace_begin(int32_t n_prompt, int32_t max_tokens) {
         .prompt_tokens = -1,
         .completion_tokens = -1,
         .cached_tokens = -1,
+        .drafted_tokens = -1,
     };
 }
 
@@ -22,6 +23,20 @@ void rp_trace_fail(rp_trace *trace, const char *format, ...) {
     va_end(arguments);
     for (char *at = trace->fault; *at; at++) {
         if ((unsigned char)*at < ' ') *at = ' ';
+    }
+}
+
+void rp_trace_check(rp_trace *trace) {
+    if (trace->n_chunks == 0) {
+        rp_trace_fail(trace, "the reply was not a stream of completions");
+    } else if (trace->prompt_tokens < 0 || trace->completion_tokens < 0) {
+        rp_trace_fail(trace, "the stream had no usage, so its tokens cannot be checked");
+    } else if (trace->asked_prompt >= 0 && trace->prompt_tokens != trace->asked_prompt) {
+        rp_trace_fail(trace, "it counted %d prompt tokens, not %d", trace->prompt_tokens,
+                      trace->asked_prompt);
+    } else if (trace->completion_tokens != trace->asked_tokens) {
+        rp_trace_fail(trace, "it generated %d tokens, not %d", trace->completion_tokens,
+                      trace->asked_tokens);
     }
 }
 
@@ -56,6 +71,7 @@ static void read_event(rp_trace *trace, const rp_json *event, double time) {
     read_count(usage, "prompt_tokens", &trace->prompt_tokens);
     read_count(usage, "completion_tokens", &trace->completion_tokens);
     read_count(rp_json_get(event, "timings"), "cache_n", &trace->cached_tokens);
+    read_count(rp_json_get(event, "timings"), "draft_n_accepted", &trace->drafted_tokens);
     read_count(rp_json_get(usage, "prompt_tokens_details"), "cached_tokens", &trace->cached_tokens);
 }
 
