@@ -5,6 +5,9 @@
 
 #include <fenv.h>
 #include <locale.h>
+#if defined(__APPLE__)
+#include <xlocale.h>
+#endif
 
 #include "base/error.h"
 #include "reprise.h"

@@ -51,8 +51,13 @@ static rp_status open_shard(const char *folder, const char *name, shard *out, rp
     rp_hash_field(stamp, out->map.data, out->file.data_offset);
     rp_hash_number(stamp, (uint64_t)info.st_size);
     rp_hash_number(stamp, info.st_ino);
+#if defined(__APPLE__)
+    hash_time(stamp, info.st_mtimespec);
+    hash_time(stamp, info.st_ctimespec);
+#else
     hash_time(stamp, info.st_mtim);
     hash_time(stamp, info.st_ctim);
+#endif
     return RP_OK;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/wait.h"
 #include "server/render.h"
 #include "server/reply_limit.h"
 
@@ -153,11 +154,10 @@ static rp_status wait_for_news(rp_generation *generation, int socket, int millis
         const rp_job *job = generation->jobs[i];
         generation->polled[i] = (struct pollfd){.fd = job ? rp_job_fd(job) : -1, .events = POLLIN};
     }
-    generation->polled[count] = (struct pollfd){.fd = socket, .events = POLLRDHUP};
-    if (poll(generation->polled, count + 1, milliseconds) < 0 && errno != EINTR) {
+    if (rp_poll_with_peer(generation->polled, count, socket, milliseconds, gone) < 0 &&
+        errno != EINTR) {
         return rp_fail(err, RP_IO, "cannot wait for the engine (errno %d)", errno);
     }
-    *gone = generation->polled[count].revents != 0;
     return RP_OK;
 }
 

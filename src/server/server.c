@@ -1,5 +1,6 @@
 /* The server's life: listening, watching connections, and shutting down. */
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <stdio.h>
@@ -20,15 +21,18 @@ enum {
     MAX_CONNECTIONS = 16 * RP_MAX_WAITING,
     /* Also well above our own limit on headers: the library's 431 is HTML. */
     CONNECTION_BYTES = 128 << 10,
+    /* Templates recurse on these threads. This is glibc's usual size; macOS would give 512 kB. */
+    STACK_BYTES = 8 << 20,
 };
 
 /* Returns the socket, or -1 with errno set. */
 static int listen_at(const struct addrinfo *address) {
-    const int listener = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int listener = socket(address->ai_family, SOCK_STREAM, 0);
     if (listener < 0) return -1;
     const int on = 1;
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    if (bind(listener, address->ai_addr, address->ai_addrlen) == 0 &&
+    if (fcntl(listener, F_SETFD, FD_CLOEXEC) == 0 && fcntl(listener, F_SETFL, O_NONBLOCK) == 0 &&
+        bind(listener, address->ai_addr, address->ai_addrlen) == 0 &&
         listen(listener, SOMAXCONN) == 0) {
         return listener;
     }
@@ -103,6 +107,7 @@ static rp_status start_daemon(rp_server *server, int listener, rp_error *err) {
         MHD_OPTION_CONNECTION_TIMEOUT, server->timeout_seconds,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+        MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, watch_connection, server,
         MHD_OPTION_NOTIFY_COMPLETED, rp_exchange_complete, server,
         MHD_OPTION_END);

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/wait.h"
 
 struct rp_watch {
     rp_watchdog *watchdog;
@@ -41,9 +42,8 @@ static void *patrol(void *argument) {
     rp_watchdog *watchdog = argument;
     pthread_mutex_lock(&watchdog->lock);
     while (!watchdog->stopping) {
-        const double at = watchdog->wake_at = close_overdue(watchdog);
-        const struct timespec until = {(time_t)at, (long)(1e9 * (at - floor(at)))};
-        pthread_cond_timedwait(&watchdog->changed, &watchdog->lock, &until);
+        watchdog->wake_at = close_overdue(watchdog);
+        rp_cond_wait_until(&watchdog->changed, &watchdog->lock, watchdog->wake_at);
     }
     pthread_mutex_unlock(&watchdog->lock);
     return NULL;
@@ -60,11 +60,7 @@ rp_status rp_watchdog_start(rp_watchdog **out, rp_error *err) {
     rp_watchdog *watchdog = *out = rp_alloc(1, sizeof *watchdog);
     if (!watchdog) return rp_no_memory(err);
     watchdog->ring.previous = watchdog->ring.next = &watchdog->ring;
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&watchdog->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    rp_cond_init_timed(&watchdog->changed);
     pthread_mutex_init(&watchdog->lock, NULL);
     if (pthread_create(&watchdog->thread, NULL, patrol, watchdog) == 0) return RP_OK;
     destroy(out);
