@@ -24,6 +24,11 @@ add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wvla -Wundef -Wformat=2)
 add_compile_definitions(_GNU_SOURCE RP_VERSION="${PROJECT_VERSION}")
+if(APPLE)
+    add_compile_definitions(_DARWIN_C_SOURCE)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+    add_compile_options(-fsigned-char) # as everywhere else
+endif()
 if(REPRISE_WERROR)
     add_compile_options(-Werror)
 endif()
@@ -68,21 +73,32 @@ add_layer(server rp_engine rp_chat PkgConfig::libmicrohttpd)
 add_layer(cli rp_server PkgConfig::libcurl)
 
 # Only these files may use newer instructions; they run after a check of the CPU.
+set(vector_flags)
+# Unrolled and then instrumented, each takes many minutes to compile.
+if(REPRISE_SANITIZE)
+    list(APPEND vector_flags -DRP_NO_UNROLLING)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(RP_AVX2_FLAGS -mavx2 -mfma -mf16c)
-    set(vector_flags ${RP_AVX2_FLAGS})
+    list(APPEND vector_flags ${RP_AVX2_FLAGS})
     # Without these two passes, gcc's kernels are as fast as clang's.
     if(CMAKE_C_COMPILER_ID STREQUAL GNU)
         list(APPEND vector_flags -fno-tree-pre -fno-schedule-insns2)
     endif()
-    # Unrolled and then instrumented, each of the two takes many minutes to compile.
-    if(REPRISE_SANITIZE)
-        list(APPEND vector_flags -DRP_NO_UNROLLING)
-    endif()
-    set_source_files_properties(src/kernel/x86/avx2.c PROPERTIES COMPILE_OPTIONS "${vector_flags}")
+    set_source_files_properties(src/kernel/x86/avx2.c src/kernel/x86/avx_vnni.c PROPERTIES
+        COMPILE_OPTIONS "${vector_flags}")
     set_source_files_properties(src/kernel/x86/avx512.c PROPERTIES COMPILE_OPTIONS
         "${vector_flags};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
     set_source_files_properties(src/kernel/x86/ref_fma.c PROPERTIES COMPILE_OPTIONS "-mfma")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    if(NOT APPLE) # every Mac has more
+        list(APPEND vector_flags -march=armv8.2-a+dotprod)
+    endif()
+    # These two passes move loads so far ahead that the sums spill.
+    if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+        list(APPEND vector_flags -fno-tree-pre -fno-schedule-insns -Wno-psabi)
+    endif()
+    set_source_files_properties(src/kernel/arm/neon.c PROPERTIES COMPILE_OPTIONS "${vector_flags}")
 endif()
 
 if(REPRISE_LINE_EDITING)

@@ -1,6 +1,7 @@
 # Sourced by ./dev: system packages, the tests' Python environment, and CMake builds.
 
 jobs=$(getconf _NPROCESSORS_ONLN)
+targets=all
 python_home=${XDG_CACHE_HOME:-$HOME/.cache}/reprise-dev/python
 
 say() {
@@ -103,14 +104,15 @@ END
     install_python
 }
 
-# The compilers' output is shown only if the build fails.
+# Makes $targets. The compilers' output is shown only if the build fails.
 build() { # FOLDER [CMAKE FLAGS...]
     folder=$root/$1
     say "Building in $1/"
     shift
     mkdir -p "$folder"
+    # shellcheck disable=SC2086
     if ! { cmake -S "$root" -B "$folder" "$@" &&
-        cmake --build "$folder" -j "$jobs"; } >"$folder/build.log" 2>&1; then
+        cmake --build "$folder" -j "$jobs" --target $targets; } >"$folder/build.log" 2>&1; then
         grep -v 'Building C object\|Built target\|Linking C' "$folder/build.log" >&2
         exit 1
     fi

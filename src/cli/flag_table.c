@@ -39,9 +39,13 @@ enum {
 static const rp_flag_choice tasks[] = {{"text_generation", 0}, {0}};
 static const rp_flag_choice devices[] = {
     {"cpu", 0}, {"gpu", RP_CHOICE_LACKING}, {"opencl:", RP_CHOICE_LACKING}, {0}};
-static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},      {"scalar", RP_ISA_SCALAR},
-                                      {"avx2", RP_ISA_AVX2},       {"avx512", RP_ISA_AVX512},
-                                      {"neon", RP_CHOICE_LACKING}, {0}};
+static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},
+                                      {"scalar", RP_ISA_SCALAR},
+                                      {"avx2", RP_ISA_AVX2},
+                                      {"avx-vnni", RP_ISA_AVX_VNNI},
+                                      {"avx512", RP_ISA_AVX512},
+                                      {"neon", RP_ISA_NEON},
+                                      {0}};
 static const rp_flag_choice weight_formats[] = {{"int8", RP_WEIGHTS_INT8},
                                                 {"f16", RP_WEIGHTS_F16},
                                                 {"fp16", RP_WEIGHTS_F16},

@@ -4,9 +4,17 @@
 
 #include <stdbool.h>
 
-typedef enum { RP_ISA_SCALAR, RP_ISA_AVX2, RP_ISA_AVX512, RP_ISA_COUNT } rp_isa;
+/* Of those that one CPU has, the later is the faster. */
+typedef enum {
+    RP_ISA_SCALAR,
+    RP_ISA_AVX2,
+    RP_ISA_AVX_VNNI,
+    RP_ISA_AVX512, /* with VNNI */
+    RP_ISA_NEON,   /* with sdot */
+    RP_ISA_COUNT,
+} rp_isa;
 
-/* "scalar", "avx2" or "avx512". */
+/* As --isa spells it. */
 const char *rp_isa_name(rp_isa isa);
 
 /* Whether this CPU and this build can run it. */

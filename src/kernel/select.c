@@ -10,28 +10,63 @@ static bool has_avx2(void) {
            __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
 
-static bool has_avx512(void) {
-#if defined(RP_EMULATED_AVX512) /* the tests link a table that needs only AVX2 */
-    return has_avx2();
+#if defined(RP_EMULATED_X86) /* the tests link tables that need only AVX2 */
+#define has_avx_vnni has_avx2
+#define has_avx512 has_avx2
 #else
+static bool has_avx_vnni(void) {
+    enum { AVX_VNNI = 1 << 4 };
+    unsigned a, b, c, d;
+    return has_avx2() && __get_cpuid_count(7, 0, &a, &b, &c, &d) && a >= 1 &&
+           __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & AVX_VNNI);
+}
+
+static bool has_avx512(void) {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512vnni");
+}
+#endif
+
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+static bool has_sdot(void) {
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+}
+
+#elif defined(__aarch64__)
+/* The compiler's default target says so, as it does for every Mac. */
+static bool has_sdot(void) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    return true;
+#else
+    return false;
 #endif
 }
 #endif
 
+static const struct {
+    bool (*is_present)(void);
+    const rp_kernels *kernels;
+} built[RP_ISA_COUNT] = {
+    [RP_ISA_SCALAR] = {NULL, &rp_kernels_ref},
+#if defined(__x86_64__)
+    [RP_ISA_AVX2] = {has_avx2, &rp_kernels_avx2},
+    [RP_ISA_AVX_VNNI] = {has_avx_vnni, &rp_kernels_avx_vnni},
+    [RP_ISA_AVX512] = {has_avx512, &rp_kernels_avx512},
+#elif defined(__aarch64__)
+    [RP_ISA_NEON] = {has_sdot, &rp_kernels_neon},
+#endif
+};
+
 const char *rp_isa_name(rp_isa isa) {
-    static const char *const names[RP_ISA_COUNT] = {"scalar", "avx2", "avx512"};
+    static const char *const names[RP_ISA_COUNT] = {"scalar", "avx2", "avx-vnni", "avx512", "neon"};
     return names[isa];
 }
 
 bool rp_isa_present(rp_isa isa) {
-#if defined(__x86_64__)
-    if (isa == RP_ISA_AVX2) return has_avx2();
-    if (isa == RP_ISA_AVX512) return has_avx512();
-#endif
-    return isa == RP_ISA_SCALAR;
+    return isa == RP_ISA_SCALAR || (built[isa].is_present && built[isa].is_present());
 }
 
 rp_isa rp_isa_best(void) {
@@ -42,10 +77,7 @@ rp_isa rp_isa_best(void) {
 
 const rp_kernels *rp_kernels_select(rp_isa isa) {
 #if defined(__x86_64__)
-    if (isa == RP_ISA_AVX512) return &rp_kernels_avx512;
-    if (isa == RP_ISA_AVX2) return &rp_kernels_avx2;
-    if (__builtin_cpu_supports("fma")) return &rp_kernels_ref_fma;
+    if (isa == RP_ISA_SCALAR && __builtin_cpu_supports("fma")) return &rp_kernels_ref_fma;
 #endif
-    (void)isa;
-    return &rp_kernels_ref;
+    return built[isa].kernels;
 }

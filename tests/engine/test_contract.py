@@ -4,6 +4,7 @@ The hashes change only with the arithmetic. Then raise RP_ARITHMETIC_VERSION too
 """
 
 import platform
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -22,15 +23,17 @@ REAL_HASH = "e211c4db416bbb1a"
 REAL_SHORT_HASH = "65c5df87b49f1cfb"
 TINY_FINGERPRINT = "3dd79357097c21fdfd7d0f2210dfd81c36a6b50cac387017cbef182f1996c86c"
 
+ON_ARM = platform.machine() in ("aarch64", "arm64")
+ISAS = ["scalar", "neon"] if ON_ARM else ["scalar", "avx2", "avx-vnni", "avx512"]
 DECODED_FROM = {63: 40, 64: 40, 65: 40, 1025: 1020, 1099: 1020}
 
 
-def long_prompt(server):
+def long_prompt(server, reuse="off"):
     """1,100 tokens, of which 40 to 79 and 1,020 to 1,099 are the model's own greedy choices."""
     prompt = random_ids(40, 1)
-    prompt += generate(server, prompt, 40, reuse="off").ids
+    prompt += generate(server, prompt, 40, reuse=reuse).ids
     prompt += random_ids(940, 2)
-    return prompt + list(generate(server, prompt, 80, reuse="off").ids)
+    return prompt + list(generate(server, prompt, 80, reuse=reuse).ids)
 
 
 def answer(server, prompt, cached, **fields):
@@ -61,15 +64,13 @@ def hashes_cold_and_cached(server, prompt):
 
 
 def program_for(isa):
-    """AVX-512 runs emulated where the CPU lacks it."""
-    cpuinfo = Path("/proc/cpuinfo")
-    flags = set(cpuinfo.read_text().split()) if cpuinfo.exists() else set()
-    if isa == "scalar" or (isa == "avx2" and isa in flags) or "avx512_vnni" in flags:
-        return PROGRAM
-    emulated = BUILD / "tests" / "reprise_emulated"
-    if "avx2" not in flags or not emulated.exists():
-        pytest.skip(f"neither this {platform.machine()} CPU nor this build has {isa}")
-    return emulated
+    """AVX-VNNI and AVX-512 run emulated where the CPU lacks them."""
+    for program in filter(Path.exists, [PROGRAM, BUILD / "tests" / "reprise_emulated"]):
+        command = [program, "run", "--isa", isa]  # with no prompt, it stops after its flags
+        done = subprocess.run(command, input="", capture_output=True, text=True)
+        if "cannot run" not in done.stderr:
+            return program
+    pytest.skip(f"neither this {platform.machine()} CPU nor this build has {isa}")
 
 
 def format_flags(formats):
@@ -104,7 +105,7 @@ def test_any_chunk_size_and_thread_count(grouped_model, prompts, formats, chunk,
 
 
 @pytest.mark.parametrize("formats", [("int8", "u8"), ("int4", "u8"), ("f16", "f16")], ids="-".join)
-@pytest.mark.parametrize("isa", ["scalar", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", ISAS)
 def test_any_instruction_set(grouped_model, prompts, formats, isa, tmp_path):
     env = {"XDG_CACHE_HOME": str(tmp_path)}  # so that it packs the weights itself
     flags = *format_flags(formats), "--isa", isa
@@ -139,7 +140,7 @@ def test_a_real_model_in_any_cache_state_chunk_size_and_thread_count(small_model
             assert hashes_cold_and_cached(server, prompt) == {REAL_HASH}
 
 
-@pytest.mark.parametrize("isa", ["scalar", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", ISAS)
 def test_a_real_model_on_any_instruction_set(small_model, isa):
     with Server(small_model, "--isa", isa, program=program_for(isa)) as server:
         assert digest(generate(server, random_ids(130, 3), 8, SEEDED)) == REAL_SHORT_HASH

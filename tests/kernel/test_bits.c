@@ -149,7 +149,8 @@ TEST(attention_whatever_the_unwritten_slots_hold) {
     }
 }
 
-int main(void) {
+/* The arguments, if any, name the instruction sets to test. */
+int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_kernels),
         cmocka_unit_test(softmax_kernels_at_any_length),
@@ -160,7 +161,9 @@ int main(void) {
     };
     int failures = 0;
     for (isa = RP_ISA_SCALAR; isa < RP_ISA_COUNT; isa++) {
-        failures += cmocka_run_group_tests_name(rp_isa_name(isa), tests, NULL, NULL);
+        bool wanted = argc == 1;
+        for (int i = 1; i < argc; i++) wanted |= strcmp(argv[i], rp_isa_name(isa)) == 0;
+        if (wanted) failures += cmocka_run_group_tests_name(rp_isa_name(isa), tests, NULL, NULL);
     }
     return failures != 0;
 }

@@ -1,0 +1,44 @@
+"""The Arm build gives the bits of x86. Only `./dev arm` runs this file."""
+
+import shlex
+import subprocess
+
+import pytest
+
+from engine.test_contract import TINY_FINGERPRINT, TINY_HASHES, answer, format_flags, long_prompt
+from support.program import BUILD, PROGRAM, Server
+
+CPUS = {"neon": "neoverse-n1", "scalar": "cortex-a72"}  # with sdot, and without
+
+
+def test_the_kernels_give_the_bits_of_the_reference():
+    command = ["qemu-aarch64", "-cpu", CPUS["neon"], BUILD / "tests" / "test_bits", "neon"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 0 and "PASSED" in done.stdout, done.stdout
+    assert "SKIPPED" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("isa", "weights", "kv"),
+    [
+        ("neon", "f16", "f16"),
+        ("neon", "int8", "u8"),
+        ("neon", "int4", "u8"),
+        ("scalar", "int8", "u8"),
+    ],
+)
+def test_the_program_picks_its_kernels_and_gives_the_pinned_hash(
+    grouped_model, tmp_path, isa, weights, kv
+):
+    program = tmp_path / "reprise"
+    words = shlex.join(["qemu-aarch64", "-cpu", CPUS[isa], str(PROGRAM)])
+    program.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+    program.chmod(0o755)
+    flags = *format_flags((weights, kv)), "--threads", 1
+    env = {"XDG_CACHE_HOME": str(tmp_path)}  # so that it packs the weights itself
+    with Server(grouped_model, *flags, env=env, program=program) as server:
+        assert isa in server.log()
+        prompt = long_prompt(server, "exact")  # computed once, since qemu is slow
+        assert answer(server, prompt, len(prompt) - 1) == TINY_HASHES[weights, kv]
+        if weights == "int8":
+            assert server.call("/v1/models")["data"][0]["system_fingerprint"] == TINY_FINGERPRINT
