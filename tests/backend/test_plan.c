@@ -1,7 +1,7 @@
 #include "backend/cpu/plan.h"
 #include "support/check.h"
 
-enum { MAX_ITEMS = 12, MAX_SPANS = 50, ROOM = 20000 };
+enum { MAX_ITEMS = 12, MAX_SPANS = 130, ROOM = 20000 };
 
 static rp_span spans[MAX_ITEMS][MAX_SPANS];
 static rp_batch_item items[MAX_ITEMS];
@@ -18,23 +18,41 @@ static void set_item(int index, int32_t length, int32_t n_tokens, int32_t n_shar
         .n_tokens = n_tokens, .n_outputs = 1, .spans = spans[index], .n_spans = n_spans};
 }
 
-static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_states) {
+static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_states,
+                                   int32_t n_threads) {
     static rp_run runs[ROOM];
     static int32_t split[ROOM], members[ROOM];
     static rp_attention_task tasks[ROOM];
-    rp_attention_plan plan = {group, 3, max_states, runs, split, members, tasks, 0, 0, 0, 0, 0};
+    rp_attention_plan plan = {.group = group,
+                              .n_threads = n_threads,
+                              .max_states = max_states,
+                              .runs = runs,
+                              .split = split,
+                              .members = members,
+                              .tasks = tasks};
     rp_plan_attention(&plan, items, n_items);
     return plan;
 }
 
 TEST(one_decode_is_a_task_for_each_segment) {
     set_item(0, 3000, 1, 0);
-    assert_int_equal(make_plan(1, 3, 1000).n_tasks, 3);
+    assert_int_equal(make_plan(1, 3, 1000, 1).n_tasks, 3);
+}
+
+/* Each of two KV heads has six query heads, and half of 64 threads. */
+TEST(one_sequence_has_work_for_many_threads) {
+    static const int32_t n_tokens[] = {1, 2, 20, 256};
+    for (size_t i = 0; i < sizeof n_tokens / sizeof *n_tokens; i++) {
+        set_item(0, 8192, n_tokens[i], 0);
+        assert_in_range(make_plan(1, 6, 15000, 32).n_tasks, 32, ROOM);
+    }
+    set_item(0, 100, 1, 0);
+    assert_int_equal(make_plan(1, 6, 15000, 32).n_tasks, 1);
 }
 
 TEST(decodes_read_the_pages_that_they_share_once) {
     for (int i = 0; i < 5; i++) set_item(i, 2600 + 64 * i, 1, 40);
-    const rp_attention_plan plan = make_plan(5, 3, 1000);
+    const rp_attention_plan plan = make_plan(5, 3, 1000, 1);
     assert_int_equal(plan.n_tasks, 3);
     for (int segment = 0; segment < 3; segment++) {
         assert_int_equal(plan.tasks[segment].n_members, 5);
@@ -74,9 +92,10 @@ TEST(every_row_meets_every_segment_once) {
             set_item(i, old + added, added, random_below(&seed, old / 64 + 1));
             n_tokens += added;
         }
-        const rp_attention_plan plan = make_plan(n_items, group, max_states);
+        const rp_attention_plan plan =
+            make_plan(n_items, group, max_states, 1 << random_below(&seed, 8));
         assert_in_range(plan.n_states, 0, max_states);
-        assert_in_range(plan.n_runs, 1, rp_plan_max_runs(n_tokens, group));
+        assert_in_range(plan.n_runs, 1, rp_plan_max_runs(&plan, n_tokens));
         uint8_t seen[ROOM] = {0};
         for (int32_t t = 0; t < plan.n_tasks; t++) check_task(&plan, &plan.tasks[t], seen);
         int32_t n_rows = 0;
@@ -91,6 +110,7 @@ TEST(every_row_meets_every_segment_once) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_decode_is_a_task_for_each_segment),
+        cmocka_unit_test(one_sequence_has_work_for_many_threads),
         cmocka_unit_test(decodes_read_the_pages_that_they_share_once),
         cmocka_unit_test(every_row_meets_every_segment_once),
     };

@@ -4,20 +4,18 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/plan.h"
+#include "backend/cpu/split.h"
 #include "backend/profile.h"
 #include "base/pool.h"
 
-enum {
-    RP_TASK_ROWS = 128,   /* the most rows in one task of a product; they stay in the L2 cache */
-    RP_GATE_COLUMNS = 64, /* gate and up columns that a thread holds before it combines them */
-};
+enum { RP_GATE_COLUMNS = 64 }; /* gate and up columns that a thread holds before it combines them */
 
 typedef struct {
     float *data;
     size_t stride; /* in floats; the padding after a row's values stays zero */
 } rp_rows;
 
-/* Rows of the step that go to consecutive slots of one page. */
+/* Rows of the step that go to consecutive slots of one page, within one strip of its tiles. */
 typedef struct {
     int32_t row, count;
     int32_t page, slot;
@@ -64,11 +62,6 @@ static inline uint8_t *rp_backend_tile(const rp_backend *backend, int32_t page, 
                                        int32_t head) {
     return backend->pages + (size_t)page * backend->page_size +
            ((size_t)layer * backend->shape.n_kv_heads + head) * backend->tile_size;
-}
-
-/* Where part `index` begins when `total` things are cut into `parts` nearly equal ones. */
-static inline int32_t rp_cut(int32_t total, int32_t parts, int32_t index) {
-    return (int32_t)((int64_t)total * index / parts);
 }
 
 /* How many tasks to make of `count` things, if `least` of them are worth a hand-over. */

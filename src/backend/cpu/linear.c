@@ -1,11 +1,7 @@
 /* A linear layer: prepares the input rows, then shares the product out among the threads. */
 #include "backend/cpu/cpu.h"
 
-enum {
-    STREAMING_ROWS = 8,     /* up to here a product is bound by memory, not by arithmetic */
-    STREAM_SIZE = 1 << 20,  /* bytes of weights in one such task: each start is a cold one */
-    PREPARED_VALUES = 2048, /* worth a hand-over */
-};
+enum { PREPARED_VALUES = 2048 }; /* worth a hand-over */
 
 typedef struct {
     const rp_backend *backend;
@@ -13,12 +9,9 @@ typedef struct {
     int32_t first_row, n_rows;
     const uint8_t *rows; /* the product's input */
     size_t row_size;
-    int32_t n_prepare_tasks, row_parts, column_parts, column_unit;
+    int32_t n_prepare_tasks;
+    rp_split split;
 } work;
-
-static int32_t divide_up(int64_t n, int64_t divisor) {
-    return (int32_t)((n + divisor - 1) / divisor);
-}
 
 static void prepare_rows(void *context, int task, int thread) {
     const work *w = context;
@@ -51,7 +44,8 @@ static void prepare(rp_backend *b, work *w) {
         return;
     }
     w->rows = b->prepared;
-    w->n_prepare_tasks = rp_task_count(b, w->n_rows, divide_up(PREPARED_VALUES, matrix->n_inputs));
+    w->n_prepare_tasks =
+        rp_task_count(b, w->n_rows, rp_divide_up(PREPARED_VALUES, matrix->n_inputs));
     rp_run_tasks(b, RP_TIME_REST, prepare_rows, w, w->n_prepare_tasks);
 }
 
@@ -86,22 +80,16 @@ static void multiply_part(void *context, int task, int thread) {
     const work *w = context;
     const rp_linear *linear = w->linear;
     const rp_rows *output = &w->backend->activations[linear->output];
-    const int32_t row_part = task % w->row_parts, column_part = task / w->row_parts;
-    const int32_t row = rp_cut(w->n_rows, w->row_parts, row_part);
-    const int32_t units = divide_up(linear->matrix.n_columns, w->column_unit);
-    const int32_t column = rp_cut(units, w->column_parts, column_part) * w->column_unit;
-    int32_t end = rp_cut(units, w->column_parts, column_part + 1) * w->column_unit;
-    if (end > linear->matrix.n_columns) end = linear->matrix.n_columns;
-
+    const rp_part part = rp_split_part(&w->split, task);
     const bool gated = linear->mode == RP_LINEAR_GATE;
     const rp_product product = {
         .matrix = &linear->matrix,
-        .first_column = column,
-        .n_columns = end - column,
-        .rows = w->rows + (size_t)row * w->row_size,
+        .first_column = part.column,
+        .n_columns = part.n_columns,
+        .rows = w->rows + (size_t)part.row * w->row_size,
         .row_size = w->row_size,
-        .n_rows = rp_cut(w->n_rows, w->row_parts, row_part + 1) - row,
-        .out = rp_row(output, row) + (gated ? column / 2 : column),
+        .n_rows = part.n_rows,
+        .out = rp_row(output, part.row) + (gated ? part.column / 2 : part.column),
         .out_stride = output->stride,
         .add = linear->mode == RP_LINEAR_ADD,
     };
@@ -112,32 +100,15 @@ static void multiply_part(void *context, int task, int thread) {
     }
 }
 
-/* Tasks come in multiples of the thread count where they can, so that all threads end together. */
-static void divide(work *w) {
-    const rp_matrix *matrix = &w->linear->matrix;
-    const int32_t n_threads = w->backend->options.n_threads;
-    const int32_t least_unit = w->linear->mode == RP_LINEAR_GATE ? 2 * RP_GATE_RUN : RP_STRIP;
-    const int64_t size = (int64_t)rp_matrix_size(matrix);
-    const int32_t streams = divide_up(size, (int64_t)STREAM_SIZE * n_threads);
-    w->row_parts = divide_up(w->n_rows, RP_TASK_ROWS);
-    w->column_unit = least_unit;
-    w->column_parts = n_threads * streams;
-    if (w->n_rows > STREAMING_ROWS) {
-        const int32_t fastest = w->backend->kernels->product_columns;
-        const int32_t rounds = w->n_rows > 4 * STREAMING_ROWS ? 3 : 1;
-        if (fastest > least_unit) w->column_unit = fastest;
-        if (streams < rounds) w->column_parts = n_threads * rounds;
-    }
-    const int32_t units = divide_up(matrix->n_columns, w->column_unit);
-    if (w->column_parts > units) w->column_parts = units;
-}
-
 static void run(rp_backend *backend, const rp_linear *linear, int32_t first_row, int32_t n_rows) {
     work w = {.backend = backend, .linear = linear, .first_row = first_row, .n_rows = n_rows};
     prepare(backend, &w);
-    divide(&w);
-    rp_run_tasks(backend, RP_TIME_PRODUCTS, multiply_part, &w, w.row_parts * w.column_parts);
     const rp_matrix *matrix = &linear->matrix;
+    w.split = rp_split_product(matrix, n_rows, backend->options.n_threads,
+                               linear->mode == RP_LINEAR_GATE ? 2 * RP_GATE_RUN : RP_STRIP,
+                               backend->kernels->product_columns);
+    rp_run_tasks(backend, RP_TIME_PRODUCTS, multiply_part, &w,
+                 w.split.row_parts * w.split.column_parts);
     backend->profile.multiply_adds += (uint64_t)n_rows * matrix->n_inputs * matrix->n_columns;
     backend->profile.bytes_read += rp_matrix_size(matrix);
 }

@@ -58,10 +58,10 @@ static size_t lay_out(rp_backend *b, uint8_t *block) {
 
     rp_attention_plan *plan = &b->plan;
     plan->group = s->n_heads / s->n_kv_heads;
-    plan->wanted_tasks = (4 * b->options.n_threads + s->n_kv_heads - 1) / s->n_kv_heads;
+    plan->n_threads = rp_divide_up(b->options.n_threads, s->n_kv_heads);
     plan->max_states =
         (int32_t)(STATES_SIZE / (rp_state_size(size) * sizeof(float)) / s->n_kv_heads);
-    const size_t max_runs = rp_plan_max_runs(rows, plan->group);
+    const size_t max_runs = rp_plan_max_runs(plan, rows);
     plan->runs = carve(&from, max_runs, sizeof *plan->runs);
     plan->split = carve(&from, max_runs, sizeof *plan->split);
     plan->members = carve(&from, max_runs + plan->max_states, sizeof *plan->members);

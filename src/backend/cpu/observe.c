@@ -104,8 +104,7 @@ static void add_shares(mass *masses, int32_t n_spans, uint64_t *shares) {
     }
 }
 
-static void observe_item(const rp_backend *b, const rp_batch_item *item, int32_t end_row,
-                         int32_t layer) {
+static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_row, int32_t layer) {
     const int32_t group = b->plan.group, n_rows = item->n_observed * group;
     const size_t scratch = (size_t)b->plan.max_states * b->shape.n_kv_heads *
                            rp_state_size(b->codec.size) * sizeof(float);
@@ -127,7 +126,7 @@ static void observe_item(const rp_backend *b, const rp_batch_item *item, int32_t
         const int32_t count = smaller(n_runs - p.first_run, most_rows / p.run_rows);
         p.n_parts = smaller(rp_task_count(b, item->n_spans, TASK_TILES),
                             (4 * b->options.n_threads + count - 1) / count);
-        rp_pool_run(b->pool, weigh_tiles, &p, count * p.n_parts);
+        rp_run_tasks(b, RP_TIME_ATTENTION, weigh_tiles, &p, count * p.n_parts);
         for (int32_t k = 0; k < count; k++) {
             const run r = find_run(&p, k);
             for (int32_t i = 0; i < r.count; i++) {

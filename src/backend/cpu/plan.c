@@ -2,6 +2,29 @@
 
 #include <stdbool.h>
 
+#include "backend/cpu/split.h"
+
+enum {
+    TASKS_PER_THREAD = 4, /* with fewer runs than this, long ones are split too */
+    TASK_TILES = 16,      /* passes of one row over one tile that are worth a hand-over */
+};
+
+static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_item *items,
+                               int32_t n_items) {
+    int32_t run_rows = RP_ATTEND_ROWS;
+    for (; run_rows > 1; run_rows /= 2) {
+        int64_t n_tasks = 0, n_tiles = 0;
+        for (const rp_batch_item *item = items; item < items + n_items; item++) {
+            const int64_t n_rows = (int64_t)item->n_tokens * plan->group;
+            n_tasks +=
+                (int64_t)rp_divide_up(n_rows, run_rows) * rp_divide_up(item->n_spans, RP_SEGMENT);
+            n_tiles += n_rows * item->n_spans;
+        }
+        if (n_tasks >= plan->n_threads || n_tiles <= n_tasks * TASK_TILES) break;
+    }
+    return run_rows;
+}
+
 /* The last rows see the most, so they come first and the smallest tasks are left for the end. */
 static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t row) {
     const rp_span *last = &item->spans[item->n_spans - 1];
@@ -11,7 +34,7 @@ static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t
                   .index = last->index + last->count - item->n_tokens,
                   .state = -1};
     for (int32_t end = item->n_tokens * plan->group; end > 0; end = run.first) {
-        run.count = end < RP_ATTEND_ROWS ? end : RP_ATTEND_ROWS;
+        run.count = end < plan->run_rows ? end : plan->run_rows;
         run.first = end - run.count;
         while (run.spans[run.n_spans - 1].index > run.index + (end - 1) / plan->group)
             run.n_spans--;
@@ -23,7 +46,7 @@ static void place_run(rp_attention_plan *plan, int32_t index) {
     rp_run *run = &plan->runs[index];
     const int64_t n_states = (int64_t)rp_run_segments(run) * run->count;
     const bool is_short = run->first == 0 && run->count < RP_ATTEND_ROWS;
-    if ((is_short || plan->n_runs < plan->wanted_tasks) &&
+    if ((is_short || plan->n_runs < TASKS_PER_THREAD * plan->n_threads) &&
         n_states <= plan->max_states - plan->n_states) {
         run->state = plan->n_states;
         plan->n_states += (int32_t)n_states;
@@ -51,7 +74,7 @@ static int32_t common_spans(const rp_run *a, const rp_run *b, int32_t first, int
 static void gather(rp_attention_plan *plan, int32_t leader, int32_t segment) {
     const rp_run *lead = &plan->runs[plan->split[leader]];
     rp_attention_task task = {segment, plan->n_members, 0, RP_SEGMENT};
-    int32_t room = RP_ATTEND_ROWS;
+    int32_t room = plan->run_rows;
     for (int32_t i = leader; i < plan->n_split && room > 0; i++) {
         rp_run *run = &plan->runs[plan->split[i]];
         if (run->planned_until > segment || run->count > room) continue;
@@ -69,6 +92,7 @@ static void gather(rp_attention_plan *plan, int32_t leader, int32_t segment) {
 
 void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int32_t n_items) {
     plan->n_runs = plan->n_split = plan->n_members = plan->n_tasks = plan->n_states = 0;
+    plan->run_rows = choose_run_rows(plan, items, n_items);
     for (int32_t i = 0, row = 0; i < n_items; row += items[i++].n_tokens) {
         add_runs(plan, &items[i], row);
     }

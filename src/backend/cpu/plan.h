@@ -4,7 +4,8 @@
  * For one KV head, an item has `group` query rows for each token. They are cut into runs of at most
  * RP_ATTEND_ROWS. A prefill has runs enough for all threads, so each is one task, over all of its
  * segments. A short run, as in decoding, is split instead into a task for each segment, and runs
- * that hold the same pages there share that task, which reads the pages once. */
+ * that hold the same pages there share that task, which reads the pages once. Where that still
+ * leaves threads without work, the runs are made shorter. */
 #ifndef RP_BACKEND_CPU_PLAN_H
 #define RP_BACKEND_CPU_PLAN_H
 
@@ -32,18 +33,20 @@ typedef struct {
 typedef struct {
     /* Set by the owner, with the arrays. */
     int32_t group;
-    int32_t wanted_tasks; /* with fewer runs than this, long ones are split too */
+    int32_t n_threads; /* for each KV head, rounded up */
     int32_t max_states;
 
     rp_run *runs;             /* room for rp_plan_max_runs */
     int32_t *split;           /* likewise: the indices of the runs that are split */
     int32_t *members;         /* room for rp_plan_max_runs + max_states */
     rp_attention_task *tasks; /* likewise */
+    int32_t run_rows;         /* the most in a run or in a task */
     int32_t n_runs, n_split, n_members, n_tasks, n_states;
 } rp_attention_plan;
 
-static inline size_t rp_plan_max_runs(int32_t n_tokens, int32_t group) {
-    return (size_t)n_tokens * (size_t)(group / RP_ATTEND_ROWS + 1);
+static inline size_t rp_plan_max_runs(const rp_attention_plan *plan, int32_t n_tokens) {
+    return (size_t)n_tokens * (size_t)(plan->group / RP_ATTEND_ROWS + 1) +
+           2 * (size_t)plan->n_threads;
 }
 
 static inline int32_t rp_run_segments(const rp_run *run) {

@@ -4,6 +4,8 @@
 #include "backend/cpu/cpu.h"
 #include "base/half.h"
 
+enum { STORED_SLOTS = 4 }; /* worth a hand-over */
+
 static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token, float *out) {
     const int32_t n = b->shape.hidden_size;
     const uint16_t *halves = table->data + (size_t)token * n;
@@ -14,6 +16,19 @@ static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token
     }
 }
 
+/* Threads that take different strips of a tile write to different cache lines. */
+static void add_pieces(rp_backend *b, rp_piece rest) {
+    while (rest.count > 0) {
+        rp_piece piece = rest;
+        const int32_t room = RP_STRIP - rest.slot % RP_STRIP;
+        if (piece.count > room) piece.count = room;
+        b->pieces[b->n_pieces++] = piece;
+        rest.row += piece.count;
+        rest.slot += piece.count;
+        rest.count -= piece.count;
+    }
+}
+
 static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddings *table) {
     int32_t left = item->n_tokens;
     for (int32_t s = item->n_spans - 1; left > 0; s--) {
@@ -21,8 +36,7 @@ static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddin
         const int32_t count = left < span->count ? left : span->count, old = span->count - count;
         left -= count;
         const int32_t row = b->n_rows + left;
-        b->pieces[b->n_pieces++] =
-            (rp_piece){row, count, span->page, span->first + old, span->shift};
+        add_pieces(b, (rp_piece){row, count, span->page, span->first + old, span->shift});
         for (int32_t i = 0; i < count; i++) {
             embed(b, table, item->tokens[left + i], rp_row(&b->activations[RP_RESIDUAL], row + i));
             rp_rope_angles(&b->shape, span->position + old + i, rp_row(&b->rope, row + i));
@@ -72,28 +86,45 @@ typedef struct {
     int32_t layer, n_tasks;
 } storing;
 
-/* One thread takes all of a piece's slots in a tile, in order, since slot 0 makes the anchor. */
-static void store_tiles(void *context, int task, int thread) {
-    const storing *s = context;
+static void store_slots(const storing *s, const rp_piece *piece, int32_t head, int32_t begin,
+                        int32_t end, int thread) {
     const rp_backend *b = s->backend;
     const int32_t n_heads = b->shape.n_heads, n_kv_heads = b->shape.n_kv_heads;
-    const int32_t n_tiles = b->n_pieces * n_kv_heads, end = rp_cut(n_tiles, s->n_tasks, task + 1);
     float *key = rp_row(&b->scratch, thread), *value = key + b->codec.size;
-    for (int32_t t = rp_cut(n_tiles, s->n_tasks, task); t < end; t++) {
-        const rp_piece *piece = &b->pieces[t / n_kv_heads];
-        const int32_t head = t % n_kv_heads;
-        uint8_t *tile = rp_backend_tile(b, piece->page, s->layer, head);
-        for (int32_t i = 0; i < piece->count; i++) {
-            rp_read_turned_head(b, piece->row + i, n_heads + head, piece->shift, key);
-            rp_read_head(b, piece->row + i, n_heads + n_kv_heads + head, value);
-            rp_tile_store(&b->codec, tile, piece->slot + i, key, value);
-        }
+    uint8_t *tile = rp_backend_tile(b, piece->page, s->layer, head);
+    for (int32_t i = begin; i < end; i++) {
+        rp_read_turned_head(b, piece->row + i, n_heads + head, piece->shift, key);
+        rp_read_head(b, piece->row + i, n_heads + n_kv_heads + head, value);
+        rp_tile_store(&b->codec, tile, piece->slot + i, key, value);
     }
 }
 
+static void store_anchors(void *context, int task, int thread) {
+    const storing *s = context;
+    const rp_backend *b = s->backend;
+    for (const rp_piece *piece = b->pieces; piece < b->pieces + b->n_pieces; piece++) {
+        if (piece->slot == 0) store_slots(s, piece, task, 0, 1, thread);
+    }
+}
+
+static void store_rest(void *context, int task, int thread) {
+    const storing *s = context;
+    const rp_backend *b = s->backend;
+    const int32_t n_kv_heads = b->shape.n_kv_heads, n_strips = b->n_pieces * n_kv_heads;
+    const int32_t end = rp_cut(n_strips, s->n_tasks, task + 1);
+    for (int32_t t = rp_cut(n_strips, s->n_tasks, task); t < end; t++) {
+        const rp_piece *piece = &b->pieces[t / n_kv_heads];
+        store_slots(s, piece, t % n_kv_heads, piece->slot == 0, piece->count, thread);
+    }
+}
+
+/* Slot 0 makes the anchor, which the other slots of its tile need. */
 void rp_backend_store(rp_backend *backend, int32_t layer) {
-    const int32_t n_tiles = backend->n_pieces * backend->shape.n_kv_heads;
-    const int32_t n_tasks = rp_task_count(backend, backend->n_rows * backend->shape.n_kv_heads, 4);
-    storing s = {backend, layer, n_tasks < n_tiles ? n_tasks : n_tiles};
-    rp_run_tasks(backend, RP_TIME_REST, store_tiles, &s, s.n_tasks);
+    const int32_t n_kv_heads = backend->shape.n_kv_heads, n_strips = backend->n_pieces * n_kv_heads;
+    const int32_t n_tasks = rp_task_count(backend, backend->n_rows * n_kv_heads, STORED_SLOTS);
+    storing s = {backend, layer, n_tasks < n_strips ? n_tasks : n_strips};
+    bool opens_page = false;
+    for (int32_t i = 0; i < backend->n_pieces; i++) opens_page |= backend->pieces[i].slot == 0;
+    if (opens_page) rp_run_tasks(backend, RP_TIME_REST, store_anchors, &s, n_kv_heads);
+    rp_run_tasks(backend, RP_TIME_REST, store_rest, &s, s.n_tasks);
 }
