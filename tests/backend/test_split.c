@@ -21,10 +21,10 @@ TEST(the_parts_tile_the_product) {
             assert_int_equal(part.column, column);
             assert_in_range(part.n_rows, 1, RP_TASK_ROWS);
             assert_true(part.n_columns > 0 && part.n_columns % unit == 0);
-            row = (row + part.n_rows) % n_rows;
-            if (row == 0) column += part.n_columns;
+            column = (column + part.n_columns) % m.n_columns;
+            if (column == 0) row += part.n_rows;
         }
-        assert_int_equal(column, m.n_columns);
+        assert_int_equal(row, n_rows);
     }
 }
 
