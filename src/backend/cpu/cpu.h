@@ -8,7 +8,7 @@
 #include "backend/profile.h"
 #include "base/pool.h"
 
-enum { RP_GATE_COLUMNS = 64 }; /* gate and up columns that a thread holds before it combines them */
+enum { RP_GATE_COLUMNS = 64 }; /* gate and up columns that a thread can hold for RP_TASK_ROWS */
 
 typedef struct {
     float *data;

@@ -61,16 +61,17 @@ static void multiply(const work *w, const rp_product *product) {
 
 /* Gate and up values pass through the thread's scratch, and only their product is stored. */
 static void multiply_gated(const work *w, const rp_product *whole, float *scratch) {
-    for (int32_t done = 0; done < whole->n_columns; done += RP_GATE_COLUMNS) {
+    const int32_t width = RP_TASK_ROWS / whole->n_rows * RP_GATE_COLUMNS;
+    for (int32_t done = 0; done < whole->n_columns; done += width) {
         rp_product part = *whole;
         part.first_column += done;
         part.n_columns -= done;
-        if (part.n_columns > RP_GATE_COLUMNS) part.n_columns = RP_GATE_COLUMNS;
+        if (part.n_columns > width) part.n_columns = width;
         part.out = scratch;
-        part.out_stride = RP_GATE_COLUMNS;
+        part.out_stride = (size_t)part.n_columns;
         multiply(w, &part);
         for (int32_t r = 0; r < part.n_rows; r++) {
-            w->backend->kernels->gate(scratch + r * RP_GATE_COLUMNS, part.n_columns / 2,
+            w->backend->kernels->gate(scratch + r * part.out_stride, part.n_columns / 2,
                                       whole->out + (size_t)r * whole->out_stride + done / 2);
         }
     }

@@ -2,7 +2,8 @@
  *
  * A panel of one or more strips stays in the cache while all the rows go past it, and meanwhile the
  * next panel is fetched. With only one tile of rows there is nothing to reuse: speed is then a
- * matter of reading memory, which several streams do better than one. */
+ * matter of reading memory, which several streams do better than one. The strips of such a tile lie
+ * far apart, so that each stream runs on from one tile into the next. */
 #ifndef RP_KERNEL_VECTOR_PRODUCT_H
 #define RP_KERNEL_VECTOR_PRODUCT_H
 
@@ -27,21 +28,27 @@ typedef struct {
     const rp_product *product;
     const uint8_t *strips;
     size_t strip_size;
+    size_t spread; /* from one of its strips to the next, in strips */
     const uint8_t *rows;
     float *out;
     prefetcher ahead;
 } product_tile;
 
+INLINE float *tile_output(const product_tile *t, int r, int c) {
+    return t->out + r * t->product->out_stride + register_offset(c, t->spread * RP_STRIP, 1);
+}
+
 INLINE void write_tile(const int R, const int C, const product_tile *t,
                        vf y[MAX_ROWS][MAX_REGISTERS]) {
-    const size_t stride = t->product->out_stride;
-    float *out = t->out;
+    float *out[MAX_ROWS][MAX_REGISTERS];
+    UNROLL (r, R)
+        UNROLL (c, C) out[r][c] = tile_output(t, r, c);
     if (t->product->add) {
         UNROLL (r, R)
-            UNROLL (c, C) y[r][c] = vf_load(out + r * stride + c * WIDTH) + y[r][c];
+            UNROLL (c, C) y[r][c] = vf_load(out[r][c]) + y[r][c];
     }
     UNROLL (r, R)
-        UNROLL (c, C) vf_store(out + r * stride + c * WIDTH, y[r][c]);
+        UNROLL (c, C) vf_store(out[r][c], y[r][c]);
 }
 
 INLINE void start_tile(const int R, const int C, const product_tile *t, const uint8_t **rows,
@@ -51,26 +58,26 @@ INLINE void start_tile(const int R, const int C, const product_tile *t, const ui
         rows[r] = t->rows + r * p->row_size;
         UNROLL (c, C) y[r][c] = vf_set(0);
         UNROLL (s, C / STRIP_REGISTERS)
-            __builtin_prefetch(t->out + r * p->out_stride + s * RP_STRIP, 1);
+            __builtin_prefetch(tile_output(t, r, s * STRIP_REGISTERS), 1);
     }
 }
 
 INLINE void tile_int8(const int R, const int C, const fetching mode, const product_tile *t) {
     const rp_product *p = t->product;
-    const size_t group = (size_t)p->matrix->group, strip_size = t->strip_size;
+    const size_t group = (size_t)p->matrix->group, gap = t->spread * t->strip_size;
     const byte_tile shape = product_shape(R, C, mode);
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
     prefetcher ahead = t->ahead;
     vf y[MAX_ROWS][MAX_REGISTERS];
     start_tile(R, C, t, rows, y);
-    for (size_t at = 0; strips < t->strips + strip_size; at += group + RP_ROW_TRAILER) {
+    for (size_t at = 0; strips < t->strips + t->strip_size; at += group + RP_ROW_TRAILER) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
         UNROLL (r, R)
             UNROLL (c, C) sums[r][c] = vi_broadcast(rows[r] + at + group);
-        byte_dots(shape, strips, strip_size, rows, at, group, sums, &ahead);
+        byte_dots(shape, strips, gap, rows, at, group, sums, &ahead);
         UNROLL (c, C) {
             const vf scale =
-                vf_load_bf16(strips + group * RP_STRIP + register_offset(c, strip_size, 2));
+                vf_load_bf16(strips + group * RP_STRIP + register_offset(c, gap, 2));
             UNROLL (r, R) {
                 const vf row_scale = vf_broadcast(rows[r] + at + group + sizeof(int32_t));
                 y[r][c] = vf_fma(vf_from_int(sums[r][c]) * scale, row_scale, y[r][c]);
@@ -83,17 +90,17 @@ INLINE void tile_int8(const int R, const int C, const fetching mode, const produ
 }
 
 INLINE void tile_int4(const int R, const int C, const fetching mode, const product_tile *t) {
-    const size_t strip_size = t->strip_size;
+    const size_t gap = t->spread * t->strip_size;
     const byte_tile shape = product_shape(R, C, mode);
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
     prefetcher ahead = t->ahead;
     vf y[MAX_ROWS][MAX_REGISTERS];
     start_tile(R, C, t, rows, y);
-    for (size_t at = 0; strips < t->strips + strip_size; at += RP_INT4_GROUP + RP_ROW_TRAILER) {
+    for (size_t at = 0; strips < t->strips + t->strip_size; at += RP_INT4_GROUP + RP_ROW_TRAILER) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
-        nibble_dots(shape, strips, strip_size, rows, at, sums, &ahead);
+        nibble_dots(shape, strips, gap, rows, at, sums, &ahead);
         UNROLL (c, C) {
-            const uint8_t *steps = strips + RP_INT4_CODES + register_offset(c, strip_size, 2);
+            const uint8_t *steps = strips + RP_INT4_CODES + register_offset(c, gap, 2);
             prefetch_stream(shape, c, steps);
             const vf step = vf_load_f16(steps), minimum = vf_load_f16(steps + 2 * RP_STRIP);
             UNROLL (r, R) {
@@ -113,7 +120,7 @@ INLINE void tile_half(const int R, const int C, const bool is_bf16, const produc
     const float *rows[MAX_ROWS];
     UNROLL (r, R) rows[r] = (const float *)(t->rows + r * t->product->row_size);
     vf y[MAX_ROWS][MAX_REGISTERS];
-    float_dots(R, C, is_bf16, t->strips, t->strip_size, 2 * (size_t)RP_STRIP, rows, 0,
+    float_dots(R, C, is_bf16, t->strips, t->spread * t->strip_size, 2 * (size_t)RP_STRIP, rows, 0,
                t->product->matrix->n_inputs, y);
     write_tile(R, C, t, y);
 }
@@ -132,6 +139,7 @@ INLINE void run_tile(const rp_matrix_format format, const int R, const int C, co
 INLINE void run_passes(const rp_matrix_format format, const int C, const fetching mode,
                        int n_passes, product_tile t) {
     const rp_product *p = t.product;
+    t.spread = 1; /* as it is already, but now a constant */
     const size_t panel_size = t.strip_size * (size_t)(C / STRIP_REGISTERS);
     const size_t share = panel_size / (size_t)n_passes;
     const size_t count = (size_t)(p->matrix->n_inputs / 16) * product_shape(1, C, mode).prefetches;
@@ -167,15 +175,23 @@ INLINE void multiply_panel(const rp_matrix_format format, int registers, product
 }
 
 INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
-    const size_t strip_size = rp_strip_size(p->matrix);
+    const size_t strip_size = rp_strip_size(p->matrix), n_strips = (size_t)p->n_columns / RP_STRIP;
+    const uint8_t *strips = p->matrix->data + (size_t)p->first_column / RP_STRIP * strip_size;
     const int widest = tile_registers(p->n_rows);
-    for (int column = 0; column < p->n_columns;) {
-        const int registers = column + widest * WIDTH <= p->n_columns ? widest : STRIP_REGISTERS;
-        const size_t strip = (size_t)(p->first_column + column) / RP_STRIP;
-        const product_tile tile = {
-            p, p->matrix->data + strip * strip_size, strip_size, p->rows, p->out + column, {0, 0}};
-        multiply_panel(format, registers, tile);
-        column += registers * WIDTH;
+    const size_t panel_strips = (size_t)widest / STRIP_REGISTERS, n_panels = n_strips / panel_strips;
+    const bool streams = p->n_rows <= MAX_ROWS;
+    for (size_t i = 0; i < n_panels + n_strips % panel_strips; i++) {
+        const bool is_full = i < n_panels;
+        const size_t strip = !is_full  ? n_panels * (panel_strips - 1) + i
+                             : streams ? i
+                                       : i * panel_strips;
+        const product_tile tile = {.product = p,
+                                   .strips = strips + strip * strip_size,
+                                   .strip_size = strip_size,
+                                   .spread = streams ? n_panels : 1,
+                                   .rows = p->rows,
+                                   .out = p->out + strip * RP_STRIP};
+        multiply_panel(format, is_full ? widest : STRIP_REGISTERS, tile);
     }
 }
 
