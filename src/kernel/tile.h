@@ -31,6 +31,7 @@ enum {
     RP_LANES = 16, /* a float sum keeps this many partial sums, then folds them by halves */
     RP_MAX_HEAD = 256,
     RP_ATTEND_ROWS = 16,
+    RP_TILES_AHEAD = 4,
 };
 
 typedef enum { RP_TILE_U8, RP_TILE_F16, RP_TILE_FORMATS } rp_tile_format;
@@ -50,7 +51,7 @@ typedef struct {
 typedef struct {
     const rp_tile *tiles;
     int n_tiles;
-    const uint8_t *next; /* the tile that the caller will read afterwards, or NULL */
+    int n_ahead; /* tiles after those, which will be read next; RP_TILES_AHEAD are of use */
     const rp_attention_row *rows;
     int n_rows;
     int size;

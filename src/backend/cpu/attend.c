@@ -75,17 +75,14 @@ static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, i
     if (end > run->n_spans) end = run->n_spans;
     for (int32_t s = begin; s < end;) {
         const int64_t shift = run->spans[s].shift;
-        rp_tile tiles[RP_SEGMENT];
-        rp_attention attention = {tiles, 0, NULL, set->rows + first_row, n_rows, b->codec.size};
-        for (; s < end && run->spans[s].shift == shift; s++) {
-            const rp_span *span = &run->spans[s];
-            tiles[attention.n_tiles++] =
-                (rp_tile){rp_backend_tile(b, span->page, v->layer, v->head), span->first,
-                          span->count, span->index};
+        rp_tile tiles[RP_SEGMENT + RP_TILES_AHEAD], *tile = tiles;
+        rp_attention attention = {tiles, 0, 0, set->rows + first_row, n_rows, b->codec.size};
+        for (; s < end && run->spans[s].shift == shift; s++, attention.n_tiles++) {
+            *tile++ = rp_span_tile(b, &run->spans[s], v->layer, v->head);
         }
-        /* Past a split run's segment, the next tile is another task's. */
-        if (s < run->n_spans && (run->state < 0 || s % RP_SEGMENT != 0)) {
-            attention.next = rp_backend_tile(b, run->spans[s].page, v->layer, v->head);
+        /* The next segment is most often this thread's next task. */
+        while (attention.n_ahead < RP_TILES_AHEAD && s + attention.n_ahead < run->n_spans) {
+            *tile++ = rp_span_tile(b, &run->spans[s + attention.n_ahead++], v->layer, v->head);
         }
         for (int32_t r = 0; r < n_rows; r++) prepare_query(v, set, first_row + r, shift);
         b->kernels->attend[b->codec.format](&attention);

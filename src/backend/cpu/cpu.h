@@ -64,6 +64,12 @@ static inline uint8_t *rp_backend_tile(const rp_backend *backend, int32_t page, 
            ((size_t)layer * backend->shape.n_kv_heads + head) * backend->tile_size;
 }
 
+static inline rp_tile rp_span_tile(const rp_backend *backend, const rp_span *span, int32_t layer,
+                                   int32_t head) {
+    return (rp_tile){rp_backend_tile(backend, span->page, layer, head), span->first, span->count,
+                     span->index};
+}
+
 /* How many tasks to make of `count` things, if `least` of them are worth a hand-over. */
 static inline int32_t rp_task_count(const rp_backend *backend, int32_t count, int32_t least) {
     const int32_t most = 4 * backend->options.n_threads;

@@ -70,14 +70,13 @@ static void weigh_tiles(void *context, int task, int thread) {
         if (s == begin || span->shift != span[-1].shift) {
             prepare_rows(p, &r, span->shift, thread, rows);
         }
-        const rp_tile tile = {rp_backend_tile(b, span->page, p->layer, r.head), span->first,
-                              span->count, span->index};
-        const uint8_t *next =
-            s + 1 < end ? rp_backend_tile(b, span[1].page, p->layer, r.head) : NULL;
+        rp_tile tiles[1 + RP_TILES_AHEAD];
+        const int32_t n_ahead = smaller(RP_TILES_AHEAD, end - s - 1);
+        for (int32_t i = 0; i <= n_ahead; i++) tiles[i] = rp_span_tile(b, span + i, p->layer, r.head);
         for (int32_t i = 0; i < r.count; i++) rp_state_clear(rows[i].state, size);
-        b->kernels->attend[b->codec.format](&(rp_attention){.tiles = &tile,
+        b->kernels->attend[b->codec.format](&(rp_attention){.tiles = tiles,
                                                             .n_tiles = 1,
-                                                            .next = next,
+                                                            .n_ahead = n_ahead,
                                                             .rows = rows,
                                                             .n_rows = r.count,
                                                             .size = size});

@@ -23,18 +23,30 @@ typedef struct {
     prefetcher ahead;
 } workspace;
 
-/* The next tile is prefetched during this one's passes, so few passes must each fetch more. */
-INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool few_rows) {
+/* A tile's worth of bytes is prefetched during a tile's passes, so a single one must fetch more. */
+INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool one_pass) {
     const int registers = tile_registers(R), lines = 4 * registers * WIDTH / RP_STRIP;
-    return (byte_tile){R, registers, signed_columns, few_rows ? lines : lines / 2, 0};
+    return (byte_tile){R, registers, signed_columns, one_pass ? lines : lines / 2, 0};
 }
 
-INLINE void scores_u8(const int R, const bool few_rows, workspace *w, int first) {
-    const byte_tile shape = attention_tile(R, false, few_rows);
+INLINE prefetcher copy_prefetcher(const workspace *w) {
+    prefetcher ahead = w->ahead;
+    ahead.n_streams = RP_TILES_AHEAD;
+    return ahead;
+}
+
+INLINE void prefetch_burst(workspace *w) {
+    prefetcher ahead = copy_prefetcher(w);
+    UNROLL (i, BURST) prefetch_next(&ahead);
+    w->ahead = ahead;
+}
+
+INLINE void scores_u8(const int R, const bool one_pass, workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, false, one_pass);
     const size_t size = (size_t)w->size;
     const uint8_t *tile = w->tile, *queries[MAX_ROWS];
     const float *scales = (const float *)(tile + rp_tile_scales(w->size));
-    prefetcher ahead = w->ahead;
+    prefetcher ahead = copy_prefetcher(w);
     UNROLL (r, R) queries[r] = (const uint8_t *)(w->rows[first + r].query + size);
     for (int slot = 0; slot < RP_TILE; slot += shape.registers * WIDTH) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
@@ -160,10 +172,10 @@ INLINE void add_to_state(const workspace *w, int row, int d, vf sum) {
     vf_store(state, vf_fma(sum, vf_set(w->factors[row]), vf_load(state)));
 }
 
-INLINE void values_u8(const int R, const bool few_rows, workspace *w, int first) {
-    const byte_tile shape = attention_tile(R, true, few_rows);
+INLINE void values_u8(const int R, const bool one_pass, workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, true, one_pass);
     const uint8_t *values = w->tile + rp_tile_values(w->size), *weights[MAX_ROWS];
-    prefetcher ahead = w->ahead;
+    prefetcher ahead = copy_prefetcher(w);
     UNROLL (r, R) weights[r] = w->weights[first + r];
     for (int d = 0; d < w->size; d += shape.registers * WIDTH) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
@@ -212,18 +224,16 @@ INLINE int pass_rows(const workspace *w, int first) {
     return w->n_rows - first < ATTEND_ROWS ? w->n_rows - first : ATTEND_ROWS;
 }
 
-INLINE void attend_tile_u8(const bool few_rows, bool masked, workspace *w) {
+INLINE void attend_tile_u8(const bool one_pass, bool masked, workspace *w) {
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, few_rows, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, one_pass, w, first));
     }
-    if (few_rows)
-        UNROLL (i, BURST) prefetch_next(&w->ahead);
+    if (one_pass) prefetch_burst(w);
     multiply_anchor(w, rp_tile_anchor(w->size));
     softmax(true, masked, w);
-    if (few_rows)
-        UNROLL (i, BURST) prefetch_next(&w->ahead);
+    if (one_pass) prefetch_burst(w);
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, few_rows, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, one_pass, w, first));
     }
 }
 
@@ -240,11 +250,22 @@ INLINE void attend_tile_f16(bool masked, workspace *w) {
 }
 
 /* The distance between prefetches that spreads one tile's bytes over one tile's work. */
-INLINE size_t prefetch_step(const workspace *w, bool few_rows) {
+INLINE size_t prefetch_step(const workspace *w, bool one_pass) {
     const size_t passes = (size_t)(w->n_rows + ATTEND_ROWS - 1) / ATTEND_ROWS;
     const size_t lines = (size_t)2 * RP_TILE * w->size / LINE;
-    const size_t count = few_rows ? passes * lines + 2 * (size_t)BURST : passes * lines / 2;
+    const size_t count = one_pass ? lines + 2 * (size_t)BURST : passes * lines / 2;
     return rp_tile_size(RP_TILE_U8, w->size) / count + 1;
+}
+
+/* Tiles lie scattered, and memory delivers several of them at once faster than one. So each is
+ * fetched in quarters, during the four tiles before it. */
+INLINE void aim_prefetcher(const rp_attention *a, int t, size_t step, workspace *w) {
+    const size_t part = rp_tile_size(RP_TILE_U8, a->size) / RP_TILES_AHEAD;
+    UNROLL (i, RP_TILES_AHEAD) {
+        const int later = t + RP_TILES_AHEAD - i;
+        w->ahead.at[i] = (uintptr_t)a->tiles[later < a->n_tiles + a->n_ahead ? later : t].data + i * part;
+    }
+    w->ahead.step = step;
 }
 
 INLINE void attend(const bool is_u8, const rp_attention *a) {
@@ -259,21 +280,18 @@ INLINE void attend(const bool is_u8, const rp_attention *a) {
         w.levels[r] = r < a->n_rows ? a->rows[r].state[a->size + RP_LANES] : 0;
         if (r < a->n_rows && a->rows[r].limit < least_limit) least_limit = a->rows[r].limit;
     }
-    const bool few_rows = a->n_rows <= 2 * ATTEND_ROWS;
-    const size_t step = prefetch_step(&w, few_rows);
+    const bool one_pass = a->n_rows <= ATTEND_ROWS;
+    const size_t step = prefetch_step(&w, one_pass);
     for (int t = 0; t < a->n_tiles; t++) {
         const rp_tile *tile = &a->tiles[t];
-        const uint8_t *next = t + 1 < a->n_tiles ? tile[1].data : a->next;
         const bool masked = rp_tile_mask(tile, least_limit) != UINT64_MAX;
         for (int r = 0; masked && r < a->n_rows; r++)
             w.masks[r] = rp_tile_mask(tile, a->rows[r].limit);
         w.tile = tile->data;
-        if (is_u8 && t + 2 < a->n_tiles)
-            prefetch_translations(tile[2].data, rp_tile_size(RP_TILE_U8, a->size));
-        w.ahead = (prefetcher){(uintptr_t)(next ? next : tile->data), step};
+        if (is_u8) aim_prefetcher(a, t, step, &w);
         if (!is_u8) {
             attend_tile_f16(masked, &w);
-        } else if (few_rows) {
+        } else if (one_pass) {
             attend_tile_u8(true, masked, &w);
         } else {
             attend_tile_u8(false, masked, &w);

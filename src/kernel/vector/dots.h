@@ -10,9 +10,11 @@
 enum { LINE = 64 };
 
 /* Walks memory that is needed soon, from inside a loop that is busy with arithmetic. It may run
- * past the end of an array, so it is an address and not a pointer. */
+ * past the end of an array, so it holds addresses and not pointers. Its streams take turns; their
+ * number must be a constant where it is used. */
 typedef struct {
-    uintptr_t at, step;
+    uintptr_t at[RP_TILES_AHEAD], step;
+    int n_streams;
 } prefetcher;
 
 INLINE void prefetch(uintptr_t address) {
@@ -20,15 +22,12 @@ INLINE void prefetch(uintptr_t address) {
 }
 
 INLINE void prefetch_next(prefetcher *ahead) {
-    prefetch(ahead->at);
-    ahead->at += ahead->step;
-}
-
-/* Touches each 4 kB of a range, so that its address translations are there before its data is due.
- */
-INLINE void prefetch_translations(const uint8_t *data, size_t size) {
-    for (size_t at = 0; at < size; at += 4096) prefetch((uintptr_t)data + at);
-    prefetch((uintptr_t)data + size - 1);
+    const uintptr_t address = ahead->at[0];
+    prefetch(address);
+    UNROLL (i, RP_TILES_AHEAD - 1) {
+        if (i + 1 < ahead->n_streams) ahead->at[i] = ahead->at[i + 1];
+    }
+    ahead->at[ahead->n_streams - 1] = address + ahead->step;
 }
 
 INLINE vi vi_broadcast(const void *four_bytes) {

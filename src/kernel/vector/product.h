@@ -31,7 +31,7 @@ typedef struct {
     size_t spread; /* from one of its strips to the next, in strips */
     const uint8_t *rows;
     float *out;
-    prefetcher ahead;
+    uintptr_t ahead, ahead_step;
 } product_tile;
 
 INLINE float *tile_output(const product_tile *t, int r, int c) {
@@ -67,7 +67,7 @@ INLINE void tile_int8(const int R, const int C, const fetching mode, const produ
     const size_t group = (size_t)p->matrix->group, gap = t->spread * t->strip_size;
     const byte_tile shape = product_shape(R, C, mode);
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
-    prefetcher ahead = t->ahead;
+    prefetcher ahead = {{t->ahead}, t->ahead_step, 1};
     vf y[MAX_ROWS][MAX_REGISTERS];
     start_tile(R, C, t, rows, y);
     for (size_t at = 0; strips < t->strips + t->strip_size; at += group + RP_ROW_TRAILER) {
@@ -93,7 +93,7 @@ INLINE void tile_int4(const int R, const int C, const fetching mode, const produ
     const size_t gap = t->spread * t->strip_size;
     const byte_tile shape = product_shape(R, C, mode);
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
-    prefetcher ahead = t->ahead;
+    prefetcher ahead = {{t->ahead}, t->ahead_step, 1};
     vf y[MAX_ROWS][MAX_REGISTERS];
     start_tile(R, C, t, rows, y);
     for (size_t at = 0; strips < t->strips + t->strip_size; at += RP_INT4_GROUP + RP_ROW_TRAILER) {
@@ -143,13 +143,14 @@ INLINE void run_passes(const rp_matrix_format format, const int C, const fetchin
     const size_t panel_size = t.strip_size * (size_t)(C / STRIP_REGISTERS);
     const size_t share = panel_size / (size_t)n_passes;
     const size_t count = (size_t)(p->matrix->n_inputs / 16) * product_shape(1, C, mode).prefetches;
-    t.ahead = (prefetcher){(uintptr_t)t.strips + panel_size, share / count + 1};
+    t.ahead = (uintptr_t)t.strips + panel_size;
+    t.ahead_step = share / count + 1;
     for (int left = p->n_rows;; left -= MAX_ROWS) {
         WITH_ROWS(left < MAX_ROWS ? left : MAX_ROWS, MAX_ROWS, run_tile(format, R, C, mode, &t));
         if (left <= MAX_ROWS) return;
         t.rows += MAX_ROWS * p->row_size;
         t.out += MAX_ROWS * p->out_stride;
-        t.ahead.at += share;
+        t.ahead += share;
     }
 }
 
