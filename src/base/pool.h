@@ -15,8 +15,8 @@ void rp_pool_free(rp_pool **pool);
 
 /* Runs tasks 0 to n_tasks - 1, and returns when all are done. Each thread goes through an equal
  * range of them in order, so it meets the same data in loop after loop; then it takes the last
- * tasks of the others. The call waits for tasks, never for threads, so a thread that the system has put aside
- * holds nobody up unless it is in one. One caller at a time. */
+ * tasks of the others. The call waits for tasks, never for threads, so a thread that the system has
+ * put aside holds nobody up unless it is in one. One caller at a time. */
 void rp_pool_run(rp_pool *pool, rp_task *task, void *context, int n_tasks);
 
 #endif

@@ -117,7 +117,8 @@ void run_attention(const rp_kernels *kernels, const attention_problem *p, int fi
     for (int t = 0; t < n_tiles; t += RP_SEGMENT) {
         const int count = n_tiles - t < RP_SEGMENT ? n_tiles - t : RP_SEGMENT;
         for (int r = 0; r < p->n_rows; r++) rp_state_clear(rows[r].state, size);
-        kernels->attend[p->format](&(rp_attention){tiles + t, count, n_tiles - t - count, rows, p->n_rows, size});
+        kernels->attend[p->format](
+            &(rp_attention){tiles + t, count, n_tiles - t - count, rows, p->n_rows, size});
         for (int r = 0; r < p->n_rows; r++)
             rp_state_merge(totals + r * state_size, rows[r].state, size);
     }

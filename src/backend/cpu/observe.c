@@ -72,7 +72,8 @@ static void weigh_tiles(void *context, int task, int thread) {
         }
         rp_tile tiles[1 + RP_TILES_AHEAD];
         const int32_t n_ahead = smaller(RP_TILES_AHEAD, end - s - 1);
-        for (int32_t i = 0; i <= n_ahead; i++) tiles[i] = rp_span_tile(b, span + i, p->layer, r.head);
+        for (int32_t i = 0; i <= n_ahead; i++)
+            tiles[i] = rp_span_tile(b, span + i, p->layer, r.head);
         for (int32_t i = 0; i < r.count; i++) rp_state_clear(rows[i].state, size);
         b->kernels->attend[b->codec.format](&(rp_attention){.tiles = tiles,
                                                             .n_tiles = 1,

@@ -23,30 +23,30 @@ typedef struct {
     prefetcher ahead;
 } workspace;
 
-/* A tile's worth of bytes is prefetched during a tile's passes, so a single one must fetch more. */
-INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool one_pass) {
+/* A tile's worth of bytes is prefetched during a tile's passes, so few must each fetch more. */
+INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool few_rows) {
     const int registers = tile_registers(R), lines = 4 * registers * WIDTH / RP_STRIP;
-    return (byte_tile){R, registers, signed_columns, one_pass ? lines : lines / 2, 0};
+    return (byte_tile){R, registers, signed_columns, few_rows ? lines : lines / 2, 0};
 }
 
-INLINE prefetcher copy_prefetcher(const workspace *w) {
+INLINE prefetcher copy_prefetcher(const workspace *w, const bool few_rows) {
     prefetcher ahead = w->ahead;
-    ahead.n_streams = RP_TILES_AHEAD;
+    ahead.n_streams = few_rows ? RP_TILES_AHEAD : 1;
     return ahead;
 }
 
 INLINE void prefetch_burst(workspace *w) {
-    prefetcher ahead = copy_prefetcher(w);
+    prefetcher ahead = copy_prefetcher(w, true);
     UNROLL (i, BURST) prefetch_next(&ahead);
     w->ahead = ahead;
 }
 
-INLINE void scores_u8(const int R, const bool one_pass, workspace *w, int first) {
-    const byte_tile shape = attention_tile(R, false, one_pass);
+INLINE void scores_u8(const int R, const bool few_rows, workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, false, few_rows);
     const size_t size = (size_t)w->size;
     const uint8_t *tile = w->tile, *queries[MAX_ROWS];
     const float *scales = (const float *)(tile + rp_tile_scales(w->size));
-    prefetcher ahead = copy_prefetcher(w);
+    prefetcher ahead = copy_prefetcher(w, few_rows);
     UNROLL (r, R) queries[r] = (const uint8_t *)(w->rows[first + r].query + size);
     for (int slot = 0; slot < RP_TILE; slot += shape.registers * WIDTH) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
@@ -167,15 +167,16 @@ INLINE void find_weights(const bool is_u8, const bool masked, workspace *w) {
     }
 }
 
-INLINE void add_to_state(const workspace *w, int row, int d, vf sum) {
+INLINE void add_to_state(const workspace *w, int row, int d, const int C, const vf *sums) {
     float *state = w->rows[row].state + d;
-    vf_store(state, vf_fma(sum, vf_set(w->factors[row]), vf_load(state)));
+    const vf factor = vf_set(w->factors[row]);
+    UNROLL (c, C) vf_store(state + c * WIDTH, vf_fma(sums[c], factor, vf_load(state + c * WIDTH)));
 }
 
-INLINE void values_u8(const int R, const bool one_pass, workspace *w, int first) {
-    const byte_tile shape = attention_tile(R, true, one_pass);
+INLINE void values_u8(const int R, const bool few_rows, workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, true, few_rows);
     const uint8_t *values = w->tile + rp_tile_values(w->size), *weights[MAX_ROWS];
-    prefetcher ahead = copy_prefetcher(w);
+    prefetcher ahead = copy_prefetcher(w, few_rows);
     UNROLL (r, R) weights[r] = w->weights[first + r];
     for (int d = 0; d < w->size; d += shape.registers * WIDTH) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
@@ -183,9 +184,11 @@ INLINE void values_u8(const int R, const bool one_pass, workspace *w, int first)
             UNROLL (c, shape.registers) sums[r][c] = vi_set(0);
         byte_dots(shape, values + d * RP_TILE, (size_t)RP_STRIP * RP_TILE, weights, 0, RP_TILE,
                   sums, &ahead);
+        __asm__ volatile("" : : "r"(w) : "memory"); /* or the factors take the sums' registers */
         UNROLL (r, R) {
-            UNROLL (c, shape.registers)
-                add_to_state(w, first + r, d + c * WIDTH, vf_from_int(sums[r][c]));
+            vf floats[MAX_REGISTERS];
+            UNROLL (c, shape.registers) floats[c] = vf_from_int(sums[r][c]);
+            add_to_state(w, first + r, d, shape.registers, floats);
         }
     }
     w->ahead = ahead;
@@ -203,8 +206,7 @@ INLINE void values_f16(const int R, workspace *w, int first, uint64_t mask) {
         float_dots(R, C, false, w->tile + RP_TILE * slot_size + 2 * d, 2 * (size_t)RP_STRIP,
                    slot_size, weights, __builtin_ctzll(mask), RP_TILE - __builtin_clzll(mask),
                    sums);
-        UNROLL (r, R)
-            UNROLL (c, C) add_to_state(w, first + r, d + c * WIDTH, sums[r][c]);
+        UNROLL (r, R) add_to_state(w, first + r, d, C, sums[r]);
     }
 }
 
@@ -224,16 +226,16 @@ INLINE int pass_rows(const workspace *w, int first) {
     return w->n_rows - first < ATTEND_ROWS ? w->n_rows - first : ATTEND_ROWS;
 }
 
-INLINE void attend_tile_u8(const bool one_pass, bool masked, workspace *w) {
+INLINE void attend_tile_u8(const bool few_rows, bool masked, workspace *w) {
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, one_pass, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, few_rows, w, first));
     }
-    if (one_pass) prefetch_burst(w);
+    if (few_rows) prefetch_burst(w);
     multiply_anchor(w, rp_tile_anchor(w->size));
     softmax(true, masked, w);
-    if (one_pass) prefetch_burst(w);
+    if (few_rows) prefetch_burst(w);
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, one_pass, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, few_rows, w, first));
     }
 }
 
@@ -250,22 +252,22 @@ INLINE void attend_tile_f16(bool masked, workspace *w) {
 }
 
 /* The distance between prefetches that spreads one tile's bytes over one tile's work. */
-INLINE size_t prefetch_step(const workspace *w, bool one_pass) {
+INLINE size_t prefetch_step(const workspace *w, bool few_rows) {
     const size_t passes = (size_t)(w->n_rows + ATTEND_ROWS - 1) / ATTEND_ROWS;
     const size_t lines = (size_t)2 * RP_TILE * w->size / LINE;
-    const size_t count = one_pass ? lines + 2 * (size_t)BURST : passes * lines / 2;
+    const size_t count = few_rows ? passes * lines + 2 * (size_t)BURST : passes * lines / 2;
     return rp_tile_size(RP_TILE_U8, w->size) / count + 1;
 }
 
-/* Tiles lie scattered, and memory delivers several of them at once faster than one. So each is
- * fetched in quarters, during the four tiles before it. */
-INLINE void aim_prefetcher(const rp_attention *a, int t, size_t step, workspace *w) {
+/* Tiles lie scattered, and memory delivers several of them at once faster than one. So for
+ * few rows each is fetched in quarters, during the four tiles before it. */
+INLINE void aim_prefetcher(const rp_attention *a, int t, bool few_rows, workspace *w) {
     const size_t part = rp_tile_size(RP_TILE_U8, a->size) / RP_TILES_AHEAD;
     UNROLL (i, RP_TILES_AHEAD) {
-        const int later = t + RP_TILES_AHEAD - i;
-        w->ahead.at[i] = (uintptr_t)a->tiles[later < a->n_tiles + a->n_ahead ? later : t].data + i * part;
+        const int later = t + (few_rows ? RP_TILES_AHEAD - i : 1);
+        w->ahead.at[i] =
+            (uintptr_t)a->tiles[later < a->n_tiles + a->n_ahead ? later : t].data + i * part;
     }
-    w->ahead.step = step;
 }
 
 INLINE void attend(const bool is_u8, const rp_attention *a) {
@@ -280,18 +282,18 @@ INLINE void attend(const bool is_u8, const rp_attention *a) {
         w.levels[r] = r < a->n_rows ? a->rows[r].state[a->size + RP_LANES] : 0;
         if (r < a->n_rows && a->rows[r].limit < least_limit) least_limit = a->rows[r].limit;
     }
-    const bool one_pass = a->n_rows <= ATTEND_ROWS;
-    const size_t step = prefetch_step(&w, one_pass);
+    const bool few_rows = a->n_rows <= 2 * ATTEND_ROWS;
+    w.ahead.step = prefetch_step(&w, few_rows);
     for (int t = 0; t < a->n_tiles; t++) {
         const rp_tile *tile = &a->tiles[t];
         const bool masked = rp_tile_mask(tile, least_limit) != UINT64_MAX;
         for (int r = 0; masked && r < a->n_rows; r++)
             w.masks[r] = rp_tile_mask(tile, a->rows[r].limit);
         w.tile = tile->data;
-        if (is_u8) aim_prefetcher(a, t, step, &w);
+        if (is_u8) aim_prefetcher(a, t, few_rows, &w);
         if (!is_u8) {
             attend_tile_f16(masked, &w);
-        } else if (one_pass) {
+        } else if (few_rows) {
             attend_tile_u8(true, masked, &w);
         } else {
             attend_tile_u8(false, masked, &w);

@@ -76,8 +76,7 @@ INLINE void tile_int8(const int R, const int C, const fetching mode, const produ
             UNROLL (c, C) sums[r][c] = vi_broadcast(rows[r] + at + group);
         byte_dots(shape, strips, gap, rows, at, group, sums, &ahead);
         UNROLL (c, C) {
-            const vf scale =
-                vf_load_bf16(strips + group * RP_STRIP + register_offset(c, gap, 2));
+            const vf scale = vf_load_bf16(strips + group * RP_STRIP + register_offset(c, gap, 2));
             UNROLL (r, R) {
                 const vf row_scale = vf_broadcast(rows[r] + at + group + sizeof(int32_t));
                 y[r][c] = vf_fma(vf_from_int(sums[r][c]) * scale, row_scale, y[r][c]);
@@ -179,7 +178,8 @@ INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
     const size_t strip_size = rp_strip_size(p->matrix), n_strips = (size_t)p->n_columns / RP_STRIP;
     const uint8_t *strips = p->matrix->data + (size_t)p->first_column / RP_STRIP * strip_size;
     const int widest = tile_registers(p->n_rows);
-    const size_t panel_strips = (size_t)widest / STRIP_REGISTERS, n_panels = n_strips / panel_strips;
+    const size_t panel_strips = (size_t)widest / STRIP_REGISTERS,
+                 n_panels = n_strips / panel_strips;
     const bool streams = p->n_rows <= MAX_ROWS;
     for (size_t i = 0; i < n_panels + n_strips % panel_strips; i++) {
         const bool is_full = i < n_panels;
