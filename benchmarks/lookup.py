@@ -6,7 +6,7 @@ It starts build/reprise on loopback. A llama.cpp server is measured as it was st
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -19,40 +19,38 @@ QUESTIONS = [
 ]
 
 
-def passages(text: str) -> Iterator[str]:
+def passages(text: str, count: int) -> Iterator[str]:
     for at in range(10_000, 190_000, 10_000):
-        yield text[text.index(". ", at) + 2 :][:2000]
+        yield text[text.index(". ", at) + 2 :][: 300 + 6 * count]
 
 
-def rewrites(
-    server: Client, text: str, before: str, count: int, spoil: Callable[[str], str]
-) -> list[dict[str, Any]]:
-    """The first three passages that the model does give back. A small one often wanders off, and
-    seldom starts a copy when it is asked to, so the prompt starts it."""
-    bodies = []
-    for tried, passage in enumerate(passages(text), 1):
-        start = passage[: passage.rindex(" ", 0, 200)]
-        prompt = f"{before}Original:\n{spoil(passage)}\n\nCorrected copy:\n{start}"
-        body = {"prompt": prompt, "n_predict": count}
+def rewrites(server: Client, text: str, before: str, count: int, word: str) -> list[dict[str, Any]]:
+    """Passages that have `word` for "and", to be given back with "and".
+
+    A small model seldom does as it is asked, so the prompt starts the copy and "&" is banned. It
+    may still wander off; the first three passages with which it does not are taken."""
+    banned = [[token, False] for token in server.call("/tokenize", {"content": " &"})["tokens"]]
+    bodies: list[dict[str, Any]] = []
+    for tried, passage in enumerate(passages(text, count), 1):
+        start = passage[: passage.rindex(" ", 0, 300)]
+        original = passage.replace(" and ", f" {word} ")
+        prompt = f"{before}Original:\n{original}\n\nCopy:\n{start}"
+        body = {"prompt": prompt, "n_predict": count, "logit_bias": banned}
         said = server.complete(body)["content"].split()
         wanted = passage[len(start) :].split()[: len(said)]
-        if SequenceMatcher(None, said, wanted, autojunk=False).ratio() >= 0.95:
+        if "and" in said and SequenceMatcher(None, said, wanted, autojunk=False).ratio() >= 0.9:
             bodies.append(body)
         if len(bodies) == 3:
-            print(f"3 of {tried} passages came back with 95% of their words")
+            print(f"3 of {tried} passages came back with 90% of their words", flush=True)
             return bodies
     raise SystemExit("this model does not give the passages back")
-
-
-def misspell(passage: str) -> str:
-    return passage.replace(" the ", " teh ").replace(" with ", " wiht ")
 
 
 def tasks(server: Client, depth: int, count: int) -> Iterator[tuple[str, list[dict[str, Any]]]]:
     text = " ".join(BOOK.read_text(encoding="utf-8").split())
     before = text[200_000 : 200_000 + 4 * depth] + "\n\n" if depth else ""
-    yield "copy", rewrites(server, text, before, count, str)
-    yield "light edit", rewrites(server, text, before, count, misspell)
+    yield "copy", rewrites(server, text, before, count, "and")
+    yield "light edit", rewrites(server, text, before, count, "&")
     sampling = {"n_predict": count, "temperature": 0.8, "top_k": 40, "top_p": 0.95}
     chat = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
     yield "new text", [sampling | {"prompt": before + chat.format(q)} for q in QUESTIONS]
