@@ -1,9 +1,11 @@
 #include "decode/candidates.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/half.h"
+#include "kernel/exp2.h"
 
 enum { DIGIT_BITS = 11, N_DIGITS = 1 << DIGIT_BITS, GROUP = 16 };
 
@@ -164,13 +166,13 @@ static void keep_mass(rp_sampler_space *space, const float *logits, const float 
 static size_t find_finer_maxima(const float *logits, size_t size, float *out) {
     size_t count = 0;
     for (size_t end = RP_SAMPLER_BLOCK; end <= size; end += RP_SAMPLER_BLOCK, count += GROUP) {
-        for (size_t lane = 0; lane < GROUP; lane++) {
-            float most = -INFINITY;
-            for (size_t at = end - RP_SAMPLER_BLOCK + lane; at < end; at += GROUP) {
-                most = logits[at] > most ? logits[at] : most;
-            }
-            out[count + lane] = most;
+        float most[GROUP];
+        for (size_t lane = 0; lane < GROUP; lane++) most[lane] = -INFINITY;
+        for (const float *x = logits + end - RP_SAMPLER_BLOCK; x < logits + end; x += GROUP) {
+#pragma GCC unroll 1 /* unrolled, gcc no longer vectorizes it */
+            for (size_t lane = 0; lane < GROUP; lane++) most[lane] = rp_max(x[lane], most[lane]);
         }
+        memcpy(out + count, most, sizeof most);
     }
     return count;
 }

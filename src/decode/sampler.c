@@ -140,7 +140,9 @@ static const float *adjust(const rp_sampler *sampler, rp_sampler_space *space,
     for (size_t i = 0; i < sampler->n_seen; i++) {
         const seen_token seen = sampler->seen[i];
         float logit = adjusted[seen.token];
-        logit = logit > 0 ? logit / s->repetition_penalty : logit * s->repetition_penalty;
+        /* A branch on the sign would be mispredicted all the time. */
+        const float penalized[] = {logit * s->repetition_penalty, logit / s->repetition_penalty};
+        logit = penalized[logit > 0];
         if (seen.count > 0) logit -= s->presence_penalty + s->frequency_penalty * (float)seen.count;
         adjusted[seen.token] = logit;
     }

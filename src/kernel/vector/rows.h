@@ -155,10 +155,12 @@ static float exponentials(const float *x, size_t n, float top, float scale, floa
     UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
     for (size_t i = 0; i < whole; i += RP_LANES)
         exponentiate_lanes(x + i, top, scale, out + i, lanes);
-    float tail[RP_LANES];
-    for (size_t i = 0; i < RP_LANES; i++) tail[i] = i < rest ? x[whole + i] : NAN;
-    exponentiate_lanes(tail, top, scale, tail, lanes);
-    memcpy(out + whole, tail, rest * sizeof *out);
+    if (rest > 0) {
+        float tail[RP_LANES];
+        for (size_t i = 0; i < RP_LANES; i++) tail[i] = i < rest ? x[whole + i] : NAN;
+        exponentiate_lanes(tail, top, scale, tail, lanes);
+        memcpy(out + whole, tail, rest * sizeof *out);
+    }
     return vf_fold(vf_join_lanes(lanes), SUM);
 }
 
