@@ -138,6 +138,11 @@ if(NOT REPRISE_FUZZ)
     target_link_libraries(example_context_shift PRIVATE reprise_static)
 endif()
 
+if(REPRISE_TESTS AND NOT REPRISE_FUZZ)
+    add_executable(token_costs benchmarks/token_costs.c)
+    target_link_libraries(token_costs PRIVATE rp_chat rp_decode)
+endif()
+
 if(REPRISE_TESTS OR REPRISE_FUZZ)
     enable_testing()
     add_subdirectory(tests)

@@ -38,11 +38,23 @@ size_t rp_utf8_encode(int32_t code, char out[4]) {
     return length;
 }
 
+size_t rp_utf8_ascii_prefix(const char *text, size_t size) {
+    size_t at = 0;
+    for (uint64_t bytes; at + sizeof bytes <= size; at += sizeof bytes) {
+        memcpy(&bytes, text + at, sizeof bytes);
+        if (bytes & 0x8080808080808080U) break;
+    }
+    while (at < size && (uint8_t)text[at] < 0x80) at++;
+    return at;
+}
+
 size_t rp_utf8_valid_prefix(const char *text, size_t size) {
     size_t at = 0;
     while (at < size) {
         int32_t code = 0;
-        size_t length = (uint8_t)text[at] < 0x80 ? 1 : rp_utf8_decode(text + at, size - at, &code);
+        const size_t length = (uint8_t)text[at] < 0x80
+                                  ? rp_utf8_ascii_prefix(text + at, size - at)
+                                  : rp_utf8_decode(text + at, size - at, &code);
         if (code < 0) break;
         at += length;
     }

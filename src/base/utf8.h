@@ -21,6 +21,9 @@ size_t rp_utf8_decode(const char *text, size_t size, int32_t *code);
 /* Writes 1 to 4 bytes and returns how many. */
 size_t rp_utf8_encode(int32_t code, char out[4]);
 
+/* How many bytes at the start are ASCII. */
+size_t rp_utf8_ascii_prefix(const char *text, size_t size);
+
 /* The length of the longest valid prefix; `size` if all of it is valid. */
 size_t rp_utf8_valid_prefix(const char *text, size_t size);
 

@@ -107,7 +107,8 @@ static size_t add_begin_token(const rp_chat *chat, rp_tokens *tokens) {
     return 1;
 }
 
-static rp_status tokenize(const rp_chat *chat, rp_value text, rp_prompt *out, rp_error *err) {
+static rp_status tokenize(const rp_chat *chat, const rp_text_owner *owner, rp_value text,
+                          rp_prompt *out, rp_error *err) {
     if (text.size >= INT32_MAX) return rp_fail(err, RP_INVALID, "the prompt is larger than 2 GiB");
     uint8_t *plain = rp_alloc(text.size, 1);
     if (!plain) return rp_no_memory(err);
@@ -116,8 +117,8 @@ static rp_status tokenize(const rp_chat *chat, rp_value text, rp_prompt *out, rp
         if (run.mark != RP_MARK_TEMPLATE) memset(plain + at, 1, run.size);
         at += run.size;
     }
-    rp_status status =
-        rp_tokenizer_encode(chat->tokenizer, text.data, text.size, plain, false, &out->tokens, err);
+    rp_status status = rp_tokenizer_encode_for(chat->tokenizer, owner, text.data, text.size, plain,
+                                               false, &out->tokens, err);
     if (status == RP_OK) {
         const size_t n_added = add_begin_token(chat, &out->tokens);
         status = rp_prompt_find_ends(out, chat->tokenizer, text, plain, n_added, err);
@@ -134,7 +135,7 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
     if (status == RP_OK) {
         out->n_messages = (int32_t)rp_json_count(conversation->messages);
         out->cut = conversation->cut;
-        status = tokenize(chat, text, out, err);
+        status = tokenize(chat, conversation->owner, text, out, err);
     }
     if (status == RP_OK) {
         rp_buffer_append(&out->text, text.data, text.size);

@@ -41,7 +41,8 @@ typedef struct {
     const rp_json *tools;     /* or NULL */
     const rp_json *variables; /* chat_template_kwargs, or NULL */
     bool add_generation_prompt;
-    rp_cut cut; /* {0}, except from the pruner */
+    rp_cut cut;                 /* {0}, except from the pruner */
+    const rp_text_owner *owner; /* or NULL, if the tokenizer is to keep nothing */
 } rp_conversation;
 
 /* Starts as {0}. */

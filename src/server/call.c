@@ -62,6 +62,14 @@ rp_status rp_read_token_id(const rp_service *service, const rp_json *value, cons
     return RP_OK;
 }
 
+/* What the tokenizer keeps is shared as the cache is. Returns `room`, or NULL. */
+static const rp_text_owner *owner_of(const rp_call *call, rp_text_owner *room) {
+    const rp_request *request = &call->settings.request;
+    if (!call->key || request->reuse == RP_REUSE_OFF) return NULL;
+    *room = (rp_text_owner){*call->key, request->tenant.salt};
+    return room;
+}
+
 /* Appends a string or a token id to the prompt. */
 static rp_status read_piece(const rp_call *call, const rp_json *piece, const char *key,
                             bool text_allowed, rp_prompt *prompt, rp_error *err) {
@@ -70,7 +78,9 @@ static rp_status read_piece(const rp_call *call, const rp_json *piece, const cha
     const char *text = rp_json_string(piece, &size);
     if (text && text_allowed) {
         const bool add_special = call->settings.add_special && prompt->tokens.count == 0;
-        RP_TRY(rp_tokenizer_encode(tokenizer, text, size, NULL, add_special, &prompt->tokens, err));
+        rp_text_owner owner;
+        RP_TRY(rp_tokenizer_encode_for(tokenizer, owner_of(call, &owner), text, size, NULL,
+                                       add_special, &prompt->tokens, err));
     } else {
         int32_t id;
         RP_TRY(rp_read_token_id(call->service, piece, key, &id, err));
@@ -135,7 +145,9 @@ rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *k
 
 rp_status rp_call_read_messages(rp_call *call, const rp_json *body, const rp_json *tools,
                                 rp_error *err) {
+    rp_text_owner owner;
     rp_conversation conversation = {
+        .owner = owner_of(call, &owner),
         .messages = rp_json_get(body, "messages"),
         .tools = tools,
         .add_generation_prompt = call->settings.add_generation_prompt,

@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
     const rp_service *service;
+    const rp_digest *key; /* while it is parsed; if NULL, the tokenizer keeps nothing */
     rp_settings settings; /* each item starts with a copy */
     rp_item *items;
     size_t n_items;

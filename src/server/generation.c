@@ -62,6 +62,7 @@ rp_status rp_generation_start(const rp_service *service, const rp_dialect *diale
     if (!generation) return rp_no_memory(err);
     generation->dialect = dialect;
     generation->call = rp_call_begin(service);
+    generation->call.key = key;
     rp_status status = dialect->parse(body, &generation->call, err);
     if (status == RP_OK) status = rp_call_limit_reply(&generation->call, err);
     if (status == RP_OK) status = rp_reply_begin(&generation->reply, &generation->call, err);

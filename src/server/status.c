@@ -47,6 +47,7 @@ rp_status rp_handle_cache(const rp_query *query, rp_writer *writer, rp_error *er
 rp_status rp_handle_flush(const rp_query *query, rp_writer *writer, rp_error *err) {
     int64_t n_tokens = 0;
     RP_TRY(rp_engine_flush(query->service->engine, query->key, &n_tokens, err));
+    rp_tokenizer_forget(query->service->tokenizer, query->key);
     rp_write_object(writer, NULL);
     rp_write_int(writer, "flushed_tokens", n_tokens);
     rp_write_object_end(writer);

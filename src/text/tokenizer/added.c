@@ -157,12 +157,23 @@ static rp_marked_text text_until(const rp_added_scan *scan, size_t end) {
                             end > scan->done ? end - scan->done : 0};
 }
 
+/* The first byte from `at` on that some token starts with, or the end. */
+static size_t next_start(const rp_added_set *set, rp_marked_text text, size_t at) {
+    if (set->count == 0) return text.size;
+    const char first = set->tokens[0].text[0];
+    if (first == set->tokens[set->count - 1].text[0]) { /* all start alike, as a rule with '<' */
+        const char *found = memchr(text.text + at, first, text.size - at);
+        return found ? (size_t)(found - text.text) : text.size;
+    }
+    while (at < text.size && !set->starts[(uint8_t)text.text[at]]) at++;
+    return at;
+}
+
 int32_t rp_added_next(rp_added_scan *scan, rp_marked_text *before) {
     const rp_marked_text text = scan->text;
     const rp_added_set *set = scan->set;
-    for (size_t at = scan->at; set->count > 0 && at < text.size;) {
-        const added_token *token =
-            set->starts[(uint8_t)text.text[at]] ? longest_at(set, text, at) : NULL;
+    for (size_t at = scan->at; (at = next_start(set, text, at)) < text.size;) {
+        const added_token *token = longest_at(set, text, at);
         const size_t begin = at;
         at += token ? token->size : 1;
         if (!token) continue;

@@ -4,12 +4,12 @@
 
 #include "base/alloc.h"
 
-enum { MAX_RECENT_SIZE = 16, MAX_RECENT_WORDS = 1 << 14 };
+enum { MAX_RECENT_SIZE = 16, MAX_RECENT_WORDS = 1 << 14, MAX_PROBES = 4 };
 
 typedef struct rp_recent_word {
     uint64_t head, tail; /* with the size, these identify the word */
-    size_t first;        /* of its tokens in `out` */
-    uint32_t size, count;
+    uint32_t tokens;     /* the id if there is one token, else where the first is in `out` */
+    uint16_t size, count;
 } recent_word;
 
 rp_status rp_bpe_check(const rp_json *model, rp_error *err) {
@@ -73,8 +73,8 @@ void rp_bpe_begin(rp_bpe_encoder *encoder, const rp_bpe *bpe, const rp_vocabular
                   size_t text_size, rp_tokens *out) {
     size_t count = 1;
     while (count < MAX_RECENT_WORDS && count < text_size / 8) count *= 2;
-    *encoder =
-        (rp_bpe_encoder){bpe, vocabulary, out, rp_alloc(count, sizeof(recent_word)), count - 1};
+    recent_word *recent = rp_alloc(count + MAX_PROBES, sizeof *recent);
+    *encoder = (rp_bpe_encoder){bpe, vocabulary, out, recent, count - 1};
     if (!encoder->recent) out->failed = true;
 }
 
@@ -108,7 +108,7 @@ static bool encode_word(const rp_bpe_encoder *encoder, const char *word, size_t 
 
 /* Two loads that may overlap cover the word, and read nothing past it. */
 static recent_word key_of(const char *word, size_t size) {
-    recent_word key = {.size = (uint32_t)size};
+    recent_word key = {.size = (uint16_t)size};
     if (size >= 8) {
         memcpy(&key.head, word, 8);
         memcpy(&key.tail, word + size - 8, 8);
@@ -123,6 +123,22 @@ static recent_word key_of(const char *word, size_t size) {
     return key;
 }
 
+static bool is_same_word(const recent_word *entry, recent_word key) {
+    return entry->head == key.head && entry->tail == key.tail && entry->size == key.size;
+}
+
+/* The word's entry, or else the one that it should take. */
+static recent_word *find_recent(const rp_bpe_encoder *encoder, recent_word key) {
+    const uint64_t hash =
+        (key.head + key.size) * 0x9E3779B97F4A7C15U + key.tail * 0xD6E8FEB86659FD93U;
+    recent_word *entry = &encoder->recent[hash >> 50 & encoder->recent_mask];
+    for (int probe = 1; probe < MAX_PROBES && entry->size > 0 && !is_same_word(entry, key);
+         probe++) {
+        entry++;
+    }
+    return entry;
+}
+
 void rp_bpe_word(rp_bpe_encoder *encoder, const char *word, size_t size) {
     rp_tokens *out = encoder->out;
     if (out->failed || size == 0) return;
@@ -134,13 +150,15 @@ void rp_bpe_word(rp_bpe_encoder *encoder, const char *word, size_t size) {
     int32_t *ids = out->ids + out->count;
 
     recent_word key = {0}, *recent = NULL;
-    if (size <= MAX_RECENT_SIZE) {
+    if (size <= MAX_RECENT_SIZE && out->count <= UINT32_MAX) {
         key = key_of(word, size);
-        const uint64_t hash =
-            (key.head + size) * 0x9E3779B97F4A7C15U + key.tail * 0xD6E8FEB86659FD93U;
-        recent = &encoder->recent[hash >> 50 & encoder->recent_mask];
-        if (recent->head == key.head && recent->tail == key.tail && recent->size == size) {
-            for (size_t i = 0; i < recent->count; i++) ids[i] = out->ids[recent->first + i];
+        recent = find_recent(encoder, key);
+        if (is_same_word(recent, key)) {
+            if (recent->count == 1) {
+                ids[0] = (int32_t)recent->tokens;
+            } else {
+                for (size_t i = 0; i < recent->count; i++) ids[i] = out->ids[recent->tokens + i];
+            }
             out->count += recent->count;
             return;
         }
@@ -150,6 +168,8 @@ void rp_bpe_word(rp_bpe_encoder *encoder, const char *word, size_t size) {
         out->failed = true;
         return;
     }
-    if (recent) *recent = (recent_word){key.head, key.tail, out->count, key.size, (uint32_t)count};
+    key.tokens = count == 1 ? (uint32_t)ids[0] : (uint32_t)out->count;
+    key.count = (uint16_t)count;
+    if (recent) *recent = key;
     out->count += count;
 }

@@ -82,26 +82,36 @@ void rp_merges_free(rp_merges *merges) {
     *merges = (rp_merges){0};
 }
 
+/* Of two keys, the lower has the lower rank, or else lies further left. */
+static uint32_t key_at(const rp_merges *merges, const int32_t *ids, size_t at, size_t next) {
+    return rank_of(merges, ids[at], ids[next]) * SHORT_WORD + (uint32_t)at;
+}
+
+/* Symbols stay where they start, and a bit marks each. Moving them up would take loops whose
+ * lengths the processor cannot predict. */
 static size_t merge_short(const rp_merges *merges, int32_t *ids, size_t count) {
-    uint32_t ranks[SHORT_WORD]; /* of each symbol with the next */
-    for (size_t i = 0; i + 1 < count; i++) ranks[i] = rank_of(merges, ids[i], ids[i + 1]);
-    while (count > 1) {
-        uint64_t best = UINT64_MAX;
-        for (size_t i = 0; i + 1 < count; i++) {
-            const uint64_t key = (uint64_t)ranks[i] << 32 | i;
-            best = key < best ? key : best;
+    if (count < 2) return count;
+    const uint32_t no_key = NO_RANK * SHORT_WORD;
+    uint32_t keys[SHORT_WORD]; /* of each symbol with the next */
+    for (size_t i = 0; i + 1 < count; i++) keys[i] = key_at(merges, ids, i, i + 1);
+    uint64_t symbols = UINT64_MAX >> (SHORT_WORD - count);
+    for (;;) {
+        uint32_t best = no_key;
+        for (size_t i = 0; i + 1 < count; i++) best = keys[i] < best ? keys[i] : best;
+        if (best == no_key) break;
+        const size_t at = best % SHORT_WORD;
+        const uint64_t before = symbols & ((UINT64_C(1) << at) - 1);
+        const uint64_t after = symbols & ~UINT64_C(1) << at, beyond = after & (after - 1);
+        ids[at] = merges->results[best / SHORT_WORD];
+        keys[__builtin_ctzll(after)] = no_key;
+        symbols ^= after ^ beyond;
+        keys[at] = beyond ? key_at(merges, ids, at, (size_t)__builtin_ctzll(beyond)) : no_key;
+        if (before) {
+            const size_t left = (size_t)(63 - __builtin_clzll(before));
+            keys[left] = key_at(merges, ids, left, at);
         }
-        if (best >> 32 == NO_RANK) break;
-        const size_t at = (uint32_t)best;
-        ids[at] = merges->results[best >> 32];
-        count--;
-        for (size_t i = at + 1; i < count; i++) {
-            ids[i] = ids[i + 1];
-            if (i + 1 < count) ranks[i] = ranks[i + 1];
-        }
-        if (at > 0) ranks[at - 1] = rank_of(merges, ids[at - 1], ids[at]);
-        if (at + 1 < count) ranks[at] = rank_of(merges, ids[at], ids[at + 1]);
     }
+    for (count = 0; symbols; symbols &= symbols - 1) ids[count++] = ids[__builtin_ctzll(symbols)];
     return count;
 }
 

@@ -124,7 +124,8 @@ rp_status rp_normalizer_apply(const rp_normalizer *normalizer, rp_marked_text *t
     rp_buffer_truncate(&scratch->plain, 0);
     size_t copied = 0;
     for (size_t begin = 0, end; begin < in.size; begin = end) {
-        while (begin + 1 < in.size && !((in.text[begin] | in.text[begin + 1]) & 0x80)) begin++;
+        const size_t n_ascii = rp_utf8_ascii_prefix(in.text + begin, in.size - begin);
+        if (n_ascii > 0) begin += n_ascii - 1; /* marks may follow the last */
         bool may_change;
         end = cluster_end(in, begin, &may_change);
         if (!may_change) continue;

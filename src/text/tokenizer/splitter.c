@@ -6,9 +6,6 @@
 #include "text/tokenizer/part.h"
 #include "text/tokenizer/unicode.h"
 
-static const char GPT2_PATTERN[] =
-    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
-
 static rp_status add_step(rp_splitter *splitter, rp_split_kind kind, rp_split_step **out,
                           rp_error *err) {
     if (splitter->is_byte_level) {
@@ -45,6 +42,7 @@ static rp_status load_split(void *splitter, const rp_json *part, rp_error *err) 
     rp_split_step *step;
     RP_TRY(add_step(splitter, RP_SPLIT_PATTERN, &step, err));
     step->is_literal = !regex;
+    step->ascii = regex ? rp_ascii_rules_for(source) : NULL;
     step->drops_matches = removes && !invert;
     step->drops_gaps = removes && invert;
     return rp_pattern_create(source, size, step->is_literal, &step->pattern, err);
@@ -61,7 +59,9 @@ static rp_status load_byte_level(void *stage, const rp_json *part, rp_error *err
     if (add_prefix_space) RP_TRY(add_step(splitter, RP_SPLIT_PREFIX_SPACE, &step, err));
     if (use_regex) {
         RP_TRY(add_step(splitter, RP_SPLIT_PATTERN, &step, err));
-        RP_TRY(rp_pattern_create(GPT2_PATTERN, strlen(GPT2_PATTERN), false, &step->pattern, err));
+        step->ascii = rp_ascii_rules_for(rp_gpt2_pattern);
+        RP_TRY(rp_pattern_create(rp_gpt2_pattern, strlen(rp_gpt2_pattern), false, &step->pattern,
+                                 err));
     }
     splitter->is_byte_level = true;
     return RP_OK;
@@ -97,16 +97,32 @@ typedef struct {
 static rp_status split(const walk *w, const rp_split_step *step, piece whole);
 
 /* Hands a part of the piece to the step that follows. */
-static rp_status pass_on(const walk *w, const rp_split_step *step, piece whole, size_t begin,
-                         size_t end) {
+static inline rp_status pass_on(const walk *w, const rp_split_step *step, piece whole, size_t begin,
+                                size_t end) {
     if (begin == end) return RP_OK;
+    if (step + 1 == w->end) { /* once for each word, so it is spared the call of split() */
+        w->state->sink(w->state->context, whole.text + begin, end - begin);
+        return RP_OK;
+    }
     return split(w, step + 1, (piece){whole.text + begin, whole.for_patterns + begin, end - begin});
+}
+
+/* Passes over ASCII that holds no digit, eight bytes at a time. The last byte is never passed. */
+static size_t skip_to_digits(piece whole, size_t at) {
+    const uint64_t each = 0x0101010101010101U;
+    for (uint64_t bytes; at + sizeof bytes < whole.size; at += sizeof bytes) {
+        memcpy(&bytes, whole.text + at, sizeof bytes);
+        const uint64_t digits = (bytes + (0x80 - '0') * each) & ~(bytes + (0x7F - '9') * each);
+        if ((bytes | digits) & 0x80 * each) break;
+    }
+    return at;
 }
 
 static rp_status split_digits(const walk *w, const rp_split_step *step, piece whole) {
     size_t begin = 0;
     bool after_digit = false;
     for (size_t at = 0, size; at < whole.size; at += size) {
+        if (!after_digit) at = skip_to_digits(whole, at);
         int32_t code = (uint8_t)whole.text[at];
         bool is_digit = code >= '0' && code <= '9';
         size = 1;
@@ -126,9 +142,12 @@ static rp_status split_digits(const walk *w, const rp_split_step *step, piece wh
 static rp_status split_pattern(const walk *w, const rp_split_step *step, piece whole) {
     const char *subject = step->is_literal ? whole.text : whole.for_patterns;
     for (size_t from = 0, done = 0; done < whole.size;) {
-        size_t begin, end;
-        RP_TRY(rp_pattern_find(step->pattern, w->state->searcher, subject, whole.size, from, &begin,
-                               &end, w->err));
+        size_t begin = from, end = from;
+        if (step->ascii) end += rp_ascii_match(step->ascii, subject + from, whole.size - from);
+        if (end == begin) {
+            RP_TRY(rp_pattern_find(step->pattern, w->state->searcher, subject, whole.size, from,
+                                   &begin, &end, w->err));
+        }
         if (!step->drops_gaps) RP_TRY(pass_on(w, step, whole, done, begin));
         if (!step->drops_matches) RP_TRY(pass_on(w, step, whole, begin, end));
         from = done = end;

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
+#include "text/tokenizer/ascii.h"
 #include "text/tokenizer/pattern.h"
 
 enum { RP_MAX_SPLIT_STEPS = 16 };
@@ -15,6 +16,7 @@ typedef struct {
     rp_split_kind kind;
     bool individual_digits;
     rp_pattern *pattern;
+    const rp_ascii_rules *ascii; /* NULL unless the pattern is a known one */
     bool is_literal, drops_matches, drops_gaps;
 } rp_split_step;
 

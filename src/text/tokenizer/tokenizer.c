@@ -13,6 +13,7 @@
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/framing.h"
 #include "text/tokenizer/part.h"
+#include "text/tokenizer/run.h"
 #include "text/tokenizer/splitter.h"
 
 /* NFC can triple a text, and a word's length must still fit an int32_t. */
@@ -25,6 +26,7 @@ struct rp_tokenizer {
     rp_splitter splitter;
     rp_bpe bpe;
     rp_framing framing;
+    rp_memo *memo;
 };
 
 /* `lists` is empty if they are still in the definition. */
@@ -41,6 +43,7 @@ static rp_status load(rp_tokenizer *t, const rp_json *definition, rp_lists *list
     RP_TRY(rp_vocabulary_load(&t->vocabulary, lists, rp_json_count(added), err));
     RP_TRY(rp_added_load(&t->added, added, &t->normalizer, &t->vocabulary, err));
     RP_TRY(rp_bpe_load(&t->bpe, model, lists, &t->vocabulary, err));
+    RP_TRY(rp_memo_create(&t->memo, err));
     return rp_framing_load(&t->framing, rp_json_get(definition, "post_processor"),
                            t->vocabulary.size, err);
 }
@@ -88,6 +91,7 @@ void rp_tokenizer_free(rp_tokenizer **tokenizer) {
     rp_splitter_free(&t->splitter);
     rp_bpe_free(&t->bpe);
     rp_framing_free(&t->framing);
+    rp_memo_free(&t->memo);
     rp_free(t);
     *tokenizer = NULL;
 }
@@ -97,6 +101,7 @@ typedef struct {
     rp_normalizer_scratch normalizer;
     rp_split_state splitter;
     rp_bpe_encoder bpe;
+    rp_run run; /* stays empty if there is no owner */
     rp_tokens *out;
 } encoding;
 
@@ -111,6 +116,7 @@ static rp_status encode_normalized(encoding *e, rp_marked_text text, rp_error *e
         const int32_t id = rp_added_next(&scan, &before);
         RP_TRY(rp_splitter_apply(&e->tokenizer->splitter, before.text, before.size, &e->splitter,
                                  err));
+        rp_run_end(&e->run);
         if (id < 0) return RP_OK;
         rp_tokens_push(e->out, id);
     }
@@ -131,14 +137,23 @@ static rp_status encode_raw(encoding *e, rp_marked_text text, rp_error *err) {
 rp_status rp_tokenizer_encode(const rp_tokenizer *tokenizer, const char *text, size_t size,
                               const uint8_t *plain, bool add_special, rp_tokens *out,
                               rp_error *err) {
+    return rp_tokenizer_encode_for(tokenizer, NULL, text, size, plain, add_special, out, err);
+}
+
+rp_status rp_tokenizer_encode_for(const rp_tokenizer *tokenizer, const rp_text_owner *owner,
+                                  const char *text, size_t size, const uint8_t *plain,
+                                  bool add_special, rp_tokens *out, rp_error *err) {
     if (size > MAX_TEXT_SIZE) {
         return rp_fail(err, RP_INVALID, "the text is longer than %d MiB", MAX_TEXT_SIZE >> 20);
     }
     const size_t valid = rp_utf8_valid_prefix(text, size), start = out->count;
     if (valid < size) return rp_fail(err, RP_INVALID, "invalid UTF-8 at byte %zu", valid);
 
-    encoding e = {.tokenizer = tokenizer, .splitter = {.sink = encode_word}, .out = out};
-    e.splitter.context = &e.bpe;
+    encoding e = {
+        .tokenizer = tokenizer, .run = {.memo = tokenizer->memo, .owner = owner}, .out = out};
+    e.run.bpe = &e.bpe;
+    e.splitter = owner ? (rp_split_state){.sink = rp_run_add, .context = &e.run}
+                       : (rp_split_state){.sink = encode_word, .context = &e.bpe};
     RP_TRY(rp_searcher_create(size, &e.splitter.searcher, err));
     rp_bpe_begin(&e.bpe, &tokenizer->bpe, &tokenizer->vocabulary, size, out);
     rp_status status = size > 0 ? encode_raw(&e, (rp_marked_text){text, plain, size}, err) : RP_OK;
@@ -150,6 +165,10 @@ rp_status rp_tokenizer_encode(const rp_tokenizer *tokenizer, const char *text, s
     if (status == RP_OK && out->failed) status = rp_no_memory(err);
     if (status != RP_OK) out->count = start;
     return status;
+}
+
+size_t rp_tokenizer_forget(const rp_tokenizer *tokenizer, const rp_digest *key) {
+    return rp_memo_forget(tokenizer->memo, key);
 }
 
 int32_t rp_tokenizer_size(const rp_tokenizer *tokenizer) {

@@ -1,5 +1,5 @@
 /* text/tokenizer/tokenizer.h: text to token ids and back, as tokenizer.json defines them.
- * A tokenizer never changes once it is made, so any thread may use it. */
+ * Any thread may use a tokenizer: all that changes in it is a memo with its own lock. */
 #ifndef RP_TEXT_TOKENIZER_H
 #define RP_TEXT_TOKENIZER_H
 
@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/json.h"
 
 typedef struct rp_tokenizer rp_tokenizer;
@@ -29,6 +30,20 @@ rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, 
 rp_status rp_tokenizer_encode(const rp_tokenizer *tokenizer, const char *text, size_t size,
                               const uint8_t *plain, bool add_special, rp_tokens *out,
                               rp_error *err);
+
+/* Whose text it is. Owners that differ in either part share nothing. */
+typedef struct {
+    rp_digest key, salt;
+} rp_text_owner;
+
+/* The same ids, and sooner where the text starts like a recent one of this owner's, or does so
+ * after an added token. With no owner, nothing is recalled or kept. */
+rp_status rp_tokenizer_encode_for(const rp_tokenizer *tokenizer, const rp_text_owner *owner,
+                                  const char *text, size_t size, const uint8_t *plain,
+                                  bool add_special, rp_tokens *out, rp_error *err);
+
+/* Drops what was kept for all owners with this key, and returns how many ids that was. */
+size_t rp_tokenizer_forget(const rp_tokenizer *tokenizer, const rp_digest *key);
 
 /* One more than the highest id. A model's vocabulary may be padded beyond it. */
 int32_t rp_tokenizer_size(const rp_tokenizer *tokenizer);

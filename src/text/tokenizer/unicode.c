@@ -134,6 +134,7 @@ const char *rp_unicode_for_patterns(const char *text, size_t size, rp_buffer *co
     rp_buffer_truncate(copy, 0);
     const recent_range *range = RECENT;
     for (size_t at = 0; at < size; at++) {
+        if ((uint8_t)text[at] < 0x80) at += rp_utf8_ascii_prefix(text + at, size - at) - 1;
         if ((uint8_t)text[at] < 0xE0) continue; /* not the start of three or four bytes */
         int32_t code;
         rp_utf8_decode(text + at, size - at, &code);

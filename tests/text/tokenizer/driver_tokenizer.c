@@ -4,6 +4,7 @@
  *   encode   reads records of text, and writes a record of ids for each
  *   special  the same, with the post-processor
  *   plain    the same, with every byte marked plain
+ *   again    the same, each text after itself for one owner
  *   bytes    writes a record of each token's bytes
  */
 #include <stdio.h>
@@ -24,10 +25,16 @@ static rp_status encode_record(const rp_tokenizer *tokenizer, const char *mode, 
     if (!text) return rp_no_memory(err);
     const uint8_t *plain = strcmp(mode, "plain") == 0 ? memset(text + size, 1, size) : NULL;
     rp_tokens tokens = {0};
-    const rp_status status = fread(text, 1, size, stdin) < size
-                                 ? rp_fail(err, RP_IO, "the input ends inside a record")
-                                 : rp_tokenizer_encode(tokenizer, text, size, plain,
-                                                       strcmp(mode, "special") == 0, &tokens, err);
+    static const rp_text_owner someone;
+    const rp_text_owner *owner = strcmp(mode, "again") == 0 ? &someone : NULL;
+    rp_status status = fread(text, 1, size, stdin) < size
+                           ? rp_fail(err, RP_IO, "the input ends inside a record")
+                           : RP_OK;
+    for (int pass = 0; status == RP_OK && pass < (owner ? 2 : 1); pass++) {
+        tokens.count = 0;
+        status = rp_tokenizer_encode_for(tokenizer, owner, text, size, plain,
+                                         strcmp(mode, "special") == 0, &tokens, err);
+    }
     write_record(tokens.ids, tokens.count, sizeof *tokens.ids);
     rp_tokens_free(&tokens);
     rp_buffer_free(&buffer);
@@ -50,7 +57,7 @@ static rp_status run(const rp_tokenizer *tokenizer, const char *mode, rp_error *
 }
 
 int main(int argc, char **argv) {
-    rp_error err = {"usage: driver_tokenizer FOLDER encode|special|plain|bytes"};
+    rp_error err = {"usage: driver_tokenizer FOLDER encode|special|plain|again|bytes"};
     rp_tokenizer *tokenizer = NULL;
     rp_status status = argc == 3 ? rp_tokenizer_open(argv[1], &tokenizer, &err) : RP_INVALID;
     if (status == RP_OK) status = run(tokenizer, argv[2], &err);

@@ -4,10 +4,25 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "text/tokenizer/ascii_check.h"
 #include "text/tokenizer/lists.h"
 #include "text/tokenizer/tokenizer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The first pass fills the memo, and the second reads it. */
+static void compare_recalled(const rp_tokenizer *tokenizer, const char *text, size_t size,
+                             const uint8_t *plain, const rp_tokens *fresh) {
+    static const rp_text_owner owner;
+    for (int pass = 0; pass < 2; pass++) {
+        rp_tokens again = {0};
+        rp_tokenizer_encode_for(tokenizer, &owner, text, size, plain, !plain, &again, NULL);
+        if (again.count != fresh->count) abort();
+        if (again.count && memcmp(again.ids, fresh->ids, again.count * sizeof *again.ids) != 0)
+            abort();
+        rp_tokens_free(&again);
+    }
+}
 
 static void encode(const rp_tokenizer *tokenizer, const char *text, size_t size,
                    const uint8_t *plain) {
@@ -16,6 +31,7 @@ static void encode(const rp_tokenizer *tokenizer, const char *text, size_t size,
     const rp_status status =
         rp_tokenizer_encode(tokenizer, text, size, plain, !plain, &tokens, &err);
     if (status != RP_OK && tokens.count > 0) abort();
+    compare_recalled(tokenizer, text, size, plain, &tokens);
     for (size_t i = 0; i < tokens.count; i++) {
         if (tokens.ids[i] < 0 || tokens.ids[i] >= rp_tokenizer_size(tokenizer)) abort();
         size_t token_size;
@@ -62,11 +78,21 @@ static void compare_lists(const char *text, size_t size) {
     rp_lists_free(&slow);
 }
 
+/* On the end of the input only, since the comparison takes quadratic time. */
+static void compare_ascii_matches(const char *bytes, size_t size) {
+    const size_t skipped = size > 200 ? size - 200 : 0;
+    rp_buffer text = {0};
+    rp_utf8_repair(&text, bytes + skipped, size - skipped);
+    if (!text.failed && !ascii_matches_agree(text.data, text.size)) abort();
+    rp_buffer_free(&text);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *input = (const char *)data;
     const char *newline = memchr(input, '\n', size);
     const size_t json_size = newline ? (size_t)(newline - input) + 1 : size;
     compare_lists(input, json_size);
+    compare_ascii_matches(input, size);
     rp_tokenizer *tokenizer;
     rp_error err;
     if (rp_tokenizer_parse(input, json_size, &tokenizer, &err) == RP_OK) {

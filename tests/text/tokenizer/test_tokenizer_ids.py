@@ -152,10 +152,11 @@ def check_ids(folder, texts, mode="encode"):
         assert is_equal, ascii(text[:400])
 
 
+@pytest.mark.parametrize("mode", ["encode", "again"])
 @pytest.mark.parametrize("name", PIPELINES)
-def test_ids_equal_the_packages(name, tmp_path):
+def test_ids_equal_the_packages(name, mode, tmp_path):
     texts = [book()[15000:30000], code(), *SCRIPTS, *random_texts(300, name)]
-    check_ids(save(build(name), tmp_path), texts)
+    check_ids(save(build(name), tmp_path), texts, mode)
 
 
 def test_merges_may_be_spelled_as_strings(tmp_path):

@@ -1,0 +1,37 @@
+#include "text/tokenizer/run.h"
+
+#include <string.h>
+
+/* A shorter run is encoded sooner than it is looked up. */
+enum { LEAST_KEPT_SIZE = 64 };
+
+void rp_run_end(rp_run *run) {
+    const size_t size = run->size;
+    rp_tokens *out = run->bpe->out;
+    run->size = 0;
+    rp_digest name;
+    const bool has_name =
+        size >= LEAST_KEPT_SIZE && rp_memo_name(run->memo, run->owner, run->words, size, &name);
+    if (has_name && rp_memo_recall(run->memo, &name, out)) return;
+
+    const size_t first = out->count;
+    for (size_t at = 0; at < size; at += 1 + (uint8_t)run->words[at]) {
+        rp_bpe_word(run->bpe, run->words + at + 1, (uint8_t)run->words[at]);
+    }
+    if (has_name && !out->failed) {
+        rp_memo_keep(run->memo, run->owner, &name, out->ids + first, out->count - first);
+    }
+}
+
+void rp_run_add(void *context, const char *word, size_t size) {
+    rp_run *run = context;
+    if (size > UINT8_MAX || run->size + 1 + size > RP_RUN_SIZE) rp_run_end(run);
+    if (size > UINT8_MAX) {
+        rp_bpe_word(run->bpe, word, size);
+        return;
+    }
+    char *place = run->words + run->size;
+    run->size += 1 + size;
+    place[0] = (char)size;
+    memcpy(place + 1, word, size);
+}

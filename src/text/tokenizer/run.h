@@ -1,0 +1,29 @@
+/* text/tokenizer/run.h: words on their way to BPE, gathered into runs that the memo may know.
+ *
+ * A word's tokens depend on nothing but its bytes, so a run's depend on nothing but its words. The
+ * text is split afresh every time: recalled ids are exact, whatever stood around them. */
+#ifndef RP_TEXT_RUN_H
+#define RP_TEXT_RUN_H
+
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/memo.h"
+
+/* This bounds the ids of one entry in the memo. */
+enum { RP_RUN_SIZE = 2048 };
+
+/* The caller sets the first three and zeroes the rest. */
+typedef struct {
+    rp_memo *memo;
+    const rp_text_owner *owner;
+    rp_bpe_encoder *bpe;
+    size_t size;
+    char words[RP_RUN_SIZE]; /* each follows a byte with its size */
+} rp_run;
+
+/* An rp_word_sink. */
+void rp_run_add(void *run, const char *word, size_t size);
+
+/* Turns the words that are waiting into tokens. */
+void rp_run_end(rp_run *run);
+
+#endif
