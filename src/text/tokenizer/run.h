@@ -20,8 +20,8 @@ typedef struct {
     char words[RP_RUN_SIZE]; /* each follows a byte with its size */
 } rp_run;
 
-/* An rp_word_sink. */
-void rp_run_add(void *run, const char *word, size_t size);
+/* An rp_word_sink, whose context is the run. */
+void rp_run_add(void *context, const char *word, size_t size);
 
 /* Turns the words that are waiting into tokens. */
 void rp_run_end(rp_run *run);
