@@ -27,10 +27,11 @@ static rp_status save(const rp_load *load, rp_error *err) {
     return rp_lineup_save(&load->lineup, &report, err);
 }
 
+/* Without drafts, or the best of the questions would be the one whose reply loops the most. */
 static rp_status send_single(stage *at, rp_target *target, int32_t max_tokens, rp_error *err) {
     if (at->single.failed) return rp_no_memory(err);
     const rp_volley volley = {
-        .texts = &at->single, .n_prompts = 1, .n_requests = 1, .max_tokens = max_tokens};
+        .texts = &at->single, .n_prompts = 1, .n_requests = 1, .max_tokens = max_tokens, .no_drafts = true};
     return rp_target_complete(target, &volley, at->traces, err);
 }
 
@@ -51,6 +52,7 @@ static rp_status send_load(stage *at, rp_target *target, rp_outcome *outcome, rp
         .n_prompts = at->n_prompts,
         .n_requests = (size_t)outcome->n_requests,
         .max_tokens = at->load->options->n_tokens,
+        .no_drafts = at->load->options->draft_tokens == 0,
     };
     rp_terminal_note("%s at %d tokens: sending %d request%s", target->name, at->size,
                      outcome->n_requests, outcome->n_requests == 1 ? "" : "s");
