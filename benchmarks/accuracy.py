@@ -2,7 +2,7 @@
 
     accuracy.py MODEL_FOLDER [--gguf FILE]... [--formats WEIGHTS/KV...] [--tokens N] [--passages N]
 
-It reads evenly spaced passages of the book in tests/data. `--gguf` adds llama.cpp on the same
+It reads evenly spaced passages of the book in data/. `--gguf` adds llama.cpp on the same
 tokens, through the llama-cpp-python package. Run `./dev test` once before, for the logits driver.
 """
 
@@ -26,7 +26,7 @@ Logits = Callable[[list[int]], torch.Tensor]
 
 
 def passages(folder: Path, length: int, count: int) -> list[list[int]]:
-    text = (ROOT / "tests" / "data" / "don-quixote.txt").read_text(encoding="utf-8")
+    text = (ROOT / "data" / "don-quixote.txt").read_text(encoding="utf-8")
     ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
     return [ids[i * (len(ids) // count) :][:length] for i in range(count)]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-BOOK = ROOT / "tests" / "data" / "don-quixote.txt"
+BOOK = ROOT / "data" / "don-quixote.txt"
 PROGRAM = Path(os.environ.get("REPRISE_BUILD", ROOT / "build")) / "reprise"
 
 

@@ -85,12 +85,8 @@ run_test() {
     build_tests
     run_fuzz 5
     run_sanitize
-    # These tests leave a core idle for much of the time, which is enough for the Arm build.
-    nice "$root/dev" arm >"$root/build-test/arm.log" 2>&1 &
-    arm=$!
-    trap 'wait; cat "$root/build-test/arm.log"' EXIT
     run_tests_in build-test
-    wait "$arm"
+    run_arm
 }
 
 run_accuracy() {

@@ -41,7 +41,7 @@ install_missing() {
     $sudo apt-get update -q </dev/null >&2
     # shellcheck disable=SC2086
     $sudo env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -q --no-install-recommends $missing </dev/null >&2
+        apt-get install -y -q --no-remove --no-install-recommends $missing </dev/null >&2
 }
 
 install_build_packages() {

@@ -9,6 +9,16 @@
 typedef enum { RP_WEIGHTS_INT8, RP_WEIGHTS_F16, RP_WEIGHTS_INT4 } rp_weight_format;
 typedef enum { RP_KV_U8, RP_KV_F16 } rp_kv_format;
 
+static inline const char *rp_weight_format_name(rp_weight_format format) {
+    static const char *const names[] = {
+        [RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16", [RP_WEIGHTS_INT4] = "int4"};
+    return names[format];
+}
+
+static inline const char *rp_kv_format_name(rp_kv_format format) {
+    return format == RP_KV_U8 ? "u8" : "f16";
+}
+
 enum { RP_MAX_THREADS = 1024, RP_MAX_BATCH_TOKENS = 8192 };
 
 /* The formats decide the bits. The rest decides only the speed. */

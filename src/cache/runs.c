@@ -3,6 +3,7 @@
 #include "cache/runs.h"
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "cache/cache.h"
 
 /* Tried at one place. This keeps repetitive text linear. */
@@ -17,10 +18,6 @@ typedef struct {
     size_t capacity;
     int32_t count;
 } finder;
-
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
 
 static void index_donor(finder *f) {
     const int32_t size = f->wish->least_run, last = f->donor->n_tokens - size;
@@ -42,7 +39,7 @@ static rp_shared_run longest_at(const finder *f, int32_t target, const rp_gram *
     int32_t source = f->heads[rp_gram_bucket(gram, f->bits)];
     for (int tried = 0; source != 0 && tried < MAX_CANDIDATES; tried++, source = f->next[source]) {
         const int32_t *offered = f->donor->tokens + source;
-        const int32_t most = smaller(left, f->donor->n_tokens - source);
+        const int32_t most = rp_smaller(left, f->donor->n_tokens - source);
         if (most <= best.count) break;
         if (offered[best.count] != wanted[best.count]) continue;
         const int32_t count = rp_common_prefix(wanted, offered, most);
@@ -54,7 +51,7 @@ static rp_shared_run longest_at(const finder *f, int32_t target, const rp_gram *
 /* A long run may really begin earlier, under shorter ones that matched stock phrases elsewhere. It
  * takes those over, looking back no further than its own length. */
 static void extend_back(finder *f, rp_shared_run *run, int32_t begin) {
-    const int32_t most = smaller(run->count, smaller(run->target - begin, run->source - 1));
+    const int32_t most = rp_smaller(run->count, rp_smaller(run->target - begin, run->source - 1));
     int32_t back = 0;
     while (back < most &&
            f->wish->tokens[run->target - back - 1] == f->donor->tokens[run->source - back - 1]) {
@@ -63,7 +60,7 @@ static void extend_back(finder *f, rp_shared_run *run, int32_t begin) {
     while (f->count > 0 && f->runs[f->count - 1].target >= run->target - back) f->count--;
     if (f->count > 0) {
         const rp_shared_run *before = &f->runs[f->count - 1];
-        back = smaller(back, run->target - before->target - before->count);
+        back = rp_smaller(back, run->target - before->target - before->count);
     }
     *run = (rp_shared_run){run->target - back, run->source - back, run->count + back};
 }

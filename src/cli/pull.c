@@ -12,7 +12,12 @@ static rp_status pack(const char *folder, int32_t format, const rp_options *opti
     chosen.model = folder;
     chosen.weight_format = format;
     rp_runtime runtime;
-    const rp_status status = rp_runtime_open_model(&chosen, &runtime, err);
+    rp_status status = rp_runtime_open_model(&chosen, &runtime, err);
+    if (status == RP_OK && !rp_model_keeps_pack(runtime.model)) {
+        status = rp_fail(
+            err, RP_IO,
+            "the packed weights were not kept; set XDG_CACHE_HOME to a folder that can be written");
+    }
     rp_runtime_close(&runtime);
     return status;
 }

@@ -25,17 +25,6 @@ sigset_t rp_stop_signals(void) {
     return signals;
 }
 
-const char *rp_weight_format_name(rp_weight_format format) {
-    static const char *const names[] = {
-        [RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16", [RP_WEIGHTS_INT4] = "int4"};
-    return names[format];
-}
-
-const char *rp_kv_format_name(rp_kv_format format) {
-    static const char *const names[] = {[RP_KV_U8] = "u8", [RP_KV_F16] = "f16"};
-    return names[format];
-}
-
 /* NULL if there is no home. The XDG specification says to ignore a relative path. */
 static const char *find_pack_folder(rp_path *path) {
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");

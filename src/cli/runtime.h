@@ -31,9 +31,6 @@ void rp_runtime_close(rp_runtime *runtime);
 /* Warns if the context is longer than the model was trained for. */
 void rp_runtime_check_context(const rp_runtime *runtime);
 
-const char *rp_weight_format_name(rp_weight_format format);
-const char *rp_kv_format_name(rp_kv_format format);
-
 /* SIGINT and SIGTERM. */
 sigset_t rp_stop_signals(void);
 

@@ -2,6 +2,8 @@
 
 #include <stddef.h>
 
+#include "base/bounds.h"
+
 /* With fewer tokens a step mostly waits for the weights, and its kernels' tiles are not full. */
 enum { LEAST_CHUNK = 16 };
 
@@ -17,10 +19,6 @@ typedef struct {
     int32_t rows;
 } room;
 
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
-
 static double row_cost(const rp_budget *budget, int32_t depth) {
     return 1 + (double)depth / budget->break_even;
 }
@@ -28,8 +26,9 @@ static double row_cost(const rp_budget *budget, int32_t depth) {
 static void grant(const rp_budget *budget, rp_demand *demand, room share, room *left) {
     const double cost = row_cost(budget, demand->depth);
     const int32_t affordable = (int32_t)(share.work / cost) / LEAST_CHUNK * LEAST_CHUNK;
-    const int32_t most = smaller(affordable > LEAST_CHUNK ? affordable : LEAST_CHUNK, share.rows);
-    const int32_t count = smaller(most, demand->remaining - demand->granted);
+    const int32_t most =
+        rp_smaller(affordable > LEAST_CHUNK ? affordable : LEAST_CHUNK, share.rows);
+    const int32_t count = rp_smaller(most, demand->remaining - demand->granted);
     demand->granted += count;
     left->work -= count * cost;
     left->rows -= count;

@@ -4,11 +4,8 @@
  *
  * Drafts stop at the end of the page that the decode's own token is in. So they cost nobody a page,
  * never write a slot 0, which sets its page's anchor, and never reach past an eviction. */
+#include "base/bounds.h"
 #include "engine/state.h"
-
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
 
 /* Not for the first token, which must not wait for the index. */
 static bool is_decoding(const rp_choice *choice, const rp_batch_item *item) {
@@ -22,10 +19,10 @@ static void offer(rp_choice *choice, rp_bid *bid) {
     const rp_seq *seq = &choice->seq;
     const int32_t n_tokens = (int32_t)choice->tokens.count;
     const int32_t wanted = request->n_prompt + request->max_tokens - n_tokens - 1;
-    const int32_t room = smaller(wanted, rp_span_room(&seq->spans[seq->n_spans - 1]));
+    const int32_t room = rp_smaller(wanted, rp_span_room(&seq->spans[seq->n_spans - 1]));
     if (request->draft_tokens == 0 || request->draft_ngram == 0 || room == 0) return;
     rp_drafter_guess(&choice->drafter, choice->tokens.ids, n_tokens, request->draft_ngram,
-                     smaller(request->draft_tokens, room), &choice->draft);
+                     rp_smaller(request->draft_tokens, room), &choice->draft);
     bid->n_offered = choice->draft.count;
     bid->chances = choice->draft.chances;
 }

@@ -1,10 +1,7 @@
 /* Where a choice's KV comes from when it is admitted: the tree, a donor, a sibling, or a running
  * choice that is about to compute it. */
+#include "base/bounds.h"
 #include "engine/state.h"
-
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
 
 /* A job that has been reported as exact stays exact, through preemptions and in all its choices. */
 static bool may_shift(const rp_job *job) {
@@ -23,7 +20,7 @@ static bool is_prefilling(const rp_choice *choice) {
 static void lend_rank(const rp_choice *waiter, rp_choice *awaited) {
     const int32_t until = rp_pages_for(waiter->awaited_tokens) * RP_PAGE_TOKENS;
     const int32_t own = (int32_t)waiter->tokens.count - waiter->awaited_tokens;
-    awaited->lent_rank = smaller(awaited->lent_rank, until - awaited->seq.length + own);
+    awaited->lent_rank = rp_smaller(awaited->lent_rank, until - awaited->seq.length + own);
 }
 
 bool rp_reuse_still_waits(rp_engine *engine, const rp_choice *choice) {
@@ -54,8 +51,8 @@ static bool begins_to_wait(rp_engine *engine, rp_choice *choice, int32_t cached,
             !rp_tenant_equal(&theirs->tenant, &choice->job->request.tenant)) {
             continue;
         }
-        const int32_t common =
-            rp_common_prefix(theirs->prompt, choice->tokens.ids, smaller(theirs->n_prompt, usable));
+        const int32_t common = rp_common_prefix(theirs->prompt, choice->tokens.ids,
+                                                rp_smaller(theirs->n_prompt, usable));
         if (common <= choice->awaited_tokens || common <= other->inserted) continue;
         choice->awaited_age = other->age;
         choice->awaited_tokens = common;
@@ -65,13 +62,13 @@ static bool begins_to_wait(rp_engine *engine, rp_choice *choice, int32_t cached,
 
 /* A job that keeps out of the cache still computes its prompt only once. */
 static void fork_sibling(rp_engine *engine, rp_choice *choice, int32_t usable) {
-    const int32_t length = smaller(usable, choice->job->request.n_prompt);
+    const int32_t length = rp_smaller(usable, choice->job->request.n_prompt);
     for (int32_t i = 0; i < engine->n_running; i++) {
         const rp_seq *theirs = &engine->running[i]->seq;
         if (engine->running[i]->job != choice->job || theirs->exact_length < length) continue;
         for (int32_t at = 0; at < length; at += RP_PAGE_TOKENS) {
             rp_seq_share(&choice->seq, &engine->pages, theirs->spans[at / RP_PAGE_TOKENS].page,
-                         smaller(length - at, RP_PAGE_TOKENS));
+                         rp_smaller(length - at, RP_PAGE_TOKENS));
         }
         return;
     }
@@ -116,14 +113,14 @@ rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
     const rp_job *job = choice->job;
     const bool shifts = may_shift(job) && !exact_only;
     const int32_t usable =
-        smaller(rp_choice_first_output(choice), rp_trim_reusable(&choice->trim, shifts));
+        rp_smaller(rp_choice_first_output(choice), rp_trim_reusable(&choice->trim, shifts));
     *report = (rp_cache_report){.miss = RP_MISS_OFF};
     RP_TRY(rp_seq_reserve(&choice->seq, (int32_t)choice->tokens.count, NULL));
     if (!job->feeds_cache) fork_sibling(engine, choice, usable);
     if (job->request.reuse != RP_REUSE_OFF && choice->seq.length == 0) {
         const rp_match match = rp_cache_match(engine->cache, &job->request.tenant,
                                               choice->tokens.ids, (int32_t)choice->tokens.count);
-        report->prefix_tokens = smaller(match.length, usable);
+        report->prefix_tokens = rp_smaller(match.length, usable);
         report_miss(report, match.length, match.diverged);
         if (begins_to_wait(engine, choice, report->prefix_tokens, usable)) return RP_BUSY;
         rp_cache_attach(engine->cache, &match, report->prefix_tokens, &choice->seq);
@@ -158,8 +155,8 @@ static int32_t gap_end(const rp_choice *choice, int32_t piece) {
 }
 
 int32_t rp_reuse_gap(const rp_choice *choice) {
-    return smaller(gap_end(choice, choice->next_piece) - rp_seq_end(&choice->seq),
-                   rp_trim_room(&choice->trim, &choice->seq));
+    return rp_smaller(gap_end(choice, choice->next_piece) - rp_seq_end(&choice->seq),
+                      rp_trim_room(&choice->trim, &choice->seq));
 }
 
 int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) {

@@ -2,13 +2,11 @@
 
 #include <string.h>
 
+#include "base/bounds.h"
+
 typedef struct {
     int32_t begin, end;
 } range;
-
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
 
 static rp_status read_range(int32_t begin, int32_t end, range *out, rp_error *err) {
     *out = (range){begin < 0 ? 0 : begin, end < 0 ? INT32_MAX : end};
@@ -19,7 +17,7 @@ static rp_status read_range(int32_t begin, int32_t end, range *out, rp_error *er
 /* Its count is 0 if the two do not meet. */
 static rp_span part_within(rp_span span, range r) {
     const int32_t begin = span.position > r.begin ? span.position : r.begin;
-    const int32_t end = smaller(span.position + span.count, r.end);
+    const int32_t end = rp_smaller(span.position + span.count, r.end);
     return begin < end ? rp_span_part(span, begin - span.position, end - begin) : (rp_span){0};
 }
 
@@ -77,7 +75,7 @@ static void cut(rp_seq *seq, rp_pages *pool, range r) {
         seq->length += seq->spans[i].count;
     }
     /* An exact token's position is its index. */
-    seq->exact_length = smaller(seq->exact_length, r.begin);
+    seq->exact_length = rp_smaller(seq->exact_length, r.begin);
 }
 
 rp_status rp_seq_remove(rp_seq *seqs, int32_t n_seqs, rp_pages *pool, int32_t begin, int32_t end,
@@ -100,7 +98,7 @@ void rp_seq_drop_spans(rp_seq *seq, rp_pages *pool, const bool *dropped) {
         rp_span span = seq->spans[i];
         if (dropped[i]) {
             rp_pages_release(pool, span.page);
-            seq->exact_length = smaller(seq->exact_length, span.position);
+            seq->exact_length = rp_smaller(seq->exact_length, span.position);
         } else {
             span.index = seq->length;
             seq->spans[seq->n_spans++] = span;
@@ -172,7 +170,7 @@ rp_status rp_seq_copy(const rp_seq *from, rp_seq *to, rp_pages *pool, int32_t be
     source sources[] = {open_source(to, (range){0, INT32_MAX}, 0), open_source(from, r, 0)};
     const bool is_prefix = to->length == 0 && r.begin == 0;
     return merge(to, pool, sources, RP_COUNT(sources), to->n_spans + from->n_spans,
-                 is_prefix ? smaller(from->exact_length, r.end) : to->exact_length, err);
+                 is_prefix ? rp_smaller(from->exact_length, r.end) : to->exact_length, err);
 }
 
 void rp_seq_keep(rp_seq *seqs, int32_t n_seqs, rp_pages *pool, int32_t kept) {
@@ -189,7 +187,7 @@ rp_status rp_seq_shift(rp_seq *seq, rp_pages *pool, int32_t begin, int32_t end, 
     source sources[] = {open_source(seq, (range){0, r.begin}, 0), open_source(seq, r, distance),
                         open_source(seq, (range){r.end, INT32_MAX}, 0)};
     return merge(seq, pool, sources, RP_COUNT(sources), seq->n_spans + 2,
-                 smaller(seq->exact_length, r.begin), err);
+                 rp_smaller(seq->exact_length, r.begin), err);
 }
 
 int32_t rp_seq_pos_min(const rp_seq *seq) {

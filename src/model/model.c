@@ -94,6 +94,10 @@ uint64_t rp_model_weight_bytes(const rp_model *model) {
     return model->weight_bytes;
 }
 
+bool rp_model_keeps_pack(const rp_model *model) {
+    return model->pack.map.size > 0;
+}
+
 rp_backend *rp_model_backend(const rp_model *model) {
     return model->backend;
 }

@@ -59,16 +59,14 @@ static rp_status find_key(const rp_checkpoint *checkpoint, const rp_binding *bin
 }
 
 static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error *err) {
-    static const char *const formats[] = {
-        [RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16", [RP_WEIGHTS_INT4] = "int4"};
     static const char *const endings[] = {"pack", "partial", "lock"};
     rp_path *paths[] = {&p->path, &p->partial, &p->lock};
     const rp_digest location = rp_checkpoint_location(checkpoint);
     char hex[RP_DIGEST_HEX_SIZE], name[64];
     rp_digest_hex(&location, hex);
     for (size_t i = 0; i < RP_COUNT(paths); i++) {
-        snprintf(name, sizeof name, "%.32s-%s.%s", hex, formats[p->options->backend.weight_format],
-                 endings[i]);
+        snprintf(name, sizeof name, "%.32s-%s.%s", hex,
+                 rp_weight_format_name(p->options->backend.weight_format), endings[i]);
         RP_TRY(rp_path_join(paths[i], p->options->pack_folder, name, err));
     }
     return RP_OK;

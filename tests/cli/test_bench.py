@@ -117,6 +117,14 @@ def test_cheap_tests_have_more_rounds_than_the_cold_one(tmp_path):
     assert json.loads((tmp_path / "saved").read_text()) == report
 
 
+@pytest.mark.parametrize("name", ["-", ".", "missing/saved"])
+def test_a_report_that_cannot_be_saved_stops_the_run_before_it_starts(tmp_path, name):
+    with Peer() as peer:
+        path = name if name == "-" else tmp_path / name
+        result = reprise("bench", "--no-local", "--url", peer.url, "--save", path)
+    assert result.returncode != 0 and "--save" in result.stderr and not peer.requests
+
+
 @pytest.mark.long
 def test_limits_and_the_profile(tiny_model):
     flags = ["-m", tiny_model, "-t", 1, "--limits", "--profile"]

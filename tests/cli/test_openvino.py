@@ -43,7 +43,8 @@ def test_pull_packs_what_the_first_start_needs(repository, tmp_path):
     def packed():
         return {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").rglob("*")}
 
-    assert reprise("--pull", *model, env=env).returncode == 0 and not packed()
+    usual = ["--model_name", "tiny", "--target_device", "CPU", "--task", "text_generation"]
+    assert reprise("--pull", *model, *usual, env=env).returncode == 0 and not packed()
     result = reprise("pull", *model, "--weight-format", "int8,fp16", env=env)
     assert (result.returncode, result.stdout) == (0, f"{repository}/owner/tiny\n")
     before = packed()
@@ -51,6 +52,14 @@ def test_pull_packs_what_the_first_start_needs(repository, tmp_path):
         flags = ["--weight-format", name, "--kv_cache_precision", "f16", "-n", 1]
         assert reprise("run", *model, *flags, "hi", env=env).returncode == 0
     assert before and packed() == before
+
+
+def test_pull_fails_if_it_cannot_keep_what_it_packed(tiny_model, tmp_path):
+    (tmp_path / "file").touch()
+    env = OFFLINE | {"XDG_CACHE_HOME": str(tmp_path / "file")}
+    result = reprise("pull", tiny_model, "--weight-format", "int8", env=env)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "the packed weights were not kept" in result.stderr
 
 
 @pytest.mark.parametrize("command", [[], ["pull"]])

@@ -45,7 +45,7 @@ def text(prompt="Hello", **fields):
 
 def endless(**fields):
     """Runs for minutes on `roomy_server`."""
-    return text(**{"max_tokens": None, "ignore_eos": True} | fields)
+    return text(**{"max_tokens": None, "ignore_eos": True, "num_assistant_tokens": 0} | fields)
 
 
 def script(tokens):

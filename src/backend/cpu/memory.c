@@ -3,6 +3,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "base/alloc.h"
+#include "base/bounds.h"
 
 enum { DEFAULT_BATCH_TOKENS = 256, LINE = 64 };
 
@@ -29,14 +30,10 @@ static rp_rows carve_rows(carver *from, int32_t n_rows, int32_t width) {
     return (rp_rows){carve(from, (size_t)n_rows * stride, sizeof(float)), stride};
 }
 
-static int32_t larger(int32_t a, int32_t b) {
-    return a > b ? a : b;
-}
-
 static size_t lay_out(rp_backend *b, uint8_t *block) {
     const rp_shape *s = &b->shape;
     const int32_t rows = b->options.max_batch_tokens, attended = s->n_heads * s->head_size;
-    const int32_t widest = larger(larger(s->hidden_size, s->feed_forward_size), attended);
+    const int32_t widest = rp_larger(rp_larger(s->hidden_size, s->feed_forward_size), attended);
     const int size = b->codec.size;
     const int32_t for_attention =
         (int32_t)(RP_ATTEND_ROWS * (rp_query_size(size) + 2 * rp_state_size(size)));
@@ -48,8 +45,9 @@ static size_t lay_out(rp_backend *b, uint8_t *block) {
     b->activations[RP_INNER] = carve_rows(&from, rows, s->feed_forward_size);
     b->rope = carve_rows(&from, rows, s->head_size);
     b->shifts = carve_rows(&from, RP_SHIFT_ROWS, s->head_size);
-    b->scratch = carve_rows(&from, b->options.n_threads,
-                            larger(larger(widest, for_attention), RP_TASK_ROWS * RP_GATE_COLUMNS));
+    b->scratch =
+        carve_rows(&from, b->options.n_threads,
+                   rp_larger(rp_larger(widest, for_attention), RP_TASK_ROWS * RP_GATE_COLUMNS));
     b->prepared = (uint8_t *)carve_rows(&from, rows, widest).data;
     b->times = carve(&from, (size_t)b->options.n_threads, sizeof *b->times);
     b->items = carve(&from, (size_t)rows, sizeof *b->items);

@@ -3,6 +3,7 @@
  * The threads find each query row's mass in each tile, which depends on nothing else. One thread
  * then divides by the row's total, and adds integers, so no order of work shows in the result. */
 #include "backend/cpu/cpu.h"
+#include "base/bounds.h"
 #include "kernel/exp2.h"
 
 enum { TASK_TILES = 8 }; /* worth preparing the queries and a hand-over */
@@ -30,14 +31,10 @@ typedef struct {
     mass *masses;
 } run;
 
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
-
 static run find_run(const pass *p, int32_t in_round) {
     const int32_t number = p->first_run + in_round, first = number % p->runs_per_head * p->run_rows;
     return (run){number / p->runs_per_head, first,
-                 smaller(p->run_rows, p->item->n_observed * p->backend->plan.group - first),
+                 rp_smaller(p->run_rows, p->item->n_observed * p->backend->plan.group - first),
                  p->masses + (size_t)in_round * p->run_rows * p->item->n_spans};
 }
 
@@ -71,7 +68,7 @@ static void weigh_tiles(void *context, int task, int thread) {
             prepare_rows(p, &r, span->shift, thread, rows);
         }
         rp_tile tiles[1 + RP_TILES_AHEAD];
-        const int32_t n_ahead = smaller(RP_TILES_AHEAD, end - s - 1);
+        const int32_t n_ahead = rp_smaller(RP_TILES_AHEAD, end - s - 1);
         for (int32_t i = 0; i <= n_ahead; i++)
             tiles[i] = rp_span_tile(b, span + i, p->layer, r.head);
         for (int32_t i = 0; i < r.count; i++) rp_state_clear(rows[i].state, size);
@@ -117,15 +114,15 @@ static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_r
         .layer = layer,
         .row = end_row - item->n_observed,
         .index = last->index + last->count - item->n_observed,
-        .run_rows = smaller(smaller(RP_ATTEND_ROWS, n_rows), most_rows),
+        .run_rows = rp_smaller(rp_smaller(RP_ATTEND_ROWS, n_rows), most_rows),
         .masses = (mass *)b->states,
     };
     p.runs_per_head = (n_rows + p.run_rows - 1) / p.run_rows;
     const int32_t n_runs = p.runs_per_head * b->shape.n_kv_heads;
     while (p.first_run < n_runs) {
-        const int32_t count = smaller(n_runs - p.first_run, most_rows / p.run_rows);
-        p.n_parts = smaller(rp_task_count(b, item->n_spans, TASK_TILES),
-                            (4 * b->options.n_threads + count - 1) / count);
+        const int32_t count = rp_smaller(n_runs - p.first_run, most_rows / p.run_rows);
+        p.n_parts = rp_smaller(rp_task_count(b, item->n_spans, TASK_TILES),
+                               (4 * b->options.n_threads + count - 1) / count);
         rp_run_tasks(b, RP_TIME_ATTENTION, weigh_tiles, &p, count * p.n_parts);
         for (int32_t k = 0; k < count; k++) {
             const run r = find_run(&p, k);

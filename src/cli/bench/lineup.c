@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/alloc.h"
 #include "cli/hub.h"
@@ -181,9 +182,38 @@ rp_status rp_write_output(const char *path, const rp_buffer *text, rp_error *err
     return written && closed ? RP_OK : rp_fail_errno(err, "cannot write to", path);
 }
 
+/* A report is written beside its file and then renamed, so the file is whole at every moment. */
+static rp_status write_partial(const char *path, const rp_buffer *text, rp_path *partial,
+                               rp_error *err) {
+    struct stat info;
+    if (strcmp(path, "-") == 0 || (lstat(path, &info) == 0 && !S_ISREG(info.st_mode))) {
+        return rp_fail(err, RP_INVALID, "%s is not a regular file; --json prints the report", path);
+    }
+    if (snprintf(partial->text, sizeof partial->text, "%s.partial", path) >=
+        (int)sizeof partial->text) {
+        return rp_fail(err, RP_INVALID, "the path is too long: %.200s...", path);
+    }
+    const rp_status status = rp_write_output(partial->text, text, err);
+    if (status != RP_OK) remove(partial->text);
+    return status;
+}
+
+rp_status rp_lineup_check_save(const rp_lineup *lineup, rp_error *err) {
+    const char *path = lineup->options->save_path;
+    if (!path) return RP_OK;
+    rp_path partial;
+    const rp_status status = write_partial(path, &(rp_buffer){0}, &partial, err);
+    if (status == RP_OK) remove(partial.text);
+    return rp_error_context(err, status, "--save");
+}
+
 rp_status rp_lineup_save(const rp_lineup *lineup, rp_buffer *report, rp_error *err) {
     const char *path = lineup->options->save_path;
-    const rp_status status = path ? rp_write_output(path, report, err) : RP_OK;
+    rp_path partial;
+    rp_status status = path ? write_partial(path, report, &partial, err) : RP_OK;
+    if (path && status == RP_OK && rename(partial.text, path) != 0) {
+        status = rp_fail_errno(err, "cannot write to", path);
+    }
     rp_buffer_free(report);
     return rp_error_context(err, status, "--save");
 }

@@ -52,6 +52,9 @@ void rp_lineup_write_text(const rp_lineup *lineup, rp_buffer *out);
 /* The members that every report starts with, into the open object. */
 void rp_lineup_write_json(const rp_lineup *lineup, const char *benchmark, rp_writer *writer);
 
+/* Fails if --save cannot be written. What the file holds stays. */
+rp_status rp_lineup_check_save(const rp_lineup *lineup, rp_error *err);
+
 /* These two free the report. The first writes it to --save, if that was given. */
 rp_status rp_lineup_save(const rp_lineup *lineup, rp_buffer *report, rp_error *err);
 rp_status rp_print_report(rp_buffer *report, rp_error *err);

@@ -166,7 +166,7 @@ rp_status rp_bench_measure(rp_bench *bench, rp_prompts *prompts, rp_error *err) 
     const rp_ints *depths = &bench->options->depths;
     turn at = {.bench = bench, .prompts = prompts};
     round_prompts sent = {0};
-    rp_status status = save(bench, err);
+    rp_status status = rp_lineup_check_save(&bench->lineup, err);
     for (int32_t i = 0; status == RP_OK && i < depths->count; i++) {
         at.depth = depths->items[i];
         status = probe(bench, err);

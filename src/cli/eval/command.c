@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "cli/bench/book.h"
 #include "cli/commands.h"
 #include "cli/eval/eval.h"
@@ -141,7 +142,9 @@ static rp_status open_corpus(rp_eval *eval, const rp_tokenizer *tokenizer, const
                        corpus->clock.count);
     }
     if (rp_eval_runs(eval, RP_EVAL_RECALL)) {
-        RP_TRY(rp_facts_create(corpus, tokenizer, options->n_facts, &eval->facts, err));
+        const int32_t n_facts =
+            options->n_facts ? options->n_facts : rp_smaller(8, corpus->depth / 32);
+        RP_TRY(rp_facts_create(corpus, tokenizer, n_facts, &eval->facts, err));
     }
     for (int32_t i = 0; i < eval->facts.count; i++) {
         RP_TRY(check_ids(&eval->facts.items[i].statement, config, err));

@@ -3,12 +3,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "cache/cache.h"
 #include "cache/plan.h"
-
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
 
 static int32_t vocabulary_of(const rp_rig *rig) {
     return rp_model_config(rig->model)->vocabulary_size;
@@ -60,7 +57,7 @@ static int32_t step(rp_trial *trial, const int32_t *tokens, int32_t most, bool w
     const int32_t step_size =
         rp_backend_get_options(rp_model_backend(rig->model))->max_batch_tokens;
     const int32_t count =
-        smaller(smaller(most, step_size), rp_trim_room(&trial->trim, &trial->seq));
+        rp_smaller(rp_smaller(most, step_size), rp_trim_room(&trial->trim, &trial->seq));
     rp_seq_extend(&trial->seq, &rig->pool, count);
     rig->done += (uint64_t)count;
     if (rig->dry) return count;
@@ -84,11 +81,12 @@ static void compute_until(rp_trial *trial, int32_t end) {
 }
 
 static void share_prefix(rp_trial *trial, const rp_trial *donor, int32_t usable) {
-    const int32_t known = smaller(donor->n_prompt, donor->seq.exact_length);
-    const int32_t length = rp_common_prefix(trial->tokens, donor->tokens, smaller(usable, known));
+    const int32_t known = rp_smaller(donor->n_prompt, donor->seq.exact_length);
+    const int32_t length =
+        rp_common_prefix(trial->tokens, donor->tokens, rp_smaller(usable, known));
     for (int32_t at = 0; at < length; at += RP_PAGE_TOKENS) {
         rp_seq_share(&trial->seq, &trial->rig->pool, donor->seq.spans[at / RP_PAGE_TOKENS].page,
-                     smaller(length - at, RP_PAGE_TOKENS));
+                     rp_smaller(length - at, RP_PAGE_TOKENS));
     }
     trial->n_prefix = length;
 }
@@ -117,7 +115,8 @@ rp_status rp_trial_create(rp_rig *rig, const int32_t *prompt, int32_t n_prompt,
     memcpy(out->tokens, prompt, (size_t)n_prompt * sizeof *prompt);
     RP_TRY(rp_seq_reserve_spans(&out->seq, most_spans(rig), err));
     RP_TRY(rp_trim_init(&out->trim, how.budget, n_prompt, rig->n_tokens, err));
-    const int32_t usable = smaller(n_prompt - 1, rp_trim_reusable(&out->trim, how.least_run > 0));
+    const int32_t usable =
+        rp_smaller(n_prompt - 1, rp_trim_reusable(&out->trim, how.least_run > 0));
     if (donor) share_prefix(out, donor, usable);
     if (donor && how.least_run > 0 && donor->seq.length < donor->n_prompt) {
         const rp_wish wish = {out->tokens, n_prompt, out->n_prefix, usable, how.least_run};
@@ -154,7 +153,8 @@ static void use_logits(rp_rig *rig, const int32_t *text, int32_t first, int32_t 
 void rp_trial_score(rp_trial *trial, const int32_t *text, int32_t n_scored, rp_logit_use use,
                     rp_score *score) {
     for (int32_t at = 0; at < n_scored;) {
-        const int32_t count = step(trial, text + at, smaller(n_scored - at, RP_LOGIT_ROWS), true);
+        const int32_t count =
+            step(trial, text + at, rp_smaller(n_scored - at, RP_LOGIT_ROWS), true);
         if (!trial->rig->dry) use_logits(trial->rig, text, at, count, &use, score);
         at += count;
     }
@@ -164,7 +164,7 @@ void rp_trials_compare(rp_trial *yardstick, rp_trial *trials, int32_t n_trials, 
                        int32_t n_scored, rp_score *scores) {
     float *kept = yardstick->rig->kept;
     for (int32_t at = 0; at < n_scored; at += RP_LOGIT_ROWS) {
-        const int32_t count = smaller(n_scored - at, RP_LOGIT_ROWS);
+        const int32_t count = rp_smaller(n_scored - at, RP_LOGIT_ROWS);
         rp_trial_score(yardstick, text + at, count, (rp_logit_use){.copies = {kept}}, NULL);
         for (int32_t i = 0; i < n_trials; i++) {
             rp_trial_score(&trials[i], text + at, count, (rp_logit_use){.yardstick = kept},

@@ -30,8 +30,11 @@ static rp_status save(const rp_load *load, rp_error *err) {
 /* Without drafts, or the best of the questions would be the one whose reply loops the most. */
 static rp_status send_single(stage *at, rp_target *target, int32_t max_tokens, rp_error *err) {
     if (at->single.failed) return rp_no_memory(err);
-    const rp_volley volley = {
-        .texts = &at->single, .n_prompts = 1, .n_requests = 1, .max_tokens = max_tokens, .no_drafts = true};
+    const rp_volley volley = {.texts = &at->single,
+                              .n_prompts = 1,
+                              .n_requests = 1,
+                              .max_tokens = max_tokens,
+                              .no_drafts = true};
     return rp_target_complete(target, &volley, at->traces, err);
 }
 
@@ -102,7 +105,8 @@ rp_status rp_load_measure(rp_load *load, rp_error *err) {
     stage at = {.load = load, .n_prompts = load->dataset.n_questions};
     at.prompts = rp_alloc(at.n_prompts, sizeof *at.prompts);
     at.traces = rp_alloc((size_t)load->options->n_requests, sizeof *at.traces);
-    rp_status status = at.prompts && at.traces ? save(load, err) : rp_no_memory(err);
+    rp_status status =
+        at.prompts && at.traces ? rp_lineup_check_save(&load->lineup, err) : rp_no_memory(err);
     for (int32_t i = 0; status == RP_OK && i < load->sizes.count; i++) {
         status = measure_size(&at, i, err);
     }
