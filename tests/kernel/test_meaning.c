@@ -106,7 +106,7 @@ TEST(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest) {
             high = fmaxf(high, x[i]);
         }
         for (int i = 0; i < RP_INT4_GROUP; i++) {
-            plain += pow(remainder(x[i] - low, (high - low) / 15), 2);
+            plain += pow(remainderf(x[i] - low, (high - low) / 15), 2);
         }
         searched += int4_error(x);
         rp_free(x);
