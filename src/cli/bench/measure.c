@@ -93,6 +93,11 @@ static void announce(const turn *at, const char *what) {
                      at->bench->options->n_repeats, at->bench->lineup.targets[at->target].name);
 }
 
+/* A machine's speed drifts, so its limits are the best of probes all through the run. */
+static rp_status probe(rp_bench *bench, rp_error *err) {
+    return bench->options->limits ? rp_bench_probe_limits(bench, err) : RP_OK;
+}
+
 /* `settle` is a short prompt that goes before each cold one, untimed. It wakes the server, and lets
  * it put away the last test's state, which llama.cpp does when the next request arrives. */
 typedef struct {
@@ -120,6 +125,7 @@ static rp_status measure_alone(turn *at, round_prompts *sent, rp_error *err) {
             }
             if (cached) RP_TRY(send_batch(at, &sent->questions, 1, cached, err));
             if (decode) RP_TRY(send_batch(at, &sent->context, options->n_tokens, decode, err));
+            if (at->target == 0) RP_TRY(probe(at->bench, err));
         }
     }
     return RP_OK;
@@ -155,11 +161,6 @@ static rp_status measure_shared(turn *at, const rp_bench_row *row, round_prompts
         }
     }
     return RP_OK;
-}
-
-/* A machine's speed drifts, so its limits are the best of probes all through the run. */
-static rp_status probe(rp_bench *bench, rp_error *err) {
-    return bench->options->limits ? rp_bench_probe_limits(bench, err) : RP_OK;
 }
 
 rp_status rp_bench_measure(rp_bench *bench, rp_prompts *prompts, rp_error *err) {
