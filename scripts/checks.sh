@@ -56,10 +56,11 @@ build_sanitized() { # FOLDER SANITIZERS [CMAKE FLAGS...]
 
 run_sanitize() {
     build_sanitized build-asan address,undefined -DREPRISE_TESTS=ON
-    run_tests_in build-asan -m 'not model and not long'
+    run_tests_in build-asan -m 'not model and not long' -n 2 --dist loadfile
     build_sanitized build-tsan thread -DREPRISE_TESTS=ON
     export TSAN_OPTIONS=halt_on_error=1
-    run_tests_in build-tsan -m 'not model and not long' tests/engine tests/server tests/api
+    run_tests_in build-tsan -m 'not model and not long' -n 2 --dist loadfile \
+        tests/engine tests/server tests/api
 }
 
 # What a target finds, it keeps in build-fuzz/; the seeds in tests/data/fuzz/ stay as they are.
