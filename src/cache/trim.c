@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "cache/plan.h"
 #include "kv/edit.h"
 
@@ -72,7 +73,7 @@ int32_t rp_trim_room(const rp_trim *trim, const rp_seq *seq) {
 void rp_trim_observe(rp_trim *trim, const rp_seq *seq, rp_batch_item *item) {
     const int32_t end = RP_TRIM_OBSERVED - rp_trim_room(trim, seq);
     if (end <= 0) return;
-    item->n_observed = end < item->n_tokens ? end : item->n_tokens;
+    item->n_observed = rp_smaller(end, item->n_tokens);
     item->shares_stride = trim->max_spans;
     item->shares = trim->shares + (size_t)(end - item->n_observed) * trim->max_spans;
     memset(item->shares, 0, (size_t)item->n_observed * trim->max_spans * sizeof *item->shares);

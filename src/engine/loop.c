@@ -1,6 +1,7 @@
 /* The engine thread: collect the news, admit, run a step, publish. */
 #include <fenv.h>
 
+#include "base/bounds.h"
 #include "engine/state.h"
 
 static void take_jobs(rp_engine *engine) {
@@ -83,7 +84,7 @@ static const float *logits_of(rp_model *model, logit_window *window, int32_t out
     if (output >= window->end) {
         const int32_t left = window->total - output;
         window->begin = output;
-        window->end = output + (left < RP_LOGIT_ROWS ? left : RP_LOGIT_ROWS);
+        window->end = output + rp_smaller(left, RP_LOGIT_ROWS);
         window->rows = rp_model_logits(model, output, window->end - output, &window->stride);
     }
     return window->rows + (size_t)(output - window->begin) * window->stride;

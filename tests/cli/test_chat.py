@@ -7,7 +7,7 @@ import subprocess
 from cli.terminal import CTRL_C, CTRL_D, LEFT, UP, Terminal
 
 from support.models import book
-from support.program import DATA, PROGRAM
+from support.program import BOOK, PROGRAM
 
 GREEDY = ["--temperature=0", "--max-tokens=12"]
 STATS = r"\[(\d+) reused, (\d+) computed .*?\]"
@@ -123,7 +123,7 @@ def test_ctrl_c_stops_the_reply_and_keeps_the_conversation(tiny_model):
         terminal.expect(r"\[stopped\]")
         terminal.await_editor()
         # Only an overflow that has earlier turns to drop mentions /clear.
-        terminal.type(f"/file {DATA}/don-quixote.txt\r")
+        terminal.type(f"/file {BOOK}\r")
         terminal.expect("next message")
         terminal.await_editor()
         terminal.type("More\r")

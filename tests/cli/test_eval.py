@@ -8,7 +8,7 @@ import pytest
 from tokenizers import Tokenizer
 
 from support.models import book, tiny_tokenizer, write_tiny_model
-from support.program import DATA, driver, reprise
+from support.program import BOOK, driver, reprise
 
 EDITS = ["none", "clock", "insert", "delete", "halve", "replace", "reorder", "rolling"]
 TEXT = book()[:6000]
@@ -130,7 +130,7 @@ def test_refusals(tiny_model, flags, text, status, words):
 
 
 def test_edits_cost_a_real_model_little_but_not_nothing(small_model):
-    flags = ["-f", DATA / "don-quixote.txt", "--samples", 1, "--tokens", 32, "--cache-reuse", 8]
+    flags = ["-f", BOOK, "--samples", 1, "--tokens", 32, "--cache-reuse", 8]
     control, *edited = results(small_model, *flags, "--threads", 2)
     assert control["kl"] == 0
     assert control["perplexity"] < 500  # scoring the wrong tokens would give thousands

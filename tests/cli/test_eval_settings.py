@@ -10,7 +10,7 @@ from cli.terminal import Terminal
 from tokenizers import Tokenizer
 
 from support.models import book, tiny_tokenizer, write_tiny_model
-from support.program import DATA, driver, reprise
+from support.program import BOOK, driver, reprise
 
 TEXT = book()[:6000]
 DEPTH, SCORED = 600, 60
@@ -139,7 +139,7 @@ def test_on_a_terminal_every_test_runs_on_the_book(tiny_model):
     flags = ["-m", tiny_model, *SMALL, *DEFAULTS, "--samples", 1, "--edits", "clock"]
     with Terminal("eval", *flags) as terminal:
         status, output = terminal.finish()
-    from_file = reprise("eval", *flags, "-f", DATA / "don-quixote.txt").stdout
+    from_file = reprise("eval", *flags, "-f", BOOK).stdout
     assert status == 0
     assert "The text is Don Quixote" in output
     assert output.replace("\r\n", "\n").endswith(from_file)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from support.program import DATA, unavailable
+from support.program import BOOK, unavailable
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTROL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -55,7 +55,7 @@ def download(name):
 
 @cache
 def book():
-    return (DATA / "don-quixote.txt").read_text(encoding="utf-8")
+    return BOOK.read_text(encoding="utf-8")
 
 
 @cache

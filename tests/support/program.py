@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("REPRISE_BUILD", ROOT / "build-test")).resolve()
 PROGRAM = BUILD / "reprise"
 DATA = ROOT / "tests" / "data"
+BOOK = ROOT / "data" / "don-quixote.txt"
 
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

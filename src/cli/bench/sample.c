@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/bounds.h"
+
 const rp_test_info rp_test_infos[RP_TEST_COUNT] = {
     [RP_TEST_COLD] = {"cold", "tokens/s", .is_time = false},
     [RP_TEST_CACHED] = {"cached", "ms", .is_time = true},
@@ -14,9 +16,6 @@ const rp_test_info rp_test_infos[RP_TEST_COUNT] = {
 
 /* A server that has run before may know any single token as a start. */
 enum { CHANCE_TOKENS = 1 };
-
-/* Caches that keep whole blocks round a hit down; the rest is then part of their time. */
-enum { BLOCK_TOKENS = 64 };
 
 const char rp_cache_unchecked[] = "it does not report cached tokens, so its cache was not checked";
 static const char bunched[] = "its tokens came in bursts, so the wait for the first is included";
@@ -44,7 +43,7 @@ static void check_counts(const rp_trace *trace, rp_sample *sample) {
 }
 
 static bool hits(const rp_trace *trace, int32_t depth) {
-    const int32_t slack = depth / 2 < BLOCK_TOKENS ? depth / 2 : BLOCK_TOKENS;
+    const int32_t slack = rp_smaller(depth / 2, RP_PEER_BLOCK);
     return trace->cached_tokens >= depth - slack;
 }
 

@@ -9,6 +9,9 @@
 
 enum { RP_QUESTION_TOKENS = 20 };
 
+/* Caches that keep whole blocks round a hit down; the rest is then part of their time. */
+enum { RP_PEER_BLOCK = 64 };
+
 typedef struct {
     double value;    /* in its test's unit */
     double seconds;  /* the time that it rests on */

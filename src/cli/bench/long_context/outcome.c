@@ -5,11 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/bounds.h"
 #include "cli/bench/long_context/dataset.h"
 #include "cli/bench/sample.h"
-
-/* Caches that keep whole blocks round a hit down; the rest is then part of their time. */
-enum { BLOCK_TOKENS = 64 };
 
 static const char recomputed[] = "it computed the context more than once";
 static const char stood_in[] = "it got one cold request, and not the load";
@@ -106,7 +104,7 @@ void rp_outcome_add_load(rp_outcome *outcome, int32_t size, rp_trace *traces) {
 
 void rp_outcome_add_cached(rp_outcome *outcome, int32_t size, rp_trace *trace) {
     check(trace, size);
-    const int32_t slack = size / 10 + (size / 4 < BLOCK_TOKENS ? size / 4 : BLOCK_TOKENS);
+    const int32_t slack = size / 10 + rp_smaller(size / 4, RP_PEER_BLOCK);
     if (trace->cached_tokens >= 0 && trace->cached_tokens < size - slack) {
         rp_trace_fail(trace, "not cached: it reused %d of %d tokens", trace->cached_tokens, size);
     }
