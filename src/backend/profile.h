@@ -26,14 +26,13 @@ typedef struct {
 void rp_backend_start_profile(rp_backend *backend, bool timed);
 rp_profile rp_backend_read_profile(const rp_backend *backend);
 
-/* On all the backend's threads, with its instruction set. */
-typedef struct {
-    double multiply_adds; /* of bytes, in a second, between registers */
-    double bytes;         /* read in a second from a block that no cache holds */
-} rp_limits;
+/* Each probe runs on all the backend's threads, with its instruction set, and gives the best rate
+ * that it finds in a quarter of a second or so. */
 
-/* Raises each limit to the best that it finds in half a second or so. Start from {0}. It needs
- * 512 MiB for that time. */
-rp_status rp_backend_probe_limits(rp_backend *backend, rp_limits *limits, rp_error *err);
+/* Multiply-adds of bytes in a second, between registers. */
+double rp_backend_probe_peak(rp_backend *backend);
+
+/* Bytes read in a second from a block of 512 MiB, which no cache holds. */
+rp_status rp_backend_probe_bandwidth(rp_backend *backend, double *bytes, rp_error *err);
 
 #endif

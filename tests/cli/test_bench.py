@@ -136,6 +136,7 @@ def test_limits_and_the_profile(tiny_model):
         assert limit["share"] * report["limits"][limit["kind"]] == pytest.approx(
             limit["rate"], 1e-5
         )
+        assert limit["paired_share"] >= limit["share"] * (1 - 1e-5) > 0  # one round, a lesser probe
         assert list(profile) == ["products", "attention", "rest", "waiting", "outside"]
         assert sum(profile.values()) == pytest.approx(1, 1e-5)
         assert profile["products"] > 0 and profile["attention"] > 0 and profile["outside"] > 0

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 enum { BLOCK_SIZE = 512 << 20, PIECE_SIZE = 2 << 20, PIECES = BLOCK_SIZE / PIECE_SIZE };
-enum { PEAK_TRIES = 40, PEAK_ROUNDS = 20000, PEAK_TASKS = 32, READ_TRIES = 4, MOST_STREAMS = 4 };
+enum { PEAK_TRIES = 40, PEAK_ROUNDS = 20000, PEAK_TASKS = 32, READ_TRIES = 3, MOST_STREAMS = 8 };
 
 typedef struct {
     const rp_kernels *kernels;
@@ -40,19 +40,26 @@ static void time_run(rp_backend *b, rp_task *task, probe *p, int n_tasks, double
     if (rate > *best) *best = rate;
 }
 
-rp_status rp_backend_probe_limits(rp_backend *backend, rp_limits *limits, rp_error *err) {
-    probe p = {backend->kernels, rp_reserve(BLOCK_SIZE), 1};
-    if (!p.block) return rp_no_memory(err);
+double rp_backend_probe_peak(rp_backend *backend) {
+    probe p = {.kernels = backend->kernels};
     const double each = (double)p.kernels->peak_probe(1) * PEAK_ROUNDS;
     const int n_tasks = PEAK_TASKS * backend->options.n_threads;
     const double deadline = rp_now() + 0.25;
-    for (int i = 0; i < PEAK_TRIES && rp_now() < deadline; i++) {
-        time_run(backend, multiply, &p, n_tasks, each, &limits->multiply_adds);
+    double best = 0;
+    for (int i = 0; i == 0 || (i < PEAK_TRIES && rp_now() < deadline); i++) {
+        time_run(backend, multiply, &p, n_tasks, each, &best);
     }
+    return best;
+}
+
+rp_status rp_backend_probe_bandwidth(rp_backend *backend, double *bytes, rp_error *err) {
+    probe p = {backend->kernels, rp_reserve(BLOCK_SIZE), 1};
+    if (!p.block) return rp_no_memory(err);
+    *bytes = 0;
     rp_pool_run(backend->pool, fill_piece, &p, PIECES);
     for (int i = 0; i < READ_TRIES; i++) {
         for (p.n_streams = 1; p.n_streams <= MOST_STREAMS; p.n_streams *= 2) {
-            time_run(backend, read_piece, &p, PIECES, PIECE_SIZE, &limits->bytes);
+            time_run(backend, read_piece, &p, PIECES, PIECE_SIZE, bytes);
         }
     }
     rp_unreserve(p.block, BLOCK_SIZE);

@@ -22,6 +22,10 @@ typedef struct {
 } rp_bench_row;
 
 typedef struct {
+    double multiply_adds, bytes; /* in a second: the best that any probe found */
+} rp_limits;
+
+typedef struct {
     const rp_options *options;
     rp_lineup lineup;
     rp_bench_row *rows; /* by test, then depth; each depth's streams start with one alone */
@@ -49,7 +53,7 @@ void rp_bench_write_table(const rp_bench *bench, rp_buffer *out);
 void rp_bench_write_json(const rp_bench *bench, rp_buffer *out);
 
 /* work.c. The first three need the local engine, and wait until it is idle. */
-rp_status rp_bench_probe_limits(rp_bench *bench, rp_error *err);
+rp_status rp_bench_probe(rp_bench *bench, bool by_bytes, double *limit, rp_error *err);
 void rp_bench_start_work(const rp_bench *bench);
 rp_profile rp_bench_read_work(const rp_bench *bench);
 

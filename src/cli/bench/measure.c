@@ -73,7 +73,10 @@ static rp_status send_batch(const turn *at, const batch *item, int32_t max_token
             rp_bench_cell(bench, (size_t)(row - bench->rows), at->target) + at->round;
         *sample = rp_sample_judge(row->test, row->depth, traces, item->count);
         if (counted) sample->work = rp_bench_read_work(bench);
-        status = save(bench, err);
+        if (counted && bench->options->limits) {
+            status = rp_bench_probe(bench, rp_test_infos[row->test].is_decode, &sample->limit, err);
+        }
+        if (status == RP_OK) status = save(bench, err);
     }
     rp_free(traces);
     return status;
@@ -91,11 +94,6 @@ static void announce(const turn *at, const char *what) {
     if (!isatty(STDERR_FILENO)) return;
     rp_terminal_note("%s at depth %d, round %d of %d: %s", what, at->depth, at->round + 1,
                      at->bench->options->n_repeats, at->bench->lineup.targets[at->target].name);
-}
-
-/* A machine's speed drifts, so its limits are the best of probes all through the run. */
-static rp_status probe(rp_bench *bench, rp_error *err) {
-    return bench->options->limits ? rp_bench_probe_limits(bench, err) : RP_OK;
 }
 
 /* `settle` is a short prompt that goes before each cold one, untimed. It wakes the server, and lets
@@ -125,7 +123,6 @@ static rp_status measure_alone(turn *at, round_prompts *sent, rp_error *err) {
             }
             if (cached) RP_TRY(send_batch(at, &sent->questions, 1, cached, err));
             if (decode) RP_TRY(send_batch(at, &sent->context, options->n_tokens, decode, err));
-            if (at->target == 0) RP_TRY(probe(at->bench, err));
         }
     }
     return RP_OK;
@@ -163,15 +160,22 @@ static rp_status measure_shared(turn *at, const rp_bench_row *row, round_prompts
     return RP_OK;
 }
 
+/* So that the report has both limits, whichever tests are run. */
+static rp_status probe_both(rp_bench *bench, rp_error *err) {
+    double limit;
+    RP_TRY(rp_bench_probe(bench, false, &limit, err));
+    return rp_bench_probe(bench, true, &limit, err);
+}
+
 rp_status rp_bench_measure(rp_bench *bench, rp_prompts *prompts, rp_error *err) {
     const rp_ints *depths = &bench->options->depths;
     turn at = {.bench = bench, .prompts = prompts};
     round_prompts sent = {0};
     rp_status status = rp_lineup_check_save(&bench->lineup, err);
+    if (status == RP_OK && bench->options->limits) status = probe_both(bench, err);
     for (int32_t i = 0; status == RP_OK && i < depths->count; i++) {
         at.depth = depths->items[i];
-        status = probe(bench, err);
-        if (status == RP_OK) status = measure_alone(&at, &sent, err);
+        status = measure_alone(&at, &sent, err);
     }
     for (size_t i = 0; status == RP_OK && i < bench->n_rows; i++) {
         const rp_bench_row *row = &bench->rows[i];
@@ -179,7 +183,6 @@ rp_status rp_bench_measure(rp_bench *bench, rp_prompts *prompts, rp_error *err) 
         if (row->test == RP_TEST_STREAMS) status = measure_streams(&at, row, &sent, err);
         if (row->test == RP_TEST_SHARED) status = measure_shared(&at, row, &sent, err);
     }
-    if (status == RP_OK) status = probe(bench, err);
     if (status == RP_OK) status = save(bench, err);
     free_batch(&sent.settle);
     free_batch(&sent.context);

@@ -134,6 +134,11 @@ double rp_sample_work_rate(rp_bench_test test, const rp_sample *sample) {
     return (double)sample->work.bytes_read / (double)sample->completion_tokens * sample->value;
 }
 
+double rp_sample_share(rp_bench_test test, const rp_sample *sample) {
+    if (sample->fault[0] || sample->limit == 0) return NAN;
+    return rp_sample_work_rate(test, sample) / sample->limit;
+}
+
 const rp_sample *rp_sample_best(rp_bench_test test, const rp_sample *samples, size_t count) {
     const double sign = rp_test_infos[test].is_time ? -1 : 1;
     const rp_sample *best = NULL;

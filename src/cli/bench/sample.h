@@ -17,6 +17,7 @@ typedef struct {
     double seconds;  /* the time that it rests on */
     double elapsed;  /* until its last reply ended */
     rp_profile work; /* what the local engine did in that time; the caller's to fill in */
+    double limit;    /* the machine's rate for that kind of work, just afterwards; likewise */
     /* Sums over its requests; -1 where a server gave none. */
     int64_t prompt_tokens, cached_tokens, completion_tokens;
     const char *caveat;        /* NULL, or a constant text to read the figure with */
@@ -40,6 +41,9 @@ extern const char rp_cache_unchecked[];
 
 /* For a decode, the bytes that are read in a second at the figure's pace; else multiply-adds. */
 double rp_sample_work_rate(rp_bench_test test, const rp_sample *sample);
+
+/* That rate over the sample's own limit, or NAN if it lacks either. */
+double rp_sample_share(rp_bench_test test, const rp_sample *sample);
 
 /* The best of those that have a figure, or NULL. */
 const rp_sample *rp_sample_best(rp_bench_test test, const rp_sample *samples, size_t count);

@@ -26,8 +26,15 @@ static void hand_back(const rp_bench *bench) {
     rp_engine_read_stats(bench->lineup.local->engine);
 }
 
-rp_status rp_bench_probe_limits(rp_bench *bench, rp_error *err) {
-    const rp_status status = rp_backend_probe_limits(idle_backend(bench), &bench->limits, err);
+rp_status rp_bench_probe(rp_bench *bench, bool by_bytes, double *limit, rp_error *err) {
+    rp_status status = RP_OK;
+    if (by_bytes) {
+        status = rp_backend_probe_bandwidth(idle_backend(bench), limit, err);
+    } else {
+        *limit = rp_backend_probe_peak(idle_backend(bench));
+    }
+    double *best = by_bytes ? &bench->limits.bytes : &bench->limits.multiply_adds;
+    if (status == RP_OK) *best = fmax(*best, *limit);
     hand_back(bench);
     return rp_error_context(err, status, "--limits");
 }
@@ -41,6 +48,23 @@ rp_profile rp_bench_read_work(const rp_bench *bench) {
     const rp_profile work = rp_backend_read_profile(idle_backend(bench));
     hand_back(bench);
     return work;
+}
+
+/* The lower median, over a row's rounds, of the work's share of the probe that followed it. */
+static double paired_share(const rp_bench *bench, size_t row) {
+    const rp_bench_row *kind = &bench->rows[row];
+    const rp_sample *first = rp_bench_cell(bench, row, 0), *end = first + kind->n_rounds;
+    double median = NAN;
+    for (const rp_sample *sample = first; sample < end; sample++) {
+        const double share = rp_sample_share(kind->test, sample);
+        int32_t lead = 0; /* of the rounds up to this share over those above it */
+        for (const rp_sample *other = first; other < end; other++) {
+            const double theirs = rp_sample_share(kind->test, other);
+            lead += (theirs <= share) - (theirs > share);
+        }
+        if (lead >= 0) median = fmin(median, share);
+    }
+    return median;
 }
 
 /* Of a row's best round. NAN where there is none. */
@@ -70,9 +94,10 @@ static void write_line(const rp_bench *bench, size_t row, rp_buffer *out) {
     rp_bench_label_row(&bench->rows[row], label.text, sizeof label.text);
     rp_buffer_printf(out, "%-26s %7d", label.text, bench->rows[row].depth);
     if (bench->options->limits) {
-        rp_buffer_printf(out, "  %8s %-6s  %8s", rp_cell_figure(work.rate / 1e9, 1, "").text,
+        rp_buffer_printf(out, "  %8s %-6s  %8s  %8s", rp_cell_figure(work.rate / 1e9, 1, "").text,
                          work.by_bytes ? "GB/s" : "GMAC/s",
-                         rp_cell_figure(100 * work.share, 1, "%").text);
+                         rp_cell_figure(100 * work.share, 1, "%").text,
+                         rp_cell_figure(100 * paired_share(bench, row), 1, "%").text);
     }
     for (size_t i = 0; i < RP_COUNT(part_names) && bench->options->profile; i++) {
         rp_buffer_printf(out, "  %9s", rp_cell_figure(100 * work.parts[i], 1, "%").text);
@@ -89,7 +114,9 @@ void rp_bench_write_work_table(const rp_bench *bench, rp_buffer *out) {
                          bench->limits.multiply_adds / 1e9, bench->limits.bytes / 1e9);
     }
     rp_buffer_printf(out, "%-26s %7s", bench->lineup.targets[0].name, "depth");
-    if (options->limits) rp_buffer_printf(out, "  %8s %-6s  %8s", "work", "unit", "of limit");
+    if (options->limits) {
+        rp_buffer_printf(out, "  %8s %-6s  %8s  %8s", "work", "unit", "of limit", "paired");
+    }
     for (size_t i = 0; i < RP_COUNT(part_names) && options->profile; i++) {
         rp_buffer_printf(out, "  %9s", part_names[i]);
     }
@@ -104,6 +131,7 @@ void rp_bench_write_work_json(const rp_bench *bench, size_t row, rp_writer *writ
         rp_write_text(writer, "kind", work.by_bytes ? "bytes" : "multiply_adds");
         rp_write_float(writer, "rate", (float)work.rate);
         rp_write_float(writer, "share", (float)work.share);
+        rp_write_float(writer, "paired_share", (float)paired_share(bench, row));
         rp_write_object_end(writer);
     }
     if (bench->options->profile) {
