@@ -14,11 +14,22 @@
 
 typedef struct rp_backend rp_backend;
 
+/* A layer's attention sees all earlier tokens, or only the newest. */
+typedef enum { RP_FULL, RP_WINDOWED, RP_ATTENTION_KINDS } rp_attention_kind;
+
+typedef struct {
+    int32_t window; /* in tokens, the query's own included; 0 for RP_FULL, or if no layer has one */
+    float score_scale;
+    double rope_turns[RP_MAX_HEAD / 2]; /* for each pair of a head: whole turns for one position */
+} rp_attention_shape;
+
 typedef struct {
     int32_t n_layers, hidden_size, feed_forward_size, vocabulary_size;
     int32_t n_heads, n_kv_heads, head_size;
-    float norm_epsilon, score_scale;
-    double rope_turns[RP_MAX_HEAD / 2]; /* for each pair of a head: whole turns for one position */
+    float norm_epsilon;
+    rp_attention_shape attention[RP_ATTENTION_KINDS];
+    rp_gate gate;
+    bool scales_embeddings; /* by the root of hidden_size */
 } rp_shape;
 
 typedef enum {
@@ -81,7 +92,16 @@ typedef struct {
     rp_matrix matrix;
     const float *bias; /* NULL, or matrix.n_columns values */
     rp_linear_mode mode;
+    const float
+        *output_gain; /* if not NULL, what is added to RP_RESIDUAL goes through a norm too */
 } rp_linear;
+
+typedef struct {
+    int32_t index;
+    rp_attention_kind kind;
+    /* If not NULL, heads go through an RMS norm before RoPE. Each is padded to RP_BLOCK. */
+    const float *query_gain, *key_gain;
+} rp_attention_layer;
 
 /* Embeds the items' tokens, at most max_batch_tokens in all, into RP_RESIDUAL. What the items
  * point to must hold still until the step's last attention. */
@@ -91,14 +111,14 @@ void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n
 void rp_backend_linear(rp_backend *backend, const rp_linear *linear);
 
 /* Applies RoPE to the keys in RP_HEADS, and writes them and the values into their pages. */
-void rp_backend_store(rp_backend *backend, int32_t layer);
+void rp_backend_store(rp_backend *backend, const rp_attention_layer *layer);
 
 /* From the queries in RP_HEADS and the pages, into the shares of the items that are observed. An
  * item of over four million spans gets none. It must come before rp_backend_keep_outputs. */
-void rp_backend_observe(rp_backend *backend, int32_t layer);
+void rp_backend_observe(rp_backend *backend, const rp_attention_layer *layer);
 
 /* From the queries in RP_HEADS and the pages, into RP_ATTENDED. */
-void rp_backend_attend(rp_backend *backend, int32_t layer);
+void rp_backend_attend(rp_backend *backend, const rp_attention_layer *layer);
 
 /* Keeps only the rows that need logits, in RP_RESIDUAL and RP_HEADS. Returns how many. */
 int32_t rp_backend_keep_outputs(rp_backend *backend);

@@ -26,6 +26,11 @@ const char *rp_json_type_name(rp_json_type type) {
     return names[type];
 }
 
+bool rp_json_has(const rp_json *object, const char *key) {
+    return rp_json_type_of(object) == RP_JSON_OBJECT &&
+           json_object_object_get_ex(object, key, NULL);
+}
+
 const rp_json *rp_json_get(const rp_json *object, const char *key) {
     rp_json *value = NULL;
     if (rp_json_type_of(object) == RP_JSON_OBJECT) json_object_object_get_ex(object, key, &value);

@@ -46,6 +46,9 @@ rp_json_type rp_json_type_of(const rp_json *json);
 /* For messages: "a string", "null" and so on. */
 const char *rp_json_type_name(rp_json_type type);
 
+/* True also for a member that is null. */
+bool rp_json_has(const rp_json *object, const char *key);
+
 /* These give NULL, 0 or false for a value of another type. */
 const rp_json *rp_json_get(const rp_json *object, const char *key);
 const rp_json *rp_json_at(const rp_json *array, size_t index);

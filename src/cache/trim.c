@@ -21,8 +21,8 @@ rp_status rp_trim_check(int32_t budget, rp_error *err) {
                    budget, RP_TRIM_LEAST_BUDGET);
 }
 
-rp_status rp_trim_init(rp_trim *out, int32_t budget, int32_t n_prompt, int32_t max_length,
-                       rp_error *err) {
+rp_status rp_trim_init(rp_trim *out, int32_t budget, int32_t window, int32_t n_prompt,
+                       int32_t max_length, rp_error *err) {
     *out = (rp_trim){0};
     RP_TRY(rp_trim_check(budget, err));
     if (budget == 0) return RP_OK;
@@ -30,6 +30,7 @@ rp_status rp_trim_init(rp_trim *out, int32_t budget, int32_t n_prompt, int32_t m
     const int32_t max_spans = rp_plan_max_spans(max_length) + 1;
     *out = (rp_trim){
         .n_pages = budget / RP_PAGE_TOKENS,
+        .n_recent = rp_larger(budget / RP_PAGE_TOKENS * RP_PAGE_TOKENS / 3, window),
         .n_prompt = n_prompt,
         .max_spans = max_spans,
         .shares = rp_alloc((size_t)max_spans, RP_TRIM_OBSERVED * sizeof *out->shares),
@@ -79,9 +80,10 @@ void rp_trim_observe(rp_trim *trim, const rp_seq *seq, rp_batch_item *item) {
     memset(item->shares, 0, (size_t)item->n_observed * trim->max_spans * sizeof *item->shares);
 }
 
-/* The oldest of the spans that hold the newest third, or of the newest `most` if those are more. */
+/* The oldest of the spans that hold the recent tokens, or of the newest `most` if those are more.
+ */
 static int32_t first_recent(const rp_trim *trim, const rp_seq *seq, int32_t most) {
-    const int32_t oldest = seq->length - trim->n_pages * RP_PAGE_TOKENS / 3;
+    const int32_t oldest = seq->length - trim->n_recent;
     int32_t first = seq->n_spans - 1;
     while (seq->spans[first].index > oldest && seq->n_spans - first < most) first--;
     return first;

@@ -7,7 +7,7 @@
  * whenever it is used up again, every 64 tokens. Each span counts as a page. Since holes open, the
  * next token is number rp_seq_end(seq), not seq->length:
  *
- *   rp_trim_init(&trim, budget, n_prompt, max_length, err);
+ *   rp_trim_init(&trim, budget, window, n_prompt, max_length, err);
  *   ... take at most rp_trim_reusable(&trim, shifted) tokens from the cache ...
  *   while (rp_seq_end(&seq) < n_tokens) {
  *       n_evicted += rp_trim_apply(&trim, &seq, pool);
@@ -45,7 +45,8 @@ enum {
 };
 
 typedef struct {
-    int32_t n_pages; /* the budget, rounded down; 0 for none */
+    int32_t n_pages;  /* the budget, rounded down; 0 for none */
+    int32_t n_recent; /* the newest tokens, which stay as far as the budget allows */
     int32_t n_prompt;
     int32_t max_spans;
     uint64_t *shares;           /* [RP_TRIM_OBSERVED][max_spans] */
@@ -57,9 +58,10 @@ typedef struct {
 rp_status rp_trim_check(int32_t budget, rp_error *err);
 
 /* For a sequence that ends by position `max_length`, and has no more spans than a plan allows for
- * that (cache/plan.h). A budget of 0 is none. On failure *out is {0}. */
-rp_status rp_trim_init(rp_trim *out, int32_t budget, int32_t n_prompt, int32_t max_length,
-                       rp_error *err);
+ * that (cache/plan.h). A budget of 0 is none. The model's sliding `window`, or 0, is kept in
+ * place of the newest third if it is larger. On failure *out is {0}. */
+rp_status rp_trim_init(rp_trim *out, int32_t budget, int32_t window, int32_t n_prompt,
+                       int32_t max_length, rp_error *err);
 
 /* Leaves it as {0}. */
 void rp_trim_free(rp_trim *trim);

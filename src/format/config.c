@@ -1,42 +1,19 @@
-/* A field that is absent has the value that transformers' LlamaConfig gives it. */
+/* A field that is absent has the value that transformers gives it in the model's family. */
 #include "format/config.h"
 
 #include <string.h>
 
-#include "base/math.h"
+#include "format/config_parts.h"
 #include "format/folder.h"
 
 #define MODEL_FILE "config.json"
 #define GENERATION_FILE "generation_config.json"
 
-enum { MAX_SIZE = 1 << 24, MAX_CONTEXT = 1 << 30, DEFAULT_END_TOKEN = 2 };
-
-static const struct {
-    const char *name;
-    rp_rope_type type;
-} rope_types[] = {{"default", RP_ROPE_DEFAULT},
-                  {"linear", RP_ROPE_LINEAR},
-                  {"llama3", RP_ROPE_LLAMA3},
-                  {"yarn", RP_ROPE_YARN}};
-
-static rp_status missing(const char *key, rp_error *err) {
-    return rp_fail(err, RP_INVALID, "'%s' is missing", key);
-}
-
-/* True also for a null. */
-static bool mentions(const rp_json *object, const char *key) {
-    for (rp_json_member member = {0}; rp_json_next(object, &member);) {
-        if (strcmp(member.key, key) == 0) return true;
-    }
-    return false;
-}
-
-/* `name` is the default, or NULL if the field is required. */
-static rp_status read_name(const rp_json *object, const char *key, const char *name, char *out,
-                           size_t capacity, rp_error *err) {
+rp_status rp_config_read_name(const rp_json *object, const char *key, const char *name, char *out,
+                              size_t capacity, rp_error *err) {
     size_t size = name ? strlen(name) : 0;
     RP_TRY(rp_json_field_string(object, key, &name, &size, err));
-    if (!name) return missing(key, err);
+    if (!name) return rp_fail(err, RP_INVALID, "'%s' is missing", key);
     if (size == 0 || size >= capacity || strlen(name) != size) {
         return rp_fail(err, RP_INVALID, "'%s' must be a name of 1 to %zu bytes", key, capacity - 1);
     }
@@ -63,18 +40,20 @@ static rp_status refuse_quantized(const rp_json *model, rp_error *err) {
 }
 
 static rp_status read_sizes(const rp_json *model, rp_config *out, rp_error *err) {
+    const rp_family_defaults *usual = &out->family->defaults;
     const struct {
         const char *key;
         int32_t *value, fallback, most;
     } fields[] = {
-        {"num_hidden_layers", &out->n_layers, 32, MAX_SIZE},
-        {"hidden_size", &out->hidden_size, 4096, MAX_SIZE},
-        {"intermediate_size", &out->feed_forward_size, 11008, MAX_SIZE},
-        {"vocab_size", &out->vocabulary_size, 32000, MAX_SIZE},
-        {"num_attention_heads", &out->n_heads, 32, MAX_SIZE},
-        {"num_key_value_heads", &out->n_kv_heads, 0, MAX_SIZE},
-        {"head_dim", &out->head_size, 0, MAX_SIZE},
-        {"max_position_embeddings", &out->context_size, 2048, MAX_CONTEXT},
+        {"num_hidden_layers", &out->n_layers, usual->n_layers, RP_MAX_MODEL_SIZE},
+        {"hidden_size", &out->hidden_size, usual->hidden_size, RP_MAX_MODEL_SIZE},
+        {"intermediate_size", &out->feed_forward_size, usual->feed_forward_size, RP_MAX_MODEL_SIZE},
+        {"vocab_size", &out->vocabulary_size, usual->vocabulary_size, RP_MAX_MODEL_SIZE},
+        {"num_attention_heads", &out->n_heads, usual->n_heads, RP_MAX_MODEL_SIZE},
+        {"num_key_value_heads", &out->n_kv_heads,
+         rp_json_has(model, "num_key_value_heads") ? 0 : usual->n_kv_heads, RP_MAX_MODEL_SIZE},
+        {"head_dim", &out->head_size, usual->head_size, RP_MAX_MODEL_SIZE},
+        {"max_position_embeddings", &out->context_size, usual->context_size, RP_MAX_MODEL_CONTEXT},
     };
     for (size_t i = 0; i < RP_COUNT(fields); i++) {
         *fields[i].value = fields[i].fallback;
@@ -89,126 +68,13 @@ static rp_status read_sizes(const rp_json *model, rp_config *out, rp_error *err)
                        out->n_heads, out->n_kv_heads);
     }
     if (out->head_size == 0 || out->head_size % 2 != 0 ||
-        (int64_t)out->head_size * out->n_heads > MAX_SIZE) {
+        (int64_t)out->head_size * out->n_heads > RP_MAX_MODEL_SIZE) {
         return rp_fail(err, RP_INVALID,
                        "%d heads of size %d: 'head_dim' must be positive and even, and all heads "
                        "together at most %d wide",
-                       out->n_heads, out->head_size, MAX_SIZE);
+                       out->n_heads, out->head_size, RP_MAX_MODEL_SIZE);
     }
     return RP_OK;
-}
-
-static rp_status read_rope_type(const rp_json *settings, rp_rope_type *out, rp_error *err) {
-    for (rp_json_member member = {0}; rp_json_next(settings, &member);) {
-        if (rp_json_type_of(member.value) != RP_JSON_OBJECT) continue;
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "RoPE settings for each kind of layer ('%.40s') are not supported",
-                       member.key);
-    }
-    char name[32];
-    const char *key = rp_json_get(settings, "rope_type") ? "rope_type" : "type";
-    RP_TRY(read_name(settings, key, "default", name, sizeof name, err));
-    for (size_t i = 0; i < RP_COUNT(rope_types); i++) {
-        if (strcmp(name, rope_types[i].name) != 0) continue;
-        *out = rope_types[i].type;
-        return RP_OK;
-    }
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "the RoPE type '%s' is not supported; 'default', 'linear', 'llama3' and 'yarn' "
-                   "are",
-                   name);
-}
-
-static rp_status read_factor(const rp_json *settings, const char *key, double *out, rp_error *err) {
-    if (!rp_json_get(settings, key)) return missing(key, err);
-    return rp_json_field_number(settings, key, 1e-6, 1e9, out, err);
-}
-
-static rp_status read_llama3(const rp_json *settings, rp_rope_config *rope, rp_error *err) {
-    RP_TRY(read_factor(settings, "factor", &rope->factor, err));
-    RP_TRY(read_factor(settings, "low_freq_factor", &rope->slow_turns, err));
-    RP_TRY(read_factor(settings, "high_freq_factor", &rope->fast_turns, err));
-    if (rope->fast_turns > rope->slow_turns) return RP_OK;
-    return rp_fail(err, RP_INVALID, "'high_freq_factor' must be above 'low_freq_factor'");
-}
-
-static double yarn_magnitude(double factor, double weight) {
-    return factor <= 1 ? 1 : 0.1 * weight * rp_math_log(factor) + 1;
-}
-
-static rp_status read_attention_factor(const rp_json *settings, rp_rope_config *rope,
-                                       rp_error *err) {
-    double above = 0, below = 0;
-    RP_TRY(rp_json_field_number(settings, "mscale", 0, 100, &above, err));
-    RP_TRY(rp_json_field_number(settings, "mscale_all_dim", 0, 100, &below, err));
-    rope->attention_factor = above > 0 && below > 0 ? yarn_magnitude(rope->factor, above) /
-                                                          yarn_magnitude(rope->factor, below)
-                                                    : yarn_magnitude(rope->factor, 1);
-    return rp_json_field_number(settings, "attention_factor", 1e-3, 1e3, &rope->attention_factor,
-                                err);
-}
-
-static rp_status read_yarn(const rp_json *settings, rp_config *out, rp_error *err) {
-    rp_rope_config *rope = &out->rope;
-    if (rope->theta == 1) return rp_fail(err, RP_INVALID, "YaRN needs a 'rope_theta' above 1");
-    rope->factor = (double)out->context_size / rope->original_context; /* what a null means */
-    if (!mentions(settings, "factor") || rp_json_get(settings, "factor")) {
-        RP_TRY(read_factor(settings, "factor", &rope->factor, err));
-    }
-    RP_TRY(rp_json_field_number(settings, "beta_slow", 0, 1e9, &rope->slow_turns, err));
-    RP_TRY(rp_json_field_number(settings, "beta_fast", 0, 1e9, &rope->fast_turns, err));
-    if (rope->slow_turns == 0) rope->slow_turns = 1;
-    if (rope->fast_turns == 0) rope->fast_turns = 32;
-    if (rope->fast_turns < rope->slow_turns) {
-        return rp_fail(err, RP_INVALID, "'beta_fast' must not be below 'beta_slow'");
-    }
-    rope->whole_pairs = !mentions(settings, "truncate"); /* a null is false */
-    RP_TRY(rp_json_field_bool(settings, "truncate", &rope->whole_pairs, err));
-    RP_TRY(read_attention_factor(settings, rope, err));
-
-    /* Model cards say to add YaRN and leave max_position_embeddings alone. vLLM then takes the
-     * stretched length for the model's. */
-    const double stretched = rope->factor * rope->original_context;
-    if (stretched > out->context_size) {
-        out->context_size = stretched < MAX_CONTEXT ? (int32_t)stretched : MAX_CONTEXT;
-    }
-    return RP_OK;
-}
-
-static rp_status read_rope_scaling(const rp_json *model, const rp_json *settings, rp_config *out,
-                                   rp_error *err) {
-    static const char original[] = "original_max_position_embeddings";
-    rp_rope_config *rope = &out->rope;
-    RP_TRY(read_rope_type(settings, &rope->type, err));
-    if (rope->type == RP_ROPE_DEFAULT) return RP_OK;
-    if (rope->type == RP_ROPE_LINEAR) return read_factor(settings, "factor", &rope->factor, err);
-    rope->original_context = out->context_size;
-    RP_TRY(rp_json_field_int(settings, original, 1, MAX_CONTEXT, &rope->original_context, err));
-    RP_TRY(rp_json_field_int(model, original, 1, MAX_CONTEXT, &rope->original_context, err));
-    return rope->type == RP_ROPE_YARN ? read_yarn(settings, out, err)
-                                      : read_llama3(settings, rope, err);
-}
-
-/* transformers 4 writes rope_theta and rope_scaling; transformers 5 puts both in rope_parameters,
- * and lets a rope_scaling win. */
-static rp_status read_rope(const rp_json *model, rp_config *out, rp_error *err) {
-    const rp_json *parameters = NULL, *scaling = NULL;
-    RP_TRY(rp_json_field(model, "rope_parameters", RP_JSON_OBJECT, &parameters, err));
-    RP_TRY(rp_json_field(model, "rope_scaling", RP_JSON_OBJECT, &scaling, err));
-    const rp_json *const places[] = {model, parameters, scaling};
-    double part = 1;
-    out->rope.theta = 10000;
-    for (size_t i = 0; i < RP_COUNT(places); i++) {
-        RP_TRY(rp_json_field_number(places[i], "rope_theta", 1, 1e30, &out->rope.theta, err));
-        RP_TRY(rp_json_field_number(places[i], "partial_rotary_factor", 0, 1, &part, err));
-    }
-    if (part != 1) {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "a 'partial_rotary_factor' of %g is not supported; only 1 is", part);
-    }
-    const bool scaled = rp_json_count(scaling) > 0;
-    const rp_status status = read_rope_scaling(model, scaled ? scaling : parameters, out, err);
-    return rp_error_context(err, status, "%s", scaled ? "rope_scaling" : "rope_parameters");
 }
 
 /* An id outside the vocabulary is skipped: some files write -1 for none. */
@@ -239,17 +105,90 @@ static rp_status read_end_tokens(const rp_json *object, rp_config *out, rp_error
     return RP_OK;
 }
 
-static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err) {
-    *out = (rp_config){.norm_epsilon = 1e-6F};
-    RP_TRY(read_name(model, "model_type", NULL, out->model_type, sizeof out->model_type, err));
-    RP_TRY(refuse_quantized(model, err));
-    RP_TRY(read_name(model, "hidden_act", "silu", out->activation, sizeof out->activation, err));
+static rp_status read_biases(const rp_json *model, rp_config *out, rp_error *err) {
+    const rp_bias_rule rule = out->family->biases;
+    if (rule == RP_BIASES_ATTENTION || rule == RP_BIASES_ANY) {
+        RP_TRY(rp_json_field_bool(model, "attention_bias", &out->output_bias, err));
+    }
+    out->heads_bias = out->output_bias || rule == RP_BIASES_ON_HEADS;
+    if (rule != RP_BIASES_ANY) return RP_OK;
+    return rp_json_field_bool(model, "mlp_bias", &out->feed_forward_bias, err);
+}
+
+static rp_status check_activation(const rp_json *model, const rp_family *family, rp_error *err) {
+    const char *wanted = family->has_gelu ? "gelu_pytorch_tanh" : "silu";
+    char name[32];
+    RP_TRY(rp_config_read_name(model, family->has_gelu ? "hidden_activation" : "hidden_act", wanted,
+                               name, sizeof name, err));
+    if (strcmp(name, wanted) == 0) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "the activation '%s' is not supported; %s models must use '%s'", name,
+                   family->model_type, wanted);
+}
+
+static rp_status read_scores(const rp_json *model, rp_config *out, rp_error *err) {
+    static const char *const refused[] = {"attn_logit_softcapping", "final_logit_softcapping",
+                                          "use_bidirectional_attention"};
+    out->query_scalar = out->head_size;
+    if (out->family->query_scalar == 0) return RP_OK;
+    for (size_t i = 0; i < RP_COUNT(refused); i++) {
+        const rp_json *value = rp_json_get(model, refused[i]);
+        if (!value || (rp_json_type_of(value) == RP_JSON_BOOL && !rp_json_is_true(value))) continue;
+        return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported", refused[i]);
+    }
+    out->query_scalar = out->family->query_scalar;
+    return rp_json_field_int(model, "query_pre_attn_scalar", 1, RP_MAX_MODEL_SIZE,
+                             &out->query_scalar, err);
+}
+
+/* Up to the length that it was trained for, such a model attends like any other. */
+static rp_status read_dual_chunks(const rp_json *model, rp_config *out, rp_error *err) {
+    static const char key[] = "dual_chunk_attention_config";
+    const rp_json *settings = NULL;
+    RP_TRY(rp_json_field(model, key, RP_JSON_OBJECT, &settings, err));
+    int32_t trained = out->context_size;
+    rp_status status =
+        rp_json_field_int(settings, "chunk_size", 1, RP_MAX_MODEL_CONTEXT, &trained, err);
+    if (status == RP_OK) {
+        status = rp_json_field_int(settings, "original_max_position_embeddings", 1,
+                                   RP_MAX_MODEL_CONTEXT, &trained, err);
+    }
+    if (trained < out->context_size) {
+        out->dual_chunk_context = out->context_size;
+        out->context_size = trained;
+    }
+    return rp_error_context(err, status, "%s", key);
+}
+
+static rp_status read_decoder(const rp_json *model, rp_config *out, rp_error *err) {
+    out->tied_embeddings = out->family->defaults.tied_embeddings;
+    out->gain_offset = out->family->gain_offset;
+    RP_TRY(check_activation(model, out->family, err));
     RP_TRY(read_sizes(model, out, err));
     RP_TRY(read_float(model, "rms_norm_eps", 1e-30, 1, &out->norm_epsilon, err));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
-    RP_TRY(rp_json_field_bool(model, "attention_bias", &out->attention_bias, err));
-    RP_TRY(rp_json_field_bool(model, "mlp_bias", &out->feed_forward_bias, err));
-    RP_TRY(read_rope(model, out, err));
+    RP_TRY(read_biases(model, out, err));
+    RP_TRY(read_scores(model, out, err));
+    RP_TRY(rp_config_read_rope(model, out, err));
+    RP_TRY(rp_config_read_windows(model, out, err));
+    RP_TRY(read_dual_chunks(model, out, err));
+    return read_end_tokens(model, out, err);
+}
+
+/* The family comes first: a foreign architecture says more than the fields that it lacks. */
+static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err) {
+    char type[64];
+    *out = (rp_config){.norm_epsilon = 1e-6F};
+    RP_TRY(rp_config_read_name(model, "model_type", NULL, type, sizeof type, err));
+    RP_TRY(rp_family_find(type, &out->family, err));
+    RP_TRY(refuse_quantized(model, err));
+    out->is_wrapped = strcmp(type, out->family->model_type) != 0;
+    if (!out->is_wrapped) return read_decoder(model, out, err);
+    const rp_json *text = NULL;
+    RP_TRY(rp_json_field(model, "text_config", RP_JSON_OBJECT, &text, err));
+    const rp_status status = read_decoder(text, out, err);
+    RP_TRY(rp_error_context(err, status, "text_config"));
+    RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
     return read_end_tokens(model, out, err);
 }
 
@@ -275,21 +214,14 @@ rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_co
     status = read_generation(generation, out, err);
     if (status != RP_OK) return rp_error_context(err, status, GENERATION_FILE);
     /* A null says that the model has no end token. */
-    if (mentions(model, "eos_token_id") || mentions(generation, "eos_token_id")) return RP_OK;
-    return add_end_token(DEFAULT_END_TOKEN, out, err);
+    if (rp_json_has(model, "eos_token_id") || rp_json_has(generation, "eos_token_id")) return RP_OK;
+    if (out->n_end_tokens > 0) return RP_OK;
+    return add_end_token(out->family->defaults.end_token, out, err);
 }
 
 static rp_status load_model(const char *folder, rp_json **out, rp_error *err) {
     const rp_status status = rp_json_load(folder, MODEL_FILE, out, err);
     return status == RP_NOT_FOUND ? rp_folder_lacks(folder, MODEL_FILE, err) : status;
-}
-
-rp_status rp_config_read_type(const char *folder, char model_type[64], rp_error *err) {
-    rp_json *model;
-    RP_TRY(load_model(folder, &model, err));
-    const rp_status status = read_name(model, "model_type", NULL, model_type, 64, err);
-    rp_json_free(&model);
-    return rp_error_context(err, status, "%s: " MODEL_FILE, folder);
 }
 
 rp_status rp_config_read(const char *folder, rp_config *out, rp_error *err) {

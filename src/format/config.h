@@ -1,5 +1,4 @@
-/* format/config.h: config.json and generation_config.json as checked values.
- * Which architectures can run is for model/ to say. */
+/* format/config.h: config.json and generation_config.json as checked values. */
 #ifndef RP_FORMAT_CONFIG_H
 #define RP_FORMAT_CONFIG_H
 
@@ -8,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "format/family.h"
 
 typedef enum { RP_ROPE_DEFAULT, RP_ROPE_LINEAR, RP_ROPE_LLAMA3, RP_ROPE_YARN } rp_rope_type;
 
@@ -29,27 +29,29 @@ typedef struct {
     int32_t top_k;
 } rp_generation_config;
 
-enum { RP_MAX_END_TOKENS = 32 };
+enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256 };
 
 /* Sizes are positive and at most 2^24, n_heads is a multiple of n_kv_heads, head_size is even. */
 typedef struct {
-    char model_type[64]; /* such as "llama" */
-    char activation[32]; /* such as "silu" */
+    const rp_family *family;
+    bool is_wrapped; /* the checkpoint also has an image encoder, which is left aside */
     int32_t n_layers, hidden_size, feed_forward_size, vocabulary_size;
     int32_t n_heads, n_kv_heads, head_size;
-    int32_t context_size; /* at most 2^30 */
+    int32_t context_size;       /* at most 2^30 */
+    int32_t dual_chunk_context; /* what it claims with dual chunk attention, which we lack; or 0 */
+    int32_t query_scalar;       /* scores are divided by its root */
     float norm_epsilon;
-    bool tied_embeddings, attention_bias, feed_forward_bias;
-    rp_rope_config rope;
+    float gain_offset; /* is added to each stored weight of a norm */
+    bool tied_embeddings, heads_bias, output_bias, feed_forward_bias;
+    int32_t window; /* how many tokens a windowed layer sees, the query's own included; or 0 */
+    bool is_windowed[RP_MAX_TYPED_LAYERS]; /* for each layer, if there is a window */
+    rp_rope_config rope, window_rope;
     int32_t end_tokens[RP_MAX_END_TOKENS]; /* from both files, each once, within the vocabulary */
     int32_t n_end_tokens;
     rp_generation_config generation;
 } rp_config;
 
-/* Reads only the model's type, so that a foreign architecture can be refused by name before its
- * other fields are missed. */
-rp_status rp_config_read_type(const char *folder, char model_type[64], rp_error *err);
-
+/* Refuses by name what the decoder cannot run. */
 rp_status rp_config_read(const char *folder, rp_config *out, rp_error *err);
 
 /* The same from the two files' objects. `generation` may be NULL. */

@@ -13,6 +13,10 @@
 #define RP_ROUNDER 12582912.0F /* adding 1.5 * 2^23 leaves the nearest integer in the low bits */
 #define RP_LEAST_PEAK 0x1p-30F /* of a quantized group, so that a scale can be divided by */
 
+/* GELU is x / (1 + 2^-z), like SiLU, with z = x (LINEAR + CUBIC x^2). */
+#define RP_GELU_LINEAR 2.30220820F
+#define RP_GELU_CUBIC 0.102943240F
+
 /* 2^f on [-1/2, 1/2], constant term first. */
 typedef struct {
     int degree;

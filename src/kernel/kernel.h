@@ -17,6 +17,9 @@
 /* Part of the fingerprint. Raise it with any change that alters a bit of KV or of a logit. */
 enum { RP_ARITHMETIC_VERSION = 1 };
 
+/* GELU is the form with tanh. */
+typedef enum { RP_GATE_SILU, RP_GATE_GELU, RP_GATES } rp_gate;
+
 typedef struct rp_kernels {
     /* In these, n is a multiple of RP_BLOCK, and `out` may be x. */
 
@@ -33,8 +36,8 @@ typedef struct rp_kernels {
     void (*quantize)(const float *x, int n, int group, uint8_t *out);
     void (*quantize_for_int4)(const float *x, int n, uint8_t *out);
 
-    /* SiLU of the first RP_GATE_RUN values times the next RP_GATE_RUN, for n outputs. */
-    void (*gate)(const float *x, int n, float *out);
+    /* The activation of the first RP_GATE_RUN values times the next RP_GATE_RUN, for n outputs. */
+    void (*gate[RP_GATES])(const float *x, int n, float *out);
 
     void (*multiply[RP_MATRIX_FORMATS])(const rp_product *product);
     int product_columns; /* products are fastest on multiples of this many columns */

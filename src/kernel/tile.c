@@ -62,10 +62,10 @@ void rp_tile_store(const rp_head_codec *codec, uint8_t *tile, int slot, float *k
     }
 }
 
-void rp_query_prepare(const rp_head_codec *codec, float *query) {
+void rp_query_prepare(const rp_head_codec *codec, float score_scale, float *query) {
     const int size = codec->size;
     const bool rotated = codec->format == RP_TILE_U8;
-    const float scale = codec->score_scale * RP_LOG2_E / (rotated ? RP_BLOCK : 1);
+    const float scale = score_scale * RP_LOG2_E / (rotated ? RP_BLOCK : 1);
     for (int d = 0; d < size; d++) query[d] *= scale;
     if (!rotated) return;
     codec->kernels->rotate(query, size, query);

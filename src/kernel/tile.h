@@ -25,6 +25,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/bounds.h"
+
 enum {
     RP_TILE = 64,
     RP_SEGMENT = 16,
@@ -45,7 +47,7 @@ typedef struct {
 typedef struct {
     const float *query;
     float *state;
-    int32_t limit; /* it sees the tokens whose index is lower */
+    int32_t start, limit; /* it sees the tokens whose index lies in this half-open range */
 } rp_attention_row;
 
 typedef struct {
@@ -89,9 +91,10 @@ static inline size_t rp_state_size(int size) {
 }
 
 /* Bit j is set if the row sees slot j. */
-static inline uint64_t rp_tile_mask(const rp_tile *tile, int32_t limit) {
-    const int32_t seen = limit - tile->index < tile->count ? limit - tile->index : tile->count;
-    return seen <= 0 ? 0 : UINT64_MAX >> (RP_TILE - seen) << tile->first;
+static inline uint64_t rp_tile_mask(const rp_tile *tile, int32_t start, int32_t limit) {
+    const int32_t begin = rp_larger(start - tile->index, 0);
+    const int32_t seen = rp_smaller(limit - tile->index, tile->count) - begin;
+    return seen <= 0 ? 0 : UINT64_MAX >> (RP_TILE - seen) << (tile->first + begin);
 }
 
 struct rp_kernels;
@@ -101,14 +104,14 @@ typedef struct {
     const struct rp_kernels *kernels;
     rp_tile_format format;
     int size;
-    float score_scale; /* such as 1 / sqrt(the head size) */
 } rp_head_codec;
 
 /* Slot 0 comes before the others. Overwrites `key` and `value`, each of `size` floats. */
 void rp_tile_store(const rp_head_codec *codec, uint8_t *tile, int slot, float *key, float *value);
 
-/* Completes a query whose first `size` floats hold the head's values. */
-void rp_query_prepare(const rp_head_codec *codec, float *query);
+/* Completes a query whose first `size` floats hold the head's values. Its scores will be scaled by
+ * `score_scale`, such as 1 / sqrt(the head size). */
+void rp_query_prepare(const rp_head_codec *codec, float score_scale, float *query);
 
 void rp_state_clear(float *state, int size);
 

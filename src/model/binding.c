@@ -11,7 +11,6 @@ typedef struct {
     rp_activation input, output;
     rp_linear_mode mode;
     width n_inputs;
-    const char *norm;
     struct {
         const char *name;
         width n_columns;
@@ -23,20 +22,39 @@ static const linear_recipe layer_recipes[RP_LAYER_LINEARS] = {
                 RP_HEADS,
                 RP_LINEAR_STORE,
                 HIDDEN,
-                "input_layernorm",
                 {{"self_attn.q_proj", QUERIES},
                  {"self_attn.k_proj", KEYS},
                  {"self_attn.v_proj", KEYS}}},
     [RP_OUTPUT] =
-        {RP_ATTENDED, RP_RESIDUAL, RP_LINEAR_ADD, QUERIES, NULL, {{"self_attn.o_proj", HIDDEN}}},
+        {RP_ATTENDED, RP_RESIDUAL, RP_LINEAR_ADD, QUERIES, {{"self_attn.o_proj", HIDDEN}}},
     [RP_GATE_UP] = {RP_RESIDUAL,
                     RP_INNER,
                     RP_LINEAR_GATE,
                     HIDDEN,
-                    "post_attention_layernorm",
                     {{"mlp.gate_proj", INNER}, {"mlp.up_proj", INNER}}},
-    [RP_DOWN] = {RP_INNER, RP_RESIDUAL, RP_LINEAR_ADD, INNER, NULL, {{"mlp.down_proj", HIDDEN}}},
+    [RP_DOWN] = {RP_INNER, RP_RESIDUAL, RP_LINEAR_ADD, INNER, {{"mlp.down_proj", HIDDEN}}},
 };
+
+/* The norm of each linear layer: on its input, or on its output if that joins the residual. The
+ * second row is for a family that norms outputs. */
+static const char *const norm_names[2][RP_LAYER_LINEARS] = {
+    {[RP_QKV] = "input_layernorm", [RP_GATE_UP] = "post_attention_layernorm"},
+    {"input_layernorm", "post_attention_layernorm", "pre_feedforward_layernorm",
+     "post_feedforward_layernorm"},
+};
+
+/* What the names of the decoder's tensors start with, and that of its head. */
+typedef struct {
+    const char *body, *head;
+} naming;
+
+static const naming namings[] = {{"model.", "lm_head.weight"},
+                                 {"language_model.model.", "language_model.lm_head.weight"},
+                                 {"model.language_model.", "lm_head.weight"}};
+
+typedef struct {
+    char text[128];
+} tensor_name;
 
 typedef struct {
     const rp_config *config;
@@ -46,6 +64,7 @@ typedef struct {
     int32_t widths[INNER + 1];
     bool *used; /* for each tensor of the checkpoint */
     rp_error *err;
+    const naming *names;
 } binder;
 
 static void describe_shape(const int64_t *shape, int n_dims, char *out, size_t size) {
@@ -90,7 +109,26 @@ static bool all_bf16(const rp_section *section) {
     return true;
 }
 
-static void append_linear(binder *b, rp_section gain, rp_section bias, rp_section matrix) {
+static tensor_name in_body(const binder *b, const char *name) {
+    tensor_name out;
+    snprintf(out.text, sizeof out.text, "%s%s", b->names->body, name);
+    return out;
+}
+
+static tensor_name in_layer(const binder *b, int32_t layer, const char *part, const char *kind) {
+    tensor_name out;
+    snprintf(out.text, sizeof out.text, "%slayers.%d.%s.%s", b->names->body, layer, part, kind);
+    return out;
+}
+
+static rp_status bind_gain(binder *b, tensor_name name, int32_t size, const float **gain) {
+    rp_section section = {.kind = RP_SECTION_GAIN, .gain = gain, .addend = b->config->gain_offset};
+    RP_TRY(take(b, name.text, size, 0, &section));
+    append(b->binding, section, (uint64_t)rp_round_up(size, RP_BLOCK) * sizeof(float));
+    return RP_OK;
+}
+
+static void append_linear(binder *b, rp_section bias, rp_section matrix) {
     int32_t n_columns = 0;
     for (int i = 0; i < matrix.n_sources; i++) {
         const int32_t rows = (int32_t)matrix.sources[i]->shape[0];
@@ -100,36 +138,48 @@ static void append_linear(binder *b, rp_section gain, rp_section bias, rp_sectio
     const rp_matrix layout = rp_backend_layout(b->backend, n_inputs, n_columns,
                                                matrix.linear->output, all_bf16(&matrix));
     matrix.linear->matrix = layout;
-    if (gain.n_sources) append(b->binding, gain, (uint64_t)layout.n_inputs * sizeof(float));
     if (bias.n_sources) append(b->binding, bias, (uint64_t)layout.n_columns * sizeof(float));
     append(b->binding, matrix, rp_strip_size(&layout) * (uint64_t)(layout.n_columns / RP_STRIP));
 }
 
+static bool has_bias(const rp_config *config, rp_layer_linear which) {
+    if (which == RP_QKV) return config->heads_bias;
+    return which == RP_OUTPUT ? config->output_bias : config->feed_forward_bias;
+}
+
 static rp_status bind_linear(binder *b, int32_t layer, rp_layer_linear which, rp_linear *linear) {
     const linear_recipe *recipe = &layer_recipes[which];
-    const bool has_bias =
-        which < RP_GATE_UP ? b->config->attention_bias : b->config->feed_forward_bias;
+    const char *norm = norm_names[b->config->family->norms_outputs][which];
     *linear = (rp_linear){.input = recipe->input, .output = recipe->output, .mode = recipe->mode};
-    rp_section gain = {.kind = RP_SECTION_GAIN, .linear = linear};
     rp_section bias = {.kind = RP_SECTION_BIAS, .linear = linear};
     rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
-    char name[128];
-    if (recipe->norm) {
-        snprintf(name, sizeof name, "model.layers.%d.%s.weight", layer, recipe->norm);
-        RP_TRY(take(b, name, b->widths[HIDDEN], 0, &gain));
+    if (norm) {
+        RP_TRY(bind_gain(b, in_layer(b, layer, norm, "weight"), b->widths[HIDDEN],
+                         recipe->mode == RP_LINEAR_ADD ? &linear->output_gain : &linear->gain));
     }
     for (int i = 0; i == 0 || (i < RP_MAX_SOURCES && recipe->sources[i].name); i++) {
+        const char *part = recipe->sources[i].name;
         const int32_t rows = b->widths[recipe->sources[i].n_columns];
-        snprintf(name, sizeof name, "model.layers.%d.%s.weight", layer, recipe->sources[i].name);
-        RP_TRY(take(b, name, rows, b->widths[recipe->n_inputs], &matrix));
-        snprintf(name, sizeof name, "model.layers.%d.%s.bias", layer, recipe->sources[i].name);
-        if (has_bias) RP_TRY(take(b, name, rows, 0, &bias));
+        RP_TRY(take(b, in_layer(b, layer, part, "weight").text, rows, b->widths[recipe->n_inputs],
+                    &matrix));
+        if (has_bias(b->config, which)) {
+            RP_TRY(take(b, in_layer(b, layer, part, "bias").text, rows, 0, &bias));
+        }
     }
-    append_linear(b, gain, bias, matrix);
+    append_linear(b, bias, matrix);
     return RP_OK;
 }
 
-static const char EMBEDDINGS[] = "model.embed_tokens.weight", HEAD[] = "lm_head.weight";
+static rp_status bind_attention(binder *b, int32_t layer, rp_attention_layer *out) {
+    const rp_config *config = b->config;
+    const bool is_windowed = config->window > 0 && config->is_windowed[layer];
+    *out = (rp_attention_layer){.index = layer, .kind = is_windowed ? RP_WINDOWED : RP_FULL};
+    if (!config->family->norms_heads) return RP_OK;
+    RP_TRY(bind_gain(b, in_layer(b, layer, "self_attn.q_norm", "weight"), config->head_size,
+                     &out->query_gain));
+    return bind_gain(b, in_layer(b, layer, "self_attn.k_norm", "weight"), config->head_size,
+                     &out->key_gain);
+}
 
 /* Tied weights may be stored under either name, or both. Each use prefers its own. */
 static const char *stored_name(const binder *b, const char *own, const char *other) {
@@ -138,37 +188,53 @@ static const char *stored_name(const binder *b, const char *own, const char *oth
     return borrow ? other : own;
 }
 
-static rp_status bind_all(binder *b, rp_linear *linears) {
+static void find_naming(binder *b) {
+    for (b->names = namings + RP_COUNT(namings) - 1; b->names > namings; b->names--) {
+        const tensor_name norm = in_body(b, "norm.weight");
+        if (b->config->is_wrapped && rp_checkpoint_find(b->checkpoint, norm.text)) return;
+    }
+}
+
+static rp_status bind_all(binder *b, rp_weights *weights) {
     const rp_config *config = b->config;
     const int32_t hidden = config->hidden_size, vocabulary = config->vocabulary_size;
+    find_naming(b);
+    const tensor_name embeddings = in_body(b, "embed_tokens.weight");
     rp_section table = {.kind = RP_SECTION_EMBEDDINGS};
-    RP_TRY(take(b, stored_name(b, EMBEDDINGS, HEAD), vocabulary, hidden, &table));
+    RP_TRY(take(b, stored_name(b, embeddings.text, b->names->head), vocabulary, hidden, &table));
     b->binding->embedding_format = all_bf16(&table) ? RP_MATRIX_BF16 : RP_MATRIX_F16;
     append(b->binding, table, (uint64_t)vocabulary * (uint64_t)hidden * sizeof(uint16_t));
 
+    rp_linear *linear = weights->linears;
     for (int32_t layer = 0; layer < config->n_layers; layer++) {
         for (int which = 0; which < RP_LAYER_LINEARS; which++) {
-            RP_TRY(bind_linear(b, layer, (rp_layer_linear)which, linears++));
+            RP_TRY(bind_linear(b, layer, (rp_layer_linear)which, linear++));
         }
+        RP_TRY(bind_attention(b, layer, &weights->attention[layer]));
     }
 
-    *linears = (rp_linear){.input = RP_RESIDUAL, .output = RP_LOGITS, .mode = RP_LINEAR_STORE};
-    rp_section gain = {.kind = RP_SECTION_GAIN, .linear = linears};
-    rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linears};
-    RP_TRY(take(b, "model.norm.weight", hidden, 0, &gain));
-    RP_TRY(take(b, stored_name(b, HEAD, EMBEDDINGS), vocabulary, hidden, &matrix));
-    append_linear(b, gain, (rp_section){0}, matrix);
+    *linear = (rp_linear){.input = RP_RESIDUAL, .output = RP_LOGITS, .mode = RP_LINEAR_STORE};
+    rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
+    RP_TRY(bind_gain(b, in_body(b, "norm.weight"), hidden, &linear->gain));
+    RP_TRY(take(b, stored_name(b, b->names->head, embeddings.text), vocabulary, hidden, &matrix));
+    append_linear(b, (rp_section){0}, matrix);
     return RP_OK;
+}
+
+/* Older checkpoints store RoPE's frequencies, which follow from the configuration. */
+static bool is_spare(const binder *b, const char *name) {
+    if (strstr(name, ".rotary_emb.inv_freq")) return true;
+    return b->config->is_wrapped &&
+           (strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector."));
 }
 
 static rp_status check_all_used(const binder *b) {
     for (size_t i = 0; i < rp_checkpoint_count(b->checkpoint); i++) {
         const char *name = rp_checkpoint_at(b->checkpoint, i)->name;
-        /* Older checkpoints store RoPE's frequencies, which follow from the configuration. */
-        if (b->used[i] || strstr(name, ".rotary_emb.inv_freq")) continue;
+        if (b->used[i] || is_spare(b, name)) continue;
         return rp_fail(b->err, RP_UNSUPPORTED,
                        "the tensor %.200s has no place in the %s model that config.json describes",
-                       name, b->config->model_type);
+                       name, b->config->family->model_type);
     }
     return RP_OK;
 }
@@ -180,7 +246,8 @@ rp_status rp_binding_create(const rp_config *config, const rp_checkpoint *checkp
      * checkpoint bounds these arrays, whatever the configuration claims. */
     const size_t most = rp_checkpoint_count(checkpoint) + 1;
     *binding = (rp_binding){.sections = rp_alloc(most, sizeof *binding->sections)};
-    *weights = (rp_weights){.linears = rp_alloc(most, sizeof *weights->linears)};
+    *weights = (rp_weights){.linears = rp_alloc(most, sizeof *weights->linears),
+                            .attention = rp_alloc(most, sizeof *weights->attention)};
     binder b = {config,
                 checkpoint,
                 backend,
@@ -190,9 +257,10 @@ rp_status rp_binding_create(const rp_config *config, const rp_checkpoint *checkp
                  [KEYS] = config->n_kv_heads * config->head_size,
                  [INNER] = config->feed_forward_size},
                 rp_alloc(most, sizeof *b.used),
-                err};
-    rp_status status = binding->sections && weights->linears && b.used
-                           ? bind_all(&b, weights->linears)
+                err,
+                namings};
+    rp_status status = binding->sections && weights->linears && weights->attention && b.used
+                           ? bind_all(&b, weights)
                            : rp_no_memory(err);
     if (status == RP_OK) status = check_all_used(&b);
     rp_free(b.used);
@@ -206,6 +274,7 @@ void rp_binding_free(rp_binding *binding) {
 
 void rp_weights_free(rp_weights *weights) {
     rp_free(weights->linears);
+    rp_free(weights->attention);
     *weights = (rp_weights){0};
 }
 
@@ -217,7 +286,7 @@ void rp_binding_attach(const rp_binding *binding, const uint8_t *packed, rp_weig
         case RP_SECTION_EMBEDDINGS:
             weights->embeddings = (rp_embeddings){data, binding->embedding_format};
             break;
-        case RP_SECTION_GAIN: section->linear->gain = data; break;
+        case RP_SECTION_GAIN: *section->gain = data; break;
         case RP_SECTION_BIAS: section->linear->bias = data; break;
         case RP_SECTION_MATRIX: section->linear->matrix.data = data; break;
         }

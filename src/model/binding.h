@@ -1,8 +1,9 @@
 /* model/binding.h: which tensors of a checkpoint make which part of the packed weights.
  *
  * The packed weights are the sections below, one after another, each padded to RP_SECTION_ALIGN:
- * the embeddings; for each layer its four linear layers; then the output head. A linear layer is
- * its norm's gain (if any), its bias (if any) and its matrix. */
+ * the embeddings; for each layer its four linear layers and the gains of its queries and keys; then
+ * the output head. A linear layer is its norm's gain, its bias and its matrix.
+ * Gains and biases are there only if the family has them. */
 #ifndef RP_MODEL_BINDING_H
 #define RP_MODEL_BINDING_H
 
@@ -16,7 +17,8 @@ typedef enum { RP_QKV, RP_OUTPUT, RP_GATE_UP, RP_DOWN, RP_LAYER_LINEARS } rp_lay
 
 typedef struct {
     rp_embeddings embeddings;
-    rp_linear *linears; /* RP_LAYER_LINEARS for each layer, then the head */
+    rp_linear *linears;            /* RP_LAYER_LINEARS for each layer, then the head */
+    rp_attention_layer *attention; /* one for each layer */
 } rp_weights;
 
 typedef enum {
@@ -28,7 +30,9 @@ typedef enum {
 
 typedef struct {
     rp_section_kind kind;
-    rp_linear *linear; /* that it belongs to; NULL for the embeddings */
+    rp_linear *linear;  /* of a bias or a matrix */
+    const float **gain; /* of a gain: where it is used */
+    float addend;       /* for each of a gain's values */
     /* Their rows make the columns: one source after another, or for a gate in alternating runs. */
     const rp_tensor *sources[RP_MAX_SOURCES];
     int n_sources;

@@ -36,6 +36,7 @@ static bool convert_vector(const rp_section *section, size_t first, size_t count
     for (size_t i = 0; i < count; i++) {
         out[i] = 0;
         read_column(section, (int32_t)(first + i), &out[i]);
+        if (section->addend != 0) out[i] += section->addend;
         finite &= isfinite(out[i]) != 0;
     }
     return finite;

@@ -2,8 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/half.h"
-#include "model/family.h"
+#include "base/log.h"
 #include "model/pack.h"
+#include "model/shape.h"
 
 struct rp_model {
     rp_config config;
@@ -28,12 +29,22 @@ static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_err
         shape->n_kv_heads,
         shape->head_size,
         rp_float_bits(shape->norm_epsilon),
-        rp_float_bits(shape->score_scale),
+        shape->gate,
+        shape->scales_embeddings,
     };
     rp_hash hash;
     rp_hash_begin(&hash);
     for (size_t i = 0; i < RP_COUNT(numbers); i++) rp_hash_number(&hash, numbers[i]);
-    rp_hash_bytes(&hash, shape->rope_turns, (size_t)(shape->head_size / 2) * sizeof(double));
+    for (int kind = 0; kind < RP_ATTENTION_KINDS; kind++) {
+        const rp_attention_shape *attention = &shape->attention[kind];
+        rp_hash_number(&hash, (uint64_t)attention->window);
+        rp_hash_number(&hash, rp_float_bits(attention->score_scale));
+        rp_hash_bytes(&hash, attention->rope_turns,
+                      (size_t)(shape->head_size / 2) * sizeof(double));
+    }
+    for (int32_t i = 0; i < shape->n_layers; i++) {
+        rp_hash_number(&hash, model->weights.attention[i].kind);
+    }
     rp_hash_bytes(&hash, &model->pack.content, sizeof model->pack.content);
     return rp_hash_end(&hash, &model->fingerprint, err);
 }
@@ -56,12 +67,26 @@ static rp_status load_weights(rp_model *model, const char *folder, const rp_mode
     return rp_error_context(err, status, "%s", folder);
 }
 
+static void log_omissions(const rp_config *config) {
+    if (config->dual_chunk_context > 0) {
+        rp_log(RP_LOG_WARNING,
+               "the model's length is taken as %d tokens, which it was trained for; the %d in its "
+               "configuration need dual chunk attention, which reprise lacks",
+               config->context_size, config->dual_chunk_context);
+    }
+    if (config->is_wrapped) {
+        rp_log(RP_LOG_WARNING, "only the text model runs; its image encoder is left aside");
+    }
+}
+
 static rp_status load(rp_model *model, const char *folder, const rp_model_options *options,
                       rp_error *err) {
     rp_shape shape;
-    RP_TRY(rp_family_read(folder, &model->config, &shape, err));
+    RP_TRY(rp_config_read(folder, &model->config, err));
+    rp_shape_from_config(&model->config, &shape);
     RP_TRY(rp_backend_create(&options->backend, &shape, &model->backend, err));
     RP_TRY(load_weights(model, folder, options, err));
+    log_omissions(&model->config);
     return find_fingerprint(model, &shape, err);
 }
 
@@ -107,12 +132,13 @@ void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_ite
     rp_backend_begin(backend, items, n_items, &model->weights.embeddings);
     for (int32_t layer = 0; layer < model->config.n_layers; layer++) {
         const rp_linear *linears = model->weights.linears + layer * RP_LAYER_LINEARS;
+        const rp_attention_layer *attention = &model->weights.attention[layer];
         rp_backend_linear(backend, &linears[RP_QKV]);
-        rp_backend_store(backend, layer);
-        rp_backend_observe(backend, layer);
+        rp_backend_store(backend, attention);
+        rp_backend_observe(backend, attention);
         /* Past the last keys and values, only the rows that need logits matter. */
         if (layer == model->config.n_layers - 1 && rp_backend_keep_outputs(backend) == 0) return;
-        rp_backend_attend(backend, layer);
+        rp_backend_attend(backend, attention);
         rp_backend_linear(backend, &linears[RP_OUTPUT]);
         rp_backend_linear(backend, &linears[RP_GATE_UP]);
         rp_backend_linear(backend, &linears[RP_DOWN]);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/half.h"
 #include "base/log.h"
 #include "model/convert.h"
 
@@ -49,6 +50,7 @@ static rp_status find_key(const rp_checkpoint *checkpoint, const rp_binding *bin
     for (size_t i = 0; i < binding->n_sections; i++) {
         const rp_section *section = &binding->sections[i];
         rp_hash_number(&hash, section->size);
+        rp_hash_number(&hash, rp_float_bits(section->addend));
         rp_hash_number(&hash, section->linear ? section->linear->matrix.format : 0);
         rp_hash_number(&hash, section->linear ? section->linear->matrix.group : 0);
         for (int s = 0; s < section->n_sources; s++) {

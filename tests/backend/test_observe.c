@@ -52,14 +52,15 @@ static void step(rp_backend *backend, int32_t begin, int32_t end, shares out) {
     for (int32_t i = begin; i < end; i++) {
         memcpy(rp_row(&backend->activations[RP_HEADS], 2 + i - begin), heads[i], sizeof heads[i]);
     }
-    rp_backend_store(backend, 0);
-    rp_backend_observe(backend, 0);
+    rp_backend_store(backend, &(rp_attention_layer){0});
+    rp_backend_observe(backend, &(rp_attention_layer){0});
 }
 
 /* The last tokens go in steps of `chunk`. */
 static void observe(rp_kv_format format, rp_isa isa, int n_threads, int32_t chunk, shares out) {
-    rp_shape shape = {1, SIZE, SIZE, 1, N_HEADS, N_KV_HEADS, SIZE, 1e-5F, 0.25F, {0}};
-    for (int d = 0; d < HALF; d++) shape.rope_turns[d] = turns(d);
+    rp_shape shape = {1,       SIZE,       SIZE, 1,
+                      N_HEADS, N_KV_HEADS, SIZE, .attention = {{.score_scale = 0.25F}}};
+    for (int d = 0; d < HALF; d++) shape.attention[RP_FULL].rope_turns[d] = turns(d);
     const rp_backend_options options = {.kv_format = format, .isa = isa, .n_threads = n_threads};
     rp_backend *backend;
     check_ok(rp_backend_create(&options, &shape, &backend, &check_error));

@@ -19,11 +19,12 @@ static void set_item(int index, int32_t length, int32_t n_tokens, int32_t n_shar
 }
 
 static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_states,
-                                   int32_t n_threads) {
+                                   int32_t n_threads, int32_t window) {
     static rp_run runs[ROOM];
     static int32_t split[ROOM], members[ROOM];
     static rp_attention_task tasks[ROOM];
     rp_attention_plan plan = {.group = group,
+                              .window = window,
                               .n_threads = n_threads,
                               .max_states = max_states,
                               .runs = runs,
@@ -36,7 +37,7 @@ static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_s
 
 TEST(one_decode_is_a_task_for_each_segment) {
     set_item(0, 3000, 1, 0);
-    assert_int_equal(make_plan(1, 3, 1000, 1).n_tasks, 3);
+    assert_int_equal(make_plan(1, 3, 1000, 1, 0).n_tasks, 3);
 }
 
 /* Each of two KV heads has six query heads, and half of 64 threads. */
@@ -44,20 +45,35 @@ TEST(one_sequence_has_work_for_many_threads) {
     static const int32_t n_tokens[] = {1, 2, 20, 256};
     for (size_t i = 0; i < sizeof n_tokens / sizeof *n_tokens; i++) {
         set_item(0, 8192, n_tokens[i], 0);
-        assert_in_range(make_plan(1, 6, 15000, 32).n_tasks, 32, ROOM);
+        assert_in_range(make_plan(1, 6, 15000, 32, 0).n_tasks, 32, ROOM);
     }
     set_item(0, 100, 1, 0);
-    assert_int_equal(make_plan(1, 6, 15000, 32).n_tasks, 1);
+    assert_int_equal(make_plan(1, 6, 15000, 32, 0).n_tasks, 1);
 }
 
 TEST(decodes_read_the_pages_that_they_share_once) {
     for (int i = 0; i < 5; i++) set_item(i, 2600 + 64 * i, 1, 40);
-    const rp_attention_plan plan = make_plan(5, 3, 1000, 1);
+    const rp_attention_plan plan = make_plan(5, 3, 1000, 1, 0);
     assert_int_equal(plan.n_tasks, 3);
     for (int segment = 0; segment < 3; segment++) {
         assert_int_equal(plan.tasks[segment].n_members, 5);
         assert_int_equal(plan.tasks[segment].n_shared, segment < 2 ? 16 : 8);
     }
+}
+
+TEST(a_window_leaves_out_the_segments_before_it) {
+    set_item(0, 8192, 1, 0);
+    assert_int_equal(make_plan(1, 3, 1000, 1, 1024).n_tasks, 1);
+    const rp_attention_plan plan = make_plan(1, 3, 1000, 1, 1025);
+    assert_true(plan.n_tasks == 2 && plan.runs[0].first_span == 111 && plan.n_states == 6);
+}
+
+/* A bit for each segment in which some row of the run sees a token. */
+static int segments_seen(const rp_attention_plan *plan, const rp_run *run) {
+    const int32_t oldest = rp_plan_start(plan, run->index + run->first / plan->group);
+    const int32_t newest = run->index + (run->first + run->count - 1) / plan->group;
+    assert_int_equal(run->first_span, oldest / 64);
+    return (2 << newest / 1024) - (1 << oldest / 1024);
 }
 
 static void check_task(const rp_attention_plan *plan, const rp_attention_task *task,
@@ -67,7 +83,7 @@ static void check_task(const rp_attention_plan *plan, const rp_attention_task *t
     for (int32_t m = 0; m < task->n_members; m++) {
         const int32_t index = plan->members[task->member + m];
         const rp_run *run = &plan->runs[index];
-        const int bits = task->segment < 0 ? (1 << rp_run_segments(run)) - 1 : 1 << task->segment;
+        const int bits = task->segment < 0 ? segments_seen(plan, run) : 1 << task->segment;
         assert_int_equal(seen[index] & bits, 0);
         seen[index] |= (uint8_t)bits;
         for (int32_t s = 16 * task->segment; s < 16 * task->segment + task->n_shared; s++) {
@@ -93,14 +109,15 @@ TEST(every_row_meets_every_segment_once) {
             n_tokens += added;
         }
         const rp_attention_plan plan =
-            make_plan(n_items, group, max_states, 1 << random_below(&seed, 8));
+            make_plan(n_items, group, max_states, 1 << random_below(&seed, 8),
+                      trial % 2 ? 1 + random_below(&seed, 1500) : 0);
         assert_in_range(plan.n_states, 0, max_states);
         assert_in_range(plan.n_runs, 1, rp_plan_max_runs(&plan, n_tokens));
         uint8_t seen[ROOM] = {0};
         for (int32_t t = 0; t < plan.n_tasks; t++) check_task(&plan, &plan.tasks[t], seen);
         int32_t n_rows = 0;
         for (int32_t r = 0; r < plan.n_runs; r++) {
-            assert_int_equal(seen[r], (1 << rp_run_segments(&plan.runs[r])) - 1);
+            assert_int_equal(seen[r], segments_seen(&plan, &plan.runs[r]));
             n_rows += plan.runs[r].count;
         }
         assert_int_equal(n_rows, n_tokens * group);
@@ -112,6 +129,7 @@ int main(void) {
         cmocka_unit_test(one_decode_is_a_task_for_each_segment),
         cmocka_unit_test(one_sequence_has_work_for_many_threads),
         cmocka_unit_test(decodes_read_the_pages_that_they_share_once),
+        cmocka_unit_test(a_window_leaves_out_the_segments_before_it),
         cmocka_unit_test(every_row_meets_every_segment_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 /* Token eviction against a dull model, which goes token by token with a flag for each block.
  * Attention is a hash of the query's token and position and of the block. */
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "cache/trim.h"
 #include "kv/edit.h"
 #include "support/check.h"
@@ -54,7 +55,7 @@ static void copy_nothing(void *context, int32_t to, int32_t from) {
 static void subject_open(subject *s, int32_t budget, int32_t n_prompt) {
     *s = (subject){0};
     check_ok(rp_pages_init(&s->pool, N_PAGES, copy_nothing, NULL, &check_error));
-    check_ok(rp_trim_init(&s->trim, budget, n_prompt, LENGTH, &check_error));
+    check_ok(rp_trim_init(&s->trim, budget, 0, n_prompt, LENGTH, &check_error));
     check_ok(rp_seq_reserve_spans(&s->seq, N_PAGES, &check_error));
 }
 
@@ -65,16 +66,12 @@ static void subject_close(subject *s) {
     rp_pages_free(&s->pool);
 }
 
-static int32_t smaller(int32_t a, int32_t b) {
-    return a < b ? a : b;
-}
-
 /* Up to `n_true` tokens, and after them wrong drafts, which are removed again. */
 static void step(subject *s, int32_t n_true, int32_t n_wrong) {
     s->n_evicted += rp_trim_apply(&s->trim, &s->seq, &s->pool);
     const int32_t begin = rp_seq_end(&s->seq);
-    const int32_t room = smaller(rp_trim_room(&s->trim, &s->seq), LENGTH - begin);
-    rp_batch_item item = {.n_tokens = smaller(n_true + n_wrong, room)};
+    const int32_t room = rp_smaller(rp_trim_room(&s->trim, &s->seq), LENGTH - begin);
+    rp_batch_item item = {.n_tokens = rp_smaller(n_true + n_wrong, room)};
     assert_true(item.n_tokens > 0);
     rp_seq_extend(&s->seq, &s->pool, item.n_tokens);
     rp_trim_observe(&s->trim, &s->seq, &item);
@@ -102,7 +99,7 @@ static void check_holds(const subject *s, uint64_t want) {
     assert_int_equal(held, want);
     assert_int_equal(s->seq.length, length);
     assert_int_equal(s->n_evicted, end - length);
-    assert_int_equal(s->seq.exact_length, smaller(end, __builtin_ctzll(~held) * PAGE));
+    assert_int_equal(s->seq.exact_length, rp_smaller(end, __builtin_ctzll(~held) * PAGE));
     assert_int_equal(s->pool.n_used, s->seq.n_spans);
     if (end > s->trim.n_prompt) assert_in_range(s->pool.n_used, 1, s->trim.n_pages);
 }
@@ -176,7 +173,7 @@ TEST(with_no_budget_nothing_is_observed_or_dropped) {
 
 TEST(a_refusal_names_the_least_budget) {
     rp_trim trim;
-    check_fails(rp_trim_init(&trim, 255, 1, LENGTH, &check_error), RP_INVALID, "at least 256");
+    check_fails(rp_trim_init(&trim, 255, 0, 1, LENGTH, &check_error), RP_INVALID, "at least 256");
     check_fails(rp_trim_check(-1, &check_error), RP_INVALID, "at least 256");
     check_ok(rp_trim_check(INT32_MAX, &check_error));
 }
@@ -185,10 +182,29 @@ TEST(a_failed_allocation_leaves_no_budget) {
     for (int n = 0; n < 3; n++) {
         rp_trim trim;
         rp_alloc_fail_after(n);
-        check_fails(rp_trim_init(&trim, 256, 1, LENGTH, &check_error), RP_NO_MEMORY, "memory");
+        check_fails(rp_trim_init(&trim, 256, 0, 1, LENGTH, &check_error), RP_NO_MEMORY, "memory");
         rp_alloc_fail_after(-1);
         assert_int_equal(trim.n_pages, 0);
         assert_null(trim.shares);
+    }
+}
+
+/* Attention ranks the oldest pages highest here, so only the window protects the newest. */
+TEST(a_sliding_window_stays_as_far_as_the_budget_allows) {
+    static const struct {
+        int32_t window;
+        uint64_t held;
+    } cases[] = {{0, 0xF003F}, {6 * PAGE, 0xFC00F}, {4096, 0xFF801}};
+    for (size_t i = 0; i < RP_COUNT(cases); i++) {
+        subject s;
+        subject_open(&s, 0, 0);
+        check_ok(
+            rp_trim_init(&s.trim, 11 * PAGE, cases[i].window, 20 * PAGE, LENGTH, &check_error));
+        rp_seq_extend(&s.seq, &s.pool, 20 * PAGE);
+        for (int span = 0; span < 20; span++) s.trim.shares[span] = (uint64_t)(20 - span);
+        s.n_evicted = rp_trim_apply(&s.trim, &s.seq, &s.pool);
+        check_holds(&s, cases[i].held);
+        subject_close(&s);
     }
 }
 
@@ -200,6 +216,7 @@ int main(void) {
         cmocka_unit_test(with_no_budget_nothing_is_observed_or_dropped),
         cmocka_unit_test(a_refusal_names_the_least_budget),
         cmocka_unit_test(a_failed_allocation_leaves_no_budget),
+        cmocka_unit_test(a_sliding_window_stays_as_far_as_the_budget_allows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,7 +21,7 @@ TINY_HASHES = {
 }
 REAL_HASH = "e211c4db416bbb1a"
 REAL_SHORT_HASH = "65c5df87b49f1cfb"
-TINY_FINGERPRINT = "3dd79357097c21fdfd7d0f2210dfd81c36a6b50cac387017cbef182f1996c86c"
+TINY_FINGERPRINT = "4f8f26199d5fe44287fb663f2e561a8a2245043f8c6c2664cce76603e5944be8"
 
 ON_ARM = platform.machine() in ("aarch64", "arm64")
 ISAS = ["scalar", "neon"] if ON_ARM else ["scalar", "avx2", "avx-vnni", "avx512"]

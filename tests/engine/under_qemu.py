@@ -6,9 +6,19 @@ import subprocess
 import pytest
 
 from engine.test_contract import TINY_FINGERPRINT, TINY_HASHES, answer, format_flags, long_prompt
+from engine.test_family_contract import SHORT_GEMMA_HASH, short_hash
+from support.models import GEMMA, write_tiny_model
 from support.program import BUILD, PROGRAM, Server
 
 CPUS = {"neon": "neoverse-n1", "scalar": "cortex-a72"}  # with sdot, and without
+
+
+def emulated(folder, isa):
+    program = folder / "reprise"
+    words = shlex.join(["qemu-aarch64", "-cpu", CPUS[isa], str(PROGRAM)])
+    program.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+    program.chmod(0o755)
+    return program
 
 
 def test_the_kernels_give_the_bits_of_the_reference():
@@ -30,10 +40,7 @@ def test_the_kernels_give_the_bits_of_the_reference():
 def test_the_program_picks_its_kernels_and_gives_the_pinned_hash(
     grouped_model, tmp_path, isa, weights, kv
 ):
-    program = tmp_path / "reprise"
-    words = shlex.join(["qemu-aarch64", "-cpu", CPUS[isa], str(PROGRAM)])
-    program.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
-    program.chmod(0o755)
+    program = emulated(tmp_path, isa)
     flags = *format_flags((weights, kv)), "--threads", 1
     env = {"XDG_CACHE_HOME": str(tmp_path)}  # so that it packs the weights itself
     with Server(grouped_model, *flags, env=env, program=program) as server:
@@ -42,3 +49,9 @@ def test_the_program_picks_its_kernels_and_gives_the_pinned_hash(
         assert answer(server, prompt, len(prompt) - 1) == TINY_HASHES[weights, kv]
         if weights == "int8":
             assert server.call("/v1/models")["data"][0]["system_fingerprint"] == TINY_FINGERPRINT
+
+
+def test_windows_and_gelu_give_the_pinned_hash(tmp_path):
+    model = write_tiny_model(tmp_path / "gemma", **GEMMA)
+    with Server(model, "--threads", 1, program=emulated(tmp_path, "neon")) as server:
+        assert short_hash(server) == SHORT_GEMMA_HASH

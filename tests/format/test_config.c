@@ -8,6 +8,7 @@
 #include "support/check.h"
 
 #define LLAMA3 "'factor':8.0,'low_freq_factor':1,'high_freq_factor':4"
+#define GEMMA "'model_type':'gemma3_text',"
 #define YARN(more) "'rope_scaling':{'type':'yarn','original_max_position_embeddings':512," more "}"
 
 /* `members` follow the model's type in config.json; `generation` is a whole file, or NULL. */
@@ -31,28 +32,47 @@ static rp_config read_config(const char *members, const char *generation) {
 
 TEST(absent_fields_have_the_defaults_of_transformers) {
     const rp_config c = read_config("'head_dim':null,'rope_scaling':null", NULL);
-    assert_string_equal(c.model_type, "llama");
-    assert_string_equal(c.activation, "silu");
+    assert_string_equal(c.family->model_type, "llama");
     assert_true(c.n_layers == 32 && c.hidden_size == 4096 && c.feed_forward_size == 11008);
     assert_true(c.n_heads == 32 && c.n_kv_heads == 32 && c.head_size == 128);
     assert_true(c.vocabulary_size == 32000 && c.context_size == 2048 && c.norm_epsilon == 1e-6F);
-    assert_false(c.tied_embeddings || c.attention_bias || c.feed_forward_bias);
+    assert_false(c.tied_embeddings || c.heads_bias || c.output_bias || c.feed_forward_bias);
     assert_true(c.rope.type == RP_ROPE_DEFAULT && c.rope.theta == 10000);
     assert_true(c.n_end_tokens == 1 && c.end_tokens[0] == 2);
 }
 
 TEST(given_fields_are_read) {
-    const rp_config c = read_config(
-        "'num_hidden_layers':3,'hidden_size':96,'intermediate_size':5,'vocab_size':7,"
-        "'num_attention_heads':6,'num_key_value_heads':2,'head_dim':64,'hidden_act':'gelu',"
-        "'max_position_embeddings':9,'rms_norm_eps':1e-5,'tie_word_embeddings':true,"
-        "'attention_bias':true,'mlp_bias':true,'unknown':NaN",
-        NULL);
-    assert_string_equal(c.activation, "gelu");
+    const rp_config c =
+        read_config("'num_hidden_layers':3,'hidden_size':96,'intermediate_size':5,'vocab_size':7,"
+                    "'num_attention_heads':6,'num_key_value_heads':2,'head_dim':64,"
+                    "'max_position_embeddings':9,'rms_norm_eps':1e-5,'tie_word_embeddings':true,"
+                    "'attention_bias':true,'mlp_bias':true,'unknown':NaN",
+                    NULL);
     assert_true(c.n_layers == 3 && c.hidden_size == 96 && c.feed_forward_size == 5);
     assert_true(c.n_heads == 6 && c.n_kv_heads == 2 && c.head_size == 64);
     assert_true(c.vocabulary_size == 7 && c.context_size == 9 && c.norm_epsilon == 1e-5F);
-    assert_true(c.tied_embeddings && c.attention_bias && c.feed_forward_bias);
+    assert_true(c.tied_embeddings && c.heads_bias && c.output_bias && c.feed_forward_bias);
+}
+
+/* The text model of gemma-3-4b-it states only what differs from the defaults. */
+TEST(a_wrapped_model_is_read_from_its_text_config) {
+    const rp_config c = read_config(
+        "'model_type':'gemma3','eos_token_id':[1,106],'text_config':{'hidden_size':2560,"
+        "'num_hidden_layers':34,'rope_scaling':{'factor':8.0,'rope_type':'linear'},"
+        "'sliding_window':1024}",
+        NULL);
+    assert_true(c.is_wrapped && c.tied_embeddings && c.hidden_size == 2560 && c.window == 1024);
+    assert_true(c.n_heads == 8 && c.n_kv_heads == 4 && c.head_size == 256 && c.query_scalar == 256);
+    assert_true(c.rope.theta == 1e6 && c.rope.factor == 8 && c.n_end_tokens == 2);
+    assert_true(c.window_rope.theta == 1e4 && c.window_rope.type == RP_ROPE_DEFAULT);
+    for (int i = 0; i < 34; i++) assert_int_equal(c.is_windowed[i], i % 6 != 5);
+}
+
+TEST(a_window_counts_only_where_the_family_uses_it) {
+    assert_int_equal(read_config("'sliding_window':8", NULL).window, 0);
+    assert_int_equal(read_config("'model_type':'qwen2','sliding_window':8", NULL).window, 0);
+    assert_int_equal(read_config("'model_type':'mistral','sliding_window':null", NULL).window, 0);
+    assert_int_equal(read_config("'model_type':'mistral'", NULL).window, 4096);
 }
 
 static void check_rope(const char *members, rp_rope_config want) {
@@ -138,6 +158,14 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         {"'head_dim':63", RP_INVALID, "'head_dim'"},
         {"'head_dim':16777216", RP_INVALID, "'head_dim'"},
         {"'hidden_act':'silu\\u0000x'", RP_INVALID, "'hidden_act'"},
+        {"'hidden_act':'gelu'", RP_UNSUPPORTED, "activation 'gelu'"},
+        {GEMMA "'final_logit_softcapping':30.0", RP_UNSUPPORTED, "'final_logit_softcapping'"},
+        {GEMMA "'use_bidirectional_attention':true", RP_UNSUPPORTED, "'use_bidirectional"},
+        {GEMMA "'sliding_window':null", RP_INVALID, "no 'sliding_window'"},
+        {GEMMA "'layer_types':['full_attention']", RP_INVALID, "1 entries for 26 layers"},
+        {GEMMA "'num_hidden_layers':1,'layer_types':['conv']", RP_UNSUPPORTED, "'conv'"},
+        {GEMMA "'num_hidden_layers':257", RP_UNSUPPORTED, "at most 256 layers"},
+        {GEMMA "'rope_parameters':{'rope_theta':5}", RP_INVALID, "'full_attention' or"},
         {"'model_type':null", RP_INVALID, "'model_type' is missing"},
         {"'eos_token_id':[1,'2']", RP_INVALID, "'eos_token_id'"},
         {"'eos_token_id':[0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,"
@@ -180,17 +208,17 @@ TEST(sampling_defaults_come_from_the_generation_config) {
     }
 }
 
-TEST(the_type_can_be_read_when_the_rest_cannot) {
+TEST(a_foreign_architecture_is_named_before_any_other_fault) {
     const rp_path folder = scratch_create();
-    char type[64];
-    check_fails(rp_config_read_type(folder.text, type, &check_error), RP_NOT_FOUND,
+    rp_config config;
+    check_fails(rp_config_read(folder.text, &config, &check_error), RP_NOT_FOUND,
                 "has no config.json");
     write_json(&folder, "model.gguf", "");
-    check_fails(rp_config_read_type(folder.text, type, &check_error), RP_UNSUPPORTED,
+    check_fails(rp_config_read(folder.text, &config, &check_error), RP_UNSUPPORTED,
                 "only model.gguf");
     write_json(&folder, "config.json", "{'model_type':'mamba','hidden_size':[]}");
-    check_ok(rp_config_read_type(folder.text, type, &check_error));
-    assert_string_equal(type, "mamba");
+    check_fails(rp_config_read(folder.text, &config, &check_error), RP_UNSUPPORTED,
+                "'mamba' is not supported; reprise runs: llama, mistral");
     scratch_remove(&folder);
 }
 
@@ -214,13 +242,15 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(absent_fields_have_the_defaults_of_transformers),
         cmocka_unit_test(given_fields_are_read),
+        cmocka_unit_test(a_wrapped_model_is_read_from_its_text_config),
+        cmocka_unit_test(a_window_counts_only_where_the_family_uses_it),
         cmocka_unit_test(rope_settings_are_the_same_wherever_they_are_written),
         cmocka_unit_test(yarn_is_resolved_as_in_transformers),
         cmocka_unit_test(yarn_raises_the_length_and_never_lowers_it),
         cmocka_unit_test(what_cannot_be_honoured_is_refused_by_name),
         cmocka_unit_test(end_tokens_come_from_both_files),
         cmocka_unit_test(sampling_defaults_come_from_the_generation_config),
-        cmocka_unit_test(the_type_can_be_read_when_the_rest_cannot),
+        cmocka_unit_test(a_foreign_architecture_is_named_before_any_other_fault),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

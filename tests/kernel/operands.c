@@ -62,7 +62,7 @@ void run_product(const rp_kernels *kernels, const rp_matrix *matrix, const float
 
 attention_problem random_attention(uint64_t *seed, rp_tile_format format, int size, int n_tokens,
                                    int n_rows, pattern kind) {
-    attention_problem p = {format, size, n_tokens, n_rows, 0, NULL, NULL, NULL, {0}};
+    attention_problem p = {format, size, n_tokens, n_rows, 0, NULL, NULL, NULL, {0}, {0}};
     if (random_below(seed, 3) == 0) p.skipped = random_below(seed, RP_TILE);
     const size_t count = (size_t)(p.skipped + n_tokens) * size;
     p.queries = random_floats(seed, (size_t)n_rows * size, kind == OUTLIERS ? NORMAL : kind);
@@ -70,6 +70,8 @@ attention_problem random_attention(uint64_t *seed, rp_tile_format format, int si
     p.values = random_floats(seed, count, kind);
     const int spread = random_below(seed, 2) ? n_tokens : (n_tokens + 15) / 16;
     for (int r = 0; r < n_rows; r++) p.limits[r] = n_tokens - random_below(seed, spread);
+    const int window = random_below(seed, 2) ? n_tokens : 1 + random_below(seed, n_tokens);
+    for (int r = 0; r < n_rows; r++) p.starts[r] = rp_larger(p.limits[r] - window, 0);
     return p;
 }
 
@@ -99,7 +101,7 @@ static uint8_t *store_tiles(const rp_head_codec *codec, const attention_problem 
 
 void run_attention(const rp_kernels *kernels, const attention_problem *p, int filler, float *out) {
     const int size = p->size, n_tiles = (p->skipped + p->n_tokens + RP_TILE - 1) / RP_TILE;
-    const rp_head_codec codec = {kernels, p->format, size, 1 / sqrtf((float)size)};
+    const rp_head_codec codec = {kernels, p->format, size};
     rp_tile *tiles = rp_alloc((size_t)n_tiles, sizeof *tiles);
     uint8_t *data = store_tiles(&codec, p, filler, tiles);
     const size_t query_size = rp_query_size(size), state_size = rp_state_size(size);
@@ -108,10 +110,10 @@ void run_attention(const rp_kernels *kernels, const attention_problem *p, int fi
     float *totals = rp_alloc(RP_ATTEND_ROWS * state_size, sizeof(float));
     rp_attention_row rows[RP_ATTEND_ROWS] = {0};
     for (int r = 0; r < p->n_rows; r++) {
-        rows[r] =
-            (rp_attention_row){queries + r * query_size, states + r * state_size, p->limits[r]};
+        rows[r] = (rp_attention_row){queries + r * query_size, states + r * state_size,
+                                     p->starts[r], p->limits[r]};
         memcpy(queries + r * query_size, p->queries + r * size, size * sizeof(float));
-        rp_query_prepare(&codec, queries + r * query_size);
+        rp_query_prepare(&codec, 1 / sqrtf((float)size), queries + r * query_size);
         rp_state_clear(totals + r * state_size, size);
     }
     for (int t = 0; t < n_tiles; t += RP_SEGMENT) {

@@ -28,7 +28,7 @@ typedef struct {
     int size, n_tokens, n_rows;
     int skipped; /* slots at the start of the first tile that are not part of the sequence */
     float *queries, *keys, *values; /* [n_rows] or [n_tokens] of `size`, the skipped ones first */
-    int32_t limits[RP_ATTEND_ROWS];
+    int32_t starts[RP_ATTEND_ROWS], limits[RP_ATTEND_ROWS];
 } attention_problem;
 
 attention_problem random_attention(uint64_t *seed, rp_tile_format format, int size, int n_tokens,

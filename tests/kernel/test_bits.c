@@ -26,7 +26,7 @@ TEST(row_kernels) {
         float *x = random_floats(&seed, (size_t)2 * N, (pattern)(trial % N_PATTERNS));
         const int group = RP_BLOCK * (1 + trial % 4);
         struct {
-            float normalized[N], rotated[N], gated[N], peak;
+            float normalized[N], rotated[N], gated[RP_GATES][N], peak;
             uint8_t bytes[2][N], quantized[2][2 * N];
         } results[2];
         memset(results, 0, sizeof results);
@@ -34,7 +34,7 @@ TEST(row_kernels) {
             const rp_kernels *k = tables[i];
             k->normalize(x, x + N, N, N - trial, 1e-5F, results[i].normalized);
             k->rotate(x, N, results[i].rotated);
-            k->gate(x, N, results[i].gated);
+            for (int g = 0; g < RP_GATES; g++) k->gate[g](x, N, results[i].gated[g]);
             results[i].peak = k->peak(x, N);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 0, results[i].bytes[0]);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 128, results[i].bytes[1]);

@@ -36,11 +36,15 @@ TEST(norm_and_gate) {
     ref()->normalize(x, x + N, N, N, 0.5F, out);
     for (int i = 0; i < N; i++)
         check_near(out[i] * sqrt(squares / N + 0.5) / x[i] / x[N + i], 1, 1e-6);
-    ref()->gate(x, N, out);
+    float gelu[N];
+    ref()->gate[RP_GATE_SILU](x, N, out);
+    ref()->gate[RP_GATE_GELU](x, N, gelu);
     for (int i = 0; i < N; i++) {
-        const double g = x[i / 16 * 32 + i % 16],
-                     want = g / (1 + exp(-g)) * x[i / 16 * 32 + i % 16 + 16];
+        const double g = x[i / 16 * 32 + i % 16], up = x[i / 16 * 32 + i % 16 + 16];
+        double want = g / (1 + exp(-g)) * up;
         check_near(out[i], want, 1e-5 * fabs(want) + 1e-9);
+        want = g / 2 * (1 + tanh(sqrt(2 / M_PI) * (g + 0.044715 * g * g * g))) * up;
+        check_near(gelu[i], want, 1e-5 * fabs(want) + 1e-9);
     }
     rp_free(x);
 }
@@ -132,7 +136,7 @@ static double attention_error(const attention_problem *p) {
     double error = 0, norm = 0;
     for (int r = 0; r < p->n_rows; r++) {
         double sums[RP_MAX_HEAD] = {0}, total = 0;
-        for (int j = p->skipped; j < p->skipped + p->limits[r]; j++) {
+        for (int j = p->skipped + p->starts[r]; j < p->skipped + p->limits[r]; j++) {
             double score = 0;
             for (int d = 0; d < p->size; d++) {
                 score +=

@@ -20,8 +20,9 @@ static bench the_bench;
 
 static bench *bench_open(rp_kv_format format) {
     bench *b = &the_bench;
-    rp_shape shape = {1, SIZE, SIZE, 1, N_HEADS, 1, SIZE, 1e-5F, 0.125F, {0}};
-    for (int i = 0; i < HALF; i++) shape.rope_turns[i] = pow(10000, -(double)i / HALF) / (2 * M_PI);
+    rp_shape shape = {1, SIZE, SIZE, 1, N_HEADS, 1, SIZE, .attention = {{.score_scale = 0.125F}}};
+    for (int i = 0; i < HALF; i++)
+        shape.attention[RP_FULL].rope_turns[i] = pow(10000, -(double)i / HALF) / (2 * M_PI);
     const rp_backend_options options = {RP_WEIGHTS_F16, format, rp_isa_best(), 2, 512};
     b->seed = 1;
     b->seq = (rp_seq){0};
@@ -39,7 +40,8 @@ static void bench_close(bench *b) {
 }
 
 static double turned(const bench *b, const float *x, int d, int32_t position) {
-    const double angle = 2 * M_PI * b->backend->shape.rope_turns[d % HALF] * position;
+    const double angle =
+        2 * M_PI * b->backend->shape.attention[RP_FULL].rope_turns[d % HALF] * position;
     return x[d] * cos(angle) + (d < HALF ? -x[d + HALF] : x[d - HALF]) * sin(angle);
 }
 
@@ -92,8 +94,8 @@ static void append(bench *b, int32_t count) {
                    sizeof b->values[0]);
         }
     }
-    rp_backend_store(b->backend, 0);
-    rp_backend_attend(b->backend, 0);
+    rp_backend_store(b->backend, &(rp_attention_layer){0});
+    rp_backend_attend(b->backend, &(rp_attention_layer){0});
 }
 
 static void move_from(bench *b, int32_t first_span, int32_t distance) {

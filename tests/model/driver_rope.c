@@ -37,7 +37,7 @@ static rp_status obey(rp_model *model, rp_seq *seq, rp_pages *pool, const int32_
     if (words[0] == 's') return rp_seq_shift(seq, pool, words[1], -1, words[2], err);
     const rp_shape *shape = &rp_model_backend(model)->shape;
     float angles[RP_MAX_HEAD];
-    rp_rope_angles(shape, words[1], angles);
+    rp_rope_angles(shape, RP_FULL, words[1], angles);
     fwrite(angles, sizeof *angles, (size_t)shape->head_size, stdout);
     return RP_OK;
 }

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from support.generate import logprob_rows, post, random_ids
-from support.models import LLAMA3_ROPE, YARN_ROPE, book, write_tiny_model
+from support.models import FAMILIES, GEMMA, LLAMA3_ROPE, YARN_ROPE, book, write_tiny_model
 from support.program import Server, driver
 
 # A little under llama.cpp's on the same model and passages: see docs/quality.md.
 Q8_0_DIVERGENCE = 0.0042
 Q4_0_DIVERGENCE = 0.2
 
+LATE_WINDOWS = {"use_sliding_window": True, "sliding_window": 64, "max_window_layers": 1}
 VARIANTS = {
     "plain": {},
     "f16": {"dtype": "F16"},
@@ -35,6 +36,20 @@ VARIANTS = {
     "yarn-bounds": {
         "rope_theta": 3.0,
         "rope_scaling": YARN_ROPE | {"beta_fast": 100, "attention_factor": 0.8},
+    },
+    **FAMILIES,
+    "qwen2-windows": {"model_type": "qwen2", "rope_scaling": YARN_ROPE} | LATE_WINDOWS,
+    "qwen3-biases": FAMILIES["qwen3"] | {"attention_bias": True} | LATE_WINDOWS,
+    "ministral": FAMILIES["mistral"] | {"layer_types": ["full_attention", "sliding_attention"]},
+    "gemma3-tied": GEMMA | {"tie_word_embeddings": True, "hidden_size": 100, "head_dim": 256},
+    "gemma3-by-layer": GEMMA
+    | dict.fromkeys(["rope_theta", "rope_local_base_freq", "rope_scaling"])
+    | {
+        "layer_types": ["full_attention", "sliding_attention", "sliding_attention"],
+        "rope_parameters": {
+            "full_attention": YARN_ROPE | {"rope_theta": 5e4},
+            "sliding_attention": {"rope_type": "linear", "factor": 2.0, "rope_theta": 300.0},
+        },
     },
 }
 

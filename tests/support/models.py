@@ -41,6 +41,24 @@ LLAMA3_ROPE = {
     "original_max_position_embeddings": 128,
 }
 YARN_ROPE = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512}
+GEMMA = {
+    "model_type": "gemma3_text",
+    "num_hidden_layers": 3,
+    "head_dim": 48,
+    "query_pre_attn_scalar": 128,
+    "sliding_window": 50,
+    "sliding_window_pattern": 2,
+    "rope_theta": 1e6,
+    "rope_local_base_freq": 100.0,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+# Changes to TINY_CONFIG that make one model of each family but Llama.
+FAMILIES = {
+    "qwen2": {"model_type": "qwen2"},
+    "qwen3": {"model_type": "qwen3", "head_dim": 128, "num_attention_heads": 4},
+    "mistral": {"model_type": "mistral", "sliding_window": 70, "head_dim": 32},
+    "gemma3": GEMMA,
+}
 
 
 def download(name):
@@ -78,7 +96,7 @@ def tiny_tokenizer():
 
 
 def random_tensors(config, seed=0):
-    """Llama's tensors, scaled so that every part of the model moves the logits. Each value is a
+    """A family's tensors, scaled so that every part of the model moves the logits. Each value is a
     small integer over a power of two: the same on every system, and exact in every format."""
     bits = np.random.PCG64(seed)
 
@@ -91,25 +109,37 @@ def random_tensors(config, seed=0):
     queries, keys = head * config["num_attention_heads"], head * config["num_key_value_heads"]
     tensors = {"model.embed_tokens.weight": values((config["vocab_size"], hidden), 0.25)}
 
-    def norm(name):
-        tensors[f"{name}.weight"] = 1 + values((hidden,), 0.29)
+    is_gemma = config["model_type"] == "gemma3_text"
+    if is_gemma:  # which multiplies them by the root of their size
+        tensors["model.embed_tokens.weight"] /= 2
+    attention_bias, mlp_bias = config.get("attention_bias"), config.get("mlp_bias")
+    heads_bias = attention_bias or config["model_type"] == "qwen2"
+
+    def norm(name, size=hidden):
+        tensors[f"{name}.weight"] = (not is_gemma) + values((size,), 0.29)
 
     def linear(name, rows, columns, bias, gain=1.0):
         tensors[f"{name}.weight"] = values((rows, columns), gain / columns**0.5)
-        if config.get(bias):
+        if bias:
             tensors[f"{name}.bias"] = values((rows,), 0.25)
 
     for index in range(config["num_hidden_layers"]):
         layer = f"model.layers.{index}"
         norm(f"{layer}.input_layernorm")
-        linear(f"{layer}.self_attn.q_proj", queries, hidden, "attention_bias", 1.5)
-        linear(f"{layer}.self_attn.k_proj", keys, hidden, "attention_bias", 1.5)
-        linear(f"{layer}.self_attn.v_proj", keys, hidden, "attention_bias")
-        linear(f"{layer}.self_attn.o_proj", hidden, queries, "attention_bias")
+        linear(f"{layer}.self_attn.q_proj", queries, hidden, heads_bias, 1.5)
+        linear(f"{layer}.self_attn.k_proj", keys, hidden, heads_bias, 1.5)
+        linear(f"{layer}.self_attn.v_proj", keys, hidden, heads_bias)
+        linear(f"{layer}.self_attn.o_proj", hidden, queries, attention_bias)
         norm(f"{layer}.post_attention_layernorm")
-        linear(f"{layer}.mlp.gate_proj", inner, hidden, "mlp_bias")
-        linear(f"{layer}.mlp.up_proj", inner, hidden, "mlp_bias")
-        linear(f"{layer}.mlp.down_proj", hidden, inner, "mlp_bias", 0.5)
+        linear(f"{layer}.mlp.gate_proj", inner, hidden, mlp_bias)
+        linear(f"{layer}.mlp.up_proj", inner, hidden, mlp_bias)
+        linear(f"{layer}.mlp.down_proj", hidden, inner, mlp_bias, 0.5)
+        if is_gemma or config["model_type"] == "qwen3":
+            norm(f"{layer}.self_attn.q_norm", head)
+            norm(f"{layer}.self_attn.k_norm", head)
+        if is_gemma:
+            norm(f"{layer}.pre_feedforward_layernorm")
+            norm(f"{layer}.post_feedforward_layernorm")
     norm("model.norm")
     if not config["tie_word_embeddings"]:
         linear("lm_head", config["vocab_size"], hidden, None, 2.0)

@@ -7,21 +7,25 @@ enum { MERGED_STATES = 24 }; /* worth a hand-over */
 
 typedef struct {
     const rp_backend *backend;
-    int32_t layer;
+    const rp_attention_layer *layer;
+    const rp_attention_plan *plan;
     int32_t n_merge_tasks;
 } pass;
 
 /* One task's view: a KV head, and a thread's scratch cut into RP_ATTEND_ROWS of each kind. */
 typedef struct {
     const rp_backend *backend;
-    int32_t layer, head;
+    const rp_attention_layer *layer;
+    const rp_attention_plan *plan;
+    int32_t head;
     size_t query_size, state_size;
     float *queries, *states, *totals;
 } head_view;
 
 static head_view view_head(const pass *p, int32_t head, int thread) {
     const int size = p->backend->codec.size;
-    head_view v = {p->backend, p->layer, head, rp_query_size(size), rp_state_size(size), 0, 0, 0};
+    head_view v = {p->backend,          p->layer, p->plan, head, rp_query_size(size),
+                   rp_state_size(size), 0,        0,       0};
     v.queries = rp_row(&p->backend->scratch, thread);
     v.states = v.queries + RP_ATTEND_ROWS * v.query_size;
     v.totals = v.states + RP_ATTEND_ROWS * v.state_size;
@@ -29,9 +33,9 @@ static head_view view_head(const pass *p, int32_t head, int thread) {
 }
 
 static float *split_states(const head_view *v, const rp_run *run, int32_t segment) {
-    const rp_backend *b = v->backend;
-    const int32_t index = v->head * b->plan.n_states + run->state + segment * run->count;
-    return b->states + (size_t)index * v->state_size;
+    const int32_t index = v->head * v->plan->n_states + run->state +
+                          (segment - rp_run_first_segment(run)) * run->count;
+    return v->backend->states + (size_t)index * v->state_size;
 }
 
 /* A task's rows. Each query is prepared for one shift at a time, when a span first needs it. */
@@ -48,23 +52,23 @@ static const int64_t UNPREPARED = INT64_MIN;
 
 /* Adds a run's rows, with cleared states. */
 static void add_rows(const head_view *v, const rp_run *run, float *states, row_set *set) {
-    const int32_t group = v->backend->plan.group;
+    const int32_t group = v->plan->group;
     for (int32_t r = 0; r < run->count; r++) {
         const int32_t token = (run->first + r) / group, at = set->count++;
         set->sources[at].row = run->row + token;
         set->sources[at].head = v->head * group + (run->first + r) % group;
         set->sources[at].shift = UNPREPARED;
-        set->rows[at] = (rp_attention_row){v->queries + at * v->query_size,
-                                           states + r * v->state_size, run->index + token + 1};
+        set->rows[at] =
+            (rp_attention_row){v->queries + at * v->query_size, states + r * v->state_size,
+                               rp_plan_start(v->plan, run->index + token), run->index + token + 1};
         rp_state_clear(set->rows[at].state, v->backend->codec.size);
     }
 }
 
 static void prepare_query(const head_view *v, row_set *set, int32_t at, int64_t shift) {
     if (set->sources[at].shift == shift) return;
-    float *query = v->queries + at * v->query_size;
-    rp_read_turned_head(v->backend, set->sources[at].row, set->sources[at].head, shift, query);
-    rp_query_prepare(&v->backend->codec, query);
+    rp_read_query(v->backend, v->layer, set->sources[at].row, set->sources[at].head, shift,
+                  v->queries + at * v->query_size);
     set->sources[at].shift = shift;
 }
 
@@ -78,11 +82,12 @@ static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, i
         rp_tile tiles[RP_SEGMENT + RP_TILES_AHEAD], *tile = tiles;
         rp_attention attention = {tiles, 0, 0, set->rows + first_row, n_rows, b->codec.size};
         for (; s < end && run->spans[s].shift == shift; s++, attention.n_tiles++) {
-            *tile++ = rp_span_tile(b, &run->spans[s], v->layer, v->head);
+            *tile++ = rp_span_tile(b, &run->spans[s], v->layer->index, v->head);
         }
         /* The next segment is most often this thread's next task. */
         while (attention.n_ahead < RP_TILES_AHEAD && s + attention.n_ahead < run->n_spans) {
-            *tile++ = rp_span_tile(b, &run->spans[s + attention.n_ahead++], v->layer, v->head);
+            *tile++ =
+                rp_span_tile(b, &run->spans[s + attention.n_ahead++], v->layer->index, v->head);
         }
         for (int32_t r = 0; r < n_rows; r++) prepare_query(v, set, first_row + r, shift);
         b->kernels->attend[b->codec.format](&attention);
@@ -94,14 +99,14 @@ static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
     const int size = v->backend->codec.size;
     for (int32_t r = 0; r < run->count; r++) {
         float *total = v->totals + r * v->state_size;
-        if (segment == 0) rp_state_clear(total, size);
+        if (segment == rp_run_first_segment(run)) rp_state_clear(total, size);
         rp_state_merge(total, states + r * v->state_size, size);
     }
 }
 
 static void write_outputs(const head_view *v, const rp_run *run) {
     const rp_backend *b = v->backend;
-    const int32_t group = b->plan.group, head_size = b->shape.head_size;
+    const int32_t group = b->group, head_size = b->shape.head_size;
     for (int32_t r = 0; r < run->count; r++) {
         const int32_t token = (run->first + r) / group, head = (run->first + r) % group;
         float *total = v->totals + r * v->state_size;
@@ -114,11 +119,13 @@ static void write_outputs(const head_view *v, const rp_run *run) {
 static void attend_whole(const head_view *v, const rp_run *run) {
     row_set set = {.count = 0};
     add_rows(v, run, v->states, &set);
-    for (int32_t segment = 0; segment < rp_run_segments(run); segment++) {
-        for (int32_t r = 0; segment > 0 && r < run->count; r++) {
+    const int32_t first = rp_run_first_segment(run);
+    for (int32_t segment = first; segment < rp_run_end_segment(run); segment++) {
+        for (int32_t r = 0; segment > first && r < run->count; r++) {
             rp_state_clear(v->states + r * v->state_size, v->backend->codec.size);
         }
-        attend_spans(v, run, segment * RP_SEGMENT, (segment + 1) * RP_SEGMENT, &set, 0, run->count);
+        attend_spans(v, run, rp_larger(segment * RP_SEGMENT, run->first_span),
+                     (segment + 1) * RP_SEGMENT, &set, 0, run->count);
         merge_states(v, run, segment, v->states);
     }
     write_outputs(v, run);
@@ -126,25 +133,29 @@ static void attend_whole(const head_view *v, const rp_run *run) {
 
 /* All the members' rows go through the shared pages together; then each through its own. */
 static void attend_segment(const head_view *v, const rp_attention_task *task) {
-    const rp_attention_plan *plan = &v->backend->plan;
+    const rp_attention_plan *plan = v->plan;
     const int32_t *members = plan->members + task->member;
     const int32_t begin = task->segment * RP_SEGMENT, apart = begin + task->n_shared;
     row_set set = {.count = 0};
+    int32_t first_seen = INT32_MAX;
     for (int32_t m = 0; m < task->n_members; m++) {
         const rp_run *run = &plan->runs[members[m]];
         add_rows(v, run, split_states(v, run, task->segment), &set);
+        first_seen = rp_smaller(first_seen, run->first_span);
     }
-    attend_spans(v, &plan->runs[members[0]], begin, apart, &set, 0, set.count);
+    attend_spans(v, &plan->runs[members[0]], rp_larger(begin, first_seen), apart, &set, 0,
+                 set.count);
     for (int32_t m = 0, at = 0; m < task->n_members; m++) {
         const rp_run *run = &plan->runs[members[m]];
-        attend_spans(v, run, apart, begin + RP_SEGMENT, &set, at, run->count);
+        attend_spans(v, run, rp_larger(apart, run->first_span), begin + RP_SEGMENT, &set, at,
+                     run->count);
         at += run->count;
     }
 }
 
 static void attend_task(void *context, int index, int thread) {
     const pass *p = context;
-    const rp_attention_plan *plan = &p->backend->plan;
+    const rp_attention_plan *plan = p->plan;
     const rp_attention_task *task = &plan->tasks[index % plan->n_tasks];
     const head_view v = view_head(p, index / plan->n_tasks, thread);
     if (task->segment < 0) {
@@ -156,35 +167,47 @@ static void attend_task(void *context, int index, int thread) {
 
 static void merge_task(void *context, int index, int thread) {
     const pass *p = context;
-    const rp_attention_plan *plan = &p->backend->plan;
+    const rp_attention_plan *plan = p->plan;
     const int32_t total = plan->n_split * p->backend->shape.n_kv_heads;
     const int32_t end = rp_cut(total, p->n_merge_tasks, index + 1);
     for (int32_t i = rp_cut(total, p->n_merge_tasks, index); i < end; i++) {
         const head_view v = view_head(p, i / plan->n_split, thread);
         const rp_run *run = &plan->runs[plan->split[i % plan->n_split]];
-        for (int32_t segment = 0; segment < rp_run_segments(run); segment++) {
+        for (int32_t segment = rp_run_first_segment(run); segment < rp_run_end_segment(run);
+             segment++) {
             merge_states(&v, run, segment, split_states(&v, run, segment));
         }
         write_outputs(&v, run);
     }
 }
 
-static void count_work(rp_backend *b) {
+/* How many slots the first n tokens of a sequence see in all. */
+static uint64_t slots_seen(uint64_t n, uint64_t window) {
+    const uint64_t growing = window > 0 && window < n ? window : n;
+    return growing * (growing + 1) / 2 + (n - growing) * window;
+}
+
+static void count_work(rp_backend *b, const rp_attention_plan *plan) {
     const rp_shape *s = &b->shape;
+    const uint64_t window = (uint64_t)plan->window;
     for (const rp_batch_item *item = b->items; item < b->items + b->n_items; item++) {
         const rp_span *last = &item->spans[item->n_spans - 1];
-        const uint64_t length = (uint64_t)last->index + last->count, n = (uint64_t)item->n_tokens;
-        b->profile.multiply_adds += n * (2 * length - n + 1) * s->n_heads * s->head_size;
-        b->profile.bytes_read += length * s->n_kv_heads * b->tile_size / RP_TILE;
+        const int32_t length = last->index + last->count, old = length - item->n_tokens;
+        const uint64_t pairs =
+            slots_seen((uint64_t)length, window) - slots_seen((uint64_t)old, window);
+        b->profile.multiply_adds += 2 * pairs * s->n_heads * s->head_size;
+        b->profile.bytes_read +=
+            (uint64_t)(length - rp_plan_start(plan, old)) * s->n_kv_heads * b->tile_size / RP_TILE;
     }
 }
 
-void rp_backend_attend(rp_backend *backend, int32_t layer) {
-    const rp_attention_plan *plan = &backend->plan;
+void rp_backend_attend(rp_backend *backend, const rp_attention_layer *layer) {
+    const rp_attention_plan *plan = &backend->kinds[layer->kind].plan;
     const int32_t n_kv_heads = backend->shape.n_kv_heads;
-    pass p = {backend, layer, rp_task_count(backend, plan->n_states * n_kv_heads, MERGED_STATES)};
+    pass p = {backend, layer, plan,
+              rp_task_count(backend, plan->n_states * n_kv_heads, MERGED_STATES)};
     rp_run_tasks(backend, RP_TIME_ATTENTION, attend_task, &p, plan->n_tasks * n_kv_heads);
     if (plan->n_split > 0)
         rp_run_tasks(backend, RP_TIME_ATTENTION, merge_task, &p, p.n_merge_tasks);
-    count_work(backend);
+    count_work(backend, plan);
 }

@@ -26,12 +26,25 @@ typedef struct {
     _Alignas(64) double busy;
 } rp_thread_time;
 
+/* What the layers with one kind of attention have in common. */
+typedef struct {
+    rp_rows rope;   /* for each row: head_size / 2 cosines, then the sines */
+    rp_rows shifts; /* the same for every digit of a shift at every place: see rope.c */
+    rp_attention_plan plan;
+} rp_kind_state;
+
+/* Beyond this many bytes of states, a long sequence's segments are no longer spread over threads.
+ */
+enum { RP_STATES_SIZE = 32 << 20 };
+
 struct rp_backend {
     rp_backend_options options;
     rp_shape shape;
     const rp_kernels *kernels;
     rp_head_codec codec;
     rp_pool *pool;
+    int32_t group;   /* query heads for each KV head */
+    int32_t n_kinds; /* 1 if no layer has a window */
 
     uint8_t *pages; /* [page][layer][KV head] tiles */
     size_t pages_size, tile_size, page_size;
@@ -39,17 +52,17 @@ struct rp_backend {
     uint8_t *memory; /* holds all that follows */
     size_t memory_size;
     rp_rows activations[RP_ACTIVATIONS];
-    rp_rows rope;      /* for each row: head_size / 2 cosines, then the sines */
-    rp_rows shifts;    /* the same for every digit of a shift at every place: see rope.c */
+    rp_rows branch;    /* a product's output, where that is normalized before it is added */
     rp_rows scratch;   /* one for each thread */
     uint8_t *prepared; /* a product's input rows, normalized and quantized */
     float *states;     /* softmax states of the runs that are split by segment */
     rp_batch_item *items;
     rp_piece *pieces;
-    rp_attention_plan plan;
+    rp_kind_state kinds[RP_ATTENTION_KINDS];
     rp_thread_time *times;
 
     int32_t n_items, n_pieces, n_rows;
+    bool opens_page; /* some piece starts at slot 0 */
     rp_profile profile;
     bool timed;
 };
@@ -85,14 +98,18 @@ void rp_run_tasks(rp_backend *backend, rp_time_kind kind, rp_task *task, void *c
 enum { RP_SHIFT_DIGIT_BITS = 6, RP_SHIFT_ROWS = 11 << RP_SHIFT_DIGIT_BITS };
 
 /* Writes one row of cosines and sines. */
-void rp_rope_angles(const rp_shape *shape, double position, float *out);
+void rp_rope_angles(const rp_shape *shape, rp_attention_kind kind, double position, float *out);
 void rp_rope_fill_shifts(const rp_backend *backend);
 
 /* Copies head `head` of a row of RP_HEADS, padded to codec.size. */
 void rp_read_head(const rp_backend *backend, int32_t row, int32_t head, float *out);
 
-/* The same, with RoPE for the row's position less `shift`. */
-void rp_read_turned_head(const rp_backend *backend, int32_t row, int32_t head, int64_t shift,
-                         float *out);
+/* The same for a query or a key, with its norm, and RoPE for the row's position less `shift`. */
+void rp_read_turned_head(const rp_backend *backend, const rp_attention_layer *layer, int32_t row,
+                         int32_t head, int64_t shift, float *out);
+
+/* The same, made into a query for the kernels. */
+void rp_read_query(const rp_backend *backend, const rp_attention_layer *layer, int32_t row,
+                   int32_t head, int64_t shift, float *out);
 
 #endif

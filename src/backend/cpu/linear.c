@@ -1,7 +1,7 @@
 /* A linear layer: prepares the input rows, then shares the product out among the threads. */
 #include "backend/cpu/cpu.h"
 
-enum { PREPARED_VALUES = 2048 }; /* worth a hand-over */
+enum { ROW_TASK_VALUES = 2048 }; /* worth a hand-over */
 
 typedef struct {
     const rp_backend *backend;
@@ -9,7 +9,7 @@ typedef struct {
     int32_t first_row, n_rows;
     const uint8_t *rows; /* the product's input */
     size_t row_size;
-    int32_t n_prepare_tasks;
+    int32_t n_row_tasks;
     rp_split split;
 } work;
 
@@ -17,8 +17,8 @@ static void prepare_rows(void *context, int task, int thread) {
     const work *w = context;
     const rp_backend *b = w->backend;
     const rp_matrix *matrix = &w->linear->matrix;
-    const int32_t n = matrix->n_inputs, end = rp_cut(w->n_rows, w->n_prepare_tasks, task + 1);
-    for (int32_t r = rp_cut(w->n_rows, w->n_prepare_tasks, task); r < end; r++) {
+    const int32_t n = matrix->n_inputs, end = rp_cut(w->n_rows, w->n_row_tasks, task + 1);
+    for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
         const float *x = rp_row(&b->activations[w->linear->input], w->first_row + r);
         uint8_t *out = b->prepared + (size_t)r * w->row_size;
         const bool quantized = rp_is_quantized(matrix->format);
@@ -30,6 +30,11 @@ static void prepare_rows(void *context, int task, int thread) {
         }
         if (quantized) rp_quantize_row(b->kernels, matrix, x, values, out);
     }
+}
+
+static void run_on_rows(rp_backend *b, rp_task *task, int32_t width, work *w) {
+    w->n_row_tasks = rp_task_count(b, w->n_rows, rp_divide_up(ROW_TASK_VALUES, width));
+    rp_run_tasks(b, RP_TIME_REST, task, w, w->n_row_tasks);
 }
 
 static void prepare(rp_backend *b, work *w) {
@@ -44,9 +49,7 @@ static void prepare(rp_backend *b, work *w) {
         return;
     }
     w->rows = b->prepared;
-    w->n_prepare_tasks =
-        rp_task_count(b, w->n_rows, rp_divide_up(PREPARED_VALUES, matrix->n_inputs));
-    rp_run_tasks(b, RP_TIME_REST, prepare_rows, w, w->n_prepare_tasks);
+    run_on_rows(b, prepare_rows, matrix->n_inputs, w);
 }
 
 static void multiply(const work *w, const rp_product *product) {
@@ -71,8 +74,9 @@ static void multiply_gated(const work *w, const rp_product *whole, float *scratc
         part.out_stride = (size_t)part.n_columns;
         multiply(w, &part);
         for (int32_t r = 0; r < part.n_rows; r++) {
-            w->backend->kernels->gate(scratch + r * part.out_stride, part.n_columns / 2,
-                                      whole->out + (size_t)r * whole->out_stride + done / 2);
+            w->backend->kernels->gate[w->backend->shape.gate](
+                scratch + r * part.out_stride, part.n_columns / 2,
+                whole->out + (size_t)r * whole->out_stride + done / 2);
         }
     }
 }
@@ -80,7 +84,8 @@ static void multiply_gated(const work *w, const rp_product *whole, float *scratc
 static void multiply_part(void *context, int task, int thread) {
     const work *w = context;
     const rp_linear *linear = w->linear;
-    const rp_rows *output = &w->backend->activations[linear->output];
+    const rp_rows *output =
+        linear->output_gain ? &w->backend->branch : &w->backend->activations[linear->output];
     const rp_part part = rp_split_part(&w->split, task);
     const bool gated = linear->mode == RP_LINEAR_GATE;
     const rp_product product = {
@@ -92,12 +97,25 @@ static void multiply_part(void *context, int task, int thread) {
         .n_rows = part.n_rows,
         .out = rp_row(output, part.row) + (gated ? part.column / 2 : part.column),
         .out_stride = output->stride,
-        .add = linear->mode == RP_LINEAR_ADD,
+        .add = linear->mode == RP_LINEAR_ADD && !linear->output_gain,
     };
     if (gated) {
         multiply_gated(w, &product, rp_row(&w->backend->scratch, thread));
     } else {
         multiply(w, &product);
+    }
+}
+
+static void add_normalized(void *context, int task, int thread) {
+    const work *w = context;
+    const rp_backend *b = w->backend;
+    const int32_t size = b->shape.hidden_size, end = rp_cut(w->n_rows, w->n_row_tasks, task + 1);
+    float *values = rp_row(&b->scratch, thread);
+    for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
+        float *out = rp_row(&b->activations[RP_RESIDUAL], r);
+        b->kernels->normalize(rp_row(&b->branch, r), w->linear->output_gain,
+                              rp_round_up(size, RP_BLOCK), size, b->shape.norm_epsilon, values);
+        for (int32_t i = 0; i < size; i++) out[i] += values[i];
     }
 }
 
@@ -110,6 +128,7 @@ static void run(rp_backend *backend, const rp_linear *linear, int32_t first_row,
                                backend->kernels->product_columns);
     rp_run_tasks(backend, RP_TIME_PRODUCTS, multiply_part, &w,
                  w.split.row_parts * w.split.column_parts);
+    if (linear->output_gain) run_on_rows(backend, add_normalized, backend->shape.hidden_size, &w);
     backend->profile.multiply_adds += (uint64_t)n_rows * matrix->n_inputs * matrix->n_columns;
     backend->profile.bytes_read += rp_matrix_size(matrix);
 }

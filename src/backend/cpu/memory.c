@@ -7,9 +7,6 @@
 
 enum { DEFAULT_BATCH_TOKENS = 256, LINE = 64 };
 
-/* Beyond this, a long sequence's segments are no longer spread over the threads. */
-static const size_t STATES_SIZE = (size_t)32 << 20;
-
 _Static_assert((int)RP_PAGE_TOKENS == (int)RP_TILE, "a page holds one tile of each head");
 
 /* Hands out pieces of one block. With no block yet, it only adds up their sizes. */
@@ -30,6 +27,24 @@ static rp_rows carve_rows(carver *from, int32_t n_rows, int32_t width) {
     return (rp_rows){carve(from, (size_t)n_rows * stride, sizeof(float)), stride};
 }
 
+static void lay_out_kind(rp_backend *b, int kind, carver *from) {
+    const rp_shape *s = &b->shape;
+    const int32_t rows = b->options.max_batch_tokens;
+    b->kinds[kind].rope = carve_rows(from, rows, s->head_size);
+    b->kinds[kind].shifts = carve_rows(from, RP_SHIFT_ROWS, s->head_size);
+    rp_attention_plan *plan = &b->kinds[kind].plan;
+    plan->group = b->group;
+    plan->window = s->attention[kind].window;
+    plan->n_threads = rp_divide_up(b->options.n_threads, s->n_kv_heads);
+    plan->max_states =
+        (int32_t)(RP_STATES_SIZE / (rp_state_size(b->codec.size) * sizeof(float)) / s->n_kv_heads);
+    const size_t max_runs = rp_plan_max_runs(plan, rows);
+    plan->runs = carve(from, max_runs, sizeof *plan->runs);
+    plan->split = carve(from, max_runs, sizeof *plan->split);
+    plan->members = carve(from, max_runs + plan->max_states, sizeof *plan->members);
+    plan->tasks = carve(from, max_runs + plan->max_states, sizeof *plan->tasks);
+}
+
 static size_t lay_out(rp_backend *b, uint8_t *block) {
     const rp_shape *s = &b->shape;
     const int32_t rows = b->options.max_batch_tokens, attended = s->n_heads * s->head_size;
@@ -43,8 +58,7 @@ static size_t lay_out(rp_backend *b, uint8_t *block) {
     b->activations[RP_HEADS] = carve_rows(&from, rows, attended + 2 * s->n_kv_heads * s->head_size);
     b->activations[RP_ATTENDED] = carve_rows(&from, rows, attended);
     b->activations[RP_INNER] = carve_rows(&from, rows, s->feed_forward_size);
-    b->rope = carve_rows(&from, rows, s->head_size);
-    b->shifts = carve_rows(&from, RP_SHIFT_ROWS, s->head_size);
+    b->branch = carve_rows(&from, rows, s->hidden_size);
     b->scratch =
         carve_rows(&from, b->options.n_threads,
                    rp_larger(rp_larger(widest, for_attention), RP_TASK_ROWS * RP_GATE_COLUMNS));
@@ -54,17 +68,8 @@ static size_t lay_out(rp_backend *b, uint8_t *block) {
     b->pieces = carve(&from, (size_t)rows, sizeof *b->pieces);
     b->activations[RP_LOGITS] = carve_rows(&from, RP_LOGIT_ROWS, s->vocabulary_size);
 
-    rp_attention_plan *plan = &b->plan;
-    plan->group = s->n_heads / s->n_kv_heads;
-    plan->n_threads = rp_divide_up(b->options.n_threads, s->n_kv_heads);
-    plan->max_states =
-        (int32_t)(STATES_SIZE / (rp_state_size(size) * sizeof(float)) / s->n_kv_heads);
-    const size_t max_runs = rp_plan_max_runs(plan, rows);
-    plan->runs = carve(&from, max_runs, sizeof *plan->runs);
-    plan->split = carve(&from, max_runs, sizeof *plan->split);
-    plan->members = carve(&from, max_runs + plan->max_states, sizeof *plan->members);
-    plan->tasks = carve(&from, max_runs + plan->max_states, sizeof *plan->tasks);
-    b->states = carve(&from, STATES_SIZE, 1);
+    for (int kind = 0; kind < b->n_kinds; kind++) lay_out_kind(b, kind, &from);
+    b->states = carve(&from, RP_STATES_SIZE, 1);
     return from.used;
 }
 
@@ -96,10 +101,12 @@ rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *s
     b->options = *options;
     if (options->max_batch_tokens == 0) b->options.max_batch_tokens = DEFAULT_BATCH_TOKENS;
     b->shape = *shape;
+    b->group = shape->n_heads / shape->n_kv_heads;
+    b->n_kinds = shape->attention[RP_WINDOWED].window > 0 ? RP_ATTENTION_KINDS : 1;
     b->kernels = rp_kernels_select(options->isa);
     b->codec =
         (rp_head_codec){b->kernels, options->kv_format == RP_KV_U8 ? RP_TILE_U8 : RP_TILE_F16,
-                        rp_round_up(shape->head_size, RP_BLOCK), shape->score_scale};
+                        rp_round_up(shape->head_size, RP_BLOCK)};
     b->tile_size = rp_tile_size(b->codec.format, b->codec.size);
     b->page_size = b->tile_size * (size_t)shape->n_kv_heads * (size_t)shape->n_layers;
     b->memory_size = lay_out(b, NULL);

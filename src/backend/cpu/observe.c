@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     const rp_backend *backend;
     const rp_batch_item *item;
-    int32_t layer;
+    const rp_attention_layer *layer;
     int32_t row, index; /* of the first observed token: in the step, and in its sequence */
     int32_t run_rows, runs_per_head;
     int32_t first_run; /* of the round */
@@ -34,22 +34,22 @@ typedef struct {
 static run find_run(const pass *p, int32_t in_round) {
     const int32_t number = p->first_run + in_round, first = number % p->runs_per_head * p->run_rows;
     return (run){number / p->runs_per_head, first,
-                 rp_smaller(p->run_rows, p->item->n_observed * p->backend->plan.group - first),
+                 rp_smaller(p->run_rows, p->item->n_observed * p->backend->group - first),
                  p->masses + (size_t)in_round * p->run_rows * p->item->n_spans};
 }
 
 static void prepare_rows(const pass *p, const run *r, int64_t shift, int thread,
                          rp_attention_row *rows) {
     const rp_backend *b = p->backend;
-    const int32_t group = b->plan.group;
+    const int32_t group = b->group;
     const size_t query_size = rp_query_size(b->codec.size);
     for (int32_t i = 0; i < r->count; i++) {
         const int32_t token = (r->first + i) / group, member = (r->first + i) % group;
         float *query =
             rp_row(&b->scratch, thread) + i * (query_size + rp_state_size(b->codec.size));
-        rp_read_turned_head(b, p->row + token, r->head * group + member, shift, query);
-        rp_query_prepare(&b->codec, query);
-        rows[i] = (rp_attention_row){query, query + query_size, p->index + token + 1};
+        rp_read_query(b, p->layer, p->row + token, r->head * group + member, shift, query);
+        const int32_t start = rp_plan_start(&b->kinds[p->layer->kind].plan, p->index + token);
+        rows[i] = (rp_attention_row){query, query + query_size, start, p->index + token + 1};
     }
 }
 
@@ -70,7 +70,7 @@ static void weigh_tiles(void *context, int task, int thread) {
         rp_tile tiles[1 + RP_TILES_AHEAD];
         const int32_t n_ahead = rp_smaller(RP_TILES_AHEAD, end - s - 1);
         for (int32_t i = 0; i <= n_ahead; i++)
-            tiles[i] = rp_span_tile(b, span + i, p->layer, r.head);
+            tiles[i] = rp_span_tile(b, span + i, p->layer->index, r.head);
         for (int32_t i = 0; i < r.count; i++) rp_state_clear(rows[i].state, size);
         b->kernels->attend[b->codec.format](&(rp_attention){.tiles = tiles,
                                                             .n_tiles = 1,
@@ -101,11 +101,10 @@ static void add_shares(mass *masses, int32_t n_spans, uint64_t *shares) {
     }
 }
 
-static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_row, int32_t layer) {
-    const int32_t group = b->plan.group, n_rows = item->n_observed * group;
-    const size_t scratch = (size_t)b->plan.max_states * b->shape.n_kv_heads *
-                           rp_state_size(b->codec.size) * sizeof(float);
-    const int32_t most_rows = (int32_t)(scratch / sizeof(mass) / item->n_spans);
+static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_row,
+                         const rp_attention_layer *layer) {
+    const int32_t group = b->group, n_rows = item->n_observed * group;
+    const int32_t most_rows = (int32_t)(RP_STATES_SIZE / sizeof(mass) / item->n_spans);
     if (most_rows == 0) return;
     const rp_span *last = &item->spans[item->n_spans - 1];
     pass p = {
@@ -117,12 +116,12 @@ static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_r
         .run_rows = rp_smaller(rp_smaller(RP_ATTEND_ROWS, n_rows), most_rows),
         .masses = (mass *)b->states,
     };
-    p.runs_per_head = (n_rows + p.run_rows - 1) / p.run_rows;
+    p.runs_per_head = rp_divide_up(n_rows, p.run_rows);
     const int32_t n_runs = p.runs_per_head * b->shape.n_kv_heads;
     while (p.first_run < n_runs) {
         const int32_t count = rp_smaller(n_runs - p.first_run, most_rows / p.run_rows);
         p.n_parts = rp_smaller(rp_task_count(b, item->n_spans, TASK_TILES),
-                               (4 * b->options.n_threads + count - 1) / count);
+                               rp_divide_up(4 * (int64_t)b->options.n_threads, count));
         rp_run_tasks(b, RP_TIME_ATTENTION, weigh_tiles, &p, count * p.n_parts);
         for (int32_t k = 0; k < count; k++) {
             const run r = find_run(&p, k);
@@ -135,7 +134,7 @@ static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_r
     }
 }
 
-void rp_backend_observe(rp_backend *backend, int32_t layer) {
+void rp_backend_observe(rp_backend *backend, const rp_attention_layer *layer) {
     int32_t end_row = 0;
     for (int32_t i = 0; i < backend->n_items; i++) {
         const rp_batch_item *item = &backend->items[i];

@@ -9,6 +9,22 @@ enum {
     TASK_TILES = 16,      /* passes of one row over one tile that are worth a hand-over */
 };
 
+/* The span that holds the oldest token that the token with this index sees. */
+static int32_t first_seen(const rp_attention_plan *plan, const rp_batch_item *item, int32_t index) {
+    const int32_t start = rp_plan_start(plan, index);
+    int32_t low = 0, high = start > 0 ? item->n_spans : 1;
+    while (high - low > 1) {
+        const int32_t middle = low + (high - low) / 2;
+        *(item->spans[middle].index <= start ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static int32_t first_new_index(const rp_batch_item *item) {
+    const rp_span *last = &item->spans[item->n_spans - 1];
+    return last->index + last->count - item->n_tokens;
+}
+
 static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_item *items,
                                int32_t n_items) {
     int32_t run_rows = RP_ATTEND_ROWS;
@@ -16,9 +32,9 @@ static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_ite
         int64_t n_tasks = 0, n_tiles = 0;
         for (const rp_batch_item *item = items; item < items + n_items; item++) {
             const int64_t n_rows = (int64_t)item->n_tokens * plan->group;
-            n_tasks +=
-                (int64_t)rp_divide_up(n_rows, run_rows) * rp_divide_up(item->n_spans, RP_SEGMENT);
-            n_tiles += n_rows * item->n_spans;
+            const int32_t n_spans = item->n_spans - first_seen(plan, item, first_new_index(item));
+            n_tasks += (int64_t)rp_divide_up(n_rows, run_rows) * rp_divide_up(n_spans, RP_SEGMENT);
+            n_tiles += n_rows * n_spans;
         }
         if (n_tasks >= plan->n_threads || n_tiles <= n_tasks * TASK_TILES) break;
     }
@@ -27,24 +43,26 @@ static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_ite
 
 /* The last rows see the most, so they come first and the smallest tasks are left for the end. */
 static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t row) {
-    const rp_span *last = &item->spans[item->n_spans - 1];
     rp_run run = {.spans = item->spans,
                   .n_spans = item->n_spans,
                   .row = row,
-                  .index = last->index + last->count - item->n_tokens,
+                  .index = first_new_index(item),
                   .state = -1};
     for (int32_t end = item->n_tokens * plan->group; end > 0; end = run.first) {
         run.count = end < plan->run_rows ? end : plan->run_rows;
         run.first = end - run.count;
         while (run.spans[run.n_spans - 1].index > run.index + (end - 1) / plan->group)
             run.n_spans--;
+        run.first_span = first_seen(plan, item, run.index + run.first / plan->group);
+        run.planned_until = rp_run_first_segment(&run);
         plan->runs[plan->n_runs++] = run;
     }
 }
 
 static void place_run(rp_attention_plan *plan, int32_t index) {
     rp_run *run = &plan->runs[index];
-    const int64_t n_states = (int64_t)rp_run_segments(run) * run->count;
+    const int64_t n_states =
+        (int64_t)(rp_run_end_segment(run) - rp_run_first_segment(run)) * run->count;
     const bool is_short = run->first == 0 && run->count < RP_ATTEND_ROWS;
     if ((is_short || plan->n_runs < TASKS_PER_THREAD * plan->n_threads) &&
         n_states <= plan->max_states - plan->n_states) {
@@ -104,8 +122,8 @@ void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int3
         more = false;
         for (int32_t i = 0; i < plan->n_split; i++) {
             const rp_run *run = &plan->runs[plan->split[i]];
-            if (segment >= rp_run_segments(run) || run->planned_until > segment) continue;
-            gather(plan, i, segment);
+            if (segment >= rp_run_end_segment(run)) continue;
+            if (run->planned_until <= segment) gather(plan, i, segment);
             more = true;
         }
     }

@@ -1,5 +1,5 @@
 /* backend/cpu/plan.h: how a step's attention is cut into tasks. One plan serves every KV head of
- * every layer. It decides the speed only: any plan gives the same bits.
+ * every layer with the same window. It decides the speed only: any plan gives the same bits.
  *
  * For one KV head, an item has `group` query rows for each token. They are cut into runs of at most
  * RP_ATTEND_ROWS. A prefill has runs enough for all threads, so each is one task, over all of its
@@ -16,10 +16,10 @@
 
 typedef struct {
     const rp_span *spans;
-    int32_t n_spans;       /* those that its last row sees */
-    int32_t row;           /* the step's row of the item's first token */
-    int32_t index;         /* that token's index within its sequence */
-    int32_t first, count;  /* its query rows, counted within the item */
+    int32_t first_span, n_spans; /* its rows see no span outside this range */
+    int32_t row;                 /* the step's row of the item's first token */
+    int32_t index;               /* that token's index within its sequence */
+    int32_t first, count;        /* its query rows, counted within the item */
     int32_t state;         /* if it is split: the first of its [segment][count] states; else -1 */
     int32_t planned_until; /* the first segment that is not yet in a task */
 } rp_run;
@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     /* Set by the owner, with the arrays. */
     int32_t group;
+    int32_t window;    /* or 0 */
     int32_t n_threads; /* for each KV head, rounded up */
     int32_t max_states;
 
@@ -49,7 +50,17 @@ static inline size_t rp_plan_max_runs(const rp_attention_plan *plan, int32_t n_t
            2 * (size_t)plan->n_threads;
 }
 
-static inline int32_t rp_run_segments(const rp_run *run) {
+/* The index of the oldest token that the token with this index sees. */
+static inline int32_t rp_plan_start(const rp_attention_plan *plan, int32_t index) {
+    return plan->window > 0 ? rp_larger(index + 1 - plan->window, 0) : 0;
+}
+
+/* Segments before this one would add exactly nothing, so they are left out. */
+static inline int32_t rp_run_first_segment(const rp_run *run) {
+    return run->first_span / RP_SEGMENT;
+}
+
+static inline int32_t rp_run_end_segment(const rp_run *run) {
     return (run->n_spans + RP_SEGMENT - 1) / RP_SEGMENT;
 }
 

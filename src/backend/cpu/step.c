@@ -1,7 +1,9 @@
 /* A step's rows: which token each one is, where its keys and values go, and which rows go on. */
+#include <math.h>
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
+#include "base/bounds.h"
 #include "base/half.h"
 
 enum { STORED_SLOTS = 4 }; /* worth a hand-over */
@@ -14,14 +16,17 @@ static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token
     } else {
         for (int32_t i = 0; i < n; i++) out[i] = rp_f16_to_float(halves[i]);
     }
+    if (!b->shape.scales_embeddings) return;
+    const float scale = sqrtf((float)n);
+    for (int32_t i = 0; i < n; i++) out[i] *= scale;
 }
 
 /* Threads that take different strips of a tile write to different cache lines. */
 static void add_pieces(rp_backend *b, rp_piece rest) {
     while (rest.count > 0) {
         rp_piece piece = rest;
-        const int32_t room = RP_STRIP - rest.slot % RP_STRIP;
-        if (piece.count > room) piece.count = room;
+        piece.count = rp_smaller(rest.count, RP_STRIP - rest.slot % RP_STRIP);
+        b->opens_page |= piece.slot == 0;
         b->pieces[b->n_pieces++] = piece;
         rest.row += piece.count;
         rest.slot += piece.count;
@@ -33,24 +38,34 @@ static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddin
     int32_t left = item->n_tokens;
     for (int32_t s = item->n_spans - 1; left > 0; s--) {
         const rp_span *span = &item->spans[s];
-        const int32_t count = left < span->count ? left : span->count, old = span->count - count;
+        const int32_t count = rp_smaller(left, span->count), old = span->count - count;
         left -= count;
         const int32_t row = b->n_rows + left;
         add_pieces(b, (rp_piece){row, count, span->page, span->first + old, span->shift});
         for (int32_t i = 0; i < count; i++) {
             embed(b, table, item->tokens[left + i], rp_row(&b->activations[RP_RESIDUAL], row + i));
-            rp_rope_angles(&b->shape, span->position + old + i, rp_row(&b->rope, row + i));
+            for (int kind = 0; kind < b->n_kinds; kind++) {
+                rp_rope_angles(&b->shape, (rp_attention_kind)kind, span->position + old + i,
+                               rp_row(&b->kinds[kind].rope, row + i));
+            }
         }
     }
     b->items[b->n_items++] = *item;
     b->n_rows += item->n_tokens;
 }
 
+static void plan_attention(rp_backend *b) {
+    for (int kind = 0; kind < b->n_kinds; kind++) {
+        rp_plan_attention(&b->kinds[kind].plan, b->items, b->n_items);
+    }
+}
+
 void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
                       const rp_embeddings *embeddings) {
     backend->n_items = backend->n_pieces = backend->n_rows = 0;
+    backend->opens_page = false;
     for (int32_t i = 0; i < n_items; i++) add_item(backend, &items[i], embeddings);
-    rp_plan_attention(&backend->plan, backend->items, backend->n_items);
+    plan_attention(backend);
 }
 
 static void move_rows(const rp_rows *rows, int32_t to, int32_t from, int32_t count) {
@@ -67,15 +82,17 @@ int32_t rp_backend_keep_outputs(rp_backend *backend) {
         if (end - count != n_kept) {
             move_rows(&backend->activations[RP_RESIDUAL], n_kept, end - count, count);
             move_rows(&backend->activations[RP_HEADS], n_kept, end - count, count);
-            move_rows(&backend->rope, n_kept, end - count, count);
+            for (int kind = 0; kind < backend->n_kinds; kind++) {
+                move_rows(&backend->kinds[kind].rope, n_kept, end - count, count);
+            }
         }
         item.tokens += item.n_tokens - count;
         item.n_tokens = count;
         backend->items[n_items++] = item;
         n_kept += count;
     }
-    if (n_kept < backend->n_rows) rp_plan_attention(&backend->plan, backend->items, n_items);
     backend->n_items = n_items;
+    if (n_kept < backend->n_rows) plan_attention(backend);
     backend->n_rows = n_kept;
     backend->n_pieces = 0;
     return n_kept;
@@ -83,7 +100,8 @@ int32_t rp_backend_keep_outputs(rp_backend *backend) {
 
 typedef struct {
     const rp_backend *backend;
-    int32_t layer, n_tasks;
+    const rp_attention_layer *layer;
+    int32_t n_tasks;
 } storing;
 
 static void store_slots(const storing *s, const rp_piece *piece, int32_t head, int32_t begin,
@@ -91,9 +109,9 @@ static void store_slots(const storing *s, const rp_piece *piece, int32_t head, i
     const rp_backend *b = s->backend;
     const int32_t n_heads = b->shape.n_heads, n_kv_heads = b->shape.n_kv_heads;
     float *key = rp_row(&b->scratch, thread), *value = key + b->codec.size;
-    uint8_t *tile = rp_backend_tile(b, piece->page, s->layer, head);
+    uint8_t *tile = rp_backend_tile(b, piece->page, s->layer->index, head);
     for (int32_t i = begin; i < end; i++) {
-        rp_read_turned_head(b, piece->row + i, n_heads + head, piece->shift, key);
+        rp_read_turned_head(b, s->layer, piece->row + i, n_heads + head, piece->shift, key);
         rp_read_head(b, piece->row + i, n_heads + n_kv_heads + head, value);
         rp_tile_store(&b->codec, tile, piece->slot + i, key, value);
     }
@@ -119,12 +137,10 @@ static void store_rest(void *context, int task, int thread) {
 }
 
 /* Slot 0 makes the anchor, which the other slots of its tile need. */
-void rp_backend_store(rp_backend *backend, int32_t layer) {
+void rp_backend_store(rp_backend *backend, const rp_attention_layer *layer) {
     const int32_t n_kv_heads = backend->shape.n_kv_heads, n_strips = backend->n_pieces * n_kv_heads;
     const int32_t n_tasks = rp_task_count(backend, backend->n_rows * n_kv_heads, STORED_SLOTS);
-    storing s = {backend, layer, n_tasks < n_strips ? n_tasks : n_strips};
-    bool opens_page = false;
-    for (int32_t i = 0; i < backend->n_pieces; i++) opens_page |= backend->pieces[i].slot == 0;
-    if (opens_page) rp_run_tasks(backend, RP_TIME_REST, store_anchors, &s, n_kv_heads);
+    storing s = {backend, layer, rp_smaller(n_tasks, n_strips)};
+    if (backend->opens_page) rp_run_tasks(backend, RP_TIME_REST, store_anchors, &s, n_kv_heads);
     rp_run_tasks(backend, RP_TIME_REST, store_rest, &s, s.n_tasks);
 }

@@ -62,12 +62,22 @@ static void quantize_for_int4(const float *x, int n, uint8_t *out) {
     }
 }
 
-static void gate(const float *x, int n, float *out) {
+static void gate(bool is_gelu, const float *x, int n, float *out) {
     for (int i = 0; i < n; i++) {
         const float *pair = x + i / RP_GATE_RUN * 2 * RP_GATE_RUN + i % RP_GATE_RUN;
-        const float power = rp_exp2(-rp_max(pair[0] * RP_LOG2_E, RP_EXP2_FLOOR), &rp_exp2_fine);
+        const float slope =
+            is_gelu ? fmaf(pair[0] * pair[0], RP_GELU_CUBIC, RP_GELU_LINEAR) : RP_LOG2_E;
+        const float power = rp_exp2(-rp_max(pair[0] * slope, RP_EXP2_FLOOR), &rp_exp2_fine);
         out[i] = pair[0] / (1 + power) * pair[RP_GATE_RUN];
     }
+}
+
+static void gate_silu(const float *x, int n, float *out) {
+    gate(false, x, n, out);
+}
+
+static void gate_gelu(const float *x, int n, float *out) {
+    gate(true, x, n, out);
 }
 
 static float maximum(const float *x, size_t n) {

@@ -275,20 +275,23 @@ INLINE void attend(const bool is_u8, const rp_attention *a) {
     w.rows = a->rows;
     w.n_rows = a->n_rows;
     w.size = a->size;
-    int32_t least_limit = INT32_MAX;
+    int32_t greatest_start = 0, least_limit = INT32_MAX;
     for (int r = 0; r < RP_ATTEND_ROWS; r++) {
         w.maxima[r] = vf_set(-INFINITY);
         w.anchor_sums[r] = vf_set(0);
         w.levels[r] = r < a->n_rows ? a->rows[r].state[a->size + RP_LANES] : 0;
-        if (r < a->n_rows && a->rows[r].limit < least_limit) least_limit = a->rows[r].limit;
+    }
+    for (int r = 0; r < a->n_rows; r++) {
+        greatest_start = rp_larger(greatest_start, a->rows[r].start);
+        least_limit = rp_smaller(least_limit, a->rows[r].limit);
     }
     const bool few_rows = a->n_rows <= 2 * ATTEND_ROWS;
     w.ahead.step = prefetch_step(&w, few_rows);
     for (int t = 0; t < a->n_tiles; t++) {
         const rp_tile *tile = &a->tiles[t];
-        const bool masked = rp_tile_mask(tile, least_limit) != UINT64_MAX;
+        const bool masked = rp_tile_mask(tile, greatest_start, least_limit) != UINT64_MAX;
         for (int r = 0; masked && r < a->n_rows; r++)
-            w.masks[r] = rp_tile_mask(tile, a->rows[r].limit);
+            w.masks[r] = rp_tile_mask(tile, a->rows[r].start, a->rows[r].limit);
         w.tile = tile->data;
         if (is_u8) aim_prefetcher(a, t, few_rows, &w);
         if (!is_u8) {

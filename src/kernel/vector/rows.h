@@ -115,15 +115,26 @@ static void quantize_for_int4(const float *x, int n, uint8_t *out) {
     }
 }
 
-static void gate(const float *x, int n, float *out) {
+INLINE void gate(const bool is_gelu, const float *x, int n, float *out) {
     for (int i = 0; i < n; i += RP_GATE_RUN, x += 2 * RP_GATE_RUN) {
         UNROLL (c, RP_GATE_RUN / WIDTH) {
             const vf value = vf_load(x + c * WIDTH), up = vf_load(x + RP_GATE_RUN + c * WIDTH);
-            const vf exponent = -vf_max(value * vf_set(RP_LOG2_E), vf_set(RP_EXP2_FLOOR));
+            const vf slope =
+                is_gelu ? vf_fma(value * value, vf_set(RP_GELU_CUBIC), vf_set(RP_GELU_LINEAR))
+                        : vf_set(RP_LOG2_E);
+            const vf exponent = -vf_max(value * slope, vf_set(RP_EXP2_FLOOR));
             const vf power = vf_exp2(exponent, &rp_exp2_fine);
             vf_store(out + i + c * WIDTH, value / (vf_set(1) + power) * up);
         }
     }
+}
+
+static void gate_silu(const float *x, int n, float *out) {
+    gate(false, x, n, out);
+}
+
+static void gate_gelu(const float *x, int n, float *out) {
+    gate(true, x, n, out);
 }
 
 static float maximum(const float *x, size_t n) {

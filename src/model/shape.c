@@ -1,33 +1,8 @@
-#include "model/family.h"
+#include "model/shape.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "base/buffer.h"
 #include "base/math.h"
-
-typedef struct {
-    const char *model_type, *activation;
-} family;
-
-static const family families[] = {
-    {"llama", "silu"},
-};
-
-static rp_status find_family(const char *type, const family **out, rp_error *err) {
-    rp_buffer known = {0};
-    *out = NULL;
-    for (size_t i = 0; i < RP_COUNT(families); i++) {
-        if (strcmp(families[i].model_type, type) == 0) *out = &families[i];
-        rp_buffer_printf(&known, "%s%s", i ? ", " : "", families[i].model_type);
-    }
-    if (!*out) {
-        rp_error_set(err, "config.json: the architecture '%s' is not supported; reprise runs: %s",
-                     type, rp_buffer_string(&known));
-    }
-    rp_buffer_free(&known);
-    return *out ? RP_OK : RP_UNSUPPORTED;
-}
 
 /* Llama 3 slows the long waves by `factor`, keeps the short ones, and blends those between. */
 static double llama3_turns(const rp_rope_config *rope, double turns) {
@@ -58,9 +33,9 @@ static double yarn_turns(const rp_rope_config *rope, double turns, int32_t pair,
 
 /* transformers puts YaRN's factor into the sines and cosines. Here rotations keep their length, so
  * that a shift can add any number of them, and the scores take the factor once for each side. */
-static float score_scale(const rp_config *config) {
-    const double factor = config->rope.type == RP_ROPE_YARN ? config->rope.attention_factor : 1;
-    return (float)(factor * factor) / sqrtf((float)config->head_size);
+static float score_scale(const rp_rope_config *rope, int32_t query_scalar) {
+    const double factor = rope->type == RP_ROPE_YARN ? rope->attention_factor : 1;
+    return (float)(factor * factor) / sqrtf((float)query_scalar);
 }
 
 static double rope_turns(const rp_rope_config *rope, int32_t pair, int32_t head_size) {
@@ -75,18 +50,17 @@ static double rope_turns(const rp_rope_config *rope, int32_t pair, int32_t head_
     return turns;
 }
 
-rp_status rp_family_read(const char *folder, rp_config *config, rp_shape *shape, rp_error *err) {
-    char type[sizeof config->model_type];
-    const family *row;
-    RP_TRY(rp_config_read_type(folder, type, err));
-    RP_TRY(find_family(type, &row, err));
-    RP_TRY(rp_config_read(folder, config, err));
-    if (strcmp(config->activation, row->activation) != 0) {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "config.json: the activation '%s' is not supported; %s "
-                       "models must use '%s'",
-                       config->activation, type, row->activation);
+static void fill_attention(const rp_config *config, const rp_rope_config *rope, int32_t window,
+                           rp_attention_shape *out) {
+    out->window = window;
+    out->score_scale = score_scale(rope, config->query_scalar);
+    /* The backend refuses a larger head. */
+    for (int32_t i = 0; i < config->head_size / 2 && i < RP_MAX_HEAD / 2; i++) {
+        out->rope_turns[i] = rope_turns(rope, i, config->head_size);
     }
+}
+
+void rp_shape_from_config(const rp_config *config, rp_shape *shape) {
     *shape = (rp_shape){
         .n_layers = config->n_layers,
         .hidden_size = config->hidden_size,
@@ -96,11 +70,10 @@ rp_status rp_family_read(const char *folder, rp_config *config, rp_shape *shape,
         .n_kv_heads = config->n_kv_heads,
         .head_size = config->head_size,
         .norm_epsilon = config->norm_epsilon,
-        .score_scale = score_scale(config),
+        .gate = config->family->has_gelu ? RP_GATE_GELU : RP_GATE_SILU,
+        .scales_embeddings = config->family->scales_embeddings,
     };
-    /* The backend refuses a larger head. */
-    for (int32_t i = 0; i < config->head_size / 2 && i < RP_MAX_HEAD / 2; i++) {
-        shape->rope_turns[i] = rope_turns(&config->rope, i, config->head_size);
-    }
-    return RP_OK;
+    fill_attention(config, &config->rope, 0, &shape->attention[RP_FULL]);
+    if (config->window == 0) return;
+    fill_attention(config, &config->window_rope, config->window, &shape->attention[RP_WINDOWED]);
 }

@@ -1,0 +1,66 @@
+"""What is particular to the families: shifts, wrapped checkpoints, and a length we cannot honour.
+Their plain logits are checked in test_against_transformers.py."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+from model.test_against_transformers import largest_error, log_softmax, ours, theirs
+from model.test_rope import drop, feed, run
+from support.generate import random_ids
+from support.models import FAMILIES, GEMMA, random_tensors, write_safetensors, write_tiny_model
+from support.program import Server
+
+ONE_LAYER = FAMILIES | {"gemma3-full": GEMMA | {"sliding_window_pattern": 1}}
+
+
+@pytest.mark.parametrize("family", ONE_LAYER)
+def test_a_shifted_sequence_goes_on_like_a_cold_one(transformers, tmp_path, family):
+    """With one layer a shift loses nothing. The cut lies within the windows."""
+    folder = write_tiny_model(tmp_path, **ONE_LAYER[family] | {"num_hidden_layers": 1})
+    ids = random_ids(330, 1)
+    shifted = run(folder, feed(ids[:300]) + drop(100, 190) + feed(ids[300:]))[-30:]
+    want = theirs(transformers, folder, ids[:100] + ids[290:])[-30:]
+    assert largest_error(want, log_softmax(shifted)) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("body", "head", "vision"),
+    [
+        ("language_model.model.", "language_model.lm_head.", ""),
+        ("model.language_model.", "lm_head.", "model."),
+    ],
+)
+def test_the_text_model_of_gemma_with_vision_runs(tmp_path, body, head, vision):
+    plain, wrapped = (write_tiny_model(tmp_path / name, **GEMMA) for name in "ab")
+    config = json.loads((plain / "config.json").read_text())
+    outer = {"model_type": "gemma3", "text_config": config, "vision_config": {}}
+    (wrapped / "config.json").write_text(json.dumps(outer))
+    tensors = {
+        re.sub(r"^lm_head\.", head, re.sub(r"^model\.", body, name)): values
+        for name, values in random_tensors(config).items()
+    }
+    for name in ["vision_tower.post_layernorm.bias", "multi_modal_projector.weight"]:
+        tensors[vision + name] = np.ones(4)
+    write_safetensors(wrapped / "model.safetensors", tensors)
+    ids = random_ids(80, 1)
+    assert (ours(wrapped, "int8", "u8", ids) == ours(plain, "int8", "u8", ids)).all()
+
+
+def test_qwen_for_a_million_tokens_keeps_to_its_trained_length(tmp_path):
+    chunks = {"chunk_size": 262144, "local_size": 8192, "original_max_position_embeddings": 262144}
+    folder = write_tiny_model(
+        tmp_path,
+        model_type="qwen2",
+        max_position_embeddings=1010000,
+        rope_theta=1e7,
+        sliding_window=32768,
+        use_sliding_window=False,
+        max_window_layers=28,
+        dual_chunk_attention_config=chunks,
+    )
+    with Server(folder, "--cache-size", "1G") as server:
+        assert server.call("/v1/models")["data"][0]["max_model_len"] == 262144
+        assert re.search("262144 tokens.* 1010000 .*dual chunk attention", server.log())
