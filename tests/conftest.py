@@ -2,10 +2,11 @@
 
 import pytest
 
+from support import peer_files
 from support.models import SMALL_MODEL, download, write_tiny_model
 from support.program import Server, unavailable
 
-SLOW_FIXTURES = {"small_model", "transformers"}
+SLOW_FIXTURES = {"small_model", "transformers", "peer_models"}
 
 
 def pytest_collection_modifyitems(items):
@@ -29,6 +30,12 @@ def private_pack_folder(tmp_path_factory):
 def small_model():
     """The folder of SmolLM2-135M-Instruct."""
     return download(SMALL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def peer_models():
+    """The folder of llama.cpp's real vocabularies and chat templates."""
+    return peer_files.fetch()
 
 
 @pytest.fixture(scope="session")

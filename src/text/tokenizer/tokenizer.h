@@ -22,6 +22,10 @@ void rp_tokenizer_free(rp_tokenizer **tokenizer);
 /* From the file's text: far quicker than making a tree for rp_tokenizer_create. */
 rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, rp_error *err);
 
+/* From the `tokenizer.ggml` keys of a GGUF file, which may be closed afterwards. */
+struct rp_gguf;
+rp_status rp_tokenizer_from_gguf(const struct rp_gguf *file, rp_tokenizer **out, rp_error *err);
+
 /* Appends the ids of `text`, which must be valid UTF-8.
  * `plain` is NULL or one byte for each byte of the text: no control token (an added token marked
  * "special") is recognized over a byte whose mark is not zero.
