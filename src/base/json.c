@@ -96,6 +96,11 @@ double rp_json_double(const rp_json *json) {
     return is_number(json) ? json_object_get_double(json) : 0;
 }
 
+const char *rp_json_spelling(const rp_json *json) {
+    const bool is_float = rp_json_type_of(json) == RP_JSON_FLOAT;
+    return is_float ? json_object_get_userdata((rp_json *)json) : NULL;
+}
+
 bool rp_json_number(const rp_json *json, double *out) {
     if (!is_number(json) || !isfinite(rp_json_double(json))) return false;
     *out = rp_json_double(json);

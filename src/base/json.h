@@ -66,6 +66,9 @@ bool rp_json_number(const rp_json *json, double *out);
 /* Any number, NaN and infinities included. */
 double rp_json_double(const rp_json *json);
 
+/* A float's text as it was parsed; NULL for any other value. */
+const char *rp_json_spelling(const rp_json *json);
+
 /* Members in the order of the text:
  *     for (rp_json_member member = {0}; rp_json_next(object, &member);) ... */
 typedef struct {

@@ -1,6 +1,7 @@
 #include "chat/chat.h"
 
 #include "base/alloc.h"
+#include "chat/adapt.h"
 #include "chat/config.h"
 #include "chat/messages.h"
 #include "chat/spans.h"
@@ -12,6 +13,7 @@ enum { MAX_INPUT_MEMORY = 1 << 30 };
 struct rp_chat {
     const rp_tokenizer *tokenizer;
     rp_chat_config config;
+    rp_chat_format standard_format, tool_use_format;
     int32_t begin_token; /* what the tokenizer puts before any text, or -1 */
     int32_t end_token;
 };
@@ -30,6 +32,14 @@ static rp_status find_begin_token(const rp_tokenizer *tokenizer, int32_t *out, r
     return status;
 }
 
+static rp_status find_formats(rp_chat *chat, rp_error *err) {
+    const rp_chat_config *config = &chat->config;
+    RP_TRY(rp_chat_format_probe(config, config->standard.jinja, chat->tokenizer,
+                                &chat->standard_format, err));
+    return rp_chat_format_probe(config, config->tool_use.jinja, chat->tokenizer,
+                                &chat->tool_use_format, err);
+}
+
 rp_status rp_chat_open(const char *folder, const rp_tokenizer *tokenizer, rp_chat **out,
                        rp_error *err) {
     rp_chat *chat = *out = rp_alloc(1, sizeof *chat);
@@ -37,6 +47,7 @@ rp_status rp_chat_open(const char *folder, const rp_tokenizer *tokenizer, rp_cha
     chat->tokenizer = tokenizer;
     rp_status status = rp_chat_config_load(folder, &chat->config, err);
     if (status == RP_OK) status = find_begin_token(tokenizer, &chat->begin_token, err);
+    if (status == RP_OK) status = find_formats(chat, err);
     if (status != RP_OK) {
         rp_chat_free(out);
         return status;
@@ -57,10 +68,13 @@ int32_t rp_chat_end_token(const rp_chat *chat) {
 }
 
 static rp_status choose_template(const rp_chat *chat, const rp_conversation *conversation,
-                                 const rp_jinja **out, rp_error *err) {
+                                 const rp_jinja **out, const rp_chat_format **format,
+                                 rp_error *err) {
     const rp_chat_template *chosen = &chat->config.standard;
+    *format = &chat->standard_format;
     if (rp_json_count(conversation->tools) > 0 && chat->config.tool_use.status != RP_NOT_FOUND) {
         chosen = &chat->config.tool_use;
+        *format = &chat->tool_use_format;
     }
     *out = chosen->jinja;
     if (chosen->status == RP_OK) return RP_OK;
@@ -85,12 +99,14 @@ static rp_jinja_limits limits_for(const rp_heap *heap, uint64_t n_messages) {
 }
 
 static rp_status render_text(const rp_chat *chat, const rp_conversation *conversation,
-                             rp_heap *heap, rp_value *out, rp_error *err) {
+                             rp_heap *heap, rp_value *out, const rp_chat_format **format,
+                             rp_error *err) {
     const rp_value variables = rp_dict_new(heap);
     const rp_jinja *jinja;
     rp_chat_config_add_tokens(&chat->config, heap, variables);
     RP_TRY(rp_chat_add_conversation(conversation, heap, variables, err));
-    RP_TRY(choose_template(chat, conversation, &jinja, err));
+    RP_TRY(choose_template(chat, conversation, &jinja, format, err));
+    if (conversation->adapt) rp_chat_adapt(*format, heap, variables);
     const rp_jinja_limits limits = limits_for(heap, rp_json_count(conversation->messages));
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
     return rp_error_context(err, status, "the chat template failed on 'messages'");
@@ -107,7 +123,39 @@ static size_t add_begin_token(const rp_chat *chat, rp_tokens *tokens) {
     return 1;
 }
 
-static rp_status tokenize(const rp_chat *chat, const rp_text_owner *owner, rp_value text,
+/* Some models' tags are added tokens that are not control tokens, which plain text would make. */
+static void disarm_tags(rp_value run, uint8_t *plain) {
+    static const char *const tags[] = {"tool_call>", "tool_response>", "think>"};
+    const char *end = run.data + run.size;
+    for (const char *at = run.data; (at = memchr(at, '<', (size_t)(end - at))); at++) {
+        const char *name = at + 1 + (at + 1 < end && at[1] == '/');
+        for (size_t i = 0; i < RP_COUNT(tags); i++) {
+            const size_t size = strlen(tags[i]);
+            if ((size_t)(end - name) < size || memcmp(name, tags[i], size) != 0) continue;
+            plain[at - run.data] |= RP_PLAIN_NO_ADDED;
+        }
+    }
+}
+
+/* Neither the user nor the model wrote the tools and their results. */
+static bool is_foreign(const rp_conversation *conversation, rp_mark mark) {
+    if (mark < RP_MARK_MESSAGE) return mark == RP_MARK_TOOLS;
+    const rp_json *message = rp_json_at(conversation->messages, mark - RP_MARK_MESSAGE);
+    return rp_message_role(message) == RP_ROLE_TOOL;
+}
+
+/* Only the template can open a reasoning block, so a message's text at the end counts for nothing.
+ */
+static rp_thinking find_thinking(const rp_chat_format *format, rp_value text) {
+    const size_t n_runs = text.object ? text.object->n_runs : 0;
+    if (n_runs == 0 || text.object->runs[n_runs - 1].mark != RP_MARK_TEMPLATE) {
+        return RP_THINKING_UNSAID;
+    }
+    const size_t begin = n_runs > 1 ? text.object->runs[n_runs - 2].end : 0;
+    return rp_chat_format_thinking(format, text.data + begin, text.size - begin);
+}
+
+static rp_status tokenize(const rp_chat *chat, const rp_conversation *conversation, rp_value text,
                           rp_prompt *out, rp_error *err) {
     if (text.size >= INT32_MAX) return rp_fail(err, RP_INVALID, "the prompt is larger than 2 GiB");
     uint8_t *plain = rp_alloc(text.size, 1);
@@ -115,10 +163,11 @@ static rp_status tokenize(const rp_chat *chat, const rp_text_owner *owner, rp_va
     for (size_t at = 0; at < text.size;) {
         const rp_value run = rp_string_run(text, at);
         if (run.mark != RP_MARK_TEMPLATE) memset(plain + at, 1, run.size);
+        if (is_foreign(conversation, run.mark)) disarm_tags(run, plain + at);
         at += run.size;
     }
-    rp_status status = rp_tokenizer_encode_for(chat->tokenizer, owner, text.data, text.size, plain,
-                                               false, &out->tokens, err);
+    rp_status status = rp_tokenizer_encode_for(chat->tokenizer, conversation->owner, text.data,
+                                               text.size, plain, false, &out->tokens, err);
     if (status == RP_OK) {
         const size_t n_added = add_begin_token(chat, &out->tokens);
         status = rp_prompt_find_ends(out, chat->tokenizer, text, plain, n_added, err);
@@ -131,11 +180,12 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
                          rp_error *err) {
     rp_heap heap = {.max_memory = MAX_INPUT_MEMORY};
     rp_value text;
-    rp_status status = render_text(chat, conversation, &heap, &text, err);
+    rp_status status = render_text(chat, conversation, &heap, &text, &out->format, err);
     if (status == RP_OK) {
         out->n_messages = (int32_t)rp_json_count(conversation->messages);
         out->cut = conversation->cut;
-        status = tokenize(chat, conversation->owner, text, out, err);
+        out->thinking = find_thinking(out->format, text);
+        status = tokenize(chat, conversation, text, out, err);
     }
     if (status == RP_OK) {
         rp_buffer_append(&out->text, text.data, text.size);

@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "chat/format.h"
 #include "text/tokenizer/tokenizer.h"
 
 typedef struct rp_chat rp_chat;
@@ -41,7 +42,9 @@ typedef struct {
     const rp_json *tools;     /* or NULL */
     const rp_json *variables; /* chat_template_kwargs, or NULL */
     bool add_generation_prompt;
-    rp_cut cut;                 /* {0}, except from the pruner */
+    bool adapt; /* it may be rewritten to suit the template, and so that calls can be parsed */
+    enum { RP_THINK_AS_USUAL, RP_THINK_YES, RP_THINK_NO } think; /* sets enable_thinking */
+    rp_cut cut;                                                  /* {0}, except from the pruner */
     const rp_text_owner *owner; /* or NULL, if the tokenizer is to keep nothing */
 } rp_conversation;
 
@@ -51,7 +54,9 @@ typedef struct {
     rp_tokens tokens;
     int32_t *message_ends; /* for each message as it was sent, the token after its text */
     int32_t n_messages;
-    rp_cut cut; /* these messages have no tokens */
+    rp_cut cut;                   /* these messages have no tokens */
+    const rp_chat_format *format; /* of the reply; it belongs to the chat */
+    rp_thinking thinking;
 } rp_prompt;
 
 /* A fault in the conversation is RP_INVALID or RP_UNSUPPORTED, and its message names the field.

@@ -36,14 +36,18 @@ static rp_status expect(const reader *r, const char *path, const rp_json *json, 
                                          : wrong_type(r, path, rp_json_type_name(type), json);
 }
 
-static void set(rp_heap *heap, rp_value dict, const char *key, rp_value value) {
+void rp_set_member(rp_heap *heap, rp_value dict, const char *key, rp_value value) {
     rp_dict_set(heap, dict, rp_value_text(key), value);
 }
 
-/* Undefined if it is missing. */
-static rp_value get(rp_heap *heap, rp_value dict, const char *key) {
+rp_value rp_member(rp_heap *heap, rp_value dict, const char *key) {
     const size_t index = rp_dict_find(heap, dict, rp_value_text(key));
     return index ? rp_list_at(dict, index) : RP_UNDEFINED;
+}
+
+rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b) {
+    if (a.size > 0 && b.size > 0) a = rp_string_concat(heap, a, separator);
+    return rp_string_concat(heap, a, b);
 }
 
 static const struct {
@@ -79,11 +83,6 @@ static rp_status read_role(const reader *r, const rp_json *message, rp_value *ou
                    "'messages[%zu].role' must be system, developer, user, assistant or tool, not "
                    "'%.40s'",
                    r->index, rp_json_string(json, NULL));
-}
-
-static rp_value join(rp_heap *heap, rp_value a, rp_value separator, rp_value b) {
-    if (a.size > 0 && b.size > 0) a = rp_string_concat(heap, a, separator);
-    return rp_string_concat(heap, a, b);
 }
 
 static rp_status read_part(const reader *r, const rp_json *part, size_t index, rp_value *out) {
@@ -133,7 +132,7 @@ static rp_status read_content(reader *r, const rp_json *json, rp_value *out) {
         rp_value part;
         RP_TRY(read_part(r, rp_json_at(json, i), i, &part));
         if (i == 0) part = drop_billing_header(r, part);
-        *out = join(r->heap, *out, rp_value_string("\n", 1, r->mark), part);
+        *out = rp_join_texts(r->heap, *out, rp_value_string("\n", 1, r->mark), part);
     }
     return RP_OK;
 }
@@ -152,13 +151,13 @@ static rp_status check_tool_call(const reader *r, const rp_json *call, size_t in
 }
 
 /* Templates want an object. Text that is not one stays a string: a model may have written it, and
- * refusing it would end the conversation. */
+ * refusing it would end the conversation. Numbers keep their spelling, or 1.50 would end a hit. */
 static void parse_arguments(const reader *r, rp_value function) {
-    const rp_value given = get(r->heap, function, "arguments");
+    const rp_value given = rp_member(r->heap, function, "arguments");
     if (given.kind == RP_VALUE_DICT) return;
     const rp_value text = rp_value_truth(given) ? given : rp_value_string("{}", 2, r->mark);
-    const rp_value parsed = rp_value_parse_json(r->heap, text);
-    if (parsed.kind == RP_VALUE_DICT) set(r->heap, function, "arguments", parsed);
+    const rp_value parsed = rp_value_parse_spelled_json(r->heap, text);
+    if (parsed.kind == RP_VALUE_DICT) rp_set_member(r->heap, function, "arguments", parsed);
 }
 
 static rp_status read_tool_calls(const reader *r, const rp_json *json, rp_value message) {
@@ -167,34 +166,39 @@ static rp_status read_tool_calls(const reader *r, const rp_json *json, rp_value 
     const rp_value calls = rp_value_from_json(r->heap, json, r->mark);
     for (size_t i = 0; i < rp_json_count(json); i++) {
         RP_TRY(check_tool_call(r, rp_json_at(json, i), i));
-        parse_arguments(r, get(r->heap, rp_list_at(calls, i), "function"));
+        parse_arguments(r, rp_member(r->heap, rp_list_at(calls, i), "function"));
     }
     /* Templates ask whether the key is there, so an empty list must not be. */
-    if (rp_list_count(calls) > 0) set(r->heap, message, "tool_calls", calls);
+    if (rp_list_count(calls) > 0) rp_set_member(r->heap, message, "tool_calls", calls);
     return RP_OK;
 }
 
 static rp_status read_message(reader *r, const rp_json *json, rp_value message) {
-    static const char *const passed[] = {".name", ".tool_call_id", ".reasoning_content"};
+    static const struct {
+        const char *path, *key;
+    } passed[] = {{".name", "name"},
+                  {".tool_call_id", "tool_call_id"},
+                  {".reasoning", "reasoning_content"},
+                  {".reasoning_content", "reasoning_content"}};
     rp_value role, content;
     RP_TRY(expect(r, "", json, RP_JSON_OBJECT));
     RP_TRY(read_role(r, json, &role));
     r->opens_system = r->index == 0 && rp_message_role(json) == RP_ROLE_SYSTEM;
     RP_TRY(read_content(r, rp_json_get(json, "content"), &content));
-    set(r->heap, message, "role", role);
-    set(r->heap, message, "content", content);
+    rp_set_member(r->heap, message, "role", role);
+    rp_set_member(r->heap, message, "content", content);
     for (size_t i = 0; i < RP_COUNT(passed); i++) {
-        const char *key = passed[i] + 1;
-        const rp_json *member = rp_json_get(json, key);
+        const rp_json *member = rp_json_get(json, passed[i].path + 1);
         if (!member) continue;
-        RP_TRY(expect(r, passed[i], member, RP_JSON_STRING));
-        set(r->heap, message, key, rp_value_from_json(r->heap, member, r->mark));
+        RP_TRY(expect(r, passed[i].path, member, RP_JSON_STRING));
+        rp_set_member(r->heap, message, passed[i].key,
+                      rp_value_from_json(r->heap, member, r->mark));
     }
     return read_tool_calls(r, rp_json_get(json, "tool_calls"), message);
 }
 
 static bool is_system(rp_heap *heap, rp_value message) {
-    return rp_string_is(get(heap, message, "role"), "system");
+    return rp_string_is(rp_member(heap, message, "role"), "system");
 }
 
 static bool is_within(rp_message_range range, size_t index) {
@@ -211,12 +215,14 @@ static rp_status read_messages(rp_heap *heap, const rp_json *json, rp_cut cut, r
         reader r = {.heap = heap, .index = i, .mark = (rp_mark)(RP_MARK_MESSAGE + i), .err = err};
         const rp_value message = rp_dict_new(heap), first = rp_list_at(list, 0);
         RP_TRY(read_message(&r, rp_json_at(json, i), message));
-        const bool only_header = r.had_header && !rp_value_truth(get(heap, message, "content"));
+        const bool only_header =
+            r.had_header && !rp_value_truth(rp_member(heap, message, "content"));
         if (only_header && rp_json_count(json) > 1) continue;
         if (rp_list_count(list) == 1 && is_system(heap, first) && is_system(heap, message)) {
-            set(heap, first, "content",
-                join(heap, get(heap, first, "content"), rp_value_string("\n\n", 2, r.mark),
-                     get(heap, message, "content")));
+            rp_set_member(heap, first, "content",
+                          rp_join_texts(heap, rp_member(heap, first, "content"),
+                                        rp_value_string("\n\n", 2, r.mark),
+                                        rp_member(heap, message, "content")));
         } else {
             rp_list_push(heap, list, message);
         }
@@ -247,7 +253,7 @@ static rp_status add_variables(rp_heap *heap, const rp_json *json, rp_value vari
     }
     const rp_value given = rp_value_from_json(heap, json, RP_MARK_VARIABLES);
     for (size_t i = 0; i < RP_COUNT(reserved); i++) {
-        if (get(heap, given, reserved[i]).kind == RP_VALUE_UNDEFINED) continue;
+        if (rp_member(heap, given, reserved[i]).kind == RP_VALUE_UNDEFINED) continue;
         return rp_fail(err, RP_INVALID,
                        "'chat_template_kwargs.%s' cannot be set; use the request's own field",
                        reserved[i]);
@@ -262,11 +268,15 @@ rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap 
     const rp_json *tools = conversation->tools;
     RP_TRY(read_messages(heap, conversation->messages, conversation->cut, messages, err));
     RP_TRY(check_tools(tools, err));
-    set(heap, variables, "messages", messages);
-    set(heap, variables, "tools",
-        rp_json_count(tools) ? rp_value_from_json(heap, tools, RP_MARK_TOOLS) : RP_NONE);
-    set(heap, variables, "documents", RP_NONE); /* as transformers does */
-    set(heap, variables, "add_generation_prompt",
-        rp_value_bool(conversation->add_generation_prompt));
+    rp_set_member(heap, variables, "messages", messages);
+    rp_set_member(heap, variables, "tools",
+                  rp_json_count(tools) ? rp_value_from_json(heap, tools, RP_MARK_TOOLS) : RP_NONE);
+    rp_set_member(heap, variables, "documents", RP_NONE); /* as transformers does */
+    rp_set_member(heap, variables, "add_generation_prompt",
+                  rp_value_bool(conversation->add_generation_prompt));
+    if (conversation->think != RP_THINK_AS_USUAL) {
+        rp_set_member(heap, variables, "enable_thinking",
+                      rp_value_bool(conversation->think == RP_THINK_YES));
+    }
     return add_variables(heap, conversation->variables, variables, err);
 }

@@ -18,6 +18,13 @@ typedef enum {
 
 rp_role rp_message_role(const rp_json *message);
 
+/* A dict's member, undefined if it is missing. The key that is set is borrowed. */
+rp_value rp_member(rp_heap *heap, rp_value dict, const char *key);
+void rp_set_member(rp_heap *heap, rp_value dict, const char *key, rp_value value);
+
+/* The separator comes only between two texts that are not empty. */
+rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b);
+
 /* Sets `messages`, `tools`, `add_generation_prompt` and the request's own variables in the dict.
  * They borrow from the conversation's JSON. A failure of the heap shows only in its status. */
 rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap *heap,

@@ -133,6 +133,10 @@ int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {
     return reply->stopped_by;
 }
 
+size_t rp_reply_text_held(const rp_reply_text *reply) {
+    return reply->held_size;
+}
+
 void rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out) {
     if (reply->partial_size > 0) take_replacement(reply, out);
     if (reply->stopped_by < 0 && reply->held_size > 0) {

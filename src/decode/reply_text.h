@@ -29,6 +29,9 @@ void rp_reply_text_free(rp_reply_text **reply);
  * the stop string that ended the reply, or -1. */
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out);
 
+/* How many bytes of whole characters are held back. */
+size_t rp_reply_text_held(const rp_reply_text *reply);
+
 /* The reply ended without a stop string: appends what was held back. */
 void rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out);
 

@@ -162,6 +162,7 @@ static void generate(rp_engine *engine, rp_choice *choice, const float *logits) 
 
     const bool is_end = !request->ignore_end && is_end_token(engine, token);
     const int stop = is_end ? -1 : rp_reply_text_push(choice->text, token, &engine->piece);
+    event.held_size = rp_reply_text_held(choice->text);
     if (!emit(engine, choice, &event)) return;
     if (is_end || stop >= 0) {
         finish(engine, choice, is_end ? RP_FINISH_END_TOKEN : RP_FINISH_STOP_STRING, stop);

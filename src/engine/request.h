@@ -92,6 +92,7 @@ typedef struct {
     int32_t token, index; /* the index is within the prompt, or within the reply */
     const char *text;     /* valid UTF-8 with a NUL after it; lasts until the job's next call */
     size_t text_size;
+    size_t held_size; /* of the text up to this token, what may still be part of a stop string */
     rp_logprobs logprobs;
     rp_tally tally;
     rp_summary summary;

@@ -1,7 +1,6 @@
 #include "server/call.h"
 
 #include "base/alloc.h"
-#include "chat/prune.h"
 
 /* 53 bits, so that a JavaScript client can send it back. */
 static uint64_t draw_seed(void) {
@@ -43,7 +42,7 @@ void rp_call_draw_seeds(rp_call *call) {
     }
 }
 
-static rp_status make_items(rp_call *call, size_t count, rp_error *err) {
+rp_status rp_call_make_items(rp_call *call, size_t count, rp_error *err) {
     call->items = rp_call_alloc(call, count, sizeof *call->items);
     if (!call->items) return rp_no_memory(err);
     call->n_items = count;
@@ -62,8 +61,8 @@ rp_status rp_read_token_id(const rp_service *service, const rp_json *value, cons
     return RP_OK;
 }
 
-/* What the tokenizer keeps is shared as the cache is. Returns `room`, or NULL. */
-static const rp_text_owner *owner_of(const rp_call *call, rp_text_owner *room) {
+/* What the tokenizer keeps is shared as the cache is. */
+const rp_text_owner *rp_call_owner(const rp_call *call, rp_text_owner *room) {
     const rp_request *request = &call->settings.request;
     if (!call->key || request->reuse == RP_REUSE_OFF) return NULL;
     *room = (rp_text_owner){*call->key, request->tenant.salt};
@@ -79,7 +78,7 @@ static rp_status read_piece(const rp_call *call, const rp_json *piece, const cha
     if (text && text_allowed) {
         const bool add_special = call->settings.add_special && prompt->tokens.count == 0;
         rp_text_owner owner;
-        RP_TRY(rp_tokenizer_encode_for(tokenizer, owner_of(call, &owner), text, size, NULL,
+        RP_TRY(rp_tokenizer_encode_for(tokenizer, rp_call_owner(call, &owner), text, size, NULL,
                                        add_special, &prompt->tokens, err));
     } else {
         int32_t id;
@@ -135,36 +134,10 @@ rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *k
         return rp_fail(err, RP_INVALID, "'%s' holds %zu prompts; the limit is %d", key, count,
                        RP_MAX_WAITING);
     }
-    RP_TRY(make_items(call, count, err));
+    RP_TRY(rp_call_make_items(call, count, err));
     for (size_t i = 0; i < count; i++) {
         const rp_json *prompt = call->is_batch ? rp_json_at(value, i) : value;
         RP_TRY(read_prompt(call, prompt, key, forms, &call->items[i].prompt, err));
     }
-    return RP_OK;
-}
-
-rp_status rp_call_read_messages(rp_call *call, const rp_json *body, const rp_json *tools,
-                                rp_error *err) {
-    rp_text_owner owner;
-    rp_conversation conversation = {
-        .owner = owner_of(call, &owner),
-        .messages = rp_json_get(body, "messages"),
-        .tools = tools,
-        .add_generation_prompt = call->settings.add_generation_prompt,
-    };
-    if (!conversation.messages) return rp_fail(err, RP_INVALID, "'messages' is required");
-    RP_TRY(
-        rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));
-    RP_TRY(make_items(call, 1, err));
-    rp_prompt *prompt = &call->items[0].prompt;
-    const rp_service *service = call->service;
-    if (call->settings.prune) {
-        RP_TRY(rp_chat_render_pruned(service->chat, &conversation, service->info.context_size,
-                                     call->settings.request.max_tokens, prompt, err));
-    } else {
-        RP_TRY(rp_chat_render(service->chat, &conversation, prompt, err));
-    }
-    rp_buffer_free(&prompt->text);
-    if (prompt->tokens.count == 0) return rp_fail(err, RP_INVALID, "'messages' give no tokens");
     return RP_OK;
 }

@@ -5,6 +5,7 @@
 #ifndef RP_SERVER_CALL_H
 #define RP_SERVER_CALL_H
 
+#include "chat/reply_parser.h"
 #include "server/service.h"
 
 /* What a request's fields set. */
@@ -32,8 +33,9 @@ typedef struct {
     rp_settings settings; /* each item starts with a copy */
     rp_item *items;
     size_t n_items;
-    bool is_batch; /* the prompts came as a list, even if of one */
-    void **owned;  /* what the settings point to */
+    bool is_batch;      /* the prompts came as a list, even if of one */
+    rp_reply_form form; /* of a chat's reply; {0} for a plain prompt */
+    void **owned;       /* what the settings point to */
     size_t n_owned, owned_capacity;
 } rp_call;
 
@@ -56,9 +58,16 @@ typedef enum {
 rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *key, unsigned forms,
                                rp_error *err);
 
-/* From "messages" and "chat_template_kwargs". `tools` may be NULL. */
-rp_status rp_call_read_messages(rp_call *call, const rp_json *body, const rp_json *tools,
-                                rp_error *err);
+/* From a body in the form of OpenAI's chat, of which it reads "messages", "tools", "tool_choice",
+ * "parallel_tool_calls", "response_format", "reasoning_effort" and "chat_template_kwargs". Errors
+ * name those fields. Each choice of the reply then has `parts`. */
+rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err);
+
+/* Whose text the tokenizer is given, while the call is parsed. Returns `room`, or NULL. */
+const rp_text_owner *rp_call_owner(const rp_call *call, rp_text_owner *room);
+
+/* Gives the call `count` items, each with a copy of its settings. */
+rp_status rp_call_make_items(rp_call *call, size_t count, rp_error *err);
 
 /* For dialects that report a seed for each prompt: equal prompts then get different samples. */
 void rp_call_draw_seeds(rp_call *call);

@@ -105,7 +105,7 @@ static void stream_event(const rp_generation *generation, const rp_result *resul
                          const rp_event *event, rp_buffer *out) {
     if (event->type == RP_EVENT_PROMPT_TOKEN) return;
     rp_choice *choice = &result->choices[event->choice];
-    if (choice->finished && event->text_size > 0) {
+    if (choice->finished && rp_choice_has_text(choice)) {
         /* What was held back goes first: some clients read no text from the last chunk. */
         choice->finished = false;
         send_news(generation, choice, out);

@@ -77,6 +77,9 @@ rp_status rp_reply_begin(rp_reply *reply, const rp_call *call, rp_error *err) {
             (rp_result){.item = &call->items[i], .choices = reply->choices + reply->n_choices};
         for (int32_t c = 0; c < request->n_choices; c++) {
             result->choices[c] = (rp_choice){.result = result, .index = reply->n_choices++};
+            rp_choice *choice = &result->choices[c];
+            if (!call->form.format) continue;
+            RP_TRY(rp_reply_parser_create(&call->form, &choice->parts, &choice->parser, err));
         }
         if (request->prompt_logprobs_from == 0) {
             RP_TRY(add_first_prompt_token(result, call->service->tokenizer, err));
@@ -90,10 +93,19 @@ void rp_reply_free(rp_reply *reply) {
     for (size_t i = 0; i < reply->n_choices; i++) {
         rp_buffer_free(&reply->choices[i].text);
         list_free(&reply->choices[i].tokens);
+        rp_reply_parser_free(&reply->choices[i].parser);
+        rp_parts_free(&reply->choices[i].parts);
     }
     rp_free(reply->results);
     rp_free(reply->choices);
     *reply = (rp_reply){0};
+}
+
+static rp_status parse_event(rp_reply_parser *parser, const rp_event *event, rp_error *err) {
+    const bool is_token = event->type == RP_EVENT_TOKEN;
+    RP_TRY(rp_reply_parser_push(parser, is_token ? event->token : -1, event->text, event->text_size,
+                                event->held_size, err));
+    return is_token ? RP_OK : rp_reply_parser_finish(parser, err);
 }
 
 rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_error *err) {
@@ -111,6 +123,7 @@ rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_
     choice->tally = event->tally;
     rp_buffer_append(&choice->text, event->text, event->text_size);
     if (choice->text.failed) return rp_no_memory(err);
+    if (choice->parser) RP_TRY(parse_event(choice->parser, event, err));
     if (event->type == RP_EVENT_TOKEN) {
         result->n_generated++;
         const bool shown =
@@ -132,10 +145,27 @@ const char *rp_choice_text(const rp_choice *choice, size_t *size) {
     return rp_buffer_string(&choice->text) + choice->text_sent;
 }
 
+rp_ending rp_choice_ending(const rp_choice *choice) {
+    if (choice->summary.finish == RP_FINISH_LENGTH) return RP_END_LENGTH;
+    size_t n_complete = 0;
+    for (size_t i = 0; i < choice->parts.count; i++) n_complete += choice->parts.items[i].complete;
+    if (n_complete > 0 && n_complete == choice->parts.n_calls) return RP_END_CALLS;
+    return choice->summary.finish == RP_FINISH_STOP_STRING ? RP_END_STOP_STRING : RP_END_TURN;
+}
+
+bool rp_choice_has_text(const rp_choice *choice) {
+    if (!choice->parser) return choice->text.size > choice->text_sent;
+    for (size_t i = choice->parts_sent; i < choice->parts.count; i++) {
+        const rp_part *part = &choice->parts.items[i];
+        if (!part->start_sent || part->text.size > part->text_sent) return true;
+    }
+    return false;
+}
+
 bool rp_choice_has_news(const rp_choice *choice) {
     const rp_settings *settings = &choice->result->item->settings;
     const bool lists_tokens = settings->request.n_logprobs >= 0 || settings->show_ids;
-    return !choice->opened || choice->finished || choice->text.size > choice->text_sent ||
+    return !choice->opened || choice->finished || rp_choice_has_text(choice) ||
            (lists_tokens && choice->tokens.count > choice->tokens_sent);
 }
 
@@ -143,6 +173,13 @@ void rp_choice_mark_sent(rp_choice *choice) {
     choice->opened = true;
     choice->text_sent = choice->text.size;
     choice->tokens_sent = choice->tokens.count;
+    for (size_t i = choice->parts_sent; i < choice->parts.count; i++) {
+        rp_part *part = &choice->parts.items[i];
+        part->start_sent = true;
+        part->text_sent = part->text.size;
+        part->end_sent = part->closed;
+        choice->parts_sent += part->closed;
+    }
 }
 
 rp_totals rp_results_total(const rp_result *results, size_t count) {

@@ -1,6 +1,6 @@
 /* server/reply.h: a call's events, gathered into the state that dialects render.
  *
- *   reply -> a result for each prompt -> a choice for each sample -> text and tokens
+ *   reply -> a result for each prompt -> a choice for each sample -> tokens, text and parts
  *
  * A stream renders what a choice has gained since it was last sent; a plain reply is the same
  * rendering with nothing sent yet, so the two cannot disagree. */
@@ -32,6 +32,10 @@ typedef struct {
     rp_buffer text;
     rp_token_list tokens;
     size_t text_sent, tokens_sent;
+    /* A chat's dialects render these, not the text. All are closed once the choice has finished. */
+    rp_parts parts;
+    size_t parts_sent; /* those before this index have been sent to their end */
+    rp_reply_parser *parser;
     bool opened; /* a chunk has been sent */
     bool finished;
     rp_tally tally;
@@ -67,6 +71,13 @@ rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_
 
 /* The text that has not been sent yet. */
 const char *rp_choice_text(const rp_choice *choice, size_t *size);
+
+/* Whether any text, or a part's start, has not been sent yet. A part's end alone is no news. */
+bool rp_choice_has_text(const rp_choice *choice);
+
+/* Why a finished choice ended. Calls count only if each is complete and no limit was reached. */
+typedef enum { RP_END_TURN, RP_END_STOP_STRING, RP_END_LENGTH, RP_END_CALLS } rp_ending;
+rp_ending rp_choice_ending(const rp_choice *choice);
 
 /* Whether a stream has reason to send a chunk for it; and a note that it has done so. */
 bool rp_choice_has_news(const rp_choice *choice);

@@ -206,6 +206,9 @@ OWN_WRONG = {
         "top_logprobs": [2, 21],
         "chat_template_kwargs": [[]],
         "tools": [{}],
+        "tool_choice": ["required", "any", TOOLS[0]],
+        "parallel_tool_calls": ["no"],
+        "reasoning_effort": ["some", 1],
     },
     TEXT: {
         "prompt": [None, "", [], [[]], 1, [512], [-1], [1.5], [1, "a"], [None], ["a"] * 257],
@@ -214,9 +217,9 @@ OWN_WRONG = {
 }
 OWN_UNSUPPORTED = {
     CHAT: {
-        "tools": [TOOLS],
+        "tools": [[{"type": "custom"}]],
         "functions": [[TOOLS[0]["function"]]],
-        "tool_choice": ["required", TOOLS[0]],
+        "function_call": [{"name": "now"}],
         "audio": [{"voice": "alloy"}],
         "modalities": [["text", "audio"]],
         "web_search_options": [{}],
@@ -242,7 +245,7 @@ def test_a_field_is_refused_by_name(tiny_server, path, make):
 
 def test_harmless_values_change_nothing(tiny_server):
     harmless = {
-        "tools": TOOLS,
+        "parallel_tool_calls": False,
         "tool_choice": "none",
         "functions": [],
         "response_format": {"type": "text"},

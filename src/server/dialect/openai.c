@@ -72,14 +72,18 @@ static void write_head(const rp_openai_shape *shape, const rp_reply *reply, rp_w
 
 static void write_choice(const rp_openai_shape *shape, const rp_reply *reply,
                          const rp_choice *choice, rp_writer *writer) {
-    const char *reason = choice->summary.finish == RP_FINISH_LENGTH ? "length" : "stop";
+    static const char *const reasons[] = {[RP_END_TURN] = "stop",
+                                          [RP_END_STOP_STRING] = "stop",
+                                          [RP_END_LENGTH] = "length",
+                                          [RP_END_CALLS] = "tool_calls"};
     rp_write_object(writer, NULL);
     rp_write_uint(writer, "index", choice->index);
     shape->write_content(reply, choice, writer);
     if (reply->call->settings.show_ids) {
         rp_render_ids(writer, "token_ids", &choice->tokens, choice->tokens_sent);
     }
-    rp_write_text(writer, "finish_reason", choice->finished ? reason : NULL);
+    rp_write_text(writer, "finish_reason",
+                  choice->finished ? reasons[rp_choice_ending(choice)] : NULL);
     rp_write_object_end(writer);
 }
 

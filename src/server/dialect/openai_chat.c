@@ -19,23 +19,14 @@ static rp_status read_top_logprobs(const rp_field_input *input, rp_error *err) {
     return RP_OK;
 }
 
-static rp_status check_tool_choice(const rp_field_input *input, rp_error *err) {
-    if (rp_json_equals(input->value, "none") || rp_json_equals(input->value, "auto")) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as \"none\" or \"auto\"",
-                   input->name);
-}
-
-/* The row's word names the field that can forbid calls. */
-static rp_status check_tools(const rp_field_input *input, rp_error *err) {
-    const rp_json *tools = NULL;
-    RP_TRY(rp_json_field(input->object, input->name, RP_JSON_ARRAY, &tools, err));
-    const char *choice = input->field->word;
-    if (rp_json_count(tools) == 0 || rp_json_equals(rp_json_get(input->object, choice), "none")) {
+static rp_status check_functions(const rp_field_input *input, rp_error *err) {
+    const rp_json *value = input->value;
+    if (rp_json_equals(value, "none") || rp_json_equals(value, "auto") ||
+        (rp_json_type_of(value) == RP_JSON_ARRAY && rp_json_count(value) == 0)) {
         return RP_OK;
     }
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "'%s' are not supported; leave them out, or set '%s' to \"none\"", input->name,
-                   choice);
+    return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported; use '%s'", input->name,
+                   input->field->word);
 }
 
 static rp_status check_modalities(const rp_field_input *input, rp_error *err) {
@@ -49,10 +40,8 @@ static const rp_field fields[] = {
     RP_CUSTOM("logprobs", read_logprobs),
     RP_CUSTOM("top_logprobs", read_top_logprobs),
     RP_FLAG("add_generation_prompt", add_generation_prompt),
-    {.name = "tools", .read = check_tools, .word = "tool_choice"},
-    {.name = "functions", .read = check_tools, .word = "function_call"},
-    RP_CUSTOM("tool_choice", check_tool_choice),
-    RP_CUSTOM("function_call", check_tool_choice),
+    {.name = "functions", .read = check_functions, .word = "tools"},
+    {.name = "function_call", .read = check_functions, .word = "tool_choice"},
     RP_CUSTOM("modalities", check_modalities),
     RP_ONLY_NULL("audio"),
     RP_ONLY_NULL("web_search_options"),
@@ -65,20 +54,71 @@ static const rp_field fields[] = {
 
 static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     RP_TRY(rp_openai_read_fields(fields, body, call, err));
-    /* Tools get this far only when none may be called, so the model is not told of them. */
-    return rp_call_read_messages(call, body, NULL, err);
+    return rp_call_read_chat(call, body, err);
+}
+
+/* Joins what the parts of one kind have not sent. Writes nothing, and returns false, if that is
+ * empty. */
+static bool write_texts(rp_writer *writer, const char *key, const rp_choice *choice,
+                        rp_part_kind kind) {
+    rp_buffer joined = {0};
+    for (size_t i = choice->parts_sent; i < choice->parts.count; i++) {
+        size_t size;
+        const char *text = rp_part_text(&choice->parts.items[i], &size);
+        if (choice->parts.items[i].kind == kind) rp_buffer_append(&joined, text, size);
+    }
+    const bool has_text = joined.size > 0;
+    if (has_text) rp_write_string(writer, key, joined.data, joined.size);
+    writer->out->failed |= joined.failed;
+    rp_buffer_free(&joined);
+    return has_text;
+}
+
+static void write_call(rp_writer *writer, const rp_part *call, bool is_stream) {
+    size_t size;
+    const char *arguments = rp_part_text(call, &size);
+    rp_write_object(writer, NULL);
+    if (is_stream) rp_write_uint(writer, "index", call->call_index);
+    if (!call->start_sent) {
+        rp_write_text(writer, "id", call->id);
+        rp_write_text(writer, "type", "function");
+    }
+    rp_write_object(writer, "function");
+    if (!call->start_sent) rp_write_text(writer, "name", call->name);
+    rp_write_string(writer, "arguments", arguments, size);
+    rp_write_object_end(writer);
+    rp_write_object_end(writer);
+}
+
+static void write_calls(rp_writer *writer, const rp_choice *choice, bool is_stream) {
+    size_t n_written = 0;
+    for (size_t i = choice->parts_sent; i < choice->parts.count; i++) {
+        const rp_part *part = &choice->parts.items[i];
+        if (part->kind != RP_PART_CALL) continue;
+        if (part->start_sent && part->text_sent == part->text.size) continue;
+        if (n_written++ == 0) rp_write_array(writer, "tool_calls");
+        write_call(writer, part, is_stream);
+    }
+    if (n_written > 0) rp_write_array_end(writer);
+}
+
+static void write_message(rp_writer *writer, const rp_choice *choice, bool is_stream) {
+    rp_write_object(writer, is_stream ? "delta" : "message");
+    if (!choice->opened) rp_write_text(writer, "role", "assistant");
+    const bool has_content = write_texts(writer, "content", choice, RP_PART_TEXT);
+    const bool lists_only_tokens = !choice->finished && !rp_choice_has_text(choice);
+    if (!has_content && (!choice->opened || lists_only_tokens)) {
+        rp_write_text(writer, "content", choice->parts.n_calls > 0 ? NULL : "");
+    }
+    write_texts(writer, "reasoning_content", choice, RP_PART_REASONING);
+    write_calls(writer, choice, is_stream);
+    if (!is_stream) rp_write_null(writer, "refusal");
+    rp_write_object_end(writer);
 }
 
 static void write_content(const rp_reply *reply, const rp_choice *choice, rp_writer *writer) {
     const rp_settings *settings = &reply->call->settings;
-    size_t size;
-    const char *text = rp_choice_text(choice, &size);
-    rp_write_object(writer, settings->stream ? "delta" : "message");
-    if (!choice->opened) rp_write_text(writer, "role", "assistant");
-    if (!choice->opened || !choice->finished) rp_write_string(writer, "content", text, size);
-    if (!settings->stream) rp_write_null(writer, "refusal");
-    rp_write_object_end(writer);
-
+    write_message(writer, choice, settings->stream);
     if (settings->request.n_logprobs < 0 ||
         (choice->opened && choice->tokens_sent == choice->tokens.count)) {
         rp_write_null(writer, "logprobs");

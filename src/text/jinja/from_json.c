@@ -5,6 +5,7 @@ typedef struct {
     rp_heap *heap;
     rp_mark mark;
     bool copy; /* the tree will not outlive the heap */
+    bool spelled;
 } converter;
 
 static rp_value convert_string(const converter *c, const char *data, size_t size) {
@@ -32,6 +33,10 @@ static rp_value convert(const converter *c, const rp_json *json) {
         value = rp_json_type_of(json) == RP_JSON_INT && rp_json_int(json, &integer)
                     ? rp_value_int(integer)
                     : rp_value_float(rp_json_double(json));
+        if (c->spelled && rp_json_spelling(json)) {
+            value.object = rp_heap_object(c->heap);
+            rp_text_literal(c->heap, value.object, rp_json_spelling(json), c->mark);
+        }
         break;
     case RP_JSON_STRING: {
         const char *data = rp_json_string(json, &size);
@@ -56,12 +61,12 @@ static rp_value convert(const converter *c, const rp_json *json) {
 }
 
 rp_value rp_value_from_json(rp_heap *heap, const rp_json *json, rp_mark mark) {
-    return convert(&(converter){heap, mark, false}, json);
+    return convert(&(converter){.heap = heap, .mark = mark}, json);
 }
 
-rp_value rp_value_parse_json(rp_heap *heap, rp_value string) {
+static rp_value parse(rp_heap *heap, rp_value string, bool spelled) {
     if (!rp_heap_charge(heap, string.size)) return RP_UNDEFINED;
-    converter c = {.heap = heap, .copy = true};
+    converter c = {.heap = heap, .copy = true, .spelled = spelled};
     for (size_t at = 0; at < string.size && !c.mark;) {
         const rp_value run = rp_string_run(string, at);
         c.mark = run.mark;
@@ -73,4 +78,12 @@ rp_value rp_value_parse_json(rp_heap *heap, rp_value string) {
     const rp_value value = status == RP_OK ? convert(&c, json) : RP_UNDEFINED;
     rp_json_free(&json);
     return value;
+}
+
+rp_value rp_value_parse_json(rp_heap *heap, rp_value string) {
+    return parse(heap, string, false);
+}
+
+rp_value rp_value_parse_spelled_json(rp_heap *heap, rp_value string) {
+    return parse(heap, string, true);
 }

@@ -34,7 +34,9 @@ static void dump_scalar(dumper *d, rp_value value) {
     if (value.kind == RP_VALUE_FLOAT && !isfinite(value.real)) {
         word = isnan(value.real) ? "NaN" : value.real < 0 ? "-Infinity" : "Infinity";
     }
-    if (word) {
+    if (value.kind == RP_VALUE_FLOAT && value.object) {
+        rp_text_append(d->heap, d->text, rp_text_finish(value.object));
+    } else if (word) {
         rp_text_literal(d->heap, d->text, word, value.mark);
     } else if (rp_value_is_number(value)) {
         rp_text_repr(d->heap, d->text, value);

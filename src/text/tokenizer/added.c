@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/tokenizer/unicode.h"
 
 typedef struct rp_added_token {
@@ -112,6 +113,7 @@ static const added_token *longest_at(const rp_added_set *set, rp_marked_text tex
         low = first_reaching(low, high, depth, byte);
         high = first_reaching(low, high, depth, byte + 1);
         if (low == high) break;
+        if (text.plain && text.plain[at + depth] & RP_PLAIN_NO_ADDED) break;
         is_plain |= text.plain && text.plain[at + depth];
         if (low->size == depth + 1 && !(low->control && is_plain)) longest = low;
     }

@@ -26,6 +26,9 @@ rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, 
 struct rp_gguf;
 rp_status rp_tokenizer_from_gguf(const struct rp_gguf *file, rp_tokenizer **out, rp_error *err);
 
+/* A bit of a mark, below: no added token of any kind is recognized over that byte. */
+enum { RP_PLAIN_NO_ADDED = 2 };
+
 /* Appends the ids of `text`, which must be valid UTF-8.
  * `plain` is NULL or one byte for each byte of the text: no control token (an added token marked
  * "special") is recognized over a byte whose mark is not zero.

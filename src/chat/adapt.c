@@ -1,0 +1,257 @@
+#include "chat/adapt.h"
+
+#include "chat/messages.h"
+#include "text/jinja/builtin.h"
+
+static const char GENERIC_OPENING[] =
+    "You can call functions. Each line between these tags describes one:\n<tools>";
+static const char GENERIC_CLOSING[] =
+    "\n</tools>\n\nTo call a function, write its name and its arguments as JSON, in this form:\n"
+    "<tool_call>\n{\"name\": \"NAME\", \"arguments\": {\"KEY\": \"VALUE\"}}\n</tool_call>\n"
+    "Then stop. The result will come in the next message, between <tool_response> tags. If no "
+    "function is needed, answer in plain text.";
+
+static bool has_role(rp_heap *heap, rp_value message, const char *role) {
+    return rp_string_is(rp_member(heap, message, "role"), role);
+}
+
+static rp_value calls_of(rp_heap *heap, rp_value message) {
+    return rp_member(heap, message, "tool_calls");
+}
+
+static rp_value content_of(rp_heap *heap, rp_value message) {
+    return rp_member(heap, message, "content");
+}
+
+static rp_value new_message(rp_heap *heap, const char *role, rp_value content) {
+    const rp_value message = rp_dict_new(heap);
+    rp_set_member(heap, message, "role", rp_value_text(role));
+    rp_set_member(heap, message, "content", content);
+    return message;
+}
+
+static rp_value add(rp_heap *heap, rp_value text, const char *markup) {
+    return rp_string_concat(heap, text, rp_value_text(markup));
+}
+
+static rp_value add_json(rp_heap *heap, rp_value text, rp_value value) {
+    return rp_string_concat(heap, text, rp_filter_tojson(heap, &(rp_call){.self = value}));
+}
+
+static rp_value paragraphs(rp_heap *heap, rp_value a, rp_value b) {
+    return rp_join_texts(heap, a, rp_value_text("\n\n"), b);
+}
+
+static bool has_calls(rp_heap *heap, rp_value messages) {
+    for (size_t i = 0; i < rp_list_count(messages); i++) {
+        if (rp_list_count(calls_of(heap, rp_list_at(messages, i))) > 0) return true;
+    }
+    return false;
+}
+
+/* The generic format. */
+
+static rp_value describe_tools(rp_heap *heap, rp_value tools) {
+    rp_value text = rp_value_text(GENERIC_OPENING);
+    for (size_t i = 0; i < rp_list_count(tools); i++) {
+        text = add_json(heap, add(heap, text, "\n"),
+                        rp_member(heap, rp_list_at(tools, i), "function"));
+    }
+    return add(heap, text, GENERIC_CLOSING);
+}
+
+static rp_value spell_calls(rp_heap *heap, rp_value message) {
+    const rp_value calls = calls_of(heap, message);
+    rp_value text = content_of(heap, message);
+    for (size_t i = 0; i < rp_list_count(calls); i++) {
+        const rp_value function = rp_member(heap, rp_list_at(calls, i), "function");
+        if (text.size > 0) text = add(heap, text, "\n");
+        text = add(heap, text, "<tool_call>\n{\"name\": ");
+        text = add_json(heap, text, rp_member(heap, function, "name"));
+        text = add(heap, text, ", \"arguments\": ");
+        text = add_json(heap, text, rp_member(heap, function, "arguments"));
+        text = add(heap, text, "}\n</tool_call>");
+    }
+    return text;
+}
+
+static rp_value spell_results(rp_heap *heap, rp_value messages, size_t *at) {
+    rp_value text = rp_value_text("");
+    for (; has_role(heap, rp_list_at(messages, *at), "tool"); ++*at) {
+        text = add(heap, text, text.size > 0 ? "\n<tool_response>\n" : "<tool_response>\n");
+        text = rp_string_concat(heap, text, content_of(heap, rp_list_at(messages, *at)));
+        text = add(heap, text, "\n</tool_response>");
+    }
+    return text;
+}
+
+static rp_value write_generic(rp_heap *heap, rp_value messages, rp_value tools) {
+    const rp_value out = rp_list_new(heap), first = rp_list_at(messages, 0);
+    size_t at = 0;
+    if (rp_list_count(tools) > 0) {
+        rp_value text = describe_tools(heap, tools);
+        at = has_role(heap, first, "system");
+        if (at > 0) text = paragraphs(heap, content_of(heap, first), text);
+        rp_list_push(heap, out, new_message(heap, "system", text));
+    }
+    while (at < rp_list_count(messages) && heap->status == RP_OK) {
+        const rp_value message = rp_list_at(messages, at);
+        if (has_role(heap, message, "tool")) {
+            rp_list_push(heap, out, new_message(heap, "user", spell_results(heap, messages, &at)));
+            continue;
+        }
+        const size_t calls = rp_dict_find(heap, message, rp_value_text("tool_calls"));
+        if (calls) {
+            rp_set_member(heap, message, "content", spell_calls(heap, message));
+            rp_list_remove(heap, message, calls - 1, calls + 1);
+        }
+        rp_list_push(heap, out, message);
+        at++;
+    }
+    return out;
+}
+
+/* The demands of particular templates. */
+
+static bool is_alphanumeric(const char *text, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        if (!rp_is_alphanumeric(text[i])) return false;
+    }
+    return true;
+}
+
+/* An id like ours ends in what the model wrote, if it wrote one. Others are hashed (FNV-1a). */
+static void shorten_id(rp_heap *heap, rp_value holder, const char *key) {
+    enum { OUR_DIGITS = 24 };
+    rp_value id = rp_member(heap, holder, key);
+    if (id.kind != RP_VALUE_STRING) id = rp_value_text("");
+    const bool is_ours = id.size > OUR_DIGITS && id.data[id.size - OUR_DIGITS - 1] == '_';
+    const size_t digits = is_ours ? OUR_DIGITS : id.size;
+    if ((is_ours || id.size == RP_SHORT_ID_SIZE) &&
+        is_alphanumeric(id.data + id.size - digits, digits)) {
+        rp_set_member(heap, holder, key, rp_string_slice(id, id.size - RP_SHORT_ID_SIZE, id.size));
+        return;
+    }
+    uint64_t hash = 0xCBF29CE484222325;
+    for (size_t i = 0; i < id.size; i++) hash = (hash ^ (uint8_t)id.data[i]) * 0x100000001B3;
+    char spelled[RP_SHORT_ID_SIZE + 1] = {0};
+    rp_spell_id(hash, spelled, RP_SHORT_ID_SIZE);
+    rp_object *text = rp_heap_object(heap);
+    rp_text_literal(heap, text, spelled, id.mark);
+    rp_set_member(heap, holder, key, rp_text_finish(text));
+}
+
+static void shorten_ids(rp_heap *heap, rp_value messages) {
+    for (size_t i = 0; i < rp_list_count(messages); i++) {
+        const rp_value message = rp_list_at(messages, i), calls = calls_of(heap, message);
+        if (has_role(heap, message, "tool")) shorten_id(heap, message, "tool_call_id");
+        for (size_t k = 0; k < rp_list_count(calls); k++) {
+            shorten_id(heap, rp_list_at(calls, k), "id");
+        }
+    }
+}
+
+/* Brings the call's result to `at`, if it is among the next few. */
+static void fetch_result(rp_heap *heap, rp_value messages, size_t at, rp_value call) {
+    enum { REACH = 64 };
+    const rp_value id = rp_member(heap, call, "id"), first = rp_list_at(messages, at);
+    for (size_t i = at; i < at + REACH && has_role(heap, rp_list_at(messages, i), "tool"); i++) {
+        const rp_value result = rp_list_at(messages, i);
+        if (!rp_value_equal(heap, id, rp_member(heap, result, "tool_call_id"))) continue;
+        rp_list_set(heap, messages, at, result);
+        rp_list_set(heap, messages, i, first);
+        return;
+    }
+}
+
+static rp_value split_calls(rp_heap *heap, rp_value messages) {
+    const rp_value out = rp_list_new(heap);
+    for (size_t at = 0; at < rp_list_count(messages);) {
+        const rp_value message = rp_list_at(messages, at++), calls = calls_of(heap, message);
+        if (rp_list_count(calls) < 2) rp_list_push(heap, out, message);
+        for (size_t i = 0; rp_list_count(calls) >= 2 && i < rp_list_count(calls); i++) {
+            const rp_value content = i == 0 ? content_of(heap, message) : rp_value_text("");
+            const rp_value single = new_message(heap, "assistant", content),
+                           one = rp_list_new(heap);
+            rp_list_push(heap, one, rp_list_at(calls, i));
+            rp_set_member(heap, single, "tool_calls", one);
+            rp_list_push(heap, out, single);
+            if (!has_role(heap, rp_list_at(messages, at), "tool")) continue;
+            fetch_result(heap, messages, at, rp_list_at(calls, i));
+            rp_list_push(heap, out, rp_list_at(messages, at++));
+        }
+    }
+    return out;
+}
+
+static void fold_system(rp_heap *heap, rp_value messages) {
+    const rp_value first = rp_list_at(messages, 0), second = rp_list_at(messages, 1);
+    if (!has_role(heap, first, "system")) return;
+    rp_set_member(heap, first, "role", rp_value_text("user"));
+    if (!has_role(heap, second, "user")) return;
+    rp_set_member(heap, first, "content",
+                  paragraphs(heap, content_of(heap, first), content_of(heap, second)));
+    rp_list_remove(heap, messages, 1, 2);
+}
+
+/* Templates that count turns skip calls and results, so a user who speaks after those needs an
+ * assistant's turn first. */
+static rp_value alternate(rp_heap *heap, rp_value messages) {
+    const rp_value out = rp_list_new(heap);
+    rp_value last = RP_UNDEFINED;
+    for (size_t i = 0; i < rp_list_count(messages); i++) {
+        const rp_value message = rp_list_at(messages, i);
+        if (i > 0 && has_role(heap, message, "system")) {
+            rp_set_member(heap, message, "role", rp_value_text("user"));
+        }
+        const bool is_user = has_role(heap, message, "user");
+        const bool is_result = has_role(heap, message, "tool");
+        const bool last_called = rp_list_count(calls_of(heap, last)) > 0;
+        if (i > 0 && !is_result && !last_called &&
+            has_role(heap, last, is_user ? "user" : "assistant")) {
+            const rp_value text =
+                paragraphs(heap, content_of(heap, last), content_of(heap, message));
+            rp_dict_update(heap, last, message);
+            rp_set_member(heap, last, "content", text);
+            continue;
+        }
+        if (is_user && (last_called || has_role(heap, last, "tool"))) {
+            rp_list_push(heap, out, new_message(heap, "assistant", rp_value_text("OK.")));
+        }
+        rp_list_push(heap, out, last = message);
+    }
+    return out;
+}
+
+/* With thinking off the model wrote each call after an empty block, which Qwen3's template writes
+ * again only for reasoning that is not empty. It strips this line break. */
+static void keep_empty_thoughts(rp_heap *heap, rp_value messages) {
+    for (size_t i = 0; i < rp_list_count(messages); i++) {
+        const rp_value message = rp_list_at(messages, i);
+        if (rp_list_count(calls_of(heap, message)) > 0 &&
+            !rp_value_truth(rp_member(heap, message, "reasoning_content"))) {
+            rp_set_member(heap, message, "reasoning_content", rp_value_text("\n"));
+        }
+    }
+}
+
+void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variables) {
+    const rp_value tools = rp_member(heap, variables, "tools");
+    const rp_value thinking = rp_member(heap, variables, "enable_thinking");
+    rp_value messages = rp_member(heap, variables, "messages");
+    const bool has_tools = rp_list_count(tools) > 0, called = has_calls(heap, messages);
+    if (format->switches_think && thinking.kind == RP_VALUE_BOOL && !thinking.integer) {
+        keep_empty_thoughts(heap, messages);
+    }
+    if (format->generic && (has_tools || (called && !format->shows_calls))) {
+        messages = write_generic(heap, messages, tools);
+        rp_set_member(heap, variables, "tools", RP_NONE);
+    } else if (format->syntax == RP_CALLS_BARE) {
+        messages = split_calls(heap, messages);
+    } else if (format->syntax != RP_CALLS_TAGGED) {
+        shorten_ids(heap, messages);
+    }
+    if (format->loses_system && (has_tools || called)) fold_system(heap, messages);
+    if (format->alternates) messages = alternate(heap, messages);
+    rp_set_member(heap, variables, "messages", messages);
+}

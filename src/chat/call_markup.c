@@ -1,0 +1,157 @@
+#include "chat/call_markup.h"
+
+enum { MAX_MARKUP = 256 + RP_MAX_FUNCTION_NAME };
+
+rp_markup rp_markup_begin(const rp_reply_form *form, const char *text, size_t size, bool ended) {
+    const bool full = size >= MAX_MARKUP;
+    return (rp_markup){form, text, text + (full ? MAX_MARKUP : size), ended || full, RP_MATCH_YES};
+}
+
+static bool is_going(const rp_markup *m) {
+    return m->state == RP_MATCH_YES;
+}
+
+/* Whether there is a byte to look at. If not, the match cannot go on. */
+static bool has_byte(rp_markup *m) {
+    if (is_going(m) && m->at == m->end) m->state = m->ended ? RP_MATCH_NO : RP_MATCH_UNDECIDED;
+    return is_going(m);
+}
+
+static void exact(rp_markup *m, const char *text) {
+    for (; *text && has_byte(m); text++) {
+        if (*m->at == *text) {
+            m->at++;
+        } else {
+            m->state = RP_MATCH_NO;
+        }
+    }
+}
+
+static void space(rp_markup *m) {
+    while (has_byte(m) && rp_is_json_space(*m->at)) m->at++;
+}
+
+static void word(rp_markup *m, const char *text) {
+    space(m);
+    exact(m, text);
+}
+
+void rp_markup_marker(rp_markup *markup, rp_marker_kind kind) {
+    const rp_marker *marker = &markup->form->format->markers[kind];
+    const char control[] = {(char)(RP_CONTROL_BYTE + kind), 0};
+    if (marker->text) {
+        exact(markup, marker->control >= 0 ? control : marker->text);
+    } else if (is_going(markup)) {
+        markup->state = RP_MATCH_NO;
+    }
+}
+
+/* Goes on from `tried`, a copy that went ahead, unless that failed. Returns whether it matched. */
+static bool adopt(rp_markup *m, const rp_markup *tried) {
+    if (tried->state != RP_MATCH_NO) *m = *tried;
+    return is_going(tried);
+}
+
+static bool maybe_word(rp_markup *m, const char *text) {
+    rp_markup tried = *m;
+    word(&tried, text);
+    return adopt(m, &tried);
+}
+
+static bool maybe_marker(rp_markup *m, rp_marker_kind kind) {
+    rp_markup tried = *m;
+    rp_markup_marker(&tried, kind);
+    return adopt(m, &tried);
+}
+
+static const char *function_name(rp_markup *m) {
+    const char *begin = m->at;
+    while (has_byte(m) && rp_is_name_byte(*m->at)) m->at++;
+    if (!is_going(m)) return NULL;
+    const size_t size = (size_t)(m->at - begin);
+    for (size_t i = 0; i < m->form->n_names; i++) {
+        const char *name = m->form->names[i];
+        if (strncmp(name, begin, size) == 0 && name[size] == 0) return name;
+    }
+    m->state = RP_MATCH_NO;
+    return NULL;
+}
+
+static const char *short_id(rp_markup *m) {
+    const char *begin = m->at;
+    while (has_byte(m) && rp_is_alphanumeric(*m->at)) m->at++;
+    return m->at - begin == RP_SHORT_ID_SIZE ? begin : NULL;
+}
+
+static const char *object_head(rp_markup *m) {
+    word(m, "{");
+    if (maybe_word(m, "\"type\"")) { /* Llama copies this from the definitions */
+        word(m, ":");
+        word(m, "\"function\"");
+        word(m, ",");
+    }
+    word(m, "\"name\"");
+    word(m, ":");
+    word(m, "\"");
+    const char *name = function_name(m);
+    exact(m, "\"");
+    word(m, ",");
+    if (!maybe_word(m, "\"arguments\"")) word(m, "\"parameters\"");
+    word(m, ":");
+    return name;
+}
+
+rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call) {
+    const rp_call_syntax syntax = markup->form->format->syntax;
+    rp_call_head head = {0};
+    if (syntax == RP_CALLS_BARE && fresh) {
+        if (after_call && maybe_word(markup, ";")) space(markup);
+        maybe_marker(markup, RP_CALL_OPEN);
+    } else if (syntax != RP_CALLS_ARRAY || !fresh || !after_call || !maybe_word(markup, ",")) {
+        rp_markup_marker(markup, RP_CALL_OPEN);
+        if (syntax == RP_CALLS_ARRAY) word(markup, "[");
+    }
+    if (syntax == RP_CALLS_NAMED) {
+        space(markup);
+        head.name = function_name(markup);
+        if (maybe_marker(markup, RP_CALL_ID)) head.short_id = short_id(markup);
+        rp_markup_marker(markup, RP_CALL_ARGUMENTS);
+    } else {
+        head.name = object_head(markup);
+    }
+    word(markup, "{");
+    if (is_going(markup)) markup->at--;
+    return head;
+}
+
+static void whole_tail(rp_markup *m) {
+    const rp_call_syntax syntax = m->form->format->syntax;
+    if (syntax == RP_CALLS_NAMED) return;
+    if (syntax == RP_CALLS_ARRAY) {
+        rp_markup tried = *m;
+        word(&tried, ",");
+        word(&tried, "\"id\"");
+        word(&tried, ":");
+        word(&tried, "\"");
+        while (has_byte(&tried) && rp_is_name_byte(*tried.at)) tried.at++;
+        exact(&tried, "\"");
+        adopt(m, &tried);
+    }
+    maybe_word(m, "}");
+    if (syntax == RP_CALLS_ARRAY) maybe_word(m, "]");
+    if (syntax != RP_CALLS_TAGGED) return;
+    rp_markup tried = *m;
+    space(&tried);
+    rp_markup_marker(&tried, RP_CALL_CLOSE);
+    adopt(m, &tried);
+}
+
+/* A reply that ends within the tail has lost nothing but markup, so all of that is taken. */
+void rp_markup_tail(rp_markup *markup) {
+    const bool ended = markup->ended;
+    markup->ended = false;
+    whole_tail(markup);
+    if (is_going(markup) || !ended) return;
+    markup->state = RP_MATCH_YES;
+    markup->at = markup->end;
+}

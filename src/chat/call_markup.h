@@ -1,0 +1,40 @@
+/* chat/call_markup.h: matches what stands around a call's arguments, in text that may be partial.
+ *
+ * In that text a marker that is a control token is one byte that UTF-8 never has, so that no
+ * spelling can pass for it. */
+#ifndef RP_CHAT_CALL_MARKUP_H
+#define RP_CHAT_CALL_MARKUP_H
+
+#include "chat/reply_parser.h"
+
+enum { RP_CONTROL_BYTE = 0xF8 }; /* plus the marker's kind */
+
+typedef enum { RP_MATCH_YES, RP_MATCH_NO, RP_MATCH_UNDECIDED } rp_match;
+
+/* A match moves `at` past what it took. Once the state is not YES, nothing changes. */
+typedef struct {
+    const rp_reply_form *form;
+    const char *at, *end;
+    bool ended; /* no more will come, so nothing is undecided */
+    rp_match state;
+} rp_markup;
+
+/* Sees only so far into the text, which bounds both the work and what is held back. */
+rp_markup rp_markup_begin(const rp_reply_form *form, const char *text, size_t size, bool ended);
+
+/* Exactly the marker. */
+void rp_markup_marker(rp_markup *markup, rp_marker_kind kind);
+
+typedef struct {
+    const char *name;     /* one of the form's */
+    const char *short_id; /* in the text, if the model wrote RP_SHORT_ID_SIZE characters; or NULL */
+} rp_call_head;
+
+/* From a call's first byte up to the brace that opens its arguments. `fresh` means that only white
+ * space has come since the answer's start or, with `after_call`, since a call. */
+rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call);
+
+/* As much as there is of what closes a call after its arguments. Never NO. */
+void rp_markup_tail(rp_markup *markup);
+
+#endif

@@ -1,0 +1,209 @@
+#include "chat/format.h"
+
+#include "chat/messages.h"
+
+#define SYSTEM "{\"role\":\"system\",\"content\":\"probe_rules\"}"
+#define USER "{\"role\":\"user\",\"content\":\"probe_question\"}"
+#define CALL                                                                                       \
+    "{\"id\":\"probe0001\",\"type\":\"function\",\"function\":{\"name\":\"probe_name\","           \
+    "\"arguments\":{\"k\":1}}}"
+#define RESULT "{\"role\":\"tool\",\"tool_call_id\":\"probe0001\",\"content\":\"probe_result\"}"
+#define STEP(members) "{\"role\":\"assistant\"," members "}," RESULT
+#define TOOLS                                                                                      \
+    "\"tools\":[{\"type\":\"function\",\"function\":{\"name\":\"probe_name\",\"description\":"     \
+    "\"probe_purpose\",\"parameters\":{\"type\":\"object\",\"properties\":{\"k\":{\"type\":"       \
+    "\"integer\",\"description\":\"k\"}},\"required\":[\"k\"]}}}]"
+#define MESSAGES(list) "\"messages\":[" list "]"
+
+typedef enum {
+    THINKING_ON,
+    THINKING_OFF,
+    TWO_USERS,
+    WITH_SYSTEM,
+    THOUGHT,
+    LOOP,
+    LOOP_WITH_SYSTEM,
+    LOOP_WITH_TEXT,
+    SAMPLE_COUNT,
+} sample;
+
+static const char *const samples[SAMPLE_COUNT] = {
+    [THINKING_ON] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":true}}",
+    [THINKING_OFF] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":false}}",
+    [TWO_USERS] = "{" MESSAGES(USER "," USER) "}",
+    [WITH_SYSTEM] = "{" MESSAGES(SYSTEM "," USER) "}",
+    [THOUGHT] = "{" MESSAGES(USER ",{\"role\":\"assistant\",\"content\":\"<think>probe_thought"
+                                  "</think>probe_text\"}," USER) "}",
+    [LOOP] = "{" TOOLS "," MESSAGES(USER "," STEP("\"tool_calls\":[" CALL "]")) "}",
+    [LOOP_WITH_SYSTEM] =
+        "{" TOOLS "," MESSAGES(SYSTEM "," USER "," STEP("\"tool_calls\":[" CALL "]")) "}",
+    [LOOP_WITH_TEXT] = "{" TOOLS "," MESSAGES(
+        USER "," STEP("\"content\":\"probe_text\",\"tool_calls\":[" CALL "," CALL "]")) "}",
+};
+
+/* `shown` is the sample's call as the template must write it, without white space. */
+static const struct {
+    const char *shown;
+    rp_call_syntax syntax;
+    const char *open, *close, *id, *arguments;
+} syntaxes[] = {
+    {"<tool_call>{\"name\":\"probe_name\",\"arguments\":{\"k\":1}}</tool_call>", RP_CALLS_TAGGED,
+     "<tool_call>", "</tool_call>", NULL, NULL},
+    {"<|end_header_id|>{\"name\":\"probe_name\",\"parameters\":{\"k\":1}}", RP_CALLS_BARE,
+     "<|python_tag|>", NULL, NULL, NULL},
+    {"[TOOL_CALLS][{\"name\":\"probe_name\",\"arguments\":{\"k\":1}", RP_CALLS_ARRAY,
+     "[TOOL_CALLS]", NULL, NULL, NULL},
+    {"[TOOL_CALLS]probe_name[CALL_ID]probe0001[ARGS]{\"k\":1}", RP_CALLS_NAMED, "[TOOL_CALLS]",
+     NULL, "[CALL_ID]", "[ARGS]"},
+    {"[TOOL_CALLS]probe_name[ARGS]{\"k\":1}", RP_CALLS_NAMED, "[TOOL_CALLS]", NULL, NULL, "[ARGS]"},
+};
+
+/* Leaves `out` empty if the template refuses the sample. */
+static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, const char *request,
+                        rp_buffer *out, rp_error *err) {
+    static const rp_jinja_limits limits = {.steps = 200000, .memory = 4 << 20};
+    rp_json *json = NULL;
+    RP_TRY(rp_json_parse(request, strlen(request), RP_JSON_REQUEST, &json, err));
+    const rp_conversation conversation = {.messages = rp_json_get(json, "messages"),
+                                          .tools = rp_json_get(json, "tools"),
+                                          .variables = rp_json_get(json, "variables"),
+                                          .add_generation_prompt = true};
+    rp_heap heap = {0};
+    rp_value variables = rp_dict_new(&heap), text = RP_UNDEFINED;
+    rp_chat_config_add_tokens(config, &heap, variables);
+    rp_status status = rp_chat_add_conversation(&conversation, &heap, variables, NULL);
+    if (status == RP_OK) status = rp_jinja_render(jinja, &heap, variables, limits, &text, NULL);
+    if (status == RP_OK) rp_buffer_append(out, text.data, text.size);
+    rp_heap_free(&heap);
+    rp_json_free(&json);
+    return status == RP_NO_MEMORY || out->failed ? rp_no_memory(err) : RP_OK;
+}
+
+static bool holds(const rp_buffer *text, const char *part) {
+    return strstr(rp_buffer_string(text), part) != NULL;
+}
+
+static const char *skip_space(const char *text) {
+    while (rp_is_json_space(*text)) text++;
+    return text;
+}
+
+/* Where `wanted` first starts in the text, white space aside; or NULL. *end is where it stops. */
+static const char *find_spaced(const char *text, const char *wanted, const char **end) {
+    for (; (text = strchr(text, wanted[0])); text++) {
+        const char *at = text, *due = wanted;
+        for (; *due && *skip_space(at) == *due; due++) at = skip_space(at) + 1;
+        *end = at;
+        if (!*due) return text;
+    }
+    return NULL;
+}
+
+/* The white space at `from`, if it is short and `next` follows it. */
+static void copy_spacing(char out[RP_SPACING_SIZE], const char *from, const char *next) {
+    const size_t size = (size_t)(skip_space(from) - from);
+    if (size >= RP_SPACING_SIZE || strncmp(from + size, next, strlen(next)) != 0) return;
+    memset(out, 0, RP_SPACING_SIZE);
+    memcpy(out, from, size);
+}
+
+static void read_spacing(rp_chat_format *format, const rp_buffer *texts, const char *shown) {
+    const char *open = format->markers[RP_CALL_OPEN].text, *end;
+    const char *begin = find_spaced(rp_buffer_string(&texts[LOOP]), shown, &end);
+    if (format->syntax == RP_CALLS_BARE) return;
+    copy_spacing(format->after_open, begin + strlen(open), "");
+    if (format->syntax != RP_CALLS_TAGGED) return;
+    while (end[-1] != '}') end--;
+    copy_spacing(format->before_close, end, "");
+    const char *both = rp_buffer_string(&texts[LOOP_WITH_TEXT]), *text = strstr(both, "probe_text");
+    if (text) copy_spacing(format->after_text, text + strlen("probe_text"), open);
+    if (find_spaced(both, shown, &end)) copy_spacing(format->between_calls, end, open);
+}
+
+static void set_markers(rp_chat_format *format, size_t row) {
+    format->syntax = syntaxes[row].syntax;
+    format->markers[RP_CALL_OPEN].text = syntaxes[row].open;
+    format->markers[RP_CALL_CLOSE].text = syntaxes[row].close;
+    format->markers[RP_CALL_ID].text = syntaxes[row].id;
+    format->markers[RP_CALL_ARGUMENTS].text = syntaxes[row].arguments;
+}
+
+static void find_syntax(rp_chat_format *format, const rp_buffer *texts) {
+    const rp_buffer *loop = &texts[LOOP];
+    const char *end;
+    const bool shows_all = holds(loop, "probe_purpose") && holds(loop, "probe_result");
+    for (size_t i = 0; shows_all && i < RP_COUNT(syntaxes); i++) {
+        if (!find_spaced(rp_buffer_string(loop), syntaxes[i].shown, &end)) continue;
+        set_markers(format, i);
+        read_spacing(format, texts, syntaxes[i].shown);
+        return;
+    }
+    format->generic = true;
+    set_markers(format, 0);
+    format->after_text[0] = format->between_calls[0] = '\n';
+    format->after_open[0] = format->before_close[0] = '\n';
+}
+
+static int32_t find_control(const rp_tokenizer *tokenizer, const char *text) {
+    const int32_t id = text ? rp_tokenizer_find(tokenizer, text, strlen(text)) : -1;
+    return id >= 0 && rp_tokenizer_is_control(tokenizer, id) ? id : -1;
+}
+
+static void find_thinking(rp_chat_format *format, const rp_buffer *texts,
+                          const rp_tokenizer *tokenizer) {
+    const rp_buffer *on = &texts[THINKING_ON], *off = &texts[THINKING_OFF];
+    const bool drops_thoughts =
+        holds(&texts[THOUGHT], "probe_text") && !holds(&texts[THOUGHT], "probe_thought");
+    if (drops_thoughts || holds(on, "<think>") || holds(off, "<think>") ||
+        rp_tokenizer_find(tokenizer, "<think>", strlen("<think>")) >= 0) {
+        format->markers[RP_THINK_OPEN].text = "<think>";
+        format->markers[RP_THINK_CLOSE].text = "</think>";
+        format->switches_think = on->size != off->size;
+    } else if (find_control(tokenizer, "[THINK]") >= 0) {
+        format->markers[RP_THINK_OPEN].text = "[THINK]";
+        format->markers[RP_THINK_CLOSE].text = "[/THINK]";
+    }
+}
+
+static void describe(rp_chat_format *format, const rp_buffer *texts,
+                     const rp_tokenizer *tokenizer) {
+    find_syntax(format, texts);
+    find_thinking(format, texts, tokenizer);
+    for (size_t i = 0; i < RP_MARKER_COUNT; i++) {
+        format->markers[i].control = find_control(tokenizer, format->markers[i].text);
+    }
+    const char *question = strstr(rp_buffer_string(&texts[LOOP]), "probe_question");
+    format->shows_calls = question && strstr(question, "probe_name");
+    format->alternates = texts[THINKING_ON].size > 0 && texts[TWO_USERS].size == 0;
+    format->loses_system =
+        !holds(&texts[format->generic ? WITH_SYSTEM : LOOP_WITH_SYSTEM], "probe_rules");
+}
+
+rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jinja,
+                               const rp_tokenizer *tokenizer, rp_chat_format *out, rp_error *err) {
+    rp_buffer texts[SAMPLE_COUNT] = {0};
+    rp_status status = RP_OK;
+    for (size_t i = 0; jinja && status == RP_OK && i < SAMPLE_COUNT; i++) {
+        status = render(config, jinja, samples[i], &texts[i], err);
+    }
+    *out = (rp_chat_format){0};
+    describe(out, texts, tokenizer);
+    for (size_t i = 0; i < SAMPLE_COUNT; i++) rp_buffer_free(&texts[i]);
+    return status;
+}
+
+static bool ends_with(const char *text, size_t size, const char *end) {
+    return end && size >= strlen(end) && memcmp(text + size - strlen(end), end, strlen(end)) == 0;
+}
+
+rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *text, size_t size) {
+    while (size > 0 && rp_is_json_space(text[size - 1])) size--;
+    if (ends_with(text, size, format->markers[RP_THINK_OPEN].text)) return RP_THINKING_OPEN;
+    if (ends_with(text, size, format->markers[RP_THINK_CLOSE].text)) return RP_THINKING_CLOSED;
+    return RP_THINKING_UNSAID;
+}
+
+void rp_spell_id(uint64_t number, char *out, size_t count) {
+    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    for (size_t i = 0; i < count; i++, number /= 62) out[i] = digits[number % 62];
+}

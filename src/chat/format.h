@@ -1,0 +1,70 @@
+/* chat/format.h: how a template writes tool calls and reasoning, found by rendering samples. */
+#ifndef RP_CHAT_FORMAT_H
+#define RP_CHAT_FORMAT_H
+
+#include "chat/config.h"
+#include "text/tokenizer/tokenizer.h"
+
+typedef enum {
+    RP_CALLS_TAGGED, /* <tool_call>{"name": "f", "arguments": {}}</tool_call> */
+    RP_CALLS_BARE,   /* {"name": "f", "parameters": {}}, one in a message */
+    RP_CALLS_ARRAY,  /* [TOOL_CALLS][{"name": "f", "arguments": {}, "id": "a1b2c3d4e"}] */
+    RP_CALLS_NAMED,  /* [TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{}, perhaps without the id */
+} rp_call_syntax;
+
+typedef enum {
+    RP_THINK_OPEN,
+    RP_THINK_CLOSE,
+    RP_CALL_OPEN,
+    RP_CALL_CLOSE,
+    RP_CALL_ID,
+    RP_CALL_ARGUMENTS,
+    RP_MARKER_COUNT,
+} rp_marker_kind;
+
+typedef struct {
+    const char *text; /* NULL if the format has no such marker */
+    int32_t control;  /* the control token with that text, which alone counts as it; or -1 */
+} rp_marker;
+
+enum { RP_SHORT_ID_SIZE = 9, RP_SPACING_SIZE = 4 };
+
+typedef struct {
+    rp_call_syntax syntax;
+    rp_marker markers[RP_MARKER_COUNT];
+    /* White space: between text and a call, between two calls, and inside the markers. */
+    char after_text[RP_SPACING_SIZE], between_calls[RP_SPACING_SIZE];
+    char after_open[RP_SPACING_SIZE], before_close[RP_SPACING_SIZE];
+
+    bool generic;        /* the template's own syntax is none of ours, so we write the calls */
+    bool shows_calls;    /* in any syntax */
+    bool alternates;     /* it refuses two user messages in a row */
+    bool loses_system;   /* it refuses a system message, or leaves it out in a tool loop */
+    bool switches_think; /* it heeds enable_thinking */
+} rp_chat_format;
+
+/* Fails only for lack of memory. A template that is NULL or fails gets the generic format. */
+rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jinja,
+                               const rp_tokenizer *tokenizer, rp_chat_format *out, rp_error *err);
+
+typedef enum {
+    RP_THINKING_UNSAID, /* the model decides */
+    RP_THINKING_OPEN,   /* the reply starts inside a reasoning block */
+    RP_THINKING_CLOSED, /* the template has written an empty one */
+} rp_thinking;
+
+/* From the last bytes of a prompt that the template itself wrote. */
+rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *text, size_t size);
+
+static inline bool rp_is_json_space(char byte) {
+    return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
+}
+
+static inline bool rp_is_alphanumeric(char byte) {
+    return (byte >= '0' && byte <= '9') || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');
+}
+
+/* Writes `count` letters and digits, at most 10, that stand for the number. */
+void rp_spell_id(uint64_t number, char *out, size_t count);
+
+#endif
