@@ -115,3 +115,45 @@ void rp_write_text(rp_writer *writer, const char *key, const char *text) {
         rp_write_null(writer, key);
     }
 }
+
+static void write_scalar(rp_writer *writer, const char *key, const rp_json *json) {
+    size_t size;
+    const char *text = rp_json_string(json, &size);
+    const rp_json_type type = rp_json_type_of(json);
+    int64_t small;
+    uint64_t large;
+    if (text) {
+        rp_write_string(writer, key, text, size);
+    } else if (type == RP_JSON_BOOL) {
+        rp_write_bool(writer, key, rp_json_is_true(json));
+    } else if (rp_json_spelling(json) && isfinite(rp_json_double(json))) {
+        rp_write_raw(writer, key, rp_json_spelling(json), strlen(rp_json_spelling(json)));
+    } else if (type == RP_JSON_FLOAT) {
+        rp_write_double(writer, key, rp_json_double(json));
+    } else if (rp_json_int(json, &small)) {
+        rp_write_int(writer, key, small);
+    } else if (rp_json_uint(json, &large)) {
+        rp_write_uint(writer, key, large);
+    } else {
+        rp_write_null(writer, key);
+    }
+}
+
+void rp_write_json(rp_writer *writer, const char *key, const rp_json *json) {
+    const rp_json_type type = rp_json_type_of(json);
+    if (type == RP_JSON_OBJECT) {
+        rp_write_object(writer, key);
+        for (rp_json_member member = {0}; rp_json_next(json, &member);) {
+            rp_write_json(writer, member.key, member.value);
+        }
+        rp_write_object_end(writer);
+    } else if (type == RP_JSON_ARRAY) {
+        rp_write_array(writer, key);
+        for (size_t i = 0; i < rp_json_count(json); i++) {
+            rp_write_json(writer, NULL, rp_json_at(json, i));
+        }
+        rp_write_array_end(writer);
+    } else {
+        write_scalar(writer, key, json);
+    }
+}

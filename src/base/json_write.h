@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
+#include "base/json.h"
 
 /* Starts as {.out = &buffer}. */
 typedef struct {
@@ -33,6 +34,9 @@ void rp_write_double(rp_writer *writer, const char *key, double value);
 /* Bad UTF-8 becomes U+FFFD. A NULL `text` for rp_write_text becomes null. */
 void rp_write_string(rp_writer *writer, const char *key, const char *text, size_t size);
 void rp_write_text(rp_writer *writer, const char *key, const char *text);
+
+/* A whole tree, with its members in their order and its floats as they were spelled. */
+void rp_write_json(rp_writer *writer, const char *key, const rp_json *json);
 
 /* A value that is JSON already. */
 void rp_write_raw(rp_writer *writer, const char *key, const char *json, size_t size);

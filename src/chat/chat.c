@@ -98,6 +98,37 @@ static rp_jinja_limits limits_for(const rp_heap *heap, uint64_t n_messages) {
     };
 }
 
+/* Only the template can open a reasoning block, so a message's text at the end counts for nothing.
+ */
+static rp_thinking find_thinking(const rp_chat_format *format, rp_value text) {
+    const size_t n_runs = text.object ? text.object->n_runs : 0;
+    if (n_runs == 0 || text.object->runs[n_runs - 1].mark != RP_MARK_TEMPLATE) {
+        return RP_THINKING_UNSAID;
+    }
+    const size_t begin = n_runs > 1 ? text.object->runs[n_runs - 2].end : 0;
+    return rp_chat_format_thinking(format, text.data + begin, text.size - begin);
+}
+
+/* Takes the last message away, and returns its text. */
+static rp_value take_prefill(rp_heap *heap, rp_value variables) {
+    const rp_value messages = rp_member(heap, variables, "messages");
+    const size_t count = rp_list_count(messages);
+    if (heap->status != RP_OK || count == 0) return rp_value_text("");
+    const rp_value text = rp_member(heap, rp_list_at(messages, count - 1), "content");
+    rp_list_remove(heap, messages, count - 1, count);
+    return text;
+}
+
+/* It starts the answer, so a reasoning block that the template has opened ends before it. */
+static rp_status add_prefill(const rp_chat_format *format, rp_heap *heap, rp_value prefill,
+                             rp_value *text, rp_error *err) {
+    if (find_thinking(format, *text) == RP_THINKING_OPEN) {
+        *text = rp_string_concat(heap, *text, rp_value_text(format->markers[RP_THINK_CLOSE].text));
+    }
+    *text = rp_string_concat(heap, *text, prefill);
+    return heap->status == RP_OK ? RP_OK : rp_no_memory(err);
+}
+
 static rp_status render_text(const rp_chat *chat, const rp_conversation *conversation,
                              rp_heap *heap, rp_value *out, const rp_chat_format **format,
                              rp_error *err) {
@@ -106,9 +137,12 @@ static rp_status render_text(const rp_chat *chat, const rp_conversation *convers
     rp_chat_config_add_tokens(&chat->config, heap, variables);
     RP_TRY(rp_chat_add_conversation(conversation, heap, variables, err));
     RP_TRY(choose_template(chat, conversation, &jinja, format, err));
+    const rp_value prefill =
+        conversation->prefill ? take_prefill(heap, variables) : rp_value_text("");
     if (conversation->adapt) rp_chat_adapt(*format, heap, variables);
     const rp_jinja_limits limits = limits_for(heap, rp_json_count(conversation->messages));
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
+    if (status == RP_OK && prefill.size > 0) return add_prefill(*format, heap, prefill, out, err);
     return rp_error_context(err, status, "the chat template failed on 'messages'");
 }
 
@@ -142,17 +176,6 @@ static bool is_foreign(const rp_conversation *conversation, rp_mark mark) {
     if (mark < RP_MARK_MESSAGE) return mark == RP_MARK_TOOLS;
     const rp_json *message = rp_json_at(conversation->messages, mark - RP_MARK_MESSAGE);
     return rp_message_role(message) == RP_ROLE_TOOL;
-}
-
-/* Only the template can open a reasoning block, so a message's text at the end counts for nothing.
- */
-static rp_thinking find_thinking(const rp_chat_format *format, rp_value text) {
-    const size_t n_runs = text.object ? text.object->n_runs : 0;
-    if (n_runs == 0 || text.object->runs[n_runs - 1].mark != RP_MARK_TEMPLATE) {
-        return RP_THINKING_UNSAID;
-    }
-    const size_t begin = n_runs > 1 ? text.object->runs[n_runs - 2].end : 0;
-    return rp_chat_format_thinking(format, text.data + begin, text.size - begin);
 }
 
 static rp_status tokenize(const rp_chat *chat, const rp_conversation *conversation, rp_value text,

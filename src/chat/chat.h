@@ -42,7 +42,8 @@ typedef struct {
     const rp_json *tools;     /* or NULL */
     const rp_json *variables; /* chat_template_kwargs, or NULL */
     bool add_generation_prompt;
-    bool adapt; /* it may be rewritten to suit the template, and so that calls can be parsed */
+    bool prefill; /* the last message's text follows the generation prompt, as the reply's start */
+    bool adapt;   /* it may be rewritten to suit the template, and so that calls can be parsed */
     enum { RP_THINK_AS_USUAL, RP_THINK_YES, RP_THINK_NO } think; /* sets enable_thinking */
     rp_cut cut;                                                  /* {0}, except from the pruner */
     const rp_text_owner *owner; /* or NULL, if the tokenizer is to keep nothing */

@@ -13,6 +13,7 @@ typedef struct {
     rp_request request; /* all but the prompt and the tenant's key */
     bool seed_given, seed_negative;
     bool add_special, add_generation_prompt;
+    bool prefill;     /* the reply goes on from the last message */
     bool never_shift; /* n_cache_reuse is 0 */
     bool prune;       /* the oldest turns may be left out */
     bool stream, stream_usage, running_usage;
@@ -25,12 +26,15 @@ typedef struct {
     rp_settings settings;
     /* Its text is kept only for an echo, and of its tokens only the count once it is submitted. */
     rp_prompt prompt;
+    /* If its messages are a translation, the index that the client knows each by, or -1. */
+    const int32_t *origins;
 } rp_item;
 
 typedef struct {
     const rp_service *service;
     const rp_digest *key; /* while it is parsed; if NULL, the tokenizer keeps nothing */
     rp_settings settings; /* each item starts with a copy */
+    void *dialect_state;  /* from rp_call_alloc, or NULL */
     rp_item *items;
     size_t n_items;
     bool is_batch;      /* the prompts came as a list, even if of one */

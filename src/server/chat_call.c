@@ -25,6 +25,7 @@ static rp_status render(rp_call *call, const rp_json *body, rp_prompt *prompt, r
         .messages = rp_json_get(body, "messages"),
         .tools = rp_json_get(body, "tools"),
         .add_generation_prompt = call->settings.add_generation_prompt,
+        .prefill = call->settings.prefill,
         .adapt = true,
     };
     if (!conversation.messages) return rp_fail(err, RP_INVALID, "'messages' is required");

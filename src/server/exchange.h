@@ -41,6 +41,7 @@ typedef struct {
     const char *origin; /* of a page that may read the response, or NULL */
     rp_digest key;
     rp_fault fault;
+    rp_fault_writer *write_fault;
     bool must_close; /* where the next request would start is in doubt */
     uint64_t received;
     rp_buffer body;

@@ -44,9 +44,12 @@ const char *rp_fault_type(const rp_fault *fault) {
     return kinds[fault->kind].type;
 }
 
-void rp_fault_write(const rp_fault *fault, rp_writer *writer) {
+const char *rp_fault_code(const rp_fault *fault) {
+    return kinds[fault->kind].code;
+}
+
+void rp_fault_write_member(const rp_fault *fault, rp_writer *writer) {
     const char *message = fault->error.message;
-    rp_write_object(writer, NULL);
     rp_write_object(writer, "error");
     rp_write_text(writer, "message", message);
     rp_write_text(writer, "type", kinds[fault->kind].type);
@@ -59,5 +62,10 @@ void rp_fault_write(const rp_fault *fault, rp_writer *writer) {
     }
     rp_write_text(writer, "code", kinds[fault->kind].code);
     rp_write_object_end(writer);
+}
+
+void rp_fault_write(const rp_fault *fault, rp_writer *writer) {
+    rp_write_object(writer, NULL);
+    rp_fault_write_member(fault, writer);
     rp_write_object_end(writer);
 }

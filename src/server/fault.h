@@ -37,7 +37,13 @@ unsigned rp_fault_http_status(const rp_fault *fault);
 /* OpenAI's name for the class of fault, such as "invalid_request_error". */
 const char *rp_fault_type(const rp_fault *fault);
 
-/* A whole error body in OpenAI's shape, which also serves the routes that have no dialect. */
-void rp_fault_write(const rp_fault *fault, rp_writer *writer);
+/* And for the fault itself, such as "invalid_value". */
+const char *rp_fault_code(const rp_fault *fault);
+
+typedef void rp_fault_writer(const rp_fault *fault, rp_writer *writer);
+
+/* A whole error body in OpenAI's shape, which also serves the routes that have no dialect; and only
+ * its member "error". */
+rp_fault_writer rp_fault_write, rp_fault_write_member;
 
 #endif

@@ -14,6 +14,13 @@ rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *
     return RP_OK;
 }
 
+rp_status rp_fields_read_all(const rp_field *own, const rp_json *body, rp_call *call,
+                             rp_error *err) {
+    RP_TRY(rp_fields_read(own, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read(rp_sampling_fields, body, call, &call->settings, err));
+    return rp_fields_read(rp_cache_fields, body, call, &call->settings, err);
+}
+
 static void *member(const rp_field_input *input) {
     return (char *)input->settings + input->field->offset;
 }
@@ -92,7 +99,7 @@ static rp_status read_skip_special(const rp_field_input *input, rp_error *err) {
     return RP_OK;
 }
 
-static rp_status read_stops(const rp_field_input *input, rp_error *err) {
+rp_status rp_field_stops(const rp_field_input *input, rp_error *err) {
     const bool is_list = rp_json_type_of(input->value) == RP_JSON_ARRAY;
     const size_t count = is_list ? rp_json_count(input->value) : 1;
     if (count > RP_MAX_STOPS) {
@@ -186,7 +193,7 @@ const rp_field rp_sampling_fields[] = {
     RP_CUSTOM("logit_bias", read_bias),
     RP_CUSTOM("seed", rp_field_seed),
     RP_INT("n", request.n_choices, 1, RP_MAX_CHOICES),
-    RP_CUSTOM("stop", read_stops),
+    RP_CUSTOM("stop", rp_field_stops),
     RP_FLAG("ignore_eos", request.ignore_end),
     RP_CUSTOM("skip_special_tokens", read_skip_special),
     /* Constrained output, under each server's names. */

@@ -34,8 +34,12 @@ rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *
 /* Those of every dialect: how tokens are chosen, and how the cache and the context are used. */
 extern const rp_field rp_sampling_fields[], rp_cache_fields[];
 
+/* Reads a dialect's own table and then those two into the call's settings. */
+rp_status rp_fields_read_all(const rp_field *own, const rp_json *body, rp_call *call,
+                             rp_error *err);
+
 rp_field_reader rp_field_flag, rp_field_int, rp_field_float;
-rp_field_reader rp_field_limit, rp_field_seed;
+rp_field_reader rp_field_limit, rp_field_seed, rp_field_stops;
 
 #define RP_FLAG(key, member)                                                                       \
     { key, rp_field_flag, offsetof(rp_settings, member), 0, 0, NULL }

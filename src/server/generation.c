@@ -95,6 +95,10 @@ bool rp_generation_is_stream(const rp_generation *generation) {
     return generation->call.settings.stream;
 }
 
+const rp_reply *rp_generation_reply(const rp_generation *generation) {
+    return &generation->reply;
+}
+
 static void send_news(const rp_generation *generation, rp_choice *choice, rp_buffer *out) {
     if (!rp_choice_has_news(choice)) return;
     generation->dialect->write_chunk(&generation->reply, choice, out);

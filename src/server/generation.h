@@ -16,6 +16,7 @@ rp_status rp_generation_start(const rp_service *service, const rp_dialect *diale
 void rp_generation_free(rp_generation **generation);
 
 bool rp_generation_is_stream(const rp_generation *generation);
+const rp_reply *rp_generation_reply(const rp_generation *generation);
 
 typedef enum {
     RP_GENERATION_RUNNING, /* only a stream: there is something to send, and more will come */

@@ -118,6 +118,7 @@ static enum MHD_Result take_headers(rp_server *server, struct MHD_Connection *co
         .watch = watch,
         .started = rp_now(),
         .route = rp_route_find(path),
+        .write_fault = rp_path_fault_writer(path),
         .is_v3 = rp_path_is_v3(path),
     };
     snprintf(exchange->title, sizeof exchange->title, "%.16s %.100s", method, path);

@@ -71,6 +71,12 @@ void rp_render_seed(rp_writer *writer, const rp_settings *settings) {
     }
 }
 
+void rp_render_report(rp_writer *writer, const rp_totals *totals, const rp_settings *settings) {
+    rp_render_cache(writer, totals);
+    rp_render_timings(writer, totals);
+    rp_render_seed(writer, settings);
+}
+
 void rp_render_ids(rp_writer *writer, const char *key, const rp_token_list *list, size_t from) {
     rp_write_array(writer, key);
     for (size_t i = from; i < list->count; i++) rp_write_int(writer, NULL, list->items[i].token);
@@ -127,4 +133,17 @@ rp_writer rp_sse_begin(rp_buffer *out) {
 
 void rp_sse_end(rp_writer *writer) {
     rp_buffer_text(writer->out, "\n\n");
+}
+
+rp_writer rp_event_begin(rp_buffer *out, const char *type) {
+    rp_buffer_printf(out, "event: %s\n", type);
+    rp_writer writer = rp_sse_begin(out);
+    rp_write_object(&writer, NULL);
+    rp_write_text(&writer, "type", type);
+    return writer;
+}
+
+void rp_event_end(rp_writer *writer) {
+    rp_write_object_end(writer);
+    rp_sse_end(writer);
 }

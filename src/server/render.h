@@ -12,6 +12,9 @@ void rp_render_timings(rp_writer *writer, const rp_totals *totals);
 
 void rp_render_seed(rp_writer *writer, const rp_settings *settings);
 
+/* All three. */
+void rp_render_report(rp_writer *writer, const rp_totals *totals, const rp_settings *settings);
+
 /* The ids of list[from, end). */
 void rp_render_ids(rp_writer *writer, const char *key, const rp_token_list *list, size_t from);
 
@@ -30,5 +33,9 @@ const char *rp_miss_name(rp_miss miss);
 /* Around the JSON of one server-sent event. */
 rp_writer rp_sse_begin(rp_buffer *out);
 void rp_sse_end(rp_writer *writer);
+
+/* Around the members of a named event, which has its name as "type" too. */
+rp_writer rp_event_begin(rp_buffer *out, const char *type);
+void rp_event_end(rp_writer *writer);
 
 #endif

@@ -126,6 +126,9 @@ rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_
     if (choice->parser) RP_TRY(parse_event(choice->parser, event, err));
     if (event->type == RP_EVENT_TOKEN) {
         result->n_generated++;
+        if (choice->parts.count == 1 && choice->parts.items[0].kind == RP_PART_REASONING) {
+            choice->reasoning_tokens = (int64_t)choice->tokens.count + 1;
+        }
         const bool shown =
             request->show_control || !rp_tokenizer_is_control(tokenizer, event->token);
         const rp_logprobs *logprobs = request->n_logprobs >= 0 ? &event->logprobs : NULL;
@@ -182,6 +185,15 @@ void rp_choice_mark_sent(rp_choice *choice) {
     }
 }
 
+/* Both count in the list that the client sent. A message always follows a range that was cut. */
+static int32_t index_sent(const rp_item *item, int32_t message) {
+    return item->origins ? item->origins[message] : message;
+}
+
+static int32_t count_sent(const rp_item *item, rp_message_range cut) {
+    return cut.end > cut.begin ? index_sent(item, cut.end) - index_sent(item, cut.begin) : 0;
+}
+
 rp_totals rp_results_total(const rp_result *results, size_t count) {
     rp_totals totals = {.miss = RP_MISS_NONE, .miss_message = -1};
     for (size_t i = 0; i < count; i++) {
@@ -190,7 +202,8 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
         totals.prompt_tokens += (int64_t)prompt->tokens.count;
         totals.cached_tokens += result->cache.prefix_tokens + result->cache.shifted_tokens;
         totals.shifted_tokens += result->cache.shifted_tokens;
-        totals.pruned_messages += rp_cut_count(prompt->cut);
+        totals.pruned_messages += count_sent(result->item, prompt->cut.turns) +
+                                  count_sent(result->item, prompt->cut.steps);
         totals.evicted_tokens += result->n_evicted;
         totals.generated_tokens += result->n_generated;
         totals.drafted_tokens += result->n_drafted;
@@ -202,7 +215,8 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
         totals.miss = result->cache.miss;
         totals.miss_token = result->cache.miss_token;
         if (prompt->n_messages > 0) {
-            totals.miss_message = rp_prompt_message_at(prompt, totals.miss_token);
+            totals.miss_message =
+                index_sent(result->item, rp_prompt_message_at(prompt, totals.miss_token));
         }
     }
     return totals;

@@ -36,7 +36,8 @@ typedef struct {
     rp_parts parts;
     size_t parts_sent; /* those before this index have been sent to their end */
     rp_reply_parser *parser;
-    bool opened; /* a chunk has been sent */
+    int64_t reasoning_tokens; /* those before the first that gave text or a call */
+    bool opened;              /* a chunk has been sent */
     bool finished;
     rp_tally tally;
     rp_summary summary;

@@ -77,14 +77,9 @@ static enum MHD_Result send_buffer(rp_exchange *exchange, unsigned status, const
                                                          MHD_RESPMEM_PERSISTENT));
 }
 
-static void write_fault(const rp_exchange *exchange, rp_writer *writer) {
-    const rp_dialect *dialect = exchange->route ? exchange->route->dialect : NULL;
-    (dialect ? dialect->write_fault : rp_fault_write)(&exchange->fault, writer);
-}
-
 static enum MHD_Result send_fault(rp_exchange *exchange) {
     rp_buffer_free(&exchange->out);
-    write_fault(exchange, &(rp_writer){.out = &exchange->out});
+    exchange->write_fault(&exchange->fault, &(rp_writer){.out = &exchange->out});
     return send_buffer(exchange, rp_fault_http_status(&exchange->fault), "application/json");
 }
 
@@ -93,6 +88,18 @@ static void advance(rp_exchange *exchange) {
     exchange->state =
         rp_generation_next(exchange->generation, rp_connection_socket(exchange->connection),
                            !exchange->is_v3, &exchange->out, &exchange->fault);
+}
+
+static void write_failure(rp_exchange *exchange) {
+    const rp_dialect *dialect = exchange->route->dialect;
+    if (dialect->write_failure) {
+        dialect->write_failure(rp_generation_reply(exchange->generation), &exchange->fault,
+                               &exchange->out);
+    } else {
+        rp_writer writer = rp_sse_begin(&exchange->out);
+        dialect->write_fault(&exchange->fault, &writer);
+        rp_sse_end(&writer);
+    }
 }
 
 static void refill_stream(rp_exchange *exchange) {
@@ -104,9 +111,7 @@ static void refill_stream(rp_exchange *exchange) {
     if (exchange->state == RP_GENERATION_FAILED) {
         /* An event and a proper end: the library's own way to fail looks like a lost connection. */
         if (exchange->out.failed) rp_buffer_free(&exchange->out);
-        rp_writer writer = rp_sse_begin(&exchange->out);
-        write_fault(exchange, &writer);
-        rp_sse_end(&writer);
+        write_failure(exchange);
     }
     if (exchange->state == RP_GENERATION_DONE || exchange->state == RP_GENERATION_FAILED) {
         rp_exchange_log(exchange, NULL);

@@ -7,6 +7,10 @@ enum { BODY = RP_ROUTE_BODY, HEALTH = RP_ROUTE_PUBLIC | RP_ROUTE_POLLED };
 static const rp_route routes[] = {
     {"POST", "/v1/chat/completions", BODY, .dialect = &rp_openai_chat},
     {"POST", "/v1/completions", BODY, .dialect = &rp_openai_completions},
+    {"POST", "/v1/responses", BODY, .dialect = &rp_responses},
+    {"POST", "/v1/responses/input_tokens", BODY, .handler = rp_handle_count_input},
+    {"POST", "/v1/messages", BODY, .dialect = &rp_anthropic},
+    {"POST", "/v1/messages/count_tokens", BODY, .handler = rp_handle_count_messages},
     {"POST", "/generate", BODY, .dialect = &rp_sglang},
     {"POST", "/completion", BODY, .dialect = &rp_llamacpp},
     {"POST", "/tokenize", BODY, .handler = rp_handle_tokenize},
@@ -41,6 +45,14 @@ const rp_route *rp_route_find(const char *path) {
         }
     }
     return NULL;
+}
+
+rp_fault_writer *rp_path_fault_writer(const char *path) {
+    if (starts_with(path, "/v1/messages/") || starts_with(path, "/v3/messages/")) {
+        return rp_anthropic.write_fault;
+    }
+    const rp_route *route = rp_route_find(path);
+    return route && route->dialect ? route->dialect->write_fault : rp_fault_write;
 }
 
 rp_status rp_route_parse_body(const char *text, size_t size, rp_json **out, rp_error *err) {

@@ -31,6 +31,9 @@ typedef struct {
 /* NULL if no route has this path. */
 const rp_route *rp_route_find(const char *path);
 
+/* In the shape that the path's clients expect, even if it has no route. */
+rp_fault_writer *rp_path_fault_writer(const char *path);
+
 /* Whether the path is under /v3, which is /v1 as OpenVINO Model Server spells it. */
 bool rp_path_is_v3(const char *path);
 
@@ -40,5 +43,6 @@ rp_handler rp_handle_health, rp_handle_models, rp_handle_model; /* status.c */
 rp_handler rp_handle_cache, rp_handle_flush;                    /* status.c */
 rp_handler rp_handle_metrics;                                   /* metrics.c */
 rp_handler rp_handle_tokenize, rp_handle_detokenize;            /* tokenize.c; use no engine */
+rp_handler rp_handle_count_messages, rp_handle_count_input;     /* the same */
 
 #endif

@@ -1,8 +1,10 @@
-/* /tokenize and /detokenize, as llama.cpp ("content") and vLLM ("prompt") spell them. */
+/* /tokenize and /detokenize, as llama.cpp ("content") and vLLM ("prompt") spell them; and the
+ * routes that count a request's tokens. */
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "server/dialect/anthropic.h"
 #include "server/render.h"
 #include "server/routes.h"
 
@@ -33,10 +35,11 @@ static rp_status encode_text(const rp_query *query, rp_tokens *out, rp_error *er
     return status;
 }
 
-/* By the chat route's own parser, so that the tokens are those that it would submit. */
-static rp_status encode_messages(const rp_query *query, rp_tokens *out, rp_error *err) {
+/* By a route's own parser, so that the tokens are those that it would submit. */
+static rp_status encode_request(const rp_query *query, rp_parser *parse, rp_tokens *out,
+                                rp_error *err) {
     rp_call call = rp_call_begin(query->service);
-    const rp_status status = rp_openai_chat.parse(query->body, &call, err);
+    const rp_status status = parse(query->body, &call, err);
     if (status == RP_OK) {
         *out = call.items[0].prompt.tokens;
         call.items[0].prompt.tokens = (rp_tokens){0};
@@ -79,8 +82,9 @@ rp_status rp_handle_tokenize(const rp_query *query, rp_writer *writer, rp_error 
     bool with_pieces = false;
     RP_TRY(rp_json_field_bool(query->body, "with_pieces", &with_pieces, err));
     rp_tokens tokens = {0};
-    rp_status status = rp_json_get(query->body, "messages") ? encode_messages(query, &tokens, err)
-                                                            : encode_text(query, &tokens, err);
+    rp_status status = rp_json_get(query->body, "messages")
+                           ? encode_request(query, rp_openai_chat.parse, &tokens, err)
+                           : encode_text(query, &tokens, err);
     const size_t limit = with_pieces ? MAX_PIECES : MAX_IDS;
     if (status == RP_OK && tokens.count > limit) {
         status = rp_fail(err, RP_INVALID,
@@ -90,6 +94,26 @@ rp_status rp_handle_tokenize(const rp_query *query, rp_writer *writer, rp_error 
     if (status == RP_OK) write_tokens(query->service, &tokens, with_pieces, writer);
     rp_tokens_free(&tokens);
     return status;
+}
+
+static rp_status count_request(const rp_query *query, rp_parser *parse, const char *object,
+                               rp_writer *writer, rp_error *err) {
+    rp_tokens tokens = {0};
+    RP_TRY(encode_request(query, parse, &tokens, err));
+    rp_write_object(writer, NULL);
+    if (object) rp_write_text(writer, "object", object);
+    rp_write_uint(writer, "input_tokens", tokens.count);
+    rp_write_object_end(writer);
+    rp_tokens_free(&tokens);
+    return RP_OK;
+}
+
+rp_status rp_handle_count_messages(const rp_query *query, rp_writer *writer, rp_error *err) {
+    return count_request(query, rp_anthropic_read, NULL, writer, err);
+}
+
+rp_status rp_handle_count_input(const rp_query *query, rp_writer *writer, rp_error *err) {
+    return count_request(query, rp_responses.parse, "response.input_tokens", writer, err);
 }
 
 static rp_status decode_tokens(const rp_query *query, rp_buffer *text, rp_error *err) {

@@ -71,12 +71,24 @@ TEST(numbers_come_back_with_the_same_bits) {
     }
 }
 
+TEST(a_tree_is_written_as_it_was_read) {
+    static const char text[] =
+        "{\"b\":[1.50,1e-5,-3,18446744073709551615,null,{}],\"a\":\"\\u0000\\n/\",\"\":false}";
+    rp_json *json = NULL;
+    assert_int_equal(rp_json_parse(text, sizeof text - 1, RP_JSON_REQUEST, &json, NULL), RP_OK);
+    rp_buffer out = {0};
+    rp_write_json(&(rp_writer){.out = &out}, NULL, json);
+    rp_json_free(&json);
+    check_output(&out, text);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(commas_and_keys_come_by_themselves),
         cmocka_unit_test(strings_are_valid_utf8_on_one_line_with_plain_slashes),
         cmocka_unit_test(numbers_are_short_and_stay_floats),
         cmocka_unit_test(numbers_come_back_with_the_same_bits),
+        cmocka_unit_test(a_tree_is_written_as_it_was_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

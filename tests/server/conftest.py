@@ -1,6 +1,7 @@
 """Servers with settings that several of these tests need."""
 
 import pytest
+from tokenizers import Tokenizer
 
 from support.models import write_tiny_model
 from support.program import Server, driver
@@ -19,6 +20,16 @@ AGENT_TEMPLATE = """
     {{- "<|im_end|>\\n" }}
 {%- endfor %}
 {%- if add_generation_prompt %}{{ "<|im_start|>assistant\\n" }}{% endif %}"""
+
+THINKING_TEMPLATE = """
+{%- for m in messages %}
+    {{- "<|im_start|>" + m.role + "\\n" }}
+    {%- if m.role == "assistant" and (m.reasoning_content or enable_thinking is false) %}
+        {{- "<think>" + (m.reasoning_content or "") | trim + "</think>" }}
+    {%- endif %}
+    {{- m.content + "<|im_end|>\\n" }}
+{%- endfor %}
+{{- "<|im_start|>assistant\\n" + ("<think></think>" if enable_thinking is false else "") }}"""
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +56,19 @@ def shifting_server(tmp_path_factory):
     """Allows shifting, and has a template that shows tool calls, thoughts and the date."""
     model = write_tiny_model(tmp_path_factory.mktemp("agent"), max_position_embeddings=1024)
     (model / "chat_template.jinja").write_text(AGENT_TEMPLATE)
+    with Server(model, "--threads", 1, "--allow-shift") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def thinking_server(tmp_path_factory):
+    """Has tokens for reasoning, and a template that shows it and heeds enable_thinking."""
+    folder = tmp_path_factory.mktemp("thinking")
+    model = write_tiny_model(folder, vocab_size=520, max_position_embeddings=2048)
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    tokenizer.add_tokens(["<think>", "</think>"])
+    tokenizer.save(str(model / "tokenizer.json"))
+    (model / "chat_template.jinja").write_text(THINKING_TEMPLATE)
     with Server(model, "--threads", 1, "--allow-shift") as server:
         yield server
 

@@ -123,8 +123,16 @@ static void try_handler(rp_handler *handler, const rp_json *body) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const char *const paths[] = {"/v1/chat/completions", "/v1/completions", "/generate",
-                                        "/completion",          "/tokenize",       "/detokenize"};
+    static const char *const paths[] = {"/v1/chat/completions",
+                                        "/v1/completions",
+                                        "/generate",
+                                        "/completion",
+                                        "/tokenize",
+                                        "/detokenize",
+                                        "/v1/messages",
+                                        "/v1/messages/count_tokens",
+                                        "/v1/responses",
+                                        "/v1/responses/input_tokens"};
     if (!service.chat) open_service();
     rp_fault fault;
     rp_json *body = NULL;

@@ -10,9 +10,11 @@
 #include "server/fault.h"
 #include "server/reply.h"
 
+/* `body` is an object, and `call` comes from rp_call_begin. Gives it at least one item. */
+typedef rp_status rp_parser(const rp_json *body, rp_call *call, rp_error *err);
+
 typedef struct {
-    /* `body` is an object, and `call` comes from rp_call_begin. Gives it at least one item. */
-    rp_status (*parse)(const rp_json *body, rp_call *call, rp_error *err);
+    rp_parser *parse;
 
     /* The whole body, once every choice has finished. */
     void (*write_reply)(const rp_reply *reply, rp_writer *writer);
@@ -21,10 +23,12 @@ typedef struct {
     void (*write_chunk)(const rp_reply *reply, const rp_choice *choice, rp_buffer *out);
     void (*write_end)(const rp_reply *reply, rp_buffer *out);
 
-    /* An error's body, or the data of a stream's last event. */
-    void (*write_fault)(const rp_fault *fault, rp_writer *writer);
+    /* An error's body; and the last events of a stream that fails, or NULL for one with that. */
+    rp_fault_writer *write_fault;
+    void (*write_failure)(const rp_reply *reply, const rp_fault *fault, rp_buffer *out);
 } rp_dialect;
 
 extern const rp_dialect rp_openai_chat, rp_openai_completions, rp_sglang, rp_llamacpp;
+extern const rp_dialect rp_anthropic, rp_responses;
 
 #endif

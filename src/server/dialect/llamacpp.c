@@ -105,4 +105,4 @@ static void write_fault(const rp_fault *fault, rp_writer *writer) {
     rp_write_object_end(writer);
 }
 
-const rp_dialect rp_llamacpp = {parse, write_reply, write_chunk, NULL, write_fault};
+const rp_dialect rp_llamacpp = {parse, write_reply, write_chunk, NULL, write_fault, NULL};

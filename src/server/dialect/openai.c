@@ -100,17 +100,11 @@ static void write_usage(const rp_totals *totals, bool with_cache, rp_writer *wri
     rp_write_object_end(writer);
 }
 
-static void write_report(const rp_reply *reply, const rp_totals *totals, rp_writer *writer) {
-    rp_render_cache(writer, totals);
-    rp_render_timings(writer, totals);
-    rp_render_seed(writer, &reply->call->settings);
-}
-
 static void write_tail(const rp_reply *reply, rp_writer *writer) {
     const rp_totals totals = rp_results_total(reply->results, reply->n_results);
     rp_write_array_end(writer);
     write_usage(&totals, true, writer);
-    write_report(reply, &totals, writer);
+    rp_render_report(writer, &totals, &reply->call->settings);
     rp_write_object_end(writer);
 }
 
@@ -135,7 +129,7 @@ void rp_openai_write_chunk(const rp_openai_shape *shape, const rp_reply *reply,
     } else if (settings->stream_usage) {
         rp_write_null(&writer, "usage");
     }
-    if (choice->finished) write_report(reply, &totals, &writer);
+    if (choice->finished) rp_render_report(&writer, &totals, &reply->call->settings);
     rp_write_object_end(&writer);
     rp_sse_end(&writer);
 }

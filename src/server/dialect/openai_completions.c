@@ -145,5 +145,5 @@ static void write_end(const rp_reply *reply, rp_buffer *out) {
     rp_openai_write_end(&shape, reply, out);
 }
 
-const rp_dialect rp_openai_completions = {parse, write_reply, write_chunk, write_end,
-                                          rp_fault_write};
+const rp_dialect rp_openai_completions = {parse,     write_reply,    write_chunk,
+                                          write_end, rp_fault_write, NULL};

@@ -179,4 +179,4 @@ static void write_end(const rp_reply *reply, rp_buffer *out) {
     rp_buffer_text(out, "data: [DONE]\n\n");
 }
 
-const rp_dialect rp_sglang = {parse, write_reply, write_chunk, write_end, rp_fault_write};
+const rp_dialect rp_sglang = {parse, write_reply, write_chunk, write_end, rp_fault_write, NULL};
