@@ -2,6 +2,7 @@
  * and all that the server writes back must be JSON. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/utf8.h"
 #include "server/reply_limit.h"
@@ -13,7 +14,7 @@ enum { VOCABULARY_SIZE = 264 }; /* the last few ids are padding, as in real mode
 static rp_service service = {
     .model_name = "fuzz",
     .allow_shift = true,
-    .info = {.context_size = 256, .vocabulary_size = VOCABULARY_SIZE},
+    .info = {.context_size = 1024, .vocabulary_size = VOCABULARY_SIZE},
     .defaults = {.max_tokens = -1,
                  .n_choices = 1,
                  .least_run = RP_DEFAULT_LEAST_RUN,
@@ -86,11 +87,47 @@ static void check_json(rp_buffer *text) {
 
 static void check_fault(rp_status status, rp_fault *fault,
                         void (*write)(const rp_fault *, rp_writer *)) {
-    require(status == RP_INVALID || status == RP_UNSUPPORTED);
+    require(status == RP_INVALID || status == RP_UNSUPPORTED || status == RP_TOO_LONG);
     fault->kind = rp_fault_kind_of(status);
     rp_buffer text = {0};
     write(fault, &(rp_writer){.out = &text});
     check_json(&text);
+}
+
+static void check_events(rp_buffer *stream) {
+    for (const char *at = rp_buffer_string(stream); (at = strstr(at, "data: "));) {
+        const size_t size = strcspn(at += strlen("data: "), "\n");
+        rp_buffer data = {0};
+        rp_buffer_append(&data, at, size);
+        if (strcmp(data.data, "[DONE]") != 0) check_json(&data);
+        rp_buffer_free(&data);
+        at += size;
+    }
+    rp_buffer_free(stream);
+}
+
+/* The model says the strings of the body's member "said", as one token each. */
+static void try_reply(const rp_dialect *dialect, const rp_call *call, const rp_json *said) {
+    rp_reply reply;
+    rp_buffer out = {0};
+    require(rp_reply_begin(&reply, call, NULL) == RP_OK);
+    for (size_t i = 0; i <= rp_json_count(said); i++) {
+        rp_event event = {.type = i < rp_json_count(said) ? RP_EVENT_TOKEN : RP_EVENT_FINISH};
+        event.text = rp_json_string(rp_json_at(said, i), &event.text_size);
+        if (!event.text) event.text = "";
+        require(rp_reply_add(&reply, 0, &event, NULL) == RP_OK);
+        if (!call->settings.stream) continue;
+        dialect->write_chunk(&reply, reply.choices, &out);
+        rp_choice_mark_sent(reply.choices);
+    }
+    if (call->settings.stream) {
+        dialect->write_end(&reply, &out);
+        check_events(&out);
+    } else {
+        dialect->write_reply(&reply, &(rp_writer){.out = &out});
+        check_json(&out);
+    }
+    rp_reply_free(&reply);
 }
 
 static void try_dialect(const rp_dialect *dialect, const rp_json *body) {
@@ -101,6 +138,8 @@ static void try_dialect(const rp_dialect *dialect, const rp_json *body) {
     if (status == RP_OK) {
         require(call.n_items >= 1 && call.n_items <= RP_MAX_WAITING);
         for (size_t i = 0; i < call.n_items; i++) check_item(&call.items[i]);
+        const bool is_one_chat = call.form.format && call.settings.request.n_choices == 1;
+        if (is_one_chat) try_reply(dialect, &call, rp_json_get(body, "said"));
     } else {
         check_fault(status, &fault, dialect->write_fault);
     }
