@@ -99,7 +99,9 @@ enum {
 reprise_status reprise_tokenize(const reprise_model *model, const char *text, size_t text_size,
                                 uint32_t flags, int32_t **tokens, size_t *n_tokens);
 
-/* The tokens' bytes and a NUL. A token can end within a character. `text_size` may be NULL. */
+/* The tokens' bytes and a NUL. A token can end within a character. `text_size` may be NULL.
+ * With REPRISE_TEXT_FRAME they are a whole text, which loses the space that the tokenizers of
+ * Llama 2 and Mistral put in front. */
 reprise_status reprise_detokenize(const reprise_model *model, const int32_t *tokens,
                                   size_t n_tokens, uint32_t flags, char **text, size_t *text_size);
 

@@ -56,11 +56,15 @@ static rp_status decode(const reprise_model *model, const int32_t *tokens, size_
     const int32_t known = rp_tokenizer_size(model->tokenizer), rows = model->config.vocabulary_size;
     RP_TRY(rp_check_range("flags", flags, 0, REPRISE_TEXT_CONTROL | REPRISE_TEXT_FRAME, err));
     RP_TRY(rp_check_tokens("tokens", tokens, count, known > rows ? known : rows, err));
+    bool drops_space =
+        flags & REPRISE_TEXT_FRAME && rp_tokenizer_has_prefix_space(model->tokenizer);
     for (size_t i = 0; i < count; i++) {
         size_t size;
         const char *bytes = rp_tokenizer_bytes(model->tokenizer, tokens[i], &size);
         if (flags & REPRISE_TEXT_CONTROL || !rp_tokenizer_is_control(model->tokenizer, tokens[i])) {
-            rp_buffer_append(out, bytes, size);
+            const size_t prefix = drops_space && size > 0 && bytes[0] == ' ';
+            rp_buffer_append(out, bytes + prefix, size - prefix);
+            drops_space &= size == 0;
         }
     }
     if (!out->data) out->data = rp_copy_text("", 0);

@@ -43,7 +43,8 @@ static void to_token_ends(rp_prompt *prompt, const rp_tokenizer *tokenizer, rp_v
     for (size_t i = n_added; i < prompt->tokens.count; i++) {
         const int32_t id = prompt->tokens.ids[i];
         size_t size;
-        const char *bytes = rp_tokenizer_bytes(tokenizer, id, &size);
+        const char *bytes =
+            rp_tokenizer_bytes_in(tokenizer, id, text.data, text.size, offset, &size);
         if (rp_tokenizer_is_control(tokenizer, id)) {
             const size_t found = find_control(text, plain, anchor, bytes, size);
             if (found != RP_NOWHERE) offset = found;

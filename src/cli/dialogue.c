@@ -84,6 +84,7 @@ static rp_request plan_request(const rp_options *options, const rp_engine *engin
     rp_sampling *sampling = &request.sampling;
     request.max_tokens = options->max_tokens;
     request.ignore_end = options->ignore_end;
+    request.starts_afresh = true;
     override(&sampling->temperature, options->temperature);
     override(&sampling->top_p, options->top_p);
     override(&sampling->min_p, options->min_p);

@@ -19,7 +19,8 @@ typedef struct {
 struct rp_reply_text {
     const rp_tokenizer *tokenizer;
     bool show_control;
-    char partial[4]; /* the start of a character */
+    bool drops_space; /* if the next token starts with one */
+    char partial[4];  /* the start of a character */
     size_t partial_size;
     const char *held; /* points into a matcher's text */
     size_t held_size;
@@ -124,12 +125,18 @@ static void take_byte(rp_reply_text *reply, char byte, rp_buffer *out) {
     }
 }
 
+void rp_reply_text_start_afresh(rp_reply_text *reply) {
+    reply->drops_space = rp_tokenizer_has_prefix_space(reply->tokenizer);
+}
+
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {
     if (reply->show_control || !rp_tokenizer_is_control(reply->tokenizer, token)) {
         size_t size;
         const char *bytes = rp_tokenizer_bytes(reply->tokenizer, token, &size);
-        for (size_t i = 0; i < size; i++) take_byte(reply, bytes[i], out);
+        const size_t first = reply->drops_space && size > 0 && bytes[0] == ' ';
+        for (size_t i = first; i < size; i++) take_byte(reply, bytes[i], out);
     }
+    reply->drops_space = false;
     return reply->stopped_by;
 }
 

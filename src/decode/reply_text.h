@@ -25,6 +25,10 @@ rp_status rp_reply_text_create(const struct rp_tokenizer *tokenizer, const rp_st
                                rp_error *err);
 void rp_reply_text_free(rp_reply_text **reply);
 
+/* Before the first token: the reply is a text of its own, such as a chat's message, so it loses a
+ * space with which the tokenizer starts every text. */
+void rp_reply_text_start_afresh(rp_reply_text *reply);
+
 /* Appends what is now safe to `out`, whose `failed` reports a lack of memory. Returns the index of
  * the stop string that ended the reply, or -1. */
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out);

@@ -15,8 +15,10 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
                         request->n_prompt, request->n_prompt + request->max_tokens, NULL));
     RP_TRY(rp_sampler_create(&request->sampling, choice->index, request->prompt, request->n_prompt,
                              &choice->sampler, NULL));
-    return rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
-                                request->show_control, &choice->text, NULL);
+    RP_TRY(rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
+                                request->show_control, &choice->text, NULL));
+    if (request->starts_afresh) rp_reply_text_start_afresh(choice->text);
+    return RP_OK;
 }
 
 int32_t rp_choice_first_output(const rp_choice *choice) {

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 
 static void count_characters(rp_token_list *list, const char *bytes, size_t size) {
+    list->bytes += size;
     for (size_t i = 0; i < size; i++) {
         const uint8_t byte = (uint8_t)bytes[i];
         if (list->bytes_due > 0 && (byte & 0xC0) == 0x80) {
@@ -18,6 +19,13 @@ static void count_characters(rp_token_list *list, const char *bytes, size_t size
             list->bytes_due = byte < 0xC2 || byte > 0xF4 ? 0 : 1 + (byte >= 0xE0) + (byte >= 0xF0);
         }
     }
+}
+
+static const char *shown_bytes(const rp_token_list *list, const rp_tokenizer *tokenizer,
+                               int32_t token, size_t *size) {
+    const rp_buffer *text = list->text;
+    if (!text) return rp_tokenizer_bytes(tokenizer, token, size);
+    return rp_tokenizer_bytes_in(tokenizer, token, text->data, text->size, list->bytes, size);
 }
 
 /* `shown` tells whether the token's bytes are part of the text that offsets refer to. */
@@ -37,7 +45,7 @@ static rp_status list_add(rp_token_list *list, const rp_tokenizer *tokenizer, in
     };
     for (size_t i = 0; i < n_top; i++) list->top[list->n_top++] = logprobs->top[i];
     size_t size;
-    const char *bytes = rp_tokenizer_bytes(tokenizer, token, &size);
+    const char *bytes = shown_bytes(list, tokenizer, token, &size);
     if (shown) count_characters(list, bytes, size);
     return RP_OK;
 }
@@ -53,7 +61,8 @@ static rp_status add_first_prompt_token(rp_result *result, const rp_tokenizer *t
     const rp_prompt *prompt = &result->item->prompt;
     const int32_t token = prompt->tokens.ids[0];
     size_t size;
-    const char *bytes = rp_tokenizer_bytes(tokenizer, token, &size);
+    result->prompt_tokens.text = &prompt->text;
+    const char *bytes = shown_bytes(&result->prompt_tokens, tokenizer, token, &size);
     const bool shown =
         prompt->text.size >= size && memcmp(rp_buffer_string(&prompt->text), bytes, size) == 0;
     return list_add(&result->prompt_tokens, tokenizer, token, NULL, shown, err);

@@ -22,8 +22,9 @@ typedef struct {
     size_t count, capacity;
     rp_token_value *top;
     size_t n_top, top_capacity;
-    size_t characters;
-    int bytes_due; /* to complete the last character */
+    size_t characters, bytes;
+    const rp_buffer *text; /* the echo, for a prompt's tokens; otherwise NULL */
+    int bytes_due;         /* to complete the last character */
 } rp_token_list;
 
 typedef struct {

@@ -144,9 +144,12 @@ rp_status rp_handle_detokenize(const rp_query *query, rp_writer *writer, rp_erro
     rp_buffer text = {0};
     const rp_status status = decode_tokens(query, &text, err);
     if (status == RP_OK) {
+        const char *bytes = rp_buffer_string(&text);
+        const size_t prefix =
+            bytes[0] == ' ' && rp_tokenizer_has_prefix_space(query->service->tokenizer);
         rp_write_object(writer, NULL);
-        rp_write_string(writer, "content", rp_buffer_string(&text), text.size);
-        rp_write_string(writer, "prompt", rp_buffer_string(&text), text.size);
+        rp_write_string(writer, "content", bytes, text.size);
+        rp_write_string(writer, "prompt", bytes + prefix, text.size - prefix);
         rp_write_object_end(writer);
     }
     rp_buffer_free(&text);

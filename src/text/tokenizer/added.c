@@ -16,6 +16,18 @@ typedef struct rp_added_token {
     bool control, single_word, lstrip, rstrip;
 } added_token;
 
+static rp_status put(rp_added_set *set, added_token token, rp_marked_text content, rp_error *err) {
+    if (content.size > RP_MAX_ADDED_SIZE) {
+        return rp_fail(err, RP_UNSUPPORTED, "it is longer than %d bytes", RP_MAX_ADDED_SIZE);
+    }
+    token.text = rp_copy_text(content.text, content.size);
+    token.size = content.size;
+    if (!token.text) return rp_no_memory(err);
+    set->tokens[set->count++] = token;
+    set->starts[(uint8_t)token.text[0]] = true;
+    return RP_OK;
+}
+
 static rp_status load_token(rp_added *added, const rp_json *entry, size_t order,
                             const rp_normalizer *normalizer, rp_normalizer_scratch *scratch,
                             rp_vocabulary *vocabulary, rp_error *err) {
@@ -24,9 +36,6 @@ static rp_status load_token(rp_added *added, const rp_json *entry, size_t order,
     content.text = rp_json_string(rp_json_get(entry, "content"), &content.size);
     if (!content.text) return rp_fail(err, RP_INVALID, "'content' must be a string");
     if (content.size == 0) return RP_OK;
-    if (content.size > RP_MAX_ADDED_SIZE) {
-        return rp_fail(err, RP_UNSUPPORTED, "it is longer than %d bytes", RP_MAX_ADDED_SIZE);
-    }
     RP_TRY(rp_json_field_bool(entry, "special", &token.control, err));
     RP_TRY(rp_json_field_bool(entry, "single_word", &token.single_word, err));
     RP_TRY(rp_json_field_bool(entry, "lstrip", &token.lstrip, err));
@@ -37,13 +46,7 @@ static rp_status load_token(rp_added *added, const rp_json *entry, size_t order,
     RP_TRY(rp_vocabulary_add(vocabulary, content.text, content.size, &token.id, err));
     vocabulary->entries[token.id].control |= token.control;
     if (normalized) RP_TRY(rp_normalizer_apply(normalizer, &content, scratch, err));
-    token.text = rp_copy_text(content.text, content.size);
-    token.size = content.size;
-    if (!token.text) return rp_no_memory(err);
-    rp_added_set *set = normalized ? &added->normalized : &added->raw;
-    set->tokens[set->count++] = token;
-    set->starts[(uint8_t)token.text[0]] = true;
-    return RP_OK;
+    return put(normalized ? &added->normalized : &added->raw, token, content, err);
 }
 
 static int compare_tokens(const void *first, const void *second) {
@@ -77,6 +80,21 @@ rp_status rp_added_load(rp_added *added, const rp_json *list, const rp_normalize
     finish_set(&added->raw, vocabulary);
     finish_set(&added->normalized, vocabulary);
     return status;
+}
+
+rp_status rp_added_from_ids(rp_added *added, const rp_tokens *ids, const rp_vocabulary *vocabulary,
+                            rp_error *err) {
+    added->raw.tokens = rp_alloc(ids->count, sizeof(added_token));
+    if (!added->raw.tokens) return rp_no_memory(err);
+    for (size_t i = 0; i < ids->count; i++) {
+        const added_token token = {.order = i, .id = ids->ids[i]};
+        const rp_token_entry entry = vocabulary->entries[token.id];
+        const rp_marked_text content = {vocabulary->bytes.data + entry.offset, NULL, entry.size};
+        const rp_status status = put(&added->raw, token, content, err);
+        RP_TRY(rp_error_context(err, status, "token %d", token.id));
+    }
+    finish_set(&added->raw, vocabulary);
+    return RP_OK;
 }
 
 static void free_set(rp_added_set *set) {

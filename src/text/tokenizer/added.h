@@ -24,6 +24,10 @@ typedef struct {
  * `added` starts as {0} and must be freed on failure too. */
 rp_status rp_added_load(rp_added *added, const rp_json *list, const rp_normalizer *normalizer,
                         rp_vocabulary *vocabulary, rp_error *err);
+
+/* The same for tokens that the vocabulary has already. They are matched as they are. */
+rp_status rp_added_from_ids(rp_added *added, const rp_tokens *ids, const rp_vocabulary *vocabulary,
+                            rp_error *err);
 void rp_added_free(rp_added *added);
 
 /* Starts as {.set = set, .text = text}. */

@@ -19,10 +19,13 @@ const char rp_gpt2_pattern[] =
     "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits                           \
     "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
+const char rp_llama3_pattern[] = LLAMA3_PATTERN("\\p{N}{1,3}");
+const char rp_qwen2_pattern[] = LLAMA3_PATTERN("\\p{N}");
+
 static const rp_ascii_rules KNOWN[] = {
     {rp_gpt2_pattern, true, SIZE_MAX},
-    {LLAMA3_PATTERN("\\p{N}{1,3}"), false, 3},
-    {LLAMA3_PATTERN("\\p{N}"), false, 1},
+    {rp_llama3_pattern, false, 3},
+    {rp_qwen2_pattern, false, 1},
 };
 
 const rp_ascii_rules *rp_ascii_rules_for(const char *pattern) {

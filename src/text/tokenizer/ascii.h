@@ -7,8 +7,8 @@
 
 typedef struct rp_ascii_rules rp_ascii_rules;
 
-/* The one that ByteLevel uses. */
-extern const char rp_gpt2_pattern[];
+/* ByteLevel uses the first. */
+extern const char rp_gpt2_pattern[], rp_llama3_pattern[], rp_qwen2_pattern[];
 
 /* NULL unless the pattern is one of these, to the letter. */
 const rp_ascii_rules *rp_ascii_rules_for(const char *pattern);

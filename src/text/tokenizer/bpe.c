@@ -1,8 +1,10 @@
 #include "text/tokenizer/bpe.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 
 enum { MAX_RECENT_SIZE = 16, MAX_RECENT_WORDS = 1 << 14, MAX_PROBES = 4 };
 
@@ -21,7 +23,7 @@ rp_status rp_bpe_check(const rp_json *model, rp_error *err) {
     if (strcmp(type, "BPE") != 0) {
         return rp_fail(err, RP_UNSUPPORTED, "the model '%s' is not supported, only BPE", type);
     }
-    static const char *const options[] = {"byte_fallback", "dropout", "continuing_subword_prefix",
+    static const char *const options[] = {"dropout", "continuing_subword_prefix",
                                           "end_of_word_suffix"};
     for (size_t i = 0; i < RP_COUNT(options); i++) {
         const rp_json *value = rp_json_get(model, options[i]);
@@ -39,9 +41,7 @@ static rp_status find_unknown(rp_bpe *bpe, const rp_json *model, const rp_vocabu
     const char *name = NULL;
     RP_TRY(rp_json_field_string(model, "unk_token", &name, NULL, err));
     bpe->unknown_id = -1;
-    bool is_needed = false;
-    for (size_t byte = 0; byte < 256; byte++) is_needed |= bpe->byte_ids[byte] < 0;
-    if (!name || !is_needed) return RP_OK;
+    if (!name || bpe->covers_all) return RP_OK;
     rp_buffer bytes = {0};
     bpe->unknown_id = rp_vocabulary_find_spelled(vocabulary, name, strlen(name), &bytes);
     const bool failed = bytes.failed;
@@ -53,16 +53,41 @@ static rp_status find_unknown(rp_bpe *bpe, const rp_json *model, const rp_vocabu
     return RP_OK;
 }
 
-rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_lists *lists,
-                      const rp_vocabulary *vocabulary, rp_error *err) {
+static void find_bytes(rp_bpe *bpe, const rp_vocabulary *vocabulary) {
+    bpe->covers_all = true;
     for (size_t i = 0; i < 256; i++) {
         const char byte = (char)i;
         bpe->byte_ids[i] = rp_vocabulary_find(vocabulary, &byte, 1, false);
+        bpe->covers_all &= bpe->byte_ids[i] >= 0;
+    }
+}
+
+static void find_characters(rp_bpe *bpe, const rp_vocabulary *vocabulary, bool byte_fallback) {
+    bpe->covers_all = true;
+    for (unsigned i = 0; i < 256; i++) {
+        char name[8];
+        const size_t size = (size_t)snprintf(name, sizeof name, "<0x%02X>", i);
+        bpe->byte_ids[i] = byte_fallback ? rp_vocabulary_find_ordinary(vocabulary, name, size) : -1;
+        const char byte = (char)i;
+        if (i < 128) bpe->ascii_ids[i] = rp_vocabulary_find_ordinary(vocabulary, &byte, 1);
+        bpe->covers_all &= bpe->byte_ids[i] >= 0 || (i < 128 && bpe->ascii_ids[i] >= 0);
+    }
+}
+
+rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vocabulary,
+                      rp_error *err) {
+    bool byte_fallback = false;
+    RP_TRY(rp_json_field_bool(model, "byte_fallback", &byte_fallback, err));
+    if (vocabulary->of_characters) {
+        find_characters(bpe, vocabulary, byte_fallback);
+    } else if (byte_fallback) {
+        return rp_fail(err, RP_UNSUPPORTED, "'byte_fallback' with 'ByteLevel' is not supported");
+    } else {
+        find_bytes(bpe, vocabulary);
     }
     RP_TRY(find_unknown(bpe, model, vocabulary, err));
     RP_TRY(rp_json_field_bool(model, "fuse_unk", &bpe->fuse_unknown, err));
-    RP_TRY(rp_json_field_bool(model, "ignore_merges", &bpe->ignore_merges, err));
-    return rp_merges_load(&bpe->merges, lists, vocabulary, err);
+    return rp_json_field_bool(model, "ignore_merges", &bpe->ignore_merges, err);
 }
 
 void rp_bpe_free(rp_bpe *bpe) {
@@ -83,27 +108,65 @@ void rp_bpe_end(rp_bpe_encoder *encoder) {
     encoder->recent = NULL;
 }
 
-/* Writes at most `size` ids, and their number to *count. */
-static bool encode_word(const rp_bpe_encoder *encoder, const char *word, size_t size, int32_t *ids,
-                        size_t *count) {
-    const rp_bpe *bpe = encoder->bpe;
-    if (bpe->ignore_merges) {
-        ids[0] = rp_vocabulary_find(encoder->vocabulary, word, size, false);
-        *count = 1;
-        if (ids[0] >= 0 && !encoder->vocabulary->entries[ids[0]].control) return true;
-    }
-    *count = 0;
+/* Writes a word's first symbols, at most `size`, and returns their number. */
+static size_t start_from_bytes(const rp_bpe *bpe, const char *word, size_t size, int32_t *ids) {
+    size_t count = 0;
     bool after_unknown = false;
     for (size_t i = 0; i < size; i++) {
         const int32_t id = bpe->byte_ids[(uint8_t)word[i]];
         if (id >= 0) {
-            ids[(*count)++] = id;
+            ids[count++] = id;
         } else if (bpe->unknown_id >= 0 && !(after_unknown && bpe->fuse_unknown)) {
-            ids[(*count)++] = bpe->unknown_id;
+            ids[count++] = bpe->unknown_id;
         }
         after_unknown = id < 0;
     }
-    return rp_merges_apply(&bpe->merges, ids, count);
+    return count;
+}
+
+static bool has_bytes(const rp_bpe *bpe, const char *text, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        if (bpe->byte_ids[(uint8_t)text[i]] < 0) return false;
+    }
+    return true;
+}
+
+/* The same. As in the `tokenizers` package, an unknown token waits until after any bytes that
+ * follow it. */
+static size_t start_from_characters(const rp_bpe *bpe, const rp_vocabulary *vocabulary,
+                                    const char *word, size_t size, int32_t *ids) {
+    size_t count = 0;
+    bool is_waiting = false;
+    for (size_t at = 0, length; at < size; at += length) {
+        int32_t code = (uint8_t)word[at];
+        length = code < 0x80 ? 1 : rp_utf8_decode(word + at, size - at, &code);
+        const int32_t id = length == 1 ? bpe->ascii_ids[(uint8_t)word[at]]
+                                       : rp_vocabulary_find_ordinary(vocabulary, word + at, length);
+        if (id < 0 && has_bytes(bpe, word + at, length)) {
+            count += start_from_bytes(bpe, word + at, length, ids + count);
+            continue;
+        }
+        if (is_waiting && (id >= 0 || !bpe->fuse_unknown)) ids[count++] = bpe->unknown_id;
+        if (id >= 0) ids[count++] = id;
+        is_waiting = id < 0 && bpe->unknown_id >= 0;
+    }
+    if (is_waiting) ids[count++] = bpe->unknown_id;
+    return count;
+}
+
+/* Writes at most `size` ids, and their number to *count. */
+static bool encode_word(const rp_bpe_encoder *encoder, const char *word, size_t size, int32_t *ids,
+                        size_t *count) {
+    const rp_bpe *bpe = encoder->bpe;
+    const rp_vocabulary *vocabulary = encoder->vocabulary;
+    if (bpe->ignore_merges) {
+        ids[0] = rp_vocabulary_find_ordinary(vocabulary, word, size);
+        *count = 1;
+        if (ids[0] >= 0) return true;
+    }
+    *count = vocabulary->of_characters ? start_from_characters(bpe, vocabulary, word, size, ids)
+                                       : start_from_bytes(bpe, word, size, ids);
+    return *count <= INT32_MAX && rp_merges_apply(&bpe->merges, ids, count);
 }
 
 /* Two loads that may overlap cover the word, and read nothing past it. */

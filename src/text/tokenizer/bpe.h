@@ -1,6 +1,5 @@
 /* text/tokenizer/bpe.h: the "model" of tokenizer.json, which turns one word into tokens.
- * A word starts as its bytes. A model that starts from characters, as SentencePiece's do, would
- * differ here and in the vocabulary's spelling, and share the merges. */
+ * A word starts as its bytes or, in a model such as SentencePiece's, as its characters. */
 #ifndef RP_TEXT_BPE_H
 #define RP_TEXT_BPE_H
 
@@ -8,18 +7,22 @@
 
 typedef struct {
     rp_merges merges;
-    int32_t byte_ids[256]; /* -1 where the vocabulary lacks the byte */
-    int32_t unknown_id;    /* stands for such a byte; if -1, the byte is dropped */
-    bool fuse_unknown;     /* one for a whole run of them */
-    bool ignore_merges;    /* a word that is a token is taken whole */
+    /* -1 where the vocabulary lacks the byte. In a model of characters these are the tokens such as
+     * "<0x0A>", for the bytes of a character that it lacks. */
+    int32_t byte_ids[256];
+    int32_t ascii_ids[128]; /* only in a model of characters */
+    bool covers_all;        /* every text has tokens */
+    int32_t unknown_id;     /* stands for what has none; if -1, that is dropped */
+    bool fuse_unknown;      /* one for a whole run */
+    bool ignore_merges;     /* a word that is a token is taken whole */
 } rp_bpe;
 
 /* Refuses any other kind of model. It needs no vocabulary, so that it can speak first. */
 rp_status rp_bpe_check(const rp_json *model, rp_error *err);
 
-/* `bpe` starts as {0} and must be freed on failure too. */
-rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_lists *lists,
-                      const rp_vocabulary *vocabulary, rp_error *err);
+/* Loads all but the merges, once the control tokens are marked. `bpe` starts as {0}. */
+rp_status rp_bpe_load(rp_bpe *bpe, const rp_json *model, const rp_vocabulary *vocabulary,
+                      rp_error *err);
 void rp_bpe_free(rp_bpe *bpe);
 
 /* The state for one text. It remembers where in `out` recent words are, to copy their tokens when

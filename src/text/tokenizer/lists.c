@@ -23,6 +23,19 @@ static bool split_merge(rp_buffer *merges, size_t start) {
     return space != NULL;
 }
 
+rp_status rp_lists_add_merge(rp_lists *lists, const char *text, size_t size, rp_error *err) {
+    const size_t start = lists->merges.size;
+    rp_buffer_append(&lists->merges, text, size);
+    rp_buffer_byte(&lists->merges, '\0');
+    if (has_failed(lists)) return rp_no_memory(err);
+    if (memchr(text, '\0', size) || rp_utf8_valid_prefix(text, size) < size ||
+        !split_merge(&lists->merges, start)) {
+        return rp_fail(err, RP_INVALID, "merge %zu must be \"a b\", in UTF-8", lists->n_merges);
+    }
+    lists->n_merges++;
+    return RP_OK;
+}
+
 static bool append_string(rp_buffer *out, const rp_json *string) {
     size_t size;
     const char *text = rp_json_string(string, &size);
@@ -97,8 +110,12 @@ static bool read_escape(reader *r, rp_buffer *out) {
     r->at += 4;
     if (strspn(text, "0123456789abcdefABCDEF") < 4) return false;
     const int32_t code = (int32_t)strtol(text, NULL, 16);
-    if (code == 0 || (code >= 0xD800 && code <= 0xDFFF)) return false;
-    rp_buffer_append(out, text, rp_utf8_encode(code, text));
+    if (code >= 0xD800 && code <= 0xDFFF) return false;
+    if (code == 0) {
+        rp_buffer_byte(out, RP_SPELLED_NUL);
+    } else {
+        rp_buffer_append(out, text, rp_utf8_encode(code, text));
+    }
     return true;
 }
 
@@ -208,16 +225,12 @@ static bool read_root_member(reader *r) {
     return is_first(&r->has_model) && read_items(r, '{', '}', read_model_member);
 }
 
-static bool is_utf8(const rp_buffer *text) {
-    return rp_utf8_valid_prefix(text->data, text->size) == text->size;
-}
-
 rp_json *rp_lists_from_text(rp_lists *lists, const char *text, size_t size) {
     reader r = {.at = text, .end = text + size, .copied = text, .lists = lists};
     r.at += rp_utf8_bom_size(text, size);
     rp_json *rest = NULL;
     if (size < INT32_MAX && read_items(&r, '{', '}', read_root_member) && lists->ids.count > 0 &&
-        r.has_merges && !has_failed(lists) && is_utf8(&lists->tokens) && is_utf8(&lists->merges)) {
+        r.has_merges && !has_failed(lists) && rp_utf8_valid_prefix(text, size) == size) {
         rp_buffer_append(&r.rest, r.copied, (size_t)(r.end - r.copied));
         if (!r.rest.failed) rp_json_parse(r.rest.data, r.rest.size, RP_JSON_FILE, &rest, NULL);
     }

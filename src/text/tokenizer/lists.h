@@ -10,7 +10,10 @@
 
 enum { RP_ID_BITS = 21, RP_MAX_ID = (1 << RP_ID_BITS) - 2 };
 
-/* Starts as {0}. Spellings are valid UTF-8, and each is followed by a NUL. */
+/* Stands for a NUL within a spelling. UTF-8 has no such byte. */
+#define RP_SPELLED_NUL '\xFF'
+
+/* Starts as {0}. Spellings are otherwise valid UTF-8, and each is followed by a NUL. */
 typedef struct {
     rp_buffer tokens; /* one spelling for each id */
     rp_tokens ids;    /* from 0 to RP_MAX_ID */
@@ -25,6 +28,9 @@ rp_status rp_lists_from_tree(rp_lists *lists, const rp_json *model, rp_error *er
  * owns. On anything out of the ordinary it returns NULL and leaves `lists` empty: a tree of the
  * whole text then gives the lists or the error. */
 rp_json *rp_lists_from_text(rp_lists *lists, const char *text, size_t size);
+
+/* Appends a merge that is written "a b". */
+rp_status rp_lists_add_merge(rp_lists *lists, const char *text, size_t size, rp_error *err);
 
 void rp_lists_free(rp_lists *lists);
 

@@ -1,5 +1,6 @@
 #include "text/tokenizer/merges.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -7,7 +8,8 @@
 enum {
     RANK_BITS = 64 - 2 * RP_ID_BITS,
     MAX_MERGES = (1 << RANK_BITS) - 1,
-    SHORT_WORD = 64, /* up to here, a scan for the best pair beats a tree */
+    SHORT_WORD = 64,        /* up to here, a scan for the best pair beats a tree */
+    MAX_SCORED_SIZE = 1024, /* trying each way to cut a token takes quadratic time */
 };
 
 static const uint32_t NO_RANK = UINT32_MAX;
@@ -17,15 +19,47 @@ static uint64_t pair_of(int32_t left, int32_t right) {
 }
 
 /* The slot that holds this pair, or the empty one where it belongs. */
-static uint64_t *slot_of(const rp_merges *merges, uint64_t pair) {
+static uint64_t *slot_of(uint64_t *slots, size_t mask, uint64_t pair) {
     for (size_t at = pair * 0x9E3779B97F4A7C15U >> 40;; at++) {
-        uint64_t *slot = &merges->slots[at & merges->slot_mask];
+        uint64_t *slot = &slots[at & mask];
         if (*slot == 0 || *slot >> RANK_BITS == pair) return slot;
     }
 }
 
+static uint64_t *table_create(size_t count, size_t *mask) {
+    size_t n_slots = 16;
+    while (n_slots < count + count * 3 / 4) n_slots *= 2;
+    *mask = n_slots - 1;
+    return rp_alloc(n_slots, sizeof(uint64_t));
+}
+
+static void table_set(uint64_t *slots, size_t mask, int32_t left, int32_t right, size_t value) {
+    const uint64_t pair = pair_of(left, right);
+    *slot_of(slots, mask, pair) = pair << RANK_BITS | (value + 1);
+}
+
+/* NO_RANK for a pair that is not there. */
+static uint32_t table_get(uint64_t *slots, size_t mask, int32_t left, int32_t right) {
+    return (uint32_t)(*slot_of(slots, mask, pair_of(left, right)) & MAX_MERGES) - 1;
+}
+
 static uint32_t rank_of(const rp_merges *merges, int32_t left, int32_t right) {
-    return (uint32_t)(*slot_of(merges, pair_of(left, right)) & MAX_MERGES) - 1;
+    return table_get(merges->slots, merges->slot_mask, left, right);
+}
+
+static int32_t result_of(const rp_merges *merges, uint32_t rank, int32_t left, int32_t right) {
+    const int32_t result = merges->results[rank];
+    if (result >= 0) return result;
+    return (int32_t)table_get(merges->shared, merges->shared_mask, left, right);
+}
+
+static rp_status create(rp_merges *merges, size_t count, size_t n_ranks, rp_error *err) {
+    if (count > MAX_MERGES) {
+        return rp_fail(err, RP_UNSUPPORTED, "there are over %d merges", MAX_MERGES);
+    }
+    merges->slots = table_create(count, &merges->slot_mask);
+    merges->results = rp_alloc(n_ranks, sizeof *merges->results);
+    return merges->slots && merges->results ? RP_OK : rp_no_memory(err);
 }
 
 static rp_status add_merge(rp_merges *merges, size_t rank, const char *first, const char *second,
@@ -41,12 +75,11 @@ static rp_status add_merge(rp_merges *merges, size_t rank, const char *first, co
     }
     if (result < 0) {
         return rp_fail(err, RP_INVALID,
-                       "the merge of '%s' and '%s' needs a token that 'vocab' lacks", first,
+                       "the merge of '%s' and '%s' needs a token that the vocabulary lacks", first,
                        second);
     }
     if (vocabulary->entries[result].control) return RP_OK;
-    const uint64_t pair = pair_of(left, right);
-    *slot_of(merges, pair) = pair << RANK_BITS | (rank + 1);
+    table_set(merges->slots, merges->slot_mask, left, right, rank);
     merges->results[rank] = result;
     return RP_OK;
 }
@@ -54,16 +87,7 @@ static rp_status add_merge(rp_merges *merges, size_t rank, const char *first, co
 rp_status rp_merges_load(rp_merges *merges, const rp_lists *lists, const rp_vocabulary *vocabulary,
                          rp_error *err) {
     const size_t count = lists->n_merges;
-    if (count > MAX_MERGES) {
-        return rp_fail(err, RP_UNSUPPORTED, "there are over %d merges", MAX_MERGES);
-    }
-    size_t n_slots = 16;
-    while (n_slots < count + count * 3 / 4) n_slots *= 2;
-    merges->slots = rp_alloc(n_slots, sizeof *merges->slots);
-    merges->results = rp_alloc(count, sizeof *merges->results);
-    if (!merges->slots || !merges->results) return rp_no_memory(err);
-    merges->slot_mask = n_slots - 1;
-
+    RP_TRY(create(merges, count, count, err));
     rp_buffer bytes = {0};
     rp_status status = RP_OK;
     const char *first = lists->merges.data;
@@ -76,7 +100,74 @@ rp_status rp_merges_load(rp_merges *merges, const rp_lists *lists, const rp_voca
     return status;
 }
 
+static int compare_scores(const void *first, const void *second) {
+    const rp_scored_id *a = first, *b = second;
+    return (a->score < b->score) - (a->score > b->score);
+}
+
+/* Appends the left id, the right id and `index` for each pair that spells the token. */
+static rp_status find_pairs(const rp_vocabulary *vocabulary, int32_t id, int32_t index,
+                            rp_tokens *out, rp_error *err) {
+    const size_t size = vocabulary->entries[id].size;
+    const char *text = vocabulary->bytes.data + vocabulary->entries[id].offset;
+    if (size > MAX_SCORED_SIZE) {
+        return rp_fail(err, RP_UNSUPPORTED, "token %d is longer than %d bytes", id,
+                       MAX_SCORED_SIZE);
+    }
+    for (size_t cut = 1; cut < size; cut++) {
+        if ((text[cut] & 0xC0) == 0x80) continue;
+        const int32_t left = rp_vocabulary_find(vocabulary, text, cut, false);
+        if (left < 0) continue;
+        const int32_t right = rp_vocabulary_find(vocabulary, text + cut, size - cut, false);
+        if (right >= 0) rp_tokens_append(out, (const int32_t[]){left, right, index}, 3);
+    }
+    return out->failed ? rp_no_memory(err) : RP_OK;
+}
+
+static bool shares_score(const rp_scored_id *tokens, size_t count, size_t index) {
+    return (index > 0 && tokens[index - 1].score == tokens[index].score) ||
+           (index + 1 < count && tokens[index + 1].score == tokens[index].score);
+}
+
+static rp_status enter_pairs(rp_merges *merges, const rp_scored_id *tokens, size_t count,
+                             const rp_tokens *pairs, rp_error *err) {
+    RP_TRY(create(merges, pairs->count / 3, count, err));
+    size_t n_shared = 0;
+    for (size_t at = 0; at < pairs->count; at += 3) {
+        n_shared += shares_score(tokens, count, (size_t)pairs->ids[at + 2]);
+    }
+    merges->shared = table_create(n_shared, &merges->shared_mask);
+    if (!merges->shared) return rp_no_memory(err);
+
+    for (size_t at = 0, rank = 0; at < pairs->count; at += 3) {
+        const int32_t left = pairs->ids[at], right = pairs->ids[at + 1];
+        const size_t index = (size_t)pairs->ids[at + 2];
+        const bool is_shared = shares_score(tokens, count, index);
+        if (tokens[index].score != tokens[rank].score) rank = index;
+        table_set(merges->slots, merges->slot_mask, left, right, rank);
+        merges->results[rank] = is_shared ? -1 : tokens[index].id;
+        if (is_shared) {
+            table_set(merges->shared, merges->shared_mask, left, right, (size_t)tokens[index].id);
+        }
+    }
+    return RP_OK;
+}
+
+rp_status rp_merges_from_scores(rp_merges *merges, rp_scored_id *tokens, size_t count,
+                                const rp_vocabulary *vocabulary, rp_error *err) {
+    qsort(tokens, count, sizeof *tokens, compare_scores);
+    rp_tokens pairs = {0};
+    rp_status status = RP_OK;
+    for (size_t i = 0; i < count && status == RP_OK; i++) {
+        status = find_pairs(vocabulary, tokens[i].id, (int32_t)i, &pairs, err);
+    }
+    if (status == RP_OK) status = enter_pairs(merges, tokens, count, &pairs, err);
+    rp_tokens_free(&pairs);
+    return status;
+}
+
 void rp_merges_free(rp_merges *merges) {
+    rp_free(merges->shared);
     rp_free(merges->slots);
     rp_free(merges->results);
     *merges = (rp_merges){0};
@@ -102,7 +193,7 @@ static size_t merge_short(const rp_merges *merges, int32_t *ids, size_t count) {
         const size_t at = best % SHORT_WORD;
         const uint64_t before = symbols & ((UINT64_C(1) << at) - 1);
         const uint64_t after = symbols & ~UINT64_C(1) << at, beyond = after & (after - 1);
-        ids[at] = merges->results[best / SHORT_WORD];
+        ids[at] = result_of(merges, best / SHORT_WORD, ids[at], ids[__builtin_ctzll(after)]);
         keys[__builtin_ctzll(after)] = no_key;
         symbols ^= after ^ beyond;
         keys[at] = beyond ? key_at(merges, ids, at, (size_t)__builtin_ctzll(beyond)) : no_key;
@@ -162,7 +253,7 @@ static bool merge_long(const rp_merges *merges, int32_t *ids, size_t *count) {
     while (tree.nodes[1] != NO_RANK) {
         const size_t at = leftmost_lowest(&tree), right = next_symbol(ids, n, at);
         const size_t after = next_symbol(ids, n, right);
-        ids[at] = merges->results[tree.nodes[1]];
+        ids[at] = result_of(merges, tree.nodes[1], ids[at], ids[right]);
         ids[at + 1] = ids[after - 1] = -(int32_t)(after - at - 1);
         set_rank(&tree, right, NO_RANK);
         set_rank(&tree, at, after < n ? rank_of(merges, ids[at], ids[after]) : NO_RANK);

@@ -1,6 +1,6 @@
-/* NFC, one cluster at a time: a character with the marks that follow it. Most clusters are a single
- * character that cannot change. utf8proc decomposes and composes the others, but the marks are
- * sorted here, because its own sort is quadratic. */
+/* NFC goes one cluster at a time: a character with the marks that follow it. Most clusters are a
+ * single character that cannot change. utf8proc decomposes and composes the others, but the marks
+ * are sorted here, because its own sort is quadratic. */
 #include "text/tokenizer/normalizer.h"
 
 #include <string.h>
@@ -15,14 +15,34 @@ enum { MAX_DECOMPOSITION = 4, FIRST_MARK = 0x300, SHORT_RUN = 32 };
 
 static const utf8proc_option_t NFC = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
 
-static rp_status load_nfc(void *normalizer, const rp_json *part, rp_error *err) {
-    (void)part, (void)err;
-    ((rp_normalizer *)normalizer)->nfc = true;
+static rp_status add_step(rp_normalizer *normalizer, rp_normalizer_step step, rp_error *err) {
+    if (normalizer->n_steps == RP_MAX_NORMALIZER_STEPS) {
+        return rp_fail(err, RP_UNSUPPORTED, "there are over %d steps", RP_MAX_NORMALIZER_STEPS);
+    }
+    normalizer->steps[normalizer->n_steps++] = step;
     return RP_OK;
 }
 
+static rp_status load_nfc(void *normalizer, const rp_json *part, rp_error *err) {
+    (void)part;
+    return add_step(normalizer, (rp_normalizer_step){.kind = RP_NORMALIZE_NFC}, err);
+}
+
+static rp_status load_prepend(void *normalizer, const rp_json *part, rp_error *err) {
+    rp_normalizer_step step = {.kind = RP_NORMALIZE_PREPEND};
+    RP_TRY(rp_character_load(&step.replacement.to, part, "prepend", err));
+    return add_step(normalizer, step, err);
+}
+
+static rp_status load_replace(void *normalizer, const rp_json *part, rp_error *err) {
+    rp_normalizer_step step = {.kind = RP_NORMALIZE_REPLACE};
+    RP_TRY(rp_replacement_load(&step.replacement, part, err));
+    return add_step(normalizer, step, err);
+}
+
 rp_status rp_normalizer_load(rp_normalizer *normalizer, const rp_json *definition, rp_error *err) {
-    static const rp_part_type types[] = {{"NFC", load_nfc}, {NULL, NULL}};
+    static const rp_part_type types[] = {
+        {"NFC", load_nfc}, {"Prepend", load_prepend}, {"Replace", load_replace}, {NULL, NULL}};
     return rp_part_load(definition, "normalizer", "normalizers", types, normalizer, err);
 }
 
@@ -109,19 +129,8 @@ static void copy_unchanged(rp_marked_text text, size_t begin, size_t end,
     if (text.plain) rp_buffer_append(&scratch->plain, text.plain + begin, end - begin);
 }
 
-static void mark_changed(const uint8_t *plain, size_t size, size_t normal_size, rp_buffer *out) {
-    uint8_t mark = 0;
-    for (size_t i = 0; i < size; i++) mark |= plain[i];
-    char *marks = rp_buffer_extend(out, normal_size);
-    if (marks) memset(marks, mark, normal_size);
-}
-
-rp_status rp_normalizer_apply(const rp_normalizer *normalizer, rp_marked_text *text,
-                              rp_normalizer_scratch *scratch, rp_error *err) {
-    if (!normalizer->nfc) return RP_OK;
-    const rp_marked_text in = *text;
-    rp_buffer_truncate(&scratch->text, 0);
-    rp_buffer_truncate(&scratch->plain, 0);
+/* Writes nothing if the text is in that form already. */
+static rp_status apply_nfc(rp_marked_text in, rp_normalizer_scratch *scratch, rp_error *err) {
     size_t copied = 0;
     for (size_t begin = 0, end; begin < in.size; begin = end) {
         const size_t n_ascii = rp_utf8_ascii_prefix(in.text + begin, in.size - begin);
@@ -135,20 +144,54 @@ rp_status rp_normalizer_apply(const rp_normalizer *normalizer, rp_marked_text *t
         if (size == end - begin && memcmp(normal, in.text + begin, size) == 0) continue;
         copy_unchanged(in, copied, begin, scratch);
         rp_buffer_append(&scratch->text, normal, size);
-        if (in.plain) mark_changed(in.plain + begin, end - begin, size, &scratch->plain);
+        if (in.plain) rp_marks_carry(in.plain + begin, end - begin, size, &scratch->plain);
         copied = end;
     }
-    if (copied == 0) return RP_OK;
-    copy_unchanged(in, copied, in.size, scratch);
-    if (scratch->text.failed || scratch->plain.failed) return rp_no_memory(err);
-    const uint8_t *plain = in.plain ? (const uint8_t *)scratch->plain.data : NULL;
-    *text = (rp_marked_text){scratch->text.data, plain, scratch->text.size};
+    if (copied > 0) copy_unchanged(in, copied, in.size, scratch);
+    return RP_OK;
+}
+
+static void apply_prepend(const rp_short_text *prefix, rp_marked_text in,
+                          rp_normalizer_scratch *scratch) {
+    rp_buffer_append(&scratch->text, prefix->text, prefix->size);
+    if (in.plain) rp_marks_carry(in.plain, 1, prefix->size, &scratch->plain);
+    copy_unchanged(in, 0, in.size, scratch);
+}
+
+static void swap(rp_buffer *a, rp_buffer *b) {
+    const rp_buffer first = *a;
+    *a = *b;
+    *b = first;
+}
+
+rp_status rp_normalizer_apply(const rp_normalizer *normalizer, rp_marked_text *text,
+                              rp_normalizer_scratch *scratch, rp_error *err) {
+    for (size_t i = 0; i < normalizer->n_steps && text->size > 0; i++) {
+        const rp_normalizer_step *step = &normalizer->steps[i];
+        rp_buffer_truncate(&scratch->text, 0);
+        rp_buffer_truncate(&scratch->plain, 0);
+        if (step->kind == RP_NORMALIZE_NFC) {
+            RP_TRY(apply_nfc(*text, scratch, err));
+        } else if (step->kind == RP_NORMALIZE_PREPEND) {
+            apply_prepend(&step->replacement.to, *text, scratch);
+        } else {
+            rp_replacement_apply(&step->replacement, *text, &scratch->text, &scratch->plain);
+        }
+        if (scratch->text.failed || scratch->plain.failed) return rp_no_memory(err);
+        if (scratch->text.size == 0) continue;
+        const uint8_t *plain = text->plain ? (const uint8_t *)scratch->plain.data : NULL;
+        *text = (rp_marked_text){scratch->text.data, plain, scratch->text.size};
+        swap(&scratch->text, &scratch->last_text);
+        swap(&scratch->plain, &scratch->last_plain);
+    }
     return RP_OK;
 }
 
 void rp_normalizer_scratch_free(rp_normalizer_scratch *scratch) {
     rp_buffer_free(&scratch->text);
     rp_buffer_free(&scratch->plain);
+    rp_buffer_free(&scratch->last_text);
+    rp_buffer_free(&scratch->last_plain);
     rp_free(scratch->codes);
     *scratch = (rp_normalizer_scratch){0};
 }

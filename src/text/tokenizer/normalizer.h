@@ -1,24 +1,25 @@
-/* text/tokenizer/normalizer.h: the "normalizer" of tokenizer.json, which is none or NFC. */
+/* text/tokenizer/normalizer.h: the "normalizer" of tokenizer.json. */
 #ifndef RP_TEXT_NORMALIZER_H
 #define RP_TEXT_NORMALIZER_H
 
-#include "base/buffer.h"
-#include "base/json.h"
+#include "text/tokenizer/replacement.h"
 
-/* Valid UTF-8, with NULL or the `plain` mark of each byte, as for rp_tokenizer_encode. */
-typedef struct {
-    const char *text;
-    const uint8_t *plain;
-    size_t size;
-} rp_marked_text;
+enum { RP_MAX_NORMALIZER_STEPS = 8 };
 
 typedef struct {
-    bool nfc;
+    enum { RP_NORMALIZE_NFC, RP_NORMALIZE_PREPEND, RP_NORMALIZE_REPLACE } kind;
+    rp_replacement replacement; /* `to` is also what is prepended */
+} rp_normalizer_step;
+
+typedef struct {
+    rp_normalizer_step steps[RP_MAX_NORMALIZER_STEPS];
+    size_t n_steps;
 } rp_normalizer;
 
 /* Starts as {0}, and holds the result where normalizing changes a text. */
 typedef struct {
-    rp_buffer text, plain;
+    rp_buffer text, plain;           /* what a step writes */
+    rp_buffer last_text, last_plain; /* what the one before it wrote */
     int32_t *codes;
     size_t codes_capacity;
 } rp_normalizer_scratch;

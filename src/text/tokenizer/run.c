@@ -15,8 +15,16 @@ void rp_run_end(rp_run *run) {
     if (has_name && rp_memo_recall(run->memo, &name, out)) return;
 
     const size_t first = out->count;
-    for (size_t at = 0; at < size; at += 1 + (uint8_t)run->words[at]) {
-        rp_bpe_word(run->bpe, run->words + at + 1, (uint8_t)run->words[at]);
+    for (size_t at = 0; at < size;) {
+        const size_t word_size = (uint8_t)run->words[at++];
+        int32_t id;
+        if (word_size > 0) {
+            rp_bpe_word(run->bpe, run->words + at, word_size);
+        } else {
+            memcpy(&id, run->words + at, sizeof id);
+            rp_tokens_push(out, id);
+        }
+        at += word_size > 0 ? word_size : sizeof id;
     }
     if (has_name && !out->failed) {
         rp_memo_keep(run->memo, run->owner, &name, out->ids + first, out->count - first);
@@ -34,4 +42,11 @@ void rp_run_add(void *context, const char *word, size_t size) {
     run->size += 1 + size;
     place[0] = (char)size;
     memcpy(place + 1, word, size);
+}
+
+void rp_run_add_token(rp_run *run, int32_t id) {
+    if (run->size + 1 + sizeof id > RP_RUN_SIZE) rp_run_end(run);
+    run->words[run->size] = 0;
+    memcpy(run->words + run->size + 1, &id, sizeof id);
+    run->size += 1 + sizeof id;
 }

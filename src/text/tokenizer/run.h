@@ -17,11 +17,14 @@ typedef struct {
     const rp_text_owner *owner;
     rp_bpe_encoder *bpe;
     size_t size;
-    char words[RP_RUN_SIZE]; /* each follows a byte with its size */
+    char words[RP_RUN_SIZE]; /* each follows a byte with its size; an id follows a 0 */
 } rp_run;
 
 /* An rp_word_sink, whose context is the run. */
 void rp_run_add(void *context, const char *word, size_t size);
+
+/* Adds a token that needs no BPE. */
+void rp_run_add_token(rp_run *run, int32_t id);
 
 /* Turns the words that are waiting into tokens. */
 void rp_run_end(rp_run *run);

@@ -6,11 +6,18 @@
 #include "text/tokenizer/part.h"
 #include "text/tokenizer/unicode.h"
 
+/* The steps that change the text must come last. */
+static rp_status check_open(const rp_splitter *splitter, rp_error *err) {
+    const size_t count = splitter->n_steps;
+    const bool has_metaspace = count > 0 && splitter->steps[count - 1].kind == RP_SPLIT_METASPACE;
+    if (!has_metaspace && !splitter->is_byte_level) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED, "a step after '%s' is not supported",
+                   has_metaspace ? "Metaspace" : "ByteLevel");
+}
+
 static rp_status add_step(rp_splitter *splitter, rp_split_kind kind, rp_split_step **out,
                           rp_error *err) {
-    if (splitter->is_byte_level) {
-        return rp_fail(err, RP_UNSUPPORTED, "a step after 'ByteLevel' is not supported");
-    }
+    RP_TRY(check_open(splitter, err));
     if (splitter->n_steps == RP_MAX_SPLIT_STEPS) {
         return rp_fail(err, RP_UNSUPPORTED, "there are over %d steps", RP_MAX_SPLIT_STEPS);
     }
@@ -31,7 +38,9 @@ static rp_status load_split(void *splitter, const rp_json *part, rp_error *err) 
     RP_TRY(rp_json_field_string(part, "behavior", &behavior, NULL, err));
     RP_TRY(rp_json_field_bool(part, "invert", &invert, err));
     const bool removes = strcmp(behavior, "Removed") == 0;
-    if (!removes && strcmp(behavior, "Isolated") != 0) {
+    const bool previous = strcmp(behavior, "MergedWithPrevious") == 0;
+    const bool next = strcmp(behavior, "MergedWithNext") == 0;
+    if (!removes && !previous && !next && strcmp(behavior, "Isolated") != 0) {
         return rp_fail(err, RP_UNSUPPORTED, "the behavior '%s' is not supported", behavior);
     }
     const rp_json *pattern = rp_json_get(part, "pattern"), *regex = rp_json_get(pattern, "Regex");
@@ -45,7 +54,15 @@ static rp_status load_split(void *splitter, const rp_json *part, rp_error *err) 
     step->ascii = regex ? rp_ascii_rules_for(source) : NULL;
     step->drops_matches = removes && !invert;
     step->drops_gaps = removes && invert;
+    step->joins_previous = invert ? next : previous;
+    step->joins_next = invert ? previous : next;
     return rp_pattern_create(source, size, step->is_literal, &step->pattern, err);
+}
+
+static rp_status load_metaspace(void *splitter, const rp_json *part, rp_error *err) {
+    rp_split_step *step;
+    RP_TRY(add_step(splitter, RP_SPLIT_METASPACE, &step, err));
+    return rp_metaspace_load(&step->metaspace, part, err);
 }
 
 /* Its change of alphabet is undone in the vocabulary instead. */
@@ -55,6 +72,7 @@ static rp_status load_byte_level(void *stage, const rp_json *part, rp_error *err
     bool add_prefix_space = true, use_regex = true;
     RP_TRY(rp_json_field_bool(part, "add_prefix_space", &add_prefix_space, err));
     RP_TRY(rp_json_field_bool(part, "use_regex", &use_regex, err));
+    RP_TRY(check_open(splitter, err));
     rp_split_step *step;
     if (add_prefix_space) RP_TRY(add_step(splitter, RP_SPLIT_PREFIX_SPACE, &step, err));
     if (use_regex) {
@@ -70,11 +88,14 @@ static rp_status load_byte_level(void *stage, const rp_json *part, rp_error *err
 rp_status rp_splitter_load(rp_splitter *splitter, const rp_json *definition, rp_error *err) {
     static const rp_part_type types[] = {{"ByteLevel", load_byte_level},
                                          {"Digits", load_digits},
+                                         {"Metaspace", load_metaspace},
                                          {"Split", load_split},
                                          {NULL, NULL}};
     RP_TRY(rp_part_load(definition, "pre_tokenizer", "pretokenizers", types, splitter, err));
-    if (splitter->is_byte_level) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "a pre_tokenizer without 'ByteLevel' is not supported");
+    for (size_t i = 0; i < splitter->n_steps; i++) {
+        splitter->has_regex |= splitter->steps[i].pattern && !splitter->steps[i].is_literal;
+    }
+    return RP_OK;
 }
 
 void rp_splitter_free(rp_splitter *splitter) {
@@ -90,6 +111,7 @@ typedef struct {
 
 typedef struct {
     const rp_split_step *end;
+    const char *start; /* of the whole text, or NULL if that lies before an added token */
     rp_split_state *state;
     rp_error *err;
 } walk;
@@ -141,16 +163,20 @@ static rp_status split_digits(const walk *w, const rp_split_step *step, piece wh
 
 static rp_status split_pattern(const walk *w, const rp_split_step *step, piece whole) {
     const char *subject = step->is_literal ? whole.text : whole.for_patterns;
-    for (size_t from = 0, done = 0; done < whole.size;) {
+    for (size_t from = 0, done = 0, last_end = SIZE_MAX; done < whole.size;) {
         size_t begin = from, end = from;
         if (step->ascii) end += rp_ascii_match(step->ascii, subject + from, whole.size - from);
         if (end == begin) {
             RP_TRY(rp_pattern_find(step->pattern, w->state->searcher, subject, whole.size, from,
                                    &begin, &end, w->err));
         }
-        if (!step->drops_gaps) RP_TRY(pass_on(w, step, whole, done, begin));
-        if (!step->drops_matches) RP_TRY(pass_on(w, step, whole, begin, end));
-        from = done = end;
+        if (end != last_end || end == whole.size) { /* no empty match counts right after another */
+            const size_t cut = step->joins_previous ? end : begin;
+            if (!step->drops_gaps) RP_TRY(pass_on(w, step, whole, done, cut));
+            done = step->joins_next && end < whole.size ? begin : end;
+            if (!step->drops_matches) RP_TRY(pass_on(w, step, whole, cut, done));
+        }
+        from = last_end = end;
         if (begin == end && end < whole.size) { /* an empty match must not be found again */
             int32_t code;
             from += rp_utf8_decode(whole.text + end, whole.size - end, &code);
@@ -174,11 +200,48 @@ static rp_status prefix_space(const walk *w, const rp_split_step *step, piece wh
     return spaced.text && spaced.for_patterns ? split(w, step + 1, spaced) : rp_no_memory(w->err);
 }
 
+static bool starts_with(const char *text, size_t size, const rp_short_text *start) {
+    return size >= start->size && memcmp(text, start->text, start->size) == 0;
+}
+
+static bool needs_prefix(const rp_metaspace *metaspace, piece whole, bool is_first) {
+    if (metaspace->prepend == RP_PREPEND_GGUF && is_first) return true;
+    if (metaspace->prepend == RP_PREPEND_NEVER) return false;
+    if (metaspace->prepend == RP_PREPEND_FIRST && !is_first) return false;
+    return whole.text[0] != ' ' && !starts_with(whole.text, whole.size, &metaspace->spaces.to);
+}
+
+/* It is the last step, so its pieces are words. */
+static rp_status split_metaspace(const walk *w, const rp_split_step *step, piece whole) {
+    const rp_metaspace *metaspace = &step->metaspace;
+    const rp_short_text *mark = &metaspace->spaces.to;
+    rp_buffer *spaced = &w->state->spaced;
+    rp_buffer_truncate(spaced, 0);
+    if (needs_prefix(metaspace, whole, whole.text == w->start)) {
+        rp_buffer_append(spaced, mark->text, mark->size);
+    }
+    const rp_marked_text text = {whole.text, NULL, whole.size};
+    rp_replacement_apply(&metaspace->spaces, text, spaced, NULL);
+    if (spaced->failed) return rp_no_memory(w->err);
+
+    size_t begin = 0;
+    for (size_t at = 1; metaspace->split && at < spaced->size; at++) {
+        if (spaced->data[at] == mark->text[0] &&
+            starts_with(spaced->data + at, spaced->size - at, mark)) {
+            w->state->sink(w->state->context, spaced->data + begin, at - begin);
+            begin = at;
+        }
+    }
+    w->state->sink(w->state->context, spaced->data + begin, spaced->size - begin);
+    return RP_OK;
+}
+
 static rp_status split(const walk *w, const rp_split_step *step, piece whole) {
     static rp_status (*const kinds[])(const walk *, const rp_split_step *, piece) = {
         [RP_SPLIT_DIGITS] = split_digits,
         [RP_SPLIT_PATTERN] = split_pattern,
         [RP_SPLIT_PREFIX_SPACE] = prefix_space,
+        [RP_SPLIT_METASPACE] = split_metaspace,
     };
     if (step != w->end) return kinds[step->kind](w, step, whole);
     w->state->sink(w->state->context, whole.text, whole.size);
@@ -186,11 +249,13 @@ static rp_status split(const walk *w, const rp_split_step *step, piece whole) {
 }
 
 rp_status rp_splitter_apply(const rp_splitter *splitter, const char *text, size_t size,
-                            rp_split_state *state, rp_error *err) {
+                            bool is_first, rp_split_state *state, rp_error *err) {
     if (size == 0) return RP_OK;
-    const piece whole = {text, rp_unicode_for_patterns(text, size, &state->stand_ins), size};
+    piece whole = {text, text, size};
+    if (splitter->has_regex)
+        whole.for_patterns = rp_unicode_for_patterns(text, size, &state->stand_ins);
     if (!whole.for_patterns) return rp_no_memory(err);
-    const walk w = {splitter->steps + splitter->n_steps, state, err};
+    const walk w = {splitter->steps + splitter->n_steps, is_first ? text : NULL, state, err};
     return split(&w, splitter->steps, whole);
 }
 

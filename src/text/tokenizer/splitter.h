@@ -7,10 +7,16 @@
 #include "base/json.h"
 #include "text/tokenizer/ascii.h"
 #include "text/tokenizer/pattern.h"
+#include "text/tokenizer/replacement.h"
 
 enum { RP_MAX_SPLIT_STEPS = 16 };
 
-typedef enum { RP_SPLIT_DIGITS, RP_SPLIT_PATTERN, RP_SPLIT_PREFIX_SPACE } rp_split_kind;
+typedef enum {
+    RP_SPLIT_DIGITS,
+    RP_SPLIT_PATTERN,
+    RP_SPLIT_PREFIX_SPACE,
+    RP_SPLIT_METASPACE,
+} rp_split_kind;
 
 typedef struct {
     rp_split_kind kind;
@@ -18,12 +24,14 @@ typedef struct {
     rp_pattern *pattern;
     const rp_ascii_rules *ascii; /* NULL unless the pattern is a known one */
     bool is_literal, drops_matches, drops_gaps;
+    bool joins_previous, joins_next; /* a match and the gap on that side are one piece */
+    rp_metaspace metaspace;
 } rp_split_step;
 
 typedef struct {
     rp_split_step steps[RP_MAX_SPLIT_STEPS];
     size_t n_steps;
-    bool is_byte_level;
+    bool is_byte_level, has_regex;
 } rp_splitter;
 
 /* `splitter` starts as {0} and must be freed on failure too. */
@@ -41,9 +49,9 @@ typedef struct {
     rp_buffer stand_ins, spaced, spaced_stand_ins;
 } rp_split_state;
 
-/* Hands the words of valid UTF-8 to the sink, in order. */
+/* Hands the words of valid UTF-8 to the sink, in order. `is_first`: no added token precedes it. */
 rp_status rp_splitter_apply(const rp_splitter *splitter, const char *text, size_t size,
-                            rp_split_state *state, rp_error *err);
+                            bool is_first, rp_split_state *state, rp_error *err);
 
 /* Frees the searcher too. */
 void rp_split_state_free(rp_split_state *state);

@@ -1,5 +1,6 @@
-/* text/tokenizer/tokenizer.h: text to token ids and back, as tokenizer.json defines them.
- * Any thread may use a tokenizer: all that changes in it is a memo with its own lock. */
+/* text/tokenizer/tokenizer.h: text to token ids and back, as tokenizer.json or a GGUF file
+ * defines them. Any thread may use a tokenizer: all that changes in it is a memo with its own lock.
+ */
 #ifndef RP_TEXT_TOKENIZER_H
 #define RP_TEXT_TOKENIZER_H
 
@@ -11,6 +12,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "format/gguf.h"
 
 typedef struct rp_tokenizer rp_tokenizer;
 
@@ -23,8 +25,7 @@ void rp_tokenizer_free(rp_tokenizer **tokenizer);
 rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, rp_error *err);
 
 /* From the `tokenizer.ggml` keys of a GGUF file, which may be closed afterwards. */
-struct rp_gguf;
-rp_status rp_tokenizer_from_gguf(const struct rp_gguf *file, rp_tokenizer **out, rp_error *err);
+rp_status rp_tokenizer_from_gguf(const rp_gguf *file, rp_tokenizer **out, rp_error *err);
 
 /* A bit of a mark, below: no added token of any kind is recognized over that byte. */
 enum { RP_PLAIN_NO_ADDED = 2 };
@@ -44,7 +45,7 @@ typedef struct {
 } rp_text_owner;
 
 /* The same ids, and sooner where the text starts like a recent one of this owner's, or does so
- * after an added token. With no owner, nothing is recalled or kept. */
+ * after a control token. With no owner, nothing is recalled or kept. */
 rp_status rp_tokenizer_encode_for(const rp_tokenizer *tokenizer, const rp_text_owner *owner,
                                   const char *text, size_t size, const uint8_t *plain,
                                   bool add_special, rp_tokens *out, rp_error *err);
@@ -55,12 +56,22 @@ size_t rp_tokenizer_forget(const rp_tokenizer *tokenizer, const rp_digest *key);
 /* One more than the highest id. A model's vocabulary may be padded beyond it. */
 int32_t rp_tokenizer_size(const rp_tokenizer *tokenizer);
 
-/* A token's bytes, which need not be whole characters. An unknown id has none. Never NULL. */
+/* A token's bytes, which need not be whole characters. An unknown id has none. Never NULL.
+ * SentencePiece's U+2581 is a space here, and its "<0x0A>" one byte. */
 const char *rp_tokenizer_bytes(const rp_tokenizer *tokenizer, int32_t id, size_t *size);
 
 bool rp_tokenizer_is_control(const rp_tokenizer *tokenizer, int32_t id);
 
-/* The id of the token with exactly these bytes, or -1. */
+/* The id of a token with exactly these bytes, or -1. */
 int32_t rp_tokenizer_find(const rp_tokenizer *tokenizer, const char *bytes, size_t size);
+
+/* Whether a space at the very start of a text's bytes is the tokenizer's own, as with Llama 2 and
+ * Mistral, and no part of the text. */
+bool rp_tokenizer_has_prefix_space(const rp_tokenizer *tokenizer);
+
+/* A token's bytes, less such a space if the text lacks it. The token starts at text[at], which may
+ * lie past the end. */
+const char *rp_tokenizer_bytes_in(const rp_tokenizer *tokenizer, int32_t id, const char *text,
+                                  size_t text_size, size_t at, size_t *size);
 
 #endif

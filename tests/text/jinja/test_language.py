@@ -1,16 +1,9 @@
 """Our Jinja against Python's, and the marks that Python's lacks."""
 
-import copy
-import json
 import random
-import subprocess
-from datetime import datetime
 
-import jinja2.ext
-import jinja2.sandbox
+import jinja2
 import pytest
-
-from support.program import driver
 
 VARIABLES = {
     "s": "  Héllo, wörld 日本\u3000",
@@ -167,56 +160,6 @@ FAULTS = [
 ]
 
 
-class Generation(jinja2.ext.Extension):
-    tags = {"generation"}
-
-    def parse(self, parser):
-        next(parser.stream)
-        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        return jinja2.nodes.CallBlock(self.call_method("render"), [], [], body)
-
-    def render(self, caller):
-        return caller()
-
-
-@pytest.fixture(scope="module")
-def python():
-    """Jinja as transformers sets it up, with from_json, and with append and pop allowed."""
-
-    def tojson(value, ensure_ascii=False, **options):
-        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-    def raise_exception(message):
-        raise jinja2.TemplateError(message)
-
-    environment = jinja2.sandbox.SandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, jinja2.ext.loopcontrols]
-    )
-    environment.filters.update(tojson=tojson, from_json=json.loads)
-    environment.globals.update(
-        raise_exception=raise_exception, strftime_now=lambda form: datetime.now().strftime(form)
-    )
-    return lambda source, variables=VARIABLES: environment.from_string(source).render(
-        copy.deepcopy(variables)
-    )
-
-
-@pytest.fixture(scope="module")
-def ours():
-    with subprocess.Popen(
-        [driver("jinja")], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as child:
-
-        def render(source, variables=VARIABLES):
-            request = json.dumps({"template": source, "variables": variables})
-            child.stdin.write(request.encode() + b"\n")
-            child.stdin.flush()
-            return json.loads(child.stdout.readline())
-
-        yield render
-    assert child.returncode == 0
-
-
 def check_same(ours, python, source, variables=VARIABLES):
     before = python(source, variables)
     reply = ours(source, variables)
@@ -253,8 +196,8 @@ def test_a_fault_gives_its_line_and_cause(ours, python, source, words):
     with pytest.raises(
         (jinja2.TemplateError, SyntaxError, TypeError, ValueError, ArithmeticError, IndexError)
     ):
-        python(source)
-    error = ours(source)["error"]
+        python(source, VARIABLES)
+    error = ours(source, VARIABLES)["error"]
     assert error.startswith("line 3: ") and words in error
 
 

@@ -1,15 +1,17 @@
-/* driver_tokenizer FOLDER MODE, for the Python tests. Numbers are int32_t in the machine's order,
- * and a record is a count followed by that many bytes or numbers.
+/* driver_tokenizer FOLDER|GGUF MODE, for the Python tests. Numbers are int32_t in the machine's
+ * order, and a record is a count followed by that many bytes or numbers.
  *
  *   encode   reads records of text, and writes a record of ids for each
  *   special  the same, with the post-processor
  *   plain    the same, with every byte marked plain
  *   again    the same, each text after itself for one owner
+ *   kept     the same, but writes only how many ids were remembered
  *   bytes    writes a record of each token's bytes
  */
 #include <stdio.h>
 #include <string.h>
 
+#include "format/gguf.h"
 #include "text/tokenizer/tokenizer.h"
 
 static void write_record(const void *items, size_t count, size_t size) {
@@ -26,7 +28,8 @@ static rp_status encode_record(const rp_tokenizer *tokenizer, const char *mode, 
     const uint8_t *plain = strcmp(mode, "plain") == 0 ? memset(text + size, 1, size) : NULL;
     rp_tokens tokens = {0};
     static const rp_text_owner someone;
-    const rp_text_owner *owner = strcmp(mode, "again") == 0 ? &someone : NULL;
+    const bool counts = strcmp(mode, "kept") == 0;
+    const rp_text_owner *owner = counts || strcmp(mode, "again") == 0 ? &someone : NULL;
     rp_status status = fread(text, 1, size, stdin) < size
                            ? rp_fail(err, RP_IO, "the input ends inside a record")
                            : RP_OK;
@@ -34,6 +37,10 @@ static rp_status encode_record(const rp_tokenizer *tokenizer, const char *mode, 
         tokens.count = 0;
         status = rp_tokenizer_encode_for(tokenizer, owner, text, size, plain,
                                          strcmp(mode, "special") == 0, &tokens, err);
+    }
+    if (counts) {
+        tokens.count = 0;
+        rp_tokens_push(&tokens, (int32_t)rp_tokenizer_forget(tokenizer, &someone.key));
     }
     write_record(tokens.ids, tokens.count, sizeof *tokens.ids);
     rp_tokens_free(&tokens);
@@ -56,10 +63,19 @@ static rp_status run(const rp_tokenizer *tokenizer, const char *mode, rp_error *
     return RP_OK;
 }
 
+static rp_status load(const char *path, rp_tokenizer **out, rp_error *err) {
+    if (rp_is_folder(path)) return rp_tokenizer_open(path, out, err);
+    rp_gguf file;
+    RP_TRY(rp_gguf_open(path, &file, err));
+    const rp_status status = rp_tokenizer_from_gguf(&file, out, err);
+    rp_gguf_close(&file);
+    return status;
+}
+
 int main(int argc, char **argv) {
-    rp_error err = {"usage: driver_tokenizer FOLDER encode|special|plain|again|bytes"};
+    rp_error err = {"usage: driver_tokenizer FOLDER|GGUF encode|special|plain|again|kept|bytes"};
     rp_tokenizer *tokenizer = NULL;
-    rp_status status = argc == 3 ? rp_tokenizer_open(argv[1], &tokenizer, &err) : RP_INVALID;
+    rp_status status = argc == 3 ? load(argv[1], &tokenizer, &err) : RP_INVALID;
     if (status == RP_OK) status = run(tokenizer, argv[2], &err);
     rp_tokenizer_free(&tokenizer);
     if (status != RP_OK) fprintf(stderr, "%s\n", err.message);

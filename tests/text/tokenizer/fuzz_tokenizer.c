@@ -1,9 +1,10 @@
-/* An input is a tokenizer.json on one line, and then a text. */
+/* An input is a tokenizer.json on one line or a GGUF header, and then a text. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "format/gguf.h"
 #include "text/tokenizer/ascii_check.h"
 #include "text/tokenizer/lists.h"
 #include "text/tokenizer/tokenizer.h"
@@ -58,11 +59,12 @@ static bool same_bytes(const rp_buffer *a, const rp_buffer *b) {
     return a->size == b->size && memcmp(rp_buffer_string(a), rp_buffer_string(b), a->size) == 0;
 }
 
-/* What the reader of text accepts, json-c must read alike, though it folds repeated tokens. */
+/* What the reader of text accepts, json-c must read alike, though it folds repeated tokens
+ * and has no key with a NUL. */
 static void compare_lists(const char *text, size_t size) {
     rp_lists quick = {0}, slow = {0};
     rp_json *rest = rp_lists_from_text(&quick, text, size), *whole = NULL;
-    if (rest) {
+    if (rest && !memmem(text, size, "\\u0000", 6)) {
         if (rp_json_parse(text, size, RP_JSON_FILE, &whole, NULL) != RP_OK) abort();
         if (rp_lists_from_tree(&slow, rp_json_get(whole, "model"), NULL) != RP_OK) abort();
         if (!same_bytes(&quick.merges, &slow.merges) || quick.ids.count < slow.ids.count) abort();
@@ -87,8 +89,21 @@ static void compare_ascii_matches(const char *bytes, size_t size) {
     rp_buffer_free(&text);
 }
 
+static void encode_with_gguf(const char *input, size_t size) {
+    rp_gguf file;
+    rp_error err;
+    if (rp_gguf_parse(input, size, &file, &err) != RP_OK) return;
+    rp_tokenizer *tokenizer;
+    if (rp_tokenizer_from_gguf(&file, &tokenizer, &err) == RP_OK) {
+        encode_repaired(tokenizer, input + file.header_size, size - file.header_size);
+    }
+    rp_tokenizer_free(&tokenizer);
+    rp_gguf_close(&file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *input = (const char *)data;
+    encode_with_gguf(input, size);
     const char *newline = memchr(input, '\n', size);
     const size_t json_size = newline ? (size_t)(newline - input) + 1 : size;
     compare_lists(input, json_size);

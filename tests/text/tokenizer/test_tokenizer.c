@@ -22,6 +22,14 @@ enum { A, B, AB, SPACE, AA, SPACES, LESS, MORE, CC, ACUTE, DOT, K, LESS_A, TAG, 
     SPLIT("[^\\\\r\\\\n\\\\p{L}\\\\p{N}]?\\\\p{L}+|\\\\p{N}{1,3}| ?[^\\\\s\\\\p{L}\\\\p{N}]+"      \
           "[\\\\r\\\\n]*|\\\\s*[\\\\r\\\\n]+|\\\\s+(?!\\\\S)|\\\\s+")
 
+/* Spaces are written as K here. */
+#define METASPACE                                                                                  \
+    "`pre_tokenizer`:{`type`:`Metaspace`,`replacement`:`K`,`split`:false},"                        \
+    "`decoder`:{`type`:`Metaspace`,`replacement`:`K`}"
+#define PREPEND                                                                                    \
+    "`pre_tokenizer`:null,`normalizer`:{`type`:`Sequence`,`normalizers`:["                         \
+    "{`type`:`Prepend`,`prepend`:`K`},{`type`:`Replace`,`pattern`:{`String`:` `},`content`:`K`}]}"
+
 /* The last of a repeated key counts, so `top` and `model` replace members of this definition. */
 static rp_buffer define(const char *top, const char *model) {
     rp_buffer text = {0};
@@ -93,6 +101,30 @@ TEST(marks_follow_a_text_through_normalization) {
     rp_tokenizer_free(&tokenizer);
 }
 
+TEST(a_change_of_marks_brings_no_prefix) {
+    static const char *const tops[] = {METASPACE, PREPEND};
+    for (size_t i = 0; i < RP_COUNT(tops); i++) {
+        rp_tokenizer *tokenizer = create(tops[i], "");
+        check_ids(tokenizer, "<s>ab b<s>", "    ^^^   ", false, IDS(START, K, AB, K, B, START));
+        check_ids(tokenizer, "a<a>b", " ^^^ ", false, IDS(K, A, LESS_A, MORE, B));
+        rp_tokenizer_free(&tokenizer);
+    }
+}
+
+TEST(a_token_may_hold_a_nul) {
+    static const char text[] =
+        "{\"model\":{\"vocab\":{\"a\":0,\"\\u0000\":1,\"a\\u0000\":2},\"merges\":[\"a \\u0000\"]}}";
+    rp_tokenizer *tokenizer;
+    rp_tokens tokens = {0};
+    check_ok(rp_tokenizer_parse(text, strlen(text), &tokenizer, &check_error));
+    check_ok(rp_tokenizer_encode(tokenizer, "\0a\0", 3, NULL, false, &tokens, &check_error));
+    assert_int_equal(tokens.count, 2);
+    assert_memory_equal(tokens.ids, IDS(1, 2), 2 * sizeof *tokens.ids);
+    assert_int_equal(rp_tokenizer_find(tokenizer, "a", 2), 2);
+    rp_tokens_free(&tokens);
+    rp_tokenizer_free(&tokenizer);
+}
+
 TEST(bos_is_added_once) {
     rp_tokenizer *tokenizer = create(TEMPLATE("14"), "");
     check_ids(tokenizer, "ab", NULL, false, IDS(AB));
@@ -151,8 +183,19 @@ TEST(what_is_wrong_or_unsupported_is_named) {
         {"`post_processor`:{`type`:`BertProcessing`}", "", RP_UNSUPPORTED, "'BertProcessing'"},
         {TEMPLATE("17"), "", RP_INVALID, "outside the vocabulary"},
         {"`added_tokens`:[{`id`:3}]", "", RP_INVALID, "added token 0: 'content'"},
-        {"`pre_tokenizer`:null", "", RP_UNSUPPORTED, "without 'ByteLevel'"},
-        {THEN_BYTES("{`type`:`Metaspace`}"), "", RP_UNSUPPORTED, "pre_tokenizer 'Metaspace'"},
+        {"`pre_tokenizer`:null,`decoder`:{`type`:`ByteLevel`}", "", RP_UNSUPPORTED,
+         "without the pre_tokenizer 'ByteLevel': the decoder 'ByteLevel'"},
+        {"`decoder`:{`type`:`Fuse`}", "", RP_UNSUPPORTED, "decoder 'Fuse'"},
+        {"`pre_tokenizer`:null,`decoder`:{`type`:`Strip`,`content`:` `,`start`:1}", "",
+         RP_UNSUPPORTED, "after 'Fuse'"},
+        {"`normalizer`:{`type`:`Replace`,`pattern`:{`Regex`:` +`},`content`:` `}", "",
+         RP_UNSUPPORTED, "'Replace': 'pattern'"},
+        {"`normalizer`:{`type`:`Prepend`,`prepend`:``}", "", RP_UNSUPPORTED, "one character"},
+        {"`pre_tokenizer`:{`type`:`Metaspace`,`replacement`:`_`,`prepend_scheme`:`last`}", "",
+         RP_UNSUPPORTED, "prepend_scheme 'last'"},
+        {THEN_BYTES("{`type`:`Metaspace`,`replacement`:`_`}"), "", RP_UNSUPPORTED,
+         "after 'Metaspace'"},
+        {THEN_BYTES("{`type`:`Whitespace`}"), "", RP_UNSUPPORTED, "pre_tokenizer 'Whitespace'"},
         {THEN_BYTES(BYTE_LEVEL), "", RP_UNSUPPORTED, "only once"},
         {THEN_BYTES(BYTE_LEVEL ",{`type`:`Digits`}"), "", RP_UNSUPPORTED, "after 'ByteLevel'"},
         {THEN_BYTES("{`type`:`Split`,`behavior`:`Contiguous`}"), "", RP_UNSUPPORTED,
@@ -215,6 +258,9 @@ TEST(errors_name_the_file) {
     rp_tokenizer *tokenizer;
     check_fails(rp_tokenizer_open(folder.text, &tokenizer, &check_error), RP_NOT_FOUND,
                 "tokenizer.json");
+    scratch_write(&folder, "tokenizer.model", "\n", 1);
+    check_fails(rp_tokenizer_open(folder.text, &tokenizer, &check_error), RP_UNSUPPORTED,
+                "tokenizer.model is not supported");
     scratch_write(&folder, "tokenizer.json", "{}", 2);
     check_fails(rp_tokenizer_open(folder.text, &tokenizer, &check_error), RP_INVALID,
                 "tokenizer.json: 'model'");
@@ -247,6 +293,8 @@ TEST(a_megabyte_of_one_thing) {
         {LLAMA3, " ", SIZE / 2, SPACES, SPACES},
         {LLAMA3, "a", SIZE / 2, AA, AA},
         {LLAMA3, "\u0301\u0323", SIZE, CC, ACUTE},
+        {METASPACE, "a", SIZE / 2 + 1, K, AA},
+        {METASPACE, " ", SIZE, K, K},
         {"", "<", SIZE, LESS, LESS},
         {"`added_tokens`:[{`content`:` `,`rstrip`:true}]", " ", SIZE, START, START},
         {"`added_tokens`:[{`content`:` `,`lstrip`:true}]", " ", SIZE, START, START},
@@ -278,8 +326,8 @@ static rp_status create_and_encode(const rp_buffer *json, const rp_buffer *text,
     return status;
 }
 
-static void fail_each_allocation(const char *model) {
-    rp_buffer json = define(TEMPLATE("14") ",`pre_tokenizer`:{`type`:`ByteLevel`}", model);
+static void fail_each_allocation(const char *top, const char *model) {
+    rp_buffer json = define(top, model);
     rp_buffer text = {0};
     rp_buffer_printf(&text, "ab<s>a\u0301\u0323\u212AK \U0001FAE8%100s<tool>", "");
     rp_tokens wanted = {0};
@@ -307,8 +355,12 @@ static void fail_each_allocation(const char *model) {
 }
 
 TEST(any_allocation_may_fail) {
-    fail_each_allocation("`unk_token`:`b`");
-    fail_each_allocation("`merges`:[`a b`,[`a`,`a`]]"); /* a repeated key takes it through a tree */
+    const char *const bytes = TEMPLATE("14") ",`pre_tokenizer`:{`type`:`ByteLevel`}";
+    fail_each_allocation(bytes, "`unk_token`:`b`");
+    /* A repeated key takes it through a tree. */
+    fail_each_allocation(bytes, "`merges`:[`a b`,[`a`,`a`]]");
+    fail_each_allocation(METASPACE, "`unk_token`:`b`");
+    fail_each_allocation(PREPEND, "");
 }
 
 int main(void) {
@@ -316,6 +368,8 @@ int main(void) {
         cmocka_unit_test(one_plain_byte_prevents_a_control_token),
         cmocka_unit_test(the_model_never_makes_a_control_token),
         cmocka_unit_test(marks_follow_a_text_through_normalization),
+        cmocka_unit_test(a_change_of_marks_brings_no_prefix),
+        cmocka_unit_test(a_token_may_hold_a_nul),
         cmocka_unit_test(bos_is_added_once),
         cmocka_unit_test(tokens_are_found_by_id_and_by_bytes),
         cmocka_unit_test(what_is_wrong_or_unsupported_is_named),

@@ -2,10 +2,7 @@
 
 import json
 import random
-import struct
-import subprocess
 import unicodedata
-from array import array
 from functools import cache
 
 import pytest
@@ -14,23 +11,18 @@ from tokenizers.normalizers import NFC
 from tokenizers.pre_tokenizers import ByteLevel, Digits, Sequence, Split
 
 from support.models import book
-from support.program import ROOT, driver
-
-LLAMA3 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+from support.token_ids import (
+    LLAMA3,
+    QWEN2,
+    SCRIPTS,
+    TEKKEN,
+    check_ids,
+    code,
+    random_texts,
+    run,
+    save,
 )
-QWEN2 = LLAMA3.replace(r"\p{N}{1,3}", r"\p{N}")
-SCRIPTS = [
-    "Größe, naïve café, Ærøskøbing; cafe\u0301 Vie\u0323\u0302t Vie\u0302\u0323t \u212b \u2126",
-    "Съешь же ещё этих мягких булок. Ξεσκεπάζω την ψυχοφθόρα βδελυγμία.",
-    "我能吞下玻璃而不伤身体。私はガラスを食べられます。か\u3099 １２３ \uf900",
-    "나는 유리를 먹을 수 있어요 \u1112\u1161\u11ab\u1100\u1173\u11af 가\u11a7 가\u11a8",
-    "أَنَا قَادِرٌ ١٢٣٤ אֲנִי יָכוֹל मैं काँच खा सकता हूँ \u0958 ४५६ ฉันกินกระจกได้ ๑๒",
-    "👩\u200d👩\u200d👧 🇪🇸 ❤\ufe0f 🫨 ½ ² Ⅻ 𝟘𝟙 \U0002ebf0\U00031350 \ua7cb\ua7cd",
-    "I'm sure HE'S there, they'RE not; it'ſ 1234567.89 we'll've",
-    "  a\t\tb \n\n  c\r\n\r\n \u00a0\u2003\u3000d\u180e \u0085e\x00\x04\x1c\x1f\x7f   ",
-]
+
 ADDED = [
     AddedToken("<|start|>", special=True, normalized=False),
     AddedToken("<|end|>", special=True, normalized=False, rstrip=True),
@@ -44,6 +36,7 @@ ADDED = [
     AddedToken("語e\u0301", normalized=True),
     AddedToken("\t\t\t", normalized=True),
 ]
+WORDS = [token.content for token in ADDED]
 
 
 def byte_level(use_regex=False, add_prefix_space=False):
@@ -60,6 +53,7 @@ PIPELINES = {
     "smollm2": (None, Sequence([Digits(True), byte_level(True)]), {}, "\x04\x1c"),
     "llama3": (None, then_bytes(Split(Regex(LLAMA3), "isolated")), {"ignore_merges": True}, ""),
     "qwen2": (NFC(), then_bytes(Split(Regex(QWEN2), "isolated")), {}, ""),
+    "tekken": (None, then_bytes(Split(Regex(TEKKEN), "isolated")), {"ignore_merges": True}, ""),
     "prefix_space": (NFC(), Sequence([Digits(False), byte_level(True, True)]), {}, ""),
     "one_word": (None, byte_level(), {"unk_token": "?"}, "\x04\x1c\x1f"),
     "removed": (
@@ -74,10 +68,6 @@ PIPELINES = {
 
 def spell(text):
     return byte_level().pre_tokenize_str(text)[0][0]
-
-
-def code():
-    return (ROOT / "src" / "base" / "json_parse.c").read_text()
 
 
 @cache
@@ -107,56 +97,20 @@ def build(name):
     return tokenizer
 
 
-def random_texts(count, seed):
-    chance = random.Random(seed)
-    bits = [*" \t\n\r'sStTa0_.,\x04\x1c\x1f", "  ", "\u0301", "\u0323", " ingenious", "語é"]
-    bits += [token.content for token in ADDED]
-
-    def piece():
-        kind = chance.randrange(8)
-        if kind < 4:
-            return chance.choice(bits) * chance.choice([1, 1, 1, 1, 2, 3, 40])
-        if kind < 6:
-            sample = chance.choice(SCRIPTS)
-            start = chance.randrange(len(sample))
-            return sample[start : start + chance.randint(1, 8)]
-        point = chance.randrange(chance.choice([0x100, 0x3000, 0x20000, 0x110000]))
-        return " " if 0xD800 <= point < 0xE000 else chr(point)
-
-    return ["".join(piece() for _ in range(chance.randrange(16))) for _ in range(count)]
-
-
-def run(folder, mode, texts=(), item="i"):
-    records = b"".join(struct.pack("i", len(data)) + data for data in map(str.encode, texts))
-    done = subprocess.run([driver("tokenizer"), folder, mode], input=records, capture_output=True)
-    assert done.returncode == 0, done.stderr
-    results, at = [], 0
-    while at < len(done.stdout):
-        end = at + 4 + struct.unpack_from("i", done.stdout, at)[0] * struct.calcsize(item)
-        results.append(array(item, done.stdout[at + 4 : end]))
-        at = end
-    return results
-
-
-def save(tokenizer, folder):
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-    return folder
-
-
-def check_ids(folder, texts, mode="encode"):
-    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    reference.encode_special_tokens = mode == "plain"
-    for text, ids in zip(texts, run(folder, mode, texts), strict=True):
-        wanted = reference.encode(text, add_special_tokens=mode == "special").ids
-        is_equal = ids.tolist() == wanted  # pytest's comparison of long lists takes minutes
-        assert is_equal, ascii(text[:400])
-
-
 @pytest.mark.parametrize("mode", ["encode", "again"])
 @pytest.mark.parametrize("name", PIPELINES)
 def test_ids_equal_the_packages(name, mode, tmp_path):
-    texts = [book()[15000:30000], code(), *SCRIPTS, *random_texts(300, name)]
+    texts = [book()[15000:30000], code(), *SCRIPTS, *random_texts(300, name, WORDS)]
     check_ids(save(build(name), tmp_path), texts, mode)
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize("behavior", ["merged_with_previous", "merged_with_next"])
+def test_a_match_joins_its_neighbour(behavior, invert, tmp_path):
+    tokenizer = build("one_word")
+    for pattern in [" ", Regex(r"[ a]+|e"), Regex(r"t*")]:
+        tokenizer.pre_tokenizer = then_bytes(Split(pattern, behavior, invert))
+        check_ids(save(tokenizer, tmp_path), [book()[:2000], *random_texts(50, behavior)])
 
 
 def test_merges_may_be_spelled_as_strings(tmp_path):
@@ -191,7 +145,13 @@ def test_plain_text_makes_no_control_token(tmp_path):
 
 
 def test_smollm2(small_model):
-    texts = [book(), code(), *SCRIPTS, *random_texts(3000, 0), "<|im_start|>user\nHi<|im_end|>\n"]
+    texts = [
+        book(),
+        code(),
+        *SCRIPTS,
+        *random_texts(3000, 0, WORDS),
+        "<|im_start|>user\nHi<|im_end|>\n",
+    ]
     check_ids(small_model, [*texts, " " * 100000, "a" * 100000, "\u0301\u0323" * 20000])
 
 
