@@ -207,7 +207,8 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
     if (status == RP_OK) {
         out->n_messages = (int32_t)rp_json_count(conversation->messages);
         out->cut = conversation->cut;
-        out->thinking = find_thinking(out->format, text);
+        out->thinking =
+            conversation->prefill ? RP_THINKING_CLOSED : find_thinking(out->format, text);
         status = tokenize(chat, conversation, text, out, err);
     }
     if (status == RP_OK) {

@@ -37,6 +37,9 @@ static inline int32_t rp_cut_count(rp_cut cut) {
     return (cut.turns.end - cut.turns.begin) + (cut.steps.end - cut.steps.begin);
 }
 
+/* All but the first set the template's enable_thinking, unless the variables do. */
+typedef enum { RP_EFFORT_USUAL, RP_EFFORT_SOME, RP_EFFORT_NONE } rp_effort;
+
 typedef struct {
     const rp_json *messages;  /* OpenAI's form, not yet checked */
     const rp_json *tools;     /* or NULL */
@@ -44,8 +47,8 @@ typedef struct {
     bool add_generation_prompt;
     bool prefill; /* the last message's text follows the generation prompt, as the reply's start */
     bool adapt;   /* it may be rewritten to suit the template, and so that calls can be parsed */
-    enum { RP_THINK_AS_USUAL, RP_THINK_YES, RP_THINK_NO } think; /* sets enable_thinking */
-    rp_cut cut;                                                  /* {0}, except from the pruner */
+    rp_effort effort;
+    rp_cut cut;                 /* {0}, except from the pruner */
     const rp_text_owner *owner; /* or NULL, if the tokenizer is to keep nothing */
 } rp_conversation;
 

@@ -107,15 +107,17 @@ static void copy_spacing(char out[RP_SPACING_SIZE], const char *from, const char
     memcpy(out, from, size);
 }
 
-static void read_spacing(rp_chat_format *format, const rp_buffer *texts, const char *shown) {
-    const char *open = format->markers[RP_CALL_OPEN].text, *end;
-    const char *begin = find_spaced(rp_buffer_string(&texts[LOOP]), shown, &end);
+/* From the sample's call, which is [begin, end) and looks like `shown`, and from `both`, which has
+ * text and two calls. */
+static void read_spacing(rp_chat_format *format, const char *begin, const char *end,
+                         const char *shown, const char *both) {
+    const char *open = format->markers[RP_CALL_OPEN].text;
     if (format->syntax == RP_CALLS_BARE) return;
     copy_spacing(format->after_open, begin + strlen(open), "");
     if (format->syntax != RP_CALLS_TAGGED) return;
     while (end[-1] != '}') end--;
     copy_spacing(format->before_close, end, "");
-    const char *both = rp_buffer_string(&texts[LOOP_WITH_TEXT]), *text = strstr(both, "probe_text");
+    const char *text = strstr(both, "probe_text");
     if (text) copy_spacing(format->after_text, text + strlen("probe_text"), open);
     if (find_spaced(both, shown, &end)) copy_spacing(format->between_calls, end, open);
 }
@@ -133,9 +135,11 @@ static void find_syntax(rp_chat_format *format, const rp_buffer *texts) {
     const char *end;
     const bool shows_all = holds(loop, "probe_purpose") && holds(loop, "probe_result");
     for (size_t i = 0; shows_all && i < RP_COUNT(syntaxes); i++) {
-        if (!find_spaced(rp_buffer_string(loop), syntaxes[i].shown, &end)) continue;
+        const char *shown = syntaxes[i].shown;
+        const char *begin = find_spaced(rp_buffer_string(loop), shown, &end);
+        if (!begin) continue;
         set_markers(format, i);
-        read_spacing(format, texts, syntaxes[i].shown);
+        read_spacing(format, begin, end, shown, rp_buffer_string(&texts[LOOP_WITH_TEXT]));
         return;
     }
     format->generic = true;

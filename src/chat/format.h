@@ -50,7 +50,7 @@ rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jin
 typedef enum {
     RP_THINKING_UNSAID, /* the model decides */
     RP_THINKING_OPEN,   /* the reply starts inside a reasoning block */
-    RP_THINKING_CLOSED, /* the template has written an empty one */
+    RP_THINKING_CLOSED, /* the prompt has closed one, or begun the answer */
 } rp_thinking;
 
 /* From the last bytes of a prompt that the template itself wrote. */

@@ -274,9 +274,9 @@ rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap 
     rp_set_member(heap, variables, "documents", RP_NONE); /* as transformers does */
     rp_set_member(heap, variables, "add_generation_prompt",
                   rp_value_bool(conversation->add_generation_prompt));
-    if (conversation->think != RP_THINK_AS_USUAL) {
+    if (conversation->effort != RP_EFFORT_USUAL) {
         rp_set_member(heap, variables, "enable_thinking",
-                      rp_value_bool(conversation->think == RP_THINK_YES));
+                      rp_value_bool(conversation->effort == RP_EFFORT_SOME));
     }
     return add_variables(heap, conversation->variables, variables, err);
 }

@@ -9,12 +9,14 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "chat/prune.h"
+#include "chat/reply_parser.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 
 typedef struct {
-    rp_buffer text;
+    rp_reply_parser *parser;
+    rp_parts parts; /* with no tools, at most the reasoning and then the answer */
     rp_summary summary;
     rp_tally tally;
     bool finished, interrupted;
@@ -127,6 +129,42 @@ static rp_status print_piece(const char *text, size_t size, rp_error *err) {
     return RP_OK;
 }
 
+/* NULL if there is none. */
+static rp_part *find_part(const reply *answer, rp_part_kind kind) {
+    for (size_t i = 0; i < answer->parts.count; i++) {
+        if (answer->parts.items[i].kind == kind) return &answer->parts.items[i];
+    }
+    return NULL;
+}
+
+static const rp_buffer *text_of(const reply *answer) {
+    static const rp_buffer empty;
+    const rp_part *part = find_part(answer, RP_PART_TEXT);
+    return part ? &part->text : &empty;
+}
+
+/* Reasoning goes to standard error, so that a pipe gets the answer alone. */
+static rp_status print_parts(const reply *answer, rp_error *err) {
+    rp_part *thought = find_part(answer, RP_PART_REASONING),
+            *said = find_part(answer, RP_PART_TEXT);
+    size_t size;
+    if (thought && !thought->end_sent) {
+        const char *text = rp_part_text(thought, &size);
+        const bool dim = rp_terminal_is_capable(stderr);
+        if (dim) fputs("\033[2m", stderr);
+        rp_terminal_write(stderr, text, size);
+        if (dim) fputs("\033[0m", stderr);
+        if (thought->closed) fputs("\n\n", stderr);
+        fflush(stderr);
+        thought->text_sent += size;
+        thought->end_sent = thought->closed;
+    }
+    if (!said) return RP_OK;
+    const char *text = rp_part_text(said, &size);
+    said->text_sent += size;
+    return size > 0 ? print_piece(text, size, err) : RP_OK;
+}
+
 static rp_status take_event(const rp_event *event, reply *out, rp_error *err) {
     if (event->type == RP_EVENT_ERROR) return rp_fail(err, event->status, "%s", event->text);
     if (event->type == RP_EVENT_FINISH) {
@@ -134,9 +172,10 @@ static rp_status take_event(const rp_event *event, reply *out, rp_error *err) {
         out->tally = event->tally;
         out->finished = true;
     }
-    if (event->text_size == 0) return RP_OK;
-    rp_buffer_append(&out->text, event->text, event->text_size);
-    return out->text.failed ? rp_no_memory(err) : print_piece(event->text, event->text_size, err);
+    const int32_t token = event->type == RP_EVENT_TOKEN ? event->token : -1;
+    RP_TRY(rp_reply_parser_push(out->parser, token, event->text, event->text_size, event->held_size,
+                                err));
+    return print_parts(out, err);
 }
 
 static void show_prefill(rp_job *job, rp_bar *bar) {
@@ -165,8 +204,11 @@ static rp_status stream_reply(rp_job *job, reply *out, rp_error *err) {
         }
     }
     rp_bar_end(&bar);
-    const bool ends_line = out->text.size && out->text.data[out->text.size - 1] == '\n';
-    if (!ends_line && (status == RP_OK || out->text.size)) {
+    if (status == RP_OK) status = rp_reply_parser_finish(out->parser, err);
+    if (status == RP_OK) status = print_parts(out, err);
+    const rp_buffer *text = text_of(out);
+    const bool ends_line = text->size && text->data[text->size - 1] == '\n';
+    if (!ends_line && (status == RP_OK || text->size)) {
         const rp_status ended = print_piece("\n", 1, status == RP_OK ? err : NULL);
         if (status == RP_OK) status = ended;
     }
@@ -231,26 +273,29 @@ rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_tu
     const rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
     rp_prompt prompt = {0};
     rp_job *job = NULL;
+    reply answer = {0};
     rp_status status = render(dialogue, message, &prompt, err);
+    const rp_reply_form form = {.format = prompt.format, .thinking = prompt.thinking};
     if (status == RP_OK) status = submit(dialogue, request, &prompt.tokens, &job, err);
     const int32_t n_pruned = rp_cut_count(prompt.cut);
     rp_prompt_free(&prompt);
     if (status != RP_OK) return status;
 
-    reply answer = {0};
-    status = stream_reply(job, &answer, err);
+    status = rp_reply_parser_create(&form, &answer.parts, &answer.parser, err);
+    if (status == RP_OK) status = stream_reply(job, &answer, err);
     rp_job_free(&job);
     out->interrupted = answer.interrupted;
     if (status == RP_OK && answer.finished) report(dialogue->options, &request, &answer, n_pruned);
-    if (status == RP_OK && (answer.finished || answer.text.size)) {
-        status = keep_turn(dialogue, message, &answer.text, err);
+    if (status == RP_OK && (answer.finished || text_of(&answer)->size)) {
+        status = keep_turn(dialogue, message, text_of(&answer), err);
         out->kept = status == RP_OK;
     }
     if (out->kept) {
         forget_oldest(&dialogue->turns, n_pruned);
         out->n_pruned = n_pruned;
     }
-    rp_buffer_free(&answer.text);
+    rp_reply_parser_free(&answer.parser);
+    rp_parts_free(&answer.parts);
     return status;
 }
 

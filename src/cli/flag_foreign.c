@@ -4,7 +4,7 @@
 #include "cli/flags.h"
 
 #define ONE_MODEL "reprise serves the one model that --source_model names"
-#define NO_PARSER "tool calls and reasoning stay in the reply's text"
+#define NO_PARSER "the format is found in the chat template"
 
 const rp_foreign_flag rp_foreign_flags[] = {
     {"cache_interval_multiplier", RP_FOREIGN_VALUE, "a cache hit can end at any token"},
@@ -18,11 +18,11 @@ const rp_foreign_flag rp_foreign_flags[] = {
     {"overwrite_models", RP_FOREIGN_SWITCH, "`pull` always fetches the newest revision"},
     {"pipeline_type", RP_FOREIGN_VALUE, "requests are always batched continuously"},
     {"prompt_lookup_decoding", RP_FOREIGN_SWITCH, "prompt lookup is on by default"},
+    {"reasoning_parser", RP_FOREIGN_VALUE, NO_PARSER},
     {"rest_workers", RP_FOREIGN_VALUE, "--max_num_seqs bounds the requests that run at once"},
+    {"tool_parser", RP_FOREIGN_VALUE, NO_PARSER},
     {"config_path", RP_FOREIGN_REFUSED, ONE_MODEL},
     {"draft_source_model", RP_FOREIGN_REFUSED, "drafts come from prompt lookup; drop the flag"},
     {"plugin_config", RP_FOREIGN_REFUSED, "use --kv_cache_precision and --threads"},
-    {"reasoning_parser", RP_FOREIGN_REFUSED, NO_PARSER},
-    {"tool_parser", RP_FOREIGN_REFUSED, NO_PARSER},
     {0},
 };

@@ -9,7 +9,7 @@ static rp_status read_effort(const rp_json *body, rp_conversation *conversation,
     const rp_json *effort = rp_json_get(body, "reasoning_effort");
     for (size_t i = 0; i < RP_COUNT(efforts); i++) {
         if (!rp_json_equals(effort, efforts[i])) continue;
-        conversation->think = i == 0 ? RP_THINK_NO : RP_THINK_YES;
+        conversation->effort = i == 0 ? RP_EFFORT_NONE : RP_EFFORT_SOME;
         return RP_OK;
     }
     if (!effort) return RP_OK;

@@ -14,6 +14,15 @@ static void write_numbers(rp_writer *writer, const char *key, const int32_t *num
     rp_write_array_end(writer);
 }
 
+static void write_format(rp_writer *writer, const rp_prompt *prompt) {
+    static const char *const syntaxes[] = {"tagged", "bare", "array", "named"};
+    static const char *const states[] = {"unsaid", "open", "closed"};
+    const rp_chat_format *format = prompt->format;
+    rp_write_text(writer, "calls", format->generic ? "generic" : syntaxes[format->syntax]);
+    rp_write_text(writer, "thinking",
+                  format->markers[RP_THINK_OPEN].text ? states[prompt->thinking] : NULL);
+}
+
 static rp_status render(const rp_chat *chat, const rp_json *request, rp_writer *writer,
                         rp_error *err) {
     rp_conversation conversation = {.messages = rp_json_get(request, "messages"),
@@ -22,6 +31,7 @@ static rp_status render(const rp_chat *chat, const rp_json *request, rp_writer *
                                     .add_generation_prompt = true};
     RP_TRY(rp_json_field_bool(request, "add_generation_prompt", &conversation.add_generation_prompt,
                               err));
+    RP_TRY(rp_json_field_bool(request, "adapt", &conversation.adapt, err));
     rp_prompt prompt = {0};
     int32_t context_size = 0, max_tokens = -1;
     RP_TRY(rp_json_field_int(request, "context_size", 1, INT32_MAX, &context_size, err));
@@ -35,6 +45,7 @@ static rp_status render(const rp_chat *chat, const rp_json *request, rp_writer *
         write_numbers(writer, "ends", prompt.message_ends, (size_t)prompt.n_messages);
         rp_write_int(writer, "pruned", rp_cut_count(prompt.cut));
         rp_write_int(writer, "end_token", rp_chat_end_token(chat));
+        write_format(writer, &prompt);
     }
     rp_prompt_free(&prompt);
     return status;

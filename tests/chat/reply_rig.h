@@ -1,0 +1,24 @@
+/* Runs the reply parser over a text in pieces, and describes the parts on one line. */
+#ifndef RP_TESTS_REPLY_RIG_H
+#define RP_TESTS_REPLY_RIG_H
+
+#include "chat/reply_parser.h"
+
+/* In a text, the bytes 1 to 6 stand for the control tokens of the markers, in their order. */
+#define CALLS "\3"
+#define ID "\5"
+#define ARGS "\6"
+
+/* As the models have them: Qwen's markers are text, and the others' are control tokens. */
+const rp_chat_format *rig_format(rp_call_syntax syntax);
+
+/* With the functions "get" and "get_all". */
+rp_reply_form rig_form(rp_call_syntax syntax);
+
+/* The first piece has `first` bytes and the others `step`. The last `lag` bytes are always held
+ * back, as for a stop string. Appends such as "think(hm) text(Hi) get({}) get_all?({"a)", where the
+ * question mark means that a call is not complete. Aborts if the parts break their promises. */
+rp_status rig_parse(const rp_reply_form *form, const char *text, size_t size, size_t first,
+                    size_t step, size_t lag, rp_buffer *out);
+
+#endif

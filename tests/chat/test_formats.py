@@ -1,0 +1,157 @@
+"""Which format each real template has, and how conversations are adapted to it."""
+
+import json
+import re
+
+import pytest
+from chat.test_chat import Model, calling, message, run
+
+from support.models import TEMPLATE
+from support.tool_models import FAMILIES, LOOK, QWEN_TAGS, byte_tokenizer, write_tool_model
+
+RULES, QUESTION = message("system", "RULES"), message("user", "QUESTION")
+REAL = [family for family in FAMILIES if family != "chatml"]
+
+
+def call(id_, arguments='{"zone":"a"}'):
+    return {"id": id_, "type": "function", "function": {"name": "look", "arguments": arguments}}
+
+
+def result(id_, content):
+    return message("tool", content, tool_call_id=id_)
+
+
+def request(*messages, **more):
+    return {"messages": messages, "tools": [LOOK], "adapt": True} | more
+
+
+@pytest.fixture(scope="module")
+def render(tmp_path_factory, peer_models):
+    root = tmp_path_factory.mktemp("formats")
+    folders = {name: write_tool_model(root / name, name, peer_models) for name in REAL}
+
+    def render(family, *messages, **more):
+        [reply] = run(folders[family], request(*messages, **more))
+        assert "error" not in reply, reply
+        return reply
+
+    return render
+
+
+@pytest.mark.parametrize(
+    ("template", "calls", "thinking"),
+    [
+        ("Qwen-Qwen2.5-7B-Instruct", "tagged", None),
+        ("Qwen-Qwen3-0.6B", "tagged", "unsaid"),
+        ("Qwen-QwQ-32B", "tagged", "open"),
+        ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "tagged", None),
+        ("meta-llama-Llama-3.1-8B-Instruct", "bare", None),
+        ("meta-llama-Llama-3.3-70B-Instruct", "bare", None),
+        ("mistralai-Mistral-Nemo-Instruct-2407", "array", None),
+        ("Mistral-Small-3.2-24B-Instruct-2506", "named", None),
+        ("mistralai-Ministral-3-14B-Reasoning-2512", "named", None),
+        ("google-gemma-2-2b-it", "generic", None),
+        ("Qwen3-Coder", "generic", None),
+        ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", "generic", "open"),
+    ],
+)
+def test_a_template_tells_its_format(tmp_path, peer_models, template, calls, thinking):
+    model = Model(tmp_path)
+    model.write("tokenizer_config.json", {"bos_token": "<s>", "eos_token": "</s>"})
+    source = (peer_models / "templates" / f"{template}.jinja").read_text()
+    variables = {"enable_thinking": True}
+    reply = model.render(
+        [QUESTION], source, tools=[LOOK], adapt=True, chat_template_kwargs=variables
+    )
+    assert (reply["calls"], reply["thinking"]) == (calls, thinking)
+    assert reply["text"].count("It helps.") == 1 and "<function=" not in reply["text"]
+
+
+def test_the_generic_format(tmp_path):
+    first = calling(call("a"), call("b", "")) | {"content": "So."}
+    messages = [RULES, QUESTION, first, result("a", "A"), result("b", "B")]
+    text = Model(tmp_path).render(messages, TEMPLATE, tools=[LOOK], adapt=True)["text"]
+    system, rest = text.split("<|im_end|>\n", 1)
+    assert system.startswith("<|im_start|>system\nRULES\n\nYou can call functions.")
+    assert f"<tools>\n{json.dumps(LOOK['function'], ensure_ascii=False)}\n</tools>" in system
+    assert rest == (
+        "<|im_start|>user\nQUESTION<|im_end|>\n<|im_start|>assistant\nSo.\n"
+        '<tool_call>\n{"name": "look", "arguments": {"zone": "a"}}\n</tool_call>\n'
+        '<tool_call>\n{"name": "look", "arguments": {}}\n</tool_call><|im_end|>\n'
+        "<|im_start|>user\n<tool_response>\nA\n</tool_response>\n"
+        "<tool_response>\nB\n</tool_response><|im_end|>\n<|im_start|>assistant\n"
+    )
+    assert Model(tmp_path).render(messages, TEMPLATE, adapt=True)["text"].endswith(rest)
+
+
+@pytest.mark.parametrize("family", REAL)
+def test_an_agents_untidy_conversation_loses_nothing(render, family):
+    messages = [RULES, QUESTION, message("user", "MORE"), message("assistant", "PLAN")]
+    messages += [calling(call("toolu_01"), call("toolu_02"))]
+    messages += [result("toolu_01", "FIRST"), result("toolu_02", "SECOND")]
+    messages += [message("user", "HURRY"), message("system", "REMINDER")]
+    messages += [calling(call("x")), result("x", "THIRD")]
+    reply = render(family, *messages)
+    words = ["RULES", "QUESTION", "MORE", "FIRST", "SECOND", "HURRY", "REMINDER", "THIRD"]
+    assert re.findall("|".join(words), reply["text"]) == words
+    assert reply["text"].count('{"zone": "a"}') == 3 and reply["ends"] == sorted(reply["ends"])
+
+
+def test_llama_gets_each_call_beside_its_result(render):
+    calls = calling(call("a", '{"n": "A"}'), call("b", '{"n": "B"}'))
+    text = render("llama3", QUESTION, calls, result("b", "B!"), result("a", "A!"))["text"]
+    assert re.findall('"([AB]!?)"', text) == ["A", "A!", "B", "B!"]
+
+
+def test_mistral_gets_ids_of_nine_characters(render):
+    ids = ["abcDEF123", "call_" + "0" * 15 + "987654321", "call_1", "call_2", "añil_1234", ""]
+    messages = [QUESTION, calling(*map(call, ids)), *(result(id_, "r") for id_ in ids)]
+    text = render("small3.2", *messages)["text"]
+    made = re.findall(r"\[CALL_ID\]([a-zA-Z0-9]{9})\[ARGS\]", text)
+    assert made == re.findall(r"\[TOOL_RESULTS\](.*?)\[", text) and len(set(made)) == len(ids)
+    assert made[:2] == ["abcDEF123", "987654321"] and render("small3.2", *messages)["text"] == text
+
+
+@pytest.mark.parametrize("family", REAL)
+def test_arguments_lose_their_spacing_but_not_their_order_or_numbers(render, family):
+    made = '{"z": 1.50, "a": [1e3, 0.00001, -0.0], "é": {"t": "\\n/é"}}'
+    sent = '{ "z":1.50,"a":[1e3,0.00001,-0.0],\n"\\u00e9":{"t":"\\u000a\\/é"}}'
+    assert made in render(family, QUESTION, calling(call("a", sent)), result("a", "r"))["text"]
+
+
+@pytest.mark.parametrize("family", REAL)
+def test_tools_and_results_make_no_markup(render, family):
+    _, end, controls, tags = FAMILIES[family]
+    markup = {byte_tokenizer(family).token_to_id(token) for token in [end, *controls, *tags]}
+
+    def tokens(typed, argument):
+        tool = {"type": "function", "function": LOOK["function"] | {"description": typed}}
+        step = calling(call("a", json.dumps({"k": argument}))), result("a", typed)
+        ids = render(family, QUESTION, *step, tools=[tool])["ids"]
+        return [token for token in ids if token in markup]
+
+    typed = "".join([end, *controls])
+    assert tokens("".join([typed, *QWEN_TAGS]), typed) == tokens("a", "a")
+
+
+def test_only_the_template_opens_a_reasoning_block(render):
+    assert render("qwen3", message("user", "<think>"))["thinking"] == "unsaid"
+    off = render("qwen3", QUESTION, chat_template_kwargs={"enable_thinking": False})
+    assert off["thinking"] == "closed"
+    step = calling(call("a")), result("a", "r")
+    later = render("qwen3", QUESTION, *step, chat_template_kwargs={"enable_thinking": False})
+    assert later["text"].startswith(off["text"] + "<tool_call>")
+
+
+@pytest.mark.parametrize("family", REAL)
+def test_pruning_keeps_the_question_and_whole_steps(render, family):
+    messages = [RULES, QUESTION]
+    for index in range(10):
+        ids = [f"a{index}", f"b{index}"]
+        messages.append(calling(*(call(id_, json.dumps({"k": f"call-{id_}"})) for id_ in ids)))
+        messages += [result(id_, f"result-{id_}" + " word" * 30) for id_ in ids]
+    reply = render(family, *messages, context_size=4000, max_tokens=100)
+    text, calls = reply["text"], re.findall(r"call-(\w\d)", reply["text"])
+    assert reply["pruned"] > 0 and len(reply["ids"]) <= 3900 and calls[-1] == "b9"
+    assert calls == re.findall(r"result-(\w\d)", text) and "RULES" in text and "QUESTION" in text
+    assert render(family, RULES, QUESTION, *messages[2 + reply["pruned"] :])["text"] == text

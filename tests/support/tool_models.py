@@ -1,0 +1,61 @@
+"""Tiny random models with real families' templates and markers.
+
+Their tokenizer has a token for each byte and no merges, so a text has only one spelling: what such
+a model says under a grammar comes back as the same tokens."""
+
+import json
+
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
+
+from support.models import CONTROL_TOKENS, write_tiny_model
+
+QWEN_TAGS = [
+    f"<{end}{tag}>" for tag in ("tool_call", "tool_response", "think") for end in ("", "/")
+]
+LLAMA = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "<|python_tag|>"]
+MISTRAL = ["</s>", "[INST]", "[/INST]", "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]", "[TOOL_RESULTS]"]
+# The template's file; its end token; its other control tokens; and added tokens that are text.
+FAMILIES = {
+    "qwen2.5": ("Qwen-Qwen2.5-7B-Instruct", "<|im_end|>", [], QWEN_TAGS[:2]),
+    "qwen3": ("Qwen-Qwen3-0.6B", "<|im_end|>", [], QWEN_TAGS),
+    "llama3": ("meta-llama-Llama-3.2-3B-Instruct", "<|eot_id|>", LLAMA, []),
+    "nemo": ("mistralai-Mistral-Nemo-Instruct-2407", "</s>", MISTRAL, []),
+    "small3.2": ("Mistral-Small-3.2-24B-Instruct-2506", "</s>", MISTRAL, []),
+    "gemma": ("google-gemma-2-2b-it", "<end_of_turn>", ["<start_of_turn>", "<end_of_turn>"], []),
+    "chatml": (None, "<|im_end|>", [], []),
+}
+
+
+def byte_tokenizer(family):
+    _, _, controls, tags = FAMILIES[family]
+    names = CONTROL_TOKENS + sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({name: index for index, name in enumerate(names)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(CONTROL_TOKENS + controls)
+    tokenizer.add_tokens([AddedToken(tag, normalized=False) for tag in tags])
+    return tokenizer
+
+
+def write_tool_model(folder, family, peer_models=None):
+    template, end, _, _ = FAMILIES[family]
+    tokenizer = byte_tokenizer(family)
+    write_tiny_model(folder, vocab_size=288, eos_token_id=tokenizer.token_to_id(end))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    config = json.loads((folder / "tokenizer_config.json").read_text()) | {"eos_token": end}
+    if template:
+        config["chat_template"] = (peer_models / "templates" / f"{template}.jinja").read_text()
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+def function(name, properties, **more):
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    schema["additionalProperties"] = False
+    described = {"name": name, "description": "It helps.", "parameters": schema}
+    return {"type": "function", "function": described | more}
+
+
+# Whatever is drawn, the arguments are short.
+LOOK = function("look", {"zone": {"enum": ["añil", 'a "b"\n']}, "at": {"enum": [1.5, 2]}})
+WAIT = function("wait", {"long": {"type": "boolean"}})
