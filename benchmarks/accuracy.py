@@ -2,8 +2,9 @@
 
     accuracy.py MODEL_FOLDER [--gguf FILE]... [--formats WEIGHTS/KV...] [--tokens N] [--passages N]
 
-It reads evenly spaced passages of the book in data/. `--gguf` adds llama.cpp on the same
-tokens, through the llama-cpp-python package. Run `./dev test` once before, for the logits driver.
+It reads evenly spaced passages of the book in data/. `--gguf` adds that file on the same tokens,
+in reprise and, through the llama-cpp-python package, in llama.cpp. Run `./dev test` once before,
+for the logits driver.
 """
 
 import argparse
@@ -42,10 +43,10 @@ def transformers_logits(folder: Path) -> Logits:
     return logits
 
 
-def reprise_logits(folder: Path, weights: str, kv: str, ids: list[int]) -> torch.Tensor:
+def reprise_logits(model: Path, weights: str, kv: str, ids: list[int]) -> torch.Tensor:
     tokens = np.array(ids, np.int32).tobytes()
     done = subprocess.run(
-        [DRIVER, folder, weights, kv], input=tokens, stdout=subprocess.PIPE, check=True
+        [DRIVER, model, weights, kv], input=tokens, stdout=subprocess.PIPE, check=True
     )
     return torch.tensor(np.frombuffer(done.stdout, np.float32).reshape(len(ids), -1))
 
@@ -71,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--gguf", type=Path, action="append", default=[])
-    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--formats", nargs="*", choices=FORMATS, default=FORMATS)
     parser.add_argument("--tokens", type=int, default=1024)
     parser.add_argument("--passages", type=int, default=4)
     arguments = parser.parse_args()
@@ -81,6 +82,7 @@ def main() -> None:
         for weights, kv in (pair.split("/") for pair in arguments.formats)
     }
     for gguf in arguments.gguf:
+        subjects[f"reprise, {gguf.name}"] = partial(reprise_logits, gguf, "auto", "u8")
         subjects[f"llama.cpp, {gguf.name}"] = partial(llama_cpp_logits, gguf)
     reference = transformers_logits(arguments.folder)
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in subjects}

@@ -61,7 +61,13 @@ void reprise_free(void *memory);
 
 /* Models. */
 
-enum { REPRISE_WEIGHTS_INT8 = 0, REPRISE_WEIGHTS_F16 = 1, REPRISE_WEIGHTS_INT4 = 2 };
+/* AUTO is INT8, but keeps a GGUF's Q4_0, Q4_1 and Q4_K tensors in INT4. */
+enum {
+    REPRISE_WEIGHTS_AUTO = 0,
+    REPRISE_WEIGHTS_INT8 = 1,
+    REPRISE_WEIGHTS_INT4 = 2,
+    REPRISE_WEIGHTS_F16 = 3
+};
 enum { REPRISE_KV_U8 = 0, REPRISE_KV_F16 = 1 };
 
 /* The two formats decide the bits of every result. The rest decides only speed and memory. */
@@ -70,7 +76,7 @@ typedef struct {
     /* Where packed weights are kept as a file, which later loads map at once and all engines and
      * contexts share. With NULL, each one that exists at a time packs its own into memory. */
     const char *pack_folder;
-    int32_t weight_format;    /* REPRISE_WEIGHTS_INT8 by default */
+    int32_t weight_format;    /* REPRISE_WEIGHTS_AUTO by default */
     int32_t kv_format;        /* REPRISE_KV_U8 by default */
     int32_t n_threads;        /* of each engine and context; 0: one for each CPU */
     int32_t max_batch_tokens; /* in one forward pass; 0: the default */
@@ -78,8 +84,8 @@ typedef struct {
 
 reprise_status reprise_model_options_defaults(reprise_model_options *options, size_t size);
 
-/* Loads a Hugging Face folder, whose files must stay as they are while the model is in use. */
-reprise_status reprise_model_load(const char *folder, const reprise_model_options *options,
+/* Loads a Hugging Face folder or a GGUF file. Files must stay as they are while it is in use. */
+reprise_status reprise_model_load(const char *path, const reprise_model_options *options,
                                   reprise_model **model);
 void reprise_model_free(reprise_model *model);
 

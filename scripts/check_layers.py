@@ -17,7 +17,7 @@ LAYERS: dict[str, set[str]] = {
     "model": {"backend", "format", "kv"},
     "decode": {"text", "kernel"},
     "engine": {"kv", "cache", "model", "decode"},
-    "chat": {"text"},
+    "chat": {"text", "format"},
 }
 LAYERS["api"] = set(LAYERS) | {"reprise.h"}
 LAYERS["server"] = {"engine", "chat", "text", "decode"}

@@ -23,25 +23,26 @@ static int count_cpus(void) {
     return count < 1 ? 1 : count > RP_MAX_THREADS ? RP_MAX_THREADS : (int)count;
 }
 
-/* The folders are opened again later, when the program may have changed its directory. */
+/* The paths are opened again later, when the program may have changed its directory. */
 static rp_status make_absolute(const char *path, rp_path *out, rp_error *err) {
     rp_path here;
-    if (!*path) return rp_fail(err, RP_INVALID, "a folder's name is empty");
+    if (!*path) return rp_fail(err, RP_INVALID, "a path is empty");
     if (*path != '/' && getcwd(here.text, sizeof here.text)) {
         return rp_path_join(out, here.text, path, err);
     }
     if ((size_t)snprintf(out->text, sizeof out->text, "%s", path) < sizeof out->text) return RP_OK;
-    return rp_fail(err, RP_INVALID, "a folder's name is too long");
+    return rp_fail(err, RP_INVALID, "a path is too long");
 }
 
 static rp_status read_options(const reprise_model_options *theirs, reprise_model *model,
                               rp_error *err) {
-    static const rp_weight_format formats[] = {[REPRISE_WEIGHTS_INT8] = RP_WEIGHTS_INT8,
+    static const rp_weight_format formats[] = {[REPRISE_WEIGHTS_AUTO] = RP_WEIGHTS_AUTO,
+                                               [REPRISE_WEIGHTS_INT8] = RP_WEIGHTS_INT8,
                                                [REPRISE_WEIGHTS_F16] = RP_WEIGHTS_F16,
                                                [REPRISE_WEIGHTS_INT4] = RP_WEIGHTS_INT4};
     reprise_model_options o = {0};
     RP_TRY(rp_layout_read(&LAYOUT, theirs, &o, err));
-    RP_TRY(rp_check_range("weight_format", o.weight_format, 0, REPRISE_WEIGHTS_INT4, err));
+    RP_TRY(rp_check_range("weight_format", o.weight_format, 0, REPRISE_WEIGHTS_F16, err));
     RP_TRY(rp_check_range("kv_format", o.kv_format, 0, REPRISE_KV_F16, err));
     RP_TRY(rp_check_range("n_threads", o.n_threads, 0, RP_MAX_THREADS, err));
     RP_TRY(rp_check_range("max_batch_tokens", o.max_batch_tokens, 0, RP_MAX_BATCH_TOKENS, err));
@@ -57,30 +58,30 @@ static rp_status read_options(const reprise_model_options *theirs, reprise_model
     return RP_OK;
 }
 
-static rp_status load(const char *folder, const reprise_model_options *options,
-                      reprise_model *model, rp_error *err) {
+static rp_status load(const char *path, const reprise_model_options *options, reprise_model *model,
+                      rp_error *err) {
     RP_TRY(read_options(options, model, err));
-    RP_TRY(make_absolute(folder, &model->folder, err));
+    RP_TRY(make_absolute(path, &model->path, err));
     rp_model *first;
-    RP_TRY(rp_model_open(model->folder.text, &model->options, &first, err));
+    RP_TRY(rp_model_open(model->path.text, &model->options, &first, err));
     model->idle = first;
     model->config = *rp_model_config(first);
     model->fingerprint = *rp_model_fingerprint(first);
     model->kernels = *rp_backend_kernels(rp_model_backend(first));
-    RP_TRY(rp_tokenizer_open(model->folder.text, &model->tokenizer, err));
-    return rp_chat_open(model->folder.text, model->tokenizer, &model->chat, err);
+    RP_TRY(rp_tokenizer_open(model->path.text, &model->tokenizer, err));
+    return rp_chat_open(model->path.text, model->tokenizer, &model->chat, err);
 }
 
-reprise_status reprise_model_load(const char *folder, const reprise_model_options *options,
+reprise_status reprise_model_load(const char *path, const reprise_model_options *options,
                                   reprise_model **model) {
     RP_REQUIRE(model, "'model' is NULL");
     *model = NULL;
-    RP_REQUIRE(folder, "'folder' is NULL");
+    RP_REQUIRE(path, "'path' is NULL");
     rp_error err;
     reprise_model *made = rp_alloc(1, sizeof *made);
     if (!made) return rp_api_result(rp_no_memory(&err), &err);
     const rp_host host = rp_api_enter();
-    const rp_status status = load(folder, options, rp_api_hold(made), &err);
+    const rp_status status = load(path, options, rp_api_hold(made), &err);
     rp_api_leave(&host);
     if (status == RP_OK) {
         *model = made;
@@ -107,11 +108,11 @@ void reprise_model_free(reprise_model *model) {
 rp_status rp_api_borrow(reprise_model *model, rp_model **out, rp_error *err) {
     *out = atomic_exchange(&model->idle, NULL);
     if (*out) return RP_OK;
-    RP_TRY(rp_model_open(model->folder.text, &model->options, out, err));
+    RP_TRY(rp_model_open(model->path.text, &model->options, out, err));
     if (rp_digest_equal(rp_model_fingerprint(*out), &model->fingerprint)) return RP_OK;
     rp_model_free(out);
     return rp_fail(err, RP_IO, "%s: the files have changed; load the model again",
-                   model->folder.text);
+                   model->path.text);
 }
 
 void rp_api_give_back(reprise_model *model, rp_model *borrowed) {

@@ -1,7 +1,7 @@
 /* api/model.h: the public model, and the loaded weights that it lends to engines and contexts.
  *
  * An rp_model has one page pool and one step's scratch, so each engine and context needs its own.
- * The first takes the one that loading made, and further ones open the folder again. */
+ * The first takes the one that loading made, and further ones open the files again. */
 #ifndef RP_API_MODEL_H
 #define RP_API_MODEL_H
 
@@ -14,7 +14,7 @@
 
 struct reprise_model {
     /* These never change once it is loaded. */
-    rp_path folder, pack_folder;
+    rp_path path, pack_folder;
     rp_model_options options;
     rp_config config;
     rp_digest fingerprint;

@@ -10,6 +10,7 @@
 #include "backend/batch.h"
 #include "backend/options.h"
 #include "base/error.h"
+#include "kernel/int4.h"
 #include "kernel/kernel.h"
 
 typedef struct rp_backend rp_backend;
@@ -51,16 +52,24 @@ const rp_kernels *rp_backend_kernels(const rp_backend *backend);
 
 /* Weights. */
 
+/* What all of a matrix's weights come as. Nibbles are int4's own codes, steps and minimums. */
+typedef enum { RP_FROM_OTHER, RP_FROM_BF16, RP_FROM_NIBBLES } rp_source_kind;
+
 /* The padded layout for a matrix of this size, with no data yet. */
 rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t n_columns,
-                            rp_activation output, bool from_bf16);
+                            rp_activation output, rp_source_kind source);
 
-/* Fills in one column's weights, which start as zeros. Called from several threads. */
-typedef void rp_column_reader(const void *context, int32_t column, float *weights);
+/* Both fill in one column, which starts as zeros, and are called from several threads. For int4
+ * the second is asked first, and returns false if the column does not come as nibbles. */
+typedef struct {
+    void (*read_weights)(const void *context, int32_t column, float *weights);
+    bool (*read_groups)(const void *context, int32_t column, rp_int4_group *groups);
+    const void *context;
+} rp_column_source;
 
 /* Packs strips [first, first + count) into `out`. False if a weight cannot be represented. */
 bool rp_backend_pack(rp_backend *backend, const rp_matrix *layout, int32_t first, int32_t count,
-                     rp_column_reader *reader, const void *context, uint8_t *out);
+                     const rp_column_source *source, uint8_t *out);
 
 /* Pages. A page holds RP_PAGE_TOKENS slots of every layer. */
 

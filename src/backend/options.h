@@ -6,12 +6,16 @@
 
 #include "kernel/isa.h"
 
-typedef enum { RP_WEIGHTS_INT8, RP_WEIGHTS_F16, RP_WEIGHTS_INT4 } rp_weight_format;
+/* RP_WEIGHTS_AUTO is int4 for a matrix that comes in such codes, and int8 for any other. A loaded
+ * model has it only if it mixes the two. */
+typedef enum { RP_WEIGHTS_INT8, RP_WEIGHTS_F16, RP_WEIGHTS_INT4, RP_WEIGHTS_AUTO } rp_weight_format;
 typedef enum { RP_KV_U8, RP_KV_F16 } rp_kv_format;
 
 static inline const char *rp_weight_format_name(rp_weight_format format) {
-    static const char *const names[] = {
-        [RP_WEIGHTS_INT8] = "int8", [RP_WEIGHTS_F16] = "f16", [RP_WEIGHTS_INT4] = "int4"};
+    static const char *const names[] = {[RP_WEIGHTS_INT8] = "int8",
+                                        [RP_WEIGHTS_F16] = "f16",
+                                        [RP_WEIGHTS_INT4] = "int4",
+                                        [RP_WEIGHTS_AUTO] = "mixed"};
     return names[format];
 }
 

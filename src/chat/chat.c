@@ -83,7 +83,7 @@ static rp_status choose_template(const rp_chat *chat, const rp_conversation *con
     }
     return rp_fail(err, RP_UNSUPPORTED,
                    "this model has no chat template; send a prompt to /v1/completions, or put a "
-                   "chat_template.jinja in the model's folder");
+                   "chat_template.jinja in the model's folder and name that folder");
 }
 
 /* The limits grow with the input, so a runaway template fails at once on a small chat and a large

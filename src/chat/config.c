@@ -1,6 +1,8 @@
 #include "chat/config.h"
 
 #include "base/file.h"
+#include "base/json_write.h"
+#include "format/gguf_model.h"
 
 static rp_status load_optional(const char *folder, const char *name, rp_json **out, rp_error *err) {
     const rp_status status = rp_json_load(folder, name, out, err);
@@ -47,10 +49,13 @@ static rp_status compile_member(rp_chat_config *config, const char *file, const 
     return RP_OK;
 }
 
-static rp_status find_templates(const char *folder, rp_chat_config *config, rp_error *err) {
+static rp_status compile_files(const char *folder, rp_chat_config *config, rp_error *err) {
     RP_TRY(compile_file(&config->standard, folder, "chat_template.jinja", err));
-    RP_TRY(
-        compile_file(&config->tool_use, folder, "additional_chat_templates/tool_use.jinja", err));
+    return compile_file(&config->tool_use, folder, "additional_chat_templates/tool_use.jinja", err);
+}
+
+static rp_status find_templates(const char *folder, rp_chat_config *config, rp_error *err) {
+    RP_TRY(compile_files(folder, config, err));
     if (config->standard.status != RP_NOT_FOUND) return RP_OK;
 
     rp_json *root = NULL;
@@ -61,11 +66,69 @@ static rp_status find_templates(const char *folder, rp_chat_config *config, rp_e
     return compile_member(config, "tokenizer_config.json", config->tokenizer_config, err);
 }
 
-rp_status rp_chat_config_load(const char *folder, rp_chat_config *out, rp_error *err) {
-    out->standard.status = out->tool_use.status = RP_NOT_FOUND;
+static rp_status load_folder(const char *folder, rp_chat_config *out, rp_error *err) {
     RP_TRY(load_optional(folder, "tokenizer_config.json", &out->tokenizer_config, err));
     RP_TRY(load_optional(folder, "special_tokens_map.json", &out->special_tokens_map, err));
     return find_templates(folder, out, err);
+}
+
+static rp_status write_gguf_tokens(const rp_gguf *file, rp_writer *writer, rp_error *err) {
+    static const struct {
+        const char *name, *key;
+        double in_sentencepiece; /* where the key is absent */
+    } tokens[] = {{"bos_token", "tokenizer.ggml.bos_token_id", 1},
+                  {"eos_token", "tokenizer.ggml.eos_token_id", 2},
+                  {"unk_token", "tokenizer.ggml.unknown_token_id", 0},
+                  {"pad_token", "tokenizer.ggml.padding_token_id", -1}};
+    rp_gguf_array texts = {0};
+    rp_gguf_string kind = {0}, text;
+    RP_TRY(rp_gguf_field_strings(file, "tokenizer.ggml.tokens", &texts, err));
+    RP_TRY(rp_gguf_field_string(file, "tokenizer.ggml.model", &kind, err));
+    rp_write_object(writer, NULL);
+    for (size_t i = 0; i < RP_COUNT(tokens); i++) {
+        double id = rp_gguf_equals(kind, "llama") ? tokens[i].in_sentencepiece : -1;
+        RP_TRY(rp_gguf_field_number(file, tokens[i].key, -1, UINT32_MAX, &id, err));
+        rp_gguf_array rest = texts;
+        for (int64_t at = 0; at <= (int64_t)id && rp_gguf_next_string(&rest, &text); at++) {
+            if (at == (int64_t)id) rp_write_string(writer, tokens[i].name, text.data, text.size);
+        }
+    }
+    rp_write_object_end(writer);
+    return writer->out->failed ? rp_no_memory(err) : RP_OK;
+}
+
+static rp_status compile_key(rp_chat_template *out, const rp_gguf *file, const char *key,
+                             rp_error *err) {
+    rp_gguf_string source = {0};
+    RP_TRY(rp_gguf_field_string(file, key, &source, err));
+    return source.size ? compile(out, key, source.data, source.size, err) : RP_OK;
+}
+
+/* The special tokens take the form that tokenizer_config.json gives them. A template file counts
+ * only in a folder that was named, since one beside a named file may be another model's. */
+static rp_status load_gguf(const char *model, const rp_gguf *file, rp_chat_config *out,
+                           rp_error *err) {
+    rp_buffer json = {0};
+    rp_status status = write_gguf_tokens(file, &(rp_writer){.out = &json}, err);
+    if (status == RP_OK) {
+        status = rp_json_parse(json.data, json.size, RP_JSON_FILE, &out->tokenizer_config, err);
+    }
+    rp_buffer_free(&json);
+    RP_TRY(status);
+    if (rp_is_folder(model)) RP_TRY(compile_files(model, out, err));
+    if (out->standard.status != RP_NOT_FOUND) return RP_OK;
+    RP_TRY(compile_key(&out->standard, file, "tokenizer.chat_template", err));
+    return compile_key(&out->tool_use, file, "tokenizer.chat_template.tool_use", err);
+}
+
+rp_status rp_chat_config_load(const char *model, rp_chat_config *out, rp_error *err) {
+    out->standard.status = out->tool_use.status = RP_NOT_FOUND;
+    rp_gguf_model gguf;
+    RP_TRY(rp_gguf_model_open(model, &gguf, err));
+    if (!gguf.n_parts) return load_folder(model, out, err);
+    const rp_status status = load_gguf(model, &gguf.first, out, err);
+    rp_gguf_close(&gguf.first);
+    return rp_error_context(err, status, "%s", gguf.path.text);
 }
 
 void rp_chat_config_free(rp_chat_config *config) {

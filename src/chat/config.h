@@ -1,4 +1,4 @@
-/* chat/config.h: the templates and special tokens in a model's folder. */
+/* chat/config.h: the templates and special tokens in a model's folder or GGUF file. */
 #ifndef RP_CHAT_CONFIG_H
 #define RP_CHAT_CONFIG_H
 
@@ -18,7 +18,7 @@ typedef struct {
 } rp_chat_config;
 
 /* The caller frees *out, on failure too. */
-rp_status rp_chat_config_load(const char *folder, rp_chat_config *out, rp_error *err);
+rp_status rp_chat_config_load(const char *model, rp_chat_config *out, rp_error *err);
 void rp_chat_config_free(rp_chat_config *config);
 
 /* The text of a special token such as "eos_token", borrowed; undefined if the model has none. */

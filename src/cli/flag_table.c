@@ -11,7 +11,7 @@ const rp_command_info rp_commands[RP_COMMAND_COUNT] = {
     [RP_COMMAND_RUN] = {"run", "[PROMPT]", "Answer one prompt",
                         "The message is the files, or else piped input, followed by the prompt."},
     [RP_COMMAND_PULL] = {"pull", "[NAME...]", "Download models from the Hugging Face hub",
-                         "Prints each model's folder. With --weight-format it packs them too."},
+                         "Prints each model's path. With --weight-format it packs them too."},
     [RP_COMMAND_BENCH] = {"bench", NULL, "Measure this engine and other servers, in turns",
                           "Every test runs at every depth, on the same token ids for all."},
     [RP_COMMAND_LONG_CONTEXT] =
@@ -46,11 +46,9 @@ static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},
                                       {"avx512", RP_ISA_AVX512},
                                       {"neon", RP_ISA_NEON},
                                       {0}};
-static const rp_flag_choice weight_formats[] = {{"int8", RP_WEIGHTS_INT8},
-                                                {"f16", RP_WEIGHTS_F16},
-                                                {"fp16", RP_WEIGHTS_F16},
-                                                {"int4", RP_WEIGHTS_INT4},
-                                                {0}};
+static const rp_flag_choice weight_formats[] = {
+    {"auto", RP_WEIGHTS_AUTO}, {"int8", RP_WEIGHTS_INT8}, {"f16", RP_WEIGHTS_F16},
+    {"fp16", RP_WEIGHTS_F16},  {"int4", RP_WEIGHTS_INT4}, {0}};
 static const rp_flag_choice kv_formats[] = {
     {"u8", RP_KV_U8}, {"f16", RP_KV_F16}, {"fp16", RP_KV_F16}, {0}};
 static const rp_flag_choice reuses[] = {
@@ -80,7 +78,8 @@ const rp_flag_choice rp_edit_choices[] = {
 static const rp_flag model_flags[] = {
     {FLAG("model", "MODEL", TEXT, model, ALL), .letter = 'm',
      .aliases = {"source_model", "model_path"},
-     .help = "A hub name or a folder (default: " RP_DEFAULT_MODEL ")"},
+     .help =
+         "A hub name, a folder, a GGUF file, or owner/name:Q4_K_M (default: " RP_DEFAULT_MODEL ")"},
     {FLAG("model_name", "NAME", TEXT, model_name, SERVE | PULL),
      .help = "The name that clients see (default: as given to --model)"},
     {FLAG("model_repository_path", "FOLDER", TEXT, repository, ALL),
@@ -243,7 +242,8 @@ static const rp_flag engine_flags[] = {
     {FLAG("device", "DEVICE", CHOICE, device, ALL), .aliases = {"target_device"},
      .choices = devices, .help = "Where the model runs"},
     {FLAG("weight-format", "FORMAT", CHOICE, weight_format, ENGINE), .choices = weight_formats,
-     .preset = "int8", .help = "How weights are stored"},
+     .preset = "auto",
+     .help = "How weights are stored; auto is int8, but keeps a GGUF's 4-bit tensors in int4"},
     {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, ENGINE), .choices = kv_formats,
      .preset = "u8", .help = "How keys and values are stored"},
     {FLAG("cache-size", "SIZE", SIZE, cache_bytes, ENGINE),

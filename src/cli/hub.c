@@ -1,14 +1,17 @@
 /* Which files make a model, and when the cache has enough of them. */
 #include "cli/hub.h"
 
-#include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/hub/download.h"
 #include "cli/hub/environment.h"
+#include "cli/hub/gguf.h"
+#include "cli/hub/gguf_names.h"
 #include "cli/terminal.h"
 #include "format/folder.h"
+#include "format/gguf_model.h"
 
 #define CONFIG_FILE "config.json"
 
@@ -84,21 +87,15 @@ static rp_status fetch(const rp_hub_pull *pull, const char *file, bool required,
     }
     return rp_fail(err, RP_NOT_FOUND,
                    "the repository has no %s; name one with a tokenizer.json and weights in "
-                   "safetensors, since .bin and GGUF files are not read",
+                   "safetensors, since .bin files are not read, or add a GGUF file's tag, as in "
+                   "owner/name:Q4_K_M",
                    file);
 }
 
 /* Asks which commit is the newest, by way of its config, and selects it. */
 static rp_status find_newest(rp_hub_pull *pull, rp_hub_reply *config, rp_error *err) {
     RP_TRY(rp_hub_ask(pull, "main", CONFIG_FILE, config, err));
-    if (config->status != 200) return rp_hub_refusal(pull, CONFIG_FILE, config, err);
-    if (!rp_is_hex(config->commit, RP_COMMIT_DIGITS)) {
-        return rp_fail(err, RP_IO,
-                       "%s names no commit in X-Repo-Commit, so it is not a model hub; check "
-                       "HF_ENDPOINT and the proxy",
-                       rp_hub_client_host(pull->client));
-    }
-    return rp_hub_store_select(&pull->store, config->commit, err);
+    return rp_hub_select_commit(pull, CONFIG_FILE, config, err);
 }
 
 /* refs/main moves last, so an update that fails leaves the older commit in use. */
@@ -116,18 +113,40 @@ static rp_status fetch_all(const rp_hub_pull *pull, const rp_hub_reply *config, 
     return status == RP_OK ? rp_hub_store_publish(&pull->store, err) : status;
 }
 
-static rp_status update(rp_hub_pull *pull, bool cached, rp_error *err) {
-    rp_hub_reply config;
-    rp_error cause;
-    const rp_status status = find_newest(pull, &config, &cause);
-    if (status == RP_OK) return fetch_all(pull, &config, err);
-    if (status != RP_IO || !cached) return rp_fail(err, status, "%s", cause.message);
-    rp_terminal_note("using the cached copy of %s: %s", pull->repository, cause.message);
+/* A hub that cannot be reached is no failure if the cache is whole. */
+static rp_status fall_back(const rp_hub_pull *pull, bool cached, rp_status status,
+                           const rp_error *cause, rp_error *err) {
+    if (status != RP_IO || !cached) return rp_fail(err, status, "%s", cause->message);
+    rp_terminal_note("using the cached copy of %s: %s", pull->repository, cause->message);
     return RP_OK;
 }
 
-static rp_status resolve_name(const char *name, const rp_hub_options *options, rp_path *folder,
-                              rp_error *err) {
+static rp_status update(rp_hub_pull *pull, bool cached, rp_path *out, rp_error *err) {
+    rp_hub_reply config;
+    rp_error cause;
+    rp_status status = find_newest(pull, &config, &cause);
+    status = status == RP_OK ? fetch_all(pull, &config, err)
+                             : fall_back(pull, cached, status, &cause, err);
+    if (status == RP_NOT_FOUND) rp_hub_gguf_suggest(pull, err);
+    *out = pull->store.snapshot;
+    return status;
+}
+
+/* *out is the cached copy, if there is one. refs/main stays where it is if moving it would leave
+ * the repository's safetensors behind. */
+static rp_status update_gguf(rp_hub_pull *pull, const char *tag, bool cached, rp_path *out,
+                             rp_error *err) {
+    const bool has_safetensors = check_cached(&pull->store, NULL) == RP_OK;
+    rp_error cause;
+    const rp_status status = rp_hub_gguf_find_newest(pull, tag, out, &cause);
+    if (status != RP_OK) return fall_back(pull, cached, status, &cause, err);
+    RP_TRY(rp_hub_gguf_fetch(pull, out, err));
+    return has_safetensors ? RP_OK : rp_hub_store_publish(&pull->store, err);
+}
+
+/* `tag` is NULL for a model in safetensors. */
+static rp_status resolve_name(const char *name, const char *tag, const rp_hub_options *options,
+                              rp_path *out, rp_error *err) {
     rp_hub_pull pull = {.repository = name, .thorough = options->refresh};
     rp_path cache;
     RP_TRY(options->cache_folder && options->cache_folder[0]
@@ -135,19 +154,19 @@ static rp_status resolve_name(const char *name, const rp_hub_options *options, r
                : rp_hub_cache_folder(&cache, err));
     RP_TRY(rp_hub_store_init(&pull.store, cache.text, name, err));
     rp_error lack;
-    rp_status status = check_cached(&pull.store, &lack);
+    rp_status status = tag ? rp_hub_gguf_find_cached(&pull.store, tag, out, &lack)
+                           : check_cached(&pull.store, &lack);
     if (status == RP_NO_MEMORY) return rp_no_memory(err);
+    if (!tag) *out = pull.store.snapshot;
     const bool cached = status == RP_OK, offline = rp_hub_is_offline();
     if (offline && !cached) {
         return rp_fail(err, RP_NOT_FOUND, "%.400s; unset HF_HUB_OFFLINE to download it",
                        lack.message);
     }
-    if (!offline && (!cached || options->refresh)) {
-        RP_TRY(rp_hub_client_create(&pull.client, err));
-        status = update(&pull, cached, err);
-        rp_hub_client_free(&pull.client);
-    }
-    if (status == RP_OK) *folder = pull.store.snapshot;
+    if (offline || (cached && !options->refresh)) return RP_OK;
+    RP_TRY(rp_hub_client_create(&pull.client, err));
+    status = tag ? update_gguf(&pull, tag, cached, out, err) : update(&pull, cached, out, err);
+    rp_hub_client_free(&pull.client);
     return status;
 }
 
@@ -167,14 +186,19 @@ static bool is_hub_name(const char *name) {
     return true;
 }
 
-static bool holds(const rp_path *folder, const char *file) {
-    rp_path path;
-    return rp_path_join(&path, folder->text, file, NULL) == RP_OK && rp_is_file(path.text);
+static bool is_openvino_export(const rp_path *folder) {
+    return rp_folder_holds(folder->text, RP_OPENVINO_FILE) &&
+           !rp_folder_holds(folder->text, RP_WEIGHTS_FILE) &&
+           !rp_folder_holds(folder->text, RP_INDEX_FILE);
 }
 
-static bool is_openvino_export(const rp_path *folder) {
-    return holds(folder, RP_OPENVINO_FILE) && !holds(folder, RP_WEIGHTS_FILE) &&
-           !holds(folder, RP_INDEX_FILE);
+/* A faulty one counts, so that its fault is reported. */
+static bool holds_gguf(const rp_path *path) {
+    if (!rp_is_folder(path->text)) return rp_is_gguf(path->text);
+    rp_gguf_model model;
+    const bool holds = rp_gguf_model_open(path->text, &model, NULL) != RP_OK || model.n_parts > 0;
+    rp_gguf_close(&model.first);
+    return holds;
 }
 
 /* OpenVINO Model Server keeps the model NAME in REPOSITORY/NAME. An export there gives way to the
@@ -191,33 +215,48 @@ static bool find_in_repository(const char *model, const char *repository, rp_pat
                          model);
         return false;
     }
-    if (!exported && !holds(&folder, CONFIG_FILE)) return false;
+    if (!exported && !rp_folder_holds(folder.text, CONFIG_FILE) && !holds_gguf(&folder))
+        return false;
     *out = folder;
     return true;
 }
 
-rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *folder,
+static rp_status no_such_model(const char *path, bool is_file, rp_error *err) {
+    rp_error cause;
+    const rp_status status =
+        rp_fail_errno(&cause, is_file ? "cannot open" : "cannot open the folder", path);
+    return rp_fail(err, status,
+                   "%.380s; name a folder, a GGUF file, or a model on the hub as owner/name or "
+                   "owner/name:Q4_K_M",
+                   cause.message);
+}
+
+rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *out,
                          rp_error *err) {
     if (!model[0]) return rp_fail(err, RP_INVALID, "the model's name is empty");
     rp_path path;
     RP_TRY(rp_hub_expand_path(model, &path, err));
-    if (rp_is_folder(path.text) || find_in_repository(model, options->cache_folder, &path)) {
+    if (rp_is_folder(path.text) || rp_is_gguf(path.text) ||
+        find_in_repository(model, options->cache_folder, &path)) {
         /* Said now, since an export's other faults would hide this one. */
         if (is_openvino_export(&path)) return rp_folder_lacks(path.text, RP_WEIGHTS_FILE, err);
-        *folder = path;
+        *out = path;
         return RP_OK;
     }
     if (access(path.text, F_OK) == 0) {
-        return rp_fail(err, RP_INVALID, "%.300s is a file%s; name a folder that holds %s",
-                       path.text, fnmatch("*.gguf", model, 0) == 0 ? ", and GGUF is not read" : "",
-                       "config.json, tokenizer.json and safetensors");
+        return rp_fail(err, RP_INVALID,
+                       "%.300s is a file; name a folder that holds config.json, tokenizer.json and "
+                       "safetensors, or a GGUF file",
+                       path.text);
     }
-    if (!is_hub_name(model)) {
-        rp_error cause;
-        const rp_status status = rp_fail_errno(&cause, "cannot open the folder", path.text);
-        return rp_fail(err, status, "%.400s; name a folder, or a model on the hub as owner/name",
-                       cause.message);
+    char name[2 * MAX_NAME_PART + 3]; /* one that is cut short is still too long */
+    const size_t size = strcspn(model, ":");
+    const char *tag = model[size] ? model + size + 1 : NULL;
+    snprintf(name, sizeof name, "%.*s", (int)size, model);
+    const bool is_file = !tag && rp_gguf_parse_name(model, &(rp_gguf_name){0});
+    if (is_file || !is_hub_name(name) || (tag && !rp_hub_is_safe_path(tag))) {
+        return no_such_model(path.text, is_file, err);
     }
-    const rp_status status = resolve_name(model, options, folder, err);
+    const rp_status status = resolve_name(name, tag, options, out, err);
     return rp_error_context(err, status, "%s", model);
 }

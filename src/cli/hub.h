@@ -1,4 +1,4 @@
-/* cli/hub.h: what the user called a model, into a folder on this machine. */
+/* cli/hub.h: what the user called a model, into a folder or a GGUF file on this machine. */
 #ifndef RP_CLI_HUB_H
 #define RP_CLI_HUB_H
 
@@ -12,10 +12,10 @@ typedef struct {
     bool refresh; /* ask the hub for the newest revision even if one is cached, as `pull` does */
 } rp_hub_options;
 
-/* `model` is a folder (a leading ~ is expanded), a model's folder within `cache_folder`, or a hub
- * name, owner/name. A hub model that is cached whole needs no network; what is missing is
- * downloaded, with progress on standard error. */
-rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *folder,
+/* `model` is a folder or a GGUF file (a leading ~ is expanded), one within `cache_folder`, or a
+ * hub name: owner/name, or owner/name:TAG for a GGUF. A hub model that is cached whole needs no
+ * network; what is missing is downloaded, with progress on standard error. */
+rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *out,
                          rp_error *err);
 
 #endif

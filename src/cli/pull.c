@@ -6,10 +6,9 @@
 #include "cli/runtime.h"
 
 /* Opening a model leaves its packed weights where later starts find them. */
-static rp_status pack(const char *folder, int32_t format, const rp_options *options,
-                      rp_error *err) {
+static rp_status pack(const char *path, int32_t format, const rp_options *options, rp_error *err) {
     rp_options chosen = *options;
-    chosen.model = folder;
+    chosen.model = path;
     chosen.weight_format = format;
     rp_runtime runtime;
     rp_status status = rp_runtime_open_model(&chosen, &runtime, err);
@@ -24,12 +23,12 @@ static rp_status pack(const char *folder, int32_t format, const rp_options *opti
 
 static rp_status pull(const char *model, const rp_options *options, rp_error *err) {
     const rp_hub_options hub = {.cache_folder = options->repository, .refresh = true};
-    rp_path folder;
-    RP_TRY(rp_hub_resolve(model, &hub, &folder, err));
+    rp_path path;
+    RP_TRY(rp_hub_resolve(model, &hub, &path, err));
     for (int32_t i = 0; i < options->weight_formats.count; i++) {
-        RP_TRY(pack(folder.text, options->weight_formats.items[i], options, err));
+        RP_TRY(pack(path.text, options->weight_formats.items[i], options, err));
     }
-    puts(folder.text);
+    puts(path.text);
     fflush(stdout);
     return RP_OK;
 }

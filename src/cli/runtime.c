@@ -46,7 +46,7 @@ static void on_packed(void *context, uint64_t done, uint64_t total) {
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-static rp_status open_model(const char *folder, const rp_options *options, loading *load,
+static rp_status open_model(const char *path, const rp_options *options, loading *load,
                             rp_runtime *runtime, rp_error *err) {
     const rp_cpu_set cpus = rp_machine_affinity();
     runtime->backend = (rp_backend_options){
@@ -64,18 +64,19 @@ static rp_status open_model(const char *folder, const rp_options *options, loadi
         .progress_context = load,
     };
     rp_bar_begin(&load->bar, "packing weights", RP_BAR_BYTES, 0);
-    const rp_status status = rp_model_open(folder, &model, &runtime->model, err);
+    const rp_status status = rp_model_open(path, &model, &runtime->model, err);
     rp_bar_end(&load->bar);
+    if (status == RP_OK) runtime->backend.weight_format = rp_model_weight_format(runtime->model);
     return status;
 }
 
-static rp_status open_parts(const char *folder, const rp_options *options, loading *load,
+static rp_status open_parts(const char *path, const rp_options *options, loading *load,
                             rp_runtime *runtime, rp_error *err) {
     /* The model first: a foreign architecture says more than the foreign tokenizer beside it. */
-    RP_TRY(open_model(folder, options, load, runtime, err));
-    RP_TRY(rp_tokenizer_open(folder, &runtime->tokenizer, err));
+    RP_TRY(open_model(path, options, load, runtime, err));
+    RP_TRY(rp_tokenizer_open(path, &runtime->tokenizer, err));
     if (load->model_only) return RP_OK;
-    RP_TRY(rp_chat_open(folder, runtime->tokenizer, &runtime->chat, err));
+    RP_TRY(rp_chat_open(path, runtime->tokenizer, &runtime->chat, err));
     runtime->cache_bytes = options->cache_bytes;
     if (!runtime->cache_bytes) {
         runtime->cache_bytes =
@@ -99,13 +100,13 @@ static rp_status open_runtime(const rp_options *options, bool model_only, rp_run
                               rp_error *err) {
     *out = (rp_runtime){0};
     const rp_hub_options hub = {.cache_folder = options->repository};
-    rp_path folder;
-    RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &folder, err));
+    rp_path path;
+    RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &path, err));
 
     loading load = {.model_only = model_only};
     const sigset_t signals = rp_stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, &load.caller_mask);
-    const rp_status status = open_parts(folder.text, options, &load, out, err);
+    const rp_status status = open_parts(path.text, options, &load, out, err);
     pthread_sigmask(SIG_SETMASK, &load.caller_mask, NULL);
 #ifdef __GLIBC__
     malloc_trim(0); /* the parsed tokenizer.json leaves tens of megabytes of free chunks */

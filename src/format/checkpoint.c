@@ -1,6 +1,7 @@
 #include "format/checkpoint.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,12 +9,23 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "format/folder.h"
+#include "format/gguf_model.h"
 #include "format/safetensors.h"
 
 typedef struct {
+    char name[64]; /* for messages */
     rp_map map;
-    rp_safetensors file;
+    rp_json *header; /* of safetensors, for the tensors' names */
+    rp_tensor *tensors;
+    size_t count;
 } shard;
+
+/* One of the two lists the files. */
+typedef struct {
+    const char *model;
+    rp_gguf_model gguf;
+    rp_shards names;
+} source;
 
 typedef struct {
     const rp_tensor *tensor;
@@ -33,22 +45,56 @@ static void hash_time(rp_hash *hash, struct timespec time) {
     rp_hash_number(hash, (uint64_t)time.tv_nsec);
 }
 
-static rp_status open_shard(const char *folder, const char *name, shard *out, rp_hash *location,
+static rp_status read_safetensors(const char *path, shard *out, size_t *header_size,
+                                  rp_error *err) {
+    rp_safetensors file;
+    RP_TRY(rp_map_open(path, &out->map, err));
+    const rp_status status = rp_safetensors_parse(out->map.data, out->map.size, &file, err);
+    out->header = file.header;
+    out->tensors = file.tensors;
+    out->count = file.count;
+    *header_size = file.data_offset;
+    return rp_error_context(err, status, "%s", path);
+}
+
+static rp_status read_gguf(const rp_gguf_model *model, size_t part, const char *path, shard *out,
+                           size_t *header_size, rp_error *err) {
+    rp_gguf file;
+    RP_TRY(rp_gguf_model_open_part(model, (int32_t)part, &file, err));
+    const rp_status status = rp_gguf_read_tensors(&file, &out->tensors, err);
+    out->count = file.n_tensors;
+    out->map = file.map;
+    *header_size = file.header_size;
+    file.map = (rp_map){0};
+    rp_gguf_close(&file);
+    return rp_error_context(err, status, "%s", path);
+}
+
+static rp_status find_path(const source *from, size_t index, rp_path *out, rp_error *err) {
+    if (!from->gguf.n_parts) return rp_path_join(out, from->model, from->names.names[index], err);
+    *out = from->gguf.path;
+    if (index > 0) rp_gguf_name_part(out->text, (int32_t)index);
+    return RP_OK;
+}
+
+static rp_status open_shard(const source *from, size_t index, shard *out, rp_hash *location,
                             rp_hash *stamp, rp_error *err) {
     rp_path path;
-    RP_TRY(rp_path_join(&path, folder, name, err));
+    RP_TRY(find_path(from, index, &path, err));
+    const char *slash = strrchr(path.text, '/');
+    snprintf(out->name, sizeof out->name, "%.63s", slash ? slash + 1 : path.text);
     /* The times are taken first: a file that changes meanwhile gets a stamp that never recurs. */
     char resolved[PATH_MAX];
     struct stat info;
     if (!realpath(path.text, resolved) || stat(resolved, &info) != 0) {
         return rp_fail_errno(err, "cannot open", path.text);
     }
-    RP_TRY(rp_map_open(path.text, &out->map, err));
-    const rp_status status = rp_safetensors_parse(out->map.data, out->map.size, &out->file, err);
-    if (status != RP_OK) return rp_error_context(err, status, "%s", path.text);
+    size_t header_size = 0;
+    RP_TRY(from->gguf.n_parts ? read_gguf(&from->gguf, index, path.text, out, &header_size, err)
+                              : read_safetensors(path.text, out, &header_size, err));
 
     rp_hash_field(location, resolved, strlen(resolved));
-    rp_hash_field(stamp, out->map.data, out->file.data_offset);
+    rp_hash_field(stamp, out->map.data, header_size);
     rp_hash_number(stamp, (uint64_t)info.st_size);
     rp_hash_number(stamp, info.st_ino);
 #if defined(__APPLE__)
@@ -61,27 +107,27 @@ static rp_status open_shard(const char *folder, const char *name, shard *out, rp
     return RP_OK;
 }
 
-static rp_status missing_shard(const char *folder, const rp_shards *names, const char *name,
-                               rp_error *err) {
-    if (!names->index) return rp_folder_lacks(folder, name, err);
+static rp_status missing_shard(const source *from, size_t index, rp_error *err) {
+    if (from->gguf.n_parts) return rp_gguf_model_lacks(&from->gguf, (int32_t)index, err);
+    const char *name = from->names.names[index];
+    if (!from->names.index) return rp_folder_lacks(from->model, name, err);
     return rp_fail(err, RP_NOT_FOUND,
-                   "%.250s lacks %.100s, which " RP_INDEX_FILE " lists; download it again", folder,
-                   name);
+                   "%.250s lacks %.100s, which " RP_INDEX_FILE " lists; download it again",
+                   from->model, name);
 }
 
-static rp_status open_shards(rp_checkpoint *checkpoint, const char *folder, const rp_shards *names,
-                             rp_error *err) {
-    checkpoint->shards = rp_alloc(names->count, sizeof *checkpoint->shards);
+static rp_status open_shards(rp_checkpoint *checkpoint, const source *from, rp_error *err) {
+    const size_t count = from->gguf.n_parts ? (size_t)from->gguf.n_parts : from->names.count;
+    checkpoint->shards = rp_alloc(count, sizeof *checkpoint->shards);
     if (!checkpoint->shards) return rp_no_memory(err);
-    checkpoint->n_shards = names->count;
+    checkpoint->n_shards = count;
     rp_hash location, stamp;
     rp_hash_begin(&location);
     rp_hash_begin(&stamp);
     rp_status status = RP_OK;
-    for (size_t i = 0; i < names->count && status == RP_OK; i++) {
-        const char *name = names->names[i];
-        status = open_shard(folder, name, &checkpoint->shards[i], &location, &stamp, err);
-        if (status == RP_NOT_FOUND) status = missing_shard(folder, names, name, err);
+    for (size_t i = 0; i < count && status == RP_OK; i++) {
+        status = open_shard(from, i, &checkpoint->shards[i], &location, &stamp, err);
+        if (status == RP_NOT_FOUND) status = missing_shard(from, i, err);
     }
     const rp_status located = rp_hash_end(&location, &checkpoint->location, err);
     const rp_status stamped = rp_hash_end(&stamp, &checkpoint->stamp, err);
@@ -98,14 +144,13 @@ static const entry *find_entry(const rp_checkpoint *checkpoint, const char *name
 }
 
 /* A tensor that a shard holds and the index omits is listed too, so that model/ can refuse it. */
-static rp_status sort_tensors(rp_checkpoint *checkpoint, const char *folder, const rp_shards *names,
-                              rp_error *err) {
+static rp_status sort_tensors(rp_checkpoint *checkpoint, const char *model, rp_error *err) {
     size_t count = 0;
-    for (size_t i = 0; i < checkpoint->n_shards; i++) count += checkpoint->shards[i].file.count;
+    for (size_t i = 0; i < checkpoint->n_shards; i++) count += checkpoint->shards[i].count;
     entry *entries = checkpoint->entries = rp_alloc(count, sizeof *entries);
     if (!entries) return rp_no_memory(err);
     for (size_t i = 0; i < checkpoint->n_shards; i++) {
-        const rp_safetensors *file = &checkpoint->shards[i].file;
+        const shard *file = &checkpoint->shards[i];
         for (size_t j = 0; j < file->count; j++) {
             entries[checkpoint->count++] = (entry){&file->tensors[j], i};
         }
@@ -113,10 +158,16 @@ static rp_status sort_tensors(rp_checkpoint *checkpoint, const char *folder, con
     qsort(entries, count, sizeof *entries, compare_entries);
     for (size_t i = 1; i < count; i++) {
         if (compare_entries(&entries[i - 1], &entries[i]) != 0) continue;
+        const shard *a = &checkpoint->shards[entries[i - 1].shard];
+        const shard *b = &checkpoint->shards[entries[i].shard];
+        if (a == b) {
+            return rp_fail(err, RP_INVALID,
+                           "%.200s: tensor '%.100s' is in %s twice; download it again", model,
+                           entries[i].tensor->name, a->name);
+        }
         return rp_fail(err, RP_INVALID,
                        "%.200s: tensor '%.100s' is in both %.60s and %.60s; download them again",
-                       folder, entries[i].tensor->name, names->names[entries[i - 1].shard],
-                       names->names[entries[i].shard]);
+                       model, entries[i].tensor->name, a->name, b->name);
     }
     return RP_OK;
 }
@@ -134,16 +185,35 @@ static rp_status check_index(const rp_checkpoint *checkpoint, const char *folder
     return RP_OK;
 }
 
-rp_status rp_checkpoint_open(const char *folder, rp_checkpoint **out, rp_error *err) {
-    *out = NULL;
-    rp_shards names;
-    RP_TRY(rp_shards_read(folder, &names, err));
-    rp_checkpoint *checkpoint = rp_alloc(1, sizeof *checkpoint);
+static rp_status check_total(const rp_checkpoint *checkpoint, const rp_gguf_model *gguf,
+                             rp_error *err) {
+    int32_t total = (int32_t)checkpoint->count;
     rp_status status =
-        checkpoint ? open_shards(checkpoint, folder, &names, err) : rp_no_memory(err);
-    if (status == RP_OK) status = sort_tensors(checkpoint, folder, &names, err);
-    if (status == RP_OK) status = check_index(checkpoint, folder, &names, err);
-    rp_shards_free(&names);
+        rp_gguf_field_int(&gguf->first, "split.tensors.count", 0, INT32_MAX, &total, err);
+    if (status == RP_OK && (size_t)total != checkpoint->count) {
+        status = rp_fail(err, RP_INVALID,
+                         "its parts hold %zu tensors, but 'split.tensors.count' is %d; download "
+                         "them all again",
+                         checkpoint->count, total);
+    }
+    return rp_error_context(err, status, "%s", gguf->path.text);
+}
+
+static rp_status gather(rp_checkpoint *checkpoint, source *from, rp_error *err) {
+    RP_TRY(rp_gguf_model_open(from->model, &from->gguf, err));
+    if (!from->gguf.n_parts) RP_TRY(rp_shards_read(from->model, &from->names, err));
+    RP_TRY(open_shards(checkpoint, from, err));
+    RP_TRY(sort_tensors(checkpoint, from->model, err));
+    if (from->gguf.n_parts > 1) return check_total(checkpoint, &from->gguf, err);
+    return check_index(checkpoint, from->model, &from->names, err);
+}
+
+rp_status rp_checkpoint_open(const char *model, rp_checkpoint **out, rp_error *err) {
+    source from = {.model = model};
+    rp_checkpoint *checkpoint = rp_alloc(1, sizeof *checkpoint);
+    const rp_status status = checkpoint ? gather(checkpoint, &from, err) : rp_no_memory(err);
+    rp_gguf_close(&from.gguf.first);
+    rp_shards_free(&from.names);
     if (status != RP_OK) rp_checkpoint_close(&checkpoint);
     *out = checkpoint;
     return status;
@@ -152,7 +222,8 @@ rp_status rp_checkpoint_open(const char *folder, rp_checkpoint **out, rp_error *
 void rp_checkpoint_close(rp_checkpoint **checkpoint) {
     if (!*checkpoint) return;
     for (size_t i = 0; i < (*checkpoint)->n_shards; i++) {
-        rp_safetensors_free(&(*checkpoint)->shards[i].file);
+        rp_json_free(&(*checkpoint)->shards[i].header);
+        rp_free((*checkpoint)->shards[i].tensors);
         rp_map_close(&(*checkpoint)->shards[i].map);
     }
     rp_free((*checkpoint)->shards);

@@ -1,5 +1,6 @@
-/* format/checkpoint.h: the tensors of a model's folder, from one safetensors file or from the
- * shards that its index names. Opening reads headers only. Views last until it is closed. */
+/* format/checkpoint.h: the tensors of a model, from one safetensors file, the shards that its
+ * index names, or the parts of a GGUF. Opening reads headers only. Views last until it is closed.
+ */
 #ifndef RP_FORMAT_CHECKPOINT_H
 #define RP_FORMAT_CHECKPOINT_H
 
@@ -9,7 +10,8 @@
 
 typedef struct rp_checkpoint rp_checkpoint;
 
-rp_status rp_checkpoint_open(const char *folder, rp_checkpoint **out, rp_error *err);
+/* `model` is a folder or a GGUF file. */
+rp_status rp_checkpoint_open(const char *model, rp_checkpoint **out, rp_error *err);
 void rp_checkpoint_close(rp_checkpoint **checkpoint);
 
 /* Tensors are in the order of their names, however they were sharded. */

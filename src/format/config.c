@@ -39,6 +39,24 @@ static rp_status refuse_quantized(const rp_json *model, rp_error *err) {
                    method ? method : "by an unnamed method");
 }
 
+rp_status rp_config_check_heads(rp_config *out, const char *heads_key, const char *kv_heads_key,
+                                const char *size_key, rp_error *err) {
+    if (out->n_kv_heads == 0) out->n_kv_heads = out->n_heads;
+    if (out->head_size == 0) out->head_size = out->hidden_size / out->n_heads;
+    if (out->n_heads % out->n_kv_heads != 0) {
+        return rp_fail(err, RP_INVALID, "'%s' (%d) must be a multiple of '%s' (%d)", heads_key,
+                       out->n_heads, kv_heads_key, out->n_kv_heads);
+    }
+    if (out->head_size == 0 || out->head_size % 2 != 0 ||
+        (int64_t)out->head_size * out->n_heads > RP_MAX_MODEL_SIZE) {
+        return rp_fail(err, RP_INVALID,
+                       "%d heads of size %d: '%s' must be positive and even, and all heads "
+                       "together at most %d wide",
+                       out->n_heads, out->head_size, size_key, RP_MAX_MODEL_SIZE);
+    }
+    return RP_OK;
+}
+
 static rp_status read_sizes(const rp_json *model, rp_config *out, rp_error *err) {
     const rp_family_defaults *usual = &out->family->defaults;
     const struct {
@@ -59,33 +77,19 @@ static rp_status read_sizes(const rp_json *model, rp_config *out, rp_error *err)
         *fields[i].value = fields[i].fallback;
         RP_TRY(rp_json_field_int(model, fields[i].key, 1, fields[i].most, fields[i].value, err));
     }
-    if (out->n_kv_heads == 0) out->n_kv_heads = out->n_heads;
-    if (out->head_size == 0) out->head_size = out->hidden_size / out->n_heads;
-    if (out->n_heads % out->n_kv_heads != 0) {
-        return rp_fail(err, RP_INVALID,
-                       "'num_attention_heads' (%d) must be a multiple of "
-                       "'num_key_value_heads' (%d)",
-                       out->n_heads, out->n_kv_heads);
-    }
-    if (out->head_size == 0 || out->head_size % 2 != 0 ||
-        (int64_t)out->head_size * out->n_heads > RP_MAX_MODEL_SIZE) {
-        return rp_fail(err, RP_INVALID,
-                       "%d heads of size %d: 'head_dim' must be positive and even, and all heads "
-                       "together at most %d wide",
-                       out->n_heads, out->head_size, RP_MAX_MODEL_SIZE);
-    }
-    return RP_OK;
+    return rp_config_check_heads(out, "num_attention_heads", "num_key_value_heads", "head_dim",
+                                 err);
 }
 
-/* An id outside the vocabulary is skipped: some files write -1 for none. */
-static rp_status add_end_token(int64_t id, rp_config *out, rp_error *err) {
+rp_status rp_config_add_end_token(int64_t id, rp_config *out, rp_error *err) {
     if (id < 0 || id >= out->vocabulary_size) return RP_OK;
     for (int32_t i = 0; i < out->n_end_tokens; i++) {
         if (out->end_tokens[i] == id) return RP_OK;
     }
     if (out->n_end_tokens == RP_MAX_END_TOKENS) {
-        return rp_fail(err, RP_UNSUPPORTED, "'eos_token_id' lists more than %d tokens",
-                       RP_MAX_END_TOKENS);
+        return rp_fail(err, RP_UNSUPPORTED, "'%s' lists more than %d %s",
+                       out->is_gguf ? "tokenizer.ggml.tokens" : "eos_token_id", RP_MAX_END_TOKENS,
+                       out->is_gguf ? "end tokens" : "tokens");
     }
     out->end_tokens[out->n_end_tokens++] = (int32_t)id;
     return RP_OK;
@@ -100,7 +104,7 @@ static rp_status read_end_tokens(const rp_json *object, rp_config *out, rp_error
         if (!rp_json_int(is_list ? rp_json_at(ids, i) : ids, &id)) {
             return rp_fail(err, RP_INVALID, "'eos_token_id' must be an integer or a list of them");
         }
-        RP_TRY(add_end_token(id, out, err));
+        RP_TRY(rp_config_add_end_token(id, out, err));
     }
     return RP_OK;
 }
@@ -216,7 +220,7 @@ rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_co
     /* A null says that the model has no end token. */
     if (rp_json_has(model, "eos_token_id") || rp_json_has(generation, "eos_token_id")) return RP_OK;
     if (out->n_end_tokens > 0) return RP_OK;
-    return add_end_token(out->family->defaults.end_token, out, err);
+    return rp_config_add_end_token(out->family->defaults.end_token, out, err);
 }
 
 static rp_status load_model(const char *folder, rp_json **out, rp_error *err) {
@@ -224,7 +228,7 @@ static rp_status load_model(const char *folder, rp_json **out, rp_error *err) {
     return status == RP_NOT_FOUND ? rp_folder_lacks(folder, MODEL_FILE, err) : status;
 }
 
-rp_status rp_config_read(const char *folder, rp_config *out, rp_error *err) {
+static rp_status read_folder(const char *folder, rp_config *out, rp_error *err) {
     rp_json *model, *generation;
     RP_TRY(load_model(folder, &model, err));
     rp_status status = rp_json_load(folder, GENERATION_FILE, &generation, err);
@@ -234,5 +238,14 @@ rp_status rp_config_read(const char *folder, rp_config *out, rp_error *err) {
     }
     rp_json_free(&generation);
     rp_json_free(&model);
+    return status;
+}
+
+rp_status rp_config_read(const char *model, rp_config *out, rp_error *err) {
+    rp_gguf_model gguf;
+    RP_TRY(rp_gguf_model_open(model, &gguf, err));
+    const rp_status status =
+        gguf.n_parts ? rp_config_read_gguf(&gguf, out, err) : read_folder(model, out, err);
+    rp_gguf_close(&gguf.first);
     return status;
 }

@@ -1,4 +1,5 @@
-/* format/config.h: config.json and generation_config.json as checked values. */
+/* format/config.h: config.json and generation_config.json, or a GGUF's metadata, as checked
+ * values. */
 #ifndef RP_FORMAT_CONFIG_H
 #define RP_FORMAT_CONFIG_H
 
@@ -8,6 +9,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "format/family.h"
+#include "format/gguf.h"
 
 typedef enum { RP_ROPE_DEFAULT, RP_ROPE_LINEAR, RP_ROPE_LLAMA3, RP_ROPE_YARN } rp_rope_type;
 
@@ -29,12 +31,16 @@ typedef struct {
     int32_t top_k;
 } rp_generation_config;
 
-enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256 };
+enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256, RP_MAX_ROPE_PAIRS = 128 };
+
+#define RP_ROPE_DIVISORS_TENSOR "rope_freqs.weight"
 
 /* Sizes are positive and at most 2^24, n_heads is a multiple of n_kv_heads, head_size is even. */
 typedef struct {
     const rp_family *family;
     bool is_wrapped; /* the checkpoint also has an image encoder, which is left aside */
+    bool is_gguf;
+    bool pairs_rows; /* queries and keys have the two rows of each RoPE pair side by side */
     int32_t n_layers, hidden_size, feed_forward_size, vocabulary_size;
     int32_t n_heads, n_kv_heads, head_size;
     int32_t context_size;       /* at most 2^30 */
@@ -46,16 +52,21 @@ typedef struct {
     int32_t window; /* how many tokens a windowed layer sees, the query's own included; or 0 */
     bool is_windowed[RP_MAX_TYPED_LAYERS]; /* for each layer, if there is a window */
     rp_rope_config rope, window_rope;
-    int32_t end_tokens[RP_MAX_END_TOKENS]; /* from both files, each once, within the vocabulary */
+    float rope_divisors[RP_MAX_ROPE_PAIRS]; /* for each pair's frequency, or all 0 */
+    int32_t end_tokens[RP_MAX_END_TOKENS];  /* from both files, each once, within the vocabulary */
     int32_t n_end_tokens;
     rp_generation_config generation;
 } rp_config;
 
-/* Refuses by name what the decoder cannot run. */
-rp_status rp_config_read(const char *folder, rp_config *out, rp_error *err);
+/* `model` is a folder or a GGUF file. Refuses by name what the decoder cannot run. */
+rp_status rp_config_read(const char *model, rp_config *out, rp_error *err);
 
 /* The same from the two files' objects. `generation` may be NULL. */
 rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_config *out,
                           rp_error *err);
+
+/* From a GGUF's metadata alone, which leaves out what its tensors show: biases, a tied head and
+ * the divisors. */
+rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *err);
 
 #endif

@@ -47,7 +47,7 @@ static rp_status read_llama3(const rp_json *settings, rp_rope_config *rope, rp_e
     return rp_fail(err, RP_INVALID, "'high_freq_factor' must be above 'low_freq_factor'");
 }
 
-static double yarn_magnitude(double factor, double weight) {
+double rp_yarn_magnitude(double factor, double weight) {
     return factor <= 1 ? 1 : 0.1 * weight * rp_math_log(factor) + 1;
 }
 
@@ -56,11 +56,18 @@ static rp_status read_attention_factor(const rp_json *settings, rp_rope_config *
     double above = 0, below = 0;
     RP_TRY(rp_json_field_number(settings, "mscale", 0, 100, &above, err));
     RP_TRY(rp_json_field_number(settings, "mscale_all_dim", 0, 100, &below, err));
-    rope->attention_factor = above > 0 && below > 0 ? yarn_magnitude(rope->factor, above) /
-                                                          yarn_magnitude(rope->factor, below)
-                                                    : yarn_magnitude(rope->factor, 1);
+    rope->attention_factor = above > 0 && below > 0 ? rp_yarn_magnitude(rope->factor, above) /
+                                                          rp_yarn_magnitude(rope->factor, below)
+                                                    : rp_yarn_magnitude(rope->factor, 1);
     return rp_json_field_number(settings, "attention_factor", 1e-3, 1e3, &rope->attention_factor,
                                 err);
+}
+
+void rp_config_stretch_context(rp_config *out, const rp_rope_config *yarn) {
+    const double stretched = yarn->factor * yarn->original_context;
+    if (stretched <= out->context_size) return;
+    out->context_size =
+        stretched < RP_MAX_MODEL_CONTEXT ? (int32_t)stretched : RP_MAX_MODEL_CONTEXT;
 }
 
 static rp_status read_yarn(const rp_json *settings, rp_rope_config *rope, rp_config *out,
@@ -80,14 +87,7 @@ static rp_status read_yarn(const rp_json *settings, rp_rope_config *rope, rp_con
     rope->whole_pairs = !rp_json_has(settings, "truncate"); /* a null is false */
     RP_TRY(rp_json_field_bool(settings, "truncate", &rope->whole_pairs, err));
     RP_TRY(read_attention_factor(settings, rope, err));
-
-    /* Model cards say to add YaRN and leave max_position_embeddings alone. vLLM then takes the
-     * stretched length for the model's. */
-    const double stretched = rope->factor * rope->original_context;
-    if (stretched > out->context_size) {
-        out->context_size =
-            stretched < RP_MAX_MODEL_CONTEXT ? (int32_t)stretched : RP_MAX_MODEL_CONTEXT;
-    }
+    rp_config_stretch_context(out, rope);
     return RP_OK;
 }
 

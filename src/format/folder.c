@@ -9,6 +9,11 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
+bool rp_folder_holds(const char *folder, const char *name) {
+    rp_path path;
+    return rp_path_join(&path, folder, name, NULL) == RP_OK && rp_is_file(path.text);
+}
+
 /* The index comes with a download, and its names become paths. */
 static bool is_plain_name(const char *name, size_t size) {
     if (size == 0 || size > 255 || name[0] == '.') return false;
@@ -84,7 +89,7 @@ static const struct {
     {NULL, "openvino_*.xml", RP_OPENVINO_ADVICE},
     {RP_WEIGHTS_FILE, "pytorch_model*.bin", "PyTorch weights are not read; " CONVERT},
     {RP_WEIGHTS_FILE, "*.pth", "PyTorch weights are not read; " CONVERT},
-    {NULL, "*.gguf", "GGUF is not read; use the model's safetensors release"},
+    {NULL, "*mmproj*.gguf", "that is an image encoder; download the model's own GGUF file"},
     {RP_WEIGHTS_FILE, "*.bin", "such weights are not read; " CONVERT},
     {RP_WEIGHTS_FILE, "*.safetensors", "rename it, if it holds the whole model"},
     {"config.json", "snapshots", "name the model as owner/name, or a folder inside that one"},

@@ -12,6 +12,8 @@
     "OpenVINO IR is not read; name the model that it was exported from, as in "                    \
     "`reprise pull OWNER/NAME --weight-format int8`"
 
+bool rp_folder_holds(const char *folder, const char *name);
+
 typedef struct {
     rp_json *index;            /* NULL without an index; owns the rest */
     const rp_json *weight_map; /* tensor's name -> file's name */

@@ -187,7 +187,7 @@ static rp_status take_header(cursor *in, rp_gguf *file, rp_error *err) {
 }
 
 rp_status rp_gguf_parse(const char *bytes, size_t size, rp_gguf *out, rp_error *err) {
-    *out = (rp_gguf){0};
+    *out = (rp_gguf){.bytes = bytes, .size = size};
     const rp_status status = take_header(&(cursor){bytes, size, 0}, out, err);
     if (status != RP_OK) rp_gguf_close(out);
     return status;

@@ -60,6 +60,8 @@ typedef struct {
 } rp_gguf_tensor;
 
 typedef struct {
+    const char *bytes;
+    size_t size;
     rp_map map;             /* {0} unless rp_gguf_open made it */
     rp_gguf_entry *entries; /* sorted by key, each once */
     size_t n_entries;
@@ -77,6 +79,10 @@ rp_status rp_gguf_open(const char *path, rp_gguf *out, rp_error *err);
 
 /* Accepts a file that is {0}, and leaves it so. */
 void rp_gguf_close(rp_gguf *file);
+
+/* Views of all n_tensors tensors, which last as long as the file's bytes. The caller frees *out,
+ * which also holds their names. On failure it is NULL. */
+rp_status rp_gguf_read_tensors(const rp_gguf *file, rp_tensor **out, rp_error *err);
 
 /* NULL if there is no such key. */
 const rp_gguf_entry *rp_gguf_find(const rp_gguf *file, const char *key);

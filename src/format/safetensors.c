@@ -1,17 +1,11 @@
 #include "format/safetensors.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 
 enum { PREFIX_SIZE = 8, MAX_HEADER_SIZE = 100000000 /* the format's own limit */ };
-
-static const struct {
-    const char *name;
-    rp_dtype dtype;
-} dtypes[] = {{"BF16", RP_DTYPE_BF16}, {"F16", RP_DTYPE_F16}, {"F32", RP_DTYPE_F32}};
 
 static rp_status read_header(const char *bytes, size_t size, rp_safetensors *file, rp_error *err) {
     if (size <= PREFIX_SIZE) {
@@ -45,9 +39,9 @@ static rp_status malformed(const rp_tensor *tensor, const char *field, rp_error 
 }
 
 static rp_status read_dtype(const rp_json *dtype, rp_tensor *tensor, rp_error *err) {
-    for (size_t i = 0; i < RP_COUNT(dtypes); i++) {
-        if (!rp_json_equals(dtype, dtypes[i].name)) continue;
-        tensor->dtype = dtypes[i].dtype;
+    for (int i = 0; i < RP_DTYPE_COUNT; i++) {
+        if (rp_dtypes[i].unpack || !rp_json_equals(dtype, rp_dtypes[i].name)) continue;
+        tensor->dtype = (rp_dtype)i;
         return RP_OK;
     }
     const char *name = rp_json_string(dtype, NULL);
@@ -67,7 +61,7 @@ static rp_status read_shape(const rp_json *shape, rp_tensor *tensor, rp_error *e
     }
     tensor->n_dims = (int)rp_json_count(shape);
     /* Zeros are left out of the product, so that no part of the shape can overflow either. */
-    int64_t size = (int64_t)rp_dtype_size(tensor->dtype);
+    int64_t size = (int64_t)rp_dtypes[tensor->dtype].size;
     bool empty = false;
     for (int i = 0; i < tensor->n_dims; i++) {
         int64_t *extent = &tensor->shape[i];
@@ -121,29 +115,11 @@ static rp_status read_tensors(const char *bytes, size_t size, rp_safetensors *fi
                    size, last, needed);
 }
 
-static int compare_places(const void *left, const void *right) {
-    const rp_tensor *a = left, *b = right;
-    if (a->data != b->data) return (const char *)a->data < (const char *)b->data ? -1 : 1;
-    return (a->size > b->size) - (a->size < b->size);
-}
-
-static rp_status check_overlap(rp_safetensors *file, rp_error *err) {
-    qsort(file->tensors, file->count, sizeof *file->tensors, compare_places);
-    for (size_t i = 1; i < file->count; i++) {
-        const rp_tensor *a = &file->tensors[i - 1], *b = &file->tensors[i];
-        if ((const char *)a->data + a->size <= (const char *)b->data) continue;
-        return rp_fail(err, RP_INVALID,
-                       "tensors '%.100s' and '%.100s' overlap; download the file again", a->name,
-                       b->name);
-    }
-    return RP_OK;
-}
-
 rp_status rp_safetensors_parse(const char *bytes, size_t size, rp_safetensors *out, rp_error *err) {
     *out = (rp_safetensors){0};
     rp_status status = read_header(bytes, size, out, err);
     if (status == RP_OK) status = read_tensors(bytes, size, out, err);
-    if (status == RP_OK) status = check_overlap(out, err);
+    if (status == RP_OK) status = rp_tensors_check_overlap(out->tensors, out->count, err);
     if (status != RP_OK) rp_safetensors_free(out);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "format/tensor.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/half.h"
@@ -8,9 +9,23 @@
 #error "tensors are read in place, which needs a little-endian CPU"
 #endif
 
-size_t rp_dtype_size(rp_dtype dtype) {
-    return dtype == RP_DTYPE_F32 ? 4 : 2;
-}
+const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT] = {
+    [RP_DTYPE_F32] = {"F32", 1, 4, NULL, false},
+    [RP_DTYPE_F16] = {"F16", 1, 2, NULL, false},
+    [RP_DTYPE_BF16] = {"BF16", 1, 2, NULL, false},
+    [RP_DTYPE_Q8_0] = {"Q8_0", 32, 34, rp_unpack_q8_0, false},
+    [RP_DTYPE_Q4_0] = {"Q4_0", 32, 18, rp_unpack_q4_0, true},
+    [RP_DTYPE_Q4_1] = {"Q4_1", 32, 20, rp_unpack_q4_1, true},
+    [RP_DTYPE_Q5_0] = {"Q5_0", 32, 22, rp_unpack_q5_0, false},
+    [RP_DTYPE_Q5_1] = {"Q5_1", 32, 24, rp_unpack_q5_1, false},
+    [RP_DTYPE_Q2_K] = {"Q2_K", 256, 84, rp_unpack_q2_k, false},
+    [RP_DTYPE_Q3_K] = {"Q3_K", 256, 110, rp_unpack_q3_k, false},
+    [RP_DTYPE_Q4_K] = {"Q4_K", 256, 144, rp_unpack_q4_k, true},
+    [RP_DTYPE_Q5_K] = {"Q5_K", 256, 176, rp_unpack_q5_k, false},
+    [RP_DTYPE_Q6_K] = {"Q6_K", 256, 210, rp_unpack_q6_k, false},
+    [RP_DTYPE_IQ4_NL] = {"IQ4_NL", 32, 18, rp_unpack_iq4_nl, false},
+    [RP_DTYPE_IQ4_XS] = {"IQ4_XS", 256, 136, rp_unpack_iq4_xs, false},
+};
 
 static inline uint16_t load_half(const char *bytes, size_t index) {
     uint16_t half;
@@ -18,18 +33,65 @@ static inline uint16_t load_half(const char *bytes, size_t index) {
     return half;
 }
 
+static void scale_block(const rp_unpacked *restrict block, size_t length, float *restrict out) {
+    for (size_t run = 0; run < length / RP_SCALE_RUN; run++, out += RP_SCALE_RUN) {
+        const int8_t *codes = block->codes + run * RP_SCALE_RUN;
+        const float step = block->steps[run], minimum = block->minimums[run];
+        for (int i = 0; i < RP_SCALE_RUN; i++) out[i] = step * (float)codes[i] + minimum;
+    }
+}
+
+static void read_blocks(const rp_tensor *tensor, size_t first, size_t count, float *out) {
+    const rp_dtype_info *type = &rp_dtypes[tensor->dtype];
+    const uint8_t *bytes = (const uint8_t *)tensor->data + first / type->length * type->size;
+    for (size_t skip = first % type->length; count > 0; skip = 0, bytes += type->size) {
+        const size_t n = type->length - skip < count ? type->length - skip : count;
+        rp_unpacked block;
+        float whole[RP_MAX_BLOCK_LENGTH];
+        type->unpack(bytes, &block);
+        scale_block(&block, type->length, n == type->length ? out : whole);
+        if (n < type->length) memcpy(out, whole + skip, n * sizeof *out);
+        out += n;
+        count -= n;
+    }
+}
+
 /* The loops have no branches, so that the compiler vectorizes them. */
 void rp_tensor_read(const rp_tensor *tensor, size_t first, size_t count, float *out) {
-    const char *bytes = (const char *)tensor->data + first * rp_dtype_size(tensor->dtype);
+    const char *bytes = tensor->data;
     switch (tensor->dtype) {
     case RP_DTYPE_F32:
-        if (count) memcpy(out, bytes, count * sizeof *out);
+        if (count) memcpy(out, bytes + first * sizeof *out, count * sizeof *out);
         break;
     case RP_DTYPE_F16:
-        for (size_t i = 0; i < count; i++) out[i] = rp_f16_to_float(load_half(bytes, i));
+        for (size_t i = 0; i < count; i++) out[i] = rp_f16_to_float(load_half(bytes, first + i));
         break;
     case RP_DTYPE_BF16:
-        for (size_t i = 0; i < count; i++) out[i] = rp_bf16_to_float(load_half(bytes, i));
+        for (size_t i = 0; i < count; i++) out[i] = rp_bf16_to_float(load_half(bytes, first + i));
         break;
+    default: read_blocks(tensor, first, count, out);
     }
+}
+
+void rp_tensor_unpack(const rp_tensor *tensor, size_t element, rp_unpacked *out) {
+    const rp_dtype_info *type = &rp_dtypes[tensor->dtype];
+    type->unpack((const uint8_t *)tensor->data + element / type->length * type->size, out);
+}
+
+static int compare_places(const void *left, const void *right) {
+    const rp_tensor *a = left, *b = right;
+    if (a->data != b->data) return (const char *)a->data < (const char *)b->data ? -1 : 1;
+    return (a->size > b->size) - (a->size < b->size);
+}
+
+rp_status rp_tensors_check_overlap(rp_tensor *tensors, size_t count, rp_error *err) {
+    qsort(tensors, count, sizeof *tensors, compare_places);
+    for (size_t i = 1; i < count; i++) {
+        const rp_tensor *a = &tensors[i - 1], *b = &tensors[i];
+        if ((const char *)a->data + a->size <= (const char *)b->data) continue;
+        return rp_fail(err, RP_INVALID,
+                       "tensors '%.100s' and '%.100s' overlap; download the file again", a->name,
+                       b->name);
+    }
+    return RP_OK;
 }

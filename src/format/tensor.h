@@ -2,10 +2,40 @@
 #ifndef RP_FORMAT_TENSOR_H
 #define RP_FORMAT_TENSOR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { RP_DTYPE_F32, RP_DTYPE_F16, RP_DTYPE_BF16 } rp_dtype;
+#include "base/error.h"
+#include "format/blocks.h"
+
+typedef enum {
+    RP_DTYPE_F32,
+    RP_DTYPE_F16,
+    RP_DTYPE_BF16,
+    RP_DTYPE_Q8_0,
+    RP_DTYPE_Q4_0,
+    RP_DTYPE_Q4_1,
+    RP_DTYPE_Q5_0,
+    RP_DTYPE_Q5_1,
+    RP_DTYPE_Q2_K,
+    RP_DTYPE_Q3_K,
+    RP_DTYPE_Q4_K,
+    RP_DTYPE_Q5_K,
+    RP_DTYPE_Q6_K,
+    RP_DTYPE_IQ4_NL,
+    RP_DTYPE_IQ4_XS,
+    RP_DTYPE_COUNT,
+} rp_dtype;
+
+typedef struct {
+    const char *name;
+    size_t length, size;       /* of a block, in elements and in bytes */
+    rp_block_unpacker *unpack; /* NULL for floats, whose blocks are single elements */
+    bool has_nibbles;          /* codes are 0 to 15, and each 32 share a step and a minimum */
+} rp_dtype_info;
+
+extern const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT];
 
 enum { RP_TENSOR_MAX_DIMS = 4 };
 
@@ -13,15 +43,18 @@ typedef struct {
     const char *name;
     rp_dtype dtype;
     int n_dims;
-    int64_t shape[RP_TENSOR_MAX_DIMS]; /* row-major */
+    int64_t shape[RP_TENSOR_MAX_DIMS]; /* row-major; a row is made of whole blocks */
     const void *data;                  /* little-endian, at any alignment */
     size_t size;                       /* in bytes; agrees with the shape and lies in the file */
 } rp_tensor;
 
-/* Bytes in one element. */
-size_t rp_dtype_size(rp_dtype dtype);
-
-/* Converts elements [first, first + count) to float, exactly. */
+/* Converts elements [first, first + count) to float. */
 void rp_tensor_read(const rp_tensor *tensor, size_t first, size_t count, float *out);
+
+/* Unpacks the block of a quantized tensor that holds this element. */
+void rp_tensor_unpack(const rp_tensor *tensor, size_t element, rp_unpacked *out);
+
+/* Sorts the tensors of one file by their places, and refuses two that share a byte. */
+rp_status rp_tensors_check_overlap(rp_tensor *tensors, size_t count, rp_error *err);
 
 #endif

@@ -79,10 +79,21 @@ rp_int4_group rp_int4_fit(const float weights[N]) {
 }
 
 void rp_int4_store(const rp_int4_group *group, int column, uint8_t *out) {
-    for (int i = 0; i < N / 2; i++) {
-        out[i / 4 * 4 * RP_STRIP + 4 * column + i % 4] =
-            (uint8_t)(group->codes[i] | group->codes[N / 2 + i] << 4);
-    }
+    uint8_t bytes[N / 2];
+    for (int i = 0; i < N / 2; i++)
+        bytes[i] = (uint8_t)(group->codes[i] | group->codes[N / 2 + i] << 4);
+    for (int i = 0; i < N / 2; i += 4) memcpy(out + i * RP_STRIP + 4 * column, bytes + i, 4);
     memcpy(out + RP_INT4_CODES + 2 * column, &group->step, sizeof group->step);
     memcpy(out + RP_INT4_CODES + 2 * (RP_STRIP + column), &group->minimum, sizeof group->minimum);
+}
+
+bool rp_int4_store_column(const rp_int4_group *groups, int count, int column, uint8_t *strip) {
+    enum { EXPONENT = 0x7C00 };
+    bool finite = true;
+    for (int i = 0; i < count; i++, strip += RP_INT4_SIZE) {
+        rp_int4_store(&groups[i], column, strip);
+        finite &=
+            (groups[i].step & EXPONENT) != EXPONENT && (groups[i].minimum & EXPONENT) != EXPONENT;
+    }
+    return finite;
 }

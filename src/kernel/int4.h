@@ -18,4 +18,7 @@ rp_int4_group rp_int4_fit(const float weights[RP_INT4_GROUP]);
 /* Writes one column of the RP_INT4_SIZE bytes that a strip has for a group. */
 void rp_int4_store(const rp_int4_group *group, int column, uint8_t *out);
 
+/* The same for a whole column of a strip. Returns false if a step or a minimum is not finite. */
+bool rp_int4_store_column(const rp_int4_group *groups, int count, int column, uint8_t *strip);
+
 #endif

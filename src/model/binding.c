@@ -7,12 +7,17 @@
 
 typedef enum { HIDDEN, QUERIES, KEYS, INNER } width;
 
+/* What Hugging Face and GGUF call a part of a layer. */
+typedef struct {
+    const char *usual, *gguf;
+} part_name;
+
 typedef struct {
     rp_activation input, output;
     rp_linear_mode mode;
     width n_inputs;
     struct {
-        const char *name;
+        part_name name;
         width n_columns;
     } sources[RP_MAX_SOURCES];
 } linear_recipe;
@@ -22,35 +27,50 @@ static const linear_recipe layer_recipes[RP_LAYER_LINEARS] = {
                 RP_HEADS,
                 RP_LINEAR_STORE,
                 HIDDEN,
-                {{"self_attn.q_proj", QUERIES},
-                 {"self_attn.k_proj", KEYS},
-                 {"self_attn.v_proj", KEYS}}},
-    [RP_OUTPUT] =
-        {RP_ATTENDED, RP_RESIDUAL, RP_LINEAR_ADD, QUERIES, {{"self_attn.o_proj", HIDDEN}}},
+                {{{"self_attn.q_proj", "attn_q"}, QUERIES},
+                 {{"self_attn.k_proj", "attn_k"}, KEYS},
+                 {{"self_attn.v_proj", "attn_v"}, KEYS}}},
+    [RP_OUTPUT] = {RP_ATTENDED,
+                   RP_RESIDUAL,
+                   RP_LINEAR_ADD,
+                   QUERIES,
+                   {{{"self_attn.o_proj", "attn_output"}, HIDDEN}}},
     [RP_GATE_UP] = {RP_RESIDUAL,
                     RP_INNER,
                     RP_LINEAR_GATE,
                     HIDDEN,
-                    {{"mlp.gate_proj", INNER}, {"mlp.up_proj", INNER}}},
-    [RP_DOWN] = {RP_INNER, RP_RESIDUAL, RP_LINEAR_ADD, INNER, {{"mlp.down_proj", HIDDEN}}},
+                    {{{"mlp.gate_proj", "ffn_gate"}, INNER}, {{"mlp.up_proj", "ffn_up"}, INNER}}},
+    [RP_DOWN] =
+        {RP_INNER, RP_RESIDUAL, RP_LINEAR_ADD, INNER, {{{"mlp.down_proj", "ffn_down"}, HIDDEN}}},
 };
 
 /* The norm of each linear layer: on its input, or on its output if that joins the residual. The
  * second row is for a family that norms outputs. */
-static const char *const norm_names[2][RP_LAYER_LINEARS] = {
-    {[RP_QKV] = "input_layernorm", [RP_GATE_UP] = "post_attention_layernorm"},
-    {"input_layernorm", "post_attention_layernorm", "pre_feedforward_layernorm",
-     "post_feedforward_layernorm"},
+static const part_name norm_names[2][RP_LAYER_LINEARS] = {
+    {[RP_QKV] = {"input_layernorm", "attn_norm"},
+     [RP_GATE_UP] = {"post_attention_layernorm", "ffn_norm"}},
+    {{"input_layernorm", "attn_norm"},
+     {"post_attention_layernorm", "post_attention_norm"},
+     {"pre_feedforward_layernorm", "ffn_norm"},
+     {"post_feedforward_layernorm", "post_ffw_norm"}},
 };
 
-/* What the names of the decoder's tensors start with, and that of its head. */
+static const part_name query_norm = {"self_attn.q_norm", "attn_q_norm"};
+static const part_name key_norm = {"self_attn.k_norm", "attn_k_norm"};
+
+/* What the names of the layers' tensors start with, and the names of the others. */
 typedef struct {
-    const char *body, *head;
+    const char *layers, *embeddings, *norm, *head;
 } naming;
 
-static const naming namings[] = {{"model.", "lm_head.weight"},
-                                 {"language_model.model.", "language_model.lm_head.weight"},
-                                 {"model.language_model.", "lm_head.weight"}};
+#define NAMING(body, head)                                                                         \
+    { body "layers", body "embed_tokens.weight", body "norm.weight", head }
+
+static const naming namings[] = {NAMING("model.", "lm_head.weight"),
+                                 NAMING("language_model.model.", "language_model.lm_head.weight"),
+                                 NAMING("model.language_model.", "lm_head.weight")};
+static const naming gguf_naming = {"blk", "token_embd.weight", "output_norm.weight",
+                                   "output.weight"};
 
 typedef struct {
     char text[128];
@@ -66,6 +86,10 @@ typedef struct {
     rp_error *err;
     const naming *names;
 } binder;
+
+static const char *described_by(const binder *b) {
+    return b->config->is_gguf ? "the metadata" : "config.json";
+}
 
 static void describe_shape(const int64_t *shape, int n_dims, char *out, size_t size) {
     size_t at = 0;
@@ -87,8 +111,8 @@ static rp_status take(binder *b, const char *name, int32_t rows, int32_t columns
         describe_shape(tensor->shape, tensor->n_dims, found, sizeof found);
         describe_shape(wanted, n_dims, expected, sizeof expected);
         return rp_fail(b->err, RP_INVALID,
-                       "the tensor %s has the shape [%s], but config.json calls for [%s]", name,
-                       found, expected);
+                       "the tensor %s has the shape [%s], but %s calls for [%s]", name, found,
+                       described_by(b), expected);
     }
     b->used[rp_checkpoint_index(b->checkpoint, tensor)] = true;
     section->sources[section->n_sources++] = tensor;
@@ -102,28 +126,25 @@ static void append(rp_binding *binding, rp_section section, uint64_t size) {
     binding->sections[binding->n_sections++] = section;
 }
 
-static bool all_bf16(const rp_section *section) {
+static rp_source_kind source_kind(const rp_section *section) {
+    bool all_bf16 = true, all_nibbles = true;
     for (int i = 0; i < section->n_sources; i++) {
-        if (section->sources[i]->dtype != RP_DTYPE_BF16) return false;
+        all_bf16 &= section->sources[i]->dtype == RP_DTYPE_BF16;
+        all_nibbles &= rp_dtypes[section->sources[i]->dtype].has_nibbles;
     }
-    return true;
+    return all_bf16 ? RP_FROM_BF16 : all_nibbles ? RP_FROM_NIBBLES : RP_FROM_OTHER;
 }
 
-static tensor_name in_body(const binder *b, const char *name) {
+static tensor_name in_layer(const binder *b, int32_t layer, part_name part, const char *kind) {
     tensor_name out;
-    snprintf(out.text, sizeof out.text, "%s%s", b->names->body, name);
+    snprintf(out.text, sizeof out.text, "%s.%d.%s.%s", b->names->layers, layer,
+             b->config->is_gguf ? part.gguf : part.usual, kind);
     return out;
 }
 
-static tensor_name in_layer(const binder *b, int32_t layer, const char *part, const char *kind) {
-    tensor_name out;
-    snprintf(out.text, sizeof out.text, "%slayers.%d.%s.%s", b->names->body, layer, part, kind);
-    return out;
-}
-
-static rp_status bind_gain(binder *b, tensor_name name, int32_t size, const float **gain) {
+static rp_status bind_gain(binder *b, const char *name, int32_t size, const float **gain) {
     rp_section section = {.kind = RP_SECTION_GAIN, .gain = gain, .addend = b->config->gain_offset};
-    RP_TRY(take(b, name.text, size, 0, &section));
+    RP_TRY(take(b, name, size, 0, &section));
     append(b->binding, section, (uint64_t)rp_round_up(size, RP_BLOCK) * sizeof(float));
     return RP_OK;
 }
@@ -136,7 +157,7 @@ static void append_linear(binder *b, rp_section bias, rp_section matrix) {
     }
     const int32_t n_inputs = (int32_t)matrix.sources[0]->shape[1];
     const rp_matrix layout = rp_backend_layout(b->backend, n_inputs, n_columns,
-                                               matrix.linear->output, all_bf16(&matrix));
+                                               matrix.linear->output, source_kind(&matrix));
     matrix.linear->matrix = layout;
     if (bias.n_sources) append(b->binding, bias, (uint64_t)layout.n_columns * sizeof(float));
     append(b->binding, matrix, rp_strip_size(&layout) * (uint64_t)(layout.n_columns / RP_STRIP));
@@ -149,16 +170,17 @@ static bool has_bias(const rp_config *config, rp_layer_linear which) {
 
 static rp_status bind_linear(binder *b, int32_t layer, rp_layer_linear which, rp_linear *linear) {
     const linear_recipe *recipe = &layer_recipes[which];
-    const char *norm = norm_names[b->config->family->norms_outputs][which];
+    const part_name norm = norm_names[b->config->family->norms_outputs][which];
     *linear = (rp_linear){.input = recipe->input, .output = recipe->output, .mode = recipe->mode};
-    rp_section bias = {.kind = RP_SECTION_BIAS, .linear = linear};
-    rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
-    if (norm) {
-        RP_TRY(bind_gain(b, in_layer(b, layer, norm, "weight"), b->widths[HIDDEN],
+    const int32_t paired = which == RP_QKV && b->config->pairs_rows ? b->config->head_size : 0;
+    rp_section bias = {.kind = RP_SECTION_BIAS, .linear = linear, .paired_head = paired};
+    rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear, .paired_head = paired};
+    if (norm.usual) {
+        RP_TRY(bind_gain(b, in_layer(b, layer, norm, "weight").text, b->widths[HIDDEN],
                          recipe->mode == RP_LINEAR_ADD ? &linear->output_gain : &linear->gain));
     }
-    for (int i = 0; i == 0 || (i < RP_MAX_SOURCES && recipe->sources[i].name); i++) {
-        const char *part = recipe->sources[i].name;
+    for (int i = 0; i == 0 || (i < RP_MAX_SOURCES && recipe->sources[i].name.usual); i++) {
+        const part_name part = recipe->sources[i].name;
         const int32_t rows = b->widths[recipe->sources[i].n_columns];
         RP_TRY(take(b, in_layer(b, layer, part, "weight").text, rows, b->widths[recipe->n_inputs],
                     &matrix));
@@ -175,9 +197,9 @@ static rp_status bind_attention(binder *b, int32_t layer, rp_attention_layer *ou
     const bool is_windowed = config->window > 0 && config->is_windowed[layer];
     *out = (rp_attention_layer){.index = layer, .kind = is_windowed ? RP_WINDOWED : RP_FULL};
     if (!config->family->norms_heads) return RP_OK;
-    RP_TRY(bind_gain(b, in_layer(b, layer, "self_attn.q_norm", "weight"), config->head_size,
+    RP_TRY(bind_gain(b, in_layer(b, layer, query_norm, "weight").text, config->head_size,
                      &out->query_gain));
-    return bind_gain(b, in_layer(b, layer, "self_attn.k_norm", "weight"), config->head_size,
+    return bind_gain(b, in_layer(b, layer, key_norm, "weight").text, config->head_size,
                      &out->key_gain);
 }
 
@@ -188,21 +210,22 @@ static const char *stored_name(const binder *b, const char *own, const char *oth
     return borrow ? other : own;
 }
 
-static void find_naming(binder *b) {
-    for (b->names = namings + RP_COUNT(namings) - 1; b->names > namings; b->names--) {
-        const tensor_name norm = in_body(b, "norm.weight");
-        if (b->config->is_wrapped && rp_checkpoint_find(b->checkpoint, norm.text)) return;
+static const naming *find_naming(const binder *b) {
+    if (b->config->is_gguf) return &gguf_naming;
+    for (size_t i = 1; b->config->is_wrapped && i < RP_COUNT(namings); i++) {
+        if (rp_checkpoint_find(b->checkpoint, namings[i].norm)) return &namings[i];
     }
+    return namings;
 }
 
 static rp_status bind_all(binder *b, rp_weights *weights) {
     const rp_config *config = b->config;
     const int32_t hidden = config->hidden_size, vocabulary = config->vocabulary_size;
-    find_naming(b);
-    const tensor_name embeddings = in_body(b, "embed_tokens.weight");
+    const naming *names = b->names = find_naming(b);
     rp_section table = {.kind = RP_SECTION_EMBEDDINGS};
-    RP_TRY(take(b, stored_name(b, embeddings.text, b->names->head), vocabulary, hidden, &table));
-    b->binding->embedding_format = all_bf16(&table) ? RP_MATRIX_BF16 : RP_MATRIX_F16;
+    RP_TRY(take(b, stored_name(b, names->embeddings, names->head), vocabulary, hidden, &table));
+    b->binding->embedding_format =
+        source_kind(&table) == RP_FROM_BF16 ? RP_MATRIX_BF16 : RP_MATRIX_F16;
     append(b->binding, table, (uint64_t)vocabulary * (uint64_t)hidden * sizeof(uint16_t));
 
     rp_linear *linear = weights->linears;
@@ -215,15 +238,16 @@ static rp_status bind_all(binder *b, rp_weights *weights) {
 
     *linear = (rp_linear){.input = RP_RESIDUAL, .output = RP_LOGITS, .mode = RP_LINEAR_STORE};
     rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
-    RP_TRY(bind_gain(b, in_body(b, "norm.weight"), hidden, &linear->gain));
-    RP_TRY(take(b, stored_name(b, b->names->head, embeddings.text), vocabulary, hidden, &matrix));
+    RP_TRY(bind_gain(b, names->norm, hidden, &linear->gain));
+    RP_TRY(take(b, stored_name(b, names->head, names->embeddings), vocabulary, hidden, &matrix));
     append_linear(b, (rp_section){0}, matrix);
     return RP_OK;
 }
 
-/* Older checkpoints store RoPE's frequencies, which follow from the configuration. */
+/* What some checkpoints store of RoPE's frequencies is in the configuration already. */
 static bool is_spare(const binder *b, const char *name) {
     if (strstr(name, ".rotary_emb.inv_freq")) return true;
+    if (b->config->is_gguf) return strcmp(name, RP_ROPE_DIVISORS_TENSOR) == 0;
     return b->config->is_wrapped &&
            (strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector."));
 }
@@ -233,10 +257,20 @@ static rp_status check_all_used(const binder *b) {
         const char *name = rp_checkpoint_at(b->checkpoint, i)->name;
         if (b->used[i] || is_spare(b, name)) continue;
         return rp_fail(b->err, RP_UNSUPPORTED,
-                       "the tensor %.200s has no place in the %s model that config.json describes",
-                       name, b->config->family->model_type);
+                       "the tensor %.200s has no place in the %s model that %s describes", name,
+                       b->config->family->model_type, described_by(b));
     }
     return RP_OK;
+}
+
+static rp_weight_format format_in_use(const binder *b, const rp_weights *weights) {
+    const rp_weight_format wanted = rp_backend_get_options(b->backend)->weight_format;
+    if (wanted != RP_WEIGHTS_AUTO) return wanted;
+    const int32_t count = b->config->n_layers * RP_LAYER_LINEARS;
+    int32_t n_int4 = 0;
+    for (int32_t i = 0; i < count; i++)
+        n_int4 += weights->linears[i].matrix.format == RP_MATRIX_INT4;
+    return n_int4 == 0 ? RP_WEIGHTS_INT8 : n_int4 == count ? RP_WEIGHTS_INT4 : RP_WEIGHTS_AUTO;
 }
 
 rp_status rp_binding_create(const rp_config *config, const rp_checkpoint *checkpoint,
@@ -263,6 +297,7 @@ rp_status rp_binding_create(const rp_config *config, const rp_checkpoint *checkp
                            ? bind_all(&b, weights)
                            : rp_no_memory(err);
     if (status == RP_OK) status = check_all_used(&b);
+    if (status == RP_OK) binding->format = format_in_use(&b, weights);
     rp_free(b.used);
     return status;
 }

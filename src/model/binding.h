@@ -36,6 +36,9 @@ typedef struct {
     /* Their rows make the columns: one source after another, or for a gate in alternating runs. */
     const rp_tensor *sources[RP_MAX_SOURCES];
     int n_sources;
+    /* If not 0, the first two sources have heads of this size, with rows i and i + size / 2 stored
+     * as 2i and 2i + 1. */
+    int32_t paired_head;
     uint64_t offset, size;
 } rp_section;
 
@@ -43,6 +46,7 @@ typedef struct {
     rp_section *sections;
     size_t n_sections;
     rp_matrix_format embedding_format;
+    rp_weight_format format; /* RP_WEIGHTS_AUTO only if the layers' matrices differ */
     uint64_t size;
 } rp_binding;
 

@@ -5,8 +5,14 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/half.h"
 
 enum { CHUNK_SIZE = 4 << 20 };
+
+static size_t paired_row(size_t row, size_t head_size) {
+    const size_t within = row % head_size, half = head_size / 2;
+    return row - within + within % half * 2 + within / half;
+}
 
 /* The tensor and the row in it that make a column, or NULL for padding. */
 static const rp_tensor *find_column(const rp_section *section, int32_t column, size_t *row) {
@@ -17,7 +23,11 @@ static const rp_tensor *find_column(const rp_section *section, int32_t column, s
     }
     *row = (size_t)column;
     for (int i = 0; i < section->n_sources; i++) {
-        if (*row < (size_t)section->sources[i]->shape[0]) return section->sources[i];
+        if (*row < (size_t)section->sources[i]->shape[0]) {
+            if (section->paired_head && i < 2)
+                *row = paired_row(*row, (size_t)section->paired_head);
+            return section->sources[i];
+        }
         *row -= (size_t)section->sources[i]->shape[0];
     }
     return NULL;
@@ -29,6 +39,24 @@ static void read_column(const void *section, int32_t column, float *weights) {
     if (!source) return;
     const size_t n = source->n_dims == 2 ? (size_t)source->shape[1] : 1;
     rp_tensor_read(source, row * n, n, weights);
+}
+
+/* Q4_K's steps and minimums are products, which are rounded to f16. The other types' are exact. */
+static bool read_groups(const void *section, int32_t column, rp_int4_group *groups) {
+    size_t row;
+    const rp_tensor *source = find_column(section, column, &row);
+    if (!source || !rp_dtypes[source->dtype].has_nibbles) return false;
+    const size_t n = (size_t)source->shape[1], length = rp_dtypes[source->dtype].length;
+    for (size_t at = 0; at < n; at += length) {
+        rp_unpacked block;
+        rp_tensor_unpack(source, row * n + at, &block);
+        for (size_t i = 0; i < length; i += RP_INT4_GROUP, groups++) {
+            memcpy(groups->codes, block.codes + i, sizeof groups->codes);
+            groups->step = rp_float_to_f16(block.steps[i / RP_SCALE_RUN]);
+            groups->minimum = rp_float_to_f16(block.minimums[i / RP_SCALE_RUN]);
+        }
+    }
+    return true;
 }
 
 static bool convert_vector(const rp_section *section, size_t first, size_t count, float *out) {
@@ -71,7 +99,7 @@ static bool convert_units(const rp_binding *binding, rp_backend *backend, const 
     if (section->kind != RP_SECTION_MATRIX)
         return convert_vector(section, first, count, (float *)out);
     return rp_backend_pack(backend, &section->linear->matrix, (int32_t)first, (int32_t)count,
-                           read_column, section, out);
+                           &(rp_column_source){read_column, read_groups, section}, out);
 }
 
 static rp_status bad_weight(const rp_section *section, rp_error *err) {

@@ -11,6 +11,7 @@ struct rp_model {
     rp_backend *backend;
     rp_pack pack;
     rp_weights weights;
+    rp_weight_format weight_format;
     uint64_t weight_bytes;
     rp_digest fingerprint;
 };
@@ -19,7 +20,7 @@ static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_err
     const rp_backend_options *options = rp_backend_get_options(model->backend);
     const uint64_t numbers[] = {
         RP_ARITHMETIC_VERSION,
-        options->weight_format,
+        model->weight_format,
         options->kv_format,
         shape->n_layers,
         shape->hidden_size,
@@ -50,10 +51,10 @@ static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_err
 }
 
 /* The checkpoint is checked in full on every start, so a pack never stands in for a broken one. */
-static rp_status load_weights(rp_model *model, const char *folder, const rp_model_options *options,
+static rp_status load_weights(rp_model *model, const char *path, const rp_model_options *options,
                               rp_error *err) {
     rp_checkpoint *checkpoint;
-    RP_TRY(rp_checkpoint_open(folder, &checkpoint, err));
+    RP_TRY(rp_checkpoint_open(path, &checkpoint, err));
     rp_binding binding;
     rp_status status = rp_binding_create(&model->config, checkpoint, model->backend, &binding,
                                          &model->weights, err);
@@ -61,10 +62,11 @@ static rp_status load_weights(rp_model *model, const char *folder, const rp_mode
         status = rp_pack_open(checkpoint, &binding, model->backend, options, &model->pack, err);
     }
     if (status == RP_OK) rp_binding_attach(&binding, model->pack.weights, &model->weights);
+    model->weight_format = binding.format;
     model->weight_bytes = binding.size;
     rp_binding_free(&binding);
     rp_checkpoint_close(&checkpoint);
-    return rp_error_context(err, status, "%s", folder);
+    return rp_error_context(err, status, "%s", path);
 }
 
 static void log_omissions(const rp_config *config) {
@@ -79,21 +81,21 @@ static void log_omissions(const rp_config *config) {
     }
 }
 
-static rp_status load(rp_model *model, const char *folder, const rp_model_options *options,
+static rp_status load(rp_model *model, const char *path, const rp_model_options *options,
                       rp_error *err) {
     rp_shape shape;
-    RP_TRY(rp_config_read(folder, &model->config, err));
+    RP_TRY(rp_config_read(path, &model->config, err));
     rp_shape_from_config(&model->config, &shape);
     RP_TRY(rp_backend_create(&options->backend, &shape, &model->backend, err));
-    RP_TRY(load_weights(model, folder, options, err));
+    RP_TRY(load_weights(model, path, options, err));
     log_omissions(&model->config);
     return find_fingerprint(model, &shape, err);
 }
 
-rp_status rp_model_open(const char *folder, const rp_model_options *options, rp_model **out,
+rp_status rp_model_open(const char *path, const rp_model_options *options, rp_model **out,
                         rp_error *err) {
     *out = rp_alloc(1, sizeof **out);
-    const rp_status status = *out ? load(*out, folder, options, err) : rp_no_memory(err);
+    const rp_status status = *out ? load(*out, path, options, err) : rp_no_memory(err);
     if (status != RP_OK) rp_model_free(out);
     return status;
 }
@@ -113,6 +115,10 @@ const rp_config *rp_model_config(const rp_model *model) {
 
 const rp_digest *rp_model_fingerprint(const rp_model *model) {
     return &model->fingerprint;
+}
+
+rp_weight_format rp_model_weight_format(const rp_model *model) {
+    return model->weight_format;
 }
 
 uint64_t rp_model_weight_bytes(const rp_model *model) {

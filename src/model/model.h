@@ -19,7 +19,8 @@ typedef struct {
     void *progress_context;
 } rp_model_options;
 
-rp_status rp_model_open(const char *folder, const rp_model_options *options, rp_model **out,
+/* `path` is a folder or a GGUF file. */
+rp_status rp_model_open(const char *path, const rp_model_options *options, rp_model **out,
                         rp_error *err);
 void rp_model_free(rp_model **model);
 
@@ -27,6 +28,9 @@ const rp_config *rp_model_config(const rp_model *model);
 
 /* Covers all that decides the bits: the arithmetic's version, the weights, the formats, RoPE. */
 const rp_digest *rp_model_fingerprint(const rp_model *model);
+
+/* What was asked for; but RP_WEIGHTS_AUTO becomes int8 or int4 if that gives the same weights. */
+rp_weight_format rp_model_weight_format(const rp_model *model);
 
 /* The size of the packed weights. */
 uint64_t rp_model_weight_bytes(const rp_model *model);

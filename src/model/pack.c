@@ -67,8 +67,8 @@ static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error
     char hex[RP_DIGEST_HEX_SIZE], name[64];
     rp_digest_hex(&location, hex);
     for (size_t i = 0; i < RP_COUNT(paths); i++) {
-        snprintf(name, sizeof name, "%.32s-%s.%s", hex,
-                 rp_weight_format_name(p->options->backend.weight_format), endings[i]);
+        snprintf(name, sizeof name, "%.32s-%s.%s", hex, rp_weight_format_name(p->binding->format),
+                 endings[i]);
         RP_TRY(rp_path_join(paths[i], p->options->pack_folder, name, err));
     }
     return RP_OK;

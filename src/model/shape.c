@@ -4,6 +4,8 @@
 
 #include "base/math.h"
 
+_Static_assert(RP_MAX_ROPE_PAIRS == RP_MAX_HEAD / 2, "each pair of a head has a divisor");
+
 /* Llama 3 slows the long waves by `factor`, keeps the short ones, and blends those between. */
 static double llama3_turns(const rp_rope_config *rope, double turns) {
     const double in_context = turns * rope->original_context;
@@ -57,6 +59,7 @@ static void fill_attention(const rp_config *config, const rp_rope_config *rope, 
     /* The backend refuses a larger head. */
     for (int32_t i = 0; i < config->head_size / 2 && i < RP_MAX_HEAD / 2; i++) {
         out->rope_turns[i] = rope_turns(rope, i, config->head_size);
+        if (config->rope_divisors[i] != 0) out->rope_turns[i] /= config->rope_divisors[i];
     }
 }
 

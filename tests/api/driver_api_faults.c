@@ -9,7 +9,7 @@ static const char CHAT[] = "[{\"role\": \"user\", \"content\": \"Hello\"}]";
 
 TEST(bad_models_and_texts_are_refused) {
     reprise_model *other = model;
-    invalid(reprise_model_load(NULL, NULL, &other), "'folder'");
+    invalid(reprise_model_load(NULL, NULL, &other), "'path'");
     assert_null(other);
     invalid(reprise_model_load(folder, NULL, NULL), "'model'");
     invalid(reprise_model_load("", NULL, &other), "empty");

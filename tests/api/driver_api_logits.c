@@ -9,6 +9,7 @@ int main(int argc, char **argv) {
     const size_t count = fread(tokens, sizeof *tokens, sizeof tokens / sizeof *tokens, stdin);
     reprise_model_options options;
     reprise_model_options_defaults(&options, sizeof options);
+    if (strcmp(argv[2], "int8") == 0) options.weight_format = REPRISE_WEIGHTS_INT8;
     if (strcmp(argv[2], "f16") == 0) options.weight_format = REPRISE_WEIGHTS_F16;
     if (strcmp(argv[2], "int4") == 0) options.weight_format = REPRISE_WEIGHTS_INT4;
     if (strcmp(argv[3], "f16") == 0) options.kv_format = REPRISE_KV_F16;

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from support.generate import random_ids
+from support.gguf_files import write
+from support.gguf_models import tiny_gguf
 from support.program import BUILD, ROOT, driver, skip_if_sanitized
 
 HEADER = ROOT / "include" / "reprise.h"
@@ -37,6 +39,14 @@ def test_logits_are_the_models_own_bit_for_bit(tiny_model, formats):
     want = run(driver("logits"), tiny_model, *formats, input=tokens).stdout
     assert len(want) == 300 * 512 * 4
     assert run(driver("api_logits"), tiny_model, *formats, input=tokens).stdout == want
+
+
+def test_a_gguf_file_keeps_its_four_bits_by_default(tmp_path):
+    path = write(tmp_path / "m.gguf", *tiny_gguf("Q4_0"))
+    tokens = np.array(random_ids(9, 1), "<i4").tobytes()
+    want = run(driver("logits"), path, "int4", "u8", input=tokens).stdout
+    assert run(driver("api_logits"), path, "auto", "u8", input=tokens).stdout == want
+    assert run(driver("api_logits"), path, "int8", "u8", input=tokens).stdout != want
 
 
 def test_the_example_that_generates(tiny_model):

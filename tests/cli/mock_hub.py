@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import select
 import socket
 import ssl
@@ -19,6 +20,7 @@ from support.program import driver
 NAME = "owner/model"
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
+LARGE = (".safetensors", ".gguf")
 NEEDED = {
     "config.json": b'{"model_type": "llama"}',
     "generation_config.json": b'{"eos_token_id": 2}',
@@ -31,7 +33,7 @@ UNNEEDED = {"README.md": b"# Model", "pytorch_model.bin": b"pickle", "stray.safe
 
 
 def etag(name, content):
-    if name.endswith(".safetensors"):
+    if name.endswith(LARGE):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
@@ -66,12 +68,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server.hub
         path = unquote(urlsplit(self.path).path)
-        file = path.rpartition("/")[2]
+        file = re.sub(r"^/(api/resolve-cache/|[^/]+/[^/]+/resolve/[^/]+/)?", "", path)
         at_storage = self.server is hub.storage
         hub.requests.append(Request(self.command, self.path, file, at_storage, dict(self.headers)))
         if at_storage or path.startswith("/api/resolve-cache/"):
             return self.send_file(hub, file)
         if path.startswith(f"/api/models/{NAME}"):
+            if not hub.lists:
+                return self.reply(403)
             return self.reply(200, body=json.dumps(hub.listing("/tree/" in path)).encode())
         if faults := hub.route_faults[file]:
             return faults.pop(0)(self)
@@ -86,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
         if hub.mirror:
             return self.send_file(hub, file, headers | {"ETag": tag} | hub.headers)
         headers |= {"X-Linked-Etag": tag, "Location": f"/api/resolve-cache/{quote(file)}"}
-        if file.endswith(".safetensors"):
+        if file.endswith(LARGE):
             headers["X-Linked-Size"] = len(hub.files[file])
             headers["Location"] = f"{hub.storage.url}/{quote(file)}"
         return self.reply(307, headers | hub.headers, b"Redirecting")
@@ -146,6 +150,7 @@ class Hub:
         self.commit = "c" * 40
         self.token = None  # gates the model
         self.mirror = False  # answers at once, with plain headers
+        self.lists = True  # some mirrors do not
         self.headers = {}  # replace those of each file's description
         self.route_faults = defaultdict(list)  # by file: functions that answer in the hub's place
         self.body_faults = defaultdict(list)  # by file: changes to the next downloads' replies

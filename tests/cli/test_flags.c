@@ -23,7 +23,7 @@ TEST(defaults) {
     assert_string_equal(rp_options_model(&options), "HuggingFaceTB/SmolLM2-360M-Instruct");
     assert_string_equal(options.host, "127.0.0.1");
     assert_int_equal(options.port, 8080);
-    assert_int_equal(options.weight_format, RP_WEIGHTS_INT8);
+    assert_int_equal(options.weight_format, RP_WEIGHTS_AUTO);
     assert_int_equal(options.kv_format, RP_KV_U8);
     assert_int_equal(options.reuse, RP_REUSE_EXACT);
     assert_int_equal(options.isa, rp_isa_best());

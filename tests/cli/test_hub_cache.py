@@ -171,12 +171,23 @@ def test_a_folder_is_used_as_it_is(hub):
 
 
 def test_what_is_neither_folder_nor_name_is_refused_without_the_network(hub):
-    for name in "gone", "./gone", "~/gone", "a/b/c", "../x", "a/..", "a--b/c", "a/b?c", "a/":
+    for name in (
+        "gone",
+        "./gone",
+        "~/gone",
+        "a/b/c",
+        "../x",
+        "a/..",
+        "a--b/c",
+        "a/b?c",
+        "a/",
+        "a/b:",
+        "a/b:../c",
+    ):
         message = hub.refusal(model=name)
         assert "cannot open the folder" in message and "owner/name" in message
-    (hub.home / "model.gguf").touch()
     (hub.home / WEIGHTS).touch()
-    assert "GGUF is not read" in hub.refusal(model="model.gguf")
+    assert "cannot open models/gone.gguf" in hub.refusal(model="models/gone.gguf")
     assert "is a file; name a folder" in hub.refusal(model=WEIGHTS)
     assert "empty" in hub.refusal(model="")
     assert "too long" in hub.refusal(model="x" * 5000)

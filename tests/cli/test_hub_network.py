@@ -142,7 +142,7 @@ def test_failures_name_their_cause_and_the_way_out(hub, closed_url):
     assert "redirects more than" in hub.refusal()
     assert not any(hub.home.iterdir())
     del hub.files[WEIGHTS]
-    assert ".bin and GGUF files are not read" in hub.refusal()
+    assert ".bin files are not read" in hub.refusal()
     del hub.files["config.json"]
     assert "the repository has no config.json" in hub.refusal()
 

@@ -1,8 +1,8 @@
 /* Every view that is given out agrees with its shape and can be read to its end. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "format/promises.h"
 #include "format/safetensors.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -12,13 +12,7 @@ static void check_file(const char *bytes, size_t size) {
     rp_error error;
     if (rp_safetensors_parse(bytes, size, &file, &error) != RP_OK) return;
     for (const rp_tensor *tensor = file.tensors; tensor < file.tensors + file.count; tensor++) {
-        int64_t count = 1;
-        for (int i = 0; i < tensor->n_dims; i++) count *= tensor->shape[i];
-        if ((size_t)count * rp_dtype_size(tensor->dtype) != tensor->size) abort();
-        if ((const char *)tensor->data < bytes + file.data_offset) abort();
-        float *values = rp_alloc((size_t)count, sizeof *values);
-        rp_tensor_read(tensor, 0, (size_t)count, values);
-        rp_free(values);
+        check_tensor(tensor, bytes + file.data_offset, bytes + size);
     }
     rp_safetensors_free(&file);
 }

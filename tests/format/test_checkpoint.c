@@ -92,7 +92,7 @@ TEST(a_folder_without_usable_weights_says_what_it_has) {
         {"README.md", "", RP_NOT_FOUND, "has no model.safetensors; name a folder"},
         {"openvino_model.xml", "", RP_UNSUPPORTED, "only openvino_model.xml: OpenVINO IR"},
         {"pytorch_model.bin", "", RP_UNSUPPORTED, "only pytorch_model.bin: PyTorch weights"},
-        {"model-q8_0.gguf", "", RP_UNSUPPORTED, "only model-q8_0.gguf: GGUF"},
+        {"model-q8_0.gguf", "", RP_INVALID, "model-q8_0.gguf: ends at byte 0"},
         {"model-1-of-2.safetensors", "", RP_UNSUPPORTED, "need their " RP_INDEX_FILE},
         {RP_WEIGHTS_FILE, "", RP_INVALID, "model.safetensors: ends at byte 0"},
         {RP_WEIGHTS_FILE, "version https://git-lfs.github.com/spec/v1\n", RP_INVALID, "git lfs"},

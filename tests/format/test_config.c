@@ -213,9 +213,9 @@ TEST(a_foreign_architecture_is_named_before_any_other_fault) {
     rp_config config;
     check_fails(rp_config_read(folder.text, &config, &check_error), RP_NOT_FOUND,
                 "has no config.json");
-    write_json(&folder, "model.gguf", "");
+    write_json(&folder, "mmproj-f16.gguf", "");
     check_fails(rp_config_read(folder.text, &config, &check_error), RP_UNSUPPORTED,
-                "only model.gguf");
+                "only mmproj-f16.gguf: that is an image encoder");
     write_json(&folder, "config.json", "{'model_type':'mamba','hidden_size':[]}");
     check_fails(rp_config_read(folder.text, &config, &check_error), RP_UNSUPPORTED,
                 "'mamba' is not supported; reprise runs: llama, mistral");

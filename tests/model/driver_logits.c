@@ -1,6 +1,7 @@
 /* Prints the logits after each of a list of tokens, straight from the model.
  *
- *     driver_logits FOLDER int8|int4|f16 u8|f16 < int32 tokens > float32 [tokens][vocabulary] */
+ *     driver_logits MODEL auto|int8|int4|f16 u8|f16 < int32 tokens > float32 [tokens][vocabulary]
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -45,6 +46,7 @@ static rp_status run(rp_model *model, const rp_tokens *tokens, rp_error *err) {
 }
 
 static rp_weight_format weight_format(const char *name) {
+    if (strcmp(name, "auto") == 0) return RP_WEIGHTS_AUTO;
     if (strcmp(name, "int4") == 0) return RP_WEIGHTS_INT4;
     return strcmp(name, "f16") == 0 ? RP_WEIGHTS_F16 : RP_WEIGHTS_INT8;
 }

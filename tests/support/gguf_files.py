@@ -19,6 +19,9 @@ VALUE_TYPES = {
     "int64": GGUFValueType.INT64,
     "float64": GGUFValueType.FLOAT64,
 }
+# Where a block's f16 fields are, if not just at its start.
+HALVES = {"Q2_K": [80, 82], "Q3_K": [108], "Q6_K": [208]}
+HALVES |= {kind: [0, 2] for kind in ["Q4_1", "Q5_1", "Q4_K", "Q5_K"]}
 
 
 @dataclass
@@ -79,3 +82,14 @@ def encode(metadata, tensors=(), version=3):
 def write(path, metadata, tensors=(), version=3):
     path.write_bytes(encode(metadata, tensors, version))
     return path
+
+
+def random_blocks(kind, rows, columns, seed=0):
+    """A tensor of any quantized type, with every bit random but for the range of its f16 fields."""
+    block, size = GGML_QUANT_SIZES[GGMLQuantizationType[kind]]
+    random = np.random.default_rng(seed)
+    data = random.integers(0, 256, (rows * columns // block, size), np.uint8)
+    for at in HALVES.get(kind, [0]):
+        halves = random.uniform(-2e-4, 2e-4, (len(data), 1)).astype(np.float16)
+        data[:, at : at + 2] = halves.view(np.uint8)
+    return Tensor(data.reshape(rows, -1), kind)

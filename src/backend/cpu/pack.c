@@ -15,14 +15,15 @@ static int32_t choose_group(int32_t n_inputs, rp_activation output) {
 }
 
 rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t n_columns,
-                            rp_activation output, bool from_bf16) {
-    rp_matrix layout = {.format = from_bf16 ? RP_MATRIX_BF16 : RP_MATRIX_F16,
+                            rp_activation output, rp_source_kind source) {
+    rp_matrix layout = {.format = source == RP_FROM_BF16 ? RP_MATRIX_BF16 : RP_MATRIX_F16,
                         .n_inputs = rp_round_up(n_inputs, RP_BLOCK),
                         .n_columns = rp_round_up(n_columns, RP_STRIP)};
     const rp_weight_format wanted = backend->options.weight_format;
     if (wanted != RP_WEIGHTS_F16) layout.format = RP_MATRIX_INT8;
     layout.group = choose_group(layout.n_inputs, output);
-    if (wanted == RP_WEIGHTS_INT4 && output != RP_LOGITS) {
+    const bool kept = wanted == RP_WEIGHTS_AUTO && source == RP_FROM_NIBBLES;
+    if ((wanted == RP_WEIGHTS_INT4 || kept) && output != RP_LOGITS) {
         layout.format = RP_MATRIX_INT4;
         layout.group = RP_INT4_GROUP;
     }
@@ -33,28 +34,39 @@ typedef struct {
     const rp_backend *backend;
     const rp_matrix *layout;
     int32_t first;
-    rp_column_reader *reader;
-    const void *context;
+    const rp_column_source *source;
     uint8_t *out;
     atomic_bool failed;
 } packing;
 
+static bool pack_column(const packing *p, int32_t column, void *scratch, uint8_t *strip) {
+    const rp_column_source *source = p->source;
+    const int32_t n = p->layout->n_inputs;
+    if (p->layout->format == RP_MATRIX_INT4) {
+        memset(scratch, 0, (size_t)(n / RP_INT4_GROUP) * sizeof(rp_int4_group));
+        if (source->read_groups(source->context, column, scratch)) {
+            return rp_int4_store_column(scratch, n / RP_INT4_GROUP, column % RP_STRIP, strip);
+        }
+    }
+    memset(scratch, 0, (size_t)n * sizeof(float));
+    source->read_weights(source->context, column, scratch);
+    return rp_pack_column(p->backend->kernels, p->layout, scratch, column % RP_STRIP, strip);
+}
+
 static void pack_strip(void *context, int task, int thread) {
     packing *p = context;
-    float *weights = rp_row(&p->backend->scratch, thread);
+    float *scratch = rp_row(&p->backend->scratch, thread);
     uint8_t *strip = p->out + (size_t)task * rp_strip_size(p->layout);
     for (int column = 0; column < RP_STRIP; column++) {
-        memset(weights, 0, (size_t)p->layout->n_inputs * sizeof *weights);
-        p->reader(p->context, (p->first + task) * RP_STRIP + column, weights);
-        if (!rp_pack_column(p->backend->kernels, p->layout, weights, column, strip)) {
+        if (!pack_column(p, (p->first + task) * RP_STRIP + column, scratch, strip)) {
             atomic_store(&p->failed, true);
         }
     }
 }
 
 bool rp_backend_pack(rp_backend *backend, const rp_matrix *layout, int32_t first, int32_t count,
-                     rp_column_reader *reader, const void *context, uint8_t *out) {
-    packing p = {backend, layout, first, reader, context, out, false};
+                     const rp_column_source *source, uint8_t *out) {
+    packing p = {backend, layout, first, source, out, false};
     rp_pool_run(backend->pool, pack_strip, &p, count);
     return !atomic_load(&p.failed);
 }

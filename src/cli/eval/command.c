@@ -41,7 +41,8 @@ static rp_status fill_budgets(rp_options *options, rp_error *err) {
 static rp_status fill_lists(rp_options *options, rp_error *err) {
     static const int32_t tests[] = {RP_EVAL_FORMATS, RP_EVAL_EVICTION, RP_EVAL_RECALL,
                                     RP_EVAL_SHIFT};
-    static const int32_t weights[] = {RP_WEIGHTS_INT8, RP_WEIGHTS_INT4, RP_WEIGHTS_F16};
+    static const int32_t weights[] = {RP_WEIGHTS_AUTO, RP_WEIGHTS_INT8, RP_WEIGHTS_INT4,
+                                      RP_WEIGHTS_F16};
     static const int32_t kvs[] = {RP_KV_U8, RP_KV_F16};
     RP_TRY(fill_budgets(options, err));
     fill_list(&options->tests, tests, RP_COUNT(tests));
@@ -168,9 +169,21 @@ static rp_status measure(rp_eval *eval, rp_error *err) {
     return shift ? rp_eval_shift(eval, err) : RP_OK;
 }
 
-static rp_status run(const rp_options *options, const rp_buffer *text, rp_error *err) {
+/* What `auto` comes to is known once the model is loaded, and may be in the list already. */
+static void settle_first_format(rp_options *options, rp_weight_format in_use) {
+    const rp_ints given = options->weight_formats;
+    rp_ints *formats = &options->weight_formats;
+    options->weight_format = (int32_t)in_use;
+    *formats = (rp_ints){{options->weight_format}, 1};
+    for (int32_t i = 1; i < given.count; i++) {
+        if (given.items[i] != (int32_t)in_use) formats->items[formats->count++] = given.items[i];
+    }
+}
+
+static rp_status run(rp_options *options, const rp_buffer *text, rp_error *err) {
     rp_runtime runtime;
     rp_status status = rp_runtime_open_model(options, &runtime, err);
+    if (status == RP_OK) settle_first_format(options, runtime.backend.weight_format);
     rp_eval eval = {.options = options, .model = runtime.model};
     if (status == RP_OK) status = open_corpus(&eval, runtime.tokenizer, text, err);
     if (status == RP_OK) status = measure(&eval, err);

@@ -183,6 +183,7 @@ static rp_status measure_samples(void *context, rp_error *err) {
 
 static rp_status measure_on(experiment *work, rp_model *model, rp_error *err) {
     for (rp_setting_row *row = work->rows; row < work->rows + work->n_rows; row++) {
+        row->weight_format = rp_model_weight_format(model);
         row->fingerprint = *rp_model_fingerprint(model);
         row->weight_bytes = rp_model_weight_bytes(model);
         row->page_bytes = rp_backend_page_size(rp_model_backend(model));

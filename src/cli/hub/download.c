@@ -17,6 +17,7 @@ enum {
     MAX_FAILURES = 6, /* in a row, with no new byte between them */
     MAX_PAUSE_SECONDS = 60,
     LARGE_FILE = 1 << 20,
+    MAX_DESCRIPTION = 16 << 20,
 };
 
 /* Waits and returns true if the request is worth repeating. */
@@ -41,6 +42,42 @@ rp_status rp_hub_ask(const rp_hub_pull *pull, const char *revision, const char *
     return status;
 }
 
+static rp_status gather(void *context, const rp_hub_reply *reply, const char *bytes, size_t size,
+                        rp_error *err) {
+    (void)reply;
+    rp_buffer *text = context;
+    if (text->size + size > MAX_DESCRIPTION) {
+        return rp_fail(err, RP_IO, "the list of the repository's files is too long");
+    }
+    rp_buffer_append(text, bytes, size);
+    return text->failed ? rp_no_memory(err) : RP_OK;
+}
+
+rp_status rp_hub_describe(const rp_hub_pull *pull, rp_buffer *out, rp_error *err) {
+    const rp_hub_request request = {
+        .repository = pull->repository, .revision = "main", .sink = gather, .context = out};
+    rp_hub_reply reply;
+    rp_status status;
+    int failures = 0;
+    do {
+        rp_buffer_truncate(out, 0);
+        status = rp_hub_send(pull->client, &request, &reply, err);
+    } while (pause_for_retry(&reply, &failures));
+    return status;
+}
+
+rp_status rp_hub_select_commit(rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,
+                               rp_error *err) {
+    if (reply->status != 200) return rp_hub_refusal(pull, file, reply, err);
+    if (!rp_is_hex(reply->commit, RP_COMMIT_DIGITS)) {
+        return rp_fail(err, RP_IO,
+                       "%s names no commit in X-Repo-Commit, so it is not a model hub; check "
+                       "HF_ENDPOINT and the proxy",
+                       rp_hub_client_host(pull->client));
+    }
+    return rp_hub_store_select(&pull->store, reply->commit, err);
+}
+
 rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,
                          rp_error *err) {
     const char *host = rp_hub_client_host(pull->client);
@@ -54,7 +91,7 @@ rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub
     if (strcmp(reply->error_code, "EntryNotFound") == 0) {
         return rp_fail(err, RP_NOT_FOUND,
                        "the repository has no %s; name one that holds the model in transformers' "
-                       "format, not as GGUF or an adapter",
+                       "format, or add a GGUF file's tag, as in owner/name:Q4_K_M",
                        file);
     }
     /* The hub answers alike for a name that is unknown and one that is private. */

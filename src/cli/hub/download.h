@@ -2,6 +2,7 @@
 #ifndef RP_CLI_HUB_DOWNLOAD_H
 #define RP_CLI_HUB_DOWNLOAD_H
 
+#include "base/buffer.h"
 #include "cli/hub/http.h"
 #include "cli/hub/store.h"
 
@@ -15,6 +16,13 @@ typedef struct {
 /* Asks for a file's headers. RP_OK if a reply came, whatever its status. */
 rp_status rp_hub_ask(const rp_hub_pull *pull, const char *revision, const char *file,
                      rp_hub_reply *reply, rp_error *err);
+
+/* Gets the JSON that describes the repository, or leaves *out empty if the hub will not give it. */
+rp_status rp_hub_describe(const rp_hub_pull *pull, rp_buffer *out, rp_error *err);
+
+/* Selects the commit that a reply for a file of `main` names, or fails if it is a refusal. */
+rp_status rp_hub_select_commit(rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,
+                               rp_error *err);
 
 /* The failure for a reply whose status is not a success. */
 rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,

@@ -2,6 +2,7 @@
  * because the token and the proxy are chosen afresh for each URL. */
 #include "cli/hub/http.h"
 
+#include <ctype.h>
 #include <curl/curl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -257,11 +258,15 @@ static rp_status perform(rp_hub_client *client, const char *url, exchange *curre
 static void write_url(const rp_hub_request *request, rp_buffer *url) {
     rp_buffer_text(url, rp_hub_endpoint());
     while (url->size && url->data[url->size - 1] == '/') rp_buffer_truncate(url, url->size - 1);
+    if (!request->file) {
+        rp_buffer_printf(url, "/api/models/%s/revision/%s", request->repository, request->revision);
+        return;
+    }
     rp_buffer_printf(url, "/%s/resolve/%s/", request->repository, request->revision);
-    char *file = curl_easy_escape(NULL, request->file, 0);
-    rp_buffer_text(url, file ? file : "");
-    url->failed |= !file;
-    curl_free(file);
+    for (const char *at = request->file; *at; at++) {
+        const bool plain = (*at > 0 && isalnum(*at)) || strchr("-._~/", *at);
+        rp_buffer_printf(url, plain ? "%c" : "%%%02X", (unsigned char)*at);
+    }
 }
 
 static rp_status follow(rp_hub_client *client, const rp_hub_request *request, rp_buffer *url,

@@ -27,7 +27,8 @@ typedef rp_status rp_hub_sink(void *context, const rp_hub_reply *reply, const ch
                               size_t size, rp_error *err);
 
 typedef struct {
-    const char *repository, *revision, *file;
+    const char *repository, *revision;
+    const char *file;  /* NULL asks for the repository's description, which lists its files */
     int64_t offset;    /* the first byte wanted */
     rp_hub_sink *sink; /* NULL asks for the headers only */
     void *context;

@@ -139,7 +139,13 @@ rp_status rp_hub_store_link(const rp_hub_store *store, const char *file, const c
     rp_path path, target, source;
     RP_TRY(rp_path_join(&path, store->snapshot.text, file, err));
     RP_TRY(rp_path_join(&target, "../../blobs", blob, err));
-    RP_TRY(make_folder(store->snapshot.text, err));
+    for (const char *slash = strchr(file, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const rp_path nearer = target;
+        RP_TRY(rp_path_join(&target, "..", nearer.text, err));
+    }
+    rp_path folder = path;
+    *strrchr(folder.text, '/') = '\0';
+    RP_TRY(make_folder(folder.text, err));
     RP_TRY(temporary_path(store, &source, err));
     const bool linked = symlink(target.text, source.text) == 0;
     if (!linked) {

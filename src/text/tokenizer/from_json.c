@@ -2,6 +2,7 @@
  * training, which transformers overrides as well. */
 #include "base/alloc.h"
 #include "base/file.h"
+#include "format/gguf_model.h"
 #include "text/tokenizer/stages.h"
 
 /* `lists` is empty if they are still in the definition. */
@@ -59,8 +60,7 @@ static rp_status refuse_other_forms(const char *folder, rp_error *err) {
     return RP_OK;
 }
 
-rp_status rp_tokenizer_open(const char *folder, rp_tokenizer **out, rp_error *err) {
-    *out = NULL;
+static rp_status open_folder(const char *folder, rp_tokenizer **out, rp_error *err) {
     rp_path path;
     rp_map map;
     RP_TRY(rp_path_join(&path, folder, "tokenizer.json", err));
@@ -69,4 +69,14 @@ rp_status rp_tokenizer_open(const char *folder, rp_tokenizer **out, rp_error *er
     const rp_status status = rp_tokenizer_parse(map.data, map.size, out, err);
     rp_map_close(&map);
     return rp_error_context(err, status, "%s", path.text);
+}
+
+rp_status rp_tokenizer_open(const char *model, rp_tokenizer **out, rp_error *err) {
+    *out = NULL;
+    rp_gguf_model gguf;
+    RP_TRY(rp_gguf_model_open(model, &gguf, err));
+    if (!gguf.n_parts) return open_folder(model, out, err);
+    const rp_status status = rp_tokenizer_from_gguf(&gguf.first, out, err);
+    rp_gguf_close(&gguf.first);
+    return rp_error_context(err, status, "%s", gguf.path.text);
 }

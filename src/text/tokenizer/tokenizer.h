@@ -16,8 +16,8 @@
 
 typedef struct rp_tokenizer rp_tokenizer;
 
-/* Reads tokenizer.json in a model's folder. A part that we lack is refused by name. */
-rp_status rp_tokenizer_open(const char *folder, rp_tokenizer **out, rp_error *err);
+/* Reads tokenizer.json in a model's folder, or a GGUF. A part that we lack is refused by name. */
+rp_status rp_tokenizer_open(const char *model, rp_tokenizer **out, rp_error *err);
 rp_status rp_tokenizer_create(const rp_json *definition, rp_tokenizer **out, rp_error *err);
 void rp_tokenizer_free(rp_tokenizer **tokenizer);
 

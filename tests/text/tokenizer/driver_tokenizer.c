@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "format/gguf.h"
 #include "text/tokenizer/tokenizer.h"
 
 static void write_record(const void *items, size_t count, size_t size) {
@@ -63,19 +62,10 @@ static rp_status run(const rp_tokenizer *tokenizer, const char *mode, rp_error *
     return RP_OK;
 }
 
-static rp_status load(const char *path, rp_tokenizer **out, rp_error *err) {
-    if (rp_is_folder(path)) return rp_tokenizer_open(path, out, err);
-    rp_gguf file;
-    RP_TRY(rp_gguf_open(path, &file, err));
-    const rp_status status = rp_tokenizer_from_gguf(&file, out, err);
-    rp_gguf_close(&file);
-    return status;
-}
-
 int main(int argc, char **argv) {
     rp_error err = {"usage: driver_tokenizer FOLDER|GGUF encode|special|plain|again|kept|bytes"};
     rp_tokenizer *tokenizer = NULL;
-    rp_status status = argc == 3 ? load(argv[1], &tokenizer, &err) : RP_INVALID;
+    rp_status status = argc == 3 ? rp_tokenizer_open(argv[1], &tokenizer, &err) : RP_INVALID;
     if (status == RP_OK) status = run(tokenizer, argv[2], &err);
     rp_tokenizer_free(&tokenizer);
     if (status != RP_OK) fprintf(stderr, "%s\n", err.message);

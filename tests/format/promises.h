@@ -1,0 +1,13 @@
+/* format/promises.h: for the fuzzers. Each aborts if a value breaks what its header says. */
+#ifndef RP_TESTS_FORMAT_PROMISES_H
+#define RP_TESTS_FORMAT_PROMISES_H
+
+#include "format/config.h"
+#include "format/tensor.h"
+
+void check_config(const rp_config *c);
+
+/* The view agrees with its shape, lies in [begin, end), and can be read to its end. */
+void check_tensor(const rp_tensor *tensor, const char *begin, const char *end);
+
+#endif

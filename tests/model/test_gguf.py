@@ -1,0 +1,145 @@
+"""A GGUF model computes what its safetensors do, in the formats that its types call for."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType, dequantize
+
+from model.test_against_transformers import divergence, ours
+from support.generate import generate, random_ids
+from support.gguf_files import Tensor, random_blocks, write
+from support.gguf_models import tiny_gguf, write_parts
+from support.models import FAMILIES, GEMMA, LLAMA3_ROPE, YARN_ROPE, book, write_tiny_model
+from support.program import Server, reprise
+
+# No key has Gemma's scalar: it follows from the sizes, and in 62 layers from other sizes.
+GEMMAS = {
+    "gemma3": GEMMA | {"query_pre_attn_scalar": 48},
+    "gemma3-27b": GEMMA
+    | {"num_hidden_layers": 62, "hidden_size": 32, "intermediate_size": 32}
+    | {"query_pre_attn_scalar": 16, "sliding_window_pattern": 6, "rope_local_base_freq": 1e4},
+}
+VARIANTS = FAMILIES | GEMMAS
+VARIANTS |= {
+    "llama": {"num_attention_heads": 4, "num_key_value_heads": 2},
+    "biases": {"attention_bias": True, "mlp_bias": True},
+    "tied": {"tie_word_embeddings": True},
+    "yarn": {"model_type": "qwen2", "rope_scaling": YARN_ROPE},
+}
+IDS = random_ids(90, 1)
+WIDE = {"hidden_size": 256, "intermediate_size": 256}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_each_family_has_the_logits_of_its_folder(tmp_path, variant):
+    folder = write_tiny_model(tmp_path / "folder", **VARIANTS[variant])
+    metadata, tensors = tiny_gguf("BF16", **VARIANTS[variant])
+    if variant == "gemma3-27b":  # as in published files, which leave these to the reader
+        del metadata["gemma3.attention.sliding_window_pattern"]
+        del metadata["gemma3.rope.freq_base_swa"]
+    if variant == "gemma3":
+        metadata["gemma3.attention.sliding_window_pattern"] = [True, False, True]
+    path = write(tmp_path / "m.gguf", metadata | {"general.alignment": 256}, tensors, version=2)
+    assert np.array_equal(ours(path, "auto", "u8", IDS), ours(folder, "int8", "u8", IDS))
+
+
+def test_the_stored_divisors_of_rope_are_applied(tmp_path):
+    folder = write_tiny_model(tmp_path / "folder", rope_scaling=LLAMA3_ROPE)
+    metadata, tensors = tiny_gguf(rope_scaling=LLAMA3_ROPE)
+    want = ours(folder, "f16", "f16", IDS)
+    scaled = ours(write(tmp_path / "a.gguf", metadata, tensors), "f16", "f16", IDS)
+    del tensors["rope_freqs.weight"]
+    plain = ours(write(tmp_path / "b.gguf", metadata, tensors), "f16", "f16", IDS)
+    assert divergence(want, scaled) < 1e-6 and divergence(want, plain) > 1e-2
+
+
+def test_parts_are_found_from_any_of_them_or_from_their_folder(tmp_path, tiny_model):
+    paths = write_parts(tmp_path, *tiny_gguf(), 3)
+    for stray in "mmproj-f16.gguf", "._tiny.gguf", "config.json":
+        (tmp_path / stray).write_text("stray")
+    want = ours(tiny_model, "int8", "u8", IDS[:5])
+    for model in paths[0], paths[2], tmp_path:
+        assert np.array_equal(ours(model, "auto", "u8", IDS[:5]), want)
+
+
+def as_floats(tensors):
+    return {
+        name: Tensor(dequantize(tensor.data, GGMLQuantizationType[tensor.kind]))
+        for name, tensor in tensors.items()
+    }
+
+
+def like_q4_k_m():
+    metadata, tensors = tiny_gguf("Q8_0", **WIDE)
+    for seed, (name, tensor) in enumerate(list(tensors.items())):
+        if len(tensor.shape) == 2 and name != "token_embd.weight":
+            finer = re.match(r"output|blk\.1\.(attn_v|ffn_down)", name)
+            tensors[name] = random_blocks("Q6_K" if finer else "Q4_K", *tensor.shape, seed)
+    return metadata, tensors
+
+
+@pytest.mark.parametrize("kind", ["Q4_0", "Q4_1", "Q4_K"])
+def test_four_bit_codes_are_not_rounded_again(tmp_path, kind):
+    """Fitting the same values afresh loses far more. 96 inputs need padding."""
+    model = like_q4_k_m() if kind == "Q4_K" else tiny_gguf(kind, intermediate_size=96)
+    path = write(tmp_path / "codes.gguf", *model)
+    floats = write(tmp_path / "floats.gguf", model[0], as_floats(model[1]))
+    want, kept = ours(floats, "f16", "f16", IDS), ours(path, "auto", "f16", IDS)
+    assert divergence(want, kept) < 0.002
+    if kind != "Q4_1":  # whose grid spans each group exactly, so that a fit finds it again
+        assert divergence(want, kept) < divergence(want, ours(floats, "int4", "f16", IDS)) / 3
+    assert np.array_equal(kept, ours(path, "int4", "f16", IDS)) == (kind != "Q4_K")
+    assert np.array_equal(ours(path, "f16", "f16", IDS), want)
+    assert np.array_equal(ours(path, "int8", "f16", IDS), ours(floats, "int8", "f16", IDS))
+
+
+@pytest.mark.parametrize(("kind", "name"), [("Q5_0", "int8"), ("Q4_0", "int4"), ("Q4_K", "mixed")])
+def test_reports_and_packs_name_the_format_in_use(tmp_path, kind, name):
+    path = write(tmp_path / "m.gguf", *(like_q4_k_m() if kind == "Q4_K" else tiny_gguf(kind)))
+    env = {"XDG_CACHE_HOME": str(tmp_path), "HOME": str(tmp_path)}
+    assert reprise("pull", "~/m.gguf", "--weight-format", "auto", env=env).stdout == f"{path}\n"
+    assert [pack.stem[33:] for pack in tmp_path.glob("reprise/*.pack")] == [name]
+    with Server(path, "-t", 1, env=env) as server:
+        assert f"{name} weights" in server.log()
+        fingerprint = server.call("/v1/models")["data"][0]["system_fingerprint"]
+    flags = ["--tests", "formats", "--depth", 128, "--tokens", 2, "--samples", 1, "--json"]
+    flags += ["--kv-cache-precision", "u8,f16", "-t", 1]
+    report = json.loads(reprise("eval", "-m", path, *flags, input=book()[:3000], env=env).stdout)
+    rows = [row for row in report["results"] if row["kv_format"] == "u8"]
+    formats = [row["weight_format"] for row in rows]
+    assert formats == list(dict.fromkeys([name, "int8", "int4", "f16"]))
+    assert [row["fingerprint"] == fingerprint for row in rows] == [f == name for f in formats]
+
+
+def test_the_tokenizer_templates_and_defaults_come_from_the_metadata(tmp_path, tiny_server):
+    metadata, tensors = tiny_gguf("BF16")
+    metadata["tokenizer.chat_template.tool_use"] = "{{ raise_exception(bos_token + eos_token) }}"
+    metadata["general.sampling.top_k"] = 1
+    chat = {"messages": [{"role": "user", "content": book()[:200]}], "max_tokens": 8}
+    tool = {"type": "function", "function": {"name": "f"}}
+    with Server(write(tmp_path / "m.gguf", metadata, tensors), "-t", 1) as server:
+        got = server.call("/v1/chat/completions", chat)
+        assert generate(server, IDS, 4).bits == generate(tiny_server, IDS, 4).bits
+        with_tools = server.request("/v1/chat/completions", chat | {"tools": [tool]})[1]
+    want = tiny_server.call("/v1/chat/completions", chat | {"top_k": 1})
+    assert got["choices"] == want["choices"]
+    assert got["usage"]["prompt_tokens"] == want["usage"]["prompt_tokens"]
+    assert got["system_fingerprint"] == want["system_fingerprint"]
+    assert b"<|im_start|><|im_end|>" in with_tools
+
+
+def test_a_turn_ends_on_stated_tokens_and_on_those_known_by_their_text(tmp_path):
+    metadata, tensors = tiny_gguf()
+    texts = {505: "<|eot_id|>", 506: "<end_of_turn>", 507: "</s>", 508: "<eos>", 509: "<other>"}
+    del metadata["tokenizer.ggml.merges"][-7:]
+    for token, text in texts.items():
+        metadata["tokenizer.ggml.tokens"][token] = text
+        metadata["tokenizer.ggml.token_type"][token] = 4 if token in (506, 507) else 3
+    metadata |= {"tokenizer.ggml.eot_token_id": 510, "tokenizer.ggml.eom_token_id": 511}
+    with Server(write(tmp_path / "m.gguf", metadata, tensors), "-t", 1) as server:
+        for token in 0, 1, 2, *range(505, 512):
+            body = {"prompt": [5], "max_tokens": 2, "logit_bias": {token: 100}, "temperature": 0}
+            reason = server.call("/v1/completions", body)["choices"][0]["finish_reason"]
+            assert reason == ("length" if token in (1, 507, 509) else "stop"), token
