@@ -363,6 +363,28 @@ TEST(any_allocation_may_fail) {
     fail_each_allocation(PREPEND, "");
 }
 
+TEST(any_allocation_may_fail_for_a_gguf_file) {
+    static const char *const paths[] = {RP_TEST_DATA "/fuzz/tokenizer/gguf_llama",
+                                        RP_TEST_DATA "/fuzz/tokenizer/gguf_gpt2"};
+    static const int32_t ab[] = {10, 3};
+    for (size_t i = 0; i < RP_COUNT(paths); i++) {
+        rp_gguf file;
+        check_ok(rp_gguf_open(paths[i], &file, &check_error));
+        rp_status status = RP_NO_MEMORY;
+        for (int successes = 0; successes < 100; successes++) {
+            rp_tokenizer *tokenizer;
+            rp_alloc_fail_after(successes);
+            status = rp_tokenizer_from_gguf(&file, &tokenizer, &check_error);
+            rp_alloc_fail_after(-1);
+            assert_int_equal(status, tokenizer ? RP_OK : RP_NO_MEMORY);
+            if (tokenizer) assert_int_equal(rp_tokenizer_find(tokenizer, "ab", 2), ab[i]);
+            rp_tokenizer_free(&tokenizer);
+        }
+        assert_int_equal(status, RP_OK);
+        rp_gguf_close(&file);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_plain_byte_prevents_a_control_token),
@@ -379,6 +401,7 @@ int main(void) {
         cmocka_unit_test(a_text_that_fails_adds_no_tokens),
         cmocka_unit_test(a_megabyte_of_one_thing),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(any_allocation_may_fail_for_a_gguf_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
