@@ -64,7 +64,8 @@ static rp_status render(const rp_dialogue *dialogue, const rp_buffer *message, r
                            : rp_json_parse(text.data, text.size, RP_JSON_FILE, &messages, err);
     rp_buffer_free(&text);
     if (status == RP_OK) {
-        const rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
+        rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
+        if (dialogue->grammar) conversation.effort = RP_EFFORT_NONE;
         const rp_chat *chat = dialogue->runtime->chat;
         const int32_t context_size = rp_engine_describe(dialogue->runtime->engine)->context_size;
         status = dialogue->options->prune
@@ -270,12 +271,14 @@ static void forget_oldest(rp_buffer *turns, int32_t n_messages) {
 rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_turn *out,
                           rp_error *err) {
     *out = (rp_turn){0};
-    const rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
+    rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
+    request.grammar = dialogue->grammar;
     rp_prompt prompt = {0};
     rp_job *job = NULL;
     reply answer = {0};
     rp_status status = render(dialogue, message, &prompt, err);
-    const rp_reply_form form = {.format = prompt.format, .thinking = prompt.thinking};
+    rp_reply_form form = {.format = prompt.format};
+    if (!dialogue->grammar) form.thinking = prompt.thinking;
     if (status == RP_OK) status = submit(dialogue, request, &prompt.tokens, &job, err);
     const int32_t n_pruned = rp_cut_count(prompt.cut);
     rp_prompt_free(&prompt);

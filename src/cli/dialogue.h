@@ -9,6 +9,7 @@
 typedef struct {
     const rp_options *options;
     const rp_runtime *runtime;
+    const rp_grammar *grammar; /* for every reply, which then has no reasoning; or NULL */
     /* A line of JSON for each message but the system's, with commas between them. What has been
      * pruned is forgotten, so this never holds much more than the context does. */
     rp_buffer turns;

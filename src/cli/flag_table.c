@@ -131,6 +131,8 @@ static const rp_flag request_flags[] = {
     {FLAG("seed", "N", SEED, seed, RUN | CHAT),
      .help = "The same seed gives the same reply (default: drawn for each reply)"},
     {FLAG("stop", "TEXT", TEXTS, stops, RUN | CHAT), .help = "End the reply before this text"},
+    {FLAG("json-schema", "FILE", TEXT, schema_path, RUN),
+     .help = "Answer with JSON that is valid under this schema"},
     {FLAG("ignore-eos", NULL, SWITCH, ignore_end, RUN | CHAT),
      .help = "Go on past the model's end token"},
     {FLAG("stats", NULL, SWITCH, stats, RUN | CHAT),

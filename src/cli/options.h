@@ -93,7 +93,7 @@ typedef struct {
 
     /* A request. */
     rp_texts files, stops;
-    const char *system;
+    const char *system, *schema_path;
     int32_t max_tokens, top_k; /* negative: not given */
     rp_maybe_float temperature, top_p, min_p;
     rp_maybe_float repetition_penalty, presence_penalty, frequency_penalty;

@@ -30,9 +30,35 @@ static rp_status read_message(const rp_options *options, rp_buffer *message, rp_
     return RP_OK;
 }
 
+static rp_status read_schema(const char *path, rp_grammar **out, rp_error *err) {
+    rp_buffer text = {0};
+    rp_json *schema = NULL;
+    rp_grammar_builder *builder = NULL;
+    rp_grammar_part reply;
+    rp_status status = rp_input_add_document(path, &text, err);
+    if (status == RP_OK) {
+        status = rp_json_parse(rp_buffer_string(&text), text.size, RP_JSON_REQUEST, &schema, err);
+    }
+    if (status == RP_OK) status = rp_grammar_builder_create(&builder, err);
+    if (status == RP_OK) {
+        const unsigned flags = RP_SCHEMA_STRICT | RP_SCHEMA_LEADING_SPACE;
+        status = rp_grammar_json(builder, schema, flags, &reply, err);
+    }
+    if (status == RP_OK) status = rp_grammar_finish(builder, reply, out, err);
+    rp_grammar_builder_free(&builder);
+    rp_json_free(&schema);
+    rp_buffer_free(&text);
+    return rp_error_context(err, status, "--json-schema");
+}
+
 static rp_exit answer(const rp_options *options, const rp_buffer *message, rp_error *err) {
+    rp_grammar *grammar = NULL;
+    if (options->schema_path) {
+        const rp_status status = read_schema(options->schema_path, &grammar, err);
+        if (status != RP_OK) return rp_exit_for(status);
+    }
     rp_runtime runtime;
-    rp_dialogue dialogue = {.options = options, .runtime = &runtime};
+    rp_dialogue dialogue = {.options = options, .runtime = &runtime, .grammar = grammar};
     rp_turn turn = {0};
     rp_status status = rp_runtime_open(options, &runtime, err);
     if (status == RP_OK) status = rp_interrupt_catch(err);
@@ -42,6 +68,7 @@ static rp_exit answer(const rp_options *options, const rp_buffer *message, rp_er
     }
     rp_dialogue_clear(&dialogue);
     rp_runtime_close(&runtime);
+    rp_grammar_free(&grammar);
     return turn.interrupted ? RP_EXIT_INTERRUPTED : rp_exit_for(status);
 }
 

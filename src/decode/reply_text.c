@@ -18,7 +18,7 @@ typedef struct {
 
 struct rp_reply_text {
     const rp_tokenizer *tokenizer;
-    bool show_control;
+    bool show_control, ignores_stops;
     bool drops_space; /* if the next token starts with one */
     char partial[4];  /* the start of a character */
     size_t partial_size;
@@ -80,7 +80,7 @@ static const matcher *match_byte(rp_reply_text *reply, char byte) {
     const matcher *complete = NULL, *furthest = NULL;
     for (size_t i = 0; i < reply->n_matchers; i++) {
         matcher *m = &reply->matchers[i];
-        m->matched = advance(m, m->matched, byte);
+        m->matched = reply->ignores_stops ? 0 : advance(m, m->matched, byte);
         if (m->matched == m->size && (!complete || m->size > complete->size)) complete = m;
         if (!furthest || m->matched > furthest->matched) furthest = m;
     }
@@ -127,6 +127,10 @@ static void take_byte(rp_reply_text *reply, char byte, rp_buffer *out) {
 
 void rp_reply_text_start_afresh(rp_reply_text *reply) {
     reply->drops_space = rp_tokenizer_has_prefix_space(reply->tokenizer);
+}
+
+void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed) {
+    reply->ignores_stops = !heed;
 }
 
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {

@@ -29,6 +29,9 @@ void rp_reply_text_free(rp_reply_text **reply);
  * space with which the tokenizer starts every text. */
 void rp_reply_text_start_afresh(rp_reply_text *reply);
 
+/* Whether stop strings count from the next token on. At first they do. */
+void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed);
+
 /* Appends what is now safe to `out`, whose `failed` reports a lack of memory. Returns the index of
  * the stop string that ended the reply, or -1. */
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out);

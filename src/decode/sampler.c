@@ -2,7 +2,8 @@
  * that the filters leave, taken in the order of their ids.
  *
  * A NaN logit counts as -infinity, and the first logit of +infinity is always taken. If bias and
- * penalties leave no token at all, the model's own likeliest is taken, or failing that token 0. */
+ * penalties leave no token at all, the model's own likeliest is taken, or failing that the first.
+ */
 #include "decode/sampler.h"
 
 #include <float.h>
@@ -128,12 +129,37 @@ rp_status rp_sampler_accept(rp_sampler *sampler, int32_t token, rp_error *err) {
     return RP_OK;
 }
 
+/* The logits, with -infinity for the tokens that are not allowed. Most words are nearly uniform. */
+static const float *restrict_to(rp_sampler_space *space, const float *logits,
+                                const uint64_t *allowed) {
+    if (!allowed) return logits;
+    size_t begin = 0;
+    for (; begin + 64 <= space->size; begin += 64) {
+        float *out = space->adjusted + begin;
+        uint64_t bits = allowed[begin / 64];
+        if (__builtin_popcountll(bits) > 32) {
+            memcpy(out, logits + begin, 64 * sizeof *out);
+            for (bits = ~bits; bits; bits &= bits - 1) out[__builtin_ctzll(bits)] = -INFINITY;
+        } else {
+            for (size_t i = 0; i < 64; i++) out[i] = -INFINITY;
+            for (; bits; bits &= bits - 1) {
+                out[__builtin_ctzll(bits)] = logits[begin + (size_t)__builtin_ctzll(bits)];
+            }
+        }
+    }
+    for (size_t i = begin; i < space->size; i++) {
+        space->adjusted[i] = allowed[i / 64] >> i % 64 & 1 ? logits[i] : -INFINITY;
+    }
+    return space->adjusted;
+}
+
 /* The logits after bias and penalties: a copy only if there are any. */
 static const float *adjust(const rp_sampler *sampler, rp_sampler_space *space,
                            const float *logits) {
     const rp_sampling *s = &sampler->sampling;
     if (s->n_bias == 0 && sampler->n_seen == 0) return logits;
-    float *adjusted = memcpy(space->adjusted, logits, space->size * sizeof *logits);
+    float *adjusted = space->adjusted;
+    if (logits != adjusted) memcpy(adjusted, logits, space->size * sizeof *logits);
     for (size_t i = 0; i < s->n_bias; i++) {
         if ((size_t)s->bias[i].token < space->size) adjusted[s->bias[i].token] += s->bias[i].value;
     }
@@ -275,12 +301,23 @@ static int32_t draw(const rp_sampler *sampler, rp_sampler_space *space, const fl
     return draw_from_candidates(space, min_p, uniform(sampler));
 }
 
+static int32_t first_of(const uint64_t *allowed) {
+    int32_t token = 0;
+    while (allowed && !(allowed[token / 64] >> token % 64 & 1)) token++;
+    return token;
+}
+
 int32_t rp_sampler_pick(const rp_sampler *sampler, rp_sampler_space *space, const float *logits) {
-    const float *adjusted = adjust(sampler, space, logits);
+    return rp_sampler_pick_among(sampler, space, logits, NULL);
+}
+
+int32_t rp_sampler_pick_among(const rp_sampler *sampler, rp_sampler_space *space,
+                              const float *logits, const uint64_t *allowed) {
+    const float *adjusted = adjust(sampler, space, restrict_to(space, logits, allowed));
     int32_t best = rp_candidates_scan(space, adjusted);
     if (best < 0) {
-        best = rp_candidates_scan(space, logits);
-        return best < 0 ? 0 : best;
+        best = rp_candidates_scan(space, restrict_to(space, logits, allowed));
+        return best < 0 ? first_of(allowed) : best;
     }
     const bool is_random = sampler->sampling.temperature > 0 && !isinf(adjusted[best]);
     return is_random ? draw(sampler, space, adjusted, adjusted[best]) : best;

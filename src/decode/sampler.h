@@ -25,6 +25,11 @@ void rp_sampler_free(rp_sampler **sampler);
 /* The reply's next token. Changes no state but the scratch; `logits` are left as they were. */
 int32_t rp_sampler_pick(const rp_sampler *sampler, rp_sampler_space *space, const float *logits);
 
+/* The same from the tokens whose bit is set in `allowed`, of which there is at least one. The
+ * others are out before any filter, as if the model had not known them. */
+int32_t rp_sampler_pick_among(const rp_sampler *sampler, rp_sampler_space *space,
+                              const float *logits, const uint64_t *allowed);
+
 /* Makes `token` part of the reply, which moves the generator on and feeds the penalties. */
 rp_status rp_sampler_accept(rp_sampler *sampler, int32_t token, rp_error *err);
 

@@ -15,6 +15,10 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
                         request->n_prompt, request->n_prompt + request->max_tokens, NULL));
     RP_TRY(rp_sampler_create(&request->sampling, choice->index, request->prompt, request->n_prompt,
                              &choice->sampler, NULL));
+    if (request->grammar) {
+        RP_TRY(rp_matcher_create(request->grammar, engine->token_index, request->ignore_end,
+                                 &choice->matcher, NULL));
+    }
     RP_TRY(rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
                                 request->show_control, &choice->text, NULL));
     if (request->starts_afresh) rp_reply_text_start_afresh(choice->text);
@@ -48,6 +52,7 @@ static void end_choice(rp_engine *engine, rp_choice *choice) {
     rp_tokens_free(&choice->tokens);
     rp_trim_free(&choice->trim);
     rp_sampler_free(&choice->sampler);
+    rp_matcher_free(&choice->matcher);
     rp_reply_text_free(&choice->text);
     engine->epoch++; /* if it was waiting, it may have kept others from passing */
     choice->state = RP_CHOICE_ENDED;
@@ -135,17 +140,34 @@ static void count_first_token(rp_engine_stats *counts, double seconds) {
     }
 }
 
-static bool is_end_token(const rp_engine *engine, int32_t token) {
-    const rp_config *config = rp_model_config(engine->model);
-    for (int32_t i = 0; i < config->n_end_tokens; i++) {
-        if (token == config->end_tokens[i]) return true;
-    }
-    return token == engine->options.extra_end_token;
+/* Returns the next token, or -1 if memory runs out. */
+static int32_t pick(rp_engine *engine, rp_choice *choice, const float *logits) {
+    rp_matcher *matcher = choice->matcher;
+    if (!matcher) return rp_sampler_pick(choice->sampler, engine->space, logits);
+    const uint64_t *allowed = rp_matcher_mask(matcher);
+    if (!allowed) return -1;
+    const int32_t token = rp_sampler_pick_among(choice->sampler, engine->space, logits, allowed);
+    const bool was_free = rp_matcher_is_free(matcher);
+    if (rp_matcher_accept(matcher, token, NULL) != RP_OK) return -1;
+    rp_reply_text_heed_stops(choice->text, was_free && rp_matcher_is_free(matcher));
+    return token;
+}
+
+static bool is_finished(const rp_choice *choice) {
+    return choice->matcher && rp_matcher_is_finished(choice->matcher);
 }
 
 static void generate(rp_engine *engine, rp_choice *choice, const float *logits) {
     const rp_request *request = &choice->job->request;
-    const int32_t token = rp_sampler_pick(choice->sampler, engine->space, logits);
+    if (is_finished(choice)) { /* the grammar allows only the empty reply */
+        finish(engine, choice, RP_FINISH_END_TOKEN, -1);
+        return;
+    }
+    const int32_t token = pick(engine, choice, logits);
+    if (token < 0) {
+        rp_job_abort(engine, choice->job, RP_NO_MEMORY, NULL);
+        return;
+    }
     rp_event event = {.type = RP_EVENT_TOKEN, .token = token, .index = reply_length(choice)};
     if (request->n_logprobs >= 0) {
         rp_logprobs_compute(engine->space, logits, token, request->n_logprobs, &event.logprobs);
@@ -162,12 +184,12 @@ static void generate(rp_engine *engine, rp_choice *choice, const float *logits) 
         count_first_token(&engine->counts, choice->first_token_at - choice->job->submitted_at);
     }
 
-    const bool is_end = !request->ignore_end && is_end_token(engine, token);
+    const bool is_end = !request->ignore_end && rp_token_set_has(engine->token_index->ends, token);
     const int stop = is_end ? -1 : rp_reply_text_push(choice->text, token, &engine->piece);
     event.held_size = rp_reply_text_held(choice->text);
     if (!emit(engine, choice, &event)) return;
-    if (is_end || stop >= 0) {
-        finish(engine, choice, is_end ? RP_FINISH_END_TOKEN : RP_FINISH_STOP_STRING, stop);
+    if (is_end || stop >= 0 || is_finished(choice)) {
+        finish(engine, choice, stop < 0 ? RP_FINISH_END_TOKEN : RP_FINISH_STOP_STRING, stop);
     } else if (reply_length(choice) == request->max_tokens) {
         finish(engine, choice, RP_FINISH_LENGTH, -1);
     }

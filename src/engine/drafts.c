@@ -21,8 +21,10 @@ static void offer(rp_choice *choice, rp_bid *bid) {
     const int32_t wanted = request->n_prompt + request->max_tokens - n_tokens - 1;
     const int32_t room = rp_smaller(wanted, rp_span_room(&seq->spans[seq->n_spans - 1]));
     if (request->draft_tokens == 0 || request->draft_ngram == 0 || room == 0) return;
-    rp_drafter_guess(&choice->drafter, choice->tokens.ids, n_tokens, request->draft_ngram,
-                     rp_smaller(request->draft_tokens, room), &choice->draft);
+    const int32_t most = rp_smaller(request->draft_tokens, room);
+    rp_drafter_guess(&choice->drafter, choice->tokens.ids, n_tokens, request->draft_ngram, most,
+                     &choice->draft);
+    if (choice->matcher) rp_matcher_shape_draft(choice->matcher, most, &choice->draft);
     bid->n_offered = choice->draft.count;
     bid->chances = choice->draft.chances;
 }

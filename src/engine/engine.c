@@ -49,10 +49,19 @@ static int32_t break_even_depth(const rp_config *c) {
     return depth < 1 ? 1 : depth > 1e9 ? 1000000000 : (int32_t)depth;
 }
 
+static rp_status index_tokens(rp_engine *engine, rp_error *err) {
+    const rp_config *config = rp_model_config(engine->model);
+    int32_t ends[RP_MAX_END_TOKENS + 1] = {engine->options.extra_end_token};
+    memcpy(ends + 1, config->end_tokens, (size_t)config->n_end_tokens * sizeof *ends);
+    return rp_token_index_create(engine->tokenizer, config->vocabulary_size, ends,
+                                 (size_t)config->n_end_tokens + 1, &engine->token_index, err);
+}
+
 static rp_status create_parts(rp_engine *engine, rp_error *err) {
     const rp_config *config = rp_model_config(engine->model);
     const rp_backend *backend = rp_model_backend(engine->model);
     RP_TRY(create_pages(engine, err));
+    RP_TRY(index_tokens(engine, err));
     engine->info.context_size = engine->options.context_size;
     engine->info.vocabulary_size = config->vocabulary_size;
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
@@ -78,6 +87,7 @@ static void destroy(rp_engine *engine) {
     rp_cache_free(&engine->cache);
     rp_pages_free(&engine->pages);
     rp_sampler_space_free(&engine->space);
+    rp_token_index_free(&engine->token_index);
     rp_buffer_free(&engine->piece);
     rp_free(engine->running);
     rp_free(engine->batch);

@@ -40,6 +40,7 @@ static rp_status check(const rp_engine *engine, const rp_request *request, rp_er
     for (size_t i = 0; i < request->sampling.n_bias; i++) {
         RP_TRY(check_token(engine, request->sampling.bias[i].token, "logit_bias", err));
     }
+    if (request->grammar) RP_TRY(rp_token_index_check(engine->token_index, request->grammar, err));
     const rp_status status = rp_trim_check(request->kv_budget, err);
     return rp_error_context(err, status, "'kv_budget'");
 }
@@ -81,6 +82,7 @@ rp_status rp_job_create(rp_engine *engine, const rp_request *request, rp_job **o
     *job = (rp_job){
         .engine = engine,
         .request = *request,
+        .grammar = rp_grammar_hold(request->grammar),
         .submitted_at = rp_now(),
         .pipe = {-1, -1},
         .choices = rp_alloc((size_t)request->n_choices, sizeof *job->choices),
@@ -126,6 +128,7 @@ void rp_job_destroy(rp_job *job) {
     }
     rp_free(job->taken);
     rp_free(job->choices);
+    rp_grammar_free(&job->grammar);
     rp_free((void *)job->request.prompt);
     rp_free((void *)job->request.sampling.bias);
     rp_free((void *)job->request.stops);

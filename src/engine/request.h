@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "cache/cache.h"
 #include "decode/drafter.h"
+#include "decode/grammar/grammar.h"
 #include "decode/reply_text.h"
 #include "decode/sampling.h"
 
@@ -21,13 +22,16 @@ typedef enum {
     RP_REUSE_SHIFT, /* also reuses tokens that have moved, which is approximate */
 } rp_reuse;
 
-/* Start from rp_engine_default_request. Submitting copies all that it points to. */
+/* Start from rp_engine_default_request. Submitting copies or holds all that it points to. */
 typedef struct {
     const int32_t *prompt;
     int32_t n_prompt;
     int32_t max_tokens; /* negative: no limit; 0 only fills the cache; lowered to what fits */
     int32_t n_choices;
     rp_sampling sampling;
+    /* NULL, or what the reply must keep to. Where nothing more can follow, it finishes with
+     * RP_FINISH_END_TOKEN, though it has no such token. */
+    const rp_grammar *grammar;
     const rp_stop *stops;
     size_t n_stops;
     bool ignore_end;    /* the model's end tokens do not end the reply */

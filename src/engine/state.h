@@ -10,6 +10,7 @@
 
 #include "cache/donors.h"
 #include "cache/trim.h"
+#include "decode/grammar/matcher.h"
 #include "decode/sampler.h"
 #include "engine/budget.h"
 #include "engine/engine.h"
@@ -24,10 +25,11 @@ typedef struct {
     rp_choice_state state;
     uint64_t age; /* lower is older; never 0 */
 
-    /* These four are made when it first comes up for admission. */
+    /* These are made when it first comes up for admission. */
     rp_tokens tokens; /* the prompt and the reply so far */
     rp_trim trim;
     rp_sampler *sampler;
+    rp_matcher *matcher; /* if there is a grammar */
     rp_reply_text *text;
 
     /* While it runs. */
@@ -77,7 +79,8 @@ typedef struct {
 
 struct rp_job {
     rp_engine *engine;
-    rp_request request; /* its arrays are the job's own, and max_tokens is resolved */
+    rp_request request;  /* its arrays are the job's own, and max_tokens is resolved */
+    rp_grammar *grammar; /* the hold on the request's */
     double submitted_at;
     uint64_t key_number, call; /* for sharing seats; jobs submitted together are one call */
     int pipe[2];
@@ -119,6 +122,7 @@ struct rp_engine {
     const struct rp_tokenizer *tokenizer;
     rp_engine_options options; /* with the defaults filled in */
     rp_engine_info info;
+    rp_token_index *token_index;
     rp_budget budget;
     pthread_t thread;
 

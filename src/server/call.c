@@ -21,6 +21,7 @@ rp_call rp_call_begin(const rp_service *service) {
 
 void rp_call_free(rp_call *call) {
     for (size_t i = 0; i < call->n_items; i++) rp_prompt_free(&call->items[i].prompt);
+    for (size_t i = 0; i < call->n_grammars; i++) rp_grammar_free(&call->grammars[i]);
     for (size_t i = 0; i < call->n_owned; i++) rp_free(call->owned[i]);
     rp_free(call->owned);
     *call = (rp_call){0};

@@ -41,6 +41,8 @@ typedef struct {
     rp_reply_form form; /* of a chat's reply; {0} for a plain prompt */
     void **owned;       /* what the settings point to */
     size_t n_owned, owned_capacity;
+    rp_grammar **grammars; /* likewise */
+    size_t n_grammars;
 } rp_call;
 
 /* A call with the model's defaults and a seed drawn at random. */

@@ -1,5 +1,6 @@
 /* A call from a chat in OpenAI's form, into which the other dialects translate theirs. */
 #include "chat/prune.h"
+#include "server/output_format.h"
 #include "server/tools.h"
 
 /* No template that we know has degrees of thinking, so all but "none" only switch it on. */
@@ -44,6 +45,8 @@ static rp_status render(rp_call *call, const rp_json *body, rp_prompt *prompt, r
 }
 
 rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
+    static const rp_field fields[] = {RP_CUSTOM("response_format", rp_field_output_format), {0}};
+    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
     rp_tools tools;
     RP_TRY(rp_tools_read(call, body, &tools, err));
     const char **names = rp_call_alloc(call, tools.count, sizeof *names);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/output_format.h"
+
 rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *call,
                          rp_settings *settings, rp_error *err) {
     for (const rp_field *field = table; field->name; field++) {
@@ -197,8 +199,8 @@ const rp_field rp_sampling_fields[] = {
     RP_FLAG("ignore_eos", request.ignore_end),
     RP_CUSTOM("skip_special_tokens", read_skip_special),
     /* Constrained output, under each server's names. */
-    RP_ONLY_NULL("json_schema"),
-    RP_ONLY_NULL("guided_json"),
+    RP_CUSTOM("json_schema", rp_field_schema),
+    RP_CUSTOM("guided_json", rp_field_schema),
     RP_ONLY_EMPTY("grammar"),
     RP_ONLY_EMPTY("regex"),
     RP_ONLY_EMPTY("ebnf"),

@@ -186,13 +186,13 @@ WRONG = {
     "num_assistant_tokens": ["5"],
     "max_ngram_size": [-1],
     "kv_budget": [-1, 1, 255, True],
+    "response_format": ["json", {"type": "yaml"}, {"type": "json_schema", "json_schema": {}}],
+    "guided_json": [5, "{", False],
 }
 UNSUPPORTED = {
-    "response_format": [{"type": "json_object"}, {"type": "json_schema", "json_schema": {}}],
     "reuse": ["shift"],
     "best_of": [2],
     "grammar": ['root ::= "a"'],
-    "guided_json": [{}],
     "min_tokens": [1],
     "stop_token_ids": [[5]],
     "typical_p": [0.9],

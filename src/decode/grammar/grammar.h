@@ -75,16 +75,17 @@ rp_grammar_part rp_grammar_embed(rp_grammar_builder *builder, const rp_grammar *
 #define RP_CHOICE(builder, ...) rp_grammar_choice(builder, RP_PARTS(__VA_ARGS__))
 
 typedef enum {
-    RP_SCHEMA_STRICT = 1,    /* a keyword that cannot be enforced is refused, not ignored */
-    RP_SCHEMA_CANONICAL = 2, /* spaced only as in {"a": 1, "b": [2]} */
-    RP_SCHEMA_OBJECT = 4,    /* the value must be an object, whatever else the schema allows */
+    RP_SCHEMA_STRICT = 1,        /* a keyword that cannot be enforced is refused, not ignored */
+    RP_SCHEMA_CANONICAL = 2,     /* spaced only as in {"a": 1, "b": [2]} */
+    RP_SCHEMA_OBJECT = 4,        /* the value must be an object, whatever else the schema allows */
+    RP_SCHEMA_LEADING_SPACE = 8, /* one may come first, as it does in many a first token */
 } rp_schema_flag;
 
 /* One JSON value that is valid under `schema`, with no space around it. NULL allows any value.
  * References are resolved within `schema`, which is not needed afterwards. Fails with RP_INVALID
  * for a schema that is malformed, too large or met by no value, and with RP_UNSUPPORTED for a
- * keyword under RP_SCHEMA_STRICT; the message has the keyword and its path. After a failure other
- * than RP_NO_MEMORY the builder is as it was, so the caller may try a simpler schema. */
+ * keyword under RP_SCHEMA_STRICT; the message has the keyword and its path. Unless memory ran
+ * out or the schema was too large, the builder can go on, so the caller may try a simpler one. */
 rp_status rp_grammar_json(rp_grammar_builder *builder, const rp_json *schema, unsigned flags,
                           rp_grammar_part *out, rp_error *err);
 

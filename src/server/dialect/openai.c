@@ -22,12 +22,6 @@ static rp_status check_best_of(const rp_field_input *input, rp_error *err) {
     return rp_fail(err, RP_UNSUPPORTED, "'best_of' is supported only up to 'n'");
 }
 
-static rp_status check_response_format(const rp_field_input *input, rp_error *err) {
-    if (rp_json_equals(rp_json_get(input->value, "type"), "text")) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "'response_format' is supported only as {\"type\": \"text\"}");
-}
-
 static rp_status check_model(const rp_field_input *input, rp_error *err) {
     const char *name;
     return rp_json_field_string(input->object, input->name, &name, NULL, err);
@@ -41,7 +35,6 @@ static const rp_field shared_fields[] = {
     RP_CUSTOM("stream_options", read_stream_options),
     RP_FLAG("return_token_ids", show_ids),
     RP_CUSTOM("best_of", check_best_of),
-    RP_CUSTOM("response_format", check_response_format),
     RP_ONLY_NULL("prompt_logprobs"),
     {0},
 };

@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "server/dialect/openai.h"
+#include "server/output_format.h"
 
 static rp_status read_logprobs(const rp_field_input *input, rp_error *err) {
     /* Routers fill in the chat route's default. */
@@ -17,6 +18,7 @@ static rp_status read_logprobs(const rp_field_input *input, rp_error *err) {
 static const rp_field fields[] = {
     RP_CUSTOM("logprobs", read_logprobs),
     RP_FLAG("echo", echo),
+    RP_CUSTOM("response_format", rp_field_output_format),
     RP_FLAG("add_special_tokens", add_special),
     RP_ONLY_EMPTY("suffix"),
     RP_ONLY_EMPTY("prompt_embeds"),

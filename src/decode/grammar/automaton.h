@@ -1,0 +1,61 @@
+/* decode/grammar/automaton.h: the strings that meet a regex's conditions and lengths, as a
+ * deterministic automaton over code points. It knows from where a string can still be finished. */
+#ifndef RP_DECODE_GRAMMAR_AUTOMATON_H
+#define RP_DECODE_GRAMMAR_AUTOMATON_H
+
+#include "base/bounds.h"
+#include "decode/grammar/regex.h"
+
+enum { RP_AUTOMATON_DEAD, RP_AUTOMATON_START, RP_NO_EXCESS = INT32_MAX };
+
+typedef struct {
+    int32_t least, most;
+    /* Characters that no condition tells apart are one class. Class 0 is the surrogates. */
+    int32_t n_states, n_classes, n_intervals, n_rows;
+    int32_t *lows, *classes; /* [n_intervals]: where an interval begins, and its class */
+    int32_t ascii_classes[128];
+    int32_t *moves; /* [n_states][n_classes] */
+    /* [n_rows][n_states]: of the endings with at least `row` characters, by how many the shortest
+     * is longer than that; or RP_NO_EXCESS. Further rows would equal the last. */
+    int32_t *excess;
+    int32_t farthest; /* the largest of row 0 */
+} rp_automaton;
+
+/* A failure shows in the regex's effort. `out` must be freed either way. */
+void rp_automaton_build(const rp_regex *regex, rp_automaton *out);
+void rp_automaton_free(rp_automaton *automaton);
+
+/* The interval that holds the code point. */
+static inline int32_t rp_automaton_interval(const rp_automaton *a, int32_t code) {
+    int32_t low = 0, high = a->n_intervals;
+    while (high - low > 1) {
+        const int32_t middle = (low + high) / 2;
+        *(a->lows[middle] <= code ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static inline int32_t rp_automaton_move(const rp_automaton *a, int32_t state, int32_t code) {
+    const int32_t class =
+        code < 128 ? a->ascii_classes[code] : a->classes[rp_automaton_interval(a, code)];
+    return a->moves[state * a->n_classes + class];
+}
+
+/* Whether a string that is in this state after `length` characters can be finished. */
+static inline bool rp_automaton_viable(const rp_automaton *a, int32_t state, int32_t length) {
+    const int32_t row = rp_smaller(rp_larger(a->least - length, 0), a->n_rows - 1);
+    const int32_t excess = a->excess[row * a->n_states + state];
+    return excess != RP_NO_EXCESS && excess <= a->most - rp_larger(length, a->least);
+}
+
+static inline bool rp_automaton_may_end(const rp_automaton *a, int32_t state, int32_t length) {
+    return a->excess[state] == 0 && length >= a->least;
+}
+
+/* Whether it stays viable after some character from `low` to `high`. */
+bool rp_automaton_takes_any(const rp_automaton *a, int32_t state, int32_t length, int32_t low,
+                            int32_t high);
+
+bool rp_automaton_accepts(const rp_automaton *a, const char *text, size_t size);
+
+#endif

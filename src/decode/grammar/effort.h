@@ -1,0 +1,65 @@
+/* decode/grammar/effort.h: the bound on the time and the memory of building one grammar.
+ *
+ * Steps of work and bytes come out of one allowance. Once that or memory has run out, every call
+ * here fails, so a caller needs to check only where it would otherwise go wrong or go on long. */
+#ifndef RP_DECODE_GRAMMAR_EFFORT_H
+#define RP_DECODE_GRAMMAR_EFFORT_H
+
+#include "base/alloc.h"
+#include "base/error.h"
+
+enum { RP_MAX_EFFORT = 32 << 20 };
+
+/* Starts as {0}. */
+typedef struct {
+    size_t spent;
+    rp_status status;
+} rp_effort;
+
+static inline bool rp_effort_spend(rp_effort *effort, size_t steps) {
+    if (effort->status != RP_OK) return false;
+    if (steps > RP_MAX_EFFORT - effort->spent) {
+        effort->status = RP_INVALID;
+        return false;
+    }
+    effort->spent += steps;
+    return true;
+}
+
+static inline void *rp_effort_alloc(rp_effort *effort, size_t count, size_t size) {
+    if (!rp_effort_spend(effort, count * size)) return NULL;
+    void *memory = rp_alloc(count, size);
+    if (!memory) effort->status = RP_NO_MEMORY;
+    return memory;
+}
+
+static inline bool rp_effort_grow(rp_effort *effort, void *array, size_t *capacity, size_t count,
+                                  size_t more, size_t size) {
+    if (!rp_effort_spend(effort, more * size)) return false;
+    if (rp_grow(array, capacity, count + more, size)) return true;
+    effort->status = RP_NO_MEMORY;
+    return false;
+}
+
+static inline rp_status rp_effort_check(const rp_effort *effort, rp_error *err) {
+    if (effort->status == RP_OK) return RP_OK;
+    if (effort->status == RP_NO_MEMORY) return rp_no_memory(err);
+    return rp_fail(err, RP_INVALID, "the schema is too large, or its patterns too complex");
+}
+
+/* A growing array, which starts as {0}. */
+#define RP_LIST(type)                                                                              \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        size_t count, capacity;                                                                    \
+    }
+
+/* Makes room for `more` items after those that it has. */
+#define RP_LIST_ROOM(effort, list, more)                                                           \
+    rp_effort_grow(effort, &(list).items, &(list).capacity, (list).count, more,                    \
+                   sizeof *(list).items)
+
+#define RP_LIST_PUSH(effort, list, ...)                                                            \
+    (RP_LIST_ROOM(effort, list, 1) ? ((list).items[(list).count++] = (__VA_ARGS__), true) : false)
+
+#endif

@@ -1,0 +1,54 @@
+#include "decode/grammar/formats.h"
+
+#include <string.h>
+
+#include "base/error.h"
+
+#define BY_FOUR "(0[48]|[2468][048]|[13579][26])"
+#define YEAR "([1-9]\\d{3}|0[1-9]\\d\\d|00[1-9]\\d|000[1-9])"
+#define DAY "((0[1-9]|1[0-2])-(0[1-9]|1\\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+#define DATE "(" YEAR "-" DAY "|(\\d\\d" BY_FOUR "|" BY_FOUR "00)-02-29)"
+#define MINUTE "([01]\\d|2[0-3]):[0-5]\\d"
+#define TIME MINUTE ":[0-5]\\d(\\.\\d{1,9})?(Z|[+-]" MINUTE ")"
+#define DIGITS "\\d{1,6}"
+#define CLOCK "T(" DIGITS "H(" DIGITS "M(" DIGITS "S)?)?|" DIGITS "M(" DIGITS "S)?|" DIGITS "S)"
+#define CALENDAR "(\\d{1,4}Y(" DIGITS "M(" DIGITS "D)?)?|" DIGITS "M(" DIGITS "D)?|" DIGITS "D)"
+#define LABEL "[A-Za-z0-9](-?[A-Za-z0-9]){0,19}"
+#define DOMAIN "(" LABEL "\\.){1,4}[A-Za-z]{2,20}"
+#define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
+#define HEX "[0-9a-fA-F]"
+#define GROUP HEX "{1,4}"
+#define GROUPS(more) "(" GROUP "(:" GROUP "){0," #more "})?"
+#define URI_PART(extra) "([\\w.~!$&'()*+,;=:@/" extra "-]|%" HEX HEX ")*"
+#define URI_TAIL "(/" URI_PART("") ")?(\\?" URI_PART("?") ")?(#" URI_PART("?") ")?"
+#define URL "[a-z][a-z0-9+.-]{0,15}://(" DOMAIN "|localhost)(:[1-9]\\d{0,3})?" URI_TAIL
+#define UUID(version, variant)                                                                     \
+    "^" HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}$"
+
+static const struct {
+    const char *name, *pattern;
+} formats[] = {
+    {"date", "^" DATE "$"},
+    {"time", "^" TIME "$"},
+    {"date-time", "^" DATE "T" TIME "$"},
+    {"duration", "^P(" CALENDAR "(" CLOCK ")?|" CLOCK "|" DIGITS "W)$"},
+    {"email", "^[\\w+-](\\.?[\\w+-]){0,31}@" DOMAIN "$"},
+    {"hostname", "^" LABEL "(\\." LABEL "){0,5}$"},
+    {"ipv4", "^" OCTET "(\\." OCTET "){3}$"},
+    {"ipv6",
+     "^(" GROUP "(:" GROUP "){7}|" GROUPS(3) "::" GROUPS(2) "|" GROUPS(1) "::" GROUPS(4) ")$"},
+    {"uri", "^" URL "$"},
+    {"uri-reference", "^(" URL "|(?:/[\\w.~-]+)*/?|[\\w.~-]+(?:/[\\w.~-]+)*/?)$"},
+    {"uuid", UUID(HEX, HEX)},
+    {"uuid4", UUID("4", "[89abAB]")},
+    {"binary", ""},
+    {"password", ""},
+    {"path", ""},
+};
+
+const char *rp_format_pattern(const char *name) {
+    for (size_t i = 0; i < RP_COUNT(formats); i++) {
+        if (strcmp(name, formats[i].name) == 0) return formats[i].pattern;
+    }
+    return NULL;
+}

@@ -1,0 +1,194 @@
+#include "decode/grammar/mask.h"
+
+#include <string.h>
+
+#include "text/tokenizer/tokenizer.h"
+
+/* A kept set costs the same whether it was there or not, so that the outcome is the same. */
+enum { MAX_WORK = 1 << 21, SET_WORK = MAX_WORK / (2 * RP_KEPT_SETS), ANY_LENGTH = -1 };
+
+typedef struct {
+    rp_threads *threads;
+    const rp_token_index *index;
+    rp_kept_sets *kept;
+    uint64_t *mask;
+    uint64_t began_at; /* by the clock of the kept sets */
+} search;
+
+void rp_kept_sets_free(rp_kept_sets *kept) {
+    for (size_t i = 0; i < RP_KEPT_SETS; i++) rp_free(kept->sets[i].tokens);
+    *kept = (rp_kept_sets){0};
+}
+
+/* The set under this key. If *is_new, it is empty and the caller fills it in. NULL on failure. */
+static uint64_t *kept_set(const search *s, rp_set_key key, bool *is_new) {
+    rp_kept_sets *kept = s->kept;
+    size_t slot = 0;
+    *is_new = true;
+    for (size_t i = 0; i < RP_KEPT_SETS && *is_new; i++) {
+        *is_new = !kept->sets[i].tokens || memcmp(&kept->sets[i].key, &key, sizeof key) != 0;
+        if (!*is_new || kept->sets[i].used_at < kept->sets[slot].used_at) slot = i;
+    }
+    uint64_t **tokens = &kept->sets[slot].tokens;
+    if (!*tokens) *tokens = rp_alloc(s->index->n_words, sizeof **tokens);
+    s->threads->failed |= !*tokens;
+    if (*is_new || kept->sets[slot].used_at <= s->began_at) s->threads->work += SET_WORK;
+    if (*tokens && *is_new) memset(*tokens, 0, s->index->n_words * sizeof **tokens);
+    kept->sets[slot].key = key;
+    kept->sets[slot].used_at = ++kept->clock;
+    return *tokens;
+}
+
+static void add_those_in_both(const search *s, const uint64_t *a, const uint64_t *b) {
+    const size_t n_words = s->index->n_words;
+    s->threads->work += n_words / 8;
+    for (size_t i = 0; i < n_words; i++) s->mask[i] |= a[i] & b[i];
+}
+
+static bool may_go_on(const search *s) {
+    return s->threads->work <= MAX_WORK && !s->threads->failed;
+}
+
+static void walk(const search *s, const rp_token_trie *trie, int base, bool deep) {
+    const rp_level *levels = s->threads->levels + base;
+    for (size_t i = 0; i < trie->count && (!deep || may_go_on(s));) {
+        const rp_trie_node *node = &trie->nodes[i];
+        const bool go_on = deep && node->after > i + 1;
+        const bool taken = rp_level_may_take(&levels[node->depth], node->byte) &&
+                           rp_threads_take_byte(s->threads, base + node->depth, node->byte, go_on);
+        if (taken && node->token >= 0) rp_token_set_add(s->mask, node->token);
+        i = taken && go_on ? i + 1 : node->after;
+    }
+}
+
+/* The plain tokens after which a string is still viable. */
+static void find_plain(const rp_token_trie *trie, const rp_automaton *a, int32_t state,
+                       int32_t length, uint64_t *out) {
+    const bool counts = length != ANY_LENGTH;
+    struct {
+        int32_t state, length, code, n_left;
+    } path[4 * RP_MAX_PLAIN_LENGTH + 1] = {{state, length, 0, 0}}, at;
+    for (size_t i = 0; i < trie->count;) {
+        const rp_trie_node *node = &trie->nodes[i];
+        at = path[node->depth];
+        if (node->byte < 0x80) {
+            at.code = node->byte;
+        } else if (node->byte < 0xC0) {
+            at.code = at.code << 6 | (node->byte & 0x3F);
+            at.n_left--;
+        } else {
+            at.n_left = node->byte < 0xE0 ? 1 : node->byte < 0xF0 ? 2 : 3;
+            at.code = node->byte & 0x3F >> at.n_left;
+        }
+        bool viable;
+        if (at.n_left > 0) {
+            const int32_t low = at.code << 6 * at.n_left, high = low + (1 << 6 * at.n_left) - 1;
+            viable = !counts || rp_automaton_takes_any(a, at.state, at.length, low, high);
+        } else {
+            at.state = rp_automaton_move(a, at.state, at.code);
+            viable = at.state != RP_AUTOMATON_DEAD &&
+                     (!counts || rp_automaton_viable(a, at.state, ++at.length));
+        }
+        if (viable && node->token >= 0) rp_token_set_add(out, node->token);
+        path[node->depth + 1] = at;
+        i = viable ? i + 1 : node->after;
+    }
+}
+
+static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
+    const rp_automaton *a = &s->threads->grammar->strings.items[rule].automaton;
+    const int32_t room = a->most - scan.length;
+    const uint64_t *fitting =
+        s->index->plain + (size_t)rp_smaller(room, RP_MAX_PLAIN_LENGTH) * s->index->n_words;
+    /* Where every character leads back here or nowhere, the length is a matter of its own. */
+    bool steady = true, open = true;
+    for (int32_t i = 1; i < a->n_classes; i++) {
+        const int32_t next = a->moves[scan.state * a->n_classes + i];
+        open &= next == scan.state;
+        steady &= next == scan.state || next == RP_AUTOMATON_DEAD;
+    }
+    if (open) {
+        add_those_in_both(s, fitting, fitting);
+        return;
+    }
+    int32_t length = scan.length;
+    if (length >= a->least && room >= RP_MAX_PLAIN_LENGTH + a->farthest) length = a->least;
+    if (steady) length = ANY_LENGTH;
+    bool is_new;
+    uint64_t *set = kept_set(s, (rp_set_key){RP_STATE_STRING, rule, scan.state, length}, &is_new);
+    if (!set) return;
+    if (is_new) find_plain(&s->index->plain_trie, a, scan.state, length, set);
+    add_those_in_both(s, set, fitting);
+}
+
+/* The tokens that do not complete the marker. */
+static void find_unmarked(const rp_token_trie *trie, const uint8_t *marker, int32_t size,
+                          int32_t matched, uint64_t *out) {
+    int32_t path[RP_MAX_TEXT_TOKEN_SIZE + 1] = {matched};
+    for (size_t i = 0; i < trie->count;) {
+        const rp_trie_node *node = &trie->nodes[i];
+        matched = path[node->depth + 1] =
+            rp_marker_advance(marker, size, path[node->depth], node->byte);
+        if (matched < size && node->token >= 0) rp_token_set_add(out, node->token);
+        i = matched < size ? i + 1 : node->after;
+    }
+}
+
+static void add_unmarked(const search *s, const rp_state *state, int32_t matched) {
+    const rp_token_index *index = s->index;
+    if (state->b == 0) {
+        add_those_in_both(s, index->text, index->text);
+        return;
+    }
+    bool is_new;
+    uint64_t *set = kept_set(s, (rp_set_key){RP_STATE_THROUGH, state->a, matched, 0}, &is_new);
+    if (!set) return;
+    if (is_new) {
+        const uint8_t *marker = (const uint8_t *)s->threads->grammar->text.items + state->a;
+        find_unmarked(&index->plain_trie, marker, state->b, matched, set);
+        find_unmarked(&index->other_trie, marker, state->b, matched, set);
+    }
+    add_those_in_both(s, set, set);
+}
+
+static void try_the_rest(const search *s) {
+    for (size_t word = 0; word < s->index->n_words && may_go_on(s); word++) {
+        for (uint64_t bits = s->index->text[word] & ~s->mask[word]; bits; bits &= bits - 1) {
+            const int32_t token = (int32_t)word * 64 + __builtin_ctzll(bits);
+            size_t size, at = 0;
+            const char *bytes = rp_tokenizer_bytes(s->index->tokenizer, token, &size);
+            while (at < size &&
+                   rp_threads_take_byte(s->threads, (int)at, (uint8_t)bytes[at], at + 1 < size)) {
+                at++;
+            }
+            if (at == size) rp_token_set_add(s->mask, token);
+        }
+    }
+}
+
+void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets *kept,
+                  uint64_t *mask) {
+    const search s = {threads, index, kept, mask, kept->clock};
+    memset(mask, 0, index->n_words * sizeof *mask);
+    threads->work = 0;
+    bool in_free_text = false;
+    for (size_t i = 0; i < threads->levels[0].end && may_go_on(&s); i++) {
+        const rp_thread *thread = &threads->threads.items[i];
+        const rp_state *state = &threads->grammar->states.items[thread->place.state];
+        if (rp_thread_is_between_characters(threads, thread)) add_plain(&s, state->a, thread->scan);
+        if (state->kind < RP_STATE_THROUGH) continue;
+        add_unmarked(&s, state, thread->matched);
+        in_free_text = true;
+    }
+    if (in_free_text) {
+        try_the_rest(&s);
+    } else {
+        walk(&s, &index->other_trie, 0, true);
+        rp_threads_leave_out_strings(threads);
+        walk(&s, &index->plain_trie, 1, true);
+    }
+    if (threads->work <= MAX_WORK) return;
+    memset(mask, 0, index->n_words * sizeof *mask);
+    walk(&s, &index->plain_trie, 0, false);
+    walk(&s, &index->other_trie, 0, false);
+}

@@ -1,0 +1,25 @@
+/* decode/grammar/numbers.h: the JSON numbers in a range, as states that compare digit by digit.
+ * A number has at most 20 digits before its point and 18 after it. */
+#ifndef RP_DECODE_GRAMMAR_NUMBERS_H
+#define RP_DECODE_GRAMMAR_NUMBERS_H
+
+#include "decode/grammar/network.h"
+
+/* In units of 1e-18. */
+__extension__ typedef __int128 rp_decimal;
+
+typedef struct {
+    rp_decimal low, high; /* both belong to it */
+    bool whole;           /* only integers */
+    bool bounded;         /* if not, a number may have an exponent of two digits */
+} rp_number_range;
+
+rp_number_range rp_number_range_all(bool whole);
+
+/* What is left is within the bound also once a reader has rounded it to a double. */
+void rp_number_range_narrow(rp_number_range *range, const rp_json *bound, bool upper,
+                            bool exclusive);
+
+rp_grammar_part rp_number_range_rule(rp_grammar_builder *builder, const rp_number_range *range);
+
+#endif

@@ -1,0 +1,200 @@
+"""JSON schemas, each with texts that its grammar must accept and texts that it must refuse."""
+
+import json
+
+
+def tree(**more):
+    node = {"$ref": "#/$defs/node"}
+    properties = {"left": node, "right": node, **more}
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def tagged(tag, **properties):
+    return {"properties": {"kind": {"const": tag}, **properties}, "type": "object"}
+
+
+INTEGER, STRING = {"type": "integer"}, {"type": "string", "maxLength": 6}
+ZOD_EMAIL = (
+    r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+"
+    r"[A-Za-z]{2,}$"
+)
+OPERATIONS = {
+    "$ref": "#/$defs/node",
+    "$defs": {"node": {"anyOf": [INTEGER, *(tree(op={"const": op}) for op in "+-*/")]}},
+}
+DEEP_SUM = '{"left":' * 40 + "1" + ',"right":2,"op":"/"}' * 40
+
+CASES = {
+    "any": (
+        True,
+        ["null", "-1.5e+10", '{"": [true, {}]}', "[" * 64 + "]" * 64],
+        ["01", "1.", "[1,]", "[" * 65 + "]" * 65, "1" * 21, "[  1]", "1e100"],
+    ),
+    "spacing": (
+        {"items": INTEGER},
+        ["[1,2]", json.dumps([1, 2], indent=4), "[\n\t1 ]"],
+        ["[\n\n\n1]", "[\n" + " " * 41 + "1]"],
+    ),
+    "types": ({"type": ["boolean", "null"]}, ["true", "null"], ["0"]),
+    "string": (
+        {"type": "string"},
+        [r'"\ud83d\ude00\u00E9\/\n"', '"é€😀"'],
+        [
+            r'"\ud83d"',
+            r'"\ude00"',
+            r'"\x"',
+            '"\n"',
+            b'"\xed\xa0\x80"',
+            b'"\xc0\x80"',
+            b'"\xf4\x90\x80\x80"',
+        ],
+    ),
+    "lengths": (
+        {"minLength": 2, "maxLength": 3},
+        ['"😀é"', r'"\ud83d\ude00ab"'],
+        ['"😀"', '"abcd"'],
+    ),
+    "long": ({"minLength": 300, "maxLength": 10**9}, [f'"{"a" * 300}"'], [f'"{"a" * 299}"']),
+    "search": (
+        {"pattern": "a.c", "maxLength": 5},
+        ['"xabcx"', r'"\u0061\"c"'],
+        ['"ac"', r'"a\nc"'],
+    ),
+    "counted": ({"pattern": "^[a-z ]{2,30}$"}, ['"a b"'], ['"a"', f'"{"a" * 31}"', '"A b"']),
+    "periodic": (
+        {"pattern": "^(abc|é€)+$", "minLength": 7, "maxLength": 7},
+        ['"é€abcé€"'],
+        ['"abcabc"'],
+    ),
+    "classes": (
+        {"pattern": r"^\d\D\w\W\s\S[^\x00-\u00ff]$|^x$"},
+        ['"1é_! é€"', '"x"'],
+        ['"1٣_! é€"', '"1a_é é€"', '"xx"'],
+    ),
+    "lookahead": (
+        {"pattern": ZOD_EMAIL, "format": "email", "maxLength": 12},
+        ['"a.b@c.de"'],
+        ['"a..b@c.de"', '".a@c.de"'],
+    ),
+    "decimal": (
+        {"pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$", "maxLength": 5},
+        ['"-.5"'],
+        ['"-."', '""'],
+    ),
+    "date": (
+        {"format": "date"},
+        ['"2024-02-29"', '"2000-02-29"'],
+        ['"1900-02-29"', '"2023-04-31"', '"0000-01-01"'],
+    ),
+    "date-time": (
+        {"format": "date-time"},
+        ['"2024-12-31T23:59:59.5+01:00"'],
+        ['"2024-12-31T24:00:00Z"'],
+    ),
+    "uuid": ({"format": "uuid"}, ['"123e4567-e89b-12d3-a456-426614174000"'], ['"123"']),
+    "ipv4": ({"format": "ipv4"}, ['"10.0.0.255"'], ['"10.0.0.256"', '"01.0.0.1"']),
+    "ipv6": ({"format": "ipv6"}, ['"::1"', '"2001:db8::8:1"'], ['"1::2::3"']),
+    "uri": ({"format": "uri", "maxLength": 40}, ['"https://example.com/a?b=%20#c"'], ['"a b"']),
+    "duration": ({"format": "duration"}, ['"P1DT2H"'], ['"P"']),
+    "integers": (
+        {"type": "integer", "minimum": -17.5, "exclusiveMaximum": 12300},
+        ["-17", "0", "999", "12299"],
+        ["-18", "12300", "1.5"],
+    ),
+    "64 bits": (
+        {"type": "integer", "exclusiveMinimum": 2**63 - 2, "maximum": 2**63},
+        [str(2**63 - 1), str(2**63)],
+        [str(2**63 - 2), str(2**63 + 1)],
+    ),
+    "numbers": (
+        {"exclusiveMinimum": 0.1, "maximum": 1},
+        ["0.11", "1", "1.000"],
+        ["0.1", "0.100000000000000001", "1.001", "1e0"],
+    ),
+    "negative": (
+        {"minimum": -1e300, "exclusiveMaximum": 0},
+        ["-0.000001", "-12345.6"],
+        ["0", "-0", "-0.0"],
+    ),
+    "enum": (
+        {"enum": [1, 12, 1.5, "a", "ab", None, {"a": [1, "\n"]}]},
+        ["1", "12", '"ab"', r'{"a": [1, "\n"]}'],
+        ["2", '"b"'],
+    ),
+    "enum and more": (
+        {
+            "enum": [1, 5, 2.5, "a", "bb", True],
+            "type": ["integer", "string"],
+            "minimum": 2,
+            "minLength": 2,
+        },
+        ["5", '"bb"'],
+        ["1", "2.5", '"a"', "true"],
+    ),
+    "const null": ({"const": None}, ["null"], ["0"]),
+    "tuple": (
+        {"prefixItems": [INTEGER, STRING], "items": {"type": "null"}, "minItems": 1, "maxItems": 4},
+        ["[1]", '[1,"a",null,null]'],
+        ["[]", "[1,2]", '[1,"a",null,null,null]'],
+    ),
+    "counts": (
+        {"items": {"type": "boolean"}, "minItems": 2, "maxItems": 3},
+        ["[true,false]"],
+        ["[true]", "[true,true,true,true]"],
+    ),
+    "members": (
+        {"properties": {"a": INTEGER, 'b"': STRING, "c": INTEGER, "d": False}, "required": ['b"']},
+        [r'{"b\"":""}', r'{"a":1,"b\"":"","c":2}'],
+        ["{}", r'{"b\"":"","d":1}', r'{"b\"":"","e":1}'],
+    ),
+    "others": (
+        {"properties": {"a": STRING}, "additionalProperties": INTEGER, "maxProperties": 3},
+        ['{"a":"","ab":1,"":2}'],
+        ['{"a":"","a":1}', r'{"\u0061":1}', '{"b":""}'],
+    ),
+    "record": (
+        {
+            "propertyNames": {"enum": ["x", "y"]},
+            "additionalProperties": INTEGER,
+            "minProperties": 1,
+        },
+        ['{"y":1}'],
+        ["{}", '{"z":1}'],
+    ),
+    "allOf": (
+        {
+            "allOf": [
+                {"properties": {"a": {"minimum": 3}}},
+                {
+                    "properties": {"a": {"type": "integer", "maximum": 4}, "b": STRING},
+                    "required": ["a"],
+                },
+            ]
+        },
+        ['{"a":3,"b":""}'],
+        ['{"a":5}', '{"a":3.5}', "{}"],
+    ),
+    "oneOf types": ({"oneOf": [INTEGER, STRING]}, ["1", '""'], ["null"]),
+    "oneOf tags": (
+        {
+            "oneOf": [tagged("a", x=INTEGER), tagged("b", x=STRING)],
+            "discriminator": {"propertyName": "kind"},
+        },
+        ['{"kind":"a","x":1}', '{"kind":"b"}'],
+        ['{"kind":"b","x":1}', "{}"],
+    ),
+    "recursion": (
+        {
+            "properties": {"next": {"anyOf": [{"$ref": "#"}, {"type": "null"}]}},
+            "required": ["next"],
+        },
+        ['{"next":{"next":null}}'],
+        ['{"next":{}}'],
+    ),
+    "ambiguous": (OPERATIONS, [DEEP_SUM], [DEEP_SUM.replace("/", "%", 1)]),
+    "pointer": (
+        {"$ref": "#/definitions/a~1b%20c", "definitions": {"a/b c": INTEGER}, "title": "t"},
+        ["1"],
+        ['""'],
+    ),
+}
