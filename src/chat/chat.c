@@ -119,31 +119,43 @@ static rp_value take_prefill(rp_heap *heap, rp_value variables) {
     return text;
 }
 
-/* It starts the answer, so a reasoning block that the template has opened ends before it. */
-static rp_status add_prefill(const rp_chat_format *format, rp_heap *heap, rp_value prefill,
-                             rp_value *text, rp_error *err) {
+static bool lacks_prefix_space(const rp_chat *chat, rp_value text, rp_value prefill) {
+    if (!rp_tokenizer_has_prefix_space(chat->tokenizer) || text.size == 0) return false;
+    const char last = text.data[text.size - 1];
+    return last != ' ' && last != '\n' && prefill.data[0] != ' ';
+}
+
+/* It starts the answer, so a reasoning block that the template has opened ends before it, and it
+ * gets the space that a reply would have started with. */
+static rp_status add_prefill(const rp_chat *chat, const rp_chat_format *format, rp_heap *heap,
+                             rp_value prefill, rp_value *text, rp_error *err) {
     if (find_thinking(format, *text) == RP_THINKING_OPEN) {
         *text = rp_string_concat(heap, *text, rp_value_text(format->markers[RP_THINK_CLOSE].text));
+    }
+    if (lacks_prefix_space(chat, *text, prefill)) {
+        *text = rp_string_concat(heap, *text, rp_value_text(" "));
     }
     *text = rp_string_concat(heap, *text, prefill);
     return heap->status == RP_OK ? RP_OK : rp_no_memory(err);
 }
 
 static rp_status render_text(const rp_chat *chat, const rp_conversation *conversation,
-                             rp_heap *heap, rp_value *out, const rp_chat_format **format,
-                             rp_error *err) {
+                             rp_heap *heap, rp_value *out, rp_prompt *prompt, rp_error *err) {
     const rp_value variables = rp_dict_new(heap);
     const rp_jinja *jinja;
     rp_chat_config_add_tokens(&chat->config, heap, variables);
     RP_TRY(rp_chat_add_conversation(conversation, heap, variables, err));
-    RP_TRY(choose_template(chat, conversation, &jinja, format, err));
+    RP_TRY(choose_template(chat, conversation, &jinja, &prompt->format, err));
     const rp_value prefill =
         conversation->prefill ? take_prefill(heap, variables) : rp_value_text("");
-    if (conversation->adapt) rp_chat_adapt(*format, heap, variables);
+    if (conversation->adapt) rp_chat_adapt(prompt->format, heap, variables);
     const rp_jinja_limits limits = limits_for(heap, rp_json_count(conversation->messages));
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
-    if (status == RP_OK && prefill.size > 0) return add_prefill(*format, heap, prefill, out, err);
-    return rp_error_context(err, status, "the chat template failed on 'messages'");
+    RP_TRY(rp_error_context(err, status, "the chat template failed on 'messages'"));
+    const bool is_prefilled = prefill.size > 0;
+    prompt->starts_afresh = conversation->add_generation_prompt && !is_prefilled;
+    prompt->thinking = is_prefilled ? RP_THINKING_CLOSED : find_thinking(prompt->format, *out);
+    return is_prefilled ? add_prefill(chat, prompt->format, heap, prefill, out, err) : RP_OK;
 }
 
 /* Puts the tokenizer's BOS first, unless the template did. Returns how many tokens it added. */
@@ -203,12 +215,10 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
                          rp_error *err) {
     rp_heap heap = {.max_memory = MAX_INPUT_MEMORY};
     rp_value text;
-    rp_status status = render_text(chat, conversation, &heap, &text, &out->format, err);
+    rp_status status = render_text(chat, conversation, &heap, &text, out, err);
     if (status == RP_OK) {
         out->n_messages = (int32_t)rp_json_count(conversation->messages);
         out->cut = conversation->cut;
-        out->thinking =
-            conversation->prefill ? RP_THINKING_CLOSED : find_thinking(out->format, text);
         status = tokenize(chat, conversation, text, out, err);
     }
     if (status == RP_OK) {

@@ -61,6 +61,7 @@ typedef struct {
     rp_cut cut;                   /* these messages have no tokens */
     const rp_chat_format *format; /* of the reply; it belongs to the chat */
     rp_thinking thinking;
+    bool starts_afresh; /* the reply is a new message, not the rest of the last */
 } rp_prompt;
 
 /* A fault in the conversation is RP_INVALID or RP_UNSUPPORTED, and its message names the field.

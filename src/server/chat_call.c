@@ -53,10 +53,10 @@ rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
     if (!names) return rp_no_memory(err);
     for (size_t i = 0; i < tools.count; i++) names[i] = tools.functions[i].name;
 
-    call->settings.request.starts_afresh = call->settings.add_generation_prompt;
     RP_TRY(rp_call_make_items(call, 1, err));
     rp_item *item = &call->items[0];
     RP_TRY(render(call, body, &item->prompt, err));
+    item->settings.request.starts_afresh = item->prompt.starts_afresh;
     call->form = (rp_reply_form){
         .format = item->prompt.format,
         .thinking = item->prompt.thinking,

@@ -1,12 +1,14 @@
 """A model whose tokenizer puts a space before each text, as Mistral's and Llama 2's do."""
 
 import json
+import subprocess
 
 import pytest
+from chat.test_chat import Model
 
 from support.character_models import BYTES, CONTROL, assemble, trained
-from support.models import write_tiny_model
-from support.program import Server
+from support.models import random_tensors, write_safetensors, write_tiny_model
+from support.program import Server, driver, reprise
 
 TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}{% if m.role == 'user' %}[INST] {{ m.content }} [/INST]"
@@ -26,6 +28,10 @@ def tokenizer(request):
 def model(tokenizer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
     write_tiny_model(folder, vocab_size=tokenizer.get_vocab_size())
+    tensors = random_tensors(json.loads((folder / "config.json").read_text()))
+    tensors["model.embed_tokens.weight"][:, 0] = 64  # so that it always says " a"
+    tensors["lm_head.weight"][tokenizer.token_to_id("▁a"), 0] = 64
+    write_safetensors(folder / "model.safetensors", tensors)
     tokenizer.save(str(folder / "tokenizer.json"))
     names = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": TEMPLATE}
     (folder / "tokenizer_config.json").write_text(json.dumps(names))
@@ -53,6 +59,36 @@ def test_a_chats_reply_loses_its_space_and_comes_back_as_a_hit(server, tokenizer
 
     going_on = server.call("/v1/chat/completions", body | {"add_generation_prompt": False})
     assert going_on["choices"][0]["message"]["content"] == " a a a"
+
+
+def test_a_prefill_takes_the_replys_space_and_its_rest_keeps_its_own(server):
+    def ask(*prefill):
+        messages = [QUESTION, *({"role": "assistant", "content": text} for text in prefill)]
+        reply = server.call("/v1/messages", {"messages": messages, "max_tokens": 3, "top_k": 1})
+        usage = reply["usage"]
+        computed = usage["input_tokens"] + usage["cache_creation_input_tokens"]
+        return reply["content"][0]["text"], computed
+
+    assert ask()[0] == ask("")[0] == "a a a"
+    assert ask("a a") == (" a a a", 1)
+
+
+def test_run_prints_a_reply_without_its_space(model):
+    assert reprise("run", "-m", model, "--top-k", 1, "--max-tokens", 3, "Hi").stdout == "a a a\n"
+
+
+def test_the_library_drops_the_space_of_a_whole_text(model):
+    done = subprocess.run([driver("api_text"), model, "a b"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines() == [" a b", "<s> a b", "a b", "<s> a b"]
+
+
+def test_the_space_does_not_move_the_ends_of_messages(tokenizer, tmp_path):
+    chat = Model(tmp_path)
+    chat.tokenizer = tokenizer
+    messages = [{"role": "user", "content": text} for text in ("at", "he")]
+    reply = chat.render(messages, "{% for m in messages %}{{ m.content }},{% endfor %}")
+    assert chat.pieces(reply) == ["<s> at", ",he"]
 
 
 def test_a_completion_keeps_its_space_and_its_offsets_fit_the_echo(server, tokenizer):
