@@ -179,6 +179,16 @@ static rp_status read_decoder(const rp_json *model, rp_config *out, rp_error *er
     return read_end_tokens(model, out, err);
 }
 
+/* One wrapper may hold decoders of several architectures. */
+static rp_status read_wrapped(const rp_json *text, rp_config *out, rp_error *err) {
+    const char *wanted = out->family->model_type;
+    char type[64];
+    RP_TRY(rp_config_read_name(text, "model_type", wanted, type, sizeof type, err));
+    if (strcmp(type, wanted) == 0) return read_decoder(text, out, err);
+    return rp_fail(err, RP_UNSUPPORTED, "the architecture '%s' is not supported; %s must hold '%s'",
+                   type, out->family->wrapper_type, wanted);
+}
+
 /* The family comes first: a foreign architecture says more than the fields that it lacks. */
 static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err) {
     char type[64];
@@ -190,7 +200,7 @@ static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err)
     if (!out->is_wrapped) return read_decoder(model, out, err);
     const rp_json *text = NULL;
     RP_TRY(rp_json_field(model, "text_config", RP_JSON_OBJECT, &text, err));
-    const rp_status status = read_decoder(text, out, err);
+    const rp_status status = read_wrapped(text, out, err);
     RP_TRY(rp_error_context(err, status, "text_config"));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
     return read_end_tokens(model, out, err);

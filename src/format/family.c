@@ -7,7 +7,7 @@
 static const rp_family families[] = {
     {"llama", .defaults = {32, 4096, 11008, 32000, 32, 0, 0, 2048, 2, 1e4, false},
      .biases = RP_BIASES_ANY},
-    {"mistral", .defaults = {32, 4096, 14336, 32000, 32, 8, 0, 131072, 2, 1e4, false},
+    {"mistral", "mistral3", .defaults = {32, 4096, 14336, 32000, 32, 8, 0, 131072, 2, 1e4, false},
      .windows = RP_WINDOWS_EVERYWHERE},
     {"ministral", .defaults = {32, 4096, 14336, 32000, 32, 8, 0, 131072, 2, 1e4, false},
      .windows = RP_WINDOWS_EVERYWHERE},

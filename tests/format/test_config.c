@@ -136,6 +136,8 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         const char *words;
     } cases[] = {
         {"'rope_scaling':{'type':'su'}", RP_UNSUPPORTED, "rope_scaling: the RoPE type 'su'"},
+        {"'model_type':'mistral3','text_config':{'model_type':'ministral3'}", RP_UNSUPPORTED,
+         "text_config: the architecture 'ministral3' is not supported"},
         {"'rope_scaling':{'type':'yarn'}", RP_INVALID, "'factor' is missing"},
         {YARN("'factor':4,'beta_slow':33"), RP_INVALID, "'beta_fast' must not be below"},
         {YARN("'factor':4,'attention_factor':0"), RP_INVALID, "'attention_factor'"},

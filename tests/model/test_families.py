@@ -6,11 +6,19 @@ import re
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
 from model.test_against_transformers import largest_error, log_softmax, ours, theirs
 from model.test_rope import drop, feed, run
 from support.generate import random_ids
-from support.models import FAMILIES, GEMMA, random_tensors, write_safetensors, write_tiny_model
+from support.models import (
+    FAMILIES,
+    GEMMA,
+    random_tensors,
+    tiny_tokenizer,
+    write_safetensors,
+    write_tiny_model,
+)
 from support.program import Server
 
 ONE_LAYER = FAMILIES | {"gemma3-full": GEMMA | {"sliding_window_pattern": 1}}
@@ -33,20 +41,35 @@ def test_a_shifted_sequence_goes_on_like_a_cold_one(transformers, tmp_path, fami
         ("model.language_model.", "lm_head.", "model."),
     ],
 )
-def test_the_text_model_of_gemma_with_vision_runs(tmp_path, body, head, vision):
-    plain, wrapped = (write_tiny_model(tmp_path / name, **GEMMA) for name in "ab")
+@pytest.mark.parametrize(("wrapper", "family"), [("gemma3", "gemma3"), ("mistral3", "mistral")])
+def test_the_text_model_beside_an_image_encoder_runs(tmp_path, wrapper, family, body, head, vision):
+    plain, wrapped = (write_tiny_model(tmp_path / name, **FAMILIES[family]) for name in "ab")
     config = json.loads((plain / "config.json").read_text())
-    outer = {"model_type": "gemma3", "text_config": config, "vision_config": {}}
+    outer = {"model_type": wrapper, "text_config": config, "vision_config": {}}
     (wrapped / "config.json").write_text(json.dumps(outer))
     tensors = {
         re.sub(r"^lm_head\.", head, re.sub(r"^model\.", body, name)): values
         for name, values in random_tensors(config).items()
     }
-    for name in ["vision_tower.post_layernorm.bias", "multi_modal_projector.weight"]:
-        tensors[vision + name] = np.ones(4)
+    for name in ["vision_tower.patch_embedding.weight", "multi_modal_projector.weight"]:
+        tensors[vision + name] = np.ones((4, 3, 2, 2))
     write_safetensors(wrapped / "model.safetensors", tensors)
     ids = random_ids(80, 1)
     assert (ours(wrapped, "int8", "u8", ids) == ours(plain, "int8", "u8", ids)).all()
+
+
+def test_a_token_beyond_the_models_vocabulary_is_text_in_a_chat_and_else_refused(tmp_path):
+    """Gemma 3 1B has no row for its tokenizer's last token."""
+    folder = write_tiny_model(tmp_path)
+    tokenizer = Tokenizer.from_str(tiny_tokenizer())
+    tokenizer.add_special_tokens(["<image_soft_token>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    messages = [{"role": "user", "content": "<image_soft_token>"}]
+    with Server(folder, "-t", 1) as server:
+        reply = server.call("/v1/chat/completions", {"messages": messages, "max_tokens": 1})
+        assert reply["usage"]["completion_tokens"] == 1
+        status, refusal = server.request("/v1/completions", {"prompt": "<image_soft_token>"})
+        assert status == 400 and b"512" in refusal
 
 
 def test_qwen_for_a_million_tokens_keeps_to_its_trained_length(tmp_path):
