@@ -9,7 +9,16 @@ from engine.test_contract import (
     long_prompt,
     program_for,
 )
-from support.generate import SEEDED, digest, flush, generate, generate_all, random_ids
+from support.generate import (
+    REPETITIVE,
+    SEEDED,
+    digest,
+    flush,
+    generate,
+    generate_all,
+    metric,
+    random_ids,
+)
 from support.models import FAMILIES, write_tiny_model
 from support.program import Server
 
@@ -64,4 +73,20 @@ def test_decodes_that_share_pages_see_their_own_windows(model):
         flush(server)
         together = generate_all(server, prompts, 20, SEEDED)
     assert sum(reply.cached for reply in together) > 3000
+    assert digest(*together) == digest(*alone)
+
+
+@pytest.mark.parametrize("kv", ["u8", "f16"])
+@pytest.mark.parametrize(("window", "budget"), [(50, 0), (150, 384), (400, 256)])
+def test_drafts_hits_and_batches_change_no_bit_under_windows(tmp_path, kv, window, budget):
+    """The last window is larger than its budget, so it reaches over holes."""
+    model = write_tiny_model(tmp_path, **FAMILIES["gemma3"] | {"sliding_window": window})
+    prompts = [random_ids(500, 1) + random_ids(own, own) for own in (1, 13, 70)]
+    plain = {"reuse": "off", "num_assistant_tokens": 0}
+    with Server(model, "-t", 1, "--kv-cache-precision", kv, "--kv-budget", budget) as server:
+        alone = [generate(server, prompt, 90, REPETITIVE, **plain) for prompt in prompts]
+        together = generate_all(server, prompts, 90, REPETITIVE)
+        assert metric(server, "draft_tokens_accepted_total") > 0
+        assert (metric(server, "evicted_tokens_total") > 0) == (budget > 0)
+    assert sum(reply.cached for reply in together) > 900
     assert digest(*together) == digest(*alone)
