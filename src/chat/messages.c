@@ -160,13 +160,24 @@ static void parse_arguments(const reader *r, rp_value function) {
     if (parsed.kind == RP_VALUE_DICT) rp_set_member(r->heap, function, "arguments", parsed);
 }
 
+/* Some templates print the whole of it, so the client's order and its extra members must go. */
+static rp_value tidy_function(rp_heap *heap, rp_value given) {
+    const rp_value function = rp_dict_new(heap), arguments = rp_member(heap, given, "arguments");
+    rp_set_member(heap, function, "name", rp_member(heap, given, "name"));
+    rp_set_member(heap, function, "arguments", arguments);
+    return function;
+}
+
 static rp_status read_tool_calls(const reader *r, const rp_json *json, rp_value message) {
     if (!json) return RP_OK;
     RP_TRY(expect(r, ".tool_calls", json, RP_JSON_ARRAY));
     const rp_value calls = rp_value_from_json(r->heap, json, r->mark);
     for (size_t i = 0; i < rp_json_count(json); i++) {
         RP_TRY(check_tool_call(r, rp_json_at(json, i), i));
-        parse_arguments(r, rp_member(r->heap, rp_list_at(calls, i), "function"));
+        const rp_value call = rp_list_at(calls, i);
+        const rp_value function = tidy_function(r->heap, rp_member(r->heap, call, "function"));
+        parse_arguments(r, function);
+        rp_set_member(r->heap, call, "function", function);
     }
     /* Templates ask whether the key is there, so an empty list must not be. */
     if (rp_list_count(calls) > 0) rp_set_member(r->heap, message, "tool_calls", calls);

@@ -1,7 +1,7 @@
 /* A call from a chat in OpenAI's form, into which the other dialects translate theirs. */
 #include "chat/prune.h"
+#include "server/chat_grammar.h"
 #include "server/output_format.h"
-#include "server/tools.h"
 
 /* No template that we know has degrees of thinking, so all but "none" only switch it on. */
 static rp_status read_effort(const rp_json *body, rp_conversation *conversation, rp_error *err) {
@@ -65,5 +65,5 @@ rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
         .one_call = tools.one_call,
         .show_control = call->settings.request.show_control,
     };
-    return RP_OK;
+    return rp_chat_constrain(call, &tools, &item->settings, err);
 }

@@ -1,0 +1,207 @@
+#include "server/chat_grammar.h"
+
+#include "server/output_format.h"
+
+/* A small model that has been made to call may never stop by itself. */
+enum { MAX_CALLS = 32, MAX_REQUIRED_CALLS = 8 };
+
+typedef rp_grammar_part part;
+
+typedef struct {
+    rp_grammar_builder *builder;
+    const rp_tokenizer *tokenizer;
+    const rp_chat_format *format;
+    bool only_strict; /* other functions' schemas are left out */
+} composer;
+
+static part literal(const composer *c, const char *text) {
+    return rp_grammar_literal(c->builder, text);
+}
+
+/* As one token where there is one, since that is how it will come back. */
+static part marker(const composer *c, rp_marker_kind kind) {
+    const char *text = c->format->markers[kind].text;
+    const int32_t token = rp_tokenizer_find(c->tokenizer, text, strlen(text));
+    return token >= 0 ? rp_grammar_token(c->builder, token) : literal(c, text);
+}
+
+static part text_without(const composer *c, rp_marker_kind kind) {
+    const rp_marker *wanted = &c->format->markers[kind];
+    return rp_grammar_text_without(c->builder, wanted->control >= 0 ? NULL : wanted->text);
+}
+
+static part text_through(const composer *c, rp_marker_kind kind) {
+    const rp_marker *wanted = &c->format->markers[kind];
+    if (wanted->control < 0) return rp_grammar_text_through(c->builder, wanted->text);
+    return RP_SEQUENCE(c->builder, text_without(c, kind), marker(c, kind));
+}
+
+static part ascii_character(const composer *c, bool (*is_allowed)(char)) {
+    part options[128];
+    size_t count = 0;
+    for (int code = 1; code < 128; code++) {
+        const char text[] = {(char)code, 0};
+        if (is_allowed(text[0])) options[count++] = literal(c, text);
+    }
+    return rp_grammar_choice(c->builder, options, count);
+}
+
+static part short_id(const composer *c) {
+    return rp_grammar_repeat(c->builder, ascii_character(c, rp_is_alphanumeric), RP_SHORT_ID_SIZE,
+                             RP_SHORT_ID_SIZE);
+}
+
+/* Agents pass on schemas from anywhere, so without `strict` one that is of no use allows any
+ * object. */
+static rp_status arguments_of(const composer *c, const rp_function *function, part *out,
+                              rp_error *err) {
+    const unsigned flags = RP_SCHEMA_CANONICAL | RP_SCHEMA_OBJECT;
+    if (!function->parameters) {
+        *out = literal(c, "{}");
+        return RP_OK;
+    }
+    const rp_json *schema = function->strict || !c->only_strict ? function->parameters : NULL;
+    rp_status status = rp_grammar_json(c->builder, schema,
+                                       flags | (function->strict ? RP_SCHEMA_STRICT : 0), out, err);
+    if (!function->strict && (status == RP_INVALID || status == RP_UNSUPPORTED)) {
+        status = rp_grammar_json(c->builder, NULL, flags, out, err);
+    }
+    return rp_error_context(err, status, "'tools[%zu].function.parameters'", function->index);
+}
+
+static part after_name(const composer *c) {
+    if (c->format->syntax == RP_CALLS_BARE) return literal(c, "\", \"parameters\": ");
+    if (c->format->syntax != RP_CALLS_NAMED) return literal(c, "\", \"arguments\": ");
+    const part arguments = marker(c, RP_CALL_ARGUMENTS);
+    if (!c->format->markers[RP_CALL_ID].text) return arguments;
+    return RP_SEQUENCE(c->builder, marker(c, RP_CALL_ID), short_id(c), arguments);
+}
+
+/* Any one function, from its name to the end of its arguments. */
+static rp_status any_function(const composer *c, const rp_tools *tools, part *out, rp_error *err) {
+    part options[RP_MAX_TOOLS];
+    const part between = after_name(c);
+    for (size_t i = 0; i < tools->count; i++) {
+        part arguments;
+        RP_TRY(arguments_of(c, &tools->functions[i], &arguments, err));
+        options[i] =
+            RP_SEQUENCE(c->builder, literal(c, tools->functions[i].name), between, arguments);
+    }
+    *out = rp_grammar_choice(c->builder, options, tools->count);
+    return RP_OK;
+}
+
+static part list_of(const composer *c, part item, part separator, int32_t most) {
+    const part further = RP_SEQUENCE(c->builder, separator, item);
+    return RP_SEQUENCE(c->builder, item, rp_grammar_repeat(c->builder, further, 0, most - 1));
+}
+
+/* All of a reply's calls, but for the first marker. */
+static part calls_after_marker(const composer *c, part function, int32_t most) {
+    rp_grammar_builder *b = c->builder;
+    const rp_chat_format *format = c->format;
+    const part space = literal(c, format->after_open), head = literal(c, "{\"name\": \"");
+    const part brace = literal(c, "}");
+    if (format->syntax == RP_CALLS_BARE) return RP_SEQUENCE(b, head, function, brace);
+    if (format->syntax == RP_CALLS_ARRAY) {
+        const part id = RP_SEQUENCE(b, literal(c, ", \"id\": \""), short_id(c), literal(c, "\""));
+        const part call = RP_SEQUENCE(b, head, function, rp_grammar_optional(b, id), brace);
+        return RP_SEQUENCE(b, space, literal(c, "["), list_of(c, call, literal(c, ", "), most),
+                           literal(c, "]"));
+    }
+    const part next = RP_SEQUENCE(b, literal(c, format->between_calls), marker(c, RP_CALL_OPEN));
+    if (format->syntax == RP_CALLS_NAMED) {
+        return list_of(c, RP_SEQUENCE(b, space, function), next, most);
+    }
+    const part call = RP_SEQUENCE(b, space, head, function, brace, literal(c, format->before_close),
+                                  marker(c, RP_CALL_CLOSE));
+    return list_of(c, call, next, most);
+}
+
+static bool is_not_brace(char byte) {
+    return byte != '{';
+}
+
+/* With no marker, JSON is taken for a call when it gets to its parameters. Only that much is
+ * barred from a reply that starts with a brace, so the model can still answer in JSON. */
+static part text_unlike_bare_call(const composer *c) {
+    rp_grammar_builder *b = c->builder;
+    return RP_CHOICE(
+        b, rp_grammar_text_without(b, "\", \"parameters\": {"),
+        RP_SEQUENCE(b, ascii_character(c, is_not_brace), rp_grammar_text_without(b, NULL)));
+}
+
+/* Left to itself, Llama may also write what its template does not: the marker, and a type. */
+static part text_or_bare_call(const composer *c, part function) {
+    rp_grammar_builder *b = c->builder;
+    const part head = RP_CHOICE(b, literal(c, "{\"name\": \""),
+                                literal(c, "{\"type\": \"function\", \"name\": \""));
+    const part call = RP_SEQUENCE(b, rp_grammar_optional(b, text_through(c, RP_CALL_OPEN)), head,
+                                  function, literal(c, "}"));
+    return RP_CHOICE(b, call, text_unlike_bare_call(c));
+}
+
+static rp_status compose_answer(const composer *c, const rp_tools *tools, const rp_grammar *json,
+                                part *out, rp_error *err) {
+    rp_grammar_builder *b = c->builder;
+    if (tools->count == 0) {
+        *out = json ? rp_grammar_embed(b, json) : text_without(c, RP_CALL_OPEN);
+        return RP_OK;
+    }
+    part function;
+    RP_TRY(any_function(c, tools, &function, err));
+    const int32_t most = tools->one_call ? 1 : tools->required ? MAX_REQUIRED_CALLS : MAX_CALLS;
+    const bool is_bare = c->format->syntax == RP_CALLS_BARE;
+    const part rest = calls_after_marker(c, function, most);
+    const part calls = is_bare ? rest : RP_SEQUENCE(b, marker(c, RP_CALL_OPEN), rest);
+    if (tools->required) {
+        *out = calls;
+    } else if (json) {
+        *out = RP_CHOICE(b, calls, rp_grammar_embed(b, json));
+    } else if (is_bare) {
+        *out = text_or_bare_call(c, function);
+    } else {
+        *out = RP_CHOICE(b, RP_SEQUENCE(b, text_through(c, RP_CALL_OPEN), rest),
+                         text_without(c, RP_CALL_OPEN));
+    }
+    return RP_OK;
+}
+
+/* Where the answer is not free, a model that is not known to think must not escape into that. */
+static part add_reasoning(const composer *c, rp_thinking thinking, bool answer_is_free,
+                          part answer) {
+    rp_grammar_builder *b = c->builder;
+    const bool may_open = thinking == RP_THINKING_UNSAID &&
+                          c->format->markers[RP_THINK_OPEN].text &&
+                          (answer_is_free || c->format->switches_think);
+    if (thinking != RP_THINKING_OPEN && !may_open) return answer;
+    part block = RP_SEQUENCE(b, text_through(c, RP_THINK_CLOSE),
+                             rp_grammar_repeat(b, literal(c, "\n"), 0, 2));
+    if (may_open) block = rp_grammar_optional(b, RP_SEQUENCE(b, marker(c, RP_THINK_OPEN), block));
+    return RP_SEQUENCE(b, block, answer);
+}
+
+static rp_status compose(rp_call *call, const rp_tools *tools, bool only_strict,
+                         rp_settings *settings, rp_error *err) {
+    const rp_grammar *json = settings->request.grammar;
+    composer c = {NULL, call->service->tokenizer, call->form.format, only_strict};
+    RP_TRY(rp_grammar_builder_create(&c.builder, err));
+    part answer;
+    rp_status status = compose_answer(&c, tools, json, &answer, err);
+    if (status == RP_OK) {
+        const part reply =
+            add_reasoning(&c, call->form.thinking, !json && !tools->required, answer);
+        status = rp_call_set_grammar(call, settings, c.builder, reply, err);
+    }
+    rp_grammar_builder_free(&c.builder);
+    return status;
+}
+
+rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *settings,
+                            rp_error *err) {
+    const bool adds_to_json = tools->count > 0 || call->form.format->markers[RP_THINK_OPEN].text;
+    if (!(settings->request.grammar ? adds_to_json : tools->offered)) return RP_OK;
+    const rp_status status = compose(call, tools, false, settings, err);
+    if (status != RP_INVALID && status != RP_UNSUPPORTED) return status;
+    return compose(call, tools, true, settings, err); /* the schemas may be too large together */
+}
