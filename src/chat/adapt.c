@@ -5,11 +5,12 @@
 
 static const char GENERIC_OPENING[] =
     "You can call functions. Each line between these tags describes one:\n<tools>";
+/* The call's form comes last, and no other tag is named: small models copy the last that they saw.
+ */
 static const char GENERIC_CLOSING[] =
-    "\n</tools>\n\nTo call a function, write its name and its arguments as JSON, in this form:\n"
-    "<tool_call>\n{\"name\": \"NAME\", \"arguments\": {\"KEY\": \"VALUE\"}}\n</tool_call>\n"
-    "Then stop. The result will come in the next message, between <tool_response> tags. If no "
-    "function is needed, answer in plain text.";
+    "\n</tools>\n\nIf no function is needed, or you have its result, answer in plain text. To call "
+    "a function, reply in exactly this form:\n"
+    "<tool_call>\n{\"name\": \"NAME\", \"arguments\": {\"KEY\": \"VALUE\"}}\n</tool_call>";
 
 static bool has_role(rp_heap *heap, rp_value message, const char *role) {
     return rp_string_is(rp_member(heap, message, "role"), role);
