@@ -104,6 +104,25 @@ static rp_status compile_key(rp_chat_template *out, const rp_gguf *file, const c
     return source.size ? compile(out, key, source.data, source.size, err) : RP_OK;
 }
 
+/* Ollama keeps a template of its own kind apart from the model, and its Gemma 3 has no other. Only
+ * its converter writes `add_padding_token`. */
+static rp_status supply_template(rp_chat_template *out, const rp_gguf *file, rp_error *err) {
+    static const char source[] =
+        "{{ bos_token }}{% set first = 1 if messages[0].role == 'system' else 0 %}"
+        "{% for message in messages[first:] %}"
+        "<start_of_turn>{{ 'model' if message.role == 'assistant' else 'user' }}\n"
+        "{% if first and loop.first %}{{ messages[0].content }}\n\n{% endif %}"
+        "{{ message.content | trim }}<end_of_turn>\n{% endfor %}"
+        "{% if add_generation_prompt %}<start_of_turn>model\n{% endif %}";
+    rp_gguf_string architecture = {0};
+    RP_TRY(rp_gguf_field_string(file, "general.architecture", &architecture, err));
+    if (!rp_gguf_equals(architecture, "gemma3") ||
+        !rp_gguf_find(file, "tokenizer.ggml.add_padding_token")) {
+        return RP_OK;
+    }
+    return compile(out, "reprise", source, sizeof source - 1, err);
+}
+
 /* The special tokens take the form that tokenizer_config.json gives them. A template file counts
  * only in a folder that was named, since one beside a named file may be another model's. */
 static rp_status load_gguf(const char *model, const rp_gguf *file, rp_chat_config *out,
@@ -118,6 +137,7 @@ static rp_status load_gguf(const char *model, const rp_gguf *file, rp_chat_confi
     if (rp_is_folder(model)) RP_TRY(compile_files(model, out, err));
     if (out->standard.status != RP_NOT_FOUND) return RP_OK;
     RP_TRY(compile_key(&out->standard, file, "tokenizer.chat_template", err));
+    RP_TRY(supply_template(&out->standard, file, err));
     return compile_key(&out->tool_use, file, "tokenizer.chat_template.tool_use", err);
 }
 

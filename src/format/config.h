@@ -33,6 +33,7 @@ typedef struct {
 
 enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256, RP_MAX_ROPE_PAIRS = 128 };
 
+#define RP_GGUF_EMBEDDINGS_TENSOR "token_embd.weight"
 #define RP_ROPE_DIVISORS_TENSOR "rope_freqs.weight"
 
 /* Sizes are positive and at most 2^24, n_heads is a multiple of n_kv_heads, head_size is even. */

@@ -1,4 +1,5 @@
-/* A GGUF model's metadata as a configuration. What it leaves unsaid is as llama.cpp takes it. */
+/* A GGUF model's metadata as a configuration. What it leaves unsaid is as llama.cpp takes it, or
+ * in Ollama's own conversions of Gemma 3, as Ollama does. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,7 +23,6 @@ static const struct {
     {"nextn_predict_layers", 0},
     {"pooling_type", 0},
     {"attn_logit_softcapping", 0},
-    {"final_logit_softcapping", 0},
     {"logit_scale", 1},
     {"embedding_scale", 1},
     {"residual_scale", 1},
@@ -39,7 +39,7 @@ static const struct {
     {"rope.scaling.yarn_log_multiplier", 0},
 };
 
-enum { GEMMA_PATTERN = 6, GEMMA_27B_LAYERS = 62 };
+enum { GEMMA_PATTERN = 6, GEMMA_27B_LAYERS = 62, GEMMA_ROPE_FACTOR = 8 };
 
 typedef struct {
     const rp_gguf *file;
@@ -55,8 +55,12 @@ static const char *own(reader *r, const char *key) {
     return r->key;
 }
 
+static bool has(reader *r, const char *key) {
+    return rp_gguf_find(r->file, own(r, key)) != NULL;
+}
+
 static rp_status require(reader *r, const char *key) {
-    if (rp_gguf_find(r->file, own(r, key))) return RP_OK;
+    if (has(r, key)) return RP_OK;
     return rp_fail(r->err, RP_INVALID, "'%s' is missing", r->key);
 }
 
@@ -68,8 +72,8 @@ static rp_status read_number(reader *r, const char *key, double least, double mo
     return rp_gguf_field_number(r->file, own(r, key), least, most, out, r->err);
 }
 
-static bool is_llama(const reader *r) {
-    return strcmp(r->architecture, "llama") == 0;
+static bool is(const reader *r, const char *architecture) {
+    return strcmp(r->architecture, architecture) == 0;
 }
 
 static rp_status read_architecture(reader *r) {
@@ -108,6 +112,8 @@ static rp_status refuse_keys(reader *r) {
     for (size_t i = 0; i < RP_COUNT(refused_keys); i++) {
         RP_TRY(expect(r, own(r, refused_keys[i].key), refused_keys[i].neutral));
     }
+    /* The converter that wrote this key also made up a cap, which Ollama itself disregards. */
+    if (!has(r, "rope.global.freq_base")) RP_TRY(expect(r, own(r, "final_logit_softcapping"), 0));
     return expect(r, "prism.hadamard.version", 0);
 }
 
@@ -146,8 +152,8 @@ static rp_status read_sizes(reader *r) {
         RP_TRY(require(r, fields[i].key));
         RP_TRY(read_int(r, fields[i].key, 1, fields[i].most, fields[i].value));
     }
-    double epsilon = 0;
-    RP_TRY(require(r, "attention.layer_norm_rms_epsilon"));
+    double epsilon = 1e-6;
+    if (!is(r, "gemma3")) RP_TRY(require(r, "attention.layer_norm_rms_epsilon"));
     RP_TRY(read_number(r, "attention.layer_norm_rms_epsilon", 1e-30, 1, &epsilon));
     out->norm_epsilon = (float)epsilon;
     return read_heads(r);
@@ -176,8 +182,10 @@ static rp_status read_yarn(reader *r, rp_rope_config *rope) {
 static rp_status read_rope(reader *r) {
     rp_rope_config *rope = &r->out->rope;
     rp_gguf_string type = {"linear", 6};
-    double factor = 0;
-    rope->theta = 10000;
+    /* Ollama leaves out the factor that every Gemma 3 with an image encoder has. */
+    double factor = r->out->is_wrapped ? GEMMA_ROPE_FACTOR : 0;
+    rope->theta = r->out->family->defaults.rope_theta;
+    RP_TRY(read_number(r, "rope.global.freq_base", 1, 1e30, &rope->theta));
     RP_TRY(read_number(r, "rope.freq_base", 1, 1e30, &rope->theta));
     RP_TRY(read_number(r, "rope.scale_linear", 0, 1e9, &factor));
     RP_TRY(read_number(r, "rope.scaling.factor", 0, 1e9, &factor));
@@ -229,6 +237,7 @@ static rp_status read_windows(reader *r) {
         if (out->is_windowed[i]) out->window = window;
     }
     out->window_rope = has_pattern ? (rp_rope_config){.theta = 10000} : out->rope;
+    RP_TRY(read_number(r, "rope.local.freq_base", 1, 1e30, &out->window_rope.theta));
     return read_number(r, "rope.freq_base_swa", 1, 1e30, &out->window_rope.theta);
 }
 
@@ -258,12 +267,13 @@ rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *er
     *out = (rp_config){.is_gguf = true};
     reader r = {.file = file, .out = out, .err = err};
     RP_TRY(read_architecture(&r));
+    out->is_wrapped = is(&r, "gemma3") && has(&r, "vision.block_count");
     RP_TRY(refuse_keys(&r));
     RP_TRY(read_sizes(&r));
     RP_TRY(read_rope(&r));
     RP_TRY(read_windows(&r));
     RP_TRY(read_sampling(&r));
-    out->pairs_rows = is_llama(&r);
+    out->pairs_rows = is(&r, "llama");
     return rp_config_read_gguf_tokens(file, out, err);
 }
 

@@ -2,7 +2,7 @@
  * others, such as the end of a turn in Llama 3 and Gemma, are known by their text. */
 #include "format/config_parts.h"
 
-enum { CONTROL_TYPE = 3, SENTENCEPIECE_END = 2 };
+enum { CONTROL_TYPE = 3, SENTENCEPIECE_END = 2, MAX_PADDING = 64 };
 
 static const char *const end_keys[] = {
     "tokenizer.ggml.eos_token_id",     "tokenizer.ggml.eot_token_id",
@@ -38,6 +38,18 @@ static rp_status add_stated_ends(const rp_gguf *file, rp_config *out, rp_error *
     return RP_OK;
 }
 
+/* Gemma 3's tokens may include one for images, which has no embedding, or lack the padding. */
+static int32_t count_embeddings(const rp_gguf *file, int32_t n_tokens) {
+    for (size_t i = 0; i < file->n_tensors; i++) {
+        const int64_t rows = file->tensors[i].shape[0];
+        if (rp_gguf_equals(file->tensors[i].name, RP_GGUF_EMBEDDINGS_TENSOR) && rows > 0 &&
+            rows <= RP_MAX_MODEL_SIZE && rows >= n_tokens - 1 && rows < n_tokens + MAX_PADDING) {
+            return (int32_t)rows;
+        }
+    }
+    return n_tokens;
+}
+
 rp_status rp_config_read_gguf_tokens(const rp_gguf *file, rp_config *out, rp_error *err) {
     rp_gguf_array tokens = {0}, types = {0};
     RP_TRY(rp_gguf_field_strings(file, "tokenizer.ggml.tokens", &tokens, err));
@@ -46,7 +58,7 @@ rp_status rp_config_read_gguf_tokens(const rp_gguf *file, rp_config *out, rp_err
         return rp_fail(err, RP_INVALID, "'tokenizer.ggml.tokens' must list from 1 to %d tokens",
                        RP_MAX_MODEL_SIZE);
     }
-    out->vocabulary_size = (int32_t)tokens.count;
+    out->vocabulary_size = count_embeddings(file, (int32_t)tokens.count);
     RP_TRY(add_stated_ends(file, out, err));
     rp_gguf_string text;
     for (size_t id = 0; rp_gguf_next_string(&tokens, &text); id++) {

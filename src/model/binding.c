@@ -69,7 +69,7 @@ typedef struct {
 static const naming namings[] = {NAMING("model.", "lm_head.weight"),
                                  NAMING("language_model.model.", "language_model.lm_head.weight"),
                                  NAMING("model.language_model.", "lm_head.weight")};
-static const naming gguf_naming = {"blk", "token_embd.weight", "output_norm.weight",
+static const naming gguf_naming = {"blk", RP_GGUF_EMBEDDINGS_TENSOR, "output_norm.weight",
                                    "output.weight"};
 
 typedef struct {
@@ -247,9 +247,10 @@ static rp_status bind_all(binder *b, rp_weights *weights) {
 /* What some checkpoints store of RoPE's frequencies is in the configuration already. */
 static bool is_spare(const binder *b, const char *name) {
     if (strstr(name, ".rotary_emb.inv_freq")) return true;
-    if (b->config->is_gguf) return strcmp(name, RP_ROPE_DIVISORS_TENSOR) == 0;
-    return b->config->is_wrapped &&
-           (strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector."));
+    if (b->config->is_gguf && strcmp(name, RP_ROPE_DIVISORS_TENSOR) == 0) return true;
+    if (!b->config->is_wrapped) return false;
+    if (b->config->is_gguf) return strncmp(name, "v.", 2) == 0 || strncmp(name, "mm.", 3) == 0;
+    return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.");
 }
 
 static rp_status check_all_used(const binder *b) {

@@ -45,6 +45,52 @@ def test_each_family_has_the_logits_of_its_folder(tmp_path, variant):
     assert np.array_equal(ours(path, "auto", "u8", IDS), ours(folder, "int8", "u8", IDS))
 
 
+def as_ollama_converts(has_vision):
+    """Gemma 3 with the keys of gemma3:4b or gemma3:1b, and the changes that make its folder."""
+    changes = GEMMAS["gemma3"] | {"rms_norm_eps": 1e-6}
+    changes |= {"rope_local_base_freq": 1e4} if has_vision else {"rope_theta": 5e5}
+    if not has_vision:
+        del changes["rope_scaling"]
+    metadata, tensors = tiny_gguf("BF16", **changes)
+    metadata = {key: value for key, value in metadata.items() if ".rope." not in key}
+    metadata |= {"tokenizer.chat_template": None, "tokenizer.ggml.add_padding_token": False}
+    metadata["tokenizer.ggml.tokens"].append("<image_soft_token>")
+    metadata["tokenizer.ggml.token_type"].append(3)
+    if has_vision:
+        metadata["gemma3.attention.layer_norm_rms_epsilon"] = None
+        metadata["gemma3.vision.block_count"] = 1
+        tensors["v.patch_embedding.weight"] = Tensor(np.ones((2, 3, 2, 2), np.float32))
+        tensors["mm.mm_soft_emb_norm.weight"] = Tensor(np.ones(8, np.float32))
+    else:
+        metadata["gemma3.rope.global.freq_base"] = 5e5
+        metadata["gemma3.rope.local.freq_base"] = 100.0
+        metadata["gemma3.final_logit_softcapping"] = 30.0
+    return metadata, tensors, changes
+
+
+@pytest.mark.parametrize("has_vision", [False, True])
+def test_ollamas_gemma_has_the_logits_of_its_folder(tmp_path, has_vision):
+    metadata, tensors, changes = as_ollama_converts(has_vision)
+    folder = write_tiny_model(tmp_path / "folder", **changes)
+    path = write(tmp_path / "sha256-0123", metadata, tensors)
+    assert np.array_equal(ours(path, "auto", "u8", IDS), ours(folder, "int8", "u8", IDS))
+
+
+def test_ollamas_gemma_chats_without_a_template(tmp_path):
+    turns = [("system", "S"), ("user", " a "), ("assistant", "b"), ("user", "c")]
+    chat = {"messages": [{"role": role, "content": text} for role, text in turns], "max_tokens": 2}
+    want = (
+        "<|im_start|><start_of_turn>user\nS\n\na<end_of_turn>\n<start_of_turn>model\nb"
+        "<end_of_turn>\n<start_of_turn>user\nc<end_of_turn>\n<start_of_turn>model\n"
+    )
+    with Server(write(tmp_path / "sha256-0123", *as_ollama_converts(True)[:2]), "-t", 1) as server:
+        tokens = server.call("/tokenize", {"messages": chat["messages"]})["tokens"]
+        assert tokens == server.call("/tokenize", {"prompt": want})["tokens"]
+        assert server.call("/v1/chat/completions", chat)["usage"]["prompt_tokens"] == len(tokens)
+        assert server.request("/v1/completions", {"prompt": "<image_soft_token>"})[0] == 400
+        assert "image encoder is left aside" in server.log()
+
+
 def test_the_stored_divisors_of_rope_are_applied(tmp_path):
     folder = write_tiny_model(tmp_path / "folder", rope_scaling=LLAMA3_ROPE)
     metadata, tensors = tiny_gguf(rope_scaling=LLAMA3_ROPE)

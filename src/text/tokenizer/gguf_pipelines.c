@@ -93,7 +93,9 @@ rp_status rp_gguf_pipeline(const rp_gguf *file, rp_json **out, bool *adds_bos, r
     if (!model.data) return rp_fail(err, RP_INVALID, "'tokenizer.ggml.model' is missing");
     rp_buffer text = {0};
     if (rp_gguf_equals(model, "llama")) {
-        bool has_prefix = true;
+        rp_gguf_string architecture = {0};
+        RP_TRY(rp_gguf_field_string(file, "general.architecture", &architecture, err));
+        bool has_prefix = !rp_gguf_equals(architecture, "gemma3"); /* Ollama omits the key */
         RP_TRY(rp_gguf_field_bool(file, "tokenizer.ggml.add_space_prefix", &has_prefix, err));
         write_sentencepiece(has_prefix, &text);
         *adds_bos = true;

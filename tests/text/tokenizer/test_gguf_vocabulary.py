@@ -58,6 +58,12 @@ def test_the_keys_have_their_effect(keys, mode, text, ids, tmp_path):
     assert run(write(tmp_path, keys), mode, [text])[0].tolist() == ids
 
 
+def test_gemma_has_no_prefix_space_unless_it_says_so(tmp_path):
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in LLAMA.items()}
+    path = gguf_files.write(tmp_path / "m.gguf", metadata | {"general.architecture": "gemma3"})
+    assert run(path, "encode", ["ab"])[0].tolist() == [AB]
+
+
 def test_a_tokens_bytes_follow_its_type(tmp_path):
     ours = [token.tobytes() for token in run(write(tmp_path, LLAMA), "bytes", (), "B")]
     assert ours[:4] == [b"<unk>", b"<s>", b"</s>", b"\0"]
