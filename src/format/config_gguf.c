@@ -173,7 +173,11 @@ static rp_status read_yarn(reader *r, rp_rope_config *rope) {
                     &rope->original_context));
     RP_TRY(read_number(r, "rope.scaling.yarn_beta_slow", 1e-6, 32, &rope->slow_turns));
     RP_TRY(read_number(r, "rope.scaling.yarn_beta_fast", rope->slow_turns, 1e9, &rope->fast_turns));
-    RP_TRY(read_number(r, "rope.scaling.yarn_attn_factor", 1e-3, 1e3, &rope->attention_factor));
+    /* The converter puts both `attention_factor` and vLLM's multiplier `attn_factor` here. A value
+     * below 1 is the second, which transformers and llama.cpp disregard. */
+    double stated = 0;
+    RP_TRY(read_number(r, "rope.scaling.yarn_attn_factor", 1e-3, 1e3, &stated));
+    if (stated >= 1) rope->attention_factor = stated;
     rp_config_stretch_context(r->out, rope);
     return rp_gguf_field_bool(r->file, own(r, "rope.scaling.yarn_truncate"), &rope->whole_pairs,
                               r->err);
@@ -200,6 +204,15 @@ static rp_status read_rope(reader *r) {
     rope->type = RP_ROPE_LINEAR;
     rope->factor = factor;
     return is_linear ? RP_OK : read_yarn(r, rope);
+}
+
+/* No key says that a length needs dual chunk attention, but Qwen2.5-1M is known by its length. */
+static void limit_context(const reader *r) {
+    enum { STATED = 1010000, TRAINED = 262144 };
+    rp_config *out = r->out;
+    if (!is(r, "qwen2") || out->context_size != STATED || out->rope.type != RP_ROPE_DEFAULT) return;
+    out->dual_chunk_context = STATED;
+    out->context_size = TRAINED;
 }
 
 /* A period, whose last layer sees everything, or a flag for each layer. */
@@ -271,6 +284,7 @@ rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *er
     RP_TRY(refuse_keys(&r));
     RP_TRY(read_sizes(&r));
     RP_TRY(read_rope(&r));
+    limit_context(&r);
     RP_TRY(read_windows(&r));
     RP_TRY(read_sampling(&r));
     out->pairs_rows = is(&r, "llama");

@@ -39,6 +39,8 @@ def test_each_family_has_the_logits_of_its_folder(tmp_path, variant):
     if variant == "gemma3-27b":  # as in published files, which leave these to the reader
         del metadata["gemma3.attention.sliding_window_pattern"]
         del metadata["gemma3.rope.freq_base_swa"]
+    if variant == "yarn":  # as DeepSeek-R1-0528-Qwen3-8B's `attn_factor` is converted
+        metadata["qwen2.rope.scaling.yarn_attn_factor"] = 0.878
     if variant == "gemma3":
         metadata["gemma3.attention.sliding_window_pattern"] = [True, False, True]
     path = write(tmp_path / "m.gguf", metadata | {"general.alignment": 256}, tensors, version=2)
@@ -89,6 +91,12 @@ def test_ollamas_gemma_chats_without_a_template(tmp_path):
         assert server.call("/v1/chat/completions", chat)["usage"]["prompt_tokens"] == len(tokens)
         assert server.request("/v1/completions", {"prompt": "<image_soft_token>"})[0] == 400
         assert "image encoder is left aside" in server.log()
+
+
+def test_qwen_1m_gets_the_length_that_it_was_trained_for(tmp_path):
+    model = tiny_gguf(model_type="qwen2", max_position_embeddings=1010000)
+    with Server(write(tmp_path / "m.gguf", *model), "-t", 1) as server:
+        assert re.search("262144 tokens.* 1010000 .*dual chunk attention", server.log())
 
 
 def test_the_stored_divisors_of_rope_are_applied(tmp_path):
