@@ -74,8 +74,8 @@ class Handler(BaseHTTPRequestHandler):
         if at_storage or path.startswith("/api/resolve-cache/"):
             return self.send_file(hub, file)
         if path.startswith(f"/api/models/{NAME}"):
-            if not hub.lists:
-                return self.reply(403)
+            if hub.list_status != 200:
+                return self.reply(hub.list_status, {"Retry-After": 0})
             return self.reply(200, body=json.dumps(hub.listing("/tree/" in path)).encode())
         if faults := hub.route_faults[file]:
             return faults.pop(0)(self)
@@ -150,7 +150,7 @@ class Hub:
         self.commit = "c" * 40
         self.token = None  # gates the model
         self.mirror = False  # answers at once, with plain headers
-        self.lists = True  # some mirrors do not
+        self.list_status = 200  # some mirrors refuse to list files
         self.headers = {}  # replace those of each file's description
         self.route_faults = defaultdict(list)  # by file: functions that answer in the hub's place
         self.body_faults = defaultdict(list)  # by file: changes to the next downloads' replies

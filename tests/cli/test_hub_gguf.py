@@ -83,8 +83,15 @@ def test_a_newer_commit_loses_nothing_that_is_cached(hub):
     assert resolve(hub, "Q4_K_M", "--refresh") == "newer" and "cached copy" in hub.stderr
 
 
+def test_a_list_that_is_refused_for_now_is_not_taken_for_a_missing_file(hub):
+    resolve(hub, "Q4_K_M")
+    hub.list_status = 429
+    assert "HTTP 429 for the list of files" in hub.refusal(model=f"{NAME}:Q4_K_S")
+    assert resolve(hub, "Q4_K_M", "--refresh") == "m-Q4_K_M.gguf" and "cached copy" in hub.stderr
+
+
 def test_a_mirror_without_lists_is_asked_for_the_usual_names(hub):
-    hub.mirror, hub.lists = True, False
+    hub.mirror, hub.list_status = True, 403
     hub.files["model.Q6_K.gguf"] = b"guessed"
     assert resolve(hub, "q6_k") == "guessed"
     assert resolve(hub, PARTS[1]) == PARTS[0]

@@ -53,16 +53,16 @@ static rp_status gather(void *context, const rp_hub_reply *reply, const char *by
     return text->failed ? rp_no_memory(err) : RP_OK;
 }
 
-rp_status rp_hub_describe(const rp_hub_pull *pull, rp_buffer *out, rp_error *err) {
+rp_status rp_hub_describe(const rp_hub_pull *pull, rp_buffer *out, rp_hub_reply *reply,
+                          rp_error *err) {
     const rp_hub_request request = {
         .repository = pull->repository, .revision = "main", .sink = gather, .context = out};
-    rp_hub_reply reply;
     rp_status status;
     int failures = 0;
     do {
         rp_buffer_truncate(out, 0);
-        status = rp_hub_send(pull->client, &request, &reply, err);
-    } while (pause_for_retry(&reply, &failures));
+        status = rp_hub_send(pull->client, &request, reply, err);
+    } while (pause_for_retry(reply, &failures));
     return status;
 }
 

@@ -18,7 +18,8 @@ rp_status rp_hub_ask(const rp_hub_pull *pull, const char *revision, const char *
                      rp_hub_reply *reply, rp_error *err);
 
 /* Gets the JSON that describes the repository, or leaves *out empty if the hub will not give it. */
-rp_status rp_hub_describe(const rp_hub_pull *pull, rp_buffer *out, rp_error *err);
+rp_status rp_hub_describe(const rp_hub_pull *pull, rp_buffer *out, rp_hub_reply *reply,
+                          rp_error *err);
 
 /* Selects the commit that a reply for a file of `main` names, or fails if it is a refusal. */
 rp_status rp_hub_select_commit(rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,

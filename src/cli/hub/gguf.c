@@ -85,6 +85,7 @@ rp_status rp_hub_gguf_find_cached(rp_hub_store *store, const char *tag, rp_path 
 }
 
 typedef struct {
+    rp_hub_reply reply;
     bool is_served; /* some mirrors have files but no lists */
     bool has_safetensors;
     rp_buffer models;
@@ -93,7 +94,7 @@ typedef struct {
 static rp_status list_repository(const rp_hub_pull *pull, repository_files *out, rp_error *err) {
     rp_buffer text = {0};
     rp_json *root = NULL;
-    rp_status status = rp_hub_describe(pull, &text, err);
+    rp_status status = rp_hub_describe(pull, &text, &out->reply, err);
     if (status == RP_OK && text.size &&
         rp_json_parse(text.data, text.size, RP_JSON_FILE, &root, NULL) == RP_NO_MEMORY) {
         status = rp_no_memory(err);
@@ -137,6 +138,9 @@ rp_status rp_hub_gguf_find_newest(rp_hub_pull *pull, const char *tag, rp_path *o
                                  : guess(pull, tag, &files.models, &file, &reply, err);
     }
     rp_buffer_free(&files.models);
+    if (status == RP_NOT_FOUND && files.reply.transient) {
+        return rp_hub_refusal(pull, "the list of files", &files.reply, err);
+    }
     RP_TRY(status);
     if (files.is_served) RP_TRY(rp_hub_ask(pull, "main", file.text, &reply, err));
     RP_TRY(rp_hub_select_commit(pull, file.text, &reply, err));
