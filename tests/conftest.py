@@ -6,6 +6,8 @@ from support import peer_files
 from support.models import SMALL_MODEL, download, write_tiny_model
 from support.program import Server, unavailable
 
+collect_ignore = ["clients"]  # they need the packages that `./dev clients` installs
+
 SLOW_FIXTURES = {"small_model", "transformers", "peer_models"}
 
 
