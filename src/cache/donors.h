@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     rp_plan plan;
-    struct rp_node *source; /* good until the cache next changes */
+    struct rp_node *source; /* the main donor; good until the cache next changes */
     bool diverged;          /* at plan.common, both the prompt and the donor go on */
     rp_descent descent;
 } rp_offer;

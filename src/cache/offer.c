@@ -1,10 +1,11 @@
 /* Chooses a donor. The prompt's short stretches of tokens go into a hash set, and every
  * conversation of the tenant is scored by how many samples of its own are in that set. The best few
  * are then matched in full. So the cache keeps no index, and a search reads a fraction of its
- * tokens. */
+ * tokens. A second search looks for what that donor lacks. */
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "base/buffer.h"
 #include "cache/donors.h"
 #include "cache/runs.h"
@@ -28,8 +29,15 @@ typedef struct {
     int32_t size, stride;
 } sampler;
 
-static void add_grams(const sampler *s, const rp_wish *wish, int32_t size) {
-    const int32_t begin = wish->start > size ? wish->start - size : 0, last = wish->usable - size;
+/* Whether to search for the tokens of a gap. With no donor yet, a common start counts too. */
+static bool is_wanted(const rp_plan *plan, int32_t gap, const rp_wish *wish) {
+    return plan->n_pieces == 0 ||
+           rp_plan_gap_end(plan, gap, wish) - rp_plan_gap_begin(plan, gap, wish) >= wish->least_run;
+}
+
+static void add_grams(const sampler *s, const rp_wish *wish, int32_t from, int32_t to,
+                      int32_t size) {
+    const int32_t begin = rp_larger(from - size, 0), last = rp_smaller(to, wish->usable) - size;
     if (begin > last) return;
     rp_gram gram = rp_gram_at(wish->tokens + begin, size);
     for (int32_t at = begin;; at++) {
@@ -40,7 +48,7 @@ static void add_grams(const sampler *s, const rp_wish *wish, int32_t size) {
     }
 }
 
-static bool sampler_init(sampler *s, const rp_wish *wish) {
+static bool sampler_init(sampler *s, const rp_wish *wish, const rp_plan *plan) {
     /* A run of the least length holds a whole sample, unless a page's edge cuts it. */
     s->size = wish->least_run < SHORT_GRAM ? wish->least_run : SHORT_GRAM;
     s->stride =
@@ -50,8 +58,12 @@ static bool sampler_init(sampler *s, const rp_wish *wish) {
     s->set = rp_alloc((size_t)1 << s->bits >> 3, 2);
     if (!s->set) return false;
     s->met = s->set + ((size_t)1 << s->bits >> 3);
-    add_grams(s, wish, s->size);
-    add_grams(s, wish, LONG_GRAM);
+    for (int32_t i = 0; i <= plan->n_pieces; i++) {
+        if (!is_wanted(plan, i, wish)) continue;
+        const int32_t from = rp_plan_gap_begin(plan, i, wish), to = rp_plan_gap_end(plan, i, wish);
+        add_grams(s, wish, from, to, s->size);
+        add_grams(s, wish, from, to, LONG_GRAM);
+    }
     return true;
 }
 
@@ -133,6 +145,9 @@ static void best_kept(const rp_cache *cache, sampler *s, const rp_tenant *tenant
     }
 }
 
+typedef rp_status donor_use(const rp_wish *wish, const rp_donor *donor, rp_node *source,
+                            rp_offer *offer, rp_error *err);
+
 /* Replaces the offer if this donor gives more. */
 static rp_status consider(const rp_wish *wish, const rp_donor *donor, rp_node *source,
                           rp_offer *offer, rp_error *err) {
@@ -148,7 +163,19 @@ static rp_status consider(const rp_wish *wish, const rp_donor *donor, rp_node *s
     return RP_OK;
 }
 
-static rp_status consider_path(const rp_wish *wish, rp_node *leaf, rp_offer *offer, rp_error *err) {
+/* Adds to the offer what this donor has of its gaps. */
+static rp_status fill(const rp_wish *wish, const rp_donor *donor, rp_node *source, rp_offer *offer,
+                      rp_error *err) {
+    if (source == offer->source) return RP_OK;
+    rp_plan plan;
+    RP_TRY(rp_plan_create(wish, donor, &plan, err));
+    const rp_status status = rp_plan_fill(&offer->plan, wish, &plan, err);
+    rp_plan_free(&plan);
+    return status;
+}
+
+static rp_status use_path(const rp_wish *wish, rp_node *leaf, donor_use *use, rp_offer *offer,
+                          rp_error *err) {
     const int32_t n_tokens = leaf->block * RP_PAGE_TOKENS + leaf->count;
     int32_t *tokens = rp_realloc(NULL, (size_t)n_tokens, sizeof *tokens);
     rp_span *spans = rp_realloc(NULL, (size_t)leaf->block + 1, sizeof *spans);
@@ -159,21 +186,20 @@ static rp_status consider_path(const rp_wish *wish, rp_node *leaf, rp_offer *off
         spans[node->block] = (rp_span){node->page, 0, (int16_t)node->count, index, index, 0};
     }
     if (status == RP_OK)
-        status =
-            consider(wish, &(rp_donor){tokens, n_tokens, spans, leaf->block + 1}, leaf, offer, err);
+        status = use(wish, &(rp_donor){tokens, n_tokens, spans, leaf->block + 1}, leaf, offer, err);
     rp_free(tokens);
     rp_free(spans);
     return status;
 }
 
-rp_status rp_cache_offer(const rp_cache *cache, const rp_tenant *tenant, const rp_wish *wish,
-                         rp_offer *out, rp_error *err) {
-    *out = (rp_offer){0};
-    if (wish->start >= wish->usable) return RP_OK;
+/* Looks for what the offer leaves to compute, and puts the finalists to `use`. */
+static rp_status search(const rp_cache *cache, const rp_tenant *tenant, const rp_wish *wish,
+                        donor_use *use, rp_offer *offer, rp_error *err) {
     sampler s = {0};
     finalist path = {0}, kept[KEPT_FINALISTS] = {{0}};
     rp_node *root = rp_tree_root(cache, tenant);
-    bool scored = sampler_init(&s, wish) && (!root || best_path(cache, &s, root, &path));
+    bool scored =
+        sampler_init(&s, wish, &offer->plan) && (!root || best_path(cache, &s, root, &path));
     if (scored) best_kept(cache, &s, tenant, wish, kept);
     scored &= !s.history.failed;
     rp_tokens_free(&s.history);
@@ -181,9 +207,20 @@ rp_status rp_cache_offer(const rp_cache *cache, const rp_tenant *tenant, const r
     if (!scored) return rp_no_memory(err);
 
     /* The tree goes first: of equal offers, its KV has been through the fewest edits. */
-    if (path.node) RP_TRY(consider_path(wish, path.node, out, err));
+    if (path.node) RP_TRY(use_path(wish, path.node, use, offer, err));
     for (int i = 0; i < KEPT_FINALISTS && kept[i].node; i++) {
-        RP_TRY(consider(wish, &((const rp_kept *)kept[i].node)->donor, kept[i].node, out, err));
+        RP_TRY(use(wish, &((const rp_kept *)kept[i].node)->donor, kept[i].node, offer, err));
+    }
+    return RP_OK;
+}
+
+rp_status rp_cache_offer(const rp_cache *cache, const rp_tenant *tenant, const rp_wish *wish,
+                         rp_offer *out, rp_error *err) {
+    *out = (rp_offer){0};
+    if (wish->start >= wish->usable) return RP_OK;
+    RP_TRY(search(cache, tenant, wish, consider, out, err));
+    for (int32_t i = 0; out->source && i <= out->plan.n_pieces; i++) {
+        if (is_wanted(&out->plan, i, wish)) return search(cache, tenant, wish, fill, out, err);
     }
     return RP_OK;
 }

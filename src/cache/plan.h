@@ -55,6 +55,14 @@ static inline int32_t rp_plan_max_spans(int32_t n_tokens) {
 /* Takes time nearly linear in the two lengths. It holds no page. On failure *out is {0}. */
 rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *out, rp_error *err);
 
+/* Adds the pieces of `other`, a plan for the same wish from another donor, to each gap in which
+ * they save a least run. `common` and `runs` stay the first donor's. On failure nothing changes. */
+rp_status rp_plan_fill(rp_plan *plan, const rp_wish *wish, const rp_plan *other, rp_error *err);
+
+/* The tokens that are computed before piece `index`, or after the last if that is n_pieces. */
+int32_t rp_plan_gap_begin(const rp_plan *plan, int32_t index, const rp_wish *wish);
+int32_t rp_plan_gap_end(const rp_plan *plan, int32_t index, const rp_wish *wish);
+
 /* Leaves it as {0}. */
 void rp_plan_free(rp_plan *plan);
 

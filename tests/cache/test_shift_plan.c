@@ -99,17 +99,27 @@ static void verify(const text *t) {
     }
 }
 
-/* Builds the prompt from the donor as the engine would, and returns how many tokens it computed. */
-static int32_t build(text *prompt, const text *from, int32_t least_run) {
+static rp_plan plan_from(const rp_wish *wish, const text *from) {
+    const rp_donor donor = {from->tokens, from->count, from->seq.spans, from->seq.n_spans};
+    rp_plan plan;
+    check_ok(rp_plan_create(wish, &donor, &plan, &check_error));
+    return plan;
+}
+
+/* Builds the prompt from the donor as the engine would, and returns how many tokens it computed.
+ * `also` is a second donor, or NULL. */
+static int32_t build_from_two(text *prompt, const text *from, const text *also, int32_t least_run) {
     const int32_t most =
         from->seq.exact_length < prompt->count - 1 ? from->seq.exact_length : prompt->count - 1;
     const rp_wish wish = {prompt->tokens, prompt->count,
                           rp_common_prefix(prompt->tokens, from->tokens, most), prompt->count - 1,
                           least_run};
-    rp_plan plan;
-    check_ok(rp_plan_create(
-        &wish, &(rp_donor){from->tokens, from->count, from->seq.spans, from->seq.n_spans}, &plan,
-        &check_error));
+    rp_plan plan = plan_from(&wish, from);
+    if (also) {
+        rp_plan other = plan_from(&wish, also);
+        check_ok(rp_plan_fill(&plan, &wish, &other, &check_error));
+        rp_plan_free(&other);
+    }
     check_ok(rp_seq_reserve_spans(&prompt->seq, plan.n_spans, &check_error));
     for (int32_t at = 0; at < wish.start; at += RP_PAGE_TOKENS) {
         rp_seq_share(&prompt->seq, &pool, from->seq.spans[at / RP_PAGE_TOKENS].page,
@@ -117,8 +127,7 @@ static int32_t build(text *prompt, const text *from, int32_t least_run) {
     }
     for (const rp_span *piece = plan.pieces; plan.pieces && piece < plan.pieces + plan.n_pieces;
          piece++) {
-        const bool is_first =
-            piece->page == from->seq.spans[0].page && piece->first == 0 && piece->index == 0;
+        const bool is_first = piece->first == 0 && piece->index == 0;
         assert_int_equal(is_first, piece->position == 0);
         compute_until(prompt, piece->position);
         rp_seq_graft(&prompt->seq, &pool, *piece);
@@ -131,6 +140,10 @@ static int32_t build(text *prompt, const text *from, int32_t least_run) {
     const int32_t n_computed = prompt->count - wish.start - plan.n_reused;
     rp_plan_free(&plan);
     return n_computed;
+}
+
+static int32_t build(text *prompt, const text *from, int32_t least_run) {
+    return build_from_two(prompt, from, NULL, least_run);
 }
 
 static int32_t cost(text prompt, const text *from, int32_t least_run) {
@@ -238,6 +251,31 @@ TEST(any_plan_from_any_plan_matches_token_for_token) {
     text_free(&donor);
 }
 
+TEST(a_second_donor_only_ever_saves_tokens) {
+    uint64_t seed = 7;
+    text both = random_text(&seed, 2000, 50000);
+    text first = computed(SPLICED(&both, {0, 1000})), also = computed(SPLICED(&both, {900, 2000}));
+    int32_t n_saved = 0;
+    for (int trial = 0; trial < 1000; trial++) {
+        int32_t ranges[12][2];
+        for (size_t r = 0; r < RP_COUNT(ranges); r++) {
+            ranges[r][0] = r == 0 ? 900 * (trial % 2) : random_below(&seed, 1800);
+            ranges[r][1] = ranges[r][0] + 1 + random_below(&seed, 200);
+        }
+        const int32_t least_run = 1 << random_below(&seed, 7);
+        text prompt = spliced(&both, RP_COUNT(ranges), (const int32_t(*)[2])ranges);
+        const int32_t alone = cost(SPLICED(&prompt, {0, prompt.count}), &first, least_run);
+        const int32_t with_both = build_from_two(&prompt, &first, &also, least_run);
+        assert_in_range(with_both, 1, alone);
+        n_saved += alone - with_both;
+        text_free(&prompt);
+    }
+    assert_true(n_saved > 1000 * 300);
+    text_free(&both);
+    text_free(&first);
+    text_free(&also);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(letters),
@@ -247,6 +285,7 @@ int main(void) {
         cmocka_unit_test(a_rolling_chat_stays_in_full_pages),
         cmocka_unit_test(a_thousand_random_edits_stay_compact_and_cheap),
         cmocka_unit_test(any_plan_from_any_plan_matches_token_for_token),
+        cmocka_unit_test(a_second_donor_only_ever_saves_tokens),
     };
     if (rp_pages_init(&pool, N_PAGES, copy_slots, NULL, NULL) != RP_OK) return 1;
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,8 +9,6 @@ from clients.aider_session import ANSWERS, record
 from support.models import write_tiny_model
 from support.program import Server
 
-ONE_DONOR = pytest.mark.xfail(strict=True, reason="one donor lacks what other requests had")
-
 
 def replay(server, requests, with_replies):
     """Yields the tokens computed for each prompt. Decoding would leave each reply in the cache."""
@@ -23,7 +21,7 @@ def replay(server, requests, with_replies):
             server.call("/v1/completions", {"prompt": prompt + reply, "max_tokens": 0})
 
 
-@pytest.mark.parametrize("with_replies", [pytest.param(False, marks=ONE_DONOR), True])
+@pytest.mark.parametrize("with_replies", [False, True])
 def test_shifting_computes_under_a_quarter_of_what_exact_reuse_must(
     small_model, tmp_path, capsys, with_replies
 ):

@@ -80,6 +80,16 @@ def test_a_shifted_prompt_is_a_donor_for_its_next_turn(server):
     assert (cache["computed_tokens"], cache["exact"], cache["miss"]) == (4, False, None)
 
 
+def test_other_conversations_fill_the_gaps_that_the_donor_leaves(server):
+    old, aside, note = random_ids(900, 1), random_ids(300, 2), random_ids(200, 3)
+    for prompt in old, aside, note:
+        counts(server, prompt)
+    assert counts(server, old[:100] + aside[50:250] + old[300:])[2] == 2 * 16 + 1
+    assert (
+        counts(server, old[:100] + note[50:97] + old[300:])[2] == 47 + 16 + 1
+    )  # 31 would be saved
+
+
 def test_all_choices_share_one_shifted_prompt(server):
     old = random_ids(900, 1)
     counts(server, old)
@@ -101,10 +111,12 @@ def test_with_one_layer_shifting_changes_nothing(tmp_path):
     """There a token's KV depends on nothing before it, so any misplaced token would show."""
     folder = write_tiny_model(tmp_path, num_hidden_layers=1)
     flags = "--reuse", "shift", "--weight-format", "f16", "--kv-cache-precision", "f16"
-    rng, prompt, reused = random.Random(1), random_ids(1000, 1), 0
+    rng, prompts, reused = random.Random(1), [random_ids(1000, seed) for seed in (1, 2)], 0
     with Server(folder, *flags, "--cache-size", "2M") as server:
         for _ in range(60):
-            prompt = edited(rng, prompt)
+            other, at = prompts[1], rng.randrange(1, 800)
+            prompt = edited(rng, prompts[0][:at] + other[at - 1 : at + 99] + prompts[0][at + 100 :])
+            prompts = [other, prompt]
             got = generate(server, prompt, 1, n_cache_reuse=rng.choice([1, 8, 32]))
             want = generate(server, prompt, 1, reuse="off")
             assert np.allclose(got.logprobs[0][1::2], want.logprobs[0][1::2], atol=0.01)
