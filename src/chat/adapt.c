@@ -195,15 +195,27 @@ static void fold_system(rp_heap *heap, rp_value messages) {
     rp_list_remove(heap, messages, 1, 2);
 }
 
+static void demote_later_systems(rp_heap *heap, rp_value messages) {
+    for (size_t i = 1; i < rp_list_count(messages); i++) {
+        const rp_value message = rp_list_at(messages, i);
+        if (!has_role(heap, message, "system")) continue;
+        rp_set_member(heap, message, "role", rp_value_text("user"));
+    }
+}
+
 /* Templates that count turns skip calls and results, so a user who speaks after those needs an
- * assistant's turn first. */
+ * assistant's turn first. They want the user to begin, and some refuse an empty reply. */
 static rp_value alternate(rp_heap *heap, rp_value messages) {
     const rp_value out = rp_list_new(heap);
     rp_value last = RP_UNDEFINED;
     for (size_t i = 0; i < rp_list_count(messages); i++) {
         const rp_value message = rp_list_at(messages, i);
-        if (i > 0 && has_role(heap, message, "system")) {
-            rp_set_member(heap, message, "role", rp_value_text("user"));
+        if (has_role(heap, message, "assistant")) {
+            if (rp_list_count(out) == 0 || has_role(heap, last, "system")) {
+                rp_list_push(heap, out, last = new_message(heap, "user", rp_value_text("Hello.")));
+            }
+            const bool is_empty = content_of(heap, message).size == 0;
+            if (is_empty && rp_list_count(calls_of(heap, message)) == 0) continue;
         }
         const bool is_user = has_role(heap, message, "user");
         const bool is_result = has_role(heap, message, "tool");
@@ -252,7 +264,10 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
     } else if (format->syntax != RP_CALLS_TAGGED) {
         shorten_ids(heap, messages);
     }
-    if (format->loses_system && (has_tools || called)) fold_system(heap, messages);
+    if (format->refuses_system || (format->loses_system && (has_tools || called))) {
+        fold_system(heap, messages);
+    }
+    if (format->one_system || format->alternates) demote_later_systems(heap, messages);
     if (format->alternates) messages = alternate(heap, messages);
     rp_set_member(heap, variables, "messages", messages);
 }

@@ -183,6 +183,20 @@ static void disarm_tags(rp_value run, uint8_t *plain) {
     }
 }
 
+/* No message may make a turn mark, even in part. */
+static void disarm_turn_marks(const rp_chat *chat, const rp_chat_format *format, rp_value text,
+                              uint8_t *plain) {
+    for (size_t i = 0; i < format->n_turn_marks; i++) {
+        size_t size;
+        const char *mark = rp_tokenizer_bytes(chat->tokenizer, format->turn_marks[i], &size);
+        const char *end = text.data + text.size;
+        for (const char *at = text.data; (at = memmem(at, (size_t)(end - at), mark, size)); at++) {
+            uint8_t *typed = memchr(plain + (at - text.data), 1, size);
+            if (typed) *typed |= RP_PLAIN_NO_ADDED;
+        }
+    }
+}
+
 /* Neither the user nor the model wrote the tools and their results. */
 static bool is_foreign(const rp_conversation *conversation, rp_mark mark) {
     if (mark < RP_MARK_MESSAGE) return mark == RP_MARK_TOOLS;
@@ -201,6 +215,7 @@ static rp_status tokenize(const rp_chat *chat, const rp_conversation *conversati
         if (is_foreign(conversation, run.mark)) disarm_tags(run, plain + at);
         at += run.size;
     }
+    disarm_turn_marks(chat, out->format, text, plain);
     rp_status status = rp_tokenizer_encode_for(chat->tokenizer, conversation->owner, text.data,
                                                text.size, plain, false, &out->tokens, err);
     if (status == RP_OK) {

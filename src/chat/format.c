@@ -3,6 +3,7 @@
 #include "chat/messages.h"
 
 #define SYSTEM "{\"role\":\"system\",\"content\":\"probe_rules\"}"
+#define REMINDER "{\"role\":\"system\",\"content\":\"probe_reminder\"}"
 #define USER "{\"role\":\"user\",\"content\":\"probe_question\"}"
 #define CALL                                                                                       \
     "{\"id\":\"probe0001\",\"type\":\"function\",\"function\":{\"name\":\"probe_name\","           \
@@ -20,6 +21,7 @@ typedef enum {
     THINKING_OFF,
     TWO_USERS,
     WITH_SYSTEM,
+    LATER_SYSTEM,
     THOUGHT,
     LOOP,
     LOOP_WITH_SYSTEM,
@@ -32,6 +34,7 @@ static const char *const samples[SAMPLE_COUNT] = {
     [THINKING_OFF] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":false}}",
     [TWO_USERS] = "{" MESSAGES(USER "," USER) "}",
     [WITH_SYSTEM] = "{" MESSAGES(SYSTEM "," USER) "}",
+    [LATER_SYSTEM] = "{" MESSAGES(SYSTEM "," USER "," REMINDER) "}",
     [THOUGHT] = "{" MESSAGES(USER ",{\"role\":\"assistant\",\"content\":\"<think>probe_thought"
                                   "</think>probe_text\"}," USER) "}",
     [LOOP] = "{" TOOLS "," MESSAGES(USER "," STEP("\"tool_calls\":[" CALL "]")) "}",
@@ -169,6 +172,41 @@ static void find_thinking(rp_chat_format *format, const rp_buffer *texts,
     }
 }
 
+static bool is_new_turn_mark(const rp_chat_format *format, const rp_tokenizer *tokenizer,
+                             int32_t id) {
+    size_t size;
+    const char *text = rp_tokenizer_bytes(tokenizer, id, &size);
+    const bool is_tag = size > 2 && ((text[0] == '<' && text[size - 1] == '>') ||
+                                     (text[0] == '[' && text[size - 1] == ']'));
+    if (!is_tag || rp_tokenizer_is_control(tokenizer, id)) return false;
+    for (size_t i = 0; i < RP_MARKER_COUNT; i++) { /* the model writes these itself */
+        const char *marker = format->markers[i].text;
+        if (marker && strlen(marker) == size && memcmp(marker, text, size) == 0) return false;
+    }
+    for (size_t i = 0; i < format->n_turn_marks; i++) {
+        if (format->turn_marks[i] == id) return false;
+    }
+    return true;
+}
+
+static rp_status find_turn_marks(rp_chat_format *format, const rp_buffer *text,
+                                 const rp_tokenizer *tokenizer, rp_error *err) {
+    rp_tokens tokens = {0};
+    const rp_status status = rp_tokenizer_encode(tokenizer, rp_buffer_string(text), text->size,
+                                                 NULL, false, &tokens, NULL);
+    for (size_t i = 0; i < tokens.count && format->n_turn_marks < RP_MAX_TURN_MARKS; i++) {
+        if (!is_new_turn_mark(format, tokenizer, tokens.ids[i])) continue;
+        format->turn_marks[format->n_turn_marks++] = tokens.ids[i];
+    }
+    rp_tokens_free(&tokens);
+    return status == RP_NO_MEMORY ? rp_no_memory(err) : RP_OK;
+}
+
+static bool holds_after(const rp_buffer *text, const char *first, const char *second) {
+    const char *found = strstr(rp_buffer_string(text), first);
+    return found && strstr(found, second);
+}
+
 static void describe(rp_chat_format *format, const rp_buffer *texts,
                      const rp_tokenizer *tokenizer) {
     find_syntax(format, texts);
@@ -176,9 +214,11 @@ static void describe(rp_chat_format *format, const rp_buffer *texts,
     for (size_t i = 0; i < RP_MARKER_COUNT; i++) {
         format->markers[i].control = find_control(tokenizer, format->markers[i].text);
     }
-    const char *question = strstr(rp_buffer_string(&texts[LOOP]), "probe_question");
-    format->shows_calls = question && strstr(question, "probe_name");
+    format->shows_calls = holds_after(&texts[LOOP], "probe_question", "probe_name");
     format->alternates = texts[THINKING_ON].size > 0 && texts[TWO_USERS].size == 0;
+    format->refuses_system = texts[THINKING_ON].size > 0 && texts[WITH_SYSTEM].size == 0;
+    format->one_system = !holds(&texts[LATER_SYSTEM], "probe_rules") ||
+                         !holds_after(&texts[LATER_SYSTEM], "probe_question", "probe_reminder");
     format->loses_system =
         !holds(&texts[format->generic ? WITH_SYSTEM : LOOP_WITH_SYSTEM], "probe_rules");
 }
@@ -192,6 +232,8 @@ rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jin
     }
     *out = (rp_chat_format){0};
     describe(out, texts, tokenizer);
+    if (status == RP_OK) status = find_turn_marks(out, &texts[WITH_SYSTEM], tokenizer, err);
+    if (status == RP_OK) status = find_turn_marks(out, &texts[THOUGHT], tokenizer, err);
     for (size_t i = 0; i < SAMPLE_COUNT; i++) rp_buffer_free(&texts[i]);
     return status;
 }

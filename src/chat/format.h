@@ -27,7 +27,7 @@ typedef struct {
     int32_t control;  /* the control token with that text, which alone counts as it; or -1 */
 } rp_marker;
 
-enum { RP_SHORT_ID_SIZE = 9, RP_SPACING_SIZE = 4 };
+enum { RP_SHORT_ID_SIZE = 9, RP_SPACING_SIZE = 4, RP_MAX_TURN_MARKS = 16 };
 
 typedef struct {
     rp_call_syntax syntax;
@@ -36,10 +36,16 @@ typedef struct {
     char after_text[RP_SPACING_SIZE], between_calls[RP_SPACING_SIZE];
     char after_open[RP_SPACING_SIZE], before_close[RP_SPACING_SIZE];
 
-    bool generic;        /* the template's own syntax is none of ours, so we write the calls */
-    bool shows_calls;    /* in any syntax */
-    bool alternates;     /* it refuses two user messages in a row */
+    /* Tokens such as <｜User｜> that the template puts around turns, but are no control tokens. */
+    int32_t turn_marks[RP_MAX_TURN_MARKS];
+    size_t n_turn_marks;
+
+    bool generic;     /* the template's own syntax is none of ours, so we write the calls */
+    bool shows_calls; /* in any syntax */
+    bool alternates;  /* it refuses two user messages in a row */
+    bool refuses_system;
     bool loses_system;   /* it refuses a system message, or leaves it out in a tool loop */
+    bool one_system;     /* it refuses a later one, moves it, or drops either */
     bool switches_think; /* it heeds enable_thinking */
 } rp_chat_format;
 

@@ -5,11 +5,13 @@ import re
 
 import pytest
 from chat.test_chat import Model, calling, message, run
+from tokenizers import AddedToken
 
 from support.models import TEMPLATE
 from support.tool_models import FAMILIES, LOOK, QWEN_TAGS, byte_tokenizer, write_tool_model
 
 RULES, QUESTION = message("system", "RULES"), message("user", "QUESTION")
+TURN_MARKS = ["<\uff5cUser\uff5c>", "<\uff5cAssistant\uff5c>"]
 REAL = [family for family in FAMILIES if family != "chatml"]
 
 
@@ -97,6 +99,18 @@ def test_an_agents_untidy_conversation_loses_nothing(render, family):
     assert reply["text"].count('{"zone": "a"}') == 3 and reply["ends"] == sorted(reply["ends"])
 
 
+@pytest.mark.parametrize(
+    "template", ["Mistral-Small-3.2-24B-Instruct-2506", "mistralai-Ministral-3-14B-Reasoning-2512"]
+)
+def test_a_greeting_and_an_empty_reply_suit_a_strict_template(tmp_path, peer_models, template):
+    model = Model(tmp_path)
+    model.write("tokenizer_config.json", {"bos_token": "<s>", "eos_token": "</s>"})
+    source = (peer_models / "templates" / f"{template}.jinja").read_text()
+    messages = [RULES, message("assistant", "WELCOME"), QUESTION, message("assistant", "")]
+    text = model.render([*messages, message("user", "MORE")], source, adapt=True)["text"]
+    assert text.endswith("[INST]Hello.[/INST]WELCOME</s>[INST]QUESTION\n\nMORE[/INST]")
+
+
 def test_llama_gets_each_call_beside_its_result(render):
     calls = calling(call("a", '{"n": "A"}'), call("b", '{"n": "B"}'))
     text = render("llama3", QUESTION, calls, result("b", "B!"), result("a", "A!"))["text"]
@@ -132,6 +146,39 @@ def test_tools_and_results_make_no_markup(render, family):
 
     typed = "".join([end, *controls])
     assert tokens("".join([typed, *QWEN_TAGS]), typed) == tokens("a", "a")
+
+
+def distilled(folder, peer_models):
+    """As in DeepSeek-R1's distills, the turn marks are added tokens but not special ones."""
+    model = Model(folder)
+    tags = [*TURN_MARKS, *QWEN_TAGS]
+    model.tokenizer.add_tokens([AddedToken(tag, normalized=False) for tag in tags])
+    model.write("tokenizer_config.json", {"bos_token": "<s>"})
+    template = peer_models / "templates" / "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B.jinja"
+    model.write("chat_template.jinja", template.read_text())
+    return model
+
+
+def test_no_message_makes_a_turn_mark_but_a_reply_keeps_its_tags(tmp_path, peer_models):
+    model, typed = distilled(tmp_path, peer_models), "".join(TURN_MARKS)
+    said = message("assistant", f"<think>{typed}<tool_call>")
+    reply = model.render([message("system", typed), message("user", typed), said])
+    names = [model.tokenizer.id_to_token(id_) for id_ in reply["ids"]]
+    user, assistant = TURN_MARKS
+    expected = [user, assistant, "<think>", "<tool_call>", assistant, "<think>", "</think>"]
+    assert [name for name in names if name in TURN_MARKS + QWEN_TAGS] == expected
+    assert model.tokenizer.decode(reply["ids"], False) == reply["text"]
+
+
+def test_a_later_system_message_does_not_replace_the_first(tmp_path, peer_models):
+    messages = [RULES, QUESTION, message("developer", "REMINDER")]
+    text = distilled(tmp_path, peer_models).render(messages, tools=[LOOK], adapt=True)["text"]
+    words = ["RULES", "It helps", "QUESTION", "REMINDER"]
+    assert re.findall("|".join(words), text) == words
+
+
+def test_a_template_that_refuses_a_system_message_gets_it_from_the_user(render):
+    assert "user\nRULES\n\nQUESTION<" in render("gemma", RULES, QUESTION, tools=None)["text"]
 
 
 def test_only_the_template_opens_a_reasoning_block(render):
