@@ -115,7 +115,9 @@ static part calls_after_marker(const composer *c, part function, int32_t most) {
     }
     const part call = RP_SEQUENCE(b, space, head, function, brace, literal(c, format->before_close),
                                   marker(c, RP_CALL_CLOSE));
-    return list_of(c, call, next, most);
+    /* A model that ends its last call with a line break must not be forced into another. */
+    const part last_break = literal(c, most > 1 ? format->between_calls : "");
+    return RP_SEQUENCE(b, list_of(c, call, next, most), rp_grammar_optional(b, last_break));
 }
 
 static bool is_not_brace(char byte) {

@@ -132,10 +132,12 @@ rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_
     choice->tally = event->tally;
     rp_buffer_append(&choice->text, event->text, event->text_size);
     if (choice->text.failed) return rp_no_memory(err);
+    const rp_parts *parts = &choice->parts;
+    const bool first_part_ended = parts->count > 0 && parts->items[0].closed;
     if (choice->parser) RP_TRY(parse_event(choice->parser, event, err));
     if (event->type == RP_EVENT_TOKEN) {
         result->n_generated++;
-        if (choice->parts.count == 1 && choice->parts.items[0].kind == RP_PART_REASONING) {
+        if (!first_part_ended && parts->count > 0 && parts->items[0].kind == RP_PART_REASONING) {
             choice->reasoning_tokens = (int64_t)choice->tokens.count + 1;
         }
         const bool shown =

@@ -37,7 +37,7 @@ typedef struct {
     rp_parts parts;
     size_t parts_sent; /* those before this index have been sent to their end */
     rp_reply_parser *parser;
-    int64_t reasoning_tokens; /* those before the first that gave text or a call */
+    int64_t reasoning_tokens; /* those up to the end of the reasoning block */
     bool opened;              /* a chunk has been sent */
     bool finished;
     rp_tally tally;

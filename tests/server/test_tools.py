@@ -142,6 +142,13 @@ def test_required_calls_end_though_the_model_would_go_on(agent):
 
 
 @families("chatml")
+def test_a_line_break_after_a_call_forces_no_other(agent):
+    bias = {str(agent.id("Ċ")): 100, str(agent.end): 50}
+    said, reason = agent.choice(tool_choice="required", logit_bias=bias)
+    assert (said["content"], len(said["tool_calls"]), reason) == (None, 1, "tool_calls")
+
+
+@families("chatml")
 def test_a_choice_narrows_the_functions_but_not_the_prompt(agent):
     def allowed(name):
         return {
@@ -226,6 +233,16 @@ def test_reasoning_comes_apart_and_is_taken_back(agent):
     assert "<think>\n~\n</think>\n\n<tool_call>" in prompt(said)
     assert prompt(said | {"reasoning_content": None, "reasoning": "~"}) == prompt(said)
     assert "~" not in prompt(said, message("user", "And now?"))
+
+
+@families("qwen3")
+def test_reasoning_tokens_end_with_the_block(agent):
+    body = {"input": "Hi", "tools": [{"type": "function", "name": "f"}], "tool_choice": "required"}
+    body |= agent.say("<think>", "~", "</think>") | {"max_output_tokens": 60}
+    del body["max_tokens"]
+    reply = agent.server.call("/v1/responses", body)
+    assert [item["type"] for item in reply["output"]][:2] == ["reasoning", "function_call"]
+    assert reply["usage"]["output_tokens_details"]["reasoning_tokens"] == 3
 
 
 @families("qwen3")
