@@ -141,6 +141,8 @@ endif()
 if(REPRISE_TESTS AND NOT REPRISE_FUZZ)
     add_executable(token_costs benchmarks/token_costs.c)
     target_link_libraries(token_costs PRIVATE rp_chat rp_decode)
+    add_executable(mask_costs benchmarks/mask_costs.c)
+    target_link_libraries(mask_costs PRIVATE rp_decode)
 endif()
 
 if(REPRISE_TESTS OR REPRISE_FUZZ)

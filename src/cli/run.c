@@ -35,7 +35,7 @@ static rp_status read_schema(const char *path, rp_grammar **out, rp_error *err) 
     rp_json *schema = NULL;
     rp_grammar_builder *builder = NULL;
     rp_grammar_part reply;
-    rp_status status = rp_input_add_document(path, &text, err);
+    rp_status status = rp_input_read(path, &text, err);
     if (status == RP_OK) {
         status = rp_json_parse(rp_buffer_string(&text), text.size, RP_JSON_REQUEST, &schema, err);
     }

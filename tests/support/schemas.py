@@ -61,6 +61,7 @@ CASES = {
         ['"ac"', r'"a\nc"'],
     ),
     "counted": ({"pattern": "^[a-z ]{2,30}$"}, ['"a b"'], ['"a"', f'"{"a" * 31}"', '"A b"']),
+    "words": ({"pattern": r"^([aé€]+ ){2,9}\w$", "maxLength": 50}, ['"é a€ b"'], ['"a b"']),
     "periodic": (
         {"pattern": "^(abc|é€)+$", "minLength": 7, "maxLength": 7},
         ['"é€abcé€"'],

@@ -61,37 +61,36 @@ static void walk(const search *s, const rp_token_trie *trie, int base, bool deep
     }
 }
 
-/* The plain tokens after which a string is still viable. */
-static void find_plain(const rp_token_trie *trie, const rp_automaton *a, int32_t state,
-                       int32_t length, uint64_t *out) {
-    const bool counts = length != ANY_LENGTH;
-    struct {
-        int32_t state, length, code, n_left;
-    } path[4 * RP_MAX_PLAIN_LENGTH + 1] = {{state, length, 0, 0}}, at;
+/* The plain tokens after which a string is still viable. Unless it `counts` their characters, the
+ * length is one at which any living state is. */
+static void find_plain(const rp_token_trie *trie, const rp_automaton *a, int32_t first_state,
+                       int32_t first_length, bool counts, uint64_t *out) {
+    enum { DEEPEST = 4 * RP_MAX_PLAIN_LENGTH + 1 };
+    int32_t states[DEEPEST] = {first_state}, lengths[DEEPEST] = {first_length};
+    int32_t codes[DEEPEST] = {0}, lefts[DEEPEST] = {0}; /* of an unfinished character */
     for (size_t i = 0; i < trie->count;) {
-        const rp_trie_node *node = &trie->nodes[i];
-        at = path[node->depth];
-        if (node->byte < 0x80) {
-            at.code = node->byte;
-        } else if (node->byte < 0xC0) {
-            at.code = at.code << 6 | (node->byte & 0x3F);
-            at.n_left--;
-        } else {
-            at.n_left = node->byte < 0xE0 ? 1 : node->byte < 0xF0 ? 2 : 3;
-            at.code = node->byte & 0x3F >> at.n_left;
+        const rp_trie_node node = trie->nodes[i];
+        int32_t state = states[node.depth], length = lengths[node.depth];
+        int32_t code = node.byte, left = 0;
+        if (code >= 0x80) {
+            const bool leads = code >= 0xC0;
+            left = !leads ? lefts[node.depth] - 1 : code < 0xE0 ? 1 : code < 0xF0 ? 2 : 3;
+            code = leads ? code & 0x3F >> left : codes[node.depth] << 6 | (code & 0x3F);
+            codes[node.depth + 1] = code;
+            lefts[node.depth + 1] = left;
         }
         bool viable;
-        if (at.n_left > 0) {
-            const int32_t low = at.code << 6 * at.n_left, high = low + (1 << 6 * at.n_left) - 1;
-            viable = !counts || rp_automaton_takes_any(a, at.state, at.length, low, high);
+        if (left > 0) {
+            const int32_t low = code << 6 * left, high = low + (1 << 6 * left) - 1;
+            viable = rp_automaton_takes_any(a, state, length, low, high);
         } else {
-            at.state = rp_automaton_move(a, at.state, at.code);
-            viable = at.state != RP_AUTOMATON_DEAD &&
-                     (!counts || rp_automaton_viable(a, at.state, ++at.length));
+            state = rp_automaton_move(a, state, code);
+            viable = counts ? rp_automaton_viable(a, state, ++length) : state != RP_AUTOMATON_DEAD;
         }
-        if (viable && node->token >= 0) rp_token_set_add(out, node->token);
-        path[node->depth + 1] = at;
-        i = viable ? i + 1 : node->after;
+        if (viable && node.token >= 0) rp_token_set_add(out, node.token);
+        states[node.depth + 1] = state;
+        lengths[node.depth + 1] = length;
+        i = viable ? i + 1 : node.after;
     }
 }
 
@@ -111,13 +110,14 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
         add_those_in_both(s, fitting, fitting);
         return;
     }
-    int32_t length = scan.length;
-    if (length >= a->least && room >= RP_MAX_PLAIN_LENGTH + a->farthest) length = a->least;
-    if (steady) length = ANY_LENGTH;
+    const bool is_far = scan.length >= a->least && room >= RP_MAX_PLAIN_LENGTH + a->farthest;
+    const bool counts = !steady && !is_far;
+    const int32_t length = steady ? 0 : is_far ? a->least : scan.length;
     bool is_new;
-    uint64_t *set = kept_set(s, (rp_set_key){RP_STATE_STRING, rule, scan.state, length}, &is_new);
+    const rp_set_key key = {RP_STATE_STRING, rule, scan.state, counts ? length : ANY_LENGTH};
+    uint64_t *set = kept_set(s, key, &is_new);
     if (!set) return;
-    if (is_new) find_plain(&s->index->plain_trie, a, scan.state, length, set);
+    if (is_new) find_plain(&s->index->plain_trie, a, scan.state, length, counts, set);
     add_those_in_both(s, set, fitting);
 }
 

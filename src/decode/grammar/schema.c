@@ -20,7 +20,7 @@ rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms) {
         hash = (hash + (uintptr_t)terms->schemas[i]) * 0x9E3779B97F4A7C15U;
     }
     size_t *bucket = &c->buckets[(hash >> 32) % RP_RULE_BUCKETS];
-    for (size_t i = *bucket; i > 0; i = c->values.items[i - 1].earlier) {
+    for (size_t i = *bucket; i > 0 && c->values.items; i = c->values.items[i - 1].earlier) {
         if (same_terms(&c->values.items[i - 1].terms, terms)) return c->values.items[i - 1].rule;
     }
     const rp_value_rule made = {*terms, rp_state_blank(c->builder), *bucket};

@@ -1,0 +1,84 @@
+"""What a schema's grammar accepts, and which schemas are refused. The driver also checks masks."""
+
+import json
+import subprocess
+
+import jsonschema
+import pytest
+
+from support.program import driver
+from support.schemas import CASES, INTEGER
+
+STRICT = 1
+
+
+def run(schema, texts=(), flags=STRICT):
+    texts = [list(text if isinstance(text, bytes) else text.encode()) for text in texts]
+    request = json.dumps({"schema": schema, "texts": texts, "flags": flags}).encode()
+    done = subprocess.run([driver("grammar")], input=request, capture_output=True, check=True)
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_grammar_accepts_what_it_should_and_writes_only_valid_values(name):
+    schema, good, bad = CASES[name]
+    result = run(schema, good + bad)
+    assert result.get("error") is None
+    assert result["accepted"] == [True] * len(good) + [False] * len(bad)
+    if name == "ambiguous":  # the validator would take exponential time
+        return
+    for text in good + result["replies"]:
+        jsonschema.validate(json.loads(text), schema, format_checker=jsonschema.FormatChecker())
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        (INTEGER | {"nullable": True}, "null", "true"),
+        ({"items": [INTEGER], "additionalItems": False}, "[1]", "[1,2]"),
+        ({"minimum": 1, "exclusiveMinimum": True}, "1.5", "1"),
+        ({"pattern": r"^\p{Lu}\P{L}$"}, '"É1"', '"Éé"'),
+        ({"items": {"items": INTEGER}}, "[" + "[1]," * 2000 + "[]]", "[" + "[1]," * 2000 + "1]"),
+    ],
+    ids=["nullable", "draft 7", "draft 4", "categories", "many frames"],
+)
+def test_other_dialects_and_long_values(schema, good, bad):
+    assert run(schema, [good, bad])["accepted"] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"items": {"uniqueItems": True}}, "'uniqueItems' at #/items cannot be enforced"),
+        ({"not": INTEGER}, "'not' at # "),
+        ({"anyOf": [{"pattern": r"(a)\1"}]}, "#/anyOf/0 cannot be enforced: it has a backref"),
+        ({"pattern": "a(?=b)"}, "lookahead"),
+        ({"format": "colour"}, '"colour" is not a known one'),
+        ({"oneOf": [INTEGER, {"type": "number"}]}, "'oneOf' at # cannot be enforced"),
+        ({"minProperties": 2}, "'minProperties'"),
+        ({"enum": [[1]], "maxItems": 0}, "'maxItems'"),
+    ],
+)
+def test_only_strict_refuses_a_keyword_that_is_not_enforced(schema, words):
+    assert words in run(schema)["error"]
+    assert "error" not in run(schema, flags=0)
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        (False, "no value meets"),
+        (INTEGER | {"minimum": 1.2, "maximum": 1.8}, "no value meets"),
+        ({"pattern": "^(ab)+$", "minLength": 3, "maxLength": 3}, "no value meets"),
+        ({"items": {"$ref": "#"}, "minItems": 1}, "no value meets"),
+        ({"$ref": "#"}, "leads in a circle"),
+        ({"$ref": "other.json"}, "must point to a schema within this one"),
+        ({"type": "text"}, "'type' at # must be"),
+        ({"items": {"minLength": -1}}, "'minLength' at #/items must be"),
+        ({"pattern": "^(a|b)*a(a|b){40}$"}, "too large"),
+        ({"pattern": "((a{999}){999}){999}"}, "too large"),
+        ({"allOf": [{"anyOf": [{"minimum": i} for i in range(9)]}] * 12}, "too large"),
+    ],
+)
+def test_an_impossible_malformed_or_huge_schema_is_refused(schema, words):
+    assert words in run(schema, flags=0)["error"]
