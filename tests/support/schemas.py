@@ -96,6 +96,20 @@ CASES = {
     "ipv4": ({"format": "ipv4"}, ['"10.0.0.255"'], ['"10.0.0.256"', '"01.0.0.1"']),
     "ipv6": ({"format": "ipv6"}, ['"::1"', '"2001:db8::8:1"'], ['"1::2::3"']),
     "uri": ({"format": "uri", "maxLength": 40}, ['"https://example.com/a?b=%20#c"'], ['"a b"']),
+    "uri hosts": (
+        {"format": "uri"},
+        [
+            '"http://127.0.0.1:8000/"',
+            '"http://localhost:11434"',
+            '"http://[::1]/a"',
+            '"postgres://me:pw@db/main"',
+            '"https://a-bucket-with-a-rather-long-name--eu.s3.dualstack.eu.amazonaws.com?a"',
+            '"file:///tmp/a.txt"',
+            '"mailto:a@b.de"',
+        ],
+        ['"http://"', '"http://a:65536"', '"http://1.2.3.256"', '"/a"'],
+    ),
+    "uri-reference": ({"format": "uri-reference"}, ['"../a?b=1#c"', '"#/a"'], ['"a b"']),
     "duration": ({"format": "duration"}, ['"P1DT2H"'], ['"P"']),
     "integers": (
         {"type": "integer", "minimum": -17.5, "exclusiveMaximum": 12300},

@@ -20,8 +20,15 @@
 #define GROUP HEX "{1,4}"
 #define GROUPS(more) "(" GROUP "(:" GROUP "){0," #more "})?"
 #define URI_PART(extra) "([\\w.~!$&'()*+,;=:@/" extra "-]|%" HEX HEX ")*"
-#define URI_TAIL "(/" URI_PART("") ")?(\\?" URI_PART("?") ")?(#" URI_PART("?") ")?"
-#define URL "[a-z][a-z0-9+.-]{0,15}://(" DOMAIN "|localhost)(:[1-9]\\d{0,3})?" URI_TAIL
+#define URI_END "(\\?" URI_PART("?") ")?(#" URI_PART("?") ")?"
+#define IPV4 OCTET "(\\." OCTET "){3}"
+#define IPV6 "(" GROUP "(:" GROUP "){7}|" GROUPS(3) "::" GROUPS(2) "|" GROUPS(1) "::" GROUPS(4) ")"
+/* Browsers read a host whose last label starts with a digit as an address. */
+#define HOST "((\\w(-*\\w)*\\.)*[A-Za-z](-*\\w)*|" IPV4 "|\\[" IPV6 "\\])"
+#define PORT "([1-9]\\d{0,3}|[1-5]\\d{4}|6[0-4]\\d{3}|65[0-4]\\d\\d|655[0-2]\\d|6553[0-5])"
+#define ORIGIN "[a-z][a-z0-9+.-]{0,15}://([\\w.~:-]+@)?" HOST "(:" PORT ")?"
+#define URI "(" ORIGIN "|(" ORIGIN "/|file:///|(data|mailto|tel|urn):[\\w+])" URI_PART("") ")"
+#define RELATIVE "((/[\\w.~-]+)*|[\\w.~-]+(/[\\w.~-]+)*)/?"
 #define UUID(version, variant)                                                                     \
     "^" HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}$"
 
@@ -34,11 +41,10 @@ static const struct {
     {"duration", "^P(" CALENDAR "(" CLOCK ")?|" CLOCK "|" DIGITS "W)$"},
     {"email", "^[\\w+-](\\.?[\\w+-]){0,31}@" DOMAIN "$"},
     {"hostname", "^" LABEL "(\\." LABEL "){0,5}$"},
-    {"ipv4", "^" OCTET "(\\." OCTET "){3}$"},
-    {"ipv6",
-     "^(" GROUP "(:" GROUP "){7}|" GROUPS(3) "::" GROUPS(2) "|" GROUPS(1) "::" GROUPS(4) ")$"},
-    {"uri", "^" URL "$"},
-    {"uri-reference", "^(" URL "|(?:/[\\w.~-]+)*/?|[\\w.~-]+(?:/[\\w.~-]+)*/?)$"},
+    {"ipv4", "^" IPV4 "$"},
+    {"ipv6", "^" IPV6 "$"},
+    {"uri", "^" URI URI_END "$"},
+    {"uri-reference", "^(" URI "|" RELATIVE ")" URI_END "$"},
     {"uuid", UUID(HEX, HEX)},
     {"uuid4", UUID("4", "[89abAB]")},
     {"binary", ""},
