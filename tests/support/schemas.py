@@ -146,6 +146,11 @@ CASES = {
         ["5", '"bb"'],
         ["1", "2.5", '"a"', "true"],
     ),
+    "enum of 64 bits": (
+        {"enum": [2**53, 2**53 + 1], "maximum": 2**53},
+        [str(2**53)],
+        [str(2**53 + 1)],
+    ),
     "const null": ({"const": None}, ["null"], ["0"]),
     "tuple": (
         {"prefixItems": [INTEGER, STRING], "items": {"type": "null"}, "minItems": 1, "maxItems": 4},
@@ -173,8 +178,26 @@ CASES = {
             "additionalProperties": INTEGER,
             "minProperties": 1,
         },
-        ['{"y":1}'],
-        ["{}", '{"z":1}'],
+        ['{"y":1}', '{"y":1,"x":2}'],
+        ["{}", '{"z":1}', '{"y":1,"x":2,"y":3}'],
+    ),
+    "full record": (
+        {
+            "propertyNames": {"type": "string", "enum": ["x", "y"]},
+            "additionalProperties": INTEGER,
+            "required": ["x", "y"],
+        },
+        ['{"x":1,"y":2}'],
+        ['{"x":1}', '{"x":1,"y":2,"z":3}'],
+    ),
+    "names of all members": (
+        {
+            "properties": {"a": STRING, "B": STRING},
+            "propertyNames": {"pattern": "^[a-z]{1,3}$"},
+            "additionalProperties": INTEGER,
+        },
+        ['{"a":"","ab":1}'],
+        ['{"B":""}', '{"C":1}', '{"a":1}', '{"abcd":1}'],
     ),
     "allOf": (
         {

@@ -43,7 +43,7 @@ rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms);
 
 rp_grammar_part rp_compile_number(rp_compiler *c, const rp_terms *terms, bool whole);
 rp_number_range rp_terms_range(const rp_terms *terms, bool whole);
-bool rp_terms_bound(const rp_terms *terms, double number);
+bool rp_terms_bound(const rp_terms *terms, const rp_json *value);
 
 /* Gives the index of the automaton for the terms' strings, less the `excluded` ones. */
 rp_status rp_compile_automaton(rp_compiler *c, const rp_terms *terms, const char *const *excluded,
@@ -63,6 +63,9 @@ bool rp_terms_listed(const rp_terms *terms, int32_t index, size_t which, const r
 
 /* Whether a value listed by term `index` also meets the types, the bounds and the other lists. */
 bool rp_terms_admit(rp_effort *effort, const rp_terms *terms, int32_t index, const rp_json *value);
+
+/* Whether a member's name meets the terms of "propertyNames". */
+rp_status rp_terms_admit_name(rp_compiler *c, const rp_terms *terms, const char *name, bool *out);
 
 rp_status rp_compile_enum(rp_compiler *c, const rp_terms *terms, rp_grammar_part *out);
 

@@ -118,26 +118,43 @@ static rp_status ignore(const rp_compiler *c, const rp_terms *terms, const char 
     return RP_OK;
 }
 
+/* What "propertyNames" asks of every name. */
+static rp_status find_name_terms(rp_compiler *c, const rp_terms *terms, const member_list *members,
+                                 rp_terms *out) {
+    *out = (rp_terms){.types = RP_TYPE_STRING};
+    for (int32_t i = 0; i < terms->count; i++) {
+        RP_TRY(rp_terms_add(&c->reader, out, rp_terms_get(terms, i, "propertyNames")));
+    }
+    if (members->count == 0) return RP_OK;
+    if (rp_terms_find_choice(out) < 0) {
+        return rp_terms_ignore_rest(&c->reader, out, RP_TYPE_STRING, false);
+    }
+    *out = (rp_terms){.types = RP_TYPE_STRING};
+    return ignore(c, terms, "propertyNames", "it has alternatives, and members are named");
+}
+
+/* More members than there are listed names could only repeat one. */
+static int32_t count_names(rp_effort *effort, const rp_terms *names) {
+    const int32_t index = rp_terms_find_enum(names);
+    if (index < 0) return RP_UNBOUNDED;
+    int32_t count = 0;
+    const rp_json *name;
+    while (rp_terms_listed(names, index, (size_t)count, &name) && rp_effort_spend(effort, 1)) {
+        count++;
+    }
+    return count;
+}
+
 /* The name of another member. It is none of the schema's, whose value it would replace. */
-static rp_status compile_other_name(rp_compiler *c, const rp_terms *terms,
+static rp_status compile_other_name(rp_compiler *c, const rp_terms *names,
                                     const member_list *members, bool is_wanted,
                                     rp_grammar_part *out) {
-    rp_terms name = {.types = RP_TYPE_STRING};
-    for (int32_t i = 0; i < terms->count; i++) {
-        RP_TRY(rp_terms_add(&c->reader, &name, rp_terms_get(terms, i, "propertyNames")));
-    }
-    if (members->count == 0) {
-        *out = rp_compile_value(c, &name);
+    *out = members->count == 0 ? rp_compile_value(c, names) : RP_FAIL;
+    if (members->count == 0 || !is_wanted || names->types == 0 || rp_terms_find_enum(names) >= 0) {
         return RP_OK;
     }
-    if (name.count > 0 || name.types == 0) {
-        RP_TRY(ignore(c, terms, "propertyNames", "it stands beside named members"));
-    }
-    *out = RP_FAIL;
-    if (!is_wanted) return RP_OK;
     int32_t automaton;
-    RP_TRY(rp_compile_automaton(c, &(rp_terms){0}, members->names, (size_t)members->count,
-                                &automaton));
+    RP_TRY(rp_compile_automaton(c, names, members->names, (size_t)members->count, &automaton));
     *out = rp_compile_string(c, automaton);
     return RP_OK;
 }
@@ -167,10 +184,12 @@ rp_status rp_compile_object(rp_compiler *c, const rp_terms *terms, rp_grammar_pa
         RP_TRY(ignore(c, terms, "maxProperties", "it is below the number of named members"));
     }
     const int32_t brace = rp_grammar_literal(b, "}"), closing = space(c, brace);
-    rp_terms value;
+    rp_terms names, value;
+    RP_TRY(find_name_terms(c, terms, members, &names));
+    most = rp_smaller(most, count_names(c->reader.effort, &names));
     RP_TRY(rp_terms_of_member(&c->reader, terms, NULL, &value));
     rp_grammar_part name;
-    RP_TRY(compile_other_name(c, terms, members, is_open && value.types != 0, &name));
+    RP_TRY(compile_other_name(c, &names, members, is_open && value.types != 0, &name));
     int32_t from = RP_FAIL; /* the members from the one at hand on; at least one */
     if (name != RP_FAIL) {
         const int32_t other = rp_state_call(b, name, colon(c, rp_compile_value(c, &value)));
@@ -179,6 +198,9 @@ rp_status rp_compile_object(rp_compiler *c, const rp_terms *terms, rp_grammar_pa
     bool may_close = true;
     for (int32_t i = members->count - 1; i >= 0; i--) {
         RP_TRY(rp_terms_of_member(&c->reader, terms, members->names[i], &value));
+        bool admitted = names.types != 0;
+        if (names.count > 0) RP_TRY(rp_terms_admit_name(c, &names, members->names[i], &admitted));
+        if (!admitted) value.types = 0;
         const int32_t after = rp_state_fork(b, comma(c, from), may_close ? closing : RP_FAIL);
         const int32_t member = named_member(c, members->names[i], &value, after);
         from = members->required[i] ? member : rp_state_fork(b, member, from);

@@ -72,7 +72,7 @@ bool rp_terms_admit(rp_effort *effort, const rp_terms *terms, int32_t index, con
         }
         if (!found) return false;
     }
-    return !(type & RP_TYPE_NUMBER) || rp_terms_bound(terms, rp_json_double(value));
+    return !(type & RP_TYPE_NUMBER) || rp_terms_bound(terms, value);
 }
 
 /* With canonical spacing. False if it is too deep, or holds a number that is not finite. */
@@ -147,6 +147,22 @@ static rp_status check_listed(rp_compiler *c, const rp_terms *terms, const rp_js
     rp_effort_spend(c->reader.effort, size);
     const rp_automaton *strings = &c->builder->grammar->strings.items[*automaton].automaton;
     *valid = rp_automaton_accepts(strings, text, size);
+    return RP_OK;
+}
+
+rp_status rp_terms_admit_name(rp_compiler *c, const rp_terms *terms, const char *name, bool *out) {
+    rp_effort *effort = c->reader.effort;
+    const int32_t index = rp_terms_find_enum(terms);
+    bool listed = index < 0;
+    const rp_json *value;
+    for (size_t i = 0;
+         !listed && rp_terms_listed(terms, index, i, &value) && rp_effort_spend(effort, 4); i++) {
+        listed = rp_json_equals(value, name) && rp_terms_admit(effort, terms, index, value);
+    }
+    int32_t automaton;
+    RP_TRY(rp_compile_automaton(c, terms, NULL, 0, &automaton));
+    const rp_automaton *strings = &c->builder->grammar->strings.items[automaton].automaton;
+    *out = listed && terms->types != 0 && rp_automaton_accepts(strings, name, strlen(name));
     return RP_OK;
 }
 

@@ -27,10 +27,19 @@ rp_number_range rp_terms_range(const rp_terms *terms, bool whole) {
     return range;
 }
 
-bool rp_terms_bound(const rp_terms *terms, double number) {
+/* A long double holds any integer of 64 bits, which a double does not. */
+static long double exactly(const rp_json *number) {
+    int64_t small;
+    uint64_t large;
+    if (rp_json_int(number, &small)) return (long double)small;
+    return rp_json_uint(number, &large) ? (long double)large : rp_json_double(number);
+}
+
+bool rp_terms_bound(const rp_terms *terms, const rp_json *value) {
+    const long double number = exactly(value);
     for (int32_t i = 0; i < 4 * terms->count; i++) {
         const bound b = bound_of(terms, i / 4, i % 4);
-        const double limit = rp_json_double(b.value);
+        const long double limit = exactly(b.value);
         if (b.value && (number == limit ? b.exclusive : (number > limit) == b.upper)) return false;
     }
     return true;
