@@ -135,6 +135,24 @@ static int32_t write_exponent(const writer *w) {
     return rp_state_fork(b, small, rp_state_text(b, "E", after));
 }
 
+/* From 1e-17 to 9.9e-1, if the magnitudes hold all of these and their mantissas. Without them, a
+ * model that means 1e-5 would be stopped at 1. */
+static int32_t write_small(const writer *w, rp_decimal low, rp_decimal high) {
+    if (w->n_places == POINT || low > 10 || high < power_of_ten(FRACTION + 1) - 1) return RP_FAIL;
+    rp_grammar_builder *b = w->builder;
+    const int32_t one = digit(w, 1, 9, RP_RETURN);
+    const int32_t two =
+        rp_state_fork(b, digit(w, 0, 0, one), digit(w, 1, 1, digit(w, 0, 7, RP_RETURN)));
+    const int32_t after = rp_state_text(b, "-", rp_state_fork(b, one, two));
+    const int32_t small = rp_state_text(b, "e", after);
+    const int32_t exponent = rp_state_fork(b, small, rp_state_text(b, "E", after));
+    int32_t fraction = RP_FAIL;
+    for (int i = 0; i < FRACTION; i++) {
+        fraction = digit(w, 0, 9, rp_state_fork(b, fraction, exponent));
+    }
+    return digit(w, 1, 9, rp_state_fork(b, rp_state_text(b, ".", fraction), exponent));
+}
+
 rp_grammar_part rp_number_range_rule(rp_grammar_builder *builder, const rp_number_range *range) {
     writer w = {.builder = builder, .n_places = range->whole ? POINT : N_PLACES, .end = RP_RETURN};
     if (!range->whole && !range->bounded) w.end = rp_grammar_optional(builder, write_exponent(&w));
@@ -144,7 +162,11 @@ rp_grammar_part rp_number_range_rule(rp_grammar_builder *builder, const rp_numbe
     }
     const rp_decimal step = step_of(range->whole), low = range->low / step,
                      high = range->high / step;
-    const int32_t negative = write_magnitudes(&w, high < 0 ? -high : 1, -low);
-    const int32_t positive = write_magnitudes(&w, low > 0 ? low : 0, high);
+    int32_t negative = write_magnitudes(&w, high < 0 ? -high : 1, -low);
+    int32_t positive = write_magnitudes(&w, low > 0 ? low : 0, high);
+    if (range->bounded) {
+        negative = rp_state_fork(builder, negative, write_small(&w, -high, -low));
+        positive = rp_state_fork(builder, positive, write_small(&w, low, high));
+    }
     return rp_state_fork(builder, positive, rp_state_text(builder, "-", negative));
 }

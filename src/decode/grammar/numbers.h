@@ -11,7 +11,7 @@ __extension__ typedef __int128 rp_decimal;
 typedef struct {
     rp_decimal low, high; /* both belong to it */
     bool whole;           /* only integers */
-    bool bounded;         /* if not, a number may have an exponent of two digits */
+    bool bounded;         /* if not, a number may have any exponent of two digits */
 } rp_number_range;
 
 rp_number_range rp_number_range_all(bool whole);
