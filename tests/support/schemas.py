@@ -218,6 +218,11 @@ CASES = {
         ['{"a":5}', '{"a":3.5}', "{}"],
     ),
     "oneOf types": ({"oneOf": [INTEGER, STRING]}, ["1", '""'], ["null"]),
+    "oneOf bounds": (
+        {"type": "number", "oneOf": [{"exclusiveMaximum": 1}, {"minimum": 1, "maximum": 2}]},
+        ["0.5", "1"],
+        ["3"],
+    ),
     "oneOf tags": (
         {
             "oneOf": [tagged("a", x=INTEGER), tagged("b", x=STRING)],

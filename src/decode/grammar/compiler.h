@@ -27,6 +27,7 @@ typedef struct {
     rp_grammar_builder *builder;
     rp_schema_reader reader;
     bool canonical;
+    const rp_json *parameters; /* the root, under RP_SCHEMA_OBJECT */
     /* What is the same is made once. */
     RP_LIST(rp_value_rule) values;
     RP_LIST(rp_number_rule) numbers;
@@ -42,7 +43,7 @@ rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms);
 /* scalars.c */
 
 rp_grammar_part rp_compile_number(rp_compiler *c, const rp_terms *terms, bool whole);
-rp_number_range rp_terms_range(const rp_terms *terms, bool whole);
+bool rp_terms_leave_no_number(const rp_terms *terms);
 bool rp_terms_bound(const rp_terms *terms, const rp_json *value);
 
 /* Gives the index of the automaton for the terms' strings, less the `excluded` ones. */

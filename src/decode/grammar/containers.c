@@ -89,17 +89,21 @@ static void note_member(rp_effort *effort, member_list *members, const char *nam
 }
 
 /* Returns whether other members are wanted. Where a schema names its members and is silent on
- * others, they would be valid, but only let a model ramble. */
-static bool find_members(rp_effort *effort, const rp_terms *terms, member_list *members) {
-    bool asked = false;
+ * others, they would be valid, but only let a model ramble. So it is where a function's
+ * "properties" are empty, which is how one says that it takes no arguments. */
+static bool find_members(const rp_compiler *c, const rp_terms *terms, member_list *members) {
+    rp_effort *effort = c->reader.effort;
+    bool asked = false, listed = false;
     for (int32_t i = 0; i < terms->count; i++) {
         const rp_json *properties = rp_terms_get(terms, i, "properties");
         for (rp_json_member member = {0}; rp_json_next(properties, &member);) {
             note_member(effort, members, member.key, false);
         }
         asked |= rp_terms_get(terms, i, "additionalProperties") != NULL;
+        listed |= properties && terms->schemas[i] == c->parameters &&
+                  !rp_terms_get(terms, i, "minProperties");
     }
-    const bool is_open = asked || members->count == 0;
+    const bool is_open = asked || (members->count == 0 && !listed);
     for (int32_t i = 0; i < terms->count; i++) {
         const char *name;
         for (size_t k = 0; (name = rp_terms_required(terms, i, k)); k++) {
@@ -149,7 +153,7 @@ static int32_t count_names(rp_effort *effort, const rp_terms *names) {
 static rp_status compile_other_name(rp_compiler *c, const rp_terms *names,
                                     const member_list *members, bool is_wanted,
                                     rp_grammar_part *out) {
-    *out = members->count == 0 ? rp_compile_value(c, names) : RP_FAIL;
+    *out = is_wanted && members->count == 0 ? rp_compile_value(c, names) : RP_FAIL;
     if (members->count == 0 || !is_wanted || names->types == 0 || rp_terms_find_enum(names) >= 0) {
         return RP_OK;
     }
@@ -173,7 +177,7 @@ rp_status rp_compile_object(rp_compiler *c, const rp_terms *terms, rp_grammar_pa
     member_list found = {0}, *members = &found;
     *out = RP_FAIL;
     rp_grammar_builder *b = c->builder;
-    const bool is_open = find_members(c->reader.effort, terms, members);
+    const bool is_open = find_members(c, terms, members);
     int32_t least, most;
     rp_terms_counts(terms, "minProperties", "maxProperties", &least, &most);
     if (most < rp_larger(least, members->n_required)) return RP_OK;

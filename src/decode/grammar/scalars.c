@@ -18,7 +18,7 @@ static bound bound_of(const rp_terms *terms, int32_t index, int which) {
                    which >= 2 || rp_json_is_true(rp_terms_get(terms, index, names[which + 2]))};
 }
 
-rp_number_range rp_terms_range(const rp_terms *terms, bool whole) {
+static rp_number_range range_of(const rp_terms *terms, bool whole) {
     rp_number_range range = rp_number_range_all(whole);
     for (int32_t i = 0; i < 4 * terms->count; i++) {
         const bound b = bound_of(terms, i / 4, i % 4);
@@ -35,18 +35,38 @@ static long double exactly(const rp_json *number) {
     return rp_json_uint(number, &large) ? (long double)large : rp_json_double(number);
 }
 
+static bool is_within(bound b, const rp_json *value) {
+    const long double number = exactly(value), limit = exactly(b.value);
+    return number == limit ? !b.exclusive : (number > limit) != b.upper;
+}
+
 bool rp_terms_bound(const rp_terms *terms, const rp_json *value) {
-    const long double number = exactly(value);
     for (int32_t i = 0; i < 4 * terms->count; i++) {
         const bound b = bound_of(terms, i / 4, i % 4);
-        const long double limit = exactly(b.value);
-        if (b.value && (number == limit ? b.exclusive : (number > limit) == b.upper)) return false;
+        if (b.value && !is_within(b, value)) return false;
     }
     return true;
 }
 
+/* With an exponent a fraction can lie beyond any rp_number_range, so its bounds must cross. */
+bool rp_terms_leave_no_number(const rp_terms *terms) {
+    if (!(terms->types & RP_TYPE_FRACTION)) {
+        const rp_number_range range = range_of(terms, true);
+        return range.low > range.high;
+    }
+    bound tightest[2] = {0};
+    for (int32_t i = 0; i < 4 * terms->count; i++) {
+        const bound b = bound_of(terms, i / 4, i % 4);
+        bound *old = &tightest[b.upper];
+        if (b.value && (!old->value || !is_within(b, old->value))) *old = b;
+    }
+    return tightest[0].value && tightest[1].value &&
+           (!is_within(tightest[0], tightest[1].value) ||
+            !is_within(tightest[1], tightest[0].value));
+}
+
 rp_grammar_part rp_compile_number(rp_compiler *c, const rp_terms *terms, bool whole) {
-    const rp_number_range range = rp_terms_range(terms, whole);
+    const rp_number_range range = range_of(terms, whole);
     rp_effort_spend(c->reader.effort, c->numbers.count);
     for (size_t i = 0; i < c->numbers.count; i++) {
         const rp_number_range *old = &c->numbers.items[i].range;

@@ -81,8 +81,7 @@ static rp_status prove_empty(const rp_schema_reader *reader, const rp_terms *ter
         return RP_OK;
     }
     unsigned types = terms->types;
-    const rp_number_range range = rp_terms_range(terms, !(types & RP_TYPE_FRACTION));
-    if (range.low > range.high) types &= ~(unsigned)RP_TYPE_NUMBER;
+    if (rp_terms_leave_no_number(terms)) types &= ~(unsigned)RP_TYPE_NUMBER;
     if (has_no_length(terms, "minLength", "maxLength")) types &= ~(unsigned)RP_TYPE_STRING;
     if (has_no_length(terms, "minItems", "maxItems")) types &= ~(unsigned)RP_TYPE_ARRAY;
     *empty = types == 0;
@@ -176,7 +175,8 @@ rp_status rp_grammar_json(rp_grammar_builder *builder, const rp_json *schema, un
     }
     rp_compiler c = {.builder = builder,
                      .reader = {schema, flags & RP_SCHEMA_STRICT, &builder->effort, err},
-                     .canonical = flags & RP_SCHEMA_CANONICAL};
+                     .canonical = flags & RP_SCHEMA_CANONICAL,
+                     .parameters = flags & RP_SCHEMA_OBJECT ? schema : NULL};
     const rp_status status =
         compile(&c, flags & RP_SCHEMA_OBJECT ? RP_TYPE_OBJECT : RP_TYPE_ANY, out);
     if (flags & RP_SCHEMA_LEADING_SPACE) {

@@ -9,7 +9,7 @@ import pytest
 from support.program import driver
 from support.schemas import CASES, INTEGER
 
-STRICT = 1
+STRICT, OBJECT = 1, 4
 
 
 def run(schema, texts=(), flags=STRICT):
@@ -46,6 +46,13 @@ def test_other_dialects_and_long_values(schema, good, bad):
     assert run(schema, [good, bad])["accepted"] == [True, False]
 
 
+def test_a_function_with_empty_properties_takes_no_arguments():
+    texts, none = ["{}", '{"a":1}'], {"type": "object", "properties": {}}
+    assert run(none, texts, OBJECT)["accepted"] == [True, False]
+    assert run(none | {"additionalProperties": True}, texts, OBJECT)["accepted"] == [True, True]
+    assert run({"type": "object"}, texts, OBJECT)["accepted"] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("schema", "words"),
     [
@@ -55,6 +62,7 @@ def test_other_dialects_and_long_values(schema, good, bad):
         ({"pattern": "a(?=b)"}, "lookahead"),
         ({"format": "colour"}, '"colour" is not a known one'),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "'oneOf' at # cannot be enforced"),
+        ({"oneOf": [{"type": "number"}, {"minimum": 1e25}]}, "'oneOf' at # cannot be enforced"),
         ({"minProperties": 2}, "'minProperties'"),
         ({"enum": [[1]], "maxItems": 0}, "'maxItems'"),
     ],
