@@ -127,7 +127,7 @@ def test_a_report_that_cannot_be_saved_stops_the_run_before_it_starts(tmp_path, 
 
 @pytest.mark.long
 def test_limits_and_the_profile(tiny_model):
-    flags = ["-m", tiny_model, "-t", 1, "--limits", "--profile"]
+    flags = ["-m", tiny_model, "-t", 1, "--limits", "--profile", "--repeat", 1]
     report = bench(*flags)
     kinds = [row["limit"]["kind"] for row in report["results"]]
     assert kinds == ["multiply_adds", "multiply_adds", "bytes"]
