@@ -231,6 +231,16 @@ static rp_status no_such_model(const char *path, bool is_file, rp_error *err) {
                    cause.message);
 }
 
+/* The hub's pages give a name for Ollama as hf.co/owner/name:TAG. */
+static const char *without_host(const char *model) {
+    static const char *const hosts[] = {"hf.co/", "huggingface.co/", "https://huggingface.co/"};
+    for (size_t i = 0; i < RP_COUNT(hosts); i++) {
+        const size_t size = strlen(hosts[i]);
+        if (strncmp(model, hosts[i], size) == 0 && strchr(model + size, '/')) return model + size;
+    }
+    return model;
+}
+
 rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_path *out,
                          rp_error *err) {
     if (!model[0]) return rp_fail(err, RP_INVALID, "the model's name is empty");
@@ -249,6 +259,7 @@ rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_pa
                        "safetensors, or a GGUF file",
                        path.text);
     }
+    model = without_host(model);
     char name[2 * MAX_NAME_PART + 3]; /* one that is cut short is still too long */
     const size_t size = strcspn(model, ":");
     const char *tag = model[size] ? model + size + 1 : NULL;

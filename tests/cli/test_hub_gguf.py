@@ -43,6 +43,8 @@ def test_a_tag_or_a_name_picks_one_model(hub):
     ]:
         assert resolve(hub, tag) == resolve(hub, tag, env=OFFLINE) == name
     assert len(list((hub.root / "blobs").iterdir())) == 5
+    for host in "hf.co", "https://huggingface.co":
+        assert hub.resolve(model=f"{host}/{NAME}:Q4_K_M").read_text() == "m-Q4_K_M.gguf"
 
 
 def test_a_tag_that_picks_none_or_several_says_what_there_is(hub):
