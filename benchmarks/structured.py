@@ -22,6 +22,7 @@ SCHEMAS: dict[str, Any] = {
     "any items": {"minItems": 1000},
     "long string": {"minLength": 10_000, "maxLength": 20_000},
     "pattern": {"pattern": "^[A-Za-z ,.]{10000,}$"},
+    "counted words": {"pattern": r"^(\w+ ){300,400}\w+$"},
 }
 PROMPT = "<|im_start|>user\nList the people of Don Quixote.<|im_end|>\n<|im_start|>assistant\n"
 
@@ -32,7 +33,7 @@ def compare(server: Client, name: str, body: dict[str, Any], repeats: int) -> No
         free = max(free, speed(server.complete(body)))
         bound = max(bound, speed(server.complete(body | {"json_schema": SCHEMAS[name]})))
     print(
-        f"{name:12} temperature {body['temperature']}: {free / bound - 1:+.1%} time for a token;"
+        f"{name:13} temperature {body['temperature']}: {free / bound - 1:+.1%} time for a token;"
         f" tokens/s: free {free:.1f}, with the schema {bound:.1f}",
         flush=True,
     )

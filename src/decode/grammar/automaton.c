@@ -242,6 +242,28 @@ bool rp_automaton_takes_any(const rp_automaton *a, int32_t state, int32_t length
     return false;
 }
 
+/* Breadth first, so a pair is first met with the most characters left. */
+bool rp_automaton_alike(const rp_automaton *a, int32_t first, int32_t second, int32_t depth) {
+    struct pair {
+        int32_t first, second, depth;
+    } pairs[128] = {{first, second, depth}};
+    size_t count = 1;
+    for (const struct pair *from = pairs; from < pairs + count && from->depth > 0; from++) {
+        for (int32_t i = 1; i < a->n_classes; i++) {
+            const struct pair to = {a->moves[from->first * a->n_classes + i],
+                                    a->moves[from->second * a->n_classes + i], from->depth - 1};
+            if (to.first == to.second) continue;
+            if (to.first == RP_AUTOMATON_DEAD || to.second == RP_AUTOMATON_DEAD) return false;
+            size_t at = 0;
+            while (at < count && (pairs[at].first != to.first || pairs[at].second != to.second))
+                at++;
+            if (at == RP_COUNT(pairs)) return false;
+            if (at == count) pairs[count++] = to;
+        }
+    }
+    return true;
+}
+
 bool rp_automaton_accepts(const rp_automaton *a, const char *text, size_t size) {
     int32_t state = RP_AUTOMATON_START, length = 0;
     for (size_t at = 0; at < size; length++) {

@@ -56,6 +56,10 @@ static inline bool rp_automaton_may_end(const rp_automaton *a, int32_t state, in
 bool rp_automaton_takes_any(const rp_automaton *a, int32_t state, int32_t length, int32_t low,
                             int32_t high);
 
+/* Whether the same texts of up to `depth` characters leave both states alive. Where that would take
+ * long to find out, it says no. */
+bool rp_automaton_alike(const rp_automaton *a, int32_t first, int32_t second, int32_t depth);
+
 bool rp_automaton_accepts(const rp_automaton *a, const char *text, size_t size);
 
 #endif

@@ -94,6 +94,23 @@ static void find_plain(const rp_token_trie *trie, const rp_automaton *a, int32_t
     }
 }
 
+/* A pattern that counts is in a new state at every token, but far from its bounds no token can tell
+ * those states apart. Copies the set of such a state, if one is kept. */
+static bool copy_from_alike(const search *s, const rp_automaton *a, rp_set_key key, uint64_t *out) {
+    for (size_t i = 0; i < RP_KEPT_SETS && key.length == ANY_LENGTH; i++) {
+        const rp_set_key other = s->kept->sets[i].key;
+        const uint64_t *tokens = s->kept->sets[i].tokens;
+        if (!tokens || tokens == out || other.kind != key.kind || other.rule != key.rule ||
+            other.length != ANY_LENGTH ||
+            !rp_automaton_alike(a, key.state, other.state, RP_MAX_PLAIN_LENGTH)) {
+            continue;
+        }
+        memcpy(out, tokens, s->index->n_words * sizeof *out);
+        return true;
+    }
+    return false;
+}
+
 static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
     const rp_automaton *a = &s->threads->grammar->strings.items[rule].automaton;
     const int32_t room = a->most - scan.length;
@@ -117,7 +134,9 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
     const rp_set_key key = {RP_STATE_STRING, rule, scan.state, counts ? length : ANY_LENGTH};
     uint64_t *set = kept_set(s, key, &is_new);
     if (!set) return;
-    if (is_new) find_plain(&s->index->plain_trie, a, scan.state, length, counts, set);
+    if (is_new && !copy_from_alike(s, a, key, set)) {
+        find_plain(&s->index->plain_trie, a, scan.state, length, counts, set);
+    }
     add_those_in_both(s, set, fitting);
 }
 

@@ -79,6 +79,24 @@ TEST(a_draft_is_cut_where_it_is_forbidden_and_goes_on_with_forced_text) {
     rp_json_free(&schema);
 }
 
+/* The longest plain token, of 24 letters, is the first to feel the bound. */
+TEST(masks_stay_right_while_a_pattern_counts_up_to_its_bound) {
+    static const char *const schemas[] = {"{\"pattern\":\"^(a|é){1,50}x+$\"}",
+                                          "{\"pattern\":\"^([ab]+ ){14,40}c$\"}"};
+    for (size_t i = 0; i < RP_COUNT(schemas); i++) {
+        rp_json *schema = parse(schemas[i]);
+        rp_grammar *grammar;
+        check_ok(rig_compile(schema, 0, &grammar, &check_error));
+        for (uint64_t seed = 0; seed < 100; seed++) {
+            rp_buffer text = {0};
+            check_ok(rig_wander(grammar, seed, 60, &text, &check_error));
+            rp_buffer_free(&text);
+        }
+        rp_grammar_free(&grammar);
+        rp_json_free(&schema);
+    }
+}
+
 TEST(any_allocation_may_fail) {
     rp_json *schema = parse(SCHEMA);
     const rp_token_index *known = rig_index();
@@ -109,6 +127,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(free_text_is_constrained_only_after_its_marker),
         cmocka_unit_test(a_draft_is_cut_where_it_is_forbidden_and_goes_on_with_forced_text),
+        cmocka_unit_test(masks_stay_right_while_a_pattern_counts_up_to_its_bound),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
