@@ -38,7 +38,7 @@ static inline int32_t rp_cut_count(rp_cut cut) {
 }
 
 /* All but the first set the template's enable_thinking, unless the variables do. */
-typedef enum { RP_EFFORT_USUAL, RP_EFFORT_SOME, RP_EFFORT_NONE } rp_effort;
+typedef enum { RP_EFFORT_USUAL, RP_EFFORT_SOME, RP_EFFORT_NONE } rp_reasoning_effort;
 
 typedef struct {
     const rp_json *messages;  /* OpenAI's form, not yet checked */
@@ -47,7 +47,7 @@ typedef struct {
     bool add_generation_prompt;
     bool prefill; /* the last message's text follows the generation prompt, as the reply's start */
     bool adapt;   /* it may be rewritten to suit the template, and so that calls can be parsed */
-    rp_effort effort;
+    rp_reasoning_effort effort;
     rp_cut cut;                 /* {0}, except from the pruner */
     const rp_text_owner *owner; /* or NULL, if the tokenizer is to keep nothing */
 } rp_conversation;
