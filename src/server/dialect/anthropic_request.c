@@ -5,10 +5,7 @@
 
 /* A tool search has found this tool. The model is shown all of them anyway. */
 static rp_status read_tool_reference(rp_translation *t, const rp_json *block, rp_error *err) {
-    const rp_json *name = NULL;
-    RP_TRY(rp_require(block, "tool_name", RP_JSON_STRING, &name, err));
-    rp_add_text(t, name);
-    return RP_OK;
+    return rp_translate_string(t, block, "tool_name", rp_add_text, err);
 }
 
 static rp_status read_tool_result(rp_translation *t, const rp_json *block, rp_error *err) {
@@ -43,10 +40,7 @@ static rp_status read_tool_use(rp_translation *t, const rp_json *block, rp_error
 }
 
 static rp_status read_thinking_block(rp_translation *t, const rp_json *block, rp_error *err) {
-    const rp_json *text = NULL;
-    RP_TRY(rp_require(block, "thinking", RP_JSON_STRING, &text, err));
-    rp_add_reasoning(t, text);
-    return RP_OK;
+    return rp_translate_string(t, block, "thinking", rp_add_reasoning, err);
 }
 
 static const rp_kind system_blocks[] = {{"text", rp_translate_text}, {0}};

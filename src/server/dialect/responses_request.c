@@ -39,10 +39,7 @@ static rp_status read_name(rp_translation *t, const rp_json *object, const char 
 }
 
 static rp_status read_refusal(rp_translation *t, const rp_json *part, rp_error *err) {
-    const rp_json *text = NULL;
-    RP_TRY(rp_require(part, "refusal", RP_JSON_STRING, &text, err));
-    rp_add_text(t, text);
-    return RP_OK;
+    return rp_translate_string(t, part, "refusal", rp_add_text, err);
 }
 
 static const rp_kind parts[] = {
@@ -66,10 +63,7 @@ static rp_status read_message(rp_translation *t, const rp_json *item, rp_error *
 }
 
 static rp_status read_thought(rp_translation *t, const rp_json *part, rp_error *err) {
-    const rp_json *text = NULL;
-    RP_TRY(rp_require(part, "text", RP_JSON_STRING, &text, err));
-    rp_add_reasoning(t, text);
-    return RP_OK;
+    return rp_translate_string(t, part, "text", rp_add_reasoning, err);
 }
 
 static rp_status read_reasoning(rp_translation *t, const rp_json *item, rp_error *err) {

@@ -83,11 +83,16 @@ rp_status rp_translate_content(rp_translation *t, const rp_json *object, const c
                    rp_json_type_name(type));
 }
 
-rp_status rp_translate_text(rp_translation *t, const rp_json *object, rp_error *err) {
+rp_status rp_translate_string(rp_translation *t, const rp_json *object, const char *key,
+                              void (*add)(rp_translation *, const rp_json *), rp_error *err) {
     const rp_json *text = NULL;
-    RP_TRY(rp_require(object, "text", RP_JSON_STRING, &text, err));
-    rp_add_text(t, text);
+    RP_TRY(rp_require(object, key, RP_JSON_STRING, &text, err));
+    add(t, text);
     return RP_OK;
+}
+
+rp_status rp_translate_text(rp_translation *t, const rp_json *object, rp_error *err) {
+    return rp_translate_string(t, object, "text", rp_add_text, err);
 }
 
 void rp_open_message(rp_translation *t, rp_role role) {

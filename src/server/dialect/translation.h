@@ -71,6 +71,10 @@ rp_status rp_translate_list(rp_translation *t, const rp_json *object, const char
 rp_status rp_translate_content(rp_translation *t, const rp_json *object, const char *key,
                                const rp_kind *kinds, rp_error *err);
 
+/* Passes the string under `key`, which must be there, to rp_add_text or rp_add_reasoning. */
+rp_status rp_translate_string(rp_translation *t, const rp_json *object, const char *key,
+                              void (*add)(rp_translation *, const rp_json *), rp_error *err);
+
 /* Adds the object's "text" to the open message. */
 rp_translator rp_translate_text;
 
