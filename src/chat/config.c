@@ -76,9 +76,9 @@ static rp_status write_gguf_tokens(const rp_gguf *file, rp_writer *writer, rp_er
     static const struct {
         const char *name, *key;
         double in_sentencepiece; /* where the key is absent */
-    } tokens[] = {{"bos_token", "tokenizer.ggml.bos_token_id", 1},
-                  {"eos_token", "tokenizer.ggml.eos_token_id", 2},
-                  {"unk_token", "tokenizer.ggml.unknown_token_id", 0},
+    } tokens[] = {{"bos_token", "tokenizer.ggml.bos_token_id", RP_GGUF_USUAL_BOS},
+                  {"eos_token", "tokenizer.ggml.eos_token_id", RP_GGUF_USUAL_EOS},
+                  {"unk_token", "tokenizer.ggml.unknown_token_id", RP_GGUF_USUAL_UNKNOWN},
                   {"pad_token", "tokenizer.ggml.padding_token_id", -1}};
     rp_gguf_array texts = {0};
     rp_gguf_string kind = {0}, text;

@@ -2,7 +2,7 @@
  * others, such as the end of a turn in Llama 3 and Gemma, are known by their text. */
 #include "format/config_parts.h"
 
-enum { CONTROL_TYPE = 3, SENTENCEPIECE_END = 2, MAX_PADDING = 64 };
+enum { CONTROL_TYPE = 3, MAX_PADDING = 64 };
 
 static const char *const end_keys[] = {
     "tokenizer.ggml.eos_token_id",     "tokenizer.ggml.eot_token_id",
@@ -31,7 +31,7 @@ static rp_status add_stated_ends(const rp_gguf *file, rp_config *out, rp_error *
     rp_gguf_string kind = {0};
     RP_TRY(rp_gguf_field_string(file, "tokenizer.ggml.model", &kind, err));
     for (size_t i = 0; i < RP_COUNT(end_keys); i++) {
-        double id = i == 0 && rp_gguf_equals(kind, "llama") ? SENTENCEPIECE_END : -1;
+        double id = i == 0 && rp_gguf_equals(kind, "llama") ? RP_GGUF_USUAL_EOS : -1;
         RP_TRY(rp_gguf_field_number(file, end_keys[i], -1, UINT32_MAX, &id, err));
         RP_TRY(rp_config_add_end_token((int64_t)id, out, err));
     }

@@ -31,6 +31,9 @@ typedef enum {
     RP_GGUF_F64,
 } rp_gguf_type;
 
+/* The ids that a SentencePiece vocabulary has where the metadata states none. */
+enum { RP_GGUF_USUAL_UNKNOWN, RP_GGUF_USUAL_BOS, RP_GGUF_USUAL_EOS };
+
 /* Has no final NUL, and need not be UTF-8. */
 typedef struct {
     const char *data;

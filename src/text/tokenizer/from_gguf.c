@@ -44,9 +44,9 @@ static rp_status read_keys(loader *l, rp_error *err) {
     }
     const int32_t last = (int32_t)count - 1;
     const bool has_defaults = is_sentencepiece && last >= 2;
-    l->unknown = has_defaults ? 0 : -1;
-    l->bos = has_defaults ? 1 : -1;
-    l->eos = has_defaults ? 2 : -1;
+    l->unknown = has_defaults ? RP_GGUF_USUAL_UNKNOWN : -1;
+    l->bos = has_defaults ? RP_GGUF_USUAL_BOS : -1;
+    l->eos = has_defaults ? RP_GGUF_USUAL_EOS : -1;
     if (is_sentencepiece) {
         RP_TRY(rp_gguf_field_int(l->file, KEY("unknown_token_id"), 0, last, &l->unknown, err));
     }
