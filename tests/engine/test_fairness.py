@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.generate import generate, metric, random_ids
+from support.generate import generate, metric, metrics, random_ids
 from support.models import write_tiny_model
 from support.program import Server, skip_if_sanitized
 
@@ -34,8 +34,8 @@ def pending(server, body, key="a"):
     head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n"
 
     def seen():
-        states = "waiting", "running", 'total{outcome="finished"}'
-        return sum(metric(server, f"requests_{state}", key) for state in states)
+        counts = metrics(server, key).items()
+        return sum(count for name, count in counts if name.startswith("requests_"))
 
     before = seen()
     with socket.socket() as connection:

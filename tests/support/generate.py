@@ -63,12 +63,15 @@ def flush(server):
     server.call("/flush_cache", b"")
 
 
+def metrics(server, key="any"):
+    """All of one moment. Add up no figures from two calls: a request may move between them."""
+    text = server.request("/metrics", None, {"Authorization": f"Bearer {key}"})[1].decode()
+    pairs = (line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+    return {name.removeprefix("reprise_"): float(value) for name, value in pairs}
+
+
 def metric(server, name, key="any"):
-    headers = {"Authorization": f"Bearer {key}"}
-    for line in server.request("/metrics", None, headers)[1].decode().splitlines():
-        if line.startswith(f"reprise_{name} "):
-            return float(line.split()[-1])
-    raise KeyError(name)
+    return metrics(server, key)[name]
 
 
 def digest(*results):
