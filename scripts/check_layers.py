@@ -12,15 +12,17 @@ LAYERS: dict[str, set[str]] = {
     "backend": {"kernel"},
     "format": set(),
     "text": {"format"},
+    "media": {"format"},
     "kv": {"backend"},
     "cache": {"kv"},
     "model": {"backend", "format", "kv"},
     "decode": {"text", "kernel"},
-    "engine": {"kv", "cache", "model", "decode"},
-    "chat": {"text", "format"},
+    "engine": {"kv", "cache", "model", "decode", "media"},
+    "chat": {"text", "format", "media"},
+    "senses": {"engine", "chat", "model", "decode", "media", "text", "format"},
 }
 LAYERS["api"] = set(LAYERS) | {"reprise.h"}
-LAYERS["server"] = {"engine", "chat", "text", "decode"}
+LAYERS["server"] = {"engine", "chat", "text", "decode", "senses", "media"}
 LAYERS["cli"] = set(LAYERS)
 
 STRANGERS = [("text/jinja/", "text/tokenizer/"), ("text/tokenizer/", "text/jinja/")]

@@ -52,11 +52,15 @@ pkg-config has pkg-config
 ca-certificates ! has apt-get || [ -s /etc/ssl/certs/ca-certificates.crt ]
 libcurl4-openssl-dev has_library libcurl
 libedit-dev has_library libedit
+libjpeg-dev has_library libjpeg
 libjson-c-dev has_library json-c
 libmicrohttpd-dev has_library libmicrohttpd
 libpcre2-dev has_library libpcre2-8
+libpng-dev has_library libpng
+libsndfile1-dev has_library sndfile
 libssl-dev has_library libcrypto
 libutf8proc-dev has_library libutf8proc
+libwebp-dev has_library libwebp
 END
 }
 
@@ -94,6 +98,7 @@ clang has clang
 clang-format has clang-format
 clang-tidy has clang-tidy
 curl has curl
+espeak-ng has espeak-ng
 libcmocka-dev has_library cmocka
 libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
 openssl has openssl

@@ -3,6 +3,7 @@
 #ifndef RP_ENGINE_ENGINE_H
 #define RP_ENGINE_ENGINE_H
 
+#include "base/buffer.h"
 #include "base/json_write.h"
 #include "engine/request.h"
 
@@ -15,13 +16,14 @@ typedef struct rp_job rp_job;
 enum { RP_MAX_WAITING = 256, RP_KEY_WAITING = 16 };
 
 typedef struct {
-    uint64_t cache_bytes;              /* a hard bound on all KV */
+    uint64_t cache_bytes;              /* a hard bound on all KV, and what is kept of media */
     int32_t context_size;              /* 0: the model's. Lowered to what the cache can hold */
     int32_t max_sequences;             /* in one step; 0: the default */
     rp_reuse reuse;                    /* the default for requests */
     int32_t least_run;                 /* likewise; 0: RP_DEFAULT_LEAST_RUN */
     int32_t draft_tokens, draft_ngram; /* likewise; 0: no prompt lookup */
     int32_t kv_budget;                 /* likewise; 0: no token eviction */
+    bool transcribes;        /* a speech model runs beside it, whose transcripts need room */
     int32_t extra_end_token; /* ends a reply, like those in the model's configuration; or -1 */
 } rp_engine_options;
 
@@ -38,6 +40,7 @@ void rp_engine_free(rp_engine **engine);
 typedef struct {
     int32_t context_size, vocabulary_size;
     char fingerprint[RP_DIGEST_HEX_SIZE];
+    rp_encoder_config encoder;
 } rp_engine_info;
 
 const rp_engine_info *rp_engine_describe(const rp_engine *engine);
@@ -72,6 +75,23 @@ rp_progress rp_job_progress(rp_job *job);
 /* Cancels it if it still runs. Work stops within a step, and what was computed stays cached. */
 void rp_job_free(rp_job **job);
 
+/* For work that needs the model's threads, such as a speech model's. Between two steps the engine's
+ * thread calls `work`, and again while that returns true, for about as long as a step takes. So
+ * `work` should do little at a time. Waits for that; fails only after a shutdown. */
+rp_status rp_engine_take_turn(rp_engine *engine, bool (*work)(void *context), void *context,
+                              rp_error *err);
+
+/* Notes: a little that a tenant has learnt about media, such as a file's size in pixels or a
+ * transcript. They lie within the cache's bound, the least recently used go first, and a flush
+ * drops them. Neither call waits for a step. Recalling appends to `out`. */
+bool rp_engine_recall(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name,
+                      rp_buffer *out);
+void rp_engine_note(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name,
+                    const void *bytes, size_t size);
+
+/* For the statistics. */
+void rp_engine_count_transcript(rp_engine *engine);
+
 enum { RP_LATENCY_BUCKETS = 14 };
 extern const double rp_latency_bounds[RP_LATENCY_BUCKETS]; /* upper bounds, in seconds */
 
@@ -82,12 +102,14 @@ typedef struct {
     uint64_t generated_tokens;
     uint64_t drafted_tokens, accepted_tokens, evicted_tokens;
     uint64_t finished, cancelled, failed, refused; /* requests; refused means a full queue */
+    uint64_t encoded_pieces, transcripts;          /* tiles and windows; recordings */
     uint64_t steps, preemptions, evicted_pages;
     uint64_t first_tokens, first_token_buckets[RP_LATENCY_BUCKETS]; /* each is cumulative */
     double first_token_seconds;                                     /* their sum */
     /* Now. */
     uint64_t waiting, running;                               /* requests */
     uint64_t kv_bytes_used, kv_bytes_active, kv_bytes_limit; /* active: held by running requests */
+    uint64_t media_bytes_used, media_bytes_limit;            /* encoders' outputs, and notes */
 } rp_engine_stats;
 
 rp_engine_stats rp_engine_read_stats(rp_engine *engine);

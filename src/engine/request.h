@@ -12,6 +12,7 @@
 #include "decode/grammar/grammar.h"
 #include "decode/reply_text.h"
 #include "decode/sampling.h"
+#include "media/pieces.h"
 
 enum { RP_MAX_CHOICES = 128, RP_DEFAULT_LEAST_RUN = 32 };
 enum { RP_DEFAULT_DRAFT_TOKENS = 15, RP_DEFAULT_DRAFT_NGRAM = 3 };
@@ -26,6 +27,9 @@ typedef enum {
 typedef struct {
     const int32_t *prompt;
     int32_t n_prompt;
+    /* In order. The prompt has the encoder's placeholder at each of their tokens. */
+    const rp_media_span *media;
+    int32_t n_media;
     int32_t max_tokens; /* negative: no limit; 0 only fills the cache; lowered to what fits */
     int32_t n_choices;
     rp_sampling sampling;

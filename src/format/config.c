@@ -180,13 +180,14 @@ static rp_status read_decoder(const rp_json *model, rp_config *out, rp_error *er
 }
 
 /* One wrapper may hold decoders of several architectures. */
-static rp_status read_wrapped(const rp_json *text, rp_config *out, rp_error *err) {
+static rp_status read_wrapped(const rp_json *text, const char *wrapper, rp_config *out,
+                              rp_error *err) {
     const char *wanted = out->family->model_type;
     char type[64];
     RP_TRY(rp_config_read_name(text, "model_type", wanted, type, sizeof type, err));
     if (strcmp(type, wanted) == 0) return read_decoder(text, out, err);
     return rp_fail(err, RP_UNSUPPORTED, "the architecture '%s' is not supported; %s must hold '%s'",
-                   type, out->family->wrapper_type, wanted);
+                   type, wrapper, wanted);
 }
 
 /* The family comes first: a foreign architecture says more than the fields that it lacks. */
@@ -194,14 +195,21 @@ static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err)
     char type[64];
     *out = (rp_config){.norm_epsilon = 1e-6F};
     RP_TRY(rp_config_read_name(model, "model_type", NULL, type, sizeof type, err));
+    if (strcmp(type, "whisper") == 0) {
+        return rp_fail(
+            err, RP_UNSUPPORTED,
+            "Whisper only transcribes; give it as the speech model, beside a chat model");
+    }
     RP_TRY(rp_family_find(type, &out->family, err));
     RP_TRY(refuse_quantized(model, err));
-    out->is_wrapped = strcmp(type, out->family->model_type) != 0;
-    if (!out->is_wrapped) return read_decoder(model, out, err);
+    const rp_wrapper *wrapper = rp_wrapper_find(type);
+    out->is_wrapped = wrapper != NULL;
+    if (!wrapper) return read_decoder(model, out, err);
     const rp_json *text = NULL;
     RP_TRY(rp_json_field(model, "text_config", RP_JSON_OBJECT, &text, err));
-    const rp_status status = read_wrapped(text, out, err);
+    const rp_status status = read_wrapped(text, type, out, err);
     RP_TRY(rp_error_context(err, status, "text_config"));
+    if (wrapper->sense) RP_TRY(rp_config_read_encoder(model, wrapper->sense, out, err));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
     return read_end_tokens(model, out, err);
 }
@@ -233,14 +241,14 @@ rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_co
     return rp_config_add_end_token(out->family->defaults.end_token, out, err);
 }
 
-static rp_status load_model(const char *folder, rp_json **out, rp_error *err) {
+rp_status rp_config_load(const char *folder, rp_json **out, rp_error *err) {
     const rp_status status = rp_json_load(folder, MODEL_FILE, out, err);
     return status == RP_NOT_FOUND ? rp_folder_lacks(folder, MODEL_FILE, err) : status;
 }
 
 static rp_status read_folder(const char *folder, rp_config *out, rp_error *err) {
     rp_json *model, *generation;
-    RP_TRY(load_model(folder, &model, err));
+    RP_TRY(rp_config_load(folder, &model, err));
     rp_status status = rp_json_load(folder, GENERATION_FILE, &generation, err);
     if (status == RP_OK || status == RP_NOT_FOUND) {
         status = rp_config_parse(model, generation, out, err);
@@ -248,7 +256,8 @@ static rp_status read_folder(const char *folder, rp_config *out, rp_error *err) 
     }
     rp_json_free(&generation);
     rp_json_free(&model);
-    return status;
+    if (status != RP_OK || out->encoder.sense != RP_SENSE_SIGHT) return status;
+    return rp_config_read_pictures(folder, &out->encoder, err);
 }
 
 rp_status rp_config_read(const char *model, rp_config *out, rp_error *err) {

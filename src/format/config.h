@@ -39,7 +39,8 @@ enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256, RP_MAX_ROPE_PAIRS = 12
 /* Sizes are positive and at most 2^24, n_heads is a multiple of n_kv_heads, head_size is even. */
 typedef struct {
     const rp_family *family;
-    bool is_wrapped; /* the checkpoint also has an image encoder, which is left aside */
+    bool is_wrapped;           /* the checkpoint also has an encoder */
+    rp_encoder_config encoder; /* with no sense, if there is none or it is left aside */
     bool is_gguf;
     bool pairs_rows; /* queries and keys have the two rows of each RoPE pair side by side */
     int32_t n_layers, hidden_size, feed_forward_size, vocabulary_size;
@@ -62,7 +63,8 @@ typedef struct {
 /* `model` is a folder or a GGUF file. Refuses by name what the decoder cannot run. */
 rp_status rp_config_read(const char *model, rp_config *out, rp_error *err);
 
-/* The same from the two files' objects. `generation` may be NULL. */
+/* The same from the two files' objects, which leaves out how pictures are resized and scaled.
+ * `generation` may be NULL. */
 rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_config *out,
                           rp_error *err);
 

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "format/encoder_config.h"
 
 /* Which layers have a sliding window, where config.json has no `layer_types`. */
 typedef enum {
@@ -34,7 +35,6 @@ typedef struct {
 
 typedef struct {
     const char *model_type;
-    const char *wrapper_type; /* of a model with other senses that has this one in `text_config` */
     rp_family_defaults defaults;
     rp_bias_rule biases;
     rp_window_rule windows;
@@ -46,7 +46,16 @@ typedef struct {
     int32_t query_scalar;   /* if not 0, scores are scaled by `query_pre_attn_scalar`, or this */
 } rp_family;
 
-/* Finds a family by either of its types, or refuses with the list of those there are. */
+/* A model with other senses, which has a family's decoder in `text_config`. */
+typedef struct {
+    const char *model_type, *decoder_type;
+    rp_sense sense; /* RP_SENSE_NONE: its encoder is left aside */
+} rp_wrapper;
+
+/* NULL if the type is no wrapper's. */
+const rp_wrapper *rp_wrapper_find(const char *type);
+
+/* Finds a family by its type or a wrapper's, or refuses with the list of those there are. */
 rp_status rp_family_find(const char *type, const rp_family **out, rp_error *err);
 
 #endif
