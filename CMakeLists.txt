@@ -44,7 +44,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(library json-c libcrypto libpcre2-8 libutf8proc libmicrohttpd libcurl
-        libjpeg libpng libwebp sndfile)
+        libjpeg libpng libwebp sndfile libmpg123)
     pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
 endforeach()
 
@@ -62,7 +62,8 @@ add_layer(kernel rp_base)
 add_layer(backend rp_kernel)
 add_layer(format rp_base)
 add_layer(text rp_format PkgConfig::libpcre2-8 PkgConfig::libutf8proc)
-add_layer(media rp_format PkgConfig::libjpeg PkgConfig::libpng PkgConfig::libwebp PkgConfig::sndfile)
+add_layer(media rp_format PkgConfig::libjpeg PkgConfig::libpng PkgConfig::libwebp PkgConfig::sndfile
+    PkgConfig::libmpg123)
 add_layer(kv rp_backend)
 add_layer(cache rp_kv)
 add_layer(model rp_backend rp_format rp_kv)
@@ -124,7 +125,7 @@ if(NOT REPRISE_FUZZ)
         target_include_directories(${library} INTERFACE include)
         target_link_libraries(${library} PRIVATE PkgConfig::json-c PkgConfig::libcrypto
             PkgConfig::libpcre2-8 PkgConfig::libutf8proc PkgConfig::libjpeg PkgConfig::libpng
-            PkgConfig::libwebp PkgConfig::sndfile Threads::Threads m)
+            PkgConfig::libwebp PkgConfig::sndfile PkgConfig::libmpg123 Threads::Threads m)
     endforeach()
     set_target_properties(reprise_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 

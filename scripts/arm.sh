@@ -2,7 +2,7 @@
 
 arm_root=${XDG_CACHE_HOME:-$HOME/.cache}/reprise-dev/arm64
 arm_packages='libcmocka-dev libcurl4-openssl-dev libjson-c-dev libmicrohttpd-dev libpcre2-dev
-libssl-dev libutf8proc-dev'
+libmpg123-dev libsndfile1-dev libssl-dev libutf8proc-dev'
 
 # apt with lists and archives of its own, so the system's packages and architectures stay as they are.
 arm_apt() {

@@ -1,0 +1,165 @@
+#include "media/sound.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "media/resample.h"
+#include "media/sound_readers.h"
+
+/* These bound the work that a small file can cause. */
+enum {
+    MIN_RATE = 1000,
+    MAX_RATE = 768000,
+    MAX_CHANNELS = 1024,
+    MAX_VALUES = 1 << 29, /* of all channels: 30 minutes of six at 48 kHz fit */
+    MAX_PARTS = 64,
+};
+/* Some programs write floats on the scale of integers. Anything up to this stays finite. */
+static const float MAX_MAGNITUDE = 0x1p31f;
+
+struct rp_sound_sink {
+    int32_t rate, n_channels, n_parts;
+    int64_t n_values;
+    int64_t frames_left; /* at this rate, until the recording is too long */
+    rp_resampler *resampler;
+    rp_samples samples;
+};
+
+static rp_status check_length(const rp_sound_sink *sink, int64_t n_frames, rp_error *err) {
+    if (n_frames > sink->frames_left) {
+        return rp_fail(err, RP_INVALID, "it is longer than %d minutes; send it in parts",
+                       RP_MAX_SOUND_SECONDS / 60);
+    }
+    if (sink->n_values + n_frames * sink->n_channels > MAX_VALUES) {
+        return rp_fail(err, RP_INVALID,
+                       "it has more than %d samples; lower its rate or its number of channels",
+                       MAX_VALUES);
+    }
+    return RP_OK;
+}
+
+rp_status rp_sound_sink_begin(rp_sound_sink *sink, int64_t rate, int32_t n_channels,
+                              int64_t n_frames, rp_error *err) {
+    if (rate < MIN_RATE || rate > MAX_RATE) {
+        return rp_fail(err, RP_INVALID, "its sample rate is %" PRId64 " Hz, outside %d to %d", rate,
+                       MIN_RATE, MAX_RATE);
+    }
+    if (n_channels < 1 || n_channels > MAX_CHANNELS) {
+        return rp_fail(err, RP_INVALID, "it has %d channels, outside 1 to %d", n_channels,
+                       MAX_CHANNELS);
+    }
+    if (++sink->n_parts > MAX_PARTS) {
+        return rp_fail(err, RP_INVALID, "it is joined from more than %d streams", MAX_PARTS);
+    }
+    sink->n_channels = n_channels;
+    if (rate != sink->rate) {
+        if (sink->resampler && !rp_resampler_finish(sink->resampler, &sink->samples)) {
+            return rp_no_memory(err);
+        }
+        rp_resampler_free(&sink->resampler);
+        sink->resampler = rp_resampler_create((int32_t)rate, RP_SAMPLE_RATE);
+        if (!sink->resampler) return rp_no_memory(err);
+        const int64_t room =
+            (int64_t)RP_MAX_SOUND_SECONDS * RP_SAMPLE_RATE - (int64_t)sink->samples.count;
+        sink->frames_left = room * rate / RP_SAMPLE_RATE;
+        sink->rate = (int32_t)rate;
+    }
+    return check_length(sink, n_frames, err);
+}
+
+rp_status rp_sound_sink_add(rp_sound_sink *sink, float *values, size_t n_frames, rp_error *err) {
+    RP_TRY(check_length(sink, (int64_t)n_frames, err));
+    const size_t n_channels = (size_t)sink->n_channels, count = n_frames * n_channels;
+    sink->frames_left -= (int64_t)n_frames;
+    sink->n_values += (int64_t)count;
+    for (size_t i = 0; i < count; i++) {
+        if (!(fabsf(values[i]) <= MAX_MAGNITUDE)) {
+            return rp_fail(err, RP_INVALID, "it has a sample that is NaN, infinite or over 2^31");
+        }
+    }
+    for (size_t frame = 0; n_channels > 1 && frame < n_frames; frame++) {
+        double sum = 0;
+        for (size_t i = 0; i < n_channels; i++) sum += values[frame * n_channels + i];
+        values[frame] = (float)(sum / (double)n_channels);
+    }
+    if (rp_resampler_feed(sink->resampler, values, n_frames, &sink->samples)) return RP_OK;
+    return rp_no_memory(err);
+}
+
+typedef struct {
+    const char *name;
+    const char *start, *form; /* at bytes 0 and 8 */
+    rp_status (*read)(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
+} format;
+
+static const format FORMATS[] = {
+    {"WAV", "RIFF", "WAVE", rp_read_wav}, {"WAV", "RIFX", "WAVE", rp_read_wav},
+    {"WAV", "RF64", "WAVE", rp_read_wav}, {"FLAC", "fLaC", NULL, rp_read_flac},
+    {"Ogg", "OggS", NULL, rp_read_ogg},
+};
+static const format MP3 = {.name = "MP3", .read = rp_read_mp3};
+
+static bool has_at(const uint8_t *bytes, size_t size, size_t at, const char *text) {
+    return size >= at + strlen(text) && memcmp(bytes + at, text, strlen(text)) == 0;
+}
+
+/* The length of the ID3 tags at the start, which taggers put before any format. */
+static size_t measure_tags(const uint8_t *bytes, size_t size) {
+    enum { HEADER = 10, HAS_FOOTER = 0x10 };
+    size_t at = 0;
+    while (at + HEADER <= size && has_at(bytes, size, at, "ID3") && bytes[at + 3] <= 4) {
+        size_t length = 0;
+        for (size_t i = 6; i < HEADER; i++) length = length << 7 | (bytes[at + i] & 0x7F);
+        at += length + (bytes[at + 5] & HAS_FOOTER ? 2 * HEADER : HEADER);
+    }
+    return at < size ? at : size;
+}
+
+static const format *find_format(const uint8_t *bytes, size_t size, size_t *start) {
+    *start = measure_tags(bytes, size);
+    for (const format *f = FORMATS; f < FORMATS + RP_COUNT(FORMATS); f++) {
+        if (!has_at(bytes, size, *start, f->start)) continue;
+        if (!f->form || has_at(bytes, size, *start + 8, f->form)) return f;
+    }
+    return *start > 0 || rp_is_mp3_frame(bytes, size) ? &MP3 : NULL;
+}
+
+bool rp_is_sound(const uint8_t *bytes, size_t size) {
+    size_t start;
+    return find_format(bytes, size, &start) != NULL;
+}
+
+static rp_status finish(rp_sound_sink *sink, rp_sound *out, rp_error *err) {
+    if (sink->n_values == 0) return rp_fail(err, RP_INVALID, "it has no samples");
+    if (!rp_resampler_finish(sink->resampler, &sink->samples)) return rp_no_memory(err);
+    float *fitted = rp_realloc(sink->samples.values, sink->samples.count, sizeof(float));
+    if (!fitted) return rp_no_memory(err);
+    *out = (rp_sound){.n_samples = (int32_t)sink->samples.count, .samples = fitted};
+    sink->samples.values = NULL;
+    return RP_OK;
+}
+
+rp_status rp_sound_decode(const uint8_t *bytes, size_t size, rp_sound *out, rp_error *err) {
+    *out = (rp_sound){0};
+    size_t start;
+    const format *found = find_format(bytes, size, &start);
+    if (!found) {
+        const char *kind = has_at(bytes, size, 4, "ftyp")               ? "MP4 or M4A, which is "
+                           : has_at(bytes, size, 0, "\x1A\x45\xDF\xA3") ? "WebM, which is "
+                                                                        : "";
+        return rp_fail(err, RP_UNSUPPORTED, "the file is %snone of WAV, FLAC, MP3, Ogg", kind);
+    }
+    rp_sound_sink sink = {0};
+    rp_status status = found->read(bytes + start, size - start, &sink, err);
+    if (status == RP_OK) status = finish(&sink, out, err);
+    rp_resampler_free(&sink.resampler);
+    rp_free(sink.samples.values);
+    return rp_error_context(err, status, "cannot read the %s file", found->name);
+}
+
+void rp_sound_free(rp_sound *sound) {
+    rp_free(sound->samples);
+    *sound = (rp_sound){0};
+}

@@ -1,0 +1,228 @@
+"""Recordings into samples and mel frames, against soundfile, pure tones and transformers."""
+
+import hashlib
+import io
+import os
+import struct
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+
+from support.program import driver
+
+ID3_TAG = b"ID3\x04\x00\x00\x00\x00\x01\x00" + bytes(128)
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(data, *arguments, **env):
+        (tmp_path / "sound").write_bytes(data)
+        command = [driver("sound"), tmp_path / "sound", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, env=os.environ | env, timeout=120)
+
+    return run
+
+
+@pytest.fixture
+def decode(run):
+    def decode(data, *arguments):
+        result = run(data, *arguments)
+        assert (result.returncode, result.stderr) == (0, b"")
+        return np.frombuffer(result.stdout, np.float32)
+
+    return decode
+
+
+@pytest.fixture
+def refusal(run):
+    """The message, which must be all that is printed."""
+
+    def refusal(data):
+        result = run(data)
+        assert (result.returncode, result.stdout, result.stderr.count(b"\n")) == (1, b"", 1)
+        return result.stderr.decode()
+
+    return refusal
+
+
+def encode(samples, rate=16000, form="WAV", subtype=None, **options):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, format=form, subtype=subtype, **options)
+    return file.getvalue()
+
+
+def noise(count, channels=1):
+    """The same on every system."""
+    raw = hashlib.shake_128(b"noise").digest(2 * count * channels)
+    return np.frombuffer(raw, "<i2").reshape(count, channels) / 2**17
+
+
+def tone(hertz, rate, count):
+    return np.sin(2 * np.pi * hertz * np.arange(count) / rate)
+
+
+def patch(data, at, form, value):
+    return data[:at] + struct.pack(form, value) + data[at + struct.calcsize(form) :]
+
+
+def without_length(mp3):
+    """Drops the first frame, in which the encoder states the length."""
+    return mp3[mp3.index(mp3[:2], mp3.index(b"LAME")) :]
+
+
+WAV_SUBTYPES = "PCM_U8 PCM_16 PCM_24 PCM_32 FLOAT DOUBLE ULAW ALAW IMA_ADPCM MS_ADPCM"
+CONTAINERS = [
+    ("WAV", "PCM_16"),
+    ("RF64", "PCM_16"),
+    ("FLAC", "PCM_16"),
+    ("MP3", None),
+    ("OGG", "VORBIS"),
+    ("OGG", "OPUS"),
+]
+
+
+@pytest.mark.parametrize(
+    ("form", "subtype", "channels"),
+    [
+        *[("WAV", subtype, 1) for subtype in [*WAV_SUBTYPES.split(), "GSM610"]],
+        *[(form, subtype, 2) for form, subtype in CONTAINERS],
+        ("WAVEX", "PCM_24", 6),
+        ("FLAC", "PCM_24", 3),
+        ("MP3", None, 1),
+    ],
+)
+def test_samples_are_the_mean_of_soundfiles_channels(decode, form, subtype, channels):
+    data = encode(noise(9501, channels), 16000, form, subtype)
+    want = soundfile.read(io.BytesIO(data), 20000, dtype="float32", always_2d=True)[0]
+    tolerance = {"MP3": 1e-5, "OGG": 1e-3}.get(form, 0)
+    want = want.mean(axis=1, dtype=np.float64).astype(np.float32)
+    np.testing.assert_allclose(decode(data), want, rtol=0, atol=tolerance)
+
+
+def test_wrappings_of_the_same_samples_change_nothing(decode):
+    samples = (noise(3000) * 2**15).astype(np.int16)
+    wav, flac = encode(samples), encode(samples, form="FLAC")
+    odd_chunk = b"note" + struct.pack("<I", 3) + b"abc\0"
+    wrappings = [
+        encode(samples, endian="BIG"),
+        wav[:12] + odd_chunk + wav[12:] + odd_chunk,
+        wav[:12] + wav[36:] + wav[12:36],
+        ID3_TAG + flac,
+        flac + b"TAG" + bytes(125),
+        patch(flac, 22, ">I", 0),  # no length
+        *[  # as written to a pipe
+            patch(patch(wav, 4, "<I", min(length + 36, 2**32 - 1)), 40, "<I", length)
+            for length in (0, 0x7FFFF000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF)
+        ],
+    ]
+    for index, data in enumerate([wav, flac, *wrappings]):
+        assert np.array_equal(decode(data), samples[:, 0] / 2**15), index
+
+
+def test_an_mp3_is_read_to_its_end(decode):
+    # From its loud start, a decoder would guess a far shorter length.
+    samples = np.concatenate([noise(8000), np.zeros((40000, 1))])
+    mp3 = encode(samples, form="MP3", bitrate_mode="VARIABLE", compression_level=0.1)
+    whole = decode(mp3)
+    assert len(whole) == len(samples)
+    assert len(samples) <= len(decode(without_length(mp3))) < len(samples) + 3000
+    assert np.array_equal(decode(ID3_TAG + mp3 + b"TAG" + bytes(125)), whole)
+    assert np.array_equal(decode(mp3 + bytes(5000)), whole)
+    assert len(decode(mp3 + mp3)) >= 2 * len(samples)
+    header = patch(encode(noise(1))[:44], 20, "<H", 0x55)
+    assert np.array_equal(decode(patch(header, 40, "<I", len(mp3)) + mp3), whole)
+
+
+def test_every_stream_of_an_ogg_file_is_read(decode, refusal):
+    parts = [encode(noise(4000), 8000, "OGG", "VORBIS"), encode(noise(9600), 48000, "OGG", "OPUS")]
+    assert np.array_equal(decode(b"".join(parts)), np.concatenate([decode(p) for p in parts]))
+    assert "more than 64 streams" in refusal(encode(noise(100), 16000, "OGG") * 65)
+
+
+@pytest.mark.parametrize("rate", [1000, 8000, 11025, 15999, 22050, 44100, 44101, 48000, 768000])
+def test_resampling_keeps_what_fits_and_removes_the_rest(decode, rate):
+    count, nyquist = rate // 4 + 1, min(rate, 16000) / 2
+    kept = [0.05 * nyquist, 0.9 * nyquist]
+    removed = [8001, 0.49 * rate] if rate > 16000 else []
+    got = decode(encode(sum(tone(f, rate, count) for f in kept + removed), rate, subtype="FLOAT"))
+    assert len(got) == -(-count * 16000 // rate)
+    want = sum(tone(f, 16000, len(got)) for f in kept)
+    assert np.abs(got - want)[1400:-1400].max() < 2e-5
+
+
+@pytest.mark.parametrize(("form", "subtype"), CONTAINERS)
+def test_a_truncated_file_is_refused(refusal, form, subtype):
+    data = encode(noise(40000), 16000, form, subtype)
+    for size in (14, 41, 300, len(data) // 2 + 1, len(data) - 3):
+        assert "truncated" in refusal(data[:size]), size
+
+
+def test_a_truncated_mp3_that_states_no_length_is_refused(refusal):
+    assert "truncated" in refusal(without_length(encode(noise(9000), form="MP3"))[:-3])
+
+
+@pytest.mark.parametrize("form", ["FLAC", "OGG"])
+def test_a_damaged_file_is_refused(refusal, form):
+    data = encode(noise(80000), form=form)
+    assert "damaged" in refusal(patch(data, len(data) // 2, "<Q", 0))
+
+
+def test_other_faults_are_named(refusal):
+    wav, flac = encode(noise(100)), encode(noise(100), form="FLAC")
+    mp3 = encode(noise(9000), form="MP3")
+    faults = [
+        (encode(noise(0)), "no samples"),
+        (ID3_TAG, "no samples"),
+        (encode(np.array([0, np.nan]), subtype="FLOAT"), "NaN"),
+        (encode(np.array([[np.inf, 0]]), 8000, subtype="DOUBLE"), "infinite"),
+        (encode(np.array([3e38] * 500), 8000, subtype="FLOAT"), "over 2^31"),
+        (patch(wav, 24, "<I", 0), "sample rate is 0 Hz"),
+        (patch(wav, 24, "<I", 2**32 - 1), "sample rate is 4294967295 Hz"),
+        (patch(wav, 22, "<H", 0), "0 channels"),
+        (patch(wav, 20, "<H", 0x1234), "unknown encoding"),
+        (wav[:12] + wav[36:], "no fmt chunk"),
+        (patch(flac, 22, ">I", 1800 * 16000 + 1), "longer than 30 minutes"),
+        (patch(mp3, mp3.index(b"Xing") + 8, ">I", 10**6), "longer than 30 minutes"),
+        (patch(encode(noise(9, 8), 96000, "FLAC"), 22, ">I", 10**8), "lower its rate"),
+        (encode(noise(100), form="AIFF"), "none of WAV, FLAC, MP3, Ogg"),
+        (b"\0\0\0\x20ftypM4A ", "M4A"),
+        ("\ufeffA text".encode("utf-16-le"), "none of"),
+    ]
+    for data, words in faults:
+        assert words in refusal(data)
+
+
+@pytest.mark.long
+def test_the_limit_holds_for_a_file_that_states_no_length(refusal):
+    flac = encode(np.zeros(1800 * 16000 + 1, np.int16), form="FLAC", compression_level=0)
+    assert "longer than 30 minutes" in refusal(patch(flac, 22, ">I", 0))
+
+
+@pytest.mark.parametrize("form", ["WAV", "MP3", "OGG"])
+def test_each_allocation_may_fail(run, decode, form):
+    data = encode(noise(6000), 8000, form)
+    result = run(data, 80, FAIL_ALLOCATIONS="1")
+    assert result.stdout == decode(data, 80).tobytes()
+    assert int(result.stderr.removesuffix(b" failed\n")) >= 6
+
+
+def test_the_bits_are_the_same_on_every_system(decode):
+    samples = (noise(20000) * 2**15).astype(np.int16)
+    digest = hashlib.sha256()
+    for rate in (8000, 44100, 44101):
+        digest.update(decode(encode(samples, rate)).tobytes())
+    digest.update(decode(encode(samples), 80).tobytes())
+    assert digest.hexdigest()[:16] == "fc1118d6591ef91c"
+
+
+@pytest.mark.parametrize("n_mels", [80, 128])
+def test_mel_frames_match_transformers(transformers, decode, n_mels):
+    extractor = transformers.WhisperFeatureExtractor(feature_size=n_mels)
+    sweep = np.sin(np.arange(480000) ** 2 / 3e5) / 2 + noise(480000)[:, 0] / 50
+    for samples in (sweep, sweep[:479990], sweep[:20001], sweep[9:10], sweep / 1e4, sweep * 0):
+        samples = samples.astype(np.float32)
+        want = extractor(samples, sampling_rate=16000).input_features[0].T
+        got = decode(encode(samples, subtype="FLOAT"), n_mels).reshape(-1, n_mels)
+        np.testing.assert_allclose(got, want, rtol=0, atol=2e-4)
