@@ -8,17 +8,21 @@
 
 #include "base/error.h"
 
-enum { RP_MAX_PIXELS = 50000000 };
+enum { RP_MAX_PIXELS = 50000000, RP_MAX_SIDE = 1000000 };
 
 typedef struct {
     int32_t width, height;
-    uint8_t *rgb; /* [height][width][3] */
+    uint8_t *rgb;     /* [height][width][3] */
+    size_t allowance; /* what it holds of media/allowance.h */
 } rp_image;
 
 /* By its first bytes: whether it claims to be one of the three. */
 bool rp_is_image(const uint8_t *bytes, size_t size);
 
-/* A fault in the file is RP_INVALID or RP_UNSUPPORTED. On failure *out is {0}. */
+/* What is transparent lies over white, and an animation gives its first frame. A fault in the file
+ * is RP_INVALID or RP_UNSUPPORTED. On failure *out is {0}.
+ *
+ * It may wait until other threads free their pictures, so a thread holds one at a time. */
 rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_error *err);
 
 /* Leaves it as {0}. */

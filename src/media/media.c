@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "media/foreign.h"
 #include "media/image.h"
 #include "media/sound.h"
 
@@ -40,7 +41,7 @@ static rp_status inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts
 rp_status rp_media_inspect(const uint8_t *bytes, size_t size, rp_media_facts *out, rp_error *err) {
     if (rp_is_image(bytes, size)) return inspect_image(bytes, size, out, err);
     if (rp_is_sound(bytes, size)) return inspect_sound(bytes, size, out, err);
-    return rp_fail(err, RP_UNSUPPORTED, "the file is none of JPEG, PNG, WebP, WAV, FLAC, MP3, Ogg");
+    return rp_media_refuse((rp_bytes){bytes, size}, err);
 }
 
 rp_media *rp_media_create(const uint8_t *bytes, size_t size, const rp_media_facts *facts,

@@ -1,0 +1,41 @@
+/* media/bytes.h: signatures and numbers within a file. */
+#ifndef RP_MEDIA_BYTES_H
+#define RP_MEDIA_BYTES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef struct {
+    const uint8_t *data;
+    size_t size;
+} rp_bytes;
+
+/* Some bytes that a file has at a fixed place. */
+typedef struct {
+    size_t offset, size;
+    const char *text;
+} rp_signature;
+
+#define RP_SIGNATURE(offset, literal)                                                              \
+    { offset, sizeof(literal) - 1, literal }
+
+static inline bool rp_bytes_have(rp_bytes bytes, rp_signature signature) {
+    return bytes.size >= signature.offset + signature.size &&
+           memcmp(bytes.data + signature.offset, signature.text, signature.size) == 0;
+}
+
+/* What follows the first `count`, if anything. */
+static inline rp_bytes rp_bytes_after(rp_bytes bytes, size_t count) {
+    if (count > bytes.size) count = bytes.size;
+    return (rp_bytes){bytes.data + count, bytes.size - count};
+}
+
+/* An unsigned number of at most 4 bytes. */
+static inline uint32_t rp_bytes_number(const uint8_t *at, int size, bool is_big_endian) {
+    uint32_t number = 0;
+    for (int i = 0; i < size; i++) number = number << 8 | at[is_big_endian ? i : size - 1 - i];
+    return number;
+}
+
+#endif

@@ -1,0 +1,60 @@
+#include "media/foreign.h"
+
+#define PICTURES "JPEG, PNG or WebP"
+#define RECORDINGS "WAV, FLAC, MP3 or Ogg"
+#define EITHER "a picture (" PICTURES ") or a recording (" RECORDINGS ")"
+
+/* The first match counts. */
+static const struct {
+    rp_signature signature;
+    const char *name, *instead;
+} formats[] = {
+    {RP_SIGNATURE(0, "GIF8"), "a GIF picture", PICTURES},
+    {RP_SIGNATURE(4, "ftypavi"), "an AVIF picture", PICTURES},
+    {RP_SIGNATURE(4, "ftyphe"), "a HEIC picture", PICTURES},
+    {RP_SIGNATURE(4, "ftypmif1"), "a HEIC or AVIF picture", PICTURES},
+    {RP_SIGNATURE(4, "ftypmsf1"), "a HEIC or AVIF picture", PICTURES},
+    {RP_SIGNATURE(0, "II*\0"), "a TIFF or raw picture", PICTURES},
+    {RP_SIGNATURE(0, "MM\0*"), "a TIFF or raw picture", PICTURES},
+    {RP_SIGNATURE(0, "BM"), "a BMP picture", PICTURES},
+    {RP_SIGNATURE(0, "\xff\x0a"), "a JPEG XL picture", PICTURES},
+    {RP_SIGNATURE(4, "JXL "), "a JPEG XL picture", PICTURES},
+    {RP_SIGNATURE(4, "jP  "), "a JPEG 2000 picture", PICTURES},
+    {RP_SIGNATURE(0, "8BPS"), "a Photoshop picture", PICTURES},
+    {RP_SIGNATURE(0, "%PDF"), "a PDF document", PICTURES},
+    {RP_SIGNATURE(4, "ftypM4A"), "an M4A (AAC) recording", RECORDINGS},
+    {RP_SIGNATURE(0, "\xff\xf1"), "an AAC recording", RECORDINGS},
+    {RP_SIGNATURE(0, "\xff\xf9"), "an AAC recording", RECORDINGS},
+    {RP_SIGNATURE(8, "AIF"), "an AIFF recording", RECORDINGS},
+    {RP_SIGNATURE(0, "caff"), "a CAF recording", RECORDINGS},
+    {RP_SIGNATURE(0, "#!AMR"), "an AMR recording", RECORDINGS},
+    {RP_SIGNATURE(0, "\x30\x26\xb2\x75"), "a WMA or WMV file", RECORDINGS},
+    {RP_SIGNATURE(0, "\x1a\x45\xdf\xa3"), "a WebM or Matroska file", EITHER},
+    {RP_SIGNATURE(4, "ftyp"), "an MP4, M4A or QuickTime file", EITHER},
+    {RP_SIGNATURE(8, "AVI "), "an AVI video", EITHER},
+    {RP_SIGNATURE(0, "\0\0\1\0"), "an ICO picture", PICTURES},
+};
+
+/* Markup has no fixed beginning. */
+static bool begins_with_tag(rp_bytes file, const char *tag) {
+    return memmem(file.data, file.size < 1024 ? file.size : 1024, tag, strlen(tag)) != NULL;
+}
+
+static rp_status refuse_as(const char *name, const char *instead, rp_error *err) {
+    return rp_fail(err, RP_UNSUPPORTED, "the file is %s, which cannot be read; convert it to %s",
+                   name, instead);
+}
+
+rp_status rp_media_refuse(rp_bytes file, rp_error *err) {
+    if (file.size == 0) return rp_fail(err, RP_INVALID, "the file is empty");
+    for (size_t i = 0; i < RP_COUNT(formats); i++) {
+        if (rp_bytes_have(file, formats[i].signature)) {
+            return refuse_as(formats[i].name, formats[i].instead, err);
+        }
+    }
+    if (begins_with_tag(file, "<html")) {
+        return rp_fail(err, RP_UNSUPPORTED, "the file is an HTML page, and not " EITHER);
+    }
+    if (begins_with_tag(file, "<svg")) return refuse_as("an SVG drawing", PICTURES, err);
+    return rp_fail(err, RP_UNSUPPORTED, "the file is not " EITHER);
+}

@@ -1,0 +1,11 @@
+/* media/foreign.h: the refusal of a file that is no picture or recording that we read. */
+#ifndef RP_MEDIA_FOREIGN_H
+#define RP_MEDIA_FOREIGN_H
+
+#include "base/error.h"
+#include "media/bytes.h"
+
+/* Always fails, and names the file's format if it is a well-known one. */
+rp_status rp_media_refuse(rp_bytes file, rp_error *err);
+
+#endif

@@ -1,0 +1,103 @@
+#include "media/image.h"
+
+#include "base/alloc.h"
+#include "media/allowance.h"
+#include "media/image_formats.h"
+
+/* The pixels, and what a library holds of a progressive or lossless file, or a turned copy. */
+enum { BYTES_FOR_A_PIXEL = 10 };
+
+typedef struct {
+    rp_signature signatures[2];
+    rp_status (*read)(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err);
+} image_format;
+
+static const image_format formats[] = {
+    {{RP_SIGNATURE(0, "\xff\xd8"), RP_SIGNATURE(2, "\xff")}, rp_jpeg_read},
+    {{RP_SIGNATURE(0, "\x89"), RP_SIGNATURE(1, "PNG")}, rp_png_read},
+    {{RP_SIGNATURE(0, "RIFF"), RP_SIGNATURE(8, "WEBP")}, rp_webp_read},
+};
+
+static const image_format *find_format(const uint8_t *bytes, size_t size) {
+    const rp_bytes file = {bytes, size};
+    for (const image_format *format = formats; format < formats + RP_COUNT(formats); format++) {
+        if (rp_bytes_have(file, format->signatures[0]) &&
+            rp_bytes_have(file, format->signatures[1])) {
+            return format;
+        }
+    }
+    return NULL;
+}
+
+bool rp_is_image(const uint8_t *bytes, size_t size) {
+    return find_format(bytes, size) != NULL;
+}
+
+rp_status rp_image_is_cut(const char *format, rp_error *err) {
+    return rp_fail(err, RP_INVALID, "the %s file is truncated: it ends before its picture does",
+                   format);
+}
+
+rp_status rp_image_is_damaged(const char *format, const char *cause, rp_error *err) {
+    return rp_fail(err, RP_INVALID, "the %s file is corrupt (%s)", format, cause);
+}
+
+rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_layout layout,
+                         rp_error *err) {
+    if ((uint64_t)width * height > RP_MAX_PIXELS || width > RP_MAX_SIDE || height > RP_MAX_SIDE) {
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "the picture is too large: it has %u x %u pixels, and the most is %d "
+                       "million in all and %d million a side; scale it down",
+                       width, height, RP_MAX_PIXELS / 1000000, RP_MAX_SIDE / 1000000);
+    }
+    raster->layout = layout;
+    raster->row_size = (size_t)width * (layout == RP_LAYOUT_RGB ? 3 : 4);
+    raster->image = (rp_image){.width = (int32_t)width,
+                               .height = (int32_t)height,
+                               .allowance = (size_t)width * height * BYTES_FOR_A_PIXEL};
+    rp_allowance_take(raster->image.allowance);
+    raster->image.rgb = rp_alloc(height, raster->row_size);
+    return raster->image.rgb ? RP_OK : rp_no_memory(err);
+}
+
+static unsigned scale_level(unsigned level, unsigned by) {
+    return (level * by + 127) / 255;
+}
+
+/* From four channels to three, in place. */
+static rp_status flatten(rp_raster *raster, rp_error *err) {
+    rp_image *image = &raster->image;
+    const size_t count = (size_t)image->width * (size_t)image->height;
+    const bool is_ink = raster->layout == RP_LAYOUT_CMYK;
+    uint8_t *pixels = image->rgb;
+    for (size_t i = 0; i < count; i++) {
+        const unsigned last = pixels[4 * i + 3];
+        for (size_t channel = 0; channel < 3; channel++) {
+            const unsigned level = pixels[4 * i + channel];
+            pixels[3 * i + channel] =
+                (uint8_t)(is_ink ? scale_level(level, last) : 255 - scale_level(255 - level, last));
+        }
+    }
+    pixels = rp_realloc(pixels, count, 3);
+    if (!pixels) return rp_no_memory(err);
+    image->rgb = pixels;
+    return RP_OK;
+}
+
+rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_error *err) {
+    const image_format *format = find_format(bytes, size);
+    rp_raster raster = {0};
+    rp_status status = format ? format->read(bytes, size, &raster, err)
+                              : rp_fail(err, RP_UNSUPPORTED, "the file is no JPEG, PNG or WebP");
+    if (status == RP_OK && raster.layout != RP_LAYOUT_RGB) status = flatten(&raster, err);
+    if (status == RP_OK) status = rp_image_turn_upright(&raster.image, &raster.metadata, err);
+    if (status != RP_OK) rp_image_free(&raster.image);
+    *out = raster.image;
+    return status;
+}
+
+void rp_image_free(rp_image *image) {
+    rp_free(image->rgb);
+    rp_allowance_give(image->allowance);
+    *image = (rp_image){0};
+}

@@ -1,0 +1,35 @@
+/* media/image_formats.h: what image.c and the reader of each format share. */
+#ifndef RP_MEDIA_IMAGE_FORMATS_H
+#define RP_MEDIA_IMAGE_FORMATS_H
+
+#include "media/image.h"
+#include "media/orientation.h"
+
+typedef enum {
+    RP_LAYOUT_RGB,
+    RP_LAYOUT_RGBA,
+    RP_LAYOUT_CMYK, /* as Adobe stores it: 255 is no ink */
+} rp_layout;
+
+/* A picture as its file has it. */
+typedef struct {
+    rp_image image; /* until it is flattened, its pixels have the layout below */
+    rp_layout layout;
+    size_t row_size;
+    rp_metadata metadata;
+} rp_raster;
+
+/* Checks the size that a header states, and then allocates zeroed pixels. */
+rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_layout layout,
+                         rp_error *err);
+
+rp_status rp_image_is_cut(const char *format, rp_error *err);
+rp_status rp_image_is_damaged(const char *format, const char *cause, rp_error *err);
+
+/* Each fills a raster that is {0}, from a file with that format's signature. The caller frees the
+ * image, after a failure too. */
+rp_status rp_jpeg_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err);
+rp_status rp_png_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err);
+rp_status rp_webp_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err);
+
+#endif
