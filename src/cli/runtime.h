@@ -8,11 +8,13 @@
 #include "cli/options.h"
 #include "engine/engine.h"
 #include "model/model.h"
+#include "senses/speech.h"
 
 typedef struct {
     rp_model *model;
     rp_tokenizer *tokenizer;
     rp_chat *chat;
+    rp_speech *speech; /* NULL without --speech-model */
     rp_engine *engine;
     rp_backend_options backend; /* with the defaults filled in */
     uint64_t cache_bytes;

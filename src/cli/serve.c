@@ -140,6 +140,7 @@ static rp_status serve(const rp_options *options, const rp_texts *keys, const rp
             .engine = runtime.engine,
             .tokenizer = runtime.tokenizer,
             .chat = runtime.chat,
+            .speech = runtime.speech,
             .model_name = options->model_name ? options->model_name : rp_options_model(options),
             .host = options->host,
             .port = options->port,

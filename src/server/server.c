@@ -131,6 +131,7 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
         .engine = options->engine,
         .tokenizer = options->tokenizer,
         .chat = options->chat,
+        .speech = options->speech,
         .model_name = options->model_name,
         .info = *rp_engine_describe(options->engine),
         .defaults = rp_engine_default_request(options->engine),

@@ -4,6 +4,7 @@
 
 #include "chat/chat.h"
 #include "engine/engine.h"
+#include "senses/speech.h"
 #include "text/tokenizer/tokenizer.h"
 
 typedef struct rp_server rp_server;
@@ -13,6 +14,7 @@ typedef struct {
     rp_engine *engine;
     const rp_tokenizer *tokenizer;
     const rp_chat *chat;
+    rp_speech *speech; /* may be NULL */
     const char *model_name;
     const char *host; /* a name, or an IPv4 or IPv6 address */
     int port;         /* 0: any free one */

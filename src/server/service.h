@@ -4,11 +4,13 @@
 
 #include "chat/chat.h"
 #include "engine/engine.h"
+#include "senses/speech.h"
 
 typedef struct {
     rp_engine *engine; /* parsers never use it, so that they can run without one */
     const rp_tokenizer *tokenizer;
     const rp_chat *chat;
+    rp_speech *speech; /* NULL without --speech-model */
     const char *model_name;
     rp_engine_info info;
     rp_request defaults;
