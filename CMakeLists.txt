@@ -70,9 +70,10 @@ add_layer(model rp_backend rp_format rp_kv)
 add_layer(decode rp_text rp_kernel)
 add_layer(engine rp_cache rp_model rp_decode rp_media)
 add_layer(chat rp_text rp_media)
-add_layer(api rp_engine rp_chat)
+add_layer(senses rp_engine rp_chat)
+add_layer(api rp_senses)
 target_include_directories(rp_api PUBLIC include)
-add_layer(server rp_engine rp_chat PkgConfig::libmicrohttpd)
+add_layer(server rp_senses PkgConfig::libmicrohttpd)
 add_layer(cli rp_server PkgConfig::libcurl)
 
 # Only these files may use newer instructions; they run after a check of the CPU.
@@ -116,7 +117,8 @@ install(TARGETS reprise)
 
 # libreprise: api/ and the layers below it. Its users see include/ and nothing of src/.
 if(NOT REPRISE_FUZZ)
-    set(library_layers api engine chat decode model cache kv media text format backend kernel base)
+    set(library_layers api senses engine chat decode model cache kv media text format backend kernel
+        base)
     list(TRANSFORM library_layers REPLACE "(.+)" "$<TARGET_OBJECTS:rp_\\1>" OUTPUT_VARIABLE objects)
     add_library(reprise_shared SHARED ${objects})
     add_library(reprise_static STATIC ${objects})

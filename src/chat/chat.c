@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "chat/adapt.h"
 #include "chat/config.h"
-#include "chat/messages.h"
+#include "chat/media.h"
 #include "chat/spans.h"
 #include "text/jinja/text.h"
 
@@ -65,6 +65,10 @@ void rp_chat_free(rp_chat **chat) {
 
 int32_t rp_chat_end_token(const rp_chat *chat) {
     return chat->end_token;
+}
+
+bool rp_chat_lacks_encoder(const rp_chat *chat) {
+    return chat->config.is_wrapped && chat->config.sense == RP_SENSE_NONE;
 }
 
 static rp_status choose_template(const rp_chat *chat, const rp_conversation *conversation,
@@ -139,19 +143,26 @@ static rp_status add_prefill(const rp_chat *chat, const rp_chat_format *format, 
     return heap->status == RP_OK ? RP_OK : rp_no_memory(err);
 }
 
-static rp_status render_text(const rp_chat *chat, const rp_conversation *conversation,
-                             rp_heap *heap, rp_value *out, rp_prompt *prompt, rp_error *err) {
+static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap *heap,
+                             rp_value *out, rp_prompt *prompt, rp_error *err) {
+    const rp_conversation *conversation = shown->conversation;
     const rp_value variables = rp_dict_new(heap);
     const rp_jinja *jinja;
     rp_chat_config_add_tokens(&chat->config, heap, variables);
-    RP_TRY(rp_chat_add_conversation(conversation, heap, variables, err));
+    RP_TRY(rp_chat_add_conversation(conversation, chat->config.sense, heap, variables, err));
     RP_TRY(choose_template(chat, conversation, &jinja, &prompt->format, err));
     const rp_value prefill =
         conversation->prefill ? take_prefill(heap, variables) : rp_value_text("");
+    if (rp_content_has_media(prefill)) {
+        return rp_fail(err, RP_INVALID,
+                       "'messages' end with the start of the reply, which can only be text");
+    }
     if (conversation->adapt) rp_chat_adapt(prompt->format, heap, variables);
+    RP_TRY(rp_chat_split_contents(shown, prompt->format->needs_parts, heap, variables, err));
     const rp_jinja_limits limits = limits_for(heap, rp_json_count(conversation->messages));
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
     RP_TRY(rp_error_context(err, status, "the chat template failed on 'messages'"));
+    RP_TRY(rp_chat_mark_up(shown, heap, out, err));
     const bool is_prefilled = prefill.size > 0;
     prompt->starts_afresh = conversation->add_generation_prompt && !is_prefilled;
     prompt->thinking = is_prefilled ? RP_THINKING_CLOSED : find_thinking(prompt->format, *out);
@@ -189,11 +200,7 @@ static void disarm_turn_marks(const rp_chat *chat, const rp_chat_format *format,
     for (size_t i = 0; i < format->n_turn_marks; i++) {
         size_t size;
         const char *mark = rp_tokenizer_bytes(chat->tokenizer, format->turn_marks[i], &size);
-        const char *end = text.data + text.size;
-        for (const char *at = text.data; (at = memmem(at, (size_t)(end - at), mark, size)); at++) {
-            uint8_t *typed = memchr(plain + (at - text.data), 1, size);
-            if (typed) *typed |= RP_PLAIN_NO_ADDED;
-        }
+        rp_disarm_spelling(text, mark, size, plain);
     }
 }
 
@@ -204,8 +211,9 @@ static bool is_foreign(const rp_conversation *conversation, rp_mark mark) {
     return rp_message_role(message) == RP_ROLE_TOOL;
 }
 
-static rp_status tokenize(const rp_chat *chat, const rp_conversation *conversation, rp_value text,
+static rp_status tokenize(const rp_chat *chat, const rp_shown_media *shown, rp_value text,
                           rp_prompt *out, rp_error *err) {
+    const rp_conversation *conversation = shown->conversation;
     if (text.size >= INT32_MAX) return rp_fail(err, RP_INVALID, "the prompt is larger than 2 GiB");
     uint8_t *plain = rp_alloc(text.size, 1);
     if (!plain) return rp_no_memory(err);
@@ -215,6 +223,7 @@ static rp_status tokenize(const rp_chat *chat, const rp_conversation *conversati
         if (is_foreign(conversation, run.mark)) disarm_tags(run, plain + at);
         at += run.size;
     }
+    rp_chat_mask_media(shown, text, plain);
     disarm_turn_marks(chat, out->format, text, plain);
     rp_status status = rp_tokenizer_encode_for(chat->tokenizer, conversation->owner, text.data,
                                                text.size, plain, false, &out->tokens, err);
@@ -230,22 +239,33 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
                          rp_error *err) {
     rp_heap heap = {.max_memory = MAX_INPUT_MEMORY};
     rp_value text;
-    rp_status status = render_text(chat, conversation, &heap, &text, out, err);
+    rp_shown_media shown = {.conversation = conversation, .sense = chat->config.sense};
+    rp_status status = render_text(chat, &shown, &heap, &text, out, err);
     if (status == RP_OK) {
         out->n_messages = (int32_t)rp_json_count(conversation->messages);
         out->cut = conversation->cut;
-        status = tokenize(chat, conversation, text, out, err);
+        status = tokenize(chat, &shown, text, out, err);
     }
     if (status == RP_OK) {
         rp_buffer_append(&out->text, text.data, text.size);
         if (out->text.failed || out->tokens.failed) status = rp_no_memory(err);
     }
+    if (status == RP_OK) status = rp_prompt_place_media(out, &shown, err);
     if (status != RP_OK) out->n_messages = 0;
+    rp_shown_media_free(&shown);
     rp_heap_free(&heap);
     return status;
 }
 
+void rp_prompt_drop_media(rp_prompt *prompt) {
+    for (int32_t i = 0; i < prompt->n_media; i++) rp_media_free(&prompt->media[i].media);
+    rp_free(prompt->media);
+    prompt->media = NULL;
+    prompt->n_media = 0;
+}
+
 void rp_prompt_free(rp_prompt *prompt) {
+    rp_prompt_drop_media(prompt);
     rp_buffer_free(&prompt->text);
     rp_tokens_free(&prompt->tokens);
     rp_free(prompt->message_ends);

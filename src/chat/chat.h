@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "chat/format.h"
+#include "media/pieces.h"
 #include "text/tokenizer/tokenizer.h"
 
 typedef struct rp_chat rp_chat;
@@ -22,6 +23,18 @@ void rp_chat_free(rp_chat **chat);
 
 /* The id of the tokenizer configuration's eos_token, or -1. */
 int32_t rp_chat_end_token(const rp_chat *chat);
+
+/* Whether the checkpoint has an image encoder that we leave aside. */
+bool rp_chat_lacks_encoder(const rp_chat *chat);
+
+/* What stands for content[part] of a message, a picture or recording. senses/intake.h makes them.
+ */
+typedef struct {
+    int32_t message, part;
+    rp_media *media;  /* for the model's encoder; or NULL, */
+    const char *text; /* and then this transcript */
+    size_t text_size;
+} rp_attachment;
 
 /* Half-open, by index among the messages as they were sent. */
 typedef struct {
@@ -48,14 +61,19 @@ typedef struct {
     bool prefill; /* the last message's text follows the generation prompt, as the reply's start */
     bool adapt;   /* it may be rewritten to suit the template, and so that calls can be parsed */
     rp_reasoning_effort effort;
-    rp_cut cut;                 /* {0}, except from the pruner */
-    const rp_text_owner *owner; /* or NULL, if the tokenizer is to keep nothing */
+    rp_cut cut;                       /* {0}, except from the pruner */
+    const rp_text_owner *owner;       /* or NULL, if the tokenizer is to keep nothing */
+    const rp_attachment *attachments; /* in the order of their parts */
+    size_t n_attachments;
+    const rp_encoder_config *encoder; /* the model's, if they have media */
 } rp_conversation;
 
 /* Starts as {0}. */
 typedef struct {
-    rp_buffer text;
+    rp_buffer text; /* with one placeholder for each span of media */
     rp_tokens tokens;
+    rp_media_span *media; /* each holds its item */
+    int32_t n_media;
     int32_t *message_ends; /* for each message as it was sent, the token after its text */
     int32_t n_messages;
     rp_cut cut;                   /* these messages have no tokens */
@@ -72,6 +90,9 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
 /* The index of the message that a token belongs to. A template's markup counts towards the message
  * that follows it, and what comes after the last message towards that one. */
 int32_t rp_prompt_message_at(const rp_prompt *prompt, int32_t token);
+
+/* Lets go of the media, once the engine has them. */
+void rp_prompt_drop_media(rp_prompt *prompt);
 
 void rp_prompt_free(rp_prompt *prompt);
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json_write.h"
+#include "format/family.h"
 #include "format/gguf_model.h"
 
 static rp_status load_optional(const char *folder, const char *name, rp_json **out, rp_error *err) {
@@ -54,6 +55,34 @@ static rp_status compile_files(const char *folder, rp_chat_config *config, rp_er
     return compile_file(&config->tool_use, folder, "additional_chat_templates/tool_use.jinja", err);
 }
 
+/* Qwen2-Audio's processor passes over the tokenizer's template for one like this. */
+static rp_status supply_hearing_template(rp_chat_template *out, rp_error *err) {
+    static const char source[] =
+        "{% set heard = namespace(count=0) %}"
+        "{% if messages[0].role != 'system' %}"
+        "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n{% endif %}"
+        "{% for message in messages %}<|im_start|>{{ message.role }}\n"
+        "{% if message.content is string %}{{ message.content }}{% else %}"
+        "{% for part in message.content %}"
+        "{% if part.type == 'text' %}{{ part.text }}{% else %}"
+        "{% set heard.count = heard.count + 1 %}"
+        "Audio {{ heard.count }}: <|audio_bos|><|AUDIO|><|audio_eos|>\n"
+        "{% endif %}{% endfor %}{% endif %}<|im_end|>\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+    return compile(out, "reprise", source, sizeof source - 1, err);
+}
+
+static rp_status find_sense(const char *folder, rp_chat_config *config, rp_error *err) {
+    rp_json *model = NULL;
+    RP_TRY(load_optional(folder, "config.json", &model, err));
+    const char *type = rp_json_string(rp_json_get(model, "model_type"), NULL);
+    const rp_wrapper *wrapper = type ? rp_wrapper_find(type) : NULL;
+    config->is_wrapped = wrapper != NULL;
+    config->sense = wrapper ? wrapper->sense : RP_SENSE_NONE;
+    rp_json_free(&model);
+    return RP_OK;
+}
+
 static rp_status find_templates(const char *folder, rp_chat_config *config, rp_error *err) {
     RP_TRY(compile_files(folder, config, err));
     if (config->standard.status != RP_NOT_FOUND) return RP_OK;
@@ -63,12 +92,14 @@ static rp_status find_templates(const char *folder, rp_chat_config *config, rp_e
     const rp_status status = compile_member(config, "chat_template.json", root, err);
     rp_json_free(&root);
     if (status != RP_OK || config->standard.status != RP_NOT_FOUND) return status;
+    if (config->sense == RP_SENSE_HEARING) return supply_hearing_template(&config->standard, err);
     return compile_member(config, "tokenizer_config.json", config->tokenizer_config, err);
 }
 
 static rp_status load_folder(const char *folder, rp_chat_config *out, rp_error *err) {
     RP_TRY(load_optional(folder, "tokenizer_config.json", &out->tokenizer_config, err));
     RP_TRY(load_optional(folder, "special_tokens_map.json", &out->special_tokens_map, err));
+    RP_TRY(find_sense(folder, out, err));
     return find_templates(folder, out, err);
 }
 

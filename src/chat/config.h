@@ -3,6 +3,7 @@
 #define RP_CHAT_CONFIG_H
 
 #include "base/json.h"
+#include "format/encoder_config.h"
 #include "text/jinja/jinja.h"
 
 typedef struct {
@@ -15,6 +16,8 @@ typedef struct {
 typedef struct {
     rp_json *tokenizer_config, *special_tokens_map; /* NULL where the file is missing */
     rp_chat_template standard, tool_use;
+    bool is_wrapped; /* config.json is that of a model with an encoder */
+    rp_sense sense;  /* of that encoder, if we run it */
 } rp_chat_config;
 
 /* The caller frees *out, on failure too. */

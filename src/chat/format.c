@@ -1,6 +1,6 @@
 #include "chat/format.h"
 
-#include "chat/messages.h"
+#include "chat/media.h"
 
 #define SYSTEM "{\"role\":\"system\",\"content\":\"probe_rules\"}"
 #define REMINDER "{\"role\":\"system\",\"content\":\"probe_reminder\"}"
@@ -63,7 +63,7 @@ static const struct {
 
 /* Leaves `out` empty if the template refuses the sample. */
 static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, const char *request,
-                        rp_buffer *out, rp_error *err) {
+                        bool as_parts, rp_buffer *out, rp_error *err) {
     static const rp_jinja_limits limits = {.steps = 200000, .memory = 4 << 20};
     rp_json *json = NULL;
     RP_TRY(rp_json_parse(request, strlen(request), RP_JSON_REQUEST, &json, err));
@@ -74,7 +74,11 @@ static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, con
     rp_heap heap = {0};
     rp_value variables = rp_dict_new(&heap), text = RP_UNDEFINED;
     rp_chat_config_add_tokens(config, &heap, variables);
-    rp_status status = rp_chat_add_conversation(&conversation, &heap, variables, NULL);
+    rp_status status =
+        rp_chat_add_conversation(&conversation, config->sense, &heap, variables, NULL);
+    rp_shown_media none = {.conversation = &conversation};
+    if (status == RP_OK) status = rp_chat_split_contents(&none, as_parts, &heap, variables, NULL);
+    rp_shown_media_free(&none);
     if (status == RP_OK) status = rp_jinja_render(jinja, &heap, variables, limits, &text, NULL);
     if (status == RP_OK) rp_buffer_append(out, text.data, text.size);
     rp_heap_free(&heap);
@@ -223,14 +227,26 @@ static void describe(rp_chat_format *format, const rp_buffer *texts,
         !holds(&texts[format->generic ? WITH_SYSTEM : LOOP_WITH_SYSTEM], "probe_rules");
 }
 
+static rp_status needs_parts(const rp_chat_config *config, const rp_jinja *jinja, bool *out,
+                             rp_error *err) {
+    rp_buffer text = {0};
+    rp_status status = render(config, jinja, samples[THINKING_ON], false, &text, err);
+    if (status == RP_OK && !holds(&text, "probe_question")) {
+        status = render(config, jinja, samples[THINKING_ON], true, &text, err);
+        *out = holds(&text, "probe_question");
+    }
+    rp_buffer_free(&text);
+    return status;
+}
+
 rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jinja,
                                const rp_tokenizer *tokenizer, rp_chat_format *out, rp_error *err) {
     rp_buffer texts[SAMPLE_COUNT] = {0};
-    rp_status status = RP_OK;
-    for (size_t i = 0; jinja && status == RP_OK && i < SAMPLE_COUNT; i++) {
-        status = render(config, jinja, samples[i], &texts[i], err);
-    }
     *out = (rp_chat_format){0};
+    rp_status status = jinja ? needs_parts(config, jinja, &out->needs_parts, err) : RP_OK;
+    for (size_t i = 0; jinja && status == RP_OK && i < SAMPLE_COUNT; i++) {
+        status = render(config, jinja, samples[i], out->needs_parts, &texts[i], err);
+    }
     describe(out, texts, tokenizer);
     if (status == RP_OK) status = find_turn_marks(out, &texts[WITH_SYSTEM], tokenizer, err);
     if (status == RP_OK) status = find_turn_marks(out, &texts[THOUGHT], tokenizer, err);

@@ -42,6 +42,7 @@ typedef struct {
 
     bool generic;     /* the template's own syntax is none of ours, so we write the calls */
     bool shows_calls; /* in any syntax */
+    bool needs_parts; /* it shows a content only if that is a list of parts */
     bool alternates;  /* it refuses two user messages in a row */
     bool refuses_system;
     bool loses_system;   /* it refuses a system message, or leaves it out in a tool loop */

@@ -1,11 +1,14 @@
 #include "chat/messages.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "text/jinja/text.h"
 
 /* The message being read. */
 typedef struct {
+    const rp_conversation *conversation;
+    rp_sense sense;
     rp_heap *heap;
     size_t index;
     rp_mark mark;
@@ -94,8 +97,8 @@ static rp_status read_part(const reader *r, const rp_json *part, size_t index, r
         if (!is_refusal && !rp_json_equals(type, "text") && !rp_json_equals(type, "input_text") &&
             !rp_json_equals(type, "output_text")) {
             return rp_fail(r->err, RP_UNSUPPORTED,
-                           "'messages[%zu].content[%zu]' has the type '%.40s', but only text is "
-                           "supported",
+                           "'messages[%zu].content[%zu]' has the type '%.40s', which is not "
+                           "supported here; use one of: text, image_url, input_audio",
                            r->index, index, rp_json_string(type, NULL));
         }
         const char *key = is_refusal ? ".refusal" : ".text";
@@ -121,6 +124,47 @@ static rp_value drop_billing_header(reader *r, rp_value text) {
     return rp_value_string(text.data + at, text.size - at, r->mark);
 }
 
+static int compare_attachments(const void *first, const void *second) {
+    const rp_attachment *a = first, *b = second;
+    return a->message != b->message ? a->message - b->message : a->part - b->part;
+}
+
+/* Or NULL. */
+static const rp_attachment *find_attachment(const reader *r, size_t part) {
+    const rp_attachment wanted = {.message = (int32_t)r->index, .part = (int32_t)part};
+    const size_t count = r->conversation->n_attachments;
+    if (count == 0) return NULL;
+    return bsearch(&wanted, r->conversation->attachments, count, sizeof wanted,
+                   compare_attachments);
+}
+
+/* The templates of models with other senses join parts with nothing. A transcript is ours, and gets
+ * a line of its own among text. */
+static rp_status read_parts(reader *r, const rp_json *json, rp_value *out) {
+    bool follows_transcript = false, follows_media = false;
+    for (size_t i = 0; i < rp_json_count(json); i++) {
+        const rp_attachment *attached = find_attachment(r, i);
+        const bool is_media = attached && attached->media, is_transcript = attached && !is_media;
+        rp_value part;
+        if (is_media) {
+            const rp_mark index = (rp_mark)(attached - r->conversation->attachments);
+            part = rp_value_string("?", 1, RP_MARK_ATTACHMENT + index);
+        } else if (is_transcript) {
+            part = rp_value_string(attached->text, attached->text_size, r->mark);
+        } else {
+            RP_TRY(read_part(r, rp_json_at(json, i), i, &part));
+            if (i == 0) part = drop_billing_header(r, part);
+        }
+        if (part.size == 0) continue;
+        const bool breaks = !is_media && !follows_media &&
+                            (r->sense == RP_SENSE_NONE || is_transcript || follows_transcript);
+        *out = rp_join_texts(r->heap, *out, rp_value_string("\n", breaks, r->mark), part);
+        follows_transcript = is_transcript;
+        follows_media = is_media;
+    }
+    return RP_OK;
+}
+
 /* Always a string: most templates fail on anything else, or print "None". */
 static rp_status read_content(reader *r, const rp_json *json, rp_value *out) {
     const rp_json_type type = rp_json_type_of(json);
@@ -128,13 +172,7 @@ static rp_status read_content(reader *r, const rp_json *json, rp_value *out) {
     *out = drop_billing_header(r, *out);
     if (type == RP_JSON_STRING || type == RP_JSON_NULL) return RP_OK;
     if (type != RP_JSON_ARRAY) return wrong_type(r, ".content", "a string or an array", json);
-    for (size_t i = 0; i < rp_json_count(json); i++) {
-        rp_value part;
-        RP_TRY(read_part(r, rp_json_at(json, i), i, &part));
-        if (i == 0) part = drop_billing_header(r, part);
-        *out = rp_join_texts(r->heap, *out, rp_value_string("\n", 1, r->mark), part);
-    }
-    return RP_OK;
+    return read_parts(r, json, out);
 }
 
 static rp_status check_tool_call(const reader *r, const rp_json *call, size_t index) {
@@ -216,14 +254,21 @@ static bool is_within(rp_message_range range, size_t index) {
     return index >= (size_t)range.begin && index < (size_t)range.end;
 }
 
-static rp_status read_messages(rp_heap *heap, const rp_json *json, rp_cut cut, rp_value list,
-                               rp_error *err) {
+static rp_status read_messages(const rp_conversation *conversation, rp_sense sense, rp_heap *heap,
+                               rp_value list, rp_error *err) {
+    const rp_json *json = conversation->messages;
+    const rp_cut cut = conversation->cut;
     if (rp_json_type_of(json) != RP_JSON_ARRAY || rp_json_count(json) == 0) {
         return rp_fail(err, RP_INVALID, "'messages' must be an array of at least one message");
     }
     for (size_t i = 0; i < rp_json_count(json); i++) {
         if (is_within(cut.turns, i) || is_within(cut.steps, i)) continue;
-        reader r = {.heap = heap, .index = i, .mark = (rp_mark)(RP_MARK_MESSAGE + i), .err = err};
+        reader r = {.conversation = conversation,
+                    .sense = sense,
+                    .heap = heap,
+                    .index = i,
+                    .mark = (rp_mark)(RP_MARK_MESSAGE + i),
+                    .err = err};
         const rp_value message = rp_dict_new(heap), first = rp_list_at(list, 0);
         RP_TRY(read_message(&r, rp_json_at(json, i), message));
         const bool only_header =
@@ -273,11 +318,11 @@ static rp_status add_variables(rp_heap *heap, const rp_json *json, rp_value vari
     return RP_OK;
 }
 
-rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap *heap,
-                                   rp_value variables, rp_error *err) {
+rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_sense sense,
+                                   rp_heap *heap, rp_value variables, rp_error *err) {
     const rp_value messages = rp_list_new(heap);
     const rp_json *tools = conversation->tools;
-    RP_TRY(read_messages(heap, conversation->messages, conversation->cut, messages, err));
+    RP_TRY(read_messages(conversation, sense, heap, messages, err));
     RP_TRY(check_tools(tools, err));
     rp_set_member(heap, variables, "messages", messages);
     rp_set_member(heap, variables, "tools",

@@ -8,6 +8,9 @@
 /* The marks of rendered bytes. Message i, as it was sent, has RP_MARK_MESSAGE + i. */
 enum { RP_MARK_TEMPLATE, RP_MARK_TOOLS, RP_MARK_VARIABLES, RP_MARK_MESSAGE };
 
+/* Until a content is split into parts, one byte with this mark + i stands for attachment i. */
+enum { RP_MARK_ATTACHMENT = 1 << 30 };
+
 typedef enum {
     RP_ROLE_SYSTEM,
     RP_ROLE_USER,
@@ -27,7 +30,7 @@ rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b
 
 /* Sets `messages`, `tools`, `add_generation_prompt` and the request's own variables in the dict.
  * They borrow from the conversation's JSON. A failure of the heap shows only in its status. */
-rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_heap *heap,
-                                   rp_value variables, rp_error *err);
+rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_sense sense,
+                                   rp_heap *heap, rp_value variables, rp_error *err);
 
 #endif

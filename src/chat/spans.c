@@ -4,6 +4,14 @@
 #include "chat/messages.h"
 #include "text/jinja/text.h"
 
+void rp_disarm_spelling(rp_value text, const char *tag, size_t size, uint8_t *plain) {
+    const char *end = text.data + text.size;
+    for (const char *at = text.data; (at = memmem(at, (size_t)(end - at), tag, size)); at++) {
+        uint8_t *typed = memchr(plain + (at - text.data), 1, size);
+        if (typed) *typed |= RP_PLAIN_NO_ADDED;
+    }
+}
+
 /* Sets ends[i] to the offset after the last byte of message i, or leaves it 0 if it has none.
  * A template may repeat a message later or move it there, as some do with the system prompt; so
  * only bytes before the next message's end count. `firsts` is scratch of the same size. */

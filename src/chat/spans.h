@@ -1,9 +1,12 @@
-/* chat/spans.h: where each message lies among a prompt's tokens. */
+/* chat/spans.h: where each message lies among a prompt's bytes and tokens. */
 #ifndef RP_CHAT_SPANS_H
 #define RP_CHAT_SPANS_H
 
 #include "chat/chat.h"
 #include "text/jinja/value.h"
+
+/* Wherever a message has a part in spelling `tag`, marks it in `plain` as no added token. */
+void rp_disarm_spelling(rp_value text, const char *tag, size_t size, uint8_t *plain);
 
 /* Makes prompt->message_ends from the marks of the rendered `text`. The prompt has its tokens and
  * n_messages already; its first `n_added` tokens are not in the text. `plain` is the mask that the

@@ -16,6 +16,7 @@ typedef struct {
     bool prefill;     /* the reply goes on from the last message */
     bool never_shift; /* n_cache_reuse is 0 */
     bool prune;       /* the oldest turns may be left out */
+    bool only_count;  /* the prompt will not be run, so it may be of any length */
     bool stream, stream_usage, running_usage;
     bool echo;         /* the reply's text starts with the prompt */
     bool show_ids;     /* the reply lists its token ids */
@@ -24,7 +25,7 @@ typedef struct {
 
 typedef struct {
     rp_settings settings;
-    /* Its text is kept only for an echo, and of its tokens only the count once it is submitted. */
+    /* Its text is kept only for an echo. Once it is submitted, its tokens are only counted. */
     rp_prompt prompt;
     /* If its messages are a translation, the index that the client knows each by, or -1. */
     const int32_t *origins;
@@ -32,7 +33,9 @@ typedef struct {
 
 typedef struct {
     const rp_service *service;
-    const rp_digest *key; /* while it is parsed; if NULL, the tokenizer keeps nothing */
+    /* While it is parsed. With no key, nothing is kept of its text or its media. */
+    const rp_digest *key;
+    rp_client client;
     rp_settings settings; /* each item starts with a copy */
     void *dialect_state;  /* from rp_call_alloc, or NULL */
     rp_item *items;
@@ -66,7 +69,8 @@ rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *k
 
 /* From a body in the form of OpenAI's chat, of which it reads "messages", "tools", "tool_choice",
  * "parallel_tool_calls", "response_format", "reasoning_effort" and "chat_template_kwargs". Errors
- * name those fields. Each choice of the reply then has `parts`. */
+ * name those fields. Each choice of the reply then has `parts`. After RP_TOO_LONG, the item's
+ * prompt has as many tokens as it would at least. */
 rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err);
 
 /* Whose text the tokenizer is given, while the call is parsed. Returns `room`, or NULL. */

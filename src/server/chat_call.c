@@ -1,5 +1,5 @@
 /* A call from a chat in OpenAI's form, into which the other dialects translate theirs. */
-#include "chat/prune.h"
+#include "senses/intake.h"
 #include "server/chat_grammar.h"
 #include "server/output_format.h"
 
@@ -18,7 +18,35 @@ static rp_status read_effort(const rp_json *body, rp_conversation *conversation,
                    "'reasoning_effort' must be none, minimal, low, medium, high, xhigh or max");
 }
 
-static rp_status render(rp_call *call, const rp_json *body, rp_prompt *prompt, rp_error *err) {
+typedef struct {
+    rp_call *call;
+    rp_tools tools;
+} reading;
+
+/* Settles the reply's form, and gives the settings its grammar. */
+static rp_status shape_reply(reading *r, const rp_prompt *prompt, rp_settings *settings,
+                             rp_error *err) {
+    r->call->form.format = prompt->format;
+    r->call->form.thinking = prompt->thinking;
+    return rp_chat_constrain(r->call, &r->tools, settings, err);
+}
+
+static bool is_wanted(void *context) {
+    const rp_client *client = &((reading *)context)->call->client;
+    return !client->is_waiting || client->is_waiting(client->context);
+}
+
+/* A fault in a tool's schema should not take as long to find as a transcript. */
+static rp_status before_slow_work(void *context, const rp_prompt *draft, rp_error *err) {
+    reading *r = context;
+    rp_settings settings = r->call->settings;
+    RP_TRY(shape_reply(r, draft, &settings, err));
+    if (r->call->client.step_aside) r->call->client.step_aside(r->call->client.context);
+    return RP_OK;
+}
+
+static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_error *err) {
+    const rp_call *call = r->call;
     const rp_service *service = call->service;
     rp_text_owner owner;
     rp_conversation conversation = {
@@ -33,12 +61,20 @@ static rp_status render(rp_call *call, const rp_json *body, rp_prompt *prompt, r
     RP_TRY(
         rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));
     RP_TRY(read_effort(body, &conversation, err));
-    if (call->settings.prune) {
-        RP_TRY(rp_chat_render_pruned(service->chat, &conversation, service->info.context_size,
-                                     call->settings.request.max_tokens, prompt, err));
-    } else {
-        RP_TRY(rp_chat_render(service->chat, &conversation, prompt, err));
-    }
+    rp_tenant tenant = call->settings.request.tenant;
+    if (call->key) tenant.key = *call->key;
+    const rp_intake intake = {
+        .chat = service->chat,
+        .encoder = &service->info.encoder,
+        .speech = service->speech,
+        .asker = {service->engine, conversation.owner ? &tenant : NULL, is_wanted, r},
+        .context_size = service->info.context_size,
+        .max_tokens = call->settings.request.max_tokens,
+        .prune = call->settings.prune,
+        .must_fit = !call->settings.only_count,
+        .before_slow_work = before_slow_work,
+    };
+    RP_TRY(rp_intake_render(&intake, &conversation, prompt, err));
     rp_buffer_free(&prompt->text);
     if (prompt->tokens.count == 0) return rp_fail(err, RP_INVALID, "'messages' give no tokens");
     return RP_OK;
@@ -47,23 +83,21 @@ static rp_status render(rp_call *call, const rp_json *body, rp_prompt *prompt, r
 rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
     static const rp_field fields[] = {RP_CUSTOM("response_format", rp_field_output_format), {0}};
     RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
-    rp_tools tools;
-    RP_TRY(rp_tools_read(call, body, &tools, err));
-    const char **names = rp_call_alloc(call, tools.count, sizeof *names);
+    reading r = {.call = call};
+    RP_TRY(rp_tools_read(call, body, &r.tools, err));
+    const char **names = rp_call_alloc(call, r.tools.count, sizeof *names);
     if (!names) return rp_no_memory(err);
-    for (size_t i = 0; i < tools.count; i++) names[i] = tools.functions[i].name;
+    for (size_t i = 0; i < r.tools.count; i++) names[i] = r.tools.functions[i].name;
+    call->form = (rp_reply_form){
+        .names = names,
+        .n_names = r.tools.count,
+        .one_call = r.tools.one_call,
+        .show_control = call->settings.request.show_control,
+    };
 
     RP_TRY(rp_call_make_items(call, 1, err));
     rp_item *item = &call->items[0];
-    RP_TRY(render(call, body, &item->prompt, err));
+    RP_TRY(render(&r, body, &item->prompt, err));
     item->settings.request.starts_afresh = item->prompt.starts_afresh;
-    call->form = (rp_reply_form){
-        .format = item->prompt.format,
-        .thinking = item->prompt.thinking,
-        .names = names,
-        .n_names = tools.count,
-        .one_call = tools.one_call,
-        .show_control = call->settings.request.show_control,
-    };
-    return rp_chat_constrain(call, &tools, &item->settings, err);
+    return shape_reply(&r, &item->prompt, &item->settings, err);
 }

@@ -46,6 +46,7 @@ typedef struct {
     uint64_t received;
     rp_buffer body;
     uint64_t charge; /* for the body, in the server's budget */
+    uint64_t turn;   /* the body's size, while it has its turn at being parsed */
 
     bool responding, logged;
     rp_generation *generation;

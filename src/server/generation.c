@@ -43,6 +43,8 @@ static rp_status submit(rp_generation *generation, const rp_digest *key, rp_erro
         requests[i] = call->items[i].settings.request;
         requests[i].prompt = call->items[i].prompt.tokens.ids;
         requests[i].n_prompt = (int32_t)call->items[i].prompt.tokens.count;
+        requests[i].media = call->items[i].prompt.media;
+        requests[i].n_media = call->items[i].prompt.n_media;
         requests[i].tenant.key = *key;
     }
     RP_TRY(rp_engine_submit(call->service->engine, requests, count, generation->jobs, err));
@@ -51,18 +53,20 @@ static rp_status submit(rp_generation *generation, const rp_digest *key, rp_erro
         rp_tokens *tokens = &call->items[i].prompt.tokens;
         rp_free(tokens->ids);
         *tokens = (rp_tokens){.count = tokens->count};
+        rp_prompt_drop_media(&call->items[i].prompt);
     }
     return RP_OK;
 }
 
 rp_status rp_generation_start(const rp_service *service, const rp_dialect *dialect,
-                              const rp_json *body, const rp_digest *key, rp_generation **out,
-                              rp_error *err) {
+                              const rp_json *body, const rp_digest *key, rp_client client,
+                              rp_generation **out, rp_error *err) {
     rp_generation *generation = *out = rp_alloc(1, sizeof *generation);
     if (!generation) return rp_no_memory(err);
     generation->dialect = dialect;
     generation->call = rp_call_begin(service);
     generation->call.key = key;
+    generation->call.client = client;
     rp_status status = dialect->parse(body, &generation->call, err);
     if (status == RP_OK) status = rp_call_limit_reply(&generation->call, err);
     if (status == RP_OK) status = rp_reply_begin(&generation->reply, &generation->call, err);

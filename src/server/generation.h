@@ -9,8 +9,8 @@ typedef struct rp_generation rp_generation;
 
 /* Parses the body, which is not needed afterwards, and submits all of its prompts together. */
 rp_status rp_generation_start(const rp_service *service, const rp_dialect *dialect,
-                              const rp_json *body, const rp_digest *key, rp_generation **out,
-                              rp_error *err);
+                              const rp_json *body, const rp_digest *key, rp_client client,
+                              rp_generation **out, rp_error *err);
 
 /* Cancels what still runs. */
 void rp_generation_free(rp_generation **generation);

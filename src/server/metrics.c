@@ -42,6 +42,12 @@ static const struct {
     {"kv_used_bytes", "", STAT(kv_bytes_used), "gauge", "KV in memory, cached or in use."},
     {"kv_active_bytes", "", STAT(kv_bytes_active), "gauge", "KV held by running requests."},
     {"kv_limit_bytes", "", STAT(kv_bytes_limit), "gauge", "The bound on all KV."},
+    {"encoded_pieces_total", "", STAT(encoded_pieces), "counter",
+     "Tiles of pictures and windows of sound that the model's encoder has run on."},
+    {"transcripts_total", "", STAT(transcripts), "counter", "Recordings that were transcribed."},
+    {"media_used_bytes", "", STAT(media_bytes_used), "gauge",
+     "Encoder outputs, transcripts and facts about files, in memory."},
+    {"media_limit_bytes", "", STAT(media_bytes_limit), "gauge", "The bound on them."},
 };
 
 static void write_heading(rp_buffer *out, const char *name, const char *type, const char *help) {

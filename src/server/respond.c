@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/wait.h"
 #include "server/exchange.h"
 #include "server/render.h"
 
@@ -134,6 +135,21 @@ static ssize_t read_stream(void *closure, uint64_t position, char *block, size_t
     return (ssize_t)size;
 }
 
+static bool is_waiting(void *context) {
+    rp_exchange *exchange = context;
+    struct pollfd room;
+    bool gone = false;
+    rp_poll_with_peer(&room, 0, rp_connection_socket(exchange->connection), 0, &gone);
+    if (gone) exchange->state = RP_GENERATION_ABANDONED;
+    return !gone && !atomic_load(&exchange->server->stopping);
+}
+
+static void end_turn(void *context) {
+    rp_exchange *exchange = context;
+    rp_budget_end_turn(&exchange->server->budget, exchange->turn);
+    exchange->turn = 0;
+}
+
 /* Leaves a handler's reply in the exchange's buffer, or a generation that has been submitted. */
 static rp_status run_route(rp_exchange *exchange, rp_error *err) {
     const rp_route *route = exchange->route;
@@ -147,10 +163,10 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
                                    err));
         rp_buffer_free(&exchange->body);
     }
-    const rp_query query = {service, body, &exchange->key};
+    const rp_query query = {service, body, &exchange->key, {is_waiting, end_turn, exchange}};
     const rp_status status = route->dialect
-                                 ? rp_generation_start(service, route->dialect, body,
-                                                       &exchange->key, &exchange->generation, err)
+                                 ? rp_generation_start(service, route->dialect, body, query.key,
+                                                       query.client, &exchange->generation, err)
                                  : route->handler(&query, &(rp_writer){.out = &exchange->out}, err);
     rp_json_free(&body);
     return status == RP_OK && exchange->out.failed ? rp_no_memory(err) : status;
@@ -162,13 +178,13 @@ enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
 
     set_timeout(exchange, 0);
     rp_budget *budget = &exchange->server->budget;
-    const size_t body_size = exchange->body.size;
-    rp_budget_begin_turn(budget, body_size);
+    exchange->turn = exchange->body.size;
+    rp_budget_begin_turn(budget, exchange->turn);
     if (rp_budget_parse(budget, &exchange->body, &exchange->charge, &exchange->fault)) {
         exchange->fault.kind = rp_fault_kind_of(run_route(exchange, &exchange->fault.error));
     }
     rp_exchange_drop_body(exchange);
-    rp_budget_end_turn(budget, body_size);
+    end_turn(exchange);
     const bool is_stream = exchange->generation && rp_generation_is_stream(exchange->generation);
     if (exchange->generation && !is_stream) advance(exchange);
     set_timeout(exchange, exchange->server->timeout_seconds);

@@ -8,6 +8,7 @@ typedef struct {
     const rp_service *service;
     const rp_json *body;  /* an object, or NULL on a route that reads none */
     const rp_digest *key; /* the caller's */
+    rp_client client;
 } rp_query;
 
 /* Writes the body of a 200. */
@@ -42,7 +43,7 @@ rp_status rp_route_parse_body(const char *text, size_t size, rp_json **out, rp_e
 rp_handler rp_handle_health, rp_handle_models, rp_handle_model; /* status.c */
 rp_handler rp_handle_cache, rp_handle_flush;                    /* status.c */
 rp_handler rp_handle_metrics;                                   /* metrics.c */
-rp_handler rp_handle_tokenize, rp_handle_detokenize;            /* tokenize.c; use no engine */
-rp_handler rp_handle_count_messages, rp_handle_count_input;     /* the same */
+rp_handler rp_handle_tokenize, rp_handle_detokenize;            /* tokenize.c */
+rp_handler rp_handle_count_messages, rp_handle_count_input;     /* tokenize.c */
 
 #endif

@@ -7,7 +7,7 @@
 #include "senses/speech.h"
 
 typedef struct {
-    rp_engine *engine; /* parsers never use it, so that they can run without one */
+    rp_engine *engine; /* parsers need it only if they are given a key, or for speech */
     const rp_tokenizer *tokenizer;
     const rp_chat *chat;
     rp_speech *speech; /* NULL without --speech-model */
@@ -18,5 +18,12 @@ typedef struct {
     bool prune;       /* the default for requests */
     int64_t started;  /* Unix time */
 } rp_service;
+
+/* For slow work on a request, on its connection's thread. With {0}, nobody is asked or told. */
+typedef struct {
+    bool (*is_waiting)(void *context); /* false once it has left, or the server stops */
+    void (*step_aside)(void *context); /* lets other large bodies be parsed meanwhile */
+    void *context;
+} rp_client;
 
 #endif

@@ -39,6 +39,9 @@ static rp_status encode_text(const rp_query *query, rp_tokens *out, rp_error *er
 static rp_status encode_request(const rp_query *query, rp_parser *parse, rp_tokens *out,
                                 rp_error *err) {
     rp_call call = rp_call_begin(query->service);
+    call.key = query->key;
+    call.client = query->client;
+    call.settings.only_count = true;
     const rp_status status = parse(query->body, &call, err);
     if (status == RP_OK) {
         *out = call.items[0].prompt.tokens;

@@ -210,7 +210,7 @@ def schema_format(schema):
         ({"messages": [message("tool", "a")]}, "'messages[0].role' must be"),
         ({"messages": user(7)}, "'messages[0].content' must be a string or an array"),
         ({"messages": user([{"text": "a"}])}, "'messages[0].content[0].type' is required"),
-        ({"messages": user([IMAGE])}, "'messages[0].content[0]' has the type 'image'"),
+        ({"messages": user([IMAGE])}, "'messages[0].content[0]' is a picture, but this model"),
         (result_of({"type": "document"}), "'messages[0].content[0].content[0]' has the type 'doc"),
         ({"system": [{"type": "text", "text": 7}]}, "'system[0].text' must be a string"),
         ({"stop_sequences": [7]}, "'stop_sequences' must be"),

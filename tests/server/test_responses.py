@@ -163,7 +163,7 @@ def test_the_defaults_that_a_router_adds_are_accepted(thinking_server):
         ({"input": 7}, "input"),
         ({"input": [{"id": "msg_1"}]}, "input[0]"),
         ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0]"),
-        ({"input": [message("user", [{"type": "input_image"}])]}, "input[0].content[0]"),
+        ({"input": [message("user", [{"type": "input_image"}])]}, "input[0].content[0].image_url"),
         ({"input": [message("robot", "a")]}, "input[0].role"),
         ({"input": [{"type": "function_call_output", "output": "a"}]}, "input[0].call_id"),
         ({"previous_response_id": "resp_1"}, "previous_response_id"),

@@ -8,9 +8,27 @@ static rp_status read_tool_reference(rp_translation *t, const rp_json *block, rp
     return rp_translate_string(t, block, "tool_name", rp_add_text, err);
 }
 
+/* The file is under the key that the source's type implies. */
+static rp_status read_source(rp_translation *t, const rp_json *source, rp_error *err) {
+    const rp_json *type = rp_json_get(source, "type"), *file = NULL;
+    RP_TRY(rp_require(source, rp_json_equals(type, "url") ? "url" : "data", RP_JSON_STRING, &file,
+                      err));
+    rp_add_media(t, RP_MEDIA_IMAGE, file, NULL);
+    return RP_OK;
+}
+
+static rp_status read_image(rp_translation *t, const rp_json *block, rp_error *err) {
+    static const rp_kind sources[] = {{"base64", read_source}, {"url", read_source}, {0}};
+    const rp_json *source = NULL;
+    RP_TRY(rp_require(block, "source", RP_JSON_OBJECT, &source, err));
+    return rp_within(err, rp_translate_kind(t, source, sources, err), "source");
+}
+
 static rp_status read_tool_result(rp_translation *t, const rp_json *block, rp_error *err) {
-    static const rp_kind blocks[] = {
-        {"text", rp_translate_text}, {"tool_reference", read_tool_reference}, {0}};
+    static const rp_kind blocks[] = {{"text", rp_translate_text},
+                                     {"image", read_image},
+                                     {"tool_reference", read_tool_reference},
+                                     {0}};
     const rp_json *id = NULL;
     bool is_error = false;
     RP_TRY(rp_require(block, "tool_use_id", RP_JSON_STRING, &id, err));
@@ -20,9 +38,10 @@ static rp_status read_tool_result(rp_translation *t, const rp_json *block, rp_er
     return rp_translate_content(t, block, "content", blocks, err);
 }
 
-static rp_status read_user_text(rp_translation *t, const rp_json *block, rp_error *err) {
+static rp_status read_user_block(rp_translation *t, const rp_json *block, rp_error *err) {
     if (t->role != RP_ROLE_USER) rp_open_message(t, RP_ROLE_USER);
-    return rp_translate_text(t, block, err);
+    const bool is_image = rp_json_equals(rp_json_get(block, "type"), "image");
+    return (is_image ? read_image : rp_translate_text)(t, block, err);
 }
 
 static rp_status read_tool_use(rp_translation *t, const rp_json *block, rp_error *err) {
@@ -43,11 +62,12 @@ static rp_status read_thinking_block(rp_translation *t, const rp_json *block, rp
     return rp_translate_string(t, block, "thinking", rp_add_reasoning, err);
 }
 
-static const rp_kind system_blocks[] = {{"text", rp_translate_text}, {0}};
+static const rp_kind system_blocks[] = {{"text", rp_translate_text}, {"image", read_image}, {0}};
 static const rp_kind user_blocks[] = {
-    {"text", read_user_text}, {"tool_result", read_tool_result}, {0}};
+    {"text", read_user_block}, {"image", read_user_block}, {"tool_result", read_tool_result}, {0}};
 static const rp_kind assistant_blocks[] = {
     {"text", rp_translate_text},
+    {"image", read_image},
     {"tool_use", read_tool_use},
     {"thinking", read_thinking_block},
     {"redacted_thinking", NULL}, /* only Anthropic can decrypt it */
@@ -183,7 +203,8 @@ rp_status rp_anthropic_read(const rp_json *body, rp_call *call, rp_error *err) {
 }
 
 rp_status rp_anthropic_parse(const rp_json *body, rp_call *call, rp_error *err) {
-    RP_TRY(rp_anthropic_read(body, call, err));
+    const rp_status status = rp_anthropic_read(body, call, err);
+    if (status != RP_OK && status != RP_TOO_LONG) return status;
     const size_t count = call->items[0].prompt.tokens.count;
     const int32_t context_size = call->service->info.context_size;
     if (count <= (size_t)context_size) return RP_OK;

@@ -42,11 +42,37 @@ static rp_status read_refusal(rp_translation *t, const rp_json *part, rp_error *
     return rp_translate_string(t, part, "refusal", rp_add_text, err);
 }
 
+static rp_status read_image(rp_translation *t, const rp_json *part, rp_error *err) {
+    const rp_json *url = NULL;
+    if (rp_json_get(part, "file_id") && !rp_json_get(part, "image_url")) {
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "'file_id' is not supported, as this server stores no files; send a data: "
+                       "URL as 'image_url'");
+    }
+    RP_TRY(rp_require(part, "image_url", RP_JSON_STRING, &url, err));
+    rp_add_media(t, RP_MEDIA_IMAGE, url, rp_json_get(part, "detail"));
+    return RP_OK;
+}
+
+static rp_status read_audio(rp_translation *t, const rp_json *part, rp_error *err) {
+    const rp_json *audio = NULL, *file = NULL;
+    RP_TRY(rp_json_field(part, "audio_url", RP_JSON_STRING, &file, err));
+    if (!file) {
+        RP_TRY(rp_require(part, "input_audio", RP_JSON_OBJECT, &audio, err));
+        RP_TRY(
+            rp_within(err, rp_require(audio, "data", RP_JSON_STRING, &file, err), "input_audio"));
+    }
+    rp_add_media(t, RP_MEDIA_SOUND, file, NULL);
+    return RP_OK;
+}
+
 static const rp_kind parts[] = {
     {"input_text", rp_translate_text},
     {"output_text", rp_translate_text},
     {"text", rp_translate_text},
     {"refusal", read_refusal},
+    {"input_image", read_image},
+    {"input_audio", read_audio},
     {0},
 };
 

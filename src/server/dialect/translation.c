@@ -62,7 +62,10 @@ rp_status rp_translate_list(rp_translation *t, const rp_json *object, const char
     RP_TRY(rp_json_field(object, key, RP_JSON_ARRAY, &list, err));
     for (size_t i = 0; i < rp_json_count(list); i++) {
         if (index) *index = (int32_t)i;
+        const size_t outer = t->path.size;
+        rp_buffer_printf(&t->path, "%s%s[%zu]", outer ? "." : "", key, i);
         const rp_status status = rp_translate_kind(t, rp_json_at(list, i), kinds, err);
+        rp_buffer_truncate(&t->path, outer);
         if (status == RP_OK) continue;
         char path[64];
         snprintf(path, sizeof path, "%s[%zu]", key, i);
@@ -138,6 +141,16 @@ void rp_add_reasoning(rp_translation *t, const rp_json *text) {
     rp_buffer_append(&t->reasoning, bytes, size);
 }
 
+void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file,
+                  const rp_json *detail) {
+    const char *type = kind == RP_MEDIA_IMAGE ? "image_url" : "input_audio";
+    rp_json *part = rp_build_object(&t->chat, content_of(t), NULL);
+    rp_build_text(&t->chat, part, "type", type);
+    rp_build_shared(&t->chat, part, type, file);
+    rp_build_shared(&t->chat, part, "detail", detail);
+    rp_build_text(&t->chat, part, "origin", rp_buffer_string(&t->path));
+}
+
 static rp_json *add_function(rp_translation *t, rp_json *wrapper, const char *name) {
     rp_build_text(&t->chat, wrapper, "type", "function");
     rp_json *function = rp_build_object(&t->chat, wrapper, "function");
@@ -194,9 +207,28 @@ static void rename_tool(const rp_translation *t, const rp_source *source, size_t
     splice(err, at, after - at, path);
 }
 
+/* Returns false unless the message starts with the name of a picture or recording. */
+static bool rename_media(const rp_translation *t, rp_error *err) {
+    static const char list[] = "'messages[", parts[] = "].content[";
+    if (strncmp(err->message, list, strlen(list)) != 0) return false;
+    char *end;
+    const rp_json *message =
+        rp_json_at(t->messages, strtoul(err->message + strlen(list), &end, 10));
+    if (strncmp(end, parts, strlen(parts)) != 0) return false;
+    const size_t index = strtoul(end + strlen(parts), &end, 10);
+    const rp_json *part = rp_json_at(rp_json_get(message, "content"), index);
+    const char *origin = rp_json_string(rp_json_get(part, "origin"), NULL);
+    if (!origin) return false;
+    const bool is_detail = strncmp(end, "].detail", strlen("].detail")) == 0;
+    splice(err, 1, is_detail ? (size_t)(end - err->message) : strcspn(err->message + 1, "'"),
+           origin);
+    return true;
+}
+
 /* Gives the first field that an error about the chat form names the client's name for it. Messages
- * were checked while they were read, so only the list as a whole can be at fault. */
+ * were checked while they were read, so only their media or the list as a whole can be at fault. */
 static void rename_field(const rp_translation *t, const rp_source *source, rp_error *err) {
+    if (rename_media(t, err)) return;
     const char *quote = strchr(err->message, '\'');
     if (!quote) return;
     const size_t at = (size_t)(quote + 1 - err->message);
@@ -230,7 +262,7 @@ static rp_status make_item(rp_translation *t, const rp_source *source, const rp_
     const size_t count = t->message_origins.count;
     int32_t *origins = rp_call_alloc(t->call, count, sizeof *origins);
     if (!origins || t->chat.failed || t->reasoning.failed || t->message_origins.failed ||
-        t->tool_origins.failed) {
+        t->tool_origins.failed || t->path.failed) {
         return rp_no_memory(err);
     }
     if (count == 0) {
@@ -262,6 +294,7 @@ rp_status rp_translate(const rp_source *source, const rp_json *body, rp_call *ca
     const rp_status status = make_item(&t, source, body, err);
     rp_json_free(&t.chat.root);
     rp_buffer_free(&t.reasoning);
+    rp_buffer_free(&t.path);
     rp_tokens_free(&t.message_origins);
     rp_tokens_free(&t.tool_origins);
     return status;

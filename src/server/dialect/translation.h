@@ -22,6 +22,7 @@ typedef struct {
 
     /* Indices in the client's lists: of what is being read, or -1; and for all that was added. */
     int32_t origin, inner_origin;
+    rp_buffer path; /* of what is being read, such as "input[2].content[0]" */
     rp_tokens message_origins;
     rp_tokens tool_origins; /* two for each: in `tools`, and within that entry's own `tools` */
 
@@ -88,6 +89,10 @@ void rp_open_result(rp_translation *t, const rp_json *call_id);
 void rp_add_text(rp_translation *t, const rp_json *text);
 void rp_add_words(rp_translation *t, const char *words);
 void rp_add_reasoning(rp_translation *t, const rp_json *text);
+
+/* `file` is a string that senses/intake.h takes. `detail` may be NULL. */
+void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file,
+                  const rp_json *detail);
 
 /* Both return the "function" object, which so far has only its name. */
 rp_json *rp_add_call(rp_translation *t, const rp_json *id, const char *name);

@@ -1,0 +1,277 @@
+/* The work goes from cheap to slow, so that a fault is found early:
+ *
+ *   1. read each part, and recall what is known of its file
+ *   2. decode the files that are new
+ *   3. transcribe
+ *
+ * Before each slow step a draft is rendered, in which whatever is not known yet takes the fewest
+ * tokens that it could. */
+#include "senses/intake.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "chat/prune.h"
+#include "media/image.h"
+#include "media/sound.h"
+#include "senses/media_part.h"
+
+typedef struct {
+    rp_media_part part;
+    rp_media *media; /* ours alone until the last rendering, so its facts may still change */
+    rp_digest name;  /* of the file */
+    size_t original; /* the first item with the same file, which may be this one */
+    bool is_known;   /* its facts are the file's */
+    rp_transcript transcript;
+} item;
+
+typedef struct {
+    const rp_intake *intake;
+    rp_conversation conversation;
+    rp_prompt *prompt;
+    item *items;
+    size_t count, capacity;
+    rp_attachment *attachments;
+    int64_t n_pixels, n_samples; /* of the known files */
+    size_t most_added;           /* tokens, since the last draft */
+    bool has_warned;             /* of slow work */
+} reading;
+
+rp_status rp_intake_check_kind(const rp_intake *intake, rp_media_kind kind, rp_error *err) {
+    static const char way_out[] =
+        "Take it out of the history (in an agent, rewind to before it or start a new chat)";
+    const rp_sense sense = intake->encoder->sense;
+    if (kind == RP_MEDIA_SOUND) {
+        if (sense == RP_SENSE_HEARING || intake->speech) return RP_OK;
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "a recording, but this model cannot hear. %s, or have it transcribed with "
+                       "--speech-model openai/whisper-tiny",
+                       way_out);
+    }
+    if (sense == RP_SENSE_SIGHT) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "a picture, but this model cannot see%s. %s, or use a model such as "
+                   "HuggingFaceTB/SmolVLM-256M-Instruct",
+                   rp_chat_lacks_encoder(intake->chat) ? ", as its image encoder is not supported"
+                                                       : "",
+                   way_out);
+}
+
+static bool is_transcribed(const reading *r, const item *it) {
+    return it->media->facts.kind == RP_MEDIA_SOUND && r->intake->encoder->sense != RP_SENSE_HEARING;
+}
+
+/* Step 1. */
+
+static rp_status find_parts(reading *r, rp_error *err) {
+    const rp_json *messages = r->conversation.messages;
+    for (size_t i = 0; i < rp_json_count(messages); i++) {
+        const rp_json *content = rp_json_get(rp_json_at(messages, i), "content");
+        for (size_t k = 0; k < rp_json_count(content); k++) {
+            rp_media_part part;
+            if (!rp_media_part_find(rp_json_at(content, k), (int32_t)i, (int32_t)k, &part))
+                continue;
+            if (r->count == RP_MAX_MEDIA_PARTS) {
+                return rp_fail(err, RP_INVALID,
+                               "'messages' hold more than the limit of %d pictures and "
+                               "recordings; leave the oldest out",
+                               RP_MAX_MEDIA_PARTS);
+            }
+            if (!rp_grow(&r->items, &r->capacity, r->count + 1, sizeof *r->items)) {
+                return rp_no_memory(err);
+            }
+            r->items[r->count++] = (item){.part = part};
+        }
+    }
+    return RP_OK;
+}
+
+/* Those of a file with the fewest tokens. */
+static rp_media_facts least_facts(const rp_encoder_config *encoder, rp_media_kind kind) {
+    if (kind == RP_MEDIA_SOUND) {
+        return (rp_media_facts){.kind = kind, .n_samples = RP_LEAST_HEARD_SAMPLES};
+    }
+    return (rp_media_facts){.kind = kind, .width = encoder->tiling.longest_edge, .height = 1};
+}
+
+/* `file` is scratch. */
+static rp_status read_item(const reading *r, item *it, rp_buffer *file, rp_error *err) {
+    bool is_coarse = false;
+    rp_buffer_truncate(file, 0);
+    const rp_status status = rp_media_part_read(&it->part, file, &is_coarse, err);
+    const uint8_t *bytes = (const uint8_t *)rp_buffer_string(file);
+    const bool is_image = rp_is_image(bytes, file->size);
+    const bool is_sound = !is_image && rp_is_sound(bytes, file->size);
+    const rp_media_kind kind = is_image   ? RP_MEDIA_IMAGE
+                               : is_sound ? RP_MEDIA_SOUND
+                                          : it->part.stated_kind;
+    /* This fault comes first, since mending another would not help. */
+    RP_TRY(rp_media_part_blame(&it->part, "is", rp_intake_check_kind(r->intake, kind, err), err));
+    RP_TRY(status);
+    rp_media_facts facts = least_facts(r->intake->encoder, kind);
+    if (!is_image && !is_sound) { /* which fails at once */
+        RP_TRY(rp_media_part_blame(
+            &it->part, "cannot be read:", rp_media_inspect(bytes, file->size, &facts, err), err));
+    }
+    it->media = rp_media_create(bytes, file->size, &facts, is_coarse && is_image);
+    return it->media ? RP_OK : rp_no_memory(err);
+}
+
+static rp_status name_item(reading *r, size_t index, rp_error *err) {
+    static const char purpose[] = "the facts of a file";
+    item *it = &r->items[index];
+    rp_hash hash;
+    rp_hash_begin(&hash);
+    rp_hash_field(&hash, purpose, sizeof purpose);
+    rp_hash_bytes(&hash, it->media->bytes, it->media->size);
+    RP_TRY(rp_hash_end(&hash, &it->name, err));
+    while (memcmp(&r->items[it->original].name, &it->name, sizeof it->name) != 0) it->original++;
+    return RP_OK;
+}
+
+static rp_status check_totals(const reading *r, rp_error *err) {
+    if (r->n_pixels > RP_MAX_MEDIA_MEGAPIXELS * INT64_C(1000000)) {
+        return rp_fail(err, RP_INVALID,
+                       "'messages' hold more than the limit of %d megapixels in all; send smaller "
+                       "pictures, or leave the oldest out",
+                       RP_MAX_MEDIA_MEGAPIXELS);
+    }
+    if (r->n_samples <= RP_MAX_MEDIA_HOURS * INT64_C(3600) * RP_SAMPLE_RATE) return RP_OK;
+    return rp_fail(err, RP_INVALID,
+                   "'messages' hold more than the limit of %d hours of sound in all; leave the "
+                   "oldest out",
+                   RP_MAX_MEDIA_HOURS);
+}
+
+/* For an item that is the first with its file. */
+static rp_status learn(reading *r, item *it, const rp_media_facts *facts, rp_error *err) {
+    it->media->facts = *facts;
+    it->is_known = true;
+    r->n_pixels += (int64_t)facts->width * facts->height;
+    r->n_samples += facts->n_samples;
+    if (facts->kind == RP_MEDIA_SOUND && !is_transcribed(r, it) &&
+        facts->n_samples < RP_LEAST_HEARD_SAMPLES) {
+        rp_error_set(err, "%d ms, but the model needs at least %d ms",
+                     facts->n_samples / (RP_SAMPLE_RATE / 1000),
+                     RP_LEAST_HEARD_SAMPLES / (RP_SAMPLE_RATE / 1000));
+        return rp_media_part_blame(&it->part, "lasts", RP_INVALID, err);
+    }
+    return check_totals(r, err);
+}
+
+static rp_status read_items(reading *r, rp_error *err) {
+    rp_buffer file = {0};
+    rp_status status = RP_OK;
+    for (size_t i = 0; i < r->count && status == RP_OK; i++) {
+        status = read_item(r, &r->items[i], &file, err);
+        if (status == RP_OK) status = name_item(r, i, err);
+    }
+    rp_buffer_free(&file);
+    return status;
+}
+
+/* Rendering, with what is known so far. */
+
+static rp_status render(reading *r, rp_error *err) {
+    for (size_t i = 0; i < r->count; i++) {
+        const item *it = &r->items[i], *original = &r->items[it->original];
+        if (it != original) it->media->facts = original->media->facts;
+        r->attachments[i] = (rp_attachment){
+            .message = it->part.message,
+            .part = it->part.index,
+            .media = is_transcribed(r, it) ? NULL : it->media,
+            .text = rp_buffer_string(&original->transcript.text),
+            .text_size = original->transcript.text.size,
+        };
+    }
+    const rp_intake *intake = r->intake;
+    rp_prompt_free(r->prompt);
+    if (!intake->prune) return rp_chat_render(intake->chat, &r->conversation, r->prompt, err);
+    return rp_chat_render_pruned(intake->chat, &r->conversation, intake->context_size,
+                                 intake->max_tokens, r->prompt, err);
+}
+
+static rp_status check_draft(reading *r, rp_error *err) {
+    const rp_intake *intake = r->intake;
+    RP_TRY(render(r, err));
+    r->most_added = 0;
+    if (intake->must_fit && r->prompt->tokens.count > (size_t)intake->context_size) {
+        return rp_fail(err, RP_TOO_LONG,
+                       "This model's maximum context length is %d tokens; the prompt is too long "
+                       "(at least %zu).",
+                       intake->context_size, r->prompt->tokens.count);
+    }
+    if (r->has_warned || !intake->before_slow_work) return RP_OK;
+    r->has_warned = true;
+    return intake->before_slow_work(intake->asker.context, r->prompt, err);
+}
+
+/* If nothing can be pruned, what has been learnt so far may make the rest of the work vain. */
+static rp_status check_growth(reading *r, rp_error *err) {
+    const rp_intake *intake = r->intake;
+    const size_t n_tokens = r->prompt->tokens.count + r->most_added;
+    const bool may_overflow =
+        intake->must_fit && !intake->prune && n_tokens > (size_t)intake->context_size;
+    return may_overflow ? check_draft(r, err) : RP_OK;
+}
+
+/* Step 2. */
+
+static rp_status inspect(reading *r, item *it, rp_error *err) {
+    const rp_asker *asker = &r->intake->asker;
+    rp_media_facts facts;
+    if (asker->is_wanted && !asker->is_wanted(asker->context)) {
+        return rp_fail(err, RP_CANCELLED, "the request was cancelled");
+    }
+    const rp_status status = rp_media_inspect(it->media->bytes, it->media->size, &facts, err);
+    if (status != RP_OK) return rp_media_part_blame(&it->part, "cannot be read:", status, err);
+    return learn(r, it, &facts, err);
+}
+
+/* Those that the encoder makes of it. */
+static size_t count_tokens(const reading *r, const item *it) {
+    if (is_transcribed(r, it)) return 0;
+    size_t count = 0;
+    for (int32_t i = rp_media_count_pieces(r->intake->encoder, it->media); i-- > 0;) {
+        count += (size_t)rp_media_piece_tokens(r->intake->encoder, it->media, i);
+    }
+    return count;
+}
+
+/* The newest first, since a chat's earlier files have been good before. */
+static rp_status inspect_items(reading *r, rp_error *err) {
+    bool has_draft = false;
+    for (size_t i = r->count; i-- > 0;) {
+        item *it = &r->items[i];
+        if (it->original != i || it->is_known) continue;
+        RP_TRY(has_draft ? check_growth(r, err) : check_draft(r, err));
+        has_draft = true;
+        RP_TRY(inspect(r, it, err));
+        r->most_added += count_tokens(r, it);
+    }
+    return RP_OK;
+}
+
+static rp_status take_in(reading *r, rp_error *err) {
+    RP_TRY(find_parts(r, err));
+    r->attachments = rp_alloc(r->count, sizeof *r->attachments);
+    if (!r->attachments) return rp_no_memory(err);
+    r->conversation.attachments = r->attachments;
+    r->conversation.n_attachments = r->count;
+    r->conversation.encoder = r->intake->encoder;
+    RP_TRY(read_items(r, err));
+    RP_TRY(inspect_items(r, err));
+    return render(r, err);
+}
+
+rp_status rp_intake_render(const rp_intake *intake, const rp_conversation *conversation,
+                           rp_prompt *out, rp_error *err) {
+    reading r = {.intake = intake, .conversation = *conversation, .prompt = out};
+    const rp_status status = take_in(&r, err);
+    for (size_t i = 0; i < r.count; i++) {
+        rp_media_free(&r.items[i].media);
+    }
+    rp_free(r.items);
+    rp_free(r.attachments);
+    return status;
+}

@@ -1,0 +1,108 @@
+#include "senses/media_part.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/base64.h"
+
+/* The part's member `key` is the file, or an object that has it under `inner`. */
+typedef struct rp_part_form {
+    const char *type, *key, *inner;
+    rp_media_kind kind;
+} part_form;
+
+static const part_form forms[] = {
+    {"image_url", "image_url", "url", RP_MEDIA_IMAGE},
+    {"input_image", "image_url", "url", RP_MEDIA_IMAGE},
+    {"input_audio", "input_audio", "data", RP_MEDIA_SOUND},
+    {"audio_url", "audio_url", "url", RP_MEDIA_SOUND},
+};
+
+bool rp_media_part_find(const rp_json *json, int32_t message, int32_t index, rp_media_part *out) {
+    const rp_json *type = rp_json_get(json, "type");
+    for (const part_form *form = forms; type && form < forms + RP_COUNT(forms); form++) {
+        if (!rp_json_equals(type, form->type)) continue;
+        *out = (rp_media_part){json, form, form->kind, message, index};
+        return true;
+    }
+    return false;
+}
+
+typedef struct {
+    char text[96];
+} field;
+
+/* The part's name in quotes, with up to two keys after it. */
+static field name_field(const rp_media_part *part, const char *key, const char *inner) {
+    field name;
+    snprintf(name.text, sizeof name.text, "'messages[%d].content[%d]%s%s%s%s'", part->message,
+             part->index, key ? "." : "", key ? key : "", inner ? "." : "", inner ? inner : "");
+    return name;
+}
+
+rp_status rp_media_part_blame(const rp_media_part *part, const char *words, rp_status status,
+                              rp_error *err) {
+    if (!err || (status != RP_INVALID && status != RP_UNSUPPORTED)) return status;
+    const rp_error cause = *err;
+    return rp_fail(err, status, "%s %s %s", name_field(part, NULL, NULL).text, words,
+                   cause.message);
+}
+
+static rp_status read_detail(const rp_media_part *part, bool *is_coarse, rp_error *err) {
+    static const char *const details[] = {"low", "auto", "high", "original"};
+    const char *key = part->form->key;
+    const rp_json *inner = rp_json_get(rp_json_get(part->json, key), "detail");
+    const rp_json *detail = inner ? inner : rp_json_get(part->json, "detail");
+    *is_coarse = rp_json_equals(detail, details[0]);
+    for (size_t i = 0; i < RP_COUNT(details); i++) {
+        if (!detail || rp_json_equals(detail, details[i])) return RP_OK;
+    }
+    return rp_fail(err, RP_INVALID, "%s must be low, auto, high or original",
+                   name_field(part, inner ? key : NULL, "detail").text);
+}
+
+/* Finds where the base64 starts. It has no ':' or '.', and the start of a URL or a file name does.
+ */
+static rp_status skip_scheme(const char *text, size_t size, const char *name, size_t *start,
+                             rp_error *err) {
+    static const char scheme[] = "data:", coding[] = ";base64";
+    enum { MOST_HEAD = 256 };
+    const size_t head = size < MOST_HEAD ? size : MOST_HEAD;
+    *start = 0;
+    if (strncasecmp(text, scheme, strlen(scheme)) != 0) {
+        if (!memchr(text, ':', head) && !memchr(text, '.', head)) return RP_OK;
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "%s names a file, but reprise fetches none; send the file itself as a data: "
+                       "URL, as in data:image/png;base64,iVBORw0...",
+                       name);
+    }
+    const char *comma = memchr(text, ',', head);
+    if (!comma || (size_t)(comma - text) < strlen(coding) ||
+        strncasecmp(comma - strlen(coding), coding, strlen(coding)) != 0) {
+        return rp_fail(err, RP_INVALID, "%s must have \";base64,\" before the file", name);
+    }
+    *start = (size_t)(comma + 1 - text);
+    return RP_OK;
+}
+
+rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *is_coarse,
+                             rp_error *err) {
+    const part_form *form = part->form;
+    const rp_json *file = rp_json_get(part->json, form->key);
+    const bool is_wrapped = rp_json_type_of(file) == RP_JSON_OBJECT;
+    const field name = name_field(part, form->key, is_wrapped ? form->inner : NULL);
+    if (is_wrapped) file = rp_json_get(file, form->inner);
+    size_t size, start;
+    const char *text = rp_json_string(file, &size);
+    if (!file) return rp_fail(err, RP_INVALID, "%s is required", name.text);
+    if (!text) {
+        return rp_fail(err, RP_INVALID, "%s must be a string, not %s", name.text,
+                       rp_json_type_name(rp_json_type_of(file)));
+    }
+    RP_TRY(read_detail(part, is_coarse, err));
+    RP_TRY(skip_scheme(text, size, name.text, &start, err));
+    if (start == size) return rp_fail(err, RP_INVALID, "%s holds an empty file", name.text);
+    const rp_status status = rp_base64_decode(text + start, size - start, bytes, err);
+    return rp_error_context(err, status, "%s cannot be read", name.text);
+}

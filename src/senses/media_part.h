@@ -1,0 +1,29 @@
+/* senses/media_part.h: the JSON of a picture or recording in a message, into its file's bytes.
+ * No URL is ever fetched. */
+#ifndef RP_SENSES_MEDIA_PART_H
+#define RP_SENSES_MEDIA_PART_H
+
+#include "base/buffer.h"
+#include "base/json.h"
+#include "media/media.h"
+
+typedef struct {
+    const rp_json *json;
+    const struct rp_part_form *form;
+    rp_media_kind stated_kind;
+    int32_t message, index;
+} rp_media_part;
+
+/* False if the JSON, which is content[index] of the message, is no media part. */
+bool rp_media_part_find(const rp_json *json, int32_t message, int32_t index, rp_media_part *out);
+
+/* Appends the file to `bytes`. */
+rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *is_coarse,
+                             rp_error *err);
+
+/* Yields `status`. On failure, puts the part's name in quotes and then `words` before the message.
+ */
+rp_status rp_media_part_blame(const rp_media_part *part, const char *words, rp_status status,
+                              rp_error *err);
+
+#endif
