@@ -113,7 +113,6 @@ endif()
 include(cmake/book.cmake)
 add_executable(reprise src/cli/main.c)
 target_link_libraries(reprise PRIVATE rp_cli)
-install(TARGETS reprise)
 
 # libreprise: api/ and the layers below it. Its users see include/ and nothing of src/.
 if(NOT REPRISE_FUZZ)
@@ -122,21 +121,29 @@ if(NOT REPRISE_FUZZ)
     list(TRANSFORM library_layers REPLACE "(.+)" "$<TARGET_OBJECTS:rp_\\1>" OUTPUT_VARIABLE objects)
     add_library(reprise_shared SHARED ${objects})
     add_library(reprise_static STATIC ${objects})
+    # As plain flags, so that a user of the shared library needs no other development package.
+    set(library_needs)
+    foreach(layer ${library_layers})
+        get_target_property(needs rp_${layer} LINK_LIBRARIES)
+        list(FILTER needs INCLUDE REGEX "^PkgConfig::")
+        list(TRANSFORM needs REPLACE "^PkgConfig::" "")
+        foreach(need ${needs})
+            list(APPEND library_needs ${${need}_LDFLAGS})
+        endforeach()
+    endforeach()
+    foreach(folder ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES})
+        list(REMOVE_ITEM library_needs -L${folder} -L${folder}/)
+    endforeach()
+    list(APPEND library_needs -pthread -lm)
+    list(REMOVE_DUPLICATES library_needs)
     foreach(library reprise_shared reprise_static)
         set_target_properties(${library} PROPERTIES OUTPUT_NAME reprise LINKER_LANGUAGE C)
-        target_include_directories(${library} INTERFACE include)
-        target_link_libraries(${library} PRIVATE PkgConfig::json-c PkgConfig::libcrypto
-            PkgConfig::libpcre2-8 PkgConfig::libutf8proc PkgConfig::libjpeg PkgConfig::libpng
-            PkgConfig::libwebp PkgConfig::sndfile PkgConfig::libmpg123 Threads::Threads m)
+        target_include_directories(${library} INTERFACE
+            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+        target_link_libraries(${library} PRIVATE ${library_needs})
     endforeach()
     set_target_properties(reprise_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-
-    file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-    configure_file(src/api/reprise.pc.in reprise.pc @ONLY)
-    install(TARGETS reprise_shared reprise_static COMPONENT library)
-    install(FILES include/reprise.h TYPE INCLUDE COMPONENT library)
-    install(FILES ${PROJECT_BINARY_DIR}/reprise.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
-            COMPONENT library)
+    include(cmake/install.cmake)
 
     add_executable(example_generate examples/generate.c)
     target_link_libraries(example_generate PRIVATE reprise_shared)

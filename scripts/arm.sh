@@ -51,7 +51,7 @@ skip_arm() { # REASON
 build_arm() (
     export PKG_CONFIG_SYSROOT_DIR="$arm_root" PKG_CONFIG_PATH=
     export PKG_CONFIG_LIBDIR="$arm_root/usr/lib/aarch64-linux-gnu/pkgconfig"
-    targets='reprise test_bits'
+    targets='reprise manual test_bits'
     build build-arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
         -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc "-DCMAKE_SYSROOT=$arm_root" \
         -DREPRISE_TESTS=ON -DREPRISE_WERROR=ON -DREPRISE_LINE_EDITING=OFF

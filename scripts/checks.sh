@@ -1,7 +1,8 @@
 # Sourced by ./dev: the checks. Each run_NAME is the command NAME.
 
 c_files() { # [PATTERN]
-    find "$root/src" "$root/include" "$root/examples" "$root/tests" -name "${1:-*.[ch]}" -print0
+    find "$root/src" "$root/include" "$root/examples" "$root/packaging" "$root/tests" \
+        -name "${1:-*.[ch]}" -print0
 }
 
 build_tests() {

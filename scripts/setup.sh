@@ -65,6 +65,12 @@ libwebp-dev has_library libwebp
 END
 }
 
+install_packaging_tools() {
+    install_missing <<'END'
+dpkg-dev ! has dpkg || has dpkg-shlibdeps
+END
+}
+
 # conda-forge's torch is for the CPU alone. PyPI's works too, but brings gigabytes of CUDA.
 create_python() {
     if has micromamba; then
@@ -94,15 +100,20 @@ install_python() {
 
 install_test_tools() {
     install_build_packages
+    install_packaging_tools
     install_missing <<'END'
 clang has clang
 clang-format has clang-format
 clang-tidy has clang-tidy
 curl has curl
 espeak-ng has espeak-ng
+fish has fish
+git has git
+groff-base has groff
 libcmocka-dev has_library cmocka
 libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
 openssl has openssl
+zsh has zsh
 END
     install_missing <<'END'
 libclang-rt-dev compiles clang '' -fsanitize=address

@@ -18,11 +18,15 @@ bool rp_flag_spells(const char *text, size_t size, const char *name, bool any_ca
     return true;
 }
 
+bool rp_flag_lists(const rp_flag *flag, const rp_flag_choice *choice) {
+    return choice->value != RP_CHOICE_LACKING &&
+           (choice == flag->choices || choice->value != choice[-1].value);
+}
+
 void rp_flag_write_choices(const rp_flag *flag, rp_buffer *out) {
     const char *held = NULL, *separator = "";
     for (const rp_flag_choice *choice = flag->choices; choice->name; choice++) {
-        if (choice->value == RP_CHOICE_LACKING) continue;
-        if (choice > flag->choices && choice->value == choice[-1].value) continue;
+        if (!rp_flag_lists(flag, choice)) continue;
         if (held) {
             rp_buffer_printf(out, "%s%s", separator, held);
             separator = ", ";

@@ -82,8 +82,14 @@ rp_status rp_flag_set(const rp_flag *flag, const char *text, rp_options *options
 /* Whether the first `size` bytes of `text` spell `name`, with `-` and `_` as one. */
 bool rp_flag_spells(const char *text, size_t size, const char *name, bool any_case);
 
-/* Appends the choices that work, such as "int8 or f16". */
+/* Whether one of the flag's choices works, and is not just another spelling. */
+bool rp_flag_lists(const rp_flag *flag, const rp_flag_choice *choice);
+
+/* Appends the listed choices, such as "int8 or f16". */
 void rp_flag_write_choices(const rp_flag *flag, rp_buffer *out);
+
+/* Appends the flag's help with its choices, default and aliases, on one line. */
+void rp_flag_write_meaning(const rp_flag *flag, rp_buffer *out);
 
 /* Appends a command's help, or the program's for RP_COMMAND_COUNT. */
 void rp_write_help(rp_command command, rp_buffer *out);

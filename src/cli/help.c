@@ -23,6 +23,19 @@ static void write_wrapped(const char *text, int column, rp_buffer *out) {
     rp_buffer_byte(out, '\n');
 }
 
+void rp_flag_write_meaning(const rp_flag *flag, rp_buffer *out) {
+    rp_buffer_text(out, flag->help);
+    if (flag->choices) {
+        rp_buffer_text(out, ": ");
+        rp_flag_write_choices(flag, out);
+    }
+    if (flag->preset) rp_buffer_printf(out, " (default: %s)", flag->preset);
+    if (flag->kind == RP_FLAG_TEXTS) rp_buffer_text(out, ". May repeat");
+    for (size_t i = 0; i < RP_COUNT(flag->aliases) && flag->aliases[i]; i++) {
+        rp_buffer_printf(out, "%s --%s", i ? "," : ". Also", flag->aliases[i]);
+    }
+}
+
 static void write_flag(const rp_flag *flag, rp_buffer *out) {
     const size_t start = out->size;
     if (flag->letter) {
@@ -33,16 +46,7 @@ static void write_flag(const rp_flag *flag, rp_buffer *out) {
     if (flag->placeholder) rp_buffer_printf(out, " %s", flag->placeholder);
 
     rp_buffer text = {0};
-    rp_buffer_text(&text, flag->help);
-    if (flag->choices) {
-        rp_buffer_text(&text, ": ");
-        rp_flag_write_choices(flag, &text);
-    }
-    if (flag->preset) rp_buffer_printf(&text, " (default: %s)", flag->preset);
-    if (flag->kind == RP_FLAG_TEXTS) rp_buffer_text(&text, ". May repeat");
-    for (size_t i = 0; i < RP_COUNT(flag->aliases) && flag->aliases[i]; i++) {
-        rp_buffer_printf(&text, "%s --%s", i ? "," : ". Also", flag->aliases[i]);
-    }
+    rp_flag_write_meaning(flag, &text);
     write_wrapped(rp_buffer_string(&text), (int)(out->size - start), out);
     out->failed |= text.failed;
     rp_buffer_free(&text);

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 
 import numpy as np
 import pytest
@@ -10,19 +9,9 @@ import pytest
 from support.generate import random_ids
 from support.gguf_files import write
 from support.gguf_models import tiny_gguf
-from support.program import BUILD, ROOT, driver, skip_if_sanitized
+from support.program import BUILD, ROOT, driver, output, run, skip_if_sanitized
 
 HEADER = ROOT / "include" / "reprise.h"
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, timeout=600, **options)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")[-4000:]
-    return done
-
-
-def output(*command, **options):
-    return run(*command, **options).stdout.decode(errors="replace")
 
 
 @pytest.mark.parametrize("part", ["context", "generate", "faults"])

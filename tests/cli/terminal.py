@@ -16,11 +16,11 @@ CTRL_C, CTRL_D, UP, LEFT = "\x03", "\x04", "\x1b[A", "\x1b[D"
 
 
 class Terminal:
-    def __init__(self, *arguments, env=None):
+    def __init__(self, *arguments, env=None, program=PROGRAM):
         self._fd, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (24, 100))
         self.process = subprocess.Popen(
-            [PROGRAM, *map(str, arguments)],
+            [program, *map(str, arguments)],
             stdin=theirs,
             stdout=theirs,
             stderr=theirs,

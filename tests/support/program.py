@@ -37,6 +37,17 @@ def driver(name):
     return BUILD / "tests" / f"driver_{name}"
 
 
+def run(*command, timeout=600, **options):
+    """Runs a command that must succeed."""
+    done = subprocess.run(command, capture_output=True, timeout=timeout, **options)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")[-4000:]
+    return done
+
+
+def output(*command, **options):
+    return run(*command, **options).stdout.decode(errors="replace")
+
+
 def reprise(*arguments, env=None, timeout=120, **options):
     """Runs the program to its end. `env` adds to the environment."""
     return subprocess.run(
