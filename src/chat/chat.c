@@ -123,8 +123,12 @@ static rp_value take_prefill(rp_heap *heap, rp_value variables) {
     return text;
 }
 
-static bool lacks_prefix_space(const rp_chat *chat, rp_value text, rp_value prefill) {
-    if (!rp_tokenizer_has_prefix_space(chat->tokenizer) || text.size == 0) return false;
+static bool spaces_reply(const rp_chat *chat, const rp_chat_format *format) {
+    return format->spaces_reply || rp_tokenizer_has_prefix_space(chat->tokenizer);
+}
+
+static bool lacks_space(rp_value text, rp_value prefill) {
+    if (text.size == 0) return false;
     const char last = text.data[text.size - 1];
     return last != ' ' && last != '\n' && prefill.data[0] != ' ';
 }
@@ -136,7 +140,7 @@ static rp_status add_prefill(const rp_chat *chat, const rp_chat_format *format, 
     if (find_thinking(format, *text) == RP_THINKING_OPEN) {
         *text = rp_string_concat(heap, *text, rp_value_text(format->markers[RP_THINK_CLOSE].text));
     }
-    if (lacks_prefix_space(chat, *text, prefill)) {
+    if (spaces_reply(chat, format) && lacks_space(*text, prefill)) {
         *text = rp_string_concat(heap, *text, rp_value_text(" "));
     }
     *text = rp_string_concat(heap, *text, prefill);
@@ -164,7 +168,8 @@ static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap
     RP_TRY(rp_error_context(err, status, "the chat template failed on 'messages'"));
     RP_TRY(rp_chat_mark_up(shown, heap, out, err));
     const bool is_prefilled = prefill.size > 0;
-    prompt->starts_afresh = conversation->add_generation_prompt && !is_prefilled;
+    prompt->drops_space =
+        conversation->add_generation_prompt && !is_prefilled && spaces_reply(chat, prompt->format);
     prompt->thinking = is_prefilled ? RP_THINKING_CLOSED : find_thinking(prompt->format, *out);
     return is_prefilled ? add_prefill(chat, prompt->format, heap, prefill, out, err) : RP_OK;
 }

@@ -79,7 +79,7 @@ typedef struct {
     rp_cut cut;                   /* these messages have no tokens */
     const rp_chat_format *format; /* of the reply; it belongs to the chat */
     rp_thinking thinking;
-    bool starts_afresh; /* the reply is a new message, not the rest of the last */
+    bool drops_space; /* a space at the reply's start is the tokenizer's or the template's */
 } rp_prompt;
 
 /* A fault in the conversation is RP_INVALID or RP_UNSUPPORTED, and its message names the field.

@@ -211,6 +211,11 @@ static bool holds_after(const rp_buffer *text, const char *first, const char *se
     return found && strstr(found, second);
 }
 
+static bool goes_on_with_space(const rp_buffer *text, const rp_buffer *start) {
+    return start->size > 0 && text->size > start->size &&
+           memcmp(text->data, start->data, start->size) == 0 && text->data[start->size] == ' ';
+}
+
 static void describe(rp_chat_format *format, const rp_buffer *texts,
                      const rp_tokenizer *tokenizer) {
     find_syntax(format, texts);
@@ -219,6 +224,7 @@ static void describe(rp_chat_format *format, const rp_buffer *texts,
         format->markers[i].control = find_control(tokenizer, format->markers[i].text);
     }
     format->shows_calls = holds_after(&texts[LOOP], "probe_question", "probe_name");
+    format->spaces_reply = goes_on_with_space(&texts[THOUGHT], &texts[THINKING_ON]);
     format->alternates = texts[THINKING_ON].size > 0 && texts[TWO_USERS].size == 0;
     format->refuses_system = texts[THINKING_ON].size > 0 && texts[WITH_SYSTEM].size == 0;
     format->one_system = !holds(&texts[LATER_SYSTEM], "probe_rules") ||

@@ -40,10 +40,11 @@ typedef struct {
     int32_t turn_marks[RP_MAX_TURN_MARKS];
     size_t n_turn_marks;
 
-    bool generic;     /* the template's own syntax is none of ours, so we write the calls */
-    bool shows_calls; /* in any syntax */
-    bool needs_parts; /* it shows a content only if that is a list of parts */
-    bool alternates;  /* it refuses two user messages in a row */
+    bool generic;      /* the template's own syntax is none of ours, so we write the calls */
+    bool shows_calls;  /* in any syntax */
+    bool needs_parts;  /* it shows a content only if that is a list of parts */
+    bool spaces_reply; /* it writes a space before a reply, which the generation prompt lacks */
+    bool alternates;   /* it refuses two user messages in a row */
     bool refuses_system;
     bool loses_system;   /* it refuses a system message, or leaves it out in a tool loop */
     bool one_system;     /* it refuses a later one, moves it, or drops either */

@@ -87,7 +87,6 @@ static rp_request plan_request(const rp_options *options, const rp_engine *engin
     rp_sampling *sampling = &request.sampling;
     request.max_tokens = options->max_tokens;
     request.ignore_end = options->ignore_end;
-    request.starts_afresh = true;
     override(&sampling->temperature, options->temperature);
     override(&sampling->top_p, options->top_p);
     override(&sampling->min_p, options->min_p);
@@ -277,6 +276,7 @@ rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_tu
     rp_job *job = NULL;
     reply answer = {0};
     rp_status status = render(dialogue, message, &prompt, err);
+    request.drops_space = prompt.drops_space;
     rp_reply_form form = {.format = prompt.format};
     if (!dialogue->grammar) form.thinking = prompt.thinking;
     if (status == RP_OK) status = submit(dialogue, request, &prompt.tokens, &job, err);

@@ -125,8 +125,8 @@ static void take_byte(rp_reply_text *reply, char byte, rp_buffer *out) {
     }
 }
 
-void rp_reply_text_start_afresh(rp_reply_text *reply) {
-    reply->drops_space = rp_tokenizer_has_prefix_space(reply->tokenizer);
+void rp_reply_text_drop_space(rp_reply_text *reply) {
+    reply->drops_space = true;
 }
 
 void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed) {

@@ -25,9 +25,8 @@ rp_status rp_reply_text_create(const struct rp_tokenizer *tokenizer, const rp_st
                                rp_error *err);
 void rp_reply_text_free(rp_reply_text **reply);
 
-/* Before the first token: the reply is a text of its own, such as a chat's message, so it loses a
- * space with which the tokenizer starts every text. */
-void rp_reply_text_start_afresh(rp_reply_text *reply);
+/* Before the first token: if that starts with a space, the text lacks it. */
+void rp_reply_text_drop_space(rp_reply_text *reply);
 
 /* Whether stop strings count from the next token on. At first they do. */
 void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed);

@@ -21,7 +21,7 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
     }
     RP_TRY(rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
                                 request->show_control, &choice->text, NULL));
-    if (request->starts_afresh) rp_reply_text_start_afresh(choice->text);
+    if (request->drops_space) rp_reply_text_drop_space(choice->text);
     return RP_OK;
 }
 

@@ -98,6 +98,6 @@ rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
     RP_TRY(rp_call_make_items(call, 1, err));
     rp_item *item = &call->items[0];
     RP_TRY(render(&r, body, &item->prompt, err));
-    item->settings.request.starts_afresh = item->prompt.starts_afresh;
+    item->settings.request.drops_space = item->prompt.drops_space;
     return shape_reply(&r, &item->prompt, &item->settings, err);
 }
