@@ -10,6 +10,7 @@
 #include "cli/hub/gguf.h"
 #include "cli/hub/gguf_names.h"
 #include "cli/terminal.h"
+#include "format/family.h"
 #include "format/folder.h"
 #include "format/gguf_model.h"
 
@@ -49,6 +50,23 @@ static rp_status check_file(const rp_hub_store *store, const char *file, need wa
     return rp_fail(err, RP_NOT_FOUND, "its copy in %.200s lacks %.100s", store->root.text, file);
 }
 
+/* By its config, which must be there. A faulty one is left for the loader to name. */
+static bool takes_pictures(const rp_hub_store *store) {
+    rp_json *config = NULL;
+    (void)rp_json_load(store->snapshot.text, CONFIG_FILE, &config, NULL);
+    const char *type = rp_json_string(rp_json_get(config, "model_type"), NULL);
+    const rp_wrapper *wrapper = type ? rp_wrapper_find(type) : NULL;
+    rp_json_free(&config);
+    return wrapper && wrapper->sense == RP_SENSE_SIGHT;
+}
+
+/* Either file may hold the settings for pictures. */
+static rp_status check_picture_files(const rp_hub_store *store, rp_error *err) {
+    const bool has_processor = rp_hub_store_find(store, RP_PROCESSOR_FILE) == RP_HUB_PRESENT;
+    RP_TRY(check_file(store, RP_PICTURES_FILE, has_processor ? OPTIONAL : EXPECTED, err));
+    return check_file(store, RP_PROCESSOR_FILE, OPTIONAL, err);
+}
+
 /* Selects the cached commit, and succeeds if it is whole. */
 static rp_status check_cached(rp_hub_store *store, rp_error *err) {
     if (!rp_hub_store_select_main(store)) {
@@ -56,6 +74,7 @@ static rp_status check_cached(rp_hub_store *store, rp_error *err) {
                        store->root.text);
     }
     RP_TRY(check_file(store, CONFIG_FILE, REQUIRED, err));
+    if (takes_pictures(store)) RP_TRY(check_picture_files(store, err));
     for (size_t i = 0; i < RP_COUNT(files); i++) {
         RP_TRY(check_file(store, files[i].name, files[i].need, err));
     }
@@ -101,6 +120,10 @@ static rp_status find_newest(rp_hub_pull *pull, rp_hub_reply *config, rp_error *
 /* refs/main moves last, so an update that fails leaves the older commit in use. */
 static rp_status fetch_all(const rp_hub_pull *pull, const rp_hub_reply *config, rp_error *err) {
     RP_TRY(rp_hub_download(pull, CONFIG_FILE, config, err));
+    if (takes_pictures(&pull->store)) {
+        RP_TRY(fetch(pull, RP_PICTURES_FILE, false, err));
+        RP_TRY(fetch(pull, RP_PROCESSOR_FILE, false, err));
+    }
     for (size_t i = 0; i < RP_COUNT(files); i++) {
         RP_TRY(fetch(pull, files[i].name, files[i].need == REQUIRED, err));
     }

@@ -6,9 +6,6 @@
 #include "format/config_parts.h"
 #include "format/folder.h"
 
-#define PICTURES_FILE "preprocessor_config.json"
-#define PROCESSOR_FILE "processor_config.json"
-
 enum { MOST_LAYERS = 256, MOST_WIDTH = 1 << 16, MOST_EDGE = 8192, MOST_POSITIONS = 1 << 14 };
 enum { MOST_TILES_A_SIDE = 6 }; /* the tokenizers have marks for no more rows and columns */
 enum { LANCZOS = 1 };           /* as Pillow numbers its filters */
@@ -171,13 +168,13 @@ static rp_status read_pictures(const rp_json *json, rp_encoder_config *out, rp_e
 
 /* transformers 5 saves the settings within the processor's file, and prefers them there. */
 rp_status rp_config_read_pictures(const char *folder, rp_encoder_config *out, rp_error *err) {
-    const char *name = PROCESSOR_FILE;
+    const char *name = RP_PROCESSOR_FILE;
     rp_json *file;
     rp_status status = rp_json_load(folder, name, &file, err);
     const rp_json *settings = rp_json_get(file, "image_processor");
     if (!settings && (status == RP_OK || status == RP_NOT_FOUND)) {
         rp_json_free(&file);
-        name = PICTURES_FILE;
+        name = RP_PICTURES_FILE;
         status = rp_json_load(folder, name, &file, err);
         settings = file;
     }

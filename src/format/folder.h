@@ -7,6 +7,8 @@
 
 #define RP_WEIGHTS_FILE "model.safetensors"
 #define RP_INDEX_FILE "model.safetensors.index.json"
+#define RP_PICTURES_FILE "preprocessor_config.json"
+#define RP_PROCESSOR_FILE "processor_config.json"
 #define RP_OPENVINO_FILE "openvino_model.xml"
 #define RP_OPENVINO_ADVICE                                                                         \
     "OpenVINO IR is not read; name the model that it was exported from, as in "                    \

@@ -38,6 +38,19 @@ def test_only_the_needed_files_arrive_and_then_no_network_is_used(hub):
     assert hub.requests == []
 
 
+def test_a_model_that_sees_gets_its_settings_for_pictures(hub):
+    config = {"config.json": b'{"model_type": "idefics3"}'}
+    extra = {"preprocessor_config.json": b"{ }", "processor_config.json": b"{}"}
+    extra["chat_template.json"] = b'{"chat_template": ""}'
+    hub.files |= config | extra | {"onnx/vision_encoder.onnx": b"onnx"}
+    folder = hub.resolve()
+    assert contents(folder) == NEEDED | config | extra
+    for name in ["preprocessor_config.json", "processor_config.json"]:
+        (folder / name).unlink()
+    assert "lacks preprocessor_config.json" in hub.refusal(env=OFFLINE)
+    assert contents(hub.resolve()) == NEEDED | config | extra
+
+
 def test_only_the_shards_in_the_index_arrive(hub):
     shards = {"part one.safetensors": b"1111", "part#2.safetensors": b"2222"}
     hub.files |= shards
