@@ -4,6 +4,8 @@ project(reprise VERSION 0.1.0 LANGUAGES C)
 option(REPRISE_TESTS "Build the tests" OFF)
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 option(REPRISE_LINE_EDITING "Use libedit in `reprise chat`" ON)
+option(REPRISE_IMAGES "Read pictures, with libjpeg, libpng and libwebp" ON)
+option(REPRISE_SOUND "Read recordings, with libsndfile and libmpg123" ON)
 option(REPRISE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -43,8 +45,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library json-c libcrypto libpcre2-8 libutf8proc libmicrohttpd libcurl
-        libjpeg libpng libwebp sndfile libmpg123)
+foreach(library json-c libcrypto libpcre2-8 libutf8proc libmicrohttpd libcurl)
     pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
 endforeach()
 
@@ -62,8 +63,7 @@ add_layer(kernel rp_base)
 add_layer(backend rp_kernel)
 add_layer(format rp_base)
 add_layer(text rp_format PkgConfig::libpcre2-8 PkgConfig::libutf8proc)
-add_layer(media rp_format PkgConfig::libjpeg PkgConfig::libpng PkgConfig::libwebp PkgConfig::sndfile
-    PkgConfig::libmpg123)
+add_layer(media rp_format)
 add_layer(kv rp_backend)
 add_layer(cache rp_kv)
 add_layer(model rp_backend rp_format rp_kv)
@@ -75,6 +75,25 @@ add_layer(api rp_senses)
 target_include_directories(rp_api PUBLIC include)
 add_layer(server rp_senses PkgConfig::libmicrohttpd)
 add_layer(cli rp_server PkgConfig::libcurl)
+
+# With REPRISE_<part> off, the layer's SOURCES are left out, and it has RP_WITHOUT_<part> defined.
+function(add_optional_part part layer)
+    cmake_parse_arguments(PARSE_ARGV 2 its "" "" "SOURCES;NEEDS")
+    if(REPRISE_${part})
+        foreach(library ${its_NEEDS})
+            pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
+            target_link_libraries(rp_${layer} PUBLIC PkgConfig::${library})
+        endforeach()
+    else()
+        list(TRANSFORM its_SOURCES PREPEND src/${layer}/)
+        set_source_files_properties(${its_SOURCES} PROPERTIES HEADER_FILE_ONLY ON)
+        target_compile_definitions(rp_${layer} PRIVATE RP_WITHOUT_${part})
+    endif()
+endfunction()
+
+add_optional_part(IMAGES media SOURCES image_jpeg.c image_png.c image_webp.c
+                  NEEDS libjpeg libpng libwebp)
+add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c NEEDS sndfile libmpg123)
 
 # Only these files may use newer instructions; they run after a check of the CPU.
 set(vector_flags)

@@ -117,6 +117,13 @@ static size_t measure_tags(const uint8_t *bytes, size_t size) {
     return at < size ? at : size;
 }
 
+bool rp_is_mp3_frame(const uint8_t *bytes, size_t size) {
+    if (size < 3 || bytes[0] != 0xFF || bytes[1] < 0xE0) return false;
+    /* Layer I is left out: its header looks like the start of a text in UTF-16. */
+    const int version = bytes[1] >> 3 & 3, layer = 4 - (bytes[1] >> 1 & 3);
+    return version != 1 && (layer == 2 || layer == 3) && bytes[2] < 0xF0 && (bytes[2] & 12) != 12;
+}
+
 static const format *find_format(const uint8_t *bytes, size_t size, size_t *start) {
     *start = measure_tags(bytes, size);
     for (const format *f = FORMATS; f < FORMATS + RP_COUNT(FORMATS); f++) {

@@ -7,13 +7,6 @@
 
 enum { FEED_BYTES = 16384 };
 
-bool rp_is_mp3_frame(const uint8_t *bytes, size_t size) {
-    if (size < 3 || bytes[0] != 0xFF || bytes[1] < 0xE0) return false;
-    /* Layer I is left out: its header looks like the start of a text in UTF-16. */
-    const int version = bytes[1] >> 3 & 3, layer = 4 - (bytes[1] >> 1 & 3);
-    return version != 1 && (layer == 2 || layer == 3) && bytes[2] < 0xF0 && (bytes[2] & 12) != 12;
-}
-
 static void start_library(void) {
     mpg123_init();
 }
