@@ -102,6 +102,7 @@ install_test_tools() {
     install_build_packages
     install_packaging_tools
     install_missing <<'END'
+chromium-headless-shell has chromium-headless-shell || has chromium || ! grep -qs ^ID=debian /etc/os-release
 clang has clang
 clang-format has clang-format
 clang-tidy has clang-tidy

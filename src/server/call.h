@@ -18,9 +18,10 @@ typedef struct {
     bool prune;       /* the oldest turns may be left out */
     bool only_count;  /* the prompt will not be run, so it may be of any length */
     bool stream, stream_usage, running_usage;
-    bool echo;         /* the reply's text starts with the prompt */
-    bool show_ids;     /* the reply lists its token ids */
-    bool logprob_text; /* SGLang's logprobs come with each token's text */
+    bool stream_progress; /* a comment for each step of prefill, with the cache's report */
+    bool echo;            /* the reply's text starts with the prompt */
+    bool show_ids;        /* the reply lists its token ids */
+    bool logprob_text;    /* SGLang's logprobs come with each token's text */
 } rp_settings;
 
 typedef struct {

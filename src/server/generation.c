@@ -27,6 +27,7 @@ struct rp_generation {
     struct pollfd *polled; /* the jobs, then the socket */
     size_t n_running;
     size_t next_turn; /* the job whose events are taken next */
+    bool progressed;  /* since the last comment */
 };
 
 static rp_status submit(rp_generation *generation, const rp_digest *key, rp_error *err) {
@@ -126,8 +127,12 @@ static void stream_event(const rp_generation *generation, const rp_result *resul
 static void note_progress(rp_generation *generation, size_t index) {
     rp_result *result = &generation->reply.results[index];
     if (result->n_generated > 1 || result->choices[0].finished) return;
-    generation->progress[index] = rp_job_progress(generation->jobs[index]);
-    result->cache = generation->progress[index].cache;
+    rp_progress now = rp_job_progress(generation->jobs[index]);
+    if (now.done < now.cache.prefix_tokens) now.done = now.cache.prefix_tokens; /* no step yet */
+    rp_progress *seen = &generation->progress[index];
+    generation->progressed |= now.started != seen->started || now.done != seen->done;
+    *seen = now;
+    result->cache = now.cache;
 }
 
 /* Sets *more if the job may have further events ready, in which case its fd says nothing. */
@@ -170,7 +175,7 @@ static rp_status wait_for_news(rp_generation *generation, int socket, int millis
     return RP_OK;
 }
 
-static void write_heartbeat(const rp_generation *generation, rp_buffer *out) {
+static void write_heartbeat(rp_generation *generation, rp_buffer *out) {
     int64_t done = 0, total = 0;
     bool started = false;
     for (size_t i = 0; i < generation->call.n_items; i++) {
@@ -179,7 +184,18 @@ static void write_heartbeat(const rp_generation *generation, rp_buffer *out) {
         total += (int64_t)generation->call.items[i].prompt.tokens.count;
     }
     const char *phase = !started ? "queued" : done < total ? "prefill" : "decode";
-    rp_buffer_printf(out, ": %s %" PRId64 "/%" PRId64 "\n\n", phase, done, total);
+    rp_buffer_printf(out, ": %s %" PRId64 "/%" PRId64, phase, done, total);
+    if (started && generation->call.settings.stream_progress) {
+        const rp_totals totals =
+            rp_results_total(generation->reply.results, generation->reply.n_results);
+        rp_writer writer = {.out = out};
+        rp_buffer_printf(out, " ");
+        rp_write_object(&writer, NULL);
+        rp_render_cache(&writer, &totals);
+        rp_write_object_end(&writer);
+    }
+    rp_buffer_printf(out, "\n\n");
+    generation->progressed = false;
 }
 
 static void write_ending(const rp_generation *generation, rp_buffer *out) {
@@ -209,7 +225,9 @@ static rp_status run(rp_generation *generation, int socket, bool heartbeats, rp_
             write_ending(generation, out);
             break;
         }
-        if (heartbeats && seconds_left <= 0 && out->size == 0) write_heartbeat(generation, out);
+        const bool due = seconds_left <= 0 ||
+                         (generation->progressed && generation->call.settings.stream_progress);
+        if (heartbeats && due && out->size == 0) write_heartbeat(generation, out);
         milliseconds = more ? 0 : heartbeats ? (int)ceil(1000 * seconds_left) : -1;
     }
     return out->failed ? rp_no_memory(err) : RP_OK;

@@ -9,6 +9,12 @@
 
 enum { STREAM_BLOCK_BYTES = 16 << 10, CLIENT_CLOSED = 499 /* nginx's status for it */ };
 
+/* The page reaches only this server, runs only its own files, and cannot turn text into markup. */
+static const char page_policy[] =
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src 'self' data:; media-src data:; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
 void rp_exchange_log(rp_exchange *exchange, const char *note) {
     if (exchange->logged) return;
     exchange->logged = true;
@@ -38,6 +44,7 @@ static void set_timeout(const rp_exchange *exchange, unsigned seconds) {
 static enum MHD_Result send_response(rp_exchange *exchange, unsigned status,
                                      const char *content_type, struct MHD_Response *response) {
     if (!response) return MHD_NO;
+    const rp_route *route = exchange->route;
     const rp_fault_kind fault = exchange->fault.kind;
     const bool preflight = exchange->is_preflight && exchange->origin;
     const char *asked = rp_exchange_header(exchange, "Access-Control-Request-Headers");
@@ -47,11 +54,12 @@ static enum MHD_Result send_response(rp_exchange *exchange, unsigned status,
         {"Content-Type", content_type},
         {"Cache-Control", "no-store"},
         {"X-Content-Type-Options", "nosniff"},
+        {"Content-Security-Policy", route && route->file ? page_policy : NULL},
         {"X-Accel-Buffering", "no"}, /* or nginx would hold a stream back */
         {"Connection", exchange->must_close ? "close" : NULL},
         {"Retry-After", fault == RP_FAULT_BUSY || fault == RP_FAULT_OVERLOADED ? "1" : NULL},
         {"WWW-Authenticate", fault == RP_FAULT_KEY ? "Bearer" : NULL},
-        {"Allow", fault == RP_FAULT_METHOD ? exchange->route->method : NULL},
+        {"Allow", route && fault == RP_FAULT_METHOD ? route->method : NULL},
         {"Vary", "Origin"},
         {"Access-Control-Allow-Origin", exchange->origin},
         {"Access-Control-Expose-Headers", exchange->origin ? "Retry-After" : NULL},
@@ -156,6 +164,10 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
     const rp_service *service = &exchange->server->service;
     if (atomic_load(&exchange->server->stopping)) {
         return rp_fail(err, RP_CANCELLED, "the server is shutting down");
+    }
+    if (route->file) {
+        rp_buffer_append(&exchange->out, route->file, route->file_size);
+        return exchange->out.failed ? rp_no_memory(err) : RP_OK;
     }
     rp_json *body = NULL;
     if (route->flags & RP_ROUTE_BODY) {

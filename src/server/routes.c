@@ -16,7 +16,7 @@ static const rp_route routes[] = {
     {"POST", "/tokenize", BODY, .handler = rp_handle_tokenize},
     {"POST", "/detokenize", BODY, .handler = rp_handle_detokenize},
     {"POST", "/flush_cache", 0, .handler = rp_handle_flush},
-    {"GET", "/cache", 0, .handler = rp_handle_cache},
+    {"GET", "/cache", RP_ROUTE_POLLED, .handler = rp_handle_cache},
     {"GET", "/v1/models", 0, .handler = rp_handle_models},
     {"GET", "/v1/models/", RP_ROUTE_PREFIX, .handler = rp_handle_model},
     {"GET", "/health", HEALTH, .handler = rp_handle_health},
@@ -43,6 +43,9 @@ const rp_route *rp_route_find(const char *path) {
                                            : strcmp(path + skip, route->path + skip) == 0) {
             return route;
         }
+    }
+    for (size_t i = 0; i < rp_n_page_routes; i++) {
+        if (strcmp(path, rp_page_routes[i].path) == 0) return &rp_page_routes[i];
     }
     return NULL;
 }

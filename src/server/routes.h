@@ -25,9 +25,15 @@ typedef struct {
     const char *method, *path;
     unsigned flags;
     const rp_dialect *dialect; /* either this, */
-    rp_handler *handler;       /* or this */
-    const char *content_type;  /* NULL: JSON */
+    rp_handler *handler;       /* or this, */
+    const unsigned char *file; /* or this, which is the whole reply */
+    size_t file_size;
+    const char *content_type; /* NULL: JSON */
 } rp_route;
+
+/* One for each file of page/. cmake/page.cmake writes them. */
+extern const rp_route rp_page_routes[];
+extern const size_t rp_n_page_routes;
 
 /* NULL if no route has this path. */
 const rp_route *rp_route_find(const char *path);

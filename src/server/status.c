@@ -10,6 +10,8 @@ rp_status rp_handle_health(const rp_query *query, rp_writer *writer, rp_error *e
 }
 
 rp_status rp_handle_model(const rp_query *query, rp_writer *writer, rp_error *err) {
+    static const char *const reuse_names[] = {
+        [RP_REUSE_OFF] = "off", [RP_REUSE_EXACT] = "exact", [RP_REUSE_SHIFT] = "shift"};
     (void)err;
     const rp_service *service = query->service;
     rp_write_object(writer, NULL);
@@ -26,6 +28,8 @@ rp_status rp_handle_model(const rp_query *query, rp_writer *writer, rp_error *er
     if (sense == RP_SENSE_HEARING || service->speech) rp_write_text(writer, NULL, "audio");
     rp_write_array_end(writer);
     rp_write_text(writer, "system_fingerprint", service->info.fingerprint);
+    rp_write_text(writer, "reuse", reuse_names[service->defaults.reuse]);
+    rp_write_bool(writer, "allow_shift", service->allow_shift);
     rp_write_object_end(writer);
     return RP_OK;
 }

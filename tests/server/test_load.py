@@ -5,6 +5,7 @@ import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 from server.wire import (
@@ -134,6 +135,20 @@ def test_a_heartbeat_shows_how_far_prefill_has_come(roomy_server):
     phase, counts = line.removeprefix(b": ").split()
     done, total = map(int, counts.split(b"/"))
     assert phase == b"prefill" and 0 < done < total == len(HUGE)
+
+
+def test_progress_comes_with_the_report_of_the_cache(roomy_server):
+    salt = {"cache_salt": "progress"}
+    roomy_server.call(TEXT, text(HUGE[:100], max_tokens=0, **salt))
+    body = text(HUGE, stream=True, stream_options={"include_progress": True}, **salt)
+    with Connection(roomy_server) as connection:
+        reply = connection.post(TEXT, body).response()
+        comments = (line.split(b" ", 3) for line in reply if line.startswith(b": prefill"))
+        for _, _, counts, report in islice(comments, 20):
+            assert int(counts.split(b"/")[0]) >= 100
+            cache = json.loads(report)["cache"]
+            assert (cache["prefix_tokens"], cache["computed_tokens"]) == (100, len(HUGE) - 100)
+    assert cache["miss"] is None
 
 
 def test_a_client_that_stops_reading_holds_up_nobody(roomy_server):

@@ -8,6 +8,7 @@ static rp_status read_stream_options(const rp_field_input *input, rp_error *err)
     static const rp_field fields[] = {
         RP_FLAG("include_usage", stream_usage),
         RP_FLAG("continuous_usage_stats", running_usage),
+        RP_FLAG("include_progress", stream_progress),
         {0},
     };
     const rp_json *options = NULL;

@@ -1,0 +1,21 @@
+// Starts the page.
+
+import { readModel } from "./api.js";
+import { startChat } from "./chat.js";
+import { byId, element, fill } from "./dom.js";
+import { number } from "./format.js";
+import { refreshMonitor, startMonitor } from "./monitor.js";
+import { fitSettings } from "./settings.js";
+
+async function showModel() {
+    const model = await readModel().catch(() => null); // the monitor and the chat say why
+    if (!model) return;
+    document.title = `${model.id} · reprise`;
+    fill(byId("model"), model.id, element("span", {}, `${number(model.max_model_len)} tokens of context`));
+    fitSettings(model);
+}
+
+startChat(refreshMonitor);
+startMonitor();
+showModel();
+addEventListener("keychange", showModel);
