@@ -92,12 +92,15 @@ typedef struct {
 typedef enum {
     RP_LINEAR_STORE,
     RP_LINEAR_ADD,
-    RP_LINEAR_GATE, /* gate and up columns alternate in runs of RP_GATE_RUN */
+    RP_LINEAR_GATE,      /* gate and up columns alternate in runs of RP_GATE_RUN */
+    RP_LINEAR_GELU_TANH, /* these two need a bias */
+    RP_LINEAR_GELU_ERF,
 } rp_linear_mode;
 
 typedef struct {
     rp_activation input, output;
     const float *gain; /* if not NULL, the input goes through an RMS norm; matrix.n_inputs values */
+    const float *offset; /* if not NULL, through a LayerNorm instead; as many values */
     rp_matrix matrix;
     const float *bias; /* NULL, or matrix.n_columns values */
     rp_linear_mode mode;

@@ -22,8 +22,9 @@ typedef struct {
  * slots are the ones to compute. No other item of the batch reads or writes those slots. */
 typedef struct {
     const int32_t *tokens;
-    int32_t n_tokens;  /* at least 1 */
-    int32_t n_outputs; /* how many of the last tokens need logits */
+    const float *embedded; /* hidden_size values for each token below zero, which is an encoder's */
+    int32_t n_tokens;      /* at least 1 */
+    int32_t n_outputs;     /* how many of the last tokens need logits */
     const rp_span *spans;
     int32_t n_spans;
     /* For token eviction: how many of the last tokens have their attention measured. Each has a row

@@ -4,6 +4,7 @@
 #include "base/bounds.h"
 #include "cache/cache.h"
 #include "cache/runs.h"
+#include "cache/wholes.h"
 
 static const rp_span *span_with(const rp_donor *donor, int32_t index) {
     int32_t low = 0, high = donor->n_spans - 1;
@@ -86,7 +87,7 @@ static int32_t worth_merging(const rp_plan *plan, const rp_wish *wish, const rp_
 }
 
 /* Cheap merges first: each pass may spend twice as much on one as the pass before. */
-static void bound_spans(rp_plan *plan, const rp_wish *wish) {
+static void merge_spans(rp_plan *plan, const rp_wish *wish) {
     const int32_t most = rp_plan_max_spans(wish->n_tokens);
     plan->n_spans = count_spans(plan, wish);
     for (int64_t budget = 4; plan->n_spans > most; budget *= 2) {
@@ -103,14 +104,28 @@ static void bound_spans(rp_plan *plan, const rp_wish *wish) {
         }
         plan->n_pieces = n_kept;
     }
+}
+
+static void bound_spans(rp_plan *plan, const rp_wish *wish) {
+    do {
+        merge_spans(plan, wish);
+    } while (rp_drop_broken_wholes(plan, wish));
     plan->n_reused = 0;
     for (int32_t i = 0; i < plan->n_pieces; i++) plan->n_reused += plan->pieces[i].count;
+}
+
+static rp_shared_run reused_part(const rp_wish *wish, rp_shared_run run) {
+    const int32_t begin = rp_larger(rp_whole_around(wish, run.target + wish->least_run / 2).begin,
+                                    rp_whole_around(wish, run.target).end);
+    const int32_t end = rp_whole_around(wish, run.target + run.count).begin;
+    if (end <= begin) return (rp_shared_run){0};
+    return (rp_shared_run){begin, run.source + begin - run.target, end - begin};
 }
 
 rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *out, rp_error *err) {
     const int32_t shorter = donor->n_tokens < wish->n_tokens ? donor->n_tokens : wish->n_tokens;
     *out = (rp_plan){.common = rp_common_prefix(wish->tokens, donor->tokens, shorter)};
-    const int32_t in_place = out->common < wish->usable ? out->common : wish->usable;
+    const int32_t in_place = rp_whole_around(wish, rp_smaller(out->common, wish->usable)).begin;
     int32_t begin = wish->start;
     bool fits = true;
     if (in_place > begin) {
@@ -120,11 +135,8 @@ rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *ou
 
     fits &=
         rp_find_runs(wish, donor, begin > 1 ? begin : 1, &out->runs, &out->n_runs, NULL) == RP_OK;
-    const int32_t head = wish->least_run / 2;
     for (int32_t i = 0; fits && i < out->n_runs; i++) {
-        const rp_shared_run run = out->runs[i];
-        fits = add_pieces(out, donor,
-                          (rp_shared_run){run.target + head, run.source + head, run.count - head});
+        fits = add_pieces(out, donor, reused_part(wish, out->runs[i]));
     }
     if (!fits) {
         rp_plan_free(out);

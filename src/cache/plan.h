@@ -9,6 +9,8 @@
  * - The start of each moved run, half of `least_run`, is computed again: those tokens depend most
  *   on what stood before them.
  * - Nothing moves to or from position 0, where models park their attention.
+ * - A picture or a recording is taken whole or not at all, so a run's start is computed only up
+ *   to it.
  * - Each break costs attention a partly empty tile. Where there would be more than
  *   rp_plan_max_spans, the pieces that are cheapest to compute are computed instead. */
 #ifndef RP_CACHE_PLAN_H
@@ -17,11 +19,17 @@
 #include "kv/seq.h"
 
 typedef struct {
+    int32_t begin, end;
+} rp_token_range;
+
+typedef struct {
     const int32_t *tokens;
     int32_t n_tokens;
     int32_t start;  /* the sequence has this many tokens already, as exact blocks */
     int32_t usable; /* tokens from here on must be computed, since their logits are needed */
     int32_t least_run;
+    const rp_token_range *wholes; /* in order: what may not be taken in part */
+    int32_t n_wholes;
 } rp_wish;
 
 /* A computed sequence with no holes: each token's position is its index. */

@@ -94,6 +94,7 @@ void rp_drafter_guess(rp_drafter *drafter, const int32_t *tokens, int32_t n_toke
     for (; drafter->matched > 0 && out->count < most; out->count++) {
         const int32_t at = drafter->source + out->count; /* in a loop, it runs into the draft */
         out->tokens[1 + out->count] = at < n_tokens ? tokens[at] : out->tokens[1 + at - n_tokens];
+        if (out->tokens[1 + out->count] < 0) break; /* media are never drawn */
         all_right *= chance(drafter, drafter->matched + out->count);
         out->chances[out->count] = all_right;
     }

@@ -59,6 +59,7 @@ static bool see_prompt(rp_sampler *sampler, const int32_t *prompt, int32_t n_pro
     if (!present) return false;
     size_t distinct = 0;
     for (int32_t i = 0; i < n_prompt; i++) {
+        if (prompt[i] < 0) continue;
         const uint64_t bit = UINT64_C(1) << prompt[i] % 64;
         distinct += !(present[prompt[i] / 64] & bit);
         present[prompt[i] / 64] |= bit;

@@ -17,7 +17,8 @@ void rp_sampler_space_free(rp_sampler_space **space);
 /* The state of one reply. Its memory follows the tokens that it must count, not the vocabulary. */
 typedef struct rp_sampler rp_sampler;
 
-/* Copies what it needs of `sampling` and `prompt`, whose ids are within the vocabulary. */
+/* Copies what it needs of `sampling` and `prompt`, whose ids are within the vocabulary, or below
+ * zero for media. */
 rp_status rp_sampler_create(const rp_sampling *sampling, int32_t choice, const int32_t *prompt,
                             int32_t n_prompt, rp_sampler **out, rp_error *err);
 void rp_sampler_free(rp_sampler **sampler);

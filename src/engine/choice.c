@@ -57,6 +57,7 @@ static void end_choice(rp_engine *engine, rp_choice *choice) {
     engine->epoch++; /* if it was waiting, it may have kept others from passing */
     choice->state = RP_CHOICE_ENDED;
     choice->job->current.ended = --choice->job->n_live == 0;
+    if (choice->job->current.ended) rp_encoding_forget(engine, choice->job);
 }
 
 void rp_job_abort(rp_engine *engine, rp_job *job, rp_status status, const char *message) {

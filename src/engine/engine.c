@@ -17,12 +17,13 @@ static void copy_page(void *backend, int32_t to, int32_t from) {
 static rp_status create_pages(rp_engine *engine, rp_error *err) {
     rp_backend *backend = rp_model_backend(engine->model);
     const uint64_t page_size = rp_backend_page_size(backend);
-    const uint64_t fitting = engine->options.cache_bytes / page_size;
+    const rp_media_share share = rp_media_share_of(engine);
+    const uint64_t fitting = share.kv / page_size;
     const int32_t n_pages = fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
     if (n_pages < 2) {
         return rp_fail(err, RP_INVALID,
                        "the cache size is too small: this model needs %lluK or more",
-                       (unsigned long long)(2 * page_size + 1023) / 1024);
+                       (unsigned long long)(share.least_cache + 1023) / 1024);
     }
     /* One page is spare, for a sequence that must copy its last one. */
     const int32_t most = (n_pages - 1) * RP_PAGE_TOKENS;
@@ -34,7 +35,10 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
         *context_size = most;
     }
     engine->counts.kv_bytes_limit = page_size * (uint64_t)n_pages;
+    engine->counts.media_bytes_limit = share.outputs + share.notes;
     engine->published = engine->counts;
+    if (share.notes) RP_TRY(rp_store_create(share.notes, &engine->notes, err));
+    if (share.outputs) RP_TRY(rp_encoding_start(engine, share.outputs, err));
     RP_TRY(rp_backend_reserve_pages(backend, n_pages, err));
     RP_TRY(rp_pages_init(&engine->pages, n_pages, copy_page, backend, err));
     return rp_cache_create(&engine->pages, &engine->cache, err);
@@ -60,6 +64,7 @@ static rp_status index_tokens(rp_engine *engine, rp_error *err) {
 static rp_status create_parts(rp_engine *engine, rp_error *err) {
     const rp_config *config = rp_model_config(engine->model);
     const rp_backend *backend = rp_model_backend(engine->model);
+    engine->info.encoder = config->encoder;
     RP_TRY(create_pages(engine, err));
     RP_TRY(index_tokens(engine, err));
     engine->info.context_size = engine->options.context_size;
@@ -84,6 +89,8 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
 }
 
 static void destroy(rp_engine *engine) {
+    rp_encoding_stop(engine);
+    rp_store_free(&engine->notes);
     rp_cache_free(&engine->cache);
     rp_pages_free(&engine->pages);
     rp_sampler_space_free(&engine->space);
@@ -238,6 +245,8 @@ rp_engine_stats rp_engine_read_stats(rp_engine *engine) {
     rp_engine_stats stats = engine->published;
     stats.waiting = engine->n_waiting;
     stats.refused = engine->n_refused;
+    stats.transcripts = engine->n_transcripts;
+    stats.media_bytes_used += rp_store_used(engine->notes);
     pthread_mutex_unlock(&engine->lock);
     return stats;
 }

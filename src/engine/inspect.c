@@ -10,6 +10,10 @@ typedef struct {
 static void flush(rp_engine *engine, void *context) {
     flushing *f = context;
     f->n_tokens = rp_cache_flush(engine->cache, f->key);
+    rp_store_drop(engine->encoding.outputs, f->key, NULL);
+    pthread_mutex_lock(&engine->lock);
+    rp_store_drop(engine->notes, f->key, NULL);
+    pthread_mutex_unlock(&engine->lock);
     for (rp_job *job = engine->jobs; job; job = job->next) {
         if (job->current.progress.started && rp_digest_equal(&job->request.tenant.key, f->key)) {
             job->feeds_cache = false;

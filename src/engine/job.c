@@ -104,9 +104,10 @@ rp_status rp_job_create(rp_engine *engine, const rp_request *request, rp_job **o
     own->sampling.bias =
         copy_array(own->sampling.bias, own->sampling.n_bias, sizeof(rp_token_value));
     own->stops = copy_stops(own->stops, own->n_stops);
-    const rp_status status = job->choices && own->prompt && own->sampling.bias && own->stops
-                                 ? open_pipe(job->pipe, err)
-                                 : rp_no_memory(err);
+    rp_status status = job->choices && own->prompt && own->sampling.bias && own->stops
+                           ? open_pipe(job->pipe, err)
+                           : rp_no_memory(err);
+    if (status == RP_OK) status = rp_job_take_media(job, err);
     if (status != RP_OK) {
         rp_job_destroy(job);
         return status;
@@ -129,6 +130,7 @@ void rp_job_destroy(rp_job *job) {
     rp_free(job->taken);
     rp_free(job->choices);
     rp_grammar_free(&job->grammar);
+    rp_job_free_media(job);
     rp_free((void *)job->request.prompt);
     rp_free((void *)job->request.sampling.bias);
     rp_free((void *)job->request.stops);

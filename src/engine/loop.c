@@ -1,7 +1,8 @@
-/* The engine thread: collect the news, admit, run a step, publish. */
+/* The engine thread: collect the news, admit, encode a little, run a step, publish. */
 #include <fenv.h>
 
 #include "base/bounds.h"
+#include "base/clock.h"
 #include "engine/state.h"
 
 static void take_jobs(rp_engine *engine) {
@@ -48,6 +49,7 @@ static void publish(rp_engine *engine, rp_command *commands, bool stopped) {
     const uint64_t page_size = rp_backend_page_size(rp_model_backend(engine->model));
     counts->kv_bytes_used = page_size * (uint64_t)engine->pages.n_used;
     counts->kv_bytes_active = page_size * (uint64_t)engine->pages.n_active;
+    counts->media_bytes_used = rp_store_used(engine->encoding.outputs);
     counts->running = 0;
 
     pthread_mutex_lock(&engine->lock);
@@ -108,7 +110,9 @@ static void hand_out_logits(rp_engine *engine, int32_t n_items) {
 }
 
 static bool step(rp_engine *engine) {
+    const double start = rp_now();
     const int32_t n_items = rp_schedule_batch(engine);
+    engine->step_seconds = 0;
     if (n_items == 0) return false;
     rp_model_forward(engine->model, engine->items, n_items);
     engine->counts.steps++;
@@ -118,6 +122,7 @@ static bool step(rp_engine *engine) {
         rp_choice_advance(engine, choice, engine->items[i].n_tokens - choice->draft.count);
     }
     hand_out_logits(engine, n_items);
+    engine->step_seconds = rp_now() - start;
     return true;
 }
 
@@ -138,8 +143,8 @@ void *rp_engine_loop(void *argument) {
         publish(engine, commands, stopping);
 
         const uint64_t preemptions = engine->counts.preemptions;
-        const bool worked = step(engine);
-        idle = !worked && !more_to_admit && engine->counts.preemptions == preemptions;
+        const bool encoded = rp_encoding_work(engine), worked = step(engine);
+        idle = !encoded && !worked && !more_to_admit && engine->counts.preemptions == preemptions;
         if (!idle) publish(engine, NULL, false);
     }
     return NULL;

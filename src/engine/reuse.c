@@ -82,8 +82,11 @@ static void report_miss(rp_cache_report *report, int32_t length, bool diverged) 
 static rp_status take_offer(rp_engine *engine, rp_choice *choice, int32_t usable,
                             rp_cache_report *report) {
     const rp_request *request = &choice->job->request;
-    const rp_wish wish = {choice->tokens.ids, (int32_t)choice->tokens.count, choice->seq.length,
-                          usable, request->least_run};
+    const rp_job_media *media = &choice->job->media;
+    const rp_wish wish = {choice->tokens.ids, (int32_t)choice->tokens.count,
+                          choice->seq.length, usable,
+                          request->least_run, media->items,
+                          media->n_items};
     rp_offer offer;
     rp_status status = rp_cache_offer(engine->cache, &request->tenant, &wish, &offer, NULL);
     if (status == RP_OK) status = rp_seq_reserve_spans(&choice->seq, offer.plan.n_spans, NULL);
@@ -120,10 +123,11 @@ rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
     if (job->request.reuse != RP_REUSE_OFF && choice->seq.length == 0) {
         const rp_match match = rp_cache_match(engine->cache, &job->request.tenant,
                                               choice->tokens.ids, (int32_t)choice->tokens.count);
-        report->prefix_tokens = rp_smaller(match.length, usable);
+        report->prefix_tokens = rp_smaller(rp_media_trusted(job, match.length), usable);
         report_miss(report, match.length, match.diverged);
         if (begins_to_wait(engine, choice, report->prefix_tokens, usable)) return RP_BUSY;
         rp_cache_attach(engine->cache, &match, report->prefix_tokens, &choice->seq);
+        rp_media_touch(engine, job);
         if (shifts) RP_TRY(take_offer(engine, choice, usable, report));
     }
     report->computed_tokens =

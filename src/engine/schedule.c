@@ -36,9 +36,10 @@ int32_t rp_schedule_batch(rp_engine *engine) {
         rp_choice *choice = engine->batch[i] = engine->running[i];
         rp_choice_trim(engine, choice);
         const int32_t gap = choice->job->paused ? 0 : rp_reuse_gap(choice);
-        engine->demands[i] = (rp_demand){.depth = choice->seq.length,
-                                         .remaining = gap,
-                                         .rank = gap < choice->lent_rank ? gap : choice->lent_rank};
+        engine->demands[i] = (rp_demand){
+            .depth = choice->seq.length,
+            .remaining = rp_media_ready(engine, choice->job, rp_seq_end(&choice->seq), gap),
+            .rank = gap < choice->lent_rank ? gap : choice->lent_rank};
     }
     rp_budget_share(&engine->budget, engine->demands, n_candidates);
 
@@ -61,6 +62,7 @@ int32_t rp_schedule_batch(rp_engine *engine) {
             .n_spans = choice->seq.n_spans,
         };
     }
+    rp_media_embed(engine, n_items);
     rp_drafts_add(engine, n_items);
     for (int32_t i = 0; i < n_items; i++) {
         rp_trim_observe(&engine->batch[i]->trim, &engine->batch[i]->seq, &engine->items[i]);

@@ -14,6 +14,7 @@
 #include "decode/sampler.h"
 #include "engine/budget.h"
 #include "engine/engine.h"
+#include "engine/media.h"
 #include "model/model.h"
 
 typedef enum { RP_CHOICE_WAITING, RP_CHOICE_RUNNING, RP_CHOICE_ENDED } rp_choice_state;
@@ -81,6 +82,7 @@ struct rp_job {
     rp_engine *engine;
     rp_request request;  /* its arrays are the job's own, and max_tokens is resolved */
     rp_grammar *grammar; /* the hold on the request's */
+    rp_job_media media;
     double submitted_at;
     uint64_t key_number, call; /* for sharing seats; jobs submitted together are one call */
     int pipe[2];
@@ -141,6 +143,8 @@ struct rp_engine {
     uint64_t last_age;
     uint64_t epoch; /* rises when a choice that was refused pages may fare better; never 0 */
     rp_engine_stats counts;
+    double step_seconds; /* that the last step took, or 0 if there was none */
+    rp_encoding encoding;
 
     /* Shared. */
     pthread_mutex_t lock;
@@ -148,7 +152,8 @@ struct rp_engine {
     bool has_news, stopping, stopped;
     rp_job *inbox; /* newest first */
     rp_command *commands;
-    uint64_t n_waiting, n_refused, n_calls;
+    rp_store *notes; /* or NULL, if it takes no media */
+    uint64_t n_waiting, n_refused, n_calls, n_transcripts;
     rp_engine_stats published;
 };
 

@@ -17,15 +17,23 @@
 #define RP_GELU_LINEAR 2.30220820F
 #define RP_GELU_CUBIC 0.102943240F
 
-/* 2^f on [-1/2, 1/2], constant term first. */
+/* Constant term first. */
 typedef struct {
     int degree;
     float terms[6];
 } rp_polynomial;
 
-/* Relative error under 2e-7. */
+/* 2^f on [-1/2, 1/2], with a relative error under 2e-7. */
 static const rp_polynomial rp_exp2_fine = {
     5, {1, 0.693146977F, 0.240222417F, 0.0555073382F, 0.00967153826F, 0.00132647973F}};
+
+/* GELU with erf is max(x, 0) - |x| Q(|x|), where Q is the normal distribution's tail. That is
+ * t p(t) 2^(-x^2 log2(e) / 2) to 1e-7, with t = 1 / (1 + SLOPE |x|): Abramowitz and Stegun, 7.1.26.
+ */
+#define RP_TAIL_SLOPE 0.231641888F
+#define RP_TAIL_POWER (-0.721347520F)
+static const rp_polynomial rp_normal_tail = {
+    4, {0.127414796F, -0.142248368F, 0.710706871F, -0.726576014F, 0.530702715F}};
 
 /* 128 * 2^f, to 1e-4, for softmax weights that are rounded to bytes. They stop at 128 so that two
  * products with signed bytes fit 16 bits. */
@@ -43,12 +51,17 @@ static inline int32_t rp_round(float x) {
     return (int32_t)(rp_float_bits(x + RP_ROUNDER) - rp_float_bits(RP_ROUNDER));
 }
 
+static inline float rp_evaluate(const rp_polynomial *polynomial, float x) {
+    float p = polynomial->terms[polynomial->degree];
+    for (int i = polynomial->degree - 1; i >= 0; i--) p = fmaf(p, x, polynomial->terms[i]);
+    return p;
+}
+
 /* For x <= 100. Exact when x is an integer above the floor. */
 static inline float rp_exp2(float x, const rp_polynomial *polynomial) {
     x = rp_max(x, RP_EXP2_FLOOR);
     const float shifted = x + RP_ROUNDER, fraction = x - (shifted - RP_ROUNDER);
-    float p = polynomial->terms[polynomial->degree];
-    for (int i = polynomial->degree - 1; i >= 0; i--) p = fmaf(p, fraction, polynomial->terms[i]);
+    const float p = rp_evaluate(polynomial, fraction);
     return rp_bits_float(rp_float_bits(p) + (rp_float_bits(shifted) << 23));
 }
 

@@ -20,12 +20,17 @@ enum { RP_ARITHMETIC_VERSION = 1 };
 /* GELU is the form with tanh. */
 typedef enum { RP_GATE_SILU, RP_GATE_GELU, RP_GATES } rp_gate;
 
+typedef enum { RP_GELU_TANH, RP_GELU_ERF, RP_GELUS } rp_gelu;
+
 typedef struct rp_kernels {
     /* In these, n is a multiple of RP_BLOCK, and `out` may be x. */
 
     /* RMS norm of `size` values that are followed by zeros up to n. */
     void (*normalize)(const float *x, const float *gain, int n, int size, float epsilon,
                       float *out);
+    /* The same once their mean is taken off, and then plus `offset`. */
+    void (*layer_norm)(const float *x, const float *gain, const float *offset, int n, int size,
+                       float epsilon, float *out);
     /* The Hadamard transform of each block, not normalized: twice gives RP_BLOCK times x. */
     void (*rotate)(const float *x, int n, float *out);
     /* The largest magnitude. */
@@ -38,6 +43,9 @@ typedef struct rp_kernels {
 
     /* The activation of the first RP_GATE_RUN values times the next RP_GATE_RUN, for n outputs. */
     void (*gate[RP_GATES])(const float *x, int n, float *out);
+
+    /* In place, on a multiple of RP_STRIP values. */
+    void (*gelu[RP_GELUS])(float *x, int n);
 
     void (*multiply[RP_MATRIX_FORMATS])(const rp_product *product);
     int product_columns; /* products are fastest on multiples of this many columns */

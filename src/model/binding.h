@@ -1,38 +1,28 @@
 /* model/binding.h: which tensors of a checkpoint make which part of the packed weights.
  *
- * The packed weights are the sections below, one after another, each padded to RP_SECTION_ALIGN:
- * the embeddings; for each layer its four linear layers and the gains of its queries and keys; then
- * the output head. A linear layer is its norm's gain, its bias and its matrix.
- * Gains and biases are there only if the family has them. */
+ * The packed weights are sections, one after another, each padded to RP_SECTION_ALIGN. */
 #ifndef RP_MODEL_BINDING_H
 #define RP_MODEL_BINDING_H
 
 #include "backend/backend.h"
 #include "format/checkpoint.h"
-#include "format/config.h"
 
 enum { RP_SECTION_ALIGN = 64, RP_MAX_SOURCES = 3 };
 
-typedef enum { RP_QKV, RP_OUTPUT, RP_GATE_UP, RP_DOWN, RP_LAYER_LINEARS } rp_layer_linear;
-
-typedef struct {
-    rp_embeddings embeddings;
-    rp_linear *linears;            /* RP_LAYER_LINEARS for each layer, then the head */
-    rp_attention_layer *attention; /* one for each layer */
-} rp_weights;
-
 typedef enum {
     RP_SECTION_EMBEDDINGS,
-    RP_SECTION_GAIN,
+    RP_SECTION_FLOATS,
     RP_SECTION_BIAS,
     RP_SECTION_MATRIX
 } rp_section_kind;
 
 typedef struct {
     rp_section_kind kind;
-    rp_linear *linear;  /* of a bias or a matrix */
-    const float **gain; /* of a gain: where it is used */
-    float addend;       /* for each of a gain's values */
+    /* Where it is used. */
+    rp_embeddings *table;
+    const float **floats;
+    rp_linear *linear; /* of a bias or a matrix */
+    float addend;      /* for each of the floats */
     /* Their rows make the columns: one source after another, or for a gate in alternating runs. */
     const rp_tensor *sources[RP_MAX_SOURCES];
     int n_sources;
@@ -45,20 +35,52 @@ typedef struct {
 typedef struct {
     rp_section *sections;
     size_t n_sections;
-    rp_matrix_format embedding_format;
+    bool *used;   /* for each tensor of the checkpoint */
+    uint8_t part; /* each part of a checkpoint has its own pack: 0, or 1 for an encoder */
     rp_weight_format format; /* RP_WEIGHTS_AUTO only if the layers' matrices differ */
     uint64_t size;
 } rp_binding;
 
-/* Checks that the checkpoint has exactly the tensors that the configuration calls for, and lays
- * out `weights`, with no data yet. The caller frees both results, on failure too. */
-rp_status rp_binding_create(const rp_config *config, const rp_checkpoint *checkpoint,
-                            const rp_backend *backend, rp_binding *binding, rp_weights *weights,
-                            rp_error *err);
 void rp_binding_free(rp_binding *binding);
-void rp_weights_free(rp_weights *weights);
 
 /* Points the weights into their packed bytes. */
-void rp_binding_attach(const rp_binding *binding, const uint8_t *packed, rp_weights *weights);
+void rp_binding_attach(const rp_binding *binding, const uint8_t *packed);
+
+/* Making a binding. Only one tensor may be bound twice. */
+
+typedef struct {
+    const rp_checkpoint *checkpoint;
+    const rp_backend *backend;
+    rp_binding *binding;
+    const char *described_by; /* for messages */
+    rp_error *err;
+} rp_binder;
+
+typedef struct {
+    int64_t of[RP_TENSOR_MAX_DIMS]; /* zeros follow the last */
+} rp_sizes;
+
+#define RP_SIZES(...) ((rp_sizes){{__VA_ARGS__}})
+
+/* The caller frees the binding, on failure too. */
+rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
+                          const rp_backend *backend, rp_binding *binding, rp_error *err);
+
+/* Adds a tensor to the section's sources. */
+rp_status rp_binder_take(rp_binder *binder, const char *name, rp_sizes sizes, rp_section *section);
+
+/* Each of these appends sections. Floats are followed by zeros up to a multiple of RP_BLOCK. */
+rp_status rp_bind_floats(rp_binder *binder, const char *name, rp_sizes sizes, float addend,
+                         const float **out);
+rp_status rp_bind_table(rp_binder *binder, const char *name, int32_t n_rows, int32_t width,
+                        rp_embeddings *out);
+
+/* The bias may have fewer sources than the matrix, or none. The other columns get no bias. */
+void rp_bind_matrix(rp_binder *binder, rp_section bias, rp_section matrix, bool keeps_16_bits);
+
+/* Refuses a tensor that is neither bound nor spare. */
+rp_status rp_binder_check_rest(const rp_binder *binder, const char *model_type,
+                               bool (*is_spare)(const void *context, const char *name),
+                               const void *context);
 
 #endif

@@ -16,7 +16,7 @@ static size_t paired_row(size_t row, size_t head_size) {
 
 /* The tensor and the row in it that make a column, or NULL for padding. */
 static const rp_tensor *find_column(const rp_section *section, int32_t column, size_t *row) {
-    if (section->kind != RP_SECTION_GAIN && section->linear->mode == RP_LINEAR_GATE) {
+    if (section->linear->mode == RP_LINEAR_GATE) {
         const rp_tensor *source = section->sources[column / RP_GATE_RUN % 2];
         *row = (size_t)(column / (2 * RP_GATE_RUN) * RP_GATE_RUN) + column % RP_GATE_RUN;
         return *row < (size_t)source->shape[0] ? source : NULL;
@@ -37,7 +37,7 @@ static void read_column(const void *section, int32_t column, float *weights) {
     size_t row;
     const rp_tensor *source = find_column(section, column, &row);
     if (!source) return;
-    const size_t n = source->n_dims == 2 ? (size_t)source->shape[1] : 1;
+    const size_t n = rp_tensor_row_length(source);
     rp_tensor_read(source, row * n, n, weights);
 }
 
@@ -59,11 +59,19 @@ static bool read_groups(const void *section, int32_t column, rp_int4_group *grou
     return true;
 }
 
+static size_t count_elements(const rp_tensor *tensor) {
+    return (size_t)tensor->shape[0] * rp_tensor_row_length(tensor);
+}
+
 static bool convert_vector(const rp_section *section, size_t first, size_t count, float *out) {
     bool finite = true;
     for (size_t i = 0; i < count; i++) {
         out[i] = 0;
-        read_column(section, (int32_t)(first + i), &out[i]);
+        if (section->kind == RP_SECTION_BIAS) {
+            read_column(section, (int32_t)(first + i), &out[i]);
+        } else if (first + i < count_elements(section->sources[0])) {
+            rp_tensor_read(section->sources[0], first + i, 1, &out[i]);
+        }
         if (section->addend != 0) out[i] += section->addend;
         finite &= isfinite(out[i]) != 0;
     }
@@ -72,7 +80,7 @@ static bool convert_vector(const rp_section *section, size_t first, size_t count
 
 static bool convert_table(const rp_tensor *table, rp_matrix_format format, size_t first,
                           size_t count, uint16_t *out) {
-    const size_t total = (size_t)table->shape[0] * (size_t)table->shape[1];
+    const size_t total = count_elements(table);
     memset(out, 0, count * sizeof *out);
     const size_t end = first + count < total ? first + count : total;
     float values[1024];
@@ -90,10 +98,10 @@ static size_t unit_size(const rp_section *section) {
     return section->kind == RP_SECTION_EMBEDDINGS ? sizeof(uint16_t) : sizeof(float);
 }
 
-static bool convert_units(const rp_binding *binding, rp_backend *backend, const rp_section *section,
-                          size_t first, size_t count, uint8_t *out) {
+static bool convert_units(rp_backend *backend, const rp_section *section, size_t first,
+                          size_t count, uint8_t *out) {
     if (section->kind == RP_SECTION_EMBEDDINGS) {
-        return convert_table(section->sources[0], binding->embedding_format, first, count,
+        return convert_table(section->sources[0], section->table->format, first, count,
                              (uint16_t *)out);
     }
     if (section->kind != RP_SECTION_MATRIX)
@@ -109,9 +117,8 @@ static rp_status bad_weight(const rp_section *section, rp_error *err) {
                    section->sources[0]->name, section->n_sources > 1 ? ", or one beside it," : "");
 }
 
-static rp_status convert_section(const rp_binding *binding, rp_backend *backend,
-                                 const rp_section *section, rp_pack_sink *sink, void *context,
-                                 rp_error *err) {
+static rp_status convert_section(rp_backend *backend, const rp_section *section, rp_pack_sink *sink,
+                                 void *context, rp_error *err) {
     static const uint8_t padding[RP_SECTION_ALIGN];
     const size_t unit = unit_size(section), n_units = section->size / unit;
     const size_t most = CHUNK_SIZE / unit < n_units ? CHUNK_SIZE / unit + 1 : n_units;
@@ -119,7 +126,7 @@ static rp_status convert_section(const rp_binding *binding, rp_backend *backend,
     rp_status status = chunk ? RP_OK : rp_no_memory(err);
     for (size_t first = 0; status == RP_OK && first < n_units; first += most) {
         const size_t count = n_units - first < most ? n_units - first : most;
-        status = convert_units(binding, backend, section, first, count, chunk)
+        status = convert_units(backend, section, first, count, chunk)
                      ? sink(context, chunk, count * unit, err)
                      : bad_weight(section, err);
         for (int i = 0; i < section->n_sources; i++) {
@@ -133,7 +140,7 @@ static rp_status convert_section(const rp_binding *binding, rp_backend *backend,
 rp_status rp_convert(const rp_binding *binding, rp_backend *backend, rp_pack_sink *sink,
                      void *context, rp_error *err) {
     for (size_t i = 0; i < binding->n_sections; i++) {
-        RP_TRY(convert_section(binding, backend, &binding->sections[i], sink, context, err));
+        RP_TRY(convert_section(backend, &binding->sections[i], sink, context, err));
     }
     return RP_OK;
 }

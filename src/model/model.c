@@ -3,14 +3,17 @@
 #include "base/alloc.h"
 #include "base/half.h"
 #include "base/log.h"
+#include "model/encoder.h"
 #include "model/pack.h"
 #include "model/shape.h"
+#include "model/weights.h"
 
 struct rp_model {
     rp_config config;
     rp_backend *backend;
     rp_pack pack;
     rp_weights weights;
+    rp_encoder *encoder;
     rp_weight_format weight_format;
     uint64_t weight_bytes;
     rp_digest fingerprint;
@@ -47,6 +50,7 @@ static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_err
         rp_hash_number(&hash, model->weights.attention[i].kind);
     }
     rp_hash_bytes(&hash, &model->pack.content, sizeof model->pack.content);
+    if (model->encoder) rp_encoder_hash(model->encoder, &hash);
     return rp_hash_end(&hash, &model->fingerprint, err);
 }
 
@@ -56,15 +60,21 @@ static rp_status load_weights(rp_model *model, const char *path, const rp_model_
     rp_checkpoint *checkpoint;
     RP_TRY(rp_checkpoint_open(path, &checkpoint, err));
     rp_binding binding;
-    rp_status status = rp_binding_create(&model->config, checkpoint, model->backend, &binding,
-                                         &model->weights, err);
+    rp_status status =
+        rp_weights_bind(&model->config, checkpoint, model->backend, &binding, &model->weights, err);
     if (status == RP_OK) {
         status = rp_pack_open(checkpoint, &binding, model->backend, options, &model->pack, err);
     }
-    if (status == RP_OK) rp_binding_attach(&binding, model->pack.weights, &model->weights);
+    if (status == RP_OK) rp_binding_attach(&binding, model->pack.weights);
     model->weight_format = binding.format;
     model->weight_bytes = binding.size;
     rp_binding_free(&binding);
+    if (status == RP_OK && model->config.encoder.sense) {
+        const rp_tower_source source = {checkpoint, options, model->backend};
+        status = rp_encoder_open(&source, &model->config.encoder, model->config.hidden_size,
+                                 &model->encoder, err);
+    }
+    if (model->encoder) model->weight_bytes += rp_encoder_weight_bytes(model->encoder);
     rp_checkpoint_close(&checkpoint);
     return rp_error_context(err, status, "%s", path);
 }
@@ -76,7 +86,7 @@ static void log_omissions(const rp_config *config) {
                "configuration need dual chunk attention, which reprise lacks",
                config->context_size, config->dual_chunk_context);
     }
-    if (config->is_wrapped) {
+    if (config->is_wrapped && !config->encoder.sense) {
         rp_log(RP_LOG_WARNING, "only the text model runs; its image encoder is left aside");
     }
 }
@@ -102,6 +112,7 @@ rp_status rp_model_open(const char *path, const rp_model_options *options, rp_mo
 
 void rp_model_free(rp_model **model) {
     if (!*model) return;
+    rp_encoder_free(&(*model)->encoder);
     rp_backend_free(&(*model)->backend);
     rp_weights_free(&(*model)->weights);
     rp_pack_close(&(*model)->pack);
@@ -131,6 +142,10 @@ bool rp_model_keeps_pack(const rp_model *model) {
 
 rp_backend *rp_model_backend(const rp_model *model) {
     return model->backend;
+}
+
+rp_encoder *rp_model_encoder(const rp_model *model) {
+    return model->encoder;
 }
 
 void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items) {

@@ -26,7 +26,8 @@ void rp_model_free(rp_model **model);
 
 const rp_config *rp_model_config(const rp_model *model);
 
-/* Covers all that decides the bits: the arithmetic's version, the weights, the formats, RoPE. */
+/* Covers all that decides the bits: the arithmetic's version, the weights, the formats, RoPE,
+ * the encoder. */
 const rp_digest *rp_model_fingerprint(const rp_model *model);
 
 /* What was asked for; but RP_WEIGHTS_AUTO becomes int8 or int4 if that gives the same weights. */
@@ -40,6 +41,9 @@ bool rp_model_keeps_pack(const rp_model *model);
 
 /* For its pages, its kernels and its options. */
 rp_backend *rp_model_backend(const rp_model *model);
+
+/* NULL if it takes only text. It computes on the same threads. */
+struct rp_encoder *rp_model_encoder(const rp_model *model);
 
 /* One step: computes the items' new tokens into their pages. It allocates nothing and cannot fail.
  * One thread at a time, with the default floating-point environment. */

@@ -63,7 +63,8 @@ static rp_status find_key(const rp_checkpoint *checkpoint, const rp_binding *bin
 static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error *err) {
     static const char *const endings[] = {"pack", "partial", "lock"};
     rp_path *paths[] = {&p->path, &p->partial, &p->lock};
-    const rp_digest location = rp_checkpoint_location(checkpoint);
+    rp_digest location = rp_checkpoint_location(checkpoint);
+    location.bytes[0] ^= p->binding->part;
     char hex[RP_DIGEST_HEX_SIZE], name[64];
     rp_digest_hex(&location, hex);
     for (size_t i = 0; i < RP_COUNT(paths); i++) {

@@ -1,7 +1,7 @@
 /* model/pack.h: the packed weights, kept in a file between starts and mapped.
  *
- * The file is a cache. Its name stands for where the checkpoint is and for the format, so a newer
- * pack replaces an older one. It is the weights followed by a trailer:
+ * The file is a cache. Its name stands for where the checkpoint is, its part and the format, so a
+ * newer pack replaces an older one. It is the weights followed by a trailer:
  *
  *     "reprisew"   version (u64)   key (32 bytes)   SHA-256 of the weights (32 bytes)
  *

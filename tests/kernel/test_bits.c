@@ -27,6 +27,7 @@ TEST(row_kernels) {
         const int group = RP_BLOCK * (1 + trial % 4);
         struct {
             float normalized[N], rotated[N], gated[RP_GATES][N], peak;
+            float centered[N], bent[RP_GELUS][N];
             uint8_t bytes[2][N], quantized[2][2 * N];
         } results[2];
         memset(results, 0, sizeof results);
@@ -35,6 +36,9 @@ TEST(row_kernels) {
             k->normalize(x, x + N, N, N - trial, 1e-5F, results[i].normalized);
             k->rotate(x, N, results[i].rotated);
             for (int g = 0; g < RP_GATES; g++) k->gate[g](x, N, results[i].gated[g]);
+            k->layer_norm(x, x + N, x + N / 2, N, N - trial, 1e-5F, results[i].centered);
+            for (int g = 0; g < RP_GELUS; g++)
+                k->gelu[g](memcpy(results[i].bent[g], x, N * sizeof *x), N);
             results[i].peak = k->peak(x, N);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 0, results[i].bytes[0]);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 128, results[i].bytes[1]);

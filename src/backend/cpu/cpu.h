@@ -5,15 +5,11 @@
 #include "backend/backend.h"
 #include "backend/cpu/plan.h"
 #include "backend/cpu/split.h"
+#include "backend/dense.h"
 #include "backend/profile.h"
 #include "base/pool.h"
 
 enum { RP_GATE_COLUMNS = 64 }; /* gate and up columns that a thread can hold for RP_TASK_ROWS */
-
-typedef struct {
-    float *data;
-    size_t stride; /* in floats; the padding after a row's values stays zero */
-} rp_rows;
 
 /* Rows of the step that go to consecutive slots of one page, within one strip of its tiles. */
 typedef struct {
@@ -43,6 +39,7 @@ struct rp_backend {
     const rp_kernels *kernels;
     rp_head_codec codec;
     rp_pool *pool;
+    bool is_guest;   /* the pool is another backend's */
     int32_t group;   /* query heads for each KV head */
     int32_t n_kinds; /* 1 if no layer has a window */
 
@@ -66,10 +63,6 @@ struct rp_backend {
     rp_profile profile;
     bool timed;
 };
-
-static inline float *rp_row(const rp_rows *rows, int32_t row) {
-    return rows->data + (size_t)row * rows->stride;
-}
 
 static inline uint8_t *rp_backend_tile(const rp_backend *backend, int32_t page, int32_t layer,
                                        int32_t head) {
@@ -101,10 +94,11 @@ enum { RP_SHIFT_DIGIT_BITS = 6, RP_SHIFT_ROWS = 11 << RP_SHIFT_DIGIT_BITS };
 void rp_rope_angles(const rp_shape *shape, rp_attention_kind kind, double position, float *out);
 void rp_rope_fill_shifts(const rp_backend *backend);
 
-/* Copies head `head` of a row of RP_HEADS, padded to codec.size. */
-void rp_read_head(const rp_backend *backend, int32_t row, int32_t head, float *out);
+/* Copies head `head` of a row, padded to codec.size. */
+void rp_copy_head(const rp_backend *backend, const float *row, int32_t head, float *out);
 
-/* The same for a query or a key, with its norm, and RoPE for the row's position less `shift`. */
+/* The same for a query or a key in RP_HEADS, with its norm, and RoPE for the row's position less
+ * `shift`. */
 void rp_read_turned_head(const rp_backend *backend, const rp_attention_layer *layer, int32_t row,
                          int32_t head, int64_t shift, float *out);
 

@@ -6,26 +6,36 @@ enum { ROW_TASK_VALUES = 2048 }; /* worth a hand-over */
 typedef struct {
     const rp_backend *backend;
     const rp_linear *linear;
-    int32_t first_row, n_rows;
+    rp_rows input, output;
+    int32_t n_rows;
     const uint8_t *rows; /* the product's input */
     size_t row_size;
     int32_t n_row_tasks;
     rp_split split;
 } work;
 
+static void normalize(const rp_backend *b, const rp_linear *linear, const float *x, float *out) {
+    const int32_t size = b->shape.hidden_size, n = rp_round_up(size, RP_BLOCK);
+    if (linear->offset) {
+        b->kernels->layer_norm(x, linear->gain, linear->offset, n, size, b->shape.norm_epsilon,
+                               out);
+    } else {
+        b->kernels->normalize(x, linear->gain, n, size, b->shape.norm_epsilon, out);
+    }
+}
+
 static void prepare_rows(void *context, int task, int thread) {
     const work *w = context;
     const rp_backend *b = w->backend;
     const rp_matrix *matrix = &w->linear->matrix;
-    const int32_t n = matrix->n_inputs, end = rp_cut(w->n_rows, w->n_row_tasks, task + 1);
+    const int32_t end = rp_cut(w->n_rows, w->n_row_tasks, task + 1);
     for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
-        const float *x = rp_row(&b->activations[w->linear->input], w->first_row + r);
+        const float *x = rp_row(&w->input, r);
         uint8_t *out = b->prepared + (size_t)r * w->row_size;
         const bool quantized = rp_is_quantized(matrix->format);
         float *values = quantized ? rp_row(&b->scratch, thread) : (float *)out;
         if (w->linear->gain) {
-            b->kernels->normalize(x, w->linear->gain, n, b->shape.hidden_size,
-                                  b->shape.norm_epsilon, values);
+            normalize(b, w->linear, x, values);
             x = values;
         }
         if (quantized) rp_quantize_row(b->kernels, matrix, x, values, out);
@@ -39,13 +49,14 @@ static void run_on_rows(rp_backend *b, rp_task *task, int32_t width, work *w) {
 
 static void prepare(rp_backend *b, work *w) {
     const rp_matrix *matrix = &w->linear->matrix;
-    const rp_rows *input = &b->activations[w->linear->input];
-    w->rows = (const uint8_t *)rp_row(input, w->first_row);
-    w->row_size = input->stride * sizeof(float);
+    w->rows = (const uint8_t *)w->input.data;
+    w->row_size = w->input.stride * sizeof(float);
     if (rp_is_quantized(matrix->format)) {
         w->row_size =
             (size_t)rp_round_up((int32_t)rp_quantized_size(matrix->n_inputs, matrix->group), 64);
-    } else if (!w->linear->gain) {
+    } else if (w->linear->gain) {
+        w->row_size = rp_rows_stride(matrix->n_inputs) * sizeof(float);
+    } else {
         return;
     }
     w->rows = b->prepared;
@@ -55,10 +66,15 @@ static void prepare(rp_backend *b, work *w) {
 static void multiply(const work *w, const rp_product *product) {
     w->backend->kernels->multiply[product->matrix->format](product);
     if (!w->linear->bias) return;
+    const rp_linear_mode mode = w->linear->mode;
     const float *bias = w->linear->bias + product->first_column;
     for (int32_t r = 0; r < product->n_rows; r++) {
         float *out = product->out + (size_t)r * product->out_stride;
         for (int32_t c = 0; c < product->n_columns; c++) out[c] += bias[c];
+        if (mode == RP_LINEAR_GELU_TANH)
+            w->backend->kernels->gelu[RP_GELU_TANH](out, product->n_columns);
+        if (mode == RP_LINEAR_GELU_ERF)
+            w->backend->kernels->gelu[RP_GELU_ERF](out, product->n_columns);
     }
 }
 
@@ -84,8 +100,7 @@ static void multiply_gated(const work *w, const rp_product *whole, float *scratc
 static void multiply_part(void *context, int task, int thread) {
     const work *w = context;
     const rp_linear *linear = w->linear;
-    const rp_rows *output =
-        linear->output_gain ? &w->backend->branch : &w->backend->activations[linear->output];
+    const rp_rows *output = linear->output_gain ? &w->backend->branch : &w->output;
     const rp_part part = rp_split_part(&w->split, task);
     const bool gated = linear->mode == RP_LINEAR_GATE;
     const rp_product product = {
@@ -112,15 +127,17 @@ static void add_normalized(void *context, int task, int thread) {
     const int32_t size = b->shape.hidden_size, end = rp_cut(w->n_rows, w->n_row_tasks, task + 1);
     float *values = rp_row(&b->scratch, thread);
     for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
-        float *out = rp_row(&b->activations[RP_RESIDUAL], r);
+        float *out = rp_row(&w->output, r);
         b->kernels->normalize(rp_row(&b->branch, r), w->linear->output_gain,
                               rp_round_up(size, RP_BLOCK), size, b->shape.norm_epsilon, values);
         for (int32_t i = 0; i < size; i++) out[i] += values[i];
     }
 }
 
-static void run(rp_backend *backend, const rp_linear *linear, int32_t first_row, int32_t n_rows) {
-    work w = {.backend = backend, .linear = linear, .first_row = first_row, .n_rows = n_rows};
+static void run(rp_backend *backend, const rp_linear *linear, rp_rows input, rp_rows output,
+                int32_t n_rows) {
+    work w = {
+        .backend = backend, .linear = linear, .input = input, .output = output, .n_rows = n_rows};
     prepare(backend, &w);
     const rp_matrix *matrix = &linear->matrix;
     w.split = rp_split_product(matrix, n_rows, backend->options.n_threads,
@@ -134,12 +151,30 @@ static void run(rp_backend *backend, const rp_linear *linear, int32_t first_row,
 }
 
 void rp_backend_linear(rp_backend *backend, const rp_linear *linear) {
-    run(backend, linear, 0, backend->n_rows);
+    run(backend, linear, backend->activations[linear->input], backend->activations[linear->output],
+        backend->n_rows);
+}
+
+void rp_backend_apply(rp_backend *backend, const rp_linear *linear, rp_rows input, rp_rows output,
+                      int32_t n_rows) {
+    const int32_t most = backend->options.max_batch_tokens;
+    for (int32_t row = 0; row < n_rows; row += most) {
+        run(backend, linear, rp_rows_from(input, row, 0), rp_rows_from(output, row, 0),
+            rp_smaller(n_rows - row, most));
+    }
+}
+
+void rp_backend_layer_norm(rp_backend *backend, const float *gain, const float *offset,
+                           rp_rows rows, int32_t n_rows) {
+    const rp_linear norm = {.gain = gain, .offset = offset};
+    for (int32_t r = 0; r < n_rows; r++)
+        normalize(backend, &norm, rp_row(&rows, r), rp_row(&rows, r));
 }
 
 const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,
                                int32_t count, size_t *stride) {
-    run(backend, head, first, count);
+    run(backend, head, rp_rows_from(backend->activations[head->input], first, 0),
+        backend->activations[RP_LOGITS], count);
     *stride = backend->activations[RP_LOGITS].stride;
     return backend->activations[RP_LOGITS].data;
 }

@@ -22,8 +22,7 @@ static void *carve(carver *from, size_t count, size_t size) {
 }
 
 static rp_rows carve_rows(carver *from, int32_t n_rows, int32_t width) {
-    /* One more line keeps the rows of a tile out of the same cache set. */
-    const size_t stride = (size_t)rp_round_up(width, RP_BLOCK) + LINE / sizeof(float);
+    const size_t stride = rp_rows_stride(width);
     return (rp_rows){carve(from, (size_t)n_rows * stride, sizeof(float)), stride};
 }
 
@@ -92,8 +91,9 @@ static rp_status check(const rp_backend_options *options, const rp_shape *shape,
     return RP_OK;
 }
 
-rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
-                            rp_backend **out, rp_error *err) {
+/* With no pool it makes its own. */
+static rp_status create(const rp_backend_options *options, const rp_shape *shape, rp_pool *pool,
+                        rp_backend **out, rp_error *err) {
     *out = NULL;
     RP_TRY(check(options, shape, err));
     rp_backend *b = rp_alloc(1, sizeof *b);
@@ -111,8 +111,10 @@ rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *s
     b->page_size = b->tile_size * (size_t)shape->n_kv_heads * (size_t)shape->n_layers;
     b->memory_size = lay_out(b, NULL);
     b->memory = rp_reserve(b->memory_size);
-    const rp_status status =
-        b->memory ? rp_pool_create(options->n_threads, &b->pool, err) : rp_no_memory(err);
+    b->pool = pool;
+    b->is_guest = pool != NULL;
+    rp_status status = b->memory ? RP_OK : rp_no_memory(err);
+    if (status == RP_OK && !pool) status = rp_pool_create(options->n_threads, &b->pool, err);
     if (status != RP_OK) {
         rp_backend_free(&b);
         return status;
@@ -123,10 +125,25 @@ rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *s
     return RP_OK;
 }
 
+rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
+                            rp_backend **out, rp_error *err) {
+    return create(options, shape, NULL, out, err);
+}
+
+rp_status rp_backend_create_guest(rp_backend *host, bool is_16_bit, const rp_shape *shape,
+                                  rp_backend **out, rp_error *err) {
+    const rp_backend_options options = {.weight_format =
+                                            is_16_bit ? RP_WEIGHTS_F16 : RP_WEIGHTS_INT8,
+                                        .kv_format = is_16_bit ? RP_KV_F16 : RP_KV_U8,
+                                        .isa = host->options.isa,
+                                        .n_threads = host->options.n_threads};
+    return create(&options, shape, host->pool, out, err);
+}
+
 void rp_backend_free(rp_backend **backend) {
     rp_backend *b = *backend;
     if (!b) return;
-    rp_pool_free(&b->pool);
+    if (!b->is_guest) rp_pool_free(&b->pool);
     rp_unreserve(b->pages, b->pages_size);
     rp_unreserve(b->memory, b->memory_size);
     rp_free(b);

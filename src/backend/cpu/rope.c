@@ -28,10 +28,9 @@ void rp_rope_fill_shifts(const rp_backend *backend) {
     }
 }
 
-void rp_read_head(const rp_backend *backend, int32_t row, int32_t head, float *out) {
+void rp_copy_head(const rp_backend *backend, const float *row, int32_t head, float *out) {
     const int32_t size = backend->shape.head_size;
-    memcpy(out, rp_row(&backend->activations[RP_HEADS], row) + head * size,
-           (size_t)size * sizeof *out);
+    memcpy(out, row + head * size, (size_t)size * sizeof *out);
     for (int32_t i = size; i < backend->codec.size; i++) out[i] = 0;
 }
 
@@ -49,7 +48,7 @@ void rp_read_turned_head(const rp_backend *backend, const rp_attention_layer *la
     const int32_t half = backend->shape.head_size / 2;
     const rp_kind_state *kind = &backend->kinds[layer->kind];
     const float *gain = head < backend->shape.n_heads ? layer->query_gain : layer->key_gain;
-    rp_read_head(backend, row, head, out);
+    rp_copy_head(backend, rp_row(&backend->activations[RP_HEADS], row), head, out);
     if (gain) {
         backend->kernels->normalize(out, gain, backend->codec.size, backend->shape.head_size,
                                     backend->shape.norm_epsilon, out);

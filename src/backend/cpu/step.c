@@ -8,17 +8,34 @@
 
 enum { STORED_SLOTS = 4 }; /* worth a hand-over */
 
-static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token, float *out) {
-    const int32_t n = b->shape.hidden_size;
+void rp_embeddings_read(const rp_embeddings *table, int32_t token, int32_t n, float *out) {
     const uint16_t *halves = table->data + (size_t)token * n;
     if (table->format == RP_MATRIX_BF16) {
         for (int32_t i = 0; i < n; i++) out[i] = rp_bf16_to_float(halves[i]);
     } else {
         for (int32_t i = 0; i < n; i++) out[i] = rp_f16_to_float(halves[i]);
     }
+}
+
+static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token, float *out) {
+    const int32_t n = b->shape.hidden_size;
+    rp_embeddings_read(table, token, n, out);
     if (!b->shape.scales_embeddings) return;
     const float scale = sqrtf((float)n);
     for (int32_t i = 0; i < n; i++) out[i] *= scale;
+}
+
+static void embed_item(const rp_backend *b, const rp_batch_item *item, const rp_embeddings *table) {
+    const float *given = item->embedded;
+    for (int32_t i = 0; i < item->n_tokens; i++) {
+        float *out = rp_row(&b->activations[RP_RESIDUAL], b->n_rows + i);
+        if (item->tokens[i] >= 0) {
+            embed(b, table, item->tokens[i], out);
+        } else {
+            memcpy(out, given, (size_t)b->shape.hidden_size * sizeof *out);
+            given += b->shape.hidden_size;
+        }
+    }
 }
 
 /* Threads that take different strips of a tile write to different cache lines. */
@@ -36,6 +53,7 @@ static void add_pieces(rp_backend *b, rp_piece rest) {
 
 static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddings *table) {
     int32_t left = item->n_tokens;
+    embed_item(b, item, table);
     for (int32_t s = item->n_spans - 1; left > 0; s--) {
         const rp_span *span = &item->spans[s];
         const int32_t count = rp_smaller(left, span->count), old = span->count - count;
@@ -43,7 +61,6 @@ static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddin
         const int32_t row = b->n_rows + left;
         add_pieces(b, (rp_piece){row, count, span->page, span->first + old, span->shift});
         for (int32_t i = 0; i < count; i++) {
-            embed(b, table, item->tokens[left + i], rp_row(&b->activations[RP_RESIDUAL], row + i));
             for (int kind = 0; kind < b->n_kinds; kind++) {
                 rp_rope_angles(&b->shape, (rp_attention_kind)kind, span->position + old + i,
                                rp_row(&b->kinds[kind].rope, row + i));
@@ -112,7 +129,8 @@ static void store_slots(const storing *s, const rp_piece *piece, int32_t head, i
     uint8_t *tile = rp_backend_tile(b, piece->page, s->layer->index, head);
     for (int32_t i = begin; i < end; i++) {
         rp_read_turned_head(b, s->layer, piece->row + i, n_heads + head, piece->shift, key);
-        rp_read_head(b, piece->row + i, n_heads + n_kv_heads + head, value);
+        rp_copy_head(b, rp_row(&b->activations[RP_HEADS], piece->row + i),
+                     n_heads + n_kv_heads + head, value);
         rp_tile_store(&b->codec, tile, piece->slot + i, key, value);
     }
 }

@@ -15,6 +15,16 @@ static void normalize(const float *x, const float *gain, int n, int size, float 
     for (int i = 0; i < n; i++) out[i] = x[i] * scale * gain[i];
 }
 
+static void layer_norm(const float *x, const float *gain, const float *offset, int n, int size,
+                       float epsilon, float *out) {
+    float lanes[RP_LANES] = {0};
+    for (int i = 0; i < n; i++) lanes[i % RP_LANES] += x[i];
+    const float mean = rp_fold_lanes(lanes) / (float)size;
+    for (int i = 0; i < n; i++) out[i] = i < size ? x[i] - mean : 0;
+    normalize(out, gain, n, size, epsilon, out);
+    for (int i = 0; i < n; i++) out[i] += offset[i];
+}
+
 static void rotate(const float *x, int n, float *out) {
     memmove(out, x, (size_t)n * sizeof *x);
     for (int distance = 1; distance < RP_BLOCK; distance *= 2) {
@@ -62,13 +72,27 @@ static void quantize_for_int4(const float *x, int n, uint8_t *out) {
     }
 }
 
+static float activate(bool is_gelu, float x) {
+    const float slope = is_gelu ? fmaf(x * x, RP_GELU_CUBIC, RP_GELU_LINEAR) : RP_LOG2_E;
+    return x / (1 + rp_exp2(-rp_max(x * slope, RP_EXP2_FLOOR), &rp_exp2_fine));
+}
+
+static void gelu_tanh(float *x, int n) {
+    for (int i = 0; i < n; i++) x[i] = activate(true, x[i]);
+}
+
+static void gelu_erf(float *x, int n) {
+    for (int i = 0; i < n; i++) {
+        const float size = fabsf(x[i]), t = 1 / fmaf(size, RP_TAIL_SLOPE, 1);
+        const float bell = rp_exp2(size * size * RP_TAIL_POWER, &rp_exp2_fine);
+        x[i] = rp_max(x[i], 0) - size * t * rp_evaluate(&rp_normal_tail, t) * bell;
+    }
+}
+
 static void gate(bool is_gelu, const float *x, int n, float *out) {
     for (int i = 0; i < n; i++) {
         const float *pair = x + i / RP_GATE_RUN * 2 * RP_GATE_RUN + i % RP_GATE_RUN;
-        const float slope =
-            is_gelu ? fmaf(pair[0] * pair[0], RP_GELU_CUBIC, RP_GELU_LINEAR) : RP_LOG2_E;
-        const float power = rp_exp2(-rp_max(pair[0] * slope, RP_EXP2_FLOOR), &rp_exp2_fine);
-        out[i] = pair[0] / (1 + power) * pair[RP_GATE_RUN];
+        out[i] = activate(is_gelu, pair[0]) * pair[RP_GATE_RUN];
     }
 }
 

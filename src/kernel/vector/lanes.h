@@ -8,13 +8,17 @@
 enum { LANE_REGISTERS = RP_LANES / WIDTH };
 typedef enum { SUM, MAXIMUM } reduction;
 
+INLINE vf vf_evaluate(const rp_polynomial *polynomial, vf x) {
+    const int degree = polynomial->degree;
+    vf p = vf_set(polynomial->terms[degree]);
+    UNROLL (i, degree) p = vf_fma(p, x, vf_set(polynomial->terms[degree - 1 - i]));
+    return p;
+}
+
 INLINE vf vf_exp2(vf x, const rp_polynomial *polynomial) {
     x = vf_max(x, vf_set(RP_EXP2_FLOOR));
     const vf shifted = x + vf_set(RP_ROUNDER), fraction = x - (shifted - vf_set(RP_ROUNDER));
-    const int degree = polynomial->degree;
-    vf p = vf_set(polynomial->terms[degree]);
-    UNROLL (i, degree) p = vf_fma(p, fraction, vf_set(polynomial->terms[degree - 1 - i]));
-    return vf_add_exponent(p, shifted);
+    return vf_add_exponent(vf_evaluate(polynomial, fraction), shifted);
 }
 
 INLINE vf vf_combine(vf a, vf b, reduction kind) {

@@ -21,6 +21,19 @@ static void normalize(const float *x, const float *gain, int n, int size, float 
         vf_store(out + i, vf_load(x + i) * scale * vf_load(gain + i));
 }
 
+static void layer_norm(const float *x, const float *gain, const float *offset, int n, int size,
+                       float epsilon, float *out) {
+    vf lanes[LANE_REGISTERS];
+    UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
+    for (int i = 0; i < n; i += RP_LANES)
+        UNROLL (c, LANE_REGISTERS) lanes[c] += vf_load(x + i + c * WIDTH);
+    const vf mean = vf_set(vf_fold(vf_join_lanes(lanes), SUM) / (float)size);
+    for (int i = 0; i < n; i += WIDTH) vf_store(out + i, vf_load(x + i) - mean);
+    memset(out + size, 0, (size_t)(n - size) * sizeof *out);
+    normalize(out, gain, n, size, epsilon, out);
+    for (int i = 0; i < n; i += WIDTH) vf_store(out + i, vf_load(out + i) + vf_load(offset + i));
+}
+
 static void rotate(const float *x, int n, float *out) {
     enum { REGISTERS = RP_BLOCK / WIDTH };
     static const uint32_t upper_lanes[] = {0xAAAA, 0xCCCC, 0xF0F0, 0xFF00};
@@ -115,16 +128,31 @@ static void quantize_for_int4(const float *x, int n, uint8_t *out) {
     }
 }
 
+INLINE vf activate(const bool is_gelu, vf x) {
+    const vf slope =
+        is_gelu ? vf_fma(x * x, vf_set(RP_GELU_CUBIC), vf_set(RP_GELU_LINEAR)) : vf_set(RP_LOG2_E);
+    return x / (vf_set(1) + vf_exp2(-vf_max(x * slope, vf_set(RP_EXP2_FLOOR)), &rp_exp2_fine));
+}
+
+static void gelu_tanh(float *x, int n) {
+    for (int i = 0; i < n; i += WIDTH) vf_store(x + i, activate(true, vf_load(x + i)));
+}
+
+static void gelu_erf(float *x, int n) {
+    for (int i = 0; i < n; i += WIDTH) {
+        const vf value = vf_load(x + i), size = vf_abs(value);
+        const vf t = vf_set(1) / vf_fma(size, vf_set(RP_TAIL_SLOPE), vf_set(1));
+        const vf bell = vf_exp2(size * size * vf_set(RP_TAIL_POWER), &rp_exp2_fine);
+        vf_store(x + i,
+                 vf_max(value, vf_set(0)) - size * t * vf_evaluate(&rp_normal_tail, t) * bell);
+    }
+}
+
 INLINE void gate(const bool is_gelu, const float *x, int n, float *out) {
     for (int i = 0; i < n; i += RP_GATE_RUN, x += 2 * RP_GATE_RUN) {
         UNROLL (c, RP_GATE_RUN / WIDTH) {
             const vf value = vf_load(x + c * WIDTH), up = vf_load(x + RP_GATE_RUN + c * WIDTH);
-            const vf slope =
-                is_gelu ? vf_fma(value * value, vf_set(RP_GELU_CUBIC), vf_set(RP_GELU_LINEAR))
-                        : vf_set(RP_LOG2_E);
-            const vf exponent = -vf_max(value * slope, vf_set(RP_EXP2_FLOOR));
-            const vf power = vf_exp2(exponent, &rp_exp2_fine);
-            vf_store(out + i + c * WIDTH, value / (vf_set(1) + power) * up);
+            vf_store(out + i + c * WIDTH, activate(is_gelu, value) * up);
         }
     }
 }
