@@ -70,3 +70,7 @@ if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE AND NOT REPRISE_FUZZ)
     add_executable(reprise_emulated ${PROJECT_SOURCE_DIR}/src/cli/main.c)
     target_link_libraries(reprise_emulated PRIVATE emulated rp_cli)
 endif()
+
+if(TARGET driver_encoder)
+    target_link_libraries(driver_encoder PRIVATE rp_media)
+endif()

@@ -3,12 +3,13 @@
 import pytest
 
 from support import peer_files
+from support.media_models import SPEECH_MODEL, VISION_MODEL
 from support.models import SMALL_MODEL, download, write_tiny_model
 from support.program import Server, unavailable
 
 collect_ignore = ["clients"]  # they need the packages that `./dev clients` installs
 
-SLOW_FIXTURES = {"small_model", "transformers", "peer_models"}
+SLOW_FIXTURES = {"small_model", "transformers", "peer_models", "vision_model", "speech_model"}
 
 
 def pytest_collection_modifyitems(items):
@@ -32,6 +33,18 @@ def private_pack_folder(tmp_path_factory):
 def small_model():
     """The folder of SmolLM2-135M-Instruct."""
     return download(SMALL_MODEL)
+
+
+@pytest.fixture(scope="session")
+def vision_model():
+    """The folder of SmolVLM-256M-Instruct."""
+    return download(VISION_MODEL)
+
+
+@pytest.fixture(scope="session")
+def speech_model():
+    """The folder of whisper-tiny."""
+    return download(SPEECH_MODEL)
 
 
 @pytest.fixture(scope="session")

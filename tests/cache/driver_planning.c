@@ -43,7 +43,7 @@ static bool measure(const char *name, int32_t vocabulary) {
     for (int run = 0; fine && run < 10; run++) {
         const double began = rp_now();
         const rp_wish wish = {tokens, LENGTH, rp_cache_match(cache, &tenant, tokens, LENGTH).length,
-                              LENGTH - 1, 32};
+                              LENGTH - 1, .least_run = 32};
         rp_offer offer;
         fine = rp_cache_offer(cache, &tenant, &wish, &offer, NULL) == RP_OK;
         const double seconds = rp_now() - began;

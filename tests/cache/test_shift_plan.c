@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "cache/cache.h"
 #include "cache/plan.h"
 #include "support/check.h"
@@ -16,6 +17,10 @@ typedef struct {
 
 static slot slots[N_PAGES][RP_PAGE_TOKENS];
 static rp_pages pool;
+
+/* Of the prompt that is built next. */
+static rp_token_range wholes[32];
+static int32_t n_wholes;
 
 typedef struct {
     int32_t *tokens;
@@ -106,20 +111,36 @@ static rp_plan plan_from(const rp_wish *wish, const text *from) {
     return plan;
 }
 
+/* Each is all computed, or all reused. */
+static void check_wholes(const rp_plan *plan) {
+    for (const rp_token_range *whole = wholes; whole < wholes + n_wholes; whole++) {
+        int32_t taken = 0;
+        for (int32_t i = 0; i < plan->n_pieces; i++) {
+            const rp_span *piece = &plan->pieces[i];
+            taken += rp_larger(0, rp_smaller(whole->end, piece->position + piece->count) -
+                                      rp_larger(whole->begin, piece->position));
+        }
+        assert_true(taken == 0 || taken == whole->end - whole->begin);
+    }
+}
+
 /* Builds the prompt from the donor as the engine would, and returns how many tokens it computed.
  * `also` is a second donor, or NULL. */
 static int32_t build_from_two(text *prompt, const text *from, const text *also, int32_t least_run) {
     const int32_t most =
         from->seq.exact_length < prompt->count - 1 ? from->seq.exact_length : prompt->count - 1;
-    const rp_wish wish = {prompt->tokens, prompt->count,
-                          rp_common_prefix(prompt->tokens, from->tokens, most), prompt->count - 1,
-                          least_run};
+    const rp_wish wish = {
+        prompt->tokens,    prompt->count, rp_common_prefix(prompt->tokens, from->tokens, most),
+        prompt->count - 1, least_run,     wholes,
+        n_wholes};
     rp_plan plan = plan_from(&wish, from);
     if (also) {
         rp_plan other = plan_from(&wish, also);
         check_ok(rp_plan_fill(&plan, &wish, &other, &check_error));
         rp_plan_free(&other);
     }
+    check_wholes(&plan);
+    n_wholes = 0;
     check_ok(rp_seq_reserve_spans(&prompt->seq, plan.n_spans, &check_error));
     for (int32_t at = 0; at < wish.start; at += RP_PAGE_TOKENS) {
         rp_seq_share(&prompt->seq, &pool, from->seq.spans[at / RP_PAGE_TOKENS].page,
@@ -276,6 +297,54 @@ TEST(a_second_donor_only_ever_saves_tokens) {
     text_free(&also);
 }
 
+static int32_t cost_with(rp_token_range whole, text prompt, const text *from) {
+    wholes[0] = whole;
+    n_wholes = 1;
+    return cost(prompt, from, 32);
+}
+
+TEST(a_picture_moves_whole_or_is_computed) {
+    uint64_t seed = 8;
+    text donor = computed(random_text(&seed, 2000, 50000));
+    /* The start of the run is computed only up to it. */
+    assert_int_equal(
+        cost_with((rp_token_range){103, 400}, SPLICED(&donor, {0, 100}, {900, 2000}), &donor),
+        3 + 1);
+    /* The donor lacks its start; its end. */
+    assert_int_equal(cost_with((rp_token_range){105, 400},
+                               SPLICED(&donor, {0, 100}, {-1, 10}, {900, 2000}), &donor),
+                     300 + 1);
+    assert_int_equal(cost_with((rp_token_range){500, 610},
+                               SPLICED(&donor, {0, 100}, {900, 1400}, {-1, 11}), &donor),
+                     16 + 111);
+    text_free(&donor);
+}
+
+TEST(no_plan_breaks_a_picture) {
+    uint64_t seed = 9;
+    text donor = computed(random_text(&seed, 2000, 50000));
+    text also = computed(SPLICED(&donor, {-1, 1}, {700, 1500}));
+    for (int trial = 0; trial < 2000; trial++) {
+        int32_t ranges[40][2];
+        for (size_t r = 0; r < RP_COUNT(ranges); r++) {
+            ranges[r][0] = 1 + random_below(&seed, 1700);
+            ranges[r][1] = ranges[r][0] + 1 + random_below(&seed, trial % 2 ? 40 : 200);
+        }
+        ranges[0][0] = -1;
+        ranges[0][1] = 1;
+        text prompt = spliced(&donor, RP_COUNT(ranges), (const int32_t(*)[2])ranges);
+        for (int32_t at = 1; at + 150 < prompt.count && n_wholes < (int32_t)RP_COUNT(wholes);) {
+            const int32_t begin = at + random_below(&seed, 50);
+            at = begin + 1 + random_below(&seed, 100);
+            wholes[n_wholes++] = (rp_token_range){begin, at};
+        }
+        build_from_two(&prompt, &also, &donor, 1 << random_below(&seed, 7));
+        text_free(&prompt);
+    }
+    text_free(&donor);
+    text_free(&also);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(letters),
@@ -286,6 +355,8 @@ int main(void) {
         cmocka_unit_test(a_thousand_random_edits_stay_compact_and_cheap),
         cmocka_unit_test(any_plan_from_any_plan_matches_token_for_token),
         cmocka_unit_test(a_second_donor_only_ever_saves_tokens),
+        cmocka_unit_test(a_picture_moves_whole_or_is_computed),
+        cmocka_unit_test(no_plan_breaks_a_picture),
     };
     if (rp_pages_init(&pool, N_PAGES, copy_slots, NULL, NULL) != RP_OK) return 1;
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -49,6 +49,25 @@ TEST(norm_and_gate) {
     rp_free(x);
 }
 
+TEST(layer_norm_and_gelu) {
+    enum { N = 128, SIZE = 100 };
+    uint64_t seed = 7;
+    float *gain = random_floats(&seed, (size_t)2 * N, OUTLIERS), x[N] = {0}, out[N];
+    double mean = 0, variance = 0;
+    for (int i = 0; i < SIZE; i++) mean += (x[i] = 5 + random_normal(&seed)) / (double)SIZE;
+    for (int i = 0; i < SIZE; i++) variance += (x[i] - mean) * (x[i] - mean) / SIZE;
+    ref()->layer_norm(x, gain, gain + N, N, SIZE, 0.5F, out);
+    for (int i = 0; i < N; i++) {
+        const double centered = i < SIZE ? (x[i] - mean) / sqrt(variance + 0.5) : 0;
+        check_near(out[i], centered * gain[i] + gain[N + i],
+                   1e-5 * (fabsf(gain[i]) + fabsf(gain[N + i])));
+    }
+    for (int i = 0; i < N; i++) x[i] = out[i] = (float)(2 * i - N) * (i % 8 ? 0.047F : 1e3F);
+    ref()->gelu[RP_GELU_ERF](out, N);
+    for (int i = 0; i < N; i++) check_near(out[i], x[i] / 2 * (1 + erf(x[i] / sqrt(2))), 1e-6);
+    rp_free(gain);
+}
+
 TEST(no_pair_of_codes_can_saturate) {
     enum { N = 192 };
     uint64_t seed = 2;
@@ -177,6 +196,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(elementary_functions),
         cmocka_unit_test(norm_and_gate),
+        cmocka_unit_test(layer_norm_and_gelu),
         cmocka_unit_test(no_pair_of_codes_can_saturate),
         cmocka_unit_test(products_are_close_to_exact),
         cmocka_unit_test(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest),

@@ -95,15 +95,21 @@ def tiny_tokenizer():
     return tokenizer.to_str()
 
 
-def random_tensors(config, seed=0):
-    """A family's tensors, scaled so that every part of the model moves the logits. Each value is a
-    small integer over a power of two: the same on every system, and exact in every format."""
+def random_values(seed):
+    """Each is a small integer over a power of two: the same on every system, and exact in every
+    format."""
     bits = np.random.PCG64(seed)
 
     def values(shape, scale):
         codes = (bits.random_raw(int(np.prod(shape))) >> np.uint64(57)).astype(np.float32) - 63
         return (codes * np.float32(2.0 ** round(np.log2(scale / 37)))).reshape(shape)
 
+    return values
+
+
+def random_tensors(config, seed=0):
+    """A family's tensors, scaled so that every part of the model moves the logits."""
+    values = random_values(seed)
     hidden, inner = config["hidden_size"], config["intermediate_size"]
     head = config.get("head_dim", hidden // config["num_attention_heads"])
     queries, keys = head * config["num_attention_heads"], head * config["num_key_value_heads"]

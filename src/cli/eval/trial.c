@@ -120,7 +120,8 @@ rp_status rp_trial_create(rp_rig *rig, const int32_t *prompt, int32_t n_prompt,
         rp_smaller(n_prompt - 1, rp_trim_reusable(&out->trim, how.least_run > 0));
     if (donor) share_prefix(out, donor, usable);
     if (donor && how.least_run > 0 && donor->seq.length < donor->n_prompt) {
-        const rp_wish wish = {out->tokens, n_prompt, out->n_prefix, usable, how.least_run};
+        const rp_wish wish = {out->tokens, n_prompt, out->n_prefix, usable,
+                              .least_run = how.least_run};
         RP_TRY(shift_runs(out, donor, &wish, err));
     }
     compute_until(out, n_prompt - 1);
