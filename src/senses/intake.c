@@ -111,7 +111,7 @@ static rp_status read_item(const reading *r, item *it, rp_buffer *file, rp_error
     rp_media_facts facts = least_facts(r->intake->encoder, kind);
     if (!is_image && !is_sound) { /* which fails at once */
         RP_TRY(rp_media_part_blame(
-            &it->part, "cannot be read:", rp_media_inspect(bytes, file->size, &facts, err), err));
+            &it->part, "cannot be used:", rp_media_inspect(bytes, file->size, &facts, err), err));
     }
     it->media = rp_media_create(bytes, file->size, &facts, is_coarse && is_image);
     return it->media ? RP_OK : rp_no_memory(err);
@@ -224,7 +224,7 @@ static rp_status inspect(reading *r, item *it, rp_error *err) {
         return rp_fail(err, RP_CANCELLED, "the request was cancelled");
     }
     const rp_status status = rp_media_inspect(it->media->bytes, it->media->size, &facts, err);
-    if (status != RP_OK) return rp_media_part_blame(&it->part, "cannot be read:", status, err);
+    if (status != RP_OK) return rp_media_part_blame(&it->part, "cannot be used:", status, err);
     return learn(r, it, &facts, err);
 }
 

@@ -104,5 +104,5 @@ rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *
     RP_TRY(skip_scheme(text, size, name.text, &start, err));
     if (start == size) return rp_fail(err, RP_INVALID, "%s holds an empty file", name.text);
     const rp_status status = rp_base64_decode(text + start, size - start, bytes, err);
-    return rp_error_context(err, status, "%s cannot be read", name.text);
+    return rp_error_context(err, status, "%s cannot be used", name.text);
 }

@@ -1,5 +1,5 @@
 /* Gives each input to every parser of request bodies. What one accepts must be fit for the engine,
- * and all that the server writes back must be JSON. */
+ * and all that the server writes back must be JSON. The body's member "sense" chooses the model. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +10,18 @@
 #include "support/check.h"
 
 enum { VOCABULARY_SIZE = 264 }; /* the last few ids are padding, as in real models */
+
+static const struct {
+    const char *config;
+    rp_encoder_config encoder;
+} models[] = {
+    {"{}", {0}},
+    {"{\"model_type\":\"idefics3\"}",
+     {RP_SENSE_SIGHT, .placeholder = 258, .tiling = {16, 8, true}, .tile_tokens = 4}},
+    {"{\"model_type\":\"qwen2_audio\"}", {RP_SENSE_HEARING, .placeholder = 259}},
+};
+
+static rp_chat *chats[RP_COUNT(models)];
 
 static rp_service service = {
     .model_name = "fuzz",
@@ -27,12 +39,14 @@ static void require(bool condition) {
     if (!condition) abort();
 }
 
-/* A token for each byte, in GPT-2's alphabet; one merge; and one control token. */
+/* A token for each byte, in GPT-2's alphabet; one merge; one control token; and placeholders. */
 static void write_tokenizer(rp_buffer *out) {
-    rp_buffer_text(out, "{\"pre_tokenizer\":{\"type\":\"ByteLevel\",\"add_prefix_space\":false},"
-                        "\"decoder\":{\"type\":\"ByteLevel\"},"
-                        "\"added_tokens\":[{\"id\":257,\"content\":\"<|end|>\",\"special\":true}],"
-                        "\"model\":{\"type\":\"BPE\",\"merges\":[\"a b\"],\"vocab\":{\"ab\":256");
+    rp_buffer_text(out,
+                   "{\"pre_tokenizer\":{\"type\":\"ByteLevel\",\"add_prefix_space\":false},"
+                   "\"decoder\":{\"type\":\"ByteLevel\"},"
+                   "\"added_tokens\":[{\"id\":257,\"content\":\"<|end|>\",\"special\":true},"
+                   "{\"id\":258,\"content\":\"<image>\"},{\"id\":259,\"content\":\"<|AUDIO|>\"}],"
+                   "\"model\":{\"type\":\"BPE\",\"merges\":[\"a b\"],\"vocab\":{\"ab\":256");
     for (int byte = 0, moved = 256; byte < 256; byte++) {
         const bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
         rp_buffer_printf(out, ",\"\\u%04x\":%d", printable ? byte : moved++, byte);
@@ -42,7 +56,10 @@ static void write_tokenizer(rp_buffer *out) {
 
 static void open_service(void) {
     static const char config[] = "{\"eos_token\":\"<|end|>\",\"chat_template\":\"{{ date }}"
-                                 "{% for m in messages %}{{ m.role }}:{{ m.content }}<|end|>"
+                                 "{% for m in messages %}{{ m.role }}:"
+                                 "{% if m.content is string %}{{ m.content }}{% else %}"
+                                 "{% for p in m.content %}{{ p.text or '<image>' }}{% endfor %}"
+                                 "{% endif %}<|end|>"
                                  "{% endfor %}{% if add_generation_prompt %}>{% endif %}\"}";
     rp_buffer definition = {0};
     write_tokenizer(&definition);
@@ -50,16 +67,38 @@ static void open_service(void) {
     scratch_write(&folder, "tokenizer.json", definition.data, definition.size);
     scratch_write(&folder, "tokenizer_config.json", config, sizeof config - 1);
     rp_tokenizer *tokenizer = NULL;
-    rp_chat *chat = NULL;
     check_ok(rp_tokenizer_open(folder.text, &tokenizer, &check_error));
-    check_ok(rp_chat_open(folder.text, tokenizer, &chat, &check_error));
+    for (size_t i = 0; i < RP_COUNT(models); i++) {
+        scratch_write(&folder, "config.json", models[i].config, strlen(models[i].config));
+        check_ok(rp_chat_open(folder.text, tokenizer, &chats[i], &check_error));
+    }
     service.tokenizer = tokenizer;
-    service.chat = chat;
     scratch_remove(&folder);
     rp_buffer_free(&definition);
 }
 
+static void choose_model(const rp_json *body) {
+    uint64_t sense = 0;
+    rp_json_uint(rp_json_get(body, "sense"), &sense);
+    service.chat = chats[sense % RP_COUNT(models)];
+    service.info.encoder = models[sense % RP_COUNT(models)].encoder;
+}
+
+static void check_media(const rp_prompt *prompt) {
+    int32_t at = 0;
+    for (int32_t i = 0; i < prompt->n_media; i++) {
+        const rp_media_span *span = &prompt->media[i];
+        require(span->begin >= at && span->count > 0);
+        require((size_t)span->begin + (size_t)span->count <= prompt->tokens.count);
+        require(span->piece == 0 || (i > 0 && span->piece == span[-1].piece + 1));
+        for (at = span->begin; at < span->begin + span->count; at++) {
+            require(prompt->tokens.ids[at] == service.info.encoder.placeholder);
+        }
+    }
+}
+
 static void check_item(const rp_item *item) {
+    check_media(&item->prompt);
     const rp_request *request = &item->settings.request;
     const rp_tokens *prompt = &item->prompt.tokens;
     require(prompt->count > 0 && request->prompt_logprobs_from < (int64_t)prompt->count);
@@ -172,11 +211,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                         "/v1/messages/count_tokens",
                                         "/v1/responses",
                                         "/v1/responses/input_tokens"};
-    if (!service.chat) open_service();
+    if (!service.tokenizer) open_service();
     rp_fault fault;
     rp_json *body = NULL;
     const rp_status status = rp_route_parse_body((const char *)data, size, &body, &fault.error);
     if (status != RP_OK) check_fault(status, &fault, rp_fault_write);
+    choose_model(body);
     for (size_t i = 0; body && i < RP_COUNT(paths); i++) {
         const rp_route *route = rp_route_find(paths[i]);
         if (route->dialect) {
