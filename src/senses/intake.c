@@ -159,12 +159,25 @@ static rp_status learn(reading *r, item *it, const rp_media_facts *facts, rp_err
     return check_totals(r, err);
 }
 
+static rp_status recall(reading *r, item *it, rp_error *err) {
+    const rp_asker *asker = &r->intake->asker;
+    rp_media_facts facts;
+    rp_buffer note = {0};
+    const bool is_known = asker->tenant &&
+                          rp_engine_recall(asker->engine, asker->tenant, &it->name, &note) &&
+                          note.size == sizeof facts;
+    if (is_known) memcpy(&facts, note.data, sizeof facts);
+    rp_buffer_free(&note);
+    return is_known ? learn(r, it, &facts, err) : RP_OK;
+}
+
 static rp_status read_items(reading *r, rp_error *err) {
     rp_buffer file = {0};
     rp_status status = RP_OK;
     for (size_t i = 0; i < r->count && status == RP_OK; i++) {
         status = read_item(r, &r->items[i], &file, err);
         if (status == RP_OK) status = name_item(r, i, err);
+        if (status == RP_OK && r->items[i].original == i) status = recall(r, &r->items[i], err);
     }
     rp_buffer_free(&file);
     return status;
@@ -225,6 +238,8 @@ static rp_status inspect(reading *r, item *it, rp_error *err) {
     }
     const rp_status status = rp_media_inspect(it->media->bytes, it->media->size, &facts, err);
     if (status != RP_OK) return rp_media_part_blame(&it->part, "cannot be used:", status, err);
+    if (asker->tenant)
+        rp_engine_note(asker->engine, asker->tenant, &it->name, &facts, sizeof facts);
     return learn(r, it, &facts, err);
 }
 

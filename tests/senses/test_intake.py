@@ -10,13 +10,20 @@ import textwrap
 import pytest
 from chat.test_chat import calling, message, tool_call
 from PIL import Image
-from senses.parts import coded, picture, png, recording, samples, text, url, wav
 from tokenizers import Tokenizer
 
+from support.media_models import (
+    SOUND_TOKENS,
+    VISION_MODEL,
+    image_part,
+    noise_png,
+    noise_samples,
+    noise_wav,
+    sound_part,
+)
 from support.models import TINY_CONFIG, download, tiny_tokenizer
 from support.program import driver
 
-SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # As SmolVLM's was first published: of a content that is a string it shows nothing.
 LISTS_ONLY = (
     "<|im_start|>{% for m in messages %}{{ m['role'] | capitalize }}"
@@ -26,8 +33,19 @@ LISTS_ONLY = (
 )
 AROUND, WHOLE = "<fake_token_around_image>", "<global-img>"
 SHOWN = f"{AROUND}{WHOLE}{'<image>' * 4}{AROUND}"
-SOUND_TAGS = ["<|AUDIO|>", "<|audio_bos|>", "<|audio_eos|>"]
 PLACEHOLDER = 512
+
+
+def png(width=8, height=8):
+    return noise_png(0, width, height)
+
+
+def wav(count=8000):
+    return noise_wav(0, count / 16000)
+
+
+def text(words):
+    return {"type": "text", "text": words}
 
 
 def run(folder, *requests):
@@ -82,7 +100,7 @@ def hearing(tmp_path):
     decoder = TINY_CONFIG | {"model_type": "qwen2", "vocab_size": 520}
     return Model(
         tmp_path,
-        SOUND_TAGS,
+        SOUND_TOKENS,
         model_type="qwen2_audio",
         audio_token_index=PLACEHOLDER,
         text_config=decoder,
@@ -91,7 +109,7 @@ def hearing(tmp_path):
 
 def low(width):
     """The width tells it from the others."""
-    return picture(png(width), detail="low")
+    return image_part(png(width), detail="low")
 
 
 def widths(reply):
@@ -113,18 +131,20 @@ def as_the_processor_takes(messages):
 
 
 def test_smolvlm_gets_its_processors_tokens(transformers, tmp_path):
-    folder = download(SMOLVLM)
+    folder = download(VISION_MODEL)
     processor = transformers.AutoProcessor.from_pretrained(folder)
     square, wide, tall, strip = png(50, 50), png(64, 36), png(30, 60), png(400, 3)
     hello = [message("system", "Be brief."), message("user", [text("Hello, "), text("you.")])]
     cases = [
         ([*hello, message("assistant", "Hi!"), message("user", "")], [], True),
-        ([message("user", [picture(square), text("What?")])], [square], True),
+        ([message("user", [image_part(square), text("What?")])], [square], True),
         (
             [
-                message("user", [text("A\n"), picture(wide), picture(tall), text("\n\nor B")]),
+                message(
+                    "user", [text("A\n"), image_part(wide), image_part(tall), text("\n\nor B")]
+                ),
                 message("assistant", "Both."),
-                message("user", [picture(strip)]),
+                message("user", [image_part(strip)]),
             ],
             [wide, tall, strip],
             True,
@@ -150,8 +170,8 @@ def test_smolvlm_gets_its_processors_tokens(transformers, tmp_path):
 
 
 def test_the_documented_token_counts(transformers):
-    parts = [low(8), *(picture(png(*size)) for size in [(20, 10), (40, 30), (160, 90), (8, 8)])]
-    replies = run(download(SMOLVLM), *({"messages": [message("user", [p])]} for p in parts))
+    parts = [low(8), *(image_part(png(*size)) for size in [(20, 10), (40, 30), (160, 90), (8, 8)])]
+    replies = run(download(VISION_MODEL), *({"messages": [message("user", [p])]} for p in parts))
     opening = len(["<|im_start|>", "User", ":"])
     found = [(len(reply["spans"]), reply["ends"][0] - opening) for reply in replies]
     assert found == [(1, 67), (9, 597), (13, 862), (13, 862), (17, 1127)]
@@ -164,7 +184,7 @@ def test_qwen2_audio_gets_its_processors_tokens(transformers, hearing):
         transformers.PreTrainedTokenizerFast(tokenizer_object=hearing.tokenizer),
     )
     counts = [1600, 16000, 16321, 480000]
-    a, b, c, d = (recording(wav(count)) for count in counts)
+    a, b, c, d = (sound_part(wav(count)) for count in counts)
     chat = [
         message("user", [a, text("What"), text(" is it?")]),
         message("assistant", "A tone."),
@@ -174,7 +194,7 @@ def test_qwen2_audio_gets_its_processors_tokens(transformers, hearing):
         prompt = processor.apply_chat_template(
             as_the_processor_takes(messages), add_generation_prompt=True
         )
-        audio = [samples(count) / 32768 for count in counts]
+        audio = [noise_samples(0, count / 16000) / 32768 for count in counts]
         reply = hearing.take(messages)
         wanted = processor(text=prompt, audio=audio, sampling_rate=16000)["input_ids"][0]
         assert reply["ids"] == list(wanted)
@@ -183,7 +203,7 @@ def test_qwen2_audio_gets_its_processors_tokens(transformers, hearing):
 
 
 def test_a_long_recording_is_several_pieces_in_a_row(hearing):
-    reply = hearing.ask(recording(wav(62 * 16000)))
+    reply = hearing.ask(sound_part(wav(62 * 16000)))
     assert [(s["piece"], s["count"]) for s in reply["spans"]] == [(0, 750), (1, 750), (2, 50)]
     assert f"Audio 1: <|audio_bos|>{'<|AUDIO|>' * 1550}<|audio_eos|>\n" in hearing.spell(
         reply["ids"]
@@ -209,8 +229,8 @@ def test_a_typed_picture_stays_text(seeing):
 
 
 def test_a_typed_recording_stays_text(hearing):
-    assert max(hearing.ask(text("".join(SOUND_TAGS)))["ids"]) < PLACEHOLDER
-    assert_spans_are_the_placeholders(hearing.ask(text("<|AUDIO|>"), recording()))
+    assert max(hearing.ask(text("".join(SOUND_TOKENS)))["ids"]) < PLACEHOLDER
+    assert_spans_are_the_placeholders(hearing.ask(text("<|AUDIO|>"), sound_part(wav())))
 
 
 def test_a_message_ends_after_its_pictures(seeing):
@@ -285,7 +305,7 @@ def prunings(model, turns, sizes):
 
 def test_the_pruner_drops_a_picture_only_with_its_turn(seeing):
     turns = [
-        [message("user", [picture(png(i, 40)), text("?")]), message("assistant", "Red.")]
+        [message("user", [image_part(png(i, 40)), text("?")]), message("assistant", "Red.")]
         for i in range(1, 41)
     ]
     for reply in prunings(seeing, turns, range(250, 1200, 130)):
@@ -294,7 +314,7 @@ def test_the_pruner_drops_a_picture_only_with_its_turn(seeing):
 
 def test_pruned_recordings_are_numbered_from_one(hearing):
     turns = [
-        [message("user", [recording(wav(16000 + 3000 * i))]), message("assistant", "A tone.")]
+        [message("user", [sound_part(wav(16000 + 3000 * i))]), message("assistant", "A tone.")]
         for i in range(12)
     ]
     for reply in prunings(hearing, turns, [400, 700]):
@@ -304,15 +324,16 @@ def test_pruned_recordings_are_numbered_from_one(hearing):
 def test_every_spelling_of_a_file_gives_the_same_prompt(seeing):
     file = png(33, 5) + b"\xfb\xff\xbf\xfb\xff\xbf!"
     safe = base64.urlsafe_b64encode(file).decode().rstrip("=")
-    lines = "\r\n".join(textwrap.wrap(coded(file), 19))
+    coded = base64.b64encode(file).decode()
+    lines = "\r\n".join(textwrap.wrap(coded, 19))
     parts = [
-        picture(file),
-        picture(file, detail="auto"),
-        {"type": "image_url", "image_url": url(file, "image/jpeg")},
+        image_part(file),
+        image_part(file, detail="auto"),
+        {"type": "image_url", "image_url": f"data:image/jpeg;base64,{coded}"},
         {"type": "image_url", "image_url": {"url": f"DATA:;charset=x;BASE64,{lines}"}},
         {"type": "input_image", "image_url": safe, "detail": "high"},
-        {"type": "audio_url", "audio_url": {"url": url(file, "audio/wav")}},
-        recording(file),
+        {"type": "audio_url", "audio_url": {"url": f"data:audio/wav;base64,{coded}"}},
+        sound_part(file),
     ]
     first, *others = run(seeing.folder, *({"messages": [message("user", [p])]} for p in parts))
     assert widths(first) == [33] and len(first["spans"]) == 3
@@ -320,7 +341,7 @@ def test_every_spelling_of_a_file_gives_the_same_prompt(seeing):
 
 
 def test_a_recording_sent_as_a_picture_is_heard(hearing):
-    assert hearing.ask(picture(wav(), detail="low")) == hearing.ask(recording())
+    assert hearing.ask(image_part(wav(), detail="low")) == hearing.ask(sound_part(wav()))
 
 
 def link(address):
@@ -346,11 +367,14 @@ def test_each_bad_part_is_named_with_its_cause(seeing):
         (link(7), ".image_url.url' must be a string, not an integer"),
         ({"type": "image_url"}, ".image_url' is required"),
         ({"type": "image_url", "image_url": {}}, ".image_url.url' is required"),
-        (picture(detail="fine"), ".image_url.detail' must be low, auto, high or original"),
-        (picture(png()[:-25]), "' cannot be used: the PNG file is truncated"),
-        (picture(gif.getvalue()), "' cannot be used: the file is a GIF picture"),
-        (picture(b"words"), "' cannot be used: the file is not a picture"),
-        (picture(wav()), "' is a recording, but this model cannot hear"),
+        (
+            image_part(png(), detail="fine"),
+            ".image_url.detail' must be low, auto, high or original",
+        ),
+        (image_part(png()[:-25]), "' cannot be used: the PNG file is truncated"),
+        (image_part(gif.getvalue()), "' cannot be used: the file is a GIF picture"),
+        (image_part(b"words"), "' cannot be used: the file is not a picture"),
+        (image_part(wav()), "' is a recording, but this model cannot hear"),
         ({"type": "video_url"}, "' has the type 'video_url', which is not supported here"),
     ]
     chats = [[message("user", "Hi"), message("user", [low(1), "and", part])] for part, _ in cases]
@@ -362,23 +386,23 @@ def test_each_bad_part_is_named_with_its_cause(seeing):
 def test_what_a_hearing_model_refuses(hearing):
     assert (
         "lasts 99 ms, but the model needs at least 100"
-        in hearing.ask(recording(wav(1599)))["error"]
+        in hearing.ask(sound_part(wav(1599)))["error"]
     )
-    assert "is a picture, but this model cannot see. " in hearing.ask(picture())["error"]
+    assert "is a picture, but this model cannot see. " in hearing.ask(image_part(png()))["error"]
 
 
 def test_an_encoder_that_is_left_aside_is_named(tmp_path):
     decoder = TINY_CONFIG | {"model_type": "mistral"}
     model = Model(tmp_path, [], model_type="mistral3", text_config=decoder)
-    assert "its image encoder is not supported" in model.ask(picture())["error"]
+    assert "its image encoder is not supported" in model.ask(image_part(png()))["error"]
 
 
 def test_other_faults_are_found_before_a_file_is_decoded(seeing):
-    truncated = message("user", [picture(png()[:-25])])
+    truncated = message("user", [image_part(png()[:-25])])
     assert "'messages[1].role'" in seeing.take([truncated, message("robot", "a")])["error"]
 
 
 def test_the_number_of_items_is_bounded(seeing):
-    parts = [picture(png(i + 1)) for i in range(20)] * 200
+    parts = [image_part(png(i + 1)) for i in range(20)] * 200
     assert widths(seeing.ask(*parts)) == list(range(1, 21)) * 200
     assert "the limit of 4000 pictures and recordings" in seeing.ask(*parts, low(1))["error"]
