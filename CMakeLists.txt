@@ -45,7 +45,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library json-c libcrypto libpcre2-8 libutf8proc libmicrohttpd libcurl)
+foreach(library json-c libcrypto libpcre2-8 libutf8proc libmicrohttpd libcurl zlib)
     pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
 endforeach()
 
@@ -73,7 +73,7 @@ add_layer(chat rp_text rp_media)
 add_layer(senses rp_engine rp_chat)
 add_layer(api rp_senses)
 target_include_directories(rp_api PUBLIC include)
-add_layer(server rp_senses PkgConfig::libmicrohttpd)
+add_layer(server rp_senses PkgConfig::libmicrohttpd PkgConfig::zlib)
 add_layer(cli rp_server PkgConfig::libcurl)
 
 # With REPRISE_<part> off, the layer's SOURCES are left out, and it has RP_WITHOUT_<part> defined.
@@ -93,7 +93,7 @@ endfunction()
 
 add_optional_part(IMAGES media SOURCES image_jpeg.c image_png.c image_webp.c
                   NEEDS libjpeg libpng libwebp)
-add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c NEEDS sndfile libmpg123)
+add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c NEEDS sndfile libmpg123 zlib)
 
 # Only these files may use newer instructions; they run after a check of the CPU.
 set(vector_flags)

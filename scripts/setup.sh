@@ -62,6 +62,7 @@ libsndfile1-dev has_library sndfile
 libssl-dev has_library libcrypto
 libutf8proc-dev has_library libutf8proc
 libwebp-dev has_library libwebp
+zlib1g-dev has_library zlib
 END
 }
 

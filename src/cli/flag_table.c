@@ -82,6 +82,8 @@ static const rp_flag model_flags[] = {
          "A hub name, a folder, a GGUF file, or owner/name:Q4_K_M (default: " RP_DEFAULT_MODEL ")"},
     {FLAG("model_name", "NAME", TEXT, model_name, SERVE | PULL),
      .help = "The name that clients see (default: as given to --model)"},
+    {FLAG("speech-model", "MODEL", TEXT, speech_model, SERVE | CHAT | RUN),
+     .help = "A Whisper model that transcribes recordings, such as openai/whisper-base"},
     {FLAG("model_repository_path", "FOLDER", TEXT, repository, ALL),
      .help = "Where downloads go (default: the Hugging Face cache)"},
     {FLAG("task", "TASK", CHOICE, task, ALL), .choices = tasks, .help = "What the model is for"},

@@ -15,6 +15,7 @@ typedef struct {
     rp_bar bar;
     sigset_t caller_mask;
     bool model_only;
+    rp_path speech_folder; /* empty without a speech model */
 } loading;
 
 sigset_t rp_stop_signals(void) {
@@ -64,10 +65,16 @@ static rp_status open_model(const char *path, const rp_options *options, loading
         .progress_context = load,
     };
     rp_bar_begin(&load->bar, "packing weights", RP_BAR_BYTES, 0);
-    const rp_status status = rp_model_open(path, &model, &runtime->model, err);
+    rp_status status = rp_model_open(path, &model, &runtime->model, err);
     rp_bar_end(&load->bar);
-    if (status == RP_OK) runtime->backend.weight_format = rp_model_weight_format(runtime->model);
-    return status;
+    if (status != RP_OK) return status;
+    runtime->backend.weight_format = rp_model_weight_format(runtime->model);
+    if (!load->speech_folder.text[0]) return RP_OK;
+    rp_bar_begin(&load->bar, "packing the speech model", RP_BAR_BYTES, 0);
+    status =
+        rp_speech_open(load->speech_folder.text, &model, runtime->model, &runtime->speech, err);
+    rp_bar_end(&load->bar);
+    return rp_error_context(err, status, "--speech-model");
 }
 
 static rp_status open_parts(const char *path, const rp_options *options, loading *load,
@@ -79,8 +86,9 @@ static rp_status open_parts(const char *path, const rp_options *options, loading
     RP_TRY(rp_chat_open(path, runtime->tokenizer, &runtime->chat, err));
     runtime->cache_bytes = options->cache_bytes;
     if (!runtime->cache_bytes) {
-        runtime->cache_bytes =
-            rp_default_cache_bytes(rp_machine_memory(""), rp_model_weight_bytes(runtime->model));
+        const uint64_t weights = rp_model_weight_bytes(runtime->model) +
+                                 (runtime->speech ? rp_speech_weight_bytes(runtime->speech) : 0);
+        runtime->cache_bytes = rp_default_cache_bytes(rp_machine_memory(""), weights);
     }
     const rp_engine_options engine = {
         .cache_bytes = runtime->cache_bytes,
@@ -91,6 +99,7 @@ static rp_status open_parts(const char *path, const rp_options *options, loading
         .draft_tokens = options->draft_tokens,
         .draft_ngram = options->draft_ngram,
         .kv_budget = options->kv_budget,
+        .transcribes = runtime->speech != NULL,
         .extra_end_token = rp_chat_end_token(runtime->chat),
     };
     return rp_engine_start(runtime->model, runtime->tokenizer, &engine, &runtime->engine, err);
@@ -104,6 +113,11 @@ static rp_status open_runtime(const rp_options *options, bool model_only, rp_run
     RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &path, err));
 
     loading load = {.model_only = model_only};
+    if (options->speech_model) {
+        const rp_status found =
+            rp_hub_resolve(options->speech_model, &hub, &load.speech_folder, err);
+        RP_TRY(rp_error_context(err, found, "--speech-model"));
+    }
     const sigset_t signals = rp_stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, &load.caller_mask);
     const rp_status status = open_parts(path.text, options, &load, out, err);
@@ -124,6 +138,7 @@ rp_status rp_runtime_open_model(const rp_options *options, rp_runtime *out, rp_e
 
 void rp_runtime_close(rp_runtime *runtime) {
     rp_engine_free(&runtime->engine);
+    rp_speech_free(&runtime->speech);
     rp_chat_free(&runtime->chat);
     rp_tokenizer_free(&runtime->tokenizer);
     rp_model_free(&runtime->model);

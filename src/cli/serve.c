@@ -153,6 +153,10 @@ static rp_status serve(const rp_options *options, const rp_texts *keys, const rp
         };
         rp_runtime_check_context(&runtime);
         log_model(&runtime, server.model_name);
+        if (runtime.speech) {
+            rp_log(RP_LOG_INFO, "speech model %s: %s of weights", options->speech_model,
+                   rp_format_size(rp_speech_weight_bytes(runtime.speech)).text);
+        }
         status = listen_until_signal(&server, err);
     }
     rp_runtime_close(&runtime);

@@ -27,8 +27,8 @@ static rp_status inspect_image(const uint8_t *bytes, size_t size, rp_media_facts
     return status;
 }
 
-static rp_status inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts *out,
-                               rp_error *err) {
+rp_status rp_media_inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts *out,
+                                 rp_error *err) {
     rp_sound sound;
     RP_TRY(rp_sound_decode(bytes, size, &sound, err));
     *out = (rp_media_facts){.kind = RP_MEDIA_SOUND, .n_samples = sound.n_samples};
@@ -40,7 +40,7 @@ static rp_status inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts
 
 rp_status rp_media_inspect(const uint8_t *bytes, size_t size, rp_media_facts *out, rp_error *err) {
     if (rp_is_image(bytes, size)) return inspect_image(bytes, size, out, err);
-    if (rp_is_sound(bytes, size)) return inspect_sound(bytes, size, out, err);
+    if (rp_is_sound(bytes, size)) return rp_media_inspect_sound(bytes, size, out, err);
     return rp_media_refuse((rp_bytes){bytes, size}, err);
 }
 

@@ -22,6 +22,10 @@ typedef struct {
 /* Tells the kind by the bytes, and decodes them all. */
 rp_status rp_media_inspect(const uint8_t *bytes, size_t size, rp_media_facts *out, rp_error *err);
 
+/* The same, where only a recording will do. */
+rp_status rp_media_inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts *out,
+                                 rp_error *err);
+
 typedef struct {
     atomic_int holders;
     rp_media_facts facts;

@@ -6,6 +6,7 @@
 #include "engine/engine.h"
 #include "media/media.h"
 #include "model/model.h"
+#include "senses/transcript.h"
 
 typedef struct rp_speech rp_speech;
 
@@ -13,6 +14,8 @@ typedef struct rp_speech rp_speech;
 rp_status rp_speech_open(const char *folder, const rp_model_options *options, rp_model *host,
                          rp_speech **out, rp_error *err);
 void rp_speech_free(rp_speech **speech);
+
+uint64_t rp_speech_weight_bytes(const rp_speech *speech);
 
 /* On whose behalf media are read. */
 typedef struct {
@@ -25,19 +28,39 @@ typedef struct {
 
 /* {0} is what a chat's recordings get. */
 typedef struct {
-    const char *language; /* a code such as "en", or NULL to detect it */
-    const char *prompt;   /* text that the recording follows, or NULL */
+    const char *language; /* a code such as "en" or "en-GB", or NULL to detect it */
+    const char *prompt;   /* valid UTF-8 that the recording follows, or NULL */
+    bool translates;      /* into English */
+    bool wants_times;     /* without them, up to 30 s are one segment */
+    float temperature;    /* its draws have a fixed seed */
 } rp_speech_options;
 
-/* Starts as {0}. */
-typedef struct {
-    rp_buffer text; /* valid UTF-8, with no space at either end; it may be empty */
-} rp_transcript;
+/* Beyond either, a key that has a recording under way gets RP_BUSY for another. */
+enum { RP_MAX_TRANSCRIPTIONS = 64, RP_MAX_TRANSCRIBED_HOURS = 2 };
 
 /* A function of the model, the samples and the options alone. It takes turns with the engine's
  * requests, and the tenant's cache keeps the result. The caller frees *out, on failure too. */
 rp_status rp_transcribe(rp_speech *speech, const rp_asker *asker, const rp_media *recording,
                         const rp_speech_options *options, rp_transcript *out, rp_error *err);
-void rp_transcript_free(rp_transcript *transcript);
+
+/* The same, a window at a time, on one thread. Between calls it holds up nobody. */
+typedef struct rp_transcription rp_transcription;
+
+/* Does nothing slow. The recording, and what the asker points to, must outlive *out. */
+rp_status rp_transcription_begin(rp_speech *speech, const rp_asker *asker,
+                                 const rp_media *recording, const rp_speech_options *options,
+                                 rp_transcription **out, rp_error *err);
+void rp_transcription_free(rp_transcription **transcription);
+
+/* Only until it is done. After a failure it can only be freed. */
+rp_status rp_transcription_advance(rp_transcription *transcription, rp_error *err);
+
+typedef struct {
+    rp_transcript transcript; /* so far */
+    bool is_done;
+    int32_t n_computed; /* windows; the others came from the cache or from another caller */
+} rp_transcription_state;
+
+const rp_transcription_state *rp_transcription_read(const rp_transcription *transcription);
 
 #endif

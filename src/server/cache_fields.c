@@ -63,15 +63,19 @@ static rp_status read_overflow(const rp_field_input *input, rp_error *err) {
     return read_prune(input, "prune", "error", err);
 }
 
-static rp_status read_salt(const rp_field_input *input, rp_error *err) {
-    const char *salt = NULL;
-    size_t size = 0;
-    RP_TRY(rp_json_field_string(input->object, input->name, &salt, &size, err));
+rp_status rp_hash_salt(const char *salt, size_t size, rp_digest *out, rp_error *err) {
     if (size == 0) return RP_OK;
     rp_hash hash;
     rp_hash_begin(&hash);
     rp_hash_field(&hash, salt, size);
-    return rp_hash_end(&hash, &input->settings->request.tenant.salt, err);
+    return rp_hash_end(&hash, out, err);
+}
+
+static rp_status read_salt(const rp_field_input *input, rp_error *err) {
+    const char *salt = NULL;
+    size_t size = 0;
+    RP_TRY(rp_json_field_string(input->object, input->name, &salt, &size, err));
+    return rp_hash_salt(salt, size, &input->settings->request.tenant.salt, err);
 }
 
 const rp_field rp_cache_fields[] = {

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "server/access.h"
+#include "server/audio/audio_call.h"
 #include "server/budget.h"
 #include "server/generation.h"
 #include "server/routes.h"
@@ -49,7 +50,8 @@ typedef struct {
     uint64_t turn;   /* the body's size, while it has its turn at being parsed */
 
     bool responding, logged;
-    rp_generation *generation;
+    rp_generation *generation; /* at most one of these two */
+    rp_audio_call *audio;
     rp_generation_state state;
     rp_buffer out;
     size_t out_sent;

@@ -34,6 +34,9 @@ rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *
 /* Those of every dialect: how tokens are chosen, and how the cache and the context are used. */
 extern const rp_field rp_sampling_fields[], rp_cache_fields[];
 
+/* A tenant's salt from "cache_salt". An empty one leaves *out alone. */
+rp_status rp_hash_salt(const char *salt, size_t size, rp_digest *out, rp_error *err);
+
 /* Reads a dialect's own table and then those two into the call's settings. */
 rp_status rp_fields_read_all(const rp_field *own, const rp_json *body, rp_call *call,
                              rp_error *err);

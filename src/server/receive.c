@@ -144,7 +144,8 @@ static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size
     if (exchange->fault.kind != RP_FAULT_NONE || exchange->is_preflight) return MHD_YES;
 
     check_size(exchange, exchange->received);
-    if (exchange->fault.kind == RP_FAULT_NONE && exchange->route->flags & RP_ROUTE_BODY &&
+    if (exchange->fault.kind == RP_FAULT_NONE &&
+        exchange->route->flags & (RP_ROUTE_BODY | RP_ROUTE_AUDIO) &&
         rp_budget_receive(&exchange->server->budget, exchange->received, &exchange->charge,
                           &exchange->fault)) {
         rp_buffer_append(&exchange->body, piece, size);
@@ -178,6 +179,7 @@ void rp_exchange_complete(void *closure, struct MHD_Connection *connection, void
                                   : "the client left");
     rp_watch_set(exchange->watch, rp_now() + server->timeout_seconds); /* for the next request */
     rp_generation_free(&exchange->generation);
+    rp_audio_call_free(&exchange->audio);
     rp_exchange_drop_body(exchange);
     const size_t reply_bytes = exchange->out.capacity;
     rp_buffer_free(&exchange->out);

@@ -26,6 +26,7 @@ void rp_exchange_log(rp_exchange *exchange, const char *note) {
     if (!note && failed) note = exchange->fault.error.message;
     char counts[384] = "";
     if (exchange->generation) rp_generation_describe(exchange->generation, counts, sizeof counts);
+    if (exchange->audio) rp_audio_call_describe(exchange->audio, counts, sizeof counts);
     const rp_fault_kind kind = exchange->fault.kind;
     const bool our_fault =
         status >= 500 && kind != RP_FAULT_STOPPING && kind != RP_FAULT_OVERLOADED;
@@ -92,7 +93,23 @@ static enum MHD_Result send_fault(rp_exchange *exchange) {
     return send_buffer(exchange, rp_fault_http_status(&exchange->fault), "application/json");
 }
 
+static void advance_audio(rp_exchange *exchange) {
+    rp_fault *fault = &exchange->fault;
+    bool is_done = false;
+    const rp_status status =
+        rp_audio_call_next(exchange->audio, &exchange->out, &is_done, &fault->error);
+    if (exchange->state == RP_GENERATION_ABANDONED) return;
+    fault->kind = rp_fault_kind_of(status);
+    exchange->state = status != RP_OK ? RP_GENERATION_FAILED
+                      : is_done       ? RP_GENERATION_DONE
+                                      : RP_GENERATION_RUNNING;
+}
+
 static void advance(rp_exchange *exchange) {
+    if (exchange->audio) {
+        advance_audio(exchange);
+        return;
+    }
     /* The benchmark client that OpenVINO's guide uses, under /v3, fails on a comment. */
     exchange->state =
         rp_generation_next(exchange->generation, rp_connection_socket(exchange->connection),
@@ -101,12 +118,12 @@ static void advance(rp_exchange *exchange) {
 
 static void write_failure(rp_exchange *exchange) {
     const rp_dialect *dialect = exchange->route->dialect;
-    if (dialect->write_failure) {
+    if (dialect && dialect->write_failure) {
         dialect->write_failure(rp_generation_reply(exchange->generation), &exchange->fault,
                                &exchange->out);
     } else {
         rp_writer writer = rp_sse_begin(&exchange->out);
-        dialect->write_fault(&exchange->fault, &writer);
+        exchange->write_fault(&exchange->fault, &writer);
         rp_sse_end(&writer);
     }
 }
@@ -176,6 +193,11 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
         rp_buffer_free(&exchange->body);
     }
     const rp_query query = {service, body, &exchange->key, {is_waiting, end_turn, exchange}};
+    if (route->flags & RP_ROUTE_AUDIO) {
+        return rp_audio_call_start(&query, rp_exchange_header(exchange, "Content-Type"),
+                                   &exchange->body, route->flags & RP_ROUTE_TRANSLATES,
+                                   &exchange->audio, err);
+    }
     const rp_status status = route->dialect
                                  ? rp_generation_start(service, route->dialect, body, query.key,
                                                        query.client, &exchange->generation, err)
@@ -192,13 +214,17 @@ enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
     rp_budget *budget = &exchange->server->budget;
     exchange->turn = exchange->body.size;
     rp_budget_begin_turn(budget, exchange->turn);
-    if (rp_budget_parse(budget, &exchange->body, &exchange->charge, &exchange->fault)) {
+    if (exchange->route->flags & RP_ROUTE_AUDIO ||
+        rp_budget_parse(budget, &exchange->body, &exchange->charge, &exchange->fault)) {
         exchange->fault.kind = rp_fault_kind_of(run_route(exchange, &exchange->fault.error));
     }
-    rp_exchange_drop_body(exchange);
+    rp_buffer_free(&exchange->body);
+    if (!exchange->audio) rp_exchange_drop_body(exchange); /* a recording keeps its charge */
     end_turn(exchange);
-    const bool is_stream = exchange->generation && rp_generation_is_stream(exchange->generation);
-    if (exchange->generation && !is_stream) advance(exchange);
+    const bool is_stream =
+        exchange->audio ? rp_audio_call_is_stream(exchange->audio)
+                        : exchange->generation && rp_generation_is_stream(exchange->generation);
+    if ((exchange->generation || exchange->audio) && !is_stream) advance(exchange);
     set_timeout(exchange, exchange->server->timeout_seconds);
 
     if (exchange->state == RP_GENERATION_ABANDONED) return MHD_NO;
@@ -208,6 +234,7 @@ enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
                              MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES,
                                                                read_stream, exchange, NULL));
     }
-    const char *type = exchange->route->content_type;
+    const char *type = exchange->audio ? rp_audio_call_content_type(exchange->audio)
+                                       : exchange->route->content_type;
     return send_buffer(exchange, MHD_HTTP_OK, type ? type : "application/json");
 }

@@ -19,6 +19,8 @@ typedef enum {
     RP_ROUTE_PUBLIC = 2, /* needs no API key */
     RP_ROUTE_POLLED = 4, /* asked for so often that only failures are logged */
     RP_ROUTE_PREFIX = 8, /* anything may follow the path */
+    RP_ROUTE_AUDIO = 16, /* reads a form with a recording, and has no dialect or handler */
+    RP_ROUTE_TRANSLATES = 32,
 } rp_route_flag;
 
 typedef struct {

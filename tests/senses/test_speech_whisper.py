@@ -1,0 +1,105 @@
+"""Speech from espeak-ng through the real whisper-tiny, and against transformers."""
+
+import io
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+from server import wire
+
+from support.media_models import SPEECH_MODEL
+from support.models import download
+from support.program import Server, unavailable
+
+pytestmark = pytest.mark.model
+
+SENTENCE = "Good morning. The weather is very nice today."
+ANIMALS = ["elephant", "monkey", "tiger", "rabbit", "chicken", "spider", "dolphin", "butterfly"]
+
+
+@pytest.fixture(scope="module")
+def audio(tiny_model):
+    flags = ["--speech-model", download(SPEECH_MODEL), "--weight-format", "f16", "--threads", 1]
+    with Server(tiny_model, *flags) as server:
+        yield wire.client(server).audio
+
+
+def say(text, voice="en-us"):
+    """A WAV file at 22,050 Hz that states no length."""
+    if not shutil.which("espeak-ng"):
+        unavailable("espeak-ng is needed")
+    return subprocess.check_output(["espeak-ng", "-v", voice, "-s", "140", "--stdout", text])
+
+
+def samples_of(wav):
+    """At 16 kHz, and with exact 16-bit values, so that both sides hear the same."""
+    given = np.frombuffer(wav[44:], "<i2")
+    count = len(given) * 16000 // 22050
+    return np.round(np.fft.irfft(np.fft.rfft(given), count) * 0.5).astype(np.int16)
+
+
+def encode(samples, form="WAV"):
+    file = io.BytesIO()
+    soundfile.write(file, samples, 16000, format=form)
+    return file.getvalue()
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+def test_a_spoken_sentence_comes_back_with_default_settings(tiny_model):
+    with Server(tiny_model, "--speech-model", download(SPEECH_MODEL), "--threads", 1) as server:
+        create = wire.client(server).audio.transcriptions.create
+        for file in (say(SENTENCE), encode(samples_of(say(SENTENCE)), "MP3")):
+            assert words(create(model="whisper-1", file=file).text) == words(SENTENCE)
+
+
+def test_the_text_equals_that_of_transformers(audio, transformers):
+    folder = download(SPEECH_MODEL)
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
+    processor = transformers.WhisperProcessor.from_pretrained(folder)
+
+    def theirs(samples, **options):
+        inputs = processor(samples / 2**15, sampling_rate=16000, return_tensors="pt")
+        tokens = model.generate(inputs.input_features, **options)[0]
+        return processor.decode(tokens, skip_special_tokens=True).strip()
+
+    def ours(route, samples, **fields):
+        return route.create(model="", file=encode(samples), **fields)
+
+    english = samples_of(say(SENTENCE + " Don Quixote rode out to fight the windmills."))
+    spanish = samples_of(say("Buenos días. Hoy hace muy buen tiempo en la ciudad.", "es"))
+    prompt = processor.get_prompt_ids("Don Quixote and Sancho.", return_tensors="pt")
+    assert ours(audio.transcriptions, english).text == theirs(english)
+    assert ours(audio.transcriptions, english, prompt="Don Quixote and Sancho.").text == theirs(
+        english, prompt_ids=prompt
+    )
+    assert ours(audio.translations, spanish).text == theirs(spanish, task="translate")
+    timed = ours(audio.transcriptions, spanish, response_format="verbose_json")
+    assert (timed.language, timed.text) == ("es", theirs(spanish, return_timestamps=True))
+
+
+def test_a_long_recording_loses_and_repeats_nothing(audio):
+    lines = [f"This morning I went to the park, and there I saw a big {name}." for name in ANIMALS]
+    parts = [np.pad(samples_of(say(line)), (0, 3000)) for line in lines]
+    lead = np.zeros(40 * 16000, np.int16)
+    starts = np.cumsum([len(lead), *map(len, parts)]) / 16000
+    assert starts[-1] - starts[0] > 33
+    file = encode(np.concatenate([lead, *parts, lead]), "FLAC")
+    reply = audio.transcriptions.create(model="", file=file, response_format="verbose_json")
+    assert [word for word in words(reply.text) if word in ANIMALS] == ANIMALS
+    assert words(reply.text).count("morning") == len(ANIMALS)
+    for name, start, end in zip(ANIMALS, starts, starts[1:], strict=False):
+        [segment] = [segment for segment in reply.segments if name in words(segment.text)]
+        assert segment.start < end and start < segment.end < starts[-1] + 2
+
+
+def test_noise_has_no_words(audio):
+    hiss = np.random.default_rng(0).standard_normal(48000)
+    click = hiss * 3e-4 + (abs(np.arange(48000) - 30000) < 100) * hiss * 0.2
+    for samples in (hiss * 1e-3, hiss * 0.1, click):
+        assert audio.transcriptions.create(model="", file=encode(samples)).text == ""
