@@ -267,6 +267,24 @@ static rp_status inspect_items(reading *r, rp_error *err) {
     return RP_OK;
 }
 
+/* Step 3. */
+
+static rp_status transcribe_items(reading *r, rp_error *err) {
+    const rp_intake *intake = r->intake;
+    bool has_draft = false;
+    for (size_t i = 0; i < r->count; i++) {
+        item *it = &r->items[i];
+        if (it->original != i || !is_transcribed(r, it)) continue;
+        RP_TRY(has_draft ? check_growth(r, err) : check_draft(r, err));
+        has_draft = true;
+        const rp_status status = rp_transcribe(intake->speech, &intake->asker, it->media,
+                                               &(rp_speech_options){0}, &it->transcript, err);
+        RP_TRY(rp_media_part_blame(&it->part, "cannot be transcribed:", status, err));
+        r->most_added += it->transcript.text.size;
+    }
+    return RP_OK;
+}
+
 static rp_status take_in(reading *r, rp_error *err) {
     RP_TRY(find_parts(r, err));
     r->attachments = rp_alloc(r->count, sizeof *r->attachments);
@@ -276,6 +294,7 @@ static rp_status take_in(reading *r, rp_error *err) {
     r->conversation.encoder = r->intake->encoder;
     RP_TRY(read_items(r, err));
     RP_TRY(inspect_items(r, err));
+    RP_TRY(transcribe_items(r, err));
     return render(r, err);
 }
 
@@ -285,6 +304,7 @@ rp_status rp_intake_render(const rp_intake *intake, const rp_conversation *conve
     const rp_status status = take_in(&r, err);
     for (size_t i = 0; i < r.count; i++) {
         rp_media_free(&r.items[i].media);
+        rp_transcript_free(&r.items[i].transcript);
     }
     rp_free(r.items);
     rp_free(r.attachments);
