@@ -43,7 +43,7 @@ def ask(page: Page, question: str, edit: int | None = None) -> None:
 def converse(page: Page) -> None:
     page.get_by_role("button", name="Settings").click()
     page.get_by_label("Temperature").fill("0")
-    page.get_by_label("Most tokens").fill("100")
+    page.get_by_label("Token limit").fill("100")
     page.get_by_role("button", name="Done").click()
 
     attach(page, "windmills.txt", "At this point they came in sight of thirty", 1300)

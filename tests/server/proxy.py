@@ -59,9 +59,10 @@ class Handler(BaseHTTPRequestHandler):
         proxy = self.server
         for line in reply:
             chat.lines.append(line)
-            self.wfile.write(line)
-            if proxy.holds and proxy.holds(chat):
+            if waits := proxy.holds and proxy.holds(chat):
                 proxy.holds = None
+            self.wfile.write(line)
+            if waits:
                 proxy.held.set()
                 proxy.released.wait(PATIENCE)
                 if proxy.cuts:

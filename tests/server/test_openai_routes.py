@@ -191,6 +191,13 @@ def test_usage_in_a_stream_comes_when_asked_for(tiny_server):
     assert len({chunk["id"] for chunk in chunks}) == 1
 
 
+def test_with_progress_the_first_chunk_has_the_report(tiny_server):
+    body = text(ignore_eos=True, return_token_ids=True, stream_options={"include_progress": True})
+    first, *middle, last = stream(tiny_server, TEXT, body)
+    assert first["cache"] == last["cache"]
+    assert middle and not any("cache" in chunk for chunk in middle)
+
+
 def test_a_list_of_prompts_gives_each_its_own_choices(tiny_server):
     prompts = ["One day", "In a village"]
     fields = SAMPLED | {"seed": 5, "n": 2}

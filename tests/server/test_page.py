@@ -1,18 +1,16 @@
 """The page at /, in Chromium. Each Visit also checks the console, and where its requests went."""
 
 import base64
-import io
 import re
-import wave
 
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 from server.browser import Visit, chromium
 from server.talk import passage
 from server.wire import CANCELLED, TEXT, ids, metrics, script, text, wait_for, wait_until_idle
 from tokenizers import Tokenizer
 
+from support.media_models import noise_png, noise_wav, write_tiny_qwen2_audio, write_tiny_smolvlm
 from support.models import book, write_tiny_model
 from support.program import Server
 
@@ -26,6 +24,7 @@ MARKDOWN = (
 # Each is one token of the model, from 512 on.
 PHRASES = ["<think>", "</think>", "Let me see.", "First words. ", "Last words.", MARKDOWN]
 THINK, END_THINK, THOUGHT, FIRST, LAST, DOCUMENT = range(512, 518)
+PICTURE, SOUND = noise_png(0), noise_wav(0)
 PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}
 
 
@@ -53,20 +52,6 @@ def visit(browser, server):
         yield visit
 
 
-def picture():
-    file = io.BytesIO()
-    Image.new("RGB", (40, 30), "teal").save(file, "PNG")
-    return file.getvalue()
-
-
-def sound():
-    file = io.BytesIO()
-    with wave.open(file, "wb") as writer:
-        writer.setparams((1, 2, 16000, 0, "NONE", ""))
-        writer.writeframes(bytes(range(256)) * 125)
-    return file.getvalue()
-
-
 def check_bar(reply, cache):
     """Its numbers and its widths."""
     counts = [cache[f"{name}_tokens"] for name in ("prefix", "shifted", "computed")]
@@ -88,10 +73,11 @@ def hold_after_first_words(visit):
 def test_a_reply_is_shown_as_it_comes(visit):
     hold_after_first_words(visit)
     expect(visit.replies).to_have_attribute("aria-busy", "true")
+    expect(visit.replies).to_contain_text("Cold")
     visit.proxy.released.set()
     expect(visit.replies.locator(".prose")).to_have_text("First words. Last words.")
     expect(visit.page.locator("#announcer")).to_contain_text("Last words. 0% of the prompt")
-    expect(visit.replies).to_contain_text("Cold")
+    expect(visit.questions.locator(".marks")).to_be_empty()
     expect(visit.replies).to_contain_text("Cut short")
 
 
@@ -248,15 +234,15 @@ GIVE = """(field, [how, name, type, bytes]) => {
 def test_files_come_by_button_paste_and_drop(visit):
     visit.attach("notes.txt", "añil\n".encode())
     expect(visit.page.locator("#pending li")).to_have_count(1)
-    visit.field.evaluate(GIVE, ["paste", "teal.png", "image/png", list(picture())])
-    visit.field.evaluate(GIVE, ["drop", "hum.wav", "audio/wav", list(sound())])
+    visit.field.evaluate(GIVE, ["paste", "noise.png", "image/png", list(PICTURE)])
+    visit.field.evaluate(GIVE, ["drop", "noise.wav", "audio/wav", list(SOUND)])
     visit.field.evaluate(GIVE, ["drop", "a.out", "", [0x7F, 0xFF, 0]])
     expect(visit.error).to_have_text("“a.out” is not UTF-8 text, a picture or a sound.")
     visit.page.get_by_label("Low detail").check()
 
     visit.refusals = {400}  # this model has only text
     content = visit.ask("What is this?").request["messages"][0]["content"]
-    png, wav = (base64.b64encode(file).decode() for file in (picture(), sound()))
+    png, wav = (base64.b64encode(file).decode() for file in (PICTURE, SOUND))
     assert content == [
         {
             "type": "image_url",
@@ -266,8 +252,31 @@ def test_files_come_by_button_paste_and_drop(visit):
         {"type": "text", "text": "notes.txt:\nañil\n\n\nWhat is this?"},
     ]
     expect(visit.error).not_to_be_empty()
-    expect(visit.page.locator("#pending .name")).to_have_text(["notes.txt", "teal.png", "hum.wav"])
+    expect(visit.page.locator("#pending .name")).to_have_text(
+        ["notes.txt", "noise.png", "noise.wav"]
+    )
     expect(visit.page.get_by_label("Low detail")).to_be_checked()
+
+
+@pytest.mark.parametrize(
+    ("write", "file", "shows"),
+    [
+        (write_tiny_smolvlm, ("a.png", PICTURE, "image/png"), ("img", "naturalWidth", 100)),
+        (write_tiny_qwen2_audio, ("a.wav", SOUND, "audio/wav"), ("audio", "duration", 1)),
+    ],
+    ids=["picture", "sound"],
+)
+def test_a_second_question_about_media_is_a_hit(browser, tmp_path, write, file, shows):
+    with Server(write(tmp_path), "--threads", 1) as server, Visit(browser, server) as visit:
+        visit.attach(*file)
+        first = visit.ask("What is this?").cache
+        second = visit.edit(1, "And now?").cache
+        assert second["prefix_tokens"] > first["computed_tokens"] / 2
+        check_bar(visit.replies, second)
+        tag, name, value = shows
+        expect(visit.questions.locator(tag)).to_have_js_property(name, value)
+        assert metrics(server)["media_used_bytes"] > 0
+        expect(visit.page.locator("#memory")).to_contain_text(re.compile("and sound[1-9]"))
 
 
 def test_markup_stays_text(visit):
@@ -367,7 +376,7 @@ def test_a_phone_never_scrolls_sideways(browser, server):
         visit.proxy.fields |= script([DOCUMENT])
         visit.attach("name" * 40 + ".txt", b"a")
         visit.ask("word" * 60)
-        visit.attach("name" * 40 + ".png", picture(), "image/png")
+        visit.attach("name" * 40 + ".png", PICTURE, "image/png")
         expect(visit.page.get_by_label("Low detail")).to_be_in_viewport()
         assert visit.page.evaluate(too_wide) == []
         visit.button("Cache").tap()

@@ -123,7 +123,11 @@ void rp_openai_write_chunk(const rp_openai_shape *shape, const rp_reply *reply,
     } else if (settings->stream_usage) {
         rp_write_null(&writer, "usage");
     }
-    if (choice->finished) rp_render_report(&writer, &totals, &reply->call->settings);
+    if (choice->finished) {
+        rp_render_report(&writer, &totals, settings);
+    } else if (settings->stream_progress && !choice->opened) {
+        rp_render_cache(&writer, &totals); /* a short prefill may have had no comment */
+    }
     rp_write_object_end(&writer);
     rp_sse_end(&writer);
 }

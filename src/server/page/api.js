@@ -52,7 +52,7 @@ async function* lines(response) {
 /** Yields {progress: {phase, done, total}, cache} for a comment, and
  * {text, reasoning, finish, cache, timings} for a chunk. Any member may be undefined. */
 export async function* streamChat(fields, signal) {
-    const stream_options = { include_progress: true, continuous_usage_stats: true };
+    const stream_options = { include_progress: true };
     const body = JSON.stringify({ ...fields, stream: true, stream_options });
     const response = await request("v1/chat/completions", { method: "POST", body, signal });
     let complete = false;
@@ -65,11 +65,11 @@ export async function* streamChat(fields, signal) {
         } else if (line.startsWith("data: [DONE]")) {
             complete = true;
         } else if (line.startsWith("data: ")) {
-            const { error, choices, usage, timings } = JSON.parse(line.slice(6));
+            const { error, choices, cache, timings } = JSON.parse(line.slice(6));
             if (error) throw new Error(error.message);
             const { delta, finish_reason: finish } = choices[0] ?? {};
             const [text, reasoning] = [delta?.content, delta?.reasoning_content];
-            yield { text, reasoning, finish, cache: usage?.cache, timings };
+            yield { text, reasoning, finish, cache, timings };
         }
     }
     if (!complete) throw new Error("The connection ended before the reply did.");

@@ -25,8 +25,9 @@ const readUrl = (file) =>
 /** Null if it is not text. */
 async function readText(file) {
     const content = new Uint8Array(await file.arrayBuffer());
+    if (content.includes(0)) return null;
     try {
-        return content.includes(0) ? null : new TextDecoder("utf-8", { fatal: true }).decode(content);
+        return new TextDecoder("utf-8", { fatal: true }).decode(content);
     } catch {
         return null;
     }
@@ -51,7 +52,7 @@ function mediaPart({ kind, name, data, low }) {
     return { type: "input_audio", input_audio: { data: base64, format: extension(name) } };
 }
 
-/** A user message's `content`. The files come first, so that another question about them is a hit. */
+/** A message's `content`. The files come first, so that another question about them is a hit. */
 export function contentOf({ text, files }) {
     const documents = files.filter((file) => file.kind === "text");
     const media = files.filter((file) => file.kind !== "text").map(mediaPart);

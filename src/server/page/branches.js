@@ -28,6 +28,8 @@ function follow(first, parent) {
     return branch;
 }
 
+const byImportance = (a, b) => b.leadsToActive - a.leadsToActive || b.weight - a.weight;
+
 /** Gives at most `most` rows: those in use, and then the heaviest. No line between them crosses
  * another. `folded` has a {run, parent} for the first run of each subtree that got no row. */
 export function layOut(nodes, most) {
@@ -35,7 +37,7 @@ export function layOut(nodes, most) {
     const roots = weigh(nodes);
     let folded = roots.map((run) => ({ run, parent: top }));
     for (let n = 0; n < most && folded.length > 0; n++) {
-        folded.sort(({ run: a }, { run: b }) => b.leadsToActive - a.leadsToActive || b.weight - a.weight);
+        folded.sort((a, b) => byImportance(a.run, b.run));
         const { run, parent } = folded.shift();
         const branch = follow(run, parent);
         parent.shown.push(branch);

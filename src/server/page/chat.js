@@ -35,12 +35,11 @@ function offerUndo(before, text = "") {
 function messagesOf(history, question) {
     const system = systemPrompt();
     const asked = (draft) => ({ role: "user", content: contentOf(draft) });
+    const answered = ({ text, reasoning }) =>
+        ({ role: "assistant", content: text, reasoning_content: reasoning || undefined });
     return [
         ...(system ? [{ role: "system", content: system }] : []),
-        ...history.flatMap(({ question, reply }) => [
-            asked(question),
-            { role: "assistant", content: reply.text, reasoning_content: reply.reasoning || undefined },
-        ]),
+        ...history.flatMap((turn) => [asked(turn.question), answered(turn.reply)]),
         asked(question),
     ];
 }
@@ -51,7 +50,9 @@ async function receive(reply, messages, signal) {
         for await (const event of streamChat({ messages, ...requestFields() }, signal)) {
             reply.text += event.text ?? "";
             reply.reasoning += event.reasoning ?? "";
-            for (const name of ["progress", "cache", "timings"]) reply[name] = event[name] ?? reply[name];
+            for (const name of ["progress", "cache", "timings"]) {
+                reply[name] = event[name] ?? reply[name];
+            }
             if (event.finish) reply.state = event.finish;
             else if (!event.progress && reply.state === "prefill") reply.state = "writing";
             frame ||= requestAnimationFrame(() => {
@@ -90,8 +91,9 @@ function ask(index, question, giveBack) {
             composer.showError(reply.error);
         } else {
             show(turns);
-            const dropped = before.length - index > 1;
-            if (dropped) offerUndo(before, "The later messages were dropped.");
+            const replaced = before.length - index;
+            if (replaced > 1) offerUndo(before, "The later messages were dropped.");
+            else if (replaced && !reply.timings) offerUndo(before, "The last turn was replaced.");
             const ending = reply.error ?? (reply.state === "stopped" ? "Stopped." : summary(reply));
             announce(`${reply.text} ${ending}`);
         }
@@ -113,7 +115,7 @@ function beginEdit(index, question) {
     editing = { index, draft: composer.takeDraft() };
     composer.setDraft(question);
     byId("edit-note").hidden = false;
-    byId("edit-text").textContent = `Editing message ${index + 1}. What follows it will be replaced.`;
+    byId("edit-text").textContent = `Editing message ${index + 1}. What follows will be replaced.`;
     transcript.showDoomed(index);
 }
 

@@ -53,10 +53,10 @@ function pendingChip(file) {
         showFiles();
         focusComposer();
     };
-    const label = `Remove ${file.name}`;
+    const named = { type: "button", class: "quiet", "aria-label": `Remove ${file.name}` };
     return fileChip(file,
         file.kind === "picture" && element("label", {}, low, "Low detail"),
-        element("button", { type: "button", class: "quiet", "aria-label": label, click: remove }, "×"));
+        element("button", { ...named, click: remove }, "×"));
 }
 
 const showFiles = () => fill(byId("pending"), files.map(pendingChip));
@@ -89,7 +89,8 @@ function listenForFiles() {
     field.addEventListener("paste", (event) => {
         const { files, types } = event.clipboardData;
         // An office program offers a picture of its text too.
-        if (files.length === 0 || (types.includes("text/html") && types.includes("text/plain"))) return;
+        const isText = types.includes("text/html") && types.includes("text/plain");
+        if (files.length === 0 || isText) return;
         event.preventDefault();
         attach(files);
     });

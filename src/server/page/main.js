@@ -11,7 +11,8 @@ async function showModel() {
     const model = await readModel().catch(() => null); // the monitor and the chat say why
     if (!model) return;
     document.title = `${model.id} · reprise`;
-    fill(byId("model"), model.id, element("span", {}, `${number(model.max_model_len)} tokens of context`));
+    const context = `${number(model.max_model_len)} tokens of context`;
+    fill(byId("model"), model.id, element("span", {}, context));
     fitSettings(model);
 }
 

@@ -23,8 +23,9 @@ function blocksOf(text) {
     for (const line of text.split("\n")) {
         const [fence, item] = [FENCE.exec(line), ITEM.exec(line)];
         if (open?.tag === "pre") {
+            const indent = line.startsWith(open.indent) ? open.indent.length : 0;
             if (fence && line.trim().startsWith(open.fence)) open = null;
-            else open.lines.push(line.startsWith(open.indent) ? line.slice(open.indent.length) : line);
+            else open.lines.push(line.slice(indent));
         } else if (fence) {
             begin({ tag: "pre", indent: fence[1], fence: fence[2] });
         } else if (!line.trim()) {

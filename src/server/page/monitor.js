@@ -8,6 +8,7 @@ import { showTree } from "./tree.js";
 const [BUSY_MS, IDLE_MS] = [500, 2000];
 
 const panel = byId("monitor");
+const problem = byId("monitor-problem");
 let timer = 0;
 let polling = false;
 let stale = false; // something has changed since the poll began
@@ -27,11 +28,11 @@ async function poll() {
             showTotals(metrics);
         }
         drawn = state;
-        setText(byId("monitor-problem"), "");
+        setText(problem, "");
         return metrics.requests_running > 0 ? BUSY_MS : IDLE_MS;
     } catch (error) {
         const locked = error.status === 401;
-        setText(byId("monitor-problem"), locked ? "Give an API key under Settings." : error.message);
+        setText(problem, locked ? "Give an API key under Settings." : error.message);
         return locked ? null : IDLE_MS;
     }
 }
@@ -52,7 +53,9 @@ export function startMonitor() {
     toggle.addEventListener("click", () => {
         toggle.ariaPressed = document.body.classList.toggle("monitoring");
     });
-    byId("new-chat").addEventListener("click", () => toggle.ariaPressed === "true" && toggle.click());
+    byId("new-chat").addEventListener("click", () => {
+        if (toggle.ariaPressed === "true") toggle.click();
+    });
     new ResizeObserver(refreshMonitor).observe(panel);
     document.addEventListener("visibilitychange", refreshMonitor);
     addEventListener("keychange", refreshMonitor);

@@ -4,28 +4,30 @@ import { bar, legend } from "./bar.js";
 import { element } from "./dom.js";
 import { count, duration, number, percent } from "./format.js";
 
-/** Takes the three counts of a reply's `cache`. */
-export function tokenShares({ prefix_tokens, shifted_tokens, computed_tokens }) {
-    const share = (kind, value) => ({ kind, value, text: `${number(value)} ${kind}` });
+export function tokenShares(prefix, shifted, computed, rest = "computed") {
+    const share = (kind, value, word = kind) => ({ kind, value, text: `${number(value)} ${word}` });
     return [
-        share("reused", prefix_tokens),
-        shifted_tokens > 0 && share("shifted", shifted_tokens),
-        share("computed", computed_tokens),
+        share("reused", prefix),
+        shifted > 0 && share("shifted", shifted),
+        share("computed", computed, rest),
     ].filter(Boolean);
 }
+
+const counts = (cache) => [cache.prefix_tokens, cache.shifted_tokens, cache.computed_tokens];
 
 function progressReport({ cache, progress }) {
     const { done = 0, total = 0 } = progress ?? {};
     const text = cache && progress
         ? `Reading the prompt: ${number(done)} of ${count(total, "token")}`
         : progress ? "Waiting in the queue" : "Sending";
-    const shares = cache ? tokenShares(cache) : [];
+    const shares = cache ? tokenShares(...counts(cache), "to compute") : [];
     const filled = shares.map((share) => {
         if (share.kind === "reused") return share;
         const part = (done - cache.prefix_tokens) / (total - cache.prefix_tokens);
         return { ...share, value: share.value * part };
     });
-    const meter = element("div", { role: "progressbar", "aria-label": "Prefill" }, bar(filled, total));
+    const meter = element("div", { role: "progressbar", "aria-label": "Prefill" },
+        bar(filled, total));
     Object.assign(meter, { ariaValueNow: done, ariaValueMax: total || 1, ariaValueText: text });
     return [meter, element("div", { class: "figures" }, legend(shares), element("p", {}, text))];
 }
@@ -45,15 +47,16 @@ function missNote(miss, place) {
     return [`First miss at token ${number(miss.token)}`, link && [", in ", link], "."];
 }
 
-/** Nodes for a reply. `place` is the {name, show} of the message that its miss points at, if any. */
+/** `place` is the {name, show} of the message that the reply's miss points at, if any. */
 export function report(reply, place) {
     const { cache } = reply;
     if (reply.state === "prefill") return progressReport(reply);
     if (!cache) return [];
-    const shares = tokenShares(cache);
+    const shares = tokenShares(...counts(cache));
     const notes = [
         cache.miss && missNote(cache.miss, place),
-        cache.pruned_messages > 0 && `Pruned ${count(cache.pruned_messages, "message")} to fit the context.`,
+        cache.pruned_messages > 0 &&
+            `Pruned ${count(cache.pruned_messages, "message")} to fit the context.`,
         cache.evicted_tokens > 0 && `Evicted ${count(cache.evicted_tokens, "token")}.`,
         !cache.exact && "Approximate: a cold run may answer differently.",
     ].filter(Boolean);

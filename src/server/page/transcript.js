@@ -33,7 +33,7 @@ const sentChip = (file) =>
     fileChip(file,
         file.low && element("small", {}, "low detail"),
         file.kind === "sound" &&
-            element("audio", { src: file.data, controls: "", preload: "none", "aria-label": file.name }));
+            element("audio", { src: file.data, controls: "", "aria-label": file.name }));
 
 function makeView({ question }, index) {
     const n = index + 1;
@@ -55,9 +55,9 @@ function makeView({ question }, index) {
     return { ...parts, messages: [asked, answered] };
 }
 
-/** The message that a reply's miss points at. Its index counts a system message, if one was sent. */
+/** The message that a miss points at. Its index counts a system message, if one was sent. */
 function placeOfMiss({ cache, hadSystem }) {
-    const index = cache?.miss?.message ?? null;
+    const index = cache?.miss?.reason === "diverged" ? cache.miss.message : null;
     if (index === null) return null;
     return hadSystem && index === 0 ? system : messages[index - Number(hadSystem)];
 }
@@ -73,7 +73,8 @@ function drawReply(turn) {
     showMarkdown(view.text, reply.text);
     setText(view.ending, reply.error ?? ENDINGS[reply.state] ?? "");
     view.ending.classList.toggle("problem", Boolean(reply.error));
-    const figures = JSON.stringify([reply.state === "prefill", reply.progress, reply.cache, reply.timings]);
+    const { state, progress, cache, timings } = reply;
+    const figures = JSON.stringify([state === "prefill", progress, cache, timings]);
     if (figures !== view.figures) fill(view.report, report(reply, placeOfMiss(reply)));
     view.figures = figures;
 }

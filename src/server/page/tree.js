@@ -43,7 +43,7 @@ function draw({ rows, folded }, width) {
         const [from, to, at] = [x(branch.start), x(branch.end), y(branch)];
         const bend = rows.includes(branch.parent) ? Math.min(7, to - from) : 0;
         const hidden = folded.filter(({ parent }) => parent === branch);
-        const notches = [...new Set(hidden.map(({ run }) => Math.round(x(run.start))))];
+        const notches = new Set(hidden.map(({ run }) => `M${Math.round(x(run.start))} ${at}v10`));
         const active = branch.runs.at(-1).active;
         return shape("g", { class: "branch" },
             shape("title", {}, `Tokens ${number(branch.start)} to ${number(branch.end)}`),
@@ -51,9 +51,9 @@ function draw({ rows, folded }, width) {
                 class: "fork",
                 d: `M${from} ${y(branch.parent)}V${at - bend}q0 ${bend} ${bend} ${bend}`,
             }),
-            shape("path", { class: "notch", d: notches.map((left) => `M${left} ${at}v10`).join("") }),
+            shape("path", { class: "notch", d: [...notches].join("") }),
             strokes({ ...branch, left: from + bend }, x, at),
-            shape("circle", { class: active ? "active" : "kept", cx: to, cy: at, r: active ? 4.5 : 3.5 }),
+            shape("circle", { class: active ? "active" : "kept", cx: to, cy: at, r: 4 }),
             shape("text", { x: to + 10, y: at }, active ? "in use" : number(branch.end)));
     });
     return [grid, branches];
@@ -61,13 +61,14 @@ function draw({ rows, folded }, width) {
 
 function caption({ rows, folded, leaves }, { donors }) {
     const tokens = folded.reduce((sum, { run }) => sum + run.weight, 0);
+    const smaller = count(leaves - rows.length, "smaller branch", "smaller branches");
     return [
         rows.length === 0
             ? "Nothing is cached under this key."
-            : "Each line is a sequence of tokens, thick where it is shared. It forks between pages of 64.",
+            : "Each line is a sequence of tokens, thick where it is shared. " +
+              "It forks between pages of 64.",
         folded.length > 0 &&
-            `Not drawn: ${count(leaves - rows.length, "smaller branch", "smaller branches")} with ` +
-            `${count(tokens, "token")}. Notches show where they leave a line.`,
+            `Not drawn: ${smaller} with ${count(tokens, "token")}. Notches show where they fork.`,
         donors > 0 && `Kept apart for shifted reuse: ${count(donors, "sequence")}.`,
     ].filter(Boolean).join(" ");
 }
@@ -79,7 +80,7 @@ export function showTree(cache) {
     const { rows, leaves } = layout;
     const size = `${count(cache.tokens, "token")} in ${count(leaves, "branch", "branches")}`;
     const ends = rows.map((branch) => `${number(branch.start)} to ${number(branch.end)}`);
-    picture.ariaLabel = rows.length ? `${size}. They span tokens ${ends.join("; ")}.` : "An empty tree";
+    picture.ariaLabel = rows.length ? `${size}, over tokens ${ends.join("; ")}` : "An empty tree";
     picture.style.height = `${rows.length && TOP + ROW * rows.length}px`;
     fill(picture, rows.length > 0 && draw(layout, picture.getBoundingClientRect().width));
     setText(byId("tree-size"), rows.length ? size : "");
