@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from server import wire
 
+from server import wire
 from support.media_models import noise_png, noise_wav, write_tiny_whisper
 from support.program import Server, reprise
 

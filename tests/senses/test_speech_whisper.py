@@ -8,8 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 import soundfile
-from server import wire
 
+from server import wire
 from support.media_models import SPEECH_MODEL
 from support.models import download
 from support.program import Server, unavailable

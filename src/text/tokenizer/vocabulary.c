@@ -148,7 +148,9 @@ rp_status rp_vocabulary_load(rp_vocabulary *vocabulary, const rp_lists *lists, s
     const char *spelling = lists->tokens.data;
     for (size_t i = 0; i < count; i++) {
         const size_t size = strlen(spelling);
-        RP_TRY(rp_vocabulary_put_spelled(vocabulary, lists->ids.ids[i], spelling, size, err));
+        if (size > 0) { /* Whisper has an empty token, which no text can give */
+            RP_TRY(rp_vocabulary_put_spelled(vocabulary, lists->ids.ids[i], spelling, size, err));
+        }
         spelling += size + 1;
     }
     return RP_OK;
