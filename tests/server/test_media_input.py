@@ -1,13 +1,14 @@
 """Pictures and recordings in the three dialects, and what is refused."""
 
 import base64
+import json
 
 import anthropic
 import openai
 import pytest
 from server.dialects import MESSAGES, RESPONSES, anthropic_client, fresh
 from server.talk import Tenant, message
-from server.wire import CHAT, cached, client, encode, metrics, refusal, user
+from server.wire import CHAT, Connection, cached, client, encode, metrics, refusal, user, wait_for
 
 from support.media_models import (
     image_part,
@@ -16,6 +17,7 @@ from support.media_models import (
     sound_part,
     write_tiny_qwen2_audio,
     write_tiny_smolvlm,
+    write_tiny_whisper,
 )
 from support.program import Server
 
@@ -237,3 +239,56 @@ def test_a_bad_schema_is_found_before_the_files_are_decoded(seeing):
     tool = {"name": "f", "strict": True, "parameters": {"$ref": "#/nowhere"}}
     body = {"messages": user([image_part(TRUNCATED)]), "tools": [{"function": tool}]}
     assert "tools[0]" in refusal(seeing, CHAT, body)["message"]
+
+
+# With a speech model.
+
+
+@pytest.fixture(scope="module")
+def transcribing(tiny_model, tmp_path_factory):
+    whisper = write_tiny_whisper(tmp_path_factory.mktemp("whisper"), encoder_layers=1)
+    with Server(tiny_model, "-t", 1, "--speech-model", whisper) as server:
+        yield server
+
+
+def test_a_recording_becomes_its_transcript(transcribing):
+    file = noise_wav(2, 40)
+    tenant, before = Tenant(transcribing), metrics(transcribing)["transcripts_total"]
+    spoken = tenant.tokens(user([text("Hear:"), sound_part(file), image_part(file)]))
+    assert tenant.tokens(user(["Hear:", sound_part(file), sound_part(file)])) == spoken
+    assert metrics(transcribing)["transcripts_total"] == before + 1
+    words = client(transcribing).audio.transcriptions.create(model="any", file=file).text
+    assert words and spoken == tenant.tokens(user(f"Hear:\n{words}\n{words}"))
+    assert transcribing.call("/v1/models/any")["input_modalities"] == ["text", "audio"]
+
+
+def test_nothing_is_transcribed_for_a_request_that_fails(transcribing):
+    before = metrics(transcribing)["transcripts_total"]
+    for part, cause in [(sound_part(SOUND[:30]), "truncated"), (text("x" * 9000), "too long")]:
+        body = {"messages": user([sound_part(noise_wav(2)), part]), **fresh()}
+        assert cause in refusal(transcribing, CHAT, body)["message"]
+    assert metrics(transcribing)["transcripts_total"] == before
+
+
+def begin_long_transcripts(server, connection):
+    """Returns once the first of them, a short one, is made."""
+    parts = [sound_part(noise_wav(3)), sound_part(noise_wav(4, 600))]
+    before = metrics(server)["transcripts_total"]
+    connection.post(CHAT, {"messages": user(parts), **fresh()})
+    wait_for(lambda: metrics(server)["transcripts_total"] > before)
+    return before + 1
+
+
+@pytest.mark.long
+def test_transcribing_stops_for_a_client_that_leaves_and_for_a_shutdown(tiny_model, tmp_path):
+    slow = write_tiny_whisper(tmp_path, encoder_layers=12)
+    with Server(tiny_model, "-t", 1, "--speech-model", slow) as server:
+        with Connection(server) as connection:
+            made = begin_long_transcripts(server, connection)
+        wait_for(lambda: " 499 " in server.log())
+        assert metrics(server)["transcripts_total"] == made
+        with Connection(server) as connection:
+            begin_long_transcripts(server, connection)
+            server.process.terminate()
+            assert json.loads(connection.response().read())["error"]["code"] == "shutting_down"
+        server.process.wait(60)
