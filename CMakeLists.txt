@@ -168,6 +168,8 @@ if(NOT REPRISE_FUZZ)
 
     add_executable(example_generate examples/generate.c)
     target_link_libraries(example_generate PRIVATE reprise_shared)
+    add_executable(example_media examples/media.c)
+    target_link_libraries(example_media PRIVATE reprise_shared)
     add_executable(example_context_shift examples/context_shift.c)
     target_link_libraries(example_context_shift PRIVATE reprise_static)
 endif()

@@ -2,6 +2,7 @@
  *
  *   reprise_model     weights, tokenizer and chat template      any threads, at once
  *   reprise_engine    generates, with batching and a cache      any threads, at once
+ *   reprise_prompt    a chat with its pictures and recordings   any threads, at once
  *   reprise_context   sequences that you decode and edit        one thread at a time
  *   reprise_sampler   picks one reply's tokens from logits      one thread at a time
  *
@@ -36,6 +37,7 @@ extern "C" {
 
 typedef struct reprise_model reprise_model;
 typedef struct reprise_engine reprise_engine;
+typedef struct reprise_prompt reprise_prompt;
 typedef struct reprise_context reprise_context;
 typedef struct reprise_sampler reprise_sampler;
 
@@ -127,7 +129,8 @@ typedef struct {
 reprise_status reprise_chat_options_defaults(reprise_chat_options *options, size_t size);
 
 /* `messages` is a JSON array in OpenAI's form. Their text never becomes a control token.
- * `n_pruned`, which may be NULL, gets the number of messages that were dropped. */
+ * `n_pruned`, which may be NULL, gets the number of messages that were dropped. Tokens cannot
+ * hold a picture or a recording: for those, see reprise_prompt_create. */
 reprise_status reprise_chat_render(const reprise_model *model, const char *messages,
                                    const reprise_chat_options *options, int32_t **tokens,
                                    size_t *n_tokens, size_t *n_pruned);
@@ -170,9 +173,12 @@ reprise_status reprise_sample(reprise_sampler *sampler, const float *logits, int
 
 typedef struct {
     size_t size;
-    uint64_t cache_bytes;  /* a bound on all KV, taken as it is needed; 0: 1 GiB */
+    uint64_t cache_bytes;  /* a bound on KV and cached media, taken as needed; 0: 1 GiB */
     int32_t context_size;  /* 0: the model's. Lowered to what the cache can hold */
     int32_t max_sequences; /* in one forward pass; 0: the default */
+    /* NULL, or the folder of a Whisper model. It transcribes recordings for a model that cannot
+     * hear, on the engine's threads. */
+    const char *speech_model;
 } reprise_engine_options;
 
 reprise_status reprise_engine_options_defaults(reprise_engine_options *options, size_t size);
@@ -218,7 +224,7 @@ typedef struct {
     int32_t index; /* of the token within the reply */
 } reprise_piece;
 
-/* Runs on the thread that called reprise_generate, and returns false to stop it. It may call the
+/* Runs on the thread that asked for the reply, and returns false to stop it. It may call the
  * library, but must not free that engine, throw or jump out. */
 typedef bool reprise_callback(void *user, const reprise_piece *piece);
 
@@ -245,6 +251,33 @@ typedef struct {
 reprise_status reprise_generate(reprise_engine *engine, const int32_t *prompt, size_t n_prompt,
                                 const reprise_generate_options *options, reprise_callback *callback,
                                 void *user, reprise_report *report);
+
+/* Pictures and recordings. They are parts of a message's content, with the file as a data: URL:
+ *
+ *     {"type": "image_url", "image_url": {"url": URL, "detail": "low"}}
+ *     {"type": "input_audio", "input_audio": {"data": URL}}
+ *
+ * JPEG, PNG, WebP, WAV, FLAC, MP3 and Ogg are known by their bytes. Nothing is fetched. */
+
+/* Such a URL for a file's bytes. It needs no escaping in JSON. */
+reprise_status reprise_data_url(const void *file, size_t file_size, char **url);
+
+/* As reprise_chat_render, but the messages may have media. It decodes and transcribes those that
+ * the engine has not met, which can take long. What does not fit the engine's context is
+ * REPRISE_TOO_LONG. */
+reprise_status reprise_prompt_create(reprise_engine *engine, const char *messages,
+                                     const reprise_chat_options *options, reprise_prompt **prompt);
+void reprise_prompt_free(reprise_prompt *prompt);
+
+/* Its tokens, those of media included, and the messages that were dropped. Both give 0 for NULL. */
+size_t reprise_prompt_n_tokens(const reprise_prompt *prompt);
+size_t reprise_prompt_n_pruned(const reprise_prompt *prompt);
+
+/* As reprise_generate. A prompt serves any number of calls, on any engine of the same model. */
+reprise_status reprise_generate_from(reprise_engine *engine, const reprise_prompt *prompt,
+                                     const reprise_generate_options *options,
+                                     reprise_callback *callback, void *user,
+                                     reprise_report *report);
 
 /* Contexts. */
 

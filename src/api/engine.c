@@ -1,21 +1,16 @@
 /* The engine, and one request through it from start to end. */
+#include "api/engine.h"
+
 #include <poll.h>
 #include <string.h>
 
 #include "api/sampler.h"
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "engine/engine.h"
 
 enum { DEFAULT_CACHE_BYTES = 1 << 30, MAX_STOPS = 64, MAX_STOP_SIZE = 1024 };
 
-struct reprise_engine {
-    reprise_model *model;
-    rp_model *weights;
-    rp_engine *engine;
-};
-
-static const rp_layout ENGINE_LAYOUT = RP_LAYOUT(reprise_engine_options, max_sequences);
+static const rp_layout ENGINE_LAYOUT = RP_LAYOUT(reprise_engine_options, speech_model);
 static const rp_layout GENERATE_LAYOUT = RP_LAYOUT(reprise_generate_options, kv_budget);
 static const rp_layout REPORT_LAYOUT = RP_LAYOUT(reprise_report, accepted_drafts);
 static const reprise_generate_options GENERATE_DEFAULTS = {.max_tokens = -1,
@@ -34,12 +29,18 @@ static rp_status start(reprise_engine *engine, const reprise_engine_options *the
     RP_TRY(rp_check_range("context_size", o.context_size, 0, RP_MAX_POSITION, err));
     RP_TRY(rp_check_range("max_sequences", o.max_sequences, 0, RP_MAX_BATCH_TOKENS, err));
     RP_TRY(rp_api_borrow(engine->model, &engine->weights, err));
+    if (o.speech_model) {
+        const rp_status status = rp_speech_open(o.speech_model, &engine->model->options,
+                                                engine->weights, &engine->speech, err);
+        RP_TRY(rp_error_context(err, status, "'speech_model'"));
+    }
     const rp_engine_options options = {
         .cache_bytes = o.cache_bytes ? o.cache_bytes : DEFAULT_CACHE_BYTES,
         .context_size = o.context_size,
         .max_sequences = o.max_sequences,
         .reuse = RP_REUSE_EXACT,
         .draft_ngram = RP_DEFAULT_DRAFT_NGRAM,
+        .transcribes = engine->speech != NULL,
         .extra_end_token = rp_chat_end_token(engine->model->chat),
     };
     return rp_engine_start(engine->weights, engine->model->tokenizer, &options, &engine->engine,
@@ -69,6 +70,7 @@ reprise_status reprise_engine_create(reprise_model *model, const reprise_engine_
 void reprise_engine_free(reprise_engine *engine) {
     if (!engine) return;
     rp_engine_free(&engine->engine);
+    rp_speech_free(&engine->speech);
     rp_api_give_back(engine->model, engine->weights);
     reprise_model_free(engine->model);
     rp_free(engine);
@@ -98,14 +100,14 @@ static rp_status read_stops(const reprise_generate_options *o, rp_stop *stops, r
     return RP_OK;
 }
 
-static rp_status submit(reprise_engine *engine, const int32_t *prompt, size_t n_prompt,
+/* The request has its prompt, and the engine's defaults for the rest. */
+static rp_status submit(reprise_engine *engine, rp_request request,
                         const reprise_generate_options *theirs, rp_job **job, rp_error *err) {
     static const rp_reuse modes[] = {[REPRISE_REUSE_EXACT] = RP_REUSE_EXACT,
                                      [REPRISE_REUSE_OFF] = RP_REUSE_OFF,
                                      [REPRISE_REUSE_SHIFT] = RP_REUSE_SHIFT};
     reprise_generate_options o = GENERATE_DEFAULTS;
     rp_stop stops[MAX_STOPS];
-    RP_TRY(rp_check_tokens("prompt", prompt, n_prompt, engine->model->config.vocabulary_size, err));
     RP_TRY(rp_layout_read(&GENERATE_LAYOUT, theirs, &o, err));
     RP_TRY(rp_check_range("reuse", o.reuse, 0, REPRISE_REUSE_SHIFT, err));
     RP_TRY(rp_check_range("least_run", o.least_run, 0, RP_MAX_POSITION, err));
@@ -113,9 +115,6 @@ static rp_status submit(reprise_engine *engine, const int32_t *prompt, size_t n_
     RP_TRY(rp_check_range("draft_tokens", o.draft_tokens, 0, RP_MAX_DRAFT_TOKENS, err));
     RP_TRY(read_stops(&o, stops, err));
 
-    rp_request request = rp_engine_default_request(engine->engine);
-    request.prompt = prompt;
-    request.n_prompt = (int32_t)n_prompt;
     request.max_tokens = o.max_tokens;
     request.stops = stops;
     request.n_stops = o.n_stops;
@@ -170,16 +169,15 @@ static rp_status follow(rp_job *job, reprise_callback *callback, void *user, rep
     }
 }
 
-reprise_status reprise_generate(reprise_engine *engine, const int32_t *prompt, size_t n_prompt,
-                                const reprise_generate_options *options, reprise_callback *callback,
-                                void *user, reprise_report *report) {
-    RP_REQUIRE(engine, "'engine' is NULL");
+static reprise_status generate(reprise_engine *engine, const rp_request *request,
+                               const reprise_generate_options *options, reprise_callback *callback,
+                               void *user, reprise_report *report) {
     rp_error err;
     rp_job *job = NULL;
     const size_t report_size = report ? report->size : sizeof *report;
     rp_status status = rp_layout_check(&REPORT_LAYOUT, report_size, &err);
     const rp_host host = rp_api_enter();
-    if (status == RP_OK) status = submit(engine, prompt, n_prompt, options, &job, &err);
+    if (status == RP_OK) status = submit(engine, *request, options, &job, &err);
     rp_api_leave(&host);
     reprise_report ours;
     if (status == RP_OK) status = follow(job, callback, user, &ours, &err);
@@ -188,4 +186,34 @@ reprise_status reprise_generate(reprise_engine *engine, const int32_t *prompt, s
         status = rp_layout_write(&REPORT_LAYOUT, &ours, report, report_size, &err);
     }
     return rp_api_result(status, &err);
+}
+
+reprise_status reprise_generate(reprise_engine *engine, const int32_t *prompt, size_t n_prompt,
+                                const reprise_generate_options *options, reprise_callback *callback,
+                                void *user, reprise_report *report) {
+    RP_REQUIRE(engine, "'engine' is NULL");
+    rp_error err;
+    const rp_status status =
+        rp_check_tokens("prompt", prompt, n_prompt, engine->model->config.vocabulary_size, &err);
+    if (status != RP_OK) return rp_api_result(status, &err);
+    rp_request request = rp_engine_default_request(engine->engine);
+    request.prompt = prompt;
+    request.n_prompt = (int32_t)n_prompt;
+    return generate(engine, &request, options, callback, user, report);
+}
+
+reprise_status reprise_generate_from(reprise_engine *engine, const reprise_prompt *prompt,
+                                     const reprise_generate_options *options,
+                                     reprise_callback *callback, void *user,
+                                     reprise_report *report) {
+    RP_REQUIRE(engine && prompt, "'engine' or 'prompt' is NULL");
+    RP_REQUIRE(prompt->model == engine->model, "'prompt' was made for another model");
+    const rp_prompt *chat = &prompt->prompt;
+    rp_request request = rp_engine_default_request(engine->engine);
+    request.prompt = chat->tokens.ids;
+    request.n_prompt = (int32_t)chat->tokens.count;
+    request.media = chat->media;
+    request.n_media = chat->n_media;
+    request.drops_space = chat->drops_space;
+    return generate(engine, &request, options, callback, user, report);
 }

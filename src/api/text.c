@@ -1,10 +1,11 @@
 /* Texts and chats into tokens, and tokens into text. */
+#include "api/text.h"
+
 #include <string.h>
 
-#include "api/model.h"
 #include "base/alloc.h"
 #include "base/utf8.h"
-#include "chat/prune.h"
+#include "senses/media_part.h"
 
 static const rp_layout LAYOUT = RP_LAYOUT(reprise_chat_options, reserved);
 static const reprise_chat_options DEFAULTS = {.max_tokens = -1, .add_generation_prompt = 1};
@@ -109,17 +110,34 @@ static rp_status parse(const char *name, const char *text, rp_json_type type, rp
     return rp_error_context(err, status, "'%s'", name);
 }
 
-static rp_status fit(const rp_chat *chat, const rp_conversation *conversation,
+static rp_status refuse_media(const rp_json *messages, rp_error *err) {
+    for (size_t i = 0; i < rp_json_count(messages); i++) {
+        const rp_json *content = rp_json_get(rp_json_at(messages, i), "content");
+        for (size_t k = 0; k < rp_json_count(content); k++) {
+            rp_media_part part;
+            if (!rp_media_part_find(rp_json_at(content, k), (int32_t)i, (int32_t)k, &part))
+                continue;
+            rp_error_set(err, "a picture or recording, which tokens cannot hold; use "
+                              "reprise_prompt_create and reprise_generate_from");
+            return rp_media_part_blame(&part, "is", RP_UNSUPPORTED, err);
+        }
+    }
+    return RP_OK;
+}
+
+static rp_status fit(rp_intake intake, const rp_conversation *conversation,
                      const reprise_chat_options *o, rp_prompt *prompt, rp_error *err) {
-    if (o->context_size == 0) return rp_chat_render(chat, conversation, prompt, err);
-    RP_TRY(rp_chat_render_pruned(chat, conversation, o->context_size, o->max_tokens, prompt, err));
-    if (prompt->tokens.count <= (size_t)o->context_size) return RP_OK;
+    intake.prune = o->context_size > 0;
+    intake.max_tokens = o->max_tokens;
+    if (intake.prune) intake.context_size = o->context_size;
+    RP_TRY(rp_intake_render(&intake, conversation, prompt, err));
+    if (!intake.prune || prompt->tokens.count <= (size_t)o->context_size) return RP_OK;
     return rp_fail(err, RP_TOO_LONG,
                    "the chat has %zu tokens even when pruned, but the context holds %d",
                    prompt->tokens.count, o->context_size);
 }
 
-static rp_status render(const reprise_model *model, const char *text,
+rp_status rp_api_render(const reprise_model *model, const rp_intake *intake, const char *text,
                         const reprise_chat_options *options, rp_prompt *prompt, rp_error *err) {
     reprise_chat_options o;
     RP_TRY(read_options(options, &o, err));
@@ -127,12 +145,14 @@ static rp_status render(const reprise_model *model, const char *text,
     rp_status status = parse("messages", text, RP_JSON_ARRAY, &messages, err);
     if (status == RP_OK) status = parse("tools", o.tools, RP_JSON_ARRAY, &tools, err);
     if (status == RP_OK) status = parse("variables", o.variables, RP_JSON_OBJECT, &variables, err);
+    if (status == RP_OK && !intake) status = refuse_media(messages, err);
     if (status == RP_OK) {
+        const rp_intake for_text = {.chat = model->chat, .encoder = &model->config.encoder};
         const rp_conversation conversation = {.messages = messages,
                                               .tools = tools,
                                               .variables = variables,
                                               .add_generation_prompt = o.add_generation_prompt};
-        status = fit(model->chat, &conversation, &o, prompt, err);
+        status = fit(intake ? *intake : for_text, &conversation, &o, prompt, err);
     }
     rp_json_free(&messages);
     rp_json_free(&tools);
@@ -151,7 +171,7 @@ reprise_status reprise_chat_render(const reprise_model *model, const char *messa
     rp_error err;
     rp_prompt prompt = {0};
     const rp_host host = rp_api_enter();
-    rp_status status = render(model, messages, options, &prompt, &err);
+    rp_status status = rp_api_render(model, NULL, messages, options, &prompt, &err);
     rp_api_leave(&host);
     if (status == RP_OK) status = hand_over(&prompt.tokens, tokens, n_tokens, &err);
     if (status == RP_OK && n_pruned) *n_pruned = (size_t)rp_cut_count(prompt.cut);

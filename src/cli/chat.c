@@ -8,10 +8,12 @@
 #include "cli/interrupt.h"
 #include "cli/line_reader.h"
 #include "cli/terminal.h"
+#include "media/sound.h"
 
 typedef struct {
     rp_dialogue dialogue;
-    rp_buffer documents; /* they wait to start the next message */
+    rp_buffer documents; /* these two wait to start the next message */
+    rp_attachments media;
     bool ended;
 } chat;
 
@@ -20,10 +22,13 @@ typedef struct {
     rp_status (*run)(chat *state, const char *argument, rp_error *err);
 } slash_command;
 
+static rp_status check_path(const char *path, rp_error *err) {
+    if (strcmp(path, "-") != 0) return RP_OK;
+    return rp_fail(err, RP_INVALID, "standard input holds the chat, so it cannot be a file");
+}
+
 static rp_status add_file(chat *state, const char *path, rp_error *err) {
-    if (strcmp(path, "-") == 0) {
-        return rp_fail(err, RP_INVALID, "standard input holds the chat, so it cannot be a file");
-    }
+    RP_TRY(check_path(path, err));
     const size_t before = state->documents.size;
     RP_TRY(rp_input_add_document(path, &state->documents, err));
     if (state->documents.size == before) return rp_fail(err, RP_INVALID, "%s is empty", path);
@@ -32,10 +37,49 @@ static rp_status add_file(chat *state, const char *path, rp_error *err) {
     return RP_OK;
 }
 
+static rp_status read_media(chat *state, const char *path, rp_error *err) {
+    RP_TRY(check_path(path, err));
+    return rp_attachments_add(&state->media, path, err);
+}
+
+/* Those from `first` on are new. They stay only if the model can take them. */
+static rp_status accept_media(chat *state, size_t first, rp_error *err) {
+    const rp_status status = rp_attachments_check(&state->media, state->dialogue.runtime, err);
+    if (status != RP_OK) rp_attachments_truncate(&state->media, first);
+    for (size_t i = first; i < state->media.count; i++) {
+        const rp_media_file *file = &state->media.files[i];
+        if (file->facts.kind == RP_MEDIA_IMAGE) {
+            rp_terminal_note("%s (%d x %d) goes with your next message.", file->name,
+                             file->facts.width, file->facts.height);
+        } else {
+            rp_terminal_note("%s (%.1f s) goes with your next message, which may be an empty line.",
+                             file->name, (double)file->facts.n_samples / RP_SAMPLE_RATE);
+        }
+    }
+    return status;
+}
+
+static rp_status add_media(chat *state, const char *path, rp_error *err) {
+    RP_TRY(read_media(state, path, err));
+    return accept_media(state, state->media.count - 1, err);
+}
+
+static bool has_waiting(const chat *state, rp_media_kind kind) {
+    for (size_t i = 0; i < state->media.count; i++) {
+        if (state->media.files[i].facts.kind == kind) return true;
+    }
+    return false;
+}
+
+static void drop_waiting(chat *state) {
+    rp_buffer_free(&state->documents);
+    rp_attachments_truncate(&state->media, 0);
+}
+
 static rp_status clear(chat *state, const char *argument, rp_error *err) {
     (void)argument, (void)err;
     rp_dialogue_clear(&state->dialogue);
-    rp_buffer_free(&state->documents);
+    drop_waiting(state);
     rp_terminal_note("This is a new conversation.");
     return RP_OK;
 }
@@ -50,6 +94,8 @@ static rp_status show_help(chat *state, const char *argument, rp_error *err);
 
 static const slash_command commands[] = {
     {"/file", "PATH", "Put a text file before your next message", add_file},
+    {"/image", "PATH", "Send a picture with your next message", add_media},
+    {"/audio", "PATH", "Send a recording with your next message", add_media},
     {"/clear", NULL, "Start a new conversation", clear},
     {"/help", NULL, "Show this", show_help},
     {"/exit", NULL, "End the chat, as Ctrl-D does", leave},
@@ -86,7 +132,9 @@ static rp_status run_command(chat *state, const char *text, rp_error *err) {
         if (!command->argument && *argument) {
             return rp_fail(err, RP_INVALID, "%s takes nothing after it", command->name);
         }
-        return command->run(state, argument, err);
+        rp_path path;
+        RP_TRY(rp_input_unquote(argument, &path, err));
+        return command->run(state, path.text, err);
     }
     return rp_fail(err, RP_INVALID, "unknown command %.*s; /help lists them", (int)size, text);
 }
@@ -95,9 +143,9 @@ static rp_status send_message(chat *state, const char *text, rp_error *err) {
     rp_buffer message = {0};
     rp_buffer_printf(&message, "%s%s", rp_buffer_string(&state->documents), text);
     rp_turn turn = {0};
-    const rp_status status = message.failed
-                                 ? rp_no_memory(err)
-                                 : rp_dialogue_ask(&state->dialogue, &message, &turn, err);
+    const rp_user_message whole = {&state->media, &message};
+    const rp_status status =
+        message.failed ? rp_no_memory(err) : rp_dialogue_ask(&state->dialogue, whole, &turn, err);
     rp_buffer_free(&message);
     if (turn.interrupted) {
         rp_terminal_note(turn.kept ? "[stopped]" : "[stopped; the message was not added]");
@@ -107,13 +155,16 @@ static rp_status send_message(chat *state, const char *text, rp_error *err) {
     }
     if (status == RP_TOO_LONG) {
         const bool clear_helps = state->dialogue.turns.size && !state->dialogue.options->prune;
+        const bool detail_helps =
+            has_waiting(state, RP_MEDIA_IMAGE) && !state->dialogue.options->low_detail;
         const rp_error cause = *err;
-        rp_error_set(err, "%s The message was not added%s.%s", cause.message,
-                     state->documents.size ? ", nor were its files" : "",
+        rp_error_set(err, "%s The message was not added%s.%s%s", cause.message,
+                     state->documents.size || state->media.count ? ", nor were its files" : "",
+                     detail_helps ? " With --image-detail low, pictures take fewer tokens." : "",
                      clear_helps ? " /clear starts a new conversation." : "");
     }
     /* Files that are too long would make every later message fail too. */
-    if (turn.kept || status == RP_TOO_LONG) rp_buffer_free(&state->documents);
+    if (turn.kept || status == RP_TOO_LONG) drop_waiting(state);
     return status;
 }
 
@@ -139,8 +190,9 @@ static rp_status handle_entry(chat *state, const rp_buffer *entry, rp_error *err
     rp_buffer text = {0};
     rp_status status = rp_input_clean(rp_buffer_string(entry), entry->size, "the line", &text, err);
     rp_input_trim(&text);
-    if (status == RP_OK && text.size) {
-        status = (is_command(text.data) ? run_command : send_message)(state, text.data, err);
+    if (status == RP_OK && (text.size || has_waiting(state, RP_MEDIA_SOUND))) {
+        const char *line = rp_buffer_string(&text);
+        status = (is_command(line) ? run_command : send_message)(state, line, err);
     }
     rp_buffer_free(&text);
     return status;
@@ -178,14 +230,18 @@ rp_exit rp_command_chat(const rp_options *options, rp_error *err) {
     for (size_t i = 0; status == RP_OK && i < options->files.count; i++) {
         status = add_file(&state, options->files.items[i], err);
     }
+    for (size_t i = 0; status == RP_OK && i < options->media.count; i++) {
+        status = read_media(&state, options->media.items[i], err);
+    }
     if (status == RP_OK) status = rp_runtime_open(options, &runtime, err);
+    if (status == RP_OK) status = accept_media(&state, 0, err);
     if (status == RP_OK) rp_runtime_check_context(&runtime);
     if (status == RP_OK) status = rp_interrupt_catch(err);
     if (status == RP_OK) status = rp_line_reader_open(&reader, err);
     const rp_exit result = status == RP_OK ? converse(&state, reader, err) : RP_EXIT_FAILURE;
 
     rp_line_reader_free(&reader);
-    rp_buffer_free(&state.documents);
+    drop_waiting(&state);
     rp_dialogue_clear(&state.dialogue);
     rp_runtime_close(&runtime);
     return result;

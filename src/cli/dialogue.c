@@ -8,7 +8,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/utf8.h"
-#include "chat/prune.h"
 #include "chat/reply_parser.h"
 #include "cli/interrupt.h"
 #include "cli/progress.h"
@@ -44,9 +43,33 @@ static void write_message(rp_writer *writer, const char *role, const char *text,
     rp_write_object_end(writer);
 }
 
+static void write_user_message(rp_writer *writer, const rp_options *options,
+                               rp_user_message message) {
+    const char *text = rp_buffer_string(message.text);
+    if (message.media->count == 0) {
+        write_message(writer, "user", text, message.text->size);
+        return;
+    }
+    rp_write_object(writer, NULL);
+    rp_write_text(writer, "role", "user");
+    rp_write_array(writer, "content");
+    rp_attachments_write(message.media, options, writer);
+    rp_write_object(writer, NULL);
+    rp_write_text(writer, "type", "text");
+    rp_write_string(writer, "text", text, message.text->size);
+    rp_write_object_end(writer);
+    rp_write_array_end(writer);
+    rp_write_object_end(writer);
+}
+
+static bool is_wanted(void *interrupted) {
+    *(bool *)interrupted |= rp_interrupt_take();
+    return !*(bool *)interrupted;
+}
+
 /* Through JSON, as a request to the server goes, so that both give the same tokens. */
-static rp_status render(const rp_dialogue *dialogue, const rp_buffer *message, rp_prompt *out,
-                        rp_error *err) {
+static rp_status render(const rp_dialogue *dialogue, const rp_request *request,
+                        rp_user_message message, rp_prompt *out, bool *interrupted, rp_error *err) {
     const char *system = dialogue->options->system;
     rp_buffer text = {0};
     rp_writer writer = {.out = &text};
@@ -55,7 +78,7 @@ static rp_status render(const rp_dialogue *dialogue, const rp_buffer *message, r
     if (dialogue->turns.size) {
         rp_write_raw(&writer, NULL, dialogue->turns.data, dialogue->turns.size);
     }
-    write_message(&writer, "user", rp_buffer_string(message), message->size);
+    write_user_message(&writer, dialogue->options, message);
     rp_write_array_end(&writer);
 
     rp_json *messages = NULL;
@@ -66,12 +89,13 @@ static rp_status render(const rp_dialogue *dialogue, const rp_buffer *message, r
     if (status == RP_OK) {
         rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
         if (dialogue->grammar) conversation.effort = RP_EFFORT_NONE;
-        const rp_chat *chat = dialogue->runtime->chat;
-        const int32_t context_size = rp_engine_describe(dialogue->runtime->engine)->context_size;
-        status = dialogue->options->prune
-                     ? rp_chat_render_pruned(chat, &conversation, context_size,
-                                             dialogue->options->max_tokens, out, err)
-                     : rp_chat_render(chat, &conversation, out, err);
+        rp_intake intake = rp_runtime_intake(dialogue->runtime);
+        intake.asker.tenant = request->reuse == RP_REUSE_OFF ? NULL : &request->tenant;
+        intake.asker.is_wanted = is_wanted;
+        intake.asker.context = interrupted;
+        intake.max_tokens = request->max_tokens;
+        intake.prune = dialogue->options->prune;
+        status = rp_intake_render(&intake, &conversation, out, err);
     }
     rp_json_free(&messages);
     return status;
@@ -99,7 +123,7 @@ static rp_request plan_request(const rp_options *options, const rp_engine *engin
     return request;
 }
 
-static rp_status submit(const rp_dialogue *dialogue, rp_request request, const rp_tokens *prompt,
+static rp_status submit(const rp_dialogue *dialogue, rp_request request, const rp_prompt *prompt,
                         rp_job **job, rp_error *err) {
     const rp_texts *texts = &dialogue->options->stops;
     rp_stop *stops = rp_alloc(texts->count, sizeof *stops);
@@ -109,8 +133,10 @@ static rp_status submit(const rp_dialogue *dialogue, rp_request request, const r
     }
     request.stops = stops;
     request.n_stops = texts->count;
-    request.prompt = prompt->ids;
-    request.n_prompt = (int32_t)prompt->count;
+    request.prompt = prompt->tokens.ids;
+    request.n_prompt = (int32_t)prompt->tokens.count;
+    request.media = prompt->media;
+    request.n_media = prompt->n_media;
     const rp_status status = rp_engine_submit(dialogue->runtime->engine, &request, 1, job, err);
     rp_free(stops);
     return status;
@@ -244,11 +270,11 @@ static void report(const rp_options *options, const rp_request *request, const r
     rp_buffer_free(&line);
 }
 
-static rp_status keep_turn(rp_dialogue *dialogue, const rp_buffer *message, const rp_buffer *answer,
+static rp_status keep_turn(rp_dialogue *dialogue, rp_user_message message, const rp_buffer *answer,
                            rp_error *err) {
     const size_t before = dialogue->turns.size;
     rp_writer writer = {.out = &dialogue->turns, .needs_comma = before > 0};
-    write_message(&writer, "user", rp_buffer_string(message), message->size);
+    write_user_message(&writer, dialogue->options, message);
     rp_buffer_byte(&dialogue->turns, '\n');
     write_message(&writer, "assistant", rp_buffer_string(answer), answer->size);
     rp_buffer_byte(&dialogue->turns, '\n');
@@ -267,7 +293,7 @@ static void forget_oldest(rp_buffer *turns, int32_t n_messages) {
     rp_buffer_truncate(turns, turns->size - at);
 }
 
-rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_turn *out,
+rp_status rp_dialogue_ask(rp_dialogue *dialogue, rp_user_message message, rp_turn *out,
                           rp_error *err) {
     *out = (rp_turn){0};
     rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
@@ -275,13 +301,14 @@ rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_tu
     rp_prompt prompt = {0};
     rp_job *job = NULL;
     reply answer = {0};
-    rp_status status = render(dialogue, message, &prompt, err);
+    rp_status status = render(dialogue, &request, message, &prompt, &out->interrupted, err);
     request.drops_space = prompt.drops_space;
     rp_reply_form form = {.format = prompt.format};
     if (!dialogue->grammar) form.thinking = prompt.thinking;
-    if (status == RP_OK) status = submit(dialogue, request, &prompt.tokens, &job, err);
+    if (status == RP_OK) status = submit(dialogue, request, &prompt, &job, err);
     const int32_t n_pruned = rp_cut_count(prompt.cut);
     rp_prompt_free(&prompt);
+    if (status == RP_CANCELLED && out->interrupted) return print_piece("\n", 1, err);
     if (status != RP_OK) return status;
 
     status = rp_reply_parser_create(&form, &answer.parts, &answer.parser, err);

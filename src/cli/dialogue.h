@@ -3,7 +3,7 @@
 #ifndef RP_CLI_DIALOGUE_H
 #define RP_CLI_DIALOGUE_H
 
-#include "cli/runtime.h"
+#include "cli/attachments.h"
 
 /* Starts as {.options = ..., .runtime = ...}; both must outlive it. */
 typedef struct {
@@ -11,9 +11,15 @@ typedef struct {
     const rp_runtime *runtime;
     const rp_grammar *grammar; /* for every reply, which then has no reasoning; or NULL */
     /* A line of JSON for each message but the system's, with commas between them. What has been
-     * pruned is forgotten, so this never holds much more than the context does. */
+     * pruned is forgotten, so this never holds many more turns than the context does. */
     rp_buffer turns;
 } rp_dialogue;
+
+/* The media come before the text. */
+typedef struct {
+    const rp_attachments *media;
+    const rp_buffer *text;
+} rp_user_message;
 
 typedef struct {
     bool kept;        /* the message and its reply are now part of the conversation */
@@ -23,7 +29,7 @@ typedef struct {
 
 /* Sends the user's message and prints the reply as it comes. After a failure the conversation is
  * as it was. */
-rp_status rp_dialogue_ask(rp_dialogue *dialogue, const rp_buffer *message, rp_turn *out,
+rp_status rp_dialogue_ask(rp_dialogue *dialogue, rp_user_message message, rp_turn *out,
                           rp_error *err);
 
 /* Forgets every turn. Nothing is left to free afterwards. */

@@ -54,6 +54,7 @@ static const rp_flag_choice kv_formats[] = {
 static const rp_flag_choice reuses[] = {
     {"exact", RP_REUSE_EXACT}, {"shift", RP_REUSE_SHIFT}, {"off", RP_REUSE_OFF}, {0}};
 static const rp_flag_choice overflows[] = {{"error", 0}, {"prune", 1}, {0}};
+static const rp_flag_choice details[] = {{"high", 0}, {"auto", 0}, {"low", 1}, {0}};
 static const rp_flag_choice prefix_caching[] = {
     {"true", RP_REUSE_EXACT}, {"false", RP_REUSE_OFF}, {0}};
 static const rp_flag_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
@@ -111,6 +112,12 @@ static const rp_flag request_flags[] = {
      .help = "A document to put before the prompt; - is standard input"},
     {FLAG("file", "FILE", TEXTS, files, CHAT), .letter = 'f',
      .help = "A document to put before the first message"},
+    {FLAG("image", "FILE", TEXTS, media, RUN | CHAT),
+     .help = "A picture to go with the first message: JPEG, PNG or WebP"},
+    {FLAG("audio", "FILE", TEXTS, media, RUN | CHAT),
+     .help = "A recording to go with the first message: WAV, FLAC, MP3 or Ogg"},
+    {FLAG("image-detail", "DETAIL", CHOICE, low_detail, RUN | CHAT), .choices = details,
+     .preset = "high", .help = "With low, pictures are not cut into tiles, which is much quicker"},
     {FLAG("system", "TEXT", TEXT, system, RUN | CHAT), .least = -1,
      .help = "The system message (default: the template's)"},
     {FLAG("max-tokens", "N", INT, max_tokens, RUN | CHAT), .letter = 'n', .most = INT32_MAX,

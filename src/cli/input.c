@@ -1,11 +1,11 @@
 #include "cli/input.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "base/utf8.h"
 
@@ -48,24 +48,62 @@ static rp_status read_all(int fd, const char *name, rp_buffer *out, rp_error *er
     }
 }
 
-rp_status rp_input_read(const char *path, rp_buffer *out, rp_error *err) {
-    rp_path expanded;
+static rp_status expand_home(const char *path, rp_path *out, rp_error *err) {
     const char *home = getenv("HOME");
-    if (home && strncmp(path, "~/", 2) == 0) {
-        RP_TRY(rp_path_join(&expanded, home, path + 2, err));
-        path = expanded.text;
-    }
-    const bool standard = strcmp(path, "-") == 0;
-    const char *name = standard ? "standard input" : path;
-    const int fd = standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return rp_fail_errno(err, "cannot open", name);
+    if (home && strncmp(path, "~/", 2) == 0) return rp_path_join(out, home, path + 2, err);
+    if ((size_t)snprintf(out->text, sizeof out->text, "%s", path) < sizeof out->text) return RP_OK;
+    return rp_fail(err, RP_INVALID, "the path %.40s... is too long", path);
+}
 
+const char *rp_input_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+rp_status rp_input_read_bytes(const char *path, rp_buffer *out, rp_error *err) {
+    if (strcmp(path, "-") == 0) return read_all(STDIN_FILENO, rp_input_name(path), out, err);
+    rp_path whole;
+    RP_TRY(expand_home(path, &whole, err));
+    const int fd = open(whole.text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return rp_fail_errno(err, "cannot open", whole.text);
+    const rp_status status = read_all(fd, whole.text, out, err);
+    close(fd);
+    return status;
+}
+
+rp_status rp_input_read(const char *path, rp_buffer *out, rp_error *err) {
     rp_buffer raw = {0};
-    rp_status status = read_all(fd, name, &raw, err);
-    if (!standard) close(fd);
-    if (status == RP_OK) status = rp_input_clean(rp_buffer_string(&raw), raw.size, name, out, err);
+    rp_status status = rp_input_read_bytes(path, &raw, err);
+    if (status == RP_OK) {
+        status = rp_input_clean(rp_buffer_string(&raw), raw.size, rp_input_name(path), out, err);
+    }
     rp_buffer_free(&raw);
     return status;
+}
+
+/* As a shell would, in place. False if a quote stays open. */
+static bool drop_quotes(char *text) {
+    char quote = '\0', *end = text;
+    for (const char *at = text; *at; at++) {
+        const bool escapes =
+            *at == '\\' && at[1] && (!quote || (quote == '"' && strchr("\"\\$`", at[1])));
+        if (escapes) {
+            *end++ = *++at;
+        } else if (quote ? *at == quote : *at == '"' || *at == '\'') {
+            quote = quote ? '\0' : *at;
+        } else {
+            *end++ = *at;
+        }
+    }
+    *end = '\0';
+    return !quote;
+}
+
+rp_status rp_input_unquote(const char *typed, rp_path *out, rp_error *err) {
+    rp_path bare;
+    RP_TRY(expand_home(typed, out, err));
+    if (access(out->text, F_OK) == 0) return RP_OK;
+    snprintf(bare.text, sizeof bare.text, "%s", typed);
+    return drop_quotes(bare.text) ? expand_home(bare.text, out, err) : RP_OK;
 }
 
 rp_status rp_input_add_document(const char *path, rp_buffer *message, rp_error *err) {

@@ -92,7 +92,8 @@ typedef struct {
     bool allow_shift;
 
     /* A request. */
-    rp_texts files, stops;
+    rp_texts files, media, stops;
+    int32_t low_detail; /* 1 for --image-detail low */
     const char *system, *schema_path;
     int32_t max_tokens, top_k; /* negative: not given */
     rp_maybe_float temperature, top_p, min_p;

@@ -7,15 +7,17 @@
 #include "cli/input.h"
 #include "cli/interrupt.h"
 
-/* Documents come first, so that other questions on them share a prefix. With --file, standard
- * input is left alone: it may be what a shell's loop is reading. */
+/* Documents come first, so that other questions on them share a prefix. With --file, or with media
+ * and a prompt, standard input is left alone: it may be what a shell's loop is reading. */
 static rp_status read_message(const rp_options *options, rp_buffer *message, rp_error *err) {
     const rp_texts *words = &options->arguments;
     const bool dash = words->count == 1 && strcmp(words->items[0], "-") == 0;
     for (size_t i = 0; i < options->files.count; i++) {
         RP_TRY(rp_input_add_document(options->files.items[i], message, err));
     }
-    if (dash || (options->files.count == 0 && !isatty(STDIN_FILENO))) {
+    const bool is_complete =
+        options->files.count > 0 || (options->media.count > 0 && words->count > 0);
+    if (dash || (!is_complete && !isatty(STDIN_FILENO))) {
         RP_TRY(rp_input_add_document("-", message, err));
     }
     if (dash || words->count == 0) {
@@ -51,7 +53,7 @@ static rp_status read_schema(const char *path, rp_grammar **out, rp_error *err) 
     return rp_error_context(err, status, "--json-schema");
 }
 
-static rp_exit answer(const rp_options *options, const rp_buffer *message, rp_error *err) {
+static rp_exit answer(const rp_options *options, rp_user_message message, rp_error *err) {
     rp_grammar *grammar = NULL;
     if (options->schema_path) {
         const rp_status status = read_schema(options->schema_path, &grammar, err);
@@ -61,6 +63,7 @@ static rp_exit answer(const rp_options *options, const rp_buffer *message, rp_er
     rp_dialogue dialogue = {.options = options, .runtime = &runtime, .grammar = grammar};
     rp_turn turn = {0};
     rp_status status = rp_runtime_open(options, &runtime, err);
+    if (status == RP_OK) status = rp_attachments_check(message.media, &runtime, err);
     if (status == RP_OK) status = rp_interrupt_catch(err);
     if (status == RP_OK) {
         rp_runtime_check_context(&runtime);
@@ -75,12 +78,19 @@ static rp_exit answer(const rp_options *options, const rp_buffer *message, rp_er
 rp_exit rp_command_run(const rp_options *options, rp_error *err) {
     if (rp_dialogue_check_flags(options, err) != RP_OK) return RP_EXIT_USAGE;
     rp_buffer message = {0};
-    rp_exit result = rp_exit_for(read_message(options, &message, err));
-    if (result == RP_EXIT_OK && message.size == 0) {
+    rp_attachments media = {0};
+    rp_status status = RP_OK;
+    for (size_t i = 0; status == RP_OK && i < options->media.count; i++) {
+        status = rp_attachments_add(&media, options->media.items[i], err);
+    }
+    if (status == RP_OK) status = read_message(options, &message, err);
+    rp_exit result = rp_exit_for(status);
+    if (result == RP_EXIT_OK && message.size == 0 && media.count == 0) {
         rp_error_set(err, "there is no prompt; give one as an argument, with --file, or by a pipe");
         result = RP_EXIT_USAGE;
     }
-    if (result == RP_EXIT_OK) result = answer(options, &message, err);
+    if (result == RP_EXIT_OK) result = answer(options, (rp_user_message){&media, &message}, err);
+    rp_attachments_truncate(&media, 0);
     rp_buffer_free(&message);
     return result;
 }

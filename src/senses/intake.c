@@ -37,24 +37,36 @@ typedef struct {
     bool has_warned;             /* of slow work */
 } reading;
 
+#define TAKE_IT_OUT                                                                                \
+    "Take it out of the history (in an agent, rewind to before it or start a new chat), or "
+
 rp_status rp_intake_check_kind(const rp_intake *intake, rp_media_kind kind, rp_error *err) {
-    static const char way_out[] =
-        "Take it out of the history (in an agent, rewind to before it or start a new chat)";
+    static const char *const for_clients[] = {
+        [RP_MEDIA_IMAGE] = TAKE_IT_OUT "use a model such as HuggingFaceTB/SmolVLM-256M-Instruct",
+        [RP_MEDIA_SOUND] =
+            TAKE_IT_OUT "have it transcribed with --speech-model openai/whisper-tiny",
+    };
+    const char *way_out = intake->ways_out[kind] ? intake->ways_out[kind] : for_clients[kind];
     const rp_sense sense = intake->encoder->sense;
     if (kind == RP_MEDIA_SOUND) {
         if (sense == RP_SENSE_HEARING || intake->speech) return RP_OK;
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "a recording, but this model cannot hear. %s, or have it transcribed with "
-                       "--speech-model openai/whisper-tiny",
-                       way_out);
+        return rp_fail(err, RP_UNSUPPORTED, "a recording, but this model cannot hear. %s", way_out);
     }
     if (sense == RP_SENSE_SIGHT) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "a picture, but this model cannot see%s. %s, or use a model such as "
-                   "HuggingFaceTB/SmolVLM-256M-Instruct",
+    return rp_fail(err, RP_UNSUPPORTED, "a picture, but this model cannot see%s. %s",
                    rp_chat_lacks_encoder(intake->chat) ? ", as its image encoder is not supported"
                                                        : "",
                    way_out);
+}
+
+rp_status rp_intake_check_length(const rp_intake *intake, const rp_media_facts *facts,
+                                 rp_error *err) {
+    const bool is_heard =
+        facts->kind == RP_MEDIA_SOUND && intake->encoder->sense == RP_SENSE_HEARING;
+    if (!is_heard || facts->n_samples >= RP_LEAST_HEARD_SAMPLES) return RP_OK;
+    return rp_fail(err, RP_INVALID, "%d ms, but the model needs at least %d ms",
+                   facts->n_samples / (RP_SAMPLE_RATE / 1000),
+                   RP_LEAST_HEARD_SAMPLES / (RP_SAMPLE_RATE / 1000));
 }
 
 static bool is_transcribed(const reading *r, const item *it) {
@@ -149,13 +161,8 @@ static rp_status learn(reading *r, item *it, const rp_media_facts *facts, rp_err
     it->is_known = true;
     r->n_pixels += (int64_t)facts->width * facts->height;
     r->n_samples += facts->n_samples;
-    if (facts->kind == RP_MEDIA_SOUND && !is_transcribed(r, it) &&
-        facts->n_samples < RP_LEAST_HEARD_SAMPLES) {
-        rp_error_set(err, "%d ms, but the model needs at least %d ms",
-                     facts->n_samples / (RP_SAMPLE_RATE / 1000),
-                     RP_LEAST_HEARD_SAMPLES / (RP_SAMPLE_RATE / 1000));
-        return rp_media_part_blame(&it->part, "lasts", RP_INVALID, err);
-    }
+    const rp_status status = rp_intake_check_length(r->intake, facts, err);
+    RP_TRY(rp_media_part_blame(&it->part, "lasts", status, err));
     return check_totals(r, err);
 }
 

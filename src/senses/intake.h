@@ -19,6 +19,8 @@ typedef struct {
     const rp_chat *chat;
     const rp_encoder_config *encoder; /* the model's */
     rp_speech *speech;                /* or NULL */
+    /* By kind: a sentence for a model that lacks the sense. NULL: one for a server's client. */
+    const char *ways_out[2];
     rp_asker asker; /* it needs an engine only if it has a tenant, or for speech */
 
     int32_t context_size, max_tokens; /* as in rp_chat_render_pruned */
@@ -38,7 +40,12 @@ rp_status rp_intake_render(const rp_intake *intake, const rp_conversation *conve
                            rp_prompt *out, rp_error *err);
 
 /* Refuses what the model cannot take, with the way out. The message starts "a picture" or "a
- * recording". Of the intake it reads only the first three members. */
+ * recording". Of the intake it reads only the first four members. */
 rp_status rp_intake_check_kind(const rp_intake *intake, rp_media_kind kind, rp_error *err);
+
+/* Refuses a recording that is too short for the model's encoder. The message starts with its
+ * length. */
+rp_status rp_intake_check_length(const rp_intake *intake, const rp_media_facts *facts,
+                                 rp_error *err);
 
 #endif

@@ -106,3 +106,8 @@ rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *
     const rp_status status = rp_base64_decode(text + start, size - start, bytes, err);
     return rp_error_context(err, status, "%s cannot be used", name.text);
 }
+
+void rp_media_part_write_url(const void *file, size_t size, rp_buffer *out) {
+    rp_buffer_text(out, "data:application/octet-stream;base64,");
+    rp_base64_encode(file, size, out);
+}

@@ -21,6 +21,9 @@ bool rp_media_part_find(const rp_json *json, int32_t message, int32_t index, rp_
 rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *is_coarse,
                              rp_error *err);
 
+/* Appends a data: URL that holds the file, and needs no escaping in JSON. */
+void rp_media_part_write_url(const void *file, size_t size, rp_buffer *out);
+
 /* Yields `status`. On failure, puts the part's name in quotes and then `words` before the message.
  */
 rp_status rp_media_part_blame(const rp_media_part *part, const char *words, rp_status status,

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "api/rig.h"
-#include "base/alloc.h"
 
 static const char CHAT[] = "[{\"role\": \"user\", \"content\": \"Hello\"}]";
 
@@ -135,22 +134,6 @@ TEST(a_later_headers_struct_works_until_it_sets_a_new_field) {
     }
     invalid(reprise_context_options_defaults(NULL, sizeof later.known), "NULL");
 }
-
-static bool must_retry(reprise_status status, int *n_failures) {
-    rp_alloc_fail_after(-1);
-    if (status == REPRISE_OK) return false;
-    fails(status, REPRISE_NO_MEMORY, "");
-    return ++*n_failures < 10000;
-}
-
-/* Repeats the call, with each of its allocations failing in turn, until it succeeds. */
-#define starve(call)                                                                               \
-    do {                                                                                           \
-        int n_failures = 0;                                                                        \
-        do rp_alloc_fail_after(n_failures);                                                        \
-        while (must_retry(call, &n_failures));                                                     \
-        assert_in_range(n_failures, 1, 9999);                                                      \
-    } while (0)
 
 TEST(any_allocation_may_fail) {
     reprise_model *own;

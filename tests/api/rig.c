@@ -26,6 +26,13 @@ void expect_at(reprise_status got, reprise_status want, const char *words, const
     _fail(file, line);
 }
 
+bool must_retry(reprise_status status, int *n_failures) {
+    rp_alloc_fail_after(-1);
+    if (status == REPRISE_OK) return false;
+    fails(status, REPRISE_NO_MEMORY, "");
+    return ++*n_failures < 10000;
+}
+
 reprise_context *new_context(int32_t max_tokens, int32_t n_sequences) {
     const reprise_context_options options = {sizeof options, max_tokens, n_sequences};
     reprise_context *context;

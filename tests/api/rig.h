@@ -5,6 +5,7 @@
 
 #include <reprise.h>
 
+#include "base/alloc.h"
 #include "support/check.h"
 
 enum { VOCABULARY = 512, STEP = 48, N_IDS = 1024 };
@@ -22,6 +23,17 @@ bool rig_open(int argc, char **argv);
 
 void expect_at(reprise_status got, reprise_status want, const char *words, const char *file,
                int line);
+
+bool must_retry(reprise_status status, int *n_failures);
+
+/* Repeats the call, with each of its allocations failing in turn, until it succeeds. */
+#define starve(call)                                                                               \
+    do {                                                                                           \
+        int n_failures = 0;                                                                        \
+        do rp_alloc_fail_after(n_failures);                                                        \
+        while (must_retry(call, &n_failures));                                                     \
+        assert_in_range(n_failures, 1, 9999);                                                      \
+    } while (0)
 
 reprise_context *new_context(int32_t max_tokens, int32_t n_sequences);
 

@@ -9,14 +9,28 @@ import pytest
 from support.generate import random_ids
 from support.gguf_files import write
 from support.gguf_models import tiny_gguf
-from support.program import BUILD, ROOT, driver, output, run, skip_if_sanitized
+from support.media_models import noise_png, noise_wav, write_tiny_smolvlm, write_tiny_whisper
+from support.program import BUILD, PROGRAM, ROOT, driver, output, run, skip_if_sanitized
 
 HEADER = ROOT / "include" / "reprise.h"
 
 
-@pytest.mark.parametrize("part", ["context", "generate", "faults"])
-def test_the_calls(tiny_model, part):
-    done = run(driver(f"api_{part}"), tiny_model)
+@pytest.fixture(scope="module")
+def media_model(tmp_path_factory):
+    folder = write_tiny_smolvlm(tmp_path_factory.mktemp("media"))
+    write_tiny_whisper(folder / "speech")
+    for name, content in {
+        "a.png": noise_png(1),
+        "b.png": noise_png(2),
+        "c.wav": noise_wav(3),
+    }.items():
+        (folder / name).write_bytes(content)
+    return folder
+
+
+@pytest.mark.parametrize("part", ["context", "generate", "faults", "media"])
+def test_the_calls(tiny_model, media_model, part):
+    done = run(driver(f"api_{part}"), media_model if part == "media" else tiny_model)
     lines = (done.stdout + done.stderr).splitlines()
     assert lines[-1].startswith(b"[  PASSED  ]")
     assert all(line.startswith(b"[") for line in lines), "only cmocka may print"
@@ -42,6 +56,15 @@ def test_the_example_that_generates(tiny_model):
     text = output(BUILD / "example_generate", tiny_model)
     first, second = map(int, re.findall(r"\[(\d+) of \d+ prompt tokens from the cache\]", text))
     assert first == 0 and second > 40
+
+
+@pytest.mark.parametrize(("file", "flag"), [("a.png", "--image"), ("c.wav", "--audio")])
+def test_the_example_with_media_has_the_programs_prompt(media_model, file, flag):
+    file, speech = media_model / file, media_model / "speech"
+    count = re.search(r"\[(\d+) prompt", output(BUILD / "example_media", media_model, file, speech))
+    flags = ["-m", media_model, "--speech-model", speech, flag, file, "--image-detail=low"]
+    log = run(PROGRAM, "run", *flags, "-n1", "--stats", "What is this?").stderr.decode()
+    assert f"0 reused, {count[1]} computed" in log
 
 
 def test_the_example_that_shifts(tiny_model):

@@ -1,0 +1,20 @@
+/* api/engine.h: the public engine and prompt. Neither changes once it is made. */
+#ifndef RP_API_ENGINE_H
+#define RP_API_ENGINE_H
+
+#include "api/model.h"
+#include "senses/speech.h"
+
+struct reprise_engine {
+    reprise_model *model;
+    rp_model *weights;
+    rp_speech *speech; /* or NULL */
+    rp_engine *engine;
+};
+
+struct reprise_prompt {
+    reprise_model *model;
+    rp_prompt prompt;
+};
+
+#endif
