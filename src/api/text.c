@@ -111,18 +111,11 @@ static rp_status parse(const char *name, const char *text, rp_json_type type, rp
 }
 
 static rp_status refuse_media(const rp_json *messages, rp_error *err) {
-    for (size_t i = 0; i < rp_json_count(messages); i++) {
-        const rp_json *content = rp_json_get(rp_json_at(messages, i), "content");
-        for (size_t k = 0; k < rp_json_count(content); k++) {
-            rp_media_part part;
-            if (!rp_media_part_find(rp_json_at(content, k), (int32_t)i, (int32_t)k, &part))
-                continue;
-            rp_error_set(err, "a picture or recording, which tokens cannot hold; use "
-                              "reprise_prompt_create and reprise_generate_from");
-            return rp_media_part_blame(&part, "is", RP_UNSUPPORTED, err);
-        }
-    }
-    return RP_OK;
+    rp_media_part part = {0};
+    if (!rp_media_part_next(messages, &part)) return RP_OK;
+    rp_error_set(err, "a picture or recording, which tokens cannot hold; use "
+                      "reprise_prompt_create and reprise_generate_from");
+    return rp_media_part_blame(&part, "is", RP_UNSUPPORTED, err);
 }
 
 static rp_status fit(rp_intake intake, const rp_conversation *conversation,

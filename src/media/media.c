@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "media/allowance.h"
 #include "media/foreign.h"
 #include "media/image.h"
 #include "media/sound.h"
@@ -27,14 +28,24 @@ static rp_status inspect_image(const uint8_t *bytes, size_t size, rp_media_facts
     return status;
 }
 
-rp_status rp_media_inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts *out,
-                                 rp_error *err) {
+static rp_status inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts *out,
+                               rp_error *err) {
     rp_sound sound;
     RP_TRY(rp_sound_decode(bytes, size, &sound, err));
     *out = (rp_media_facts){.kind = RP_MEDIA_SOUND, .n_samples = sound.n_samples};
     const rp_status status =
         hash_content(out, sound.samples, (size_t)sound.n_samples * sizeof(float), err);
     rp_sound_free(&sound);
+    return status;
+}
+
+/* How long it is shows only once it is decoded, so it counts as the longest. */
+rp_status rp_media_inspect_sound(const uint8_t *bytes, size_t size, rp_media_facts *out,
+                                 rp_error *err) {
+    const size_t most = (size_t)RP_MAX_SOUND_SECONDS * RP_SAMPLE_RATE * sizeof(float);
+    rp_allowance_take(most);
+    const rp_status status = inspect_sound(bytes, size, out, err);
+    rp_allowance_give(most);
     return status;
 }
 

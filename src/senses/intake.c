@@ -76,24 +76,17 @@ static bool is_transcribed(const reading *r, const item *it) {
 /* Step 1. */
 
 static rp_status find_parts(reading *r, rp_error *err) {
-    const rp_json *messages = r->conversation.messages;
-    for (size_t i = 0; i < rp_json_count(messages); i++) {
-        const rp_json *content = rp_json_get(rp_json_at(messages, i), "content");
-        for (size_t k = 0; k < rp_json_count(content); k++) {
-            rp_media_part part;
-            if (!rp_media_part_find(rp_json_at(content, k), (int32_t)i, (int32_t)k, &part))
-                continue;
-            if (r->count == RP_MAX_MEDIA_PARTS) {
-                return rp_fail(err, RP_INVALID,
-                               "'messages' hold more than the limit of %d pictures and "
-                               "recordings; leave the oldest out",
-                               RP_MAX_MEDIA_PARTS);
-            }
-            if (!rp_grow(&r->items, &r->capacity, r->count + 1, sizeof *r->items)) {
-                return rp_no_memory(err);
-            }
-            r->items[r->count++] = (item){.part = part};
+    for (rp_media_part part = {0}; rp_media_part_next(r->conversation.messages, &part);) {
+        if (r->count == RP_MAX_MEDIA_PARTS) {
+            return rp_fail(err, RP_INVALID,
+                           "'messages' hold more than the limit of %d pictures and "
+                           "recordings; leave the oldest out",
+                           RP_MAX_MEDIA_PARTS);
         }
+        if (!rp_grow(&r->items, &r->capacity, r->count + 1, sizeof *r->items)) {
+            return rp_no_memory(err);
+        }
+        r->items[r->count++] = (item){.part = part};
     }
     return RP_OK;
 }

@@ -19,12 +19,25 @@ static const part_form forms[] = {
     {"audio_url", "audio_url", "url", RP_MEDIA_SOUND},
 };
 
-bool rp_media_part_find(const rp_json *json, int32_t message, int32_t index, rp_media_part *out) {
+static const part_form *find_form(const rp_json *json) {
     const rp_json *type = rp_json_get(json, "type");
     for (const part_form *form = forms; type && form < forms + RP_COUNT(forms); form++) {
-        if (!rp_json_equals(type, form->type)) continue;
-        *out = (rp_media_part){json, form, form->kind, message, index};
-        return true;
+        if (rp_json_equals(type, form->type)) return form;
+    }
+    return NULL;
+}
+
+bool rp_media_part_next(const rp_json *messages, rp_media_part *part) {
+    size_t index = part->json ? (size_t)part->index + 1 : 0;
+    for (size_t i = (size_t)part->message; i < rp_json_count(messages); i++, index = 0) {
+        const rp_json *content = rp_json_get(rp_json_at(messages, i), "content");
+        for (; index < rp_json_count(content); index++) {
+            const rp_json *json = rp_json_at(content, index);
+            const part_form *form = find_form(json);
+            if (!form) continue;
+            *part = (rp_media_part){json, form, form->kind, (int32_t)i, (int32_t)index};
+            return true;
+        }
     }
     return false;
 }

@@ -14,8 +14,8 @@ typedef struct {
     int32_t message, index;
 } rp_media_part;
 
-/* False if the JSON, which is content[index] of the message, is no media part. */
-bool rp_media_part_find(const rp_json *json, int32_t message, int32_t index, rp_media_part *out);
+/* Steps to the messages' next media part, if they have one. *part starts as {0}. */
+bool rp_media_part_next(const rp_json *messages, rp_media_part *part);
 
 /* Appends the file to `bytes`. */
 rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *is_coarse,
