@@ -179,6 +179,10 @@ typedef struct {
     /* NULL, or the folder of a Whisper model. It transcribes recordings for a model that cannot
      * hear, on the engine's threads. */
     const char *speech_model;
+    /* NULL, or a folder that keeps the cache too. Other engines and processes may share it, and
+     * reprise_engine_free waits a few seconds at most for what is still to be written. */
+    const char *cache_dir;
+    uint64_t cache_dir_bytes; /* the bound on it; 0: 16 GiB */
 } reprise_engine_options;
 
 reprise_status reprise_engine_options_defaults(reprise_engine_options *options, size_t size);

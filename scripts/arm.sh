@@ -2,7 +2,8 @@
 
 arm_root=${XDG_CACHE_HOME:-$HOME/.cache}/reprise-dev/arm64
 arm_packages='libcmocka-dev libcurl4-openssl-dev libjpeg-dev libjson-c-dev libmicrohttpd-dev
-libmpg123-dev libpcre2-dev libpng-dev libsndfile1-dev libssl-dev libutf8proc-dev libwebp-dev'
+libmpg123-dev libpcre2-dev libpng-dev libsndfile1-dev libssl-dev libutf8proc-dev libwebp-dev
+libxxhash-dev'
 
 # apt with lists and archives of its own, so the system's packages and architectures stay as they are.
 arm_apt() {
@@ -54,7 +55,7 @@ build_arm() (
     targets='reprise manual test_bits'
     build build-arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
         -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc "-DCMAKE_SYSROOT=$arm_root" \
-        -DREPRISE_TESTS=ON -DREPRISE_WERROR=ON -DREPRISE_LINE_EDITING=OFF
+        -DREPRISE_TESTS=ON -DREPRISE_WERROR=ON -DREPRISE_LINE_EDITING=OFF -DREPRISE_VALKEY=OFF
 )
 
 run_arm() {

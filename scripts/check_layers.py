@@ -14,10 +14,11 @@ LAYERS: dict[str, set[str]] = {
     "text": {"format"},
     "media": {"format"},
     "kv": {"backend"},
+    "tier": set(),
     "cache": {"kv"},
     "model": {"backend", "format", "kv"},
     "decode": {"text", "kernel"},
-    "engine": {"kv", "cache", "model", "decode", "media"},
+    "engine": {"kv", "tier", "cache", "model", "decode", "media"},
     "chat": {"text", "format", "media"},
     "senses": {"engine", "chat", "model", "decode", "media", "text", "format"},
 }

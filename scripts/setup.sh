@@ -52,6 +52,7 @@ pkg-config has pkg-config
 ca-certificates ! has apt-get || [ -s /etc/ssl/certs/ca-certificates.crt ]
 libcurl4-openssl-dev has_library libcurl
 libedit-dev has_library libedit
+libhiredis-dev has_library hiredis
 libjpeg-dev has_library libjpeg
 libjson-c-dev has_library json-c
 libmicrohttpd-dev has_library libmicrohttpd
@@ -62,6 +63,7 @@ libsndfile1-dev has_library sndfile
 libssl-dev has_library libcrypto
 libutf8proc-dev has_library libutf8proc
 libwebp-dev has_library libwebp
+libxxhash-dev has_library libxxhash
 zlib1g-dev has_library zlib
 END
 }
@@ -115,6 +117,7 @@ groff-base has groff
 libcmocka-dev has_library cmocka
 libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
 openssl has openssl
+redis-server has valkey-server || has redis-server
 zsh has zsh
 END
     install_missing <<'END'

@@ -7,10 +7,11 @@
 #include "api/sampler.h"
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "tier/folder.h"
 
 enum { DEFAULT_CACHE_BYTES = 1 << 30, MAX_STOPS = 64, MAX_STOP_SIZE = 1024 };
 
-static const rp_layout ENGINE_LAYOUT = RP_LAYOUT(reprise_engine_options, speech_model);
+static const rp_layout ENGINE_LAYOUT = RP_LAYOUT(reprise_engine_options, cache_dir_bytes);
 static const rp_layout GENERATE_LAYOUT = RP_LAYOUT(reprise_generate_options, kv_budget);
 static const rp_layout REPORT_LAYOUT = RP_LAYOUT(reprise_report, accepted_drafts);
 static const reprise_generate_options GENERATE_DEFAULTS = {.max_tokens = -1,
@@ -34,6 +35,10 @@ static rp_status start(reprise_engine *engine, const reprise_engine_options *the
                                                 engine->weights, &engine->speech, err);
         RP_TRY(rp_error_context(err, status, "'speech_model'"));
     }
+    rp_storage *folder = NULL;
+    rp_status status =
+        o.cache_dir ? rp_folder_storage_open(o.cache_dir, o.cache_dir_bytes, &folder, err) : RP_OK;
+    RP_TRY(rp_error_context(err, status, "'cache_dir'"));
     const rp_engine_options options = {
         .cache_bytes = o.cache_bytes ? o.cache_bytes : DEFAULT_CACHE_BYTES,
         .context_size = o.context_size,
@@ -42,9 +47,12 @@ static rp_status start(reprise_engine *engine, const reprise_engine_options *the
         .draft_ngram = RP_DEFAULT_DRAFT_NGRAM,
         .transcribes = engine->speech != NULL,
         .extra_end_token = rp_chat_end_token(engine->model->chat),
+        .near_storage = folder,
     };
-    return rp_engine_start(engine->weights, engine->model->tokenizer, &options, &engine->engine,
-                           err);
+    status =
+        rp_engine_start(engine->weights, engine->model->tokenizer, &options, &engine->engine, err);
+    rp_storage_free(&folder);
+    return status;
 }
 
 reprise_status reprise_engine_create(reprise_model *model, const reprise_engine_options *options,

@@ -79,6 +79,11 @@ uint64_t rp_backend_page_size(const rp_backend *backend);
 rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err);
 void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from);
 
+/* A whole page as rp_backend_page_size bytes, which are the same from every backend. Any thread may
+ * call, also during a step, unless that step writes the page or reads the one that is written. */
+void rp_backend_read_page(const rp_backend *backend, int32_t page, void *bytes);
+void rp_backend_write_page(rp_backend *backend, int32_t page, const void *bytes);
+
 /* A step. */
 
 enum { RP_LOGIT_ROWS = 32 };

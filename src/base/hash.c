@@ -2,7 +2,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -35,14 +35,23 @@ rp_status rp_hash_end(rp_hash *hash, rp_digest *out, rp_error *err) {
     return done ? RP_OK : rp_fail(err, RP_NO_MEMORY, "OpenSSL could not compute a SHA-256");
 }
 
+rp_status rp_digest_stretch(const rp_digest *secret, const char *salt, int rounds, rp_digest *out,
+                            rp_error *err) {
+    const bool done = PKCS5_PBKDF2_HMAC((const char *)secret->bytes, sizeof secret->bytes,
+                                        (const unsigned char *)salt, (int)strlen(salt), rounds,
+                                        EVP_sha256(), sizeof out->bytes, out->bytes);
+    return done ? RP_OK : rp_fail(err, RP_NO_MEMORY, "OpenSSL could not compute a PBKDF2");
+}
+
 bool rp_digest_equal(const rp_digest *a, const rp_digest *b) {
     return CRYPTO_memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
 void rp_digest_hex(const rp_digest *digest, char out[RP_DIGEST_HEX_SIZE]) {
-    for (size_t i = 0; i < sizeof digest->bytes; i++) {
-        snprintf(out + 2 * i, 3, "%02x", digest->bytes[i]);
+    for (size_t i = 0; i < 2 * sizeof digest->bytes; i++) {
+        out[i] = "0123456789abcdef"[digest->bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
     }
+    out[RP_DIGEST_HEX_SIZE - 1] = '\0';
 }
 
 uint64_t rp_random(void) {

@@ -29,6 +29,10 @@ void rp_hash_field(rp_hash *hash, const void *bytes, size_t size);
 
 rp_status rp_hash_end(rp_hash *hash, rp_digest *out, rp_error *err);
 
+/* PBKDF2 over a secret, so that each guess at it costs `rounds` hashes. */
+rp_status rp_digest_stretch(const rp_digest *secret, const char *salt, int rounds, rp_digest *out,
+                            rp_error *err);
+
 /* In constant time. */
 bool rp_digest_equal(const rp_digest *a, const rp_digest *b);
 

@@ -33,6 +33,7 @@ enum {
     EVAL = 1 << RP_COMMAND_EVAL,
     ENGINE = SERVE | CHAT | RUN | BENCH,
     COMPUTE = ENGINE | EVAL,
+    TIERS = SERVE | CHAT | RUN,
     ALL = COMPUTE | PULL,
 };
 
@@ -290,6 +291,18 @@ static const rp_flag engine_flags[] = {
     {0},
 };
 
+static const rp_flag tier_flags[] = {
+    {FLAG("cache-dir", "FOLDER", TEXT, cache_folder, TIERS),
+     .help = "Keep the cache in this folder too, so that it outlives the process"},
+    {FLAG("cache-dir-size", "SIZE", SIZE, cache_folder_bytes, SERVE | CHAT | RUN),
+     .help = "The bound on that folder; a bare number is GB (default: 16G)"},
+    {FLAG("cache-url", "URL", TEXT, cache_url, TIERS),
+     .help = "Share the cache through Valkey or Redis: valkey://[USER:PASSWORD@]HOST[:PORT][/DB]"},
+    {FLAG("cache-password-file", "FILE", TEXT, cache_password_path, TIERS),
+     .help = "The password for --cache-url (default: $REPRISE_CACHE_PASSWORD)"},
+    {0},
+};
+
 static const rp_flag general_flags[] = {
     {FLAG("help", NULL, SWITCH, help, ALL), .letter = 'h', .help = "Print this help"},
     {FLAG("version", NULL, SWITCH, version, ALL), .help = "Print the version"},
@@ -297,7 +310,9 @@ static const rp_flag general_flags[] = {
 };
 
 const rp_flag_group rp_flag_groups[] = {
-    {"Model", model_flags},       {"Server", server_flags},   {"Request", request_flags},
-    {"Measurement", bench_flags}, {"Targets", target_flags},  {"Evaluation", eval_flags},
-    {"Engine", engine_flags},     {"General", general_flags}, {0},
+    {"Model", model_flags},     {"Server", server_flags},
+    {"Request", request_flags}, {"Measurement", bench_flags},
+    {"Targets", target_flags},  {"Evaluation", eval_flags},
+    {"Engine", engine_flags},   {"Tiers", tier_flags},
+    {"General", general_flags}, {0},
 };

@@ -7,6 +7,7 @@
 #include "cache/trim.h"
 #include "engine/request.h"
 #include "kernel/isa.h"
+#include "tier/url.h"
 
 /* `word` starts with one dash or two, and its first `size` bytes name a flag. */
 static bool is_named(const rp_flag *flag, const char *word, size_t size) {
@@ -164,6 +165,18 @@ static rp_status check_together(rp_options *options, rp_error *err) {
     if (options->command == RP_COMMAND_EVAL && options->edits.count == 0) {
         for (const rp_flag_choice *edit = rp_edit_choices; edit->name; edit++) {
             options->edits.items[options->edits.count++] = edit->value;
+        }
+    }
+    if (options->cache_folder_bytes && !options->cache_folder) {
+        return rp_fail(err, RP_INVALID, "--cache-dir-size bounds a folder; add --cache-dir");
+    }
+    if (options->cache_password_path && !options->cache_url) {
+        return rp_fail(err, RP_INVALID, "--cache-password-file is for a server; add --cache-url");
+    }
+    if (options->cache_url) {
+        rp_valkey_address address;
+        if (rp_valkey_url_parse(options->cache_url, NULL, &address, err) != RP_OK) {
+            return rp_error_context(err, RP_INVALID, "--cache-url");
         }
     }
     if (options->no_local && options->urls.count == 0) {

@@ -85,6 +85,10 @@ typedef struct {
     int32_t prune;                                                    /* 1 for --overflow prune */
     int32_t kv_budget, draft_tokens, draft_ngram;
 
+    /* The tiers. */
+    const char *cache_folder, *cache_url, *cache_password_path;
+    uint64_t cache_folder_bytes; /* 0: the default */
+
     /* The server. */
     const char *host;
     rp_texts api_keys, api_key_files, cors_origins;

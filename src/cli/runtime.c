@@ -10,6 +10,7 @@
 #include "cli/hub.h"
 #include "cli/machine.h"
 #include "cli/progress.h"
+#include "cli/storage.h"
 
 typedef struct {
     rp_bar bar;
@@ -24,18 +25,6 @@ sigset_t rp_stop_signals(void) {
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     return signals;
-}
-
-/* NULL if there is no home. The XDG specification says to ignore a relative path. */
-static const char *find_pack_folder(rp_path *path) {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    rp_status status = RP_NOT_FOUND;
-    if (cache && cache[0] == '/') {
-        status = rp_path_join(path, cache, "reprise", NULL);
-    } else if (home && *home) {
-        status = rp_path_join(path, home, ".cache/reprise", NULL);
-    }
-    return status == RP_OK ? path->text : NULL;
 }
 
 static void on_packed(void *context, uint64_t done, uint64_t total) {
@@ -60,7 +49,7 @@ static rp_status open_model(const char *path, const rp_options *options, loading
     rp_path pack_folder;
     const rp_model_options model = {
         .backend = runtime->backend,
-        .pack_folder = find_pack_folder(&pack_folder),
+        .pack_folder = rp_find_pack_folder(&pack_folder),
         .progress = on_packed,
         .progress_context = load,
     };
@@ -101,6 +90,8 @@ static rp_status open_parts(const char *path, const rp_options *options, loading
         .kv_budget = options->kv_budget,
         .transcribes = runtime->speech != NULL,
         .extra_end_token = rp_chat_end_token(runtime->chat),
+        .near_storage = runtime->disk,
+        .far_storage = runtime->valkey,
     };
     return rp_engine_start(runtime->model, runtime->tokenizer, &engine, &runtime->engine, err);
 }
@@ -108,6 +99,8 @@ static rp_status open_parts(const char *path, const rp_options *options, loading
 static rp_status open_runtime(const rp_options *options, bool model_only, rp_runtime *out,
                               rp_error *err) {
     *out = (rp_runtime){0};
+    RP_TRY(rp_open_cache_url(options, &out->valkey, err));
+    RP_TRY(rp_open_cache_dir(options, &out->disk, err));
     const rp_hub_options hub = {.cache_folder = options->repository};
     rp_path path;
     RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &path, err));
@@ -142,6 +135,8 @@ void rp_runtime_close(rp_runtime *runtime) {
     rp_chat_free(&runtime->chat);
     rp_tokenizer_free(&runtime->tokenizer);
     rp_model_free(&runtime->model);
+    rp_storage_free(&runtime->disk);
+    rp_storage_free(&runtime->valkey);
     *runtime = (rp_runtime){0};
 }
 

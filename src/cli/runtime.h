@@ -16,6 +16,7 @@ typedef struct {
     rp_chat *chat;
     rp_speech *speech; /* NULL without --speech-model */
     rp_engine *engine;
+    rp_storage *disk, *valkey;  /* or NULL */
     rp_backend_options backend; /* with the defaults filled in */
     uint64_t cache_bytes;
 } rp_runtime;

@@ -76,9 +76,10 @@ static bool take_pages(rp_engine *engine, const rp_choice *choice) {
     return true;
 }
 
+/* Without a report it only fetches. */
 static void start(rp_engine *engine, rp_choice *choice, const rp_cache_report *report) {
     rp_job *job = choice->job;
-    if (!job->current.progress.started) {
+    if (report && !job->current.progress.started) {
         job->current.progress.started = true;
         job->current.progress.cache = *report;
         job->started_at = rp_now();
@@ -97,6 +98,7 @@ static void start(rp_engine *engine, rp_choice *choice, const rp_cache_report *r
     choice->inserted = choice->attached = choice->seq.length;
     if (choice->index > 0 && choice->furthest == 0) choice->furthest = job->request.n_prompt;
     rp_cache_touch(engine->cache, &choice->seq);
+    if (!report) return;
     rp_choice_advance(engine, choice, 0);
     rp_choice_settle(engine, choice);
 }
@@ -107,13 +109,14 @@ static admission try_admit(rp_engine *engine, rp_choice *choice, int32_t most_pa
     const int32_t spare = spare_pages(engine), n_active = engine->pages.n_active;
     rp_cache_report report;
     rp_status status = rp_choice_prepare(engine, choice);
-    if (status == RP_OK) status = rp_reuse_attach(engine, choice, exact_only, &report);
+    const bool fetches = rp_tiering_has_more(engine, choice);
+    if (status == RP_OK) status = rp_reuse_attach(engine, choice, exact_only || fetches, &report);
     if (status == RP_OK) {
         choice->pages_wanted =
             engine->pages.n_active - n_active + rp_reuse_pages_needed(engine, choice);
         if (choice->pages_wanted <= spare && choice->pages_wanted <= most_pages) {
             choice->overtook = most_pages != INT32_MAX;
-            start(engine, choice, &report);
+            start(engine, choice, fetches && rp_tiering_fetch(engine, choice) ? NULL : &report);
             return ADMITTED;
         }
         choice->refused_at = engine->epoch;
@@ -143,6 +146,7 @@ static admission admit(rp_engine *engine, rp_choice *choice, int32_t most_pages)
 
 bool rp_admit(rp_engine *engine) {
     int32_t most_pages = INT32_MAX, turns_left = engine->options.max_sequences;
+    rp_tiering_settle(engine, NULL);
     for (int32_t i = 0; i < engine->n_running; i++) engine->running[i]->lent_rank = INT32_MAX;
     for (rp_job *job = engine->jobs; job; job = job->next) {
         for (int32_t i = 0; i < job->request.n_choices && !job->paused; i++) {
@@ -150,6 +154,7 @@ bool rp_admit(rp_engine *engine) {
             if (i > 0 && !job->prompt_done) break;
             if (choice->state != RP_CHOICE_WAITING || rp_reuse_still_waits(engine, choice))
                 continue;
+            if (rp_tiering_is_asking(engine, choice)) continue;
             const admission result = admit(engine, choice, most_pages);
             if (result == NO_PAGES && most_pages == INT32_MAX)
                 most_pages = choice->pages_wanted / 4;

@@ -33,6 +33,7 @@ int32_t rp_choice_first_output(const rp_choice *choice) {
 
 void rp_choice_suspend(rp_engine *engine, rp_choice *choice) {
     if (choice->state != RP_CHOICE_RUNNING) return;
+    rp_tiering_collect(engine, choice);
     rp_reuse_publish(engine, choice, true);
     rp_cache_touch(engine->cache, &choice->seq);
     rp_reuse_release(engine, choice);

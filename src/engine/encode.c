@@ -125,7 +125,7 @@ static rp_job *choose(rp_engine *engine, const rp_named_piece **out) {
         const int32_t at = rp_seq_end(&choice->seq);
         const int32_t rank = rp_smaller(choice->job->request.n_prompt - at, choice->lent_rank);
         const rp_named_piece *piece = rp_media_missing(engine, choice->job, at, 1);
-        if (!piece || choice->job->paused || rank >= best_rank) continue;
+        if (!piece || rp_choice_stands_still(choice) || rank >= best_rank) continue;
         best = choice->job;
         best_rank = rank;
         *out = piece;

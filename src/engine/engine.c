@@ -66,6 +66,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     const rp_backend *backend = rp_model_backend(engine->model);
     engine->info.encoder = config->encoder;
     RP_TRY(create_pages(engine, err));
+    RP_TRY(rp_tiering_start(engine, err));
     RP_TRY(index_tokens(engine, err));
     engine->info.context_size = engine->options.context_size;
     engine->info.vocabulary_size = config->vocabulary_size;
@@ -89,6 +90,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
 }
 
 static void destroy(rp_engine *engine) {
+    rp_tiering_stop(engine);
     rp_encoding_stop(engine);
     rp_store_free(&engine->notes);
     rp_cache_free(&engine->cache);

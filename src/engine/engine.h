@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/json_write.h"
 #include "engine/request.h"
+#include "tier/tiers.h"
 
 struct rp_model;
 struct rp_tokenizer;
@@ -25,6 +26,7 @@ typedef struct {
     int32_t kv_budget;                 /* likewise; 0: no token eviction */
     bool transcribes;        /* a speech model runs beside it, whose transcripts need room */
     int32_t extra_end_token; /* ends a reply, like those in the model's configuration; or -1 */
+    const rp_storage *near_storage, *far_storage; /* tiers below RAM, or NULL; only for the start */
 } rp_engine_options;
 
 /* The model and the tokenizer must outlive the engine, which is the model's only user. */
@@ -34,7 +36,8 @@ rp_status rp_engine_start(struct rp_model *model, const struct rp_tokenizer *tok
 /* Ends every job with an RP_CANCELLED event and refuses new ones. Returns within a step. */
 void rp_engine_shutdown(rp_engine *engine);
 
-/* Shuts down first. Every job must have been freed. */
+/* Shuts down first, and gives the tiers a few seconds to write what is pending. Every job must have
+ * been freed. */
 void rp_engine_free(rp_engine **engine);
 
 typedef struct {
@@ -114,10 +117,13 @@ typedef struct {
 
 rp_engine_stats rp_engine_read_stats(rp_engine *engine);
 
+/* As rp_tiers_read_stats; `key` may be NULL. */
+int rp_engine_read_tiers(rp_engine *engine, const rp_digest *key, rp_tier_stats out[RP_MAX_TIERS]);
+
 /* Both act on all the tenants with this key, whatever their salt, and wait for the step to end. */
 
-/* Forgets what is cached. Running requests go on, but add nothing more. Gives the tokens dropped.
- */
+/* Forgets what is cached. Running requests go on, but add nothing more. Gives the tokens dropped
+ * from RAM. RP_IO if a tier could not be told; the rest is done even so. */
 rp_status rp_engine_flush(rp_engine *engine, const rp_digest *key, int64_t *n_tokens,
                           rp_error *err);
 

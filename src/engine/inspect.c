@@ -9,6 +9,7 @@ typedef struct {
 
 static void flush(rp_engine *engine, void *context) {
     flushing *f = context;
+    rp_tiering_settle(engine, f->key);
     f->n_tokens = rp_cache_flush(engine->cache, f->key);
     rp_store_drop(engine->encoding.outputs, f->key, NULL);
     pthread_mutex_lock(&engine->lock);
@@ -24,9 +25,11 @@ static void flush(rp_engine *engine, void *context) {
 rp_status rp_engine_flush(rp_engine *engine, const rp_digest *key, int64_t *n_tokens,
                           rp_error *err) {
     flushing f = {key, 0};
+    if (engine->tiers) RP_TRY(rp_tiers_begin_flush(engine->tiers, key, err));
     RP_TRY(rp_engine_call(engine, flush, &f, err));
     *n_tokens = f.n_tokens;
-    return RP_OK;
+    const rp_status status = engine->tiers ? rp_tiers_end_flush(engine->tiers, key, err) : RP_OK;
+    return rp_error_context(err, status, "memory is flushed, but not every tier, so flush again");
 }
 
 typedef struct {

@@ -114,6 +114,10 @@ rp_status rp_job_create(rp_engine *engine, const rp_request *request, rp_job **o
     }
     for (int32_t i = 0; i < own->n_choices; i++)
         job->choices[i] = (rp_choice){.job = job, .index = i};
+    if (engine->tiers && job->feeds_cache) { /* from here, so the answer need not wait for a step */
+        job->tiering.chain = rp_chain_open(engine->tiers, &own->tenant.key, &own->tenant.salt,
+                                           own->prompt, n_prompt);
+    }
     *out = job;
     return RP_OK;
 }
@@ -127,6 +131,7 @@ void rp_job_destroy(rp_job *job) {
     for (int i = 0; i < 2; i++) {
         if (job->pipe[i] >= 0) close(job->pipe[i]);
     }
+    rp_chain_close(&job->tiering.chain);
     rp_free(job->taken);
     rp_free(job->choices);
     rp_grammar_free(&job->grammar);

@@ -170,7 +170,7 @@ int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) 
         const int32_t gap = gap_end(choice, i + 1) - piece->position - piece->count;
         if (gap > 0) total += rp_pages_for(gap) + 1; /* at most: its page may have to be copied */
     }
-    return total;
+    return total - choice->job->tiering.n_loans;
 }
 
 void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
@@ -188,6 +188,7 @@ void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
         rp_cache_insert(engine->cache, &job->request.tenant, choice->tokens.ids, exact, seq);
         choice->inserted = exact;
     }
+    rp_tiering_offer(engine, choice);
     if (all && seq->length > seq->exact_length && seq->length > choice->inserted) {
         const rp_donation donation = {choice->age, choice->descent, choice->tokens.ids, seq};
         rp_cache_donate(engine->cache, &job->request.tenant, &donation);

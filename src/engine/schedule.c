@@ -35,7 +35,7 @@ int32_t rp_schedule_batch(rp_engine *engine) {
     for (int32_t i = 0; i < n_candidates; i++) {
         rp_choice *choice = engine->batch[i] = engine->running[i];
         rp_choice_trim(engine, choice);
-        const int32_t gap = choice->job->paused ? 0 : rp_reuse_gap(choice);
+        const int32_t gap = rp_choice_stands_still(choice) ? 0 : rp_reuse_gap(choice);
         engine->demands[i] = (rp_demand){
             .depth = choice->seq.length,
             .remaining = rp_media_ready(engine, choice->job, rp_seq_end(&choice->seq), gap),

@@ -15,12 +15,13 @@
 #include "engine/budget.h"
 #include "engine/engine.h"
 #include "engine/media.h"
+#include "engine/tiering.h"
 #include "model/model.h"
 
 typedef enum { RP_CHOICE_WAITING, RP_CHOICE_RUNNING, RP_CHOICE_ENDED } rp_choice_state;
 
 /* One reply of a job. While it waits it holds no pages; preemption sends it back to waiting. */
-typedef struct {
+typedef struct rp_choice {
     rp_job *job;
     int32_t index;
     rp_choice_state state;
@@ -97,6 +98,7 @@ struct rp_job {
     bool prompt_done;     /* by the first choice; the others start from its pages */
     int32_t next_logprob; /* the next prompt token that is owed logprobs, else n_prompt */
     double started_at;
+    rp_job_tiering tiering;
     rp_event_list fresh; /* not yet published */
     rp_job_report current;
 
@@ -126,6 +128,7 @@ struct rp_engine {
     rp_engine_info info;
     rp_token_index *token_index;
     rp_budget budget;
+    rp_tiers *tiers; /* or NULL */
     pthread_t thread;
 
     /* The engine thread's. */
@@ -239,6 +242,11 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice);
 
 /* The index of the first of its tokens whose logits are needed; their count if none are. */
 int32_t rp_choice_first_output(const rp_choice *choice);
+
+/* It runs, but computes nothing for now. */
+static inline bool rp_choice_stands_still(const rp_choice *choice) {
+    return choice->job->paused || choice->job->tiering.loans;
+}
 
 /* Takes it out of the running set, if it is there. What it computed stays in the cache. */
 void rp_choice_suspend(rp_engine *engine, rp_choice *choice);

@@ -23,6 +23,7 @@ void rp_pages_free(rp_pages *pool) {
 int32_t rp_pages_take(rp_pages *pool) {
     const int32_t page = pool->n_freed > 0 ? pool->freed[--pool->n_freed] : pool->n_used;
     pool->n_used++;
+    if (pool->loans) rp_loans_recall(pool->loans, page);
     pool->pages[page] = (rp_page){0};
     rp_pages_hold(pool, page);
     return page;

@@ -12,6 +12,7 @@
 
 #include "backend/batch.h"
 #include "base/error.h"
+#include "kv/loans.h"
 
 typedef struct {
     int32_t holders; /* sequences */
@@ -31,6 +32,7 @@ typedef struct {
     int32_t n_freed;
     rp_page_copier *copy;
     void *context;
+    rp_loans *loans; /* NULL, unless its owner lends pages */
 } rp_pages;
 
 rp_status rp_pages_init(rp_pages *pool, int32_t capacity, rp_page_copier *copy, void *context,

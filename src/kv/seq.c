@@ -99,8 +99,13 @@ void rp_seq_replace(rp_seq *seq, rp_pages *pool, int32_t block, int32_t page) {
     seq->spans[block].page = page;
 }
 
+void rp_seq_keep_blocks(rp_seq *seq, rp_pages *pool, int32_t count) {
+    while (seq->n_spans > count) rp_pages_release(pool, seq->spans[--seq->n_spans].page);
+    seq->exact_length = seq->length = count * RP_PAGE_TOKENS;
+}
+
 void rp_seq_clear(rp_seq *seq, rp_pages *pool) {
-    for (int32_t i = seq->n_spans - 1; i >= 0; i--) rp_pages_release(pool, seq->spans[i].page);
+    rp_seq_keep_blocks(seq, pool, 0);
     rp_free(seq->spans);
     *seq = (rp_seq){0};
 }

@@ -53,6 +53,9 @@ void rp_seq_retract(rp_seq *seq, rp_pages *pool, int32_t count);
 /* Swaps an exact block's page for one with the same contents. */
 void rp_seq_replace(rp_seq *seq, rp_pages *pool, int32_t block, int32_t page);
 
+/* Cuts an exact sequence back to its first `count` whole blocks. */
+void rp_seq_keep_blocks(rp_seq *seq, rp_pages *pool, int32_t count);
+
 /* Releases the pages and leaves the sequence as {0}. */
 void rp_seq_clear(rp_seq *seq, rp_pages *pool);
 

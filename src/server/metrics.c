@@ -9,11 +9,13 @@
 #define STAT(member) offsetof(rp_engine_stats, member)
 
 /* A row with no type is one more series of the metric above it. */
-static const struct {
+typedef struct {
     const char *name, *labels;
     size_t offset;
     const char *type, *help;
-} series[] = {
+} metric;
+
+static const metric series[] = {
     {"prompt_tokens_total", "{source=\"prefix\"}", STAT(prefix_tokens), "counter",
      "Prompt tokens, by how their KV was obtained."},
     {"prompt_tokens_total", "{source=\"shifted\"}", STAT(shifted_tokens), NULL, NULL},
@@ -50,8 +52,47 @@ static const struct {
     {"media_limit_bytes", "", STAT(media_bytes_limit), "gauge", "The bound on them."},
 };
 
+#define TIER_STAT(member) offsetof(rp_tier_stats, member)
+
+/* Each has a series for every tier. */
+static const metric tier_series[] = {
+    {"tier_up", "", TIER_STAT(up), "gauge", "0 while requests go on without the tier."},
+    {"tier_read_pages_total", "", TIER_STAT(read_pages), "counter", "Pages fetched from it."},
+    {"tier_written_pages_total", "", TIER_STAT(written_pages), "counter", "Pages given to it."},
+    {"tier_pending_pages", "", TIER_STAT(pending_pages), "gauge",
+     "Pages that wait to be written, or to be found there."},
+    {"tier_dropped_pages_total", "", TIER_STAT(dropped_pages), "counter",
+     "Pages that stopped waiting: after a failure or a flush, or because they left memory."},
+    {"tier_damaged_pages_total", "", TIER_STAT(damaged_pages), "counter",
+     "Stored pages that failed their check."},
+    {"tier_failures_total", "", TIER_STAT(failures), "counter",
+     "Times that it refused, failed or was too slow."},
+    {"tier_used_bytes", "", TIER_STAT(used_bytes), "gauge",
+     "What the folder held at this process's last write; 0 for Valkey."},
+    {"tier_limit_bytes", "", TIER_STAT(limit_bytes), "gauge", "The folder's bound; 0 for Valkey."},
+};
+
+static uint64_t value_of(const metric *row, const void *stats) {
+    uint64_t value;
+    memcpy(&value, (const char *)stats + row->offset, sizeof value);
+    return value;
+}
+
 static void write_heading(rp_buffer *out, const char *name, const char *type, const char *help) {
     rp_buffer_printf(out, "# HELP reprise_%s %s\n# TYPE reprise_%s %s\n", name, help, name, type);
+}
+
+static void write_tiers(rp_buffer *out, rp_engine *engine) {
+    rp_tier_stats tiers[RP_MAX_TIERS];
+    const int count = rp_engine_read_tiers(engine, NULL, tiers);
+    for (size_t i = 0; count > 0 && i < RP_COUNT(tier_series); i++) {
+        const metric *row = &tier_series[i];
+        write_heading(out, row->name, row->type, row->help);
+        for (int t = 0; t < count; t++) {
+            rp_buffer_printf(out, "reprise_%s{tier=\"%s\"} %" PRIu64 "\n", row->name, tiers[t].name,
+                             value_of(row, &tiers[t]));
+        }
+    }
 }
 
 static void write_latency(rp_buffer *out, const rp_engine_stats *stats) {
@@ -87,12 +128,11 @@ rp_status rp_handle_metrics(const rp_query *query, rp_writer *writer, rp_error *
     const rp_engine_stats stats = rp_engine_read_stats(query->service->engine);
     rp_buffer *out = writer->out;
     for (size_t i = 0; i < RP_COUNT(series); i++) {
-        uint64_t value;
-        memcpy(&value, (const char *)&stats + series[i].offset, sizeof value);
         if (series[i].type) write_heading(out, series[i].name, series[i].type, series[i].help);
         rp_buffer_printf(out, "reprise_%s%s %" PRIu64 "\n", series[i].name, series[i].labels,
-                         value);
+                         value_of(&series[i], &stats));
     }
+    write_tiers(out, query->service->engine);
     write_peak_memory(out);
     write_latency(out, &stats);
     return RP_OK;

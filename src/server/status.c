@@ -44,11 +44,28 @@ rp_status rp_handle_models(const rp_query *query, rp_writer *writer, rp_error *e
     return RP_OK;
 }
 
+static void write_tiers(const rp_query *query, rp_writer *writer) {
+    rp_tier_stats tiers[RP_MAX_TIERS];
+    const int count = rp_engine_read_tiers(query->service->engine, query->key, tiers);
+    rp_write_array(writer, "tiers");
+    for (const rp_tier_stats *tier = tiers; tier < tiers + count; tier++) {
+        rp_write_object(writer, NULL);
+        rp_write_text(writer, "name", tier->name);
+        rp_write_bool(writer, "up", tier->up);
+        if (tier->limit_bytes) rp_write_uint(writer, "limit_bytes", tier->limit_bytes);
+        rp_write_uint(writer, "read_pages", tier->read_pages);
+        rp_write_uint(writer, "written_pages", tier->written_pages);
+        rp_write_object_end(writer);
+    }
+    rp_write_array_end(writer);
+}
+
 rp_status rp_handle_cache(const rp_query *query, rp_writer *writer, rp_error *err) {
     rp_engine *engine = query->service->engine;
     rp_write_object(writer, NULL);
     /* The bound only: the bytes in use would tell of other keys. */
     rp_write_uint(writer, "limit_bytes", rp_engine_read_stats(engine).kv_bytes_limit);
+    write_tiers(query, writer);
     RP_TRY(rp_engine_write_cache(engine, query->key, writer, err));
     rp_write_object_end(writer);
     return RP_OK;
@@ -56,8 +73,8 @@ rp_status rp_handle_cache(const rp_query *query, rp_writer *writer, rp_error *er
 
 rp_status rp_handle_flush(const rp_query *query, rp_writer *writer, rp_error *err) {
     int64_t n_tokens = 0;
-    RP_TRY(rp_engine_flush(query->service->engine, query->key, &n_tokens, err));
     rp_tokenizer_forget(query->service->tokenizer, query->key);
+    RP_TRY(rp_engine_flush(query->service->engine, query->key, &n_tokens, err));
     rp_write_object(writer, NULL);
     rp_write_int(writer, "flushed_tokens", n_tokens);
     rp_write_object_end(writer);

@@ -181,3 +181,11 @@ void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from) {
     memcpy(rp_backend_tile(backend, to, 0, 0), rp_backend_tile(backend, from, 0, 0),
            backend->page_size);
 }
+
+void rp_backend_read_page(const rp_backend *backend, int32_t page, void *bytes) {
+    memcpy(bytes, rp_backend_tile(backend, page, 0, 0), backend->page_size);
+}
+
+void rp_backend_write_page(rp_backend *backend, int32_t page, const void *bytes) {
+    memcpy(rp_backend_tile(backend, page, 0, 0), bytes, backend->page_size);
+}

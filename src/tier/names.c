@@ -1,0 +1,43 @@
+#include "tier/names.h"
+
+#include "tier/record.h"
+
+enum { STRETCH_ROUNDS = 50000 };
+
+/* Each kind of name begins with its own number, so no two kinds can meet. */
+typedef enum { MARK, ROOT, LINK, PAGE } name_kind;
+
+static rp_status join(name_kind kind, const rp_digest *first, const void *rest, size_t size,
+                      rp_digest *out) {
+    rp_hash hash;
+    rp_hash_begin(&hash);
+    rp_hash_number(&hash, (uint64_t)RP_RECORD_VERSION << 8 | kind);
+    rp_hash_bytes(&hash, first, sizeof *first);
+    rp_hash_bytes(&hash, rest, size);
+    return rp_hash_end(&hash, out, NULL);
+}
+
+rp_status rp_name_secret(const rp_digest *api_key, rp_digest *out) {
+    *out = (rp_digest){{0}};
+    if (rp_digest_equal(api_key, out)) return RP_OK;
+    return rp_digest_stretch(api_key, "reprise tiers", STRETCH_ROUNDS, out, NULL);
+}
+
+rp_status rp_name_mark(const rp_digest *secret, rp_digest *out) {
+    return join(MARK, secret, NULL, 0, out);
+}
+
+rp_status rp_name_root(const rp_digest *fingerprint, const rp_digest *secret, const rp_digest *salt,
+                       rp_digest *out) {
+    const rp_digest tenant[] = {*secret, *salt};
+    return join(ROOT, fingerprint, tenant, sizeof tenant, out);
+}
+
+rp_status rp_name_link(const rp_digest *previous, const int32_t *tokens, int32_t count,
+                       rp_digest *out) {
+    return join(LINK, previous, tokens, (size_t)count * sizeof *tokens, out);
+}
+
+rp_status rp_name_page(const rp_digest *generation, const rp_digest *key, rp_digest *out) {
+    return join(PAGE, generation, key, sizeof *key, out);
+}

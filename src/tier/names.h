@@ -1,0 +1,28 @@
+/* tier/names.h: what a page is stored under. H is SHA-256.
+ *
+ *     secret   = PBKDF2(the API key's hash)              so each guess at a key is slow
+ *     key[-1]  = H(version, fingerprint, secret, salt)
+ *     key[i]   = H(key[i - 1], the tokens of page i)
+ *     name[i]  = H(generation, key[i])
+ *
+ * The generation is a random number. Each store keeps one for each API key, as the contents of its
+ * mark, whose name is H(version, secret). A flush removes the mark, and the next request draws a
+ * new one. So a mark that is lost in any other way hides pages too, and never brings any back.
+ *
+ * Any thread may call. They fail only for lack of memory. */
+#ifndef RP_TIER_NAMES_H
+#define RP_TIER_NAMES_H
+
+#include "base/hash.h"
+
+/* Takes tens of milliseconds, unless the key is all zeros, which stands for none. */
+rp_status rp_name_secret(const rp_digest *api_key, rp_digest *out);
+
+rp_status rp_name_mark(const rp_digest *secret, rp_digest *out);
+rp_status rp_name_root(const rp_digest *fingerprint, const rp_digest *secret, const rp_digest *salt,
+                       rp_digest *out);
+rp_status rp_name_link(const rp_digest *previous, const int32_t *tokens, int32_t count,
+                       rp_digest *out);
+rp_status rp_name_page(const rp_digest *generation, const rp_digest *key, rp_digest *out);
+
+#endif

@@ -1,0 +1,157 @@
+/* tier/state.h: what the files behind tiers.h share.
+ *
+ * Each store has a reader, which also looks pages up and flushes, and a writer. One lock guards all
+ * that is below, but for a worker's own. Nobody holds it during I/O, or when calling the owner. */
+#ifndef RP_TIER_STATE_H
+#define RP_TIER_STATE_H
+
+#include <pthread.h>
+
+#include "tier/tiers.h"
+
+enum { RP_BATCH_ITEMS = 256, RP_BATCH_BYTES = 8 << 20 };
+
+/* An API key. They are few, so none is ever dropped. */
+typedef struct rp_account {
+    struct rp_account *next;
+    rp_digest key, secret, mark;
+    uint64_t n_flushes;
+    struct {
+        uint64_t n_flushes; /* that have reached this store */
+        uint64_t refused_attempt;
+        uint64_t read_pages, written_pages;
+    } in[RP_MAX_TIERS];
+} rp_account;
+
+/* A suspect page comes after a damaged one, and is written again. */
+typedef enum { RP_ABSENT, RP_PRESENT, RP_SUSPECT } rp_presence;
+
+typedef struct {
+    rp_digest key;
+    uint64_t source, target; /* loans */
+    uint8_t presence[RP_MAX_TIERS];
+} rp_chain_link;
+
+typedef enum { RP_LANE_ASKING, RP_LANE_OPEN, RP_LANE_SHUT } rp_lane_state;
+
+/* A chain's dealings with one store. */
+typedef struct {
+    rp_lane_state state;
+    bool has_generation, drops_writes;
+    rp_digest generation;
+    int32_t n_asked, n_handled; /* of the prompt's pages; of those offered */
+    uint64_t turns[2];          /* when the reader and the writer last served it */
+} rp_lane;
+
+struct rp_chain {
+    rp_chain *next; /* older */
+    rp_tiers *tiers;
+    rp_account *account;
+    uint64_t number;
+    int64_t opened_at;
+    rp_digest root;
+    rp_chain_link *links;
+    size_t capacity;
+    int32_t n_prompt_links, n_links, n_offered;
+    rp_lane lanes[RP_MAX_TIERS];
+
+    int32_t read_next, read_end;
+    int reading_from;    /* the tier that is fetching a batch, or -1 */
+    uint64_t read_batch; /* a batch counts only if this is still its number when it ends */
+
+    int n_workers;
+    bool closed;
+};
+
+typedef struct rp_tier rp_tier;
+
+typedef struct {
+    rp_tier *tier;
+    pthread_t thread;
+    bool started, ended;
+    uint64_t turn;
+
+    /* Its own. */
+    rp_storage *store;
+    bool is_unreachable;
+    double quiet_until;
+    rp_error err;
+    rp_stored items[RP_BATCH_ITEMS];
+    rp_chain_link links[RP_BATCH_ITEMS];
+    bool present[RP_BATCH_ITEMS];
+} rp_worker;
+
+struct rp_tier {
+    rp_tiers *tiers;
+    int index;
+    rp_worker reader, writer;
+    uint8_t *record; /* the writer's */
+    bool down, is_tidy;
+    bool urged;        /* a flush waits, so the next attempt is due at once */
+    double busy_since; /* of the reader; 0 while it is idle */
+    double retry_at;
+    uint64_t n_attempts, failed_attempt;
+    rp_error failure;
+    rp_tier_stats counts;
+};
+
+struct rp_tiers {
+    rp_tiers_options options;
+    rp_tier tiers[RP_MAX_TIERS];
+    int count;
+    rp_worker watch;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    rp_account *accounts;
+    rp_chain *chains; /* newest first */
+    uint64_t n_chains;
+    bool stopping;
+    int n_holders; /* the owner and the threads; the last frees it, since a thread may hang */
+
+    /* Held for reading while the owner is called. */
+    pthread_rwlock_t gate;
+    bool owner_left;
+};
+
+/* tiers.c */
+
+/* Without the lock. Makes the account if it is new; NULL if memory runs out. */
+rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key);
+
+/* Without the lock. If it returns true, the owner may be called until rp_tiers_leave_owner. */
+bool rp_tiers_visit_owner(rp_tiers *tiers);
+void rp_tiers_leave_owner(rp_tiers *tiers);
+
+/* Tells the other threads and the owner of a change. It lets go of the lock meanwhile. */
+void rp_tiers_announce(rp_tiers *tiers);
+
+/* Without the lock. Logs a worker's result: an outage and its end once, refusals now and then. */
+void rp_worker_report(rp_worker *worker, rp_status status, const char *consequence);
+
+/* chain.c */
+
+/* The nearest tier that is up and has the page; else one of these. */
+enum { RP_NOWHERE = -1, RP_UNKNOWN = -2 };
+int rp_chain_source(const rp_chain *chain, int32_t page);
+
+bool rp_chain_batch_is_out(const rp_chain *chain);
+
+/* Nothing more is read from this tier, or written to it. */
+void rp_chain_shut(rp_chain *chain, int tier);
+void rp_chain_drop_writes(rp_chain *chain, int tier);
+
+/* Of the chains for which `wants` holds, the one that has waited longest for the worker, or NULL.
+ * It is not freed before rp_chain_leave. */
+rp_chain *rp_chain_next(rp_worker *worker, bool (*wants)(const rp_chain *chain, int tier));
+void rp_chain_leave(rp_chain *chain);
+
+/* Without the lock. Names the worker's first `count` links, which are the pages from `begin` on. */
+rp_status rp_chain_name(const rp_chain *chain, rp_worker *worker, const rp_digest *generation,
+                        int32_t begin, int32_t count);
+
+/* reader.c and writer.c: the threads' work, until `stopping`. */
+void rp_reader_work(rp_worker *worker);
+void rp_writer_work(rp_worker *worker);
+
+#endif

@@ -1,0 +1,301 @@
+/* The tiers' life and their threads; accounts, flushes and statistics. */
+#include <signal.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/wait.h"
+#include "tier/names.h"
+#include "tier/record.h"
+#include "tier/state.h"
+
+/* In seconds. */
+static const double DEFAULT_PATIENCE = 3, DRAINING = 5, JOINING = 0.25, QUIET = 600;
+
+bool rp_tiers_visit_owner(rp_tiers *tiers) {
+    pthread_rwlock_rdlock(&tiers->gate);
+    if (!tiers->owner_left) return true;
+    pthread_rwlock_unlock(&tiers->gate);
+    return false;
+}
+
+void rp_tiers_leave_owner(rp_tiers *tiers) {
+    pthread_rwlock_unlock(&tiers->gate);
+}
+
+void rp_tiers_announce(rp_tiers *tiers) {
+    pthread_cond_broadcast(&tiers->changed);
+    pthread_mutex_unlock(&tiers->lock);
+    if (rp_tiers_visit_owner(tiers)) {
+        tiers->options.wake(tiers->options.owner);
+        rp_tiers_leave_owner(tiers);
+    }
+    pthread_mutex_lock(&tiers->lock);
+}
+
+void rp_worker_report(rp_worker *worker, rp_status status, const char *consequence) {
+    const bool was_unreachable = worker->is_unreachable;
+    worker->is_unreachable = status != RP_OK && status != RP_BUSY;
+    if (status == RP_BUSY ? rp_now() >= worker->quiet_until : status != RP_OK && !was_unreachable) {
+        rp_log(RP_LOG_WARNING, "%s; %s", worker->err.message, consequence);
+        if (status == RP_BUSY) worker->quiet_until = rp_now() + QUIET;
+    } else if (status == RP_OK && was_unreachable && worker == &worker->tier->reader) {
+        rp_log(RP_LOG_INFO, "%s is back", worker->store->place);
+    }
+}
+
+/* A disk or a name server that hangs cannot be given a timeout, so the reader is timed from here.
+ */
+static void watch(rp_tiers *tiers) {
+    while (!tiers->stopping) {
+        rp_tier *oldest = NULL;
+        for (rp_tier *tier = tiers->tiers; tier < tiers->tiers + tiers->count; tier++) {
+            if (tier->down || tier->busy_since == 0) continue;
+            if (!oldest || tier->busy_since < oldest->busy_since) oldest = tier;
+        }
+        const double deadline = oldest ? oldest->busy_since + tiers->options.patience : 0;
+        if (!oldest) {
+            pthread_cond_wait(&tiers->changed, &tiers->lock);
+        } else if (rp_now() < deadline) {
+            rp_cond_wait_until(&tiers->changed, &tiers->lock, deadline);
+        } else {
+            oldest->down = true;
+            oldest->counts.failures++;
+            rp_tiers_announce(tiers);
+            pthread_mutex_unlock(&tiers->lock);
+            rp_log(RP_LOG_WARNING, "%s is too slow; requests go on without it",
+                   oldest->reader.store->place);
+            pthread_mutex_lock(&tiers->lock);
+        }
+    }
+}
+
+static void destroy(rp_tiers *tiers) {
+    for (rp_tier *tier = tiers->tiers; tier < tiers->tiers + RP_MAX_TIERS; tier++) {
+        rp_storage_free(&tier->reader.store);
+        rp_storage_free(&tier->writer.store);
+        rp_free(tier->record);
+    }
+    for (rp_chain *chain; (chain = tiers->chains); rp_free(chain)) {
+        tiers->chains = chain->next;
+        rp_free(chain->links);
+    }
+    for (rp_account *account; (account = tiers->accounts); rp_free(account)) {
+        tiers->accounts = account->next;
+    }
+    pthread_rwlock_destroy(&tiers->gate);
+    pthread_cond_destroy(&tiers->changed);
+    pthread_mutex_destroy(&tiers->lock);
+    rp_free(tiers);
+}
+
+/* Also lets go of the lock. */
+static void release(rp_tiers *tiers) {
+    const bool is_last = --tiers->n_holders == 0;
+    pthread_cond_broadcast(&tiers->changed);
+    pthread_mutex_unlock(&tiers->lock);
+    if (is_last) destroy(tiers);
+}
+
+static void *run_worker(void *argument) {
+    rp_worker *worker = argument;
+    rp_tiers *tiers = worker->tier->tiers;
+    pthread_mutex_lock(&tiers->lock);
+    if (worker == &tiers->watch) watch(tiers);
+    if (worker == &worker->tier->reader) rp_reader_work(worker);
+    if (worker == &worker->tier->writer) rp_writer_work(worker);
+    worker->ended = true;
+    release(tiers);
+    return NULL;
+}
+
+/* Workers take no signal. A closed socket or a limit on files' sizes is then a plain error. */
+static rp_status start_worker(rp_tier *tier, rp_worker *worker, rp_error *err) {
+    sigset_t all, old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    worker->tier = tier;
+    const int code = pthread_create(&worker->thread, NULL, run_worker, worker);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (code != 0) return rp_fail(err, RP_NO_MEMORY, "cannot start a thread: %s", strerror(code));
+    worker->started = true;
+    tier->tiers->n_holders++;
+    return RP_OK;
+}
+
+static rp_status add_tier(rp_tiers *tiers, const rp_storage *store, rp_error *err) {
+    rp_tier *tier = &tiers->tiers[tiers->count];
+    tier->tiers = tiers;
+    tier->index = tiers->count;
+    tier->counts = (rp_tier_stats){.name = store->kind->name, .limit_bytes = store->limit_bytes};
+    tier->record = rp_alloc(RP_RECORD_HEADER + tiers->options.page_size, 1);
+    if (!tier->record) return rp_no_memory(err);
+    RP_TRY(store->kind->clone(store, &tier->reader.store, err));
+    RP_TRY(store->kind->clone(store, &tier->writer.store, err));
+    RP_TRY(start_worker(tier, &tier->reader, err));
+    RP_TRY(start_worker(tier, &tier->writer, err));
+    tiers->count++;
+    return RP_OK;
+}
+
+rp_status rp_tiers_start(const rp_tiers_options *options, rp_tiers **out, rp_error *err) {
+    rp_tiers *tiers = *out = rp_alloc(1, sizeof *tiers);
+    if (!tiers) return rp_no_memory(err);
+    tiers->options = *options;
+    if (options->patience <= 0) tiers->options.patience = DEFAULT_PATIENCE;
+    tiers->n_holders = 1;
+    tiers->tiers[0].tiers = tiers;
+    pthread_mutex_init(&tiers->lock, NULL);
+    rp_cond_init_timed(&tiers->changed);
+    pthread_rwlock_init(&tiers->gate, NULL);
+
+    pthread_mutex_lock(&tiers->lock);
+    rp_status status = start_worker(tiers->tiers, &tiers->watch, err);
+    for (int i = 0; i < RP_MAX_TIERS && status == RP_OK; i++) {
+        if (options->stores[i]) status = add_tier(tiers, options->stores[i], err);
+    }
+    tiers->stopping = status != RP_OK;
+    pthread_mutex_unlock(&tiers->lock);
+    if (status != RP_OK) rp_tiers_free(out);
+    return status;
+}
+
+static uint64_t count_pending(const rp_tier *tier) {
+    uint64_t count = 0;
+    for (const rp_chain *chain = tier->tiers->chains; chain; chain = chain->next) {
+        count += (uint64_t)(chain->n_offered - chain->lanes[tier->index].n_handled);
+    }
+    return count;
+}
+
+static bool is_drained(const rp_tiers *tiers) {
+    for (const rp_tier *tier = tiers->tiers; tier < tiers->tiers + tiers->count; tier++) {
+        if (!tier->down && (!tier->is_tidy || count_pending(tier) > 0)) return false;
+    }
+    return true;
+}
+
+static void end_worker(rp_worker *worker) {
+    if (worker->started && worker->ended) pthread_join(worker->thread, NULL);
+    if (worker->started && !worker->ended) pthread_detach(worker->thread);
+}
+
+void rp_tiers_free(rp_tiers **tiers) {
+    rp_tiers *t = *tiers;
+    if (!t) return;
+    *tiers = NULL;
+    pthread_mutex_lock(&t->lock);
+    for (const double end = rp_now() + DRAINING;
+         !t->stopping && !is_drained(t) && rp_now() < end;) {
+        rp_cond_wait_until(&t->changed, &t->lock, end);
+    }
+    t->stopping = true;
+    pthread_cond_broadcast(&t->changed);
+    pthread_mutex_unlock(&t->lock);
+
+    pthread_rwlock_wrlock(&t->gate);
+    t->owner_left = true;
+    pthread_rwlock_unlock(&t->gate);
+
+    pthread_mutex_lock(&t->lock);
+    for (const double end = rp_now() + JOINING; t->n_holders > 1 && rp_now() < end;) {
+        rp_cond_wait_until(&t->changed, &t->lock, end);
+    }
+    end_worker(&t->watch);
+    for (int i = 0; i < RP_MAX_TIERS; i++) {
+        end_worker(&t->tiers[i].reader);
+        end_worker(&t->tiers[i].writer);
+    }
+    release(t);
+}
+
+static rp_account *find_account(const rp_tiers *tiers, const rp_digest *key) {
+    rp_account *account = tiers->accounts;
+    while (account && !rp_digest_equal(&account->key, key)) account = account->next;
+    return account;
+}
+
+rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key) {
+    pthread_mutex_lock(&tiers->lock);
+    rp_account *account = find_account(tiers, key);
+    pthread_mutex_unlock(&tiers->lock);
+    if (account) return account;
+
+    rp_account *made = rp_alloc(1, sizeof *made);
+    if (made && rp_name_secret(key, &made->secret) == RP_OK &&
+        rp_name_mark(&made->secret, &made->mark) == RP_OK) {
+        pthread_mutex_lock(&tiers->lock);
+        account = find_account(tiers, key); /* another thread may have been first */
+        if (!account) {
+            made->key = *key;
+            made->next = tiers->accounts;
+            account = tiers->accounts = made;
+        }
+        pthread_mutex_unlock(&tiers->lock);
+    }
+    if (account != made) rp_free(made);
+    return account;
+}
+
+rp_status rp_tiers_begin_flush(rp_tiers *tiers, const rp_digest *key, rp_error *err) {
+    rp_account *account = rp_tiers_account(tiers, key);
+    if (!account) return rp_no_memory(err);
+    pthread_mutex_lock(&tiers->lock);
+    account->n_flushes++;
+    for (int t = 0; t < tiers->count; t++) {
+        tiers->tiers[t].urged = true;
+        for (rp_chain *chain = tiers->chains; chain; chain = chain->next) {
+            if (chain->account == account) rp_chain_shut(chain, t);
+        }
+    }
+    rp_tiers_announce(tiers);
+    pthread_mutex_unlock(&tiers->lock);
+    return RP_OK;
+}
+
+/* Under the lock. Only an attempt that begins from now on can tell that the store is still away. */
+static rp_status await_flush(rp_tier *tier, const rp_account *account, double deadline,
+                             rp_error *err) {
+    const uint64_t before = tier->n_attempts, wanted = account->n_flushes;
+    tier->urged = true;
+    pthread_cond_broadcast(&tier->tiers->changed);
+    while (account->in[tier->index].n_flushes < wanted) {
+        if (tier->failed_attempt > before || account->in[tier->index].refused_attempt > before) {
+            return rp_fail(err, RP_IO, "%s", tier->failure.message);
+        }
+        if (rp_now() >= deadline) {
+            return rp_fail(err, RP_IO, "%s does not answer", tier->reader.store->place);
+        }
+        rp_cond_wait_until(&tier->tiers->changed, &tier->tiers->lock, deadline);
+    }
+    return RP_OK;
+}
+
+rp_status rp_tiers_end_flush(rp_tiers *tiers, const rp_digest *key, rp_error *err) {
+    const double deadline = rp_now() + 2 * tiers->options.patience;
+    rp_status status = RP_OK;
+    pthread_mutex_lock(&tiers->lock);
+    const rp_account *account = find_account(tiers, key);
+    for (int t = 0; account && t < tiers->count; t++) {
+        if (await_flush(&tiers->tiers[t], account, deadline, err) != RP_OK) status = RP_IO;
+    }
+    pthread_mutex_unlock(&tiers->lock);
+    return status;
+}
+
+int rp_tiers_read_stats(rp_tiers *tiers, const rp_digest *key, rp_tier_stats out[RP_MAX_TIERS]) {
+    if (!tiers) return 0;
+    pthread_mutex_lock(&tiers->lock);
+    const rp_account *account = key ? find_account(tiers, key) : NULL;
+    for (int t = 0; t < tiers->count; t++) {
+        out[t] = tiers->tiers[t].counts;
+        out[t].up = !tiers->tiers[t].down;
+        out[t].pending_pages = count_pending(&tiers->tiers[t]);
+        if (!key) continue;
+        out[t].read_pages = account ? account->in[t].read_pages : 0;
+        out[t].written_pages = account ? account->in[t].written_pages : 0;
+    }
+    pthread_mutex_unlock(&tiers->lock);
+    return tiers->count;
+}
