@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from support.media_models import noise_png, noise_wav, write_tiny_qwen2_audio, write_tiny_smolvlm
 from support.models import book, write_tiny_model
 from support.program import Server
+from support.valkey import Valkey
 
 pytestmark = pytest.mark.long
 
@@ -428,6 +429,21 @@ def test_the_tree_with_no_node_one_and_thousands(browser, tiny_model):
         expect(panel).to_contain_text(hidden)
         used = wait_until_idle(server)["kv_used_bytes"] / 2**20
         expect(panel).to_contain_text(re.compile(rf"KV cache{int(used)}(\.\d)?\sMiB of"))
+
+
+def test_the_tiers_are_shown(browser, tiny_model, tmp_path):
+    flags = ["--threads", 1, "--cache-dir", tmp_path / "pages", "--cache-dir-size", "64M"]
+    with (
+        Valkey() as valkey,
+        Server(tiny_model, *flags, "--cache-url", valkey.url) as server,
+        Visit(browser, server) as visit,
+    ):
+        disk, remote = (visit.page.locator(".tier", has_text=name) for name in ("Disk", "Valkey"))
+        expect(remote).to_contain_text("Connected")
+        valkey.kill()
+        visit.ask(passage(0, 400))
+        expect(disk).to_contain_text(re.compile(r"KiB of 64\sMiB0 pages read, [1-9] written"))
+        expect(remote).to_contain_text("Out of reach")
 
 
 def test_a_hidden_tab_does_not_poll(visit):
