@@ -11,6 +11,7 @@ enum {
     TICK = SECOND / 50,  /* from one time token to the next */
     PAUSE = SECOND / 10, /* longer than a gap within a word */
     PAUSE_SEARCH = 3 * SECOND,
+    SYLLABLE_SWING = 6, /* a ratio of powers */
     LOOP_REPEATS = 3,
     LOOP_TOKENS = 24,
 };
@@ -51,15 +52,18 @@ rp_window rp_window_place(const rp_sound *sound, int32_t seek, bool has_times) {
     return (rp_window){.begin = begin, .end = find_pause(sound, begin + RP_WINDOW_SAMPLES)};
 }
 
-/* Speech rises and falls with its syllables, even over noise. */
+/* Speech rises and falls with its syllables, even over noise. Wind and traffic are slower. */
 static bool is_steady(const rp_sound *sound, const rp_window *window) {
-    double least = INFINITY, most = 0;
+    double recent[3];
+    size_t count = 0;
     for (int32_t begin = window->begin; begin + PAUSE <= window->end; begin += PAUSE) {
         const double here = power(sound, begin, PAUSE);
-        if (here < least) least = here;
-        if (here > most) most = here;
+        for (size_t i = 0; i < count && i < RP_COUNT(recent); i++) {
+            if (here > SYLLABLE_SWING * recent[i] || recent[i] > SYLLABLE_SWING * here) return false;
+        }
+        recent[count++ % RP_COUNT(recent)] = here;
     }
-    return window->end - window->begin >= SECOND && most < 6 * least;
+    return window->end - window->begin >= SECOND;
 }
 
 /* Whisper's own test, a chance over 0.6 with a logprob under -1, lets the likes of " you" through

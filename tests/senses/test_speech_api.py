@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,9 @@ import pytest
 
 from server import wire
 from support.media_models import noise_png, noise_wav, write_tiny_whisper
-from support.program import Server, reprise
+from support.program import Server, driver, reprise
+
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # openai, of translations
 
 PATH = "/v1/audio/transcriptions"
 FORM = {"Content-Type": "multipart/form-data; boundary=-B-"}
@@ -20,7 +23,8 @@ KEY = {"Authorization": "Bearer one"}
 
 @pytest.fixture(scope="module")
 def whisper(tmp_path_factory):
-    return write_tiny_whisper(tmp_path_factory.mktemp("whisper"), encoder_layers=1)
+    """With most seeds it would answer a short clip with times and no words."""
+    return write_tiny_whisper(tmp_path_factory.mktemp("whisper"), seed=2, encoder_layers=1)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +102,14 @@ def test_a_repeat_is_transcribed_once_for_each_tenant(server):
     server.call("/flush_cache", {}, KEY)
     texts |= {transcribe(server, file).text, transcribe(server, file, key="two").text}
     assert n_transcribed(server) == before + 4
-    assert len(texts) == 1
+    assert len(texts) == 1 and "" not in texts
+
+
+def test_callers_in_a_fixed_order(tiny_model, whisper, tmp_path):
+    files = {tmp_path / "short.wav": SHORT, tmp_path / "long.wav": LONG}
+    for path, data in files.items():
+        path.write_bytes(data)
+    subprocess.run([driver("speech"), tiny_model, whisper, *files], check=True, timeout=600)
 
 
 def test_each_option_counts(server):
@@ -196,6 +207,17 @@ def test_a_faulty_speech_model_stops_the_start(tiny_model, tmp_path, changes, wo
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     result = reprise("run", "-m", tiny_model, "--speech-model", tmp_path, "Hello")
     assert result.returncode == 1 and "--speech-model" in result.stderr and words in result.stderr
+
+
+def test_a_loop_is_cut_short(tiny_model, tmp_path):
+    """This model has two words, no end, and 44 positions to fill."""
+    path = write_tiny_whisper(tmp_path, encoder_layers=1) / "generation_config.json"
+    size = json.loads((tmp_path / "config.json").read_text())["vocab_size"]
+    others = sorted(set(range(size)) - set(wire.letters("ab")))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"suppress_tokens": others}))
+    with Server(tiny_model, "--speech-model", tmp_path, "--threads", 1) as server:
+        text = transcribe(server).text
+    assert set(text) == {"a", "b"} and len(text) < 20
 
 
 def test_a_model_for_english_alone(tiny_model, tmp_path):

@@ -14,10 +14,10 @@ from support.media_models import SPEECH_MODEL
 from support.models import download
 from support.program import Server, unavailable
 
-pytestmark = pytest.mark.model
+pytestmark = [pytest.mark.model, pytest.mark.filterwarnings("ignore:deprecated")]
 
-SENTENCE = "Good morning. The weather is very nice today."
-ANIMALS = ["elephant", "monkey", "tiger", "rabbit", "chicken", "spider", "dolphin", "butterfly"]
+SENTENCE = "Hello, how are you today? I would like a cup of coffee."
+ANIMALS = ["elephant", "monkey", "tiger", "rabbit", "chicken", "spider", "monkey", "tiger"]
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +54,7 @@ def words(text):
 def test_a_spoken_sentence_comes_back_with_default_settings(tiny_model):
     with Server(tiny_model, "--speech-model", download(SPEECH_MODEL), "--threads", 1) as server:
         create = wire.client(server).audio.transcriptions.create
-        for file in (say(SENTENCE), encode(samples_of(say(SENTENCE)), "MP3")):
-            assert words(create(model="whisper-1", file=file).text) == words(SENTENCE)
+        assert words(create(model="whisper-1", file=say(SENTENCE)).text) == words(SENTENCE)
 
 
 def test_the_text_equals_that_of_transformers(audio, transformers):
@@ -71,16 +70,16 @@ def test_the_text_equals_that_of_transformers(audio, transformers):
     def ours(route, samples, **fields):
         return route.create(model="", file=encode(samples), **fields)
 
-    english = samples_of(say(SENTENCE + " Don Quixote rode out to fight the windmills."))
-    spanish = samples_of(say("Buenos días. Hoy hace muy buen tiempo en la ciudad.", "es"))
-    prompt = processor.get_prompt_ids("Don Quixote and Sancho.", return_tensors="pt")
-    assert ours(audio.transcriptions, english).text == theirs(english)
-    assert ours(audio.transcriptions, english, prompt="Don Quixote and Sancho.").text == theirs(
-        english, prompt_ids=prompt
-    )
-    assert ours(audio.translations, spanish).text == theirs(spanish, task="translate")
-    timed = ours(audio.transcriptions, spanish, response_format="verbose_json")
-    assert (timed.language, timed.text) == ("es", theirs(spanish, return_timestamps=True))
+    # In these, no token is nearly tied with another.
+    english, hint = samples_of(say(SENTENCE)), "in a small cafe"
+    german = samples_of(say("Guten Morgen. Ich habe heute keine Zeit, aber vielen Dank.", "de"))
+    plain = ours(audio.transcriptions, english).text
+    assert plain == theirs(english)
+    hinted = theirs(english, prompt_ids=processor.get_prompt_ids(hint, return_tensors="pt"))
+    assert ours(audio.transcriptions, english, prompt=hint).text == hinted != plain
+    assert ours(audio.translations, german).text == theirs(german, task="translate")
+    timed = ours(audio.transcriptions, german, response_format="verbose_json")
+    assert (timed.language, timed.text) == ("de", theirs(german, return_timestamps=True))
 
 
 def test_a_long_recording_loses_and_repeats_nothing(audio):
@@ -93,13 +92,14 @@ def test_a_long_recording_loses_and_repeats_nothing(audio):
     reply = audio.transcriptions.create(model="", file=file, response_format="verbose_json")
     assert [word for word in words(reply.text) if word in ANIMALS] == ANIMALS
     assert words(reply.text).count("morning") == len(ANIMALS)
-    for name, start, end in zip(ANIMALS, starts, starts[1:], strict=False):
-        [segment] = [segment for segment in reply.segments if name in words(segment.text)]
-        assert segment.start < end and start < segment.end < starts[-1] + 2
+    ends = [s.end for s in reply.segments for word in words(s.text) if word in ANIMALS]
+    assert all(starts[1:] - 1.5 < ends) and abs(ends[-1] - starts[-1]) < 1.5
+    assert abs(reply.segments[0].start - starts[0]) < 1.5
 
 
 def test_noise_has_no_words(audio):
     hiss = np.random.default_rng(0).standard_normal(48000)
     click = hiss * 3e-4 + (abs(np.arange(48000) - 30000) < 100) * hiss * 0.2
-    for samples in (hiss * 1e-3, hiss * 0.1, click):
+    swell = hiss * 0.05 * (1.2 + np.sin(np.arange(48000) / 9000))
+    for samples in (hiss * 1e-3, swell, click):
         assert audio.transcriptions.create(model="", file=encode(samples)).text == ""

@@ -158,6 +158,13 @@ TEST(tokens_are_found_by_id_and_by_bytes) {
     rp_tokenizer_free(&tokenizer);
 }
 
+TEST(an_empty_token_keeps_its_id) {
+    rp_tokenizer *tokenizer = create("", "`vocab`:{`a`:0,``:1},`merges`:[]");
+    assert_int_equal(rp_tokenizer_find(tokenizer, "<a>", 3), 2);
+    assert_int_equal(rp_tokenizer_find(tokenizer, "", 0), -1);
+    rp_tokenizer_free(&tokenizer);
+}
+
 TEST(what_is_wrong_or_unsupported_is_named) {
     static const struct {
         const char *top, *model;
@@ -394,6 +401,7 @@ int main(void) {
         cmocka_unit_test(a_token_may_hold_a_nul),
         cmocka_unit_test(bos_is_added_once),
         cmocka_unit_test(tokens_are_found_by_id_and_by_bytes),
+        cmocka_unit_test(an_empty_token_keeps_its_id),
         cmocka_unit_test(what_is_wrong_or_unsupported_is_named),
         cmocka_unit_test(any_spelling_of_the_lists_gives_the_same_tokens),
         cmocka_unit_test(an_id_with_a_leading_zero_is_left_to_the_json_parser),
