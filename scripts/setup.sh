@@ -3,6 +3,7 @@
 jobs=$(getconf _NPROCESSORS_ONLN)
 targets=all
 python_home=${XDG_CACHE_HOME:-$HOME/.cache}/reprise-dev/python
+router_home=$(dirname "$python_home")/router
 
 say() {
     printf '== %s\n' "$*" >&2
@@ -74,15 +75,19 @@ dpkg-dev ! has dpkg || has dpkg-shlibdeps
 END
 }
 
+create_environment() { # FOLDER
+    install_missing <<'END'
+python3-venv python3 -c 'import ensurepip' 2>/dev/null
+END
+    python3 -m venv --clear "$1"
+}
+
 # conda-forge's torch is for the CPU alone. PyPI's works too, but brings gigabytes of CUDA.
 create_python() {
     if has micromamba; then
         micromamba create -q -y -p "$python_home" -c conda-forge python=3.12 pip pytorch-cpu >&2
     else
-        install_missing <<'END'
-python3-venv python3 -c 'import ensurepip' 2>/dev/null
-END
-        python3 -m venv "$python_home"
+        create_environment "$python_home"
         "$python_home/bin/python" -m pip install -q torch >&2
     fi
 }
@@ -101,6 +106,19 @@ install_python() {
     python=$python_home/bin/python
 }
 
+# The router has an environment of its own, so that `./dev replicas` needs no torch.
+install_services() {
+    install_missing <<'END'
+redis-server has valkey-server || has redis-server
+END
+    wanted=sglang-router==0.3.2
+    [ "$(cat "$router_home/requirements.txt" 2>/dev/null)" != "$wanted" ] || return 0
+    say "Installing $wanted in $router_home"
+    create_environment "$router_home"
+    "$router_home/bin/python" -m pip install -q "$wanted" >&2
+    echo "$wanted" >"$router_home/requirements.txt"
+}
+
 install_test_tools() {
     install_build_packages
     install_packaging_tools
@@ -117,13 +135,13 @@ groff-base has groff
 libcmocka-dev has_library cmocka
 libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
 openssl has openssl
-redis-server has valkey-server || has redis-server
 zsh has zsh
 END
     install_missing <<'END'
 libclang-rt-dev compiles clang '' -fsanitize=address
 END
     install_python
+    install_services
 }
 
 # Makes $targets. The compilers' output is shown only if the build fails.

@@ -25,6 +25,8 @@ static const rp_route routes[] = {
     {"GET", "/v1/health", HEALTH, .handler = rp_handle_health},
     {"GET", "/v2/health/live", HEALTH, .handler = rp_handle_health},
     {"GET", "/v2/health/ready", HEALTH, .handler = rp_handle_health},
+    {"GET", "/server_info", HEALTH, .handler = rp_handle_router_info},
+    {"GET", "/model_info", HEALTH, .handler = rp_handle_router_info},
     {"GET", "/metrics", RP_ROUTE_POLLED, .handler = rp_handle_metrics,
      .content_type = "text/plain; version=0.0.4; charset=utf-8"},
 };

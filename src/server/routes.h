@@ -49,6 +49,7 @@ bool rp_path_is_v3(const char *path);
 rp_status rp_route_parse_body(const char *text, size_t size, rp_json **out, rp_error *err);
 
 rp_handler rp_handle_health, rp_handle_models, rp_handle_model; /* status.c */
+rp_handler rp_handle_router_info;                               /* status.c */
 rp_handler rp_handle_cache, rp_handle_flush;                    /* status.c */
 rp_handler rp_handle_metrics;                                   /* metrics.c */
 rp_handler rp_handle_tokenize, rp_handle_detokenize;            /* tokenize.c */

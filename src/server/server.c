@@ -136,6 +136,7 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
         .info = *rp_engine_describe(options->engine),
         .defaults = rp_engine_default_request(options->engine),
         .prune = options->prune,
+        .needs_key = options->n_api_keys > 0,
         .started = time(NULL),
     };
     server->service.allow_shift =

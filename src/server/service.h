@@ -16,7 +16,8 @@ typedef struct {
     rp_request defaults;
     bool allow_shift; /* requests may have RP_REUSE_SHIFT */
     bool prune;       /* the default for requests */
-    int64_t started;  /* Unix time */
+    bool needs_key;
+    int64_t started; /* Unix time */
 } rp_service;
 
 /* For slow work on a request, on its connection's thread. With {0}, nobody is asked or told. */

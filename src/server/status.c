@@ -9,6 +9,17 @@ rp_status rp_handle_health(const rp_query *query, rp_writer *writer, rp_error *e
     return RP_OK;
 }
 
+/* sglang-router asks with no key. Given a `model_path`, it would try to download a tokenizer. */
+rp_status rp_handle_router_info(const rp_query *query, rp_writer *writer, rp_error *err) {
+    (void)err;
+    const rp_service *service = query->service;
+    rp_write_object(writer, NULL);
+    rp_write_text(writer, "served_model_name",
+                  service->needs_key ? "reprise" : service->model_name);
+    rp_write_object_end(writer);
+    return RP_OK;
+}
+
 rp_status rp_handle_model(const rp_query *query, rp_writer *writer, rp_error *err) {
     static const char *const reuse_names[] = {
         [RP_REUSE_OFF] = "off", [RP_REUSE_EXACT] = "exact", [RP_REUSE_SHIFT] = "shift"};

@@ -17,6 +17,8 @@ BUILD = Path(os.environ.get("REPRISE_BUILD", ROOT / "build-test")).resolve()
 PROGRAM = BUILD / "reprise"
 DATA = ROOT / "tests" / "data"
 BOOK = ROOT / "data" / "don-quixote.txt"
+# What ./dev installs. Read before the tests move XDG_CACHE_HOME.
+TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reprise-dev"
 
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -60,7 +62,29 @@ def reprise(*arguments, env=None, timeout=120, **options):
     )
 
 
-class Server:
+class Client:
+    def __init__(self, url):
+        self.url = url
+
+    def request(self, path, body=None, headers=None):
+        """Returns the status and the bytes of the reply. A body that is not bytes goes as JSON."""
+        if body is not None and not isinstance(body, bytes):
+            body = json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, body, headers or {})
+        try:
+            with _opener.open(request, timeout=600) as reply:
+                return reply.status, reply.read()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read()
+
+    def call(self, path, body=None, headers=None):
+        """Returns the JSON of a reply that must be a 200."""
+        status, reply = self.request(path, body, headers)
+        assert status == 200, reply
+        return json.loads(reply)
+
+
+class Server(Client):
     """`reprise serve` on a free loopback port. On leaving, it must exit cleanly on SIGTERM.
 
     With no model, the flags are the whole command line."""
@@ -102,20 +126,3 @@ class Server:
         """Resident memory that is not a mapped file."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(r"RssAnon:\s*(\d+)", status)[1])
-
-    def request(self, path, body=None, headers=None):
-        """Returns the status and the bytes of the reply. A body that is not bytes goes as JSON."""
-        if body is not None and not isinstance(body, bytes):
-            body = json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, body, headers or {})
-        try:
-            with _opener.open(request, timeout=600) as reply:
-                return reply.status, reply.read()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read()
-
-    def call(self, path, body=None, headers=None):
-        """Returns the JSON of a reply that must be a 200."""
-        status, reply = self.request(path, body, headers)
-        assert status == 200, reply
-        return json.loads(reply)
