@@ -50,6 +50,10 @@ rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_
                        "million in all and %d million a side; scale it down",
                        width, height, RP_MAX_PIXELS / 1000000, RP_MAX_SIDE / 1000000);
     }
+    if (raster->only_size) {
+        raster->image = (rp_image){.width = (int32_t)width, .height = (int32_t)height};
+        return RP_CANCELLED;
+    }
     raster->layout = layout;
     raster->row_size = (size_t)width * (layout == RP_LAYOUT_RGB ? 3 : 4);
     raster->image = (rp_image){.width = (int32_t)width,
@@ -84,11 +88,24 @@ static rp_status flatten(rp_raster *raster, rp_error *err) {
     return RP_OK;
 }
 
-rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_error *err) {
+static rp_status read_raster(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err) {
     const image_format *format = find_format(bytes, size);
+    return format ? format->read(bytes, size, out, err)
+                  : rp_fail(err, RP_UNSUPPORTED, "the file is no JPEG, PNG or WebP");
+}
+
+rp_status rp_image_measure(const uint8_t *bytes, size_t size, int32_t *width, int32_t *height,
+                           rp_error *err) {
+    rp_raster raster = {.only_size = true};
+    const rp_status status = read_raster(bytes, size, &raster, err);
+    *width = raster.image.width;
+    *height = raster.image.height;
+    return status == RP_CANCELLED ? RP_OK : status;
+}
+
+rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_error *err) {
     rp_raster raster = {0};
-    rp_status status = format ? format->read(bytes, size, &raster, err)
-                              : rp_fail(err, RP_UNSUPPORTED, "the file is no JPEG, PNG or WebP");
+    rp_status status = read_raster(bytes, size, &raster, err);
     if (status == RP_OK && raster.layout != RP_LAYOUT_RGB) status = flatten(&raster, err);
     if (status == RP_OK) status = rp_image_turn_upright(&raster.image, &raster.metadata, err);
     if (status != RP_OK) rp_image_free(&raster.image);

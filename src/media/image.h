@@ -25,6 +25,11 @@ bool rp_is_image(const uint8_t *bytes, size_t size);
  * It may wait until other threads free their pictures, so a thread holds one at a time. */
 rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_error *err);
 
+/* The size that the header states, before the picture is turned upright. It decodes no pixels and
+ * never waits, and may pass a file that rp_image_decode refuses. */
+rp_status rp_image_measure(const uint8_t *bytes, size_t size, int32_t *width, int32_t *height,
+                           rp_error *err);
+
 /* Leaves it as {0}. */
 void rp_image_free(rp_image *image);
 

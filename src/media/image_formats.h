@@ -17,6 +17,7 @@ typedef struct {
     rp_layout layout;
     size_t row_size;
     rp_metadata metadata;
+    bool only_size; /* opening it is RP_CANCELLED, once the image has its size */
 } rp_raster;
 
 /* Checks the size that a header states, and then allocates zeroed pixels. */
@@ -26,7 +27,7 @@ rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_
 rp_status rp_image_is_cut(const char *format, rp_error *err);
 rp_status rp_image_is_damaged(const char *format, const char *cause, rp_error *err);
 
-/* Each fills a raster that is {0}, from a file with that format's signature. The caller frees the
+/* Each fills a raster that is empty, from a file with that format's signature. The caller frees the
  * image, after a failure too. */
 rp_status rp_jpeg_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err);
 rp_status rp_png_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err);

@@ -1,6 +1,6 @@
 /* The work goes from cheap to slow, so that a fault is found early:
  *
- *   1. read each part, and recall what is known of its file
+ *   1. read each part, and recall what is known of its file or read a picture's header
  *   2. decode the files that are new
  *   3. transcribe
  *
@@ -32,7 +32,7 @@ typedef struct {
     item *items;
     size_t count, capacity;
     rp_attachment *attachments;
-    int64_t n_pixels, n_samples; /* of the known files */
+    int64_t n_pixels, n_samples; /* so far */
     size_t most_added;           /* tokens, since the last draft */
     bool has_warned;             /* of slow work */
 } reading;
@@ -91,14 +91,6 @@ static rp_status find_parts(reading *r, rp_error *err) {
     return RP_OK;
 }
 
-/* Those of a file with the fewest tokens. */
-static rp_media_facts least_facts(const rp_encoder_config *encoder, rp_media_kind kind) {
-    if (kind == RP_MEDIA_SOUND) {
-        return (rp_media_facts){.kind = kind, .n_samples = RP_LEAST_HEARD_SAMPLES};
-    }
-    return (rp_media_facts){.kind = kind, .width = encoder->tiling.longest_edge, .height = 1};
-}
-
 /* `file` is scratch. */
 static rp_status read_item(const reading *r, item *it, rp_buffer *file, rp_error *err) {
     bool is_coarse = false;
@@ -113,7 +105,7 @@ static rp_status read_item(const reading *r, item *it, rp_buffer *file, rp_error
     /* This fault comes first, since mending another would not help. */
     RP_TRY(rp_media_part_blame(&it->part, "is", rp_intake_check_kind(r->intake, kind, err), err));
     RP_TRY(status);
-    rp_media_facts facts = least_facts(r->intake->encoder, kind);
+    rp_media_facts facts = {.kind = kind, .n_samples = is_sound ? RP_LEAST_HEARD_SAMPLES : 0};
     if (!is_image && !is_sound) { /* which fails at once */
         RP_TRY(rp_media_part_blame(
             &it->part, "cannot be used:", rp_media_inspect(bytes, file->size, &facts, err), err));
@@ -152,7 +144,6 @@ static rp_status check_totals(const reading *r, rp_error *err) {
 static rp_status learn(reading *r, item *it, const rp_media_facts *facts, rp_error *err) {
     it->media->facts = *facts;
     it->is_known = true;
-    r->n_pixels += (int64_t)facts->width * facts->height;
     r->n_samples += facts->n_samples;
     const rp_status status = rp_intake_check_length(r->intake, facts, err);
     RP_TRY(rp_media_part_blame(&it->part, "lasts", status, err));
@@ -171,13 +162,38 @@ static rp_status recall(reading *r, item *it, rp_error *err) {
     return is_known ? learn(r, it, &facts, err) : RP_OK;
 }
 
+/* By its header. Which way up it stands is not known yet, so it gets the way with fewer tokens. */
+static rp_status measure(const reading *r, item *it, rp_error *err) {
+    int32_t width, height;
+    const rp_status status =
+        rp_image_measure(it->media->bytes, it->media->size, &width, &height, err);
+    RP_TRY(rp_media_part_blame(&it->part, "cannot be used:", status, err));
+    const rp_tiling *tiling = &r->intake->encoder->tiling;
+    const rp_grid kept = rp_tiles_grid(tiling, width, height),
+                  turned = rp_tiles_grid(tiling, height, width);
+    const int32_t saved = kept.rows * kept.columns - turned.rows * turned.columns;
+    const bool turns = saved > 0 || (saved == 0 && turned.rows < kept.rows);
+    it->media->facts.width = turns ? height : width;
+    it->media->facts.height = turns ? width : height;
+    return RP_OK;
+}
+
+/* For an item that is the first with its file. */
+static rp_status size_up(reading *r, item *it, rp_error *err) {
+    const rp_media_facts *facts = &it->media->facts;
+    RP_TRY(recall(r, it, err));
+    if (facts->kind == RP_MEDIA_IMAGE && !it->is_known) RP_TRY(measure(r, it, err));
+    r->n_pixels += (int64_t)facts->width * facts->height;
+    return check_totals(r, err);
+}
+
 static rp_status read_items(reading *r, rp_error *err) {
     rp_buffer file = {0};
     rp_status status = RP_OK;
     for (size_t i = 0; i < r->count && status == RP_OK; i++) {
         status = read_item(r, &r->items[i], &file, err);
         if (status == RP_OK) status = name_item(r, i, err);
-        if (status == RP_OK && r->items[i].original == i) status = recall(r, &r->items[i], err);
+        if (status == RP_OK && r->items[i].original == i) status = size_up(r, &r->items[i], err);
     }
     rp_buffer_free(&file);
     return status;
@@ -243,9 +259,8 @@ static rp_status inspect(reading *r, item *it, rp_error *err) {
     return learn(r, it, &facts, err);
 }
 
-/* Those that the encoder makes of it. */
-static size_t count_tokens(const reading *r, const item *it) {
-    if (is_transcribed(r, it)) return 0;
+static size_t count_heard_tokens(const reading *r, const item *it) {
+    if (it->media->facts.kind != RP_MEDIA_SOUND || is_transcribed(r, it)) return 0;
     size_t count = 0;
     for (int32_t i = rp_media_count_pieces(r->intake->encoder, it->media); i-- > 0;) {
         count += (size_t)rp_media_piece_tokens(r->intake->encoder, it->media, i);
@@ -262,7 +277,7 @@ static rp_status inspect_items(reading *r, rp_error *err) {
         RP_TRY(has_draft ? check_growth(r, err) : check_draft(r, err));
         has_draft = true;
         RP_TRY(inspect(r, it, err));
-        r->most_added += count_tokens(r, it);
+        r->most_added += count_heard_tokens(r, it);
     }
     return RP_OK;
 }

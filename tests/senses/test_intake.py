@@ -19,6 +19,7 @@ from support.media_models import (
     noise_png,
     noise_samples,
     noise_wav,
+    pixelless_jpeg,
     sound_part,
 )
 from support.models import TINY_CONFIG, download, tiny_tokenizer
@@ -398,8 +399,13 @@ def test_an_encoder_that_is_left_aside_is_named(tmp_path):
 
 
 def test_other_faults_are_found_before_a_file_is_decoded(seeing):
-    truncated = message("user", [image_part(png()[:-25])])
+    truncated = message("user", [image_part(pixelless_jpeg())])
+    assert "the JPEG file is truncated" in seeing.take([truncated])["error"]
     assert "'messages[1].role'" in seeing.take([truncated, message("robot", "a")])["error"]
+    huge = message("user", [image_part(pixelless_jpeg(9000, 9000))])
+    assert "9000 x 9000 pixels" in seeing.take([huge, truncated])["error"]
+    large = [image_part(pixelless_jpeg(7000, 7000 + i)) for i in range(41)]
+    assert "the limit of 2000 megapixels" in seeing.ask(*large)["error"]
 
 
 def test_the_number_of_items_is_bounded(seeing):

@@ -14,6 +14,7 @@ from support.media_models import (
     image_part,
     noise_png,
     noise_wav,
+    pixelless_jpeg,
     sound_part,
     write_tiny_qwen2_audio,
     write_tiny_smolvlm,
@@ -23,7 +24,7 @@ from support.program import Server
 
 CONTEXT = 512
 FIRST, SECOND, SOUND = noise_png(1), noise_png(2), noise_wav(1)
-TRUNCATED = FIRST[:-30]
+TRUNCATED = pixelless_jpeg()
 CALL = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 
 
@@ -172,7 +173,7 @@ def test_models_says_what_is_taken(seeing, hearing, tiny_server):
 
 
 def test_a_bad_file_is_named_as_its_client_knows_it(seeing):
-    cause = "' cannot be used: the PNG file is truncated"
+    cause = "' cannot be used: the JPEG file is truncated"
     error = refusal(seeing, CHAT, {"messages": as_chat(FIRST, TRUNCATED)})
     assert error["param"] == "messages[2].content[0]" and cause in error["message"]
     with pytest.raises(openai.BadRequestError, match=cause) as caught:
@@ -223,16 +224,27 @@ def test_a_text_model_tells_the_way_out(tiny_server):
 
 def test_an_overflow_is_found_before_the_files_are_decoded(seeing):
     """The truncated file would be named if it were reached."""
-    many = [TRUNCATED] * 20
+    many = [TRUNCATED] * 6
     error = refusal(seeing, CHAT, {"messages": user([image_part(file) for file in many])})
     assert error["code"] == "context_length_exceeded" and "at least" in error["message"]
     error = refusal(seeing, MESSAGES, {"messages": user([block(file) for file in many])})
     assert error["message"].endswith(f"tokens > {CONTEXT} maximum")
-
-    larger_than_thought = [TRUNCATED, *(noise_png(seed) for seed in range(7))]
-    body = {"messages": user([image_part(file) for file in larger_than_thought])}
-    assert refusal(seeing, CHAT, body)["code"] == "context_length_exceeded"
     assert seeing.call("/tokenize", {"messages": user([image_part(FIRST)] * 20)})["count"] > CONTEXT
+
+
+def test_an_upright_picture_that_just_fits_is_taken(seeing):
+    tenant, tall = Tenant(seeing, max_tokens=0), image_part(noise_png(5, 30, 90))
+    room = CONTEXT - len(Tenant(seeing).tokens(user([tall])))
+    assert tenant.send(user([tall, "~" * room]))["usage"]["prompt_tokens"] == CONTEXT
+
+
+def test_decoding_ends_once_the_recordings_overflow(tmp_path):
+    """They are decoded from the last, and the first is truncated."""
+    model = write_tiny_qwen2_audio(tmp_path, max_position_embeddings=CONTEXT)
+    parts = [sound_part(file) for file in (SOUND[:30], noise_wav(1, 12), noise_wav(2, 12))]
+    with Server(model, "-t", 1) as server:
+        assert refusal(server, CHAT, {"messages": user(parts)})["code"] == "context_length_exceeded"
+        assert "truncated" in refusal(server, CHAT, {"messages": user(parts[:2])})["message"]
 
 
 def test_a_bad_schema_is_found_before_the_files_are_decoded(seeing):

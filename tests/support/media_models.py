@@ -240,6 +240,16 @@ def noise_png(seed, width=100, height=70):
     return file.getvalue()
 
 
+def pixelless_jpeg(width=100, height=70):
+    """Its header is whole, so only decoding finds that it is truncated."""
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.new("L", (8, 8)).save(file, "JPEG")
+    size = height.to_bytes(2, "big") + width.to_bytes(2, "big")
+    return file.getvalue().replace(b"\x0b\x08\0\x08\0\x08", b"\x0b\x08" + size)[:-3]
+
+
 def noise_samples(seed, seconds=1.0):
     """16-bit noise at 16 kHz whose loudness changes, the same on every system."""
     count, bits = round(16000 * seconds), np.random.PCG64(seed)
