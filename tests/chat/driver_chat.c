@@ -2,10 +2,9 @@
  * input is a chat request; each line of output is the prompt, or {"status", "error"}.
  * A request with a "context_size" is pruned to that. */
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "base/json_write.h"
 #include "chat/prune.h"
+#include "support/lines.h"
 
 static void write_numbers(rp_writer *writer, const char *key, const int32_t *numbers,
                           size_t count) {
@@ -23,8 +22,9 @@ static void write_format(rp_writer *writer, const rp_prompt *prompt) {
                   format->markers[RP_THINK_OPEN].text ? states[prompt->thinking] : NULL);
 }
 
-static rp_status render(const rp_chat *chat, const rp_json *request, rp_writer *writer,
+static rp_status render(const void *context, const rp_json *request, rp_writer *writer,
                         rp_error *err) {
+    const rp_chat *chat = context;
     rp_conversation conversation = {.messages = rp_json_get(request, "messages"),
                                     .tools = rp_json_get(request, "tools"),
                                     .variables = rp_json_get(request, "chat_template_kwargs"),
@@ -51,27 +51,6 @@ static rp_status render(const rp_chat *chat, const rp_json *request, rp_writer *
     return status;
 }
 
-static void answer(const rp_chat *chat, const char *line, size_t size) {
-    rp_buffer reply = {0};
-    rp_writer writer = {.out = &reply};
-    rp_json *request = NULL;
-    rp_error err;
-    rp_write_object(&writer, NULL);
-    rp_status status = rp_json_parse(line, size, RP_JSON_REQUEST, &request, &err);
-    if (status == RP_OK) status = render(chat, request, &writer, &err);
-    if (status != RP_OK) {
-        rp_write_text(&writer, "status",
-                      status == RP_INVALID       ? "invalid"
-                      : status == RP_UNSUPPORTED ? "unsupported"
-                                                 : "other");
-        rp_write_text(&writer, "error", err.message);
-    }
-    rp_write_object_end(&writer);
-    puts(rp_buffer_string(&reply));
-    rp_json_free(&request);
-    rp_buffer_free(&reply);
-}
-
 int main(int argc, char **argv) {
     rp_tokenizer *tokenizer = NULL;
     rp_chat *chat = NULL;
@@ -80,12 +59,7 @@ int main(int argc, char **argv) {
     if (status == RP_OK) status = rp_chat_open(argv[1], tokenizer, &chat, &err);
     if (status != RP_OK) fprintf(stderr, "%s\n", err.message);
 
-    char *line = NULL;
-    size_t capacity = 0;
-    for (ssize_t size; status == RP_OK && (size = getline(&line, &capacity, stdin)) > 0;) {
-        answer(chat, line, (size_t)size);
-    }
-    free(line);
+    if (status == RP_OK) answer_lines(render, chat);
     rp_chat_free(&chat);
     rp_tokenizer_free(&tokenizer);
     return status != RP_OK;

@@ -28,9 +28,9 @@ def calling(*calls):
 HELLO = [message("user", "Hello")]
 
 
-def run(folder, *requests):
+def run(folder, *requests, name="chat"):
     lines = "".join(json.dumps(request) + "\n" for request in requests).encode()
-    done = subprocess.run([driver("chat"), folder], input=lines, capture_output=True, timeout=120)
+    done = subprocess.run([driver(name), folder], input=lines, capture_output=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 

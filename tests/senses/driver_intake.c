@@ -2,12 +2,11 @@
  * Each line of input is a chat request, which is pruned if it has a "context_size". Each line of
  * output is the prompt, or {"error"}. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/json_write.h"
 #include "format/config.h"
 #include "senses/intake.h"
+#include "support/lines.h"
 
 static void write_prompt(const rp_prompt *prompt, rp_writer *writer) {
     rp_write_array(writer, "ids");
@@ -36,8 +35,9 @@ static void write_prompt(const rp_prompt *prompt, rp_writer *writer) {
 }
 
 /* With "failing", each allocation fails in turn before the rendering that succeeds. */
-static rp_status take_in(rp_intake intake, const rp_json *request, rp_writer *writer,
+static rp_status take_in(const void *context, const rp_json *request, rp_writer *writer,
                          rp_error *err) {
+    rp_intake intake = *(const rp_intake *)context;
     const rp_conversation conversation = {.messages = rp_json_get(request, "messages"),
                                           .tools = rp_json_get(request, "tools"),
                                           .add_generation_prompt = true,
@@ -58,22 +58,6 @@ static rp_status take_in(rp_intake intake, const rp_json *request, rp_writer *wr
     return status;
 }
 
-static void answer(const rp_intake *intake, const char *line, size_t size) {
-    rp_buffer reply = {0};
-    rp_writer writer = {.out = &reply};
-    rp_json *request = NULL;
-    rp_error err;
-    rp_write_object(&writer, NULL);
-    if (rp_json_parse(line, size, RP_JSON_REQUEST, &request, &err) != RP_OK ||
-        take_in(*intake, request, &writer, &err) != RP_OK) {
-        rp_write_text(&writer, "error", err.message);
-    }
-    rp_write_object_end(&writer);
-    puts(rp_buffer_string(&reply));
-    rp_json_free(&request);
-    rp_buffer_free(&reply);
-}
-
 int main(int argc, char **argv) {
     rp_config config;
     rp_tokenizer *tokenizer = NULL;
@@ -85,12 +69,7 @@ int main(int argc, char **argv) {
     if (status != RP_OK) fprintf(stderr, "%s\n", err.message);
 
     const rp_intake intake = {.chat = chat, .encoder = &config.encoder, .max_tokens = 0};
-    char *line = NULL;
-    size_t capacity = 0;
-    for (ssize_t size; status == RP_OK && (size = getline(&line, &capacity, stdin)) > 0;) {
-        answer(&intake, line, (size_t)size);
-    }
-    free(line);
+    if (status == RP_OK) answer_lines(take_in, &intake);
     rp_chat_free(&chat);
     rp_tokenizer_free(&tokenizer);
     return status != RP_OK;

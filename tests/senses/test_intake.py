@@ -4,11 +4,11 @@ import base64
 import io
 import json
 import shutil
-import subprocess
 import textwrap
 
 import pytest
 from chat.test_chat import calling, message, tool_call
+from chat.test_chat import run as run_driver
 from PIL import Image
 from tokenizers import Tokenizer
 
@@ -23,7 +23,6 @@ from support.media_models import (
     sound_part,
 )
 from support.models import TINY_CONFIG, download, tiny_tokenizer
-from support.program import driver
 
 # As SmolVLM's was first published: of a content that is a string it shows nothing.
 LISTS_ONLY = (
@@ -50,10 +49,7 @@ def text(words):
 
 
 def run(folder, *requests):
-    lines = "".join(json.dumps(request) + "\n" for request in requests).encode()
-    done = subprocess.run([driver("intake"), folder], input=lines, capture_output=True, timeout=300)
-    assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return run_driver(folder, *requests, name="intake")
 
 
 class Model:
