@@ -63,7 +63,7 @@ def seen(transformers, folder, data, **options):
 def test_a_tiny_image_encoder(transformers, tmp_path, variant):
     folder, data = write_tiny_smolvlm(tmp_path / "model", **PICTURES[variant]), noise_png(1)
     want = seen(transformers, folder, data)
-    assert len(want) == (1 if variant == "unsplit" else 5)
+    assert len(want) == {"unsplit": 16, "odd-sizes": 45}.get(variant, 80)
     assert error(want, run(tmp_path, folder, "f16", data, "tiles")) < 0.001
     assert error(want, run(tmp_path, folder, "int8", data, "tiles")) < 0.04
 
@@ -72,8 +72,7 @@ def test_the_real_image_encoder(transformers, vision_model, tmp_path):
     data = drawing("red", "circle")
     want = seen(transformers, vision_model, data, do_image_splitting=False)
     errors = [error(want, run(tmp_path, vision_model, w, data, "coarse")) for w in ("f16", "int8")]
-    print(errors)
-    assert errors[0] < 0.005 and errors[1] < 0.15
+    assert errors[0] < 0.001 and errors[1] < 0.05
 
 
 def features(transformers, samples, n_mels):
@@ -97,7 +96,6 @@ def check_whisper(transformers, tmp_path, host, folder, data, ids, bounds):
     for weights, (most_error, most_divergence) in bounds.items():
         out = run(tmp_path, host, weights, data, folder, ids)
         got = log_softmax(out[heard.size :].reshape(want.shape))
-        print(weights, error(heard, out[: heard.size]), divergence(want, got))
         assert error(heard, out[: heard.size]) < most_error
         assert divergence(want, got) < most_divergence
         assert weights == "int8" or largest_error(want, got) < 0.03
@@ -122,7 +120,7 @@ def test_the_real_whisper(transformers, tiny_model, speech_model, tmp_path):
     start = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
     tokenizer = Tokenizer.from_file(str(speech_model / "tokenizer.json"))
     ids = tokenizer.encode(start + sentence, add_special_tokens=False).ids
-    bounds = {"f16": (0.005, 1e-4), "int8": (0.15, 0.02)}
+    bounds = {"f16": (0.003, 1e-5), "int8": (0.1, 0.005)}
     check_whisper(transformers, tmp_path, tiny_model, speech_model, spoken(sentence), ids, bounds)
 
 
