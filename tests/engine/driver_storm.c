@@ -3,7 +3,7 @@
  * the start of what its request gets alone and without drafts, and in the end every page must be
  * free. Prints what happened, as JSON.
  *
- *     driver_storm FOLDER SEED ROUNDS */
+ *     driver_storm FOLDER SEED ROUNDS [PICTURE]... */
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -19,6 +19,7 @@
 #include "text/tokenizer/tokenizer.h"
 
 enum { N_PROMPTS = 12, MAX_PROMPT = 600, MAX_REPLY = 90, N_CHOICES = 2, N_CLIENTS = 3, N_OPEN = 4 };
+enum { MAX_PICTURES = 8, PICTURE_GAP = 150 };
 
 typedef struct {
     int32_t token;
@@ -27,6 +28,8 @@ typedef struct {
 
 typedef struct {
     int32_t prompt[MAX_PROMPT], n_prompt;
+    rp_media_span media[MAX_PROMPT];
+    int32_t n_media;
     outcome scored[MAX_PROMPT], replies[N_CHOICES][MAX_REPLY];
 } script;
 
@@ -38,6 +41,8 @@ typedef struct {
 
 static rp_engine *engine;
 static script scripts[N_PROMPTS];
+static rp_media *pictures[MAX_PICTURES];
+static int n_pictures;
 static bool recording;
 static int n_rounds;
 static atomic_int n_checked;
@@ -52,6 +57,8 @@ static rp_request request_for(const script *s) {
     rp_request request = rp_engine_default_request(engine);
     request.prompt = s->prompt;
     request.n_prompt = s->n_prompt;
+    request.media = s->media;
+    request.n_media = s->n_media;
     request.max_tokens = MAX_REPLY;
     request.n_choices = N_CHOICES;
     request.ignore_end = true;
@@ -102,6 +109,31 @@ static void read_events(call *c, int count) {
     }
 }
 
+static void read_picture(const char *path) {
+    rp_map file;
+    rp_media_facts facts;
+    require(rp_map_open(path, &file, NULL) == RP_OK, "cannot read a picture");
+    const uint8_t *bytes = (const uint8_t *)file.data;
+    require(rp_media_inspect(bytes, file.size, &facts, NULL) == RP_OK, "cannot decode a picture");
+    pictures[n_pictures++] = rp_media_create(bytes, file.size, &facts, false);
+    rp_map_close(&file);
+}
+
+/* The token before a picture chooses it, so prompts that start alike show the same ones. */
+static void show_pictures(script *s) {
+    const rp_encoder_config *encoder = &rp_engine_describe(engine)->encoder;
+    for (int32_t at = 20; n_pictures > 0 && at + PICTURE_GAP < s->n_prompt; at += PICTURE_GAP) {
+        rp_media *picture = pictures[s->prompt[at - 1] % n_pictures];
+        for (int32_t piece = 0; piece < rp_media_count_pieces(encoder, picture); piece++) {
+            const rp_media_span span = {picture, piece, at + piece * (encoder->tile_tokens + 1),
+                                        encoder->tile_tokens};
+            for (int32_t i = 0; i < span.count; i++)
+                s->prompt[span.begin + i] = encoder->placeholder;
+            s->media[s->n_media++] = span;
+        }
+    }
+}
+
 static void record_scripts(uint64_t seed) {
     recording = true;
     for (int i = 0; i < N_PROMPTS; i++) {
@@ -115,9 +147,10 @@ static void record_scripts(uint64_t seed) {
         const int32_t moved = i ? random_below(&seed, MAX_PROMPT - shared) : 0;
         const int32_t *source = scripts[i / 2].prompt + random_below(&seed, MAX_PROMPT - moved);
         memmove(s->prompt + shared, source, (size_t)moved * sizeof *source);
+        show_pictures(s);
         rp_request request = request_for(s);
         request.reuse = RP_REUSE_OFF;
-        request.prompt_logprobs_from = 0;
+        if (s->n_media == 0) request.prompt_logprobs_from = 0;
         call c = {.script = s, .max_tokens = MAX_REPLY};
         require(rp_engine_submit(engine, &request, 1, &c.job, NULL) == RP_OK, "cannot submit");
         read_events(&c, INT32_MAX);
@@ -141,7 +174,7 @@ static void submit(call *c, uint64_t *seed) {
     request.draft_tokens = random_below(seed, RP_MAX_DRAFT_TOKENS + 1);
     request.draft_ngram = 1 + random_below(seed, 4);
     request.least_run = 1 << random_below(seed, 6);
-    if (random_below(seed, 4) == 0)
+    if (random_below(seed, 4) == 0 && request.n_media == 0)
         request.prompt_logprobs_from = random_below(seed, 2) * random_below(seed, MAX_PROMPT);
     const rp_status status = rp_engine_submit(engine, &request, 1, &c->job, NULL);
     require(status == RP_OK || status == RP_NO_MEMORY, "a request was refused");
@@ -190,7 +223,8 @@ static void report(void) {
     rp_buffer text = {0};
     rp_writer writer = {.out = &text};
     rp_write_object(&writer, NULL);
-    rp_write_uint(&writer, "left", s.kv_bytes_used + s.kv_bytes_active + s.waiting + s.running);
+    rp_write_uint(&writer, "left",
+                  s.kv_bytes_used + s.kv_bytes_active + s.media_bytes_used + s.waiting + s.running);
     rp_write_int(&writer, "checked", atomic_load(&n_checked));
     rp_write_uint(&writer, "finished", s.finished);
     rp_write_uint(&writer, "cancelled", s.cancelled);
@@ -201,13 +235,16 @@ static void report(void) {
     rp_write_uint(&writer, "shifted_tokens", s.shifted_tokens);
     rp_write_uint(&writer, "accepted_tokens", s.accepted_tokens);
     rp_write_uint(&writer, "evicted_tokens", s.evicted_tokens);
+    if (n_pictures > 0) rp_write_uint(&writer, "encoded_pieces", s.encoded_pieces);
     rp_write_object_end(&writer);
     puts(rp_buffer_string(&text));
     rp_buffer_free(&text);
 }
 
 int main(int argc, char **argv) {
-    require(argc == 4, "usage: driver_storm FOLDER SEED ROUNDS");
+    require(argc >= 4 && argc <= 4 + MAX_PICTURES,
+            "usage: driver_storm FOLDER SEED ROUNDS [PICTURE]...");
+    for (int i = 4; i < argc; i++) read_picture(argv[i]);
     const uint64_t seed = strtoull(argv[2], NULL, 10);
     n_rounds = (int)strtol(argv[3], NULL, 10);
     const rp_model_options options = {
@@ -217,8 +254,9 @@ int main(int argc, char **argv) {
     rp_error err;
     require(rp_model_open(argv[1], &options, &model, &err) == RP_OK, err.message);
     require(rp_tokenizer_open(argv[1], &tokenizer, &err) == RP_OK, err.message);
+    const uint64_t n_pages = n_pictures > 0 ? 60 : 22; /* the outputs take their share */
     const rp_engine_options limits = {.cache_bytes =
-                                          22 * rp_backend_page_size(rp_model_backend(model)),
+                                          n_pages * rp_backend_page_size(rp_model_backend(model)),
                                       .max_sequences = 6,
                                       .reuse = RP_REUSE_EXACT,
                                       .extra_end_token = -1};
@@ -229,5 +267,6 @@ int main(int argc, char **argv) {
     rp_engine_free(&engine);
     rp_tokenizer_free(&tokenizer);
     rp_model_free(&model);
+    for (int i = 0; i < n_pictures; i++) rp_media_free(&pictures[i]);
     return 0;
 }

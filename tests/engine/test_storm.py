@@ -3,15 +3,28 @@ import subprocess
 
 import pytest
 
+from support.media_models import noise_png, write_tiny_smolvlm
 from support.program import driver
+
+
+def storm(model, seed, *pictures):
+    command = [driver("storm"), model, str(seed), "250", *pictures]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    counts = json.loads(done.stdout)
+    assert counts.pop("left") == 0
+    return counts
 
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_after_a_storm_every_page_is_accounted_for(tiny_model, seed):
-    done = subprocess.run(
-        [driver("storm"), tiny_model, str(seed), "250"], capture_output=True, text=True, timeout=600
-    )
-    assert done.returncode == 0, done.stderr
-    counts = json.loads(done.stdout)
-    assert counts.pop("left") == 0
+    counts = storm(tiny_model, seed)
     assert all(count > 0 for count in counts.values()), counts
+
+
+def test_a_storm_of_pictures_leaves_nothing_behind(tmp_path):
+    pictures = [tmp_path / f"{index}.png" for index in range(8)]
+    for index, path in enumerate(pictures):
+        path.write_bytes(noise_png(index, 100, 30 + 10 * index))
+    counts = storm(write_tiny_smolvlm(tmp_path / "model"), 1, *pictures)
+    assert all(counts[name] > 0 for name in ("checked", "cancelled", "failed", "encoded_pieces"))
