@@ -23,14 +23,21 @@ static void lend_rank(const rp_choice *waiter, rp_choice *awaited) {
     awaited->lent_rank = rp_smaller(awaited->lent_rank, until - awaited->seq.length + own);
 }
 
+/* A shifted sequence's pages do not enter the cache as they fill; and a page that needs the encoder
+ * may not fill for seconds. */
+static bool withholds_page(rp_engine *engine, const rp_choice *choice) {
+    const int32_t end = rp_seq_end(&choice->seq);
+    return choice->plan.n_pieces > 0 ||
+           rp_media_missing(engine, choice->job, end, RP_PAGE_TOKENS - end % RP_PAGE_TOKENS);
+}
+
 bool rp_reuse_still_waits(rp_engine *engine, const rp_choice *choice) {
     for (int32_t i = 0; i < engine->n_running; i++) {
         rp_choice *other = engine->running[i];
         if (other->age != choice->awaited_age) continue;
         if (!is_prefilling(other) || other->inserted >= choice->awaited_tokens) return false;
-        if (other->plan.n_pieces > 0 && other->seq.length >= choice->awaited_tokens) {
-            rp_reuse_publish(engine, other,
-                             true); /* its pages do not enter the cache as they fill */
+        if (other->seq.length >= choice->awaited_tokens && withholds_page(engine, other)) {
+            rp_reuse_publish(engine, other, true);
             return false;
         }
         lend_rank(choice, other);

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from PIL import Image
@@ -14,6 +15,7 @@ from engine.test_fairness import wait_until
 from support.generate import flush, metric, metrics
 from support.media_chat import ask, encoded, user
 from support.media_models import (
+    SOUND_TEMPLATE,
     image_part,
     noise_png,
     noise_wav,
@@ -25,7 +27,7 @@ from support.media_models import (
 from support.models import book
 from support.program import Server, reprise
 
-HASHES = {"sight": "", "hearing": ""}
+HASHES = {"sight": "142ca1e8ad5f1fc5", "hearing": "ba9ec4f9a63dbfb8"}
 TILES = 5  # of each picture here
 SYSTEM = {"role": "system", "content": book()[:300]}
 
@@ -40,7 +42,7 @@ def recording(seed):
 
 SENSES = {
     "sight": (write_tiny_smolvlm, picture, TILES),
-    "hearing": (write_tiny_qwen2_audio, recording, 1),
+    "hearing": (partial(write_tiny_qwen2_audio, template=SOUND_TEMPLATE), recording, 1),
 }
 
 
@@ -201,29 +203,27 @@ def test_the_smallest_cache_works_and_holds_its_bound(models, sense):
 
 @pytest.mark.long
 def test_a_large_picture_holds_nobody_up_and_stops_with_its_client(tmp_path):
-    """One tile of this encoder takes many seconds, and its picture has 37."""
-    vision = {"image_size": 1024, "num_hidden_layers": 100}
-    pictures = {"size": {"longest_edge": 6144}}
-    model = write_tiny_smolvlm(tmp_path, vision=vision, pictures=pictures, scale_factor=8)
-    body = json.dumps({"messages": [user(image_part(noise_png(1, 90, 90)))]}).encode()
+    """A tile of this encoder takes half a minute. The short chats start as the picture's does."""
+    vision = {"image_size": 704, "num_hidden_layers": 256}
+    model = write_tiny_smolvlm(tmp_path, vision=vision, scale_factor=8)
+    body = json.dumps({"messages": [user(image_part(noise_png(1), "low"))]}).encode()
     head = b"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
-    with Server(model, "-c", 16384) as server:
+    with Server(model, "-t", 1) as server:
         with socket.create_connection(("127.0.0.1", server.port)) as connection:
             connection.sendall(head % len(body) + body)
             wait_until(lambda: metric(server, "requests_running") == 1)
-            loaded = server.anonymous_kb() + 37 * 3 * 1024
-            wait_until(lambda: server.anonymous_kb() > loaded)
-            assert len(ask(server, [user("Hello")], max_tokens=3).logprobs) == 3
+            for _ in range(4):
+                assert len(ask(server, [user("Hello")], max_tokens=4).logprobs) == 4
         wait_until(lambda: metric(server, 'requests_total{outcome="cancelled"}') == 1)
         assert encoded(server) == (0, 0)
 
 
-def converse(server, turns, **fields):
+def converse(server, turns):
     """Sends a chat that grows by each of the turns. Yields what was sent, and the answer."""
     messages = [SYSTEM]
     for parts in turns:
         messages = [*messages, user(*parts)]
-        answer = ask(server, messages, overflow="prune", **fields)
+        answer = ask(server, messages, overflow="prune")
         yield messages, answer
         messages = [*messages, {"role": "assistant", "content": answer.text}]
 

@@ -7,6 +7,8 @@ import pytest
 
 from engine.test_contract import TINY_FINGERPRINT, TINY_HASHES, answer, format_flags, long_prompt
 from engine.test_family_contract import SHORT_GEMMA_HASH, short_hash
+from engine.test_media import HASHES, SENSES, pinned_chat
+from support.media_chat import ask
 from support.models import GEMMA, write_tiny_model
 from support.program import BUILD, PROGRAM, Server
 
@@ -55,3 +57,10 @@ def test_windows_and_gelu_give_the_pinned_hash(tmp_path):
     model = write_tiny_model(tmp_path / "gemma", **GEMMA)
     with Server(model, "--threads", 1, program=emulated(tmp_path, "neon")) as server:
         assert short_hash(server) == SHORT_GEMMA_HASH
+
+
+@pytest.mark.parametrize("sense", SENSES)
+def test_pictures_and_sound_give_the_pinned_hash(tmp_path, sense):
+    model = SENSES[sense][0](tmp_path / sense)
+    with Server(model, "--threads", 1, program=emulated(tmp_path, "neon")) as server:
+        assert ask(server, pinned_chat(sense)).bits == HASHES[sense]

@@ -5,10 +5,11 @@ import io
 import numpy as np
 from PIL import Image
 
-from engine.test_media import converse, remaining
 from model.test_against_transformers import log_softmax
+from support.generate import flush
 from support.media_chat import ask, encoded, user
 from support.media_models import (
+    SOUND_TEMPLATE,
     image_part,
     noise_wav,
     sound_part,
@@ -18,7 +19,7 @@ from support.program import Server
 from support.scenes import drawing, samples_of, spoken
 
 F16 = "--weight-format", "f16", "--kv-cache-precision", "f16"
-QUESTION = "What is the colour and the shape in this picture?"
+QUESTION = "What color and what shape is this?"
 
 
 def greedy(model, inputs, count):
@@ -39,7 +40,8 @@ def likeliest(answer):
 
 
 def test_qwen2_audio_has_the_logits_of_transformers(transformers, tmp_path):
-    folder, sounds = write_tiny_qwen2_audio(tmp_path), [noise_wav(1, 4.21), noise_wav(2, 1)]
+    folder = write_tiny_qwen2_audio(tmp_path, template=SOUND_TEMPLATE)
+    sounds = [noise_wav(1, 4.21), noise_wav(2, 1)]
     processor = transformers.Qwen2AudioProcessor(
         transformers.WhisperFeatureExtractor(feature_size=128),
         transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json")),
@@ -75,20 +77,23 @@ def test_smolvlm_answers_as_in_transformers(transformers, vision_model):
 
 
 def test_smolvlm_tells_what_it_sees_and_hears_far_past_its_context(vision_model, speech_model):
+    """Each picture is asked about a turn later, in writing and aloud. The answers do not stay in
+    the chat, since so small a model would copy them, in transformers too."""
     scenes = [
-        *(("red", "circle"), ("blue", "square"), ("green", "triangle"), ("yellow", "circle")),
-        *(("purple", "square"), ("orange", "triangle"), ("black", "circle"), ("red", "square")),
+        *(("red", "circle"), ("blue", "square"), ("yellow", "circle")),
+        *(("orange", "triangle"), ("green", "square"), ("purple", "triangle")),
     ]
-    turns = [[image_part(drawing(*scene), "low"), QUESTION] for scene in scenes]
-    turns[1][1] = turns[5][1] = sound_part(spoken("What color and what shape is this?"))
-    with Server(vision_model, "--speech-model", speech_model, "-c", 384) as server:
-        history = list(converse(server, turns, max_tokens=24, ignore_eos=False))
+    aloud = user(sound_part(spoken("What color is the shape in the last image?")))
+    chat = [{"role": "system", "content": "You describe pictures in a few words."}]
+    fields = {"max_tokens": 24, "ignore_eos": False, "overflow": "prune"}
+    with Server(vision_model, "--speech-model", speech_model, "-c", 192) as server:
+        for colour, shape in scenes:
+            chat.append(user(image_part(drawing(colour, shape), "low"), "Here is a picture."))
+            chat.append({"role": "assistant", "content": "Thank you."})
+            assert shape in ask(server, [*chat, user("What shape is it?")], **fields).text.lower()
+            answer = ask(server, [*chat, aloud], **fields)
+            assert colour in answer.text.lower()
         assert encoded(server) == (len(scenes), 1)
-        print([(a.text, a.cache) for _, a in history])
-        for (colour, shape), (_, answer) in zip(scenes, history, strict=True):
-            assert colour in answer.text.lower() and shape in answer.text.lower()
-
-        messages, answer = history[-1]
-        assert answer.cache["pruned_messages"] >= 10
-        cold = ask(server, remaining(messages, answer), max_tokens=24, ignore_eos=False, reuse="off")
-        assert cold.bits == answer.bits
+        assert answer.cache["pruned_messages"] == 10
+        flush(server)
+        assert ask(server, [chat[0], *chat[-2:], aloud], **fields).bits == answer.bits

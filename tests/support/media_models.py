@@ -8,6 +8,7 @@ import wave
 import numpy as np
 
 from support.models import (
+    TEMPLATE,
     TINY_CONFIG,
     random_tensors,
     random_values,
@@ -175,7 +176,8 @@ def write_tiny_smolvlm(folder, seed=0, vision=None, pictures=None, scale_factor=
     )
 
 
-def write_tiny_qwen2_audio(folder, seed=0, sound=None, template=SOUND_TEMPLATE, **changes):
+def write_tiny_qwen2_audio(folder, seed=0, sound=None, template=None, **changes):
+    """Like the real one, it has only a template for text unless it is given another."""
     tokenizer, sound = tokenizer_with(SOUND_TOKENS), SOUND | {"num_mel_bins": 128} | (sound or {})
     text, tensors = text_config(tokenizer, {"model_type": "qwen2"} | changes), Tensors(seed)
     tensors.decoder(text, seed, "language_model.model.", "language_model.lm_head.")
@@ -191,8 +193,8 @@ def write_tiny_qwen2_audio(folder, seed=0, sound=None, template=SOUND_TEMPLATE, 
             "audio_config": sound,
             "audio_token_index": tokenizer.token_to_id("<|AUDIO|>"),
         },
-        tokenizer_config={"eos_token": "<|im_end|>"}
-        | ({"chat_template": template} if template else {}),
+        tokenizer_config={"eos_token": "<|im_end|>", "chat_template": TEMPLATE},
+        **({"chat_template": {"chat_template": template}} if template else {}),
     )
 
 
