@@ -5,7 +5,7 @@ option(REPRISE_TESTS "Build the tests" OFF)
 option(REPRISE_WERROR "Treat warnings as errors" OFF)
 option(REPRISE_LINE_EDITING "Use libedit in `reprise chat`" ON)
 option(REPRISE_IMAGES "Read pictures, with libjpeg, libpng and libwebp" ON)
-option(REPRISE_SOUND "Read recordings, with libsndfile and libmpg123" ON)
+option(REPRISE_SOUND "Read recordings, with libsndfile, libmpg123 and libvorbis" ON)
 option(REPRISE_VALKEY "Use hiredis for --cache-url" ON)
 option(REPRISE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
@@ -95,7 +95,8 @@ endfunction()
 
 add_optional_part(IMAGES media SOURCES image_jpeg.c image_png.c image_webp.c
                   NEEDS libjpeg libpng libwebp)
-add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c NEEDS sndfile libmpg123 zlib)
+add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c sound_ogg.c sound_vorbis.c
+                  NEEDS sndfile libmpg123 vorbisfile)
 
 # Only these files may use newer instructions; they run after a check of the CPU.
 set(vector_flags)

@@ -63,6 +63,7 @@ libpng-dev has_library libpng
 libsndfile1-dev has_library sndfile
 libssl-dev has_library libcrypto
 libutf8proc-dev has_library libutf8proc
+libvorbis-dev has_library vorbisfile
 libwebp-dev has_library libwebp
 libxxhash-dev has_library libxxhash
 zlib1g-dev has_library zlib

@@ -1,13 +1,11 @@
-/* WAV, FLAC and Ogg, with libsndfile. It takes a truncated file for a shorter one and reads only
- * the first of several Ogg streams, so the containers are walked here first. */
+/* WAV, FLAC and Opus, with libsndfile. It takes a truncated WAV file for a shorter one, so the
+ * chunks are walked here first. */
 #include <pthread.h>
 #include <sndfile.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "media/sound_readers.h"
-
-enum { BLOCK_VALUES = 4096 };
 
 /* What libsndfile sees as one file: a head of our making, if any, and then the body. */
 typedef struct {
@@ -64,8 +62,8 @@ static rp_status read_frames(SNDFILE *file, const SF_INFO *info, rp_sound_sink *
     RP_TRY(rp_sound_sink_begin(sink, info->samplerate, info->channels, n_stated, err));
     sf_count_t n_read = 0;
     for (;;) {
-        float block[BLOCK_VALUES];
-        sf_count_t count = BLOCK_VALUES / info->channels;
+        float block[RP_SOUND_BLOCK];
+        sf_count_t count = RP_SOUND_BLOCK / info->channels;
         /* Past the stated end, a tag would pass for damage. */
         if (n_stated > 0 && count > n_stated - n_read) count = n_stated - n_read;
         if (count == 0) break;
@@ -77,10 +75,9 @@ static rp_status read_frames(SNDFILE *file, const SF_INFO *info, rp_sound_sink *
         RP_TRY(rp_sound_sink_add(sink, block, (size_t)count, err));
         n_read += count;
     }
-    /* Ogg's lengths come from a clock, which recorders keep loosely. */
     const bool is_ogg = (info->format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG;
-    if (n_read + (is_ogg ? info->samplerate / 8 : 0) >= n_stated) return RP_OK;
-    return rp_fail(err, RP_INVALID, "it is truncated or damaged");
+    if (n_read + (is_ogg ? rp_ogg_slack(info->samplerate) : 0) >= n_stated) return RP_OK;
+    return rp_sound_damaged(err);
 }
 
 static rp_status read_view(view v, rp_sound_sink *sink, rp_error *err) {
@@ -96,31 +93,8 @@ rp_status rp_read_flac(const uint8_t *bytes, size_t size, rp_sound_sink *sink, r
     return read_view((view){.body = bytes, .size = (sf_count_t)size}, sink, err);
 }
 
-/* A stream need not mark its last page: recorders that are stopped do not. */
-rp_status rp_read_ogg(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err) {
-    enum { HEADER = 27, BEGINS = 2, ENDS = 4 };
-    size_t start = 0, at = 0;
-    int flags = BEGINS; /* of the page before */
-    while (at < size) {
-        const uint8_t *page = bytes + at;
-        const size_t left = size - at;
-        if (memcmp(page, "OggS", left < 4 ? left : 4) != 0) {
-            if (flags & ENDS) break;
-            return rp_fail(err, RP_INVALID, "it is damaged at byte %zu", at);
-        }
-        if (left < HEADER || left - HEADER < page[HEADER - 1]) return rp_sound_truncated(err);
-        size_t length = HEADER;
-        for (int i = 0; i < page[HEADER - 1]; i++) length += 1u + page[HEADER + i];
-        if (left < length) return rp_sound_truncated(err);
-        if (page[5] & BEGINS && !(flags & BEGINS)) {
-            RP_TRY(read_view((view){.body = bytes + start, .size = (sf_count_t)(at - start)}, sink,
-                             err));
-            start = at;
-        }
-        flags = page[5];
-        at += length;
-    }
-    return read_view((view){.body = bytes + start, .size = (sf_count_t)(at - start)}, sink, err);
+rp_status rp_read_opus(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err) {
+    return rp_read_flac(bytes, size, sink, err); /* libsndfile tells them apart */
 }
 
 enum { CHUNK_HEADER = 8, RIFF_HEADER = 12, MIN_FORMAT = 16, MAX_FORMAT = 256 };
