@@ -73,14 +73,16 @@ static rp_status encode_prompt(const rp_speech *speech, const char *prompt, rp_t
     if (speech->tokens.previous < 0) {
         return rp_fail(err, RP_UNSUPPORTED, "'prompt' is not taken by this speech model");
     }
-    char *text = rp_alloc(size + 1, 2);
-    if (!text) return rp_no_memory(err);
-    text[0] = ' ';
-    memcpy(text + 1, prompt, size);
-    const uint8_t *marks = memset(text + size + 1, 1 | RP_PLAIN_NO_ADDED, size + 1);
+    rp_buffer text = {0};
+    rp_buffer_byte(&text, ' ');
+    rp_buffer_append(&text, prompt, size);
+    uint8_t *marks = text.failed ? NULL : rp_alloc(text.size, 1);
+    if (marks) memset(marks, 1 | RP_PLAIN_NO_ADDED, text.size);
     const rp_status status =
-        rp_tokenizer_encode(speech->tokenizer, text, size + 1, marks, false, out, err);
-    rp_free(text);
+        marks ? rp_tokenizer_encode(speech->tokenizer, text.data, text.size, marks, false, out, err)
+              : rp_no_memory(err);
+    rp_free(marks);
+    rp_buffer_free(&text);
     return status;
 }
 

@@ -9,11 +9,11 @@
 static rp_speech *speech;
 static rp_engine *engine;
 static rp_media *short_one, *long_one;
-static const rp_speech_options plain = {0};
+static const rp_speech_options options = {.prompt = "Sancho", .wants_times = true};
 
 static rp_transcription *begin(rp_asker asker, const rp_media *recording) {
     rp_transcription *t;
-    check_ok(rp_transcription_begin(speech, &asker, recording, &plain, &t, &check_error));
+    check_ok(rp_transcription_begin(speech, &asker, recording, &options, &t, &check_error));
     return t;
 }
 
@@ -32,7 +32,7 @@ static int32_t finish(rp_transcription *t, const rp_transcript *want) {
 
 static rp_transcript alone(const rp_media *recording) {
     rp_transcript out;
-    check_ok(rp_transcribe(speech, &(rp_asker){.engine = engine}, recording, &plain, &out,
+    check_ok(rp_transcribe(speech, &(rp_asker){.engine = engine}, recording, &options, &out,
                            &check_error));
     assert_true(out.text.size > 0);
     return out;
@@ -68,7 +68,7 @@ static bool let_another_wait(void *context) {
     int patience = 4;
     rp_transcript out;
     const rp_asker asker = {engine, NULL, count_down, &patience};
-    check_fails(rp_transcribe(speech, &asker, long_one, &plain, &out, &check_error), RP_CANCELLED,
+    check_fails(rp_transcribe(speech, &asker, long_one, &options, &out, &check_error), RP_CANCELLED,
                 "cancelled");
     return true;
 }
@@ -86,11 +86,12 @@ static void check_bound(const rp_media *recording, int n_fitting) {
     const rp_asker asker = {.engine = engine}, newcomer = {.engine = engine, .tenant = &other};
     rp_transcription *open[RP_MAX_TRANSCRIPTIONS + 1], *refused;
     for (int i = 0; i < n_fitting; i++) open[i] = begin(asker, recording);
-    check_fails(rp_transcription_begin(speech, &asker, recording, &plain, &refused, &check_error),
+    check_fails(rp_transcription_begin(speech, &asker, recording, &options, &refused, &check_error),
                 RP_BUSY, "try again");
     open[n_fitting] = begin(newcomer, recording);
-    check_fails(rp_transcription_begin(speech, &newcomer, long_one, &plain, &refused, &check_error),
-                RP_BUSY, "try again");
+    check_fails(
+        rp_transcription_begin(speech, &newcomer, long_one, &options, &refused, &check_error),
+        RP_BUSY, "try again");
     for (int i = 0; i <= n_fitting; i++) rp_transcription_free(&open[i]);
 }
 
@@ -108,7 +109,7 @@ TEST(each_allocation_may_fail) {
         rp_status status = RP_NO_MEMORY;
         for (int64_t successes = 0; status == RP_NO_MEMORY; successes++) {
             rp_alloc_fail_after(successes);
-            status = rp_transcribe(speech, &asker, short_one, &plain, &got, &check_error);
+            status = rp_transcribe(speech, &asker, short_one, &options, &got, &check_error);
             rp_alloc_fail_after(-1);
         }
         check_ok(status);
@@ -130,15 +131,15 @@ static rp_media *load(const char *path) {
 
 int main(int argc, char **argv) {
     if (argc != 5) return 2;
-    const rp_model_options options = {
+    const rp_model_options settings = {
         .backend = {.isa = rp_isa_best(), .n_threads = 1, .max_batch_tokens = 64}};
     const rp_engine_options limits = {
         .cache_bytes = 64 << 20, .transcribes = true, .extra_end_token = -1};
     rp_model *model;
     rp_tokenizer *tokenizer;
-    check_ok(rp_model_open(argv[1], &options, &model, &check_error));
+    check_ok(rp_model_open(argv[1], &settings, &model, &check_error));
     check_ok(rp_tokenizer_open(argv[1], &tokenizer, &check_error));
-    check_ok(rp_speech_open(argv[2], &options, model, &speech, &check_error));
+    check_ok(rp_speech_open(argv[2], &settings, model, &speech, &check_error));
     check_ok(rp_engine_start(model, tokenizer, &limits, &engine, &check_error));
     short_one = load(argv[3]);
     long_one = load(argv[4]);

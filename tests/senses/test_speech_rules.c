@@ -16,8 +16,8 @@ static const rp_speech_tokens tokens = {
     .end = END,
     .no_times = NO_TIMES,
     .latest_first_time = AT(1),
-    .suppressed = {suppressed, 1},
-    .suppressed_first = {suppressed_first, 2},
+    .suppressed = {.ids = suppressed, .count = 1},
+    .suppressed_first = {.ids = suppressed_first, .count = 2},
 };
 
 static float samples[70 * SECOND];
