@@ -59,7 +59,8 @@ static bool is_steady(const rp_sound *sound, const rp_window *window) {
     for (int32_t begin = window->begin; begin + PAUSE <= window->end; begin += PAUSE) {
         const double here = power(sound, begin, PAUSE);
         for (size_t i = 0; i < count && i < RP_COUNT(recent); i++) {
-            if (here > SYLLABLE_SWING * recent[i] || recent[i] > SYLLABLE_SWING * here) return false;
+            if (here > SYLLABLE_SWING * recent[i] || recent[i] > SYLLABLE_SWING * here)
+                return false;
         }
         recent[count++ % RP_COUNT(recent)] = here;
     }

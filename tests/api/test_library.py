@@ -18,7 +18,7 @@ HEADER = ROOT / "include" / "reprise.h"
 @pytest.fixture(scope="module")
 def media_model(tmp_path_factory):
     folder = write_tiny_smolvlm(tmp_path_factory.mktemp("media"))
-    write_tiny_whisper(folder / "speech")
+    write_tiny_whisper(folder / "speech", seed=2)
     for name, content in {
         "a.png": noise_png(1),
         "b.png": noise_png(2),

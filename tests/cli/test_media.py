@@ -25,7 +25,7 @@ def both_senses(tmp_path_factory):
     """The flags for a model that sees, and has recordings transcribed."""
     folder = tmp_path_factory.mktemp("senses")
     model = media_models.write_tiny_smolvlm(folder / "sight")
-    return [model, "--speech-model", media_models.write_tiny_whisper(folder / "speech")]
+    return [model, "--speech-model", media_models.write_tiny_whisper(folder / "speech", seed=2)]
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,6 @@ KEY = {"Authorization": "Bearer one"}
 
 @pytest.fixture(scope="module")
 def whisper(tmp_path_factory):
-    """With most seeds it would answer a short clip with times and no words."""
     return write_tiny_whisper(tmp_path_factory.mktemp("whisper"), seed=2, encoder_layers=1)
 
 

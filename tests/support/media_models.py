@@ -199,7 +199,9 @@ def write_tiny_qwen2_audio(folder, seed=0, sound=None, template=None, **changes)
 
 
 def write_tiny_whisper(folder, seed=0, **changes):
-    """Its tokens come in the real order: text, control tokens, then timestamps."""
+    """Its tokens come in the real order: text, control tokens, then timestamps.
+
+    With most seeds it answers a short clip with timestamps alone; with 2 it has words."""
     tokenizer = tokenizer_with(WHISPER_TOKENS, tiny_tokenizer().replace("endoftext", "unused"))
     tokenizer.add_tokens([f"<|{step * 0.02:.2f}|>" for step in range(1501)])
     ids = {name[2:-2]: tokenizer.token_to_id(name) for name in WHISPER_TOKENS}
