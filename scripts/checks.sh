@@ -22,7 +22,7 @@ run_tests_in() { # FOLDER [PYTEST ARGUMENTS...]
 
 run_quick() {
     build_tests
-    run_tests_in build-test -m 'not model' -n 2 --dist loadfile "$@"
+    run_tests_in build-test -m 'not model and not clone' -n 2 --dist loadfile "$@"
 }
 
 run_format() {

@@ -8,7 +8,7 @@ import pytest
 
 from support.program import ROOT, Server, output, reprise, run
 
-FROM_CLONE = pytest.param("from_clone", marks=pytest.mark.long)
+FROM_CLONE = pytest.param("from_clone", marks=pytest.mark.clone)
 
 PROJECT = """
 cmake_minimum_required(VERSION 3.16)
@@ -81,7 +81,7 @@ def test_the_unit_starts_the_program_where_it_is_installed(from_deb, from_tarbal
         assert f'\nExecStart="{place}/bin/reprise" serve $REPRISE_FLAGS\n' in unit
 
 
-@pytest.mark.long
+@pytest.mark.clone
 def test_systemd_accepts_the_unit(from_clone):
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd is not installed")

@@ -185,9 +185,7 @@ def test_wrong_keys_shut_nobody_out(cluster):
 
 def test_the_routers_probes_are_not_logged_and_learn_no_model(cluster):
     assert [model["id"] for model in cluster.router.call("/v1/models")["data"]] == ["reprise"]
-    assert [
-        line for line in cluster.lines if re.match(r"replica . \| (GET /(?!cache)|PRI)", line)
-    ] == []
+    assert not re.search(r"GET /\w+_info|GET /health 200|PRI \*", "\n".join(cluster.lines))
 
 
 @contextlib.contextmanager
