@@ -20,6 +20,10 @@ const rp_command_info rp_commands[RP_COMMAND_COUNT] = {
     [RP_COMMAND_EVAL] =
         {"eval", NULL, "Measure what each setting costs in quality, on your text",
          "Compares formats, token eviction and shifted reuse on prompts cut from the text."},
+    [RP_COMMAND_CACHE] = {"cache", NULL, "List the packed weights and the stored pages",
+                          "Pages are counted in the tiers that the flags name."},
+    [RP_COMMAND_CACHE_CLEAR] = {"cache clear", NULL, "Remove what `cache` lists",
+                                "Running servers go on. Downloads and other files are left alone."},
 };
 
 enum {
@@ -33,6 +37,7 @@ enum {
     EVAL = 1 << RP_COMMAND_EVAL,
     ENGINE = SERVE | CHAT | RUN | BENCH,
     COMPUTE = ENGINE | EVAL,
+    CACHE = 1 << RP_COMMAND_CACHE | 1 << RP_COMMAND_CACHE_CLEAR,
     TIERS = SERVE | CHAT | RUN,
     ALL = COMPUTE | PULL,
 };
@@ -61,6 +66,8 @@ static const rp_flag_choice prefix_caching[] = {
 static const rp_flag_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
                                        {"decode", RP_TEST_DECODE}, {"streams", RP_TEST_STREAMS},
                                        {"shared", RP_TEST_SHARED}, {0}};
+static const rp_flag_choice cache_parts[] = {
+    {"pages", RP_ONLY_PAGES}, {"weights", RP_ONLY_WEIGHTS}, {"stale", RP_ONLY_STALE}, {0}};
 static const rp_flag_choice dataset_formats[] = {
     {"jsonl", RP_DATASET_JSONL}, {"sharegpt", RP_DATASET_SHAREGPT}, {0}};
 static const rp_flag_choice eval_tests[] = {{"formats", RP_EVAL_FORMATS},
@@ -294,18 +301,22 @@ static const rp_flag engine_flags[] = {
 static const rp_flag tier_flags[] = {
     {FLAG("cache-dir", "FOLDER", TEXT, cache_folder, TIERS),
      .help = "Keep the cache in this folder too, so that it outlives the process"},
-    {FLAG("cache-dir-size", "SIZE", SIZE, cache_folder_bytes, SERVE | CHAT | RUN),
+    {FLAG("cache-dir-size", "SIZE", SIZE, cache_folder_bytes, TIERS),
      .help = "The bound on that folder; a bare number is GB (default: 16G)"},
     {FLAG("cache-url", "URL", TEXT, cache_url, TIERS),
      .help = "Share the cache through Valkey or Redis: valkey://[USER:PASSWORD@]HOST[:PORT][/DB]"},
-    {FLAG("cache-password-file", "FILE", TEXT, cache_password_path, TIERS),
+    {FLAG("cache-password-file", "FILE", TEXT, cache_password_path, TIERS | CACHE),
      .help = "The password for --cache-url (default: $REPRISE_CACHE_PASSWORD)"},
+    {FLAG("cache-dir", "FOLDER", TEXT, cache_folder, CACHE), .help = "A folder with stored pages"},
+    {FLAG("cache-url", "URL", TEXT, cache_url, CACHE), .help = "A server with stored pages"},
+    {FLAG("only", "PART", CHOICE, only, CACHE), .choices = cache_parts,
+     .help = "Leave the rest out; stale is the packed weights that no start will use"},
     {0},
 };
 
 static const rp_flag general_flags[] = {
-    {FLAG("help", NULL, SWITCH, help, ALL), .letter = 'h', .help = "Print this help"},
-    {FLAG("version", NULL, SWITCH, version, ALL), .help = "Print the version"},
+    {FLAG("help", NULL, SWITCH, help, ALL | CACHE), .letter = 'h', .help = "Print this help"},
+    {FLAG("version", NULL, SWITCH, version, ALL | CACHE), .help = "Print the version"},
     {0},
 };
 

@@ -148,9 +148,12 @@ static rp_status refuse_word(int n_words, const char *const *words, int at, int 
         return rp_fail(err, RP_INVALID, "a command must come before %.*s",
                        (int)strcspn(words[0], "="), words[0]);
     }
-    const char *advice = command == RP_COMMAND_BENCH
-                             ? "name a model with -m, and put long-context right after bench"
-                             : "name a model with -m";
+    const char *advice = "name a model with -m";
+    if (command == RP_COMMAND_BENCH) {
+        advice = "name a model with -m, and put long-context right after bench";
+    } else if (command == RP_COMMAND_CACHE || command == RP_COMMAND_CACHE_CLEAR) {
+        advice = "`cache` lists, `cache clear` removes, and --only narrows either";
+    }
     return rp_fail(err, RP_INVALID, "`%s` takes only flags, and argument %d is not one; %s",
                    rp_commands[command].name, at + 1 - first, advice);
 }

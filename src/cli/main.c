@@ -11,10 +11,15 @@
 #include "cli/terminal.h"
 
 static rp_exit (*const handlers[RP_COMMAND_COUNT])(const rp_options *, rp_error *) = {
-    [RP_COMMAND_SERVE] = rp_command_serve, [RP_COMMAND_CHAT] = rp_command_chat,
-    [RP_COMMAND_RUN] = rp_command_run,     [RP_COMMAND_PULL] = rp_command_pull,
-    [RP_COMMAND_BENCH] = rp_command_bench, [RP_COMMAND_LONG_CONTEXT] = rp_command_long_context,
+    [RP_COMMAND_SERVE] = rp_command_serve,
+    [RP_COMMAND_CHAT] = rp_command_chat,
+    [RP_COMMAND_RUN] = rp_command_run,
+    [RP_COMMAND_PULL] = rp_command_pull,
+    [RP_COMMAND_BENCH] = rp_command_bench,
+    [RP_COMMAND_LONG_CONTEXT] = rp_command_long_context,
     [RP_COMMAND_EVAL] = rp_command_eval,
+    [RP_COMMAND_CACHE] = rp_command_cache,
+    [RP_COMMAND_CACHE_CLEAR] = rp_command_cache,
 };
 
 /* Left alone, glibc opens up to eight arenas for each core, and after one large block is freed it

@@ -16,6 +16,8 @@ typedef enum {
     RP_COMMAND_BENCH,
     RP_COMMAND_LONG_CONTEXT,
     RP_COMMAND_EVAL,
+    RP_COMMAND_CACHE,
+    RP_COMMAND_CACHE_CLEAR,
     RP_COMMAND_COUNT,
 } rp_command;
 
@@ -27,6 +29,8 @@ typedef enum {
     RP_TEST_SHARED,
     RP_TEST_COUNT,
 } rp_bench_test;
+
+typedef enum { RP_ONLY_ALL, RP_ONLY_PAGES, RP_ONLY_WEIGHTS, RP_ONLY_STALE } rp_cache_part;
 
 typedef enum { RP_DATASET_JSONL, RP_DATASET_SHAREGPT } rp_dataset_format;
 
@@ -88,6 +92,7 @@ typedef struct {
     /* The tiers. */
     const char *cache_folder, *cache_url, *cache_password_path;
     uint64_t cache_folder_bytes; /* 0: the default */
+    int32_t only;                /* for `cache` */
 
     /* The server. */
     const char *host;

@@ -104,6 +104,11 @@ static void log_model(const rp_runtime *runtime, const char *name) {
            rp_kv_format_name(backend->kv_format), rp_isa_name(backend->isa), backend->n_threads,
            backend->n_threads == 1 ? "" : "s", rp_engine_describe(runtime->engine)->context_size,
            rp_format_size(runtime->cache_bytes).text);
+    if (runtime->disk) {
+        rp_log(RP_LOG_INFO, "pages are kept in %s, up to %s", runtime->disk->place,
+               rp_format_size(runtime->disk->limit_bytes).text);
+    }
+    if (runtime->valkey) rp_log(RP_LOG_INFO, "pages are shared through %s", runtime->valkey->place);
 }
 
 /* The server calls malloc_trim after a large body, but that never shrinks the end of a thread's

@@ -38,6 +38,7 @@ struct rp_checkpoint {
     entry *entries; /* sorted by name */
     size_t count;
     rp_digest location, stamp;
+    char path[PATH_MAX];
 };
 
 static void hash_time(rp_hash *hash, struct timespec time) {
@@ -128,6 +129,11 @@ static rp_status open_shards(rp_checkpoint *checkpoint, const source *from, rp_e
     for (size_t i = 0; i < count && status == RP_OK; i++) {
         status = open_shard(from, i, &checkpoint->shards[i], &location, &stamp, err);
         if (status == RP_NOT_FOUND) status = missing_shard(from, i, err);
+    }
+    rp_path first;
+    if (status != RP_OK || find_path(from, 0, &first, NULL) != RP_OK ||
+        !realpath(first.text, checkpoint->path)) {
+        checkpoint->path[0] = '\0';
     }
     const rp_status located = rp_hash_end(&location, &checkpoint->location, err);
     const rp_status stamped = rp_hash_end(&stamp, &checkpoint->stamp, err);
@@ -247,6 +253,10 @@ const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char 
 
 size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor) {
     return (size_t)(find_entry(checkpoint, tensor->name) - checkpoint->entries);
+}
+
+const char *rp_checkpoint_path(const rp_checkpoint *checkpoint) {
+    return checkpoint->path;
 }
 
 rp_digest rp_checkpoint_location(const rp_checkpoint *checkpoint) {

@@ -20,6 +20,9 @@ const rp_tensor *rp_checkpoint_at(const rp_checkpoint *checkpoint, size_t index)
 const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char *name);
 size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor);
 
+/* The resolved path of its first file. */
+const char *rp_checkpoint_path(const rp_checkpoint *checkpoint);
+
 /* Where the files are: a hash of their resolved paths. */
 rp_digest rp_checkpoint_location(const rp_checkpoint *checkpoint);
 

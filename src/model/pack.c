@@ -19,6 +19,8 @@ enum {
     WRITE_SIZE = 2 << 20,
 };
 
+const char *const rp_pack_endings[RP_PACK_FILES] = {"pack", "partial", "lock"};
+
 typedef struct {
     char magic[8];
     uint64_t version;
@@ -61,7 +63,6 @@ static rp_status find_key(const rp_checkpoint *checkpoint, const rp_binding *bin
 }
 
 static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error *err) {
-    static const char *const endings[] = {"pack", "partial", "lock"};
     rp_path *paths[] = {&p->path, &p->partial, &p->lock};
     rp_digest location = rp_checkpoint_location(checkpoint);
     location.bytes[0] ^= p->binding->part;
@@ -69,7 +70,7 @@ static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error
     rp_digest_hex(&location, hex);
     for (size_t i = 0; i < RP_COUNT(paths); i++) {
         snprintf(name, sizeof name, "%.32s-%s.%s", hex, rp_weight_format_name(p->binding->format),
-                 endings[i]);
+                 rp_pack_endings[i]);
         RP_TRY(rp_path_join(paths[i], p->options->pack_folder, name, err));
     }
     return RP_OK;
@@ -154,8 +155,19 @@ static rp_status write_file(packer *p, rp_error *err) {
     return status;
 }
 
+void rp_pack_note_start(char out[RP_PACK_NOTE_START]) {
+    snprintf(out, RP_PACK_NOTE_START, "%d %d ", PACK_VERSION, RP_ARITHMETIC_VERSION);
+}
+
+/* A pack works without its note. */
+static void write_note(int lock, const char *source) {
+    char start[RP_PACK_NOTE_START];
+    rp_pack_note_start(start);
+    if (ftruncate(lock, 0) == 0) dprintf(lock, "%s%s", start, source);
+}
+
 /* Of several processes that start together, one packs and the others wait for its file. */
-static rp_status open_file(packer *p, rp_pack *out, rp_error *err) {
+static rp_status open_file(packer *p, const char *source, rp_pack *out, rp_error *err) {
     if (map_if_current(p, out)) return RP_OK;
     RP_TRY(rp_make_folders(p->options->pack_folder, 0700, err));
     const int lock = open(p->lock.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -163,6 +175,7 @@ static rp_status open_file(packer *p, rp_pack *out, rp_error *err) {
     rp_status status =
         flock(lock, LOCK_EX) == 0 ? RP_OK : rp_fail_errno(err, "cannot lock", p->lock.text);
     if (status == RP_OK && !map_if_current(p, out)) {
+        write_note(lock, source);
         status = write_file(p, err);
         if (status == RP_OK && !map_if_current(p, out)) {
             status = rp_fail(err, RP_IO, "cannot map %s", p->path.text);
@@ -185,7 +198,7 @@ rp_status rp_pack_open(const rp_checkpoint *checkpoint, const rp_binding *bindin
         RP_TRY(find_key(checkpoint, binding, &p.trailer.key, err));
         RP_TRY(find_paths(&p, checkpoint, err));
         rp_error problem;
-        const rp_status status = open_file(&p, out, &problem);
+        const rp_status status = open_file(&p, rp_checkpoint_path(checkpoint), out, &problem);
         if (status == RP_OK) return RP_OK;
         if (status == RP_INVALID) return rp_fail(err, status, "%s", problem.message);
         rp_log(RP_LOG_WARNING, "%s; the weights are packed in memory, and again at the next start",

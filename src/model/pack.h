@@ -6,13 +6,23 @@
  *     "reprisew"   version (u64)   key (32 bytes)   SHA-256 of the weights (32 bytes)
  *
  * The key covers the arithmetic's version, the checkpoint's stamp and the layout. A file with
- * another size, version or key is packed again. It gets its name only once it is whole on disk. */
+ * another size, version or key is packed again. It gets its name only once it is whole on disk.
+ *
+ * Beside it is the file that its maker locks. That holds a note for `reprise cache`: the pack's
+ * version, the arithmetic's and the checkpoint's path, with spaces between them. */
 #ifndef RP_MODEL_PACK_H
 #define RP_MODEL_PACK_H
 
 #include "base/file.h"
 #include "model/binding.h"
 #include "model/model.h"
+
+enum { RP_PACK_WHOLE, RP_PACK_PARTIAL, RP_PACK_LOCK, RP_PACK_FILES };
+extern const char *const rp_pack_endings[RP_PACK_FILES];
+
+/* What this version's notes start with. */
+enum { RP_PACK_NOTE_START = 32 };
+void rp_pack_note_start(char out[RP_PACK_NOTE_START]);
 
 typedef struct {
     const uint8_t *weights;

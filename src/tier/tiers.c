@@ -126,7 +126,6 @@ static rp_status start_worker(rp_tier *tier, rp_worker *worker, rp_error *err) {
 
 static rp_status add_tier(rp_tiers *tiers, const rp_storage *store, rp_error *err) {
     rp_tier *tier = &tiers->tiers[tiers->count];
-    tier->tiers = tiers;
     tier->index = tiers->count;
     tier->counts = (rp_tier_stats){.name = store->kind->name, .limit_bytes = store->limit_bytes};
     tier->record = rp_alloc(RP_RECORD_HEADER + tiers->options.page_size, 1);
@@ -145,7 +144,7 @@ rp_status rp_tiers_start(const rp_tiers_options *options, rp_tiers **out, rp_err
     tiers->options = *options;
     if (options->patience <= 0) tiers->options.patience = DEFAULT_PATIENCE;
     tiers->n_holders = 1;
-    tiers->tiers[0].tiers = tiers;
+    for (int i = 0; i < RP_MAX_TIERS; i++) tiers->tiers[i].tiers = tiers;
     pthread_mutex_init(&tiers->lock, NULL);
     rp_cond_init_timed(&tiers->changed);
     pthread_rwlock_init(&tiers->gate, NULL);
@@ -273,7 +272,7 @@ static rp_status await_flush(rp_tier *tier, const rp_account *account, double de
 }
 
 rp_status rp_tiers_end_flush(rp_tiers *tiers, const rp_digest *key, rp_error *err) {
-    const double deadline = rp_now() + 2 * tiers->options.patience;
+    const double deadline = rp_now() + 1.5 * tiers->options.patience;
     rp_status status = RP_OK;
     pthread_mutex_lock(&tiers->lock);
     const rp_account *account = find_account(tiers, key);

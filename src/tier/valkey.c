@@ -24,7 +24,7 @@ static void hang_up(valkey *v) {
 }
 
 /* Replies may be left unread, so the connection is of no more use. */
-static rp_status lost(valkey *v, rp_error *err) {
+static rp_status lose(valkey *v, rp_error *err) {
     const char *cause = v->link && v->link->err ? v->link->errstr : "it does not answer as Valkey";
     if (strstr(cause, "temporarily unavailable")) cause = "it does not answer";
     rp_error_set(err, "cannot reach %s: %s", v->store.place, cause);
@@ -32,21 +32,23 @@ static rp_status lost(valkey *v, rp_error *err) {
     return RP_IO;
 }
 
-/* A server may quote the command's arguments, which must stay out of the log. */
-static rp_status refusal(const valkey *v, const redisReply *reply, rp_error *err) {
-    return rp_fail(err, RP_BUSY, "%s refuses: %.*s", v->store.place,
-                   (int)strcspn(reply->str, "'`\""), reply->str);
-}
-
-/* Sends what has been appended, and takes the next reply. The caller frees *out if it is RP_OK. */
+/* Sends what has been appended, and takes the next reply. The caller frees *out. */
 static rp_status receive(valkey *v, redisReply **out, rp_error *err) {
     void *reply = NULL;
-    if (redisGetReply(v->link, &reply) != REDIS_OK || !reply) return lost(v, err);
-    *out = reply;
-    if ((*out)->type != REDIS_REPLY_ERROR) return RP_OK;
-    const rp_status status = refusal(v, *out, err);
+    *out = NULL;
+    if (redisGetReply(v->link, &reply) != REDIS_OK || !reply) {
+        lose(v, err);
+        return RP_IO;
+    }
+    const redisReply *got = reply;
+    if (got->type != REDIS_REPLY_ERROR) {
+        *out = reply;
+        return RP_OK;
+    }
+    /* A server may quote the command's arguments, which must stay out of the log. */
+    rp_error_set(err, "%s refuses: %.*s", v->store.place, (int)strcspn(got->str, "'`\""), got->str);
     freeReplyObject(reply);
-    return status;
+    return RP_BUSY;
 }
 
 /* The same for a reply of which at most the number matters. */
@@ -80,7 +82,7 @@ static rp_status reach(valkey *v, rp_error *err) {
     hang_up(v);
     v->link = redisConnectWithTimeout(v->address.host, v->address.port, TIMEOUT);
     if (!v->link) return rp_no_memory(err);
-    if (v->link->err || redisSetTimeout(v->link, TIMEOUT) != REDIS_OK) return lost(v, err);
+    if (v->link->err || redisSetTimeout(v->link, TIMEOUT) != REDIS_OK) return lose(v, err);
     redisEnableKeepAlive(v->link);
     v->link->reader->maxbuf = 0; /* or it would be freed and grown again for each page */
     if (log_in(v, err) == RP_OK) return RP_OK;
@@ -196,7 +198,7 @@ static rp_status survey(rp_storage *store, bool clear, rp_holdings *out, rp_erro
             snprintf(cursor, sizeof cursor, "%s", reply->element[0]->str);
             status = survey_keys(v, reply->element[1], clear, out, err);
         } else {
-            status = lost(v, err);
+            status = lose(v, err);
         }
         freeReplyObject(reply);
     } while (status == RP_OK && strcmp(cursor, "0") != 0);

@@ -236,6 +236,23 @@ TEST(threads_share_an_engine) {
     reprise_engine_free(engine);
 }
 
+TEST(a_folder_carries_the_cache_to_the_next_engine) {
+    const rp_path pages = scratch_create();
+    reprise_engine_options options = {.size = sizeof options, .cache_dir = pages.text};
+    reprise_engine *engine;
+    reply replies[2];
+    for (int32_t i = 0; i < 2; i++) {
+        succeeds(reprise_engine_create(model, &options, &engine));
+        replies[i] = generate(engine, ids, 200, fixed_length(), 0);
+        check_cache(replies[i], i * 192, 0, 200 - i * 192);
+        reprise_engine_free(engine);
+    }
+    assert_memory_equal(replies[0].tokens, replies[1].tokens, sizeof replies[0].tokens);
+    options.cache_dir = "";
+    invalid(reprise_engine_create(model, &options, &engine), "'cache_dir'");
+    scratch_remove(&pages);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(control_tokens_are_read_and_written_only_on_request),
@@ -245,6 +262,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(drafts_and_evictions_are_reported),
         cmocka_unit_test(text_is_held_back_while_it_may_become_a_stop_string),
         cmocka_unit_test(threads_share_an_engine),
+        cmocka_unit_test(a_folder_carries_the_cache_to_the_next_engine),
     };
     const int failed = rig_open(argc, argv) ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
     reprise_model_free(model);

@@ -82,7 +82,7 @@ def test_the_shared_library_exports_the_header_and_nothing_else():
 def test_the_shared_library_needs_nothing_of_the_programs():
     table = output("objdump", "-p", BUILD / "libreprise.so")
     assert re.search(r"SONAME\s+libreprise\.so\.0\n", table)
-    assert not re.search(r"NEEDED\s+lib(microhttpd|curl|edit)", table)
+    assert not re.search(r"NEEDED\s+lib(microhttpd|curl|edit|hiredis)", table)
     used = set(re.findall(r" U (\w+)", output("nm", "-D", BUILD / "libreprise.so")))
     assert "calloc" in used
     assert not used & {"abort", "exit", "_exit", "__assert_fail", "getenv", "stdout", "stderr"}

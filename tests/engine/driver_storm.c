@@ -3,7 +3,7 @@
  * the start of what its request gets alone and without drafts, and in the end every page must be
  * free. Prints what happened, as JSON.
  *
- *     driver_storm FOLDER SEED ROUNDS [PICTURE]... */
+ *     driver_storm FOLDER SEED ROUNDS [PICTURE | FOLDER OF THE DISK TIER]... */
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,6 +17,7 @@
 #include "model/model.h"
 #include "support/check.h"
 #include "text/tokenizer/tokenizer.h"
+#include "tier/folder.h"
 
 enum { N_PROMPTS = 12, MAX_PROMPT = 600, MAX_REPLY = 90, N_CHOICES = 2, N_CLIENTS = 3, N_OPEN = 4 };
 enum { MAX_PICTURES = 8, PICTURE_GAP = 150 };
@@ -40,6 +41,7 @@ typedef struct {
 } call;
 
 static rp_engine *engine;
+static rp_storage *disk;
 static script scripts[N_PROMPTS];
 static rp_media *pictures[MAX_PICTURES];
 static int n_pictures;
@@ -180,16 +182,23 @@ static void submit(call *c, uint64_t *seed) {
     require(status == RP_OK || status == RP_NO_MEMORY, "a request was refused");
 }
 
+/* A flush that lacks memory for a tier says so, and is repeated. */
+static void flush(int32_t number) {
+    const rp_digest key = key_number(number);
+    int64_t n_tokens;
+    for (int tries = 0; rp_engine_flush(engine, &key, &n_tokens, NULL) != RP_OK; tries++) {
+        require(disk && tries < 100, "cannot flush");
+    }
+}
+
 static void *client(void *argument) {
     uint64_t *seed = argument;
     call calls[N_OPEN] = {0};
     for (int round = 0; round < n_rounds; round++) {
         call *c = &calls[random_below(seed, N_OPEN)];
         const int32_t action = random_below(seed, 40);
-        const rp_digest key = key_number(random_below(seed, 2));
-        int64_t n_tokens;
-        if (action == 0)
-            require(rp_engine_flush(engine, &key, &n_tokens, NULL) == RP_OK, "cannot flush");
+        const int32_t number = random_below(seed, 2);
+        if (action == 0) flush(number);
         if (action > 35) rp_alloc_fail_after(random_below(seed, 1 << random_below(seed, 8)));
         if (!c->job) {
             submit(c, seed);
@@ -211,11 +220,7 @@ static void storm(uint64_t seed) {
     }
     for (int i = 0; i < N_CLIENTS; i++) pthread_join(clients[i], NULL);
     rp_alloc_fail_after(-1);
-    for (int32_t number = 0; number < 2; number++) {
-        const rp_digest key = key_number(number);
-        int64_t n_tokens;
-        require(rp_engine_flush(engine, &key, &n_tokens, NULL) == RP_OK, "cannot flush");
-    }
+    for (int32_t number = 0; number < 2; number++) flush(number);
 }
 
 static void report(void) {
@@ -236,6 +241,10 @@ static void report(void) {
     rp_write_uint(&writer, "accepted_tokens", s.accepted_tokens);
     rp_write_uint(&writer, "evicted_tokens", s.evicted_tokens);
     if (n_pictures > 0) rp_write_uint(&writer, "encoded_pieces", s.encoded_pieces);
+    rp_tier_stats tiers[RP_MAX_TIERS];
+    if (rp_engine_read_tiers(engine, NULL, tiers) > 0) {
+        rp_write_uint(&writer, "read_pages", tiers[0].read_pages);
+    }
     rp_write_object_end(&writer);
     puts(rp_buffer_string(&text));
     rp_buffer_free(&text);
@@ -243,8 +252,14 @@ static void report(void) {
 
 int main(int argc, char **argv) {
     require(argc >= 4 && argc <= 4 + MAX_PICTURES,
-            "usage: driver_storm FOLDER SEED ROUNDS [PICTURE]...");
-    for (int i = 4; i < argc; i++) read_picture(argv[i]);
+            "usage: driver_storm FOLDER SEED ROUNDS [PICTURE | FOLDER]...");
+    for (int i = 4; i < argc; i++) {
+        if (rp_is_folder(argv[i])) {
+            require(rp_folder_storage_open(argv[i], 1 << 20, &disk, NULL) == RP_OK, "no disk tier");
+        } else {
+            read_picture(argv[i]);
+        }
+    }
     const uint64_t seed = strtoull(argv[2], NULL, 10);
     n_rounds = (int)strtol(argv[3], NULL, 10);
     const rp_model_options options = {
@@ -259,12 +274,14 @@ int main(int argc, char **argv) {
                                           n_pages * rp_backend_page_size(rp_model_backend(model)),
                                       .max_sequences = 6,
                                       .reuse = RP_REUSE_EXACT,
-                                      .extra_end_token = -1};
+                                      .extra_end_token = -1,
+                                      .near_storage = disk};
     require(rp_engine_start(model, tokenizer, &limits, &engine, &err) == RP_OK, err.message);
     record_scripts(seed);
     storm(seed);
     report();
     rp_engine_free(&engine);
+    rp_storage_free(&disk);
     rp_tokenizer_free(&tokenizer);
     rp_model_free(&model);
     for (int i = 0; i < n_pictures; i++) rp_media_free(&pictures[i]);

@@ -7,8 +7,8 @@ from support.media_models import noise_png, write_tiny_smolvlm
 from support.program import driver
 
 
-def storm(model, seed, *pictures):
-    command = [driver("storm"), model, str(seed), "250", *pictures]
+def storm(model, seed, *paths):
+    command = [driver("storm"), model, str(seed), "250", *paths]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)
@@ -20,6 +20,11 @@ def storm(model, seed, *pictures):
 def test_after_a_storm_every_page_is_accounted_for(tiny_model, seed):
     counts = storm(tiny_model, seed)
     assert all(count > 0 for count in counts.values()), counts
+
+
+def test_a_storm_over_a_small_disk_tier(tiny_model, tmp_path):
+    counts = storm(tiny_model, 3, tmp_path)
+    assert all(counts[name] > 0 for name in ("checked", "failed", "preemptions", "read_pages"))
 
 
 def test_a_storm_of_pictures_leaves_nothing_behind(tmp_path):

@@ -7,9 +7,10 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from server.wire import COMPUTED, TEXT, ids, metrics
+from server.wire import CHAT, COMPUTED, TEXT, cached, chat, ids, metrics
 from tier.places import PAGE, Cold, bearer, figures, send, settled
 
+from support.media_models import image_part, noise_png, write_tiny_smolvlm
 from support.models import book, write_tiny_model
 from support.program import Server, reprise
 
@@ -247,6 +248,20 @@ def test_a_second_question_from_the_shell_reuses_the_file(tiny_model, place, tmp
     reused, computed = map(int, re.search(r"(\d+) reused, (\d+) computed", second.stderr).groups())
     assert reused > 8 * PAGE and computed < 2 * PAGE
     assert second.stdout == ask("Where is it?").stdout
+
+
+def test_stored_pages_spare_the_encoder_and_tell_pictures_apart(start, disk, tmp_path):
+    model = write_tiny_smolvlm(tmp_path / "eyes")
+
+    def look(seed):
+        parts = [image_part(noise_png(seed)), {"type": "text", "text": book()[:400]}]
+        with start(*disk.flags, model=model) as server:
+            reply = server.call(CHAT, chat(parts, logprobs=True))
+            return reply["choices"], cached(reply), metrics(server)["encoded_pieces_total"]
+
+    first, other, again = look(1), look(2), look(1)
+    assert first[1:] == other[1:] and first[1] == 0 and first[2] > 0
+    assert again[0] == first[0] != other[0] and again[1] >= 2 * PAGE and again[2] == 0
 
 
 def test_a_real_model_restarts_with_the_same_bits(small_model, disk, remote):

@@ -1,0 +1,238 @@
+/* The tiers over a folder, with pages that are a plain function of their loans. */
+#include <dirent.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "support/check.h"
+#include "tier/folder.h"
+#include "tier/tiers.h"
+
+enum { PAGE_TOKENS = 2, PAGE_SIZE = 16, N_PAGES = 3, MOST_PAGES = 600 };
+
+static const rp_digest KEY = {{7}}, NO_KEY = {{0}}, SALT = {{9}};
+static int32_t tokens[PAGE_TOKENS * MOST_PAGES];
+static uint64_t loans[MOST_PAGES];
+static atomic_int n_wrong, lapsed = -1;
+static atomic_bool hangs;
+static atomic_int n_hanging;
+
+static bool read_page(void *owner, uint64_t loan, void *bytes) {
+    (void)owner;
+    memset(bytes, (int)(loan % 251) + 1, PAGE_SIZE);
+    return (int)loan != lapsed;
+}
+
+static bool write_page(void *owner, uint64_t loan, const void *bytes) {
+    uint8_t want[PAGE_SIZE];
+    const bool is_lent = read_page(owner, loan, want);
+    n_wrong += memcmp(bytes, want, sizeof want) != 0;
+    return is_lent;
+}
+
+static void wake(void *owner) {
+    (void)owner;
+}
+
+#define wait_until(condition)                                                                      \
+    for (const double end = rp_now() + 120; !(condition); usleep(200)) assert_true(rp_now() < end)
+
+/* A folder whose reads can be made to hang. */
+static const rp_storage_kind *plain_kind;
+static rp_storage_kind hanging_kind;
+
+static rp_status hanging_get(rp_storage *store, const rp_stored *items, size_t count, size_t size,
+                             rp_stored_sink *sink, void *context, rp_error *err) {
+    n_hanging++;
+    while (hangs) usleep(200);
+    n_hanging--;
+    return plain_kind->get(store, items, count, size, sink, context, err);
+}
+
+static rp_status try_start(const rp_path *folder, double patience, rp_tiers **out) {
+    rp_storage *store;
+    RP_TRY(rp_folder_storage_open(folder->text, 0, &store, &check_error));
+    if (!plain_kind) {
+        plain_kind = store->kind;
+        hanging_kind = *plain_kind;
+        hanging_kind.get = hanging_get;
+    }
+    store->kind = &hanging_kind;
+    const rp_tiers_options options = {.stores = {store},
+                                      .fingerprint = {{5}},
+                                      .page_tokens = PAGE_TOKENS,
+                                      .page_size = PAGE_SIZE,
+                                      .patience = patience,
+                                      .read = read_page,
+                                      .write = write_page,
+                                      .wake = wake};
+    const rp_status status = rp_tiers_start(&options, out, &check_error);
+    rp_storage_free(&store);
+    return status;
+}
+
+static rp_tiers *start(const rp_path *folder) {
+    rp_tiers *tiers = NULL;
+    check_ok(try_start(folder, 120, &tiers));
+    return tiers;
+}
+
+static rp_tier_stats stats(rp_tiers *tiers) {
+    rp_tier_stats out[RP_MAX_TIERS];
+    assert_int_equal(rp_tiers_read_stats(tiers, NULL, out), 1);
+    return out[0];
+}
+
+static rp_chain *open_chain(rp_tiers *tiers, const rp_digest *key, int32_t n_pages) {
+    rp_chain *chain = rp_chain_open(tiers, key, &SALT, tokens, n_pages * PAGE_TOKENS);
+    wait_until(!chain || !rp_chain_is_asking(chain));
+    return chain;
+}
+
+/* As a request would. Returns the pages that it could read. */
+static int32_t use(rp_tiers *tiers, const rp_digest *key, int32_t n_pages, bool offers) {
+    rp_chain *chain = open_chain(tiers, key, n_pages);
+    if (!chain) return 0;
+    const int32_t found = rp_chain_find(chain, 0, n_pages);
+    if (found > 0) rp_chain_read(chain, 0, loans, found);
+    wait_until(!rp_chain_is_reading(chain));
+    const int32_t count = rp_chain_stop(chain);
+    if (offers) rp_chain_offer(chain, tokens, loans, n_pages);
+    rp_chain_close(&chain);
+    wait_until(stats(tiers).pending_pages == 0);
+    assert_int_equal(n_wrong, 0);
+    return count;
+}
+
+TEST(a_long_chain_comes_back_in_batches_up_to_a_page_that_had_left) {
+    const rp_path folder = scratch_create();
+    rp_tiers *tiers = start(&folder);
+    lapsed = 300;
+    assert_int_equal(use(tiers, &NO_KEY, MOST_PAGES, true), 0);
+    assert_int_equal(stats(tiers).dropped_pages, 1);
+    lapsed = -1;
+    assert_int_equal(use(tiers, &NO_KEY, MOST_PAGES, true), 300);
+    assert_int_equal(use(tiers, &NO_KEY, MOST_PAGES, true), MOST_PAGES);
+    assert_int_equal(stats(tiers).written_pages, MOST_PAGES);
+    lapsed = 5;
+    assert_int_equal(use(tiers, &NO_KEY, MOST_PAGES, false), 5);
+    lapsed = -1;
+    rp_tiers_free(&tiers);
+    scratch_remove(&folder);
+}
+
+/* If this fails, raise RP_RECORD_VERSION. The sample is what `use` stores, with KEY. */
+TEST(version_1_is_read_under_the_same_names) {
+    const rp_path folder = scratch_create();
+    DIR *sample = opendir(RP_TEST_DATA "/tier-v1");
+    assert_non_null(sample);
+    for (const struct dirent *file; (file = readdir(sample));) {
+        rp_path path;
+        rp_map map;
+        if (file->d_name[0] == '.') continue;
+        check_ok(rp_path_join(&path, RP_TEST_DATA "/tier-v1", file->d_name, &check_error));
+        check_ok(rp_map_open(path.text, &map, &check_error));
+        scratch_write(&folder, file->d_name, map.data, map.size);
+        rp_map_close(&map);
+    }
+    closedir(sample);
+    rp_tiers *tiers = start(&folder);
+    assert_int_equal(use(tiers, &KEY, N_PAGES, false), N_PAGES);
+    rp_tiers_free(&tiers);
+    scratch_remove(&folder);
+}
+
+TEST(a_request_from_before_a_flush_adds_nothing_in_any_process) {
+    const rp_path folder = scratch_create();
+    rp_tiers *here = start(&folder), *there = start(&folder);
+    rp_chain *chains[] = {open_chain(here, &NO_KEY, N_PAGES), open_chain(there, &NO_KEY, N_PAGES)};
+    check_ok(rp_tiers_begin_flush(here, &NO_KEY, &check_error));
+    check_ok(rp_tiers_end_flush(here, &NO_KEY, &check_error));
+    for (int i = 0; i < 2; i++) {
+        assert_true(rp_chain_offer(chains[i], tokens, loans, N_PAGES));
+        rp_chain_close(&chains[i]);
+    }
+    wait_until(stats(there).pending_pages == 0);
+    assert_int_equal(use(there, &NO_KEY, N_PAGES, false), 0);
+    assert_int_equal(use(here, &NO_KEY, N_PAGES, true), 0);
+    assert_int_equal(use(there, &NO_KEY, N_PAGES, false), N_PAGES);
+    rp_tiers_free(&here);
+    rp_tiers_free(&there);
+    scratch_remove(&folder);
+}
+
+TEST(a_store_that_hangs_holds_up_nobody_and_gathers_no_backlog) {
+    const rp_path folder = scratch_create();
+    rp_tiers *tiers = start(&folder);
+    use(tiers, &NO_KEY, N_PAGES, true);
+    rp_chain *chain = open_chain(tiers, &NO_KEY, N_PAGES);
+    hangs = true;
+    rp_chain_read(chain, 0, loans, N_PAGES);
+    wait_until(n_hanging == 1);
+    assert_int_equal(rp_chain_stop(chain), 0);
+    rp_chain_close(&chain);
+    rp_tiers_free(&tiers); /* its reader is left behind */
+
+    check_ok(try_start(&folder, 0.01, &tiers));
+    for (int i = 0; i < RP_MAX_BACKLOG + 5; i++) {
+        chain = open_chain(tiers, &NO_KEY, N_PAGES);
+        wait_until(n_hanging == 2 && !stats(tiers).up);
+        assert_int_equal(rp_chain_find(chain, 0, N_PAGES), 0);
+        assert_true(rp_chain_offer(chain, tokens, loans, N_PAGES));
+        rp_chain_close(&chain);
+    }
+    assert_int_equal(stats(tiers).pending_pages, RP_MAX_BACKLOG * N_PAGES);
+    check_ok(rp_tiers_begin_flush(tiers, &NO_KEY, &check_error));
+    check_fails(rp_tiers_end_flush(tiers, &NO_KEY, &check_error), RP_IO, "does not answer");
+    hangs = false;
+    wait_until(rp_tiers_end_flush(tiers, &NO_KEY, NULL) == RP_OK && n_hanging == 0);
+    rp_tiers_free(&tiers);
+
+    tiers = start(&folder);
+    assert_int_equal(use(tiers, &NO_KEY, N_PAGES, false), 0);
+    rp_tiers_free(&tiers);
+    scratch_remove(&folder);
+}
+
+TEST(any_allocation_may_fail) {
+    for (int64_t successes = 0, n_whole = 0; n_whole < 12; successes++) {
+        const rp_path folder = scratch_create();
+        rp_tiers *tiers = NULL;
+        rp_alloc_fail_after(successes);
+        const rp_status status = try_start(&folder, 120, &tiers);
+        if (status == RP_OK) {
+            use(tiers, &NO_KEY, N_PAGES, true);
+            n_whole = use(tiers, &NO_KEY, N_PAGES, true) == N_PAGES ? n_whole + 1 : 0;
+        } else {
+            check_fails(status, RP_NO_MEMORY, "");
+            assert_null(tiers);
+        }
+        rp_alloc_fail_after(-1);
+        rp_tiers_free(&tiers);
+        scratch_remove(&folder);
+    }
+}
+
+int main(int argc, char **argv) {
+    for (int32_t i = 0; i < PAGE_TOKENS * MOST_PAGES; i++)
+        tokens[i] = 2 - i; /* media's are below 0 */
+    for (int32_t i = 0; i < MOST_PAGES; i++) loans[i] = (uint64_t)i;
+    if (argc == 2) { /* writes a new sample into that folder */
+        rp_path folder;
+        check_ok(rp_path_join(&folder, argv[1], "", &check_error));
+        rp_tiers *tiers = start(&folder);
+        use(tiers, &KEY, N_PAGES, true);
+        rp_tiers_free(&tiers);
+        return 0;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_long_chain_comes_back_in_batches_up_to_a_page_that_had_left),
+        cmocka_unit_test(version_1_is_read_under_the_same_names),
+        cmocka_unit_test(a_request_from_before_a_flush_adds_nothing_in_any_process),
+        cmocka_unit_test(a_store_that_hangs_holds_up_nobody_and_gathers_no_backlog),
+        cmocka_unit_test(any_allocation_may_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
