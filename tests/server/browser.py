@@ -33,7 +33,7 @@ class Visit:
         self.proxy.fields = {"cache_salt": str(uuid.uuid4()), "temperature": 0, "max_tokens": 4}
         self.chats = self.proxy.chats
         self.refusals = set()  # the statuses that the test expects
-        self._urls, self._errors = [], []
+        self._server, self._urls, self._errors = server, [], []
         self.page = page = browser.new_context(**options).new_page()
         page.set_default_timeout(1000 * PATIENCE)
         page.on("request", lambda request: self._urls.append(request.url))
@@ -90,6 +90,22 @@ class Visit:
         with self.page.expect_file_chooser() as chooser:
             self.button("Attach").click()
         chooser.value.set_files({"name": name, "mimeType": kind, "buffer": content})
+
+    def claim_senses(self):
+        """Loads the page again, and tells it that the model sees and hears."""
+
+        def amend(route):
+            listing = self._server.call("/v1/models")
+            listing["data"][0]["input_modalities"] += ["image", "audio"]
+            route.fulfill(json=listing)
+
+        self.wait_for_model()
+        self.page.route("**/v1/models", amend)
+        self.page.reload()
+        self.wait_for_model()
+
+    def wait_for_model(self):
+        expect(self.page.locator("#model")).to_contain_text("tokens of context")
 
     def wait_until_held(self):
         assert self.proxy.held.wait(PATIENCE)

@@ -232,7 +232,17 @@ GIVE = """(field, [how, name, type, bytes]) => {
 }"""
 
 
+def test_what_the_model_cannot_take_is_refused_as_it_is_attached(visit):
+    visit.wait_for_model()
+    visit.attach("a.png", PICTURE, "image/png")
+    expect(visit.error).to_contain_text("“a.png” is a picture, but this model cannot see")
+    visit.attach("a.wav", SOUND, "audio/wav")
+    expect(visit.error).to_contain_text("cannot hear. Start the server with --speech-model")
+    expect(visit.page.locator("#pending li")).to_have_count(0)
+
+
 def test_files_come_by_button_paste_and_drop(visit):
+    visit.claim_senses()
     visit.attach("notes.txt", "añil\n".encode())
     expect(visit.page.locator("#pending li")).to_have_count(1)
     visit.field.evaluate(GIVE, ["paste", "noise.png", "image/png", list(PICTURE)])
@@ -375,6 +385,7 @@ def test_a_phone_never_scrolls_sideways(browser, server):
         .map((node) => node.id || node.localName)"""
     with Visit(browser, server, **PHONE) as visit:
         visit.proxy.fields |= script([DOCUMENT])
+        visit.claim_senses()
         visit.attach("name" * 40 + ".txt", b"a")
         visit.ask("word" * 60)
         visit.attach("name" * 40 + ".png", PICTURE, "image/png")

@@ -6,6 +6,22 @@ import { bytes } from "./format.js";
 
 const MOST_BYTES = 96 << 20; // in base64 it fills the largest body that the server takes
 
+const NEEDS = {
+    picture: { modality: "image", lack: "see", cure: "Serve one that can, such as SmolVLM" },
+    sound: { modality: "audio", lack: "hear", cure: "Start the server with --speech-model" },
+};
+
+let modalities = null; // until the model is known, the server has the last word
+
+/** Takes an entry of /v1/models. */
+export const fitAttachments = (model) => (modalities = model.input_modalities);
+
+function checkKind(name, kind) {
+    const { modality, lack, cure } = NEEDS[kind] ?? {};
+    if (!modality || !modalities || modalities.includes(modality)) return;
+    throw new Error(`“${name}” is a ${kind}, but this model cannot ${lack}. ${cure}.`);
+}
+
 const extension = (name) => name.split(".").pop().toLowerCase();
 
 function kindOf({ name, type }) {
@@ -37,6 +53,7 @@ export async function readAttachment(file) {
     const { name, size } = file;
     if (size > MOST_BYTES) throw new Error(`“${name}” is larger than ${bytes(MOST_BYTES)}.`);
     const kind = kindOf(file);
+    checkKind(name, kind);
     const data = await (kind === "text" ? readText(file) : readUrl(file)).catch(() => {
         throw new Error(`“${name}” cannot be read. If it is a folder, attach its files.`);
     });

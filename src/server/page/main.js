@@ -1,6 +1,7 @@
 // Starts the page.
 
 import { readModel } from "./api.js";
+import { fitAttachments } from "./attachments.js";
 import { startChat } from "./chat.js";
 import { byId, element, fill } from "./dom.js";
 import { number } from "./format.js";
@@ -14,6 +15,7 @@ async function showModel() {
     const context = `${number(model.max_model_len)} tokens of context`;
     fill(byId("model"), model.id, element("span", {}, context));
     fitSettings(model);
+    fitAttachments(model);
 }
 
 startChat(refreshMonitor);
