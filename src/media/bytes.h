@@ -31,6 +31,17 @@ static inline rp_bytes rp_bytes_after(rp_bytes bytes, size_t count) {
     return (rp_bytes){bytes.data + count, bytes.size - count};
 }
 
+/* What follows the ID3 tags at the start, which taggers put before any format. */
+static inline rp_bytes rp_bytes_after_tags(rp_bytes file) {
+    enum { HEADER = 10, HAS_FOOTER = 0x10 };
+    while (file.size >= HEADER && memcmp(file.data, "ID3", 3) == 0 && file.data[3] <= 4) {
+        size_t length = 0;
+        for (size_t i = 6; i < HEADER; i++) length = length << 7 | (file.data[i] & 0x7F);
+        file = rp_bytes_after(file, length + (file.data[5] & HAS_FOOTER ? 2 * HEADER : HEADER));
+    }
+    return file;
+}
+
 /* An unsigned number of at most 4 bytes. */
 static inline uint32_t rp_bytes_number(const uint8_t *at, int size, bool is_big_endian) {
     uint32_t number = 0;

@@ -4,11 +4,13 @@
 #define RECORDINGS "WAV, FLAC, MP3 or Ogg"
 #define EITHER "a picture (" PICTURES ") or a recording (" RECORDINGS ")"
 
-/* The first match counts. */
-static const struct {
+typedef struct {
     rp_signature signature;
     const char *name, *instead;
-} formats[] = {
+} format;
+
+/* The first match counts. */
+static const format formats[] = {
     {RP_SIGNATURE(0, "GIF8"), "a GIF picture", PICTURES},
     {RP_SIGNATURE(4, "ftypavi"), "an AVIF picture", PICTURES},
     {RP_SIGNATURE(4, "ftyphe"), "a HEIC picture", PICTURES},
@@ -26,6 +28,8 @@ static const struct {
     {RP_SIGNATURE(0, "\xff\xf1"), "an AAC recording", RECORDINGS},
     {RP_SIGNATURE(0, "\xff\xf9"), "an AAC recording", RECORDINGS},
     {RP_SIGNATURE(8, "AIF"), "an AIFF recording", RECORDINGS},
+    {RP_SIGNATURE(0, ".snd"), "an AU recording", RECORDINGS},
+    {RP_SIGNATURE(24, "wave\xf3"), "a Wave64 recording", RECORDINGS},
     {RP_SIGNATURE(0, "caff"), "a CAF recording", RECORDINGS},
     {RP_SIGNATURE(0, "#!AMR"), "an AMR recording", RECORDINGS},
     {RP_SIGNATURE(0, "\x30\x26\xb2\x75"), "a WMA or WMV file", RECORDINGS},
@@ -34,6 +38,19 @@ static const struct {
     {RP_SIGNATURE(8, "AVI "), "an AVI video", EITHER},
     {RP_SIGNATURE(0, "\0\0\1\0"), "an ICO picture", PICTURES},
 };
+
+static const format *find_format(rp_bytes file) {
+    const rp_bytes body = rp_bytes_after_tags(file);
+    for (const format *f = formats; f < formats + RP_COUNT(formats); f++) {
+        if (rp_bytes_have(body, f->signature)) return f;
+    }
+    return NULL;
+}
+
+const char *rp_media_name_foreign(rp_bytes file) {
+    const format *found = find_format(file);
+    return found ? found->name : NULL;
+}
 
 /* Markup has no fixed beginning. */
 static bool begins_with_tag(rp_bytes file, const char *tag) {
@@ -47,11 +64,8 @@ static rp_status refuse_as(const char *name, const char *instead, rp_error *err)
 
 rp_status rp_media_refuse(rp_bytes file, rp_error *err) {
     if (file.size == 0) return rp_fail(err, RP_INVALID, "the file is empty");
-    for (size_t i = 0; i < RP_COUNT(formats); i++) {
-        if (rp_bytes_have(file, formats[i].signature)) {
-            return refuse_as(formats[i].name, formats[i].instead, err);
-        }
-    }
+    const format *found = find_format(file);
+    if (found) return refuse_as(found->name, found->instead, err);
     if (begins_with_tag(file, "<html")) {
         return rp_fail(err, RP_UNSUPPORTED, "the file is an HTML page, and not " EITHER);
     }

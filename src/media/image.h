@@ -8,7 +8,8 @@
 
 #include "base/error.h"
 
-enum { RP_MAX_PIXELS = 50000000, RP_MAX_SIDE = 1000000 };
+/* Cameras that are sold as having 50 or 64 megapixels have a little more. */
+enum { RP_MAX_PIXELS = 65000000, RP_MAX_SIDE = 1000000 };
 
 typedef struct {
     int32_t width, height;

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "media/foreign.h"
+#include "media/mp3_frames.h"
 #include "media/resample.h"
 #include "media/sound_readers.h"
 
@@ -101,41 +103,32 @@ static const format FORMATS[] = {
 };
 static const format MP3 = {.name = "MP3", .read = rp_read_mp3};
 
-static bool has_at(const uint8_t *bytes, size_t size, size_t at, const char *text) {
-    return size >= at + strlen(text) && memcmp(bytes + at, text, strlen(text)) == 0;
+static bool has_at(rp_bytes file, size_t at, const char *text) {
+    return rp_bytes_have(file, (rp_signature){at, strlen(text), text});
 }
 
-/* The length of the ID3 tags at the start, which taggers put before any format. */
-static size_t measure_tags(const uint8_t *bytes, size_t size) {
-    enum { HEADER = 10, HAS_FOOTER = 0x10 };
-    size_t at = 0;
-    while (at + HEADER <= size && has_at(bytes, size, at, "ID3") && bytes[at + 3] <= 4) {
-        size_t length = 0;
-        for (size_t i = 6; i < HEADER; i++) length = length << 7 | (bytes[at + i] & 0x7F);
-        at += length + (bytes[at + 5] & HAS_FOOTER ? 2 * HEADER : HEADER);
-    }
-    return at < size ? at : size;
+/* Before its first frame may stand padding, the end of a frame where a broadcast was joined, or the
+ * rest of a tag that states too short a length. A decoder would find a few frames in any file. */
+static bool find_mp3(rp_bytes *body, bool is_tagged) {
+    enum { LONGEST_FRAME = 2881 };
+    if (rp_is_mp3_frame(*body)) return true;
+    while (body->size > 0 && body->data[0] == 0) *body = rp_bytes_after(*body, 1);
+    if (is_tagged && (body->size < 3 || rp_is_mp3_frame(*body))) return true;
+    return rp_find_mp3_frames(body, is_tagged ? body->size : LONGEST_FRAME);
 }
 
-bool rp_is_mp3_frame(const uint8_t *bytes, size_t size) {
-    if (size < 3 || bytes[0] != 0xFF || bytes[1] < 0xE0) return false;
-    /* Layer I is left out: its header looks like the start of a text in UTF-16. */
-    const int version = bytes[1] >> 3 & 3, layer = 4 - (bytes[1] >> 1 & 3);
-    return version != 1 && (layer == 2 || layer == 3) && bytes[2] < 0xF0 && (bytes[2] & 12) != 12;
-}
-
-static const format *find_format(const uint8_t *bytes, size_t size, size_t *start) {
-    *start = measure_tags(bytes, size);
+/* *body is what its reader should get. */
+static const format *find_format(rp_bytes file, rp_bytes *body) {
+    *body = rp_bytes_after_tags(file);
     for (const format *f = FORMATS; f < FORMATS + RP_COUNT(FORMATS); f++) {
-        if (!has_at(bytes, size, *start, f->start)) continue;
-        if (!f->form || has_at(bytes, size, *start + 8, f->form)) return f;
+        if (has_at(*body, 0, f->start) && (!f->form || has_at(*body, 8, f->form))) return f;
     }
-    return *start > 0 || rp_is_mp3_frame(bytes, size) ? &MP3 : NULL;
+    return !rp_media_name_foreign(file) && find_mp3(body, body->size < file.size) ? &MP3 : NULL;
 }
 
 bool rp_is_sound(const uint8_t *bytes, size_t size) {
-    size_t start;
-    return find_format(bytes, size, &start) != NULL;
+    rp_bytes body;
+    return find_format((rp_bytes){bytes, size}, &body) != NULL;
 }
 
 static rp_status finish(rp_sound_sink *sink, rp_sound *out, rp_error *err) {
@@ -150,16 +143,16 @@ static rp_status finish(rp_sound_sink *sink, rp_sound *out, rp_error *err) {
 
 rp_status rp_sound_decode(const uint8_t *bytes, size_t size, rp_sound *out, rp_error *err) {
     *out = (rp_sound){0};
-    size_t start;
-    const format *found = find_format(bytes, size, &start);
+    const rp_bytes file = {bytes, size};
+    rp_bytes body;
+    const format *found = find_format(file, &body);
     if (!found) {
-        const char *kind = has_at(bytes, size, 4, "ftyp")               ? "MP4 or M4A, which is "
-                           : has_at(bytes, size, 0, "\x1A\x45\xDF\xA3") ? "WebM, which is "
-                                                                        : "";
-        return rp_fail(err, RP_UNSUPPORTED, "the file is %snone of WAV, FLAC, MP3, Ogg", kind);
+        const char *name = rp_media_name_foreign(file);
+        return rp_fail(err, RP_UNSUPPORTED, "the file is %s%snone of WAV, FLAC, MP3, Ogg",
+                       name ? name : "", name ? ", which is " : "");
     }
     rp_sound_sink sink = {0};
-    rp_status status = found->read(bytes + start, size - start, &sink, err);
+    rp_status status = found->read(body.data, body.size, &sink, err);
     if (status == RP_OK) status = finish(&sink, out, err);
     rp_resampler_free(&sink.resampler);
     rp_free(sink.samples.values);

@@ -3,6 +3,7 @@
 #include <mpg123.h>
 #include <pthread.h>
 
+#include "media/mp3_frames.h"
 #include "media/sound_readers.h"
 
 enum { FEED_BYTES = 16384 };
@@ -79,7 +80,7 @@ static rp_status read_all(reading *r, const uint8_t *bytes, size_t size, rp_erro
     /* Encoders differ on whether they count the frame that holds their header. */
     const int64_t slack = mpg123_spf(r->decoder);
     if (r->n_read >= r->n_stated && r->n_stated > slack) return RP_OK;
-    const bool ends_in_frame = r->end < size && rp_is_mp3_frame(bytes + r->end, size - r->end);
+    const bool ends_in_frame = rp_is_mp3_frame(rp_bytes_after((rp_bytes){bytes, size}, r->end));
     return ends_in_frame || r->n_read + slack < r->n_stated ? rp_sound_truncated(err) : RP_OK;
 }
 

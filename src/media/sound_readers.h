@@ -22,18 +22,10 @@ rp_status rp_read_flac(const uint8_t *bytes, size_t size, rp_sound_sink *sink, r
 rp_status rp_read_ogg(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
 rp_status rp_read_mp3(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
 
-/* For one stream of an Ogg file. */
+/* For one stream of an Ogg file, whose pages are intact. It may be shorter than it states: its
+ * length comes from a clock, which runs on while a recorder sends nothing. */
 rp_status rp_read_vorbis(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
 rp_status rp_read_opus(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
-
-/* The frames that such a stream may lack: its length comes from a clock that recorders keep
- * loosely. */
-static inline int64_t rp_ogg_slack(int64_t rate) {
-    return rate / 8;
-}
-
-/* Whether the bytes start with the header of an MP3 frame. */
-bool rp_is_mp3_frame(const uint8_t *bytes, size_t size);
 
 #define rp_sound_truncated(err) rp_fail(err, RP_INVALID, "it is truncated")
 #define rp_sound_damaged(err) rp_fail(err, RP_INVALID, "it is truncated or damaged")

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "media/bytes.h"
+#include "media/crc.h"
 #include "media/sound_readers.h"
 
 /* What libsndfile sees as one file: a head of our making, if any, and then the body. */
@@ -56,9 +58,13 @@ static rp_status open_view(view *v, SF_INFO *info, SNDFILE **out, rp_error *err)
     return *out ? RP_OK : RP_INVALID;
 }
 
-static rp_status read_frames(SNDFILE *file, const SF_INFO *info, rp_sound_sink *sink,
-                             rp_error *err) {
-    const sf_count_t n_stated = info->frames == SF_COUNT_MAX || info->frames < 0 ? 0 : info->frames;
+/* What the length that a file states says of the samples that it has. */
+typedef enum { EXACT, UPPER_BOUND, UNRELATED } stated_length;
+
+static rp_status read_frames(SNDFILE *file, const SF_INFO *info, stated_length length,
+                             rp_sound_sink *sink, rp_error *err) {
+    const bool is_stated = length != UNRELATED && info->frames > 0 && info->frames < SF_COUNT_MAX;
+    const sf_count_t n_stated = is_stated ? info->frames : 0;
     RP_TRY(rp_sound_sink_begin(sink, info->samplerate, info->channels, n_stated, err));
     sf_count_t n_read = 0;
     for (;;) {
@@ -75,26 +81,51 @@ static rp_status read_frames(SNDFILE *file, const SF_INFO *info, rp_sound_sink *
         RP_TRY(rp_sound_sink_add(sink, block, (size_t)count, err));
         n_read += count;
     }
-    const bool is_ogg = (info->format & SF_FORMAT_TYPEMASK) == SF_FORMAT_OGG;
-    if (n_read + (is_ogg ? rp_ogg_slack(info->samplerate) : 0) >= n_stated) return RP_OK;
-    return rp_sound_damaged(err);
+    return length != EXACT || n_read >= n_stated ? RP_OK : rp_sound_damaged(err);
 }
 
-static rp_status read_view(view v, rp_sound_sink *sink, rp_error *err) {
+static rp_status read_view(view v, stated_length length, rp_sound_sink *sink, rp_error *err) {
     SF_INFO info = {0};
     SNDFILE *file;
     RP_TRY(open_view(&v, &info, &file, err));
-    const rp_status status = read_frames(file, &info, sink, err);
+    const rp_status status = read_frames(file, &info, length, sink, err);
     sf_close(file);
     return status;
 }
 
+static rp_bytes find_flac_frames(rp_bytes file) {
+    enum { SIGNATURE = 4, BLOCK_HEADER = 4, IS_LAST = 0x80 };
+    rp_bytes rest = rp_bytes_after(file, SIGNATURE);
+    for (bool is_last = false; !is_last && rest.size >= BLOCK_HEADER;) {
+        is_last = rest.data[0] & IS_LAST;
+        rest = rp_bytes_after(rest, BLOCK_HEADER + rp_bytes_number(rest.data + 1, 3, true));
+    }
+    return rest;
+}
+
+/* Each frame ends with its CRC-16, so that of any number of whole frames is 0. */
+static bool are_whole_frames(rp_bytes frames) {
+    rp_crc crc;
+    rp_crc_begin(&crc, 0x8005U << 16);
+    rp_crc_add(&crc, frames.data, frames.size);
+    return crc.sum == 0;
+}
+
+/* Programs that split a file between frames leave the whole's length in the header of a part. */
+static stated_length judge_flac(rp_bytes file) {
+    enum { FRAME_NUMBER_AT = 4 };
+    const rp_bytes frames = find_flac_frames(file);
+    if (frames.size <= FRAME_NUMBER_AT || !are_whole_frames(frames)) return EXACT;
+    return frames.data[FRAME_NUMBER_AT] == 0 ? UPPER_BOUND : UNRELATED;
+}
+
 rp_status rp_read_flac(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err) {
-    return read_view((view){.body = bytes, .size = (sf_count_t)size}, sink, err);
+    const stated_length length = judge_flac((rp_bytes){bytes, size});
+    return read_view((view){.body = bytes, .size = (sf_count_t)size}, length, sink, err);
 }
 
 rp_status rp_read_opus(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err) {
-    return rp_read_flac(bytes, size, sink, err); /* libsndfile tells them apart */
+    return read_view((view){.body = bytes, .size = (sf_count_t)size}, UPPER_BOUND, sink, err);
 }
 
 enum { CHUNK_HEADER = 8, RIFF_HEADER = 12, MIN_FORMAT = 16, MAX_FORMAT = 256 };
@@ -178,5 +209,5 @@ rp_status rp_read_wav(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp
     memcpy(format, w.format, w.format_size);
     put_chunk_header(&w, format + padded, "data", w.data_size);
     const view whole = {head, w.data, (sf_count_t)head_size, (sf_count_t)total, 0};
-    return read_view(whole, sink, err);
+    return read_view(whole, EXACT, sink, err);
 }

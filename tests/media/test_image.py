@@ -234,11 +234,11 @@ def test_the_size_is_judged_from_the_header(refusal):
     jpeg = saved(noise(), "JPEG", progressive=True)
     webp = saved(noise(), "WEBP")
     for file in [
-        jpeg.replace(struct.pack(">HH", 21, 37), struct.pack(">HH", 5001, 10000), 1),
-        webp.replace(struct.pack("<HH", 37, 21), struct.pack("<HH", 10000, 5001), 1),
-        png_file(10000, 5001, b""),
+        jpeg.replace(struct.pack(">HH", 21, 37), struct.pack(">HH", 6501, 10000), 1),
+        webp.replace(struct.pack("<HH", 37, 21), struct.pack("<HH", 10000, 6501), 1),
+        png_file(10000, 6501, b""),
     ]:
-        assert "too large: it has 10000 x 5001 pixels" in refusal(file)
+        assert "too large: it has 10000 x 6501 pixels" in refusal(file)
     assert "too large" in refusal(png_file(2**31 - 1, 2**31 - 1, b""))
     assert "1 million a side" in refusal(png_file(1, 1000001, b""))
 
@@ -288,5 +288,6 @@ def test_tiles_of_many_shapes_and_settings(read, transformers):
 
 @pytest.mark.long
 def test_the_largest_picture(read, transformers):
-    rows = np.array(noise("L", 10000, 50))
+    """A phone's 64 megapixels are up to 9280 x 6944."""
+    rows = np.array(noise("L", 10000, 65))
     check_tiles(read, transformers, Image.fromarray(np.tile(rows, (100, 1))), 256, 64)

@@ -5,6 +5,7 @@ import io
 import os
 import struct
 import subprocess
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -72,6 +73,25 @@ def without_length(mp3):
     return mp3[mp3.index(mp3[:2], mp3.index(b"LAME")) :]
 
 
+def ogg_page(contents, flags=0, clock=0, number=0, sizes=None, serial=1):
+    sizes = sizes or bytes([255] * (len(contents) // 255) + [len(contents) % 255])
+    head = struct.pack("<4sxBqII4xB", b"OggS", flags, clock, serial, number, len(sizes))
+    page, crc = head + sizes + contents, 0
+    for byte in page:
+        crc ^= byte << 24
+        for _ in range(8):
+            crc = crc << 1 ^ (0x104C11DB7 if crc >> 31 else 0)
+    return patch(page, 22, "<I", crc)
+
+
+def flac_frames(flac):
+    """The head, and each frame of a file with few."""
+    first = flac.index(b"\xff\xf8", 42)
+    starts = [flac.find(flac[first : first + 4] + bytes([i]), first) for i in range(20)]
+    starts = [0, *(start for start in starts if start > 0), len(flac)]
+    return [flac[begin:end] for begin, end in pairwise(starts)]
+
+
 WAV_SUBTYPES = "PCM_U8 PCM_16 PCM_24 PCM_32 FLOAT DOUBLE ULAW ALAW IMA_ADPCM MS_ADPCM"
 CONTAINERS = [
     ("WAV", "PCM_16"),
@@ -135,6 +155,52 @@ def test_an_mp3_is_read_to_its_end(decode):
     assert np.array_equal(decode(patch(header, 40, "<I", len(mp3)) + mp3), whole)
 
 
+@pytest.mark.parametrize("rate", [8000, 22050, 44100])
+def test_an_mp3_need_not_start_with_a_frame(decode, rate):
+    mp3 = encode(noise(rate), rate, "MP3")
+    whole = decode(mp3)
+    for before in (bytes(9000), ID3_TAG + bytes(9000), ID3_TAG + noise(9000).tobytes()):
+        assert np.array_equal(decode(before + mp3), whole)
+    assert len(whole) / 2 < len(decode(without_length(mp3)[101:])) < len(whole) + 4000
+
+
+def test_a_tag_does_not_make_another_format_an_mp3(refusal):
+    other = (noise(200000) * 2**17).astype(np.int16).tobytes()
+    assert "the file is none of" in refusal(ID3_TAG + other)
+    assert "the file is an AAC recording" in refusal(ID3_TAG + b"\xff\xf1" + other)
+    assert "Matroska" in refusal(b"\x1a\x45\xdf\xa3" + encode(noise(9000), form="MP3"))
+
+
+def test_the_parts_of_a_flac_file_keep_the_wholes_header(decode, refusal):
+    flac = encode(noise(3 * 4096), form="FLAC")
+    whole, (head, first, *rest) = decode(flac), flac_frames(flac)
+    assert np.array_equal(decode(head + first), whole[:4096])
+    two_hours = patch(head, 22, ">I", 7200 * 16000)
+    assert np.array_equal(decode(two_hours + b"".join(rest)), whole[4096:])
+    assert "truncated" in refusal(head + first + rest[0][:50])
+
+
+def test_flac_in_ogg(decode):
+    flac = encode(noise(2 * 4096), form="FLAC")
+    head, *frames = flac_frames(flac)
+    packets = [b"\x7fFLAC\1\0\0\1" + head[:42], head[42:], *frames]
+    pages = [
+        ogg_page(p, flags, number=i)
+        for i, (p, flags) in enumerate(zip(packets, [2, 0, 0, 4], strict=True))
+    ]
+    assert np.array_equal(decode(b"".join(pages)), decode(flac))
+
+
+@pytest.mark.parametrize("subtype", ["OPUS", "VORBIS"])
+def test_an_ogg_file_whose_clock_ran_on_in_a_pause(decode, subtype):
+    data = encode(noise(48000), 16000, "OGG", subtype)
+    at = data.rindex(b"OggS")
+    flags, clock, serial, number, count = struct.unpack_from("<5xBqII4xB", data, at)
+    sizes, contents = data[at + 27 : at + 27 + count], data[at + 27 + count :]
+    late = data[:at] + ogg_page(contents, flags, clock + 96000, number, sizes, serial)
+    assert np.array_equal(decode(late)[:48000], decode(data))
+
+
 def test_every_stream_of_an_ogg_file_is_read(decode, refusal):
     parts = [encode(noise(4000), 8000, "OGG", "VORBIS"), encode(noise(9600), 48000, "OGG", "OPUS")]
     assert np.array_equal(decode(b"".join(parts)), np.concatenate([decode(p) for p in parts]))
@@ -163,9 +229,9 @@ def test_a_truncated_mp3_that_states_no_length_is_refused(refusal):
     assert "truncated" in refusal(without_length(encode(noise(9000), form="MP3"))[:-3])
 
 
-@pytest.mark.parametrize("form", ["FLAC", "OGG"])
-def test_a_damaged_file_is_refused(refusal, form):
-    data = encode(noise(80000), form=form)
+@pytest.mark.parametrize(("form", "subtype"), [("FLAC", None), ("OGG", "VORBIS"), ("OGG", "OPUS")])
+def test_a_damaged_file_is_refused(refusal, form, subtype):
+    data = encode(noise(80000), 16000, form, subtype)
     assert "damaged" in refusal(patch(data, len(data) // 2, "<Q", 0))
 
 
