@@ -192,22 +192,34 @@ static size_t count_waiting(const rp_job *list, uint64_t key_number) {
 }
 
 /* Under the lock. One key may fill the queue, but cannot shut the others out. */
-static bool has_room(const rp_engine *engine, rp_job *const *jobs, size_t count) {
+static bool has_room(const rp_engine *engine, const rp_digest *key, size_t count) {
     if (count == 0 || engine->n_waiting + count <= RP_MAX_WAITING) return true;
-    const uint64_t key = jobs[0]->key_number;
-    return count_waiting(engine->inbox, key) + count_waiting(engine->jobs, key) + count <=
+    const uint64_t number = rp_key_number(key);
+    return count_waiting(engine->inbox, number) + count_waiting(engine->jobs, number) + count <=
            RP_KEY_WAITING;
 }
 
 /* Under the lock. */
-static rp_status enqueue(rp_engine *engine, rp_job **jobs, size_t count, rp_error *err) {
+static rp_status check_room(rp_engine *engine, const rp_digest *key, size_t count, rp_error *err) {
     if (engine->stopping) return shutting_down(err);
-    if (!has_room(engine, jobs, count)) {
-        engine->n_refused += count;
-        return rp_fail(err, RP_BUSY,
-                       "the queue is full: at most %d requests may wait; try again shortly",
-                       RP_MAX_WAITING);
-    }
+    if (has_room(engine, key, count)) return RP_OK;
+    engine->n_refused += count;
+    return rp_fail(err, RP_BUSY,
+                   "the queue is full: at most %d requests may wait; try again shortly",
+                   RP_MAX_WAITING);
+}
+
+rp_status rp_engine_check_room(rp_engine *engine, const rp_digest *key, rp_error *err) {
+    pthread_mutex_lock(&engine->lock);
+    const rp_status status = check_room(engine, key, 1, err);
+    pthread_mutex_unlock(&engine->lock);
+    return status;
+}
+
+/* Under the lock. */
+static rp_status enqueue(rp_engine *engine, const rp_digest *key, rp_job **jobs, size_t count,
+                         rp_error *err) {
+    RP_TRY(check_room(engine, key, count, err));
     for (size_t i = 0; i < count; i++) {
         jobs[i]->call = engine->n_calls;
         jobs[i]->next = engine->inbox;
@@ -232,7 +244,7 @@ rp_status rp_engine_submit(rp_engine *engine, const rp_request *requests, size_t
     }
     if (status == RP_OK) {
         pthread_mutex_lock(&engine->lock);
-        status = enqueue(engine, jobs, count, err);
+        status = enqueue(engine, count ? &requests[0].tenant.key : NULL, jobs, count, err);
         pthread_mutex_unlock(&engine->lock);
     }
     for (size_t i = 0; status != RP_OK && i < count && jobs[i]; i++) {

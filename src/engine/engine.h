@@ -57,6 +57,10 @@ rp_request rp_engine_default_request(const rp_engine *engine);
 rp_status rp_engine_submit(rp_engine *engine, const rp_request *requests, size_t count,
                            rp_job **jobs, rp_error *err);
 
+/* Before slow work on a request: fails as submitting it now would for a full queue or a shutdown,
+ * and then counts it as refused. It reserves nothing. */
+rp_status rp_engine_check_room(rp_engine *engine, const rp_digest *key, rp_error *err);
+
 /* Takes the next event if there is one; never waits. A job whose events are not taken pauses. */
 bool rp_job_next(rp_job *job, rp_event *event);
 

@@ -94,7 +94,7 @@ rp_status rp_job_create(rp_engine *engine, const rp_request *request, rp_job **o
         .current.progress.total = n_prompt,
         .published.progress.total = n_prompt,
     };
-    memcpy(&job->key_number, &request->tenant.key, sizeof job->key_number);
+    job->key_number = rp_key_number(&request->tenant.key);
     rp_request *own = &job->request;
     const int32_t room = engine->info.context_size - n_prompt;
     if (own->max_tokens < 0 || own->max_tokens > room) own->max_tokens = room;

@@ -7,6 +7,7 @@
 #define RP_ENGINE_STATE_H
 
 #include <pthread.h>
+#include <string.h>
 
 #include "cache/donors.h"
 #include "cache/trim.h"
@@ -266,5 +267,11 @@ void rp_choice_settle(rp_engine *engine, rp_choice *choice);
 
 /* Ends all of a job's choices. `message` is static, or NULL for a lack of memory. */
 void rp_job_abort(rp_engine *engine, rp_job *job, rp_status status, const char *message);
+
+static inline uint64_t rp_key_number(const rp_digest *key) {
+    uint64_t number;
+    memcpy(&number, key, sizeof number);
+    return number;
+}
 
 #endif

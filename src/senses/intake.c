@@ -249,9 +249,7 @@ static rp_status check_growth(reading *r, rp_error *err) {
 static rp_status inspect(reading *r, item *it, rp_error *err) {
     const rp_asker *asker = &r->intake->asker;
     rp_media_facts facts;
-    if (asker->is_wanted && !asker->is_wanted(asker->context)) {
-        return rp_fail(err, RP_CANCELLED, "the request was cancelled");
-    }
+    RP_TRY(rp_check_wanted(asker, err));
     const rp_status status = rp_media_inspect(it->media->bytes, it->media->size, &facts, err);
     if (status != RP_OK) return rp_media_part_blame(&it->part, "cannot be used:", status, err);
     if (asker->tenant)

@@ -24,7 +24,11 @@ typedef struct {
     /* Asked now and then; false ends the work with RP_CANCELLED. May be NULL. */
     bool (*is_wanted)(void *context);
     void *context;
+    const rp_digest *key; /* without a tenant, whose share of the limits it takes; or NULL */
 } rp_asker;
+
+/* RP_CANCELLED if the asker no longer wants the work. */
+rp_status rp_check_wanted(const rp_asker *asker, rp_error *err);
 
 /* {0} is what a chat's recordings get. */
 typedef struct {

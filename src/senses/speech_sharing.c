@@ -114,6 +114,7 @@ static rp_status begin(rp_transcription *t, const rp_speech_options *options, rp
     const rp_tenant *tenant = t->asker.tenant;
     rp_speech_job wanted = {.is_shared = tenant != NULL,
                             .n_samples = t->recording->facts.n_samples};
+    if (t->asker.key) wanted.tenant.key = *t->asker.key;
     if (tenant) wanted.tenant = *tenant;
     RP_TRY(rp_speech_task_read(speech, options, wanted.n_samples, &t->task, err));
     memcpy(t->state.transcript.language,

@@ -68,8 +68,6 @@ struct rp_transcription {
 rp_status rp_speech_task_read(const rp_speech *speech, const rp_speech_options *options,
                               int32_t n_samples, rp_speech_task *out, rp_error *err);
 
-rp_status rp_check_wanted(const rp_asker *asker, rp_error *err);
-
 /* Waits until the listener is free. It is the caller's until it lets go of its job. */
 rp_status rp_speech_await_listener(rp_transcription *transcription, rp_error *err);
 

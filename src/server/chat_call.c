@@ -36,11 +36,14 @@ static bool is_wanted(void *context) {
     return !client->is_waiting || client->is_waiting(client->context);
 }
 
-/* A fault in a tool's schema should not take as long to find as a transcript. */
+/* A fault in a tool's schema, or a full queue, should not take as long to find as a transcript. */
 static rp_status before_slow_work(void *context, const rp_prompt *draft, rp_error *err) {
     reading *r = context;
     rp_settings settings = r->call->settings;
     RP_TRY(shape_reply(r, draft, &settings, err));
+    if (r->call->key && !settings.only_count) {
+        RP_TRY(rp_engine_check_room(r->call->service->engine, r->call->key, err));
+    }
     if (r->call->client.step_aside) r->call->client.step_aside(r->call->client.context);
     return RP_OK;
 }
@@ -67,7 +70,7 @@ static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_e
         .chat = service->chat,
         .encoder = &service->info.encoder,
         .speech = service->speech,
-        .asker = {service->engine, conversation.owner ? &tenant : NULL, is_wanted, r},
+        .asker = {service->engine, conversation.owner ? &tenant : NULL, is_wanted, r, call->key},
         .context_size = service->info.context_size,
         .max_tokens = call->settings.request.max_tokens,
         .prune = call->settings.prune,

@@ -47,9 +47,10 @@ TEST(a_caller_goes_on_where_another_left) {
     const rp_tenant tenant = {.salt = {{1}}};
     const uint64_t before = rp_engine_read_stats(engine).transcripts;
     int patience = INT32_MAX;
-    rp_transcription *first = begin((rp_asker){engine, &tenant, count_down, &patience}, long_one);
-    rp_transcription *second = begin((rp_asker){engine, &tenant, NULL, NULL}, long_one);
-    rp_transcription *idle = begin((rp_asker){engine, &tenant, NULL, NULL}, long_one);
+    rp_transcription *first =
+        begin((rp_asker){engine, &tenant, count_down, &patience, NULL}, long_one);
+    rp_transcription *second = begin((rp_asker){engine, &tenant, NULL, NULL, NULL}, long_one);
+    rp_transcription *idle = begin((rp_asker){engine, &tenant, NULL, NULL, NULL}, long_one);
     check_ok(rp_transcription_advance(first, &check_error));
     check_ok(rp_transcription_advance(second, &check_error));
     assert_int_equal(rp_transcription_read(second)->n_computed, 0);
@@ -67,7 +68,7 @@ static bool let_another_wait(void *context) {
     if (++*(int *)context != 3) return true;
     int patience = 4;
     rp_transcript out;
-    const rp_asker asker = {engine, NULL, count_down, &patience};
+    const rp_asker asker = {engine, NULL, count_down, &patience, NULL};
     check_fails(rp_transcribe(speech, &asker, long_one, &options, &out, &check_error), RP_CANCELLED,
                 "cancelled");
     return true;
@@ -76,7 +77,7 @@ static bool let_another_wait(void *context) {
 TEST(a_caller_can_leave_while_it_waits) {
     rp_transcript want = alone(short_one);
     int n_asked = 0;
-    finish(begin((rp_asker){engine, NULL, let_another_wait, &n_asked}, short_one), &want);
+    finish(begin((rp_asker){engine, NULL, let_another_wait, &n_asked, NULL}, short_one), &want);
     assert_true(n_asked >= 3);
     rp_transcript_free(&want);
 }
@@ -88,6 +89,8 @@ static void check_bound(const rp_media *recording, int n_fitting) {
     for (int i = 0; i < n_fitting; i++) open[i] = begin(asker, recording);
     check_fails(rp_transcription_begin(speech, &asker, recording, &options, &refused, &check_error),
                 RP_BUSY, "try again");
+    rp_transcription *uncached = begin((rp_asker){.engine = engine, .key = &other.key}, recording);
+    rp_transcription_free(&uncached);
     open[n_fitting] = begin(newcomer, recording);
     check_fails(
         rp_transcription_begin(speech, &newcomer, long_one, &options, &refused, &check_error),

@@ -225,6 +225,21 @@ def test_a_typed_picture_stays_text(seeing):
     assert_spans_are_the_placeholders(reply)
 
 
+def test_no_other_field_can_spell_a_picture(seeing):
+    tags = f"<image>{AROUND}{WHOLE}<row_1_col_1>"
+    call = {"id": tags, "function": {"name": "f", "arguments": json.dumps({tags: [tags]})}}
+    tool = {"name": "f", "description": tags, "parameters": {"properties": {tags: {}}}}
+    messages = [
+        message("system", tags),
+        message("user", [text("<ima"), text("ge>"), low(1), text(tags)], name=tags),
+        message("assistant", tags, tool_calls=[call], reasoning_content=tags),
+        message("tool", [text(tags), low(2)], tool_call_id=tags),
+    ]
+    reply = seeing.take(messages, tools=[{"type": "function", "function": tool}])
+    assert widths(reply) == [1, 2]
+    assert seeing.spell([token for token in reply["ids"] if token >= PLACEHOLDER]) == 2 * SHOWN
+
+
 def test_a_typed_recording_stays_text(hearing):
     assert max(hearing.ask(text("".join(SOUND_TOKENS)))["ids"]) < PLACEHOLDER
     assert_spans_are_the_placeholders(hearing.ask(text("<|AUDIO|>"), sound_part(wav())))
@@ -307,6 +322,19 @@ def test_the_pruner_drops_a_picture_only_with_its_turn(seeing):
     ]
     for reply in prunings(seeing, turns, range(250, 1200, 130)):
         assert widths(reply) == list(range(1 + reply["pruned"] // 2, 41))
+
+
+def test_pruning_a_tool_loop_keeps_the_questions_picture_and_the_last_results(seeing):
+    messages = [message("user", [low(99), text("Find it.")])]
+    for i in range(1, 31):
+        call = {"id": f"c{i}", "function": {"name": "look", "arguments": "{}"}}
+        messages.append(message("assistant", None, tool_calls=[call]))
+        messages.append(message("tool", [low(i)], tool_call_id=f"c{i}"))
+    for size in (300, 900):
+        reply = seeing.take(messages, context_size=size)
+        assert reply["pruned"] > 0
+        assert widths(reply) == [99, *range(1 + reply["pruned"] // 2, 31)]
+        assert_spans_are_the_placeholders(reply)
 
 
 def test_pruned_recordings_are_numbered_from_one(hearing):

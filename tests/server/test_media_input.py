@@ -8,7 +8,20 @@ import openai
 import pytest
 from server.dialects import MESSAGES, RESPONSES, anthropic_client, fresh
 from server.talk import Tenant, message
-from server.wire import CHAT, Connection, cached, client, encode, metrics, refusal, user, wait_for
+from server.wire import (
+    CHAT,
+    TEXT,
+    Connection,
+    cached,
+    client,
+    encode,
+    endless,
+    metrics,
+    refusal,
+    user,
+    wait_for,
+    wait_for_metric,
+)
 
 from support.media_models import (
     image_part,
@@ -253,6 +266,21 @@ def test_a_bad_schema_is_found_before_the_files_are_decoded(seeing):
     assert "tools[0]" in refusal(seeing, CHAT, body)["message"]
 
 
+def test_a_full_queue_is_found_before_the_files_are_decoded(tmp_path):
+    model = write_tiny_smolvlm(tmp_path, max_position_embeddings=400_000)
+    body = {"messages": user([image_part(TRUNCATED)])}
+    server = Server(model, "-t", 1, "--cache-size", "1G", "--max-seqs", 1)
+    with server, Connection(server) as running, Connection(server) as queued:
+        running.post(TEXT, endless())
+        wait_for_metric(server, "generated_tokens_total", 1)
+        queued.post(TEXT, {"prompt": ["a"] * 256, "max_tokens": 1})
+        wait_for_metric(server, "requests_waiting", 256)
+        with Connection(server).post(CHAT, body) as late:
+            assert late.response().status == 429
+        assert metrics(server)['requests_total{outcome="refused"}'] == 1
+        assert server.call("/tokenize", {"messages": user([image_part(FIRST)])})["count"] > 0
+
+
 # With a speech model.
 
 
@@ -272,6 +300,12 @@ def test_a_recording_becomes_its_transcript(transcribing):
     words = client(transcribing).audio.transcriptions.create(model="any", file=file).text
     assert words and spoken == tenant.tokens(user(f"Hear:\n{words}\n{words}"))
     assert transcribing.call("/v1/models/any")["input_modalities"] == ["text", "audio"]
+
+
+def test_silence_adds_no_text(transcribing):
+    tenant, silence = Tenant(transcribing), sound_part(SOUND[:44] + bytes(len(SOUND) - 44))
+    assert tenant.tokens(user(["a", silence, "b"])) == tenant.tokens(user("a\nb"))
+    assert tenant.send(user([silence]))["usage"]["prompt_tokens"] == len(tenant.tokens(user("")))
 
 
 def test_nothing_is_transcribed_for_a_request_that_fails(transcribing):

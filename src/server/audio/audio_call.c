@@ -36,6 +36,7 @@ static rp_status begin(rp_audio_call *call, const rp_query *query, const rp_audi
         .tenant = service->defaults.reuse == RP_REUSE_OFF ? NULL : &call->tenant,
         .is_wanted = query->client.is_waiting,
         .context = query->client.context,
+        .key = &call->tenant.key,
     };
     const rp_speech_options options = {
         .language = form->language.data,
