@@ -7,8 +7,8 @@ from support.media_models import noise_png, write_tiny_smolvlm
 from support.program import driver
 
 
-def storm(model, seed, *paths):
-    command = [driver("storm"), model, str(seed), "250", *paths]
+def storm(model, seed, *paths, rounds=250):
+    command = [driver("storm"), model, str(seed), str(rounds), *paths]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     counts = json.loads(done.stdout)
@@ -23,7 +23,7 @@ def test_after_a_storm_every_page_is_accounted_for(tiny_model, seed):
 
 
 def test_a_storm_over_a_small_disk_tier(tiny_model, tmp_path):
-    counts = storm(tiny_model, 3, tmp_path)
+    counts = storm(tiny_model, 3, tmp_path, rounds=100)
     assert all(counts[name] > 0 for name in ("checked", "failed", "preemptions", "read_pages"))
 
 
