@@ -16,7 +16,8 @@ rp_status rp_cache_create(rp_pages *pool, rp_cache **out, rp_error *err) {
     cache->pool = pool;
     cache->top = (rp_node){.newer = &cache->top, .older = &cache->top, .page = -1, .block = -2};
     cache->by_page = rp_alloc((size_t)pool->capacity, sizeof *cache->by_page);
-    if (cache->by_page) return RP_OK;
+    cache->tags = rp_alloc((size_t)pool->capacity, sizeof *cache->tags);
+    if (cache->by_page && cache->tags) return RP_OK;
     rp_cache_free(out);
     return rp_no_memory(err);
 }
@@ -28,6 +29,7 @@ void rp_cache_free(rp_cache **cache) {
     while ((*cache)->donors) rp_kept_remove(*cache, (*cache)->donors);
     rp_free(top->children);
     rp_free((*cache)->by_page);
+    rp_free((*cache)->tags);
     rp_free(*cache);
     *cache = NULL;
 }
@@ -130,6 +132,14 @@ void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *to
                             seq);
     }
     remove_if_empty_root(cache, start);
+}
+
+bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens, int32_t length,
+                  const rp_seq *seq, uint64_t tag) {
+    const rp_match match = rp_cache_match(cache, tenant, tokens, length);
+    if (match.length == length && cache->tags[match.node->page] != tag) return false;
+    cache->tags[seq->spans[length / RP_PAGE_TOKENS - 1].page] = tag;
+    return true;
 }
 
 /* From the leaf upwards, so that a node is never older than one below it. */

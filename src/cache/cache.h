@@ -54,6 +54,12 @@ void rp_cache_attach(rp_cache *cache, const rp_match *match, int32_t length, rp_
 void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
                      int32_t length, rp_seq *seq);
 
+/* For a full block whose KV the tokens up to its end, `length`, do not settle: tags the sequence's
+ * page with what does. Whoever enters those tokens must call this first. False if the cache has
+ * them under another tag, and then the sequence must not be entered. */
+bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens, int32_t length,
+                  const rp_seq *seq, uint64_t tag);
+
 /* Marks a sequence's exact pages as just used. Call it before the sequence lets go of them. */
 void rp_cache_touch(rp_cache *cache, const rp_seq *seq);
 

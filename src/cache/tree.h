@@ -37,6 +37,7 @@ struct rp_cache {
     rp_pages *pool;
     rp_node top;       /* top.older is the newest node, and top.newer the oldest */
     rp_node **by_page; /* each page's node, or NULL */
+    uint64_t *tags;    /* of the pages that have been given one */
     rp_kept *donors;   /* newest first */
 };
 

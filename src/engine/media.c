@@ -121,6 +121,24 @@ int32_t rp_media_trusted(const rp_job *job, int32_t length) {
     return length < begin + NAME_TOKENS ? rp_smaller(length, begin) : length;
 }
 
+bool rp_media_tag_pages(rp_engine *engine, const rp_choice *choice, int32_t length) {
+    const rp_job *job = choice->job;
+    for (int32_t i = first_piece_from(&job->media, choice->inserted); i < job->media.n_pieces;
+         i++) {
+        const rp_named_piece *piece = &job->media.pieces[i];
+        const int32_t edge = rp_pages_for(piece->span.begin + 1) * RP_PAGE_TOKENS;
+        if (edge > length) break;
+        if (edge <= choice->inserted || rp_media_trusted(job, edge) > piece->span.begin) continue;
+        uint64_t tag;
+        memcpy(&tag, piece->name.bytes + sizeof piece->name - sizeof tag, sizeof tag);
+        if (!rp_cache_tag(engine->cache, &job->request.tenant, choice->tokens.ids, edge,
+                          &choice->seq, tag)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 const rp_tenant *rp_media_tenant(const rp_job *job) {
     return job->feeds_cache ? &job->request.tenant : &job->media.own_tenant;
 }

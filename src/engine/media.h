@@ -13,6 +13,8 @@
 #include "cache/store.h"
 #include "engine/engine.h"
 
+struct rp_choice;
+
 typedef struct {
     rp_media_span span; /* it holds the item */
     rp_digest name;
@@ -36,6 +38,11 @@ void rp_job_free_media(rp_job *job);
 
 /* How much to take of a hit: one that ends within a piece must have shown all of its name. */
 int32_t rp_media_trusted(const rp_job *job, int32_t length);
+
+/* A page that ends within a name is tagged with the rest of it. This does so for the choice's pages
+ * up to `length` that it has yet to enter. False if the cache has another item's in such a place.
+ */
+bool rp_media_tag_pages(rp_engine *engine, const struct rp_choice *choice, int32_t length);
 
 /* Under whom the job's outputs are stored. */
 const rp_tenant *rp_media_tenant(const rp_job *job);

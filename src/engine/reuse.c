@@ -181,7 +181,7 @@ int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) 
 }
 
 void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
-    const rp_job *job = choice->job;
+    rp_job *job = choice->job;
     rp_seq *seq = &choice->seq;
     if (!job->feeds_cache || seq->length < rp_seq_end(seq)) return;
     const int32_t exact =
@@ -192,6 +192,8 @@ void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
         choice->plan.n_pieces > 0 &&
         (choice->descent.line != 0 || gap_end(choice, 0) - choice->attached <= RP_PAGE_TOKENS);
     if (exact > choice->inserted && !donor_only) {
+        job->feeds_cache = rp_media_tag_pages(engine, choice, exact);
+        if (!job->feeds_cache) return;
         rp_cache_insert(engine->cache, &job->request.tenant, choice->tokens.ids, exact, seq);
         choice->inserted = exact;
     }

@@ -11,15 +11,26 @@ static void destroy(rp_chain *chain) {
     rp_free(chain);
 }
 
-static bool add_links(rp_chain *chain, const int32_t *tokens, int32_t count) {
-    const int32_t size = chain->tiers->options.page_tokens;
+/* A run of tokens below zero spells a hash, so a page that ends within one is named by its rest
+ * too.
+ */
+static int32_t count_naming(const int32_t *page, int32_t size, int32_t n_known) {
+    const int32_t most = rp_smaller(2 * size, n_known);
+    int32_t count = size;
+    while (count < most && page[count - 1] < 0 && page[count] < 0) count++;
+    return count;
+}
+
+static bool add_links(rp_chain *chain, const int32_t *tokens, int32_t n_tokens) {
+    const int32_t size = chain->tiers->options.page_tokens, count = n_tokens / size;
     if (!rp_grow(&chain->links, &chain->capacity, (size_t)count, sizeof(rp_chain_link)))
         return false;
     for (; chain->n_links < count; chain->n_links++) {
         rp_chain_link *link = &chain->links[chain->n_links];
         *link = (rp_chain_link){0};
-        if (rp_name_link(chain->n_links ? &link[-1].key : &chain->root,
-                         tokens + (size_t)chain->n_links * size, size, &link->key) != RP_OK) {
+        const int32_t at = chain->n_links * size;
+        if (rp_name_link(chain->n_links ? &link[-1].key : &chain->root, tokens + at,
+                         count_naming(tokens + at, size, n_tokens - at), &link->key) != RP_OK) {
             return false;
         }
     }
@@ -37,7 +48,7 @@ rp_chain *rp_chain_open(rp_tiers *tiers, const rp_digest *key, const rp_digest *
                         .n_prompt_links = n_prompt / tiers->options.page_tokens,
                         .reading_from = -1};
     if (rp_name_root(&tiers->options.fingerprint, &account->secret, salt, &chain->root) != RP_OK ||
-        !add_links(chain, prompt, chain->n_prompt_links)) {
+        !add_links(chain, prompt, n_prompt)) {
         destroy(chain);
         return NULL;
     }
@@ -188,7 +199,8 @@ int32_t rp_chain_stop(rp_chain *chain) {
 bool rp_chain_offer(rp_chain *chain, const int32_t *tokens, const uint64_t *loans, int32_t count) {
     rp_tiers *tiers = chain->tiers;
     pthread_mutex_lock(&tiers->lock);
-    const bool fits = add_links(chain, tokens, chain->n_offered + count);
+    const bool fits =
+        add_links(chain, tokens, (chain->n_offered + count) * tiers->options.page_tokens);
     for (int32_t i = 0; fits && i < count; i++) chain->links[chain->n_offered++].source = loans[i];
     for (int t = 0; t < tiers->count; t++) {
         if (chain->lanes[t].drops_writes) rp_chain_drop_writes(chain, t);

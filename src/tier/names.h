@@ -2,7 +2,7 @@
  *
  *     secret   = PBKDF2(the API key's hash)              so each guess at a key is slow
  *     key[-1]  = H(version, fingerprint, secret, salt)
- *     key[i]   = H(key[i - 1], the tokens of page i)
+ *     key[i]   = H(key[i - 1], the tokens of page i, and the rest of a piece of media that it cuts)
  *     name[i]  = H(generation, key[i])
  *
  * The generation is a random number. Each store keeps one for each API key, as the contents of its

@@ -18,8 +18,10 @@ from support.media_models import (
     SOUND_TEMPLATE,
     image_part,
     noise_png,
+    noise_samples,
     noise_wav,
     sound_part,
+    wav_of,
     write_tiny_qwen2_audio,
     write_tiny_smolvlm,
     write_tiny_whisper,
@@ -184,6 +186,60 @@ def test_a_picture_is_known_by_its_pixels_and_its_detail(models):
         assert encoded(server)[0] == TILES
         coarse = [user(image_part(noise_png(1), "low"))]
         assert ask(server, coarse).bits == ask(server, coarse, reuse="off").bits != first.bits
+
+
+def dot(colour):
+    file = io.BytesIO()
+    Image.new("RGB", (1, 1), colour).save(file, "PNG")
+    return image_part(file.getvalue(), "low")
+
+
+def test_pictures_with_the_same_first_token_share_no_page(models, tmp_path):
+    """A search found the two colours. Their first token is put in the last slot of a page."""
+    with Server(models["sight"]) as server:
+        ask(server, [user("\1", dot("black"))])
+        begin = ask(server, [user("\1", dot("white"))]).cache["miss"]["token"]
+        chats = [[user("\1" * (64 - begin), dot(colour))] for colour in ("#bb3837", "#46fca3")]
+        cold = [ask(server, chat, reuse="off").bits for chat in chats]
+        answers = [ask(server, chat) for chat in chats * 2]
+    assert answers[1].cache["miss"]["token"] == 64, "they no longer collide"
+    assert [answer.bits for answer in answers] == cold * 2
+    for chat, bits in zip(chats, cold, strict=True):
+        with Server(models["sight"], "--cache-dir", tmp_path / "pages") as server:
+            assert ask(server, chat).bits == bits
+    assert len(list(tmp_path.glob("pages/*.page"))) == 2
+
+
+@pytest.mark.parametrize("reuse", ["off", "exact"])
+def test_choices_share_one_encoding(server, sense, reuse):
+    body = {"messages": pinned_chat(sense), "max_tokens": 6, "temperature": 0, "ignore_eos": True}
+    body |= {"n": 3, "reuse": reuse}
+    choices = server.call("/v1/chat/completions", body, {"Authorization": "Bearer any"})["choices"]
+    assert server.new() == 2 * SENSES[sense][2]
+    alone = ask(server, pinned_chat(sense), reuse="off").text
+    assert [choice["message"]["content"] for choice in choices] == [alone] * 3
+
+
+def test_a_budget_may_end_a_hit_within_an_item(server, sense):
+    chat = [SYSTEM, user(*map(SENSES[sense][1], range(3)))]
+    cold, first, again = (
+        ask(server, chat, kv_budget=256, reuse=reuse) for reuse in ("off", "exact", "exact")
+    )
+    assert cold.bits == first.bits == again.bits != ask(server, chat).bits
+    assert again.cache["computed_tokens"] == 8
+
+
+def test_a_long_recording_is_heard_as_its_windows(tmp_path):
+    """With no marks around a recording, two in a row make the same prompt as one."""
+    template = re.sub(r"<\|audio_.os\|>", "", SOUND_TEMPLATE)
+    samples, window = noise_samples(1, 31.5), 30 * 16000
+    whole, first, rest, almost = (
+        sound_part(wav_of(part))
+        for part in (samples, samples[:window], samples[window:], samples[: window + 1599])
+    )
+    with Server(write_tiny_qwen2_audio(tmp_path, template=template)) as server:
+        assert ask(server, [user(whole)]).bits == ask(server, [user(first, rest)]).bits
+        assert ask(server, [user(almost)]).bits == ask(server, [user(first)]).bits
 
 
 def test_the_smallest_cache_works_and_holds_its_bound(models, sense):

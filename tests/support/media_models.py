@@ -261,12 +261,16 @@ def noise_samples(seed, seconds=1.0):
     return (((bits.random_raw(count) % 16384).astype(np.int64) - 8192) >> loudness).astype("<i2")
 
 
-def noise_wav(seed, seconds=1.0):
+def wav_of(samples):
     file = io.BytesIO()
     with wave.open(file, "wb") as out:
         out.setparams((1, 2, 16000, 0, "NONE", ""))
-        out.writeframes(noise_samples(seed, seconds).tobytes())
+        out.writeframes(samples.tobytes())
     return file.getvalue()
+
+
+def noise_wav(seed, seconds=1.0):
+    return wav_of(noise_samples(seed, seconds))
 
 
 def image_part(data, detail=None):
