@@ -90,7 +90,9 @@ rp_status rp_engine_take_turn(rp_engine *engine, bool (*work)(void *context), vo
 
 /* Notes: a little that a tenant has learnt about media, such as a file's size in pixels or a
  * transcript. They lie within the cache's bound, the least recently used go first, and a flush
- * drops them. Neither call waits for a step. Recalling appends to `out`. */
+ * drops them. No call waits for a step. Recalling appends to `out`. A note is kept only if it was
+ * expected since the last flush, so work that began before one leaves nothing behind. */
+void rp_engine_expect_note(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name);
 bool rp_engine_recall(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name,
                       rp_buffer *out);
 void rp_engine_note(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name,

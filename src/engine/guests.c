@@ -24,20 +24,29 @@ rp_status rp_engine_take_turn(rp_engine *engine, bool (*work)(void *context), vo
     return rp_engine_call(engine, run_turn, &(turn){work, context}, err);
 }
 
+/* An empty entry stands for the note until then. */
+void rp_engine_expect_note(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name) {
+    pthread_mutex_lock(&engine->lock);
+    if (!rp_store_get(engine->notes, tenant, name, NULL))
+        rp_store_put(engine->notes, tenant, name, 0);
+    pthread_mutex_unlock(&engine->lock);
+}
+
 bool rp_engine_recall(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name,
                       rp_buffer *out) {
-    size_t size;
+    size_t size = 0;
     pthread_mutex_lock(&engine->lock);
     const void *note = rp_store_get(engine->notes, tenant, name, &size);
-    if (note) rp_buffer_append(out, note, size);
+    if (size) rp_buffer_append(out, note, size);
     pthread_mutex_unlock(&engine->lock);
-    return note && !out->failed;
+    return size && !out->failed;
 }
 
 void rp_engine_note(rp_engine *engine, const rp_tenant *tenant, const rp_digest *name,
                     const void *bytes, size_t size) {
     pthread_mutex_lock(&engine->lock);
-    void *note = rp_store_put(engine->notes, tenant, name, size);
+    const bool is_expected = rp_store_get(engine->notes, tenant, name, NULL) != NULL;
+    void *note = is_expected ? rp_store_put(engine->notes, tenant, name, size) : NULL;
     if (note && size) memcpy(note, bytes, size);
     pthread_mutex_unlock(&engine->lock);
 }

@@ -250,6 +250,7 @@ static rp_status inspect(reading *r, item *it, rp_error *err) {
     const rp_asker *asker = &r->intake->asker;
     rp_media_facts facts;
     RP_TRY(rp_check_wanted(asker, err));
+    if (asker->tenant) rp_engine_expect_note(asker->engine, asker->tenant, &it->name);
     const rp_status status = rp_media_inspect(it->media->bytes, it->media->size, &facts, err);
     if (status != RP_OK) return rp_media_part_blame(&it->part, "cannot be used:", status, err);
     if (asker->tenant)

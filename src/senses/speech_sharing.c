@@ -77,6 +77,7 @@ static rp_status recall_or_join(rp_transcription *t, const rp_speech_job *wanted
         job->next = speech->jobs;
         speech->jobs = job;
     }
+    if (job->is_shared) rp_engine_expect_note(t->asker.engine, &job->tenant, &job->name);
     job->n_callers++;
     t->job = job;
     return RP_OK;

@@ -63,6 +63,19 @@ TEST(a_caller_goes_on_where_another_left) {
     rp_transcript_free(&want);
 }
 
+TEST(a_transcript_that_began_before_a_flush_is_not_kept) {
+    rp_transcript want = alone(short_one);
+    const rp_tenant tenant = {.key = {{9}}};
+    const rp_asker asker = {.engine = engine, .tenant = &tenant};
+    rp_transcription *early = begin(asker, short_one);
+    int64_t n_tokens;
+    check_ok(rp_engine_flush(engine, &tenant.key, &n_tokens, &check_error));
+    assert_int_equal(finish(early, &want), 1);
+    assert_int_equal(finish(begin(asker, short_one), &want), 1);
+    assert_int_equal(finish(begin(asker, short_one), &want), 0);
+    rp_transcript_free(&want);
+}
+
 /* The third time that a caller is asked, it has the listener. Another then has to wait. */
 static bool let_another_wait(void *context) {
     if (++*(int *)context != 3) return true;
@@ -149,6 +162,7 @@ int main(int argc, char **argv) {
 
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_caller_goes_on_where_another_left),
+        cmocka_unit_test(a_transcript_that_began_before_a_flush_is_not_kept),
         cmocka_unit_test(a_caller_can_leave_while_it_waits),
         cmocka_unit_test(waiting_is_bounded_but_not_for_a_keys_first),
         cmocka_unit_test(each_allocation_may_fail),
