@@ -137,7 +137,7 @@ void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *to
 bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens, int32_t length,
                   const rp_seq *seq, uint64_t tag) {
     const rp_match match = rp_cache_match(cache, tenant, tokens, length);
-    if (match.length == length && cache->tags[match.node->page] != tag) return false;
+    if (match.node && match.length == length && cache->tags[match.node->page] != tag) return false;
     cache->tags[seq->spans[length / RP_PAGE_TOKENS - 1].page] = tag;
     return true;
 }

@@ -38,7 +38,7 @@ typedef struct {
 
     /* Tokens such as <｜User｜> that the template puts around turns, but are no control tokens. */
     int32_t turn_marks[RP_MAX_TURN_MARKS];
-    size_t n_turn_marks;
+    uint32_t n_turn_marks;
 
     bool generic;      /* the template's own syntax is none of ours, so we write the calls */
     bool shows_calls;  /* in any syntax */

@@ -40,8 +40,7 @@ void rp_job_free_media(rp_job *job);
 int32_t rp_media_trusted(const rp_job *job, int32_t length);
 
 /* A page that ends within a name is tagged with the rest of it. This does so for the choice's pages
- * up to `length` that it has yet to enter. False if the cache has another item's in such a place.
- */
+ * up to `length` that it has yet to enter. False if the cache has another item's there. */
 bool rp_media_tag_pages(rp_engine *engine, const struct rp_choice *choice, int32_t length);
 
 /* Under whom the job's outputs are stored. */

@@ -72,7 +72,7 @@ rp_status rp_tower_bind_end(rp_binder *binder, const char *prefix, const char *n
  * attend to those before them. An encoder's begin at 0, and all attend to each other. */
 void rp_tower_add_positions(rp_tower *tower, int32_t first, int32_t n_rows);
 void rp_tower_encode_layer(rp_tower *tower, int32_t layer, int32_t n_rows);
-void rp_tower_decode_layer(rp_tower *tower, int32_t layer, int32_t first, int32_t n_rows);
+void rp_tower_decode_layer(rp_tower *tower, int32_t index, int32_t first, int32_t n_rows);
 void rp_tower_finish(rp_tower *tower, int32_t first_row, int32_t n_rows);
 
 /* Gives a decoder's layer the encoder's output, RP_SOUND_POSITIONS rows, to attend to. */

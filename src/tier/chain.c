@@ -11,9 +11,7 @@ static void destroy(rp_chain *chain) {
     rp_free(chain);
 }
 
-/* A run of tokens below zero spells a hash, so a page that ends within one is named by its rest
- * too.
- */
+/* A run of tokens below zero spells a hash, so a page that cuts one is named by its rest too. */
 static int32_t count_naming(const int32_t *page, int32_t size, int32_t n_known) {
     const int32_t most = rp_smaller(2 * size, n_known);
     int32_t count = size;

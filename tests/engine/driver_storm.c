@@ -28,9 +28,8 @@ typedef struct {
 } outcome;
 
 typedef struct {
-    int32_t prompt[MAX_PROMPT], n_prompt;
     rp_media_span media[MAX_PROMPT];
-    int32_t n_media;
+    int32_t prompt[MAX_PROMPT], n_prompt, n_media;
     outcome scored[MAX_PROMPT], replies[N_CHOICES][MAX_REPLY];
 } script;
 
