@@ -175,6 +175,11 @@ if(NOT REPRISE_FUZZ)
         target_link_libraries(${library} PRIVATE ${library_needs})
     endforeach()
     set_target_properties(reprise_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+    if(NOT APPLE) # or the linker exports its _end and _edata, since a library that we need does
+        file(CONFIGURE OUTPUT exports.map CONTENT "{ global: reprise_*; local: *; };\n")
+        target_link_options(reprise_shared PRIVATE
+            "LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map")
+    endif()
     include(cmake/install.cmake)
 
     add_executable(example_generate examples/generate.c)

@@ -51,13 +51,16 @@ static rp_status check_file(const rp_hub_store *store, const char *file, need wa
 }
 
 /* By its config, which must be there. A faulty one is left for the loader to name. */
-static bool takes_pictures(const rp_hub_store *store) {
+static rp_status find_sight(const rp_hub_store *store, bool *sees, rp_error *err) {
     rp_json *config = NULL;
-    (void)rp_json_load(store->snapshot.text, CONFIG_FILE, &config, NULL);
+    if (rp_json_load(store->snapshot.text, CONFIG_FILE, &config, NULL) == RP_NO_MEMORY) {
+        return rp_no_memory(err);
+    }
     const char *type = rp_json_string(rp_json_get(config, "model_type"), NULL);
     const rp_wrapper *wrapper = type ? rp_wrapper_find(type) : NULL;
     rp_json_free(&config);
-    return wrapper && wrapper->sense == RP_SENSE_SIGHT;
+    *sees = wrapper && wrapper->sense == RP_SENSE_SIGHT;
+    return RP_OK;
 }
 
 /* Either file may hold the settings for pictures. */
@@ -74,7 +77,9 @@ static rp_status check_cached(rp_hub_store *store, rp_error *err) {
                        store->root.text);
     }
     RP_TRY(check_file(store, CONFIG_FILE, REQUIRED, err));
-    if (takes_pictures(store)) RP_TRY(check_picture_files(store, err));
+    bool sees = false;
+    RP_TRY(find_sight(store, &sees, err));
+    if (sees) RP_TRY(check_picture_files(store, err));
     for (size_t i = 0; i < RP_COUNT(files); i++) {
         RP_TRY(check_file(store, files[i].name, files[i].need, err));
     }
@@ -120,7 +125,9 @@ static rp_status find_newest(rp_hub_pull *pull, rp_hub_reply *config, rp_error *
 /* refs/main moves last, so an update that fails leaves the older commit in use. */
 static rp_status fetch_all(const rp_hub_pull *pull, const rp_hub_reply *config, rp_error *err) {
     RP_TRY(rp_hub_download(pull, CONFIG_FILE, config, err));
-    if (takes_pictures(&pull->store)) {
+    bool sees = false;
+    RP_TRY(find_sight(&pull->store, &sees, err));
+    if (sees) {
         RP_TRY(fetch(pull, RP_PICTURES_FILE, false, err));
         RP_TRY(fetch(pull, RP_PROCESSOR_FILE, false, err));
     }
@@ -159,12 +166,13 @@ static rp_status update(rp_hub_pull *pull, bool cached, rp_path *out, rp_error *
  * the repository's safetensors behind. */
 static rp_status update_gguf(rp_hub_pull *pull, const char *tag, bool cached, rp_path *out,
                              rp_error *err) {
-    const bool has_safetensors = check_cached(&pull->store, NULL) == RP_OK;
+    const rp_status safetensors = check_cached(&pull->store, NULL);
+    if (safetensors == RP_NO_MEMORY) return rp_no_memory(err);
     rp_error cause;
     const rp_status status = rp_hub_gguf_find_newest(pull, tag, out, &cause);
     if (status != RP_OK) return fall_back(pull, cached, status, &cause, err);
     RP_TRY(rp_hub_gguf_fetch(pull, out, err));
-    return has_safetensors ? RP_OK : rp_hub_store_publish(&pull->store, err);
+    return safetensors == RP_OK ? RP_OK : rp_hub_store_publish(&pull->store, err);
 }
 
 /* `tag` is NULL for a model in safetensors. */

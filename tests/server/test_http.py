@@ -70,7 +70,7 @@ def test_one_connection_serves_replies_streams_and_errors(tiny_server):
 def test_routes_and_methods(tiny_server):
     for path in ("/health", "/v1/health", "/v3/health", "/v2/health/live", "/v2/health/ready"):
         assert tiny_server.call(path) == {"status": "ok"}
-    for path in ("/server_info", "/v3", "/v3/metrics", "/v1/model"):
+    for path in ("/slots", "/v3", "/v3/metrics", "/v1/model"):
         assert path in refusal(tiny_server, path, None, 404)["message"]
     status, headers, _ = exchange(tiny_server, head(CHAT, {}, "GET"))
     assert (status, headers["Allow"]) == (405, "POST")
