@@ -72,7 +72,8 @@ enum {
 };
 enum { REPRISE_KV_U8 = 0, REPRISE_KV_F16 = 1 };
 
-/* The two formats decide the bits of every result. The rest decides only speed and memory. */
+/* The two formats decide the bits of every result, and so does a device that rounds otherwise than
+ * IEEE 754. The rest decides only speed and memory. */
 typedef struct {
     size_t size;
     /* Where packed weights are kept as a file, which later loads map at once and all engines and
@@ -82,6 +83,10 @@ typedef struct {
     int32_t kv_format;        /* REPRISE_KV_U8 by default */
     int32_t n_threads;        /* of each engine and context; 0: one for each CPU */
     int32_t max_batch_tokens; /* in one forward pass; 0: the default */
+    /* NULL or "cpu"; "gpu", "gpu.N" or "opencl:N", with 8- or 4-bit weights and REPRISE_KV_U8. Each
+     * engine and context that exists at a time has its own copy of the weights there. If the device
+     * fails, all their further work is REPRISE_IO. */
+    const char *device;
 } reprise_model_options;
 
 reprise_status reprise_model_options_defaults(reprise_model_options *options, size_t size);

@@ -66,6 +66,7 @@ libutf8proc-dev has_library libutf8proc
 libvorbis-dev has_library vorbisfile
 libwebp-dev has_library libwebp
 libxxhash-dev has_library libxxhash
+opencl-c-headers [ "$(uname)" = Darwin ] || compiles "${CC:-cc}" '#include <CL/cl.h>'
 zlib1g-dev has_library zlib
 END
 }
@@ -135,7 +136,9 @@ git has git
 groff-base has groff
 libcmocka-dev has_library cmocka
 libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
+oclgrind has oclgrind
 openssl has openssl
+pocl-opencl-icd [ -e /etc/OpenCL/vendors/pocl.icd ]
 zsh has zsh
 END
     install_missing <<'END'

@@ -74,3 +74,7 @@ endif()
 if(TARGET driver_encoder)
     target_link_libraries(driver_encoder PRIVATE rp_media)
 endif()
+
+if(NOT APPLE AND NOT REPRISE_FUZZ)
+    add_library(opencl_layer MODULE emulated/opencl_layer.c)
+endif()

@@ -133,6 +133,11 @@ reprise_status reprise_decode(reprise_context *context, const reprise_batch_item
     rp_status status = check(context, items, n_items, &err);
     if (status == RP_OK) status = reserve(context, items, n_items, &err);
     if (status == RP_OK) run(context, items, n_items);
+    const char *fault = rp_model_fault(context->weights);
+    if (fault) {
+        context->n_rows = 0;
+        status = rp_fail(&err, RP_IO, "%s", fault);
+    }
     rp_api_leave(&host);
     return rp_api_result(status, &err);
 }

@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "backend/device.h"
 #include "base/alloc.h"
 
-static const rp_layout LAYOUT = RP_LAYOUT(reprise_model_options, max_batch_tokens);
+static const rp_layout LAYOUT = RP_LAYOUT(reprise_model_options, device);
 
 reprise_status reprise_model_options_defaults(reprise_model_options *options, size_t size) {
     rp_error err;
@@ -55,7 +56,9 @@ static rp_status read_options(const reprise_model_options *theirs, reprise_model
         .n_threads = o.n_threads ? o.n_threads : count_cpus(),
         .max_batch_tokens = o.max_batch_tokens,
     };
-    return RP_OK;
+    const rp_status status =
+        rp_device_parse(o.device ? o.device : "cpu", &model->options.backend.device, err);
+    return rp_error_context(err, status, "'device'");
 }
 
 static rp_status load(const char *path, const reprise_model_options *options, reprise_model *model,
@@ -116,6 +119,7 @@ rp_status rp_api_borrow(reprise_model *model, rp_model **out, rp_error *err) {
 }
 
 void rp_api_give_back(reprise_model *model, rp_model *borrowed) {
+    if (borrowed && rp_model_fault(borrowed)) rp_model_free(&borrowed);
     if (!borrowed) return;
     /* Returns the KV's memory. If this fails, the next borrower's pages replace it. */
     (void)rp_backend_reserve_pages(rp_model_backend(borrowed), 0, NULL);

@@ -1,7 +1,8 @@
 /* backend/backend.h: a few operations on a whole batch, and the memory that they work on.
  *
  * A step is rp_backend_begin and then any of the operations below it. They act on the step's rows,
- * one for each token, in the order of the items. None allocates or fails. One thread at a time. */
+ * one for each token, in the order of the items, and rp_backend_end waits for them. On the CPU none
+ * allocates or fails; for a device, see rp_backend_fault. One thread at a time. */
 #ifndef RP_BACKEND_BACKEND_H
 #define RP_BACKEND_BACKEND_H
 
@@ -10,6 +11,7 @@
 #include "backend/batch.h"
 #include "backend/options.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "kernel/int4.h"
 #include "kernel/kernel.h"
 
@@ -50,6 +52,20 @@ void rp_backend_free(rp_backend **backend);
 const rp_backend_options *rp_backend_get_options(const rp_backend *backend);
 const rp_kernels *rp_backend_kernels(const rp_backend *backend);
 
+typedef struct {
+    const char *name;
+    bool is_exact;     /* it gives the CPU's bits */
+    rp_digest program; /* of the device, its driver and the kernels, which decide any other bits */
+    uint64_t free_memory;
+} rp_backend_device;
+
+/* NULL on the CPU. */
+const rp_backend_device *rp_backend_get_device(const rp_backend *backend);
+
+/* NULL, or a static message: the device has failed, for good. Operations then do nothing, so no
+ * logits or pages may be used without asking this afterwards. Any thread may call. */
+const char *rp_backend_fault(const rp_backend *backend);
+
 /* Weights. */
 
 /* What all of a matrix's weights come as. Nibbles are int4's own codes, steps and minimums. */
@@ -75,13 +91,17 @@ bool rp_backend_pack(rp_backend *backend, const rp_matrix *layout, int32_t first
 
 uint64_t rp_backend_page_size(const rp_backend *backend);
 
-/* Replaces all pages. Memory is taken as they are first written. */
+/* The most bytes that pages can take on the device, while there are none. No bound on the CPU. */
+uint64_t rp_backend_room_for_pages(const rp_backend *backend);
+
+/* Replaces all pages. The CPU takes their memory as they are first written. */
 rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err);
 void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from);
 
 /* A whole page as rp_backend_page_size bytes, which are the same from every backend. Any thread may
- * call, also during a step, unless that step writes the page or reads the one that is written. */
-void rp_backend_read_page(const rp_backend *backend, int32_t page, void *bytes);
+ * call, also during a step, unless that step writes the page or reads the one that is written.
+ * Reading gives false after a fault. */
+bool rp_backend_read_page(const rp_backend *backend, int32_t page, void *bytes);
 void rp_backend_write_page(rp_backend *backend, int32_t page, const void *bytes);
 
 /* A step. */
@@ -109,8 +129,9 @@ typedef struct {
     rp_matrix matrix;
     const float *bias; /* NULL, or matrix.n_columns values */
     rp_linear_mode mode;
-    const float
-        *output_gain; /* if not NULL, what is added to RP_RESIDUAL goes through a norm too */
+    /* If not NULL, what is added to RP_RESIDUAL goes through a norm too. */
+    const float *output_gain;
+    const struct rp_uploaded *uploaded;
 } rp_linear;
 
 typedef struct {
@@ -118,10 +139,17 @@ typedef struct {
     rp_attention_kind kind;
     /* If not NULL, heads go through an RMS norm before RoPE. Each is padded to RP_BLOCK. */
     const float *query_gain, *key_gain;
+    const struct rp_uploaded *uploaded;
 } rp_attention_layer;
 
+/* Before a step may use it: copies its weights to the device, if there is one, and sets `uploaded`.
+ * A device runs only a decoder's layers: RMS norms, and no GELU outside the gate. */
+rp_status rp_backend_upload_linear(rp_backend *backend, rp_linear *linear, rp_error *err);
+rp_status rp_backend_upload_attention(rp_backend *backend, rp_attention_layer *layer,
+                                      rp_error *err);
+
 /* Embeds the items' tokens, at most max_batch_tokens in all, into RP_RESIDUAL. What the items
- * point to must hold still until the step's last attention. */
+ * point to must hold still until rp_backend_end. */
 void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
                       const rp_embeddings *embeddings);
 
@@ -139,6 +167,9 @@ void rp_backend_attend(rp_backend *backend, const rp_attention_layer *layer);
 
 /* Keeps only the rows that need logits, in RP_RESIDUAL and RP_HEADS. Returns how many. */
 int32_t rp_backend_keep_outputs(rp_backend *backend);
+
+/* Waits until the pages are written and the shares added. */
+void rp_backend_end(rp_backend *backend);
 
 /* Runs `head` on rows [first, first + count). The result lasts until the next call. */
 const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,

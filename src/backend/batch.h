@@ -35,4 +35,20 @@ typedef struct {
     int32_t shares_stride;
 } rp_batch_item;
 
+/* With its new tokens. */
+static inline int32_t rp_item_length(const rp_batch_item *item) {
+    const rp_span *last = &item->spans[item->n_spans - 1];
+    return last->index + last->count;
+}
+
+/* The span that holds the token with this index; the first, for an index below 0. */
+static inline int32_t rp_item_span_at(const rp_batch_item *item, int32_t index) {
+    int32_t low = 0, high = index > 0 ? item->n_spans : 1;
+    while (high - low > 1) {
+        const int32_t middle = low + (high - low) / 2;
+        *(item->spans[middle].index <= index ? &low : &high) = middle;
+    }
+    return low;
+}
+
 #endif

@@ -25,13 +25,23 @@ static inline const char *rp_kv_format_name(rp_kv_format format) {
 
 enum { RP_MAX_THREADS = 1024, RP_MAX_BATCH_TOKENS = 8192 };
 
-/* The formats decide the bits. The rest decides only the speed. */
+typedef enum { RP_DEVICE_CPU, RP_DEVICE_GPU, RP_DEVICE_OPENCL } rp_device_kind;
+
+typedef struct {
+    rp_device_kind kind;
+    int32_t index; /* among the GPUs, or among all OpenCL devices */
+} rp_device;
+
+/* The formats decide the bits, and so does a device that rounds otherwise than IEEE 754. The rest
+ * decides only the speed. */
 typedef struct {
     rp_weight_format weight_format;
     rp_kv_format kv_format;
     rp_isa isa; /* one that is not present is refused */
     int n_threads;
     int32_t max_batch_tokens; /* in one step; 0: the default */
+    rp_device device;
+    const char *program_folder; /* keeps a device's compiled kernels; or NULL. Only for the start */
 } rp_backend_options;
 
 #endif

@@ -24,6 +24,8 @@ const rp_command_info rp_commands[RP_COMMAND_COUNT] = {
                           "Pages are counted in the tiers that the flags name."},
     [RP_COMMAND_CACHE_CLEAR] = {"cache clear", NULL, "Remove what `cache` lists",
                                 "Running servers go on. Downloads and other files are left alone."},
+    [RP_COMMAND_DEVICES] = {"devices", NULL, "List the devices that can run a model",
+                            "Each line starts with the names that --device takes."},
 };
 
 enum {
@@ -40,11 +42,12 @@ enum {
     CACHE = 1 << RP_COMMAND_CACHE | 1 << RP_COMMAND_CACHE_CLEAR,
     TIERS = SERVE | CHAT | RUN,
     ALL = COMPUTE | PULL,
+    DEVICES = 1 << RP_COMMAND_DEVICES,
 };
 
 static const rp_flag_choice tasks[] = {{"text_generation", 0}, {0}};
 static const rp_flag_choice devices[] = {
-    {"cpu", 0}, {"gpu", RP_CHOICE_LACKING}, {"opencl:", RP_CHOICE_LACKING}, {0}};
+    {"cpu", RP_DEVICE_CPU}, {"gpu", RP_DEVICE_GPU}, {"opencl:0", RP_DEVICE_OPENCL}, {0}};
 static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},
                                       {"scalar", RP_ISA_SCALAR},
                                       {"avx2", RP_ISA_AVX2},
@@ -258,8 +261,9 @@ static const rp_flag engine_flags[] = {
      .help = "Threads (default: physical cores within the affinity mask and the cgroup's quota)"},
     {FLAG("isa", "ISA", CHOICE, isa, COMPUTE), .choices = isas, .preset = "auto",
      .help = "The instruction set; all give the same bits"},
-    {FLAG("device", "DEVICE", CHOICE, device, ALL), .aliases = {"target_device"},
-     .choices = devices, .help = "Where the model runs"},
+    {FLAG("device", "DEVICE", DEVICE, device, ENGINE | PULL), .aliases = {"target_device"},
+     .choices = devices, .preset = "cpu",
+     .help = "Where the model runs (`reprise devices` lists all the names)"},
     {FLAG("weight-format", "FORMAT", CHOICE, weight_format, ENGINE), .choices = weight_formats,
      .preset = "auto",
      .help = "How weights are stored; auto is int8, but keeps a GGUF's 4-bit tensors in int4"},
@@ -315,8 +319,9 @@ static const rp_flag tier_flags[] = {
 };
 
 static const rp_flag general_flags[] = {
-    {FLAG("help", NULL, SWITCH, help, ALL | CACHE), .letter = 'h', .help = "Print this help"},
-    {FLAG("version", NULL, SWITCH, version, ALL | CACHE), .help = "Print the version"},
+    {FLAG("help", NULL, SWITCH, help, ALL | CACHE | DEVICES), .letter = 'h',
+     .help = "Print this help"},
+    {FLAG("version", NULL, SWITCH, version, ALL | CACHE | DEVICES), .help = "Print the version"},
     {0},
 };
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "backend/device.h"
 #include "base/alloc.h"
 #include "cli/flags.h"
 
@@ -19,8 +20,7 @@ bool rp_flag_spells(const char *text, size_t size, const char *name, bool any_ca
 }
 
 bool rp_flag_lists(const rp_flag *flag, const rp_flag_choice *choice) {
-    return choice->value != RP_CHOICE_LACKING &&
-           (choice == flag->choices || choice->value != choice[-1].value);
+    return choice == flag->choices || choice->value != choice[-1].value;
 }
 
 void rp_flag_write_choices(const rp_flag *flag, rp_buffer *out) {
@@ -38,20 +38,14 @@ void rp_flag_write_choices(const rp_flag *flag, rp_buffer *out) {
 
 static rp_status parse_choice(const rp_flag *flag, const char *text, size_t size, int32_t *out,
                               rp_error *err) {
-    const rp_flag_choice *choice = flag->choices;
-    for (; choice->name; choice++) {
-        const size_t length = strlen(choice->name);
-        const bool by_start = choice->name[length - 1] == ':' && size > length;
-        if (rp_flag_spells(text, by_start ? length : size, choice->name, true)) break;
-    }
-    if (choice->name && choice->value != RP_CHOICE_LACKING) {
+    for (const rp_flag_choice *choice = flag->choices; choice->name; choice++) {
+        if (!rp_flag_spells(text, size, choice->name, true)) continue;
         *out = choice->value;
         return RP_OK;
     }
     rp_buffer choices = {0};
     rp_flag_write_choices(flag, &choices);
-    rp_error_set(err, "'%.*s' is not %s; use %s", (int)size, text,
-                 choice->name ? "supported in this version" : "a choice",
+    rp_error_set(err, "'%.*s' is not a choice; use %s", (int)size, text,
                  rp_buffer_string(&choices));
     rp_buffer_free(&choices);
     return RP_INVALID;
@@ -169,6 +163,7 @@ rp_status rp_flag_set(const rp_flag *flag, const char *text, rp_options *options
     case RP_FLAG_FLOAT: return parse_float(flag, text, member, err);
     case RP_FLAG_SEED: return parse_seed(text, member, err);
     case RP_FLAG_SIZE: return parse_size(text, member, err);
+    case RP_FLAG_DEVICE: return rp_device_parse(text, member, err);
     }
     return RP_OK;
 }

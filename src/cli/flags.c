@@ -153,6 +153,8 @@ static rp_status refuse_word(int n_words, const char *const *words, int at, int 
         advice = "name a model with -m, and put long-context right after bench";
     } else if (command == RP_COMMAND_CACHE || command == RP_COMMAND_CACHE_CLEAR) {
         advice = "`cache` lists, `cache clear` removes, and --only narrows either";
+    } else if (command == RP_COMMAND_DEVICES) {
+        advice = "it lists them all";
     }
     return rp_fail(err, RP_INVALID, "`%s` takes only flags, and argument %d is not one; %s",
                    rp_commands[command].name, at + 1 - first, advice);
@@ -187,6 +189,10 @@ static rp_status check_together(rp_options *options, rp_error *err) {
     }
     if (options->no_local && (options->limits || options->profile)) {
         return rp_fail(err, RP_INVALID, "--%s is about the local engine; drop --no-local",
+                       options->limits ? "limits" : "profile");
+    }
+    if (options->device.kind != RP_DEVICE_CPU && (options->limits || options->profile)) {
+        return rp_fail(err, RP_INVALID, "--%s measures the CPU; drop --device",
                        options->limits ? "limits" : "profile");
     }
     if (options->dataset_path && options->depths.count > 1) {

@@ -21,13 +21,11 @@ typedef enum {
     RP_FLAG_FLOAT,   /* rp_maybe_float */
     RP_FLAG_SEED,    /* rp_maybe_seed */
     RP_FLAG_SIZE,    /* uint64_t, in bytes */
+    RP_FLAG_DEVICE,  /* rp_device; its choices are for the help */
 } rp_flag_kind;
 
-/* The value of a choice that is known, but that this version lacks. */
-enum { RP_CHOICE_LACKING = -1 };
-
-/* A list ends with a NULL name. A name that ends in ':' stands for all that start with it. One
- * that repeats the value before it is another spelling, and is not listed. */
+/* A list ends with a NULL name. One that repeats the value before it is another spelling, and is
+ * not listed. */
 typedef struct {
     const char *name;
     int32_t value;
@@ -82,7 +80,7 @@ rp_status rp_flag_set(const rp_flag *flag, const char *text, rp_options *options
 /* Whether the first `size` bytes of `text` spell `name`, with `-` and `_` as one. */
 bool rp_flag_spells(const char *text, size_t size, const char *name, bool any_case);
 
-/* Whether one of the flag's choices works, and is not just another spelling. */
+/* Whether one of the flag's choices is more than another spelling. */
 bool rp_flag_lists(const rp_flag *flag, const rp_flag_choice *choice);
 
 /* Appends the listed choices, such as "int8 or f16". */

@@ -20,6 +20,7 @@ static rp_exit (*const handlers[RP_COMMAND_COUNT])(const rp_options *, rp_error 
     [RP_COMMAND_EVAL] = rp_command_eval,
     [RP_COMMAND_CACHE] = rp_command_cache,
     [RP_COMMAND_CACHE_CLEAR] = rp_command_cache,
+    [RP_COMMAND_DEVICES] = rp_command_devices,
 };
 
 /* Left alone, glibc opens up to eight arenas for each core, and after one large block is freed it

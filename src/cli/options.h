@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backend/options.h"
 #include "base/error.h"
 
 typedef enum {
@@ -18,6 +19,7 @@ typedef enum {
     RP_COMMAND_EVAL,
     RP_COMMAND_CACHE,
     RP_COMMAND_CACHE_CLEAR,
+    RP_COMMAND_DEVICES,
     RP_COMMAND_COUNT,
 } rp_command;
 
@@ -82,7 +84,8 @@ typedef struct {
     /* The model and the engine. A choice holds a value of the enum that the engine has for it. */
     const char *model; /* NULL: RP_DEFAULT_MODEL */
     const char *model_name, *repository, *speech_model;
-    int32_t task, device, isa, weight_format, kv_format, reuse;
+    rp_device device;
+    int32_t task, isa, weight_format, kv_format, reuse;
     int32_t context_size, n_threads, max_batch_tokens, max_sequences; /* 0: the default */
     uint64_t cache_bytes;                                             /* 0: the default */
     int32_t least_run;                                                /* 0: the default */

@@ -10,6 +10,7 @@ static rp_status pack(const char *path, int32_t format, const rp_options *option
     rp_options chosen = *options;
     chosen.model = path;
     chosen.weight_format = format;
+    chosen.device.kind = RP_DEVICE_CPU; /* every device takes the same packs */
     rp_runtime runtime;
     rp_status status = rp_runtime_open_model(&chosen, &runtime, err);
     if (status == RP_OK && !rp_model_keeps_pack(runtime.model)) {

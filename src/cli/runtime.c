@@ -45,6 +45,7 @@ static rp_status open_model(const char *path, const rp_options *options, loading
         .isa = (rp_isa)options->isa,
         .n_threads = options->n_threads ? options->n_threads : rp_machine_threads("", &cpus),
         .max_batch_tokens = options->max_batch_tokens,
+        .device = options->device,
     };
     rp_path pack_folder;
     const rp_model_options model = {
@@ -66,6 +67,19 @@ static rp_status open_model(const char *path, const rp_options *options, loading
     return rp_error_context(err, status, "--speech-model");
 }
 
+/* A GPU may share the machine's memory, and other programs may use its own. Where it has too
+ * little, this still asks for a few pages, so that the error is about the device. */
+static uint64_t default_cache_bytes(const rp_runtime *runtime) {
+    const rp_backend *backend = rp_model_backend(runtime->model);
+    const uint64_t weights = rp_model_weight_bytes(runtime->model) +
+                             (runtime->speech ? rp_speech_weight_bytes(runtime->speech) : 0);
+    const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights);
+    const uint64_t half = rp_backend_room_for_pages(backend) / 2,
+                   least = 4 * rp_backend_page_size(backend);
+    const uint64_t on_device = half > least ? half : least;
+    return in_machine < on_device ? in_machine : on_device;
+}
+
 static rp_status open_parts(const char *path, const rp_options *options, loading *load,
                             rp_runtime *runtime, rp_error *err) {
     /* The model first: a foreign architecture says more than the foreign tokenizer beside it. */
@@ -73,12 +87,8 @@ static rp_status open_parts(const char *path, const rp_options *options, loading
     RP_TRY(rp_tokenizer_open(path, &runtime->tokenizer, err));
     if (load->model_only) return RP_OK;
     RP_TRY(rp_chat_open(path, runtime->tokenizer, &runtime->chat, err));
-    runtime->cache_bytes = options->cache_bytes;
-    if (!runtime->cache_bytes) {
-        const uint64_t weights = rp_model_weight_bytes(runtime->model) +
-                                 (runtime->speech ? rp_speech_weight_bytes(runtime->speech) : 0);
-        runtime->cache_bytes = rp_default_cache_bytes(rp_machine_memory(""), weights);
-    }
+    runtime->cache_bytes =
+        options->cache_bytes ? options->cache_bytes : default_cache_bytes(runtime);
     const rp_engine_options engine = {
         .cache_bytes = runtime->cache_bytes,
         .context_size = options->context_size,
@@ -138,6 +148,11 @@ void rp_runtime_close(rp_runtime *runtime) {
     rp_storage_free(&runtime->disk);
     rp_storage_free(&runtime->valkey);
     *runtime = (rp_runtime){0};
+}
+
+const char *rp_runtime_processor(const rp_runtime *runtime) {
+    const rp_backend_device *device = rp_backend_get_device(rp_model_backend(runtime->model));
+    return device ? device->name : rp_isa_name(runtime->backend.isa);
 }
 
 void rp_runtime_check_context(const rp_runtime *runtime) {

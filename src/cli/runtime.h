@@ -31,6 +31,9 @@ rp_status rp_runtime_open_model(const rp_options *options, rp_runtime *out, rp_e
 /* Accepts {0}, and leaves it so. */
 void rp_runtime_close(rp_runtime *runtime);
 
+/* What computes the model: the device's name, or on the CPU the instruction set's. */
+const char *rp_runtime_processor(const rp_runtime *runtime);
+
 /* Warns if the context is longer than the model was trained for. */
 void rp_runtime_check_context(const rp_runtime *runtime);
 

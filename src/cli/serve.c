@@ -101,7 +101,7 @@ static void log_model(const rp_runtime *runtime, const char *name) {
     rp_log(RP_LOG_INFO, "model %s: %s weights (%s), %s KV, %s, %d thread%s, context %d, cache %s",
            name, rp_weight_format_name(backend->weight_format),
            rp_format_size(rp_model_weight_bytes(runtime->model)).text,
-           rp_kv_format_name(backend->kv_format), rp_isa_name(backend->isa), backend->n_threads,
+           rp_kv_format_name(backend->kv_format), rp_runtime_processor(runtime), backend->n_threads,
            backend->n_threads == 1 ? "" : "s", rp_engine_describe(runtime->engine)->context_size,
            rp_format_size(runtime->cache_bytes).text);
     if (runtime->disk) {

@@ -158,6 +158,10 @@ const rp_engine_info *rp_engine_describe(const rp_engine *engine) {
     return &engine->info;
 }
 
+const char *rp_engine_fault(const rp_engine *engine) {
+    return rp_model_fault(engine->model);
+}
+
 rp_request rp_engine_default_request(const rp_engine *engine) {
     const rp_generation_config *defaults = &rp_model_config(engine->model)->generation;
     return (rp_request){

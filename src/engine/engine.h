@@ -48,6 +48,9 @@ typedef struct {
 
 const rp_engine_info *rp_engine_describe(const rp_engine *engine);
 
+/* NULL, or why every job fails from now on: the model's device has. */
+const char *rp_engine_fault(const rp_engine *engine);
+
 /* One choice, no limit, no logprobs, seed 0, and the model's sampling defaults. */
 rp_request rp_engine_default_request(const rp_engine *engine);
 

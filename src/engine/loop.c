@@ -102,8 +102,9 @@ static void hand_out_logits(rp_engine *engine, int32_t n_items) {
         for (int32_t index = begin; index < end; index++) {
             const bool is_draft = index >= end - choice->draft.count;
             if (is_draft && !rp_drafts_accept(engine, choice, index)) break;
-            rp_choice_take_logits(engine, choice, index,
-                                  logits_of(engine->model, &window, output + index - begin));
+            const float *logits = logits_of(engine->model, &window, output + index - begin);
+            if (rp_model_fault(engine->model)) return;
+            rp_choice_take_logits(engine, choice, index, logits);
         }
         rp_choice_settle(engine, choice);
     }
@@ -121,9 +122,23 @@ static bool step(rp_engine *engine) {
         rp_seq_retract(&choice->seq, &engine->pages, choice->draft.count);
         rp_choice_advance(engine, choice, engine->items[i].n_tokens - choice->draft.count);
     }
-    hand_out_logits(engine, n_items);
+    if (!rp_model_fault(engine->model)) hand_out_logits(engine, n_items);
     engine->step_seconds = rp_now() - start;
     return true;
+}
+
+/* After a device's fault the pages hold nothing sure, so no job goes on. */
+static void end_jobs(rp_engine *engine, bool stopping) {
+    const char *fault = rp_model_fault(engine->model);
+    for (rp_job *job = engine->jobs; job; job = job->next) {
+        if (job->cancelled) {
+            rp_job_abort(engine, job, RP_CANCELLED, "the request was cancelled");
+        } else if (stopping) {
+            rp_job_abort(engine, job, RP_CANCELLED, "the server is shutting down");
+        } else if (fault) {
+            rp_job_abort(engine, job, RP_IO, fault);
+        }
+    }
 }
 
 void *rp_engine_loop(void *argument) {
@@ -131,13 +146,7 @@ void *rp_engine_loop(void *argument) {
     fesetenv(FE_DFL_ENV);
     for (bool idle = true, stopping = false; !stopping;) {
         rp_command *commands = collect(engine, idle, &stopping);
-        for (rp_job *job = engine->jobs; job; job = job->next) {
-            if (job->cancelled) {
-                rp_job_abort(engine, job, RP_CANCELLED, "the request was cancelled");
-            } else if (stopping) {
-                rp_job_abort(engine, job, RP_CANCELLED, "the server is shutting down");
-            }
-        }
+        end_jobs(engine, stopping);
         for (rp_command *c = commands; c; c = c->next) c->run(engine, c->context);
         const bool more_to_admit = rp_admit(engine);
         publish(engine, commands, stopping);

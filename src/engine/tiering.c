@@ -8,9 +8,10 @@ enum { MOST_FETCHES = 3, OFFER_PAGES = 256 };
 static bool read_page(void *owner, uint64_t loan, void *bytes) {
     const rp_engine *engine = owner;
     if (!rp_loans_enter(engine->pages.loans, loan)) return false;
-    rp_backend_read_page(rp_model_backend(engine->model), rp_loan_page(loan), bytes);
+    const bool is_read =
+        rp_backend_read_page(rp_model_backend(engine->model), rp_loan_page(loan), bytes);
     rp_loans_leave(engine->pages.loans, loan);
-    return true;
+    return is_read;
 }
 
 static bool write_page(void *owner, uint64_t loan, const void *bytes) {

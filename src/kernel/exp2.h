@@ -12,6 +12,7 @@
 #define RP_NO_LEVEL (-1e30F)   /* the level of a state that has seen nothing */
 #define RP_ROUNDER 12582912.0F /* adding 1.5 * 2^23 leaves the nearest integer in the low bits */
 #define RP_LEAST_PEAK 0x1p-30F /* of a quantized group, so that a scale can be divided by */
+#define RP_LOG_MARGIN 0.0862F  /* a float's bits are its log2, short by less than this */
 
 /* GELU is x / (1 + 2^-z), like SiLU, with z = x (LINEAR + CUBIC x^2). */
 #define RP_GELU_LINEAR 2.30220820F

@@ -37,10 +37,10 @@ static void store_key(const rp_kernels *kernels, uint8_t *tile, int size, int sl
 static void store_value(const rp_kernels *kernels, uint8_t *tile, int size, int slot,
                         float *value) {
     kernels->rotate(value, size, value);
-    /* A float's bits are its log2, short by at most 0.0861. Any upper bound will do for a scale. */
+    /* Any upper bound will do for a scale. */
     const float least = rp_max(kernels->peak(value, size), RP_LEAST_PEAK) / 127;
     const float log_scale =
-        (float)((int32_t)rp_float_bits(least) - 0x3F800000) * 0x1p-23F + 0.0862F;
+        (float)((int32_t)rp_float_bits(least) - 0x3F800000) * 0x1p-23F + RP_LOG_MARGIN;
     const float inverse = rp_exp2(-log_scale, &rp_exp2_fine);
     uint8_t codes[RP_MAX_HEAD];
     kernels->round_bytes(value, size, inverse, 0, codes);
@@ -62,12 +62,15 @@ void rp_tile_store(const rp_head_codec *codec, uint8_t *tile, int slot, float *k
     }
 }
 
+float rp_query_factor(rp_tile_format format, float score_scale) {
+    return score_scale * RP_LOG2_E / (format == RP_TILE_U8 ? RP_BLOCK : 1);
+}
+
 void rp_query_prepare(const rp_head_codec *codec, float score_scale, float *query) {
     const int size = codec->size;
-    const bool rotated = codec->format == RP_TILE_U8;
-    const float scale = score_scale * RP_LOG2_E / (rotated ? RP_BLOCK : 1);
+    const float scale = rp_query_factor(codec->format, score_scale);
     for (int d = 0; d < size; d++) query[d] *= scale;
-    if (!rotated) return;
+    if (codec->format != RP_TILE_U8) return;
     codec->kernels->rotate(query, size, query);
     codec->kernels->quantize(query, size, size, (uint8_t *)(query + size));
 }

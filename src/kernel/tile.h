@@ -113,6 +113,9 @@ void rp_tile_store(const rp_head_codec *codec, uint8_t *tile, int slot, float *k
  * `score_scale`, such as 1 / sqrt(the head size). */
 void rp_query_prepare(const rp_head_codec *codec, float score_scale, float *query);
 
+/* What that multiplies the values by. */
+float rp_query_factor(rp_tile_format format, float score_scale);
+
 void rp_state_clear(float *state, int size);
 
 /* Adds the next segment's state to `total`. */

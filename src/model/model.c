@@ -50,6 +50,8 @@ static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_err
         rp_hash_number(&hash, model->weights.attention[i].kind);
     }
     rp_hash_bytes(&hash, &model->pack.content, sizeof model->pack.content);
+    const rp_backend_device *device = rp_backend_get_device(model->backend);
+    if (device && !device->is_exact) rp_hash_bytes(&hash, &device->program, sizeof device->program);
     if (model->encoder) rp_encoder_hash(model->encoder, &hash);
     return rp_hash_end(&hash, &model->fingerprint, err);
 }
@@ -79,6 +81,26 @@ static rp_status load_weights(rp_model *model, const char *path, const rp_model_
     return rp_error_context(err, status, "%s", path);
 }
 
+static rp_status upload_weights(rp_model *model, rp_error *err) {
+    const rp_backend_device *device = rp_backend_get_device(model->backend);
+    if (!device) return RP_OK;
+    const int32_t n_layers = model->config.n_layers;
+    for (int32_t i = 0; i <= n_layers * RP_LAYER_LINEARS; i++) {
+        rp_linear *linear = &model->weights.linears[i];
+        RP_TRY(rp_backend_upload_linear(model->backend, linear, err));
+        if (rp_model_keeps_pack(model))
+            rp_map_drop(linear->matrix.data, rp_matrix_size(&linear->matrix));
+    }
+    for (int32_t i = 0; i < n_layers; i++)
+        RP_TRY(rp_backend_upload_attention(model->backend, &model->weights.attention[i], err));
+    if (device->is_exact) return RP_OK;
+    rp_log(RP_LOG_WARNING,
+           "%s does not round as IEEE 754 does, so its replies may differ from the CPU's, and it "
+           "shares stored pages only with the same device and driver",
+           device->name);
+    return RP_OK;
+}
+
 static void log_omissions(const rp_config *config) {
     if (config->dual_chunk_context > 0) {
         rp_log(RP_LOG_WARNING,
@@ -96,8 +118,11 @@ static rp_status load(rp_model *model, const char *path, const rp_model_options 
     rp_shape shape;
     RP_TRY(rp_config_read(path, &model->config, err));
     rp_shape_from_config(&model->config, &shape);
-    RP_TRY(rp_backend_create(&options->backend, &shape, &model->backend, err));
+    rp_backend_options backend = options->backend;
+    backend.program_folder = options->pack_folder;
+    RP_TRY(rp_backend_create(&backend, &shape, &model->backend, err));
     RP_TRY(load_weights(model, path, options, err));
+    RP_TRY(upload_weights(model, err));
     log_omissions(&model->config);
     return find_fingerprint(model, &shape, err);
 }
@@ -158,12 +183,17 @@ void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_ite
         rp_backend_store(backend, attention);
         rp_backend_observe(backend, attention);
         /* Past the last keys and values, only the rows that need logits matter. */
-        if (layer == model->config.n_layers - 1 && rp_backend_keep_outputs(backend) == 0) return;
+        if (layer == model->config.n_layers - 1 && rp_backend_keep_outputs(backend) == 0) break;
         rp_backend_attend(backend, attention);
         rp_backend_linear(backend, &linears[RP_OUTPUT]);
         rp_backend_linear(backend, &linears[RP_GATE_UP]);
         rp_backend_linear(backend, &linears[RP_DOWN]);
     }
+    rp_backend_end(backend);
+}
+
+const char *rp_model_fault(const rp_model *model) {
+    return rp_backend_fault(model->backend);
 }
 
 const float *rp_model_logits(rp_model *model, int32_t first, int32_t count, size_t *stride) {

@@ -27,7 +27,7 @@ void rp_model_free(rp_model **model);
 const rp_config *rp_model_config(const rp_model *model);
 
 /* Covers all that decides the bits: the arithmetic's version, the weights, the formats, RoPE,
- * the encoder. */
+ * the encoder, and a device that rounds in its own way. */
 const rp_digest *rp_model_fingerprint(const rp_model *model);
 
 /* What was asked for; but RP_WEIGHTS_AUTO becomes int8 or int4 if that gives the same weights. */
@@ -45,12 +45,15 @@ rp_backend *rp_model_backend(const rp_model *model);
 /* NULL if it takes only text. It computes on the same threads. */
 struct rp_encoder *rp_model_encoder(const rp_model *model);
 
-/* One step: computes the items' new tokens into their pages. It allocates nothing and cannot fail.
- * One thread at a time, with the default floating-point environment. */
+/* One step: computes the items' new tokens into their pages. On the CPU it allocates nothing and
+ * cannot fail. One thread at a time, with the default floating-point environment. */
 void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items);
 
 /* Logits for at most RP_LOGIT_ROWS of the last step's outputs, which are counted through the items
  * in order. Rows lie `*stride` floats apart, and last until the next call. */
 const float *rp_model_logits(rp_model *model, int32_t first, int32_t count, size_t *stride);
+
+/* As rp_backend_fault: to be asked after each of those two. */
+const char *rp_model_fault(const rp_model *model);
 
 #endif

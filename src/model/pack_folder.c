@@ -10,9 +10,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "backend/device.h"
 #include "model/pack.h"
 
 enum { DIGITS = 32 };
+
+/* A device's compiled kernels count as a pack that has no note. `format` ends at a dot or a NUL. */
+static const char *ending(const char *format, int file) {
+    const size_t size = strlen(RP_PROGRAM_FORMAT);
+    const bool is_program =
+        strcspn(format, ".") == size && memcmp(format, RP_PROGRAM_FORMAT, size) == 0;
+    return is_program && file == RP_PACK_WHOLE ? RP_PROGRAM_ENDING : rp_pack_endings[file];
+}
 
 /* The length of the name before its ending, or 0 if the file is not one of a pack's. */
 static size_t stem_length(const char *name) {
@@ -20,7 +29,7 @@ static size_t stem_length(const char *name) {
     const size_t format = strspn(name + DIGITS + 1, "abcdefghijklmnopqrstuvwxyz0123456789");
     const char *dot = name + DIGITS + 1 + format;
     for (int i = 0; format > 0 && format < 16 && *dot == '.' && i < RP_PACK_FILES; i++) {
-        if (strcmp(dot + 1, rp_pack_endings[i]) == 0) return (size_t)(dot - name);
+        if (strcmp(dot + 1, ending(name + DIGITS + 1, i)) == 0) return (size_t)(dot - name);
     }
     return 0;
 }
@@ -54,7 +63,7 @@ static rp_status visit_entry(const char *folder, rp_pack_entry *entry, rp_pack_v
     bool exists[RP_PACK_FILES], any = false;
     for (int i = 0; i < RP_PACK_FILES; i++) {
         char name[sizeof entry->name + 16];
-        snprintf(name, sizeof name, "%s.%.8s", entry->name, rp_pack_endings[i]);
+        snprintf(name, sizeof name, "%s.%.8s", entry->name, ending(entry->format, i));
         RP_TRY(rp_path_join(&paths[i], folder, name, err));
         exists[i] = lstat(paths[i].text, &files[i]) == 0 && S_ISREG(files[i].st_mode);
         any |= exists[i];

@@ -2,7 +2,8 @@
 #include "server/routes.h"
 
 rp_status rp_handle_health(const rp_query *query, rp_writer *writer, rp_error *err) {
-    (void)query, (void)err;
+    const char *fault = rp_engine_fault(query->service->engine);
+    if (fault) return rp_fail(err, RP_IO, "%s", fault);
     rp_write_object(writer, NULL);
     rp_write_text(writer, "status", "ok");
     rp_write_object_end(writer);

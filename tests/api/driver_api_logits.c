@@ -1,10 +1,10 @@
-/* As driver_logits, with the same arguments, but through the library. */
+/* As driver_logits, with the same arguments, but through the library. A device may follow. */
 #include <reprise.h>
 #include <stdio.h>
 #include <string.h>
 
 int main(int argc, char **argv) {
-    if (argc != 4) return 2;
+    if (argc != 4 && argc != 5) return 2;
     static int32_t tokens[4096];
     const size_t count = fread(tokens, sizeof *tokens, sizeof tokens / sizeof *tokens, stdin);
     reprise_model_options options;
@@ -13,6 +13,7 @@ int main(int argc, char **argv) {
     if (strcmp(argv[2], "f16") == 0) options.weight_format = REPRISE_WEIGHTS_F16;
     if (strcmp(argv[2], "int4") == 0) options.weight_format = REPRISE_WEIGHTS_INT4;
     if (strcmp(argv[3], "f16") == 0) options.kv_format = REPRISE_KV_F16;
+    options.device = argv[4];
     reprise_model *model;
     reprise_context *context = NULL;
     const bool failed = reprise_model_load(argv[1], &options, &model) ||

@@ -149,9 +149,25 @@ TEST(lists) {
 
 TEST(a_choice_that_is_lacking_lists_those_that_work) {
     check_refused("use exact, shift or off", "serve", "--reuse", "blend");
-    check_refused("'GPU' is not supported in this version; use cpu", "serve", "--device", "GPU");
-    check_refused("'opencl:1' is not supported", "serve", "--device", "opencl:1");
-    check_refused("'tpu' is not a choice", "serve", "--device", "tpu");
+}
+
+TEST(a_device_has_a_kind_and_a_number) {
+    const struct {
+        const char *name;
+        rp_device device;
+    } good[] = {{"CPU", {RP_DEVICE_CPU, 0}},
+                {"GPU", {RP_DEVICE_GPU, 0}},
+                {"GPU.1", {RP_DEVICE_GPU, 1}},
+                {"opencl:12", {RP_DEVICE_OPENCL, 12}}};
+    for (size_t i = 0; i < RP_COUNT(good); i++) {
+        check_ok(parse("serve", "--target_device", good[i].name));
+        assert_memory_equal(&options.device, &good[i].device, sizeof(rp_device));
+    }
+    const char *const bad[] = {"",       "NPU",    "AUTO",  "gpu.",
+                               "gpu.-1", "gpu.1x", "cpu:0", "opencl:99999999999"};
+    for (size_t i = 0; i < RP_COUNT(bad); i++)
+        check_refused("is not a device; use cpu, gpu", "serve", "--device", bad[i]);
+    check_refused("--limits measures the CPU", "bench", "--device", "gpu", "--limits");
 }
 
 TEST(an_instruction_set_is_taken_only_if_present) {
@@ -247,6 +263,7 @@ int main(void) {
         cmocka_unit_test(numbers_are_checked_whole),
         cmocka_unit_test(lists),
         cmocka_unit_test(a_choice_that_is_lacking_lists_those_that_work),
+        cmocka_unit_test(a_device_has_a_kind_and_a_number),
         cmocka_unit_test(an_instruction_set_is_taken_only_if_present),
         cmocka_unit_test(arguments),
         cmocka_unit_test(mistakes_are_named),

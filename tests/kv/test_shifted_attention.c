@@ -23,7 +23,8 @@ static bench *bench_open(rp_kv_format format) {
     rp_shape shape = {1, SIZE, SIZE, 1, N_HEADS, 1, SIZE, .attention = {{.score_scale = 0.125F}}};
     for (int i = 0; i < HALF; i++)
         shape.attention[RP_FULL].rope_turns[i] = pow(10000, -(double)i / HALF) / (2 * M_PI);
-    const rp_backend_options options = {RP_WEIGHTS_F16, format, rp_isa_best(), 2, 512};
+    const rp_backend_options options = {RP_WEIGHTS_F16, format, rp_isa_best(), 2,
+                                        .max_batch_tokens = 512};
     b->seed = 1;
     b->seq = (rp_seq){0};
     check_ok(rp_backend_create(&options, &shape, &b->backend, &check_error));

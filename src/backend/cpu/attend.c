@@ -191,8 +191,7 @@ static void count_work(rp_backend *b, const rp_attention_plan *plan) {
     const rp_shape *s = &b->shape;
     const uint64_t window = (uint64_t)plan->window;
     for (const rp_batch_item *item = b->items; item < b->items + b->n_items; item++) {
-        const rp_span *last = &item->spans[item->n_spans - 1];
-        const int32_t length = last->index + last->count, old = length - item->n_tokens;
+        const int32_t length = rp_item_length(item), old = length - item->n_tokens;
         const uint64_t pairs =
             slots_seen((uint64_t)length, window) - slots_seen((uint64_t)old, window);
         b->profile.multiply_adds += 2 * pairs * s->n_heads * s->head_size;
@@ -201,7 +200,7 @@ static void count_work(rp_backend *b, const rp_attention_plan *plan) {
     }
 }
 
-void rp_backend_attend(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_cpu_attend(rp_backend *backend, const rp_attention_layer *layer) {
     const rp_attention_plan *plan = &backend->kinds[layer->kind].plan;
     const int32_t n_kv_heads = backend->shape.n_kv_heads;
     pass p = {backend, layer, plan,

@@ -1,4 +1,4 @@
-/* backend/cpu/cpu.h: the CPU backend's state, shared by the files of this folder. */
+/* backend/cpu/cpu.h: a backend's state, and its operations on the CPU. */
 #ifndef RP_BACKEND_CPU_CPU_H
 #define RP_BACKEND_CPU_CPU_H
 
@@ -39,9 +39,10 @@ struct rp_backend {
     const rp_kernels *kernels;
     rp_head_codec codec;
     rp_pool *pool;
-    bool is_guest;   /* the pool is another backend's */
-    int32_t group;   /* query heads for each KV head */
-    int32_t n_kinds; /* 1 if no layer has a window */
+    struct rp_opencl *device; /* or NULL; it has the pages, and runs the steps */
+    bool is_guest;            /* the pool is another backend's */
+    int32_t group;            /* query heads for each KV head */
+    int32_t n_kinds;          /* 1 if no layer has a window */
 
     uint8_t *pages; /* [page][layer][KV head] tiles */
     size_t pages_size, tile_size, page_size;
@@ -81,6 +82,31 @@ static inline int32_t rp_task_count(const rp_backend *backend, int32_t count, in
     const int32_t most = 4 * backend->options.n_threads;
     return count < 2 * least ? 1 : count / least < most ? count / least : most;
 }
+
+/* These are the operations of backend.h. With no pool a backend makes its own. */
+rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape, rp_pool *pool,
+                        rp_backend **out, rp_error *err);
+void rp_cpu_free(rp_backend **backend);
+rp_status rp_cpu_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err);
+void rp_cpu_linear(rp_backend *backend, const rp_linear *linear);
+void rp_cpu_store(rp_backend *backend, const rp_attention_layer *layer);
+void rp_cpu_observe(rp_backend *backend, const rp_attention_layer *layer);
+void rp_cpu_attend(rp_backend *backend, const rp_attention_layer *layer);
+int32_t rp_cpu_keep_outputs(rp_backend *backend);
+void rp_cpu_logits(rp_backend *backend, const rp_linear *head, int32_t first, int32_t count);
+
+/* A step's rows and angles, which a device takes over; and then the CPU's plan of attention. */
+void rp_cpu_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+                  const rp_embeddings *embeddings);
+void rp_cpu_plan(rp_backend *backend);
+
+/* observe.c: one query row's weights in one span come to sum * 2^level. */
+typedef struct {
+    float sum, level;
+} rp_mass;
+
+/* Adds to each span's share its part of the row's total. Overwrites the masses. */
+void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares);
 
 /* profile.c: rp_pool_run, with the time put down to `kind`. */
 void rp_run_tasks(rp_backend *backend, rp_time_kind kind, rp_task *task, void *context,

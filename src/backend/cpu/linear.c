@@ -150,7 +150,7 @@ static void run(rp_backend *backend, const rp_linear *linear, rp_rows input, rp_
     backend->profile.bytes_read += rp_matrix_size(matrix);
 }
 
-void rp_backend_linear(rp_backend *backend, const rp_linear *linear) {
+void rp_cpu_linear(rp_backend *backend, const rp_linear *linear) {
     run(backend, linear, backend->activations[linear->input], backend->activations[linear->output],
         backend->n_rows);
 }
@@ -171,10 +171,7 @@ void rp_backend_layer_norm(rp_backend *backend, const float *gain, const float *
         normalize(backend, &norm, rp_row(&rows, r), rp_row(&rows, r));
 }
 
-const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,
-                               int32_t count, size_t *stride) {
+void rp_cpu_logits(rp_backend *backend, const rp_linear *head, int32_t first, int32_t count) {
     run(backend, head, rp_rows_from(backend->activations[head->input], first, 0),
         backend->activations[RP_LOGITS], count);
-    *stride = backend->activations[RP_LOGITS].stride;
-    return backend->activations[RP_LOGITS].data;
 }

@@ -91,8 +91,7 @@ static rp_status check(const rp_backend_options *options, const rp_shape *shape,
     return RP_OK;
 }
 
-/* With no pool it makes its own. */
-static rp_status create(const rp_backend_options *options, const rp_shape *shape, rp_pool *pool,
+rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape, rp_pool *pool,
                         rp_backend **out, rp_error *err) {
     *out = NULL;
     RP_TRY(check(options, shape, err));
@@ -116,18 +115,13 @@ static rp_status create(const rp_backend_options *options, const rp_shape *shape
     rp_status status = b->memory ? RP_OK : rp_no_memory(err);
     if (status == RP_OK && !pool) status = rp_pool_create(options->n_threads, &b->pool, err);
     if (status != RP_OK) {
-        rp_backend_free(&b);
+        rp_cpu_free(&b);
         return status;
     }
     lay_out(b, b->memory);
     rp_rope_fill_shifts(b);
     *out = b;
     return RP_OK;
-}
-
-rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
-                            rp_backend **out, rp_error *err) {
-    return create(options, shape, NULL, out, err);
 }
 
 rp_status rp_backend_create_guest(rp_backend *host, bool is_16_bit, const rp_shape *shape,
@@ -137,10 +131,10 @@ rp_status rp_backend_create_guest(rp_backend *host, bool is_16_bit, const rp_sha
                                         .kv_format = is_16_bit ? RP_KV_F16 : RP_KV_U8,
                                         .isa = host->options.isa,
                                         .n_threads = host->options.n_threads};
-    return create(&options, shape, host->pool, out, err);
+    return rp_cpu_create(&options, shape, host->pool, out, err);
 }
 
-void rp_backend_free(rp_backend **backend) {
+void rp_cpu_free(rp_backend **backend) {
     rp_backend *b = *backend;
     if (!b) return;
     if (!b->is_guest) rp_pool_free(&b->pool);
@@ -162,7 +156,7 @@ uint64_t rp_backend_page_size(const rp_backend *backend) {
     return backend->page_size;
 }
 
-rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err) {
+rp_status rp_cpu_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err) {
     size_t size;
     uint8_t *pages = __builtin_mul_overflow(backend->page_size, (size_t)n_pages, &size)
                          ? NULL
@@ -175,17 +169,4 @@ rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_erro
     backend->pages = pages;
     backend->pages_size = size;
     return RP_OK;
-}
-
-void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from) {
-    memcpy(rp_backend_tile(backend, to, 0, 0), rp_backend_tile(backend, from, 0, 0),
-           backend->page_size);
-}
-
-void rp_backend_read_page(const rp_backend *backend, int32_t page, void *bytes) {
-    memcpy(bytes, rp_backend_tile(backend, page, 0, 0), backend->page_size);
-}
-
-void rp_backend_write_page(rp_backend *backend, int32_t page, const void *bytes) {
-    memcpy(rp_backend_tile(backend, page, 0, 0), bytes, backend->page_size);
 }

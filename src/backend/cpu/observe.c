@@ -8,11 +8,6 @@
 
 enum { TASK_TILES = 8 }; /* worth preparing the queries and a hand-over */
 
-/* sum * 2^level */
-typedef struct {
-    float sum, level;
-} mass;
-
 /* One item in one layer. Each KV head's query rows are cut into runs, and as many runs as have room
  * for their masses make a round. */
 typedef struct {
@@ -23,12 +18,12 @@ typedef struct {
     int32_t run_rows, runs_per_head;
     int32_t first_run; /* of the round */
     int32_t n_parts;   /* tasks for each run, over its spans */
-    mass *masses;      /* [run of the round][run_rows][span] */
+    rp_mass *masses;   /* [run of the round][run_rows][span] */
 } pass;
 
 typedef struct {
     int32_t head, first, count; /* rows count through the tokens, and within each the group */
-    mass *masses;
+    rp_mass *masses;
 } run;
 
 static run find_run(const pass *p, int32_t in_round) {
@@ -80,12 +75,12 @@ static void weigh_tiles(void *context, int task, int thread) {
                                                             .size = size});
         for (int32_t i = 0; i < r.count; i++) {
             float *lanes = rows[i].state + size;
-            r.masses[(size_t)i * n_spans + s] = (mass){rp_fold_lanes(lanes), lanes[RP_LANES]};
+            r.masses[(size_t)i * n_spans + s] = (rp_mass){rp_fold_lanes(lanes), lanes[RP_LANES]};
         }
     }
 }
 
-static void add_shares(mass *masses, int32_t n_spans, uint64_t *shares) {
+void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares) {
     float top = RP_NO_LEVEL;
     for (int32_t s = 0; s < n_spans; s++) top = rp_max(masses[s].level, top);
     double total = 0;
@@ -104,17 +99,16 @@ static void add_shares(mass *masses, int32_t n_spans, uint64_t *shares) {
 static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_row,
                          const rp_attention_layer *layer) {
     const int32_t group = b->group, n_rows = item->n_observed * group;
-    const int32_t most_rows = (int32_t)(RP_STATES_SIZE / sizeof(mass) / item->n_spans);
+    const int32_t most_rows = (int32_t)(RP_STATES_SIZE / sizeof(rp_mass) / item->n_spans);
     if (most_rows == 0) return;
-    const rp_span *last = &item->spans[item->n_spans - 1];
     pass p = {
         .backend = b,
         .item = item,
         .layer = layer,
         .row = end_row - item->n_observed,
-        .index = last->index + last->count - item->n_observed,
+        .index = rp_item_length(item) - item->n_observed,
         .run_rows = rp_smaller(rp_smaller(RP_ATTEND_ROWS, n_rows), most_rows),
-        .masses = (mass *)b->states,
+        .masses = (rp_mass *)b->states,
     };
     p.runs_per_head = rp_divide_up(n_rows, p.run_rows);
     const int32_t n_runs = p.runs_per_head * b->shape.n_kv_heads;
@@ -126,15 +120,15 @@ static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_r
         for (int32_t k = 0; k < count; k++) {
             const run r = find_run(&p, k);
             for (int32_t i = 0; i < r.count; i++) {
-                add_shares(r.masses + (size_t)i * item->n_spans, item->n_spans,
-                           item->shares + (size_t)((r.first + i) / group) * item->shares_stride);
+                rp_add_shares(r.masses + (size_t)i * item->n_spans, item->n_spans,
+                              item->shares + (size_t)((r.first + i) / group) * item->shares_stride);
             }
         }
         p.first_run += count;
     }
 }
 
-void rp_backend_observe(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_cpu_observe(rp_backend *backend, const rp_attention_layer *layer) {
     int32_t end_row = 0;
     for (int32_t i = 0; i < backend->n_items; i++) {
         const rp_batch_item *item = &backend->items[i];

@@ -11,18 +11,11 @@ enum {
 
 /* The span that holds the oldest token that the token with this index sees. */
 static int32_t first_seen(const rp_attention_plan *plan, const rp_batch_item *item, int32_t index) {
-    const int32_t start = rp_plan_start(plan, index);
-    int32_t low = 0, high = start > 0 ? item->n_spans : 1;
-    while (high - low > 1) {
-        const int32_t middle = low + (high - low) / 2;
-        *(item->spans[middle].index <= start ? &low : &high) = middle;
-    }
-    return low;
+    return rp_item_span_at(item, rp_plan_start(plan, index));
 }
 
 static int32_t first_new_index(const rp_batch_item *item) {
-    const rp_span *last = &item->spans[item->n_spans - 1];
-    return last->index + last->count - item->n_tokens;
+    return rp_item_length(item) - item->n_tokens;
 }
 
 static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_item *items,

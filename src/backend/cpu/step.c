@@ -71,25 +71,24 @@ static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddin
     b->n_rows += item->n_tokens;
 }
 
-static void plan_attention(rp_backend *b) {
+void rp_cpu_plan(rp_backend *b) {
     for (int kind = 0; kind < b->n_kinds; kind++) {
         rp_plan_attention(&b->kinds[kind].plan, b->items, b->n_items);
     }
 }
 
-void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
-                      const rp_embeddings *embeddings) {
+void rp_cpu_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+                  const rp_embeddings *embeddings) {
     backend->n_items = backend->n_pieces = backend->n_rows = 0;
     backend->opens_page = false;
     for (int32_t i = 0; i < n_items; i++) add_item(backend, &items[i], embeddings);
-    plan_attention(backend);
 }
 
 static void move_rows(const rp_rows *rows, int32_t to, int32_t from, int32_t count) {
     memmove(rp_row(rows, to), rp_row(rows, from), (size_t)count * rows->stride * sizeof(float));
 }
 
-int32_t rp_backend_keep_outputs(rp_backend *backend) {
+int32_t rp_cpu_keep_outputs(rp_backend *backend) {
     int32_t end = 0, n_kept = 0, n_items = 0;
     for (int32_t i = 0; i < backend->n_items; i++) {
         rp_batch_item item = backend->items[i];
@@ -109,7 +108,7 @@ int32_t rp_backend_keep_outputs(rp_backend *backend) {
         n_kept += count;
     }
     backend->n_items = n_items;
-    if (n_kept < backend->n_rows) plan_attention(backend);
+    if (n_kept < backend->n_rows) rp_cpu_plan(backend);
     backend->n_rows = n_kept;
     backend->n_pieces = 0;
     return n_kept;
@@ -155,7 +154,7 @@ static void store_rest(void *context, int task, int thread) {
 }
 
 /* Slot 0 makes the anchor, which the other slots of its tile need. */
-void rp_backend_store(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_cpu_store(rp_backend *backend, const rp_attention_layer *layer) {
     const int32_t n_kv_heads = backend->shape.n_kv_heads, n_strips = backend->n_pieces * n_kv_heads;
     const int32_t n_tasks = rp_task_count(backend, backend->n_rows * n_kv_heads, STORED_SLOTS);
     storing s = {backend, layer, rp_smaller(n_tasks, n_strips)};

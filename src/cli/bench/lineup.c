@@ -128,8 +128,9 @@ void rp_lineup_write_text(const rp_lineup *lineup, rp_buffer *out) {
             const rp_backend_options *backend = &lineup->local->backend;
             rp_buffer_printf(out, ", %s weights, %s KV, %s, %d thread%s\n",
                              rp_weight_format_name(backend->weight_format),
-                             rp_kv_format_name(backend->kv_format), rp_isa_name(backend->isa),
-                             backend->n_threads, backend->n_threads == 1 ? "" : "s");
+                             rp_kv_format_name(backend->kv_format),
+                             rp_runtime_processor(lineup->local), backend->n_threads,
+                             backend->n_threads == 1 ? "" : "s");
         } else {
             rp_buffer_printf(out, " at %s\n", target->url);
         }
@@ -147,6 +148,8 @@ static void write_target(const rp_lineup *lineup, size_t index, rp_writer *write
     if (local) {
         rp_write_int(writer, "threads", local->backend.n_threads);
         rp_write_text(writer, "isa", rp_isa_name(local->backend.isa));
+        const bool on_cpu = local->backend.device.kind == RP_DEVICE_CPU;
+        rp_write_text(writer, "device", on_cpu ? "cpu" : rp_runtime_processor(local));
         rp_write_text(writer, "weight_format", rp_weight_format_name(local->backend.weight_format));
         rp_write_text(writer, "kv_format", rp_kv_format_name(local->backend.kv_format));
         rp_write_int(writer, "num_assistant_tokens", lineup->options->draft_tokens);

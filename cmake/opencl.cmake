@@ -1,0 +1,28 @@
+# Puts the OpenCL kernels' source into the backend. Building needs only the headers, since the
+# library is loaded at run time.
+include(CheckIncludeFile)
+if(NOT APPLE)
+    check_include_file(CL/cl.h RP_HAS_OPENCL_HEADERS)
+    if(NOT RP_HAS_OPENCL_HEADERS)
+        unset(RP_HAS_OPENCL_HEADERS CACHE)
+        message(FATAL_ERROR "CL/cl.h is missing; install OpenCL's headers (opencl-c-headers)")
+    endif()
+endif()
+
+set(kernels_text "")
+foreach(name common rows product store attend) # each may use those before it
+    set(path ${PROJECT_SOURCE_DIR}/src/backend/opencl/kernels/${name}.cl)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(READ ${path} text)
+    string(APPEND kernels_text "#line 1 \"${name}.cl\"\n${text}")
+endforeach()
+file(WRITE ${PROJECT_BINARY_DIR}/generated/kernels.cl "${kernels_text}")
+c_array(${PROJECT_BINARY_DIR}/generated/kernels.cl bytes)
+
+set(kernels_source ${PROJECT_BINARY_DIR}/generated/opencl_kernels.c)
+file(CONFIGURE OUTPUT ${kernels_source} @ONLY CONTENT [[
+#include "backend/opencl/state.h"
+const unsigned char rp_cl_source[] = @bytes@;
+const size_t rp_cl_source_size = sizeof rp_cl_source;
+]])
+target_sources(rp_backend PRIVATE ${kernels_source})

@@ -1,0 +1,66 @@
+/* What comes before and after a matrix product. */
+
+/* The scale of a row's RMS norm. All items must call. */
+float row_scale(__global const float *x, int n, __local float *squares) {
+    if (ITEM < LANES) {
+        float sum = 0;
+        for (int i = ITEM; i < n; i += LANES) sum = fma(x[i], x[i], sum);
+        squares[ITEM] = sum;
+    }
+    MEET();
+    return norm_scale(squares, HIDDEN_SIZE);
+}
+
+/* Normalizes and quantizes ROWS groups of one row. Each group gets its scale, and for int4 that
+ * times the sum of its codes. `gain` may be NULL. */
+GROUP_OF(ITEMS)
+quantize(__global const float *input, int stride, int first_row, __global const float *gain, int n,
+         int group, __global uint *codes, __global float2 *scales) {
+    __local float x[ROWS * MAX_GROUP], squares[LANES], peaks[ITEMS];
+    __local int sums[ITEMS];
+    const int row = get_group_id(1), begin = get_group_id(0) * ROWS * group;
+    const bool is_int8 = group != INT4_GROUP;
+    input += (size_t)(first_row + row) * stride;
+    const float scale = row_scale(input, gain ? n : 0, squares);
+    for (int i = ITEM; i < ROWS * group; i += ITEMS) {
+        const int at = begin + i;
+        x[i] = at >= n ? 0 : gain ? input[at] * scale * gain[at] : input[at];
+    }
+    rotate_blocks(x, is_int8 ? ROWS * group / 64 : 0);
+
+    const int start = begin + ROW * group;
+    const float top = row_peak(x + ROW * group, group, is_int8, peaks);
+    int sum = 0;
+    for (int i = 4 * PART; i < group && start < n; i += 4 * PARTS) {
+        const uint word = round_four(x + ROW * group + i, 127 / top);
+        codes[((size_t)row * n + start + i) / 4] = word;
+        sum += mixed_dot(0x01010101U, word);
+    }
+    sums[ITEM] = sum;
+    MEET();
+    if (PART == 0 && start < n) {
+        for (int i = 1; i < PARTS; i++) sum += sums[ITEM + i];
+        scales[((size_t)row * n + start) / group] = (float2)(top / 127, (float)sum * (top / 127));
+    }
+}
+
+GROUP_OF(ITEMS)
+gate(__global const float *input, int input_stride, int n, __global float *out, int stride) {
+    const int i = get_global_id(0);
+    const size_t row = get_group_id(1);
+    if (i >= n) return;
+    __global const float *pair = input + row * input_stride + i / GATE_RUN * 2 * GATE_RUN + i % GATE_RUN;
+    const float x = pair[0], slope = GATE_IS_GELU ? fma(x * x, GELU_CUBIC, GELU_LINEAR) : LOG2_E;
+    out[row * stride + i] = x / (1 + exp2_by(-larger(x * slope, EXP2_FLOOR), true)) * pair[GATE_RUN];
+}
+
+/* The input's padding may hold another layer's values. */
+GROUP_OF(ITEMS)
+add_normalized(__global const float *input, int input_stride, __global const float *gain,
+               __global float *out, int stride) {
+    __local float squares[LANES];
+    input += get_group_id(1) * input_stride;
+    out += get_group_id(1) * stride;
+    const float scale = row_scale(input, HIDDEN_SIZE, squares);
+    for (int i = ITEM; i < HIDDEN_SIZE; i += ITEMS) out[i] += input[i] * scale * gain[i];
+}

@@ -1,0 +1,131 @@
+/* backend/opencl/state.h: what the files of the OpenCL backend share.
+ *
+ * All work goes through one queue, in order. The first call that fails is kept as the device's
+ * fault, and from then on nothing is queued. */
+#ifndef RP_BACKEND_OPENCL_STATE_H
+#define RP_BACKEND_OPENCL_STATE_H
+
+#include <stdatomic.h>
+
+#include "backend/cpu/cpu.h"
+#include "backend/opencl/api.h"
+#include "backend/opencl/opencl.h"
+#include "backend/opencl/plan.h"
+#include "backend/opencl/sizes.h"
+#include "base/buffer.h"
+
+typedef enum {
+    RP_CL_PROBE,
+    RP_CL_QUANTIZE,
+    RP_CL_MULTIPLY_MANY,
+    RP_CL_MULTIPLY_FEW,
+    RP_CL_GATE,
+    RP_CL_ADD_NORMALIZED,
+    RP_CL_STORE_ANCHORS,
+    RP_CL_STORE_SLOTS,
+    RP_CL_ATTEND,
+    RP_CL_GATHER,
+    RP_CL_OBSERVE,
+    RP_CL_KERNELS,
+} rp_cl_kernel;
+
+/* Starts as {0}. */
+typedef struct {
+    cl_mem memory;
+    size_t size;
+} rp_cl_buffer;
+
+/* What `uploaded` points to. A matrix is cut between strips, into parts that each fit a buffer. */
+typedef struct rp_uploaded {
+    struct rp_uploaded *next;
+    rp_cl_buffer gain, bias, output_gain, query_gain, key_gain;
+    int32_t part_columns, n_parts;
+    rp_cl_buffer parts[];
+} rp_uploaded;
+
+struct rp_opencl {
+    rp_backend *host;
+    rp_backend_device description;
+    rp_device_info info;
+    cl_device_id id;
+    cl_context context;
+    cl_command_queue queue;
+    cl_program program;
+    cl_kernel kernels[RP_CL_KERNELS];
+    _Atomic cl_int fault;
+
+    rp_uploaded *uploads;
+    rp_cl_buffer *pages; /* for each layer: [page][KV head] tiles */
+
+    /* Rows have the host's strides. */
+    rp_cl_buffer activations[RP_ACTIVATIONS];
+    rp_cl_buffer kept;   /* the residual's rows that go on, which then take its place */
+    rp_cl_buffer branch; /* a product's output, before a gate or a norm */
+    int32_t branch_stride;
+    rp_cl_buffer codes, scales; /* a product's input */
+    rp_cl_buffer angles[RP_ATTENTION_KINDS], shifts[RP_ATTENTION_KINDS];
+
+    /* These grow with the sequences. The host's copies hold still until the step ends. */
+    rp_cl_buffer places, spans, tasks, states, masses;
+    rp_buffer host_places, host_spans;
+    rp_cl_tasks host_tasks;
+    rp_mass *host_masses; /* [layer][KV head][mass] */
+    size_t masses_capacity;
+
+    rp_cl_plan plans[RP_ATTENTION_KINDS][RP_CL_PLANS];
+    rp_cl_tokens tokens; /* whose rows the step still has */
+    int32_t n_rows, n_observed_layers;
+};
+
+/* queue.c */
+
+/* False if this or an earlier call has failed. */
+bool rp_cl_check(rp_opencl *device, cl_int code);
+
+/* Makes the buffer at least this large. It loses its contents if it grows. */
+bool rp_cl_reserve(rp_opencl *device, rp_cl_buffer *buffer, size_t size);
+void rp_cl_release(rp_opencl *device, rp_cl_buffer *buffer);
+
+/* These queue their work. `bytes` must hold still until the next rp_cl_finish. */
+void rp_cl_write(rp_opencl *device, const rp_cl_buffer *to, size_t at, const void *bytes,
+                 size_t size);
+void rp_cl_read(rp_opencl *device, const rp_cl_buffer *from, size_t at, void *bytes, size_t size);
+void rp_cl_copy(rp_opencl *device, const rp_cl_buffer *to, size_t to_at, const rp_cl_buffer *from,
+                size_t from_at, size_t size);
+bool rp_cl_finish(rp_opencl *device);
+
+typedef struct {
+    size_t size;
+    const void *value;
+} rp_cl_argument;
+
+#define RP_CL_BUFFER(buffer) ((rp_cl_argument){sizeof(cl_mem), &(buffer).memory})
+#define RP_CL_INT(value) ((rp_cl_argument){sizeof(cl_int), &(cl_int){(cl_int)(value)}})
+#define RP_CL_VALUE(variable) ((rp_cl_argument){sizeof(variable), &(variable)})
+
+/* Queues `across` by `down` work groups. The arguments end with one of size 0. */
+void rp_cl_launch(rp_opencl *device, rp_cl_kernel kernel, int32_t across, int32_t down,
+                  const rp_cl_argument *arguments);
+
+#define RP_CL_LAUNCH(device, kernel, across, down, ...)                                            \
+    rp_cl_launch(device, kernel, across, down, (const rp_cl_argument[]){__VA_ARGS__, {0}})
+
+/* While it loads: RP_OK, or the fault as an error that says what did not fit. */
+rp_status rp_cl_status(rp_opencl *device, const char *what, rp_error *err);
+
+/* program.c: builds the kernels for the host's shape, or takes them from the cache, and finds out
+ * whether they give the CPU's bits. */
+rp_status rp_cl_build(rp_opencl *device, rp_error *err);
+
+/* options.c: the compiler's options, and the definitions that go before the kernels' source. */
+void rp_cl_write_options(const rp_opencl *device, rp_buffer *options, rp_buffer *source);
+
+/* The files of kernels/, in order. */
+extern const unsigned char rp_cl_source[];
+extern const size_t rp_cl_source_size;
+
+/* attend.c */
+void rp_cl_plan_attention(rp_opencl *device);
+void rp_cl_add_shares(rp_opencl *device);
+
+#endif

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+from support.program import reprise, unavailable
+
+
+@pytest.fixture(scope="module")
+def pocl(tmp_path_factory):
+    """Makes PoCL the only OpenCL device, unless REPRISE_TEST_DEVICE names one."""
+    # The driver's compiler keeps memory to the end.
+    leaks = tmp_path_factory.mktemp("leaks") / "suppressions"
+    leaks.write_text("leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libOpenCL\nleak:oclgrind\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LSAN_OPTIONS", f"suppressions={leaks}:print_suppressions=0")
+        patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles each kernel twice
+        if "REPRISE_TEST_DEVICE" not in os.environ:
+            patch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
+        if "opencl:0" not in reprise("devices").stdout:
+            unavailable("PoCL is not installed")
+        yield
+
+
+@pytest.fixture(scope="module")
+def device(pocl):
+    """The flags that put a model on the device."""
+    return "--device", os.environ.get("REPRISE_TEST_DEVICE", "opencl:0"), "--cache-size", "128M"

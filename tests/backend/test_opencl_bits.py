@@ -1,0 +1,187 @@
+"""An OpenCL device gives the CPU's bits, whatever the cache, the batch and the model."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tier.places import PAGE
+
+from engine import test_media
+from engine.test_contract import (
+    REAL_SHORT_HASH,
+    TINY_FINGERPRINT,
+    TINY_HASHES,
+    hashes_cold_and_cached,
+    hashes_over_cache_states,
+    long_prompt,
+)
+from engine.test_family_contract import HASHES
+from support.generate import (
+    REPETITIVE,
+    SEEDED,
+    digest,
+    flush,
+    generate,
+    generate_all,
+    metrics,
+    random_ids,
+)
+from support.gguf_files import write
+from support.gguf_models import tiny_gguf
+from support.media_models import write_tiny_smolvlm
+from support.models import FAMILIES, GEMMA, write_tiny_model
+from support.program import Server, driver, run, unavailable
+
+OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+
+
+def batch(server, length=1090):
+    """Prompts that share pages, whose decodes and prefills meet in the same steps."""
+    shared = random_ids(length, 1)
+    parts = [(length, 1), (length - 1, 30), (length - 60, 100), (70, 3), (0, 1)]
+    prompts = [shared[:cut] + random_ids(own, cut) for cut, own in parts]
+    flush(server)
+    return digest(*generate_all(server, prompts, 12, SEEDED))
+
+
+def edits(server):
+    """Shifted reuse, prompt lookup and token eviction, each of which must have happened."""
+    prompt, shift = random_ids(520, 4), {"reuse": "shift"}
+    results = [generate(server, prompt, 2, SEEDED, **shift)]
+    results.append(generate(server, prompt[:9] + prompt[150:] + [7], 4, SEEDED, **shift))
+    results.append(generate(server, random_ids(70, 5) + prompt[30:], 4, SEEDED, **shift))
+    results.append(generate(server, prompt[:60], 60, REPETITIVE))
+    results += generate_all(server, [prompt, prompt[:400] + [5]], 40, REPETITIVE, kv_budget=256)
+    counts = metrics(server)
+    assert counts['prompt_tokens_total{source="shifted"}'] > 600
+    assert counts["draft_tokens_accepted_total"] > 0 and counts["evicted_tokens_total"] > 0
+    return digest(*results)
+
+
+def on_both(work, model, device, *flags):
+    results = []
+    for where in (), device:
+        with Server(model, "--allow-shift", *flags, *where) as server:
+            results.append(work(server))
+    return results
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+def test_any_cache_state(grouped_model, device, weights):
+    with Server(grouped_model, "--weight-format", weights, *device) as server:
+        assert hashes_over_cache_states(server) == {TINY_HASHES[weights, "u8"]}
+
+
+@pytest.mark.parametrize("chunk", [3, 65, 4096])
+def test_any_chunk_size(grouped_model, device, chunk):
+    with Server(grouped_model) as server:
+        prompt = long_prompt(server)
+    with Server(grouped_model, "--max-batch-tokens", chunk, *device) as server:
+        assert hashes_cold_and_cached(server, prompt) == {TINY_HASHES["int8", "u8"]}
+        assert server.call("/v1/models")["data"][0]["system_fingerprint"] == TINY_FINGERPRINT
+
+
+@pytest.mark.parametrize("work", [batch, edits])
+def test_batches_shifts_drafts_and_eviction(grouped_model, device, work):
+    cpu, other = on_both(work, grouped_model, device)
+    assert other == cpu
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", HASHES)
+def test_each_family(tmp_path, device, family):
+    def work(server):
+        assert hashes_cold_and_cached(server, long_prompt(server)) == {HASHES[family]}
+        return batch(server), edits(server)
+
+    cpu, other = on_both(work, write_tiny_model(tmp_path, **FAMILIES[family]), device)
+    assert other == cpu
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("weights", ["int8", "int4"])
+def test_odd_sizes_with_biases_and_the_largest_head(tmp_path, device, weights):
+    """The inner rows are longer than what a product's work group takes at once."""
+    shape = {"hidden_size": 200, "intermediate_size": 2120, "head_dim": 256, "vocab_size": 530}
+    heads = {"num_attention_heads": 9, "attention_bias": True, "mlp_bias": True}
+    model = write_tiny_model(tmp_path, **shape, **heads)
+    cpu, other = on_both(lambda s: batch(s, 140), model, device, "--weight-format", weights)
+    assert other == cpu
+
+
+@pytest.mark.long
+def test_pictures_from_the_cpus_encoder(tmp_path, device):
+    with Server(write_tiny_smolvlm(tmp_path), *device) as server:
+        answer = test_media.ask(server, test_media.pinned_chat("sight"))
+    assert answer.bits == test_media.HASHES["sight"]
+
+
+@pytest.mark.long
+def test_the_library_with_a_gguf_file(tmp_path, device):
+    path = write(tmp_path / "m.gguf", *tiny_gguf("Q4_0"))
+    tokens = np.array(random_ids(300, 1), "<i4").tobytes()
+    want = run(driver("api_logits"), path, "auto", "u8", input=tokens).stdout
+    assert run(driver("api_logits"), path, "auto", "u8", device[1], input=tokens).stdout == want
+
+
+@pytest.mark.parametrize("writer", ["cpu", "device"])
+def test_stored_pages_pass_between_the_cpu_and_the_device(grouped_model, device, tmp_path, writer):
+    prompt, results = random_ids(5 * PAGE + 10, 1), []
+    for where in ((), device) if writer == "cpu" else (device, ()):
+        with Server(grouped_model, "--cache-dir", tmp_path, *where) as server:
+            results.append(generate(server, prompt, 8, SEEDED))
+    assert [result.cached for result in results] == [0, 5 * PAGE]
+    assert results[0].bits == results[1].bits
+
+
+def test_a_real_model_cold_cached_and_batched(small_model, device):
+    prompt = random_ids(130, 3)
+    with Server(small_model, *device) as server:
+        cold = generate(server, prompt, 8, SEEDED)
+        cached = generate(server, prompt, 8, SEEDED)
+        batched, _ = generate_all(server, [prompt, prompt[:70] + [9] * 5], 8, SEEDED)
+    assert (cold.cached, cached.cached) == (0, 129)
+    assert {digest(cold), digest(cached), digest(batched)} == {REAL_SHORT_HASH}
+
+
+def shift_a_pair(server):
+    prompt = random_ids(70, 1)
+    pair = generate_all(server, [prompt, prompt[:3] + [5]], 2, reuse="shift")
+    moved = generate(server, prompt[5:] + [6], 1, reuse="shift", n_cache_reuse=8)
+    assert moved.cached >= 8
+    return digest(*pair, moved)
+
+
+def evict_past_a_segment(server):
+    result = generate(server, random_ids(1087, 1), 3, kv_budget=1088)
+    assert metrics(server)["evicted_tokens_total"] > 0
+    return digest(result)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("work", "weights", "changes"),
+    [
+        (shift_a_pair, "int8", GEMMA | {"num_hidden_layers": 2}),
+        (evict_past_a_segment, "int4", {"num_hidden_layers": 1, "num_attention_heads": 1}),
+    ],
+    ids=["shift", "evict"],
+)
+def test_oclgrind_finds_no_race_or_bad_access(tmp_path, work, weights, changes):
+    """The simulator is slow, so two very small models take a short way through every kernel."""
+    if not OCLGRIND.exists():
+        unavailable("Oclgrind is not installed")
+    small = {"hidden_size": 40, "intermediate_size": 72, "head_dim": 16}
+    model = write_tiny_model(tmp_path, **changes | small)
+    flags = "--allow-shift", "--weight-format", weights, "--cache-size", "4M"
+    checks = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNIFORM_WRITES": "1", "OCLGRIND_CHECK_API": "1"}
+    env = checks | {"OCL_ICD_VENDORS": str(OCLGRIND), "OCLGRIND_LOG": str(tmp_path / "log")}
+    with Server(model, *flags) as server:
+        want = work(server)
+    with Server(model, *flags, "--device", "opencl:0", env=env) as server:
+        assert work(server) == want
+        assert "Oclgrind Simulator" in server.log()
+        assert not re.search("OpenCL runtime error|FATAL", server.log())
+    assert (tmp_path / "log").read_text() == ""

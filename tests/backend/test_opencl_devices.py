@@ -1,0 +1,162 @@
+"""Choosing a device, its limits, its compiled kernels, and what happens when it fails."""
+
+import os
+import re
+
+import pytest
+
+from engine.test_contract import TINY_FINGERPRINT
+from support.generate import SEEDED, generate, random_ids
+from support.models import write_tiny_model
+from support.program import BUILD, Server, reprise
+
+PROMPT = random_ids(200, 1)
+MIB = 1 << 20
+pytestmark = pytest.mark.usefixtures("pocl")
+
+
+def fake(**changes):
+    """See tests/emulated/opencl_layer.c."""
+    layer = {"OPENCL_LAYERS": str(BUILD / "tests" / "libopencl_layer.so")}
+    return layer | {f"FAKE_{name.upper()}": str(value) for name, value in changes.items()}
+
+
+def refusal(model, *flags, env=None):
+    done = reprise("run", "-m", model, "-n", 1, *flags, "Hello", env=env)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "--device cpu" in done.stderr
+    return done.stderr
+
+
+def fingerprint(server):
+    return server.call("/v1/models")["data"][0]["system_fingerprint"]
+
+
+@pytest.fixture(scope="module")
+def wanted(grouped_model):
+    with Server(grouped_model) as server:
+        return generate(server, PROMPT, 6, SEEDED).bits
+
+
+def test_the_list():
+    cpu, first = reprise("devices").stdout.splitlines()
+    assert re.fullmatch(r"cpu +.*, \d+ threads?, [\d.]+ GiB", cpu)
+    assert re.fullmatch(r"opencl:0 +.* \(Portable Computing Language, driver .*\), .* .iB", first)
+    first = reprise("devices", env=fake(gpu=1, inexact=1)).stdout.splitlines()[1]
+    assert re.fullmatch(r"opencl:0, gpu.0 .*; rounds otherwise than the CPU", first)
+
+
+@pytest.mark.parametrize("lacking", ["driver", "library"])
+def test_without_opencl_only_the_cpu_runs(grouped_model, tmp_path, lacking):
+    env, words = {"OCL_ICD_VENDORS": str(tmp_path)}, "OpenCL finds no device"
+    if lacking == "library":
+        (tmp_path / "libOpenCL.so.1").write_bytes(b"\0" * 100)
+        env, words = {"LD_LIBRARY_PATH": str(tmp_path)}, "libOpenCL.so.1, cannot be loaded"
+    listed = reprise("devices", env=env)
+    assert listed.returncode == 0 and words in listed.stdout
+    assert words in refusal(grouped_model, "--device", "gpu", env=env)
+    assert reprise("run", "-m", grouped_model, "-n", 1, "Hello", env=env).returncode == 0
+    packed = reprise("pull", grouped_model, "--target_device=GPU", "--weight-format=int4", env=env)
+    assert packed.returncode == 0
+
+
+def test_no_other_device_stands_in_for_the_one_named(grouped_model):
+    assert "no gpu.0: OpenCL finds 0 GPUs" in refusal(grouped_model, "--device", "gpu")
+    assert "no opencl:1: OpenCL finds 1 device" in refusal(grouped_model, "--device", "opencl:1")
+    assert "no gpu.1" in refusal(grouped_model, "--target_device", "GPU.1", env=fake(gpu=1))
+
+
+@pytest.mark.parametrize("flag", ["--weight-format", "--kv-cache-precision"])
+def test_f16_is_refused(grouped_model, device, flag):
+    assert "has no f16" in refusal(grouped_model, *device, flag, "f16")
+
+
+@pytest.mark.parametrize(
+    ("memory", "words"),
+    [
+        (MIB, "no room for a step"),
+        (3 * MIB, "no room for the weights"),
+        (100 * MIB, "room for 32 MiB of KV, not 128"),
+    ],
+)
+def test_too_little_memory(grouped_model, device, memory, words):
+    message = refusal(grouped_model, *device, env=fake(memory=memory))
+    assert words in message and "int4" in message and "--cache-size" in message
+
+
+def test_a_small_gpu_gets_a_cache_and_buffers_that_fit(tmp_path):
+    """The gate's matrix of 520 KiB takes three buffers, and the next one two."""
+    heads = {"num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 64}
+    model = write_tiny_model(tmp_path, intermediate_size=2048, **heads)
+    with Server(model) as server:
+        wanted = generate(server, PROMPT, 6, SEEDED).bits
+    flags = "--target_device", "GPU", "--max-batch-tokens", 4, "--ctx-size", 256
+    env = fake(gpu=1, memory=200 * MIB, largest=220 << 10)
+    with Server(model, *flags, env=env) as server:
+        assert generate(server, PROMPT, 6, SEEDED).bits == wanted
+
+
+def test_a_failed_build_shows_what_the_compiler_says(grouped_model, device, tmp_path):
+    env = fake(bad_build=1) | {"XDG_CACHE_HOME": str(tmp_path)}
+    message = refusal(grouped_model, *device, env=env)
+    assert "this compiler is broken" in message and "cannot be built" in message
+
+
+def test_kernels_are_compiled_once_listed_and_cleared(grouped_model, device, tmp_path):
+    home = tmp_path / "home"
+    trace = tmp_path / "trace"
+    env = fake(trace=trace) | {"XDG_CACHE_HOME": str(home)}
+    env["POCL_CACHE_DIR"] = os.environ["XDG_CACHE_HOME"] + "/pocl/kcache"
+
+    def start():
+        trace.write_text("")
+        done = reprise("run", "-m", grouped_model, *device, "-n3", "--temperature=0", "Hi", env=env)
+        assert done.returncode == 0
+        return trace.read_text()[0], done.stdout
+
+    (first, text), second = start(), start()
+    assert (first, second) == ("s", ("b", text))
+    (program,) = home.rglob("*-opencl.program")
+    damaged = bytearray(program.read_bytes())
+    damaged[-100] ^= 1
+    program.write_bytes(damaged)
+    assert [start(), start()] == [("s", text), ("b", text)]
+    assert re.search(r"iB  opencl  \w+-opencl\n", reprise("cache", env=env).stdout)
+    reprise("cache", "clear", env=env)
+    assert not program.exists()
+
+
+def test_the_host_waits_only_when_a_step_ends(grouped_model, device, tmp_path):
+    trace = tmp_path / "trace"
+    with Server(grouped_model, *device, env=fake(trace=trace)) as server:
+        trace.write_text("")
+        generate(server, PROMPT, 3, num_assistant_tokens=0)
+        assert re.fullmatch("(k{20,}wkkw){3}", trace.read_text())  # the layers; then the logits
+
+
+@pytest.mark.parametrize("flaw", ["inexact", "flushing"])
+@pytest.mark.long
+def test_other_rounding_gets_its_own_fingerprint(grouped_model, device, tmp_path, flaw):
+    env = fake(**{flaw: 1}) | {"XDG_CACHE_HOME": str(tmp_path)}  # with no compiled kernels
+    with Server(grouped_model, *device, env=env) as server:
+        assert fingerprint(server) != TINY_FINGERPRINT
+        assert "does not round as IEEE 754 does" in server.log()
+
+
+@pytest.mark.parametrize("kernels_left", [0, 7, 26, 40], ids=["first", "layer", "logits", "reply"])
+def test_a_device_that_fails_gives_no_answer_and_stores_no_page(
+    grouped_model, device, wanted, tmp_path, kernels_left
+):
+    flags = "--cache-dir", tmp_path / "pages"
+    env = fake(break_when=tmp_path / "broken", kernels_left=kernels_left)
+    body = {"prompt": PROMPT, "max_tokens": 6, "ignore_eos": True}
+    with Server(grouped_model, *device, *flags, env=env) as server:
+        assert server.call("/health") == {"status": "ok"}
+        (tmp_path / "broken").touch()
+        for path, sent in [("/v1/completions", body)] * 2 + [("/health", None)]:
+            status, reply = server.request(path, sent)
+            assert status == 500 and b"has run out of resources" in reply
+    with Server(grouped_model, *flags) as server:
+        after = generate(server, PROMPT, 6, SEEDED)
+    assert after.bits == wanted
+    assert after.cached == 0 or kernels_left >= 26
