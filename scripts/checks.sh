@@ -1,8 +1,8 @@
 # Sourced by ./dev: the checks. Each run_NAME is the command NAME.
 
-c_files() { # [PATTERN]
+c_files() { # [PATTERN]; by default the OpenCL kernels too
     find "$root/src" "$root/include" "$root/examples" "$root/packaging" "$root/tests" \
-        -name "${1:-*.[ch]}" -print0
+        \( -name "${1:-*.[ch]}" -o -name "${1:-*.cl}" \) -print0
 }
 
 build_tests() {

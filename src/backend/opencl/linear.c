@@ -7,6 +7,7 @@ enum { MOST_FEW_ROWS = 2 * RP_CL_FEW_ROWS };
 typedef struct {
     cl_int n_inputs, group, first_column, n_columns;
     cl_int n_rows, out_stride, adds;
+    cl_uint low_halves;
 } product;
 
 static int32_t stride_of(const rp_opencl *d, rp_activation activation) {
@@ -42,7 +43,8 @@ static void run(rp_opencl *d, const rp_linear *linear, int32_t first_row, int32_
                        .group = matrix->group,
                        .n_rows = n_rows,
                        .out_stride = is_direct ? stride : d->branch_stride,
-                       .adds = is_direct && linear->mode == RP_LINEAR_ADD};
+                       .adds = is_direct && linear->mode == RP_LINEAR_ADD,
+                       .low_halves = 0x0F0F0F0F};
     multiply(d, linear, p, is_direct ? out : &d->branch);
     if (linear->mode == RP_LINEAR_GATE) {
         const int32_t n = matrix->n_columns / 2;

@@ -36,7 +36,7 @@ typedef struct {
         __global const task *tasks, int first_task, int window, float factor, int n_states
 
 /* Rows past the last see nothing. */
-void begin_task(task t, int window, __local workspace *w) {
+static void begin_task(task t, int window, __local workspace *w) {
     if (ITEM < ROWS) {
         const int limit = ITEM < t.count ? t.index + (t.first + ITEM) / GROUP + 1 : 0;
         w->limits[ITEM] = limit;
@@ -45,12 +45,13 @@ void begin_task(task t, int window, __local workspace *w) {
     }
 }
 
-void prepare_queries(task t, long shift, float factor, __global const float *heads,
-                     __global const float *gain, __global const float *angles,
-                     __global const float *shifts, __local workspace *w) {
+static void prepare_queries(task t, long shift, float factor, __global const float *heads,
+                            __global const float *gain, __global const float *angles,
+                            __global const float *shifts, __local workspace *w) {
     const int own = t.first + min(ROW, t.count - 1), row = t.row + own / GROUP;
     heads += (size_t)row * HEADS_STRIDE + (get_group_id(1) * GROUP + own % GROUP) * HEAD_SIZE;
-    read_turned(heads, gain, angles + row * ANGLES_STRIDE, shifts, shift, factor, w->queries, w->lanes);
+    read_turned(heads, gain, angles + row * ANGLES_STRIDE, shifts, shift, factor, w->queries,
+                w->lanes);
     const float top = row_peak(w->queries + ROW * SIZE, SIZE, true, w->maxima);
     for (int q = ROW * SIZE / 4 + PART; q < (ROW + 1) * SIZE / 4; q += PARTS)
         w->codes[q] = round_four(w->queries + 4 * q, 127 / top);
@@ -59,8 +60,10 @@ void prepare_queries(task t, long shift, float factor, __global const float *hea
 }
 
 /* A slot that a row does not see scores -infinity. */
-void find_scores(span s, __global const uchar *tile, __local workspace *w, float scores[ROWS]) {
-    __global const uint *keys = (__global const uint *)(tile + ITEM / STRIP * STRIP * SIZE) + ITEM % STRIP;
+static void find_scores(span s, __global const uchar *tile, __local workspace *w,
+                        float scores[ROWS]) {
+    __global const uint *keys =
+        (__global const uint *)(tile + ITEM / STRIP * STRIP * SIZE) + ITEM % STRIP;
     __global const float *scales = (__global const float *)(tile + TILE_SCALES) + ITEM;
     const int index = s.index + ITEM - s.first;
     const bool is_used = ITEM >= s.first && ITEM < s.first + s.count;
@@ -68,15 +71,16 @@ void find_scores(span s, __global const uchar *tile, __local workspace *w, float
     EACH (r, ROWS) dots[r] = 0;
     for (int q = 0; q < SIZE / 4 && is_used; q++) {
         const uint word = without_offset(keys[q * STRIP]);
-        EACH (r, ROWS) dots[r] += signed_dot(word, w->codes[r * SIZE / 4 + q]);
+        EACH (r, ROWS) dots[r] = signed_dot(dots[r], word, w->codes[r * SIZE / 4 + q]);
     }
     EACH (r, ROWS) {
         const bool is_seen = is_used && index >= w->starts[r] && index < w->limits[r];
-        scores[r] = is_seen ? fma((float)dots[r] * scales[0], w->query_scales[r], scales[TILE]) : -INFINITY;
+        scores[r] =
+            is_seen ? fma((float)dots[r] * scales[0], w->query_scales[r], scales[TILE]) : -INFINITY;
     }
 }
 
-void multiply_anchor(__global const uchar *tile, __local workspace *w) {
+static void multiply_anchor(__global const uchar *tile, __local workspace *w) {
     __global const half *anchor = (__global const half *)(tile + TILE_ANCHOR);
     EACH (k, CHAINS) {
         float sum = 0;
@@ -87,7 +91,7 @@ void multiply_anchor(__global const uchar *tile, __local workspace *w) {
 }
 
 /* Leaves some maxima for each row, and returns how many. */
-int find_maxima(const float scores[ROWS], __local workspace *w) {
+static int find_maxima(const float scores[ROWS], __local workspace *w) {
 #if HAS_SUBGROUPS
     EACH (r, ROWS) {
         const float top = sub_group_reduce_max(scores[r]);
@@ -103,7 +107,7 @@ int find_maxima(const float scores[ROWS], __local workspace *w) {
 }
 
 /* A row that sees nothing of the tile keeps its state. */
-void raise_level(int r, int n_maxima, __local workspace *w) {
+static void raise_level(int r, int n_maxima, __local workspace *w) {
     const float top = largest_of(w->maxima + r * ITEMS, n_maxima, -INFINITY), old = w->levels[r];
     const float level = top - WEIGHT_BITS + fold_lanes(w->lanes + r * LANES);
     const bool sees = top > -INFINITY;
@@ -116,7 +120,8 @@ void raise_level(int r, int n_maxima, __local workspace *w) {
 
 /* Leaves the tile's weights in the workspace, and adds them to the item's partial sums. All
  * items must call, and meet before the next call. */
-void weigh_tile(span s, __global const uchar *tile, __local workspace *w, float sums[CHAINS]) {
+static void weigh_tile(span s, __global const uchar *tile, __local workspace *w,
+                       float sums[CHAINS]) {
     float scores[ROWS];
     find_scores(s, tile, w, scores);
     multiply_anchor(tile, w);
@@ -143,39 +148,42 @@ void weigh_tile(span s, __global const uchar *tile, __local workspace *w, float 
 }
 
 /* Quads of slots that the span does not reach are never read. */
-void add_values(span s, __global const uchar *tile, __local const workspace *w,
-                float values[BLOCKS][ROWS]) {
+static void add_values(span s, __global const uchar *tile, __local const workspace *w,
+                       float values[BLOCKS][ROWS]) {
     EACH (b, BLOCKS) {
         const int d = b * ITEMS + ITEM;
-        __global const uint *words = (__global const uint *)(tile + TILE_VALUES + d / STRIP * STRIP * TILE) + d % STRIP;
+        __global const uint *words =
+            (__global const uint *)(tile + TILE_VALUES + d / STRIP * STRIP * TILE) + d % STRIP;
         int dots[ROWS];
         EACH (r, ROWS) dots[r] = 0;
         for (int q = s.first / 4; 4 * q < s.first + s.count; q++) {
             const uint word = words[q * STRIP];
-            EACH (r, ROWS) dots[r] += mixed_dot(w->weights[r * TILE / 4 + q], word);
+            EACH (r, ROWS) dots[r] = mixed_dot(dots[r], w->weights[r * TILE / 4 + q], word);
         }
-        EACH (r, ROWS) values[b][r] = fma((float)dots[r], w->factors[r], values[b][r] * w->shrinks[r]);
+        EACH (r, ROWS)
+            values[b][r] = fma((float)dots[r], w->factors[r], values[b][r] * w->shrinks[r]);
     }
 }
 
-float power_of_two(float exponent) {
+static float power_of_two(float exponent) {
     return as_float((uint)(127 + rounded(larger(exponent, EXP2_FLOOR))) << 23);
 }
 
 /* Adds a sum at one level to a total at another. The result is at the higher. */
-float merge(float total, float total_level, float sum, float level) {
+static float merge(float total, float total_level, float sum, float level) {
     const float higher = larger(total_level, level);
     return total * power_of_two(total_level - higher) + sum * power_of_two(level - higher);
 }
 
 /* Merges a segment's state into the task's, which stays in global memory, and clears it. Each item
  * meets only its own sums there. */
-void end_segment(task t, bool is_first, float values[BLOCKS][ROWS], float sums[CHAINS],
-                 __local workspace *w, __local float *levels, __global float *states) {
+static void end_segment(task t, bool is_first, float values[BLOCKS][ROWS], float sums[CHAINS],
+                        __local workspace *w, __local float *levels, __global float *states) {
     EACH (r, ROWS) {
         EACH (b, BLOCKS) {
             __global float *total = states + r * STATE_SIZE + b * ITEMS + ITEM;
-            if (r < t.count) *total = merge(is_first ? 0 : *total, levels[r], values[b][r], w->levels[r]);
+            if (r < t.count)
+                *total = merge(is_first ? 0 : *total, levels[r], values[b][r], w->levels[r]);
             values[b][r] = 0;
         }
     }
@@ -196,7 +204,7 @@ void end_segment(task t, bool is_first, float values[BLOCKS][ROWS], float sums[C
 
 /* The end of the spans that have the shift of span i, which one set of queries serves. The loops
  * below are nested so that no barrier stands in a branch, which PoCL would compile wrongly. */
-int end_of_shift(__global const span *spans, int i, int end) {
+static int end_of_shift(__global const span *spans, int i, int end) {
     const long shift = spans[i].shift;
     while (i < end && spans[i].shift == shift) i++;
     return i;
@@ -254,7 +262,8 @@ gather(__global const task *tasks, int first_task, int n_states, __global const 
     const float scale = 1 / (fold_lanes(lanes + ROW * LANES) * 64);
     for (int d = PART; d < SIZE; d += PARTS) x[ROW * SIZE + d] *= scale;
     rotate_blocks(x, ROWS * SIZE / 64);
-    out += (size_t)(t.out_row + own / GROUP) * ATTENDED_STRIDE + (get_group_id(1) * GROUP + own % GROUP) * HEAD_SIZE;
+    out += (size_t)(t.out_row + own / GROUP) * ATTENDED_STRIDE +
+           (get_group_id(1) * GROUP + own % GROUP) * HEAD_SIZE;
     for (int d = PART; d < HEAD_SIZE && ROW < t.count; d += PARTS) out[d] = x[ROW * SIZE + d];
 }
 
@@ -276,7 +285,8 @@ GROUP_OF(ITEMS) observe(ATTENTION_ARGUMENTS, __global float2 *masses) {
             EACH (k, CHAINS) w.lanes[ITEM + k * ITEMS] = sums[k];
             MEET();
             if (ITEM < t.count) {
-                masses[ITEM * t.n_parts + i] = (float2)(fold_lanes(w.lanes + ITEM * LANES), w.levels[ITEM]);
+                masses[ITEM * t.n_parts + i] =
+                    (float2)(fold_lanes(w.lanes + ITEM * LANES), w.levels[ITEM]);
                 w.levels[ITEM] = NO_LEVEL;
             }
             MEET();

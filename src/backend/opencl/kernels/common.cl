@@ -1,7 +1,8 @@
 /* What all the kernels share. kernel/ref/ defines their results, and they keep its order of float
  * operations. Names in capitals that are not defined here come from options.c.
  *
- * A work group has ITEMS items. Where it works along rows it takes ROWS of them, PARTS items each. */
+ * A work group has ITEMS items. Where it works along rows it takes ROWS of them, PARTS items each.
+ */
 #pragma OPENCL FP_CONTRACT OFF
 
 #define PARTS (ITEMS / ROWS)
@@ -12,68 +13,66 @@
 #define PART (ITEM % PARTS)
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 
-/* Four products of bytes: unsigned ones, or nibbles, by signed ones; and signed by signed. */
+/* A sum plus four products of bytes: unsigned ones, or nibbles, by signed ones; and signed by
+ * signed. Without the extension it is written in the form that Intel's compiler turns into dp4a. */
 #if HAS_DOT_PRODUCT && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
-#define mixed_dot dot_4x8packed_us_int
-#define signed_dot dot_4x8packed_ss_int
+#define mixed_dot(sum, a, b) ((sum) + dot_4x8packed_us_int(a, b))
+#define signed_dot(sum, a, b) ((sum) + dot_4x8packed_ss_int(a, b))
 #else
-int sum_of(int4 x) {
-    return x.s0 + x.s1 + x.s2 + x.s3;
-}
-
-int mixed_dot(uint a, uint b) {
-    return sum_of(convert_int4(as_uchar4(a)) * convert_int4(as_char4(b)));
-}
-
-int signed_dot(uint a, uint b) {
-    return sum_of(convert_int4(as_char4(a)) * convert_int4(as_char4(b)));
-}
+#define DEFINE_DOT(name, type)                                                                     \
+    static int name(int sum, uint a, uint b) {                                                     \
+        const type x = as_##type(a);                                                               \
+        const char4 y = as_char4(b);                                                               \
+        return sum + x.s0 * y.s0 + x.s1 * y.s1 + x.s2 * y.s2 + x.s3 * y.s3;                        \
+    }
+DEFINE_DOT(mixed_dot, uchar4)
+DEFINE_DOT(signed_dot, char4)
 #endif
 
 /* Bytes that are stored plus 128. */
-uint without_offset(uint bytes) {
+static uint without_offset(uint bytes) {
     return bytes ^ 0x80808080U;
 }
 
-float larger(float a, float b) {
+static float larger(float a, float b) {
     return a > b ? a : b;
 }
 
-int rounded(float x) {
+static int rounded(float x) {
     return as_int(x + ROUNDER) - as_int(ROUNDER);
 }
 
 /* Four values times a factor, as signed bytes. */
-uint round_four(__local const float *x, float factor) {
+static uint round_four(__local const float *x, float factor) {
     uint word = 0;
     EACH (i, 4) word |= (uint)(rounded(x[i] * factor) & 255) << 8 * i;
     return word;
 }
 
-float exp2_by(float x, bool is_fine) {
+static float exp2_by(float x, bool is_fine) {
     x = larger(x, EXP2_FLOOR);
     const float shifted = x + ROUNDER, f = x - (shifted - ROUNDER);
     const float p = is_fine ? EXP2_FINE(f) : EXP2_WEIGHT(f);
     return as_float(as_uint(p) + (as_uint(shifted) << 23));
 }
 
-float fold_lanes(__local const float *lanes) {
+static float fold_lanes(__local const float *lanes) {
     const float8 eight = vload8(0, lanes) + vload8(1, lanes);
     const float4 four = eight.lo + eight.hi;
     const float2 two = four.lo + four.hi;
     return two.s0 + two.s1;
 }
 
-float norm_scale(__local const float *squares, int size) {
+static float norm_scale(__local const float *squares, int size) {
     return 1 / sqrt(fold_lanes(squares) / (float)size + NORM_EPSILON);
 }
 
-float largest_of(__local const float *x, int n, float least) {
+static float largest_of(__local const float *x, int n, float least) {
     for (int i = 0; i < n; i++) least = larger(x[i], least);
     return least;
 }
 
-void rotate_eight(__local float *x, int apart) {
+static void rotate_eight(__local float *x, int apart) {
     float v[8];
     EACH (i, 8) v[i] = x[i * apart];
     EACH (step, 3) {
@@ -88,9 +87,10 @@ void rotate_eight(__local float *x, int apart) {
 }
 
 /* The Hadamard transform of each block of 64, as two rounds of eight. All items must call. */
-void rotate_blocks(__local float *x, int n_blocks) {
+static void rotate_blocks(__local float *x, int n_blocks) {
     MEET();
-    for (int block = ROW; block < n_blocks; block += ROWS) rotate_eight(x + 64 * block + 8 * PART, 1);
+    for (int block = ROW; block < n_blocks; block += ROWS)
+        rotate_eight(x + 64 * block + 8 * PART, 1);
     MEET();
     for (int block = ROW; block < n_blocks; block += ROWS) rotate_eight(x + 64 * block + PART, 8);
     MEET();
@@ -98,7 +98,7 @@ void rotate_blocks(__local float *x, int n_blocks) {
 
 /* Each item's largest magnitude among its part of a row of n. With `pairs`, the sums of neighbours
  * count too. Returns the row's. All items must call, and meet before the next call. */
-float row_peak(__local const float *row, int n, bool pairs, __local float *peaks) {
+static float row_peak(__local const float *row, int n, bool pairs, __local float *peaks) {
     float peak = LEAST_PEAK;
     for (int i = 2 * PART; i < n; i += 2 * PARTS) {
         peak = larger(fabs(row[i + 1]), larger(fabs(row[i]), peak));

@@ -1,29 +1,32 @@
 /* The matrix products, on the CPU's layout (kernel/matrix.h): the 16 items that take a strip's
  * columns read 64 consecutive bytes together. */
 
-#define STAGE 768 /* inputs of a tile's rows that are in local memory at once; any group divides it */
-#define ROUND 32  /* groups whose integer sums are made side by side */
+#define STAGE                                                                                      \
+    768 /* inputs of a tile's rows that are in local memory at once; any group divides it */
+#define ROUND 32 /* groups whose integer sums are made side by side */
 
 typedef struct {
     int n_inputs, group, first_column, n_columns; /* of this part of the matrix */
     int n_rows, out_stride, adds;
+    uint low_halves; /* 0x0F0F0F0F: as a constant, it would keep Intel's compiler from using dp4a */
 } product;
 
-int group_size(int group) {
+static int group_size(int group) {
     return group == INT4_GROUP ? INT4_SIZE : STRIP * (group + 2);
 }
 
 /* Where a column's first codes are. */
-__global const uchar *find_column(__global const uchar *matrix, product p, int column) {
+static __global const uchar *find_column(__global const uchar *matrix, product p, int column) {
     const size_t strip_size = (size_t)(p.n_inputs / p.group) * group_size(p.group);
     return matrix + column / STRIP * strip_size + 4 * (column % STRIP);
 }
 
 /* A group's step, and for int4 its minimum. */
-float2 read_step(__global const uchar *codes, int group, int column) {
+static float2 read_step(__global const uchar *codes, int group, int column) {
     codes -= 2 * (column % STRIP);
     if (group != INT4_GROUP) {
-        return (float2)(as_float((uint)((__global const ushort *)(codes + group * STRIP))[0] << 16), 0);
+        return (float2)(as_float((uint)((__global const ushort *)(codes + group * STRIP))[0] << 16),
+                        0);
     }
     __global const half *steps = (__global const half *)(codes + INT4_CODES);
     return (float2)(vload_half(0, steps), vload_half(STRIP, steps));
@@ -37,26 +40,28 @@ float2 read_step(__global const uchar *codes, int group, int column) {
         if ((group) == INT4_GROUP) {                                                               \
             EACH (q, 4) {                                                                          \
                 const uint word = words[q * STRIP];                                                \
+                const uint low = word & p.low_halves, high = word >> 4 & p.low_halves;             \
                 EACH (r, n_rows) {                                                                 \
-                    (sums)[r] += mixed_dot(word & 0x0F0F0F0FU, (inputs)[r * (stride) + q]) +       \
-                                 mixed_dot(word >> 4 & 0x0F0F0F0FU, (inputs)[r * (stride) + q + 4]); \
+                    (sums)[r] = mixed_dot((sums)[r], low, (inputs)[r * (stride) + q]);             \
+                    (sums)[r] = mixed_dot((sums)[r], high, (inputs)[r * (stride) + q + 4]);        \
                 }                                                                                  \
             }                                                                                      \
         } else {                                                                                   \
             for (int q = 0; q < (group) / 4; q++) {                                                \
                 const uint word = without_offset(words[q * STRIP]);                                \
-                EACH (r, n_rows) (sums)[r] += signed_dot(word, (inputs)[r * (stride) + q]);        \
+                EACH (r, n_rows)                                                                   \
+                    (sums)[r] = signed_dot((sums)[r], word, (inputs)[r * (stride) + q]);           \
             }                                                                                      \
         }                                                                                          \
     } while (0)
 
-float add_group(float y, int dot, float2 step, float2 scale, int group) {
+static float add_group(float y, int dot, float2 step, float2 scale, int group) {
     y = fma((float)dot * step.s0, scale.s0, y);
     return group == INT4_GROUP ? fma(step.s1, scale.s1, y) : y;
 }
 
-void write_output(product p, __global const float *bias, __global float *out, int row, int column,
-                  float y) {
+static void write_output(product p, __global const float *bias, __global float *out, int row,
+                         int column, float y) {
     if (row >= p.n_rows || column >= p.n_columns) return;
     out += (size_t)row * p.out_stride + p.first_column + column;
     if (p.adds) y = *out + y;
@@ -88,14 +93,15 @@ multiply_many(product p, __global const uchar *matrix, __global const float *bia
             int sums[TILE_ROWS];
             GROUP_DOTS(sums, TILE_ROWS, weights, p.group, stage + at / 4, STAGE / 4);
             const float2 step = read_step(weights, p.group, min(column, p.n_columns - 1));
-            EACH (r, TILE_ROWS) y[r] = add_group(y[r], sums[r], step, scales[r * n_groups], p.group);
+            EACH (r, TILE_ROWS)
+                y[r] = add_group(y[r], sums[r], step, scales[r * n_groups], p.group);
         }
     }
     EACH (r, TILE_ROWS) write_output(p, bias, out, first_row + r, column, y[r]);
 }
 
-/* For decoding, where the columns alone are too few to keep a GPU busy. The integer sums of a strip's
- * groups are made side by side, and then one item for each output adds them up in order. */
+/* For decoding, where the columns alone are too few to keep a GPU busy. The integer sums of a
+ * strip's groups are made side by side, and then one item for each output adds them up in order. */
 GROUP_OF(FEW_ITEMS)
 multiply_few(product p, __global const uchar *matrix, __global const float *bias,
              __global const uint *codes, __global const float2 *scales, __global float *out) {
@@ -112,7 +118,8 @@ multiply_few(product p, __global const uchar *matrix, __global const float *bias
         for (int g = slice; g < count; g += FEW_ITEMS / STRIP) {
             __global const uchar *own = weights + (begin + g) * group_size(p.group);
             int sums[FEW_ROWS];
-            GROUP_DOTS(sums, FEW_ROWS, own, p.group, codes + (begin + g) * p.group / 4, p.n_inputs / 4);
+            GROUP_DOTS(sums, FEW_ROWS, own, p.group, codes + (begin + g) * p.group / 4,
+                       p.n_inputs / 4);
             EACH (r, FEW_ROWS) dots[g][r][within] = sums[r];
             steps[g][within] = read_step(own, p.group, column);
         }

@@ -1,7 +1,7 @@
 /* What comes before and after a matrix product. */
 
 /* The scale of a row's RMS norm. All items must call. */
-float row_scale(__global const float *x, int n, __local float *squares) {
+static float row_scale(__global const float *x, int n, __local float *squares) {
     if (ITEM < LANES) {
         float sum = 0;
         for (int i = ITEM; i < n; i += LANES) sum = fma(x[i], x[i], sum);
@@ -34,7 +34,7 @@ quantize(__global const float *input, int stride, int first_row, __global const 
     for (int i = 4 * PART; i < group && start < n; i += 4 * PARTS) {
         const uint word = round_four(x + ROW * group + i, 127 / top);
         codes[((size_t)row * n + start + i) / 4] = word;
-        sum += mixed_dot(0x01010101U, word);
+        sum = mixed_dot(sum, 0x01010101U, word);
     }
     sums[ITEM] = sum;
     MEET();
@@ -49,9 +49,11 @@ gate(__global const float *input, int input_stride, int n, __global float *out, 
     const int i = get_global_id(0);
     const size_t row = get_group_id(1);
     if (i >= n) return;
-    __global const float *pair = input + row * input_stride + i / GATE_RUN * 2 * GATE_RUN + i % GATE_RUN;
+    __global const float *pair =
+        input + row * input_stride + i / GATE_RUN * 2 * GATE_RUN + i % GATE_RUN;
     const float x = pair[0], slope = GATE_IS_GELU ? fma(x * x, GELU_CUBIC, GELU_LINEAR) : LOG2_E;
-    out[row * stride + i] = x / (1 + exp2_by(-larger(x * slope, EXP2_FLOOR), true)) * pair[GATE_RUN];
+    out[row * stride + i] =
+        x / (1 + exp2_by(-larger(x * slope, EXP2_FLOOR), true)) * pair[GATE_RUN];
 }
 
 /* The input's padding may hold another layer's values. */

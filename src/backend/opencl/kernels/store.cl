@@ -9,24 +9,24 @@ typedef struct {
 #define HALF (HEAD_SIZE / 2)
 #define SHIFT_DIGITS (1 << SHIFT_DIGIT_BITS)
 
-size_t tile_offset(int page, int head) {
+static size_t tile_offset(int page, int head) {
     return ((size_t)page * N_KV_HEADS + head) * TILE_SIZE;
 }
 
-void copy_head(__global const float *head, __local float *out) {
+static void copy_head(__global const float *head, __local float *out) {
     for (int i = PART; i < SIZE; i += PARTS) out[i] = i < HEAD_SIZE ? head[i] : 0;
 }
 
-float2 turn(float2 x, __global const float *angles, int pair, float sign) {
+static float2 turn(float2 x, __global const float *angles, int pair, float sign) {
     const float cosine = angles[pair], sine = sign * angles[HALF + pair];
     return (float2)(x.s0 * cosine - x.s1 * sine, x.s1 * cosine + x.s0 * sine);
 }
 
-/* Each row's items name their own head, angles and shift. x gets the heads after the norm, RoPE, the
- * factor and the rotation. All items must call. */
-void read_turned(__global const float *head, __global const float *gain, __global const float *angles,
-                 __global const float *shifts, long shift, float factor, __local float *x,
-                 __local float *squares) {
+/* Each row's items name their own head, angles and shift. x gets the heads after the norm, RoPE,
+ * the factor and the rotation. All items must call. */
+static void read_turned(__global const float *head, __global const float *gain,
+                        __global const float *angles, __global const float *shifts, long shift,
+                        float factor, __local float *x, __local float *squares) {
     __local float *own = x + ROW * SIZE;
     MEET();
     copy_head(head, own);
@@ -45,7 +45,8 @@ void read_turned(__global const float *head, __global const float *gain, __globa
         ulong rest = abs(shift);
         for (int first = 0; rest != 0; first += SHIFT_DIGITS, rest /= SHIFT_DIGITS) {
             const int digit = rest % SHIFT_DIGITS;
-            if (digit) pair = turn(pair, shifts + (first + digit) * ANGLES_STRIDE, i, shift < 0 ? 1 : -1);
+            if (digit)
+                pair = turn(pair, shifts + (first + digit) * ANGLES_STRIDE, i, shift < 0 ? 1 : -1);
         }
         own[i] = pair.s0 * factor;
         own[HALF + i] = pair.s1 * factor;
@@ -83,7 +84,8 @@ store_slots(__global const float *heads, __global const float *gain, __global co
     for (int d = PART; d < SIZE; d += PARTS) own[d] -= vload_half(d, anchor);
     MEET();
     const float peak = row_peak(own, SIZE, false, peaks);
-    __global uint *keys = (__global uint *)(tile + at.slot / STRIP * STRIP * SIZE) + at.slot % STRIP;
+    __global uint *keys =
+        (__global uint *)(tile + at.slot / STRIP * STRIP * SIZE) + at.slot % STRIP;
     for (int q = PART; q < SIZE / 4 && wanted == row; q += PARTS)
         keys[q * STRIP] = without_offset(round_four(own + 4 * q, 127 / peak));
     MEET();
