@@ -174,7 +174,7 @@ bool rp_job_emit(rp_job *job, const rp_event *event);
 void rp_job_publish(rp_job *job);
 bool rp_job_is_full(const rp_job *job);
 
-/* engine.c */
+/* inbox.c */
 
 /* Under the lock. */
 void rp_engine_wake(rp_engine *engine);

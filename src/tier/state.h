@@ -114,10 +114,13 @@ struct rp_tiers {
     bool owner_left;
 };
 
+/* accounts.c: without the lock. Makes the account if it is new; NULL if memory runs out. */
+rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key);
+
 /* tiers.c */
 
-/* Without the lock. Makes the account if it is new; NULL if memory runs out. */
-rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key);
+/* The pages that have been offered and are yet to be written. */
+uint64_t rp_tier_count_pending(const rp_tier *tier);
 
 /* Without the lock. If it returns true, the owner may be called until rp_tiers_leave_owner. */
 bool rp_tiers_visit_owner(rp_tiers *tiers);
