@@ -88,9 +88,5 @@ const rp_field rp_cache_fields[] = {
     RP_INT("kv_budget", request.kv_budget, 0, INT32_MAX),
     RP_CUSTOM("truncation", read_truncation),
     RP_CUSTOM("overflow", read_overflow),
-    RP_ONLY_EMPTY("truncate_prompt_tokens"),
-    RP_ONLY_EMPTY("previous_response_id"),
-    RP_ONLY_EMPTY("lora"),
-    RP_ONLY_EMPTY("lora_path"),
     {0},
 };

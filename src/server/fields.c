@@ -16,11 +16,10 @@ rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *
     return RP_OK;
 }
 
-rp_status rp_fields_read_all(const rp_field *own, const rp_json *body, rp_call *call,
-                             rp_error *err) {
-    RP_TRY(rp_fields_read(own, body, call, &call->settings, err));
+rp_status rp_fields_read_shared(const rp_json *body, rp_call *call, rp_error *err) {
     RP_TRY(rp_fields_read(rp_sampling_fields, body, call, &call->settings, err));
-    return rp_fields_read(rp_cache_fields, body, call, &call->settings, err);
+    RP_TRY(rp_fields_read(rp_cache_fields, body, call, &call->settings, err));
+    return rp_fields_read(rp_refused_fields, body, call, &call->settings, err);
 }
 
 static void *member(const rp_field_input *input) {
@@ -66,25 +65,6 @@ rp_status rp_field_seed(const rp_field_input *input, rp_error *err) {
     input->settings->seed_given = true;
     input->settings->seed_negative = small < 0;
     return RP_OK;
-}
-
-rp_status rp_field_only_null(const rp_field_input *input, rp_error *err) {
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported; leave it out", input->name);
-}
-
-rp_status rp_field_only_empty(const rp_field_input *input, rp_error *err) {
-    size_t size;
-    rp_json_string(input->value, &size);
-    const bool is_empty = size == 0 && rp_json_count(input->value) == 0 &&
-                          !rp_json_is_true(input->value) && rp_json_double(input->value) == 0;
-    return is_empty ? RP_OK : rp_field_only_null(input, err);
-}
-
-rp_status rp_field_only_number(const rp_field_input *input, rp_error *err) {
-    double number;
-    if (rp_json_number(input->value, &number) && number == input->field->least) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as %g", input->name,
-                   input->field->least);
 }
 
 static rp_status read_top_k(const rp_field_input *input, rp_error *err) {
@@ -198,31 +178,7 @@ const rp_field rp_sampling_fields[] = {
     RP_CUSTOM("stop", rp_field_stops),
     RP_FLAG("ignore_eos", request.ignore_end),
     RP_CUSTOM("skip_special_tokens", read_skip_special),
-    /* Constrained output, under each server's names. */
     RP_CUSTOM("json_schema", rp_field_schema),
     RP_CUSTOM("guided_json", rp_field_schema),
-    RP_ONLY_EMPTY("grammar"),
-    RP_ONLY_EMPTY("regex"),
-    RP_ONLY_EMPTY("ebnf"),
-    RP_ONLY_EMPTY("guided_regex"),
-    RP_ONLY_EMPTY("guided_choice"),
-    RP_ONLY_EMPTY("guided_grammar"),
-    RP_ONLY_EMPTY("structured_outputs"),
-    RP_ONLY_EMPTY("allowed_token_ids"),
-    RP_ONLY_EMPTY("bad_words"),
-    /* Other ways to stop. */
-    RP_ONLY_EMPTY("min_tokens"),
-    RP_ONLY_EMPTY("min_new_tokens"),
-    RP_ONLY_EMPTY("stop_token_ids"),
-    RP_ONLY_EMPTY("stop_regex"),
-    RP_ONLY_EMPTY("include_stop_str_in_output"),
-    RP_ONLY_EMPTY("no_stop_trim"),
-    /* Other samplers. */
-    RP_ONLY_EMPTY("use_beam_search"),
-    RP_ONLY_EMPTY("mirostat"),
-    RP_ONLY_EMPTY("dynatemp_range"),
-    RP_ONLY_EMPTY("dry_multiplier"),
-    RP_ONLY_EMPTY("xtc_probability"),
-    RP_ONLY_NUMBER("typical_p", 1),
     {0},
 };

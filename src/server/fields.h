@@ -31,15 +31,15 @@ typedef struct rp_field {
 rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *call,
                          rp_settings *settings, rp_error *err);
 
-/* Those of every dialect: how tokens are chosen, and how the cache and the context are used. */
-extern const rp_field rp_sampling_fields[], rp_cache_fields[];
+/* Those of every dialect: how tokens are chosen, how the cache and the context are used, and what
+ * is refused. The last comes after the first, as it looks at the penalty. */
+extern const rp_field rp_sampling_fields[], rp_cache_fields[], rp_refused_fields[];
+
+/* Reads those three into the call's settings. */
+rp_status rp_fields_read_shared(const rp_json *body, rp_call *call, rp_error *err);
 
 /* A tenant's salt from "cache_salt". An empty one leaves *out alone. */
 rp_status rp_hash_salt(const char *salt, size_t size, rp_digest *out, rp_error *err);
-
-/* Reads a dialect's own table and then those two into the call's settings. */
-rp_status rp_fields_read_all(const rp_field *own, const rp_json *body, rp_call *call,
-                             rp_error *err);
 
 rp_field_reader rp_field_flag, rp_field_int, rp_field_float;
 rp_field_reader rp_field_limit, rp_field_seed, rp_field_stops;

@@ -243,6 +243,44 @@ def test_a_field_is_refused_by_name(tiny_server, path, make):
                 assert error["param"].startswith(name), error
 
 
+BODIES = {
+    CHAT: chat(),
+    TEXT: text(),
+    "/completion": text(),
+    "/generate": {"text": "Hello", "sampling_params": {"max_new_tokens": 4}},
+    "/v1/messages": chat(),
+    "/v1/responses": {"input": "Hello", "max_output_tokens": 4},
+}
+
+
+@pytest.mark.parametrize("path", BODIES)
+def test_another_dialects_field_is_refused_too(tiny_server, path):
+    body = BODIES[path]
+    for name in (
+        "regex",
+        "structural_tag",
+        "n_indent",
+        "custom_logit_processor",
+        "image_data",
+        "prompt_embeds",
+        "return_hidden_states",
+        "post_sampling_probs",
+        "session_params",
+    ):
+        assert f"'{name}'" in refusal(tiny_server, path, body | {name: "x"})["message"]
+        tiny_server.call(path, body | {name: False})
+
+    def sampled(**fields):
+        if "sampling_params" not in body:
+            return body | fields
+        return body | {"sampling_params": body["sampling_params"] | fields}
+
+    error = refusal(tiny_server, path, sampled(repeat_penalty=2, repeat_last_n=64))
+    assert "'repeat_last_n'" in error["message"]
+    tiny_server.call(path, sampled(repeat_penalty=2, repeat_last_n=-1))
+    tiny_server.call(path, sampled(repeat_last_n=64))
+
+
 def test_harmless_values_change_nothing(tiny_server):
     harmless = {
         "parallel_tool_calls": False,

@@ -198,7 +198,8 @@ static const rp_field fields[] = {
 
 rp_status rp_anthropic_read(const rp_json *body, rp_call *call, rp_error *err) {
     static const rp_source source = {translate, "messages", "input_schema"};
-    RP_TRY(rp_fields_read_all(fields, body, call, err));
+    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read_shared(body, call, err));
     return rp_translate(&source, body, call, NULL, err);
 }
 

@@ -10,32 +10,15 @@ static rp_status read_n_probs(const rp_field_input *input, rp_error *err) {
     return RP_OK;
 }
 
-/* Our penalty counts the whole context. With no penalty, any window does as well. */
-static rp_status check_penalty_window(const rp_field_input *input, rp_error *err) {
-    int32_t window = -1;
-    RP_TRY(rp_json_field_int(input->object, input->name, -1, INT32_MAX, &window, err));
-    if (window == -1 || input->settings->request.sampling.repetition_penalty == 1) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as -1, the whole context",
-                   input->name);
-}
-
 static const rp_field fields[] = {
-    RP_LIMIT("max_tokens", -1),
-    RP_LIMIT("n_predict", -1),
-    RP_FLAG("stream", stream),
-    RP_FLAG("return_tokens", show_ids),
-    RP_CUSTOM("n_probs", read_n_probs),
-    RP_CUSTOM("repeat_last_n", check_penalty_window),
-    RP_ONLY_EMPTY("post_sampling_probs"),
-    RP_ONLY_EMPTY("n_indent"),
-    RP_ONLY_EMPTY("image_data"),
-    {0},
+    RP_LIMIT("max_tokens", -1),         RP_LIMIT("n_predict", -1),
+    RP_FLAG("stream", stream),          RP_FLAG("return_tokens", show_ids),
+    RP_CUSTOM("n_probs", read_n_probs), {0},
 };
 
 static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     const unsigned forms = RP_PROMPT_TEXT | RP_PROMPT_IDS | RP_PROMPT_MIXED;
-    RP_TRY(rp_fields_read(rp_sampling_fields, body, call, &call->settings, err));
-    RP_TRY(rp_fields_read(rp_cache_fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read_shared(body, call, err));
     RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
     call->settings.show_ids |= call->settings.stream;
     RP_TRY(rp_call_read_prompts(call, body, "prompt", forms, err));

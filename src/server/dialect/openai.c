@@ -42,11 +42,9 @@ static const rp_field shared_fields[] = {
 
 rp_status rp_openai_read_fields(const rp_field *own, const rp_json *body, rp_call *call,
                                 rp_error *err) {
-    const rp_field *const tables[] = {rp_sampling_fields, rp_cache_fields, shared_fields, own};
-    for (size_t i = 0; i < RP_COUNT(tables); i++) {
-        RP_TRY(rp_fields_read(tables[i], body, call, &call->settings, err));
-    }
-    return RP_OK;
+    RP_TRY(rp_fields_read_shared(body, call, err));
+    RP_TRY(rp_fields_read(shared_fields, body, call, &call->settings, err));
+    return rp_fields_read(own, body, call, &call->settings, err);
 }
 
 /* Leaves the object and its array of choices open. */

@@ -21,7 +21,6 @@ static const rp_field fields[] = {
     RP_CUSTOM("response_format", rp_field_output_format),
     RP_FLAG("add_special_tokens", add_special),
     RP_ONLY_EMPTY("suffix"),
-    RP_ONLY_EMPTY("prompt_embeds"),
     {0},
 };
 

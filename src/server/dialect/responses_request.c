@@ -350,7 +350,8 @@ static const rp_field fields[] = {
 
 rp_status rp_responses_parse(const rp_json *body, rp_call *call, rp_error *err) {
     static const rp_source source = {translate, "input", "parameters"};
-    RP_TRY(rp_fields_read_all(fields, body, call, err));
+    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read_shared(body, call, err));
     reader r = {.state = rp_call_alloc(call, 1, sizeof *r.state)};
     if (!r.state) return rp_no_memory(err);
     call->dialect_state = r.state;

@@ -8,21 +8,12 @@ static const rp_field fields[] = {
     RP_FLAG("return_text_in_logprobs", logprob_text),
     RP_INT("logprob_start_len", request.prompt_logprobs_from, -1, INT32_MAX),
     RP_INT("top_logprobs_num", request.n_logprobs, 0, RP_MAX_TOP_LOGPROBS),
-    RP_ONLY_EMPTY("token_ids_logprob"),
-    RP_ONLY_EMPTY("return_hidden_states"),
-    RP_ONLY_EMPTY("custom_logit_processor"),
-    RP_ONLY_EMPTY("session_params"),
-    RP_ONLY_EMPTY("input_embeds"),
-    RP_ONLY_EMPTY("image_data"),
-    RP_ONLY_EMPTY("audio_data"),
-    RP_ONLY_EMPTY("video_data"),
     {0},
 };
 
 static const rp_field parameter_fields[] = {
     RP_LIMIT("max_new_tokens", 0),
     RP_CUSTOM("sampling_seed", rp_field_seed),
-    RP_ONLY_EMPTY("structural_tag"),
     {0},
 };
 
@@ -33,6 +24,7 @@ static rp_status read_parameters(const rp_json *parameters, rp_call *call, rp_se
                        "'sampling_params' must be an object, or a list of one for each prompt");
     }
     RP_TRY(rp_fields_read(rp_sampling_fields, parameters, call, settings, err));
+    RP_TRY(rp_fields_read(rp_refused_fields, parameters, call, settings, err));
     return rp_fields_read(parameter_fields, parameters, call, settings, err);
 }
 
@@ -51,6 +43,7 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     settings->show_ids = true;
     settings->request.n_logprobs = 0;
     RP_TRY(rp_fields_read(rp_cache_fields, body, call, settings, err));
+    RP_TRY(rp_fields_read(rp_refused_fields, body, call, settings, err));
     RP_TRY(rp_fields_read(fields, body, call, settings, err));
     RP_TRY(rp_json_field_bool(body, "return_logprob", &logprobs, err));
     if (!logprobs) settings->request.n_logprobs = settings->request.prompt_logprobs_from = -1;
