@@ -40,16 +40,20 @@ static const rp_field shared_fields[] = {
     {0},
 };
 
-rp_status rp_openai_read_fields(const rp_field *own, const rp_json *body, rp_call *call,
-                                rp_error *err) {
+rp_status rp_openai_begin(const rp_openai_shape *shape, const rp_json *body, rp_call *call,
+                          rp_error *err) {
+    rp_openai_shape *kept = call->dialect_state = rp_call_alloc(call, 1, sizeof *kept);
+    if (!kept) return rp_no_memory(err);
+    *kept = *shape;
     RP_TRY(rp_fields_read_shared(body, call, err));
     RP_TRY(rp_fields_read(shared_fields, body, call, &call->settings, err));
-    return rp_fields_read(own, body, call, &call->settings, err);
+    return rp_fields_read(shape->fields, body, call, &call->settings, err);
 }
 
 /* Leaves the object and its array of choices open. */
-static void write_head(const rp_openai_shape *shape, const rp_reply *reply, rp_writer *writer) {
+static void write_head(const rp_reply *reply, rp_writer *writer) {
     const rp_call *call = reply->call;
+    const rp_openai_shape *shape = call->dialect_state;
     char id[64];
     snprintf(id, sizeof id, "%s-%s", shape->id_prefix, reply->id);
     rp_write_object(writer, NULL);
@@ -62,12 +66,12 @@ static void write_head(const rp_openai_shape *shape, const rp_reply *reply, rp_w
     rp_write_array(writer, "choices");
 }
 
-static void write_choice(const rp_openai_shape *shape, const rp_reply *reply,
-                         const rp_choice *choice, rp_writer *writer) {
+static void write_choice(const rp_reply *reply, const rp_choice *choice, rp_writer *writer) {
     static const char *const reasons[] = {[RP_END_TURN] = "stop",
                                           [RP_END_STOP_STRING] = "stop",
                                           [RP_END_LENGTH] = "length",
                                           [RP_END_CALLS] = "tool_calls"};
+    const rp_openai_shape *shape = reply->call->dialect_state;
     rp_write_object(writer, NULL);
     rp_write_uint(writer, "index", choice->index);
     shape->write_content(reply, choice, writer);
@@ -100,21 +104,20 @@ static void write_tail(const rp_reply *reply, rp_writer *writer) {
     rp_write_object_end(writer);
 }
 
-void rp_openai_write_reply(const rp_openai_shape *shape, const rp_reply *reply, rp_writer *writer) {
-    write_head(shape, reply, writer);
+void rp_openai_write_reply(const rp_reply *reply, rp_writer *writer) {
+    write_head(reply, writer);
     for (size_t i = 0; i < reply->n_choices; i++) {
-        write_choice(shape, reply, &reply->choices[i], writer);
+        write_choice(reply, &reply->choices[i], writer);
     }
     write_tail(reply, writer);
 }
 
-void rp_openai_write_chunk(const rp_openai_shape *shape, const rp_reply *reply,
-                           const rp_choice *choice, rp_buffer *out) {
+void rp_openai_write_chunk(const rp_reply *reply, const rp_choice *choice, rp_buffer *out) {
     const rp_settings *settings = &reply->call->settings;
     const rp_totals totals = rp_results_total(choice->result, 1);
     rp_writer writer = rp_sse_begin(out);
-    write_head(shape, reply, &writer);
-    write_choice(shape, reply, choice, &writer);
+    write_head(reply, &writer);
+    write_choice(reply, choice, &writer);
     rp_write_array_end(&writer);
     if (settings->running_usage) {
         write_usage(&totals, choice->finished, &writer);
@@ -130,10 +133,10 @@ void rp_openai_write_chunk(const rp_openai_shape *shape, const rp_reply *reply,
     rp_sse_end(&writer);
 }
 
-void rp_openai_write_end(const rp_openai_shape *shape, const rp_reply *reply, rp_buffer *out) {
+void rp_openai_write_end(const rp_reply *reply, rp_buffer *out) {
     if (reply->call->settings.stream_usage) {
         rp_writer writer = rp_sse_begin(out);
-        write_head(shape, reply, &writer);
+        write_head(reply, &writer);
         write_tail(reply, &writer);
         rp_sse_end(&writer);
     }

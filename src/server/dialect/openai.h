@@ -5,19 +5,20 @@
 #include "server/dialect/dialect.h"
 #include "server/fields.h"
 
-/* Reads the fields of both routes, then those of `own`. */
-rp_status rp_openai_read_fields(const rp_field *own, const rp_json *body, rp_call *call,
-                                rp_error *err);
-
+/* What sets one of the two routes apart. */
 typedef struct {
+    const rp_field *fields;
     const char *id_prefix, *reply_object, *chunk_object;
     /* Writes a choice's text and "logprobs" into its open object. */
     void (*write_content)(const rp_reply *reply, const rp_choice *choice, rp_writer *writer);
 } rp_openai_shape;
 
-void rp_openai_write_reply(const rp_openai_shape *shape, const rp_reply *reply, rp_writer *writer);
-void rp_openai_write_chunk(const rp_openai_shape *shape, const rp_reply *reply,
-                           const rp_choice *choice, rp_buffer *out);
-void rp_openai_write_end(const rp_openai_shape *shape, const rp_reply *reply, rp_buffer *out);
+/* Reads the fields of both routes, then the shape's. A copy of it is the call's `dialect_state`. */
+rp_status rp_openai_begin(const rp_openai_shape *shape, const rp_json *body, rp_call *call,
+                          rp_error *err);
+
+void rp_openai_write_reply(const rp_reply *reply, rp_writer *writer);
+void rp_openai_write_chunk(const rp_reply *reply, const rp_choice *choice, rp_buffer *out);
+void rp_openai_write_end(const rp_reply *reply, rp_buffer *out);
 
 #endif

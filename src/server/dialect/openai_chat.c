@@ -52,11 +52,6 @@ static const rp_field fields[] = {
     {0},
 };
 
-static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
-    RP_TRY(rp_openai_read_fields(fields, body, call, err));
-    return rp_call_read_chat(call, body, err);
-}
-
 /* Joins what the parts of one kind have not sent. Writes nothing, and returns false, if that is
  * empty. */
 static bool write_texts(rp_writer *writer, const char *key, const rp_choice *choice,
@@ -131,20 +126,17 @@ static void write_content(const rp_reply *reply, const rp_choice *choice, rp_wri
     rp_write_object_end(writer);
 }
 
-static const rp_openai_shape shape = {"chatcmpl", "chat.completion", "chat.completion.chunk",
-                                      write_content};
-
-static void write_reply(const rp_reply *reply, rp_writer *writer) {
-    rp_openai_write_reply(&shape, reply, writer);
+static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
+    static const rp_openai_shape shape = {fields, "chatcmpl", "chat.completion",
+                                          "chat.completion.chunk", write_content};
+    RP_TRY(rp_openai_begin(&shape, body, call, err));
+    return rp_call_read_chat(call, body, err);
 }
 
-static void write_chunk(const rp_reply *reply, const rp_choice *choice, rp_buffer *out) {
-    rp_openai_write_chunk(&shape, reply, choice, out);
-}
-
-static void write_end(const rp_reply *reply, rp_buffer *out) {
-    rp_openai_write_end(&shape, reply, out);
-}
-
-const rp_dialect rp_openai_chat = {parse,     write_reply,    write_chunk,
-                                   write_end, rp_fault_write, NULL};
+const rp_dialect rp_openai_chat = {
+    .parse = parse,
+    .write_reply = rp_openai_write_reply,
+    .write_chunk = rp_openai_write_chunk,
+    .write_end = rp_openai_write_end,
+    .write_fault = rp_fault_write,
+};

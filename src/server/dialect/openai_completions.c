@@ -24,13 +24,6 @@ static const rp_field fields[] = {
     {0},
 };
 
-static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
-    RP_TRY(rp_openai_read_fields(fields, body, call, err));
-    rp_request *request = &call->settings.request;
-    if (call->settings.echo && request->n_logprobs >= 0) request->prompt_logprobs_from = 0;
-    return rp_call_read_prompts(call, body, "prompt", RP_PROMPT_TEXT | RP_PROMPT_IDS, err);
-}
-
 /* Logprobs come as four parallel arrays. A column writes one token's entry in one of them. */
 typedef struct {
     rp_writer *writer;
@@ -132,19 +125,19 @@ static void write_content(const rp_reply *reply, const rp_choice *choice, rp_wri
     }
 }
 
-static const rp_openai_shape shape = {"cmpl", "text_completion", "text_completion", write_content};
-
-static void write_reply(const rp_reply *reply, rp_writer *writer) {
-    rp_openai_write_reply(&shape, reply, writer);
+static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
+    static const rp_openai_shape shape = {fields, "cmpl", "text_completion", "text_completion",
+                                          write_content};
+    RP_TRY(rp_openai_begin(&shape, body, call, err));
+    rp_request *request = &call->settings.request;
+    if (call->settings.echo && request->n_logprobs >= 0) request->prompt_logprobs_from = 0;
+    return rp_call_read_prompts(call, body, "prompt", RP_PROMPT_TEXT | RP_PROMPT_IDS, err);
 }
 
-static void write_chunk(const rp_reply *reply, const rp_choice *choice, rp_buffer *out) {
-    rp_openai_write_chunk(&shape, reply, choice, out);
-}
-
-static void write_end(const rp_reply *reply, rp_buffer *out) {
-    rp_openai_write_end(&shape, reply, out);
-}
-
-const rp_dialect rp_openai_completions = {parse,     write_reply,    write_chunk,
-                                          write_end, rp_fault_write, NULL};
+const rp_dialect rp_openai_completions = {
+    .parse = parse,
+    .write_reply = rp_openai_write_reply,
+    .write_chunk = rp_openai_write_chunk,
+    .write_end = rp_openai_write_end,
+    .write_fault = rp_fault_write,
+};
