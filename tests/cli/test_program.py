@@ -10,7 +10,7 @@ import pytest
 from support.program import PROGRAM, ROOT, reprise
 
 COMMANDS = ["serve", "chat", "run", "pull", "bench", "bench long-context", "eval"]
-COMMANDS += ["cache", "cache clear"]
+COMMANDS += ["cache", "cache clear", "devices"]
 
 
 def flags_in(text):
