@@ -94,7 +94,7 @@ static const rp_flag model_flags[] = {
          "A hub name, a folder, a GGUF file, or owner/name:Q4_K_M (default: " RP_DEFAULT_MODEL ")"},
     {FLAG("model_name", "NAME", TEXT, model_name, SERVE | PULL),
      .help = "The name that clients see (default: as given to --model)"},
-    {FLAG("speech-model", "MODEL", TEXT, speech_model, SERVE | CHAT | RUN),
+    {FLAG("speech-model", "MODEL", TEXT, speech_model, SERVE | CHAT | RUN | PULL),
      .help = "A Whisper model that transcribes recordings, such as openai/whisper-base"},
     {FLAG("model_repository_path", "FOLDER", TEXT, repository, ALL),
      .help = "Where downloads go (default: the Hugging Face cache)"},
@@ -270,7 +270,7 @@ static const rp_flag engine_flags[] = {
     {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, ENGINE), .choices = kv_formats,
      .preset = "u8", .help = "How keys and values are stored"},
     {FLAG("cache-size", "SIZE", SIZE, cache_bytes, ENGINE),
-     .help = "The bound on all KV, such as 512M; a bare number is GB (default: half of the "
+     .help = "The bound on all KV, such as 512M; a bare number is GiB (default: half of the "
              "memory left after the weights, taken as needed)"},
     {FLAG("reuse", "MODE", CHOICE, reuse, ENGINE), .choices = reuses, .preset = "exact",
      .help =
@@ -306,7 +306,7 @@ static const rp_flag tier_flags[] = {
     {FLAG("cache-dir", "FOLDER", TEXT, cache_folder, TIERS),
      .help = "Keep the cache in this folder too, so that it outlives the process"},
     {FLAG("cache-dir-size", "SIZE", SIZE, cache_folder_bytes, TIERS),
-     .help = "The bound on that folder; a bare number is GB (default: 16G)"},
+     .help = "The bound on that folder; a bare number is GiB (default: 16G)"},
     {FLAG("cache-url", "URL", TEXT, cache_url, TIERS),
      .help = "Share the cache through Valkey or Redis: valkey://[USER:PASSWORD@]HOST[:PORT][/DB]"},
     {FLAG("cache-password-file", "FILE", TEXT, cache_password_path, TIERS | CACHE),

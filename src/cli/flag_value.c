@@ -132,7 +132,7 @@ static rp_status parse_size(const char *text, uint64_t *out, rp_error *err) {
     const double bytes = ldexp(number, exponent);
     if (bytes < 1) return rp_fail(err, RP_INVALID, "the size must be more than 0");
     if (bytes > 0x1p46) {
-        return rp_fail(err, RP_INVALID, "'%s' is more than 64T (a bare number is GB)", text);
+        return rp_fail(err, RP_INVALID, "'%s' is more than 64T (a bare number is GiB)", text);
     }
     *out = (uint64_t)bytes;
     return RP_OK;

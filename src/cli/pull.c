@@ -22,10 +22,14 @@ static rp_status pack(const char *path, int32_t format, const rp_options *option
     return status;
 }
 
-static rp_status pull(const char *model, const rp_options *options, rp_error *err) {
+static rp_status fetch(const char *model, const rp_options *options, rp_path *path, rp_error *err) {
     const rp_hub_options hub = {.cache_folder = options->repository, .refresh = true};
+    return rp_hub_resolve(model, &hub, path, err);
+}
+
+static rp_status pull(const char *model, const rp_options *options, rp_error *err) {
     rp_path path;
-    RP_TRY(rp_hub_resolve(model, &hub, &path, err));
+    RP_TRY(fetch(model, options, &path, err));
     for (int32_t i = 0; i < options->weight_formats.count; i++) {
         RP_TRY(pack(path.text, options->weight_formats.items[i], options, err));
     }
@@ -35,12 +39,19 @@ static rp_status pull(const char *model, const rp_options *options, rp_error *er
 }
 
 rp_exit rp_command_pull(const rp_options *options, rp_error *err) {
+    /* A speech model opens only beside a chat model, so it is fetched first and packed with one. */
+    rp_path speech;
     rp_status status = RP_OK;
-    if (options->model || options->arguments.count == 0) {
+    if (options->speech_model) {
+        status = fetch(options->speech_model, options, &speech, err);
+        status = rp_error_context(err, status, "--speech-model");
+    }
+    if (status == RP_OK && (options->model || options->arguments.count == 0)) {
         status = pull(rp_options_model(options), options, err);
     }
     for (size_t i = 0; status == RP_OK && i < options->arguments.count; i++) {
         status = pull(options->arguments.items[i], options, err);
     }
+    if (status == RP_OK && options->speech_model) puts(speech.text);
     return rp_exit_for(status);
 }

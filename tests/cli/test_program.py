@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from support import media_models
 from support.program import PROGRAM, ROOT, reprise
 
 COMMANDS = ["serve", "chat", "run", "pull", "bench", "bench long-context", "eval"]
@@ -82,6 +83,25 @@ def test_pull_prints_each_folder_until_one_fails(tiny_model, tmp_path):
     result = reprise("pull", *flags, tiny_model, "some/model", env={"HF_HUB_OFFLINE": "1"})
     assert (result.returncode, result.stdout) == (1, f"{tiny_model}\n")
     assert "some/model" in result.stderr
+
+
+@pytest.mark.parametrize("weights", ["auto", "int4"])
+def test_pull_packs_a_speech_model_too(tiny_model, tmp_path, weights):
+    speech = media_models.write_tiny_whisper(tmp_path / "speech")
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"}
+    flags = ["-m", tiny_model, "--speech-model", speech, "--weight-format", weights]
+
+    def packed():
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").rglob("*.pack")}
+
+    assert reprise("pull", *flags, env=env).stdout == f"{tiny_model}\n{speech}\n"
+    before = packed()
+    assert reprise("run", *flags, "-n", 1, "hi", env=env).returncode == 0
+    assert len(before) == 3 and packed() == before
+
+    missing = reprise("pull", tiny_model, "--speech-model", "some/whisper", env=env)
+    assert (missing.returncode, missing.stdout) == (1, "")
+    assert "--speech-model: " in missing.stderr
 
 
 def test_output_that_cannot_be_written_is_a_failure():
