@@ -6,7 +6,7 @@ replicas."""
 import argparse
 import contextlib
 import json
-import os
+import re
 import secrets
 import shutil
 import signal
@@ -139,13 +139,18 @@ def start_valkey(group: Group) -> list[str]:
     return [f"--cache-url={url}", f"--cache-password-file={folder / 'password'}"]
 
 
+def share_of_threads(program: str) -> int:
+    """Of those that one server would take: physical cores within the affinity mask and quota."""
+    listing = subprocess.run([program, "devices"], capture_output=True, text=True, check=False)
+    if not (found := re.match(r"cpu .*, (\d+) threads?, ", listing.stdout)):
+        raise Failure(f"`{program} devices` does not list the CPU: {listing.stderr.strip()}")
+    return max(1, int(found[1]) // N_REPLICAS)
+
+
 def start_replica(group: Group, name: str, program: str, flags: Sequence[str]) -> None:
     port = group.reserve_port()
     url = f"http://{HOST}:{port}"
-    # Of a repeated flag the last one wins.
-    threads = max(1, (os.cpu_count() or 1) // N_REPLICAS)
-    command = [program, "serve", f"--threads={threads}", "--cache-size=2G", *flags]
-    group.start(name, url, [*command, f"--host={HOST}", f"--port={port}"])
+    group.start(name, url, [program, "serve", *flags, f"--host={HOST}", f"--port={port}"])
     group.wait_until(lambda: get(f"{url}/health"))
 
 
@@ -157,13 +162,20 @@ def start_router(group: Group, python: str, port: int, replicas: Sequence[str]) 
     command += [f"--cors-allowed-origins={url}"]  # with none listed, any web page may call it
     command += ["--log-level=error", "--shutdown-grace-period-secs=1"]
     group.start("router", url, [*command, *ROUTING, "--worker-urls", *replicas])
-    group.wait_until(lambda: get(f"{url}/readiness")["healthy_workers"] == len(replicas))
+
+    def is_ready() -> bool:  # /readiness would answer 503 until then, which it logs as an error
+        workers = get(f"{url}/workers")["workers"]
+        return sum(bool(worker["is_healthy"]) for worker in workers) == len(replicas)
+
+    group.wait_until(is_ready)
 
 
 def start_all(group: Group, reprise: str, python: str, port: int, flags: Sequence[str]) -> None:
     """`python` has sglang-router. The second replica finds what the first has downloaded."""
     port = group.reserve_port(port)
-    flags = [*flags, *start_valkey(group)]
+    # Of a repeated flag the last one wins.
+    defaults = [f"--threads={share_of_threads(reprise)}", "--cache-size=2G"]
+    flags = [*defaults, *flags, *start_valkey(group)]
     names = [f"replica {i + 1}" for i in range(N_REPLICAS)]
     for name in names:
         start_replica(group, name, reprise, flags)

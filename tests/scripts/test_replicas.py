@@ -207,7 +207,7 @@ def test_the_command_stops_everything_on_ctrl_c_or_a_failure(tiny_model, victim)
             said += line
         found = re.findall(r"== (.*) is at \w+://127\.0\.0\.1:\d+, process (\d+)", said)
         ids = {name: int(number) for name, number in found}
-        assert len(ids) == 4
+        assert len(ids) == 4 and "ERROR" not in said
         router = Client(re.search(r"send requests to (.*)/v1", said)[1])
         assert router.call(CHAT, question("Command"), headers())["choices"]
 
@@ -218,6 +218,17 @@ def test_the_command_stops_everything_on_ctrl_c_or_a_failure(tiny_model, victim)
     for number in ids.values():
         with pytest.raises(ProcessLookupError):
             os.kill(number, 0)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="there is no affinity mask")
+def test_replicas_share_the_cores_that_the_process_may_use(monkeypatch):
+    monkeypatch.setattr(replicas, "N_REPLICAS", 1)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert replicas.share_of_threads(PROGRAM) == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def test_the_command_names_a_wrong_flag_and_a_busy_port():
