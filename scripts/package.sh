@@ -13,7 +13,17 @@ build=$(cd "$1" && pwd)
 output=$(mkdir -p "$2" && cd "$2" && pwd)
 version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+
+# Each `cmake --install` rewrites this list. One that is there tells how to remove an installation,
+# and may be root's, so it is set aside and not copied.
+manifest=$build/install_manifest.txt
+clean_up() {
+    rm -rf "$scratch" "$manifest"
+    [ ! -e "$manifest.kept" ] || mv -f "$manifest.kept" "$manifest"
+}
+[ ! -e "$manifest" ] || [ -e "$manifest.kept" ] || mv -f "$manifest" "$manifest.kept"
+trap clean_up EXIT
+trap 'exit 1' HUP INT TERM
 cd "$scratch"
 umask 022
 

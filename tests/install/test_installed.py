@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support.program import ROOT, Server, output, reprise, run
+from support.program import BUILD, ROOT, Server, output, reprise, run
 
 FROM_CLONE = pytest.param("from_clone", marks=pytest.mark.clone)
 
@@ -73,6 +73,14 @@ def test_the_deb_names_its_version_needs_and_settings(deb, from_deb):
     assert ".symtab" not in output("readelf", "-S", from_deb / "bin/reprise")
     assert (from_deb / "share/doc/reprise/copyright").read_text() == (ROOT / "LICENSE").read_text()
     assert {line.split()[1] for line in output("dpkg-deb", "-c", deb).splitlines()} == {"root/root"}
+
+
+def test_packaging_keeps_the_list_that_removes_an_installation(packages, tmp_path):
+    prefix = tmp_path / "prefix"
+    run("cmake", "--install", BUILD, "--prefix", prefix)
+    run(ROOT / "scripts" / "package.sh", BUILD, tmp_path / "packages")
+    listed = (BUILD / "install_manifest.txt").read_text().splitlines()
+    assert set(listed) == {str(path) for path in prefix.rglob("*") if not path.is_dir()}
 
 
 def test_the_unit_starts_the_program_where_it_is_installed(from_deb, from_tarball):
