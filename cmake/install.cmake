@@ -45,5 +45,5 @@ install(FILES ${PROJECT_BINARY_DIR}/reprise-config-version.cmake DESTINATION ${p
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME docs)
 install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC)
+install(DIRECTORY docs examples include TYPE DOC) # the manual links to the last two
 install(FILES packaging/reprise.default DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)

@@ -46,7 +46,10 @@ static rp_status receive(valkey *v, redisReply **out, rp_error *err) {
         return RP_OK;
     }
     /* A server may quote the command's arguments, which must stay out of the log. */
-    rp_error_set(err, "%s refuses: %.*s", v->store.place, (int)strcspn(got->str, "'`\""), got->str);
+    const bool wants_password = strncmp(got->str, "NOAUTH", 6) == 0;
+    rp_error_set(err, "%s refuses: %.*s%s", v->store.place, (int)strcspn(got->str, "'`\""),
+                 got->str,
+                 wants_password ? " Use --cache-password-file or REPRISE_CACHE_PASSWORD" : "");
     freeReplyObject(reply);
     return RP_BUSY;
 }

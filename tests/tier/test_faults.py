@@ -196,7 +196,7 @@ def test_passwords_users_and_databases(start, cold, tmp_path):
                 0,
                 "does not accept the user or the password",
             ),
-            ([f"valkey://{host}/3"], {}, 0, "NOAUTH"),
+            ([f"valkey://{host}/3"], {}, 0, "Use --cache-password-file"),
             ([f"valkey://{host}/99"], variable, 0, "DB index is out of range"),
         ]:
             with start("--cache-url", *flags, env=env) as server:
