@@ -12,10 +12,10 @@ rp_status rp_device_parse(const char *text, rp_device *out, rp_error *err);
 
 typedef struct {
     char name[128], platform[128], driver[64];
-    bool is_gpu;
     uint64_t memory, largest_buffer;
     const char *defect; /* why it cannot run a model, or NULL */
-    bool claims_exact;  /* it says that it rounds as IEEE 754 does */
+    bool is_gpu;
+    bool claims_exact; /* it says that it rounds as IEEE 754 does */
 } rp_device_info;
 
 /* Compiled kernels lie beside the packed weights, in files named "DIGITS-FORMAT.ENDING". */
