@@ -34,8 +34,10 @@ static void load(void) {
     }
 }
 
+/* One thread at a time: a driver that is still starting up in another may report no device. */
 static rp_status find_devices(cl_device_id ids[RP_MAX_DEVICES], int32_t *count, rp_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     *count = 0;
     pthread_once(&once, load);
     if (!is_loaded) {
@@ -45,6 +47,7 @@ static rp_status find_devices(cl_device_id ids[RP_MAX_DEVICES], int32_t *count, 
     }
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint n_platforms = 0;
+    pthread_mutex_lock(&lock);
     if (rp_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &n_platforms) != CL_SUCCESS) n_platforms = 0;
     for (cl_uint p = 0; p < n_platforms && p < MAX_PLATFORMS && *count < RP_MAX_DEVICES; p++) {
         const cl_uint room = (cl_uint)(RP_MAX_DEVICES - *count);
@@ -54,6 +57,7 @@ static rp_status find_devices(cl_device_id ids[RP_MAX_DEVICES], int32_t *count, 
             continue;
         *count += (int32_t)(found < room ? found : room);
     }
+    pthread_mutex_unlock(&lock);
     if (*count > 0) return RP_OK;
     return rp_fail(err, RP_NOT_FOUND,
                    "OpenCL finds no device; install your GPU's driver, such as intel-opencl-icd, "
