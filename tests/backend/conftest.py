@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from support.program import reprise, unavailable
+from support.program import TOOLS, reprise, unavailable
 
 
 @pytest.fixture(scope="module")
@@ -14,6 +14,8 @@ def pocl(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LSAN_OPTIONS", f"suppressions={leaks}:print_suppressions=0")
         patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles each kernel twice
+        # Each shape of model takes ten seconds to compile, so the next run finds it again.
+        patch.setenv("POCL_CACHE_DIR", str(TOOLS / "pocl"))
         if "REPRISE_TEST_DEVICE" not in os.environ:
             patch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
         if "opencl:0" not in reprise("devices").stdout:
