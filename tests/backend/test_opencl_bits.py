@@ -1,5 +1,6 @@
 """An OpenCL device gives the CPU's bits, whatever the cache, the batch and the model."""
 
+import os
 import re
 from pathlib import Path
 
@@ -59,6 +60,11 @@ def edits(server):
     return digest(*results)
 
 
+def has_own_fingerprint(server):
+    """Only a device that was asked for may; PoCL must not."""
+    return "REPRISE_TEST_DEVICE" in os.environ and "does not round as IEEE 754" in server.log()
+
+
 def on_both(work, model, device, *flags):
     results = []
     for where in (), device:
@@ -80,7 +86,8 @@ def test_any_chunk_size(grouped_model, device, chunk):
         prompt = long_prompt(server)
     with Server(grouped_model, "--max-batch-tokens", chunk, *device) as server:
         assert hashes_cold_and_cached(server, prompt) == {TINY_HASHES["int8", "u8"]}
-        assert server.call("/v1/models")["data"][0]["system_fingerprint"] == TINY_FINGERPRINT
+        fingerprint = server.call("/v1/models")["data"][0]["system_fingerprint"]
+        assert (fingerprint != TINY_FINGERPRINT) == has_own_fingerprint(server)
 
 
 @pytest.mark.parametrize("work", [batch, edits])
@@ -128,11 +135,12 @@ def test_the_library_with_a_gguf_file(tmp_path, device):
 
 @pytest.mark.parametrize("writer", ["cpu", "device"])
 def test_stored_pages_pass_between_the_cpu_and_the_device(grouped_model, device, tmp_path, writer):
-    prompt, results = random_ids(5 * PAGE + 10, 1), []
+    prompt, results, passed = random_ids(5 * PAGE + 10, 1), [], 5 * PAGE
     for where in ((), device) if writer == "cpu" else (device, ()):
         with Server(grouped_model, "--cache-dir", tmp_path, *where) as server:
             results.append(generate(server, prompt, 8, SEEDED))
-    assert [result.cached for result in results] == [0, 5 * PAGE]
+            passed = 0 if has_own_fingerprint(server) else passed
+    assert [result.cached for result in results] == [0, passed]
     assert results[0].bits == results[1].bits
 
 
@@ -160,21 +168,27 @@ def evict_past_a_segment(server):
     return digest(result)
 
 
+def prefill_and_decode(server):
+    return digest(generate(server, random_ids(9, 1), 2))
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("work", "weights", "changes"),
     [
         (shift_a_pair, "int8", GEMMA | {"num_hidden_layers": 2}),
         (evict_past_a_segment, "int4", {"num_hidden_layers": 1, "num_attention_heads": 1}),
+        # Both products fill their local memory more than once.
+        (prefill_and_decode, "int4", {"num_hidden_layers": 2, "intermediate_size": 1080}),
     ],
-    ids=["shift", "evict"],
+    ids=["shift", "evict", "wide"],
 )
 def test_oclgrind_finds_no_race_or_bad_access(tmp_path, work, weights, changes):
-    """The simulator is slow, so two very small models take a short way through every kernel."""
+    """The simulator is slow, so very small models take a short way through every kernel."""
     if not OCLGRIND.exists():
         unavailable("Oclgrind is not installed")
     small = {"hidden_size": 40, "intermediate_size": 72, "head_dim": 16}
-    model = write_tiny_model(tmp_path, **changes | small)
+    model = write_tiny_model(tmp_path, **small | changes)
     flags = "--allow-shift", "--weight-format", weights, "--cache-size", "4M"
     checks = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNIFORM_WRITES": "1", "OCLGRIND_CHECK_API": "1"}
     env = checks | {"OCL_ICD_VENDORS": str(OCLGRIND), "OCLGRIND_LOG": str(tmp_path / "log")}
