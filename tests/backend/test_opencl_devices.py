@@ -1,6 +1,5 @@
 """Choosing a device, its limits, its compiled kernels, and what happens when it fails."""
 
-import os
 import re
 
 import pytest
@@ -72,16 +71,27 @@ def test_f16_is_refused(grouped_model, device, flag):
 
 
 @pytest.mark.parametrize(
-    ("memory", "words"),
+    ("changes", "words"),
     [
-        (MIB, "no room for a step"),
-        (3 * MIB, "no room for the weights"),
-        (100 * MIB, "room for 32 MiB of KV, not 128"),
+        ({"memory": MIB}, "no room for a step; use a smaller --max-batch-tokens"),
+        ({"memory": 3 * MIB}, "no room for the weights; use --weight-format int4"),
+        ({"memory": 100 * MIB}, "room for 32 MiB of KV, not 128; use a smaller --cache-size"),
+        ({"usable": 10 * MIB}, "no room for the cache; use .* int4 or a smaller --cache-size"),
     ],
 )
-def test_too_little_memory(grouped_model, device, memory, words):
-    message = refusal(grouped_model, *device, env=fake(memory=memory))
-    assert words in message and "int4" in message and "--cache-size" in message
+def test_too_little_memory(grouped_model, device, changes, words):
+    assert re.search(words, refusal(grouped_model, *device, env=fake(**changes)))
+
+
+@pytest.mark.long
+def test_the_largest_cache_leaves_room_for_a_full_step(tmp_path):
+    """Attention's states for these 512 rows of 384 heads take 72 MiB."""
+    heads = {"num_attention_heads": 384, "num_key_value_heads": 2, "head_dim": 2}
+    model = write_tiny_model(tmp_path, num_hidden_layers=1, **heads)
+    flags, env = ("--device", "opencl:0", "--max-batch-tokens", 512), fake(memory=200 * MIB)
+    room = re.search(r"room for (\d+) MiB", refusal(model, *flags, "--cache-size", "1G", env=env))
+    with Server(model, *flags, "--cache-size", f"{room[1]}M", env=env) as server:
+        generate(server, random_ids(512, 1), 1)
 
 
 def test_a_small_gpu_gets_a_cache_and_buffers_that_fit(tmp_path):
@@ -106,13 +116,12 @@ def test_kernels_are_compiled_once_listed_and_cleared(grouped_model, device, tmp
     home = tmp_path / "home"
     trace = tmp_path / "trace"
     env = fake(trace=trace) | {"XDG_CACHE_HOME": str(home)}
-    env["POCL_CACHE_DIR"] = os.environ["XDG_CACHE_HOME"] + "/pocl/kcache"
 
     def start():
         trace.write_text("")
         done = reprise("run", "-m", grouped_model, *device, "-n3", "--temperature=0", "Hi", env=env)
         assert done.returncode == 0
-        return trace.read_text()[0], done.stdout
+        return trace.read_text().split("k")[0], done.stdout
 
     (first, text), second = start(), start()
     assert (first, second) == ("s", ("b", text))
@@ -121,6 +130,8 @@ def test_kernels_are_compiled_once_listed_and_cleared(grouped_model, device, tmp
     damaged[-100] ^= 1
     program.write_bytes(damaged)
     assert [start(), start()] == [("s", text), ("b", text)]
+    env |= fake(stale_binary=1)
+    assert start() == ("bs", text)
     assert re.search(r"iB  opencl  \w+-opencl\n", reprise("cache", env=env).stdout)
     reprise("cache", "clear", env=env)
     assert not program.exists()
@@ -134,7 +145,7 @@ def test_the_host_waits_only_when_a_step_ends(grouped_model, device, tmp_path):
         assert re.fullmatch("(k{20,}wkkw){3}", trace.read_text())  # the layers; then the logits
 
 
-@pytest.mark.parametrize("flaw", ["inexact", "flushing"])
+@pytest.mark.parametrize("flaw", ["inexact", "flushing", "reciprocal"])
 @pytest.mark.long
 def test_other_rounding_gets_its_own_fingerprint(grouped_model, device, tmp_path, flaw):
     env = fake(**{flaw: 1}) | {"XDG_CACHE_HOME": str(tmp_path)}  # with no compiled kernels

@@ -4,6 +4,9 @@
  *   FAKE_GPU            it is a GPU
  *   FAKE_MEMORY         its memory, in bytes
  *   FAKE_LARGEST        its largest buffer; it refuses any larger one
+ *   FAKE_USABLE         a larger buffer than this is handed out, and fails the next command
+ *   FAKE_STALE_BINARY   a program from a binary builds, but has no kernels
+ *   FAKE_RECIPROCAL     its compiler multiplies where it should divide by 127
  *   FAKE_INEXACT        it claims no correct rounding
  *   FAKE_FLUSHING       it claims that, but flushes denormals to zero
  *   FAKE_BAD_BUILD      its compiler finds an error
@@ -11,6 +14,7 @@
  *   FAKE_TRACE          a path, which gets a letter for each source, binary, kernel and wait */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +23,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 static const cl_icd_dispatch *real;
+static bool is_overdrawn, is_from_binary;
 
 static cl_ulong number(const char *name) {
     const char *text = getenv(name);
@@ -47,17 +52,35 @@ static cl_int get_info(cl_device_id id, cl_device_info what, size_t size, void *
 
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host,
                             cl_int *code) {
-    const cl_ulong largest = number("FAKE_LARGEST");
+    const cl_ulong largest = number("FAKE_LARGEST"), usable = number("FAKE_USABLE");
+    is_overdrawn |= usable && size > usable;
     return real->clCreateBuffer(context, flags, largest && size > largest ? 0 : size, host, code);
+}
+
+static cl_int fill(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t pattern_size,
+                   size_t offset, size_t size, cl_uint count, const cl_event *after,
+                   cl_event *event) {
+    if (is_overdrawn) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return real->clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset, size, count,
+                                     after, event);
 }
 
 static cl_program from_source(cl_context context, cl_uint count, const char **texts,
                               const size_t *sizes, cl_int *code) {
     const char *bad = "#error this compiler is broken\n";
     trace('s');
+    is_from_binary = false;
     if (number("FAKE_BAD_BUILD"))
         return real->clCreateProgramWithSource(context, 1, &bad, NULL, code);
-    return real->clCreateProgramWithSource(context, count, texts, sizes, code);
+    if (!number("FAKE_RECIPROCAL"))
+        return real->clCreateProgramWithSource(context, count, texts, sizes, code);
+    char *text = strdup(texts[0]);
+    for (char *at = text; (at = strstr(at, " / 127")) != NULL;)
+        memmove(at, " * INV", sizeof " * INV" - 1);
+    const char *changed[] = {"#define INV (1.0F / 127)\n", text};
+    cl_program program = real->clCreateProgramWithSource(context, 2, changed, NULL, code);
+    free(text);
+    return program;
 }
 
 static cl_int build(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
@@ -72,13 +95,20 @@ static cl_program from_binary(cl_context context, cl_uint count, const cl_device
                               const size_t *sizes, const unsigned char **binaries, cl_int *statuses,
                               cl_int *code) {
     trace('b');
+    is_from_binary = true;
     return real->clCreateProgramWithBinary(context, count, ids, sizes, binaries, statuses, code);
+}
+
+static cl_kernel create_kernel(cl_program program, const char *name, cl_int *code) {
+    const bool is_stale = is_from_binary && number("FAKE_STALE_BINARY");
+    return real->clCreateKernel(program, is_stale ? "missing" : name, code);
 }
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
                      const size_t *global, const size_t *local, cl_uint count,
                      const cl_event *after, cl_event *event) {
     static cl_ulong n_run;
+    if (is_overdrawn) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
     const char *path = getenv("FAKE_BREAK_WHEN");
     if (path && access(path, F_OK) == 0 && n_run++ >= number("FAKE_KERNELS_LEFT"))
         return CL_OUT_OF_RESOURCES;
@@ -106,6 +136,8 @@ EXPORTED cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_d
                             cl_uint *num_entries_ret, const cl_icd_dispatch **layer_dispatch_ret) {
     static const cl_icd_dispatch ours = {.clGetDeviceInfo = get_info,
                                          .clCreateBuffer = create_buffer,
+                                         .clEnqueueFillBuffer = fill,
+                                         .clCreateKernel = create_kernel,
                                          .clCreateProgramWithSource = from_source,
                                          .clCreateProgramWithBinary = from_binary,
                                          .clEnqueueNDRangeKernel = launch,

@@ -4,6 +4,11 @@
 #include "base/alloc.h"
 #include "kernel/exp2.h"
 
+enum {
+    TABLES_SIZE = 32 << 20,                         /* set aside for places, spans and tasks */
+    HELD_MASSES = RP_STATES_SIZE / sizeof(rp_mass), /* on the host, before a step waits for them */
+};
+
 /* Where a row's key and value go. The kernels have the same. */
 typedef struct {
     cl_int page, slot;
@@ -21,13 +26,32 @@ static void list_places(const rp_batch_item *item, rp_buffer *out) {
     }
 }
 
-/* With room to spare, since sequences grow by a little in each step. */
-static void make_room(rp_opencl *d, rp_cl_buffer *buffer, size_t size) {
-    if (size > buffer->size) rp_cl_reserve(d, buffer, size + size / 4);
+/* Of one query row of each KV head. */
+static size_t state_size(const rp_backend *host) {
+    return rp_state_size(host->codec.size) * sizeof(float) * (size_t)host->shape.n_kv_heads;
+}
+
+/* Every query row has a state, and the runs that are split have RP_STATES_SIZE more. */
+static size_t most_for_states(const rp_backend *host) {
+    return (size_t)host->options.max_batch_tokens * (size_t)host->group * state_size(host) +
+           RP_STATES_SIZE;
+}
+
+uint64_t rp_cl_attention_room(const rp_opencl *d) {
+    const size_t most = most_for_states(d->host);
+    return TABLES_SIZE + (most > d->states.size ? most - d->states.size : 0);
+}
+
+/* With room to spare, up to `most`, since sequences grow by a little in each step. */
+static void make_room(rp_opencl *d, rp_cl_buffer *buffer, size_t size, size_t most) {
+    if (size <= buffer->size) return;
+    if (most > d->info.largest_buffer) most = d->info.largest_buffer;
+    const size_t ample = size + size / 4 < most ? size + size / 4 : most;
+    rp_cl_reserve(d, buffer, ample > size ? ample : size);
 }
 
 static void send(rp_opencl *d, rp_cl_buffer *to, const void *bytes, size_t size) {
-    make_room(d, to, size);
+    make_room(d, to, size, TABLES_SIZE);
     rp_cl_write(d, to, 0, bytes, size);
 }
 
@@ -35,10 +59,15 @@ static size_t masses_in_layer(const rp_opencl *d) {
     return (size_t)d->plans[RP_FULL][RP_CL_OBSERVED].n_states * (size_t)d->host->shape.n_kv_heads;
 }
 
+static int32_t layers_held(const rp_opencl *d) {
+    const size_t count = masses_in_layer(d);
+    return count == 0 || count > HELD_MASSES
+               ? 1
+               : rp_smaller((int32_t)(HELD_MASSES / count), d->host->shape.n_layers);
+}
+
 void rp_cl_plan_attention(rp_opencl *d) {
     const rp_backend *host = d->host;
-    const size_t state_size =
-        rp_state_size(host->codec.size) * sizeof(float) * (size_t)host->shape.n_kv_heads;
     rp_buffer_truncate(&d->host_places, 0);
     rp_buffer_truncate(&d->host_spans, 0);
     for (const rp_batch_item *item = host->items; item < host->items + host->n_items; item++) {
@@ -51,14 +80,14 @@ void rp_cl_plan_attention(rp_opencl *d) {
     for (int kind = 0; kind < host->n_kinds; kind++) {
         const rp_cl_batch batch = {host->items, host->n_items, host->group,
                                    host->shape.attention[kind].window,
-                                   (int32_t)(RP_STATES_SIZE / state_size)};
+                                   (int32_t)(RP_STATES_SIZE / state_size(host))};
         rp_cl_plan *plans = d->plans[kind];
         for (int tokens = 0; tokens < RP_CL_PLANS; tokens++)
             plans[tokens] = rp_cl_make_plan(&batch, (rp_cl_tokens)tokens, &d->host_tasks);
         n_states = rp_larger(n_states,
                              rp_larger(plans[RP_CL_ALL].n_states, plans[RP_CL_OUTPUTS].n_states));
     }
-    const size_t n_masses = masses_in_layer(d) * (size_t)host->shape.n_layers;
+    const size_t n_masses = masses_in_layer(d) * (size_t)layers_held(d);
     if (d->host_places.failed || d->host_spans.failed || d->host_tasks.failed ||
         !rp_grow(&d->host_masses, &d->masses_capacity, n_masses, sizeof(rp_mass))) {
         rp_cl_check(d, CL_OUT_OF_HOST_MEMORY);
@@ -66,8 +95,8 @@ void rp_cl_plan_attention(rp_opencl *d) {
     send(d, &d->places, d->host_places.data, d->host_places.size);
     send(d, &d->spans, d->host_spans.data, d->host_spans.size);
     send(d, &d->tasks, d->host_tasks.items, d->host_tasks.count * sizeof(rp_cl_task));
-    make_room(d, &d->states, (size_t)n_states * state_size);
-    make_room(d, &d->masses, masses_in_layer(d) * sizeof(rp_mass));
+    make_room(d, &d->states, (size_t)n_states * state_size(host), most_for_states(host));
+    make_room(d, &d->states, masses_in_layer(d) * sizeof(rp_mass), most_for_states(host));
 }
 
 void rp_opencl_store(rp_opencl *d, const rp_attention_layer *layer) {
@@ -82,7 +111,7 @@ void rp_opencl_store(rp_opencl *d, const rp_attention_layer *layer) {
 }
 
 static void run_tasks(rp_opencl *d, rp_cl_kernel kernel, const rp_attention_layer *layer,
-                      const rp_cl_plan *plan, const rp_cl_buffer *out) {
+                      const rp_cl_plan *plan) {
     const rp_attention_shape *shape = &d->host->shape.attention[layer->kind];
     const cl_float factor = rp_query_factor(RP_TILE_U8, shape->score_scale);
     RP_CL_LAUNCH(d, kernel, plan->n_tasks, d->host->shape.n_kv_heads,
@@ -90,13 +119,13 @@ static void run_tasks(rp_opencl *d, rp_cl_kernel kernel, const rp_attention_laye
                  RP_CL_BUFFER(d->angles[layer->kind]), RP_CL_BUFFER(d->shifts[layer->kind]),
                  RP_CL_BUFFER(d->pages[layer->index]), RP_CL_BUFFER(d->spans),
                  RP_CL_BUFFER(d->tasks), RP_CL_INT(plan->first_task), RP_CL_INT(shape->window),
-                 RP_CL_VALUE(factor), RP_CL_INT(plan->n_states), RP_CL_BUFFER(*out));
+                 RP_CL_VALUE(factor), RP_CL_INT(plan->n_states), RP_CL_BUFFER(d->states));
 }
 
 /* The flush lets the device start on this layer while the next is being queued. */
 void rp_opencl_attend(rp_opencl *d, const rp_attention_layer *layer) {
     const rp_cl_plan *plan = &d->plans[layer->kind][d->tokens];
-    run_tasks(d, RP_CL_ATTEND, layer, plan, &d->states);
+    run_tasks(d, RP_CL_ATTEND, layer, plan);
     RP_CL_LAUNCH(d, RP_CL_GATHER, plan->n_runs, d->host->shape.n_kv_heads, RP_CL_BUFFER(d->tasks),
                  RP_CL_INT(plan->first_run), RP_CL_INT(plan->n_states), RP_CL_BUFFER(d->states),
                  RP_CL_BUFFER(d->activations[RP_ATTENDED]));
@@ -106,16 +135,19 @@ void rp_opencl_attend(rp_opencl *d, const rp_attention_layer *layer) {
 void rp_opencl_observe(rp_opencl *d, const rp_attention_layer *layer) {
     const size_t count = masses_in_layer(d);
     if (count == 0 || rp_opencl_fault(d)) return;
-    run_tasks(d, RP_CL_OBSERVE, layer, &d->plans[layer->kind][RP_CL_OBSERVED], &d->masses);
-    rp_cl_read(d, &d->masses, 0, d->host_masses + d->n_observed_layers++ * count,
+    if (d->n_observed_layers == layers_held(d)) rp_cl_add_shares(d);
+    run_tasks(d, RP_CL_OBSERVE, layer, &d->plans[layer->kind][RP_CL_OBSERVED]);
+    rp_cl_read(d, &d->states, 0, d->host_masses + d->n_observed_layers++ * count,
                count * sizeof(rp_mass));
 }
 
 /* Shares are sums of doubles, which a device may lack. */
 void rp_cl_add_shares(rp_opencl *d) {
     const rp_backend *host = d->host;
+    const int32_t n_heads = rp_cl_finish(d) ? d->n_observed_layers * host->shape.n_kv_heads : 0;
     rp_mass *masses = d->host_masses;
-    for (int32_t head = 0; head < d->n_observed_layers * host->shape.n_kv_heads; head++) {
+    d->n_observed_layers = 0;
+    for (int32_t head = 0; head < n_heads; head++) {
         for (const rp_batch_item *item = host->items; item < host->items + host->n_items; item++) {
             for (int32_t r = 0; r < item->n_observed * host->group; r++, masses += item->n_spans) {
                 rp_add_shares(masses, item->n_spans,

@@ -3,10 +3,7 @@
 #include "base/alloc.h"
 
 static void reserve_zeros(rp_opencl *d, rp_cl_buffer *buffer, size_t size) {
-    const cl_uint zero = 0;
-    if (!rp_cl_reserve(d, buffer, size)) return;
-    rp_cl_check(d, rp_cl.EnqueueFillBuffer(d->queue, buffer->memory, &zero, sizeof zero, 0, size, 0,
-                                           NULL, NULL));
+    if (rp_cl_reserve(d, buffer, size)) rp_cl_clear(d, buffer, size);
 }
 
 static void upload(rp_opencl *d, rp_cl_buffer *buffer, const void *bytes, size_t size) {
@@ -52,11 +49,11 @@ static rp_status start(rp_opencl *d, rp_error *err) {
     d->context = rp_cl.CreateContext(NULL, 1, &d->id, NULL, NULL, &code);
     if (d->context) d->queue = rp_cl.CreateCommandQueue(d->context, d->id, 0, &code);
     rp_cl_check(d, code);
-    RP_TRY(rp_cl_status(d, "a queue", err));
+    RP_TRY(rp_cl_status(d, "a queue", "close other programs", err));
     RP_TRY(rp_cl_build(d, err));
     reserve_rows(d);
     rp_cl_finish(d);
-    return rp_cl_status(d, "a step of --max-batch-tokens", err);
+    return rp_cl_status(d, "a step", "use a smaller --max-batch-tokens", err);
 }
 
 rp_status rp_opencl_create(rp_backend *host, rp_opencl **out, rp_error *err) {
@@ -73,8 +70,8 @@ static void release_all(rp_opencl *d, rp_cl_buffer *buffers, size_t count) {
 }
 
 static void release_buffers(rp_opencl *d) {
-    rp_cl_buffer single[] = {d->kept,  d->branch, d->codes,  d->scales, d->places,
-                             d->spans, d->tasks,  d->states, d->masses};
+    rp_cl_buffer single[] = {d->kept,   d->branch, d->codes, d->scales,
+                             d->places, d->spans,  d->tasks, d->states};
     release_all(d, single, RP_COUNT(single));
     release_all(d, d->activations, RP_ACTIVATIONS);
     release_all(d, d->angles, RP_ATTENTION_KINDS);
@@ -94,8 +91,7 @@ void rp_opencl_free(rp_opencl **device) {
     if (!d) return;
     if (d->queue) rp_cl_finish(d);
     release_buffers(d);
-    for (int i = 0; i < RP_CL_KERNELS && d->kernels[i]; i++) rp_cl.ReleaseKernel(d->kernels[i]);
-    if (d->program) rp_cl.ReleaseProgram(d->program);
+    rp_cl_release_program(d);
     if (d->queue) rp_cl.ReleaseCommandQueue(d->queue);
     if (d->context) rp_cl.ReleaseContext(d->context);
     rp_buffer_free(&d->host_places);
@@ -139,7 +135,7 @@ rp_status rp_opencl_upload_linear(rp_opencl *d, rp_linear *linear, rp_error *err
         upload(d, &u->parts[i], matrix->data + first * strip_size, count * strip_size);
     }
     rp_cl_finish(d);
-    return rp_cl_status(d, "the weights", err);
+    return rp_cl_status(d, "the weights", RP_CL_SAVE_MEMORY, err);
 }
 
 rp_status rp_opencl_upload_attention(rp_opencl *d, rp_attention_layer *layer, rp_error *err) {
@@ -150,5 +146,5 @@ rp_status rp_opencl_upload_attention(rp_opencl *d, rp_attention_layer *layer, rp
     upload(d, &u->query_gain, layer->query_gain, size);
     upload(d, &u->key_gain, layer->key_gain, size);
     rp_cl_finish(d);
-    return rp_cl_status(d, "the weights", err);
+    return rp_cl_status(d, "the weights", RP_CL_SAVE_MEMORY, err);
 }

@@ -1,9 +1,6 @@
 /* Pages on the device. Each layer has a buffer of its own, which keeps below a device's limit. */
 #include "backend/opencl/state.h"
 
-/* Beside the pages, for the buffers that grow with the sequences. */
-enum { SPARE_MEMORY = 2 * RP_STATES_SIZE };
-
 /* The bytes that one layer has of a page. */
 static size_t slice_size(const rp_opencl *d) {
     return d->host->tile_size * (size_t)d->host->shape.n_kv_heads;
@@ -11,7 +8,8 @@ static size_t slice_size(const rp_opencl *d) {
 
 uint64_t rp_opencl_room_for_pages(const rp_opencl *d) {
     const uint64_t n_layers = (uint64_t)d->host->shape.n_layers, left = d->description.free_memory;
-    const uint64_t share = left > SPARE_MEMORY ? (left - SPARE_MEMORY) / n_layers : 0;
+    const uint64_t spare = rp_cl_attention_room(d),
+                   share = left > spare ? (left - spare) / n_layers : 0;
     return n_layers * (share < d->info.largest_buffer ? share : d->info.largest_buffer);
 }
 
@@ -26,8 +24,13 @@ rp_status rp_opencl_reserve_pages(rp_opencl *d, int32_t n_pages, rp_error *err) 
                        "--weight-format int4, " RP_CL_USE_THE_CPU,
                        d->info.name, (double)(room >> 20), (double)(size * n_layers) / (1 << 20));
     }
-    for (size_t layer = 0; layer < n_layers; layer++) rp_cl_reserve(d, &d->pages[layer], size);
-    return rp_cl_status(d, "the cache", err);
+    /* A driver finds the memory for a buffer, or fails to, only when it is first used. */
+    for (size_t layer = 0; layer < n_layers && size > 0; layer++) {
+        if (rp_cl_reserve(d, &d->pages[layer], size))
+            rp_cl_clear(d, &d->pages[layer], sizeof(cl_uint));
+    }
+    rp_cl_finish(d);
+    return rp_cl_status(d, "the cache", RP_CL_SAVE_MEMORY, err);
 }
 
 void rp_opencl_copy_page(rp_opencl *d, int32_t to, int32_t from) {

@@ -32,6 +32,21 @@ static rp_status find_key(const rp_opencl *d, const rp_buffer *options, const rp
     return rp_hash_end(&hash, key, err);
 }
 
+static cl_int make_kernels(rp_opencl *d, const char *options) {
+    cl_int code = rp_cl.BuildProgram(d->program, 1, &d->id, options, NULL, NULL);
+    for (int i = 0; i < RP_CL_KERNELS && code == CL_SUCCESS; i++)
+        d->kernels[i] = rp_cl.CreateKernel(d->program, kernel_names[i], &code);
+    return code;
+}
+
+void rp_cl_release_program(rp_opencl *d) {
+    for (int i = 0; i < RP_CL_KERNELS && d->kernels[i]; i++) rp_cl.ReleaseKernel(d->kernels[i]);
+    if (d->program) rp_cl.ReleaseProgram(d->program);
+    memset(d->kernels, 0, sizeof d->kernels);
+    d->program = NULL;
+}
+
+/* A driver may refuse a binary at any of its three stages. */
 static bool recall(rp_opencl *d, const rp_digest *key, const char *options) {
     rp_buffer binary = {0};
     if (rp_cl_recall_program(d->host->options.program_folder, key, &binary)) {
@@ -40,11 +55,7 @@ static bool recall(rp_opencl *d, const rp_digest *key, const char *options) {
             rp_cl.CreateProgramWithBinary(d->context, 1, &d->id, &binary.size, &bytes, NULL, NULL);
     }
     rp_buffer_free(&binary);
-    if (d->program &&
-        rp_cl.BuildProgram(d->program, 1, &d->id, options, NULL, NULL) != CL_SUCCESS) {
-        rp_cl.ReleaseProgram(d->program);
-        d->program = NULL;
-    }
+    if (d->program && make_kernels(d, options) != CL_SUCCESS) rp_cl_release_program(d);
     return d->program != NULL;
 }
 
@@ -77,27 +88,33 @@ static rp_status failed_build(const rp_opencl *d, cl_int code, rp_error *err) {
 
 static rp_status make_program(rp_opencl *d, const rp_digest *key, const char *options,
                               const char *source, rp_error *err) {
+    if (recall(d, key, options)) return RP_OK;
     cl_int code = CL_SUCCESS;
-    if (!recall(d, key, options)) {
-        d->program = rp_cl.CreateProgramWithSource(d->context, 1, &source, NULL, &code);
-        if (d->program) code = rp_cl.BuildProgram(d->program, 1, &d->id, options, NULL, NULL);
-        if (code == CL_SUCCESS) save(d, key);
-    }
-    for (int i = 0; i < RP_CL_KERNELS && code == CL_SUCCESS; i++)
-        d->kernels[i] = rp_cl.CreateKernel(d->program, kernel_names[i], &code);
-    return code == CL_SUCCESS ? RP_OK : failed_build(d, code, err);
+    d->program = rp_cl.CreateProgramWithSource(d->context, 1, &source, NULL, &code);
+    if (d->program) code = make_kernels(d, options);
+    if (code != CL_SUCCESS) return failed_build(d, code, err);
+    save(d, key);
+    return RP_OK;
 }
 
 /* A driver's word is not enough, since replicas would share pages that differ. This tries division,
- * the root, a product that must not be fused, one that must, and a result that is denormal. */
+ * the root, a product that must not be fused, one that must, and a result that is denormal; then
+ * the forms for which compilers have short cuts, and an f16 that is denormal. */
 static bool rounds_exactly(rp_opencl *d) {
     enum { N = 16 * RP_CL_ITEMS };
-    uint32_t got[N][4], wanted[N][4], seed = 1;
+    uint32_t got[N][8], wanted[N][8], seed = 1;
     for (int i = 0; i < N; i++) {
         const float a = rp_bits_float(0x3F000000 + ((seed = seed * 1664525 + 1013904223) >> 8));
         const float b = rp_bits_float(0x3F000000 + ((seed = seed * 1664525 + 1013904223) >> 8));
-        const float inputs[4] = {a, b, a * b, 0x1p-110F};
-        const float outputs[4] = {a / b, sqrtf(a), 0, fmaf(a, b, -inputs[2]) * inputs[3]};
+        const float inputs[8] = {a, b, a * b, 0x1p-110F, b * 0x1p-17F, a * b + 1};
+        const float outputs[8] = {a / b,
+                                  sqrtf(a),
+                                  0,
+                                  fmaf(a, b, -inputs[2]) * inputs[3],
+                                  rp_f16_to_float(rp_float_to_f16(inputs[4])),
+                                  1 / sqrtf(inputs[5]),
+                                  b / 127,
+                                  1 / a};
         memcpy(got[i], inputs, sizeof inputs);
         memcpy(wanted[i], outputs, sizeof outputs);
     }
@@ -122,5 +139,5 @@ rp_status rp_cl_build(rp_opencl *d, rp_error *err) {
     rp_buffer_free(&source);
     RP_TRY(status);
     d->description.is_exact = rounds_exactly(d) && d->info.claims_exact;
-    return rp_cl_status(d, "a first kernel", err);
+    return rp_cl_status(d, "a first kernel", "close other programs", err);
 }

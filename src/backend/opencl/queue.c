@@ -16,23 +16,22 @@ static bool lacks_memory(cl_int code) {
            code == CL_INVALID_BUFFER_SIZE || code == CL_OUT_OF_RESOURCES;
 }
 
-#define SAVE_MEMORY "use --weight-format int4 or a smaller --cache-size, " RP_CL_USE_THE_CPU
-
 const char *rp_opencl_fault(const rp_opencl *device) {
     const cl_int code = atomic_load(&device->fault);
     if (code == CL_SUCCESS) return NULL;
     return lacks_memory(code)
-               ? "the OpenCL device has run out of resources; start again and " SAVE_MEMORY
+               ? "the OpenCL device has run out of resources; start again and " RP_CL_SAVE_MEMORY
+                 ", " RP_CL_USE_THE_CPU
                : "the OpenCL device has failed; start again, " RP_CL_USE_THE_CPU;
 }
 
-rp_status rp_cl_status(rp_opencl *device, const char *what, rp_error *err) {
+rp_status rp_cl_status(rp_opencl *device, const char *what, const char *remedy, rp_error *err) {
     const cl_int code = atomic_load(&device->fault);
     if (code == CL_SUCCESS) return RP_OK;
     if (lacks_memory(code)) {
         return rp_fail(err, RP_NO_MEMORY,
-                       "%s has %.0f MiB, which leaves no room for %s; " SAVE_MEMORY,
-                       device->info.name, (double)device->info.memory / (1 << 20), what);
+                       "%s has %.0f MiB, which leaves no room for %s; %s, " RP_CL_USE_THE_CPU,
+                       device->info.name, (double)device->info.memory / (1 << 20), what, remedy);
     }
     return rp_fail(err, RP_IO,
                    "%s failed with OpenCL's error %d on %s; update its driver, " RP_CL_USE_THE_CPU,
@@ -56,6 +55,13 @@ bool rp_cl_reserve(rp_opencl *device, rp_cl_buffer *buffer, size_t size) {
     buffer->size = buffer->memory ? size : 0;
     device->description.free_memory -= buffer->size;
     return rp_cl_check(device, code);
+}
+
+void rp_cl_clear(rp_opencl *device, const rp_cl_buffer *buffer, size_t size) {
+    const cl_uint zero = 0;
+    if (!works(device) || size == 0) return;
+    rp_cl_check(device, rp_cl.EnqueueFillBuffer(device->queue, buffer->memory, &zero, sizeof zero,
+                                                0, size, 0, NULL, NULL));
 }
 
 void rp_cl_write(rp_opencl *device, const rp_cl_buffer *to, size_t at, const void *bytes,

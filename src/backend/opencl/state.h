@@ -66,7 +66,8 @@ struct rp_opencl {
     rp_cl_buffer angles[RP_ATTENTION_KINDS], shifts[RP_ATTENTION_KINDS];
 
     /* These grow with the sequences. The host's copies hold still until the step ends. */
-    rp_cl_buffer places, spans, tasks, states, masses;
+    rp_cl_buffer places, spans, tasks;
+    rp_cl_buffer states; /* and before them, a layer's masses */
     rp_buffer host_places, host_spans;
     rp_cl_tasks host_tasks;
     rp_mass *host_masses; /* [layer][KV head][mass] */
@@ -74,7 +75,8 @@ struct rp_opencl {
 
     rp_cl_plan plans[RP_ATTENTION_KINDS][RP_CL_PLANS];
     rp_cl_tokens tokens; /* whose rows the step still has */
-    int32_t n_rows, n_observed_layers;
+    int32_t n_rows;
+    int32_t n_observed_layers; /* whose masses are not in the shares yet */
 };
 
 /* queue.c */
@@ -87,6 +89,7 @@ bool rp_cl_reserve(rp_opencl *device, rp_cl_buffer *buffer, size_t size);
 void rp_cl_release(rp_opencl *device, rp_cl_buffer *buffer);
 
 /* These queue their work. `bytes` must hold still until the next rp_cl_finish. */
+void rp_cl_clear(rp_opencl *device, const rp_cl_buffer *buffer, size_t size);
 void rp_cl_write(rp_opencl *device, const rp_cl_buffer *to, size_t at, const void *bytes,
                  size_t size);
 void rp_cl_read(rp_opencl *device, const rp_cl_buffer *from, size_t at, void *bytes, size_t size);
@@ -104,18 +107,21 @@ typedef struct {
 #define RP_CL_VALUE(variable) ((rp_cl_argument){sizeof(variable), &(variable)})
 
 /* Queues `across` by `down` work groups. The arguments end with one of size 0. */
-void rp_cl_launch(rp_opencl *device, rp_cl_kernel kernel, int32_t across, int32_t down,
+void rp_cl_launch(rp_opencl *device, rp_cl_kernel which, int32_t across, int32_t down,
                   const rp_cl_argument *arguments);
 
 #define RP_CL_LAUNCH(device, kernel, across, down, ...)                                            \
     rp_cl_launch(device, kernel, across, down, (const rp_cl_argument[]){__VA_ARGS__, {0}})
 
-/* While it loads: RP_OK, or the fault as an error that says what did not fit. */
-rp_status rp_cl_status(rp_opencl *device, const char *what, rp_error *err);
+#define RP_CL_SAVE_MEMORY "use --weight-format int4 or a smaller --cache-size"
+
+/* While it loads: RP_OK, or the fault as an error that says what did not fit, and what helps. */
+rp_status rp_cl_status(rp_opencl *device, const char *what, const char *remedy, rp_error *err);
 
 /* program.c: builds the kernels for the host's shape, or takes them from the cache, and finds out
  * whether they give the CPU's bits. */
 rp_status rp_cl_build(rp_opencl *device, rp_error *err);
+void rp_cl_release_program(rp_opencl *device);
 
 /* options.c: the compiler's options, and the definitions that go before the kernels' source. */
 void rp_cl_write_options(const rp_opencl *device, rp_buffer *options, rp_buffer *source);
@@ -126,6 +132,11 @@ extern const size_t rp_cl_source_size;
 
 /* attend.c */
 void rp_cl_plan_attention(rp_opencl *device);
+
+/* What the buffers that grow with the sequences may yet take. */
+uint64_t rp_cl_attention_room(const rp_opencl *device);
+
+/* Waits for the device, and adds the masses that have come to the items' shares. */
 void rp_cl_add_shares(rp_opencl *device);
 
 #endif

@@ -9,7 +9,6 @@ void rp_opencl_begin(rp_opencl *d) {
     const rp_backend *host = d->host;
     d->n_rows = host->n_rows;
     d->tokens = RP_CL_ALL;
-    d->n_observed_layers = 0;
     write_rows(d, &d->activations[RP_RESIDUAL], &host->activations[RP_RESIDUAL]);
     for (int kind = 0; kind < host->n_kinds; kind++)
         write_rows(d, &d->angles[kind], &host->kinds[kind].rope);
@@ -39,5 +38,5 @@ int32_t rp_opencl_keep_outputs(rp_opencl *d) {
 }
 
 void rp_opencl_end(rp_opencl *d) {
-    if (rp_cl_finish(d)) rp_cl_add_shares(d);
+    rp_cl_add_shares(d);
 }

@@ -95,9 +95,9 @@ store_slots(__global const float *heads, __global const float *gain, __global co
     const float least = row_peak(own, SIZE, false, peaks) / 127;
     const float log_scale = (float)(as_int(least) - 0x3F800000) * 0x1p-23F + LOG_MARGIN;
     const float inverse = exp2_by(-log_scale, true);
-    __global uchar *quad = tile + TILE_VALUES + at.slot / 4 * 4 * STRIP + at.slot % 4;
+    __global uchar *values = tile + TILE_VALUES + at.slot / 4 * 4 * STRIP + at.slot % 4;
     for (int d = PART; d < SIZE && wanted == row; d += PARTS)
-        quad[d / STRIP * STRIP * TILE + 4 * (d % STRIP)] = (uchar)rounded(own[d] * inverse);
+        values[d / STRIP * STRIP * TILE + 4 * (d % STRIP)] = (uchar)rounded(own[d] * inverse);
     if (PART == 0 && wanted == row) {
         scales[0] = peak / 127;
         scales[TILE] = log_scale;
