@@ -22,7 +22,8 @@ run_tests_in() { # FOLDER [PYTEST ARGUMENTS...]
 
 run_quick() {
     build_tests
-    run_tests_in build-test -m 'not model and not clone' -n 2 --dist loadfile "$@"
+    run_tests_in build-test -m 'not model and not clone' -n 2 --dist loadfile \
+        --deselect tests/backend/test_opencl_bits.py::test_oclgrind "$@"
 }
 
 run_format() {

@@ -1,4 +1,5 @@
 import os
+import platform
 
 import pytest
 
@@ -16,6 +17,8 @@ def pocl(tmp_path_factory):
         patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles each kernel twice
         # Each shape of model takes ten seconds to compile, so the next run finds it again.
         patch.setenv("POCL_CACHE_DIR", str(TOOLS / "pocl"))
+        if platform.machine() == "x86_64":  # so that it makes the same code on every machine
+            patch.setenv("POCL_KERNELLIB_NAME", "avx2")
         if "REPRISE_TEST_DEVICE" not in os.environ:
             patch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
         if "opencl:0" not in reprise("devices").stdout:
