@@ -72,6 +72,7 @@ def test_the_real_image_encoder(transformers, vision_model, tmp_path):
     data = drawing("red", "circle")
     want = seen(transformers, vision_model, data, do_image_splitting=False)
     errors = [error(want, run(tmp_path, vision_model, w, data, "coarse")) for w in ("f16", "int8")]
+    print(f"f16: error {errors[0]:.2g}\nint8: error {errors[1]:.2g}")
     assert errors[0] < 0.001 and errors[1] < 0.05
 
 
@@ -96,8 +97,9 @@ def check_whisper(transformers, tmp_path, host, folder, data, ids, bounds):
     for weights, (most_error, most_divergence) in bounds.items():
         out = run(tmp_path, host, weights, data, folder, ids)
         got = log_softmax(out[heard.size :].reshape(want.shape))
-        assert error(heard, out[: heard.size]) < most_error
-        assert divergence(want, got) < most_divergence
+        off, apart = error(heard, out[: heard.size]), divergence(want, got)
+        print(f"{weights}: error {off:.2g}, KL divergence {apart:.2g}")
+        assert off < most_error and apart < most_divergence
         assert weights == "int8" or largest_error(want, got) < 0.03
 
 
