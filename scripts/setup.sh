@@ -136,6 +136,7 @@ git has git
 groff-base has groff
 libcmocka-dev has_library cmocka
 libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
+ocl-icd-libopencl1 /sbin/ldconfig -p 2>/dev/null | grep -qF libOpenCL.so.1
 oclgrind has oclgrind
 openssl has openssl
 pocl-opencl-icd [ -e /etc/OpenCL/vendors/pocl.icd ]

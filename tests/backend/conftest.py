@@ -21,8 +21,9 @@ def pocl(tmp_path_factory):
             patch.setenv("POCL_KERNELLIB_NAME", "avx2")
         if "REPRISE_TEST_DEVICE" not in os.environ:
             patch.setenv("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd")
-        if "opencl:0" not in reprise("devices").stdout:
-            unavailable("PoCL is not installed")
+        listed = reprise("devices").stdout
+        if "opencl:0" not in listed:
+            unavailable(f"PoCL is not found: {listed.splitlines()[-1]}")
         yield
 
 

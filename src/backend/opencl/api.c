@@ -42,8 +42,8 @@ static rp_status find_devices(cl_device_id ids[RP_MAX_DEVICES], int32_t *count, 
     pthread_once(&once, load);
     if (!is_loaded) {
         return rp_fail(err, RP_NOT_FOUND,
-                       "the OpenCL library, " LIBRARY ", cannot be loaded; install it with your "
-                       "GPU's driver, such as intel-opencl-icd");
+                       "the OpenCL library, " LIBRARY ", cannot be loaded; install it "
+                       "(ocl-icd-libopencl1) and your GPU's driver, such as intel-opencl-icd");
     }
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint n_platforms = 0;
