@@ -111,8 +111,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     if(CMAKE_C_COMPILER_ID STREQUAL GNU)
         list(APPEND vector_flags -fno-tree-pre -fno-schedule-insns2)
     endif()
-    set_source_files_properties(src/kernel/x86/avx2.c src/kernel/x86/avx_vnni.c PROPERTIES
-        COMPILE_OPTIONS "${vector_flags}")
+    set_source_files_properties(src/kernel/x86/avx2.c src/kernel/x86/zen2.c
+        src/kernel/x86/avx_vnni.c PROPERTIES COMPILE_OPTIONS "${vector_flags}")
     set_source_files_properties(src/kernel/x86/avx512.c PROPERTIES COMPILE_OPTIONS
         "${vector_flags};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
     set_source_files_properties(src/kernel/x86/ref_fma.c PROPERTIES COMPILE_OPTIONS "-mfma")

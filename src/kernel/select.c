@@ -78,6 +78,7 @@ rp_isa rp_isa_best(void) {
 const rp_kernels *rp_kernels_select(rp_isa isa) {
 #if defined(__x86_64__)
     if (isa == RP_ISA_SCALAR && __builtin_cpu_supports("fma")) return &rp_kernels_ref_fma;
+    if (isa == RP_ISA_AVX2 && __builtin_cpu_is("amdfam17h")) return &rp_kernels_zen2;
 #endif
     return built[isa].kernels;
 }

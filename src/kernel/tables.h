@@ -6,7 +6,8 @@
 
 extern const rp_kernels rp_kernels_ref;
 #if defined(__x86_64__)
-extern const rp_kernels rp_kernels_ref_fma, rp_kernels_avx2, rp_kernels_avx_vnni, rp_kernels_avx512;
+extern const rp_kernels rp_kernels_ref_fma, rp_kernels_avx2, rp_kernels_zen2;
+extern const rp_kernels rp_kernels_avx_vnni, rp_kernels_avx512;
 #elif defined(__aarch64__)
 extern const rp_kernels rp_kernels_neon;
 #endif

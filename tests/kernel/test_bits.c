@@ -9,13 +9,14 @@
 
 static const rp_kernels *const ref = &rp_kernels_ref;
 static rp_isa isa;
+static const rp_kernels *variant; /* if set, it stands in for the table that this CPU would get */
 
 static const rp_kernels *subject(void) {
     if (!rp_isa_present(isa)) {
         print_message("skipped: this CPU lacks %s\n", rp_isa_name(isa));
         skip();
     }
-    return rp_kernels_select(isa);
+    return variant ? variant : rp_kernels_select(isa);
 }
 
 TEST(row_kernels) {
@@ -118,6 +119,32 @@ TEST(products_of_every_shape) {
     }
 }
 
+/* The largest weight times each pair of codes that a row may hold, all along the longest group. */
+TEST(int8_sums_at_their_largest) {
+    enum { N = RP_MAX_GROUP, ROWS = 4, ROW_SIZE = N + RP_ROW_TRAILER };
+    const rp_kernels *kernels = subject();
+    _Alignas(64) uint8_t strip[RP_STRIP * (N + 2)], rows[ROWS][ROW_SIZE];
+    memset(strip, 255, sizeof strip);
+    const uint16_t bf16_one = 0x3F80;
+    for (int c = 0; c < RP_STRIP; c++) memcpy(strip + RP_STRIP * N + 2 * c, &bf16_one, 2);
+    const rp_matrix matrix = {strip, RP_MATRIX_INT8, N, RP_STRIP, N};
+    for (int pair = -128; pair <= 128; pair++) {
+        const struct {
+            int32_t correction;
+            float scale;
+        } trailer = {-128 * pair * N / 2, 1};
+        for (int r = 0; r < ROWS; r++) {
+            for (int i = 0; i < N; i++) rows[r][i] = (uint8_t)(i % 2 ? pair / 2 : pair - pair / 2);
+            memcpy(rows[r] + N, &trailer, sizeof trailer);
+        }
+        float got[ROWS * RP_STRIP];
+        kernels->multiply[RP_MATRIX_INT8](
+            &(rp_product){&matrix, 0, RP_STRIP, rows[0], ROW_SIZE, ROWS, got, RP_STRIP, false});
+        for (size_t i = 0; i < RP_COUNT(got); i++)
+            assert_int_equal((int)got[i], 127 * pair * N / 2);
+    }
+}
+
 /* Codes of 15 and inputs of 127 bring the 16-bit sums closest to overflow. */
 TEST(int4_sums_at_their_largest) {
     enum { N = RP_BLOCK };
@@ -160,6 +187,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(softmax_kernels_at_any_length),
         cmocka_unit_test(filter_kernels_at_any_length),
         cmocka_unit_test(products_of_every_shape),
+        cmocka_unit_test(int8_sums_at_their_largest),
         cmocka_unit_test(int4_sums_at_their_largest),
         cmocka_unit_test(attention_whatever_the_unwritten_slots_hold),
     };
@@ -167,7 +195,14 @@ int main(int argc, char **argv) {
     for (isa = RP_ISA_SCALAR; isa < RP_ISA_COUNT; isa++) {
         bool wanted = argc == 1;
         for (int i = 1; i < argc; i++) wanted |= strcmp(argv[i], rp_isa_name(isa)) == 0;
-        if (wanted) failures += cmocka_run_group_tests_name(rp_isa_name(isa), tests, NULL, NULL);
+        if (!wanted) continue;
+        failures += cmocka_run_group_tests_name(rp_isa_name(isa), tests, NULL, NULL);
+#if defined(__x86_64__)
+        if (isa != RP_ISA_AVX2) continue;
+        variant = rp_kernels_select(isa) == &rp_kernels_zen2 ? &rp_kernels_avx2 : &rp_kernels_zen2;
+        failures += cmocka_run_group_tests_name("avx2, the other loop", tests, NULL, NULL);
+        variant = NULL;
+#endif
     }
     return failures != 0;
 }

@@ -9,6 +9,7 @@ INLINE void keep(vi x) {
     __asm__ volatile("" : : "r"(&x) : "memory");
 }
 
+#if !defined(RP_OWN_PEAK_PROBE)
 static size_t peak_probe(int rounds) {
     const int C = tile_registers(MAX_ROWS);
     const vi bytes = vi_set(rounds & 0x1F);
@@ -23,6 +24,7 @@ static size_t peak_probe(int rounds) {
         UNROLL (c, C) keep(sums[r][c]);
     return (size_t)rounds * MAX_ROWS * (size_t)C * sizeof(vi);
 }
+#endif
 
 static void read_probe(const uint8_t *data, size_t size, int n_streams) {
     const size_t length = size / (size_t)n_streams, distance = 2048 / (size_t)n_streams;
