@@ -107,9 +107,9 @@ endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(RP_AVX2_FLAGS -mavx2 -mfma -mf16c)
     list(APPEND vector_flags ${RP_AVX2_FLAGS})
-    # Without these two passes, gcc's kernels are as fast as clang's.
+    # Without these passes, gcc's kernels are as fast as clang's.
     if(CMAKE_C_COMPILER_ID STREQUAL GNU)
-        list(APPEND vector_flags -fno-tree-pre -fno-schedule-insns2)
+        list(APPEND vector_flags -fno-tree-pre -fno-schedule-insns2 -fno-tree-slp-vectorize)
     endif()
     set_source_files_properties(src/kernel/x86/avx2.c src/kernel/x86/zen2.c
         src/kernel/x86/avx_vnni.c PROPERTIES COMPILE_OPTIONS "${vector_flags}")

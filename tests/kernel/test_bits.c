@@ -166,7 +166,9 @@ TEST(attention_whatever_the_unwritten_slots_hold) {
     const rp_kernels *kernels = subject();
     uint64_t seed = 4;
     for (int trial = 0; trial < 5 * RP_ATTEND_ROWS * RP_TILE_FORMATS; trial++) {
-        const int size = RP_BLOCK * (trial % 7 ? 1 : 1 + random_below(&seed, 4));
+        /* Heads of one block, of two, and of more have a kernel each: every row count meets all. */
+        const int kind = (trial / (2 * RP_ATTEND_ROWS) + trial / 2) % 3;
+        const int size = RP_BLOCK * (1 + kind + (kind == 2 ? random_below(&seed, 2) : 0));
         const int n_tokens =
             trial % 11 ? 1 + random_below(&seed, 300) : 1000 + random_below(&seed, 200);
         attention_problem problem = random_attention(&seed, (rp_tile_format)(trial % 2), size,

@@ -14,24 +14,28 @@ typedef struct {
     _Alignas(LINE) float scores[RP_ATTEND_ROWS][RP_TILE]; /* for f16, later the weights */
     uint8_t weights[RP_ATTEND_ROWS][RP_TILE];
     vf maxima[RP_ATTEND_ROWS], anchor_sums[RP_ATTEND_ROWS];
-    float anchor[RP_MAX_HEAD];
     float tops[RP_ATTEND_ROWS], factors[RP_ATTEND_ROWS], levels[RP_ATTEND_ROWS];
     uint64_t masks[RP_ATTEND_ROWS];
     const rp_attention_row *rows;
     const uint8_t *tile;
-    int n_rows, size;
+    int n_rows;
     prefetcher ahead;
 } workspace;
 
+/* The lines that a pass of R rows reads for every 16 inputs. */
+INLINE int pass_lines(const int R) {
+    return 4 * tile_registers(R) * WIDTH / RP_STRIP;
+}
+
 /* A tile's worth of bytes is prefetched during a tile's passes, so few must each fetch more. */
 INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool few_rows) {
-    const int registers = tile_registers(R), lines = 4 * registers * WIDTH / RP_STRIP;
-    return (byte_tile){R, registers, signed_columns, few_rows ? lines : lines / 2, 0};
+    const int lines = pass_lines(R), prefetches = few_rows ? lines : (5 * lines + 15) / 16;
+    return (byte_tile){R, tile_registers(R), signed_columns, prefetches, 0};
 }
 
 INLINE prefetcher copy_prefetcher(const workspace *w, const bool few_rows) {
     prefetcher ahead = w->ahead;
-    ahead.n_streams = few_rows ? RP_TILES_AHEAD : 1;
+    ahead.takes_turns = few_rows;
     return ahead;
 }
 
@@ -41,18 +45,18 @@ INLINE void prefetch_burst(workspace *w) {
     w->ahead = ahead;
 }
 
-INLINE void scores_u8(const int R, const bool few_rows, workspace *w, int first) {
+INLINE void scores_u8(const int R, const bool few_rows, const int size, workspace *w, int first) {
     const byte_tile shape = attention_tile(R, false, few_rows);
-    const size_t size = (size_t)w->size;
     const uint8_t *tile = w->tile, *queries[MAX_ROWS];
-    const float *scales = (const float *)(tile + rp_tile_scales(w->size));
+    const float *scales = (const float *)(tile + rp_tile_scales(size));
     prefetcher ahead = copy_prefetcher(w, few_rows);
     UNROLL (r, R) queries[r] = (const uint8_t *)(w->rows[first + r].query + size);
     for (int slot = 0; slot < RP_TILE; slot += shape.registers * WIDTH) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
         UNROLL (r, R)
             UNROLL (c, shape.registers) sums[r][c] = vi_broadcast(queries[r] + size);
-        byte_dots(shape, tile + slot * size, RP_STRIP * size, queries, 0, size, sums, &ahead);
+        byte_dots(shape, tile + slot * size, (size_t)RP_STRIP * size, queries, 0, (size_t)size,
+                  sums, &ahead);
         UNROLL (r, R) {
             const vf query_scale = vf_broadcast(queries[r] + size + sizeof(int32_t));
             UNROLL (c, shape.registers) {
@@ -66,14 +70,14 @@ INLINE void scores_u8(const int R, const bool few_rows, workspace *w, int first)
     w->ahead = ahead;
 }
 
-INLINE void scores_f16(const int R, workspace *w, int first) {
+INLINE void scores_f16(const int R, const int size, workspace *w, int first) {
     const int C = tile_registers(R);
     const float *queries[MAX_ROWS];
     UNROLL (r, R) queries[r] = w->rows[first + r].query;
     for (int slot = 0; slot < RP_TILE; slot += C * WIDTH) {
         vf sums[MAX_ROWS][MAX_REGISTERS];
         float_dots(R, C, false, w->tile + 2 * slot, 2 * (size_t)RP_STRIP, 2 * (size_t)RP_TILE,
-                   queries, 0, w->size, sums);
+                   queries, 0, size, sums);
         UNROLL (r, R)
             UNROLL (c, C) vf_store(w->scores[first + r] + slot + c * WIDTH, sums[r][c]);
     }
@@ -93,10 +97,10 @@ INLINE void find_maxima(const bool masked, workspace *w) {
     }
 }
 
-INLINE void multiply_anchor(workspace *w, size_t offset) {
-    const int size = w->size;
+INLINE void multiply_anchor(const int size, workspace *w, size_t offset) {
     const uint8_t *halves = w->tile + offset;
-    for (int d = 0; d < size; d += WIDTH) vf_store(w->anchor + d, vf_load_f16(halves + 2 * d));
+    vf anchor[RP_MAX_HEAD / WIDTH];
+    for (int d = 0; d < size; d += WIDTH) anchor[d / WIDTH] = vf_load_f16(halves + 2 * d);
     for (int r = 0; r < w->n_rows; r++) {
         const float *query = w->rows[r].query;
         vf lanes[LANE_REGISTERS];
@@ -104,8 +108,7 @@ INLINE void multiply_anchor(workspace *w, size_t offset) {
         for (int d = 0; d < size; d += RP_BLOCK) {
             UNROLL (c, RP_BLOCK / WIDTH) {
                 vf *lane = &lanes[c % LANE_REGISTERS];
-                *lane = vf_fma(vf_load(query + d + c * WIDTH), vf_load(w->anchor + d + c * WIDTH),
-                               *lane);
+                *lane = vf_fma(vf_load(query + d + c * WIDTH), anchor[d / WIDTH + c], *lane);
             }
         }
         w->anchor_sums[r] = vf_join_lanes(lanes);
@@ -113,7 +116,7 @@ INLINE void multiply_anchor(workspace *w, size_t offset) {
 }
 
 /* Fills in `tops` and `factors`, and rescales the few states whose level rises. */
-INLINE void raise_levels(const bool is_u8, workspace *w) {
+INLINE void raise_levels(const bool is_u8, const int size, workspace *w) {
     for (int first = 0; first < w->n_rows; first += WIDTH) {
         const vf top = vf_fold_rows(w->maxima + first, MAXIMUM), old = vf_load(w->levels + first);
         const vf level =
@@ -130,15 +133,15 @@ INLINE void raise_levels(const bool is_u8, workspace *w) {
         for (; risen; risen &= risen - 1) {
             const int r = __builtin_ctz(risen);
             float *state = w->rows[first + r].state;
-            for (int i = 0; i < w->size + RP_LANES; i += WIDTH) {
+            for (int i = 0; i < size + RP_LANES; i += WIDTH) {
                 vf_store(state + i, vf_load(state + i) * vf_set(shrink[r]));
             }
         }
     }
 }
 
-INLINE void find_weights(const bool is_u8, const bool masked, workspace *w) {
-    const float *inverses = (const float *)(w->tile + rp_tile_scales(w->size)) + 2 * RP_TILE;
+INLINE void find_weights(const bool is_u8, const bool masked, const int size, workspace *w) {
+    const float *inverses = (const float *)(w->tile + rp_tile_scales(size)) + 2 * RP_TILE;
     for (int r = 0; r < w->n_rows; r++) {
         const vf top = vf_set(w->tops[r]);
         vf lanes[LANE_REGISTERS];
@@ -159,7 +162,7 @@ INLINE void find_weights(const bool is_u8, const bool masked, workspace *w) {
             if (!is_u8) vf_store(scores, weight);
             if (is_u8 && c % 4 == 3) vi_store_bytes(w->weights[r] + (c - 3) * WIDTH, codes, false);
         }
-        float *total = w->rows[r].state + w->size;
+        float *total = w->rows[r].state + size;
         UNROLL (c, LANE_REGISTERS) {
             vf_store(total + c * WIDTH,
                      vf_fma(lanes[c], vf_set(w->factors[r]), vf_load(total + c * WIDTH)));
@@ -173,12 +176,12 @@ INLINE void add_to_state(const workspace *w, int row, int d, const int C, const 
     UNROLL (c, C) vf_store(state + c * WIDTH, vf_fma(sums[c], factor, vf_load(state + c * WIDTH)));
 }
 
-INLINE void values_u8(const int R, const bool few_rows, workspace *w, int first) {
+INLINE void values_u8(const int R, const bool few_rows, const int size, workspace *w, int first) {
     const byte_tile shape = attention_tile(R, true, few_rows);
-    const uint8_t *values = w->tile + rp_tile_values(w->size), *weights[MAX_ROWS];
+    const uint8_t *values = w->tile + rp_tile_values(size), *weights[MAX_ROWS];
     prefetcher ahead = copy_prefetcher(w, few_rows);
     UNROLL (r, R) weights[r] = w->weights[first + r];
-    for (int d = 0; d < w->size; d += shape.registers * WIDTH) {
+    for (int d = 0; d < size; d += shape.registers * WIDTH) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
         UNROLL (r, R)
             UNROLL (c, shape.registers) sums[r][c] = vi_set(0);
@@ -195,13 +198,13 @@ INLINE void values_u8(const int R, const bool few_rows, workspace *w, int first)
 }
 
 /* The rows must see the same slots. No other slot is read, since it might hold a NaN. */
-INLINE void values_f16(const int R, workspace *w, int first, uint64_t mask) {
+INLINE void values_f16(const int R, const int size, workspace *w, int first, uint64_t mask) {
     if (!mask) return;
     const int C = tile_registers(R);
-    const size_t slot_size = 2 * (size_t)w->size;
+    const size_t slot_size = 2 * (size_t)size;
     const float *weights[MAX_ROWS];
     UNROLL (r, R) weights[r] = w->scores[first + r];
-    for (int d = 0; d < w->size; d += C * WIDTH) {
+    for (int d = 0; d < size; d += C * WIDTH) {
         vf sums[MAX_ROWS][MAX_REGISTERS];
         float_dots(R, C, false, w->tile + RP_TILE * slot_size + 2 * d, 2 * (size_t)RP_STRIP,
                    slot_size, weights, __builtin_ctzll(mask), RP_TILE - __builtin_clzll(mask),
@@ -210,15 +213,15 @@ INLINE void values_f16(const int R, workspace *w, int first, uint64_t mask) {
     }
 }
 
-INLINE void softmax(const bool is_u8, bool masked, workspace *w) {
+INLINE void softmax(const bool is_u8, bool masked, const int size, workspace *w) {
     if (masked) {
         find_maxima(true, w);
-        raise_levels(is_u8, w);
-        find_weights(is_u8, true, w);
+        raise_levels(is_u8, size, w);
+        find_weights(is_u8, true, size, w);
     } else {
         find_maxima(false, w);
-        raise_levels(is_u8, w);
-        find_weights(is_u8, false, w);
+        raise_levels(is_u8, size, w);
+        find_weights(is_u8, false, size, w);
     }
 }
 
@@ -226,43 +229,46 @@ INLINE int pass_rows(const workspace *w, int first) {
     return w->n_rows - first < ATTEND_ROWS ? w->n_rows - first : ATTEND_ROWS;
 }
 
-INLINE void attend_tile_u8(const bool few_rows, bool masked, workspace *w) {
+INLINE void attend_tile_u8(const bool few_rows, bool masked, const int size, workspace *w) {
+    multiply_anchor(size, w, rp_tile_anchor(size));
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, few_rows, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, few_rows, size, w, first));
     }
     if (few_rows) prefetch_burst(w);
-    multiply_anchor(w, rp_tile_anchor(w->size));
-    softmax(true, masked, w);
+    softmax(true, masked, size, w);
     if (few_rows) prefetch_burst(w);
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, few_rows, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, few_rows, size, w, first));
     }
 }
 
-INLINE void attend_tile_f16(bool masked, workspace *w) {
+INLINE void attend_tile_f16(bool masked, const int size, workspace *w) {
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_f16(R, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_f16(R, size, w, first));
     }
-    multiply_anchor(w, rp_f16_tile_anchor(w->size));
-    softmax(false, masked, w);
-    for (int row = 0; masked && row < w->n_rows; row++) values_f16(1, w, row, w->masks[row]);
+    multiply_anchor(size, w, rp_f16_tile_anchor(size));
+    softmax(false, masked, size, w);
+    for (int row = 0; masked && row < w->n_rows; row++) values_f16(1, size, w, row, w->masks[row]);
     for (int first = 0; !masked && first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_f16(R, w, first, UINT64_MAX));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_f16(R, size, w, first, UINT64_MAX));
     }
 }
 
 /* The distance between prefetches that spreads one tile's bytes over one tile's work. */
-INLINE size_t prefetch_step(const workspace *w, bool few_rows) {
+INLINE size_t prefetch_step(const int size, const workspace *w, bool few_rows) {
     const size_t passes = (size_t)(w->n_rows + ATTEND_ROWS - 1) / ATTEND_ROWS;
-    const size_t lines = (size_t)2 * RP_TILE * w->size / LINE;
-    const size_t count = few_rows ? passes * lines + 2 * (size_t)BURST : passes * lines / 2;
-    return rp_tile_size(RP_TILE_U8, w->size) / count + 1;
+    const size_t lines = (size_t)2 * RP_TILE * size / LINE;
+    const size_t each = (size_t)attention_tile(ATTEND_ROWS, false, few_rows).prefetches;
+    const size_t count =
+        passes * lines * each / (size_t)pass_lines(ATTEND_ROWS) + (few_rows ? 2 * BURST : 0);
+    return rp_tile_size(RP_TILE_U8, size) / count + 1;
 }
 
 /* Tiles lie scattered, and memory delivers several of them at once faster than one. So for
  * few rows each is fetched in quarters, during the four tiles before it. */
-INLINE void aim_prefetcher(const rp_attention *a, int t, bool few_rows, workspace *w) {
-    const size_t part = rp_tile_size(RP_TILE_U8, a->size) / RP_TILES_AHEAD;
+INLINE void aim_prefetcher(const int size, const rp_attention *a, int t, bool few_rows,
+                           workspace *w) {
+    const size_t part = rp_tile_size(RP_TILE_U8, size) / RP_TILES_AHEAD;
     UNROLL (i, RP_TILES_AHEAD) {
         const int later = t + (few_rows ? RP_TILES_AHEAD - i : 1);
         w->ahead.at[i] =
@@ -270,47 +276,53 @@ INLINE void aim_prefetcher(const rp_attention *a, int t, bool few_rows, workspac
     }
 }
 
-INLINE void attend(const bool is_u8, const rp_attention *a) {
+INLINE void attend(const bool is_u8, const int size, const rp_attention *a) {
     workspace w;
     w.rows = a->rows;
     w.n_rows = a->n_rows;
-    w.size = a->size;
     int32_t greatest_start = 0, least_limit = INT32_MAX;
     for (int r = 0; r < RP_ATTEND_ROWS; r++) {
         w.maxima[r] = vf_set(-INFINITY);
         w.anchor_sums[r] = vf_set(0);
-        w.levels[r] = r < a->n_rows ? a->rows[r].state[a->size + RP_LANES] : 0;
+        w.levels[r] = r < a->n_rows ? a->rows[r].state[size + RP_LANES] : 0;
     }
     for (int r = 0; r < a->n_rows; r++) {
         greatest_start = rp_larger(greatest_start, a->rows[r].start);
         least_limit = rp_smaller(least_limit, a->rows[r].limit);
     }
     const bool few_rows = a->n_rows <= 2 * ATTEND_ROWS;
-    w.ahead.step = prefetch_step(&w, few_rows);
+    w.ahead.step = prefetch_step(size, &w, few_rows);
     for (int t = 0; t < a->n_tiles; t++) {
         const rp_tile *tile = &a->tiles[t];
         const bool masked = rp_tile_mask(tile, greatest_start, least_limit) != UINT64_MAX;
         for (int r = 0; masked && r < a->n_rows; r++)
             w.masks[r] = rp_tile_mask(tile, a->rows[r].start, a->rows[r].limit);
         w.tile = tile->data;
-        if (is_u8) aim_prefetcher(a, t, few_rows, &w);
+        if (is_u8) aim_prefetcher(size, a, t, few_rows, &w);
         if (!is_u8) {
-            attend_tile_f16(masked, &w);
+            attend_tile_f16(masked, size, &w);
         } else if (few_rows) {
-            attend_tile_u8(true, masked, &w);
+            attend_tile_u8(true, masked, size, &w);
         } else {
-            attend_tile_u8(false, masked, &w);
+            attend_tile_u8(false, masked, size, &w);
         }
     }
-    for (int r = 0; r < a->n_rows; r++) a->rows[r].state[a->size + RP_LANES] = w.levels[r];
+    for (int r = 0; r < a->n_rows; r++) a->rows[r].state[size + RP_LANES] = w.levels[r];
 }
 
+/* With a constant size, the short loops unroll and the anchor stays in registers. */
 static void attend_u8(const rp_attention *attention) {
-    attend(true, attention);
+    if (attention->size == 64) {
+        attend(true, 64, attention);
+    } else if (attention->size == 128) {
+        attend(true, 128, attention);
+    } else {
+        attend(true, attention->size, attention);
+    }
 }
 
 static void attend_f16(const rp_attention *attention) {
-    attend(false, attention);
+    attend(false, attention->size, attention);
 }
 
 #endif

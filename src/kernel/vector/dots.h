@@ -10,24 +10,29 @@
 enum { LINE = 64 };
 
 /* Walks memory that is needed soon, from inside a loop that is busy with arithmetic. It may run
- * past the end of an array, so it holds addresses and not pointers. Its streams take turns; their
- * number must be a constant where it is used. */
+ * past the end of an array, so it holds addresses and not pointers. */
 typedef struct {
     uintptr_t at[RP_TILES_AHEAD], step;
-    int n_streams;
+    bool takes_turns; /* among the streams, else only the first runs; a constant where used */
 } prefetcher;
 
 INLINE void prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 3); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* With a loop or a computed index here, clang keeps the addresses in memory. */
 INLINE void prefetch_next(prefetcher *ahead) {
+    _Static_assert(RP_TILES_AHEAD == 4, "there is a line for each stream");
     const uintptr_t address = ahead->at[0];
     prefetch(address);
-    UNROLL (i, RP_TILES_AHEAD - 1) {
-        if (i + 1 < ahead->n_streams) ahead->at[i] = ahead->at[i + 1];
+    if (ahead->takes_turns) {
+        ahead->at[0] = ahead->at[1];
+        ahead->at[1] = ahead->at[2];
+        ahead->at[2] = ahead->at[3];
+        ahead->at[3] = address + ahead->step;
+    } else {
+        ahead->at[0] = address + ahead->step;
     }
-    ahead->at[ahead->n_streams - 1] = address + ahead->step;
 }
 
 INLINE vi vi_broadcast(const void *four_bytes) {
