@@ -67,7 +67,7 @@ INLINE void tile_int8(const int R, const int C, const fetching mode, const produ
     const size_t group = (size_t)p->matrix->group, gap = t->spread * t->strip_size;
     const byte_tile shape = product_shape(R, C, mode);
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
-    prefetcher ahead = {{t->ahead}, t->ahead_step, 1};
+    prefetcher ahead = {{t->ahead}, t->ahead_step, false};
     vf y[MAX_ROWS][MAX_REGISTERS];
     start_tile(R, C, t, rows, y);
     for (size_t at = 0; strips < t->strips + t->strip_size; at += group + RP_ROW_TRAILER) {
@@ -90,23 +90,33 @@ INLINE void tile_int8(const int R, const int C, const fetching mode, const produ
 
 INLINE void tile_int4(const int R, const int C, const fetching mode, const product_tile *t) {
     const size_t gap = t->spread * t->strip_size;
+    const int held = WIDTH > 8 ? C : 1; /* columns' steps in registers: AVX2 has room for one */
     const byte_tile shape = product_shape(R, C, mode);
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
-    prefetcher ahead = {{t->ahead}, t->ahead_step, 1};
+    prefetcher ahead = {{t->ahead}, t->ahead_step, false};
     vf y[MAX_ROWS][MAX_REGISTERS];
     start_tile(R, C, t, rows, y);
     for (size_t at = 0; strips < t->strips + t->strip_size; at += RP_INT4_GROUP + RP_ROW_TRAILER) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
         nibble_dots(shape, strips, gap, rows, at, sums, &ahead);
-        UNROLL (c, C) {
-            const uint8_t *steps = strips + RP_INT4_CODES + register_offset(c, gap, 2);
-            prefetch_stream(shape, c, steps);
-            const vf step = vf_load_f16(steps), minimum = vf_load_f16(steps + 2 * RP_STRIP);
+        UNROLL (run, C / held) {
+            vf step[MAX_REGISTERS], minimum[MAX_REGISTERS];
+            UNROLL (i, held) {
+                const int c = run * held + i;
+                const uint8_t *steps = strips + RP_INT4_CODES + register_offset(c, gap, 2);
+                prefetch_stream(shape, c, steps);
+                step[i] = vf_load_f16(steps);
+                minimum[i] = vf_load_f16(steps + 2 * RP_STRIP);
+            }
             UNROLL (r, R) {
                 const uint8_t *trailer = rows[r] + at + RP_INT4_GROUP;
-                const vf dot = vf_from_int(vi_widen(sums[r][c])) * step;
-                y[r][c] = vf_fma(dot, vf_broadcast(trailer + sizeof(float)), y[r][c]);
-                y[r][c] = vf_fma(minimum, vf_broadcast(trailer), y[r][c]);
+                const vf total = vf_broadcast(trailer),
+                         scale = vf_broadcast(trailer + sizeof(float));
+                UNROLL (i, held) {
+                    const int c = run * held + i;
+                    const vf dot = vf_from_int(vi_widen(sums[r][c])) * step[i];
+                    y[r][c] = vf_fma(minimum[i], total, vf_fma(dot, scale, y[r][c]));
+                }
             }
         }
         __asm__ volatile("" : : "r"(y) : "memory");

@@ -94,10 +94,16 @@ static void round_bytes(const float *x, int n, float factor, int offset, uint8_t
     write_codes(x, n, factor, offset, out);
 }
 
+/* A group's peak is found one turn early, so that its codes need not wait for the division. */
 static void quantize(const float *x, int n, int group, uint8_t *out) {
+    float top = largest_magnitude(x, group, true, RP_LEAST_PEAK), factor = 127 / top;
     for (const float *end = x + n; x < end; x += group, out += group + RP_ROW_TRAILER) {
-        const float top = largest_magnitude(x, group, true, RP_LEAST_PEAK), scale = top / 127;
-        const vi sums = write_codes(x, group, 127 / top, 0, out);
+        const float scale = top / 127, this_factor = factor;
+        if (x + group < end) {
+            top = largest_magnitude(x + group, group, true, RP_LEAST_PEAK);
+            factor = 127 / top;
+        }
+        const vi sums = write_codes(x, group, this_factor, 0, out);
         const uint32_t start = (uint32_t)rp_round(-vf_fold(vf_from_int(sums), SUM)) * 128;
         memcpy(out + group, &start, sizeof start);
         memcpy(out + group + sizeof start, &scale, sizeof scale);
