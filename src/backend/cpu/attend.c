@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/prefetch.h"
 
 enum { MERGED_STATES = 24 }; /* worth a hand-over */
 
@@ -116,9 +117,20 @@ static void write_outputs(const head_view *v, const rp_run *run) {
     }
 }
 
+/* The rows' heads, and where their outputs go. */
+static void prefetch_rows(const rp_backend *b, const row_set *set) {
+    const size_t size = (size_t)b->shape.head_size * sizeof(float);
+    for (int32_t r = 0; r < set->count; r++) {
+        const int32_t row = set->sources[r].row, at = set->sources[r].head * b->shape.head_size;
+        rp_prefetch(rp_row(&b->activations[RP_HEADS], row) + at, size);
+        rp_prefetch_to_write(rp_row(&b->activations[RP_ATTENDED], row) + at, size);
+    }
+}
+
 static void attend_whole(const head_view *v, const rp_run *run) {
     row_set set = {.count = 0};
     add_rows(v, run, v->states, &set);
+    prefetch_rows(v->backend, &set);
     const int32_t first = rp_run_first_segment(run);
     for (int32_t segment = first; segment < rp_run_end_segment(run); segment++) {
         for (int32_t r = 0; segment > first && r < run->count; r++) {

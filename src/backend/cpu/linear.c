@@ -1,5 +1,6 @@
 /* A linear layer: prepares the input rows, then shares the product out among the threads. */
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/prefetch.h"
 
 enum { ROW_TASK_VALUES = 2048 }; /* worth a hand-over */
 
@@ -32,6 +33,10 @@ static void prepare_rows(void *context, int task, int thread) {
     for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
         const float *x = rp_row(&w->input, r);
         uint8_t *out = b->prepared + (size_t)r * w->row_size;
+        if (r + 1 < end) {
+            rp_prefetch(rp_row(&w->input, r + 1), (size_t)matrix->n_inputs * sizeof *x);
+            rp_prefetch_to_write(out + w->row_size, w->row_size);
+        }
         const bool quantized = rp_is_quantized(matrix->format);
         float *values = quantized ? rp_row(&b->scratch, thread) : (float *)out;
         if (w->linear->gain) {
