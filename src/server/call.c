@@ -85,7 +85,7 @@ static rp_status read_piece(const rp_call *call, const rp_json *piece, const cha
         int32_t id;
         RP_TRY(rp_read_token_id(call->service, piece, key, &id, err));
         rp_tokens_push(&prompt->tokens, id);
-        text = rp_tokenizer_bytes(tokenizer, id, &size);
+        if (call->settings.echo) text = rp_tokenizer_bytes(tokenizer, id, &size);
     }
     if (call->settings.echo) rp_buffer_append(&prompt->text, text, size);
     return prompt->tokens.failed || prompt->text.failed ? rp_no_memory(err) : RP_OK;
