@@ -52,20 +52,32 @@ static simde__m512 emulated_shuffle_f32x4(simde__m512 a, simde__m512 b, int orde
 
 /* SIMDe has this one, but takes the rounding mode for a number of fraction bits. */
 static simde__m512 emulated_roundscale_ps(simde__m512 x, int mode) {
-    if (mode != (_MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC)) abort();
-    const parts in = {.floats = x};
-    return (parts){
-        .float_halves = {_mm256_ceil_ps(in.float_halves[0]), _mm256_ceil_ps(in.float_halves[1])}}
-        .floats;
+    enum { NEAREST = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC };
+    if (mode != NEAREST && mode != (_MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC)) abort();
+    parts p = {.floats = x};
+    for (int i = 0; i < 2; i++) {
+        const __m256 half = p.float_halves[i];
+        p.float_halves[i] = mode == NEAREST ? _mm256_round_ps(half, NEAREST) : _mm256_ceil_ps(half);
+    }
+    return p.floats;
+}
+
+/* For whole exponents from -126 to 127. */
+static simde__m512 emulated_scalef_ps(simde__m512 x, simde__m512 exponent) {
+    const simde__m512i biased =
+        _mm512_add_epi32(emulated_cvtps_epi32(exponent), _mm512_set1_epi32(127));
+    return _mm512_mul_ps(x, _mm512_castsi512_ps(_mm512_slli_epi32(biased, 23)));
 }
 
 #undef _mm512_roundscale_ps
+#undef _mm512_scalef_ps
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi32_ps
 #undef _mm512_shuffle_f32x4
 #define _mm512_roundscale_ps emulated_roundscale_ps
+#define _mm512_scalef_ps emulated_scalef_ps
 #define _mm512_cvtph_ps emulated_cvtph_ps
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32

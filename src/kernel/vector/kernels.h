@@ -7,6 +7,7 @@
  *   PRODUCT_COLUMNS          the columns of a tile of MAX_ROWS rows
  *   vf_max(a, b)             b where either is NaN
  *   vf_add_exponent(x, s)    adds the low bits of s to the exponent of x
+ *   vf_scale(x, n)           x 2^n; with vf_nearest, takes that one's place under RP_HAS_SCALE
  *   vf_greater(a, b)         a bit for each lane
  *   vf_select(bits, a, b)    a in the lanes whose bit is set, else b
  *   vf_swap(x, d)            lane i ^ d in lane i

@@ -17,8 +17,13 @@ INLINE vf vf_evaluate(const rp_polynomial *polynomial, vf x) {
 
 INLINE vf vf_exp2(vf x, const rp_polynomial *polynomial) {
     x = vf_max(x, vf_set(RP_EXP2_FLOOR));
+#if defined(RP_HAS_SCALE) /* the same bits in two steps fewer */
+    const vf whole = vf_nearest(x);
+    return vf_scale(vf_evaluate(polynomial, x - whole), whole);
+#else
     const vf shifted = x + vf_set(RP_ROUNDER), fraction = x - (shifted - vf_set(RP_ROUNDER));
     return vf_add_exponent(vf_evaluate(polynomial, fraction), shifted);
+#endif
 }
 
 INLINE vf vf_combine(vf a, vf b, reduction kind) {

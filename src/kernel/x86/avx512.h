@@ -54,8 +54,14 @@ INLINE vf vf_ceil(vf x) {
     return _mm512_roundscale_ps(x, _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC);
 }
 
-INLINE vf vf_add_exponent(vf x, vf shifted) {
-    return (vf)_mm512_add_epi32((vi)x, _mm512_slli_epi32((vi)shifted, 23));
+#define RP_HAS_SCALE
+
+INLINE vf vf_nearest(vf x) {
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+INLINE vf vf_scale(vf x, vf exponent) {
+    return _mm512_scalef_ps(x, exponent);
 }
 
 INLINE uint32_t vf_greater(vf a, vf b) {
