@@ -46,7 +46,8 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library json-c libcrypto libpcre2-8 libutf8proc libxxhash libmicrohttpd libcurl zlib)
+foreach(library json-c libcrypto libpcre2-8 libutf8proc libxxhash libmicrohttpd libcurl zlib
+        libzstd)
     pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
 endforeach()
 
@@ -68,14 +69,14 @@ add_layer(media rp_format)
 add_layer(kv rp_backend)
 add_layer(tier rp_base PkgConfig::libxxhash)
 add_layer(cache rp_kv)
-add_layer(model rp_backend rp_format rp_kv)
+add_layer(model rp_backend rp_format rp_kv PkgConfig::libxxhash)
 add_layer(decode rp_text rp_kernel)
 add_layer(engine rp_cache rp_tier rp_model rp_decode rp_media)
 add_layer(chat rp_text rp_media)
 add_layer(senses rp_engine rp_chat)
 add_layer(api rp_senses)
 target_include_directories(rp_api PUBLIC include)
-add_layer(server rp_senses PkgConfig::libmicrohttpd PkgConfig::zlib)
+add_layer(server rp_senses PkgConfig::libmicrohttpd PkgConfig::zlib PkgConfig::libzstd)
 add_layer(cli rp_server PkgConfig::libcurl)
 
 # With REPRISE_<part> off, the layer's SOURCES are left out, and it has RP_WITHOUT_<part> defined.

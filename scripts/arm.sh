@@ -3,7 +3,7 @@
 arm_root=${XDG_CACHE_HOME:-$HOME/.cache}/reprise-dev/arm64
 arm_packages='libcmocka-dev libcurl4-openssl-dev libjpeg-dev libjson-c-dev libmicrohttpd-dev
 libmpg123-dev libpcre2-dev libpng-dev libsndfile1-dev libssl-dev libutf8proc-dev libwebp-dev
-libvorbis-dev libxxhash-dev opencl-c-headers'
+libvorbis-dev libxxhash-dev libzstd-dev opencl-c-headers'
 
 # apt with lists and archives of its own, so the system's packages and architectures stay as they are.
 arm_apt() {

@@ -66,6 +66,7 @@ libutf8proc-dev has_library libutf8proc
 libvorbis-dev has_library vorbisfile
 libwebp-dev has_library libwebp
 libxxhash-dev has_library libxxhash
+libzstd-dev has_library libzstd
 opencl-c-headers [ "$(uname)" = Darwin ] || compiles "${CC:-cc}" '#include <CL/cl.h>'
 zlib1g-dev has_library zlib
 END
