@@ -36,7 +36,8 @@ enum { RP_JSON_MAX_DEPTH = 128 };
 rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_json **out,
                         rp_error *err);
 
-/* Parses a file that holds an object. A missing file is RP_NOT_FOUND. Messages have the path. */
+/* Parses a file that holds an object, read as by rp_text_load. A missing file is RP_NOT_FOUND.
+ * Messages have the path. */
 rp_status rp_json_load(const char *folder, const char *name, rp_json **out, rp_error *err);
 
 void rp_json_free(rp_json **json);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -202,11 +203,13 @@ rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_jso
 rp_status rp_json_load(const char *folder, const char *name, rp_json **out, rp_error *err) {
     *out = NULL;
     rp_path path;
-    rp_map map;
+    rp_buffer text = {0};
     RP_TRY(rp_path_join(&path, folder, name, err));
-    RP_TRY(rp_map_open(path.text, &map, err));
-    rp_status status = rp_json_parse(map.data, map.size, RP_JSON_FILE, out, err);
-    rp_map_close(&map);
+    rp_status status = rp_text_load(path.text, &text, err);
+    const bool is_read = status == RP_OK;
+    if (is_read) status = rp_json_parse(text.data, text.size, RP_JSON_FILE, out, err);
+    rp_buffer_free(&text);
+    if (!is_read) return status;
     if (status == RP_OK && rp_json_type_of(*out) != RP_JSON_OBJECT) {
         rp_json_free(out);
         status = rp_fail(err, RP_INVALID, "it must hold a JSON object");

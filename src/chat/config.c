@@ -1,5 +1,6 @@
 #include "chat/config.h"
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/json_write.h"
 #include "format/family.h"
@@ -10,14 +11,20 @@ static rp_status load_optional(const char *folder, const char *name, rp_json **o
     return status == RP_NOT_FOUND ? RP_OK : status;
 }
 
-/* The first source found wins. Its faults are kept for rendering to report, so that a model with a
- * bad template still serves completions. */
+/* A template's faults are kept for rendering to report, so that a model with a bad template still
+ * serves completions. */
+static rp_status keep_status(rp_chat_template *out, const char *file, rp_status status,
+                             rp_error *err) {
+    out->status = status;
+    rp_error_prefix(&out->error, status, "the chat template in %s cannot be used", file);
+    return status == RP_NO_MEMORY ? rp_no_memory(err) : RP_OK;
+}
+
+/* The first source found wins. */
 static rp_status compile(rp_chat_template *out, const char *file, const char *source, size_t size,
                          rp_error *err) {
     if (out->status != RP_NOT_FOUND) return RP_OK;
-    out->status = rp_jinja_compile(source, size, &out->jinja, &out->error);
-    rp_error_prefix(&out->error, out->status, "the chat template in %s cannot be used", file);
-    return out->status == RP_NO_MEMORY ? rp_no_memory(err) : RP_OK;
+    return keep_status(out, file, rp_jinja_compile(source, size, &out->jinja, &out->error), err);
 }
 
 static rp_status compile_file(rp_chat_template *out, const char *folder, const char *name,
@@ -27,8 +34,15 @@ static rp_status compile_file(rp_chat_template *out, const char *folder, const c
     RP_TRY(rp_path_join(&path, folder, name, err));
     rp_status status = rp_map_open(path.text, &map, err);
     if (status != RP_OK) return status == RP_NOT_FOUND ? RP_OK : status;
-    status = compile(out, name, map.data, map.size, err);
+    rp_buffer source = {0};
+    status = rp_text_decode(map.data, map.size, NULL, &source, &out->error);
     rp_map_close(&map);
+    if (status == RP_OK) {
+        status = compile(out, name, source.data, source.size, err);
+    } else {
+        status = keep_status(out, name, status, err);
+    }
+    rp_buffer_free(&source);
     return status;
 }
 
