@@ -1,5 +1,7 @@
 #include "server/output_format.h"
 
+#include "decode/grammar/unwrap.h"
+
 /* Each may take its time to build, and SGLang's batches can bring one for each prompt. */
 enum { MAX_GRAMMARS = 16 };
 
@@ -29,6 +31,12 @@ static rp_status constrain(const rp_field_input *input, const rp_json *schema, u
     return status;
 }
 
+static rp_status constrain_to_schema(const rp_field_input *input, const rp_json *schema,
+                                     bool strict, rp_error *err) {
+    RP_TRY(rp_schema_unwrap(&schema, &strict, err));
+    return constrain(input, schema, strict ? RP_SCHEMA_STRICT : 0, err);
+}
+
 static rp_status read_format(const rp_field_input *input, rp_error *err) {
     const rp_json *type = rp_json_get(input->value, "type"), *holder = input->value;
     if (rp_json_equals(type, "text")) return RP_OK;
@@ -44,11 +52,8 @@ static rp_status read_format(const rp_field_input *input, rp_error *err) {
     /* llama.cpp takes a schema beside "json_object" too. */
     const rp_json *schema = rp_json_get(holder, "schema");
     if (!schema && !is_object) return rp_fail(err, RP_INVALID, "'schema' is required");
-    return constrain(input, schema,
-                     !schema  ? RP_SCHEMA_OBJECT
-                     : strict ? RP_SCHEMA_STRICT
-                              : 0,
-                     err);
+    if (!schema) return constrain(input, NULL, RP_SCHEMA_OBJECT, err);
+    return constrain_to_schema(input, schema, strict, err);
 }
 
 rp_status rp_field_output_format(const rp_field_input *input, rp_error *err) {
@@ -61,7 +66,24 @@ rp_status rp_field_schema(const rp_field_input *input, rp_error *err) {
     const char *text = rp_json_string(input->value, &size);
     rp_json *parsed = NULL;
     rp_status status = text ? rp_json_parse(text, size, RP_JSON_REQUEST, &parsed, err) : RP_OK;
-    if (status == RP_OK) status = constrain(input, text ? parsed : input->value, 0, err);
+    if (status == RP_OK)
+        status = constrain_to_schema(input, text ? parsed : input->value, false, err);
     rp_json_free(&parsed);
     return rp_error_context(err, status, "'%s'", input->name);
+}
+
+void rp_render_unenforced(rp_writer *writer, const rp_settings *settings) {
+    size_t count;
+    const rp_unenforced *notes = rp_grammar_unenforced(settings->request.grammar, &count);
+    if (count == 0) return;
+    rp_write_array(writer, "unenforced");
+    for (size_t i = 0; i < count; i++) {
+        rp_write_object(writer, NULL);
+        rp_write_text(writer, "tool", notes[i].tool);
+        rp_write_text(writer, "keyword", notes[i].keyword);
+        rp_write_text(writer, "path", notes[i].path);
+        rp_write_text(writer, "reason", notes[i].reason);
+        rp_write_object_end(writer);
+    }
+    rp_write_array_end(writer);
 }

@@ -2,6 +2,7 @@
 #ifndef RP_SERVER_OUTPUT_FORMAT_H
 #define RP_SERVER_OUTPUT_FORMAT_H
 
+#include "base/json_write.h"
 #include "decode/grammar/grammar.h"
 #include "server/fields.h"
 
@@ -12,11 +13,15 @@
  * beside the type or in an object "json_schema". */
 rp_field_reader rp_field_output_format;
 
-/* A bare schema, or a string that holds one. It is not strict. */
+/* A bare schema, or a string that holds one. It is strict only if a wrapper around it says so. */
 rp_field_reader rp_field_schema;
 
 /* Finishes the builder, and makes the result the grammar of `settings`. The call owns it. */
 rp_status rp_call_set_grammar(rp_call *call, rp_settings *settings, rp_grammar_builder *builder,
                               rp_grammar_part whole, rp_error *err);
+
+/* Writes the member "unenforced" into the open object, if the reply's grammar leaves out any
+ * keyword of its schemas. */
+void rp_render_unenforced(rp_writer *writer, const rp_settings *settings);
 
 #endif

@@ -63,6 +63,37 @@ def test_each_route_takes_a_schema(tiny_server):
     assert [text.lstrip() for text in texts] == ['{"a": 1}'] * 4
 
 
+def test_a_wrapper_in_place_of_a_schema_is_unwrapped(tiny_server):
+    schema = {"const": {"a": 1}}
+    whole = response_format(schema)
+    for wrapper in [
+        whole,
+        whole["json_schema"],
+        {"response_format": whole},
+        {"type": "json_schema", "name": "x", "description": "y", "schema": schema},
+        {"type": "function", "function": {"name": "f", "parameters": schema}},
+    ]:
+        for fields in [{"guided_json": wrapper}, {"response_format": response_format(wrapper)}]:
+            reply = tiny_server.call("/v1/completions", {"prompt": "a"} | fields)
+            assert json.loads(reply["choices"][0]["text"]) == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("example", "words"),
+    [
+        ({"name": "Alice", "age": 30}, '"name" is no keyword'),
+        ({"title": "Dune", "year": 1965}, '"year" is no keyword'),
+        ({"city": {"type": "string"}}, '"city" is no keyword'),
+        ({"type": "cat", "lives": 9}, "'type' at # must be"),
+        ([{"name": "Alice"}], "not an array"),
+    ],
+)
+def test_an_example_in_place_of_a_schema_is_refused(tiny_server, example, words):
+    for fields in [{"json_schema": example}, {"response_format": response_format(example, False)}]:
+        status, reply = tiny_server.request("/v1/completions", {"prompt": "a"} | fields)
+        assert status == 400 and words in json.loads(reply)["error"]["message"]
+
+
 def test_json_object_gives_an_object(tiny_server):
     fields = {"response_format": {"type": "json_object"}, "n": 4}
     reply = complete(tiny_server, None, logit_bias=favour(tiny_server, '"]}', 12), **fields)

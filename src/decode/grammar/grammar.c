@@ -151,6 +151,11 @@ rp_status rp_grammar_finish(rp_grammar_builder *builder, rp_grammar_part whole, 
     return RP_OK;
 }
 
+const rp_unenforced *rp_grammar_unenforced(const rp_grammar *grammar, size_t *count) {
+    *count = grammar ? grammar->unenforced.count : 0;
+    return grammar ? grammar->unenforced.items : NULL;
+}
+
 rp_grammar *rp_grammar_hold(const rp_grammar *grammar) {
     rp_grammar *held = (rp_grammar *)grammar;
     if (held) atomic_fetch_add(&held->holders, 1);

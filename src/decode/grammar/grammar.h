@@ -93,6 +93,18 @@ rp_status rp_grammar_json(rp_grammar_builder *builder, const rp_json *schema, un
 rp_status rp_grammar_finish(rp_grammar_builder *builder, rp_grammar_part whole, rp_grammar **out,
                             rp_error *err);
 
+/* A keyword of a loose schema that the grammar does not enforce. The grammar owns the strings. */
+typedef struct {
+    char *tool;    /* NULL for a response format */
+    char *keyword; /* NULL where none of the tool's schema is enforced */
+    char *path;    /* of the schema that has the keyword, such as "#/properties/tags" */
+    char *reason;
+} rp_unenforced;
+
+/* Those of all its schemas, up to RP_MAX_UNENFORCED. The grammar may be NULL. */
+enum { RP_MAX_UNENFORCED = 256 };
+const rp_unenforced *rp_grammar_unenforced(const rp_grammar *grammar, size_t *count);
+
 /* Adds a holder, who must call rp_grammar_free. Both take NULL. */
 rp_grammar *rp_grammar_hold(const rp_grammar *grammar);
 void rp_grammar_free(rp_grammar **grammar);

@@ -40,6 +40,12 @@ void rp_matcher_free(rp_matcher **matcher) {
     *matcher = NULL;
 }
 
+size_t rp_matcher_bytes(const rp_grammar *grammar, const rp_token_index *index) {
+    enum { USUAL_LISTS = 128 << 10 }; /* threads, frames and callers between two sweeps */
+    return sizeof(rp_matcher) + (1 + RP_KEPT_SETS) * index->n_words * sizeof(uint64_t) +
+           grammar->states.count * sizeof(int32_t) + USUAL_LISTS;
+}
+
 static const rp_state *state_at(const rp_threads *t, size_t thread) {
     return &t->grammar->states.items[t->threads.items[thread].place.state];
 }

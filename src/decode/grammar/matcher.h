@@ -14,6 +14,10 @@ rp_status rp_matcher_create(const rp_grammar *grammar, const rp_token_index *ind
                             rp_matcher **out, rp_error *err);
 void rp_matcher_free(rp_matcher **matcher);
 
+/* About the memory of one matcher, for a budget. A schema that leaves thousands of readings of
+ * the reply open at once takes more. */
+size_t rp_matcher_bytes(const rp_grammar *grammar, const rp_token_index *index);
+
 /* The set of the tokens that may come next, which is not empty unless the reply is finished. It
  * lasts until the next call. NULL if memory runs out. */
 const uint64_t *rp_matcher_mask(rp_matcher *matcher);

@@ -49,6 +49,7 @@ struct rp_grammar {
     RP_LIST(char) text;
     RP_LIST(rp_string_rule) strings;
     RP_LIST(rp_grammar *) embedded;
+    RP_LIST(rp_unenforced) unenforced;
 };
 
 struct rp_grammar_builder {

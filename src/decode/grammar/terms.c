@@ -89,6 +89,13 @@ static const keyword keywords[] = {
     {"unevaluatedProperties", ANY, RP_TYPE_OBJECT, true},
 };
 
+bool rp_schema_is_keyword(const char *word) {
+    for (size_t i = 0; i < RP_COUNT(keywords); i++) {
+        if (strcmp(word, keywords[i].name) == 0) return true;
+    }
+    return false;
+}
+
 /* Appends the way from `from` to `wanted`, if there is one. */
 static bool find_path(const rp_json *from, const rp_json *wanted, rp_buffer *path) {
     if (from == wanted) return true;

@@ -41,6 +41,9 @@ typedef struct {
     rp_error *err;
 } rp_schema_reader;
 
+/* Whether the word constrains a value, enforced or not. Any other word is an annotation. */
+bool rp_schema_is_keyword(const char *word);
+
 /* Checks the form of the schema's own keywords, and adds what it says. NULL says nothing. */
 rp_status rp_terms_add(const rp_schema_reader *reader, rp_terms *terms, const rp_json *schema);
 
