@@ -271,6 +271,11 @@ rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *te
     return RP_THINKING_UNSAID;
 }
 
+rp_reasoning_marks rp_chat_format_reasoning(const rp_chat_format *format, rp_thinking thinking) {
+    return (rp_reasoning_marks){format->markers[RP_THINK_OPEN], format->markers[RP_THINK_CLOSE],
+                                thinking == RP_THINKING_OPEN};
+}
+
 void rp_spell_id(uint64_t number, char *out, size_t count) {
     static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     for (size_t i = 0; i < count; i++, number /= 62) out[i] = digits[number % 62];

@@ -3,6 +3,7 @@
 #define RP_CHAT_FORMAT_H
 
 #include "chat/config.h"
+#include "text/reply_marks.h"
 #include "text/tokenizer/tokenizer.h"
 
 typedef enum {
@@ -21,11 +22,6 @@ typedef enum {
     RP_CALL_ARGUMENTS,
     RP_MARKER_COUNT,
 } rp_marker_kind;
-
-typedef struct {
-    const char *text; /* NULL if the format has no such marker */
-    int32_t control;  /* the control token with that text, which alone counts as it; or -1 */
-} rp_marker;
 
 enum { RP_SHORT_ID_SIZE = 9, RP_SPACING_SIZE = 4, RP_MAX_TURN_MARKS = 16 };
 
@@ -64,9 +60,8 @@ typedef enum {
 /* From the last bytes of a prompt that the template itself wrote. */
 rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *text, size_t size);
 
-static inline bool rp_is_json_space(char byte) {
-    return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
-}
+/* For the request of a chat, so that its stop strings pass over the reasoning. */
+rp_reasoning_marks rp_chat_format_reasoning(const rp_chat_format *format, rp_thinking thinking);
 
 static inline bool rp_is_alphanumeric(char byte) {
     return (byte >= '0' && byte <= '9') || ((byte | 0x20) >= 'a' && (byte | 0x20) <= 'z');

@@ -1,4 +1,6 @@
 /*   START -> REASONING -> AFTER_REASONING -> TEXT <-> ARGUMENTS -> TAIL -> TEXT
+ *              ^  v                          ^
+ *            EARLY_CALL ---------------------+
  *
  * Each step looks at the input's first byte, and takes it, or takes the markup that starts there,
  * or waits for more. */
@@ -8,7 +10,7 @@
 #include "base/hash.h"
 #include "chat/call_markup.h"
 
-typedef enum { START, REASONING, AFTER_REASONING, TEXT, ARGUMENTS, TAIL } phase;
+typedef enum { START, REASONING, EARLY_CALL, AFTER_REASONING, TEXT, ARGUMENTS, TAIL } phase;
 
 /* A control token whose place in the text has not been reached yet. */
 typedef struct {
@@ -20,7 +22,7 @@ struct rp_reply_parser {
     rp_reply_form form;
     rp_parts *parts;
     phase phase;
-    bool ended, failed;
+    bool ended, turn_ended, failed;
 
     size_t received; /* bytes of text so far */
     size_t to_skip;  /* of a marker's spelling, where control tokens are shown */
@@ -31,6 +33,9 @@ struct rp_reply_parser {
     size_t at;
     rp_buffer spaces; /* taken, but they may turn out to belong to markup */
     bool fresh;       /* no text has come since the answer's start or the last call */
+
+    size_t searched;       /* bytes after `at` in which the reasoning does not close */
+    bool calls_are_drafts; /* the reasoning is known to close, or to be cut short */
 
     size_t depth; /* within the arguments */
     bool in_string, escaped;
@@ -127,8 +132,12 @@ static void take_byte(rp_reply_parser *p, rp_part_kind kind) {
     if (kind == RP_PART_TEXT) p->fresh = false;
 }
 
+static rp_markup look_from(const rp_reply_parser *p, size_t at) {
+    return rp_markup_begin(&p->form, p->input.data + at, p->input.size - at, p->ended);
+}
+
 static rp_markup look(const rp_reply_parser *p) {
-    return rp_markup_begin(&p->form, p->input.data + p->at, p->input.size - p->at, p->ended);
+    return look_from(p, p->at);
 }
 
 static rp_markup look_for(const rp_reply_parser *p, rp_marker_kind kind) {
@@ -164,6 +173,12 @@ static bool step_reasoning(rp_reply_parser *p) {
         if (!open_part(p)) drop_spaces(p);
         return true;
     }
+    if (p->form.n_names > 0 && !p->calls_are_drafts) {
+        rp_markup call = look(p);
+        rp_markup_head(&call, !open_part(p), false);
+        if (call.state == RP_MATCH_YES) p->phase = EARLY_CALL;
+        if (call.state != RP_MATCH_NO) return call.state == RP_MATCH_YES;
+    }
     const rp_markup close = look_for(p, RP_THINK_CLOSE);
     if (close.state == RP_MATCH_NO) take_byte(p, RP_PART_REASONING);
     if (close.state != RP_MATCH_YES) return close.state == RP_MATCH_NO;
@@ -171,6 +186,25 @@ static bool step_reasoning(rp_reply_parser *p) {
     drop_spaces(p);
     close_part(p);
     p->phase = AFTER_REASONING;
+    return true;
+}
+
+/* A call has started inside the reasoning. Nothing is taken until the block or the reply ends. */
+static bool step_early_call(rp_reply_parser *p) {
+    rp_match closes = RP_MATCH_NO;
+    while (closes == RP_MATCH_NO && p->at + p->searched < p->input.size) {
+        rp_markup close = look_from(p, p->at + p->searched);
+        rp_markup_marker(&close, RP_THINK_CLOSE);
+        closes = close.state;
+        p->searched += closes == RP_MATCH_NO;
+    }
+    if (closes != RP_MATCH_YES && !p->ended) return false;
+    p->calls_are_drafts = closes == RP_MATCH_YES || !p->turn_ended;
+    p->phase = p->calls_are_drafts ? REASONING : TEXT;
+    if (p->calls_are_drafts) return true;
+    p->fresh = !open_part(p);
+    drop_spaces(p);
+    close_part(p);
     return true;
 }
 
@@ -275,6 +309,7 @@ static void run(rp_reply_parser *p) {
     static bool (*const steps[])(rp_reply_parser *) = {
         [START] = step_start,
         [REASONING] = step_reasoning,
+        [EARLY_CALL] = step_early_call,
         [AFTER_REASONING] = step_after_reasoning,
         [TEXT] = step_text,
         [ARGUMENTS] = step_arguments,
@@ -329,6 +364,31 @@ rp_status rp_reply_parser_push(rp_reply_parser *parser, int32_t token, const cha
     return parser->failed ? rp_no_memory(err) : RP_OK;
 }
 
+void rp_reply_parser_end_turn(rp_reply_parser *parser) {
+    parser->turn_ended = true;
+}
+
+/* Where the stop string that is completed first begins; or the text's size. */
+static size_t size_before_stop(const rp_reply_form *form, const rp_buffer *text) {
+    size_t begin = text->size, end = text->size;
+    for (size_t i = 0; i < form->n_stops; i++) {
+        const char *found = memmem(text->data, end, form->stops[i].text, form->stops[i].size);
+        if (!found) continue;
+        const size_t at = (size_t)(found - text->data);
+        if (at + form->stops[i].size < end || at < begin) begin = at;
+        end = at + form->stops[i].size;
+    }
+    return begin;
+}
+
+/* A stream has already sent the text as reasoning, so it stays there too. */
+static void repeat_reasoning_as_answer(rp_reply_parser *p) {
+    if (p->parts->count == 0) return;
+    const rp_buffer reasoning = p->parts->items[0].text; /* a copy, as the parts may move */
+    append(p, RP_PART_TEXT, reasoning.data, size_before_stop(&p->form, &reasoning));
+    close_part(p);
+}
+
 rp_status rp_reply_parser_finish(rp_reply_parser *parser, rp_error *err) {
     parser->ended = true;
     run(parser);
@@ -339,5 +399,8 @@ rp_status rp_reply_parser_finish(rp_reply_parser *parser, rp_error *err) {
         release_spaces(parser, thinks ? RP_PART_REASONING : RP_PART_TEXT);
     }
     close_part(parser);
+    if (parser->phase == REASONING && parser->turn_ended && !parser->failed) {
+        repeat_reasoning_as_answer(parser);
+    }
     return parser->failed ? rp_no_memory(err) : RP_OK;
 }

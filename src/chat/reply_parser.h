@@ -2,7 +2,12 @@
  *
  * The parts depend on the text alone, never on where it was split. Bytes are held back while they
  * may still be markup. A call starts once a known function's name and the first brace of its
- * arguments have come; whatever fails before that is text. One thread at a time. */
+ * arguments have come; whatever fails before that is text. One thread at a time.
+ *
+ * Some models forget to close their reasoning. If one ends its turn inside the block, the calls
+ * that it wrote there are its calls; if there are none, the block's text is also its answer. In a
+ * block that is closed, or cut by a limit, a call was only a draft and stays reasoning. So from a
+ * call on, reasoning is held back until it is known how the block ends. */
 #ifndef RP_CHAT_REPLY_PARSER_H
 #define RP_CHAT_REPLY_PARSER_H
 
@@ -21,6 +26,8 @@ typedef struct {
     rp_thinking thinking;
     const char *const *names; /* of the functions that may be called */
     size_t n_names;
+    const rp_stop *stops; /* for a block that becomes the answer; the engine has cut any other */
+    size_t n_stops;
     bool one_call;     /* a second one is text */
     bool show_control; /* the text has the bytes of control tokens */
 } rp_reply_form;
@@ -37,6 +44,9 @@ void rp_parts_free(rp_parts *parts);
  * token's end, may come with later ones. Fails only for lack of memory. */
 rp_status rp_reply_parser_push(rp_reply_parser *parser, int32_t token, const char *text,
                                size_t size, size_t held_size, rp_error *err);
+
+/* Before rp_reply_parser_finish: the model ended its turn by itself, and nothing cut it short. */
+void rp_reply_parser_end_turn(rp_reply_parser *parser);
 
 /* The reply has ended: gives up what was held back, and closes the last part. */
 rp_status rp_reply_parser_finish(rp_reply_parser *parser, rp_error *err);

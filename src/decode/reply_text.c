@@ -2,7 +2,11 @@
  * each stop string. The text held back is always the start of a stop string, so it needs no buffer.
  *
  * The stop string that is completed first ends the reply. Of several that end at the same byte the
- * longest wins, then the first listed. Token boundaries play no part in this. */
+ * longest wins, then the first listed. Token boundaries play no part in this.
+ *
+ * Only the answer reaches the matchers:
+ *
+ *   OPENING -> REASONING -> AFTER_REASONING -> ANSWER,  or  OPENING -> ANSWER */
 #include "decode/reply_text.h"
 
 #include "base/alloc.h"
@@ -16,6 +20,9 @@ typedef struct {
     size_t matched;  /* the reply so far ends with this many bytes of the text */
 } matcher;
 
+/* While OPENING, the text so far is white space and perhaps the start of the opening marker. */
+typedef enum { ANSWER, OPENING, REASONING, AFTER_REASONING } phase;
+
 struct rp_reply_text {
     const rp_tokenizer *tokenizer;
     bool show_control, ignores_stops;
@@ -25,6 +32,10 @@ struct rp_reply_text {
     const char *held; /* points into a matcher's text */
     size_t held_size;
     int stopped_by;
+    phase phase;
+    rp_reasoning_marks marks;
+    size_t marker_matched; /* bytes of the marker that would end this phase */
+    rp_buffer opening;     /* held back until it is known whether it starts the answer */
     size_t n_matchers;
     matcher matchers[];
 };
@@ -71,6 +82,7 @@ void rp_reply_text_free(rp_reply_text **reply) {
         rp_free((*reply)->matchers[i].text);
         rp_free((*reply)->matchers[i].borders);
     }
+    rp_buffer_free(&(*reply)->opening);
     rp_free(*reply);
     *reply = NULL;
 }
@@ -87,7 +99,7 @@ static const matcher *match_byte(rp_reply_text *reply, char byte) {
     return complete ? complete : furthest;
 }
 
-static void take_character(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
+static void take_answer(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
     if (reply->stopped_by >= 0) return;
     /* Both sides are valid UTF-8, so a match can only end with the character's last byte. */
     const matcher *best = NULL;
@@ -101,6 +113,55 @@ static void take_character(rp_reply_text *reply, const char *bytes, size_t size,
     reply->held = best->text;
     reply->held_size = keep;
     if (keep == best->size) reply->stopped_by = (int)(best - reply->matchers);
+}
+
+/* Passes on what was held back while OPENING, as a part of the next phase. */
+static void end_opening(rp_reply_text *reply, phase next, rp_buffer *out) {
+    const rp_buffer *opening = &reply->opening;
+    for (size_t at = 0, size; next == ANSWER && at < opening->size; at += size) {
+        int32_t code;
+        size = rp_utf8_decode(opening->data + at, opening->size - at, &code);
+        take_answer(reply, opening->data + at, size, out);
+    }
+    if (next != ANSWER) rp_buffer_append(out, opening->data, opening->size);
+    out->failed |= opening->failed;
+    rp_buffer_free(&reply->opening);
+    reply->phase = next;
+    reply->marker_matched = 0;
+}
+
+/* Returns whether the marker is now complete. Markers are ASCII, and none repeats its first byte,
+ * so a match that fails can start again only at this byte. */
+static bool follow_marker(rp_reply_text *reply, const rp_marker *marker, char byte) {
+    if (marker->control >= 0) return false;
+    if (marker->text[reply->marker_matched] != byte) reply->marker_matched = 0;
+    reply->marker_matched += marker->text[reply->marker_matched] == byte;
+    return marker->text[reply->marker_matched] == 0;
+}
+
+static void take_opening(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
+    const size_t matched = reply->marker_matched;
+    rp_buffer_append(&reply->opening, bytes, size);
+    if (matched == 0 && rp_is_json_space(bytes[0])) return;
+    if (follow_marker(reply, &reply->marks.open, bytes[0])) {
+        end_opening(reply, REASONING, out);
+    } else if (reply->marker_matched <= matched) {
+        end_opening(reply, ANSWER, out);
+    }
+}
+
+static void take_character(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
+    if (reply->phase == AFTER_REASONING && bytes[0] != '\n') reply->phase = ANSWER;
+    if (reply->phase == ANSWER) {
+        take_answer(reply, bytes, size, out);
+    } else if (reply->phase == OPENING) {
+        take_opening(reply, bytes, size, out);
+    } else {
+        rp_buffer_append(out, bytes, size);
+        if (reply->phase == REASONING && follow_marker(reply, &reply->marks.close, bytes[0])) {
+            reply->phase = AFTER_REASONING;
+        }
+    }
 }
 
 static void take_replacement(rp_reply_text *reply, rp_buffer *out) {
@@ -129,30 +190,44 @@ void rp_reply_text_drop_space(rp_reply_text *reply) {
     reply->drops_space = true;
 }
 
+void rp_reply_text_skip_reasoning(rp_reply_text *reply, rp_reasoning_marks marks) {
+    if (!marks.open.text || reply->n_matchers == 0) return;
+    reply->marks = marks;
+    reply->phase = marks.starts_open ? REASONING : OPENING;
+}
+
 void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed) {
     reply->ignores_stops = !heed;
 }
 
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {
+    if (reply->phase == OPENING && token == reply->marks.open.control) {
+        end_opening(reply, REASONING, out);
+    }
     if (reply->show_control || !rp_tokenizer_is_control(reply->tokenizer, token)) {
         size_t size;
         const char *bytes = rp_tokenizer_bytes(reply->tokenizer, token, &size);
         const size_t first = reply->drops_space && size > 0 && bytes[0] == ' ';
         for (size_t i = first; i < size; i++) take_byte(reply, bytes[i], out);
     }
+    if (reply->phase == REASONING && token == reply->marks.close.control) {
+        reply->phase = AFTER_REASONING;
+    }
     reply->drops_space = false;
     return reply->stopped_by;
 }
 
 size_t rp_reply_text_held(const rp_reply_text *reply) {
-    return reply->held_size;
+    return reply->held_size + reply->opening.size;
 }
 
-void rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out) {
+int rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out) {
     if (reply->partial_size > 0) take_replacement(reply, out);
+    if (reply->phase == OPENING) end_opening(reply, ANSWER, out);
     if (reply->stopped_by < 0 && reply->held_size > 0) {
         rp_buffer_append(out, reply->held, reply->held_size);
     }
     reply->partial_size = reply->held_size = 0;
     for (size_t i = 0; i < reply->n_matchers; i++) reply->matchers[i].matched = 0;
+    return reply->stopped_by;
 }

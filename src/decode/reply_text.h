@@ -10,14 +10,10 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "text/reply_marks.h"
 
 struct rp_tokenizer;
 typedef struct rp_reply_text rp_reply_text;
-
-typedef struct {
-    const char *text; /* valid UTF-8, not empty */
-    size_t size;
-} rp_stop;
 
 /* Copies the stop strings. Control tokens give no text unless `show_control` is set. */
 rp_status rp_reply_text_create(const struct rp_tokenizer *tokenizer, const rp_stop *stops,
@@ -27,6 +23,10 @@ void rp_reply_text_free(rp_reply_text **reply);
 
 /* Before the first token: if that starts with a space, the text lacks it. */
 void rp_reply_text_drop_space(rp_reply_text *reply);
+
+/* Before the first token: stop strings count only in the answer, which starts after a block of
+ * reasoning, if there is one, and after the line breaks that follow the block. */
+void rp_reply_text_skip_reasoning(rp_reply_text *reply, rp_reasoning_marks marks);
 
 /* Whether stop strings count from the next token on. At first they do. */
 void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed);
@@ -38,7 +38,8 @@ int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out);
 /* How many bytes of whole characters are held back. */
 size_t rp_reply_text_held(const rp_reply_text *reply);
 
-/* The reply ended without a stop string: appends what was held back. */
-void rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out);
+/* The reply ended without a stop string: appends what was held back. That may itself hold a stop
+ * string, so it returns what rp_reply_text_push does. */
+int rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out);
 
 #endif

@@ -22,6 +22,7 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
     RP_TRY(rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
                                 request->show_control, &choice->text, NULL));
     if (request->drops_space) rp_reply_text_drop_space(choice->text);
+    rp_reply_text_skip_reasoning(choice->text, request->reasoning);
     return RP_OK;
 }
 
@@ -84,12 +85,13 @@ static int32_t reply_length(const rp_choice *choice) {
     return (int32_t)choice->tokens.count - choice->job->request.n_prompt;
 }
 
+/* The reason gives way to a stop string: `stop`, or else one in the text that was held back. */
 static void finish(rp_engine *engine, rp_choice *choice, rp_finish reason, int32_t stop) {
     const rp_job *job = choice->job;
     const double now = rp_now(), first = reply_length(choice) ? choice->first_token_at : now;
-    if (reason != RP_FINISH_STOP_STRING) rp_reply_text_finish(choice->text, &engine->piece);
+    if (stop < 0) stop = rp_reply_text_finish(choice->text, &engine->piece);
     rp_event event = {.type = RP_EVENT_FINISH,
-                      .summary = {.finish = reason,
+                      .summary = {.finish = stop < 0 ? reason : RP_FINISH_STOP_STRING,
                                   .stop = stop,
                                   .n_tokens = reply_length(choice),
                                   .cache = job->current.progress.cache,
@@ -191,7 +193,7 @@ static void generate(rp_engine *engine, rp_choice *choice, const float *logits) 
     event.held_size = rp_reply_text_held(choice->text);
     if (!emit(engine, choice, &event)) return;
     if (is_end || stop >= 0 || is_finished(choice)) {
-        finish(engine, choice, stop < 0 ? RP_FINISH_END_TOKEN : RP_FINISH_STOP_STRING, stop);
+        finish(engine, choice, RP_FINISH_END_TOKEN, stop);
     } else if (reply_length(choice) == request->max_tokens) {
         finish(engine, choice, RP_FINISH_LENGTH, -1);
     }

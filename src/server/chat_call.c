@@ -28,6 +28,7 @@ static rp_status shape_reply(reading *r, const rp_prompt *prompt, rp_settings *s
                              rp_error *err) {
     r->call->form.format = prompt->format;
     r->call->form.thinking = prompt->thinking;
+    settings->request.reasoning = rp_chat_format_reasoning(prompt->format, prompt->thinking);
     return rp_chat_constrain(r->call, &r->tools, settings, err);
 }
 
@@ -94,6 +95,8 @@ rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
     call->form = (rp_reply_form){
         .names = names,
         .n_names = r.tools.count,
+        .stops = call->settings.request.stops,
+        .n_stops = call->settings.request.n_stops,
         .one_call = r.tools.one_call,
         .show_control = call->settings.request.show_control,
     };

@@ -15,6 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (data[0] & 64 && form.format->markers[RP_THINK_OPEN].text) form.thinking = RP_THINKING_OPEN;
     rp_buffer text = {0}, whole = {0}, split = {0};
     rp_utf8_repair(&text, (const char *)data + 1, size - 1);
+    if (data[0] & 16) rp_buffer_text(&text, END);
     if (rig_parse(&form, text.data, text.size, text.size, 1, 0, &whole) != RP_OK) abort();
     for (size_t step = 1; step < 8; step += 3) {
         rp_buffer_truncate(&split, 0);

@@ -64,6 +64,8 @@ rp_status rig_parse(const rp_reply_form *form, const char *text, size_t size, si
     rp_buffer spelled = {0};
     rp_reply_parser *parser;
     size_t released = 0;
+    const bool ends_turn = size > 0 && text[size - 1] == END[0];
+    size -= ends_turn;
     rp_status status = rp_reply_parser_create(form, &parts, &parser, NULL);
     for (size_t i = 0; i < size && status == RP_OK; i++) {
         const rp_marker *marker =
@@ -76,6 +78,7 @@ rp_status rig_parse(const rp_reply_form *form, const char *text, size_t size, si
         }
     }
     if (status == RP_OK) status = release(parser, -1, &spelled, 0, &released);
+    if (status == RP_OK && ends_turn) rp_reply_parser_end_turn(parser);
     if (status == RP_OK) status = rp_reply_parser_finish(parser, NULL);
     if (spelled.failed) status = RP_NO_MEMORY;
     if (status == RP_OK) describe(&parts, out);

@@ -9,6 +9,9 @@
 #define ID "\5"
 #define ARGS "\6"
 
+/* As a text's last byte: the model ended its turn. Without it, the reply was cut short. */
+#define END "\7"
+
 /* As the models have them: Qwen's markers are text, and the others' are control tokens. */
 const rp_chat_format *rig_format(rp_call_syntax syntax);
 

@@ -124,6 +124,33 @@ TEST(reasoning) {
     check_form(form, "<think>\na</think>b", "think(a) text(b)");
 }
 
+TEST(a_turn_that_ends_inside_the_reasoning_has_an_answer) {
+    check(RP_CALLS_TAGGED, "<think>\nIt is 4.\n" END, "think(It is 4.\n) text(It is 4.\n)");
+    check(RP_CALLS_NAMED, "\1a" END, "think(a) text(a)");
+    check(RP_CALLS_TAGGED, "<think>" END, "");
+    check(RP_CALLS_TAGGED, "<think>a</think>" END, "think(a)");
+    check(RP_CALLS_TAGGED, "<think>It is", "think(It is)");
+    rp_reply_form form = rig_form(RP_CALLS_TAGGED);
+    form.thinking = RP_THINKING_OPEN;
+    check_form(form, "a <tool_call> b" END, "think(a <tool_call> b) text(a <tool_call> b)");
+    form.stops = (rp_stop[]){{"bcde", 4}, {"d", 1}, {"cd", 2}};
+    form.n_stops = 3;
+    check_form(form, "abcde" END, "think(abcde) text(ab)");
+    check_form(form, "d" END, "think(d)");
+}
+
+TEST(a_call_in_reasoning_counts_only_if_the_turn_ends_there) {
+    check(RP_CALLS_TAGGED, "<think>\nSo.\n" TAGGED("get", "{}") "\n" TAGGED("get_all", "{}") END,
+          "think(So.) get({}) get_all({})");
+    check(RP_CALLS_NAMED, "\1a" CALLS "get" ARGS "{}" END, "think(a) get({})");
+    check(RP_CALLS_TAGGED, "<think>" TAGGED("get", "{}") "\nNo.</think>b" END,
+          "think(" TAGGED("get", "{}") "\nNo.) text(b)");
+    check(RP_CALLS_TAGGED, "<think>a\n" TAGGED("get", "{}"), "think(a\n" TAGGED("get", "{}") ")");
+    rp_reply_form form = rig_form(RP_CALLS_TAGGED);
+    form.thinking = RP_THINKING_OPEN;
+    check_form(form, TAGGED("get", "{`a`: `</thi`}") END, "get({`a`: `</thi`})");
+}
+
 TEST(arguments_come_as_they_are_written_under_the_models_id) {
     const rp_reply_form form = rig_form(RP_CALLS_NAMED);
     rp_parts parts = {0};
@@ -168,6 +195,8 @@ int main(void) {
         cmocka_unit_test(a_control_token_cannot_be_spelled),
         cmocka_unit_test(the_form_limits_calls),
         cmocka_unit_test(reasoning),
+        cmocka_unit_test(a_turn_that_ends_inside_the_reasoning_has_an_answer),
+        cmocka_unit_test(a_call_in_reasoning_counts_only_if_the_turn_ends_there),
         cmocka_unit_test(arguments_come_as_they_are_written_under_the_models_id),
         cmocka_unit_test(any_allocation_may_fail),
     };
