@@ -144,7 +144,8 @@ rp_status rp_api_render(const reprise_model *model, const rp_intake *intake, con
         const rp_conversation conversation = {.messages = messages,
                                               .tools = tools,
                                               .variables = variables,
-                                              .add_generation_prompt = o.add_generation_prompt};
+                                              .add_generation_prompt = o.add_generation_prompt,
+                                              .adapt = true};
         status = fit(intake ? *intake : for_text, &conversation, &o, prompt, err);
     }
     rp_json_free(&messages);
