@@ -154,12 +154,26 @@ def test_other_rounding_gets_its_own_fingerprint(grouped_model, device, tmp_path
         assert "does not round as IEEE 754 does" in server.log()
 
 
-@pytest.mark.parametrize("kernels_left", [0, 7, 26, 40], ids=["first", "layer", "logits", "reply"])
+FAILURES = {
+    "first": {"commands_left": 0},
+    "layer": {"commands_left": 7},
+    "logits": {"commands_left": 26},
+    "reply": {"commands_left": 40},
+    # Only the event of one command tells of these, and the commands after it succeed.
+    "lost-layer": {"lose": "kernel", "commands_left": 7},
+    "lost-reply": {"lose": "kernel", "commands_left": 40},
+    "lost-write": {"lose": "write"},
+    "lost-copy": {"lose": "copy"},
+    "lost-read": {"lose": "read"},
+}
+
+
+@pytest.mark.parametrize("failure", FAILURES)
 def test_a_device_that_fails_gives_no_answer_and_stores_no_page(
-    grouped_model, device, wanted, tmp_path, kernels_left
+    grouped_model, device, wanted, tmp_path, failure
 ):
     flags = "--cache-dir", tmp_path / "pages"
-    env = fake(break_when=tmp_path / "broken", kernels_left=kernels_left)
+    env = fake(break_when=tmp_path / "broken", **FAILURES[failure])
     body = {"prompt": PROMPT, "max_tokens": 6, "ignore_eos": True}
     with Server(grouped_model, *device, *flags, env=env) as server:
         assert server.call("/health") == {"status": "ok"}
@@ -170,4 +184,4 @@ def test_a_device_that_fails_gives_no_answer_and_stores_no_page(
     with Server(grouped_model, *flags) as server:
         after = generate(server, PROMPT, 6, SEEDED)
     assert after.bits == wanted
-    assert after.cached == 0 or kernels_left >= 26
+    assert after.cached == 0 or failure in ("logits", "reply", "lost-reply", "lost-read")

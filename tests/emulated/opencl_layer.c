@@ -10,10 +10,13 @@
  *   FAKE_INEXACT        it claims no correct rounding
  *   FAKE_FLUSHING       it claims that, but flushes denormals to zero
  *   FAKE_BAD_BUILD      its compiler finds an error
- *   FAKE_BREAK_WHEN     a path: once that exists, this many more kernels run: FAKE_KERNELS_LEFT
+ *   FAKE_BREAK_WHEN     a path: once that exists, this many more kernels run: FAKE_COMMANDS_LEFT
+ *   FAKE_LOSE           kernel, read, write or copy: instead, it counts commands of this kind, and
+ *                       skips just one. That shows only in the status of the command's event
  *   FAKE_TRACE          a path, which gets a letter for each source, binary, kernel and wait */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +39,58 @@ static void trace(char letter) {
     if (!file) return;
     fputc(letter, file);
     fclose(file);
+}
+
+static _Atomic(cl_event) lost_event;
+
+/* How many commands have come since the path appeared, beyond those that still run. */
+static cl_ulong count_overdue(void) {
+    static _Atomic cl_ulong n_seen;
+    const char *path = getenv("FAKE_BREAK_WHEN");
+    if (!path || access(path, F_OK) != 0) return 0;
+    const cl_ulong count = ++n_seen, left = number("FAKE_COMMANDS_LEFT");
+    return count > left ? count - left : 0;
+}
+
+/* A marker stands in for the command that is lost. Its event is never freed, so no later event can
+ * have the same address. */
+static bool loses(const char *kind, cl_command_queue queue, cl_event *event) {
+    const char *lost = getenv("FAKE_LOSE");
+    if (!lost || strcmp(lost, kind) != 0 || count_overdue() != 1) return false;
+    if (event && real->clEnqueueMarkerWithWaitList(queue, 0, NULL, event) == CL_SUCCESS) {
+        real->clRetainEvent(*event);
+        lost_event = *event;
+    }
+    return true;
+}
+
+static cl_int get_event_info(cl_event event, cl_event_info what, size_t size, void *value,
+                             size_t *needed) {
+    const cl_int code = real->clGetEventInfo(event, what, size, value, needed);
+    if (event == lost_event && what == CL_EVENT_COMMAND_EXECUTION_STATUS && value)
+        *(cl_int *)value = CL_OUT_OF_RESOURCES;
+    return code;
+}
+
+static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool waits, size_t at,
+                          size_t size, void *bytes, cl_uint count, const cl_event *after,
+                          cl_event *event) {
+    if (loses("read", queue, event)) return CL_SUCCESS;
+    return real->clEnqueueReadBuffer(queue, buffer, waits, at, size, bytes, count, after, event);
+}
+
+static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool waits, size_t at,
+                           size_t size, const void *bytes, cl_uint count, const cl_event *after,
+                           cl_event *event) {
+    if (loses("write", queue, event)) return CL_SUCCESS;
+    return real->clEnqueueWriteBuffer(queue, buffer, waits, at, size, bytes, count, after, event);
+}
+
+static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_at,
+                          size_t to_at, size_t size, cl_uint count, const cl_event *after,
+                          cl_event *event) {
+    if (loses("copy", queue, event)) return CL_SUCCESS;
+    return real->clEnqueueCopyBuffer(queue, from, to, from_at, to_at, size, count, after, event);
 }
 
 static cl_int get_info(cl_device_id id, cl_device_info what, size_t size, void *value,
@@ -107,11 +162,9 @@ static cl_kernel create_kernel(cl_program program, const char *name, cl_int *cod
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
                      const size_t *global, const size_t *local, cl_uint count,
                      const cl_event *after, cl_event *event) {
-    static cl_ulong n_run;
     if (is_overdrawn) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
-    const char *path = getenv("FAKE_BREAK_WHEN");
-    if (path && access(path, F_OK) == 0 && n_run++ >= number("FAKE_KERNELS_LEFT"))
-        return CL_OUT_OF_RESOURCES;
+    if (loses("kernel", queue, event)) return CL_SUCCESS;
+    if (!getenv("FAKE_LOSE") && count_overdue() > 0) return CL_OUT_OF_RESOURCES;
     trace('k');
     return real->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, count, after,
                                         event);
@@ -137,6 +190,10 @@ EXPORTED cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_d
     static const cl_icd_dispatch ours = {.clGetDeviceInfo = get_info,
                                          .clCreateBuffer = create_buffer,
                                          .clEnqueueFillBuffer = fill,
+                                         .clEnqueueReadBuffer = read_buffer,
+                                         .clEnqueueWriteBuffer = write_buffer,
+                                         .clEnqueueCopyBuffer = copy_buffer,
+                                         .clGetEventInfo = get_event_info,
                                          .clCreateKernel = create_kernel,
                                          .clCreateProgramWithSource = from_source,
                                          .clCreateProgramWithBinary = from_binary,

@@ -18,7 +18,8 @@
     X(ReleaseMemObject) X(CreateProgramWithSource) X(CreateProgramWithBinary) X(BuildProgram)      \
     X(GetProgramInfo) X(GetProgramBuildInfo) X(ReleaseProgram) X(CreateKernel) X(ReleaseKernel)    \
     X(SetKernelArg) X(EnqueueNDRangeKernel) X(EnqueueReadBuffer) X(EnqueueWriteBuffer)             \
-    X(EnqueueCopyBuffer) X(EnqueueFillBuffer) X(Flush) X(Finish)
+    X(EnqueueCopyBuffer) X(EnqueueFillBuffer) X(Flush) X(Finish) X(GetEventInfo)                   \
+    X(WaitForEvents) X(ReleaseEvent)
 /* clang-format on */
 
 #define RP_CL_MEMBER(name) __typeof__(cl##name) *name; /* NOLINT(bugprone-macro-parentheses) */

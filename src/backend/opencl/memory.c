@@ -60,6 +60,7 @@ rp_status rp_opencl_create(rp_backend *host, rp_opencl **out, rp_error *err) {
     *out = rp_alloc(1, sizeof **out);
     if (!*out) return rp_no_memory(err);
     (*out)->host = host;
+    pthread_mutex_init(&(*out)->events.lock, NULL);
     const rp_status status = start(*out, err);
     if (status != RP_OK) rp_opencl_free(out);
     return status;
@@ -99,6 +100,8 @@ void rp_opencl_free(rp_opencl **device) {
     rp_free(d->host_tasks.items);
     rp_free(d->host_masses);
     rp_free(d->pages);
+    rp_free(d->events.items);
+    pthread_mutex_destroy(&d->events.lock);
     rp_free(d);
     *device = NULL;
 }

@@ -1,5 +1,8 @@
 /* Buffers and commands, with every failure kept as the device's fault. */
+#include <string.h>
+
 #include "backend/opencl/state.h"
+#include "base/alloc.h"
 
 bool rp_cl_check(rp_opencl *device, cl_int code) {
     cl_int none = CL_SUCCESS;
@@ -57,36 +60,85 @@ bool rp_cl_reserve(rp_opencl *device, rp_cl_buffer *buffer, size_t size) {
     return rp_cl_check(device, code);
 }
 
+/* `code` is what queueing a command gave. If that worked, the command's event is kept. */
+static void track(rp_opencl *device, cl_int code, const cl_event *event) {
+    rp_cl_events *events = &device->events;
+    rp_cl_check(device, code);
+    if (code != CL_SUCCESS) return;
+    pthread_mutex_lock(&events->lock);
+    if (rp_grow(&events->items, &events->capacity, events->count + 1, sizeof(cl_event))) {
+        events->items[events->count++] = *event;
+    } else {
+        rp_cl_check(device, CL_OUT_OF_HOST_MEMORY);
+        rp_cl.ReleaseEvent(*event);
+    }
+    pthread_mutex_unlock(&events->lock);
+}
+
 void rp_cl_clear(rp_opencl *device, const rp_cl_buffer *buffer, size_t size) {
     const cl_uint zero = 0;
     if (!works(device) || size == 0) return;
-    rp_cl_check(device, rp_cl.EnqueueFillBuffer(device->queue, buffer->memory, &zero, sizeof zero,
-                                                0, size, 0, NULL, NULL));
+    cl_event event;
+    const cl_int code = rp_cl.EnqueueFillBuffer(device->queue, buffer->memory, &zero, sizeof zero,
+                                                0, size, 0, NULL, &event);
+    track(device, code, &event);
 }
 
 void rp_cl_write(rp_opencl *device, const rp_cl_buffer *to, size_t at, const void *bytes,
                  size_t size) {
     if (!works(device) || size == 0) return;
-    rp_cl_check(device, rp_cl.EnqueueWriteBuffer(device->queue, to->memory, CL_FALSE, at, size,
-                                                 bytes, 0, NULL, NULL));
+    cl_event event;
+    const cl_int code = rp_cl.EnqueueWriteBuffer(device->queue, to->memory, CL_FALSE, at, size,
+                                                 bytes, 0, NULL, &event);
+    track(device, code, &event);
 }
 
 void rp_cl_read(rp_opencl *device, const rp_cl_buffer *from, size_t at, void *bytes, size_t size) {
     if (!works(device) || size == 0) return;
-    rp_cl_check(device, rp_cl.EnqueueReadBuffer(device->queue, from->memory, CL_FALSE, at, size,
-                                                bytes, 0, NULL, NULL));
+    cl_event event;
+    const cl_int code = rp_cl.EnqueueReadBuffer(device->queue, from->memory, CL_FALSE, at, size,
+                                                bytes, 0, NULL, &event);
+    track(device, code, &event);
 }
 
 void rp_cl_copy(rp_opencl *device, const rp_cl_buffer *to, size_t to_at, const rp_cl_buffer *from,
                 size_t from_at, size_t size) {
     if (!works(device) || size == 0) return;
-    rp_cl_check(device, rp_cl.EnqueueCopyBuffer(device->queue, from->memory, to->memory, from_at,
-                                                to_at, size, 0, NULL, NULL));
+    cl_event event;
+    const cl_int code = rp_cl.EnqueueCopyBuffer(device->queue, from->memory, to->memory, from_at,
+                                                to_at, size, 0, NULL, &event);
+    track(device, code, &event);
 }
 
-/* After a fault too: what was queued before it may still use the host's memory. */
+/* CL_SUCCESS, or the error with which the command has ended. */
+static cl_int outcome(cl_event event) {
+    cl_int status = CL_COMPLETE;
+    const cl_int code =
+        rp_cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    if (code != CL_SUCCESS) return code;
+    return status > CL_COMPLETE ? rp_cl.WaitForEvents(1, &event) : status;
+}
+
+/* It waits after a fault too: what was queued before may still use the host's memory. Another
+ * thread may read some of the events first, but then it has set the fault before it unlocks. */
 bool rp_cl_finish(rp_opencl *device) {
-    return rp_cl_check(device, rp_cl.Finish(device->queue));
+    rp_cl_events *events = &device->events;
+    pthread_mutex_lock(&events->lock);
+    const uint64_t end = events->n_read + events->count;
+    pthread_mutex_unlock(&events->lock);
+    rp_cl_check(device, rp_cl.Finish(device->queue));
+
+    pthread_mutex_lock(&events->lock);
+    const size_t count = end > events->n_read ? (size_t)(end - events->n_read) : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (works(device)) rp_cl_check(device, outcome(events->items[i]));
+        rp_cl.ReleaseEvent(events->items[i]);
+    }
+    events->n_read += count;
+    events->count -= count;
+    if (count > 0) memmove(events->items, events->items + count, events->count * sizeof(cl_event));
+    pthread_mutex_unlock(&events->lock);
+    return works(device);
 }
 
 void rp_cl_launch(rp_opencl *device, rp_cl_kernel which, int32_t across, int32_t down,
@@ -97,6 +149,8 @@ void rp_cl_launch(rp_opencl *device, rp_cl_kernel which, int32_t across, int32_t
     for (cl_uint i = 0; arguments[i].size > 0 && works(device); i++)
         rp_cl_check(device, rp_cl.SetKernelArg(kernel, i, arguments[i].size, arguments[i].value));
     if (!works(device) || across == 0 || down == 0) return;
-    rp_cl_check(device, rp_cl.EnqueueNDRangeKernel(device->queue, kernel, 2, NULL, global, local, 0,
-                                                   NULL, NULL));
+    cl_event event;
+    const cl_int code =
+        rp_cl.EnqueueNDRangeKernel(device->queue, kernel, 2, NULL, global, local, 0, NULL, &event);
+    track(device, code, &event);
 }

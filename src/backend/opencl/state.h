@@ -1,10 +1,12 @@
 /* backend/opencl/state.h: what the files of the OpenCL backend share.
  *
- * All work goes through one queue, in order. The first call that fails is kept as the device's
- * fault, and from then on nothing is queued. */
+ * All work goes through one queue, in order. The first call or command that fails is kept as the
+ * device's fault, and from then on nothing is queued. Some drivers report a failed command only in
+ * its event's status, so each command has an event, which is read when the queue is finished. */
 #ifndef RP_BACKEND_OPENCL_STATE_H
 #define RP_BACKEND_OPENCL_STATE_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "backend/cpu/cpu.h"
@@ -43,6 +45,15 @@ typedef struct rp_uploaded {
     rp_cl_buffer parts[];
 } rp_uploaded;
 
+/* The events whose status has not been read yet, oldest first. The tiers' threads queue commands
+ * too, so it has a lock. */
+typedef struct {
+    pthread_mutex_t lock;
+    cl_event *items;
+    size_t count, capacity;
+    uint64_t n_read; /* since the start */
+} rp_cl_events;
+
 struct rp_opencl {
     rp_backend *host;
     rp_backend_device description;
@@ -53,6 +64,7 @@ struct rp_opencl {
     cl_program program;
     cl_kernel kernels[RP_CL_KERNELS];
     _Atomic cl_int fault;
+    rp_cl_events events;
 
     rp_uploaded *uploads;
     rp_cl_buffer *pages; /* for each layer: [page][KV head] tiles */
@@ -95,6 +107,8 @@ void rp_cl_write(rp_opencl *device, const rp_cl_buffer *to, size_t at, const voi
 void rp_cl_read(rp_opencl *device, const rp_cl_buffer *from, size_t at, void *bytes, size_t size);
 void rp_cl_copy(rp_opencl *device, const rp_cl_buffer *to, size_t to_at, const rp_cl_buffer *from,
                 size_t from_at, size_t size);
+
+/* Waits for all that has been queued, by any thread. False if any command has ever failed. */
 bool rp_cl_finish(rp_opencl *device);
 
 typedef struct {
