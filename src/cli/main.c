@@ -6,6 +6,7 @@
 #endif
 
 #include "base/file.h"
+#include "cli/bus_error.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/terminal.h"
@@ -67,6 +68,7 @@ static void report(rp_exit result, rp_command command, const rp_error *err) {
 
 int main(int argc, char **argv) {
     bound_allocator();
+    rp_explain_bus_errors();
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* so that a line is one write */
     rp_terminal_show_log(RP_LOG_WARNING);
 
