@@ -12,6 +12,7 @@
 #include "backend/options.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/pool.h"
 #include "kernel/int4.h"
 #include "kernel/kernel.h"
 
@@ -51,6 +52,9 @@ void rp_backend_free(rp_backend **backend);
 /* With the defaults filled in. */
 const rp_backend_options *rp_backend_get_options(const rp_backend *backend);
 const rp_kernels *rp_backend_kernels(const rp_backend *backend);
+
+/* Lends the CPU's threads to other work, between steps. As rp_pool_run. */
+void rp_backend_run(rp_backend *backend, rp_task *task, void *context, int n_tasks);
 
 typedef struct {
     const char *name;
@@ -171,7 +175,8 @@ int32_t rp_backend_keep_outputs(rp_backend *backend);
 /* Waits until the pages are written and the shares added. */
 void rp_backend_end(rp_backend *backend);
 
-/* Runs `head` on rows [first, first + count). The result lasts until the next call. */
+/* Runs `head` on rows [first, first + count). The result lasts until the next call. With a
+ * count of 0 it computes nothing, and only tells where the rows are. */
 const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,
                                int32_t count, size_t *stride);
 

@@ -19,6 +19,10 @@ void rp_backend_free(rp_backend **backend) {
     rp_cpu_free(backend);
 }
 
+void rp_backend_run(rp_backend *backend, rp_task *task, void *context, int n_tasks) {
+    rp_pool_run(backend->pool, task, context, n_tasks);
+}
+
 const rp_backend_device *rp_backend_get_device(const rp_backend *backend) {
     return backend->device ? rp_opencl_describe(backend->device) : NULL;
 }
@@ -119,9 +123,9 @@ void rp_backend_end(rp_backend *backend) {
 
 const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,
                                int32_t count, size_t *stride) {
-    if (backend->device) {
+    if (count > 0 && backend->device) {
         rp_opencl_logits(backend->device, head, first, count);
-    } else {
+    } else if (count > 0) {
         rp_cpu_logits(backend, head, first, count);
     }
     *stride = backend->activations[RP_LOGITS].stride;

@@ -53,7 +53,7 @@ rp_status rp_make_folders(const char *path, unsigned mode, rp_error *err) {
     return RP_OK;
 }
 
-static rp_status map_descriptor(int fd, const char *path, rp_map *out, rp_error *err) {
+rp_status rp_map_descriptor(int fd, const char *path, rp_map *out, rp_error *err) {
     struct stat info;
     if (fstat(fd, &info) != 0) return rp_fail_errno(err, "cannot read", path);
     if (!S_ISREG(info.st_mode)) return rp_fail(err, RP_INVALID, "%s is not a regular file", path);
@@ -72,7 +72,7 @@ rp_status rp_map_open(const char *path, rp_map *out, rp_error *err) {
     *out = (rp_map){0};
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hang us */
     if (fd < 0) return rp_fail_errno(err, "cannot open", path);
-    const rp_status status = map_descriptor(fd, path, out, err);
+    const rp_status status = rp_map_descriptor(fd, path, out, err);
     close(fd);
     if (out->size >= sizeof pointer && memcmp(out->data, pointer, sizeof pointer - 1) == 0) {
         rp_map_close(out);

@@ -33,6 +33,9 @@ typedef struct {
  * Messages include the path. */
 rp_status rp_map_open(const char *path, rp_map *out, rp_error *err);
 
+/* The same for a file that is open, whatever it holds. The descriptor stays the caller's. */
+rp_status rp_map_descriptor(int fd, const char *path, rp_map *out, rp_error *err);
+
 /* Takes a mapped range out of this process's resident memory. It can still be read. */
 void rp_map_drop(const void *data, size_t size);
 

@@ -127,8 +127,9 @@ static bool step(rp_engine *engine) {
     return true;
 }
 
-/* After a device's fault the pages hold nothing sure, so no job goes on. */
+/* After a fault of the device or the weights, no page can be trusted, so no job goes on. */
 static void end_jobs(rp_engine *engine, bool stopping) {
+    rp_model_check(engine->model);
     const char *fault = rp_model_fault(engine->model);
     for (rp_job *job = engine->jobs; job; job = job->next) {
         if (job->cancelled) {

@@ -11,7 +11,7 @@ static bool read_page(void *owner, uint64_t loan, void *bytes) {
     const bool is_read =
         rp_backend_read_page(rp_model_backend(engine->model), rp_loan_page(loan), bytes);
     rp_loans_leave(engine->pages.loans, loan);
-    return is_read;
+    return is_read && !rp_model_fault(engine->model);
 }
 
 static bool write_page(void *owner, uint64_t loan, const void *bytes) {

@@ -63,6 +63,10 @@ uint64_t rp_encoder_weight_bytes(const rp_encoder *encoder) {
     return encoder->tower.weight_bytes;
 }
 
+rp_pack_map *rp_encoder_file(rp_encoder *encoder) {
+    return &encoder->tower.pack.file;
+}
+
 void rp_encoder_hash(const rp_encoder *encoder, rp_hash *hash) {
     const rp_encoder_config *c = &encoder->config;
     const uint64_t numbers[] = {MEDIA_VERSION,

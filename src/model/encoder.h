@@ -20,6 +20,9 @@ bool rp_is_encoder_tensor(const char *name);
 
 uint64_t rp_encoder_weight_bytes(const rp_encoder *encoder);
 
+/* The file of its weights, for checking. It is {0} if they were packed into memory. */
+rp_pack_map *rp_encoder_file(rp_encoder *encoder);
+
 /* Adds all that decides its bits. */
 void rp_encoder_hash(const rp_encoder *encoder, rp_hash *hash);
 

@@ -162,7 +162,7 @@ uint64_t rp_model_weight_bytes(const rp_model *model) {
 }
 
 bool rp_model_keeps_pack(const rp_model *model) {
-    return model->pack.map.size > 0;
+    return model->pack.file.map.size > 0;
 }
 
 rp_backend *rp_model_backend(const rp_model *model) {
@@ -175,6 +175,7 @@ rp_encoder *rp_model_encoder(const rp_model *model) {
 
 void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items) {
     rp_backend *backend = model->backend;
+    if (!rp_model_check(model)) return;
     rp_backend_begin(backend, items, n_items, &model->weights.embeddings);
     for (int32_t layer = 0; layer < model->config.n_layers; layer++) {
         const rp_linear *linears = model->weights.linears + layer * RP_LAYER_LINEARS;
@@ -190,13 +191,25 @@ void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_ite
         rp_backend_linear(backend, &linears[RP_DOWN]);
     }
     rp_backend_end(backend);
-}
-
-const char *rp_model_fault(const rp_model *model) {
-    return rp_backend_fault(model->backend);
+    rp_model_check(model);
 }
 
 const float *rp_model_logits(rp_model *model, int32_t first, int32_t count, size_t *stride) {
     const rp_linear *head = model->weights.linears + model->config.n_layers * RP_LAYER_LINEARS;
-    return rp_backend_logits(model->backend, head, first, count, stride);
+    const float *rows =
+        rp_backend_logits(model->backend, head, first, rp_model_fault(model) ? 0 : count, stride);
+    rp_model_check(model);
+    return rows;
+}
+
+bool rp_model_check(rp_model *model) {
+    rp_pack_map_check(&model->pack.file);
+    if (model->encoder) rp_pack_map_check(rp_encoder_file(model->encoder));
+    return !rp_model_fault(model);
+}
+
+const char *rp_model_fault(const rp_model *model) {
+    const char *fault = rp_pack_map_fault(&model->pack.file);
+    if (!fault && model->encoder) fault = rp_pack_map_fault(rp_encoder_file(model->encoder));
+    return fault ? fault : rp_backend_fault(model->backend);
 }

@@ -45,15 +45,21 @@ rp_backend *rp_model_backend(const rp_model *model);
 /* NULL if it takes only text. It computes on the same threads. */
 struct rp_encoder *rp_model_encoder(const rp_model *model);
 
-/* One step: computes the items' new tokens into their pages. On the CPU it allocates nothing and
- * cannot fail. One thread at a time, with the default floating-point environment. */
+/* One step: computes the items' new tokens into their pages. On the CPU it allocates nothing.
+ * One thread at a time, with the default floating-point environment. */
 void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items);
 
 /* Logits for at most RP_LOGIT_ROWS of the last step's outputs, which are counted through the items
  * in order. Rows lie `*stride` floats apart, and last until the next call. */
 const float *rp_model_logits(rp_model *model, int32_t first, int32_t count, size_t *stride);
 
-/* As rp_backend_fault: to be asked after each of those two. */
+/* Looks whether a file of packed weights has been damaged while in use, and returns false after any
+ * fault. The two functions above do so themselves. Call it before the encoder runs. */
+bool rp_model_check(rp_model *model);
+
+/* NULL, or a message that lasts as long as the model: its device has failed, or its weights are
+ * damaged, for good. No logits or pages may be used without asking this after they were computed.
+ * Any thread may call. */
 const char *rp_model_fault(const rp_model *model);
 
 #endif

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -13,11 +12,7 @@
 #include "base/log.h"
 #include "model/convert.h"
 
-enum {
-    PACK_VERSION = 1,
-    /* Whole, aligned writes of this size let the system cache the file in huge pages. */
-    WRITE_SIZE = 2 << 20,
-};
+enum { PACK_VERSION = 2 };
 
 const char *const rp_pack_endings[RP_PACK_FILES] = {"pack", "partial", "lock"};
 
@@ -25,7 +20,7 @@ typedef struct {
     char magic[8];
     uint64_t version;
     rp_digest key, content;
-} trailer;
+} trailer; /* the checksum follows it */
 
 typedef struct {
     const rp_binding *binding;
@@ -36,7 +31,7 @@ typedef struct {
 
     /* While packing: bytes gather in `buffer`, which is written to `fd` whenever it is full. */
     rp_hash hash;
-    uint64_t done;
+    uint64_t done, checksum, n_blocks;
     uint8_t *buffer;
     size_t capacity, buffered;
     int fd;
@@ -76,31 +71,50 @@ static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error
     return RP_OK;
 }
 
-static bool map_if_current(const packer *p, rp_pack *out) {
-    rp_map map;
-    trailer found = {0};
-    if (rp_map_open(p->path.text, &map, NULL) != RP_OK) return false;
-    if (map.size == p->binding->size + sizeof found) {
-        memcpy(&found, map.data + p->binding->size, sizeof found);
-    }
-    if (memcmp(&found, &p->trailer, offsetof(trailer, content)) != 0) {
-        rp_map_close(&map);
-        return false;
-    }
-#ifdef MADV_HUGEPAGE
-    madvise((void *)map.data, map.size, MADV_HUGEPAGE);
-#endif
-    *out = (rp_pack){.weights = (const uint8_t *)map.data, .content = found.content, .map = map};
-    return true;
+/* A decoder on the CPU reads all of its weights in each step, except for the embedding table, which
+ * comes first. Other weights are copied to a device, or wait for a picture or a recording. */
+static size_t lazy_size(const packer *p) {
+    const rp_section *first = &p->binding->sections[0];
+    const bool is_busy = first->kind == RP_SECTION_EMBEDDINGS && !rp_backend_get_device(p->backend);
+    return is_busy ? first->size : SIZE_MAX;
 }
 
-static rp_status flush(packer *p, rp_error *err) {
-    for (size_t at = 0; at < p->buffered;) {
-        const ssize_t written = write(p->fd, p->buffer + at, p->buffered - at);
+typedef enum { CURRENT, OUTDATED, DAMAGED } pack_state; /* a missing file is outdated */
+
+/* Leaves the file mapped only if it is current. */
+static pack_state map_file(const packer *p, rp_pack *out) {
+    const uint64_t size = p->binding->size;
+    trailer found;
+    if (!rp_pack_map_open(p->path.text, lazy_size(p), &out->file)) return OUTDATED;
+    pack_state state = OUTDATED;
+    if (out->file.map.size == size + sizeof found + sizeof p->checksum &&
+        pread(out->file.fd, &found, sizeof found, (off_t)size) == sizeof found &&
+        memcmp(&found, &p->trailer, offsetof(trailer, content)) == 0) {
+        state = rp_pack_map_verify(&out->file, p->backend) ? CURRENT : DAMAGED;
+    }
+    if (state == CURRENT) {
+        out->weights = (const uint8_t *)out->file.map.data;
+        out->content = found.content;
+    } else {
+        rp_pack_map_close(&out->file);
+    }
+    return state;
+}
+
+static rp_status write_bytes(const packer *p, const void *bytes, size_t size, rp_error *err) {
+    for (size_t at = 0; at < size;) {
+        const ssize_t written = write(p->fd, (const uint8_t *)bytes + at, size - at);
         if (written < 0 && errno != EINTR)
             return rp_fail_errno(err, "cannot write", p->partial.text);
         if (written > 0) at += (size_t)written;
     }
+    return RP_OK;
+}
+
+/* The buffer holds one block of the checksum. */
+static rp_status flush(packer *p, rp_error *err) {
+    p->checksum += rp_pack_block_sum(p->buffer, p->buffered, p->n_blocks++);
+    RP_TRY(write_bytes(p, p->buffer, p->buffered, err));
     p->buffered = 0;
     return RP_OK;
 }
@@ -143,9 +157,10 @@ static rp_status convert(packer *p, size_t capacity, rp_error *err) {
 static rp_status write_file(packer *p, rp_error *err) {
     p->fd = open(p->partial.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (p->fd < 0) return rp_fail_errno(err, "cannot create", p->partial.text);
-    rp_status status = convert(p, WRITE_SIZE, err);
+    rp_status status = convert(p, RP_PACK_BLOCK, err);
     if (status == RP_OK) status = put(p, (const uint8_t *)&p->trailer, sizeof p->trailer, err);
     if (status == RP_OK) status = flush(p, err);
+    if (status == RP_OK) status = write_bytes(p, &p->checksum, sizeof p->checksum, err);
     if (status == RP_OK && (fsync(p->fd) != 0 || rename(p->partial.text, p->path.text) != 0)) {
         status = rp_fail_errno(err, "cannot write", p->path.text);
     }
@@ -168,17 +183,21 @@ static void write_note(int lock, const char *source) {
 
 /* Of several processes that start together, one packs and the others wait for its file. */
 static rp_status open_file(packer *p, const char *source, rp_pack *out, rp_error *err) {
-    if (map_if_current(p, out)) return RP_OK;
+    const pack_state state = map_file(p, out);
+    if (state == CURRENT) return RP_OK;
+    if (state == DAMAGED) {
+        rp_log(RP_LOG_WARNING, "%s is damaged, so the weights are packed again", p->path.text);
+    }
     RP_TRY(rp_make_folders(p->options->pack_folder, 0700, err));
     const int lock = open(p->lock.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0) return rp_fail_errno(err, "cannot create", p->lock.text);
     rp_status status =
         flock(lock, LOCK_EX) == 0 ? RP_OK : rp_fail_errno(err, "cannot lock", p->lock.text);
-    if (status == RP_OK && !map_if_current(p, out)) {
+    if (status == RP_OK && map_file(p, out) != CURRENT) {
         write_note(lock, source);
         status = write_file(p, err);
-        if (status == RP_OK && !map_if_current(p, out)) {
-            status = rp_fail(err, RP_IO, "cannot map %s", p->path.text);
+        if (status == RP_OK && map_file(p, out) != CURRENT) {
+            status = rp_fail(err, RP_IO, "%s cannot be read back as it was written", p->path.text);
         }
     }
     close(lock);
@@ -205,13 +224,15 @@ rp_status rp_pack_open(const rp_checkpoint *checkpoint, const rp_binding *bindin
                problem.message);
     }
     const rp_status status = convert(&p, binding->size, err);
-    *out = (rp_pack){p.buffer, p.trailer.content, {0}, p.buffer, p.capacity};
+    out->weights = out->memory = p.buffer;
+    out->memory_size = p.capacity;
+    out->content = p.trailer.content;
     if (status != RP_OK) rp_pack_close(out);
     return status;
 }
 
 void rp_pack_close(rp_pack *pack) {
-    rp_map_close(&pack->map);
+    rp_pack_map_close(&pack->file);
     rp_unreserve(pack->memory, pack->memory_size);
     *pack = (rp_pack){0};
 }

@@ -86,6 +86,16 @@ uint64_t rp_whisper_weight_bytes(const rp_whisper *whisper) {
     return rp_encoder_weight_bytes(whisper->encoder) + whisper->decoder.weight_bytes;
 }
 
+rp_status rp_whisper_check(rp_whisper *whisper, rp_error *err) {
+    rp_pack_map *files[] = {rp_encoder_file(whisper->encoder), &whisper->decoder.pack.file};
+    for (size_t i = 0; i < RP_COUNT(files); i++) {
+        rp_pack_map_check(files[i]);
+        const char *fault = rp_pack_map_fault(files[i]);
+        if (fault) return rp_fail(err, RP_IO, "%s", fault);
+    }
+    return RP_OK;
+}
+
 void rp_whisper_begin(rp_whisper *whisper, const float *frames) {
     whisper->frames = frames;
     whisper->is_encoded = false;

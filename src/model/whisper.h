@@ -18,6 +18,10 @@ void rp_whisper_free(rp_whisper **whisper);
 const rp_whisper_config *rp_whisper_get_config(const rp_whisper *whisper);
 uint64_t rp_whisper_weight_bytes(const rp_whisper *whisper);
 
+/* Fails if a file of its packed weights has been damaged. To be asked before a window, and again
+ * before its result is used. Unlike the rest, it does not need the other model's threads. */
+rp_status rp_whisper_check(rp_whisper *whisper, rp_error *err);
+
 /* Starts on a window: [2 * RP_SOUND_POSITIONS][n_mels] frames, which must hold still until it has
  * been encoded. Whatever was under way is dropped. */
 void rp_whisper_begin(rp_whisper *whisper, const float *frames);

@@ -24,11 +24,13 @@ static rp_status run_model(rp_transcription *t, const rp_window *window, float *
         .seed = (uint64_t)window->begin,
     };
     RP_TRY(rp_speech_await_listener(t, err));
+    RP_TRY(rp_whisper_check(speech->whisper, err));
     RP_TRY(rp_listener_begin(speech->listener, &listening, err));
     while (!rp_listener_result(speech->listener)) {
         RP_TRY(rp_check_wanted(&t->asker, err));
         RP_TRY(rp_engine_take_turn(t->asker.engine, rp_listener_work, speech->listener, err));
     }
+    RP_TRY(rp_whisper_check(speech->whisper, err));
     t->state.n_computed++;
     return RP_OK;
 }

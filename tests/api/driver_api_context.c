@@ -1,5 +1,6 @@
 /* Decoding and the sequence operations, judged by the logits that follow. */
 #include <fenv.h>
+#include <glob.h>
 #include <math.h>
 #include <unistd.h>
 
@@ -159,6 +160,31 @@ TEST(contexts_of_one_model_share_a_pack_and_nothing_else) {
     scratch_remove(&packs);
 }
 
+TEST(a_pack_that_is_truncated_in_use_fails_its_context_and_is_packed_again) {
+    const rp_path packs = scratch_create();
+    const reprise_model_options options = {.size = sizeof options, .pack_folder = packs.text};
+    reprise_model *packed;
+    reprise_context *context;
+    succeeds(reprise_model_load(folder, &options, &packed));
+    succeeds(reprise_context_create(packed, NULL, &context));
+    rp_path pattern;
+    glob_t found;
+    check_ok(rp_path_join(&pattern, packs.text, "*.pack", &check_error));
+    assert_int_equal(glob(pattern.text, 0, NULL, &found), 0);
+    assert_int_equal(truncate(found.gl_pathv[0], 0), 0);
+    globfree(&found);
+    fails(reprise_decode(context, &(reprise_batch_item){0, ids, 30, 1}, 1), REPRISE_IO,
+          ".pack were truncated");
+    assert_null(reprise_logits(context, 0));
+    reprise_context_free(context);
+
+    succeeds(reprise_context_create(packed, NULL, &context));
+    assert_true(same_bits(feed(context, 0, ids, 30), cold(30)));
+    reprise_context_free(context);
+    reprise_model_free(packed);
+    scratch_remove(&packs);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_batch_gives_the_bits_of_its_sequences_alone),
@@ -169,6 +195,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_rolling_context_never_fills_up),
         cmocka_unit_test(the_callers_rounding_mode_is_neither_used_nor_lost),
         cmocka_unit_test(contexts_of_one_model_share_a_pack_and_nothing_else),
+        cmocka_unit_test(a_pack_that_is_truncated_in_use_fails_its_context_and_is_packed_again),
     };
     const int failed = rig_open(argc, argv) ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
     reprise_model_free(model);

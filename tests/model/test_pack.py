@@ -12,7 +12,7 @@ import pytest
 from support.models import TINY_CONFIG, random_tensors, write_safetensors, write_tiny_model
 from support.program import DATA, reprise
 
-TRAILER = 80
+TRAILER = 88
 SMALLEST = {"hidden_size": 2, "intermediate_size": 2, "num_hidden_layers": 1, "head_dim": 2}
 
 
@@ -55,8 +55,8 @@ DAMAGE = {
     "cut": lambda data: data[: len(data) // 2],
     "longer": lambda data: bytes(64) + data,
     "zeros": lambda data: bytes(len(data)),
-    "another-version": lambda data: bytes(len(data) - TRAILER) + data[-80:-72] + b"\2" + data[-71:],
-    "another-model": lambda data: (DATA / "pack-v1.bin").read_bytes(),
+    "another-version": lambda data: bytes(len(data) - TRAILER) + data[-88:-80] + b"\3" + data[-79:],
+    "another-model": lambda data: (DATA / "pack-v2.bin").read_bytes(),
 }
 
 
@@ -69,13 +69,25 @@ def test_a_pack_that_does_not_fit_is_made_again(tiny_model, tmp_path, damage):
     assert pack_in(tmp_path).read_bytes() == good
 
 
-def test_version_1_has_the_layout_of_the_stored_file(tmp_path):
-    """If this fails, raise PACK_VERSION. The key differs, since it holds the files' inodes."""
+def test_version_2_has_the_layout_of_the_stored_file(tmp_path):
+    """If this fails, raise PACK_VERSION. The key differs, since it holds the files' inodes, and
+    with it the checksum."""
     run(write_tiny_model(tmp_path / "model", **SMALLEST), tmp_path)
-    stored, made = (DATA / "pack-v1.bin").read_bytes(), pack_in(tmp_path).read_bytes()
-    assert stored[-TRAILER:-64] == b"reprisew\1" + bytes(7)
-    assert stored[-32:] == hashlib.sha256(stored[:-TRAILER]).digest()
-    assert (made[:-64], made[-32:]) == (stored[:-64], stored[-32:])
+    stored, made = (DATA / "pack-v2.bin").read_bytes(), pack_in(tmp_path).read_bytes()
+    assert stored[-TRAILER:-72] == b"reprisew\2" + bytes(7)
+    assert stored[-40:-8] == hashlib.sha256(stored[:-TRAILER]).digest()
+    assert (made[:-72], made[-40:-8]) == (stored[:-72], stored[-40:-8])
+
+
+def test_version_1_is_made_again_with_the_same_hash_of_the_weights(tmp_path):
+    """It has no checksum. The hash is part of the fingerprint, which names the stored pages."""
+    model, old = write_tiny_model(tmp_path / "model", **SMALLEST), DATA / "pack-v1.bin"
+    want = run(model, tmp_path).stdout
+    good, stored = pack_in(tmp_path).read_bytes(), old.read_bytes()
+    assert (good[:-TRAILER], good[-40:-8]) == (stored[:-80], stored[-32:])
+    pack_in(tmp_path).write_bytes(stored[:-64] + good[-72:-8])  # with the key that fits
+    assert run(model, tmp_path).stdout == want
+    assert pack_in(tmp_path).read_bytes() == good
 
 
 def test_with_no_room_on_disk_the_weights_stay_in_memory(tiny_model, tmp_path):

@@ -47,7 +47,8 @@ rp_status rp_rig_run(rp_rig *rig, const char *label, rp_status (*work)(void *, r
     rp_bar_begin(&rig->bar, label, RP_BAR_TOKENS, 0);
     const rp_status status = work(context, err);
     rp_bar_end(&rig->bar);
-    return status;
+    const char *fault = rp_model_fault(rig->model);
+    return fault ? rp_fail(err, RP_IO, "%s", fault) : status;
 }
 
 /* Computes as many of the tokens as one step can, and returns their number. */
