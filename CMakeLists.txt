@@ -6,6 +6,7 @@ option(REPRISE_WERROR "Treat warnings as errors" OFF)
 option(REPRISE_LINE_EDITING "Use libedit in `reprise chat`" ON)
 option(REPRISE_IMAGES "Read pictures, with libjpeg, libpng and libwebp" ON)
 option(REPRISE_SOUND "Read recordings, with libsndfile, libmpg123 and libvorbis" ON)
+option(REPRISE_EXTRA_FORMATS "Read MP4, WebM, HEIC and more, with FFmpeg, libheif and libtiff" ON)
 option(REPRISE_VALKEY "Use hiredis for --cache-url" ON)
 option(REPRISE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
@@ -45,6 +46,7 @@ if(REPRISE_FUZZ)
 endif()
 
 find_package(Threads REQUIRED)
+find_package(Iconv REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(library json-c libcrypto libpcre2-8 libutf8proc libxxhash libmicrohttpd libcurl zlib
         libzstd)
@@ -59,10 +61,11 @@ function(add_layer name)
     target_link_libraries(rp_${name} PUBLIC ${ARGN})
 endfunction()
 
-add_layer(base PkgConfig::json-c PkgConfig::libcrypto Threads::Threads m)
+add_layer(base PkgConfig::json-c PkgConfig::libcrypto Threads::Threads Iconv::Iconv m
+          ${CMAKE_DL_LIBS})
 target_include_directories(rp_base PUBLIC src)
 add_layer(kernel rp_base)
-add_layer(backend rp_kernel ${CMAKE_DL_LIBS})
+add_layer(backend rp_kernel)
 add_layer(format rp_base)
 add_layer(text rp_format PkgConfig::libpcre2-8 PkgConfig::libutf8proc)
 add_layer(media rp_format)
@@ -80,13 +83,19 @@ add_layer(server rp_senses PkgConfig::libmicrohttpd PkgConfig::zlib PkgConfig::l
 add_layer(cli rp_server PkgConfig::libcurl)
 
 # With REPRISE_<part> off, the layer's SOURCES are left out, and it has RP_WITHOUT_<part> defined.
+# The libraries after NEEDS are linked. Those after LOADS are loaded at run time, so the build takes
+# only their headers.
 function(add_optional_part part layer)
-    cmake_parse_arguments(PARSE_ARGV 2 its "" "" "SOURCES;NEEDS")
+    cmake_parse_arguments(PARSE_ARGV 2 its "" "" "SOURCES;NEEDS;LOADS")
     if(REPRISE_${part})
         foreach(library ${its_NEEDS})
             pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
             target_link_libraries(rp_${layer} PUBLIC PkgConfig::${library})
         endforeach()
+        if(its_LOADS)
+            pkg_check_modules(${part} REQUIRED QUIET ${its_LOADS})
+            target_include_directories(rp_${layer} SYSTEM PRIVATE ${${part}_INCLUDE_DIRS})
+        endif()
     else()
         list(TRANSFORM its_SOURCES PREPEND src/${layer}/)
         set_source_files_properties(${its_SOURCES} PROPERTIES HEADER_FILE_ONLY ON)
@@ -94,10 +103,14 @@ function(add_optional_part part layer)
     endif()
 endfunction()
 
-add_optional_part(IMAGES media SOURCES image_jpeg.c image_png.c image_webp.c
-                  NEEDS libjpeg libpng libwebp)
+add_optional_part(IMAGES media SOURCES image_jpeg.c image_png.c image_webp.c png_text.c
+                  NEEDS libjpeg libpng libwebp zlib)
 add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c sound_ogg.c sound_vorbis.c
                   NEEDS sndfile libmpg123 vorbisfile)
+add_optional_part(EXTRA_FORMATS media
+                  SOURCES ffmpeg.c image_ffmpeg.c image_heif.c image_tiff.c sound_containers.c
+                          sound_ffmpeg.c
+                  LOADS libavformat>=59.27 libavcodec libavutil libheif>=1.15 libtiff-4>=4.5)
 
 # Only these files may use newer instructions; they run after a check of the CPU.
 set(vector_flags)
@@ -171,6 +184,9 @@ if(NOT REPRISE_FUZZ)
     list(APPEND library_needs -pthread -lm)
     if(CMAKE_DL_LIBS)
         list(APPEND library_needs -l${CMAKE_DL_LIBS})
+    endif()
+    if(NOT Iconv_IS_BUILT_IN)
+        list(APPEND library_needs -liconv)
     endif()
     list(REMOVE_DUPLICATES library_needs)
     foreach(library reprise_shared reprise_static)

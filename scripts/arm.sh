@@ -55,7 +55,8 @@ build_arm() (
     targets='reprise manual test_bits'
     build build-arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
         -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc "-DCMAKE_SYSROOT=$arm_root" \
-        -DREPRISE_TESTS=ON -DREPRISE_WERROR=ON -DREPRISE_LINE_EDITING=OFF -DREPRISE_VALKEY=OFF
+        -DREPRISE_TESTS=ON -DREPRISE_WERROR=ON -DREPRISE_LINE_EDITING=OFF -DREPRISE_VALKEY=OFF \
+        -DREPRISE_EXTRA_FORMATS=OFF # FFmpeg's packages would take minutes to fetch
 )
 
 run_arm() {

@@ -57,6 +57,14 @@ needed_libraries() { # ROOT
     sed -n 's/^shlibs:Depends=//p' needed
 }
 
+# The packages of the libraries that the program loads when it first needs them.
+loaded_libraries() {
+    for library in $(sed -n 's/^EXTRA_FORMATS_LIBRARIES:INTERNAL=//p' "$build/CMakeCache.txt" |
+        tr ';' ' '); do
+        dpkg -S "$(readlink -f "$("${CC:-cc}" "-print-file-name=lib$library.so")")" | cut -d: -f1
+    done | paste -sd, | sed 's/,/, /g'
+}
+
 make_deb() {
     tree=debian/reprise
     stage "$tree" /usr
@@ -71,13 +79,15 @@ make_deb() {
 
     architecture=$(dpkg --print-architecture)
     libraries=$(needed_libraries "$tree")
+    loaded=$(loaded_libraries)
     cat - "$packaging/debian/control" >"$tree/DEBIAN/control" <<END
 Package: reprise
 Version: $version
 Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-The reprise authors}${DEBEMAIL:+ <$DEBEMAIL>}
 Installed-Size: $size
-Depends: ca-certificates, $libraries
+Depends: ca-certificates, $libraries${loaded:+
+Recommends: $loaded}
 END
     deb=$output/reprise_${version}_$architecture.deb
     dpkg-deb --root-owner-group --build "$tree" "$deb" >/dev/null

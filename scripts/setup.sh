@@ -51,8 +51,10 @@ build-essential has make && compiles "${CC:-cc}" '#include <stdio.h>'
 cmake has cmake
 pkg-config has pkg-config
 ca-certificates ! has apt-get || [ -s /etc/ssl/certs/ca-certificates.crt ]
+libavformat-dev has_library libavformat
 libcurl4-openssl-dev has_library libcurl
 libedit-dev has_library libedit
+libheif-dev has_library libheif
 libhiredis-dev has_library hiredis
 libjpeg-dev has_library libjpeg
 libjson-c-dev has_library json-c
@@ -62,6 +64,7 @@ libpcre2-dev has_library libpcre2-8
 libpng-dev has_library libpng
 libsndfile1-dev has_library sndfile
 libssl-dev has_library libcrypto
+libtiff-dev has_library libtiff-4
 libutf8proc-dev has_library libutf8proc
 libvorbis-dev has_library vorbisfile
 libwebp-dev has_library libwebp
@@ -132,6 +135,7 @@ clang-format has clang-format
 clang-tidy has clang-tidy
 curl has curl
 espeak-ng has espeak-ng
+ffmpeg has ffmpeg
 fish has fish
 git has git
 groff-base has groff

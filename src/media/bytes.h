@@ -21,6 +21,7 @@ typedef struct {
     { offset, sizeof(literal) - 1, literal }
 
 static inline bool rp_bytes_have(rp_bytes bytes, rp_signature signature) {
+    if (signature.size == 0) return true;
     return bytes.size >= signature.offset + signature.size &&
            memcmp(bytes.data + signature.offset, signature.text, signature.size) == 0;
 }
@@ -42,11 +43,31 @@ static inline rp_bytes rp_bytes_after_tags(rp_bytes file) {
     return file;
 }
 
-/* An unsigned number of at most 4 bytes. */
-static inline uint32_t rp_bytes_number(const uint8_t *at, int size, bool is_big_endian) {
-    uint32_t number = 0;
-    for (int i = 0; i < size; i++) number = number << 8 | at[is_big_endian ? i : size - 1 - i];
+/* An unsigned number of at most 8 bytes, or 0 if the bytes end before it does. */
+static inline uint64_t rp_bytes_number_at(rp_bytes bytes, size_t offset, size_t size,
+                                          bool is_big_endian) {
+    const rp_bytes rest = rp_bytes_after(bytes, offset);
+    uint64_t number = 0;
+    for (size_t i = 0; i < size && size <= rest.size; i++) {
+        number = number << 8 | rest.data[is_big_endian ? i : size - 1 - i];
+    }
     return number;
+}
+
+/* An unsigned number of at most 4 bytes, which the caller knows to be there. */
+static inline uint32_t rp_bytes_number(const uint8_t *at, int size, bool is_big_endian) {
+    return (uint32_t)rp_bytes_number_at((rp_bytes){at, (size_t)size}, 0, (size_t)size,
+                                        is_big_endian);
+}
+
+/* Like read(): copies up to `count` bytes from *position, which may lie past the end, and moves it
+ * on. Returns how many there were. */
+static inline size_t rp_bytes_read(rp_bytes bytes, size_t *position, void *out, size_t count) {
+    const rp_bytes rest = rp_bytes_after(bytes, *position);
+    if (count > rest.size) count = rest.size;
+    if (count > 0) memcpy(out, rest.data, count);
+    *position += count;
+    return count;
 }
 
 #endif

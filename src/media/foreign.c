@@ -1,7 +1,10 @@
 #include "media/foreign.h"
 
-#define PICTURES "JPEG, PNG or WebP"
-#define RECORDINGS "WAV, FLAC, MP3 or Ogg"
+#include "media/image.h"
+#include "media/sound.h"
+
+#define PICTURES RP_IMAGE_FORMATS
+#define RECORDINGS RP_SOUND_FORMATS
 #define EITHER "a picture (" PICTURES ") or a recording (" RECORDINGS ")"
 
 typedef struct {
@@ -11,31 +14,19 @@ typedef struct {
 
 /* The first match counts. */
 static const format formats[] = {
-    {RP_SIGNATURE(0, "GIF8"), "a GIF picture", PICTURES},
-    {RP_SIGNATURE(4, "ftypavi"), "an AVIF picture", PICTURES},
-    {RP_SIGNATURE(4, "ftyphe"), "a HEIC picture", PICTURES},
-    {RP_SIGNATURE(4, "ftypmif1"), "a HEIC or AVIF picture", PICTURES},
-    {RP_SIGNATURE(4, "ftypmsf1"), "a HEIC or AVIF picture", PICTURES},
-    {RP_SIGNATURE(0, "II*\0"), "a TIFF or raw picture", PICTURES},
-    {RP_SIGNATURE(0, "MM\0*"), "a TIFF or raw picture", PICTURES},
-    {RP_SIGNATURE(0, "BM"), "a BMP picture", PICTURES},
     {RP_SIGNATURE(0, "\xff\x0a"), "a JPEG XL picture", PICTURES},
     {RP_SIGNATURE(4, "JXL "), "a JPEG XL picture", PICTURES},
     {RP_SIGNATURE(4, "jP  "), "a JPEG 2000 picture", PICTURES},
+    {RP_SIGNATURE(4, "ftypcrx "), "a camera's raw picture", PICTURES},
     {RP_SIGNATURE(0, "8BPS"), "a Photoshop picture", PICTURES},
     {RP_SIGNATURE(0, "%PDF"), "a PDF document", PICTURES},
-    {RP_SIGNATURE(4, "ftypM4A"), "an M4A (AAC) recording", RECORDINGS},
-    {RP_SIGNATURE(0, "\xff\xf1"), "an AAC recording", RECORDINGS},
-    {RP_SIGNATURE(0, "\xff\xf9"), "an AAC recording", RECORDINGS},
     {RP_SIGNATURE(8, "AIF"), "an AIFF recording", RECORDINGS},
     {RP_SIGNATURE(0, ".snd"), "an AU recording", RECORDINGS},
     {RP_SIGNATURE(24, "wave\xf3"), "a Wave64 recording", RECORDINGS},
     {RP_SIGNATURE(0, "caff"), "a CAF recording", RECORDINGS},
     {RP_SIGNATURE(0, "#!AMR"), "an AMR recording", RECORDINGS},
     {RP_SIGNATURE(0, "\x30\x26\xb2\x75"), "a WMA or WMV file", RECORDINGS},
-    {RP_SIGNATURE(0, "\x1a\x45\xdf\xa3"), "a WebM or Matroska file", EITHER},
-    {RP_SIGNATURE(4, "ftyp"), "an MP4, M4A or QuickTime file", EITHER},
-    {RP_SIGNATURE(8, "AVI "), "an AVI video", EITHER},
+    {RP_SIGNATURE(8, "AVI "), "an AVI video", RECORDINGS},
     {RP_SIGNATURE(0, "\0\0\1\0"), "an ICO picture", PICTURES},
 };
 

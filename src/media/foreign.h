@@ -8,7 +8,7 @@
 /* Always fails, and names the file's format if it is a well-known one. */
 rp_status rp_media_refuse(rp_bytes file, rp_error *err);
 
-/* Such as "an AAC recording", or NULL if it has no signature of such a format. */
+/* Such as "an AIFF recording", or NULL if it has no signature of such a format. */
 const char *rp_media_name_foreign(rp_bytes file);
 
 #endif

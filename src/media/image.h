@@ -1,4 +1,4 @@
-/* media/image.h: a JPEG, PNG or WebP file into upright RGB pixels. Any thread may call. */
+/* media/image.h: a picture's file into upright RGB pixels. Any thread may call. */
 #ifndef RP_MEDIA_IMAGE_H
 #define RP_MEDIA_IMAGE_H
 
@@ -8,8 +8,11 @@
 
 #include "base/error.h"
 
-/* Cameras that are sold as having 50 or 64 megapixels have a little more. */
-enum { RP_MAX_PIXELS = 65000000, RP_MAX_SIDE = 1000000 };
+#define RP_IMAGE_FORMATS "JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP or TIFF"
+
+/* Cameras that are sold as having 50 or 64 megapixels have a little more. A JPEG file may have four
+ * times as many, and is then scaled down while it is decoded. */
+enum { RP_MAX_PIXELS = 65000000, RP_MAX_JPEG_PIXELS = 4 * RP_MAX_PIXELS, RP_MAX_SIDE = 1000000 };
 
 typedef struct {
     int32_t width, height;
@@ -17,7 +20,7 @@ typedef struct {
     size_t allowance; /* what it holds of media/allowance.h */
 } rp_image;
 
-/* By its first bytes: whether it claims to be one of the three. */
+/* By its first bytes: whether it claims to have one of those formats. */
 bool rp_is_image(const uint8_t *bytes, size_t size);
 
 /* What is transparent lies over white, and an animation gives its first frame. A fault in the file
@@ -26,8 +29,8 @@ bool rp_is_image(const uint8_t *bytes, size_t size);
  * It may wait until other threads free their pictures, so a thread holds one at a time. */
 rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_error *err);
 
-/* The size that the header states, before the picture is turned upright. It decodes no pixels and
- * never waits, and may pass a file that rp_image_decode refuses. */
+/* The size that rp_image_decode would give, except that the sides may be swapped. It decodes no
+ * pixels and never waits, and may pass a file that rp_image_decode refuses. */
 rp_status rp_image_measure(const uint8_t *bytes, size_t size, int32_t *width, int32_t *height,
                            rp_error *err);
 

@@ -36,9 +36,7 @@ static void on_error(j_common_ptr jpeg) {
     case JERR_BAD_PRECISION:
     case JERR_CONVERSION_NOTIMPL:
     case JERR_IMAGE_TOO_BIG:
-    case JERR_SOF_UNSUPPORTED:
-        give_up(reader, rp_fail(err, RP_UNSUPPORTED,
-                                "this kind of JPEG cannot be read (%s); convert it to PNG", cause));
+    case JERR_SOF_UNSUPPORTED: give_up(reader, rp_image_is_unsupported("JPEG", cause, err));
     default: give_up(reader, rp_image_is_damaged("JPEG", cause, err));
     }
 }
@@ -75,6 +73,37 @@ static boolean on_metadata(j_decompress_ptr jpeg) {
     return TRUE;
 }
 
+/* libjpeg holds all the coefficients of a file with several scans, whatever the scale. */
+static size_t measure_coefficients(j_decompress_ptr jpeg) {
+    size_t size = 0;
+    for (int i = 0; i < jpeg->num_components && jpeg_has_multiple_scans(jpeg); i++) {
+        const jpeg_component_info *channel = &jpeg->comp_info[i];
+        size += sizeof(JBLOCK) * channel->width_in_blocks * channel->height_in_blocks;
+    }
+    return size;
+}
+
+/* A picture over the limit of other formats is decoded at half its size, or a quarter, so that it
+ * takes no more memory than they may. That is still more than any encoder is given. */
+static rp_status choose_scale(j_decompress_ptr jpeg, size_t coefficients, rp_error *err) {
+    const uint64_t n_pixels = (uint64_t)jpeg->image_width * jpeg->image_height;
+    if (n_pixels > RP_MAX_JPEG_PIXELS) {
+        return rp_image_is_too_large(jpeg->image_width, jpeg->image_height, RP_MAX_JPEG_PIXELS,
+                                     err);
+    }
+    for (jpeg->scale_denom = 1; jpeg->scale_denom <= 4; jpeg->scale_denom *= 2) {
+        jpeg_calc_output_dimensions(jpeg);
+        const uint64_t n_scaled = (uint64_t)jpeg->output_width * jpeg->output_height;
+        const uint64_t memory = coefficients + n_scaled * (uint64_t)jpeg->output_components;
+        const bool fits = memory <= (uint64_t)RP_MAX_PIXELS * RP_BYTES_FOR_A_PIXEL;
+        if (n_pixels <= RP_MAX_PIXELS || (n_scaled <= RP_MAX_PIXELS && fits)) return RP_OK;
+    }
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "the picture is too large for a progressive JPEG: it has %u x %u pixels; save "
+                   "it as a baseline JPEG, or scale it down",
+                   jpeg->image_width, jpeg->image_height);
+}
+
 static rp_status decode(jpeg_reader *reader, const uint8_t *bytes, size_t size) {
     j_decompress_ptr jpeg = &reader->jpeg;
     rp_raster *out = reader->out;
@@ -85,7 +114,9 @@ static rp_status decode(jpeg_reader *reader, const uint8_t *bytes, size_t size) 
     jpeg_read_header(jpeg, TRUE);
     const bool is_ink = jpeg->out_color_space == JCS_CMYK;
     if (!is_ink) jpeg->out_color_space = JCS_RGB;
-    RP_TRY(rp_raster_open(out, jpeg->image_width, jpeg->image_height,
+    out->library_memory = measure_coefficients(jpeg);
+    RP_TRY(choose_scale(jpeg, out->library_memory, reader->err));
+    RP_TRY(rp_raster_open(out, jpeg->output_width, jpeg->output_height,
                           is_ink ? RP_LAYOUT_CMYK : RP_LAYOUT_RGB, reader->err));
     jpeg_start_decompress(jpeg);
     while (jpeg->output_scanline < jpeg->output_height) {

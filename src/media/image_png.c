@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "media/image_formats.h"
+#include "media/png_text.h"
 
 enum { SIGNATURE_SIZE = 8, CHUNK_FRAME_SIZE = 12, MOST_BYTES_AFTER_PIXELS = 1 << 16 };
 
@@ -16,8 +17,8 @@ typedef struct {
 } png_reader;
 
 /* Finds the metadata, and the end, without inflating anything. */
-static rp_status walk_chunks(rp_bytes file, rp_metadata *metadata, rp_error *err) {
-    static const rp_signature xmp = RP_SIGNATURE(0, "XML:com.adobe.xmp\0");
+static rp_status walk_chunks(rp_bytes file, rp_metadata *metadata, rp_png_texts *texts,
+                             rp_error *err) {
     if (file.size >= SIGNATURE_SIZE && png_sig_cmp(file.data, 0, SIGNATURE_SIZE) != 0) {
         return rp_image_is_damaged("PNG", "it was converted as if it were text", err);
     }
@@ -27,7 +28,7 @@ static rp_status walk_chunks(rp_bytes file, rp_metadata *metadata, rp_error *err
         if (chunk.size > rest.size - CHUNK_FRAME_SIZE) break;
         if (memcmp(type, "IEND", 4) == 0) return RP_OK;
         if (memcmp(type, "eXIf", 4) == 0) metadata->exif = chunk;
-        if (memcmp(type, "iTXt", 4) == 0 && rp_bytes_have(chunk, xmp)) metadata->xmp = chunk;
+        rp_png_texts_add(texts, type, chunk);
         rest = rp_bytes_after(rest, CHUNK_FRAME_SIZE + chunk.size);
     }
     return rp_image_is_cut("PNG", err);
@@ -118,7 +119,9 @@ static rp_status try_decoding(png_reader *reader, rp_raster *out) {
 
 rp_status rp_png_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err) {
     png_reader reader = {.unread = {bytes, size}, .err = err};
-    RP_TRY(walk_chunks(reader.unread, &out->metadata, err));
+    rp_png_texts texts = {0};
+    RP_TRY(walk_chunks(reader.unread, &out->metadata, &texts, err));
+    if (!out->only_size) RP_TRY(rp_png_texts_orient(&texts, &out->metadata, err));
     reader.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &reader, on_error, on_warning,
                                           &reader, allocate, release);
     reader.info = png_create_info_struct(reader.png);

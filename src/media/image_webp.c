@@ -63,6 +63,7 @@ rp_status rp_webp_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_err
     WebPBitstreamFeatures canvas;
     RP_TRY(walk_chunks(file, &out->metadata, &frame, err));
     RP_TRY(check(WebPGetFeatures(bytes, size, &canvas), err));
+    out->library_memory = (size_t)canvas.width * (size_t)canvas.height * 4; /* if it is lossless */
     RP_TRY(rp_raster_open(out, (uint32_t)canvas.width, (uint32_t)canvas.height,
                           canvas.has_alpha ? RP_LAYOUT_RGBA : RP_LAYOUT_RGB, err));
     if (!canvas.has_animation) return decode_frame(file, 0, 0, out, err);

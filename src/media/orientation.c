@@ -36,6 +36,12 @@ static int64_t read_xmp(rp_bytes xmp) {
     return UNSTATED;
 }
 
+int32_t rp_metadata_orientation(const rp_metadata *metadata) {
+    int64_t stated = metadata->orientation ? metadata->orientation : read_exif(metadata->exif);
+    if (stated == UNSTATED) stated = read_xmp(metadata->xmp);
+    return stated >= 1 && stated <= 8 ? (int32_t)stated : 1;
+}
+
 /* What an orientation does to the stored picture: first the flips, then the swap of the axes. */
 static const struct {
     bool flips_x, flips_y, swaps;
@@ -60,9 +66,8 @@ static void copy_pixels(const uint8_t *first, ptrdiff_t across, ptrdiff_t down, 
 }
 
 rp_status rp_image_turn_upright(rp_image *image, const rp_metadata *metadata, rp_error *err) {
-    int64_t orientation = read_exif(metadata->exif);
-    if (orientation == UNSTATED) orientation = read_xmp(metadata->xmp);
-    if (orientation < 2 || orientation > 8) return RP_OK;
+    const int32_t orientation = rp_metadata_orientation(metadata);
+    if (orientation == 1) return RP_OK;
 
     const uint8_t *first = image->rgb;
     ptrdiff_t x_step = 3, y_step = (ptrdiff_t)image->width * 3;

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "media/foreign.h"
+#include "media/image.h"
 #include "media/mp3_frames.h"
 #include "media/resample.h"
 #include "media/sound_readers.h"
@@ -92,20 +93,26 @@ rp_status rp_sound_sink_add(rp_sound_sink *sink, float *values, size_t n_frames,
 
 typedef struct {
     const char *name;
-    const char *start, *form; /* at bytes 0 and 8 */
+    rp_signature signatures[2]; /* the second may be empty */
     rp_status (*read)(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
 } format;
 
+/* The first match counts. */
 static const format FORMATS[] = {
-    {"WAV", "RIFF", "WAVE", rp_read_wav}, {"WAV", "RIFX", "WAVE", rp_read_wav},
-    {"WAV", "RF64", "WAVE", rp_read_wav}, {"FLAC", "fLaC", NULL, rp_read_flac},
-    {"Ogg", "OggS", NULL, rp_read_ogg},
+    {"WAV", {RP_SIGNATURE(0, "RIFF"), RP_SIGNATURE(8, "WAVE")}, rp_read_wav},
+    {"WAV", {RP_SIGNATURE(0, "RIFX"), RP_SIGNATURE(8, "WAVE")}, rp_read_wav},
+    {"WAV", {RP_SIGNATURE(0, "RF64"), RP_SIGNATURE(8, "WAVE")}, rp_read_wav},
+    {"FLAC", {RP_SIGNATURE(0, "fLaC")}, rp_read_flac},
+    {"Ogg", {RP_SIGNATURE(0, "OggS")}, rp_read_ogg},
+    {"M4A", {RP_SIGNATURE(4, "ftypM4A")}, rp_read_mp4},
+    {"MP4", {RP_SIGNATURE(4, "ftyp")}, rp_read_mp4},
+    {"WebM", {RP_SIGNATURE(0, "\x1a\x45\xdf\xa3")}, rp_read_webm},
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf0")}, rp_read_aac}, /* of MPEG-4 or -2, with or without CRC */
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf1")}, rp_read_aac},
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf8")}, rp_read_aac},
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf9")}, rp_read_aac},
 };
 static const format MP3 = {.name = "MP3", .read = rp_read_mp3};
-
-static bool has_at(rp_bytes file, size_t at, const char *text) {
-    return rp_bytes_have(file, (rp_signature){at, strlen(text), text});
-}
 
 /* Before its first frame may stand padding, the end of a frame where a broadcast was joined, or the
  * rest of a tag that states too short a length. A decoder would find a few frames in any file. */
@@ -120,10 +127,14 @@ static bool find_mp3(rp_bytes *body, bool is_tagged) {
 /* *body is what its reader should get. */
 static const format *find_format(rp_bytes file, rp_bytes *body) {
     *body = rp_bytes_after_tags(file);
+    /* Some of these are made of boxes, as MP4 is. */
+    if (rp_is_image(file.data, file.size) || rp_media_name_foreign(file)) return NULL;
     for (const format *f = FORMATS; f < FORMATS + RP_COUNT(FORMATS); f++) {
-        if (has_at(*body, 0, f->start) && (!f->form || has_at(*body, 8, f->form))) return f;
+        if (rp_bytes_have(*body, f->signatures[0]) && rp_bytes_have(*body, f->signatures[1])) {
+            return f;
+        }
     }
-    return !rp_media_name_foreign(file) && find_mp3(body, body->size < file.size) ? &MP3 : NULL;
+    return find_mp3(body, body->size < file.size) ? &MP3 : NULL;
 }
 
 bool rp_is_sound(const uint8_t *bytes, size_t size) {
@@ -147,9 +158,9 @@ rp_status rp_sound_decode(const uint8_t *bytes, size_t size, rp_sound *out, rp_e
     rp_bytes body;
     const format *found = find_format(file, &body);
     if (!found) {
-        const char *name = rp_media_name_foreign(file);
-        return rp_fail(err, RP_UNSUPPORTED, "the file is %s%snone of WAV, FLAC, MP3, Ogg",
-                       name ? name : "", name ? ", which is " : "");
+        const char *name = rp_is_image(bytes, size) ? "a picture" : rp_media_name_foreign(file);
+        return rp_fail(err, RP_UNSUPPORTED, "the file is %s%snot " RP_SOUND_FORMATS,
+                       name ? name : "", name ? ", and " : "");
     }
     rp_sound_sink sink = {0};
     rp_status status = found->read(body.data, body.size, &sink, err);

@@ -1,4 +1,5 @@
-/* media/sound.h: a WAV, FLAC, MP3 or Ogg file into one channel at 16 kHz. Any thread may call. */
+/* media/sound.h: a recording, or a video's sound, into one channel at 16 kHz. Any thread may call.
+ */
 #ifndef RP_MEDIA_SOUND_H
 #define RP_MEDIA_SOUND_H
 
@@ -8,6 +9,8 @@
 
 #include "base/error.h"
 
+#define RP_SOUND_FORMATS "WAV, FLAC, MP3, Ogg, AAC, M4A, MP4 or WebM"
+
 enum { RP_SAMPLE_RATE = 16000, RP_MAX_SOUND_SECONDS = 30 * 60 };
 
 typedef struct {
@@ -15,7 +18,7 @@ typedef struct {
     float *samples;    /* finite */
 } rp_sound;
 
-/* By its first bytes: whether it claims to be one of the four. */
+/* By its first bytes: whether it claims to have one of those formats. */
 bool rp_is_sound(const uint8_t *bytes, size_t size);
 
 /* A fault in the file is RP_INVALID or RP_UNSUPPORTED. On failure *out is {0}. */

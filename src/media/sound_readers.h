@@ -21,6 +21,9 @@ rp_status rp_read_wav(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp
 rp_status rp_read_flac(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
 rp_status rp_read_ogg(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
 rp_status rp_read_mp3(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
+rp_status rp_read_mp4(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
+rp_status rp_read_webm(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
+rp_status rp_read_aac(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
 
 /* For one stream of an Ogg file, whose pages are intact. It may be shorter than it states: its
  * length comes from a clock, which runs on while a recorder sends nothing. */

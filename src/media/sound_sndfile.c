@@ -137,9 +137,7 @@ typedef struct {
 } wav;
 
 static uint64_t get_number(const wav *w, const uint8_t *at, int size) {
-    uint64_t value = 0;
-    for (int i = 0; i < size; i++) value = value << 8 | at[w->is_big_endian ? i : size - 1 - i];
-    return value;
+    return rp_bytes_number_at((rp_bytes){at, (size_t)size}, 0, (size_t)size, w->is_big_endian);
 }
 
 static uint8_t *put_chunk_header(const wav *w, uint8_t *at, const char *name, size_t size) {

@@ -68,6 +68,9 @@ def test_the_deb_names_its_version_needs_and_settings(deb, from_deb):
     assert reprise("--version").stdout == "reprise " + output("dpkg-deb", "-f", deb, "Version")
     depends = output("dpkg-deb", "-f", deb, "Depends")
     assert "libmicrohttpd" in depends and "ca-certificates" in depends
+    loaded = output("dpkg-deb", "-f", deb, "Recommends")
+    for library in ["libavformat", "libheif", "libtiff"]:
+        assert library in loaded and library not in depends
     assert output("dpkg-deb", "-I", deb, "conffiles") == "/etc/default/reprise\n"
     assert "\nREPRISE_FLAGS=" in (from_deb.parent / "etc/default/reprise").read_text()
     assert ".symtab" not in output("readelf", "-S", from_deb / "bin/reprise")

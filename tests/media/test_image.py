@@ -6,12 +6,15 @@ import subprocess
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, JpegImagePlugin
 
 from support.program import driver
 
 ORIENTATION = 0x112
+
+pillow_heif.register_heif_opener()
 
 
 @pytest.fixture
@@ -205,6 +208,21 @@ def test_xmp_counts_where_exif_is_silent(decode, xmp):
             assert np.array_equal(decode(file), by_pillow(file))
 
 
+def test_a_pngs_orientation_may_stand_in_any_text_chunk(decode):
+    digits = exif_of(6).hex().encode()
+    profile = b"\nexif\n%8d\n%s\n%s\n" % (len(digits) // 2, digits[:72], digits[72:])
+    texts = [(b"Raw profile type exif", profile), (b"XML:com.adobe.xmp", b'tiff:Orientation="6"')]
+    for keyword, text in texts:
+        for before in [
+            chunk(b"tEXt", keyword + b"\0" + text),
+            chunk(b"zTXt", keyword + b"\0\0" + zlib.compress(text)),
+            chunk(b"iTXt", keyword + b"\0\1\0en\0\0" + zlib.compress(text)),
+        ]:
+            file = png_of(np.array(noise()), 8, 2, before=before)
+            assert by_pillow(file).shape == (37, 21, 3)
+            assert np.array_equal(decode(file), by_pillow(file))
+
+
 def test_flaws_that_leave_the_pixels_whole_are_passed_over(decode):
     plain = saved(noise(), "JPEG")
     exif = exif_of(6)
@@ -234,11 +252,13 @@ def test_the_size_is_judged_from_the_header(refusal):
     jpeg = saved(noise(), "JPEG", progressive=True)
     webp = saved(noise(), "WEBP")
     for file in [
-        jpeg.replace(struct.pack(">HH", 21, 37), struct.pack(">HH", 6501, 10000), 1),
         webp.replace(struct.pack("<HH", 37, 21), struct.pack("<HH", 10000, 6501), 1),
         png_file(10000, 6501, b""),
     ]:
         assert "too large: it has 10000 x 6501 pixels" in refusal(file)
+    for side, words in [(16125, "the most is 260 million"), (15000, "as a baseline JPEG")]:
+        sides = struct.pack(">HH", 21, 37), struct.pack(">HH", side, side)
+        assert words in refusal(jpeg.replace(*sides, 1))
     assert "too large" in refusal(png_file(2**31 - 1, 2**31 - 1, b""))
     assert "1 million a side" in refusal(png_file(1, 1000001, b""))
 
@@ -291,3 +311,153 @@ def test_the_largest_picture(read, transformers):
     """A phone's 64 megapixels are up to 9280 x 6944."""
     rows = np.array(noise("L", 10000, 65))
     check_tiles(read, transformers, Image.fromarray(np.tile(rows, (100, 1))), 256, 64)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("size", "options", "scale"),
+    [((12000, 9000), {}, 2), ((16320, 12240), {}, 2), ((16320, 12240), {"progressive": True}, 4)],
+)
+def test_a_phones_largest_jpeg_is_scaled_down_within_the_bound(tmp_path, size, options, scale):
+    file = tmp_path / "picture"
+    noise().resize(size, Image.NEAREST).save(file, "JPEG", exif=exif_of(6), **options)
+    limited = ["prlimit", f"--data={660 * 10**6}", driver("image"), file]
+    line, pixels = subprocess.check_output(limited).split(b"\n", 1)
+    want = JpegImagePlugin.JpegImageFile(file)  # Image.open refuses so many pixels
+    want.draft("RGB", (size[0] // scale, size[1] // scale))
+    assert line == b"%d %d" % (size[1] // scale, size[0] // scale)
+    assert pixels == ImageOps.exif_transpose(want).tobytes()
+
+
+# GIF, BMP, TIFF, HEIC and AVIF
+
+
+def smooth(mode="RGB", width=100, height=66):
+    """For lossy formats, whose decoders spread colour over the pixels in different ways."""
+    return noise(mode, 3, 2).resize((width, height), Image.BILINEAR)
+
+
+def distance(pixels, file):
+    return np.abs(pixels.astype(int) - by_pillow(file)).max()
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "options"),
+    [
+        ("RGB", "GIF", {}),
+        ("L", "GIF", {"interlace": False, "transparency": 3, "comment": b"words"}),
+        ("RGB", "GIF", {"save_all": True, "append_images": [noise(seed=1)], "loop": 0}),
+        *[(mode, "BMP", {}) for mode in ["1", "L", "P", "RGB", "RGBA"]],
+        *[(mode, "TIFF", {}) for mode in ["1", "L", "LA", "P", "RGB", "RGBA", "RGBX"]],
+        *[
+            ("RGB", "TIFF", {"compression": compression})
+            for compression in ["tiff_lzw", "packbits", "tiff_adobe_deflate", "jpeg"]
+        ],
+        ("1", "TIFF", {"compression": "group4"}),
+        ("RGB", "TIFF", {"big_tiff": True}),
+        ("RGB", "TIFF", {"save_all": True, "append_images": [noise(seed=1)]}),
+    ],
+)
+def test_gif_bmp_and_tiff_equal_pillows(decode, mode, kind, options):
+    file = saved(noise().convert(mode) if mode in "1P" else noise(mode), kind, **options)
+    assert np.array_equal(decode(file), by_pillow(file))
+
+
+def test_libtiff_rounds_cmyk_down(decode):
+    file = saved(noise("CMYK"), "TIFF")
+    assert distance(decode(file), file) <= 1
+
+
+def bmp_file(width, height, depth, rows, compression=0, masks=(0, 0, 0, 0), palette=b""):
+    header = struct.pack("<IiiHHII8xI4x", 56, width, height, 1, depth, compression, len(rows), 0)
+    header += struct.pack("<4I", *masks) + palette
+    return b"BM" + struct.pack("<I4xI", 0, 14 + len(header)) + header + rows  # of a wrong size
+
+
+def test_kinds_of_bmp_that_pillow_cannot_write(decode):
+    random = np.random.default_rng(0).bytes
+    for file in [
+        bmp_file(4, -3, 24, random(36)),
+        bmp_file(4, 3, 16, random(24)),
+        bmp_file(4, 3, 16, random(24), 3, (0xF800, 0x7E0, 0x1F, 0)),
+        bmp_file(4, 3, 32, random(48), 3, (0xFF0000, 0xFF00, 0xFF, 0xFF000000)),
+        bmp_file(4, 3, 32, random(48), 3, (0xFF0000, 0xFF00, 0xFF, 0)),
+        bmp_file(8, 3, 4, random(12), palette=random(64)),
+        bmp_file(4, 2, 8, b"\3\7\1\5\0\0\4\2\0\0\0\1", 1, palette=random(1024)),  # runs
+    ]:
+        assert np.array_equal(decode(file), by_pillow(file))
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind", "options"),
+    [
+        *[(mode, "HEIF", {}) for mode in ["L", "RGB", "RGBA"]],
+        ("RGB", "HEIF", {"tile_size": 64}),
+        ("RGB", "HEIF", {"save_all": True, "append_images": [noise()], "thumbnails": [32]}),
+        *[(mode, "AVIF", {}) for mode in ["L", "RGB", "RGBA"]],
+        ("RGB", "AVIF", {"range": "limited"}),
+        ("RGBA", "AVIF", {"alpha_premultiplied": True}),
+        ("RGB", "AVIF", {"save_all": True, "append_images": [noise("RGB", 100, 66)]}),
+    ],
+)
+def test_heic_and_avif_are_close_to_pillows(decode, mode, kind, options):
+    options = options | ({"subsampling": "4:4:4"} if kind == "AVIF" else {})
+    file = saved(smooth(mode), kind, **options)
+    assert distance(decode(file), file) <= 3
+
+
+def test_heic_of_10_bits_in_tiles(decode):
+    image, file = smooth(), io.BytesIO()
+    samples = (np.array(image).astype("<u2") * 257).tobytes()
+    pillow_heif.from_bytes("RGB;16", image.size, samples).save(file, tile_size=64)
+    assert pillow_heif.open_heif(file).info["bit_depth"] == 10 and b"grid" in file.getvalue()
+    assert distance(decode(file.getvalue()), file.getvalue()) <= 3
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "HEIF", "AVIF"])
+def test_each_orientation_is_applied_once(decode, kind):
+    image = smooth()
+    for orientation in range(1, 9):
+        image.getexif()[ORIENTATION] = orientation
+        pixels = decode(saved(image, kind, exif=image.getexif().tobytes(), quality=90))
+        assert np.abs(pixels.astype(int) - ImageOps.exif_transpose(image)).mean() < 3
+
+
+def test_heic_whose_metadata_and_gain_map_belong_to_two_pictures(decode):
+    """As an iPhone's do since iOS 18. The gain map here is an alpha channel under another name."""
+    others = {"save_all": True, "append_images": [smooth()], "exif": exif_of(1), "xmp": b"<a/>"}
+    file = saved(smooth("RGBA"), "HEIF", **others).replace(b"auxid:1", b"auxid:9")
+    start = file.index(b"iref") + 8
+    end = start - 12 + int.from_bytes(file[start - 12 : start - 8])
+    references = b""
+    for kind in [b"auxl", b"cdsc"]:
+        source = file[file.index(kind, start) + 4 :][:2]
+        references += struct.pack(">I4s2sHHH", 16, kind, source, 2, 1, 5)
+    head = struct.pack(">I4s4x", 12 + len(references), b"iref")
+    unused = end - start - len(references)
+    free = struct.pack(">I4s", unused, b"free").ljust(unused, b"\0")
+    assert distance(decode(file[: start - 12] + head + references + free + file[end:]), file) <= 1
+
+
+def test_faults_of_these_formats_are_named(refusal):
+    gif, bmp = saved(noise(), "GIF"), saved(noise(), "BMP")
+    tiff = saved(noise(), "TIFF", compression="tiff_adobe_deflate")
+    heic, avif = saved(smooth(), "HEIF"), saved(smooth(), "AVIF")
+    sides = struct.pack(">II", 100, 66), struct.pack(">II", 10000, 6501)
+    large = "too large: it has 10000 x 6501 pixels"
+    for file, words in [
+        (gif[:6] + struct.pack("<HH", 10000, 6501) + gif[10:], large),
+        (bmp_file(10000, 6501, 8, b"", 1), large),
+        (saved(Image.new("1", (10000, 6501)), "TIFF", compression="group4"), large),
+        (heic.replace(*sides), large),
+        (avif.replace(*sides), large),
+        (gif[:900] + b"\xff" * 20 + gif[920:], "GIF file is corrupt"),
+        (bmp[:28] + b"\7" + bmp[29:], "BMP file is corrupt"),
+        (tiff[:900] + bytes(20) + tiff[920:], "TIFF file is corrupt"),
+        (heic.replace(b"hvcC", b"none"), "HEIC file is corrupt"),
+        (avif[:-40] + b"\xff" * 40, "AVIF file is corrupt"),
+        (saved(noise(), "TIFF", tiffinfo={254: 1}), "as a camera's raw file does"),
+        (saved(noise().convert("F"), "TIFF"), "this kind of TIFF cannot be read"),
+        (b"BMW is a maker of cars.", "the file is no JPEG"),
+    ]:
+        assert words in refusal(file)

@@ -10,8 +10,10 @@
 #include "media/tiles.h"
 #include "support/check.h"
 
-static const char *const SAMPLES[] = {"turned.jpg",  "progressive-cmyk.jpg", "turned.png",
-                                      "palette.png", "turned.webp",          "animation.webp"};
+static const char *const SAMPLES[] = {
+    "turned.jpg",  "progressive-cmyk.jpg", "turned.png",  "palette.png",
+    "turned.webp", "animation.webp",       "text.png",    "plain.gif",
+    "plain.bmp",   "turned.tif",           "turned.heic", "alpha.avif"};
 
 static rp_map open_sample(const char *name) {
     rp_path path;
@@ -49,10 +51,12 @@ TEST(a_picture_is_known_by_its_pixels) {
 }
 
 TEST(a_file_that_is_cut_anywhere_is_called_truncated) {
-    enum { LONGEST_SIGNATURE = 12 };
+    enum { LONGEST_SIGNATURE = 18 };
     for (size_t i = 0; i < RP_COUNT(SAMPLES); i++) {
         rp_map file = open_sample(SAMPLES[i]);
-        for (size_t size = 0; size < file.size; size++) {
+        /* The last byte of a GIF file comes after its picture. */
+        const size_t needed = file.size - (strstr(SAMPLES[i], ".gif") ? 1 : 0);
+        for (size_t size = 0; size < needed; size++) {
             rp_media_facts facts;
             const rp_status status = inspect(file.data, size, &facts);
             assert_int_not_equal(status, RP_OK);
@@ -67,19 +71,13 @@ TEST(other_formats_are_named) {
         char start[48];
         const char *words;
     } files[] = {
-        {"GIF89a", "a GIF picture, which cannot be read; convert it to JPEG, PNG or WebP"},
-        {"\0\0\0 ftypheic", "a HEIC picture"},
-        {"\0\0\0 ftypavif", "an AVIF picture"},
-        {"\0\0\0 ftypM4A ", "an M4A (AAC) recording, which cannot be read; convert it to WAV"},
-        {"\0\0\0 ftypisom", "an MP4"},
-        {"\xff\xf1\x50\x80", "an AAC recording"},
-        {"\x1a\x45\xdf\xa3", "a WebM"},
-        {"BM6", "a BMP picture"},
-        {"MM\0*", "a TIFF"},
+        {"8BPS", "a Photoshop picture, which cannot be read; convert it to JPEG, PNG, WebP"},
+        {"\0\0\0 ftypcrx ", "a camera's raw picture"},
+        {"caff", "a CAF recording, which cannot be read; convert it to WAV"},
         {"%PDF-1.7", "a PDF document"},
         {"<?xml version=\"1.0\"?>\n<svg>", "an SVG drawing"},
         {"<!DOCTYPE html><html><svg>", "an HTML page"},
-        {"Hello", "not a picture (JPEG, PNG or WebP) or a recording"},
+        {"Hello", "not a picture (" RP_IMAGE_FORMATS ") or a recording"},
     };
     rp_media_facts facts;
     for (size_t i = 0; i < RP_COUNT(files); i++) {

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from support.ffmpeg import convert
 from support.program import driver
 
 ID3_TAG = b"ID3\x04\x00\x00\x00\x00\x01\x00" + bytes(128)
@@ -166,9 +167,9 @@ def test_an_mp3_need_not_start_with_a_frame(decode, rate):
 
 def test_a_tag_does_not_make_another_format_an_mp3(refusal):
     other = (noise(200000) * 2**17).astype(np.int16).tobytes()
-    assert "the file is none of" in refusal(ID3_TAG + other)
-    assert "the file is an AAC recording" in refusal(ID3_TAG + b"\xff\xf1" + other)
-    assert "Matroska" in refusal(b"\x1a\x45\xdf\xa3" + encode(noise(9000), form="MP3"))
+    assert "the file is not WAV" in refusal(ID3_TAG + other)
+    assert "the file is an AU recording" in refusal(ID3_TAG + b".snd" + other)
+    assert "WebM" in refusal(b"\x1a\x45\xdf\xa3" + encode(noise(9000), form="MP3"))
 
 
 def test_the_parts_of_a_flac_file_keep_the_wholes_header(decode, refusal):
@@ -252,9 +253,9 @@ def test_other_faults_are_named(refusal):
         (patch(flac, 22, ">I", 1800 * 16000 + 1), "longer than 30 minutes"),
         (patch(mp3, mp3.index(b"Xing") + 8, ">I", 10**6), "longer than 30 minutes"),
         (patch(encode(noise(9, 8), 96000, "FLAC"), 22, ">I", 10**8), "lower its rate"),
-        (encode(noise(100), form="AIFF"), "none of WAV, FLAC, MP3, Ogg"),
+        (encode(noise(100), form="AIFF"), "an AIFF recording, and not WAV, FLAC, MP3, Ogg"),
         (b"\0\0\0\x20ftypM4A ", "M4A"),
-        ("\ufeffA text".encode("utf-16-le"), "none of"),
+        ("\ufeffA text".encode("utf-16-le"), "not WAV"),
     ]
     for data, words in faults:
         assert words in refusal(data)
@@ -292,3 +293,131 @@ def test_mel_frames_match_transformers(transformers, decode, n_mels):
         want = extractor(samples, sampling_rate=16000).input_features[0].T
         got = decode(encode(samples, subtype="FLOAT"), n_mels).reshape(-1, n_mels)
         np.testing.assert_allclose(got, want, rtol=0, atol=2e-4)
+
+
+# MP4, WebM and AAC
+
+# At 48 kHz. It rises, so it matches itself only where it is not shifted.
+SWEEP = encode(np.sin(np.arange(72000) ** 2 / 5e5) / 2, 48000)
+VIDEO = "-f lavfi -i testsrc=size=32x32:rate=5:duration=2"
+FRAGMENTS = "-movflags empty_moov -frag_duration 500000"
+
+
+@pytest.mark.parametrize(
+    ("extension", "options", "before"),
+    [
+        ("m4a", "", ""),  # with its index at the end
+        ("m4a", "-movflags +faststart -ar 44100", ""),
+        ("mp4", "-c:v mpeg4", VIDEO),
+        ("mp4", "-c:a libopus", ""),
+        ("mp4", "-c:a libmp3lame", ""),
+        ("mp4", "-c:a ac3", ""),
+        ("webm", "", ""),
+        ("webm", "-c:v libvpx", VIDEO),
+        ("webm", "-c:a libvorbis", ""),
+    ],
+)
+def test_a_lossy_track_starts_with_its_first_sample(decode, extension, options, before):
+    want, got = decode(SWEEP), decode(convert(SWEEP, extension, options, before))
+    assert abs(len(got) - len(want)) < 512  # an encoder writes whole packets
+    assert np.std(got[:23000] - want[:23000]) < 0.02  # one sample's shift gives over 0.1
+
+
+@pytest.mark.parametrize(
+    ("extension", "codec"),
+    [
+        ("m4a", "alac"),
+        ("m4a", "alac -sample_fmt s32p"),
+        ("mov", "pcm_s16be"),
+        ("mov", "pcm_s24le"),
+        ("mkv", "flac"),
+        ("mkv", "pcm_f32le"),
+    ],
+)
+def test_a_lossless_track_has_the_samples_of_its_source(decode, extension, codec):
+    wav = encode(noise(9501, 2), 44100)
+    assert np.array_equal(decode(convert(wav, extension, f"-c:a {codec}")), decode(wav))
+
+
+def test_aac_that_states_no_priming_keeps_it(decode):
+    wav = convert(SWEEP, "wav", "-ar 16000")
+    want, aac = decode(convert(wav, "m4a")), convert(wav, "aac")
+    for file in [aac, ID3_TAG + aac + b"TAG" + bytes(125), convert(wav, "mp4", FRAGMENTS)]:
+        np.testing.assert_allclose(decode(file)[1024:], want, atol=1e-4)
+
+
+def test_what_an_edit_list_hides_is_left_out(decode):
+    want = decode(SWEEP)[8000:]
+    got = decode(convert(convert(SWEEP, "m4a"), "m4a", "-c copy", "-ss 0.5"))
+    assert 0 <= len(got) - len(want) < 512
+    assert np.std((got[: len(want)] - want)[512:]) < 0.02  # the first packet fades in
+
+
+def test_a_live_webm_states_no_length(decode, refusal):
+    want, live = decode(convert(SWEEP, "webm")), convert(SWEEP, "webm", live=True)
+    cluster = live.index(b"\x1f\x43\xb6\x75") + 4
+    live = patch(live, cluster, ">H", 0x7FFF)  # as a browser writes it: of unknown size
+    # Chrome ends each slice of a recording with the first byte of the next block or cluster.
+    for file in [live, live + b"\xa3", live + b"\x1f"]:
+        assert np.array_equal(decode(file), want)
+    assert "truncated" in refusal(live[:-3])
+
+
+def test_the_default_one_of_several_tracks_is_read(decode):
+    wav = encode(noise(9000))
+    tracks = "-map 0 -map 1 -c:a:0 flac -c:a:1 flac -disposition:a:0 0 -disposition:a:1 default"
+    assert np.array_equal(decode(convert(wav, "mkv", tracks, "-f lavfi -i sine=d=1")), decode(wav))
+    tracks = "-map 0 -map 1 -c:a:0 mp2 -c:a:1 flac -disposition:a:0 default"
+    assert np.array_equal(decode(convert(wav, "mkv", tracks, "-f lavfi -i sine=d=1")), decode(wav))
+
+
+@pytest.mark.parametrize(
+    ("extension", "options"),
+    [
+        ("m4a", ""),
+        ("m4a", "-movflags +faststart"),
+        ("mp4", f"{FRAGMENTS} -movflags empty_moov+skip_trailer"),
+        ("webm", ""),
+        ("aac", ""),
+    ],
+)
+def test_a_truncated_track_is_refused(refusal, extension, options):
+    data = convert(SWEEP, extension, options)
+    for size in (14, 41, 300, len(data) // 2 + 1, len(data) - 3):
+        assert "truncated" in refusal(data[:size]), size
+
+
+def test_faults_of_containers_are_named(refusal):
+    m4a, webm = convert(SWEEP, "m4a"), convert(SWEEP, "webm")
+    sizes, header, length = m4a.index(b"stsz"), m4a.index(b"mdhd"), webm.index(b"\x44\x89\x88")
+    faults = [
+        (convert(SWEEP, "mp4", "-an -c:v mpeg4", VIDEO), "MP4 file: it has no sound track"),
+        (convert(SWEEP, "mkv", "-c:a mp2"), "an encoding that cannot be read (mp2)"),
+        (m4a[: m4a.index(b"moov") - 4], "M4A file: it is truncated"),
+        (m4a + m4a, "joined from several files"),
+        (m4a[:3000] + bytes(2000) + m4a[5000:], "damaged"),
+        (webm[:3000] + bytes(2000) + webm[5000:], "damaged"),
+        (patch(patch(m4a, sizes + 8, ">I", 1), sizes + 12, ">I", 10**8), "4 million packets"),
+        (patch(m4a, header + 16, ">I", 1).replace(b"elst", b"free"), "longer than 30 minutes"),
+        (patch(webm, length + 3, ">d", 1802e3), "longer than 30 minutes"),
+    ]
+    for data, words in faults:
+        assert words in refusal(data)
+
+
+def test_a_playlist_is_no_recording(refusal, tmp_path):
+    (tmp_path / "other.wav").write_bytes(SWEEP)
+    for playlist in [
+        b"ffconcat version 1.0\nfile other.wav\n",
+        b"#EXTM3U\n#EXTINF:1,\nother.wav\n",
+    ]:
+        assert "the file is not WAV" in refusal(playlist)
+
+
+def test_ffmpeg_is_loaded_only_for_its_formats(run, tmp_path):
+    m4a = convert(SWEEP, "m4a")
+    for major in range(59, 80):
+        (tmp_path / f"libavformat.so.{major}").write_text("no library")
+    assert run(SWEEP, LD_LIBRARY_PATH=tmp_path).returncode == 0
+    message = run(m4a, LD_LIBRARY_PATH=tmp_path).stderr
+    assert b"M4A file: a library is missing" in message and b"install FFmpeg's" in message

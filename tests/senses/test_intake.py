@@ -374,8 +374,8 @@ def link(address):
 
 
 def test_each_bad_part_is_named_with_its_cause(seeing):
-    gif = io.BytesIO()
-    Image.new("P", (4, 4)).save(gif, "GIF")
+    icon = io.BytesIO()
+    Image.new("P", (16, 16)).save(icon, "ICO")
     fetch = (
         ".image_url.url' names a file, but reprise fetches none; send the file itself as a data:"
     )
@@ -397,7 +397,7 @@ def test_each_bad_part_is_named_with_its_cause(seeing):
             ".image_url.detail' must be low, auto, high or original",
         ),
         (image_part(png()[:-25]), "' cannot be used: the PNG file is truncated"),
-        (image_part(gif.getvalue()), "' cannot be used: the file is a GIF picture"),
+        (image_part(icon.getvalue()), "' cannot be used: the file is an ICO picture"),
         (image_part(b"words"), "' cannot be used: the file is not a picture"),
         (image_part(wav()), "' is a recording, but this model cannot hear"),
         ({"type": "video_url"}, "' has the type 'video_url', which is not supported here"),

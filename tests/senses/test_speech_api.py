@@ -154,7 +154,7 @@ def test_silence_has_no_words(server):
         (form(file=b""), "'file' is missing or empty"),
         (form(("file", SHORT), file=SHORT), "only once"),
         (form(file=SHORT[:5000]), "WAV file: it is truncated"),
-        (form(file=noise_png(0)), "none of WAV, FLAC, MP3, Ogg"),
+        (form(file=noise_png(0)), "a picture, and not WAV, FLAC, MP3, Ogg"),
         (form(file=SHORT)[:-9], "the form is truncated"),
         (b'{"file": "a.wav"}', "lacks the boundary"),
         (form(file=SHORT, language="xx"), "'language' is \"xx\""),

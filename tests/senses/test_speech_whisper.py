@@ -10,6 +10,7 @@ import pytest
 import soundfile
 
 from server import wire
+from support.ffmpeg import convert
 from support.media_models import SPEECH_MODEL
 from support.models import download
 from support.program import Server, unavailable
@@ -55,6 +56,12 @@ def test_a_spoken_sentence_comes_back_with_default_settings(tiny_model):
     with Server(tiny_model, "--speech-model", download(SPEECH_MODEL), "--threads", 1) as server:
         create = wire.client(server).audio.transcriptions.create
         assert words(create(model="whisper-1", file=say(SENTENCE)).text) == words(SENTENCE)
+
+
+@pytest.mark.parametrize(("extension", "live"), [("m4a", False), ("webm", True)])
+def test_what_phones_and_browsers_record_is_transcribed(audio, extension, live):
+    file = convert(say(SENTENCE), extension, live=live)
+    assert words(audio.transcriptions.create(model="", file=file).text) == words(SENTENCE)
 
 
 def test_the_text_equals_that_of_transformers(audio, transformers):
