@@ -1,6 +1,7 @@
 #include "text/tokenizer/gguf_pipelines.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/json_write.h"
 #include "base/log.h"
@@ -33,9 +34,39 @@ static const byte_pipeline PIPELINES[] = {
     {{"tekken", "pixtral"}, .pattern = TEKKEN_PATTERN, .ignore_merges = true, .adds_bos = true},
 };
 
+/* Older files name no pre-tokenizer, and some converters write "default" for one
+ * that they do not know. These vocabularies are recognized by their first special token. */
+static const struct {
+    size_t id;
+    const char *token, *pipeline;
+} KNOWN_VOCABULARIES[] = {
+    {128000, "<|begin_of_text|>", "llama-bpe"},
+    {151643, "<|endoftext|>", "qwen2"},
+};
+
+/* Leaves *name alone if the vocabulary is none of those. */
+static rp_status recognize_vocabulary(const rp_gguf *file, rp_gguf_string *name, rp_error *err) {
+    rp_gguf_array rest = {0};
+    RP_TRY(rp_gguf_field_strings(file, "tokenizer.ggml.tokens", &rest, err));
+    rp_gguf_string text;
+    for (size_t id = 0; rp_gguf_next_string(&rest, &text); id++) {
+        for (size_t i = 0; i < RP_COUNT(KNOWN_VOCABULARIES); i++) {
+            const char *pipeline = KNOWN_VOCABULARIES[i].pipeline;
+            if (id == KNOWN_VOCABULARIES[i].id &&
+                rp_gguf_equals(text, KNOWN_VOCABULARIES[i].token)) {
+                *name = (rp_gguf_string){pipeline, strlen(pipeline)};
+            }
+        }
+    }
+    return RP_OK;
+}
+
 static rp_status find_pipeline(const rp_gguf *file, const byte_pipeline **out, rp_error *err) {
     rp_gguf_string wanted = {0};
     RP_TRY(rp_gguf_field_string(file, "tokenizer.ggml.pre", &wanted, err));
+    if (wanted.size == 0 || rp_gguf_equals(wanted, "default")) {
+        RP_TRY(recognize_vocabulary(file, &wanted, err));
+    }
     *out = &PIPELINES[0];
     if (wanted.size == 0) {
         rp_log(RP_LOG_WARNING, "the GGUF file has no 'tokenizer.ggml.pre', so text is split as for "

@@ -59,6 +59,17 @@ def test_gguf_files_give_the_recorded_ids(peer_models, name):
     check_recorded(path, path)
 
 
+@pytest.mark.parametrize(("name", "pre"), [("llama-bpe", None), ("qwen2", "default")])
+def test_a_vocabulary_is_recognized_where_the_file_does_not_name_it(
+    peer_models, name, pre, tmp_path
+):
+    source = peer_models / f"ggml-vocab-{name}.gguf"
+    keys = {key: read_array(source, key) for key in ["tokens", "token_type", "merges"]}
+    keys |= {"model": "gpt2", "pre": pre, "add_bos_token": False}
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+    check_recorded(gguf_files.write(tmp_path / "unnamed.gguf", metadata), source)
+
+
 @pytest.mark.parametrize("layout", ["llama2", "mistral"])
 def test_llama2s_vocabulary(peer_models, layout, tmp_path):
     path = peer_models / "ggml-vocab-llama-spm.gguf"
