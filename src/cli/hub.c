@@ -1,4 +1,4 @@
-/* Which files make a model, and when the cache has enough of them. */
+/* What a model's name means, and whether the cache or the hub is asked for it. */
 #include "cli/hub.h"
 
 #include <stdio.h>
@@ -9,139 +9,12 @@
 #include "cli/hub/environment.h"
 #include "cli/hub/gguf.h"
 #include "cli/hub/gguf_names.h"
+#include "cli/hub/safetensors.h"
 #include "cli/terminal.h"
-#include "format/family.h"
 #include "format/folder.h"
 #include "format/gguf_model.h"
 
-#define CONFIG_FILE "config.json"
-
 enum { MAX_NAME_PART = 96 };
-
-/* What the cache must know of a file before the model counts as whole. */
-typedef enum {
-    REQUIRED, /* it is there */
-    EXPECTED, /* it is there, or the repository is known to lack it */
-    OPTIONAL, /* it is not known to be missing; huggingface_hub often leaves no record */
-    SPARE,    /* nothing */
-} need;
-
-/* Downloaded in this order, with the weights last. So whenever a pull is cut short, something that
- * a whole model needs is still missing. */
-static const struct {
-    const char *name;
-    need need;
-} files[] = {
-    {"special_tokens_map.json", SPARE}, {"generation_config.json", OPTIONAL},
-    {"chat_template.jinja", OPTIONAL},  {"chat_template.json", OPTIONAL},
-    {RP_INDEX_FILE, OPTIONAL},          {"tokenizer_config.json", EXPECTED},
-    {"tokenizer.json", REQUIRED},
-};
-
-static bool is_met(need wanted, rp_hub_presence presence) {
-    if (presence == RP_HUB_PRESENT || wanted == SPARE) return true;
-    return wanted == OPTIONAL ? presence != RP_HUB_PENDING
-                              : wanted == EXPECTED && presence == RP_HUB_ABSENT;
-}
-
-static rp_status check_file(const rp_hub_store *store, const char *file, need wanted,
-                            rp_error *err) {
-    if (is_met(wanted, rp_hub_store_find(store, file))) return RP_OK;
-    return rp_fail(err, RP_NOT_FOUND, "its copy in %.200s lacks %.100s", store->root.text, file);
-}
-
-/* By its config, which must be there. A faulty one is left for the loader to name. */
-static rp_status find_sight(const rp_hub_store *store, bool *sees, rp_error *err) {
-    rp_json *config = NULL;
-    if (rp_json_load(store->snapshot.text, CONFIG_FILE, &config, NULL) == RP_NO_MEMORY) {
-        return rp_no_memory(err);
-    }
-    const char *type = rp_json_string(rp_json_get(config, "model_type"), NULL);
-    const rp_wrapper *wrapper = type ? rp_wrapper_find(type) : NULL;
-    rp_json_free(&config);
-    *sees = wrapper && wrapper->sense == RP_SENSE_SIGHT;
-    return RP_OK;
-}
-
-/* Either file may hold the settings for pictures. */
-static rp_status check_picture_files(const rp_hub_store *store, rp_error *err) {
-    const bool has_processor = rp_hub_store_find(store, RP_PROCESSOR_FILE) == RP_HUB_PRESENT;
-    RP_TRY(check_file(store, RP_PICTURES_FILE, has_processor ? OPTIONAL : EXPECTED, err));
-    return check_file(store, RP_PROCESSOR_FILE, OPTIONAL, err);
-}
-
-/* Selects the cached commit, and succeeds if it is whole. */
-static rp_status check_cached(rp_hub_store *store, rp_error *err) {
-    if (!rp_hub_store_select_main(store)) {
-        return rp_fail(err, RP_NOT_FOUND, "there is no such folder, and no whole copy in %.200s",
-                       store->root.text);
-    }
-    RP_TRY(check_file(store, CONFIG_FILE, REQUIRED, err));
-    bool sees = false;
-    RP_TRY(find_sight(store, &sees, err));
-    if (sees) RP_TRY(check_picture_files(store, err));
-    for (size_t i = 0; i < RP_COUNT(files); i++) {
-        RP_TRY(check_file(store, files[i].name, files[i].need, err));
-    }
-    rp_shards shards;
-    rp_status status = rp_shards_read(store->snapshot.text, &shards, err);
-    for (size_t i = 0; i < shards.count && status == RP_OK; i++) {
-        status = check_file(store, shards.names[i], REQUIRED, err);
-    }
-    rp_shards_free(&shards);
-    return status;
-}
-
-static bool hub_has_openvino(const rp_hub_pull *pull) {
-    rp_hub_reply reply;
-    rp_error ignored;
-    return rp_hub_ask(pull, pull->store.commit, RP_OPENVINO_FILE, &reply, &ignored) == RP_OK &&
-           reply.status == 200;
-}
-
-static rp_status fetch(const rp_hub_pull *pull, const char *file, bool required, rp_error *err) {
-    rp_hub_reply reply;
-    RP_TRY(rp_hub_ask(pull, pull->store.commit, file, &reply, err));
-    if (reply.status == 200) return rp_hub_download(pull, file, &reply, err);
-    if (reply.status != 404) return rp_hub_refusal(pull, file, &reply, err);
-    if (!required) return rp_hub_store_mark_absent(&pull->store, file, err);
-    if (hub_has_openvino(pull)) {
-        return rp_fail(err, RP_UNSUPPORTED, "the repository has no %s, only %s: %s", file,
-                       RP_OPENVINO_FILE, RP_OPENVINO_ADVICE);
-    }
-    return rp_fail(err, RP_NOT_FOUND,
-                   "the repository has no %s; name one with a tokenizer.json and weights in "
-                   "safetensors, since .bin files are not read, or add a GGUF file's tag, as in "
-                   "owner/name:Q4_K_M",
-                   file);
-}
-
-/* Asks which commit is the newest, by way of its config, and selects it. */
-static rp_status find_newest(rp_hub_pull *pull, rp_hub_reply *config, rp_error *err) {
-    RP_TRY(rp_hub_ask(pull, "main", CONFIG_FILE, config, err));
-    return rp_hub_select_commit(pull, CONFIG_FILE, config, err);
-}
-
-/* refs/main moves last, so an update that fails leaves the older commit in use. */
-static rp_status fetch_all(const rp_hub_pull *pull, const rp_hub_reply *config, rp_error *err) {
-    RP_TRY(rp_hub_download(pull, CONFIG_FILE, config, err));
-    bool sees = false;
-    RP_TRY(find_sight(&pull->store, &sees, err));
-    if (sees) {
-        RP_TRY(fetch(pull, RP_PICTURES_FILE, false, err));
-        RP_TRY(fetch(pull, RP_PROCESSOR_FILE, false, err));
-    }
-    for (size_t i = 0; i < RP_COUNT(files); i++) {
-        RP_TRY(fetch(pull, files[i].name, files[i].need == REQUIRED, err));
-    }
-    rp_shards shards;
-    rp_status status = rp_shards_read(pull->store.snapshot.text, &shards, err);
-    for (size_t i = 0; i < shards.count && status == RP_OK; i++) {
-        status = fetch(pull, shards.names[i], true, err);
-    }
-    rp_shards_free(&shards);
-    return status == RP_OK ? rp_hub_store_publish(&pull->store, err) : status;
-}
 
 /* A hub that cannot be reached is no failure if the cache is whole. */
 static rp_status fall_back(const rp_hub_pull *pull, bool cached, rp_status status,
@@ -151,27 +24,30 @@ static rp_status fall_back(const rp_hub_pull *pull, bool cached, rp_status statu
     return RP_OK;
 }
 
-static rp_status update(rp_hub_pull *pull, bool cached, rp_path *out, rp_error *err) {
+static rp_status update(rp_hub_pull *pull, rp_model_use use, bool cached, rp_path *out,
+                        rp_error *err) {
     rp_hub_reply config;
     rp_error cause;
-    rp_status status = find_newest(pull, &config, &cause);
-    status = status == RP_OK ? fetch_all(pull, &config, err)
+    rp_status status = rp_hub_safetensors_find_newest(pull, &config, &cause);
+    status = status == RP_OK ? rp_hub_safetensors_fetch(pull, &config, use, err)
                              : fall_back(pull, cached, status, &cause, err);
-    if (status == RP_NOT_FOUND) rp_hub_gguf_suggest(pull, err);
+    const bool may_be_gguf =
+        status == RP_NOT_FOUND || status == RP_INVALID || status == RP_UNSUPPORTED;
+    if (may_be_gguf && use != RP_USE_SPEECH) rp_hub_gguf_suggest(pull, err);
     *out = pull->store.snapshot;
     return status;
 }
 
 /* *out is the cached copy, if there is one. refs/main stays where it is if moving it would leave
  * the repository's safetensors behind. */
-static rp_status update_gguf(rp_hub_pull *pull, const char *tag, bool cached, rp_path *out,
-                             rp_error *err) {
-    const rp_status safetensors = check_cached(&pull->store, NULL);
+static rp_status update_gguf(rp_hub_pull *pull, const char *tag, rp_model_use use, bool cached,
+                             rp_path *out, rp_error *err) {
+    const rp_status safetensors = rp_hub_safetensors_find_cached(&pull->store, NULL);
     if (safetensors == RP_NO_MEMORY) return rp_no_memory(err);
     rp_error cause;
     const rp_status status = rp_hub_gguf_find_newest(pull, tag, out, &cause);
     if (status != RP_OK) return fall_back(pull, cached, status, &cause, err);
-    RP_TRY(rp_hub_gguf_fetch(pull, out, err));
+    RP_TRY(rp_hub_gguf_fetch(pull, out, use, err));
     return safetensors == RP_OK ? RP_OK : rp_hub_store_publish(&pull->store, err);
 }
 
@@ -186,7 +62,7 @@ static rp_status resolve_name(const char *name, const char *tag, const rp_hub_op
     RP_TRY(rp_hub_store_init(&pull.store, cache.text, name, err));
     rp_error lack;
     rp_status status = tag ? rp_hub_gguf_find_cached(&pull.store, tag, out, &lack)
-                           : check_cached(&pull.store, &lack);
+                           : rp_hub_safetensors_find_cached(&pull.store, &lack);
     if (status == RP_NO_MEMORY) return rp_no_memory(err);
     if (!tag) *out = pull.store.snapshot;
     const bool cached = status == RP_OK, offline = rp_hub_is_offline();
@@ -196,7 +72,8 @@ static rp_status resolve_name(const char *name, const char *tag, const rp_hub_op
     }
     if (offline || (cached && !options->refresh)) return RP_OK;
     RP_TRY(rp_hub_client_create(&pull.client, err));
-    status = tag ? update_gguf(&pull, tag, cached, out, err) : update(&pull, cached, out, err);
+    status = tag ? update_gguf(&pull, tag, options->use, cached, out, err)
+                 : update(&pull, options->use, cached, out, err);
     rp_hub_client_free(&pull.client);
     return status;
 }
@@ -246,7 +123,7 @@ static bool find_in_repository(const char *model, const char *repository, rp_pat
                          model);
         return false;
     }
-    if (!exported && !rp_folder_holds(folder.text, CONFIG_FILE) && !holds_gguf(&folder))
+    if (!exported && !rp_folder_holds(folder.text, "config.json") && !holds_gguf(&folder))
         return false;
     *out = folder;
     return true;
@@ -299,6 +176,7 @@ rp_status rp_hub_resolve(const char *model, const rp_hub_options *options, rp_pa
     if (is_file || !is_hub_name(name) || (tag && !rp_hub_is_safe_path(tag))) {
         return no_such_model(path.text, is_file, err);
     }
+    if (tag) RP_TRY(rp_runnable_allow_gguf(options->use, err));
     const rp_status status = resolve_name(name, tag, options, out, err);
     return rp_error_context(err, status, "%s", model);
 }

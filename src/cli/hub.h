@@ -6,10 +6,12 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "cli/hub/runnable.h"
 
 typedef struct {
     const char *cache_folder; /* NULL: the standard Hugging Face cache */
     bool refresh; /* ask the hub for the newest revision even if one is cached, as `pull` does */
+    rp_model_use use; /* a model that cannot serve for this is refused before its weights come */
 } rp_hub_options;
 
 /* `model` is a folder or a GGUF file (a leading ~ is expanded), one within `cache_folder`, or a

@@ -22,14 +22,18 @@ static rp_status pack(const char *path, int32_t format, const rp_options *option
     return status;
 }
 
-static rp_status fetch(const char *model, const rp_options *options, rp_path *path, rp_error *err) {
-    const rp_hub_options hub = {.cache_folder = options->repository, .refresh = true};
-    return rp_hub_resolve(model, &hub, path, err);
+/* A download is checked before its weights come. The check is repeated on the files themselves,
+ * since a folder or a cached model has had none. */
+static rp_status fetch(const char *model, rp_model_use use, const rp_options *options,
+                       rp_path *path, rp_error *err) {
+    const rp_hub_options hub = {.cache_folder = options->repository, .refresh = true, .use = use};
+    RP_TRY(rp_hub_resolve(model, &hub, path, err));
+    return rp_runnable_check(path->text, use, err);
 }
 
 static rp_status pull(const char *model, const rp_options *options, rp_error *err) {
     rp_path path;
-    RP_TRY(fetch(model, options, &path, err));
+    RP_TRY(fetch(model, RP_USE_EITHER, options, &path, err));
     for (int32_t i = 0; i < options->weight_formats.count; i++) {
         RP_TRY(pack(path.text, options->weight_formats.items[i], options, err));
     }
@@ -43,7 +47,7 @@ rp_exit rp_command_pull(const rp_options *options, rp_error *err) {
     rp_path speech;
     rp_status status = RP_OK;
     if (options->speech_model) {
-        status = fetch(options->speech_model, options, &speech, err);
+        status = fetch(options->speech_model, RP_USE_SPEECH, options, &speech, err);
         status = rp_error_context(err, status, "--speech-model");
     }
     if (status == RP_OK && (options->model || options->arguments.count == 0)) {

@@ -111,12 +111,13 @@ static rp_status open_runtime(const rp_options *options, bool model_only, rp_run
     *out = (rp_runtime){0};
     RP_TRY(rp_open_cache_url(options, &out->valkey, err));
     RP_TRY(rp_open_cache_dir(options, &out->disk, err));
-    const rp_hub_options hub = {.cache_folder = options->repository};
+    rp_hub_options hub = {.cache_folder = options->repository, .use = RP_USE_CHAT};
     rp_path path;
     RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &path, err));
 
     loading load = {.model_only = model_only};
     if (options->speech_model) {
+        hub.use = RP_USE_SPEECH;
         const rp_status found =
             rp_hub_resolve(options->speech_model, &hub, &load.speech_folder, err);
         RP_TRY(rp_error_context(err, found, "--speech-model"));

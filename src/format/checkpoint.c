@@ -34,7 +34,7 @@ typedef struct {
 
 struct rp_checkpoint {
     shard *shards;
-    size_t n_shards;
+    size_t n_shards, shard_capacity;
     entry *entries; /* sorted by name */
     size_t count;
     rp_digest location, stamp;
@@ -46,15 +46,21 @@ static void hash_time(rp_hash *hash, struct timespec time) {
     rp_hash_number(hash, (uint64_t)time.tv_nsec);
 }
 
-static rp_status read_safetensors(const char *path, shard *out, size_t *header_size,
-                                  rp_error *err) {
+static rp_status parse_safetensors(const char *bytes, size_t size, shard *out, size_t *header_size,
+                                   rp_error *err) {
     rp_safetensors file;
-    RP_TRY(rp_map_open(path, &out->map, err));
-    const rp_status status = rp_safetensors_parse(out->map.data, out->map.size, &file, err);
+    const rp_status status = rp_safetensors_parse(bytes, size, &file, err);
     out->header = file.header;
     out->tensors = file.tensors;
     out->count = file.count;
     *header_size = file.data_offset;
+    return status;
+}
+
+static rp_status read_safetensors(const char *path, shard *out, size_t *header_size,
+                                  rp_error *err) {
+    RP_TRY(rp_map_open(path, &out->map, err));
+    const rp_status status = parse_safetensors(out->map.data, out->map.size, out, header_size, err);
     return rp_error_context(err, status, "%s", path);
 }
 
@@ -223,6 +229,48 @@ rp_status rp_checkpoint_open(const char *model, rp_checkpoint **out, rp_error *e
     if (status != RP_OK) rp_checkpoint_close(&checkpoint);
     *out = checkpoint;
     return status;
+}
+
+static rp_status parse_gguf(const char *bytes, size_t size, shard *out, rp_error *err) {
+    rp_gguf file;
+    RP_TRY(rp_gguf_parse(bytes, size, &file, err));
+    const rp_status status = rp_gguf_read_tensors(&file, &out->tensors, err);
+    out->count = file.n_tensors;
+    rp_gguf_close(&file);
+    return status;
+}
+
+/* The parsers check that each tensor lies within its file. So they are given address space of the
+ * file's size, of which only the header takes any memory. */
+static rp_status parse_header(const rp_file_header *file, shard *out, rp_error *err) {
+    char *bytes = rp_reserve(file->file_size);
+    if (!bytes) return rp_fail(err, RP_TOO_LONG, "is larger than the address space");
+    memcpy(bytes, file->bytes, file->size < file->file_size ? file->size : file->file_size);
+    const rp_status status =
+        file->is_gguf ? parse_gguf(bytes, file->file_size, out, err)
+                      : parse_safetensors(bytes, file->file_size, out, &(size_t){0}, err);
+    for (size_t i = 0; status == RP_OK && i < out->count; i++) out->tensors[i].data = NULL;
+    rp_unreserve(bytes, file->file_size);
+    return status;
+}
+
+rp_status rp_checkpoint_add_header(rp_checkpoint **outline, const rp_file_header *file,
+                                   rp_error *err) {
+    if (!*outline) *outline = rp_alloc(1, sizeof **outline);
+    rp_checkpoint *checkpoint = *outline;
+    if (!checkpoint || !rp_grow(&checkpoint->shards, &checkpoint->shard_capacity,
+                                checkpoint->n_shards + 1, sizeof *checkpoint->shards)) {
+        return rp_no_memory(err);
+    }
+    shard *added = &checkpoint->shards[checkpoint->n_shards++];
+    *added = (shard){0};
+    snprintf(added->name, sizeof added->name, "%.63s", file->name);
+    const rp_status status = parse_header(file, added, err);
+    return rp_error_context(err, status, "%s", file->name);
+}
+
+rp_status rp_checkpoint_end_outline(rp_checkpoint *outline, rp_error *err) {
+    return sort_tensors(outline, "the weights", err);
 }
 
 void rp_checkpoint_close(rp_checkpoint **checkpoint) {

@@ -14,6 +14,23 @@ typedef struct rp_checkpoint rp_checkpoint;
 rp_status rp_checkpoint_open(const char *model, rp_checkpoint **out, rp_error *err);
 void rp_checkpoint_close(rp_checkpoint **checkpoint);
 
+/* An outline is a checkpoint that is made from its files' headers, before the files are here. Its
+ * tensors have names, types and shapes, but no data, and it has no path, location or stamp. */
+typedef struct {
+    const char *name;
+    bool is_gguf;
+    const char *bytes; /* the start of the file, with all of its header; not kept */
+    size_t size, file_size;
+} rp_file_header;
+
+/* *outline starts as NULL. The caller closes it, and after a failure may do nothing else with it.
+ * RP_TOO_LONG if the process could not map a file of that size. */
+rp_status rp_checkpoint_add_header(rp_checkpoint **outline, const rp_file_header *file,
+                                   rp_error *err);
+
+/* Once all headers are added, makes the tensors available to the functions below. */
+rp_status rp_checkpoint_end_outline(rp_checkpoint *outline, rp_error *err);
+
 /* Tensors are in the order of their names, however they were sharded. */
 size_t rp_checkpoint_count(const rp_checkpoint *checkpoint);
 const rp_tensor *rp_checkpoint_at(const rp_checkpoint *checkpoint, size_t index);

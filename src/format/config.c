@@ -246,7 +246,7 @@ rp_status rp_config_load(const char *folder, rp_json **out, rp_error *err) {
     return status == RP_NOT_FOUND ? rp_folder_lacks(folder, MODEL_FILE, err) : status;
 }
 
-static rp_status read_folder(const char *folder, rp_config *out, rp_error *err) {
+rp_status rp_config_read_folder(const char *folder, rp_config *out, rp_error *err) {
     rp_json *model, *generation;
     RP_TRY(rp_config_load(folder, &model, err));
     rp_status status = rp_json_load(folder, GENERATION_FILE, &generation, err);
@@ -263,8 +263,8 @@ static rp_status read_folder(const char *folder, rp_config *out, rp_error *err) 
 rp_status rp_config_read(const char *model, rp_config *out, rp_error *err) {
     rp_gguf_model gguf;
     RP_TRY(rp_gguf_model_open(model, &gguf, err));
-    const rp_status status =
-        gguf.n_parts ? rp_config_read_gguf(&gguf, out, err) : read_folder(model, out, err);
+    const rp_status status = gguf.n_parts ? rp_config_read_gguf(&gguf, out, err)
+                                          : rp_config_read_folder(model, out, err);
     rp_gguf_close(&gguf.first);
     return status;
 }

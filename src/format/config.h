@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "format/checkpoint.h"
 #include "format/family.h"
 #include "format/gguf.h"
 
@@ -63,6 +64,9 @@ typedef struct {
 /* `model` is a folder or a GGUF file. Refuses by name what the decoder cannot run. */
 rp_status rp_config_read(const char *model, rp_config *out, rp_error *err);
 
+/* The same from a folder's JSON files, whatever GGUF files it holds. */
+rp_status rp_config_read_folder(const char *folder, rp_config *out, rp_error *err);
+
 /* The same from the two files' objects, which leaves out how pictures are resized and scaled.
  * `generation` may be NULL. */
 rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_config *out,
@@ -71,5 +75,9 @@ rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_co
 /* From a GGUF's metadata alone, which leaves out what its tensors show: biases, a tied head and
  * the divisors. */
 rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *err);
+
+/* Adds the biases and the tied head, which a GGUF shows only by the names of its tensors. */
+rp_status rp_config_add_gguf_tensors(const rp_checkpoint *checkpoint, rp_config *out,
+                                     rp_error *err);
 
 #endif

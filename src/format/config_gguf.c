@@ -236,10 +236,23 @@ static rp_status read_pattern(reader *r, int32_t period) {
     return RP_OK;
 }
 
+/* llama.cpp's converter leaves out Mistral's window. Mistral 7B v0.1 and its descendants, such as
+ * Zephyr, were trained with one, and are known by their sizes and their RoPE. The later Mistrals
+ * and Llama 3 have the same sizes, but no window and a larger base. */
+static int32_t unstated_window(const reader *r) {
+    enum { MISTRAL_WINDOW = 4096 };
+    const rp_config *c = r->out;
+    const bool is_first_mistral = is(r, "llama") && c->n_layers == 32 && c->hidden_size == 4096 &&
+                                  c->feed_forward_size == 14336 && c->n_heads == 32 &&
+                                  c->n_kv_heads == 8 && c->rope.theta == 10000 &&
+                                  c->rope.type == RP_ROPE_DEFAULT;
+    return is_first_mistral ? MISTRAL_WINDOW : 0;
+}
+
 static rp_status read_windows(reader *r) {
     rp_config *out = r->out;
     const bool has_pattern = out->family->windows == RP_WINDOWS_PATTERN;
-    int32_t window = 0;
+    int32_t window = unstated_window(r);
     RP_TRY(read_int(r, "attention.sliding_window", 0, RP_MAX_MODEL_CONTEXT, &window));
     if (window == 0 || (!has_pattern && window >= out->context_size)) return RP_OK;
     if (out->family->windows == RP_WINDOWS_LATE || out->n_layers > RP_MAX_TYPED_LAYERS) {
@@ -306,8 +319,8 @@ static rp_status read_divisors(const rp_checkpoint *checkpoint, rp_config *out, 
                    "the tensor " RP_ROPE_DIVISORS_TENSOR " must hold %d positive numbers", n);
 }
 
-/* What config.json states, a GGUF shows by the tensors that it has. */
-static rp_status read_tensors(const rp_checkpoint *checkpoint, rp_config *out, rp_error *err) {
+rp_status rp_config_add_gguf_tensors(const rp_checkpoint *checkpoint, rp_config *out,
+                                     rp_error *err) {
     if (rp_checkpoint_find(checkpoint, "blk.0.attn_qkv.weight")) {
         return rp_fail(err, RP_UNSUPPORTED,
                        "the fused tensor blk.0.attn_qkv.weight is not supported; convert the model "
@@ -317,7 +330,7 @@ static rp_status read_tensors(const rp_checkpoint *checkpoint, rp_config *out, r
     out->heads_bias = rp_checkpoint_find(checkpoint, "blk.0.attn_q.bias") != NULL;
     out->output_bias = rp_checkpoint_find(checkpoint, "blk.0.attn_output.bias") != NULL;
     out->feed_forward_bias = rp_checkpoint_find(checkpoint, "blk.0.ffn_up.bias") != NULL;
-    return read_divisors(checkpoint, out, err);
+    return RP_OK;
 }
 
 /* The metadata comes first: a foreign architecture says more than the types of its tensors. */
@@ -326,7 +339,8 @@ rp_status rp_config_read_gguf(const rp_gguf_model *model, rp_config *out, rp_err
     RP_TRY(rp_error_context(err, status, "%s", model->path.text));
     rp_checkpoint *checkpoint;
     RP_TRY(rp_checkpoint_open(model->path.text, &checkpoint, err));
-    status = read_tensors(checkpoint, out, err);
+    status = rp_config_add_gguf_tensors(checkpoint, out, err);
+    if (status == RP_OK) status = read_divisors(checkpoint, out, err);
     rp_checkpoint_close(&checkpoint);
     return rp_error_context(err, status, "%s", model->path.text);
 }

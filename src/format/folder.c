@@ -59,7 +59,9 @@ rp_status rp_shards_read(const char *folder, rp_shards *out, rp_error *err) {
     *out = (rp_shards){0};
     rp_path path;
     RP_TRY(rp_path_join(&path, folder, RP_INDEX_FILE, err));
-    rp_status status = rp_json_load(folder, RP_INDEX_FILE, &out->index, err);
+    rp_status status = rp_folder_holds(folder, RP_WEIGHTS_FILE)
+                           ? RP_NOT_FOUND
+                           : rp_json_load(folder, RP_INDEX_FILE, &out->index, err);
     if (status == RP_NOT_FOUND) {
         out->names = rp_alloc(1, sizeof *out->names);
         if (!out->names) return rp_no_memory(err);
@@ -92,6 +94,7 @@ static const struct {
     {NULL, "*mmproj*.gguf", "that is an image encoder; download the model's own GGUF file"},
     {RP_WEIGHTS_FILE, "*.bin", "such weights are not read; " CONVERT},
     {RP_WEIGHTS_FILE, "*.safetensors", "rename it, if it holds the whole model"},
+    {NULL, "*.gguf", "that only accompanies a model; download the model's own GGUF file"},
     {"config.json", "snapshots", "name the model as owner/name, or a folder inside that one"},
 };
 

@@ -23,8 +23,9 @@ typedef struct {
     size_t count;
 } rp_shards;
 
-/* The files that the folder's index names, or the single file if it has no index. Whether they
- * exist is not checked. On failure *out is {0}. */
+/* The files that the folder's index names, whether they exist or not; or the single file, if it has
+ * no index. As in transformers, a single file that exists wins over an index, which may be left
+ * from an earlier save. On failure *out is {0}. */
 rp_status rp_shards_read(const char *folder, rp_shards *out, rp_error *err);
 void rp_shards_free(rp_shards *shards);
 

@@ -17,9 +17,11 @@ static const uint8_t item_sizes[] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
 typedef struct {
     const char *bytes;
     size_t size, at;
+    bool ran_out;
 } cursor;
 
-static rp_status cut_short(const cursor *in, rp_error *err) {
+static rp_status cut_short(cursor *in, rp_error *err) {
+    in->ran_out = true;
     return rp_fail(err, RP_INVALID,
                    "ends at byte %zu, before its header does: it is truncated or damaged" AGAIN,
                    in->size);
@@ -188,9 +190,17 @@ static rp_status take_header(cursor *in, rp_gguf *file, rp_error *err) {
 
 rp_status rp_gguf_parse(const char *bytes, size_t size, rp_gguf *out, rp_error *err) {
     *out = (rp_gguf){.bytes = bytes, .size = size};
-    const rp_status status = take_header(&(cursor){bytes, size, 0}, out, err);
+    const rp_status status = take_header(&(cursor){.bytes = bytes, .size = size}, out, err);
     if (status != RP_OK) rp_gguf_close(out);
     return status;
+}
+
+bool rp_gguf_holds_header(const char *bytes, size_t size) {
+    cursor in = {.bytes = bytes, .size = size};
+    rp_gguf file = {0};
+    const rp_status status = take_header(&in, &file, NULL);
+    rp_gguf_close(&file);
+    return status != RP_NO_MEMORY && !in.ran_out;
 }
 
 rp_status rp_gguf_open(const char *path, rp_gguf *out, rp_error *err) {

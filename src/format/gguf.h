@@ -80,6 +80,9 @@ rp_status rp_gguf_parse(const char *bytes, size_t size, rp_gguf *out, rp_error *
 /* The same for a file, which stays mapped. Messages have the path. */
 rp_status rp_gguf_open(const char *path, rp_gguf *out, rp_error *err);
 
+/* Whether the first bytes of a file are enough to parse its header, or to find it damaged. */
+bool rp_gguf_holds_header(const char *bytes, size_t size);
+
 /* Accepts a file that is {0}, and leaves it so. */
 void rp_gguf_close(rp_gguf *file);
 

@@ -1,5 +1,6 @@
 #include "format/gguf_model.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -28,9 +29,35 @@ bool rp_gguf_parse_name(const char *path, rp_gguf_name *out) {
     return true;
 }
 
-bool rp_gguf_names_model(const char *path, rp_gguf_name *out) {
+/* Whether `word` stands in the text, in any case, with no letter or digit next to it. */
+static bool has_word(const char *text, const char *word) {
+    for (const char *at = text; (at = strcasestr(at, word)); at++) {
+        const bool starts = at == text || !isalnum((unsigned char)at[-1]);
+        if (starts && !isalnum((unsigned char)at[strlen(word)])) return true;
+    }
+    return false;
+}
+
+static bool matches(const char *name, const char *pattern) {
+    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
+
+rp_gguf_role rp_gguf_role_of(const char *path) {
+    static const char *const companions[] = {"*mmproj*", "imatrix[-_.]*", "mtp-*",
+                                             "eagle3-*", "dflash-*",      "dspark-*"};
+    static const char *const doubtful_words[] = {"imatrix", "mtp", "eagle3", "dflash", "dspark"};
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    return rp_gguf_parse_name(path, out) && name[0] != '.' && !strcasestr(name, "mmproj");
+    if (!rp_gguf_parse_name(name, &(rp_gguf_name){0}) || name[0] == '.') return RP_GGUF_NO_MODEL;
+    for (size_t i = 0; i < RP_COUNT(companions); i++) {
+        if (matches(name, companions[i])) return RP_GGUF_NO_MODEL;
+    }
+    /* A model that is named after its importance matrix also names its quantization. */
+    const bool is_quantized = matches(name, "*Q[1-8]_*");
+    if (has_word(name, "imatrix") && !is_quantized) return RP_GGUF_NO_MODEL;
+    for (size_t i = 0; i < RP_COUNT(doubtful_words); i++) {
+        if (has_word(path, doubtful_words[i])) return RP_GGUF_DOUBTFUL;
+    }
+    return RP_GGUF_MODEL;
 }
 
 void rp_gguf_name_part(char *path, int32_t part) {
@@ -57,13 +84,42 @@ static bool same_model(const char *a, const char *b) {
            x.stem_size == y.stem_size && memcmp(a, b, x.stem_size) == 0;
 }
 
+static bool has_tensor(const rp_gguf *file, const char *name) {
+    for (size_t i = 0; i < file->n_tensors; i++) {
+        if (rp_gguf_equals(file->tensors[i].name, name)) return true;
+    }
+    return false;
+}
+
+/* An importance matrix states its type, some drafters have an architecture of their own, and an MTP
+ * head lacks the model's first layer. */
+rp_status rp_gguf_settle_role(const char *path, rp_gguf_role *role, rp_error *err) {
+    static const char *const drafters[] = {"eagle3", "dflash", "dspark"};
+    if (*role != RP_GGUF_DOUBTFUL) return RP_OK;
+    rp_gguf file;
+    const rp_status status = rp_gguf_open(path, &file, NULL);
+    if (status != RP_OK) return status == RP_NO_MEMORY ? rp_no_memory(err) : RP_OK;
+    rp_gguf_string type = {"model", 5}, architecture = {"", 0};
+    rp_gguf_field_string(&file, "general.type", &type, NULL);
+    rp_gguf_field_string(&file, "general.architecture", &architecture, NULL);
+    bool is_model = rp_gguf_equals(type, "model") && (rp_gguf_find(&file, "split.no") ||
+                                                      has_tensor(&file, "blk.0.attn_norm.weight"));
+    for (size_t i = 0; i < RP_COUNT(drafters); i++) {
+        is_model &= !rp_gguf_equals(architecture, drafters[i]);
+    }
+    *role = is_model ? RP_GGUF_MODEL : RP_GGUF_NO_MODEL;
+    rp_gguf_close(&file);
+    return RP_OK;
+}
+
 /* Leaves `name` empty if the folder has no GGUF model. */
 static rp_status search(const char *folder, DIR *listing, char name[256], rp_error *err) {
     for (const struct dirent *entry; (entry = readdir(listing));) {
         rp_path path;
         RP_TRY(rp_path_join(&path, folder, entry->d_name, err));
-        if (!rp_gguf_names_model(path.text, &(rp_gguf_name){0}) || rp_is_folder(path.text))
-            continue;
+        rp_gguf_role role = rp_gguf_role_of(entry->d_name);
+        RP_TRY(rp_gguf_settle_role(path.text, &role, err));
+        if (role == RP_GGUF_NO_MODEL || rp_is_folder(path.text)) continue;
         if (name[0] && !same_model(name, entry->d_name)) {
             return rp_fail(err, RP_INVALID,
                            "%.200s holds several GGUF models, such as %.100s and %.100s; name one "

@@ -13,8 +13,20 @@ typedef struct {
 /* False if the path's name does not end in .gguf. */
 bool rp_gguf_parse_name(const char *path, rp_gguf_name *out);
 
-/* Also false for a hidden file, and for the image encoder (mmproj) that comes with some models. */
-bool rp_gguf_names_model(const char *path, rp_gguf_name *out);
+/* What a path says of a file. Companions are published beside a model, and are none themselves: its
+ * image encoder (mmproj), the importance matrix that it was quantized with (imatrix), and drafters
+ * for speculative decoding (mtp-, eagle3-, dflash- and dspark-). */
+typedef enum {
+    RP_GGUF_NO_MODEL, /* a companion, a hidden file, or a name that does not end in .gguf */
+    RP_GGUF_DOUBTFUL, /* such as NAME-MTP-Q4_K_M.gguf, which may be either */
+    RP_GGUF_MODEL,
+} rp_gguf_role;
+
+/* `path` is relative: within a repository, or the file's bare name. */
+rp_gguf_role rp_gguf_role_of(const char *path);
+
+/* Decides a doubtful role by the file's header. It stays doubtful if the file cannot be read. */
+rp_status rp_gguf_settle_role(const char *path, rp_gguf_role *role, rp_error *err);
 
 /* Changes the number in a path. One without a number stays as it is. */
 void rp_gguf_name_part(char *path, int32_t part);

@@ -7,13 +7,24 @@
 
 enum { PREFIX_SIZE = 8, MAX_HEADER_SIZE = 100000000 /* the format's own limit */ };
 
+static uint64_t header_length(const char *bytes) {
+    uint64_t length;
+    memcpy(&length, bytes, sizeof length);
+    return length;
+}
+
+bool rp_safetensors_holds_header(const char *bytes, size_t size) {
+    if (size <= PREFIX_SIZE) return false;
+    const uint64_t length = header_length(bytes);
+    return length > MAX_HEADER_SIZE || PREFIX_SIZE + length <= size;
+}
+
 static rp_status read_header(const char *bytes, size_t size, rp_safetensors *file, rp_error *err) {
     if (size <= PREFIX_SIZE) {
         return rp_fail(err, RP_INVALID, "ends at byte %zu, before its header; download it again",
                        size);
     }
-    uint64_t length;
-    memcpy(&length, bytes, sizeof length);
+    const uint64_t length = header_length(bytes);
     if (length > MAX_HEADER_SIZE) {
         return rp_fail(err, RP_INVALID, "is not a safetensors file; download it again");
     }

@@ -18,6 +18,9 @@ typedef struct {
 /* The views point into `bytes`, of which only the header is read. On failure *out is {0}. */
 rp_status rp_safetensors_parse(const char *bytes, size_t size, rp_safetensors *out, rp_error *err);
 
+/* Whether the first bytes of a file are enough to parse its header, or to find it damaged. */
+bool rp_safetensors_holds_header(const char *bytes, size_t size);
+
 /* Accepts a file that is {0}, and leaves it so. */
 void rp_safetensors_free(rp_safetensors *file);
 

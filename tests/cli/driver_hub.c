@@ -1,4 +1,5 @@
-/* driver_hub MODEL [--refresh] [--cache FOLDER] [--fail-after N]: prints the model's folder. */
+/* driver_hub MODEL [--refresh] [--chat] [--cache FOLDER] [--fail-after N]: prints the model's
+ * folder. Only with --chat must it be a model that runs. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,8 @@ int main(int count, char **arguments) {
     for (int i = 2; i < count; i++) {
         if (strcmp(arguments[i], "--refresh") == 0) {
             options.refresh = true;
+        } else if (strcmp(arguments[i], "--chat") == 0) {
+            options.use = RP_USE_CHAT;
         } else if (strcmp(arguments[i], "--cache") == 0 && i + 1 < count) {
             options.cache_folder = arguments[++i];
         } else if (strcmp(arguments[i], "--fail-after") == 0 && i + 1 < count) {

@@ -73,6 +73,8 @@ class Handler(BaseHTTPRequestHandler):
         hub.requests.append(Request(self.command, self.path, file, at_storage, dict(self.headers)))
         if at_storage or path.startswith("/api/resolve-cache/"):
             return self.send_file(hub, file)
+        if hub.expired and self.headers["Authorization"] == f"Bearer {hub.expired}":
+            return self.reply(401)
         if path.startswith(f"/api/models/{NAME}"):
             if hub.list_status != 200:
                 return self.reply(hub.list_status, {"Retry-After": 0})
@@ -101,10 +103,12 @@ class Handler(BaseHTTPRequestHandler):
     def send_file(self, hub, file, headers=None):
         content = hub.files[file]
         headers = {"ETag": f'"{"e" * 64}"'} | (headers or {})  # storage has hashes of its own
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
-        if start:
-            headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
-        answer = {"status": 206 if start else 200, "headers": headers, "body": content[start:]}
+        answer = {"status": 200, "headers": headers, "body": content}
+        if self.headers["Range"] and hub.obeys_ranges:
+            first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+            body = content[int(first) : int(last or len(content)) + 1]
+            headers["Content-Range"] = f"bytes {first}-{int(first) + len(body) - 1}/{len(content)}"
+            answer |= {"status": 206, "body": body}
         if self.command == "GET" and (faults := hub.body_faults[file]):
             fault = faults.pop(0)
             answer |= (fault(self) or {}) if callable(fault) else fault
@@ -150,6 +154,8 @@ class Hub:
         self.commit = "c" * 40
         self.token = None  # gates the model
         self.mirror = False  # answers at once, with plain headers
+        self.obeys_ranges = True
+        self.expired = None  # a token that gets a 401, whatever is asked for
         self.list_status = 200  # some mirrors refuse to list files
         self.headers = {}  # replace those of each file's description
         self.route_faults = defaultdict(list)  # by file: functions that answer in the hub's place

@@ -13,6 +13,7 @@ from support.models import SMALL_MODEL
 from support.program import reprise
 
 OFFLINE = {"HF_HUB_OFFLINE": "True"}
+TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
 
 
 @pytest.fixture
@@ -54,11 +55,31 @@ def test_a_model_that_sees_gets_its_settings_for_pictures(hub):
 def test_only_the_shards_in_the_index_arrive(hub):
     shards = {"part one.safetensors": b"1111", "part#2.safetensors": b"2222"}
     hub.files |= shards
+    del hub.files[WEIGHTS]
     add_index(hub, *shards, *shards)
     folder = hub.resolve()
     assert {path.name: path.read_bytes() for path in folder.glob("*.safetensors")} == shards
     (folder / "part#2.safetensors").unlink()
     assert "lacks part#2.safetensors" in hub.refusal(env=OFFLINE)
+
+
+@pytest.mark.parametrize("index", [b'{"weight_map": {"a": "gone.safetensors"}}', b"{"])
+def test_a_single_file_wins_over_a_stale_index(hub, index):
+    hub.files[INDEX] = index
+    folder = hub.resolve()
+    assert contents(folder) == NEEDED
+    (folder / INDEX).write_bytes(index)  # as `hf download` would leave it
+    assert hub.resolve(env=OFFLINE) == hub.resolve("--refresh") == folder
+
+
+def test_the_template_for_tools_arrives_also_for_a_model_that_was_cached_without_it(hub):
+    hub.files[TOOL_TEMPLATE] = b"{{ tools }}"
+    template = hub.resolve() / TOOL_TEMPLATE
+    assert template.read_bytes() == b"{{ tools }}"
+    template.resolve().unlink()
+    shutil.rmtree(template.parent)
+    assert hub.resolve(env=OFFLINE) == hub.resolve("--refresh")
+    assert template.read_bytes() == b"{{ tools }}"
 
 
 def test_huggingface_hub_finds_what_we_cached(hub):
@@ -68,7 +89,7 @@ def test_huggingface_hub_finds_what_we_cached(hub):
     folder, cache = hub.resolve(), hub.root.parent
     assert snapshot_download(NAME, cache_dir=cache, local_files_only=True) == str(folder)
     assert try_to_load_from_cache(NAME, WEIGHTS, cache) == str(folder / WEIGHTS)
-    assert try_to_load_from_cache(NAME, INDEX, cache) is _CACHED_NO_EXIST
+    assert try_to_load_from_cache(NAME, TOOL_TEMPLATE, cache) is _CACHED_NO_EXIST
     scan = scan_cache_dir(cache)
     assert not scan.warnings
     assert scan.size_on_disk == sum(map(len, NEEDED.values()))
@@ -214,6 +235,8 @@ def test_names_from_the_hub_stay_in_the_cache(hub):
     hub.headers = {"X-Linked-Etag": '"../../../../../escaped"'}
     assert contents(hub.resolve()) == NEEDED
     hub.headers = {}
+    hub.commit = "d" * 40
+    del hub.files[WEIGHTS]
     add_index(hub, "../../../../../../escaped")
     assert "must be a file beside the index" in hub.refusal("--refresh")
     assert not list(hub.home.rglob("escaped*"))
@@ -221,7 +244,8 @@ def test_names_from_the_hub_stay_in_the_cache(hub):
 
 def test_any_allocation_may_fail(hub):
     hub.mirror = True
-    add_index(hub, WEIGHTS)
+    hub.files["shard.safetensors"] = hub.files.pop(WEIGHTS)
+    add_index(hub, "shard.safetensors")
     for count in range(200):
         process = hub.start("--fail-after", count, env={"HF_TOKEN": "token"})
         message = process.communicate(timeout=60)[1]
@@ -229,7 +253,7 @@ def test_any_allocation_may_fail(hub):
             break
         assert process.returncode == 1 and message.endswith(": out of memory\n"), message
     assert 10 < count < 199
-    assert (hub.resolve(env=OFFLINE) / WEIGHTS).read_bytes() == NEEDED[WEIGHTS]
+    assert (hub.resolve(env=OFFLINE) / "shard.safetensors").read_bytes() == NEEDED[WEIGHTS]
 
 
 def test_a_real_model_arrives_as_huggingface_hub_has_it(small_model, tmp_path):

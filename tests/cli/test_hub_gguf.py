@@ -98,3 +98,33 @@ def test_a_mirror_without_lists_is_asked_for_the_usual_names(hub):
     assert resolve(hub, "q6_k") == "guessed"
     assert resolve(hub, PARTS[1]) == PARTS[0]
     assert "lists no files" in hub.refusal(model=f"{NAME}:Q4_K_S")
+
+
+COMPANIONS = [
+    "imatrix.gguf",
+    "imatrix_unsloth.gguf",
+    "m-BF16-imatrix.gguf",
+    "m.imatrix.gguf",
+    "MTP/mtp-m-Q8_0.gguf",
+    *(f"{kind}-m-Q4_K_M.gguf" for kind in ["mtp", "eagle3", "dflash", "DSpark", "imatrix"]),
+]
+
+
+def test_companions_are_not_models(hub):
+    hub.files = {name: name.encode() for name in COMPANIONS}
+    assert "has no GGUF model" in hub.refusal(model=f"{NAME}:Q4_K_M")
+    for name in COMPANIONS:  # into the cache, as llama.cpp would put them
+        assert resolve(hub, name) == resolve(hub, name, env=OFFLINE) == name
+    assert "no whole copy" in hub.refusal(model=f"{NAME}:Q4_K_M", env=OFFLINE)
+    hub.files |= {name: name.encode() for name in ["m-Q4_K_M.gguf", "m-eagle3-Q4_K_M.gguf"]}
+    assert resolve(hub, "Q4_K_M") == resolve(hub, "Q4_K_M", env=OFFLINE) == "m-Q4_K_M.gguf"
+    assert hub.refusal(model=f"{NAME}:Q8_0").endswith("it has: Q4_K_M\n")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["m-imatrix-Q4_K_M.gguf", "m-Q4_K_M-imatrix.gguf", "m-MTP-Q4_K_M.gguf", "smtp-m-Q4_K_M.gguf"],
+)
+def test_a_model_may_have_a_companions_word_in_its_name(hub, name):
+    hub.files = {name: name.encode() for name in [name, *COMPANIONS]}
+    assert resolve(hub, "Q4_K_M") == resolve(hub, "Q4_K_M", env=OFFLINE) == name

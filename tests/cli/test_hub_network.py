@@ -1,5 +1,6 @@
 """Downloads over a network that breaks, lies, wants a token, or is behind a proxy."""
 
+import re
 import resource
 import signal
 import socket
@@ -124,6 +125,40 @@ def test_a_busy_hub_is_asked_again_but_not_for_ever(hub):
     assert contents(hub.resolve()) == NEEDED
 
 
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"RateLimit": '"resolvers";r=0;t=25'}, 25),
+        ({"ratelimit": '"api";r=9;t=280, "resolvers"; t=7; r=0'}, 7),
+        ({"RateLimit": '"resolvers";r=0;t=300', "Retry-After": 5}, 300),
+        ({"RateLimit": '"resolvers";r=0;t=5', "Retry-After": 90}, 90),
+    ],
+)
+def test_a_rate_limit_is_waited_for_aloud_and_ctrl_c_ends_the_wait(hub, headers, seconds):
+    hub.route_faults["config.json"] = [lambda handler: handler.reply(429, headers)]
+    with hub.start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        line = process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+    assert "rate limit" in line and f"waiting {seconds} s" in line
+    assert process.returncode == -signal.SIGINT and len(hub.requests) == 1
+
+
+def test_a_download_goes_on_after_a_rate_limit(hub):
+    hub.headers = {"RateLimit": '"resolvers";r=0;t=200'}  # no reason to wait, without a 429
+    hub.body_faults[WEIGHTS] = [{"status": 429, "headers": {"RateLimit": '"resolvers";r=0;t=0'}}]
+    assert contents(hub.resolve()) == NEEDED
+    assert re.findall(r"waiting (\d+) s", hub.stderr) == ["1"]
+
+
+@pytest.mark.parametrize(
+    "headers", [{"RateLimit": '"api";r=0;t=301'}, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}]
+)
+def test_a_wait_of_over_five_minutes_is_refused_at_once(hub, headers):
+    hub.route_faults["config.json"] = [lambda handler: handler.reply(429, headers)]
+    assert re.search(r"a wait of \d+ s, but reprise waits at most 300 s", hub.refusal())
+    assert len(hub.requests) == 1
+
+
 def test_a_silent_connection_is_dropped_after_the_timeout(hub):
     hub.body_faults[WEIGHTS] = [lambda handler: {"cut": len(handler.rfile.read(1))}]
     assert contents(hub.resolve(env={"HF_HUB_DOWNLOAD_TIMEOUT": "0.1"})) == NEEDED
@@ -184,6 +219,45 @@ def test_the_token_goes_to_the_hub_alone(hub, source):
     assert contents(hub.resolve(env=env)) == NEEDED
     sent = {(request.at_storage, request.headers.get("Authorization")) for request in hub.requests}
     assert sent == {(False, f"Bearer {SECRET}"), (True, None)}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_the_token_file_may_be_saved_on_windows(hub, encoding):
+    hub.token = SECRET
+    mark = "\ufeff" if encoding == "utf-16-be" else ""
+    (hub.home / "token").write_bytes(f"{mark}{SECRET} \r\n".encode(encoding))
+    assert contents(hub.resolve(env={"HF_HOME": str(hub.home)})) == NEEDED
+
+
+def test_a_token_file_that_is_no_text_is_named_and_not_shown(hub):
+    (hub.home / "token").write_bytes(SECRET.encode() + b"\xa0")
+    message = hub.refusal(env={"HF_HOME": str(hub.home)})
+    assert str(hub.home / "token") in message and SECRET not in message
+
+
+@pytest.mark.parametrize("model", [NAME, f"{NAME}:Q8_0"])
+def test_an_expired_token_is_left_out_for_a_public_model(hub, model):
+    hub.expired = SECRET
+    hub.files["m-Q8_0.gguf"] = b"GGUF"
+    (hub.home / "token").write_text(SECRET)
+    assert hub.resolve(model=model, env={"HF_HOME": str(hub.home)}).exists()
+    assert hub.stderr.count(f"rejects the token in {hub.home}/token") == 1
+    assert SECRET not in hub.stderr
+    assert ["Authorization" in request.headers for request in hub.requests].count(True) == 1
+
+
+def test_an_expired_token_is_blamed_for_a_gated_model(hub):
+    hub.expired, hub.token = SECRET, "hf_other"
+    message = hub.refusal(env={"HF_TOKEN": SECRET})
+    assert "is gated" in message and "the token in HF_TOKEN is valid" in message
+    tries = [request for request in hub.requests if request.file == "config.json"]
+    assert ["Authorization" in request.headers for request in tries] == [True, False]
+
+
+def test_a_file_that_is_hidden_without_the_token_is_not_taken_as_absent(hub):
+    hub.route_faults["chat_template.jinja"] = [refuse(401), refuse(404)]
+    assert "HTTP 401 for chat_template.jinja" in hub.refusal(env={"HF_TOKEN": SECRET})
+    assert contents(hub.resolve()) == NEEDED
 
 
 def test_proxy_variables_work_in_both_cases(hub, closed_url):

@@ -38,7 +38,6 @@ static rp_status try_open(const rp_path *folder) {
 TEST(shards_give_tensors_in_order_and_strays_are_ignored) {
     const rp_path folder = write_sharded();
     write_json(&folder, "consolidated.safetensors", "junk");
-    write_json(&folder, RP_WEIGHTS_FILE, "junk");
     rp_checkpoint *checkpoint;
     check_ok(rp_checkpoint_open(folder.text, &checkpoint, &check_error));
     assert_int_equal(rp_checkpoint_count(checkpoint), 3);

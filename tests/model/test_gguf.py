@@ -118,6 +118,21 @@ def test_parts_are_found_from_any_of_them_or_from_their_folder(tmp_path, tiny_mo
         assert np.array_equal(ours(model, "auto", "u8", IDS[:5]), want)
 
 
+def test_a_folders_model_is_told_from_its_companions(tmp_path):
+    metadata, tensors = tiny_gguf()
+    for name in "imatrix", "m.imatrix", "mtp-m-Q8_0", "eagle3-m", "dflash-m", "dspark-m":
+        (tmp_path / f"{name}.gguf").write_text("stray")
+    last_layer = {name: tensor for name, tensor in tensors.items() if "blk.0." not in name}
+    write(tmp_path / "m-Q8_0-MTP.gguf", metadata, last_layer)
+    write(tmp_path / "m-Q8_0.imatrix.gguf", {"general.type": "imatrix"})
+    write(tmp_path / "m-eagle3-F16.gguf", metadata | {"general.architecture": "eagle3"}, tensors)
+    assert "only accompanies a model" in reprise("pull", tmp_path).stderr
+    model = write(tmp_path / "m-MTP-imatrix-Q4_K_M.gguf", metadata, tensors)
+    assert np.array_equal(*(ours(path, "auto", "u8", IDS[:5]) for path in (model, tmp_path)))
+    write(tmp_path / "m-Q4_K_M.gguf", metadata, tensors)
+    assert "several GGUF models" in reprise("pull", tmp_path).stderr
+
+
 def as_floats(tensors):
     return {
         name: Tensor(dequantize(tensor.data, GGMLQuantizationType[tensor.kind]))

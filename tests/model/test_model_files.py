@@ -75,6 +75,13 @@ def shards_and_a_stray_file(folder):
     write_safetensors(folder / "consolidated.safetensors", random_tensors(TINY_CONFIG, seed=9))
 
 
+def a_stale_index_and_its_shard(folder):
+    tensors = random_tensors(TINY_CONFIG, seed=9)
+    write_safetensors(folder / "old.safetensors", tensors)
+    index = {"weight_map": dict.fromkeys(tensors, "old.safetensors")}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+
+
 def saved_on_windows(folder):
     template_in_its_own_file(folder)
     for path in [*folder.glob("*.json"), folder / "chat_template.jinja"]:
@@ -96,6 +103,7 @@ def with_stored_rope_frequencies(folder):
         rope_parameters,
         template_in_its_own_file,
         shards_and_a_stray_file,
+        a_stale_index_and_its_shard,
         saved_on_windows,
         with_stored_rope_frequencies,
     ],

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,20 +15,28 @@
 #include "cli/terminal.h"
 
 enum {
-    MAX_FAILURES = 6, /* in a row, with no new byte between them */
-    MAX_PAUSE_SECONDS = 60,
+    MAX_FAILURES = 6,        /* in a row, with no new byte between them */
+    MAX_PAUSE_SECONDS = 300, /* the hub renews its quotas every five minutes */
     LARGE_FILE = 1 << 20,
     MAX_DESCRIPTION = 16 << 20,
+    FIRST_RANGE = 64 << 10,
+    MAX_HEADER = 128 << 20,
 };
 
-/* Waits and returns true if the request is worth repeating. */
-static bool pause_for_retry(const rp_hub_reply *reply, int *failures) {
-    if (!reply->transient || ++*failures >= MAX_FAILURES) return false;
-    const double asked = fmin((double)reply->retry_after, MAX_PAUSE_SECONDS);
-    const double seconds = asked >= 0 ? asked : 0.1 * (pow(3, *failures - 1) - 1);
+/* Waits and returns true if the request is worth repeating. A signal that is caught, as Ctrl-C is
+ * in some commands, ends the wait and the retries. */
+static bool pause_for_retry(const rp_hub_pull *pull, const rp_hub_reply *reply, int *failures) {
+    const int64_t asked = reply->retry_after;
+    if (!reply->transient || asked > MAX_PAUSE_SECONDS || ++*failures >= MAX_FAILURES) return false;
+    if (asked > 0) {
+        rp_terminal_note("%s %s (HTTP %ld); waiting %" PRId64 " s, as it asks",
+                         rp_hub_client_host(pull->client),
+                         reply->status == 429 ? "has a rate limit, which is reached" : "is busy",
+                         reply->status, asked);
+    }
+    const double seconds = asked >= 0 ? (double)asked : 0.1 * (pow(3, *failures - 1) - 1);
     const struct timespec pause = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
-    nanosleep(&pause, NULL);
-    return true;
+    return nanosleep(&pause, NULL) == 0;
 }
 
 rp_status rp_hub_ask(const rp_hub_pull *pull, const char *revision, const char *file,
@@ -38,7 +47,7 @@ rp_status rp_hub_ask(const rp_hub_pull *pull, const char *revision, const char *
     int failures = 0;
     do {
         status = rp_hub_send(pull->client, &request, reply, err);
-    } while (pause_for_retry(reply, &failures));
+    } while (pause_for_retry(pull, reply, &failures));
     return status;
 }
 
@@ -62,7 +71,7 @@ rp_status rp_hub_describe(const rp_hub_pull *pull, rp_buffer *out, rp_hub_reply 
     do {
         rp_buffer_truncate(out, 0);
         status = rp_hub_send(pull->client, &request, reply, err);
-    } while (pause_for_retry(reply, &failures));
+    } while (pause_for_retry(pull, reply, &failures));
     return status;
 }
 
@@ -81,9 +90,12 @@ rp_status rp_hub_select_commit(rp_hub_pull *pull, const char *file, const rp_hub
 rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,
                          rp_error *err) {
     const char *host = rp_hub_client_host(pull->client);
-    const char *token = rp_hub_client_has_token(pull->client)
-                            ? "check that HF_TOKEN is valid and may read it"
-                            : "set HF_TOKEN to an access token that may read it";
+    const char *source = rp_hub_client_token_source(pull->client);
+    char token[256] = "set HF_TOKEN to an access token that may read it";
+    if (source) {
+        snprintf(token, sizeof token, "check that the token in %.150s is valid and may read it",
+                 source);
+    }
     if (strcmp(reply->error_code, "GatedRepo") == 0) {
         return rp_fail(err, RP_NOT_FOUND,
                        "the model is gated; ask for access on its page at %s, and %s", host, token);
@@ -104,7 +116,66 @@ rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub
     const char *advice = reply->status == 407   ? "put the proxy's user and password in its URL"
                          : reply->status == 429 ? "wait, or set HF_TOKEN for a higher rate limit"
                                                 : "try again later, or check HF_ENDPOINT";
+    if (reply->retry_after > MAX_PAUSE_SECONDS) {
+        return rp_fail(err, RP_IO,
+                       "%s answers HTTP %ld for %s, and asks for a wait of %" PRId64
+                       " s, but reprise waits at most %d s; %s",
+                       host, reply->status, file, reply->retry_after, MAX_PAUSE_SECONDS, advice);
+    }
     return rp_fail(err, RP_IO, "%s answers HTTP %ld for %s; %s", host, reply->status, file, advice);
+}
+
+/* The start of a file, which grows until it holds the file's header. */
+typedef struct {
+    rp_buffer *bytes;
+    rp_hub_header_test *holds_header;
+    size_t goal;    /* the size at which to test next; it doubles each time that the test fails */
+    bool receiving; /* the current request has brought bytes */
+} file_start;
+
+/* Ends the request with RP_CANCELLED once no more is wanted, since a server that ignores ranges
+ * would send the whole file. */
+static rp_status extend(void *context, const rp_hub_reply *reply, const char *bytes, size_t size,
+                        rp_error *err) {
+    file_start *start = context;
+    rp_buffer *held = start->bytes;
+    if (!start->receiving) {
+        if (reply->status == 200) rp_buffer_truncate(held, 0);
+        if (reply->status == 206 && reply->range_start != (int64_t)held->size) return RP_CANCELLED;
+        start->receiving = true;
+    }
+    rp_buffer_append(held, bytes, size);
+    if (held->failed) return rp_no_memory(err);
+    if (held->size < start->goal) return RP_OK;
+    if (held->size >= MAX_HEADER || start->holds_header(held->data, held->size))
+        return RP_CANCELLED;
+    while (start->goal <= held->size) start->goal *= 2;
+    return RP_OK;
+}
+
+rp_status rp_hub_read_header(const rp_hub_pull *pull, const char *file, int64_t size,
+                             rp_hub_header_test *holds_header, rp_buffer *out, rp_error *err) {
+    file_start start = {.bytes = out, .holds_header = holds_header, .goal = FIRST_RANGE};
+    rp_hub_request request = {.repository = pull->repository,
+                              .revision = pull->store.commit,
+                              .file = file,
+                              .sink = extend,
+                              .context = &start};
+    int failures = 0;
+    for (size_t furthest = 0; size < 0 || (int64_t)out->size < size;) {
+        rp_hub_reply reply;
+        request.offset = (int64_t)out->size;
+        request.end = (int64_t)start.goal;
+        start.receiving = false;
+        const rp_status status = rp_hub_send(pull->client, &request, &reply, err);
+        if (status == RP_CANCELLED) break;
+        if (out->size > furthest) furthest = out->size, failures = 0;
+        if (pause_for_retry(pull, &reply, &failures)) continue;
+        RP_TRY(status);
+        if (reply.transient) return rp_hub_refusal(pull, file, &reply, err);
+        if (reply.status != 206 || !start.receiving) break;
+    }
+    return RP_OK;
 }
 
 /* A blob's incomplete file, open for appending. */
@@ -179,7 +250,7 @@ static rp_status receive(const rp_hub_pull *pull, partial *part, rp_error *err) 
         rp_hub_reply reply;
         const rp_status status = request_rest(pull, part, &reply, err);
         if (part->size > furthest) furthest = part->size, failures = 0;
-        if (status == RP_OK || !pause_for_retry(&reply, &failures)) return status;
+        if (status == RP_OK || !pause_for_retry(pull, &reply, &failures)) return status;
     }
     return RP_OK;
 }

@@ -29,6 +29,15 @@ rp_status rp_hub_select_commit(rp_hub_pull *pull, const char *file, const rp_hub
 rp_status rp_hub_refusal(const rp_hub_pull *pull, const char *file, const rp_hub_reply *reply,
                          rp_error *err);
 
+/* Whether these first bytes of a file reach the end of its header. */
+typedef bool rp_hub_header_test(const char *bytes, size_t size);
+
+/* Fills the empty *out with the start of a file of `size` bytes (-1 if that is not known), up to
+ * about twice its header. Nothing is verified or stored. *out may end before the header does: if
+ * the file ends there, if the header is absurdly long, or if the server mishandles ranges. */
+rp_status rp_hub_read_header(const rp_hub_pull *pull, const char *file, int64_t size,
+                             rp_hub_header_test *holds_header, rp_buffer *out, rp_error *err);
+
 /* Puts the file that `described` describes into the snapshot of the store's commit. Resumes an
  * earlier download, and leaves its own to be resumed if it fails. */
 rp_status rp_hub_download(const rp_hub_pull *pull, const char *file, const rp_hub_reply *described,

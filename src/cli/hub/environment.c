@@ -2,10 +2,13 @@
 
 #include <ctype.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
+
+#include "base/encoding.h"
 
 /* A mirror may fetch a whole file before it sends the first byte. */
 enum { DEFAULT_PATIENCE = 600 };
@@ -89,18 +92,25 @@ static rp_status append_token(const char *text, size_t size, const char *source,
     return out->failed ? rp_no_memory(err) : RP_OK;
 }
 
-rp_status rp_hub_token(rp_buffer *out, rp_error *err) {
-    const char *token = either("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
-    if (token) return append_token(token, strlen(token), "HF_TOKEN", out, err);
-    rp_path path;
-    rp_map file;
-    /* Most models need no token, so a file that cannot be read is no reason to stop. */
-    if (locate(variable("HF_TOKEN_PATH"), "token", &path, NULL) != RP_OK ||
-        rp_map_open(path.text, &file, NULL) != RP_OK) {
+rp_status rp_hub_token(rp_buffer *out, rp_path *source, rp_error *err) {
+    static const char *const names[] = {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"};
+    for (size_t i = 0; i < RP_COUNT(names); i++) {
+        const char *token = variable(names[i]);
+        if (!token) continue;
+        snprintf(source->text, sizeof source->text, "%s", names[i]);
+        return append_token(token, strlen(token), names[i], out, err);
+    }
+    /* Most models need no token, so a file that cannot be opened is no reason to stop. */
+    if (locate(variable("HF_TOKEN_PATH"), "token", source, NULL) != RP_OK ||
+        !rp_is_file(source->text) || access(source->text, R_OK) != 0) {
         return RP_OK;
     }
-    const rp_status status = append_token(file.data, file.size, path.text, out, err);
-    rp_map_close(&file);
+    rp_buffer text = {0};
+    rp_status status = rp_text_load(source->text, &text, err);
+    if (status == RP_OK) {
+        status = append_token(rp_buffer_string(&text), text.size, source->text, out, err);
+    }
+    rp_buffer_free(&text);
     return status;
 }
 

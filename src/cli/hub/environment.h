@@ -24,8 +24,9 @@ const char *rp_hub_proxy(bool https);
 /* Seconds for which a connection may stay silent. */
 double rp_hub_patience(bool download);
 
-/* Appends the token, if there is one. No message holds any of it. */
-rp_status rp_hub_token(rp_buffer *out, rp_error *err);
+/* Appends the token, if there is one, and names the variable or the file that holds it. No message
+ * holds any of the token. */
+rp_status rp_hub_token(rp_buffer *out, rp_path *source, rp_error *err);
 
 /* Appends every bundle that a variable names, and gives a folder of certificates or NULL. */
 rp_status rp_hub_certificates(rp_buffer *bundles, const char **folder, rp_error *err);

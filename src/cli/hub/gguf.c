@@ -8,6 +8,7 @@
 
 #include "base/json.h"
 #include "cli/hub/gguf_names.h"
+#include "cli/hub/preview.h"
 #include "format/gguf_model.h"
 
 static int32_t count_parts(const char *path) {
@@ -24,17 +25,22 @@ static bool is_whole(rp_path path) {
     return true;
 }
 
-/* Lists the whole models. `skip` is the length of the snapshot's path. */
-static void list_folder(const rp_path *folder, size_t skip, int depth, rp_buffer *list) {
+/* Lists the whole models, and any whole file that `tag` names exactly. `skip` is the length of the
+ * snapshot's path. */
+static void list_folder(const rp_path *folder, size_t skip, int depth, const char *tag,
+                        rp_buffer *list) {
     DIR *listing = depth < RP_HUB_MAX_DEPTH ? opendir(folder->text) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         rp_path path;
         if (entry->d_name[0] == '.' || rp_path_join(&path, folder->text, entry->d_name, NULL))
             continue;
         if (rp_is_folder(path.text)) {
-            list_folder(&path, skip, depth + 1, list);
+            list_folder(&path, skip, depth + 1, tag, list);
         } else if (is_whole(path)) {
-            rp_gguf_list_add(list, path.text + skip + 1);
+            const char *file = path.text + skip + 1;
+            rp_gguf_role role = rp_gguf_role_of(file);
+            list->failed |= rp_gguf_settle_role(path.text, &role, NULL) != RP_OK;
+            if (role != RP_GGUF_NO_MODEL || strcmp(file, tag) == 0) rp_gguf_list_add(list, file);
         }
     }
     if (listing) closedir(listing);
@@ -43,7 +49,7 @@ static void list_folder(const rp_path *folder, size_t skip, int depth, rp_buffer
 static rp_status find_in_snapshot(const rp_hub_store *store, const char *tag, rp_path *out) {
     rp_buffer list = {0};
     rp_hub_file file;
-    list_folder(&store->snapshot, strlen(store->snapshot.text), 0, &list);
+    list_folder(&store->snapshot, strlen(store->snapshot.text), 0, tag, &list);
     const rp_status status = rp_gguf_list_choose(&list, tag, &file, NULL);
     rp_buffer_free(&list);
     RP_TRY(status);
@@ -147,8 +153,9 @@ rp_status rp_hub_gguf_find_newest(rp_hub_pull *pull, const char *tag, rp_path *o
     return rp_path_join(out, pull->store.snapshot.text, file.text, err);
 }
 
-rp_status rp_hub_gguf_fetch(const rp_hub_pull *pull, const rp_path *first, rp_error *err) {
-    rp_path path = *first;
+/* Goes through the parts: with a preview to read their headers, and with NULL to download them. */
+static rp_status visit_parts(const rp_hub_pull *pull, rp_path path, rp_hub_preview *preview,
+                             rp_error *err) {
     char *file = path.text + strlen(pull->store.snapshot.text) + 1;
     for (int32_t part = 0; part < count_parts(file); part++) {
         rp_hub_reply reply;
@@ -156,9 +163,40 @@ rp_status rp_hub_gguf_fetch(const rp_hub_pull *pull, const rp_path *first, rp_er
         RP_TRY(rp_hub_ask(pull, pull->store.commit, file, &reply, err));
         if (reply.status == 404) return rp_fail(err, RP_NOT_FOUND, "the repository lacks %s", file);
         if (reply.status != 200) return rp_hub_refusal(pull, file, &reply, err);
-        RP_TRY(rp_hub_download(pull, file, &reply, err));
+        RP_TRY(preview ? rp_hub_preview_add(preview, file, reply.size, err)
+                       : rp_hub_download(pull, file, &reply, err));
     }
-    return RP_OK;
+    return preview ? rp_hub_preview_finish(preview, err) : RP_OK;
+}
+
+/* Where only a tensor's type is at fault, another file of the same repository will do. */
+static void suggest_other_types(const rp_hub_pull *pull, const char *refused, rp_error *err) {
+    repository_files files = {0};
+    rp_buffer tags = {0};
+    if (list_repository(pull, &files, NULL) == RP_OK) {
+        rp_gguf_list_write_likely_tags(&files.models, refused, &tags);
+    }
+    rp_runnable_advise(
+        err, tags.size ? "try one of the repository's other tags: " : "try a file of type ",
+        tags.size ? tags.data : "Q4_K_M or Q8_0");
+    rp_buffer_free(&tags);
+    rp_buffer_free(&files.models);
+}
+
+rp_status rp_hub_gguf_fetch(const rp_hub_pull *pull, const rp_path *first, rp_model_use use,
+                            rp_error *err) {
+    if (use != RP_USE_FILES && !is_whole(*first)) {
+        rp_hub_preview preview = {.pull = pull, .check = {.use = RP_USE_CHAT}, .is_gguf = true};
+        const rp_status status = visit_parts(pull, *first, &preview, err);
+        if (preview.has_refused_type) {
+            suggest_other_types(pull, first->text, err);
+        } else {
+            rp_runnable_suggest(RP_USE_CHAT, true, status, err);
+        }
+        rp_hub_preview_free(&preview);
+        RP_TRY(status);
+    }
+    return visit_parts(pull, *first, NULL, err);
 }
 
 void rp_hub_gguf_suggest(const rp_hub_pull *pull, rp_error *err) {

@@ -25,7 +25,7 @@ bool rp_hub_is_safe_path(const char *path) {
 }
 
 void rp_gguf_list_add(rp_buffer *list, const char *path) {
-    if (rp_hub_is_safe_path(path) && rp_gguf_names_model(path, &(rp_gguf_name){0})) {
+    if (rp_hub_is_safe_path(path) && rp_gguf_parse_name(path, &(rp_gguf_name){0})) {
         rp_buffer_append(list, path, strlen(path) + 1);
     }
 }
@@ -97,6 +97,8 @@ static int closeness(const char *path, const char *tag) {
                : strcasecmp(path, tag) == 0 ? 2
                                             : !strcasecmp(name.text, tag);
     }
+    const rp_gguf_role role = rp_gguf_role_of(path);
+    if (role == RP_GGUF_NO_MODEL) return 0;
     const size_t size = strlen(tag);
     int best = 0;
     for (size_t at = 0; at + size <= name.size; at++) {
@@ -107,7 +109,7 @@ static int closeness(const char *path, const char *tag) {
         /* The last word says most: in NAME-f16.Q6_K only the head is f16. */
         best = at + size < name.size ? 1 : follows_variant(name, at) ? 2 : 3;
     }
-    return best;
+    return best ? 2 * best + (role == RP_GGUF_MODEL) : 0;
 }
 
 static rp_hub_file first_part(const char *path) {
@@ -125,12 +127,16 @@ static bool is_same_model(const char *a, const char *b) {
 }
 
 static rp_status no_match(const rp_buffer *list, const char *tag, rp_error *err) {
-    if (list->size == 0) return rp_fail(err, RP_NOT_FOUND, "the repository has no GGUF model");
     rp_buffer tags = {0};
     rp_gguf_list_write_tags(list, &tags);
-    rp_error_set(err, "the repository has no %s; it has: %s", tag, rp_buffer_string(&tags));
+    if (tags.size) {
+        rp_error_set(err, "the repository has no %s; it has: %s", tag, tags.data);
+    } else {
+        rp_error_set(err, "the repository has no GGUF model");
+    }
+    const rp_status status = tags.failed ? rp_no_memory(err) : RP_NOT_FOUND;
     rp_buffer_free(&tags);
-    return RP_NOT_FOUND;
+    return status;
 }
 
 rp_status rp_gguf_list_choose(const rp_buffer *list, const char *tag, rp_hub_file *out,
@@ -177,10 +183,21 @@ static rp_hub_file tag_of(const char *path) {
     return tag;
 }
 
-void rp_gguf_list_write_tags(const rp_buffer *list, rp_buffer *out) {
+static bool names_type_that_runs(const char *tag) {
+    for (int i = 0; i < RP_DTYPE_COUNT; i++) {
+        if (strncasecmp(tag, rp_dtypes[i].name, strlen(rp_dtypes[i].name)) == 0) return true;
+    }
+    return false;
+}
+
+/* With `refused` as NULL, all tags are written. */
+static void write_tags(const rp_buffer *list, const char *refused, rp_buffer *out) {
     rp_buffer seen = {0};
     for (const char *path = NULL; (path = next(list, path)) && out->size < sizeof(rp_error);) {
+        if (rp_gguf_role_of(path) == RP_GGUF_NO_MODEL) continue;
         const rp_hub_file tag = tag_of(path);
+        if (refused && (!names_type_that_runs(tag.text) || !strcasecmp(tag.text, refused)))
+            continue;
         const char *earlier = next(&seen, NULL);
         while (earlier && strcasecmp(earlier, tag.text) != 0) earlier = next(&seen, earlier);
         if (earlier) continue;
@@ -188,4 +205,12 @@ void rp_gguf_list_write_tags(const rp_buffer *list, rp_buffer *out) {
         rp_buffer_append(&seen, tag.text, strlen(tag.text) + 1);
     }
     rp_buffer_free(&seen);
+}
+
+void rp_gguf_list_write_tags(const rp_buffer *list, rp_buffer *out) {
+    write_tags(list, NULL, out);
+}
+
+void rp_gguf_list_write_likely_tags(const rp_buffer *list, const char *refused, rp_buffer *out) {
+    write_tags(list, tag_of(refused).text, out);
 }

@@ -27,7 +27,10 @@ struct rp_hub_client {
     CURL *curl;
     origin hub;
     struct curl_slist *anonymous, *authorized; /* headers; the second is NULL without a token */
-    bool answered;                             /* some reply has come */
+    rp_path token_source;
+    bool omits_token; /* the hub has rejected it */
+    bool sent_token;  /* to the URL that was asked last */
+    bool answered;    /* some reply has come */
     char reason[CURL_ERROR_SIZE];
 };
 
@@ -105,7 +108,7 @@ static rp_status make_headers(rp_hub_client *client, rp_error *err) {
     static const char identity[] = "Accept-Encoding: identity", prefix[] = "Authorization: Bearer ";
     rp_buffer line = {0};
     rp_buffer_text(&line, prefix);
-    rp_status status = rp_hub_token(&line, err);
+    rp_status status = rp_hub_token(&line, &client->token_source, err);
     client->anonymous = curl_slist_append(NULL, identity);
     bool failed = line.failed || !client->anonymous;
     if (!failed && line.size > strlen(prefix)) {
@@ -177,8 +180,8 @@ const char *rp_hub_client_host(const rp_hub_client *client) {
     return client->hub.host;
 }
 
-bool rp_hub_client_has_token(const rp_hub_client *client) {
-    return client->authorized != NULL;
+const char *rp_hub_client_token_source(const rp_hub_client *client) {
+    return client->authorized ? client->token_source.text : NULL;
 }
 
 static rp_status explain(const rp_hub_client *client, const exchange *current, CURLcode code) {
@@ -232,23 +235,26 @@ static rp_status perform(rp_hub_client *client, const char *url, exchange *curre
     }
     const rp_hub_request *request = current->request;
     const char *proxy = rp_hub_proxy(current->server.https);
-    char range[24];
-    snprintf(range, sizeof range, "%" PRId64 "-", request->offset);
+    char range[48], last[24] = "";
+    if (request->end) snprintf(last, sizeof last, "%" PRId64, request->end - 1);
+    snprintf(range, sizeof range, "%" PRId64 "-%s", request->offset, last);
+    const bool is_ranged = request->offset || request->end;
     current->at_hub = same_origin(&current->server, &client->hub);
     current->patience = rp_hub_patience(request->sink != NULL);
     current->heard = rp_now();
     client->reason[0] = '\0';
 
     CURL *curl = client->curl;
-    const bool authorize = current->at_hub && client->authorized;
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, authorize ? client->authorized : client->anonymous);
+    client->sent_token = current->at_hub && client->authorized && !client->omits_token;
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER,
+                     client->sent_token ? client->authorized : client->anonymous);
     curl_easy_setopt(curl, request->sink ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, current);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, current);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, current);
     CURLcode code = curl_easy_setopt(curl, CURLOPT_URL, url);
     if (code == CURLE_OK) code = curl_easy_setopt(curl, CURLOPT_PROXY, proxy ? proxy : "");
-    if (code == CURLE_OK) code = curl_easy_setopt(curl, CURLOPT_RANGE, request->offset ? range : 0);
+    if (code == CURLE_OK) code = curl_easy_setopt(curl, CURLOPT_RANGE, is_ranged ? range : NULL);
     if (code == CURLE_OK) code = curl_easy_perform(curl);
     client->answered |= current->reply->status != 0;
     if (current->sink_status != RP_OK) return current->sink_status;
@@ -292,12 +298,36 @@ static rp_status follow(rp_hub_client *client, const rp_hub_request *request, rp
                    client->hub.host, MAX_REDIRECTS);
 }
 
-rp_status rp_hub_send(rp_hub_client *client, const rp_hub_request *request, rp_hub_reply *reply,
-                      rp_error *err) {
+static rp_status send_once(rp_hub_client *client, const rp_hub_request *request,
+                           rp_hub_reply *reply, rp_error *err) {
     *reply = RP_HUB_NO_REPLY;
     rp_buffer url = {0};
     write_url(request, &url);
     const rp_status status = follow(client, request, &url, reply, err);
     rp_buffer_free(&url);
     return status;
+}
+
+/* The token stays out of later requests only if this one succeeds without it. */
+static rp_status send_without_token(rp_hub_client *client, const rp_hub_request *request,
+                                    rp_hub_reply *reply, rp_error *err) {
+    const rp_hub_reply rejection = *reply;
+    client->omits_token = true;
+    const rp_status status = send_once(client, request, reply, err);
+    if (reply->status / 100 == 2) {
+        rp_terminal_note("%s rejects the token in %s, which may have expired; going on without it",
+                         client->hub.host, client->token_source.text);
+        return status;
+    }
+    client->omits_token = false;
+    /* A mirror may hide a private file behind a plain 404, which must not count as its absence. */
+    if (status == RP_OK && !reply->transient && !reply->error_code[0]) *reply = rejection;
+    return status;
+}
+
+rp_status rp_hub_send(rp_hub_client *client, const rp_hub_request *request, rp_hub_reply *reply,
+                      rp_error *err) {
+    RP_TRY(send_once(client, request, reply, err));
+    if (reply->status != 401 || !client->sent_token) return RP_OK;
+    return send_without_token(client, request, reply, err);
 }

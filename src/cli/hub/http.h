@@ -18,7 +18,7 @@ typedef struct {
     char error_code[40]; /* X-Error-Code */
     int64_t size;        /* X-Linked-Size, else Content-Length */
     int64_t range_start; /* from Content-Range */
-    int64_t retry_after; /* seconds */
+    int64_t retry_after; /* seconds to wait: from Retry-After, or for a 429 from RateLimit too */
     bool transient;      /* the request failed, or was refused, in a way that may not recur */
 } rp_hub_reply;
 
@@ -30,6 +30,7 @@ typedef struct {
     const char *repository, *revision;
     const char *file;  /* NULL asks for the repository's description, which lists its files */
     int64_t offset;    /* the first byte wanted */
+    int64_t end;       /* the byte after the last one wanted, or 0 for all the rest */
     rp_hub_sink *sink; /* NULL asks for the headers only */
     void *context;
 } rp_hub_request;
@@ -39,9 +40,12 @@ void rp_hub_client_free(rp_hub_client **client);
 
 /* The endpoint's host, for messages. */
 const char *rp_hub_client_host(const rp_hub_client *client);
-bool rp_hub_client_has_token(const rp_hub_client *client);
 
-/* RP_OK if a whole reply came, whatever its status. *reply is always filled in. */
+/* Where the token came from, for messages: "HF_TOKEN" or a file's path. NULL if there is none. */
+const char *rp_hub_client_token_source(const rp_hub_client *client);
+
+/* RP_OK if a whole reply came, whatever its status. *reply is always filled in. If the hub rejects
+ * the token, the request is made once more without it, since a public model needs none. */
 rp_status rp_hub_send(rp_hub_client *client, const rp_hub_request *request, rp_hub_reply *reply,
                       rp_error *err);
 

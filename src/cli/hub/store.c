@@ -29,6 +29,11 @@ static rp_status make_folder(const char *path, rp_error *err) {
     return rp_fail(err, RP_IO, "%.400s; set HF_HUB_CACHE to another folder", cause.message);
 }
 
+static rp_status make_parent(rp_path path, rp_error *err) {
+    *strrchr(path.text, '/') = '\0';
+    return make_folder(path.text, err);
+}
+
 static rp_status join(rp_path *out, const char *folder, const char *inner, const char *name,
                       rp_error *err) {
     RP_TRY(rp_path_join(out, folder, inner, err));
@@ -108,7 +113,7 @@ static rp_status write_file(const rp_hub_store *store, const char *folder, const
                             const char *text, rp_error *err) {
     rp_path path, temporary;
     RP_TRY(rp_path_join(&path, folder, name, err));
-    RP_TRY(make_folder(folder, err));
+    RP_TRY(make_parent(path, err));
     RP_TRY(temporary_path(store, &temporary, err));
     FILE *file = fopen(temporary.text, "wxe");
     if (!file) return rp_hub_store_write_failed(path.text, err);
@@ -143,9 +148,7 @@ rp_status rp_hub_store_link(const rp_hub_store *store, const char *file, const c
         const rp_path nearer = target;
         RP_TRY(rp_path_join(&target, "..", nearer.text, err));
     }
-    rp_path folder = path;
-    *strrchr(folder.text, '/') = '\0';
-    RP_TRY(make_folder(folder.text, err));
+    RP_TRY(make_parent(path, err));
     RP_TRY(temporary_path(store, &source, err));
     const bool linked = symlink(target.text, source.text) == 0;
     if (!linked) {

@@ -60,7 +60,8 @@ static rp_status refuse_other_forms(const char *folder, rp_error *err) {
     return RP_OK;
 }
 
-static rp_status open_folder(const char *folder, rp_tokenizer **out, rp_error *err) {
+rp_status rp_tokenizer_open_folder(const char *folder, rp_tokenizer **out, rp_error *err) {
+    *out = NULL;
     rp_path path;
     rp_map map;
     RP_TRY(rp_path_join(&path, folder, "tokenizer.json", err));
@@ -75,7 +76,7 @@ rp_status rp_tokenizer_open(const char *model, rp_tokenizer **out, rp_error *err
     *out = NULL;
     rp_gguf_model gguf;
     RP_TRY(rp_gguf_model_open(model, &gguf, err));
-    if (!gguf.n_parts) return open_folder(model, out, err);
+    if (!gguf.n_parts) return rp_tokenizer_open_folder(model, out, err);
     const rp_status status = rp_tokenizer_from_gguf(&gguf.first, out, err);
     rp_gguf_close(&gguf.first);
     return rp_error_context(err, status, "%s", gguf.path.text);
