@@ -256,6 +256,10 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
     if (format->switches_think && thinking.kind == RP_VALUE_BOOL && !thinking.integer) {
         keep_empty_thoughts(heap, messages);
     }
+    if (format->renames_switch && thinking.kind == RP_VALUE_BOOL &&
+        rp_member(heap, variables, "thinking").kind == RP_VALUE_UNDEFINED) {
+        rp_set_member(heap, variables, "thinking", thinking);
+    }
     if (format->generic && (has_tools || (called && !format->shows_calls))) {
         messages = write_generic(heap, messages, tools);
         rp_set_member(heap, variables, "tools", RP_NONE);

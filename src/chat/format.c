@@ -19,6 +19,8 @@
 typedef enum {
     THINKING_ON,
     THINKING_OFF,
+    RENAMED_ON,
+    RENAMED_OFF,
     TWO_USERS,
     WITH_SYSTEM,
     LATER_SYSTEM,
@@ -32,6 +34,8 @@ typedef enum {
 static const char *const samples[SAMPLE_COUNT] = {
     [THINKING_ON] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":true}}",
     [THINKING_OFF] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":false}}",
+    [RENAMED_ON] = "{" MESSAGES(USER) ",\"variables\":{\"thinking\":true}}",
+    [RENAMED_OFF] = "{" MESSAGES(USER) ",\"variables\":{\"thinking\":false}}",
     [TWO_USERS] = "{" MESSAGES(USER "," USER) "}",
     [WITH_SYSTEM] = "{" MESSAGES(SYSTEM "," USER) "}",
     [LATER_SYSTEM] = "{" MESSAGES(SYSTEM "," USER "," REMINDER) "}",
@@ -165,6 +169,8 @@ static void find_thinking(rp_chat_format *format, const rp_buffer *texts,
     const rp_buffer *on = &texts[THINKING_ON], *off = &texts[THINKING_OFF];
     const bool drops_thoughts =
         holds(&texts[THOUGHT], "probe_text") && !holds(&texts[THOUGHT], "probe_thought");
+    format->renames_switch =
+        on->size == off->size && texts[RENAMED_ON].size != texts[RENAMED_OFF].size;
     if (drops_thoughts || holds(on, "<think>") || holds(off, "<think>") ||
         rp_tokenizer_find(tokenizer, "<think>", strlen("<think>")) >= 0) {
         format->markers[RP_THINK_OPEN].text = "<think>";

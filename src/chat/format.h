@@ -45,6 +45,7 @@ typedef struct {
     bool loses_system;   /* it refuses a system message, or leaves it out in a tool loop */
     bool one_system;     /* it refuses a later one, moves it, or drops either */
     bool switches_think; /* it heeds enable_thinking */
+    bool renames_switch; /* it heeds a variable "thinking" instead */
 } rp_chat_format;
 
 /* Fails only for lack of memory. A template that is NULL or fails gets the generic format. */

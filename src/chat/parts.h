@@ -21,8 +21,9 @@ typedef struct {
     /* Of a call. The first three are there from its start. */
     char id[RP_CALL_ID_SIZE];
     const char *name;
-    size_t call_index; /* among the reply's calls */
-    bool complete;     /* closed, and the arguments are a JSON object; a call may be cut short */
+    size_t call_index;   /* among the reply's calls */
+    bool complete;       /* closed, and the arguments are a JSON object; a call may be cut short */
+    size_t members_size; /* of the arguments up to the last comma between two of them, or 0 */
 
     /* For the reader to keep: what it has passed on of the part's start, its text and its end. */
     bool start_sent, end_sent;

@@ -288,6 +288,8 @@ static bool step_arguments(rp_reply_parser *p) {
         p->in_string = !p->in_string;
     } else if (p->in_string) {
         p->escaped = byte == '\\';
+    } else if (byte == ',' && p->depth == 1 && !p->failed) {
+        open_part(p)->members_size = open_part(p)->text.size - 1;
     } else if (byte == '{' || byte == '[') {
         p->depth++;
     } else if ((byte == '}' || byte == ']') && --p->depth == 0) {

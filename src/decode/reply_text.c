@@ -9,6 +9,8 @@
  *   OPENING -> REASONING -> AFTER_REASONING -> ANSWER,  or  OPENING -> ANSWER */
 #include "decode/reply_text.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "text/tokenizer/tokenizer.h"
@@ -191,9 +193,20 @@ void rp_reply_text_drop_space(rp_reply_text *reply) {
 }
 
 void rp_reply_text_skip_reasoning(rp_reply_text *reply, rp_reasoning_marks marks) {
-    if (!marks.open.text || reply->n_matchers == 0) return;
+    if (!marks.open.text) return;
     reply->marks = marks;
     reply->phase = marks.starts_open ? REASONING : OPENING;
+}
+
+int32_t rp_reply_text_closing_token(const rp_reply_text *reply) {
+    if (reply->phase != REASONING || reply->partial_size > 0) return -1;
+    if (reply->marks.close.control >= 0) return reply->marks.close.control;
+    const char *rest = reply->marks.close.text + reply->marker_matched;
+    int32_t token = -1;
+    for (size_t size = strlen(rest); size > 0 && token < 0; size--) {
+        token = rp_tokenizer_find(reply->tokenizer, rest, size);
+    }
+    return token;
 }
 
 void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed) {

@@ -28,6 +28,10 @@ void rp_reply_text_drop_space(rp_reply_text *reply);
  * reasoning, if there is one, and after the line breaks that follow the block. */
 void rp_reply_text_skip_reasoning(rp_reply_text *reply, rp_reasoning_marks marks);
 
+/* Inside the reasoning, the token that closes it, or comes next in spelling its closing marker.
+ * Outside it, and in the middle of a character, -1. */
+int32_t rp_reply_text_closing_token(const rp_reply_text *reply);
+
 /* Whether stop strings count from the next token on. At first they do. */
 void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed);
 

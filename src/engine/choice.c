@@ -22,7 +22,9 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
     RP_TRY(rp_reply_text_create(engine->tokenizer, request->stops, request->n_stops,
                                 request->show_control, &choice->text, NULL));
     if (request->drops_space) rp_reply_text_drop_space(choice->text);
-    rp_reply_text_skip_reasoning(choice->text, request->reasoning);
+    if (request->n_stops > 0 || request->limits_reasoning) {
+        rp_reply_text_skip_reasoning(choice->text, request->reasoning);
+    }
     return RP_OK;
 }
 
@@ -144,13 +146,24 @@ static void count_first_token(rp_engine_stats *counts, double seconds) {
     }
 }
 
+/* The token that must close the reasoning because its budget is spent, or -1. */
+static int32_t closing_token(const rp_choice *choice) {
+    const rp_request *request = &choice->job->request;
+    if (!request->limits_reasoning || reply_length(choice) < request->reasoning_budget) return -1;
+    return rp_reply_text_closing_token(choice->text);
+}
+
 /* Returns the next token, or -1 if memory runs out. */
 static int32_t pick(rp_engine *engine, rp_choice *choice, const float *logits) {
     rp_matcher *matcher = choice->matcher;
-    if (!matcher) return rp_sampler_pick(choice->sampler, engine->space, logits);
+    int32_t token = closing_token(choice);
+    if (!matcher)
+        return token >= 0 ? token : rp_sampler_pick(choice->sampler, engine->space, logits);
     const uint64_t *allowed = rp_matcher_mask(matcher);
     if (!allowed) return -1;
-    const int32_t token = rp_sampler_pick_among(choice->sampler, engine->space, logits, allowed);
+    if (token < 0 || !rp_token_set_has(allowed, token)) {
+        token = rp_sampler_pick_among(choice->sampler, engine->space, logits, allowed);
+    }
     const bool was_free = rp_matcher_is_free(matcher);
     if (rp_matcher_accept(matcher, token, NULL) != RP_OK) return -1;
     rp_reply_text_heed_stops(choice->text, was_free && rp_matcher_is_free(matcher));

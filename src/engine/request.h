@@ -39,9 +39,11 @@ typedef struct {
     const rp_stop *stops;
     size_t n_stops;
     rp_reasoning_marks reasoning; /* stop strings count only after it */
-    bool ignore_end;              /* the model's end tokens do not end the reply */
-    bool show_control;            /* control tokens appear in the text */
-    bool drops_space;             /* the reply's text loses a space at its start */
+    bool limits_reasoning;        /* the block is closed once the reply has this many tokens: */
+    int32_t reasoning_budget;
+    bool ignore_end;    /* the model's end tokens do not end the reply */
+    bool show_control;  /* control tokens appear in the text */
+    bool drops_space;   /* the reply's text loses a space at its start */
     int32_t n_logprobs; /* negative: no logprobs; else this many alternatives for each token */
     /* Negative: none. Else logprobs for the prompt's tokens from this index on (never for token 0),
      * and a cache hit ends before the token that predicts the first of them. */

@@ -121,13 +121,45 @@ bool rp_access_check_site(const rp_access *access, const char *host, const char 
 }
 
 /* Hashes have one length and every one is compared, so the time taken tells nothing of a key. */
-static rp_status match_key(const rp_access *access, const char *given, rp_digest *key, bool *known,
+static rp_status match_key(const rp_access *access, slice given, rp_digest *key, bool *known,
                            rp_error *err) {
-    given += strspn(given, " \t");
-    size_t size = strlen(given);
-    while (size > 0 && (given[size - 1] == ' ' || given[size - 1] == '\t')) size--;
-    RP_TRY(hash_key(given, size, key, err));
+    while (given.size > 0 && strchr(" \t", given.text[given.size - 1])) given.size--;
+    RP_TRY(hash_key(given.text, given.size, key, err));
     for (size_t i = 0; i < access->n_keys; i++) *known |= rp_digest_equal(key, &access->keys[i]);
+    return RP_OK;
+}
+
+typedef struct {
+    bool given, known;
+    rp_digest key;
+    const char *fields;
+} credential;
+
+/* From the first header that has a known key. If none has, from the first that has fields. */
+static rp_status read_credential(const rp_access *access, const char *authorization,
+                                 const char *api_key, credential *out, rp_error *err) {
+    const bool is_bearer = authorization && strncasecmp(authorization, "Bearer ", 7) == 0;
+    const char *const given[] = {is_bearer ? authorization + 7 : NULL, api_key};
+    *out = (credential){.given = is_bearer || api_key};
+    for (size_t i = 0; i < RP_COUNT(given) && !out->known; i++) {
+        if (!given[i]) continue;
+        const char *text = given[i] + strspn(given[i], " \t"), *semicolon = strchr(text, ';');
+        RP_TRY(match_key(access, whole(text), &out->key, &out->known, err));
+        const char *fields = semicolon && !out->known ? semicolon + 1 : NULL;
+        if (fields) {
+            const slice key = {text, (size_t)(semicolon - text)};
+            RP_TRY(match_key(access, key, &out->key, &out->known, err));
+        }
+        if (out->known || !out->fields) out->fields = fields;
+    }
+    return RP_OK;
+}
+
+rp_status rp_access_key_fields(const rp_access *access, const char *authorization,
+                               const char *api_key, const char **out, rp_error *err) {
+    credential found;
+    RP_TRY(read_credential(access, authorization, api_key, &found, err));
+    *out = found.fields;
     return RP_OK;
 }
 
@@ -135,17 +167,16 @@ bool rp_access_check_key(const rp_access *access, const char *authorization, con
                          rp_digest *key, rp_fault *fault) {
     *key = (rp_digest){{0}};
     if (access->n_keys == 0) return true;
-    const bool is_bearer = authorization && strncasecmp(authorization, "Bearer ", 7) == 0;
-    const char *const given[] = {is_bearer ? authorization + 7 : NULL, api_key};
-    for (size_t i = 0; i < RP_COUNT(given); i++) {
-        bool known = false;
-        if (!given[i]) continue;
-        fault->kind = rp_fault_kind_of(match_key(access, given[i], key, &known, &fault->error));
-        if (known || fault->kind != RP_FAULT_NONE) return known;
+    credential found;
+    fault->kind =
+        rp_fault_kind_of(read_credential(access, authorization, api_key, &found, &fault->error));
+    if (fault->kind != RP_FAULT_NONE) return false;
+    if (found.known) {
+        *key = found.key;
+        return true;
     }
     rp_fault_set(fault, RP_FAULT_KEY, "%s",
-                 is_bearer || api_key
-                     ? "the API key is not known"
-                     : "an API key is required; send it as Authorization: Bearer KEY");
+                 found.given ? "the API key is not known"
+                             : "an API key is required; send it as Authorization: Bearer KEY");
     return false;
 }

@@ -1,4 +1,4 @@
-/* The fields that say how a request uses the cache and the context. */
+/* The fields that say how a request uses the cache and the context. For salts, see salt.h. */
 #include "server/fields.h"
 
 static rp_status read_least_run(const rp_field_input *input, rp_error *err) {
@@ -63,26 +63,10 @@ static rp_status read_overflow(const rp_field_input *input, rp_error *err) {
     return read_prune(input, "prune", "error", err);
 }
 
-rp_status rp_hash_salt(const char *salt, size_t size, rp_digest *out, rp_error *err) {
-    if (size == 0) return RP_OK;
-    rp_hash hash;
-    rp_hash_begin(&hash);
-    rp_hash_field(&hash, salt, size);
-    return rp_hash_end(&hash, out, err);
-}
-
-static rp_status read_salt(const rp_field_input *input, rp_error *err) {
-    const char *salt = NULL;
-    size_t size = 0;
-    RP_TRY(rp_json_field_string(input->object, input->name, &salt, &size, err));
-    return rp_hash_salt(salt, size, &input->settings->request.tenant.salt, err);
-}
-
 const rp_field rp_cache_fields[] = {
     RP_CUSTOM("n_cache_reuse", read_least_run),
     RP_CUSTOM("cache_prompt", read_cache_prompt),
     RP_CUSTOM("reuse", read_reuse),
-    RP_CUSTOM("cache_salt", read_salt),
     RP_INT("num_assistant_tokens", request.draft_tokens, 0, INT32_MAX),
     RP_INT("max_ngram_size", request.draft_ngram, 0, INT32_MAX),
     RP_INT("kv_budget", request.kv_budget, 0, INT32_MAX),

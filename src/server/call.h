@@ -22,6 +22,10 @@ typedef struct {
     bool echo;            /* the reply's text starts with the prompt */
     bool show_ids;        /* the reply lists its token ids */
     bool logprob_text;    /* SGLang's logprobs come with each token's text */
+    rp_reasoning_effort effort;
+    /* Each is NULL or a field's name: one that asks to leave the reasoning out of the reply, and
+     * one that cannot be honoured if the model may reason. */
+    const char *hides_reasoning, *unmet_by_reasoning;
 } rp_settings;
 
 typedef struct {
@@ -69,7 +73,7 @@ rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *k
                                rp_error *err);
 
 /* From a body in the form of OpenAI's chat, of which it reads "messages", "tools", "tool_choice",
- * "parallel_tool_calls", "response_format", "reasoning_effort" and "chat_template_kwargs". Errors
+ * "parallel_tool_calls", "response_format" and "chat_template_kwargs". Errors
  * name those fields. Each choice of the reply then has `parts`. After RP_TOO_LONG, the item's
  * prompt has as many tokens as it would at least. */
 rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err);

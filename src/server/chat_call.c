@@ -3,21 +3,6 @@
 #include "server/chat_grammar.h"
 #include "server/output_format.h"
 
-/* No template that we know has degrees of thinking, so all but "none" only switch it on. */
-static rp_status read_effort(const rp_json *body, rp_conversation *conversation, rp_error *err) {
-    static const char *const efforts[] = {"none", "minimal", "low", "medium",
-                                          "high", "xhigh",   "max"};
-    const rp_json *effort = rp_json_get(body, "reasoning_effort");
-    for (size_t i = 0; i < RP_COUNT(efforts); i++) {
-        if (!rp_json_equals(effort, efforts[i])) continue;
-        conversation->effort = i == 0 ? RP_EFFORT_NONE : RP_EFFORT_SOME;
-        return RP_OK;
-    }
-    if (!effort) return RP_OK;
-    return rp_fail(err, RP_INVALID,
-                   "'reasoning_effort' must be none, minimal, low, medium, high, xhigh or max");
-}
-
 typedef struct {
     rp_call *call;
     rp_tools tools;
@@ -26,6 +11,14 @@ typedef struct {
 /* Settles the reply's form, and gives the settings its grammar. */
 static rp_status shape_reply(reading *r, const rp_prompt *prompt, rp_settings *settings,
                              rp_error *err) {
+    const bool may_reason =
+        prompt->format->markers[RP_THINK_OPEN].text && prompt->thinking != RP_THINKING_CLOSED;
+    if (may_reason && settings->unmet_by_reasoning) {
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "'%s' is not supported with this value: the reply has the reasoning in a "
+                       "part of its own. Leave it out, or switch reasoning off",
+                       settings->unmet_by_reasoning);
+    }
     r->call->form.format = prompt->format;
     r->call->form.thinking = prompt->thinking;
     settings->request.reasoning = rp_chat_format_reasoning(prompt->format, prompt->thinking);
@@ -60,11 +53,11 @@ static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_e
         .add_generation_prompt = call->settings.add_generation_prompt,
         .prefill = call->settings.prefill,
         .adapt = true,
+        .effort = call->settings.effort,
     };
     if (!conversation.messages) return rp_fail(err, RP_INVALID, "'messages' is required");
     RP_TRY(
         rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));
-    RP_TRY(read_effort(body, &conversation, err));
     rp_tenant tenant = call->settings.request.tenant;
     if (call->key) tenant.key = *call->key;
     const rp_intake intake = {

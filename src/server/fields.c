@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "server/output_format.h"
+#include "server/salt.h"
 
 rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *call,
                          rp_settings *settings, rp_error *err) {
@@ -17,9 +18,21 @@ rp_status rp_fields_read(const rp_field *table, const rp_json *object, rp_call *
 }
 
 rp_status rp_fields_read_shared(const rp_json *body, rp_call *call, rp_error *err) {
+    static const rp_field sglangs[] = {
+        RP_INSTEAD("sampling_params", "put its members at the top of the request"),
+        RP_INSTEAD("input_ids", "send token ids as the 'prompt' of /v1/completions"),
+        {0},
+    };
+    RP_TRY(rp_fields_read(sglangs, body, call, &call->settings, err));
+    RP_TRY(rp_key_fields_read(call, err));
     RP_TRY(rp_fields_read(rp_sampling_fields, body, call, &call->settings, err));
     RP_TRY(rp_fields_read(rp_cache_fields, body, call, &call->settings, err));
     return rp_fields_read(rp_refused_fields, body, call, &call->settings, err);
+}
+
+rp_status rp_fields_read_chat(const rp_json *body, rp_call *call, rp_error *err) {
+    RP_TRY(rp_salts_read(body, &call->settings, err));
+    return rp_fields_read(rp_reasoning_fields, body, call, &call->settings, err);
 }
 
 static void *member(const rp_field_input *input) {
@@ -67,6 +80,13 @@ rp_status rp_field_seed(const rp_field_input *input, rp_error *err) {
     return RP_OK;
 }
 
+rp_status rp_field_n_probs(const rp_field_input *input, rp_error *err) {
+    int32_t count = 0;
+    RP_TRY(rp_json_field_int(input->object, input->name, 0, RP_MAX_TOP_LOGPROBS, &count, err));
+    input->settings->request.n_logprobs = count > 0 ? count : -1;
+    return RP_OK;
+}
+
 static rp_status read_top_k(const rp_field_input *input, rp_error *err) {
     int32_t top_k = 0;
     RP_TRY(rp_json_field_int(input->object, input->name, -1, INT32_MAX, &top_k, err));
@@ -81,16 +101,18 @@ static rp_status read_skip_special(const rp_field_input *input, rp_error *err) {
     return RP_OK;
 }
 
+/* They add to those of an earlier field. */
 rp_status rp_field_stops(const rp_field_input *input, rp_error *err) {
     const bool is_list = rp_json_type_of(input->value) == RP_JSON_ARRAY;
     const size_t count = is_list ? rp_json_count(input->value) : 1;
-    if (count > RP_MAX_STOPS) {
-        return rp_fail(err, RP_INVALID, "'%s' holds %zu strings; the limit is %d", input->name,
-                       count, RP_MAX_STOPS);
+    size_t n_stops = input->settings->request.n_stops;
+    if (n_stops + count > RP_MAX_STOPS) {
+        return rp_fail(err, RP_INVALID, "'%s' makes %zu stop strings; the limit is %d", input->name,
+                       n_stops + count, RP_MAX_STOPS);
     }
-    rp_stop *stops = rp_call_alloc(input->call, count, sizeof *stops);
+    rp_stop *stops = rp_call_alloc(input->call, n_stops + count, sizeof *stops);
     if (!stops) return rp_no_memory(err);
-    size_t n_stops = 0;
+    for (size_t i = 0; i < n_stops; i++) stops[i] = input->settings->request.stops[i];
     for (size_t i = 0; i < count; i++) {
         size_t size;
         const char *text =
@@ -174,8 +196,13 @@ const rp_field rp_sampling_fields[] = {
     RP_FLOAT("repetition_penalty", request.sampling.repetition_penalty, 0.01, 100),
     RP_CUSTOM("logit_bias", read_bias),
     RP_CUSTOM("seed", rp_field_seed),
+    RP_CUSTOM("sampling_seed", rp_field_seed),
+    RP_LIMIT("n_predict", -1), /* a dialect's own name for the limit is read later, and wins */
+    RP_LIMIT("max_new_tokens", 0),
+    RP_INT("n_cmpl", request.n_choices, 1, RP_MAX_CHOICES),
     RP_INT("n", request.n_choices, 1, RP_MAX_CHOICES),
     RP_CUSTOM("stop", rp_field_stops),
+    RP_CUSTOM("stop_sequences", rp_field_stops),
     RP_FLAG("ignore_eos", request.ignore_end),
     RP_CUSTOM("skip_special_tokens", read_skip_special),
     RP_CUSTOM("json_schema", rp_field_schema),

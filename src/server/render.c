@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "server/output_format.h"
+
 const char *rp_miss_name(rp_miss miss) {
     static const char *const names[] = {
         [RP_MISS_COLD] = "cold", [RP_MISS_DIVERGED] = "diverged", [RP_MISS_OFF] = "off"};
@@ -49,7 +51,7 @@ static void render_phase(rp_writer *writer, const char *phase, double tokens, do
     render_measure(writer, phase, "per_second", tokens / seconds);
 }
 
-void rp_render_timings(rp_writer *writer, const rp_totals *totals) {
+static void render_timings(rp_writer *writer, const rp_totals *totals) {
     const int64_t computed = totals->prompt_tokens - totals->cached_tokens;
     rp_write_object(writer, "timings");
     rp_write_int(writer, "cache_n", totals->cached_tokens);
@@ -63,7 +65,7 @@ void rp_render_timings(rp_writer *writer, const rp_totals *totals) {
     rp_write_object_end(writer);
 }
 
-void rp_render_seed(rp_writer *writer, const rp_settings *settings) {
+static void render_seed(rp_writer *writer, const rp_settings *settings) {
     if (settings->seed_negative) {
         rp_write_int(writer, "seed", (int64_t)settings->request.sampling.seed);
     } else {
@@ -73,8 +75,9 @@ void rp_render_seed(rp_writer *writer, const rp_settings *settings) {
 
 void rp_render_report(rp_writer *writer, const rp_totals *totals, const rp_settings *settings) {
     rp_render_cache(writer, totals);
-    rp_render_timings(writer, totals);
-    rp_render_seed(writer, settings);
+    render_timings(writer, totals);
+    render_seed(writer, settings);
+    rp_render_unenforced(writer, settings);
 }
 
 void rp_render_ids(rp_writer *writer, const char *key, const rp_token_list *list, size_t from) {

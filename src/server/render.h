@@ -6,13 +6,10 @@
 #include "base/json_write.h"
 #include "server/reply.h"
 
-/* "cache" and "timings" (llama.cpp's). */
+/* "cache". */
 void rp_render_cache(rp_writer *writer, const rp_totals *totals);
-void rp_render_timings(rp_writer *writer, const rp_totals *totals);
 
-void rp_render_seed(rp_writer *writer, const rp_settings *settings);
-
-/* All three. */
+/* "cache", "timings" (llama.cpp's), "seed" and any "unenforced", from an item's settings. */
 void rp_render_report(rp_writer *writer, const rp_totals *totals, const rp_settings *settings);
 
 /* The ids of list[from, end). */

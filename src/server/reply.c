@@ -114,7 +114,9 @@ static rp_status parse_event(rp_reply_parser *parser, const rp_event *event, rp_
     const bool is_token = event->type == RP_EVENT_TOKEN;
     RP_TRY(rp_reply_parser_push(parser, is_token ? event->token : -1, event->text, event->text_size,
                                 event->held_size, err));
-    return is_token ? RP_OK : rp_reply_parser_finish(parser, err);
+    if (is_token) return RP_OK;
+    if (event->summary.finish == RP_FINISH_END_TOKEN) rp_reply_parser_end_turn(parser);
+    return rp_reply_parser_finish(parser, err);
 }
 
 rp_status rp_reply_add(rp_reply *reply, size_t index, const rp_event *event, rp_error *err) {

@@ -186,13 +186,17 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
         rp_buffer_append(&exchange->out, route->file, route->file_size);
         return exchange->out.failed ? rp_no_memory(err) : RP_OK;
     }
+    rp_client client = {.is_waiting = is_waiting, .step_aside = end_turn, .context = exchange};
+    RP_TRY(rp_access_key_fields(
+        &exchange->server->access, rp_exchange_header(exchange, "Authorization"),
+        rp_exchange_header(exchange, "x-api-key"), &client.key_fields, err));
     rp_json *body = NULL;
     if (route->flags & RP_ROUTE_BODY) {
         RP_TRY(rp_route_parse_body(rp_buffer_string(&exchange->body), exchange->body.size, &body,
                                    err));
         rp_buffer_free(&exchange->body);
     }
-    const rp_query query = {service, body, &exchange->key, {is_waiting, end_turn, exchange}};
+    const rp_query query = {service, body, &exchange->key, client};
     if (route->flags & RP_ROUTE_AUDIO) {
         return rp_audio_call_start(&query, rp_exchange_header(exchange, "Content-Type"),
                                    &exchange->body, route->flags & RP_ROUTE_TRANSLATES,

@@ -155,6 +155,18 @@ def test_a_call_that_is_cut_short_is_no_tool_use(thinking_server):
     assert reply["stop_reason"] == "max_tokens"
 
 
+def test_a_call_that_is_cut_short_keeps_its_finished_arguments(thinking_server):
+    members = {key: {"const": ["x, y", 1]} for key in "ab"}
+    schema = CITY | {"properties": members, "required": list(members)}
+    body = {"messages": user("Hi"), "tools": [{"name": "f", "input_schema": schema}]}
+    body |= fresh(tool_choice={"type": "tool", "name": "f"})
+    whole = thinking_server.call(MESSAGES, body)["usage"]["output_tokens"]
+    cuts = (thinking_server.call(MESSAGES, body | {"max_tokens": n}) for n in range(whole, 0, -2))
+    reply = next(cut for cut in cuts if len(cut["content"][0]["input"]) < 2)
+    assert list(reply["content"][0]["input"].values()) == [["x, y", 1]]
+    assert reply["stop_reason"] == "max_tokens"
+
+
 def test_the_tool_runner_falls_back_on_whole_histories(client, thinking_server):
     asked = []
 

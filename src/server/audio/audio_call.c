@@ -6,6 +6,7 @@
 #include "media/sound.h"
 #include "server/audio/formats.h"
 #include "server/fields.h"
+#include "server/salt.h"
 
 struct rp_audio_call {
     rp_tenant tenant;
@@ -28,12 +29,19 @@ static rp_status read_recording(rp_slice file, rp_media **out, rp_error *err) {
 static rp_status begin(rp_audio_call *call, const rp_query *query, const rp_audio_form *form,
                        bool translates, rp_error *err) {
     const rp_service *service = query->service;
-    call->tenant.key = *query->key;
-    RP_TRY(rp_hash_salt(form->salt.data, form->salt.size, &call->tenant.salt, err));
+    rp_call keyed = rp_call_begin(service); /* for the cache fields after the API key */
+    keyed.client = query->client;
+    const rp_status status = rp_key_fields_read(&keyed, err);
+    const rp_reuse reuse = keyed.settings.request.reuse;
+    call->tenant = (rp_tenant){*query->key, keyed.settings.request.tenant.salt};
+    rp_call_free(&keyed);
+    RP_TRY(status);
+    RP_TRY(rp_salt_add(&call->tenant.salt, form->salt.data, form->salt.size, err));
+    RP_TRY(rp_salt_add(&call->tenant.salt, form->extra_key.data, form->extra_key.size, err));
     RP_TRY(read_recording(form->file, &call->recording, err));
     const rp_asker asker = {
         .engine = service->engine,
-        .tenant = service->defaults.reuse == RP_REUSE_OFF ? NULL : &call->tenant,
+        .tenant = reuse == RP_REUSE_OFF ? NULL : &call->tenant,
         .is_wanted = query->client.is_waiting,
         .context = query->client.context,
         .key = &call->tenant.key,

@@ -23,7 +23,7 @@ static rp_status read_file(const field *f, rp_error *err) {
 
 static rp_status read_salt(const field *f, rp_error *err) {
     (void)err;
-    f->form->salt = f->value;
+    *(strcmp(f->name, "extra_key") == 0 ? &f->form->extra_key : &f->form->salt) = f->value;
     return RP_OK;
 }
 
@@ -100,6 +100,7 @@ static const struct {
     {"response_format", read_format, NULL},
     {"stream", read_stream, NULL},
     {"cache_salt", read_salt, NULL},
+    {"extra_key", read_salt, NULL},
     {"timestamp_granularities", refuse, "segment"},
     {"chunking_strategy", refuse, "auto"},
     {"include", refuse, NULL},

@@ -15,7 +15,7 @@ typedef enum {
 
 /* The slices point into the body. */
 typedef struct {
-    rp_slice file, salt;
+    rp_slice file, salt, extra_key;
     rp_buffer language, prompt; /* valid UTF-8 without a NUL */
     float temperature;
     rp_audio_format format;

@@ -16,15 +16,33 @@ static const struct {
 /* Nothing checks it, but clients send no thinking block back that lacks one. */
 static const char signature[] = "unsigned";
 
+/* It must be an object, so a call that was cut short has the arguments that were finished. */
+static void write_input(rp_writer *writer, const rp_part *call) {
+    if (call->complete) {
+        rp_write_raw(writer, "input", call->text.data, call->text.size);
+        return;
+    }
+    rp_buffer finished = {0};
+    rp_buffer_append(&finished, call->text.data, call->members_size);
+    rp_buffer_byte(&finished, '}');
+    rp_json *json = NULL;
+    const rp_status status =
+        rp_json_parse(rp_buffer_string(&finished), finished.size, RP_JSON_REQUEST, &json, NULL);
+    rp_write_raw(writer, "input", json ? finished.data : "{}", json ? finished.size : 2);
+    writer->out->failed |= finished.failed || status == RP_NO_MEMORY;
+    rp_json_free(&json);
+    rp_buffer_free(&finished);
+}
+
 static void write_block(rp_writer *writer, const char *key, const rp_part *part, bool whole) {
     const char *type = blocks[part->kind].type, *text = rp_buffer_string(&part->text);
     rp_write_object(writer, key);
     rp_write_text(writer, "type", type);
     if (part->kind == RP_PART_CALL) {
-        const bool shown = whole && part->complete;
         rp_write_text(writer, "id", part->id);
         rp_write_text(writer, "name", part->name);
-        rp_write_raw(writer, "input", shown ? text : "{}", shown ? part->text.size : 2);
+        if (whole) write_input(writer, part);
+        if (!whole) rp_write_raw(writer, "input", "{}", 2);
     } else {
         rp_write_string(writer, type, text, whole ? part->text.size : 0);
     }
@@ -63,7 +81,7 @@ static void write_usage(rp_writer *writer, const rp_reply *reply, bool ended) {
     rp_write_int(writer, "output_tokens", ended ? totals.generated_tokens : 0);
     if (ended) rp_render_cache(writer, &totals);
     rp_write_object_end(writer);
-    if (ended) rp_render_report(writer, &totals, &reply->call->settings);
+    if (ended) rp_render_report(writer, &totals, &reply->call->items[0].settings);
 }
 
 static void write_message(rp_writer *writer, const char *key, const rp_reply *reply, bool ended) {

@@ -146,16 +146,15 @@ static rp_status read_tools(rp_translation *t, const rp_json *body, rp_error *er
     return rp_within(err, rp_translate_kind(t, choice, choices, err), "tool_choice");
 }
 
-static rp_status read_thinking(rp_translation *t, const rp_json *body, rp_error *err) {
+/* Anthropic adds types, and all but one have meant that the model thinks. */
+static rp_status read_thinking(const rp_field_input *input, rp_error *err) {
+    static const rp_field members[] = {RP_CUSTOM("budget_tokens", rp_field_reasoning_budget), {0}};
     const rp_json *thinking = NULL, *type = NULL;
-    RP_TRY(rp_json_field(body, "thinking", RP_JSON_OBJECT, &thinking, err));
-    if (thinking) {
-        RP_TRY(
-            rp_within(err, rp_require(thinking, "type", RP_JSON_STRING, &type, err), "thinking"));
-    }
-    const bool enabled = thinking && !rp_json_equals(type, "disabled");
-    rp_build_bool(&t->chat, t->variables, "enable_thinking", enabled);
-    return RP_OK;
+    RP_TRY(rp_json_field(input->object, input->name, RP_JSON_OBJECT, &thinking, err));
+    RP_TRY(rp_within(err, rp_require(thinking, "type", RP_JSON_STRING, &type, err), input->name));
+    rp_switch_reasoning(input->settings, !rp_json_equals(type, "disabled"));
+    return rp_within(err, rp_fields_read(members, thinking, input->call, input->settings, err),
+                     input->name);
 }
 
 static rp_status read_format(rp_translation *t, const rp_json *body, rp_error *err) {
@@ -174,7 +173,6 @@ static rp_status read_format(rp_translation *t, const rp_json *body, rp_error *e
 static rp_status translate(rp_translation *t, const rp_json *body, rp_error *err) {
     RP_TRY(read_messages(t, body, err));
     RP_TRY(read_tools(t, body, err));
-    RP_TRY(read_thinking(t, body, err));
     return read_format(t, body, err);
 }
 
@@ -186,20 +184,17 @@ static rp_status refuse_thread(const rp_field_input *input, rp_error *err) {
 }
 
 static const rp_field fields[] = {
-    RP_CUSTOM("thread", refuse_thread),
-    RP_LIMIT("max_tokens", 0),
-    RP_FLAG("stream", stream),
-    RP_CUSTOM("stop_sequences", rp_field_stops),
-    RP_ONLY_NUMBER("n", 1),
-    RP_ONLY_EMPTY("container"),
-    RP_ONLY_EMPTY("mcp_servers"),
-    {0},
+    RP_CUSTOM("thread", refuse_thread),   RP_LIMIT("max_tokens", 0),    RP_FLAG("stream", stream),
+    RP_CUSTOM("thinking", read_thinking), RP_ONLY_NUMBER("n", 1),       RP_ONLY_NUMBER("n_cmpl", 1),
+    RP_ONLY_EMPTY("container"),           RP_ONLY_EMPTY("mcp_servers"), {0},
 };
 
 rp_status rp_anthropic_read(const rp_json *body, rp_call *call, rp_error *err) {
     static const rp_source source = {translate, "messages", "input_schema"};
-    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
     RP_TRY(rp_fields_read_shared(body, call, err));
+    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read_chat(body, call, err));
+    if (call->settings.effort == RP_EFFORT_USUAL) call->settings.effort = RP_EFFORT_NONE;
     return rp_translate(&source, body, call, NULL, err);
 }
 

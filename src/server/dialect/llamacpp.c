@@ -1,19 +1,25 @@
 /* llama.cpp's /completion. */
 #include "server/dialect/dialect.h"
 #include "server/fields.h"
+#include "server/output_format.h"
 #include "server/render.h"
+#include "server/salt.h"
 
-static rp_status read_n_probs(const rp_field_input *input, rp_error *err) {
-    int32_t count = 0;
-    RP_TRY(rp_json_field_int(input->object, input->name, 0, RP_MAX_TOP_LOGPROBS, &count, err));
-    input->settings->request.n_logprobs = count > 0 ? count : -1;
-    return RP_OK;
+/* Another name for n_probs, but OpenAI's clients send false for none. */
+static rp_status read_logprobs(const rp_field_input *input, rp_error *err) {
+    return rp_field_only_empty(input, NULL) == RP_OK ? RP_OK : rp_field_n_probs(input, err);
 }
 
 static const rp_field fields[] = {
-    RP_LIMIT("max_tokens", -1),         RP_LIMIT("n_predict", -1),
-    RP_FLAG("stream", stream),          RP_FLAG("return_tokens", show_ids),
-    RP_CUSTOM("n_probs", read_n_probs), {0},
+    RP_LIMIT("max_tokens", -1),
+    RP_LIMIT("max_completion_tokens", -1),
+    RP_LIMIT("n_predict", -1),
+    RP_FLAG("stream", stream),
+    RP_FLAG("return_tokens", show_ids),
+    RP_CUSTOM("logprobs", read_logprobs),
+    RP_CUSTOM("n_probs", rp_field_n_probs),
+    RP_CUSTOM("response_format", rp_field_output_format),
+    {0},
 };
 
 static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
@@ -21,7 +27,7 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     RP_TRY(rp_fields_read_shared(body, call, err));
     RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
     call->settings.show_ids |= call->settings.stream;
-    RP_TRY(rp_call_read_prompts(call, body, "prompt", forms, err));
+    RP_TRY(rp_call_read_salted_prompts(call, body, "prompt", forms, true, err));
     rp_call_draw_seeds(call);
     return RP_OK;
 }
@@ -39,9 +45,7 @@ static void write_ending(const rp_reply *reply, const rp_choice *choice, rp_writ
     rp_write_text(writer, "stop_type", stop_types[choice->summary.finish]);
     rp_write_string(writer, "stopping_word", word.text, word.size);
     rp_write_bool(writer, "truncated", false);
-    rp_render_cache(writer, &totals);
-    rp_render_timings(writer, &totals);
-    rp_render_seed(writer, settings);
+    rp_render_report(writer, &totals, settings);
 }
 
 static void write_choice(const rp_reply *reply, const rp_choice *choice, rp_writer *writer) {

@@ -35,6 +35,7 @@ static const rp_field shared_fields[] = {
     RP_FLAG("stream", stream),
     RP_CUSTOM("stream_options", read_stream_options),
     RP_FLAG("return_token_ids", show_ids),
+    RP_CUSTOM("n_probs", rp_field_n_probs),
     RP_CUSTOM("best_of", check_best_of),
     RP_ONLY_NULL("prompt_logprobs"),
     {0},
@@ -100,7 +101,7 @@ static void write_tail(const rp_reply *reply, rp_writer *writer) {
     const rp_totals totals = rp_results_total(reply->results, reply->n_results);
     rp_write_array_end(writer);
     write_usage(&totals, true, writer);
-    rp_render_report(writer, &totals, &reply->call->settings);
+    rp_render_report(writer, &totals, &reply->call->items[0].settings);
     rp_write_object_end(writer);
 }
 
@@ -125,7 +126,7 @@ void rp_openai_write_chunk(const rp_reply *reply, const rp_choice *choice, rp_bu
         rp_write_null(&writer, "usage");
     }
     if (choice->finished) {
-        rp_render_report(&writer, &totals, settings);
+        rp_render_report(&writer, &totals, &choice->result->item->settings);
     } else if (settings->stream_progress && !choice->opened) {
         rp_render_cache(&writer, &totals); /* a short prefill may have had no comment */
     }

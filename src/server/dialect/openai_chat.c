@@ -42,6 +42,7 @@ static const rp_field fields[] = {
     RP_FLAG("add_generation_prompt", add_generation_prompt),
     {.name = "functions", .read = check_functions, .word = "tools"},
     {.name = "function_call", .read = check_functions, .word = "tool_choice"},
+    RP_CUSTOM("thinking", rp_field_thinking),
     RP_CUSTOM("modalities", check_modalities),
     RP_ONLY_NULL("audio"),
     RP_ONLY_NULL("web_search_options"),
@@ -105,7 +106,9 @@ static void write_message(rp_writer *writer, const rp_choice *choice, bool is_st
     if (!has_content && (!choice->opened || lists_only_tokens)) {
         rp_write_text(writer, "content", choice->parts.n_calls > 0 ? NULL : "");
     }
-    write_texts(writer, "reasoning_content", choice, RP_PART_REASONING);
+    if (!choice->result->item->settings.hides_reasoning) {
+        write_texts(writer, "reasoning_content", choice, RP_PART_REASONING);
+    }
     write_calls(writer, choice, is_stream);
     if (!is_stream) rp_write_null(writer, "refusal");
     rp_write_object_end(writer);
@@ -130,6 +133,7 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     static const rp_openai_shape shape = {fields, "chatcmpl", "chat.completion",
                                           "chat.completion.chunk", write_content};
     RP_TRY(rp_openai_begin(&shape, body, call, err));
+    RP_TRY(rp_fields_read_chat(body, call, err));
     return rp_call_read_chat(call, body, err);
 }
 

@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "server/dialect/openai.h"
 #include "server/output_format.h"
+#include "server/salt.h"
 
 static rp_status read_logprobs(const rp_field_input *input, rp_error *err) {
     /* Routers fill in the chat route's default. */
@@ -131,7 +132,8 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     RP_TRY(rp_openai_begin(&shape, body, call, err));
     rp_request *request = &call->settings.request;
     if (call->settings.echo && request->n_logprobs >= 0) request->prompt_logprobs_from = 0;
-    return rp_call_read_prompts(call, body, "prompt", RP_PROMPT_TEXT | RP_PROMPT_IDS, err);
+    return rp_call_read_salted_prompts(call, body, "prompt", RP_PROMPT_TEXT | RP_PROMPT_IDS, true,
+                                       err);
 }
 
 const rp_dialect rp_openai_completions = {

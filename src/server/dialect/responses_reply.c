@@ -126,7 +126,7 @@ static void write_usage(rp_writer *writer, const rp_reply *reply) {
     rp_write_int(writer, "total_tokens", totals.prompt_tokens + totals.generated_tokens);
     rp_render_cache(writer, &totals);
     rp_write_object_end(writer);
-    rp_render_report(writer, &totals, &reply->call->settings);
+    rp_render_report(writer, &totals, &reply->call->items[0].settings);
 }
 
 typedef enum { IN_PROGRESS, COMPLETED, INCOMPLETE, FAILED } stage;

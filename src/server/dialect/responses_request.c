@@ -279,14 +279,12 @@ static rp_status read_tools(rp_translation *t, const rp_json *body, rp_error *er
 }
 
 static rp_status translate(rp_translation *t, const rp_json *body, rp_error *err) {
-    const rp_json *text = NULL, *format = NULL, *reasoning = NULL;
+    const rp_json *text = NULL, *format = NULL;
     RP_TRY(read_input(t, body, err));
     RP_TRY(read_tools(t, body, err));
     RP_TRY(rp_json_field(body, "text", RP_JSON_OBJECT, &text, err));
     RP_TRY(rp_within(err, rp_json_field(text, "format", RP_JSON_OBJECT, &format, err), "text"));
     if (format) rp_set_format(t, "text.format", format, false);
-    RP_TRY(rp_json_field(body, "reasoning", RP_JSON_OBJECT, &reasoning, err));
-    rp_build_shared(&t->chat, t->chat.root, "reasoning_effort", rp_json_get(reasoning, "effort"));
     return RP_OK;
 }
 
@@ -335,23 +333,34 @@ static rp_status check_include(const rp_field_input *input, rp_error *err) {
     return RP_OK;
 }
 
-static const rp_field fields[] = {
+/* Read before the shared fields, which refuse one of these with less advice. */
+static const rp_field state_fields[] = {
     RP_CUSTOM("previous_response_id", refuse_state),
     RP_CUSTOM("conversation", refuse_state),
     RP_CUSTOM("prompt", refuse_state),
+    RP_CUSTOM("previous_input_messages", refuse_state),
+    {0},
+};
+
+static const rp_field fields[] = {
     RP_ONLY_EMPTY("background"),
+    RP_LIMIT("max_tokens", 0),
     RP_LIMIT("max_output_tokens", 0),
     RP_FLAG("stream", stream),
     RP_CUSTOM("include", check_include),
     RP_ONLY_EMPTY("top_logprobs"),
     RP_ONLY_NUMBER("n", 1),
+    RP_ONLY_NUMBER("n_cmpl", 1),
+    RP_CUSTOM("thinking", rp_field_thinking),
     {0},
 };
 
 rp_status rp_responses_parse(const rp_json *body, rp_call *call, rp_error *err) {
     static const rp_source source = {translate, "input", "parameters"};
-    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read(state_fields, body, call, &call->settings, err));
     RP_TRY(rp_fields_read_shared(body, call, err));
+    RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
+    RP_TRY(rp_fields_read_chat(body, call, err));
     reader r = {.state = rp_call_alloc(call, 1, sizeof *r.state)};
     if (!r.state) return rp_no_memory(err);
     call->dialect_state = r.state;

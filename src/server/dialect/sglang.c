@@ -1,7 +1,9 @@
 /* SGLang's /generate. Its stream's events are cumulative: each holds the whole reply so far. */
 #include "server/dialect/dialect.h"
 #include "server/fields.h"
+#include "server/output_format.h"
 #include "server/render.h"
+#include "server/salt.h"
 
 static const rp_field fields[] = {
     RP_FLAG("stream", stream),
@@ -11,11 +13,37 @@ static const rp_field fields[] = {
     {0},
 };
 
+/* Fields that belong in "sampling_params". They count at the top of the request too. */
 static const rp_field parameter_fields[] = {
+    RP_LIMIT("max_tokens", 0),
     RP_LIMIT("max_new_tokens", 0),
-    RP_CUSTOM("sampling_seed", rp_field_seed),
+    RP_CUSTOM("response_format", rp_field_output_format),
+    RP_INSTEAD("logprobs", "set 'return_logprob' at the top of the request"),
+    RP_INSTEAD("require_reasoning", "use /v1/chat/completions"),
+    RP_INSTEAD("max_thinking_tokens", "use /v1/chat/completions, with 'thinking_budget_tokens'"),
     {0},
 };
+
+/* Fields that shape the whole reply, so that one prompt's parameters cannot have them. */
+static const rp_field misplaced_fields[] = {
+    RP_INSTEAD("stream", "put it at the top of the request"),
+    RP_INSTEAD("return_logprob", "put it at the top of the request"),
+    RP_INSTEAD("top_logprobs_num", "put it at the top of the request"),
+    RP_INSTEAD("return_text_in_logprobs", "put it at the top of the request"),
+    {.name = "logprob_start_len",
+     .read = rp_field_only_null,
+     .word = "put it at the top of the request"},
+    {0},
+};
+
+/* From the top of the request, or from "sampling_params". */
+static rp_status read_settings(const rp_json *object, rp_call *call, rp_settings *settings,
+                               rp_error *err) {
+    RP_TRY(rp_fields_read(rp_sampling_fields, object, call, settings, err));
+    RP_TRY(rp_fields_read(rp_cache_fields, object, call, settings, err));
+    RP_TRY(rp_fields_read(rp_refused_fields, object, call, settings, err));
+    return rp_fields_read(parameter_fields, object, call, settings, err);
+}
 
 static rp_status read_parameters(const rp_json *parameters, rp_call *call, rp_settings *settings,
                                  rp_error *err) {
@@ -23,18 +51,17 @@ static rp_status read_parameters(const rp_json *parameters, rp_call *call, rp_se
         return rp_fail(err, RP_INVALID,
                        "'sampling_params' must be an object, or a list of one for each prompt");
     }
-    RP_TRY(rp_fields_read(rp_sampling_fields, parameters, call, settings, err));
-    RP_TRY(rp_fields_read(rp_refused_fields, parameters, call, settings, err));
-    return rp_fields_read(parameter_fields, parameters, call, settings, err);
+    RP_TRY(rp_fields_read(misplaced_fields, parameters, call, settings, err));
+    return read_settings(parameters, call, settings, err);
 }
 
-static rp_status read_prompts(const rp_json *body, rp_call *call, rp_error *err) {
+static rp_status read_prompts(const rp_json *body, bool one_tenant, rp_call *call, rp_error *err) {
     const bool has_text = rp_json_get(body, "text"), has_ids = rp_json_get(body, "input_ids");
     if (has_text == has_ids) {
         return rp_fail(err, RP_INVALID, "'text' or 'input_ids' is required, and not both");
     }
-    return has_text ? rp_call_read_prompts(call, body, "text", RP_PROMPT_TEXT, err)
-                    : rp_call_read_prompts(call, body, "input_ids", RP_PROMPT_IDS, err);
+    return rp_call_read_salted_prompts(call, body, has_text ? "text" : "input_ids",
+                                       has_text ? RP_PROMPT_TEXT : RP_PROMPT_IDS, one_tenant, err);
 }
 
 static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
@@ -42,8 +69,8 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     bool logprobs = false;
     settings->show_ids = true;
     settings->request.n_logprobs = 0;
-    RP_TRY(rp_fields_read(rp_cache_fields, body, call, settings, err));
-    RP_TRY(rp_fields_read(rp_refused_fields, body, call, settings, err));
+    RP_TRY(rp_key_fields_read(call, err));
+    RP_TRY(read_settings(body, call, settings, err));
     RP_TRY(rp_fields_read(fields, body, call, settings, err));
     RP_TRY(rp_json_field_bool(body, "return_logprob", &logprobs, err));
     if (!logprobs) settings->request.n_logprobs = settings->request.prompt_logprobs_from = -1;
@@ -51,15 +78,16 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     const rp_json *parameters = rp_json_get(body, "sampling_params");
     const bool one_each = rp_json_type_of(parameters) == RP_JSON_ARRAY;
     if (!one_each) RP_TRY(read_parameters(parameters, call, settings, err));
-    RP_TRY(read_prompts(body, call, err));
+    RP_TRY(read_prompts(body, !one_each && !rp_has_salt(parameters), call, err));
     if (one_each && rp_json_count(parameters) != call->n_items) {
         return rp_fail(err, RP_INVALID, "'sampling_params' has %zu entries for %zu prompts",
                        rp_json_count(parameters), call->n_items);
     }
     for (size_t i = 0; i < call->n_items; i++) {
         rp_item *item = &call->items[i];
-        if (one_each)
-            RP_TRY(read_parameters(rp_json_at(parameters, i), call, &item->settings, err));
+        const rp_json *own = one_each ? rp_json_at(parameters, i) : parameters;
+        if (one_each) RP_TRY(read_parameters(own, call, &item->settings, err));
+        RP_TRY(rp_salts_read(own, &item->settings, err));
         int32_t *from = &item->settings.request.prompt_logprobs_from;
         if (*from >= (int64_t)item->prompt.tokens.count) *from = -1;
     }
@@ -146,11 +174,7 @@ static void write_choice(const rp_reply *reply, const rp_choice *choice, rp_writ
         rp_write_null(writer, "finish_reason");
     }
     rp_write_object_end(writer);
-    if (choice->finished) {
-        rp_render_cache(writer, &totals);
-        rp_render_timings(writer, &totals);
-        rp_render_seed(writer, &result->item->settings);
-    }
+    if (choice->finished) rp_render_report(writer, &totals, &result->item->settings);
     rp_write_object_end(writer);
 }
 

@@ -94,10 +94,6 @@ rp_status rp_translate_string(rp_translation *t, const rp_json *object, const ch
     return RP_OK;
 }
 
-rp_status rp_translate_text(rp_translation *t, const rp_json *object, rp_error *err) {
-    return rp_translate_string(t, object, "text", rp_add_text, err);
-}
-
 void rp_open_message(rp_translation *t, rp_role role) {
     static const char *const names[] = {[RP_ROLE_SYSTEM] = "system",
                                         [RP_ROLE_USER] = "user",
@@ -128,6 +124,20 @@ static rp_json *content_of(rp_translation *t) {
 
 void rp_add_text(rp_translation *t, const rp_json *text) {
     rp_build_shared(&t->chat, content_of(t), NULL, text);
+}
+
+/* "keep" marks a document, which pruning leaves in place. */
+rp_status rp_translate_text(rp_translation *t, const rp_json *object, rp_error *err) {
+    bool keep = false;
+    RP_TRY(rp_json_field_bool(object, "keep", &keep, err));
+    if (!keep) return rp_translate_string(t, object, "text", rp_add_text, err);
+    const rp_json *text = NULL;
+    RP_TRY(rp_require(object, "text", RP_JSON_STRING, &text, err));
+    rp_json *part = rp_build_object(&t->chat, content_of(t), NULL);
+    rp_build_text(&t->chat, part, "type", "text");
+    rp_build_shared(&t->chat, part, "text", text);
+    rp_build_bool(&t->chat, part, "keep", true);
+    return RP_OK;
 }
 
 void rp_add_words(rp_translation *t, const char *words) {
@@ -238,26 +248,21 @@ static void rename_field(const rp_translation *t, const rp_source *source, rp_er
     }
     if (strncmp(quote + 1, "tools[", strlen("tools[")) == 0) rename_tool(t, source, at, err);
     rename_at(err, at, "tool_choice.allowed_tools", "tool_choice");
-    rename_at(err, at, "reasoning_effort", "reasoning.effort");
     rename_at(err, at, "messages", source->messages_field);
     rename_at(err, at, "response_format.json_schema", t->format_field);
     rename_at(err, at, "response_format", t->format_field);
 }
 
-/* The request's own come last, so they win over what the dialect's fields have set. */
-static rp_status add_variables(rp_translation *t, const rp_json *body, rp_error *err) {
-    const rp_json *given = NULL;
-    RP_TRY(rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &given, err));
-    for (rp_json_member member = {0}; rp_json_next(given, &member);) {
-        rp_build_shared(&t->chat, t->variables, member.key, member.value);
-    }
-    return RP_OK;
-}
-
 static rp_status make_item(rp_translation *t, const rp_source *source, const rp_json *body,
                            rp_error *err) {
+    /* Chat's own fields count here too, unless the dialect's fields set them again. */
+    static const char *const kept[] = {"chat_template_kwargs", "response_format"};
+    for (size_t i = 0; i < RP_COUNT(kept); i++) {
+        rp_build_shared(&t->chat, t->chat.root, kept[i], rp_json_get(body, kept[i]));
+    }
+    rp_settings *settings = &t->call->settings; /* only chat's replies can leave reasoning out */
+    if (settings->hides_reasoning) settings->unmet_by_reasoning = settings->hides_reasoning;
     RP_TRY(source->translate(t, body, err));
-    RP_TRY(add_variables(t, body, err));
     rp_open_message(t, RP_ROLE_UNKNOWN);
     const size_t count = t->message_origins.count;
     int32_t *origins = rp_call_alloc(t->call, count, sizeof *origins);
@@ -290,7 +295,6 @@ rp_status rp_translate(const rp_source *source, const rp_json *body, rp_call *ca
     };
     t.messages = rp_build_array(&t.chat, t.chat.root, "messages");
     t.tools = rp_build_array(&t.chat, t.chat.root, "tools");
-    t.variables = rp_build_object(&t.chat, t.chat.root, "chat_template_kwargs");
     const rp_status status = make_item(&t, source, body, err);
     rp_json_free(&t.chat.root);
     rp_buffer_free(&t.reasoning);

@@ -13,7 +13,7 @@
 typedef struct {
     rp_call *call;
     rp_json_builder chat;
-    rp_json *messages, *tools, *variables; /* members of the chat's root */
+    rp_json *messages, *tools; /* members of the chat's root */
 
     /* The open message, whose role is RP_ROLE_UNKNOWN if there is none; and its lists, or NULL. */
     rp_role role;
