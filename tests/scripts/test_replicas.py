@@ -18,7 +18,7 @@ pytestmark = pytest.mark.long
 
 ROUTER_PYTHON = TOOLS / "router" / "bin" / "python"
 CHAT = "/v1/chat/completions"
-KEYS = ["sticky", "stream", "fields", "routes", "ann", "bob", "wrong keys"]
+KEYS = ["sticky", "stream", "fields", "routes", "ann", "bob", "salts", "wrong keys"]
 DOCUMENT = BOOK.read_text()[:1200]
 PAGE = 64
 
@@ -139,7 +139,7 @@ def test_a_stream_passes_whole(cluster, tiny_server):
     assert last["usage"]["cache"]["computed_tokens"] == want["usage"]["prompt_tokens"]
 
 
-def test_keys_separate_tenants_and_salts_do_not(cluster):
+def test_keys_separate_tenants_and_salts_in_the_body_do_not(cluster):
     def hits(key, **fields):
         return cached(cluster.router.call(CHAT, question("Tenants", **fields), headers(key)))
 
@@ -154,8 +154,32 @@ def test_keys_separate_tenants_and_salts_do_not(cluster):
 
 
 @pytest.mark.parametrize(
+    ("path", "key", "fields"),
+    [
+        (CHAT, "messages", {"max_tokens": 1}),
+        ("/v1/completions", "prompt", {"model": "any", "max_tokens": 1}),
+        ("/v1/responses", "input", {"max_output_tokens": 16}),
+        ("/generate", "text", {"sampling_params": {"max_new_tokens": 1}}),
+    ],
+)
+def test_fields_after_the_key_pass_the_router(cluster, path, key, fields):
+    def send(client, key_fields, **more):
+        text = f"{path} {DOCUMENT}"
+        prompt = [{"role": "user", "content": text}] if key == "messages" else text
+        body = {key: prompt} | fields | more
+        return client.call(path, body, headers(f"salts;{key_fields}"))["cache"]
+
+    # The router chooses the replica, so both get the prompt.
+    for replica in cluster.replicas.values():
+        send(replica, "", cache_salt=f"{path}ann")
+    assert send(cluster.router, f"cache_salt={path}ann")["computed_tokens"] == 1
+    assert send(cluster.router, f"cache_salt={path}bob")["prefix_tokens"] == 0
+    assert send(cluster.router, f"cache_salt={path}ann;reuse=off")["miss"]["reason"] == "off"
+
+
+@pytest.mark.parametrize(
     "field",
-    "cache_salt reuse overflow truncation kv_budget n_cache_reuse cache_prompt "  # noqa: SIM905
+    "cache_salt extra_key reuse overflow truncation kv_budget n_cache_reuse cache_prompt "  # noqa: SIM905
     "num_assistant_tokens max_ngram_size".split(),
 )
 def test_the_router_drops_the_fields_that_the_manual_names(cluster, field):
