@@ -18,7 +18,8 @@
     X(heif_image_handle_has_alpha_channel) X(heif_image_handle_is_premultiplied_alpha)             \
     X(heif_decoding_options_alloc) X(heif_decoding_options_free) X(heif_decode_image)              \
     X(heif_image_get_width) X(heif_image_get_height) X(heif_image_get_plane_readonly)              \
-    X(heif_image_handle_get_luma_bits_per_pixel) X(heif_image_release)
+    X(heif_image_handle_get_luma_bits_per_pixel) X(heif_image_release) \
+    X(heif_get_decoder_descriptors) X(heif_decoder_descriptor_get_id_name)
 /* clang-format on */
 
 static struct { FUNCTIONS(RP_IMPORT_MEMBER) } lib;
@@ -41,9 +42,9 @@ typedef struct {
     struct heif_image_handle *primary;
     struct heif_decoding_options *options;
     struct heif_image *decoded;
-} heif_reader;
+} reading;
 
-static rp_status check(const heif_reader *reader, struct heif_error result, rp_error *err) {
+static rp_status check(const reading *reader, struct heif_error result, rp_error *err) {
     if (result.code == heif_error_Ok) return RP_OK;
     if (result.subcode == heif_suberror_End_of_data) return rp_image_is_cut(reader->name, err);
     char cause[200];
@@ -73,7 +74,7 @@ static void hide_needless_references(uint8_t *file, size_t size) {
     }
 }
 
-static rp_status open_file(heif_reader *reader, rp_bytes file, rp_error *err) {
+static rp_status open_file(reading *reader, rp_bytes file, rp_error *err) {
     const rp_status status = rp_shared_library_load(&library, err);
     if (status != RP_OK)
         return rp_error_context(err, status, "cannot read the %s file", reader->name);
@@ -93,7 +94,19 @@ static rp_status open_file(heif_reader *reader, rp_bytes file, rp_error *err) {
                  lib.heif_context_get_primary_image_handle(reader->context, &reader->primary), err);
 }
 
-static rp_status decode(heif_reader *reader, rp_raster *out, rp_error *err) {
+/* For AVIF, libheif would choose dav1d, which prints its complaints. NULL leaves it the choice. */
+static const char *find_quiet_decoder(void) {
+    const struct heif_decoder_descriptor *decoders[8];
+    const int count =
+        lib.heif_get_decoder_descriptors(heif_compression_AV1, decoders, RP_COUNT(decoders));
+    for (int i = 0; i < count; i++) {
+        const char *id = lib.heif_decoder_descriptor_get_id_name(decoders[i]);
+        if (id && strcmp(id, "aom") == 0) return id;
+    }
+    return NULL;
+}
+
+static rp_status decode(reading *reader, rp_raster *out, rp_error *err) {
     enum { MOST_PADDING = 1024 };
     const int width = lib.heif_image_handle_get_width(reader->primary),
               height = lib.heif_image_handle_get_height(reader->primary);
@@ -110,6 +123,7 @@ static rp_status decode(heif_reader *reader, rp_raster *out, rp_error *err) {
     lib.heif_context_set_maximum_image_size_limit(reader->context,
                                                   rp_larger(width, height) + MOST_PADDING);
     reader->options->convert_hdr_to_8bit = 1;
+    if (strcmp(reader->name, "AVIF") == 0) reader->options->decoder_id = find_quiet_decoder();
     const enum heif_chroma chroma =
         has_alpha ? heif_chroma_interleaved_RGBA : heif_chroma_interleaved_RGB;
     RP_TRY(check(reader,
@@ -131,7 +145,7 @@ static rp_status decode(heif_reader *reader, rp_raster *out, rp_error *err) {
 
 rp_status rp_heif_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err) {
     const rp_bytes file = {bytes, size}, brands = rp_box_find(file, "ftyp");
-    heif_reader reader = {.name = memmem(brands.data, brands.size, "avi", 3) ? "AVIF" : "HEIC"};
+    reading reader = {.name = memmem(brands.data, brands.size, "avi", 3) ? "AVIF" : "HEIC"};
     if (rp_boxes_are_cut(file)) return rp_image_is_cut(reader.name, err);
     rp_status status = open_file(&reader, file, err);
     if (status == RP_OK) status = decode(&reader, out, err);

@@ -455,6 +455,7 @@ def test_faults_of_these_formats_are_named(refusal):
         (bmp[:28] + b"\7" + bmp[29:], "BMP file is corrupt"),
         (tiff[:900] + bytes(20) + tiff[920:], "TIFF file is corrupt"),
         (heic.replace(b"hvcC", b"none"), "HEIC file is corrupt"),
+        (avif.replace(b"mdat\x12\0\x0a", b"mdat\x12\0\x4a"), "AVIF file is corrupt"),
         (avif[:-40] + b"\xff" * 40, "AVIF file is corrupt"),
         (saved(noise(), "TIFF", tiffinfo={254: 1}), "as a camera's raw file does"),
         (saved(noise().convert("F"), "TIFF"), "this kind of TIFF cannot be read"),

@@ -40,6 +40,41 @@ static rp_media_facts inspect_sample(const char *name) {
     return facts;
 }
 
+enum { N_READERS = 4 };
+
+typedef struct {
+    const rp_map *file;
+    rp_media_facts facts;
+    rp_status status;
+} inspection;
+
+static void *inspect_on_a_thread(void *argument) {
+    inspection *it = argument;
+    it->status = rp_media_inspect((const uint8_t *)it->file->data, it->file->size, &it->facts, NULL);
+    return NULL;
+}
+
+/* It comes first, so that these threads are also the first to need each library. */
+TEST(threads_that_read_a_file_at_once_agree) {
+    static const char *const names[] = {"../sound/tone.m4a", "../sound/live.webm", "plain.gif",
+                                        "turned.tif", "turned.heic", "alpha.avif"};
+    for (size_t i = 0; i < RP_COUNT(names); i++) {
+        rp_map file = open_sample(names[i]);
+        inspection results[N_READERS];
+        pthread_t threads[N_READERS];
+        for (int j = 0; j < N_READERS; j++) {
+            results[j].file = &file;
+            assert_int_equal(pthread_create(&threads[j], NULL, inspect_on_a_thread, &results[j]), 0);
+        }
+        for (int j = 0; j < N_READERS; j++) {
+            pthread_join(threads[j], NULL);
+            assert_int_equal(results[j].status, RP_OK);
+            assert_true(rp_digest_equal(&results[j].facts.content, &results[0].facts.content));
+        }
+        rp_map_close(&file);
+    }
+}
+
 TEST(a_picture_is_known_by_its_pixels) {
     const rp_media_facts png = inspect_sample("plain.png"), webp = inspect_sample("plain.webp"),
                          other = inspect_sample("palette.png"),
@@ -161,6 +196,7 @@ TEST(a_small_picture_never_waits) {
 int main(void) {
     alarm(600); /* a fault in the allowance shows as a wait without end */
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_that_read_a_file_at_once_agree),
         cmocka_unit_test(a_picture_is_known_by_its_pixels),
         cmocka_unit_test(a_file_that_is_cut_anywhere_is_called_truncated),
         cmocka_unit_test(other_formats_are_named),

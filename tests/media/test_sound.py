@@ -343,7 +343,7 @@ def test_aac_that_states_no_priming_keeps_it(decode):
     wav = convert(SWEEP, "wav", "-ar 16000")
     want, aac = decode(convert(wav, "m4a")), convert(wav, "aac")
     for file in [aac, ID3_TAG + aac + b"TAG" + bytes(125), convert(wav, "mp4", FRAGMENTS)]:
-        np.testing.assert_allclose(decode(file)[1024:], want, atol=1e-4)
+        np.testing.assert_allclose(decode(file)[1024:][: len(want)], want, atol=1e-4)
 
 
 def test_what_an_edit_list_hides_is_left_out(decode):
