@@ -266,7 +266,7 @@ reprise_status reprise_generate(reprise_engine *engine, const int32_t *prompt, s
  *     {"type": "image_url", "image_url": {"url": URL, "detail": "low"}}
  *     {"type": "input_audio", "input_audio": {"data": URL}}
  *
- * JPEG, PNG, WebP, WAV, FLAC, MP3 and Ogg are known by their bytes. Nothing is fetched. */
+ * A file's format is known by its bytes; docs/media.md lists them. Nothing is fetched. */
 
 /* Such a URL for a file's bytes. It needs no escaping in JSON. */
 reprise_status reprise_data_url(const void *file, size_t file_size, char **url);
@@ -282,7 +282,8 @@ void reprise_prompt_free(reprise_prompt *prompt);
 size_t reprise_prompt_n_tokens(const reprise_prompt *prompt);
 size_t reprise_prompt_n_pruned(const reprise_prompt *prompt);
 
-/* As reprise_generate. A prompt serves any number of calls, on any engine of the same model. */
+/* As reprise_generate, but stop strings count only after a block of reasoning that starts the
+ * reply. A prompt serves any number of calls, on any engine of the same model. */
 reprise_status reprise_generate_from(reprise_engine *engine, const reprise_prompt *prompt,
                                      const reprise_generate_options *options,
                                      reprise_callback *callback, void *user,

@@ -223,5 +223,6 @@ reprise_status reprise_generate_from(reprise_engine *engine, const reprise_promp
     request.media = chat->media;
     request.n_media = chat->n_media;
     request.drops_space = chat->drops_space;
+    request.reasoning = rp_chat_format_reasoning(chat->format, chat->thinking);
     return generate(engine, &request, options, callback, user, report);
 }

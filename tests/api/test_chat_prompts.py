@@ -43,3 +43,11 @@ def test_what_the_template_would_drop_is_in_the_prompt(tmp_path, template, messa
     with Server(model) as server:
         tokens = server.call("/tokenize", {"messages": messages, "tools": tools})["tokens"]
         assert server.call("/detokenize", {"tokens": tokens})["content"] == prompt
+
+
+@pytest.mark.parametrize(("opening", "text"), [("", ""), ("<think>\n", "xxxx")])
+def test_a_stop_string_does_not_count_in_reasoning(tmp_path, opening, text):
+    model = write_tiny_model(tmp_path)
+    template = TEMPLATE.replace("assistant\n", "assistant\n" + opening)
+    (model / "chat_template.jinja").write_text(template)
+    assert output(driver("api_stops"), model) == text
