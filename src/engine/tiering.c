@@ -35,6 +35,7 @@ rp_status rp_tiering_start(rp_engine *engine, rp_error *err) {
         .fingerprint = *rp_model_fingerprint(engine->model),
         .page_tokens = RP_PAGE_TOKENS,
         .page_size = rp_backend_page_size(rp_model_backend(engine->model)),
+        .debt_folder = rp_model_pack_folder(engine->model),
         .read = read_page,
         .write = write_page,
         .wake = wake,

@@ -1,5 +1,7 @@
 #include "model/model.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/half.h"
 #include "base/log.h"
@@ -12,6 +14,7 @@ struct rp_model {
     rp_config config;
     rp_backend *backend;
     rp_pack pack;
+    char *pack_folder;
     rp_weights weights;
     rp_encoder *encoder;
     rp_weight_format weight_format;
@@ -115,6 +118,10 @@ static void log_omissions(const rp_config *config) {
 
 static rp_status load(rp_model *model, const char *path, const rp_model_options *options,
                       rp_error *err) {
+    if (options->pack_folder) {
+        model->pack_folder = rp_copy_text(options->pack_folder, strlen(options->pack_folder));
+        if (!model->pack_folder) return rp_no_memory(err);
+    }
     rp_shape shape;
     RP_TRY(rp_config_read(path, &model->config, err));
     rp_shape_from_config(&model->config, &shape);
@@ -141,6 +148,7 @@ void rp_model_free(rp_model **model) {
     rp_backend_free(&(*model)->backend);
     rp_weights_free(&(*model)->weights);
     rp_pack_close(&(*model)->pack);
+    rp_free((*model)->pack_folder);
     rp_free(*model);
     *model = NULL;
 }
@@ -163,6 +171,10 @@ uint64_t rp_model_weight_bytes(const rp_model *model) {
 
 bool rp_model_keeps_pack(const rp_model *model) {
     return model->pack.file.map.size > 0;
+}
+
+const char *rp_model_pack_folder(const rp_model *model) {
+    return model->pack_folder;
 }
 
 rp_backend *rp_model_backend(const rp_model *model) {

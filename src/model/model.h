@@ -39,6 +39,9 @@ uint64_t rp_model_weight_bytes(const rp_model *model);
 /* Whether the packed weights are in the pack folder, for later starts. */
 bool rp_model_keeps_pack(const rp_model *model);
 
+/* The folder from its options, or NULL. */
+const char *rp_model_pack_folder(const rp_model *model);
+
 /* For its pages, its kernels and its options. */
 rp_backend *rp_model_backend(const rp_model *model);
 

@@ -1,14 +1,26 @@
-/* What the tiers keep for each key: its secret, its flushes and its statistics. */
+/* What the tiers keep for each key: its secret, its debts and its statistics. */
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/wait.h"
 #include "tier/names.h"
 #include "tier/state.h"
 
 static rp_account *find_account(const rp_tiers *tiers, const rp_digest *key) {
     rp_account *account = tiers->accounts;
-    while (account && !rp_digest_equal(&account->key, key)) account = account->next;
+    while (account && !(account->has_key && rp_digest_equal(&account->key, key))) {
+        account = account->next;
+    }
     return account;
+}
+
+/* Under the lock. A new account has no key yet. NULL if memory runs out. */
+static rp_account *account_of_mark(rp_tiers *tiers, const rp_digest *mark) {
+    for (rp_account *account = tiers->accounts; account; account = account->next) {
+        if (rp_digest_equal(&account->mark, mark)) return account;
+    }
+    rp_account *made = rp_alloc(1, sizeof *made);
+    if (!made) return NULL;
+    made->mark = *mark;
+    made->next = tiers->accounts;
+    return tiers->accounts = made;
 }
 
 rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key) {
@@ -17,66 +29,34 @@ rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key) {
     pthread_mutex_unlock(&tiers->lock);
     if (account) return account;
 
-    rp_account *made = rp_alloc(1, sizeof *made);
-    if (made && rp_name_secret(key, &made->secret) == RP_OK &&
-        rp_name_mark(&made->secret, &made->mark) == RP_OK) {
-        pthread_mutex_lock(&tiers->lock);
-        account = find_account(tiers, key); /* another thread may have been first */
-        if (!account) {
-            made->key = *key;
-            made->next = tiers->accounts;
-            account = tiers->accounts = made;
-        }
-        pthread_mutex_unlock(&tiers->lock);
+    rp_digest secret, mark;
+    if (rp_name_secret(key, &secret) != RP_OK || rp_name_mark(&secret, &mark) != RP_OK) return NULL;
+    pthread_mutex_lock(&tiers->lock);
+    account = account_of_mark(tiers, &mark);
+    if (account && !account->has_key) { /* another thread may have been first */
+        account->has_key = true;
+        account->key = *key;
+        account->secret = secret;
     }
-    if (account != made) rp_free(made);
+    pthread_mutex_unlock(&tiers->lock);
     return account;
 }
 
-rp_status rp_tiers_begin_flush(rp_tiers *tiers, const rp_digest *key, rp_error *err) {
-    rp_account *account = rp_tiers_account(tiers, key);
+/* The debt counts as the account's first flush, which every other store has had. */
+static rp_status take_debt(void *context, const rp_digest *mark, rp_error *err) {
+    const rp_tier *tier = context;
+    rp_account *account = account_of_mark(tier->tiers, mark);
     if (!account) return rp_no_memory(err);
-    pthread_mutex_lock(&tiers->lock);
-    account->n_flushes++;
-    for (int t = 0; t < tiers->count; t++) {
-        tiers->tiers[t].urged = true;
-        for (rp_chain *chain = tiers->chains; chain; chain = chain->next) {
-            if (chain->account == account) rp_chain_shut(chain, t);
-        }
+    for (int t = 0; t < RP_MAX_TIERS && account->n_flushes == 0; t++) {
+        account->in[t] = (rp_standing){.n_flushes = 1, .n_purged = 1};
     }
-    rp_tiers_announce(tiers);
-    pthread_mutex_unlock(&tiers->lock);
+    account->n_flushes = 1;
+    account->in[tier->index] = (rp_standing){0};
     return RP_OK;
 }
 
-/* Under the lock. Only an attempt that begins from now on can tell that the store is still away. */
-static rp_status await_flush(rp_tier *tier, const rp_account *account, double deadline,
-                             rp_error *err) {
-    const uint64_t before = tier->n_attempts, wanted = account->n_flushes;
-    tier->urged = true;
-    pthread_cond_broadcast(&tier->tiers->changed);
-    while (account->in[tier->index].n_flushes < wanted) {
-        if (tier->failed_attempt > before || account->in[tier->index].refused_attempt > before) {
-            return rp_fail(err, RP_IO, "%s", tier->failure.message);
-        }
-        if (rp_now() >= deadline) {
-            return rp_fail(err, RP_IO, "%s does not answer", tier->reader.store->place);
-        }
-        rp_cond_wait_until(&tier->tiers->changed, &tier->tiers->lock, deadline);
-    }
-    return RP_OK;
-}
-
-rp_status rp_tiers_end_flush(rp_tiers *tiers, const rp_digest *key, rp_error *err) {
-    const double deadline = rp_now() + 1.5 * tiers->options.patience;
-    rp_status status = RP_OK;
-    pthread_mutex_lock(&tiers->lock);
-    const rp_account *account = find_account(tiers, key);
-    for (int t = 0; account && t < tiers->count; t++) {
-        if (await_flush(&tiers->tiers[t], account, deadline, err) != RP_OK) status = RP_IO;
-    }
-    pthread_mutex_unlock(&tiers->lock);
-    return status;
+rp_status rp_tier_load_debts(rp_tier *tier, rp_error *err) {
+    return rp_debts_visit(&tier->debts, take_debt, tier, err);
 }
 
 int rp_tiers_read_stats(rp_tiers *tiers, const rp_digest *key, rp_tier_stats out[RP_MAX_TIERS]) {

@@ -127,11 +127,18 @@ rp_status rp_chain_name(const rp_chain *chain, rp_worker *worker, const rp_diges
     for (int32_t i = 0; i < count; i++) {
         rp_stored *item = &worker->items[i];
         *item = (rp_stored){.used_at = chain->opened_at - 1 - begin - i};
-        if (rp_name_page(generation, &worker->links[i].key, &item->name) != RP_OK) {
+        if (rp_name_page(&chain->account->mark, generation, &worker->links[i].key, &item->name) !=
+            RP_OK) {
             return rp_no_memory(&worker->err);
         }
     }
     return RP_OK;
+}
+
+rp_status rp_chain_untag(rp_worker *worker, const rp_digest *generation, int32_t index) {
+    const rp_status status =
+        rp_name_page(NULL, generation, &worker->links[index].key, &worker->items[index].name);
+    return status == RP_OK ? RP_OK : rp_no_memory(&worker->err);
 }
 
 int rp_chain_source(const rp_chain *chain, int32_t page) {

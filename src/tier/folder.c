@@ -30,6 +30,7 @@ typedef struct {
     char path[PATH_MAX];
     /* For one call. Opening them each time lets the folder be removed under a running server. */
     int fd, usage_fd;
+    bool disk_is_full; /* that was the cause of the last refusal */
     uint8_t *buffer;
     size_t capacity;
 } folder;
@@ -48,7 +49,8 @@ static uint64_t whole_blocks(uint64_t bytes) {
     return (bytes + BLOCK - 1) / BLOCK * BLOCK;
 }
 
-static rp_status refusal(const folder *f, const char *action, rp_error *err) {
+static rp_status refusal(folder *f, const char *action, rp_error *err) {
+    f->disk_is_full = errno == ENOSPC || errno == EDQUOT;
     rp_fail_errno(err, action, f->path);
     return RP_BUSY;
 }
@@ -134,7 +136,7 @@ static bool read_usage(folder *f) {
     return count != NULL;
 }
 
-static rp_status write_usage(const folder *f, uint64_t bytes, rp_error *err) {
+static rp_status write_usage(folder *f, uint64_t bytes, rp_error *err) {
     uint8_t record[RP_RECORD_HEADER + sizeof bytes];
     memcpy(record + RP_RECORD_HEADER, &bytes, sizeof bytes);
     rp_record_seal(record, &USAGE_NAME, sizeof bytes);
@@ -142,8 +144,15 @@ static rp_status write_usage(const folder *f, uint64_t bytes, rp_error *err) {
     return refusal(f, "cannot write in", err);
 }
 
-/* Also sets used_bytes. The caller frees the entries, on failure too. */
-static rp_status list(folder *f, listing *out, rp_error *err) {
+static bool unlink_item(const folder *f, const rp_stored *item) {
+    const rp_stored_text name = rp_stored_spell(item);
+    return unlinkat(f->fd, name.text, 0) == 0 || errno == ENOENT;
+}
+
+/* Lists the items, less those that the filter, if there is one, has it remove. Also sets
+ * used_bytes. The caller frees the entries, on failure too. */
+static rp_status list(folder *f, rp_stored_filter *filter, void *context, listing *out,
+                      rp_error *err) {
     *out = (listing){0};
     DIR *stream = opendir(f->path);
     if (!stream) return rp_fail_errno(err, "cannot list", f->path);
@@ -154,7 +163,9 @@ static rp_status list(folder *f, listing *out, rp_error *err) {
         struct stat info;
         if (!rp_stored_parse(file->d_name, &item) || !find(f, file->d_name, &info)) continue;
         item.used_at = last_use(&info);
-        if (rp_grow(&out->entries, &out->capacity, out->count + 1, sizeof(entry))) {
+        if (filter && filter(context, &item)) {
+            if (!unlink_item(f, &item)) status = refusal(f, "cannot remove a file from", err);
+        } else if (rp_grow(&out->entries, &out->capacity, out->count + 1, sizeof(entry))) {
             out->entries[out->count] = (entry){item, whole_blocks((uint64_t)info.st_size)};
             f->store.used_bytes += out->entries[out->count++].bytes;
         } else {
@@ -165,23 +176,20 @@ static rp_status list(folder *f, listing *out, rp_error *err) {
     return status;
 }
 
-static bool unlink_item(const folder *f, const rp_stored *item) {
-    const rp_stored_text name = rp_stored_spell(item);
-    return unlinkat(f->fd, name.text, 0) == 0 || errno == ENOENT;
-}
-
 static int by_last_use(const void *a, const void *b) {
     const int64_t x = ((const entry *)a)->item.used_at, y = ((const entry *)b)->item.used_at;
     return (x > y) - (x < y);
 }
 
 /* Counts the files. If `bytes` more would not fit, removes the oldest of those used before
- * `before`. It frees a sixteenth more than it must, so that the counting is rare. */
-static rp_status make_room(folder *f, uint64_t bytes, int64_t before, rp_error *err) {
-    const uint64_t limit = f->store.limit_bytes, goal = limit - limit / 16;
+ * `before`. It frees a sixteenth more than it must, so that the counting is rare. If the disk is
+ * full, the limit is what the files take now. */
+static rp_status make_room(folder *f, uint64_t bytes, int64_t before, bool disk_is_full,
+                           rp_error *err) {
     uint64_t *used = &f->store.used_bytes;
     listing files;
-    rp_status status = list(f, &files, err);
+    rp_status status = list(f, NULL, NULL, &files, err);
+    const uint64_t limit = disk_is_full ? *used : f->store.limit_bytes, goal = limit - limit / 16;
     if (status == RP_OK && files.count > 0 && *used + bytes > limit) {
         qsort(files.entries, files.count, sizeof(entry), by_last_use);
         for (const entry *e = files.entries; e < files.entries + files.count; e++) {
@@ -193,7 +201,7 @@ static rp_status make_room(folder *f, uint64_t bytes, int64_t before, rp_error *
     return status == RP_OK ? write_usage(f, *used, err) : status;
 }
 
-static rp_status write_item(const folder *f, const rp_stored *item, const void *bytes, size_t size,
+static rp_status write_item(folder *f, const rp_stored *item, const void *bytes, size_t size,
                             rp_error *err) {
     const int fd = openat(f->fd, PARTIAL, O_WRONLY | O_CREAT | O_EXCL | OPEN_FLAGS, 0600);
     if (fd < 0) return refusal(f, "cannot write in", err);
@@ -209,6 +217,17 @@ static rp_status write_item(const folder *f, const rp_stored *item, const void *
     return status;
 }
 
+static rp_status write_and_count(folder *f, const rp_stored *item, const void *bytes, size_t size,
+                                 rp_error *err) {
+    const uint64_t used = f->store.used_bytes + whole_blocks(size);
+    f->disk_is_full = false;
+    RP_TRY(write_usage(f, used, err));
+    const rp_status status = write_item(f, item, bytes, size, err);
+    if (status == RP_OK) f->store.used_bytes = used;
+    if (status != RP_OK) write_usage(f, f->store.used_bytes, NULL);
+    return status;
+}
+
 static rp_status add_locked(folder *f, const rp_stored *item, const void *bytes, size_t size,
                             rp_error *err) {
     const uint64_t added = whole_blocks(size), limit = f->store.limit_bytes;
@@ -216,17 +235,16 @@ static rp_status add_locked(folder *f, const rp_stored *item, const void *bytes,
     struct stat info;
     if (find(f, name.text, &info)) return RP_OK;
     if (added <= limit && (!read_usage(f) || f->store.used_bytes + added > limit)) {
-        RP_TRY(make_room(f, added, item->used_at, err));
+        RP_TRY(make_room(f, added, item->used_at, false, err));
     }
     if (f->store.used_bytes + added > limit) {
         return rp_fail(err, RP_BUSY, "%.400s is too small for a whole prompt; raise its size",
                        f->path);
     }
-    RP_TRY(write_usage(f, f->store.used_bytes + added, err));
-    const rp_status status = write_item(f, item, bytes, size, err);
-    if (status == RP_OK) f->store.used_bytes += added;
-    if (status != RP_OK) write_usage(f, f->store.used_bytes, NULL);
-    return status;
+    const rp_status status = write_and_count(f, item, bytes, size, err);
+    if (status == RP_OK || !f->disk_is_full) return status;
+    RP_TRY(make_room(f, added, item->used_at, true, err));
+    return write_and_count(f, item, bytes, size, err);
 }
 
 static rp_status add(rp_storage *store, const rp_stored *item, const void *bytes, size_t size,
@@ -239,7 +257,7 @@ static rp_status add(rp_storage *store, const rp_stored *item, const void *bytes
 static rp_status tidy(rp_storage *store, rp_error *err) {
     folder *f = (folder *)store;
     const rp_status status = enter_locked(f, err);
-    return leave(f, status == RP_OK ? make_room(f, 0, INT64_MAX, err) : status);
+    return leave(f, status == RP_OK ? make_room(f, 0, INT64_MAX, false, err) : status);
 }
 
 static rp_status probe(rp_storage *store, rp_error *err) {
@@ -281,19 +299,50 @@ static rp_status get(rp_storage *store, const rp_stored *items, size_t count, si
     return leave(f, RP_OK);
 }
 
+/* Some file systems cannot sync a folder. */
+static bool sync_removals(const folder *f) {
+    return fsync(f->fd) == 0 || errno == EINVAL;
+}
+
+/* It takes no lock, so that a flush hides pages even while a writer hangs. */
+static rp_status remove_mark(folder *f, const rp_stored *item, rp_error *err) {
+    RP_TRY(enter(f, err));
+    if (unlink_item(f, item) && sync_removals(f)) return RP_OK;
+    return refusal(f, "cannot remove a file from", err);
+}
+
+static rp_status remove_page(folder *f, const rp_stored *item, rp_error *err) {
+    const rp_stored_text name = rp_stored_spell(item);
+    struct stat info;
+    RP_TRY(enter_locked(f, err));
+    const uint64_t bytes = find(f, name.text, &info) ? whole_blocks((uint64_t)info.st_size) : 0;
+    if (!unlink_item(f, item)) return refusal(f, "cannot remove a file from", err);
+    if (!read_usage(f) || f->store.used_bytes < bytes) return RP_OK;
+    f->store.used_bytes -= bytes;
+    return write_usage(f, f->store.used_bytes, err);
+}
+
 static rp_status remove_item(rp_storage *store, const rp_stored *item, rp_error *err) {
     folder *f = (folder *)store;
-    RP_TRY(enter(f, err));
-    const bool removed =
-        unlink_item(f, item) && (!item->is_mark || fsync(f->fd) == 0 || errno == EINVAL);
-    return leave(f, removed ? RP_OK : refusal(f, "cannot remove a file from", err));
+    return leave(f, (item->is_mark ? remove_mark : remove_page)(f, item, err));
+}
+
+static rp_status sweep(rp_storage *store, rp_stored_filter *filter, void *context, rp_error *err) {
+    folder *f = (folder *)store;
+    listing files = {0};
+    rp_status status = enter_locked(f, err);
+    if (status == RP_OK) status = list(f, filter, context, &files, err);
+    if (status == RP_OK && !sync_removals(f)) status = refusal(f, "cannot remove a file from", err);
+    if (status == RP_OK) write_usage(f, store->used_bytes, NULL); /* else it stays too high */
+    rp_free(files.entries);
+    return leave(f, status);
 }
 
 static rp_status survey(rp_storage *store, bool clear, rp_holdings *out, rp_error *err) {
     folder *f = (folder *)store;
     listing files = {0};
     rp_status status = (clear ? enter_locked : enter)(f, err);
-    if (status == RP_OK) status = list(f, &files, err);
+    if (status == RP_OK) status = list(f, NULL, NULL, &files, err);
     *out = (rp_holdings){0};
     for (size_t i = 0; status == RP_OK && i < files.count; i++) {
         out->n_pages += !files.entries[i].item.is_mark;
@@ -322,8 +371,8 @@ static void destroy(rp_storage *store) {
     rp_free(store);
 }
 
-static const rp_storage_kind KIND = {"disk", clone_folder, destroy, probe,       tidy,
-                                     touch,  get,          add,     remove_item, survey};
+static const rp_storage_kind KIND = {"disk", clone_folder, destroy,     probe,  tidy, touch,
+                                     get,    add,          remove_item, survey, sweep};
 
 rp_status rp_folder_storage_open(const char *path, uint64_t limit_bytes, rp_storage **out,
                                  rp_error *err) {

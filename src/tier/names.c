@@ -1,8 +1,12 @@
 #include "tier/names.h"
 
+#include <string.h>
+
 #include "tier/record.h"
 
-enum { STRETCH_ROUNDS = 50000 };
+enum { STRETCH_ROUNDS = 50000, OWNER_SIZE = 8 };
+
+static const uint8_t TAG_START[4] = {0x7A, 0x99, 0xED, 0x01};
 
 /* Each kind of name begins with its own number, so no two kinds can meet. */
 typedef enum { MARK, ROOT, LINK, PAGE } name_kind;
@@ -38,6 +42,29 @@ rp_status rp_name_link(const rp_digest *previous, const int32_t *tokens, int32_t
     return join(LINK, previous, tokens, (size_t)count * sizeof *tokens, out);
 }
 
-rp_status rp_name_page(const rp_digest *generation, const rp_digest *key, rp_digest *out) {
-    return join(PAGE, generation, key, sizeof *key, out);
+rp_digest rp_name_draw_generation(void) {
+    const uint64_t drawn[] = {rp_random(), rp_random(), rp_random(), rp_random()};
+    rp_digest generation;
+    memcpy(generation.bytes, drawn, sizeof generation.bytes);
+    memcpy(generation.bytes, TAG_START, sizeof TAG_START);
+    return generation;
+}
+
+rp_status rp_name_page(const rp_digest *mark, const rp_digest *generation, const rp_digest *key,
+                       rp_digest *out) {
+    RP_TRY(join(PAGE, generation, key, sizeof *key, out));
+    if (mark) {
+        memcpy(out->bytes, TAG_START, sizeof TAG_START);
+        memcpy(out->bytes + sizeof TAG_START, mark->bytes, OWNER_SIZE);
+    }
+    return RP_OK;
+}
+
+bool rp_name_is_tagged(const rp_digest *name) {
+    return memcmp(name->bytes, TAG_START, sizeof TAG_START) == 0;
+}
+
+bool rp_name_is_tagged_for(const rp_digest *page, const rp_digest *mark) {
+    return rp_name_is_tagged(page) &&
+           memcmp(page->bytes + sizeof TAG_START, mark->bytes, OWNER_SIZE) == 0;
 }

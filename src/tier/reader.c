@@ -1,11 +1,13 @@
-/* A store's reader. It flushes, looks pages up and fetches them, a batch for each chain in turn, so
- * a long fetch keeps nobody waiting. Its results decide whether the store is up. */
+/* A store's reader. It removes the marks of flushed keys, looks pages up and fetches them, a batch
+ * for each chain in turn, so a long fetch keeps nobody waiting. Its results decide whether the
+ * store is up. */
 #include <string.h>
 
 #include "base/bounds.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/wait.h"
+#include "tier/mark.h"
 #include "tier/record.h"
 #include "tier/state.h"
 
@@ -35,52 +37,31 @@ static bool owes_flush(const rp_account *account, const rp_tier *tier) {
     return account->in[tier->index].n_flushes < account->n_flushes;
 }
 
+/* A read-only replica refuses to remove a mark. But if the mark has gone or changed since the first
+ * refusal, the key has been flushed through the primary meanwhile. */
+static bool is_flushed_elsewhere(rp_standing *in, const rp_mark *mark) {
+    if (!in->has_refused_generation) in->refused_generation = mark->generation;
+    in->has_refused_generation = true;
+    return !mark->found || !rp_digest_equal(&in->refused_generation, &mark->generation);
+}
+
 static rp_status flush(rp_tier *tier, rp_account *account) {
     rp_storage *store = tier->reader.store;
+    rp_standing *in = &account->in[tier->index];
     const uint64_t n_flushes = account->n_flushes;
+    rp_mark mark;
     begin_attempt(tier);
-    const rp_status status =
+    rp_status status =
         store->kind->remove(store, &(rp_stored){account->mark, true, 0}, &tier->reader.err);
+    const bool is_read =
+        status == RP_BUSY && rp_mark_read(store, &account->mark, &mark, NULL) == RP_OK;
     end_attempt(tier, status);
-    if (status == RP_OK) account->in[tier->index].n_flushes = n_flushes;
-    if (status != RP_OK) account->in[tier->index].refused_attempt = tier->n_attempts;
-    return status;
-}
-
-typedef struct {
-    const rp_stored *item;
-    bool found, is_whole;
-    rp_digest generation;
-} mark_reading;
-
-static bool take_mark(void *context, size_t index, const void *bytes, size_t size) {
-    (void)index;
-    mark_reading *mark = context;
-    const void *contents =
-        bytes ? rp_record_open(bytes, size, &mark->item->name, sizeof mark->generation) : NULL;
-    mark->found = bytes != NULL;
-    mark->is_whole = contents != NULL;
-    if (contents) memcpy(&mark->generation, contents, sizeof mark->generation);
-    return true;
-}
-
-/* A new mark is read back, since another process may have been first. */
-static rp_status find_generation(rp_storage *store, const rp_stored *item, rp_digest *out,
-                                 rp_error *err) {
-    uint8_t record[RP_RECORD_HEADER + sizeof *out];
-    mark_reading mark = {.item = item};
-    RP_TRY(store->kind->get(store, item, 1, sizeof record, take_mark, &mark, err));
-    if (!mark.is_whole) {
-        const uint64_t drawn[] = {rp_random(), rp_random(), rp_random(), rp_random()};
-        memcpy(record + RP_RECORD_HEADER, drawn, sizeof drawn);
-        rp_record_seal(record, &item->name, sizeof drawn);
-        if (mark.found) RP_TRY(store->kind->remove(store, item, err));
-        RP_TRY(store->kind->add(store, item, record, sizeof record, err));
-        RP_TRY(store->kind->get(store, item, 1, sizeof record, take_mark, &mark, err));
+    if (is_read && n_flushes == account->n_flushes && is_flushed_elsewhere(in, &mark)) {
+        status = RP_OK;
     }
-    if (!mark.is_whole) return rp_fail(err, RP_BUSY, "%s does not keep what it gets", store->place);
-    *out = mark.generation;
-    return store->kind->touch(store, item, 1, &mark.found, err);
+    if (status == RP_OK) in->n_flushes = n_flushes;
+    if (status != RP_OK) in->refused_attempt = tier->n_attempts;
+    return status;
 }
 
 static rp_status ask_generation(rp_tier *tier, rp_chain *chain) {
@@ -90,13 +71,27 @@ static rp_status ask_generation(rp_tier *tier, rp_chain *chain) {
     rp_digest generation = {{0}};
     begin_attempt(tier);
     const rp_status status =
-        find_generation(tier->reader.store, &mark, &generation, &tier->reader.err);
+        rp_mark_find_generation(tier->reader.store, &mark, &generation, &tier->reader.err);
     end_attempt(tier, status);
     lane->generation = generation;
     /* Much later, it might be the generation after a flush that should hide this request. */
     const double age = 1e-6 * (double)(rp_stored_clock() - chain->opened_at);
     lane->has_generation = status == RP_OK && age < LATEST_SECONDS;
     return lane->has_generation ? RP_OK : RP_IO;
+}
+
+/* Asks for the pages that were not found again, under their names without a tag. */
+static rp_status ask_untagged(rp_worker *w, const rp_digest *generation, int32_t count) {
+    int32_t first = count;
+    for (int32_t i = count - 1; i >= 0; i--) {
+        w->links[i].is_untagged[w->tier->index] = !w->present[i];
+        if (w->present[i]) continue;
+        RP_TRY(rp_chain_untag(w, generation, i));
+        first = i;
+    }
+    if (first == count) return RP_OK;
+    return w->store->kind->touch(w->store, w->items + first, (size_t)(count - first),
+                                 w->present + first, &w->err);
 }
 
 static rp_status ask_pages(rp_tier *tier, rp_chain *chain) {
@@ -110,10 +105,12 @@ static rp_status ask_pages(rp_tier *tier, rp_chain *chain) {
     if (status == RP_OK) {
         status = w->store->kind->touch(w->store, w->items, (size_t)count, w->present, &w->err);
     }
+    if (status == RP_OK) status = ask_untagged(w, &lane->generation, count);
     end_attempt(tier, status);
     for (int32_t i = 0; status == RP_OK && i < count; i++) {
-        chain->links[lane->n_asked++].presence[tier->index] =
-            w->present[i] ? RP_PRESENT : RP_ABSENT;
+        rp_chain_link *link = &chain->links[lane->n_asked++];
+        link->presence[tier->index] = w->present[i] ? RP_PRESENT : RP_ABSENT;
+        link->is_untagged[tier->index] = w->present[i] && w->links[i].is_untagged[tier->index];
     }
     return status;
 }
@@ -165,6 +162,9 @@ static void fetch(rp_tier *tier, rp_chain *chain) {
     begin_attempt(tier);
     fetching f = {w, 0, RP_PRESENT};
     rp_status status = rp_chain_name(chain, w, &chain->lanes[t].generation, begin, count);
+    for (int32_t i = 0; status == RP_OK && i < count; i++) {
+        if (w->links[i].is_untagged[t]) status = rp_chain_untag(w, &chain->lanes[t].generation, i);
+    }
     if (status == RP_OK) {
         status =
             w->store->kind->get(w->store, w->items, (size_t)count, size, take_page, &f, &w->err);

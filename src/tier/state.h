@@ -1,26 +1,41 @@
 /* tier/state.h: what the files behind tiers.h share.
  *
- * Each store has a reader, which also looks pages up and flushes, and a writer. One lock guards all
- * that is below, but for a worker's own. Nobody holds it during I/O, or when calling the owner. */
+ * Each store has a reader, which also looks pages up, and a writer. One lock guards all that is
+ * below, but for a worker's own. Nobody holds it during I/O, or when calling the owner. */
 #ifndef RP_TIER_STATE_H
 #define RP_TIER_STATE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
+#include "tier/debts.h"
 #include "tier/tiers.h"
 
 enum { RP_BATCH_ITEMS = 256, RP_BATCH_BYTES = 8 << 20 };
 
+/* An API key's standing in one store. Flushes are numbered from 1. */
+typedef struct {
+    uint64_t n_flushes; /* whose pages are hidden */
+    uint64_t refused_attempt;
+    /* What the mark held when the store first refused to remove it, for the latest flush. */
+    bool has_refused_generation;
+    rp_digest refused_generation;
+
+    uint64_t n_purged;     /* flushes whose pages are deleted too */
+    uint64_t failed_purge; /* the latest flush whose deletion has failed */
+    rp_status purge_status;
+    double purge_retry_at;
+
+    uint64_t read_pages, written_pages;
+} rp_standing;
+
 /* An API key. They are few, so none is ever dropped. */
 typedef struct rp_account {
     struct rp_account *next;
+    bool has_key; /* false while only a debt from before the start tells of it */
     rp_digest key, secret, mark;
     uint64_t n_flushes;
-    struct {
-        uint64_t n_flushes; /* that have reached this store */
-        uint64_t refused_attempt;
-        uint64_t read_pages, written_pages;
-    } in[RP_MAX_TIERS];
+    rp_standing in[RP_MAX_TIERS];
 } rp_account;
 
 /* A suspect page comes after a damaged one, and is written again. */
@@ -30,6 +45,7 @@ typedef struct {
     rp_digest key;
     uint64_t source, target; /* loans */
     uint8_t presence[RP_MAX_TIERS];
+    bool is_untagged[RP_MAX_TIERS]; /* it was found under its name without a tag (names.h) */
 } rp_chain_link;
 
 typedef enum { RP_LANE_ASKING, RP_LANE_OPEN, RP_LANE_SHUT } rp_lane_state;
@@ -93,6 +109,10 @@ struct rp_tier {
     uint64_t n_attempts, failed_attempt;
     rp_error failure;
     rp_tier_stats counts;
+
+    _Atomic uint64_t purge_progress; /* needs no lock */
+    rp_error purge_failure;
+    rp_debts debts;
 };
 
 struct rp_tiers {
@@ -109,13 +129,30 @@ struct rp_tiers {
     bool stopping;
     int n_holders; /* the owner and the threads; the last frees it, since a thread may hang */
 
+    /* Held while a debt's file is written or removed. It is taken before `lock`. */
+    pthread_mutex_t debts_lock;
+
     /* Held for reading while the owner is called. */
     pthread_rwlock_t gate;
     bool owner_left;
 };
 
-/* accounts.c: without the lock. Makes the account if it is new; NULL if memory runs out. */
+/* accounts.c */
+
+/* Without the lock. Makes the account if it is new; NULL if memory runs out. */
 rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key);
+
+/* At the start: takes over the flushes that earlier processes could not bring to this store. */
+rp_status rp_tier_load_debts(rp_tier *tier, rp_error *err);
+
+/* flush.c */
+
+/* Of the accounts whose hidden pages are yet to be deleted, the one that is due first, or NULL.
+ * Returns when it is due, which is 0 unless an attempt has failed. */
+double rp_tier_next_purge(const rp_tier *tier, rp_account **out);
+
+/* On the writer's thread. It lets go of the lock meanwhile. */
+void rp_tier_purge(rp_tier *tier, rp_account *account);
 
 /* tiers.c */
 
@@ -152,6 +189,9 @@ void rp_chain_leave(rp_chain *chain);
 /* Without the lock. Names the worker's first `count` links, which are the pages from `begin` on. */
 rp_status rp_chain_name(const rp_chain *chain, rp_worker *worker, const rp_digest *generation,
                         int32_t begin, int32_t count);
+
+/* Without the lock. Gives one of those its name without a tag instead. */
+rp_status rp_chain_untag(rp_worker *worker, const rp_digest *generation, int32_t index);
 
 /* reader.c and writer.c: the threads' work, until `stopping`. */
 void rp_reader_work(rp_worker *worker);

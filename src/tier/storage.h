@@ -31,6 +31,9 @@ int64_t rp_stored_clock(void);
 /* `bytes` is NULL for an item that is not there, and lasts for the call. False: no more, please. */
 typedef bool rp_stored_sink(void *context, size_t index, const void *bytes, size_t size);
 
+/* True: remove the item. A NULL item only says that the store is still searching. */
+typedef bool rp_stored_filter(void *context, const rp_stored *item);
+
 typedef struct {
     uint64_t n_pages, bytes;
 } rp_holdings;
@@ -48,7 +51,7 @@ typedef struct {
     /* May be NULL. Clears up after processes that died, and restores the bound. */
     rp_status (*tidy)(rp_storage *store, rp_error *err);
 
-    /* Tells which are there, and counts those as used. */
+    /* Tells which are there, and counts those as used, unless the place is read-only. */
     rp_status (*touch)(rp_storage *store, const rp_stored *items, size_t count, bool *present,
                        rp_error *err);
 
@@ -65,6 +68,9 @@ typedef struct {
 
     /* Adds up all items, and with `clear` removes them. */
     rp_status (*survey)(rp_storage *store, bool clear, rp_holdings *out, rp_error *err);
+
+    /* Shows the filter every item that is there throughout the call, perhaps more than once. */
+    rp_status (*sweep)(rp_storage *store, rp_stored_filter *filter, void *context, rp_error *err);
 } rp_storage_kind;
 
 struct rp_storage {

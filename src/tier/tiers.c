@@ -85,6 +85,7 @@ static void destroy(rp_tiers *tiers) {
     }
     pthread_rwlock_destroy(&tiers->gate);
     pthread_cond_destroy(&tiers->changed);
+    pthread_mutex_destroy(&tiers->debts_lock);
     pthread_mutex_destroy(&tiers->lock);
     rp_free(tiers);
 }
@@ -129,6 +130,8 @@ static rp_status add_tier(rp_tiers *tiers, const rp_storage *store, rp_error *er
     tier->counts = (rp_tier_stats){.name = store->kind->name, .limit_bytes = store->limit_bytes};
     tier->record = rp_alloc(RP_RECORD_HEADER + tiers->options.page_size, 1);
     if (!tier->record) return rp_no_memory(err);
+    RP_TRY(rp_debts_init(tiers->options.debt_folder, store, &tier->debts, err));
+    RP_TRY(rp_tier_load_debts(tier, err));
     RP_TRY(store->kind->clone(store, &tier->reader.store, err));
     RP_TRY(store->kind->clone(store, &tier->writer.store, err));
     RP_TRY(start_worker(tier, &tier->reader, err));
@@ -145,6 +148,7 @@ rp_status rp_tiers_start(const rp_tiers_options *options, rp_tiers **out, rp_err
     tiers->n_holders = 1;
     for (int i = 0; i < RP_MAX_TIERS; i++) tiers->tiers[i].tiers = tiers;
     pthread_mutex_init(&tiers->lock, NULL);
+    pthread_mutex_init(&tiers->debts_lock, NULL);
     rp_cond_init_timed(&tiers->changed);
     pthread_rwlock_init(&tiers->gate, NULL);
 
@@ -169,7 +173,10 @@ uint64_t rp_tier_count_pending(const rp_tier *tier) {
 
 static bool is_drained(const rp_tiers *tiers) {
     for (const rp_tier *tier = tiers->tiers; tier < tiers->tiers + tiers->count; tier++) {
-        if (!tier->down && (!tier->is_tidy || rp_tier_count_pending(tier) > 0)) return false;
+        rp_account *flushed;
+        const bool is_purging = rp_tier_next_purge(tier, &flushed) == 0 && flushed;
+        const bool is_busy = !tier->is_tidy || is_purging || rp_tier_count_pending(tier) > 0;
+        if (!tier->down && is_busy) return false;
     }
     return true;
 }

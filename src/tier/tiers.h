@@ -6,13 +6,14 @@
  *   the stores are asked at once;         what a store lacks is written to it,
  *   the first that has a page gives it    also after the chain is closed
  *
- * T1. Only rp_tiers_flush and rp_tiers_free wait for a store, and neither for long.
+ * T1. Only a flush and rp_tiers_free wait for a store, and neither for long if it is silent.
  * T2. A page's memory is met only in the owner's `read` and `write`, never during I/O. So the owner
  *     may take any page back at any time, whatever a store is doing.
  * T3. A store that fails, or is silent for `patience`, is down: nobody waits for it until it has
  *     answered again.
  * T4. A chain keeps the generation (names.h) that it found at its start. So a request from before a
- *     flush, in whichever process, adds nothing that a later one can find.
+ *     flush, in whichever process, adds nothing that a later one can find, and deletes what it
+ * adds.
  *
  * Any thread may call; a chain has one caller at a time. */
 #ifndef RP_TIER_TIERS_H
@@ -30,7 +31,8 @@ typedef struct {
     rp_digest fingerprint;
     int32_t page_tokens;
     size_t page_size;
-    double patience; /* in seconds; 0: the default */
+    double patience;         /* in seconds; 0: the default */
+    const char *debt_folder; /* keeps unfinished flushes (debts.h), or NULL; only for the start */
 
     /* Called on the tiers' threads. A loan is the owner's name for a page; the first two return
      * false if it has taken the page back. `wake` says that an answer may have changed. */
@@ -49,8 +51,8 @@ void rp_tiers_free(rp_tiers **tiers);
 /* Hides all that is stored under an API key, and ends the reads and writes of its chains. */
 rp_status rp_tiers_begin_flush(rp_tiers *tiers, const rp_digest *key, rp_error *err);
 
-/* Waits until the stores hide it from other processes too. Those that fail are tried again later.
- */
+/* Waits until the stores have deleted it. Those that fail are tried again later, also after a
+ * restart. */
 rp_status rp_tiers_end_flush(rp_tiers *tiers, const rp_digest *key, rp_error *err);
 
 typedef struct {

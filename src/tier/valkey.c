@@ -45,10 +45,11 @@ static rp_status receive(valkey *v, redisReply **out, rp_error *err) {
         *out = reply;
         return RP_OK;
     }
-    /* A server may quote the command's arguments, which must stay out of the log. */
+    /* For an unknown command the server quotes its arguments, which must stay out of the log. */
+    const char *arguments = strstr(got->str, ", with args");
     const bool wants_password = strncmp(got->str, "NOAUTH", 6) == 0;
-    rp_error_set(err, "%s refuses: %.*s%s", v->store.place, (int)strcspn(got->str, "'`\""),
-                 got->str,
+    rp_error_set(err, "%s refuses: %.*s%s", v->store.place,
+                 (int)(arguments ? (size_t)(arguments - got->str) : strlen(got->str)), got->str,
                  wants_password ? " Use --cache-password-file or REPRISE_CACHE_PASSWORD" : "");
     freeReplyObject(reply);
     return RP_BUSY;
@@ -100,24 +101,32 @@ static rp_status probe(rp_storage *store, rp_error *err) {
     return receive_number(v, NULL, err) == RP_OK ? RP_OK : RP_IO;
 }
 
+/* Sends one command for each item, and notes which of them give 1. After a refusal it still takes
+ * the other replies, so that the connection can be used again. */
+static rp_status ask_each(valkey *v, bool renews, const rp_stored *items, size_t count,
+                          bool *present, rp_error *err) {
+    for (size_t i = 0; i < count; i++) {
+        const rp_stored_text name = rp_stored_spell(&items[i]);
+        if (renews) redisAppendCommand(v->link, "EXPIRE " PREFIX "%s " LIFETIME, name.text);
+        if (!renews) redisAppendCommand(v->link, "EXISTS " PREFIX "%s", name.text);
+    }
+    rp_status result = RP_OK;
+    for (size_t i = 0; i < count && v->link; i++) {
+        long long found = 0;
+        const rp_status status = receive_number(v, &found, err);
+        if (status != RP_OK) result = status;
+        present[i] = found == 1;
+    }
+    return result;
+}
+
+/* A read-only replica refuses EXPIRE, and so does any server to a user who may only read. */
 static rp_status touch(rp_storage *store, const rp_stored *items, size_t count, bool *present,
                        rp_error *err) {
     valkey *v = (valkey *)store;
     RP_TRY(reach(v, err));
-    for (size_t i = 0; i < count; i++) {
-        const rp_stored_text name = rp_stored_spell(&items[i]);
-        redisAppendCommand(v->link, "EXPIRE " PREFIX "%s " LIFETIME, name.text);
-    }
-    for (size_t i = 0; i < count; i++) {
-        long long found = 0;
-        const rp_status status = receive_number(v, &found, err);
-        if (status != RP_OK) {
-            hang_up(v);
-            return status;
-        }
-        present[i] = found == 1;
-    }
-    return RP_OK;
+    const rp_status status = ask_each(v, true, items, count, present, err);
+    return status == RP_BUSY ? ask_each(v, false, items, count, present, err) : status;
 }
 
 static rp_status get(rp_storage *store, const rp_stored *items, size_t count, size_t size,
@@ -167,8 +176,38 @@ static bool is_item(const redisReply *key, rp_stored *item) {
            rp_stored_parse(key->str + strlen(PREFIX), item);
 }
 
-static rp_status survey_keys(valkey *v, const redisReply *keys, bool clear, rp_holdings *out,
-                             rp_error *err) {
+typedef rp_status key_visitor(valkey *v, const redisReply *keys, void *context, rp_error *err);
+
+/* Visits all of our keys, a batch at a time. */
+static rp_status scan(valkey *v, key_visitor *visit, void *context, rp_error *err) {
+    RP_TRY(reach(v, err));
+    char cursor[32] = "0";
+    rp_status status;
+    do {
+        redisReply *reply;
+        redisAppendCommand(v->link, "SCAN %s MATCH " PREFIX "* COUNT 1000", cursor);
+        RP_TRY(receive(v, &reply, err));
+        if (reply->type == REDIS_REPLY_ARRAY && reply->elements == 2 &&
+            reply->element[0]->type == REDIS_REPLY_STRING) {
+            snprintf(cursor, sizeof cursor, "%s", reply->element[0]->str);
+            status = visit(v, reply->element[1], context, err);
+        } else {
+            status = lose(v, err);
+        }
+        freeReplyObject(reply);
+    } while (status == RP_OK && strcmp(cursor, "0") != 0);
+    if (status != RP_OK) hang_up(v);
+    return status;
+}
+
+typedef struct {
+    bool clears;
+    rp_holdings *found;
+} surveying;
+
+static rp_status survey_keys(valkey *v, const redisReply *keys, void *context, rp_error *err) {
+    const bool clear = ((const surveying *)context)->clears;
+    rp_holdings *out = ((const surveying *)context)->found;
     rp_stored item;
     for (size_t i = 0; i < keys->elements; i++) {
         if (!is_item(keys->element[i], &item)) continue;
@@ -187,26 +226,31 @@ static rp_status survey_keys(valkey *v, const redisReply *keys, bool clear, rp_h
 }
 
 static rp_status survey(rp_storage *store, bool clear, rp_holdings *out, rp_error *err) {
-    valkey *v = (valkey *)store;
     *out = (rp_holdings){0};
-    RP_TRY(reach(v, err));
-    char cursor[32] = "0";
-    rp_status status;
-    do {
-        redisReply *reply;
-        redisAppendCommand(v->link, "SCAN %s MATCH " PREFIX "* COUNT 1000", cursor);
-        RP_TRY(receive(v, &reply, err));
-        if (reply->type == REDIS_REPLY_ARRAY && reply->elements == 2 &&
-            reply->element[0]->type == REDIS_REPLY_STRING) {
-            snprintf(cursor, sizeof cursor, "%s", reply->element[0]->str);
-            status = survey_keys(v, reply->element[1], clear, out, err);
-        } else {
-            status = lose(v, err);
-        }
-        freeReplyObject(reply);
-    } while (status == RP_OK && strcmp(cursor, "0") != 0);
-    if (status != RP_OK) hang_up(v);
-    return status;
+    return scan((valkey *)store, survey_keys, &(surveying){clear, out}, err);
+}
+
+typedef struct {
+    rp_stored_filter *filter;
+    void *context;
+} sweeping;
+
+static rp_status sweep_keys(valkey *v, const redisReply *keys, void *context, rp_error *err) {
+    const sweeping *s = context;
+    size_t n_sent = 0;
+    s->filter(s->context, NULL);
+    for (size_t i = 0; i < keys->elements; i++) {
+        rp_stored item = {0};
+        if (!is_item(keys->element[i], &item) || !s->filter(s->context, &item)) continue;
+        redisAppendCommand(v->link, "DEL %s", keys->element[i]->str);
+        n_sent++;
+    }
+    for (; n_sent > 0; n_sent--) RP_TRY(receive_number(v, NULL, err));
+    return RP_OK;
+}
+
+static rp_status sweep(rp_storage *store, rp_stored_filter *filter, void *context, rp_error *err) {
+    return scan((valkey *)store, sweep_keys, &(sweeping){filter, context}, err);
 }
 
 static rp_status clone_valkey(const rp_storage *store, rp_storage **out, rp_error *err) {
@@ -218,8 +262,8 @@ static void destroy(rp_storage *store) {
     rp_free(store);
 }
 
-static const rp_storage_kind KIND = {"valkey", clone_valkey, destroy, probe,       NULL,
-                                     touch,    get,          add,     remove_item, survey};
+static const rp_storage_kind KIND = {"valkey", clone_valkey, destroy,     probe,  NULL, touch,
+                                     get,      add,          remove_item, survey, sweep};
 
 rp_status rp_valkey_storage_open(const rp_valkey_address *address, rp_storage **out,
                                  rp_error *err) {
@@ -230,5 +274,10 @@ rp_status rp_valkey_storage_open(const rp_valkey_address *address, rp_storage **
     snprintf(v->store.place, sizeof v->store.place,
              strchr(address->host, ':') ? "valkey://[%s]:%d" : "valkey://%s:%d", address->host,
              (int)address->port);
+    if (address->database) {
+        const size_t length = strlen(v->store.place);
+        snprintf(v->store.place + length, sizeof v->store.place - length, "/%d",
+                 (int)address->database);
+    }
     return RP_OK;
 }

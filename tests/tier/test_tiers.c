@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "support/check.h"
 #include "tier/folder.h"
+#include "tier/record.h"
 #include "tier/tiers.h"
 
 enum { PAGE_TOKENS = 2, PAGE_SIZE = 16, N_PAGES = 3, MOST_PAGES = 600 };
@@ -123,23 +124,72 @@ TEST(a_long_chain_comes_back_in_batches_up_to_a_page_that_had_left) {
     scratch_remove(&folder);
 }
 
-/* If this fails, raise RP_RECORD_VERSION. The sample is what `use` stores, with KEY. */
-TEST(version_1_is_read_under_the_same_names) {
+/* A scratch folder with a copy of a sample, which is what `use` has stored with KEY. */
+static rp_path copy_sample(const char *name) {
     const rp_path folder = scratch_create();
-    DIR *sample = opendir(RP_TEST_DATA "/tier-v1");
+    rp_path source;
+    check_ok(rp_path_join(&source, RP_TEST_DATA, name, &check_error));
+    DIR *sample = opendir(source.text);
     assert_non_null(sample);
     for (const struct dirent *file; (file = readdir(sample));) {
         rp_path path;
         rp_map map;
         if (file->d_name[0] == '.') continue;
-        check_ok(rp_path_join(&path, RP_TEST_DATA "/tier-v1", file->d_name, &check_error));
+        check_ok(rp_path_join(&path, source.text, file->d_name, &check_error));
         check_ok(rp_map_open(path.text, &map, &check_error));
         scratch_write(&folder, file->d_name, map.data, map.size);
         rp_map_close(&map);
     }
     closedir(sample);
+    return folder;
+}
+
+static uint64_t count_pages(const rp_path *folder) {
+    rp_storage *store;
+    rp_holdings found;
+    check_ok(rp_folder_storage_open(folder->text, 0, &store, &check_error));
+    check_ok(store->kind->survey(store, false, &found, &check_error));
+    rp_storage_free(&store);
+    return found.n_pages;
+}
+
+static void flush(rp_tiers *tiers, const rp_digest *key) {
+    check_ok(rp_tiers_begin_flush(tiers, key, &check_error));
+    check_ok(rp_tiers_end_flush(tiers, key, &check_error));
+}
+
+/* If this fails, raise RP_RECORD_VERSION. */
+TEST(version_1_is_read_under_the_same_names_and_only_its_key_deletes_it) {
+    static const char *const samples[] = {"tier-v1", "tier-v1-tagged"};
+    for (size_t i = 0; i < RP_COUNT(samples); i++) {
+        const rp_path folder = copy_sample(samples[i]);
+        rp_tiers *tiers = start(&folder);
+        flush(tiers, &NO_KEY);
+        assert_int_equal(use(tiers, &KEY, N_PAGES, false), N_PAGES);
+        use(tiers, &NO_KEY, 1, true);
+        flush(tiers, &KEY);
+        assert_int_equal(count_pages(&folder), 1);
+        assert_int_equal(use(tiers, &NO_KEY, 1, false), 1);
+        rp_tiers_free(&tiers);
+        scratch_remove(&folder);
+    }
+}
+
+TEST(an_untagged_page_gets_its_tag_when_it_is_used) {
+    const rp_path folder = copy_sample("tier-v1");
+    /* The mark of another key, which may own any of the untagged pages. */
+    const rp_stored other = {.name = {{1}}, .is_mark = true};
+    uint8_t record[RP_RECORD_HEADER + sizeof(rp_digest)] = {0};
+    rp_record_seal(record, &other.name, sizeof(rp_digest));
+    const rp_stored_text name = rp_stored_spell(&other);
+    scratch_write(&folder, name.text, (const char *)record, sizeof record);
+
     rp_tiers *tiers = start(&folder);
+    assert_int_equal(use(tiers, &KEY, 1, true), 1);
+    assert_int_equal(count_pages(&folder), N_PAGES);
     assert_int_equal(use(tiers, &KEY, N_PAGES, false), N_PAGES);
+    flush(tiers, &KEY);
+    assert_int_equal(count_pages(&folder), N_PAGES - 1);
     rp_tiers_free(&tiers);
     scratch_remove(&folder);
 }
@@ -148,13 +198,13 @@ TEST(a_request_from_before_a_flush_adds_nothing_in_any_process) {
     const rp_path folder = scratch_create();
     rp_tiers *here = start(&folder), *there = start(&folder);
     rp_chain *chains[] = {open_chain(here, &NO_KEY, N_PAGES), open_chain(there, &NO_KEY, N_PAGES)};
-    check_ok(rp_tiers_begin_flush(here, &NO_KEY, &check_error));
-    check_ok(rp_tiers_end_flush(here, &NO_KEY, &check_error));
+    flush(here, &NO_KEY);
     for (int i = 0; i < 2; i++) {
         assert_true(rp_chain_offer(chains[i], tokens, loans, N_PAGES));
         rp_chain_close(&chains[i]);
     }
     wait_until(stats(there).pending_pages == 0);
+    assert_int_equal(count_pages(&folder), 0);
     assert_int_equal(use(there, &NO_KEY, N_PAGES, false), 0);
     assert_int_equal(use(here, &NO_KEY, N_PAGES, true), 0);
     assert_int_equal(use(there, &NO_KEY, N_PAGES, false), N_PAGES);
@@ -229,7 +279,8 @@ int main(int argc, char **argv) {
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_chain_comes_back_in_batches_up_to_a_page_that_had_left),
-        cmocka_unit_test(version_1_is_read_under_the_same_names),
+        cmocka_unit_test(version_1_is_read_under_the_same_names_and_only_its_key_deletes_it),
+        cmocka_unit_test(an_untagged_page_gets_its_tag_when_it_is_used),
         cmocka_unit_test(a_request_from_before_a_flush_adds_nothing_in_any_process),
         cmocka_unit_test(a_store_that_hangs_holds_up_nobody_and_gathers_no_backlog),
         cmocka_unit_test(any_allocation_may_fail),
