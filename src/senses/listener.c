@@ -147,6 +147,7 @@ static void run_out(rp_listener *l) {
         l->banned = l->sequence[loop];
         l->n_fed = loop - 1;
     } else {
+        l->heard.has_run_out = true;
         finish(l, 0);
     }
 }

@@ -34,6 +34,7 @@ typedef struct {
     int32_t count;
     const rp_language *language;
     float mean_logprob, no_speech_chance;
+    bool has_run_out; /* of positions, so the words may stop before the speech does */
 } rp_heard;
 
 /* NULL until the window is heard. */

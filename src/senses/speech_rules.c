@@ -11,6 +11,7 @@ enum {
     TICK = SECOND / 50,  /* from one time token to the next */
     PAUSE = SECOND / 10, /* longer than a gap within a word */
     PAUSE_SEARCH = 3 * SECOND,
+    LONGEST_UNDIVIDED = 12 * SECOND,
     SYLLABLE_SWING = 6, /* a ratio of powers */
     LOOP_REPEATS = 3,
     LOOP_TOKENS = 24,
@@ -41,15 +42,21 @@ static int32_t find_pause(const rp_sound *sound, int32_t limit) {
     return best;
 }
 
-rp_window rp_window_place(const rp_sound *sound, int32_t seek, bool has_times) {
+rp_window rp_window_place(const rp_sound *sound, int32_t seek, int32_t longest, bool has_times) {
     const int32_t total = sound->n_samples;
     int32_t onset = seek;
     while (onset < total && power(sound, onset, TICK) < SILENT_POWER) onset += TICK;
     if (total - onset < PAUSE) return (rp_window){seek, total, .is_last = true, .is_silent = true};
     /* The model may not put its first time later than a second. */
     const int32_t begin = has_times && onset - seek > SECOND ? onset - SECOND / 5 : seek;
-    if (total - begin <= RP_WINDOW_SAMPLES) return (rp_window){begin, total, .is_last = true};
-    return (rp_window){.begin = begin, .end = find_pause(sound, begin + RP_WINDOW_SAMPLES)};
+    if (total - begin <= longest) return (rp_window){begin, total, .is_last = true};
+    return (rp_window){.begin = begin, .end = find_pause(sound, begin + longest)};
+}
+
+/* The cut then falls in the window's second half, so what follows it fits too. */
+int32_t rp_window_halve(const rp_window *window) {
+    const int32_t length = window->end - window->begin;
+    return length > LONGEST_UNDIVIDED ? length / 2 + PAUSE_SEARCH : 0;
 }
 
 /* Speech rises and falls with its syllables, even over noise. Wind and traffic are slower. */

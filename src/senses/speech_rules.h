@@ -12,9 +12,12 @@ typedef struct {
     bool is_silent; /* there is nothing to hear, from `begin` to the recording's end */
 } rp_window;
 
-/* The next window at or after `seek`. Only one with times skips the silence before it. If more
- * follows, it ends at a quiet moment. */
-rp_window rp_window_place(const rp_sound *sound, int32_t seek, bool has_times);
+/* The next window at or after `seek`, of at most `longest` samples. Only one with times skips the
+ * silence before it. If more follows, it ends at a quiet moment. */
+rp_window rp_window_place(const rp_sound *sound, int32_t seek, int32_t longest, bool has_times);
+
+/* The `longest` that cuts a window in two, or 0 if it is too short for that to help. */
+int32_t rp_window_halve(const rp_window *window);
 
 /* Whether what the model wrote for a window is its answer to mere noise. */
 bool rp_window_is_noise(const rp_sound *sound, const rp_window *window, float no_speech_chance,

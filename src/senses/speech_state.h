@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
     int32_t seek; /* in samples */
     int32_t n_windows;
+    int32_t short_length, short_until; /* windows that start before the latter have that length */
     bool is_done;
 } rp_speech_place;
 

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "media/mel.h"
 #include "senses/speech_rules.h"
 #include "senses/speech_state.h"
@@ -35,6 +36,19 @@ static rp_status run_model(rp_transcription *t, const rp_window *window, float *
     return RP_OK;
 }
 
+/* If the model ran out of positions, and nothing says where its words stopped, the rest of the
+ * window would be lost. So the window is heard again in shorter ones. Returns whether it will be.
+ */
+static bool plan_second_hearing(rp_speech_place *place, const rp_window *window,
+                                const rp_heard *heard) {
+    const int32_t length = rp_window_halve(window);
+    if (!heard->has_run_out || place->seek < window->end || length == 0) return false;
+    place->seek = window->begin;
+    place->short_length = length;
+    place->short_until = rp_larger(place->short_until, window->end);
+    return true;
+}
+
 static rp_status write_down(rp_transcription *t, const rp_window *window, const rp_heard *heard,
                             rp_error *err) {
     const rp_speech *speech = t->speech;
@@ -48,6 +62,7 @@ static rp_status write_down(rp_transcription *t, const rp_window *window, const 
         t->place.seek = rp_window_split(&speech->tokens, window, heard->tokens, heard->count,
                                         may_return, phrases, &n_phrases);
     }
+    if (plan_second_hearing(&t->place, window, heard)) n_phrases = 0;
     rp_status status = RP_OK;
     for (int32_t i = 0; i < n_phrases && status == RP_OK; i++) {
         const rp_segment segment = {.begin = phrases[i].begin,
@@ -85,7 +100,9 @@ rp_status rp_speech_hear_window(rp_transcription *t, rp_error *err) {
     if (!sound->samples) {
         RP_TRY(rp_sound_decode(t->recording->bytes, t->recording->size, sound, err));
     }
-    const rp_window window = rp_window_place(sound, t->place.seek, t->task.has_times);
+    const bool is_short = t->place.seek < t->place.short_until;
+    const int32_t longest = is_short ? t->place.short_length : RP_WINDOW_SAMPLES;
+    const rp_window window = rp_window_place(sound, t->place.seek, longest, t->task.has_times);
     t->place.seek = window.end;
     t->place.n_windows++;
     if (!window.is_silent) RP_TRY(transcribe_window(t, &window, err));

@@ -426,8 +426,8 @@ def test_other_faults_are_found_before_a_file_is_decoded(seeing):
     truncated = message("user", [image_part(pixelless_jpeg())])
     assert "the JPEG file is truncated" in seeing.take([truncated])["error"]
     assert "'messages[1].role'" in seeing.take([truncated, message("robot", "a")])["error"]
-    huge = message("user", [image_part(pixelless_jpeg(9000, 9000))])
-    assert "9000 x 9000 pixels" in seeing.take([huge, truncated])["error"]
+    huge = message("user", [image_part(pixelless_jpeg(17000, 17000))])
+    assert "17000 x 17000 pixels" in seeing.take([huge, truncated])["error"]
     large = [image_part(pixelless_jpeg(7000, 7000 + i)) for i in range(41)]
     assert "the limit of 2000 megapixels" in seeing.ask(*large)["error"]
 

@@ -32,19 +32,20 @@ static void fill(double from, double to, float offset, float loudness) {
 
 TEST(a_window_skips_silence_and_ends_in_a_pause) {
     fill(0, 70, 0.25F, 1e-4F);
-    assert_true(rp_window_place(&sound, 0, true).is_silent);
+    assert_true(rp_window_place(&sound, 0, 30 * SECOND, true).is_silent);
     fill(5, 70, 0, 0.5F);
     fill(33, 33.1, 0, 0.01F);
     fill(34, 34.04, 0, 0); /* only a gap within a word */
-    rp_window window = rp_window_place(&sound, 0, true);
+    rp_window window = rp_window_place(&sound, 0, 30 * SECOND, true);
     assert_int_equal(window.begin, 48 * SECOND / 10);
     assert_int_equal(window.end, 3305 * SECOND / 100);
     assert_false(window.is_last || window.is_silent);
-    assert_int_equal(rp_window_place(&sound, 4 * SECOND, true).begin, 4 * SECOND);
-    assert_int_equal(rp_window_place(&(rp_sound){30 * SECOND, samples}, 0, false).begin, 0);
-    window = rp_window_place(&sound, 40 * SECOND, true);
+    assert_int_equal(rp_window_place(&sound, 4 * SECOND, 30 * SECOND, true).begin, 4 * SECOND);
+    assert_int_equal(
+        rp_window_place(&(rp_sound){30 * SECOND, samples}, 0, 30 * SECOND, false).begin, 0);
+    window = rp_window_place(&sound, 40 * SECOND, 30 * SECOND, true);
     assert_true(window.is_last && window.end == sound.n_samples);
-    assert_true(rp_window_place(&sound, sound.n_samples - 100, true).is_silent);
+    assert_true(rp_window_place(&sound, sound.n_samples - 100, 30 * SECOND, true).is_silent);
 }
 
 TEST(doubt_counts_for_more_where_the_sound_is_steady) {

@@ -1,13 +1,16 @@
 """Speech from espeak-ng through the real whisper-tiny, and against transformers."""
 
 import io
+import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+from safetensors.numpy import load_file, save_file
 
 from server import wire
 from support.ffmpeg import convert
@@ -102,6 +105,24 @@ def test_a_long_recording_loses_and_repeats_nothing(audio):
     ends = [s.end for s in reply.segments for word in words(s.text) if word in ANIMALS]
     assert all(starts[1:] - 1.5 < ends) and abs(ends[-1] - starts[-1]) < 1.5
     assert abs(reply.segments[0].start - starts[0]) < 1.5
+
+
+def test_speech_with_more_tokens_than_positions_loses_nothing(tiny_model, tmp_path):
+    """Hindi or Tamil can fill all of Whisper's 448 positions. English fills the first 64."""
+    source, name = Path(download(SPEECH_MODEL)), "model.decoder.embed_positions.weight"
+    for path in source.glob("*.json"):
+        shutil.copyfile(path, tmp_path / path.name)
+    config = json.loads((source / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"max_target_positions": 64}))
+    tensors = load_file(source / "model.safetensors")
+    save_file(tensors | {name: tensors[name][:64]}, tmp_path / "model.safetensors")
+    animals = ANIMALS[:6]
+    lines = [f"This morning I went to the park, and there I saw a big {name}." for name in animals]
+    samples = np.concatenate([np.pad(samples_of(say(line)), (0, 3000)) for line in lines])
+    assert len(samples) < 30 * 16000
+    with Server(tiny_model, "--speech-model", tmp_path, "--threads", 1) as server:
+        text = wire.client(server).audio.transcriptions.create(model="", file=encode(samples)).text
+    assert [word for word in words(text) if word in ANIMALS] == animals
 
 
 def test_noise_has_no_words(audio):
