@@ -44,6 +44,9 @@ typedef struct {
 /* Messages that are left out: the oldest turns, and the oldest tool calls of the last turn. */
 typedef struct {
     rp_message_range turns, steps;
+    /* The documents of those turns (text parts with "keep": true) move to the first turn that
+     * stays, except for this many of the oldest, which are left out too. */
+    int32_t n_documents;
 } rp_cut;
 
 static inline int32_t rp_cut_count(rp_cut cut) {

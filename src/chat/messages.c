@@ -73,6 +73,24 @@ rp_role rp_message_role(const rp_json *message) {
     return RP_ROLE_UNKNOWN;
 }
 
+static const rp_json *content_at(const rp_json *messages, int32_t index) {
+    return rp_json_get(rp_json_at(messages, (size_t)index), "content");
+}
+
+static bool is_document(const rp_json *part) {
+    return rp_json_is_true(rp_json_get(part, "keep"));
+}
+
+int32_t rp_count_documents(const rp_json *messages, rp_message_range range) {
+    int32_t count = 0;
+    for (int32_t message = range.begin; message < range.end; message++) {
+        const rp_json *content = content_at(messages, message);
+        for (size_t i = 0; i < rp_json_count(content); i++)
+            count += is_document(rp_json_at(content, i));
+    }
+    return count;
+}
+
 /* Templates build control tokens from the role, so it is our own unmarked copy. */
 static rp_status read_role(const reader *r, const rp_json *message, rp_value *out) {
     const rp_json *json = rp_json_get(message, "role");
@@ -138,12 +156,29 @@ static const rp_attachment *find_attachment(const reader *r, size_t part) {
                    compare_attachments);
 }
 
+static rp_status check_keep(const reader *r, const rp_json *part, size_t index, bool is_text) {
+    const rp_json *keep = rp_json_get(part, "keep");
+    if (!keep) return RP_OK;
+    const field path = item_field("content", index, ".keep");
+    RP_TRY(expect(r, path.text, keep, RP_JSON_BOOL));
+    const rp_role role = rp_message_role(rp_json_at(r->conversation->messages, r->index));
+    if (!is_document(part) || (is_text && role == RP_ROLE_USER)) return RP_OK;
+    return rp_fail(r->err, RP_INVALID,
+                   "'messages[%zu]%s' is only for the text parts of user messages", r->index,
+                   path.text);
+}
+
+static rp_value empty_line(const reader *r) {
+    return rp_value_string("\n\n", 2, r->mark);
+}
+
 /* The templates of models with other senses join parts with nothing. A transcript is ours, and gets
- * a line of its own among text. */
+ * a line of its own among text. An empty line follows a document. */
 static rp_status read_parts(reader *r, const rp_json *json, rp_value *out) {
-    bool follows_transcript = false, follows_media = false;
+    bool follows_transcript = false, follows_media = false, follows_document = false;
     for (size_t i = 0; i < rp_json_count(json); i++) {
         const rp_attachment *attached = find_attachment(r, i);
+        RP_TRY(check_keep(r, rp_json_at(json, i), i, !attached));
         const bool is_media = attached && attached->media, is_transcript = attached && !is_media;
         rp_value part;
         if (is_media) {
@@ -158,7 +193,10 @@ static rp_status read_parts(reader *r, const rp_json *json, rp_value *out) {
         if (part.size == 0) continue;
         const bool breaks = !is_media && !follows_media &&
                             (r->sense == RP_SENSE_NONE || is_transcript || follows_transcript);
-        *out = rp_join_texts(r->heap, *out, rp_value_string("\n", breaks, r->mark), part);
+        const rp_value separator =
+            follows_document ? empty_line(r) : rp_value_string("\n", breaks, r->mark);
+        *out = rp_join_texts(r->heap, *out, separator, part);
+        follows_document = is_document(rp_json_at(json, i));
         follows_transcript = is_transcript;
         follows_media = is_media;
     }
@@ -173,6 +211,25 @@ static rp_status read_content(reader *r, const rp_json *json, rp_value *out) {
     if (type == RP_JSON_STRING || type == RP_JSON_NULL) return RP_OK;
     if (type != RP_JSON_ARRAY) return wrong_type(r, ".content", "a string or an array", json);
     return read_parts(r, json, out);
+}
+
+/* Puts the documents of the turns that were cut before the content of the first message that stays.
+ * They count as part of that message. The pruner has had them checked. */
+static rp_status carry_documents(const reader *r, rp_value *content) {
+    const rp_cut cut = r->conversation->cut;
+    int32_t n_seen = 0;
+    rp_value carried = rp_value_text("");
+    for (int32_t message = cut.turns.begin; message < cut.turns.end; message++) {
+        const rp_json *parts = content_at(r->conversation->messages, message);
+        for (size_t i = 0; i < rp_json_count(parts); i++) {
+            if (!is_document(rp_json_at(parts, i)) || n_seen++ < cut.n_documents) continue;
+            rp_value text;
+            RP_TRY(read_part(r, rp_json_at(parts, i), i, &text));
+            carried = rp_join_texts(r->heap, carried, empty_line(r), text);
+        }
+    }
+    if (carried.size > 0) *content = rp_join_texts(r->heap, carried, empty_line(r), *content);
+    return RP_OK;
 }
 
 static rp_status check_tool_call(const reader *r, const rp_json *call, size_t index) {
@@ -234,6 +291,7 @@ static rp_status read_message(reader *r, const rp_json *json, rp_value message) 
     RP_TRY(read_role(r, json, &role));
     r->opens_system = r->index == 0 && rp_message_role(json) == RP_ROLE_SYSTEM;
     RP_TRY(read_content(r, rp_json_get(json, "content"), &content));
+    if (r->index == (size_t)r->conversation->cut.turns.end) RP_TRY(carry_documents(r, &content));
     rp_set_member(r->heap, message, "role", role);
     rp_set_member(r->heap, message, "content", content);
     for (size_t i = 0; i < RP_COUNT(passed); i++) {
@@ -276,8 +334,7 @@ static rp_status read_messages(const rp_conversation *conversation, rp_sense sen
         if (only_header && rp_json_count(json) > 1) continue;
         if (rp_list_count(list) == 1 && is_system(heap, first) && is_system(heap, message)) {
             rp_set_member(heap, first, "content",
-                          rp_join_texts(heap, rp_member(heap, first, "content"),
-                                        rp_value_string("\n\n", 2, r.mark),
+                          rp_join_texts(heap, rp_member(heap, first, "content"), empty_line(&r),
                                         rp_member(heap, message, "content")));
         } else {
             rp_list_push(heap, list, message);

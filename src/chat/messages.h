@@ -21,6 +21,10 @@ typedef enum {
 
 rp_role rp_message_role(const rp_json *message);
 
+/* How many documents those messages have. A document is a text part of a user message that has
+ * "keep": true, and it outlasts its message when a conversation is pruned. */
+int32_t rp_count_documents(const rp_json *messages, rp_message_range range);
+
 /* A dict's member, undefined if it is missing. The key that is set is borrowed. */
 rp_value rp_member(rp_heap *heap, rp_value dict, const char *key);
 void rp_set_member(rp_heap *heap, rp_value dict, const char *key, rp_value value);

@@ -3,11 +3,18 @@
  *           [----- cut.turns --------------)      [----- cut.steps ---------)
  *
  * The whole conversation is rendered once. That places the candidate cuts and tells roughly what
- * each would save, so that only those next to the answer need a rendering of their own. */
+ * each would save, so that only those next to the answer need a rendering of their own.
+ *
+ * The documents of the turns that are cut stay. Only if they crowd out the reply even when all else
+ * is gone are the oldest of them left out, and then the search starts again without those. */
 #include "chat/prune.h"
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "chat/messages.h"
+
+/* With less room than this for a reply, a document is of no use, and gives way. */
+enum { LEAST_ROOM = 32 };
 
 /* Each leaves out all that the one before it does, and more. */
 typedef struct {
@@ -105,12 +112,12 @@ static int32_t guess_cut(const rp_prompt *whole, const cut_list *cuts, size_t mo
     return index;
 }
 
-/* Replaces *prompt, the whole conversation, with the first cut that fits, or else the last. Steps
- * away from the guess double until they pass the answer; then the interval is halved. */
+/* Replaces *prompt with the first cut that fits, or else the last. Steps away from the guess double
+ * until they pass the answer; then the interval is halved. */
 static rp_status take_cut(const rp_chat *chat, rp_conversation conversation, const cut_list *cuts,
-                          size_t most_tokens, rp_prompt *prompt, rp_error *err) {
+                          int32_t guess, size_t most_tokens, rp_prompt *prompt, rp_error *err) {
     int32_t too_long = -1, taken = cuts->count;
-    int64_t next = guess_cut(prompt, cuts, most_tokens);
+    int64_t next = guess;
     for (int64_t stride = 1; too_long + 1 < taken; stride *= 2) {
         const bool inside = next > too_long && next < taken;
         const int32_t index = inside ? (int32_t)next : too_long + (taken - too_long) / 2;
@@ -132,15 +139,49 @@ static rp_status take_cut(const rp_chat *chat, rp_conversation conversation, con
     return RP_OK;
 }
 
+/* *prompt has the deepest cut. Replaces it with the one that also leaves out as few documents as
+ * will make it fit, or else all. */
+static rp_status drop_documents(const rp_chat *chat, const rp_conversation *conversation,
+                                size_t most_tokens, rp_prompt *prompt, rp_error *err) {
+    cut_list cuts = {.count = rp_count_documents(conversation->messages, prompt->cut.turns)};
+    cuts.items = rp_alloc((size_t)cuts.count, sizeof *cuts.items);
+    if (!cuts.items) return rp_no_memory(err);
+    for (int32_t i = 0; i < cuts.count; i++) {
+        cuts.items[i] = prompt->cut;
+        cuts.items[i].n_documents = i + 1;
+    }
+    const rp_status status = take_cut(chat, *conversation, &cuts, 0, most_tokens, prompt, err);
+    rp_free(cuts.items);
+    return status;
+}
+
+/* *prompt starts as the whole conversation. */
+static rp_status search(const rp_chat *chat, const rp_conversation *conversation, cut_list *cuts,
+                        int32_t context_size, int32_t room, rp_prompt *prompt, rp_error *err) {
+    const size_t most_tokens = (size_t)(context_size - room);
+    const size_t most_with_documents = (size_t)(context_size - rp_smaller(room, LEAST_ROOM));
+    const int32_t guess = guess_cut(prompt, cuts, most_tokens);
+    RP_TRY(take_cut(chat, *conversation, cuts, guess, most_tokens, prompt, err));
+    if (prompt->tokens.count <= most_with_documents) return RP_OK;
+
+    RP_TRY(drop_documents(chat, conversation, most_with_documents, prompt, err));
+    const int32_t n_documents = prompt->cut.n_documents;
+    if (n_documents == 0 || prompt->tokens.count > most_tokens) return RP_OK;
+    /* Some turns may fit again. A cut that ends before those documents still has them, and so is
+     * too long to be taken. */
+    for (int32_t i = 0; i < cuts->count; i++) cuts->items[i].n_documents = n_documents;
+    return take_cut(chat, *conversation, cuts, guess, most_tokens, prompt, err);
+}
+
 rp_status rp_chat_render_pruned(const rp_chat *chat, const rp_conversation *conversation,
                                 int32_t context_size, int32_t max_tokens, rp_prompt *out,
                                 rp_error *err) {
-    const size_t most_tokens = (size_t)(context_size - room_for_reply(context_size, max_tokens));
+    const int32_t room = room_for_reply(context_size, max_tokens);
     RP_TRY(rp_chat_render(chat, conversation, out, err));
-    if (out->tokens.count <= most_tokens) return RP_OK;
+    if (out->tokens.count <= (size_t)(context_size - room)) return RP_OK;
     cut_list cuts = {0};
     rp_status status = list_cuts(conversation->messages, out, context_size, &cuts, err);
-    if (status == RP_OK) status = take_cut(chat, *conversation, &cuts, most_tokens, out, err);
+    if (status == RP_OK) status = search(chat, conversation, &cuts, context_size, room, out, err);
     rp_free(cuts.items);
     return status;
 }

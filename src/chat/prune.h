@@ -1,8 +1,8 @@
 /* chat/prune.h: fits a conversation into the context by leaving its oldest turns out.
  *
  * The cut is a function of the conversation and the two limits, never of a cache, and the prompt is
- * the one that the remaining messages would give if they were sent alone. docs/pruning.md has the
- * rules. Any thread may call. */
+ * the one that the remaining messages would give if they were sent alone, with the
+ * documents of the others at their start. docs/pruning.md has the rules. Any thread may call. */
 #ifndef RP_CHAT_PRUNE_H
 #define RP_CHAT_PRUNE_H
 

@@ -34,6 +34,9 @@ void rp_render_cache(rp_writer *writer, const rp_totals *totals) {
     rp_write_int(writer, "shifted_tokens", totals->shifted_tokens);
     rp_write_int(writer, "computed_tokens", totals->prompt_tokens - totals->cached_tokens);
     rp_write_int(writer, "pruned_messages", totals->pruned_messages);
+    if (totals->pruned_documents > 0) {
+        rp_write_int(writer, "pruned_documents", totals->pruned_documents);
+    }
     rp_write_int(writer, "evicted_tokens", totals->evicted_tokens);
     render_miss(writer, totals);
     rp_write_object_end(writer);

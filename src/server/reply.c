@@ -217,6 +217,7 @@ rp_totals rp_results_total(const rp_result *results, size_t count) {
         totals.shifted_tokens += result->cache.shifted_tokens;
         totals.pruned_messages += count_sent(result->item, prompt->cut.turns) +
                                   count_sent(result->item, prompt->cut.steps);
+        totals.pruned_documents += prompt->cut.n_documents;
         totals.evicted_tokens += result->n_evicted;
         totals.generated_tokens += result->n_generated;
         totals.drafted_tokens += result->n_drafted;

@@ -89,7 +89,7 @@ void rp_choice_mark_sent(rp_choice *choice);
 typedef struct {
     int64_t prompt_tokens, generated_tokens;
     int64_t cached_tokens, shifted_tokens; /* all that were reused, and those of them that moved */
-    int64_t pruned_messages, evicted_tokens;
+    int64_t pruned_messages, pruned_documents, evicted_tokens;
     int64_t drafted_tokens, accepted_tokens;
     double queue_seconds, prompt_seconds, reply_seconds;
     rp_miss miss; /* of the first prompt that has one */

@@ -94,3 +94,64 @@ def test_in_a_tool_loop_the_question_stays(shifting_server):
         len(tenant.tokens([RULES, question, *steps[n_dropped - 2 :]], overflow="error"))
         > CONTEXT - 3
     )
+
+
+def with_documents(n_questions, documents):
+    """`documents` maps a question's number to the texts that come before it."""
+    messages = history(n_questions)
+    for number, texts in documents.items():
+        question = messages[1 + 2 * number]
+        parts = [{"type": "text", "text": each, "keep": True} for each in texts]
+        question["content"] = [*parts, {"type": "text", "text": question["content"]}]
+    return messages
+
+
+def carrying(texts, reply, n_questions):
+    """The plain chat that a pruned one must equal, once all its documents' turns are gone."""
+    rules, first, *rest = kept(history(n_questions), reply)
+    return [rules, message("user", "\n\n".join([*texts, first["content"]])), *rest]
+
+
+def test_documents_stay_and_are_hits_across_cuts(shifting_server):
+    tenant = Tenant(shifting_server, overflow="prune")
+    texts = [passage(70, 300), passage(71, 200), passage(72, 100)]
+    n_shared = len(tenant.tokens([RULES, message("user", "\n\n".join(texts))])) - 20
+    last, n_moves = None, 0
+    for n_questions in range(20, 32):
+        reply = tenant.send(with_documents(n_questions, {0: texts[:2], 2: texts[2:]}))
+        assert "pruned_documents" not in reply["cache"]
+        assert answer(reply) == tenant.cold(carrying(texts, reply, n_questions))
+        if last:
+            moved = reply["cache"]["pruned_messages"] != last["cache"]["pruned_messages"]
+            assert cached(reply) >= (n_shared if moved else last["usage"]["prompt_tokens"])
+            n_moves += moved
+        last = reply
+    assert 2 <= n_moves <= 4
+
+
+def test_the_oldest_documents_go_only_if_the_reply_would_have_no_room(shifting_server):
+    tenant = Tenant(shifting_server, overflow="prune", max_tokens=None, stop=["e", " "])
+    outcomes = set()
+    for size in range(700, 1000, 15):
+        texts = [passage(70, 60), passage(71, size), passage(75, 1250)]
+        reply = tenant.send(with_documents(30, {0: texts[:1], 1: texts[1:2], 3: texts[2:]}))
+        question = history(30)[-1]["content"]
+        alone = [[RULES, message("user", "\n\n".join([*texts[i:], question]))] for i in range(3)]
+        lengths = [len(tenant.tokens(each, overflow="error")) for each in alone]
+        n_gone = next(i for i, length in enumerate(lengths) if length <= CONTEXT - 32)
+        assert reply["cache"].get("pruned_documents", 0) == n_gone
+        assert answer(reply) == tenant.cold(carrying(texts[n_gone:], reply, 30))
+        # Once a large document has gone, earlier turns have room again.
+        assert (reply["cache"]["pruned_messages"] < 58) == (n_gone == 2)
+        outcomes.add(n_gone)
+    assert outcomes == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("role", "keep", "words"),
+    [("user", "yes", "must be"), ("assistant", True, "only for the text parts of user messages")],
+)
+def test_keep_is_refused_where_it_would_do_nothing(shifting_server, role, keep, words):
+    messages = [message(role, [{"type": "text", "text": "A", "keep": keep}]), message("user", "B")]
+    error = refusal(shifting_server, CHAT, {"messages": messages})["message"]
+    assert "'messages[0].content[0].keep'" in error and words in error
