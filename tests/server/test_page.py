@@ -183,6 +183,25 @@ def test_pruned_messages_are_marked(visit):
     expect(visit.error).to_contain_text("maximum context length is 1024")
 
 
+def test_documents_stay_and_one_that_must_go_is_named(visit):
+    def attach_and_ask(name, start):
+        visit.attach(name, book()[start:][:1400].encode())
+        return visit.ask("Read this.")
+
+    first = attach_and_ask("old.txt", 20_000)
+    for index in range(4):
+        chat = visit.ask(passage(index, 400))
+    assert chat.cache["pruned_messages"] > 0
+    assert chat.cache["prefix_tokens"] > first.cache["computed_tokens"] - 30
+    marks = visit.questions.first.locator(".marks")
+    expect(marks).to_have_text("Pruned, but the model still sees old.txt")
+    expect(visit.page.locator(".report .problem")).to_have_count(0)
+
+    assert attach_and_ask("new.txt", 30_000).cache["pruned_documents"] == 1
+    expect(visit.replies.last.locator(".report .problem")).to_contain_text("room for “old.txt”")
+    expect(marks).to_have_text("Pruned: the model no longer sees this")
+
+
 def test_an_error_loses_nothing(visit):
     visit.refusals = {400}
     visit.ask("One")
@@ -241,6 +260,25 @@ def test_what_the_model_cannot_take_is_refused_as_it_is_attached(visit):
     expect(visit.page.locator("#pending li")).to_have_count(0)
 
 
+def test_documents_are_read_as_they_were_saved_or_refused_by_name(visit):
+    for name, content, words in [
+        ("a.pdf", b"%PDF-1.4\n", "is a PDF document, not plain text. Paste its text"),
+        ("a.docx", b"PK\3\4\0", "is a Word document, not plain text. Save it as plain text"),
+        ("a.rtf", rb"{\rtf1 Hi}", "is an RTF document"),
+        ("old.txt", "€120".encode("cp1252"), "is not in UTF-8"),
+        ("blank.txt", b"\r\n", "is empty"),
+        ("a.HEIC", b"\0", "is a picture"),
+        ("a.m4a", b"\0", "is a sound"),
+    ]:
+        visit.attach(name, content, "application/octet-stream")
+        expect(visit.error).to_contain_text(f"“{name}” {words}")
+    encodings = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+    for encoding in encodings:  # Browsers take TypeScript for a video.
+        visit.attach("a.ts", "\ufeff€1\r\n😀\r2\r\n".encode(encoding), "video/mp2t")
+    content = visit.ask("Well?").request["messages"][0]["content"]
+    assert [part["text"] for part in content] == ["a.ts:\n€1\n😀\n2"] * len(encodings) + ["Well?"]
+
+
 def test_files_come_by_button_paste_and_drop(visit):
     visit.claim_senses()
     visit.attach("notes.txt", "añil\n".encode())
@@ -260,7 +298,8 @@ def test_files_come_by_button_paste_and_drop(visit):
             "image_url": {"url": f"data:image/png;base64,{png}", "detail": "low"},
         },
         {"type": "input_audio", "input_audio": {"data": wav, "format": "wav"}},
-        {"type": "text", "text": "notes.txt:\nañil\n\n\nWhat is this?"},
+        {"type": "text", "text": "notes.txt:\nañil", "keep": True},
+        {"type": "text", "text": "What is this?"},
     ]
     expect(visit.error).not_to_be_empty()
     expect(visit.page.locator("#pending .name")).to_have_text(

@@ -1,6 +1,7 @@
 // Files in a message. An attachment is {kind, name, size, data}, where `data` is the text of a
 // "text" and the data: URL of a "picture" or a "sound". A picture may be `low` in detail.
 
+import { decodeText, documentText } from "./documents.js";
 import { element } from "./dom.js";
 import { bytes } from "./format.js";
 
@@ -24,10 +25,13 @@ function checkKind(name, kind) {
 
 const extension = (name) => name.split(".").pop().toLowerCase();
 
-function kindOf({ name, type }) {
-    if (type.startsWith("image/") && type !== "image/svg+xml") return "picture";
-    if (type.startsWith("audio/") || /\.(wav|mp3|flac|ogg|opus)$/i.test(name)) return "sound";
-    return "text";
+/** Browsers give many pictures and sounds no type, and give some source files, such as .ts, the
+ * type of a video. */
+function kindOf({ name, type }, content) {
+    if (/\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])$/i.test(name)) return "picture";
+    if (/\.(wav|mp3|flac|ogg|opus|aac|m4a|mp4|mov|webm|mkv)$/i.test(name)) return "sound";
+    const kind = { image: "picture", audio: "sound", video: "sound" }[type.split("/")[0]];
+    return kind && decodeText(content) === null ? kind : "text";
 }
 
 const readUrl = (file) =>
@@ -38,26 +42,17 @@ const readUrl = (file) =>
         reader.readAsDataURL(file);
     });
 
-/** Null if it is not text. */
-async function readText(file) {
-    const content = new Uint8Array(await file.arrayBuffer());
-    if (content.includes(0)) return null;
-    try {
-        return new TextDecoder("utf-8", { fatal: true }).decode(content);
-    } catch {
-        return null;
-    }
-}
-
 export async function readAttachment(file) {
     const { name, size } = file;
     if (size > MOST_BYTES) throw new Error(`“${name}” is larger than ${bytes(MOST_BYTES)}.`);
-    const kind = kindOf(file);
-    checkKind(name, kind);
-    const data = await (kind === "text" ? readText(file) : readUrl(file)).catch(() => {
+    const unreadable = () => {
         throw new Error(`“${name}” cannot be read. If it is a folder, attach its files.`);
-    });
-    if (data === null) throw new Error(`“${name}” is not UTF-8 text, a picture or a sound.`);
+    };
+    const content = new Uint8Array(await file.arrayBuffer().catch(unreadable));
+    const kind = kindOf(file, content);
+    checkKind(name, kind);
+    const data =
+        kind === "text" ? documentText(name, content) : await readUrl(file).catch(unreadable);
     return { kind, name, size, data };
 }
 
@@ -69,23 +64,39 @@ function mediaPart({ kind, name, data, low }) {
     return { type: "input_audio", input_audio: { data: base64, format: extension(name) } };
 }
 
-/** A message's `content`. The files come first, so that another question about them is a hit. */
+const isDocument = (file) => file.kind === "text";
+
+/** A message's `content`. The files come first, so that another question about them is a hit. With
+ * `keep`, a document stays when its message is pruned. */
 export function contentOf({ text, files }) {
-    const documents = files.filter((file) => file.kind === "text");
-    const media = files.filter((file) => file.kind !== "text").map(mediaPart);
-    const whole = [...documents.map(({ name, data }) => `${name}:\n${data}`), text]
-        .filter(Boolean)
-        .join("\n\n");
-    if (media.length === 0) return whole;
-    return whole ? [...media, { type: "text", text: whole }] : media;
+    if (files.length === 0) return text;
+    const documentPart = ({ name, data }) =>
+        ({ type: "text", text: `${name}:\n${data}`, keep: true });
+    return [
+        ...files.filter((file) => !isDocument(file)).map(mediaPart),
+        ...files.filter(isDocument).map(documentPart),
+        ...(text ? [{ type: "text", text }] : []),
+    ];
+}
+
+/** The files of these turns that a request did not show the model, by its reply's `cache`. */
+export function prunedFiles(turns, { pruned_messages, pruned_documents = 0 }) {
+    const files = turns.slice(0, pruned_messages / 2).flatMap((turn) => turn.question.files);
+    const kept = files.filter(isDocument).slice(pruned_documents);
+    return files.filter((file) => !kept.includes(file));
+}
+
+/** Most browsers cannot show HEIC or TIFF, and then the picture's kind stands in for it. */
+function preview({ kind, data }) {
+    const label = element("span", { class: "kind" }, kind);
+    if (kind !== "picture") return label;
+    return element("img", { src: data, alt: "", error: ({ target }) => target.replaceWith(label) });
 }
 
 /** An item of a list of files, which ends with the `extras`. */
-export const fileChip = ({ kind, name, size, data }, ...extras) =>
+export const fileChip = (file, ...extras) =>
     element("li", {},
-        kind === "picture"
-            ? element("img", { src: data, alt: "" })
-            : element("span", { class: "kind" }, kind),
-        element("span", { class: "name", title: name }, name),
-        element("small", {}, bytes(size)),
+        preview(file),
+        element("span", { class: "name", title: file.name }, file.name),
+        element("small", {}, bytes(file.size)),
         extras);

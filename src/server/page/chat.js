@@ -2,10 +2,11 @@
 //
 // A turn is {question, reply}. The question is a draft. The reply has `text`, `reasoning`,
 // `hadSystem` and a `state`: "prefill", "writing", and then "stopped", "failed" or the server's
-// finish reason. It gains `progress`, `cache`, `timings` and `error` as they come.
+// finish reason. It gains `progress`, `cache`, `timings` and `error` as they come, and
+// `unseen`: the names of the files that were pruned from its prompt.
 
 import { streamChat } from "./api.js";
-import { contentOf } from "./attachments.js";
+import { contentOf, prunedFiles } from "./attachments.js";
 import * as composer from "./composer.js";
 import { announce, byId } from "./dom.js";
 import { summary } from "./report.js";
@@ -44,7 +45,8 @@ function messagesOf(history, question) {
     ];
 }
 
-async function receive(reply, messages, signal) {
+async function receive(reply, history, question, signal) {
+    const messages = messagesOf(history, question);
     let frame = 0;
     try {
         for await (const event of streamChat({ messages, ...requestFields() }, signal)) {
@@ -53,6 +55,7 @@ async function receive(reply, messages, signal) {
             for (const name of ["progress", "cache", "timings"]) {
                 reply[name] = event[name] ?? reply[name];
             }
+            reply.unseen = reply.cache && prunedFiles(history, reply.cache).map(({ name }) => name);
             if (event.finish) reply.state = event.finish;
             else if (!event.progress && reply.state === "prefill") reply.state = "writing";
             frame ||= requestAnimationFrame(() => {
@@ -82,7 +85,7 @@ function ask(index, question, giveBack) {
     show([...history, { question, reply }]);
     transcript.followEnd();
     announce("Waiting for the reply.");
-    const ended = receive(reply, messagesOf(history, question), controller.signal).then(() => {
+    const ended = receive(reply, history, question, controller.signal).then(() => {
         running = null;
         composer.showBusy(false);
         if (reply.error && !reply.text && !reply.reasoning) {

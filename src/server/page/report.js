@@ -47,6 +47,11 @@ function missNote(miss, place) {
     return [`First miss at token ${number(miss.token)}`, link && [", in ", link], "."];
 }
 
+function unseenNote({ unseen = [] }) {
+    const names = new Intl.ListFormat("en").format(unseen.map((name) => `“${name}”`));
+    return names && `The context had no room for ${names}, which the model did not get.`;
+}
+
 /** `place` is the {name, show} of the message that the reply's miss points at, if any. */
 export function report(reply, place) {
     const { cache } = reply;
@@ -60,7 +65,9 @@ export function report(reply, place) {
         cache.evicted_tokens > 0 && `Evicted ${count(cache.evicted_tokens, "token")}.`,
         !cache.exact && "Approximate: a cold run may answer differently.",
     ].filter(Boolean);
+    const unseen = unseenNote(reply);
     return [
+        unseen && element("p", { class: "problem" }, unseen),
         bar(shares),
         element("div", { class: "figures" }, legend(shares), element("p", {}, speed(reply))),
         notes.length > 0 && element("p", { class: "notes" }, notes.map((note) => [note, " "])),
@@ -68,8 +75,10 @@ export function report(reply, place) {
 }
 
 /** For a screen reader. */
-export function summary({ cache }) {
+export function summary(reply) {
+    const { cache } = reply;
     if (!cache) return "";
     const cached = cache.prefix_tokens + cache.shifted_tokens;
-    return `${percent(cached, cached + cache.computed_tokens)} of the prompt came from the cache.`;
+    const share = percent(cached, cached + cache.computed_tokens);
+    return `${unseenNote(reply)} ${share} of the prompt came from the cache.`.trim();
 }

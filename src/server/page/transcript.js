@@ -1,6 +1,6 @@
 // The conversation on the screen. chat.js describes a turn.
 
-import { fileChip } from "./attachments.js";
+import { fileChip, prunedFiles } from "./attachments.js";
 import { byId, element, fill, setText } from "./dom.js";
 import { number } from "./format.js";
 import { showMarkdown } from "./markdown.js";
@@ -79,15 +79,24 @@ function drawReply(turn) {
     view.figures = figures;
 }
 
+/** For messages[index], which was pruned. */
+function prunedMark(turns, index, gone) {
+    const files = index % 2 === 0 ? turns[index / 2].question.files : [];
+    const kept = files.filter((file) => !gone.includes(file)).map(({ name }) => name);
+    if (kept.length === 0) return "Pruned: the model no longer sees this";
+    return `Pruned, but the model still sees ${kept.join(", ")}`;
+}
+
 /** The marks are those of the last request that got as far as the cache. */
 function drawMarks(turns) {
     const reply = turns.findLast((turn) => turn.reply.cache)?.reply;
     const missed = reply && placeOfMiss(reply);
+    const gone = reply && prunedFiles(turns, reply.cache);
     for (const [index, each] of [system, ...messages].entries()) {
         const pruned = index > 0 && index <= (reply?.cache.pruned_messages ?? 0);
         const miss = each === missed && `First miss, at token ${number(reply.cache.miss.token)}`;
         each.node.classList.toggle("pruned", pruned);
-        setText(each.marks, pruned ? "Pruned: the model no longer sees this" : miss || "");
+        setText(each.marks, pruned ? prunedMark(turns, index - 1, gone) : miss || "");
     }
 }
 
