@@ -1,6 +1,7 @@
 /* A tokenizer from tokenizer.json. The file's "truncation" and "padding" are settings left from
  * training, which transformers overrides as well. */
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "format/gguf_model.h"
 #include "text/tokenizer/stages.h"
@@ -63,13 +64,16 @@ static rp_status refuse_other_forms(const char *folder, rp_error *err) {
 rp_status rp_tokenizer_open_folder(const char *folder, rp_tokenizer **out, rp_error *err) {
     *out = NULL;
     rp_path path;
-    rp_map map;
     RP_TRY(rp_path_join(&path, folder, "tokenizer.json", err));
     if (!rp_is_file(path.text)) RP_TRY(refuse_other_forms(folder, err));
-    RP_TRY(rp_map_open(path.text, &map, err));
-    const rp_status status = rp_tokenizer_parse(map.data, map.size, out, err);
-    rp_map_close(&map);
-    return rp_error_context(err, status, "%s", path.text);
+    rp_buffer text = {0};
+    rp_status status = rp_text_load(path.text, &text, err);
+    if (status == RP_OK) {
+        status = rp_tokenizer_parse(text.data, text.size, out, err);
+        rp_error_prefix(err, status, "%s", path.text);
+    }
+    rp_buffer_free(&text);
+    return status;
 }
 
 rp_status rp_tokenizer_open(const char *model, rp_tokenizer **out, rp_error *err) {
