@@ -12,8 +12,7 @@
 
 typedef struct {
     rp_dialogue dialogue;
-    rp_buffer documents; /* these two wait to start the next message */
-    rp_attachments media;
+    rp_user_message next; /* its files wait here for its text */
     bool ended;
 } chat;
 
@@ -29,25 +28,24 @@ static rp_status check_path(const char *path, rp_error *err) {
 
 static rp_status add_file(chat *state, const char *path, rp_error *err) {
     RP_TRY(check_path(path, err));
-    const size_t before = state->documents.size;
-    RP_TRY(rp_input_add_document(path, &state->documents, err));
-    if (state->documents.size == before) return rp_fail(err, RP_INVALID, "%s is empty", path);
+    rp_documents *documents = &state->next.documents;
+    RP_TRY(rp_documents_add(documents, path, state->dialogue.options->encoding, err));
     rp_terminal_note("%s (%s) goes with your next message.", path,
-                     rp_format_size(state->documents.size - before).text);
+                     rp_format_size(documents->items[documents->count - 1].text.size).text);
     return RP_OK;
 }
 
 static rp_status read_media(chat *state, const char *path, rp_error *err) {
     RP_TRY(check_path(path, err));
-    return rp_attachments_add(&state->media, path, err);
+    return rp_attachments_add(&state->next.media, path, err);
 }
 
 /* Those from `first` on are new. They stay only if the model can take them. */
 static rp_status accept_media(chat *state, size_t first, rp_error *err) {
-    const rp_status status = rp_attachments_check(&state->media, state->dialogue.runtime, err);
-    if (status != RP_OK) rp_attachments_truncate(&state->media, first);
-    for (size_t i = first; i < state->media.count; i++) {
-        const rp_media_file *file = &state->media.files[i];
+    const rp_status status = rp_attachments_check(&state->next.media, state->dialogue.runtime, err);
+    if (status != RP_OK) rp_attachments_truncate(&state->next.media, first);
+    for (size_t i = first; i < state->next.media.count; i++) {
+        const rp_media_file *file = &state->next.media.files[i];
         if (file->facts.kind == RP_MEDIA_IMAGE) {
             rp_terminal_note("%s (%d x %d) goes with your next message.", file->name,
                              file->facts.width, file->facts.height);
@@ -61,25 +59,20 @@ static rp_status accept_media(chat *state, size_t first, rp_error *err) {
 
 static rp_status add_media(chat *state, const char *path, rp_error *err) {
     RP_TRY(read_media(state, path, err));
-    return accept_media(state, state->media.count - 1, err);
+    return accept_media(state, state->next.media.count - 1, err);
 }
 
 static bool has_waiting(const chat *state, rp_media_kind kind) {
-    for (size_t i = 0; i < state->media.count; i++) {
-        if (state->media.files[i].facts.kind == kind) return true;
+    for (size_t i = 0; i < state->next.media.count; i++) {
+        if (state->next.media.files[i].facts.kind == kind) return true;
     }
     return false;
 }
 
-static void drop_waiting(chat *state) {
-    rp_buffer_free(&state->documents);
-    rp_attachments_truncate(&state->media, 0);
-}
-
 static rp_status clear(chat *state, const char *argument, rp_error *err) {
     (void)argument, (void)err;
-    rp_dialogue_clear(&state->dialogue);
-    drop_waiting(state);
+    rp_history_free(&state->dialogue.history);
+    rp_user_message_free(&state->next);
     rp_terminal_note("This is a new conversation.");
     return RP_OK;
 }
@@ -139,14 +132,9 @@ static rp_status run_command(chat *state, const char *text, rp_error *err) {
     return rp_fail(err, RP_INVALID, "unknown command %.*s; /help lists them", (int)size, text);
 }
 
-static rp_status send_message(chat *state, const char *text, rp_error *err) {
-    rp_buffer message = {0};
-    rp_buffer_printf(&message, "%s%s", rp_buffer_string(&state->documents), text);
-    rp_turn turn = {0};
-    const rp_user_message whole = {&state->media, &message};
-    const rp_status status =
-        message.failed ? rp_no_memory(err) : rp_dialogue_ask(&state->dialogue, whole, &turn, err);
-    rp_buffer_free(&message);
+static rp_status send_message(chat *state, rp_error *err) {
+    rp_turn turn;
+    const rp_status status = rp_dialogue_ask(&state->dialogue, &state->next, &turn, err);
     if (turn.interrupted) {
         rp_terminal_note(turn.kept ? "[stopped]" : "[stopped; the message was not added]");
     }
@@ -154,17 +142,18 @@ static rp_status send_message(chat *state, const char *text, rp_error *err) {
         rp_terminal_note("The %d oldest messages were dropped to make room.", turn.n_pruned);
     }
     if (status == RP_TOO_LONG) {
-        const bool clear_helps = state->dialogue.turns.size && !state->dialogue.options->prune;
+        const bool clear_helps = state->dialogue.history.count && !state->dialogue.options->prune;
         const bool detail_helps =
             has_waiting(state, RP_MEDIA_IMAGE) && !state->dialogue.options->low_detail;
         const rp_error cause = *err;
         rp_error_set(err, "%s The message was not added%s.%s%s", cause.message,
-                     state->documents.size || state->media.count ? ", nor were its files" : "",
+                     state->next.documents.count || state->next.media.count ? ", nor were its files"
+                                                                            : "",
                      detail_helps ? " With --image-detail low, pictures take fewer tokens." : "",
                      clear_helps ? " /clear starts a new conversation." : "");
+        /* Files that are too long would make every later message fail too. */
+        rp_user_message_free(&state->next);
     }
-    /* Files that are too long would make every later message fail too. */
-    if (turn.kept || status == RP_TOO_LONG) drop_waiting(state);
     return status;
 }
 
@@ -188,11 +177,16 @@ static rp_status read_entry(rp_line_reader *reader, rp_buffer *entry, rp_line_re
 
 static rp_status handle_entry(chat *state, const rp_buffer *entry, rp_error *err) {
     rp_buffer text = {0};
-    rp_status status = rp_input_clean(rp_buffer_string(entry), entry->size, "the line", &text, err);
+    rp_status status =
+        rp_input_take_typed(rp_buffer_string(entry), entry->size, "the message", &text, err);
     rp_input_trim(&text);
-    if (status == RP_OK && (text.size || has_waiting(state, RP_MEDIA_SOUND))) {
-        const char *line = rp_buffer_string(&text);
-        status = (is_command(line) ? run_command : send_message)(state, line, err);
+    if (status == RP_OK && is_command(rp_buffer_string(&text))) {
+        status = run_command(state, text.data, err);
+    } else if (status == RP_OK && (text.size || has_waiting(state, RP_MEDIA_SOUND))) {
+        state->next.text = text;
+        status = send_message(state, err);
+        rp_buffer_free(&state->next.text);
+        return status;
     }
     rp_buffer_free(&text);
     return status;
@@ -241,8 +235,8 @@ rp_exit rp_command_chat(const rp_options *options, rp_error *err) {
     const rp_exit result = status == RP_OK ? converse(&state, reader, err) : RP_EXIT_FAILURE;
 
     rp_line_reader_free(&reader);
-    drop_waiting(&state);
-    rp_dialogue_clear(&state.dialogue);
+    rp_user_message_free(&state.next);
+    rp_history_free(&state.dialogue.history);
     rp_runtime_close(&runtime);
     return result;
 }

@@ -36,32 +36,6 @@ rp_status rp_dialogue_check_flags(const rp_options *options, rp_error *err) {
     return RP_OK;
 }
 
-static void write_message(rp_writer *writer, const char *role, const char *text, size_t size) {
-    rp_write_object(writer, NULL);
-    rp_write_text(writer, "role", role);
-    rp_write_string(writer, "content", text, size);
-    rp_write_object_end(writer);
-}
-
-static void write_user_message(rp_writer *writer, const rp_options *options,
-                               rp_user_message message) {
-    const char *text = rp_buffer_string(message.text);
-    if (message.media->count == 0) {
-        write_message(writer, "user", text, message.text->size);
-        return;
-    }
-    rp_write_object(writer, NULL);
-    rp_write_text(writer, "role", "user");
-    rp_write_array(writer, "content");
-    rp_attachments_write(message.media, options, writer);
-    rp_write_object(writer, NULL);
-    rp_write_text(writer, "type", "text");
-    rp_write_string(writer, "text", text, message.text->size);
-    rp_write_object_end(writer);
-    rp_write_array_end(writer);
-    rp_write_object_end(writer);
-}
-
 static bool is_wanted(void *interrupted) {
     *(bool *)interrupted |= rp_interrupt_take();
     return !*(bool *)interrupted;
@@ -69,25 +43,14 @@ static bool is_wanted(void *interrupted) {
 
 /* Through JSON, as a request to the server goes, so that both give the same tokens. */
 static rp_status render(const rp_dialogue *dialogue, const rp_request *request,
-                        rp_user_message message, rp_prompt *out, bool *interrupted, rp_error *err) {
-    const char *system = dialogue->options->system;
-    rp_buffer text = {0};
-    rp_writer writer = {.out = &text};
-    rp_write_array(&writer, NULL);
-    if (system) write_message(&writer, "system", system, strlen(system));
-    if (dialogue->turns.size) {
-        rp_write_raw(&writer, NULL, dialogue->turns.data, dialogue->turns.size);
-    }
-    write_user_message(&writer, dialogue->options, message);
-    rp_write_array_end(&writer);
-
-    rp_json *messages = NULL;
-    rp_status status = text.failed
-                           ? rp_no_memory(err)
-                           : rp_json_parse(text.data, text.size, RP_JSON_FILE, &messages, err);
-    rp_buffer_free(&text);
+                        const rp_user_message *message, rp_prompt *out, bool *interrupted,
+                        rp_error *err) {
+    rp_json *messages;
+    rp_status status =
+        rp_history_messages(&dialogue->history, dialogue->options, message, &messages, err);
     if (status == RP_OK) {
-        rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
+        rp_conversation conversation = {
+            .messages = messages, .add_generation_prompt = true, .adapt = true};
         if (dialogue->grammar) conversation.effort = RP_EFFORT_NONE;
         rp_intake intake = rp_runtime_intake(dialogue->runtime);
         intake.asker.tenant = request->reuse == RP_REUSE_OFF ? NULL : &request->tenant;
@@ -123,23 +86,28 @@ static rp_request plan_request(const rp_options *options, const rp_engine *engin
     return request;
 }
 
-static rp_status submit(const rp_dialogue *dialogue, rp_request request, const rp_prompt *prompt,
-                        rp_job **job, rp_error *err) {
-    const rp_texts *texts = &dialogue->options->stops;
+/* The caller frees them. NULL if there is no memory. */
+static rp_stop *list_stops(const rp_texts *texts) {
     rp_stop *stops = rp_alloc(texts->count, sizeof *stops);
-    if (!stops) return rp_no_memory(err);
-    for (size_t i = 0; i < texts->count; i++) {
+    for (size_t i = 0; stops && i < texts->count; i++) {
         stops[i] = (rp_stop){texts->items[i], strlen(texts->items[i])};
     }
-    request.stops = stops;
-    request.n_stops = texts->count;
+    return stops;
+}
+
+/* Also tells how the reply is to be parsed. */
+static rp_status submit(const rp_dialogue *dialogue, rp_request request, const rp_prompt *prompt,
+                        rp_reply_form *form, rp_job **job, rp_error *err) {
+    *form = (rp_reply_form){
+        .format = prompt->format, .stops = request.stops, .n_stops = request.n_stops};
+    if (!dialogue->grammar) form->thinking = prompt->thinking;
+    request.reasoning = rp_chat_format_reasoning(prompt->format, form->thinking);
+    request.drops_space = prompt->drops_space;
     request.prompt = prompt->tokens.ids;
     request.n_prompt = (int32_t)prompt->tokens.count;
     request.media = prompt->media;
     request.n_media = prompt->n_media;
-    const rp_status status = rp_engine_submit(dialogue->runtime->engine, &request, 1, job, err);
-    rp_free(stops);
-    return status;
+    return rp_engine_submit(dialogue->runtime->engine, &request, 1, job, err);
 }
 
 /* A file or a pipe gets the model's exact text. */
@@ -197,6 +165,7 @@ static rp_status take_event(const rp_event *event, reply *out, rp_error *err) {
         out->summary = event->summary;
         out->tally = event->tally;
         out->finished = true;
+        if (event->summary.finish == RP_FINISH_END_TOKEN) rp_reply_parser_end_turn(out->parser);
     }
     const int32_t token = event->type == RP_EVENT_TOKEN ? event->token : -1;
     RP_TRY(rp_reply_parser_push(out->parser, token, event->text, event->text_size, event->held_size,
@@ -245,9 +214,6 @@ static void report(const rp_options *options, const rp_request *request, const r
                    int32_t n_pruned) {
     const rp_summary *summary = &answer->summary;
     const bool cut = summary->finish == RP_FINISH_LENGTH;
-    if (cut && summary->n_tokens != request->max_tokens) {
-        rp_log(RP_LOG_WARNING, "the reply was cut at the end of the context");
-    }
     if (!options->stats && !isatty(STDERR_FILENO)) return;
     rp_buffer line = {0};
     const rp_cache_report *cache = &summary->cache;
@@ -270,65 +236,88 @@ static void report(const rp_options *options, const rp_request *request, const r
     rp_buffer_free(&line);
 }
 
-static rp_status keep_turn(rp_dialogue *dialogue, rp_user_message message, const rp_buffer *answer,
-                           rp_error *err) {
-    const size_t before = dialogue->turns.size;
-    rp_writer writer = {.out = &dialogue->turns, .needs_comma = before > 0};
-    write_user_message(&writer, dialogue->options, message);
-    rp_buffer_byte(&dialogue->turns, '\n');
-    write_message(&writer, "assistant", rp_buffer_string(answer), answer->size);
-    rp_buffer_byte(&dialogue->turns, '\n');
-    if (!dialogue->turns.failed) return RP_OK;
-    dialogue->turns.failed = false;
-    rp_buffer_truncate(&dialogue->turns, before);
-    return rp_no_memory(err);
+/* A number is never known to be whole, since more digits might have followed. */
+static bool is_whole_json(const rp_buffer *text) {
+    rp_json *json;
+    if (rp_json_parse(rp_buffer_string(text), text->size, RP_JSON_REQUEST, &json, NULL) != RP_OK) {
+        return false;
+    }
+    const rp_json_type type = rp_json_type_of(json);
+    rp_json_free(&json);
+    return type != RP_JSON_INT && type != RP_JSON_FLOAT;
 }
 
-/* At least one message must be left. The next cut is counted from the new start, so it too frees a
- * quarter of the context. */
-static void forget_oldest(rp_buffer *turns, int32_t n_messages) {
-    size_t at = 0;
-    for (int32_t i = 0; i < n_messages; i++) at += strcspn(turns->data + at, "\n") + strlen("\n,");
-    memmove(turns->data, turns->data + at, turns->size - at);
-    rp_buffer_truncate(turns, turns->size - at);
+/* Text that stops early is still of use. Half of a JSON value is not, nor is reasoning alone. */
+static rp_status check_ending(const rp_request *request, const reply *answer, rp_error *err) {
+    const rp_summary *summary = &answer->summary;
+    const char *cause = NULL, *remedy = NULL;
+    bool is_full = false;
+    if (summary->finish == RP_FINISH_STOP_STRING) {
+        cause = "a --stop string", remedy = "leave that out";
+    } else if (summary->finish == RP_FINISH_LENGTH) {
+        is_full = summary->n_tokens != request->max_tokens;
+        cause = is_full ? "the end of the context" : "the limit that -n (--max-tokens) sets";
+        remedy = is_full ? "raise -c, or send less" : "raise it";
+    }
+    const rp_buffer *text = text_of(answer);
+    if (cause && request->grammar && !is_whole_json(text)) {
+        return rp_fail(err, RP_INVALID,
+                       "the JSON is incomplete: it was cut after %d tokens at %s; %s",
+                       summary->n_tokens, cause, remedy);
+    }
+    if (text->size == 0 && find_part(answer, RP_PART_REASONING)) {
+        if (!cause)
+            return rp_fail(err, RP_INVALID, "the model reasoned but gave no answer; ask again");
+        return rp_fail(err, RP_INVALID,
+                       "there is no answer: the model had only reasoned when it was cut at %s; %s",
+                       cause, remedy);
+    }
+    if (is_full) rp_log(RP_LOG_WARNING, "the reply was cut at %s", cause);
+    return RP_OK;
 }
 
-rp_status rp_dialogue_ask(rp_dialogue *dialogue, rp_user_message message, rp_turn *out,
-                          rp_error *err) {
-    *out = (rp_turn){0};
-    rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
-    request.grammar = dialogue->grammar;
+static rp_status take_turn(rp_dialogue *dialogue, const rp_request *request,
+                           rp_user_message *message, rp_turn *out, rp_error *err) {
     rp_prompt prompt = {0};
+    rp_reply_form form;
     rp_job *job = NULL;
     reply answer = {0};
-    rp_status status = render(dialogue, &request, message, &prompt, &out->interrupted, err);
-    request.drops_space = prompt.drops_space;
-    rp_reply_form form = {.format = prompt.format};
-    if (!dialogue->grammar) form.thinking = prompt.thinking;
-    if (status == RP_OK) status = submit(dialogue, request, &prompt, &job, err);
-    const int32_t n_pruned = rp_cut_count(prompt.cut);
+    rp_status status = render(dialogue, request, message, &prompt, &out->interrupted, err);
+    if (status == RP_OK) status = submit(dialogue, *request, &prompt, &form, &job, err);
+    const rp_cut cut = prompt.cut;
     rp_prompt_free(&prompt);
     if (status == RP_CANCELLED && out->interrupted) return print_piece("\n", 1, err);
     if (status != RP_OK) return status;
 
+    rp_history_name_losses(&dialogue->history, cut);
     status = rp_reply_parser_create(&form, &answer.parts, &answer.parser, err);
     if (status == RP_OK) status = stream_reply(job, &answer, err);
     rp_job_free(&job);
     out->interrupted = answer.interrupted;
-    if (status == RP_OK && answer.finished) report(dialogue->options, &request, &answer, n_pruned);
+    if (status == RP_OK && answer.finished) {
+        report(dialogue->options, request, &answer, rp_cut_count(cut));
+        status = check_ending(request, &answer, err);
+    }
     if (status == RP_OK && (answer.finished || text_of(&answer)->size)) {
-        status = keep_turn(dialogue, message, text_of(&answer), err);
+        status = rp_history_add(&dialogue->history, cut, message, text_of(&answer), err);
         out->kept = status == RP_OK;
     }
-    if (out->kept) {
-        forget_oldest(&dialogue->turns, n_pruned);
-        out->n_pruned = n_pruned;
-    }
+    if (out->kept) out->n_pruned = rp_cut_count(cut);
     rp_reply_parser_free(&answer.parser);
     rp_parts_free(&answer.parts);
     return status;
 }
 
-void rp_dialogue_clear(rp_dialogue *dialogue) {
-    rp_buffer_free(&dialogue->turns);
+rp_status rp_dialogue_ask(rp_dialogue *dialogue, rp_user_message *message, rp_turn *out,
+                          rp_error *err) {
+    *out = (rp_turn){0};
+    rp_stop *stops = list_stops(&dialogue->options->stops);
+    if (!stops) return rp_no_memory(err);
+    rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
+    request.grammar = dialogue->grammar;
+    request.stops = stops;
+    request.n_stops = dialogue->options->stops.count;
+    const rp_status status = take_turn(dialogue, &request, message, out, err);
+    rp_free(stops);
+    return status;
 }

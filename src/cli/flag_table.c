@@ -9,7 +9,7 @@ const rp_command_info rp_commands[RP_COMMAND_COUNT] = {
     [RP_COMMAND_CHAT] = {"chat", NULL, "Talk with a model in the terminal",
                          "Ctrl-C stops a reply, Ctrl-D ends the chat, and /help lists the rest."},
     [RP_COMMAND_RUN] = {"run", "[PROMPT]", "Answer one prompt",
-                        "The message is the files, or else piped input, followed by the prompt."},
+                        "The message is the files, then piped input, and then the prompt."},
     [RP_COMMAND_PULL] = {"pull", "[NAME...]", "Download models from the Hugging Face hub",
                          "Prints each model's path. With --weight-format it packs them too."},
     [RP_COMMAND_BENCH] = {"bench", NULL, "Measure this engine and other servers, in turns",
@@ -87,6 +87,9 @@ const rp_flag_choice rp_edit_choices[] = {
     .name = (flag_name), .placeholder = (value), .kind = RP_FLAG_##type,                           \
     .offset = offsetof(rp_options, member), .commands = (users)
 
+#define ENCODING_HELP                                                                              \
+    "Of the documents, such as cp1252 (default: UTF-8, or what a byte-order mark says)"
+
 static const rp_flag model_flags[] = {
     {FLAG("model", "MODEL", TEXT, model, ALL), .letter = 'm',
      .aliases = {"source_model", "model_path"},
@@ -112,7 +115,7 @@ static const rp_flag server_flags[] = {
     {FLAG("api-key", "KEY", TEXTS, api_keys, SERVE),
      .help = "A key that clients must send; each key has a cache of its own"},
     {FLAG("api-key-file", "FILE", TEXTS, api_key_files, SERVE),
-     .help = "A file of keys, one on each line"},
+     .help = "A file of keys, one on each line; # starts a comment"},
     {FLAG("cors-origins", "ORIGIN,...", TEXTS, cors_origins, SERVE), .aliases = {"allowed_origins"},
      .help = "Web origins that may call, such as https://example.org, or *"},
     {0},
@@ -123,10 +126,13 @@ static const rp_flag request_flags[] = {
      .help = "A document to put before the prompt; - is standard input"},
     {FLAG("file", "FILE", TEXTS, files, CHAT), .letter = 'f',
      .help = "A document to put before the first message"},
+    {FLAG("encoding", "NAME", TEXT, encoding, RUN | CHAT), .help = ENCODING_HELP},
     {FLAG("image", "FILE", TEXTS, media, RUN | CHAT),
-     .help = "A picture to go with the first message: JPEG, PNG or WebP"},
+     .help =
+         "A picture to go with the first message: JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP or TIFF"},
     {FLAG("audio", "FILE", TEXTS, media, RUN | CHAT),
-     .help = "A recording to go with the first message: WAV, FLAC, MP3 or Ogg"},
+     .help =
+         "A recording to go with the first message: WAV, FLAC, MP3, Ogg, AAC, M4A, MP4 or WebM"},
     {FLAG("image-detail", "DETAIL", CHOICE, low_detail, RUN | CHAT), .choices = details,
      .preset = "high", .help = "With low, pictures are not cut into tiles, which is much quicker"},
     {FLAG("system", "TEXT", TEXT, system, RUN | CHAT), .least = -1,
@@ -192,6 +198,7 @@ static const rp_flag bench_flags[] = {
      .help = "New questions sent alone after the load; the best one counts"},
     {FLAG("file", "FILE", TEXTS, files, LOAD), .letter = 'f',
      .help = "The text (default: Don Quixote)"},
+    {FLAG("encoding", "NAME", TEXT, encoding, BENCH), .help = ENCODING_HELP},
     {FLAG("question", "TEXT", TEXTS, questions, LOAD),
      .help = "A question on the text (default: ten that are built in)"},
     {FLAG("write-dataset", "FILE", TEXT, dataset_path, LOAD),
@@ -222,7 +229,8 @@ static const rp_flag target_flags[] = {
 
 static const rp_flag eval_flags[] = {
     {FLAG("file", "FILE", TEXTS, files, EVAL), .letter = 'f',
-     .help = "The text (default: piped input, or else Don Quixote)"},
+     .help = "The text, which piped input follows (default: Don Quixote)"},
+    {FLAG("encoding", "NAME", TEXT, encoding, EVAL), .help = ENCODING_HELP},
     {FLAG("tests", "TEST,...", CHOICES, tests, EVAL), .choices = eval_tests,
      .help = "What to measure (by default all)"},
     {FLAG("weight-format", "FORMAT,...", CHOICES, weight_formats, EVAL), .choices = weight_formats,

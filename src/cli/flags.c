@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/log.h"
 #include "cache/trim.h"
 #include "engine/request.h"
@@ -160,6 +161,13 @@ static rp_status refuse_word(int n_words, const char *const *words, int at, int 
                    rp_commands[command].name, at + 1 - first, advice);
 }
 
+static rp_status check_encoding(const char *encoding, rp_error *err) {
+    rp_buffer nothing = {0};
+    const rp_status status = rp_text_decode("", 0, encoding, &nothing, err);
+    rp_buffer_free(&nothing);
+    return status == RP_UNSUPPORTED ? rp_error_context(err, RP_INVALID, "--encoding") : status;
+}
+
 /* What no single flag's row can say. */
 static rp_status check_together(rp_options *options, rp_error *err) {
     if (options->isa == RP_ISA_COUNT) options->isa = (int32_t)rp_isa_best();
@@ -172,6 +180,7 @@ static rp_status check_together(rp_options *options, rp_error *err) {
             options->edits.items[options->edits.count++] = edit->value;
         }
     }
+    if (options->encoding) RP_TRY(check_encoding(options->encoding, err));
     if (options->cache_folder_bytes && !options->cache_folder) {
         return rp_fail(err, RP_INVALID, "--cache-dir-size bounds a folder; add --cache-dir");
     }
@@ -226,6 +235,7 @@ rp_status rp_options_parse(int n_words, const char *const *words, rp_options *ou
         if (first == 0 && is_pull_flag(word)) continue;
         if (!flags_ended && strcmp(word, "--") == 0) {
             flags_ended = true;
+            out->is_literal = out->arguments.count == 0;
         } else if (!flags_ended && word[0] == '-' && word[1]) {
             RP_TRY(take_flag(n_words, words, &at, out, err));
             if (out->help || out->version) return RP_OK;

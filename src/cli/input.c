@@ -1,36 +1,29 @@
 #include "cli/input.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "base/utf8.h"
+#include "base/encoding.h"
 
-rp_status rp_input_clean(const char *text, size_t size, const char *name, rp_buffer *out,
-                         rp_error *err) {
-    if (size >= 2 && (memcmp(text, "\xFF\xFE", 2) == 0 || memcmp(text, "\xFE\xFF", 2) == 0)) {
-        return rp_fail(err, RP_INVALID, "%s is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`",
-                       name);
-    }
-    if (memchr(text, '\0', size)) {
-        return rp_fail(err, RP_INVALID, "%s holds NUL bytes, so it is not plain text", name);
-    }
-    const size_t valid = rp_utf8_valid_prefix(text, size);
-    if (valid < size) {
-        rp_log(RP_LOG_WARNING, "%s is not valid UTF-8 at byte %zu; bad bytes become U+FFFD", name,
-               valid);
-    }
-    size_t start = rp_utf8_bom_size(text, size);
-    for (size_t at = start; at + 1 < size; at++) {
-        if (text[at] != '\r' || text[at + 1] != '\n') continue;
-        rp_utf8_repair(out, text + start, at - start);
-        start = at + 1;
-    }
-    rp_utf8_repair(out, text + start, size - start);
-    return out->failed ? rp_no_memory(err) : RP_OK;
+/* `remedy` follows the message about bytes that do not decode. */
+static rp_status take_text(const char *bytes, size_t size, const char *name, const char *remedy,
+                           rp_buffer *out, rp_error *err) {
+    rp_error cause;
+    const rp_status status = rp_text_decode(bytes, size, NULL, out, &cause);
+    if (status == RP_OK) return RP_OK;
+    return rp_fail(err, status, "%s: %s%s", name, cause.message,
+                   status == RP_INVALID ? remedy : "");
+}
+
+rp_status rp_input_take_typed(const char *text, size_t size, const char *name, rp_buffer *out,
+                              rp_error *err) {
+    return take_text(text, size, name,
+                     "; type it in a UTF-8 locale, or give it as a file with --encoding", out, err);
 }
 
 static rp_status read_all(int fd, const char *name, rp_buffer *out, rp_error *err) {
@@ -38,6 +31,10 @@ static rp_status read_all(int fd, const char *name, rp_buffer *out, rp_error *er
     for (;;) {
         const ssize_t size = read(fd, piece, sizeof piece);
         if (size == 0) return RP_OK;
+        if (size < 0 && errno == EAGAIN) { /* an inherited pipe may be non-blocking */
+            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
+            continue;
+        }
         if (size < 0) return rp_fail_errno(err, "cannot read", name);
         if (out->size + (size_t)size > RP_MAX_INPUT_BYTES) {
             return rp_fail(err, RP_INVALID, "%s is longer than %d MiB", name,
@@ -74,7 +71,8 @@ rp_status rp_input_read(const char *path, rp_buffer *out, rp_error *err) {
     rp_buffer raw = {0};
     rp_status status = rp_input_read_bytes(path, &raw, err);
     if (status == RP_OK) {
-        status = rp_input_clean(rp_buffer_string(&raw), raw.size, rp_input_name(path), out, err);
+        status = take_text(rp_buffer_string(&raw), raw.size, rp_input_name(path),
+                           "; save the file as UTF-8", out, err);
     }
     rp_buffer_free(&raw);
     return status;
@@ -104,18 +102,6 @@ rp_status rp_input_unquote(const char *typed, rp_path *out, rp_error *err) {
     if (access(out->text, F_OK) == 0) return RP_OK;
     snprintf(bare.text, sizeof bare.text, "%s", typed);
     return drop_quotes(bare.text) ? expand_home(bare.text, out, err) : RP_OK;
-}
-
-rp_status rp_input_add_document(const char *path, rp_buffer *message, rp_error *err) {
-    rp_buffer text = {0};
-    rp_status status = rp_input_read(path, &text, err);
-    rp_input_trim(&text);
-    if (status == RP_OK && text.size) {
-        rp_buffer_printf(message, "%s\n\n", text.data);
-        if (message->failed) status = rp_no_memory(err);
-    }
-    rp_buffer_free(&text);
-    return status;
 }
 
 void rp_input_trim(rp_buffer *text) {

@@ -11,6 +11,7 @@
 #endif
 
 #include "base/alloc.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
@@ -18,8 +19,10 @@
 
 struct rp_line_reader {
     const char *prompt;
-    char ahead[4096]; /* [at, end) was read, but belongs to later lines */
-    size_t at, end;
+    rp_buffer ahead; /* from `at` on, it was read but belongs to later lines */
+    size_t at;
+    bool has_started; /* some bytes have been read */
+    bool follows_cr;  /* the last line ended in CR, so an LF that comes next is part of that end */
 #ifdef RP_HAVE_LIBEDIT
     EditLine *editor; /* NULL off a terminal */
     History *history; /* never written to disk: it holds what the user told the model */
@@ -91,20 +94,38 @@ void rp_line_reader_free(rp_line_reader **reader) {
     if ((*reader)->editor) el_end((*reader)->editor);
     if ((*reader)->history) history_end((*reader)->history);
 #endif
+    rp_buffer_free(&(*reader)->ahead);
     rp_free(*reader);
     *reader = NULL;
 }
 
+/* A script that was saved as UTF-16 or UTF-32 cannot be cut into lines before it is decoded, so all
+ * of it is read at once. `ahead` holds its start. */
+static rp_status decode_if_wide(rp_buffer *ahead, rp_error *err) {
+    const char *encoding = rp_marked_encoding(ahead->data, ahead->size);
+    if (!encoding || strcmp(encoding, "UTF-8") == 0) return RP_OK;
+    rp_buffer bytes = *ahead;
+    *ahead = (rp_buffer){0};
+    rp_status status = rp_input_read_bytes("-", &bytes, err);
+    if (status == RP_OK) {
+        status = rp_text_decode(bytes.data, bytes.size, NULL, ahead, err);
+        rp_error_prefix(err, status, "standard input");
+    }
+    rp_buffer_free(&bytes);
+    return status;
+}
+
 /* Leaves something in `ahead`, or else says why not. */
 static rp_status read_ahead(rp_line_reader *reader, rp_line_result *result, rp_error *err) {
-    while (reader->at == reader->end) {
+    while (reader->at == reader->ahead.size) {
         const bool readable = rp_interrupt_wait(STDIN_FILENO, -1);
         if (rp_interrupt_take()) {
             *result = RP_LINE_INTERRUPTED;
             break;
         }
         if (!readable) continue;
-        const ssize_t size = read(STDIN_FILENO, reader->ahead, sizeof reader->ahead);
+        char piece[4096];
+        const ssize_t size = read(STDIN_FILENO, piece, sizeof piece);
         if (size < 0 && (errno == EINTR || errno == EAGAIN)) continue;
         if (size < 0) return rp_fail_errno(err, "cannot read", "standard input");
         if (size == 0) {
@@ -112,7 +133,12 @@ static rp_status read_ahead(rp_line_reader *reader, rp_line_result *result, rp_e
             break;
         }
         reader->at = 0;
-        reader->end = (size_t)size;
+        rp_buffer_truncate(&reader->ahead, 0);
+        rp_buffer_append(&reader->ahead, piece, (size_t)size);
+        if (reader->ahead.failed) return rp_no_memory(err);
+        if (!reader->has_started && !isatty(STDIN_FILENO))
+            RP_TRY(decode_if_wide(&reader->ahead, err));
+        reader->has_started = true;
     }
     return RP_OK;
 }
@@ -123,14 +149,13 @@ static rp_status read_plain(rp_line_reader *reader, rp_buffer *line, rp_line_res
         fputs(reader->prompt, stderr);
         fflush(stderr);
     }
-    for (const char *newline = NULL; !newline;) {
+    for (bool has_ended = false; !has_ended;) {
         RP_TRY(read_ahead(reader, result, err));
         if (*result != RP_LINE_READ) break;
-        const char *start = reader->ahead + reader->at;
-        newline = memchr(start, '\n', reader->end - reader->at);
-        const size_t size = newline ? (size_t)(newline - start) : reader->end - reader->at;
-        rp_buffer_append(line, start, size);
-        reader->at += size + (newline != NULL);
+        const char byte = reader->ahead.data[reader->at++];
+        has_ended = byte == '\r' || (byte == '\n' && !reader->follows_cr);
+        reader->follows_cr = byte == '\r';
+        if (byte != '\r' && byte != '\n') rp_buffer_byte(line, byte);
         if (line->failed) return rp_no_memory(err);
         if (line->size > RP_MAX_INPUT_BYTES) {
             return rp_fail(err, RP_INVALID, "a line is longer than %d MiB",
@@ -138,7 +163,6 @@ static rp_status read_plain(rp_line_reader *reader, rp_buffer *line, rp_line_res
         }
     }
     if (*result == RP_LINE_END && line->size) *result = RP_LINE_READ; /* it had no newline */
-    if (line->size && line->data[line->size - 1] == '\r') rp_buffer_truncate(line, line->size - 1);
     return RP_OK;
 }
 

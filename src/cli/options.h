@@ -79,6 +79,7 @@ typedef struct {
 typedef struct {
     rp_command command; /* RP_COMMAND_COUNT until one is named */
     bool help, version;
+    bool is_literal;    /* the arguments all came after `--` */
     rp_texts arguments; /* the words that are not flags */
 
     /* The model and the engine. A choice holds a value of the enum that the engine has for it. */
@@ -105,7 +106,8 @@ typedef struct {
 
     /* A request. */
     rp_texts files, media, stops;
-    int32_t low_detail; /* 1 for --image-detail low */
+    int32_t low_detail;   /* 1 for --image-detail low */
+    const char *encoding; /* of the documents; NULL: UTF-8 */
     const char *system, *schema_path;
     int32_t max_tokens, top_k; /* negative: not given */
     rp_maybe_float temperature, top_p, min_p;

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "cli/commands.h"
-#include "cli/input.h"
+#include "cli/key_file.h"
 #include "cli/machine.h"
 #include "cli/runtime.h"
 #include "cli/terminal.h"
@@ -28,29 +28,27 @@ static void free_copies(rp_texts *list) {
     rp_free(list->items);
 }
 
-/* Adds each piece between separators, trimmed, unless it is empty or a # comment. */
-static rp_status add_pieces(rp_texts *list, const char *text, const char *separator,
-                            rp_error *err) {
+/* Adds each piece between commas, trimmed, unless it is empty. */
+static rp_status add_pieces(rp_texts *list, const char *text, rp_error *err) {
     while (*text) {
         text += strspn(text, " \t");
-        const size_t length = strcspn(text, separator);
+        const size_t length = strcspn(text, ",");
         size_t size = length;
         while (size && strchr(" \t\r", text[size - 1])) size--;
-        if (size && *text != '#') RP_TRY(add_copy(list, text, size, err));
+        if (size) RP_TRY(add_copy(list, text, size, err));
         text += length + (text[length] != '\0');
     }
     return RP_OK;
 }
 
-/* A file with no key is refused: going on would open the server to everyone. */
 static rp_status add_key_file(rp_texts *keys, const char *path, rp_error *err) {
     rp_buffer text = {0};
-    const size_t before = keys->count;
-    rp_status status = rp_input_read(path, &text, err);
-    if (status == RP_OK) status = add_pieces(keys, rp_buffer_string(&text), "\n", err);
-    if (status == RP_OK && keys->count == before) {
-        status = rp_fail(err, RP_INVALID, "%s holds no key", path);
+    rp_texts found = {0};
+    rp_status status = rp_key_file_read(path, &text, &found, err);
+    for (size_t i = 0; status == RP_OK && i < found.count; i++) {
+        status = add_copy(keys, found.items[i], strlen(found.items[i]), err);
     }
+    rp_free(found.items);
     rp_buffer_free(&text);
     return rp_error_context(err, status, "--api-key-file");
 }
@@ -77,7 +75,7 @@ static bool is_origin(const char *text) {
 
 static rp_exit gather_origins(const rp_options *options, rp_texts *origins, rp_error *err) {
     for (size_t i = 0; i < options->cors_origins.count; i++) {
-        const rp_status status = add_pieces(origins, options->cors_origins.items[i], ",", err);
+        const rp_status status = add_pieces(origins, options->cors_origins.items[i], err);
         if (status != RP_OK) return RP_EXIT_FAILURE;
     }
     for (size_t i = 0; i < origins->count; i++) {

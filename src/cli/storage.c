@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/hub/environment.h"
-#include "cli/input.h"
+#include "cli/key_file.h"
 #include "tier/folder.h"
 #include "tier/valkey.h"
 
@@ -17,15 +17,6 @@ rp_status rp_open_cache_dir(const rp_options *options, rp_storage **out, rp_erro
         status = rp_folder_storage_open(path.text, options->cache_folder_bytes, out, err);
     }
     return rp_error_context(err, status, "--cache-dir");
-}
-
-static rp_status read_password(const char *path, rp_buffer *out, rp_error *err) {
-    rp_status status = rp_input_read(path, out, err);
-    rp_buffer_truncate(out, strcspn(rp_buffer_string(out), "\n"));
-    if (status == RP_OK && out->size == 0) {
-        status = rp_fail(err, RP_INVALID, "the first line of %s is empty", path);
-    }
-    return rp_error_context(err, status, "--cache-password-file");
 }
 
 static rp_status open_valkey(const char *url, const char *password, rp_storage **out,
@@ -45,7 +36,8 @@ rp_status rp_open_cache_url(const rp_options *options, rp_storage **out, rp_erro
     if (!options->cache_url) return RP_OK;
     const char *path = options->cache_password_path;
     rp_buffer password = {0};
-    rp_status status = path ? read_password(path, &password, err) : RP_OK;
+    rp_status status = path ? rp_password_file_read(path, &password, err) : RP_OK;
+    rp_error_prefix(err, status, "--cache-password-file");
     if (status == RP_OK) {
         status = open_valkey(options->cache_url,
                              path ? password.data : getenv("REPRISE_CACHE_PASSWORD"), out, err);

@@ -20,17 +20,26 @@ def chat(model, lines, *flags):
     return result.stdout.decode(), result.stderr.decode()
 
 
+def reply_to(server, contents):
+    """The user's and the assistant's take turns. Returns the reply, and the prompt's length."""
+    roles = itertools.cycle(["user", "assistant"])
+    messages = [{"role": next(roles), "content": content} for content in contents]
+    request = {"messages": messages, "temperature": 0, "max_tokens": 12}
+    reply = server.call("/v1/chat/completions", request)
+    return reply["choices"][0]["message"]["content"], reply["usage"]["prompt_tokens"]
+
+
+def as_printed(content):
+    return content if content.endswith("\n") else content + "\n"
+
+
 def served(server, *texts):
     """Returns the replies as they are printed, and the last prompt's length."""
-    messages, printed = [], ""
+    contents = []
     for text in texts:
-        messages.append({"role": "user", "content": text})
-        request = {"messages": messages, "temperature": 0, "max_tokens": 12}
-        reply = server.call("/v1/chat/completions", request)
-        content = reply["choices"][0]["message"]["content"]
-        messages.append({"role": "assistant", "content": content})
-        printed += content if content.endswith("\n") else content + "\n"
-    return printed, reply["usage"]["prompt_tokens"]
+        content, n_prompt = reply_to(server, [*contents, text])
+        contents += [text, content]
+    return "".join(map(as_printed, contents[1::2])), n_prompt
 
 
 def counts(log):
@@ -76,6 +85,44 @@ def test_a_chat_goes_on_past_the_context(tiny_model):
     assert 5 < len(dropped) < 25 and all(4 <= int(count) <= 10 for count in dropped)
     misses = sum(after[0] < sum(before) for before, after in itertools.pairwise(turns))
     assert misses == len(dropped)
+
+
+def test_documents_outlast_their_turns(tiny_model, tiny_server, tmp_path):
+    texts = [book()[5000:5200].strip(), book()[6000:6100].strip()]
+    for name, text in zip("ab", texts, strict=True):
+        (tmp_path / name).write_text(text)
+    questions = [f"Question {i}" for i in range(24)]
+    lines = "\n".join([*questions[:2], f"/file {tmp_path}/b", *questions[2:]])
+    printed, log = chat(tiny_model, lines, "-c", "600", "-f", tmp_path / "a")
+    cuts = re.findall(r"computed in \S+ s; (?:(\d+) messages pruned)?", log)
+    assert sum(map(bool, cuts)) > 2 and "warning" not in log
+
+    history, first, want = [], 0, ""
+    for index, (question, n_pruned) in enumerate(zip(questions, cuts, strict=True)):
+        first += int(n_pruned or 0)
+        history.append(question)
+        contents = history[first:]
+        for text, at in [(texts[1], 4), (texts[0], 0)][index < 2 :]:
+            at = max(at - first, 0)
+            contents[at] = f"{text}\n\n{contents[at]}"
+        history.append(reply_to(tiny_server, contents)[0])
+        want += as_printed(history[-1])
+    assert printed == want
+    # Every turn finds the first document in the cache, and between cuts all else too.
+    turns = counts(log)
+    assert all(reused > turns[0][1] - 30 for reused, _ in turns[1:])
+    misses = [after[0] < sum(before) for before, after in itertools.pairwise(turns)]
+    assert misses == list(map(bool, cuts[1:]))
+
+
+def test_a_document_that_must_go_is_named(tiny_model, tiny_server, tmp_path):
+    texts = {name: book()[at:][:700].strip() for name, at in [("old", 5000), ("new", 7000)]}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    lines = f"A\n/file {tmp_path}/new\nB\nC"
+    printed, log = chat(tiny_model, lines, "-c", "600", "-f", tmp_path / "old")
+    assert re.findall(r"warning: \S+/(\w+) no longer fits the context", log) == ["old"]
+    assert printed.endswith(served(tiny_server, texts["new"] + "\n\nB", "C")[0])
 
 
 def test_with_shifting_a_cut_computes_little(tiny_model):

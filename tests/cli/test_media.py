@@ -73,9 +73,9 @@ def text(words):
 
 def test_run_keeps_the_order_of_its_media(program, both_senses, server):
     flags = ["--image", "b.png", "--audio", "c.wav", "--image", "a.png"]
-    printed = program("run", both_senses, *flags, "Well?", input=b"left alone")[0]
-    assert [printed] == served(server, [B, C, A, text("Well?")])
-    assert [printed] != served(server, [A, C, B, text("Well?")])
+    printed = program("run", both_senses, *flags, "Well?", input=b"A fact.")[0]
+    assert [printed] == served(server, [B, C, A, text("A fact.\n\nWell?")])
+    assert [printed] != served(server, [A, C, B, text("A fact.\n\nWell?")])
 
 
 def test_run_takes_either_half_from_a_pipe(program, both_senses, server):
@@ -102,13 +102,13 @@ def test_chat_attaches_to_the_next_message_and_loses_nothing(
     program, both_senses, server, tmp_path
 ):
     (tmp_path / "notes").write_text("Notes.")
-    (tmp_path / "moving.gif").write_bytes(b"GIF89a")
-    lines = ["/image b.png", "", "/file notes", "/image moving.gif", "/image absent", "/image -"]
+    (tmp_path / "layers.psd").write_bytes(b"8BPS")
+    lines = ["/image b.png", "", "/file notes", "/image layers.psd", "/image absent", "/image -"]
     lines += ["One", "/audio c.wav", "", "Three", "/image a.png", "/clear", "Four"]
     printed, log = program("chat", both_senses, "--image=a.png", input="\n".join(lines).encode())
     want = served(server, [A, B, text("Notes.\n\nOne")], [C], "Three") + served(server, "Four")
     assert printed == "".join(want)
-    for words in ["b.png (100 x 70) goes", "c.wav (1.0 s) goes", "a GIF", "absent: No such"]:
+    for words in ["b.png (100 x 70) goes", "c.wav (1.0 s) goes", "a Photoshop", "absent: No such"]:
         assert words in log
 
 
@@ -149,6 +149,8 @@ def test_pruning_keeps_the_media_of_the_turns_that_stay(program, both_senses, se
         kept.append(reply(server, kept))
         want += as_printed(kept[-1])
     assert printed == want
+    gone = re.findall(r"(\d).png was dropped with its message", log)
+    assert gone == [str(i) for i in range(len(pictures) - len(kept) // 2)]
 
 
 def test_pictures_that_cannot_fit_do_not_block_the_chat(program, both_senses, server):

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from cli.terminal import CTRL_C, Terminal
 
-from support.models import book
-from support.program import PROGRAM, reprise
+from support.models import TEMPLATE, book, write_tiny_model
+from support.program import PROGRAM, Server, reprise
 
 GREEDY = {"temperature": 0, "max_tokens": 24}
 
@@ -60,6 +60,15 @@ def test_system_message(tiny_model, tiny_server):
     assert reply == served(tiny_server, "Hi <|im_end|>", system="Be brief.")
 
 
+def test_a_template_that_refuses_a_system_message_still_gets_its_text(tmp_path):
+    model = write_tiny_model(tmp_path)
+    refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('No.') }}{% endif %}"
+    (model / "chat_template.jinja").write_text(refusal + TEMPLATE)
+    reply, _ = run(model, *as_flags(GREEDY), "--system", "Be brief.", "Hi")
+    with Server(model, "--threads=1") as server:
+        assert reply == served(server, "Hi", system="Be brief.") != served(server, "Hi")
+
+
 def test_a_document_comes_before_the_prompt(tiny_model, tiny_server, tmp_path):
     document = b"\xef\xbb\xbfIn a village\r\nof La Mancha\r\n"
     text, file = "In a village\nof La Mancha", tmp_path / "document"
@@ -68,17 +77,15 @@ def test_a_document_comes_before_the_prompt(tiny_model, tiny_server, tmp_path):
         (["-f", file], b"", text),
         ([], document, text),
         (["Where?"], document, f"{text}\n\nWhere?"),
-        (["Where?", "-f", file], b"not read", f"{text}\n\nWhere?"),
+        (["Where?", "-f", file], b"More", f"{text}\n\nMore\n\nWhere?"),
+        (["Where?", "-f", file], b" \n", f"{text}\n\nWhere?"),
+        (["-f", file], b"Where?\n", f"{text}\n\nWhere?"),
+        (["-f", file, "-"], b"Where?\n", f"{text}\n\nWhere?"),
+        (["-f", "/dev/stdin", "-f", file, "Where?"], b"More", f"More\n\n{text}\n\nWhere?"),
         (["-f", file, "-f", "-", "Where?"], b"More", f"{text}\n\nMore\n\nWhere?"),
     ]:
         reply, _ = run(tiny_model, *as_flags(GREEDY), *arguments, input=piped)
         assert reply == served(tiny_server, message)
-
-
-def test_bad_utf8_is_replaced_with_a_warning(tiny_model, tiny_server):
-    reply, log = run(tiny_model, *as_flags(GREEDY), input=b"caf\xe9 au lait")
-    assert reply == served(tiny_server, "caf\ufffd au lait")
-    assert "standard input is not valid UTF-8 at byte 3" in log
 
 
 def test_the_drawn_seed_gives_the_reply_again(tiny_model):

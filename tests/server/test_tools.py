@@ -331,7 +331,8 @@ def test_run_prints_reasoning_apart_from_the_answer(tmp_path):
     thought = reprise(*flags, errors="replace")
     (folder / "chat_template.jinja").write_text("{{ messages[0].content }}")
     plain = reprise(*flags[:-1], "Hello<think>", errors="replace")
-    assert thought.returncode == 0 and thought.stdout == "\n" and len(plain.stdout) > 3
+    assert thought.returncode == 1 and thought.stdout == "\n" and len(plain.stdout) > 3
+    assert "there is no answer" in thought.stderr and "--max-tokens" in thought.stderr
     assert all(letter in thought.stderr for letter in plain.stdout if letter.isalnum())
 
 

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "cli/documents.h"
 #include "cli/hub.h"
-#include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/machine.h"
 #include "cli/terminal.h"
@@ -112,12 +112,11 @@ int32_t rp_lineup_deepest(const rp_lineup *lineup) {
 }
 
 rp_status rp_lineup_read_text(const rp_lineup *lineup, rp_buffer *text, rp_error *err) {
-    const rp_texts *files = &lineup->options->files;
-    for (size_t i = 0; i < files->count; i++) {
-        RP_TRY(rp_input_add_document(files->items[i], text, err));
-    }
-    if (files->count && !text->size) return rp_fail(err, RP_INVALID, "--file is empty");
-    return RP_OK;
+    rp_documents documents = {0};
+    rp_status status = rp_documents_add_files(&documents, lineup->options, err);
+    if (status == RP_OK) status = rp_documents_join(&documents, text, err);
+    rp_documents_free(&documents);
+    return status;
 }
 
 void rp_lineup_write_text(const rp_lineup *lineup, rp_buffer *out) {

@@ -5,8 +5,10 @@
 
 #include "base/alloc.h"
 #include "base/bounds.h"
+#include "base/encoding.h"
 #include "cli/bench/book.h"
 #include "cli/commands.h"
+#include "cli/documents.h"
 #include "cli/eval/eval.h"
 #include "cli/input.h"
 #include "cli/runtime.h"
@@ -54,13 +56,14 @@ static rp_status fill_lists(rp_options *options, rp_error *err) {
 }
 
 static rp_status read_text(const rp_options *options, rp_buffer *text, rp_error *err) {
-    for (size_t i = 0; i < options->files.count; i++) {
-        RP_TRY(rp_input_add_document(options->files.items[i], text, err));
-    }
-    if (options->files.count) return RP_OK;
-    if (!isatty(STDIN_FILENO)) return rp_input_add_document("-", text, err);
+    rp_documents documents = {0};
+    rp_status status = rp_documents_add_files(&documents, options, err);
+    if (status == RP_OK) status = rp_documents_add_piped(&documents, options, err);
+    if (status == RP_OK) status = rp_documents_join(&documents, text, err);
+    rp_documents_free(&documents);
+    if (status != RP_OK || text->size > 0 || !isatty(STDIN_FILENO)) return status;
     fputs("The text is Don Quixote; name your own with --file.\n", stderr);
-    RP_TRY(rp_input_clean((const char *)rp_book, rp_book_size, "the book", text, err));
+    RP_TRY(rp_text_decode((const char *)rp_book, rp_book_size, NULL, text, err));
     rp_input_trim(text);
     rp_buffer_text(text, "\n\n"); /* as after a file, so that the samples are the same */
     return text->failed ? rp_no_memory(err) : RP_OK;
