@@ -97,10 +97,13 @@ def test_a_repeat_is_transcribed_once_for_each_tenant(server):
     assert n_transcribed(server) == before + 1
     wire.wait_for(lambda: re.search(r"200 in .*: sound 1.0 s \(computed 0 windows\)", server.log()))
     texts |= {transcribe(server, file, key="two").text, transcribe(server, file, salt="x").text}
+    transcribe(server, file, key="one;cache_salt=x")
     assert n_transcribed(server) == before + 3
     server.call("/flush_cache", {}, KEY)
     texts |= {transcribe(server, file).text, transcribe(server, file, key="two").text}
     assert n_transcribed(server) == before + 4
+    transcribe(server, file, key="one;cache_salt=y")
+    assert n_transcribed(server) == before + 5
     assert len(texts) == 1 and "" not in texts
 
 
