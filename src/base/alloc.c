@@ -4,7 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#ifdef __APPLE__
+#include <malloc/malloc.h>
+#else
+#include <malloc.h>
+#endif
 
+static _Thread_local rp_meter *meter;
 static atomic_int_fast64_t successes_left = -1;
 
 void rp_alloc_fail_after(int64_t successes) {
@@ -16,16 +22,59 @@ static bool must_fail(void) {
            atomic_fetch_sub(&successes_left, 1) == 0;
 }
 
-void *rp_alloc(size_t count, size_t size) {
+rp_meter *rp_meter_use(rp_meter *new_meter) {
+    rp_meter *old_meter = meter;
+    meter = new_meter;
+    return old_meter;
+}
+
+bool rp_meter_add(size_t bytes) {
+    if (!meter) return true;
+    const size_t used = bytes < SIZE_MAX - meter->used ? meter->used + bytes : SIZE_MAX;
+    if (used > meter->high && !meter->ask(meter, used)) return false;
+    meter->used = used;
+    return true;
+}
+
+void rp_meter_remove(size_t bytes) {
+    if (!meter) return;
+    const size_t used = bytes < meter->used ? meter->used - bytes : 0;
+    if (used < meter->low) meter->ask(meter, used);
+    meter->used = used;
+}
+
+/* The allocator rounds sizes up, and only that size is known when a block is freed. */
+static size_t block_size(void *memory) {
+#ifdef __APPLE__
+    return malloc_size(memory);
+#else
+    return malloc_usable_size(memory);
+#endif
+}
+
+static void *allocate(void *old, size_t count, size_t size, bool zeroed) {
     size_t total;
     if (must_fail() || __builtin_mul_overflow(count, size, &total)) return NULL;
-    return calloc(1, total ? total : 1);
+    const size_t before = meter && old ? block_size(old) : 0;
+    const size_t counted = total > before ? total : before;
+    if (total > before && !rp_meter_add(total - before)) return NULL;
+    void *memory = zeroed ? calloc(1, total ? total : 1) : realloc(old, total ? total : 1);
+    if (!meter) return memory;
+    const size_t after = memory ? block_size(memory) : before;
+    if (after >= counted) {
+        meter->used += after - counted;
+    } else {
+        rp_meter_remove(counted - after);
+    }
+    return memory;
+}
+
+void *rp_alloc(size_t count, size_t size) {
+    return allocate(NULL, count, size, true);
 }
 
 void *rp_realloc(void *memory, size_t count, size_t size) {
-    size_t total;
-    if (must_fail() || __builtin_mul_overflow(count, size, &total)) return NULL;
-    return realloc(memory, total ? total : 1);
+    return allocate(memory, count, size, false);
 }
 
 bool rp_grow(void *array, size_t *capacity, size_t needed, size_t size) {
@@ -48,7 +97,9 @@ char *rp_copy_text(const char *text, size_t size) {
 }
 
 void rp_free(void *memory) {
+    const size_t size = meter && memory ? block_size(memory) : 0;
     free(memory);
+    rp_meter_remove(size);
 }
 
 void *rp_reserve(size_t size) {
