@@ -216,10 +216,37 @@ static bool is_foreign(const rp_conversation *conversation, rp_mark mark) {
     return rp_message_role(message) == RP_ROLE_TOOL;
 }
 
+static void count_only(rp_prompt *prompt, size_t at_least) {
+    rp_tokens_free(&prompt->tokens);
+    prompt->tokens.count = at_least;
+    prompt->is_only_counted = true;
+}
+
+/* The most tokens worth making. The pruner needs them all, to place its cuts. */
+static size_t token_limit(const rp_conversation *conversation) {
+    const bool is_limited = conversation->context_size > 0 && !conversation->may_be_pruned;
+    return is_limited ? (size_t)conversation->context_size : SIZE_MAX;
+}
+
+/* Makes the prompt one that is only counted, if its bytes alone show that it cannot fit. */
+static rp_status count_if_oversized(const rp_chat *chat, const rp_conversation *conversation,
+                                    rp_value text, rp_prompt *out, rp_error *err) {
+    const size_t context_size = (size_t)conversation->context_size;
+    if (context_size == 0 || text.size <= RP_ALWAYS_TOKENIZED_BYTES) return RP_OK;
+    if (conversation->may_be_pruned) {
+        return rp_prompt_count_oversized(out, chat->tokenizer, text, context_size, err);
+    }
+    const size_t least = rp_tokenizer_least_tokens(chat->tokenizer, text.data, text.size);
+    if (least > context_size) count_only(out, least);
+    return RP_OK;
+}
+
 static rp_status tokenize(const rp_chat *chat, const rp_shown_media *shown, rp_value text,
                           rp_prompt *out, rp_error *err) {
     const rp_conversation *conversation = shown->conversation;
     if (text.size >= INT32_MAX) return rp_fail(err, RP_INVALID, "the prompt is larger than 2 GiB");
+    RP_TRY(count_if_oversized(chat, conversation, text, out, err));
+    if (out->is_only_counted) return RP_OK;
     uint8_t *plain = rp_alloc(text.size, 1);
     if (!plain) return rp_no_memory(err);
     for (size_t at = 0; at < text.size;) {
@@ -230,9 +257,13 @@ static rp_status tokenize(const rp_chat *chat, const rp_shown_media *shown, rp_v
     }
     rp_chat_mask_media(shown, text, plain);
     disarm_turn_marks(chat, out->format, text, plain);
-    rp_status status = rp_tokenizer_encode_for(chat->tokenizer, conversation->owner, text.data,
-                                               text.size, plain, false, &out->tokens, err);
-    if (status == RP_OK) {
+    size_t at_least;
+    rp_status status = rp_tokenizer_encode_within(
+        chat->tokenizer, conversation->owner, text.data, text.size, plain, false,
+        token_limit(conversation), &out->tokens, &at_least, err);
+    if (status == RP_OK && at_least > 0) {
+        count_only(out, at_least);
+    } else if (status == RP_OK) {
         const size_t n_added = add_begin_token(chat, &out->tokens);
         status = rp_prompt_find_ends(out, chat->tokenizer, text, plain, n_added, err);
     }
@@ -251,11 +282,11 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
         out->cut = conversation->cut;
         status = tokenize(chat, &shown, text, out, err);
     }
-    if (status == RP_OK) {
+    if (status == RP_OK && !out->is_only_counted) {
         rp_buffer_append(&out->text, text.data, text.size);
-        if (out->text.failed || out->tokens.failed) status = rp_no_memory(err);
+        status = out->text.failed || out->tokens.failed ? rp_no_memory(err)
+                                                        : rp_prompt_place_media(out, &shown, err);
     }
-    if (status == RP_OK) status = rp_prompt_place_media(out, &shown, err);
     if (status != RP_OK) out->n_messages = 0;
     rp_shown_media_free(&shown);
     rp_heap_free(&heap);

@@ -69,6 +69,9 @@ typedef struct {
     const rp_attachment *attachments; /* in the order of their parts */
     size_t n_attachments;
     const rp_encoder_config *encoder; /* the model's, if they have media */
+    /* 0, or the most tokens that are of use. A prompt that is far longer is only counted. */
+    int32_t context_size;
+    bool may_be_pruned; /* so even a prompt that is too long needs its `message_ends` */
 } rp_conversation;
 
 /* Starts as {0}. */
@@ -83,6 +86,9 @@ typedef struct {
     const rp_chat_format *format; /* of the reply; it belongs to the chat */
     rp_thinking thinking;
     bool drops_space; /* a space at the reply's start is the tokenizer's or the template's */
+    /* It is longer than the context, and has no text, ids or media: `tokens.count` tells how many
+     * it has at least. It has `message_ends` only if it may be pruned. */
+    bool is_only_counted;
 } rp_prompt;
 
 /* A fault in the conversation is RP_INVALID or RP_UNSUPPORTED, and its message names the field.

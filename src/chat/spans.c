@@ -85,6 +85,57 @@ rp_status rp_prompt_find_ends(rp_prompt *prompt, const rp_tokenizer *tokenizer, 
     return allocated ? RP_OK : rp_no_memory(err);
 }
 
+static bool has_oversized_message(const rp_tokenizer *tokenizer, rp_value text, size_t limit,
+                                  const size_t *ends, size_t count) {
+    for (size_t i = 0, begin = 0; i < count; i++) {
+        if (ends[i] <= begin) continue;
+        const size_t size = ends[i] - begin;
+        if (size > RP_ALWAYS_TOKENIZED_BYTES &&
+            rp_tokenizer_least_tokens(tokenizer, text.data + begin, size) > limit) {
+            return true;
+        }
+        begin = ends[i];
+    }
+    return false;
+}
+
+static rp_status count_by_message(rp_prompt *prompt, const rp_tokenizer *tokenizer, rp_value text,
+                                  size_t limit, const size_t *ends, rp_error *err) {
+    prompt->message_ends = rp_alloc((size_t)prompt->n_messages, sizeof *prompt->message_ends);
+    if (!prompt->message_ends) return rp_no_memory(err);
+    rp_tokens scratch = {0};
+    rp_status status = RP_OK;
+    size_t begin = 0, total = 0;
+    for (int32_t i = 0; i < prompt->n_messages && status == RP_OK; i++) {
+        if (ends[i] > begin) {
+            size_t at_least;
+            scratch.count = 0;
+            status = rp_tokenizer_encode_within(tokenizer, NULL, text.data + begin, ends[i] - begin,
+                                                NULL, false, limit, &scratch, &at_least, err);
+            total += scratch.count + at_least;
+            begin = ends[i];
+        }
+        prompt->message_ends[i] = (int32_t)total;
+    }
+    rp_tokens_free(&scratch);
+    prompt->tokens.count = total;
+    prompt->is_only_counted = true;
+    return status;
+}
+
+rp_status rp_prompt_count_oversized(rp_prompt *prompt, const rp_tokenizer *tokenizer, rp_value text,
+                                    size_t limit, rp_error *err) {
+    const size_t count = (size_t)prompt->n_messages;
+    size_t *ends = rp_alloc(2 * count, sizeof *ends);
+    if (!ends) return rp_no_memory(err);
+    find_byte_ends(text, count, ends + count, ends);
+    const rp_status status = has_oversized_message(tokenizer, text, limit, ends, count)
+                                 ? count_by_message(prompt, tokenizer, text, limit, ends, err)
+                                 : RP_OK;
+    rp_free(ends);
+    return status;
+}
+
 int32_t rp_prompt_message_at(const rp_prompt *prompt, int32_t token) {
     int32_t low = 0, high = prompt->n_messages - 1;
     while (low < high) {

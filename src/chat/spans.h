@@ -14,4 +14,10 @@ void rp_disarm_spelling(rp_value text, const char *tag, size_t size, uint8_t *pl
 rp_status rp_prompt_find_ends(rp_prompt *prompt, const rp_tokenizer *tokenizer, rp_value text,
                               const uint8_t *plain, size_t n_added, rp_error *err);
 
+/* For a conversation that is to be pruned. If one of its messages is so large that it cannot fit
+ * `limit` tokens by itself, the prompt is only counted, message by message, and that message is
+ * never tokenized. Otherwise this leaves the prompt alone. */
+rp_status rp_prompt_count_oversized(rp_prompt *prompt, const rp_tokenizer *tokenizer, rp_value text,
+                                    size_t limit, rp_error *err);
+
 #endif

@@ -60,6 +60,17 @@ rp_request rp_engine_default_request(const rp_engine *engine);
 rp_status rp_engine_submit(rp_engine *engine, const rp_request *requests, size_t count,
                            rp_job **jobs, rp_error *err);
 
+/* Returns RP_TOO_LONG, in the wording that clients look for. `n_tokens` is the prompt's length, or
+ * with `is_least` a lower bound on it. */
+rp_status rp_refuse_long_prompt(int32_t context_size, size_t n_tokens, bool is_least,
+                                rp_error *err);
+
+/* About the most memory that the engine takes for a request outside the KV cache, while its replies
+ * are short. Each further token of a reply adds RP_ENGINE_BYTES_PER_TOKEN. Media and the grammar,
+ * which the engine shares with the caller, are not included. */
+enum { RP_ENGINE_BYTES_PER_TOKEN = 32 };
+size_t rp_engine_request_bytes(const rp_engine *engine, const rp_request *request);
+
 /* Before slow work on a request: fails as submitting it now would for a full queue or a shutdown,
  * and then counts it as refused. It reserves nothing. */
 rp_status rp_engine_check_room(rp_engine *engine, const rp_digest *key, rp_error *err);

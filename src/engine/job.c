@@ -8,7 +8,8 @@
 #include "base/file.h"
 #include "engine/state.h"
 
-enum { FULL_QUEUE = 512 }; /* events; one step may add more */
+enum { FULL_QUEUE = 512 };         /* events; one step may add more */
+enum { CHOICE_PARTS_BYTES = 512 }; /* an empty sampler, and the state of the reply's text */
 
 static rp_status check_token(const rp_engine *engine, int32_t token, const char *where,
                              rp_error *err) {
@@ -17,13 +18,19 @@ static rp_status check_token(const rp_engine *engine, int32_t token, const char 
                    where, token, engine->info.vocabulary_size - 1);
 }
 
+rp_status rp_refuse_long_prompt(int32_t context_size, size_t n_tokens, bool is_least,
+                                rp_error *err) {
+    return rp_fail(err, RP_TOO_LONG,
+                   "This model's maximum context length is %d tokens; the prompt is too long "
+                   "(%s%zu).",
+                   context_size, is_least ? "at least " : "", n_tokens);
+}
+
 static rp_status check(const rp_engine *engine, const rp_request *request, rp_error *err) {
     if (request->n_prompt < 1) return rp_fail(err, RP_INVALID, "'prompt' has no tokens");
     if (request->n_prompt > engine->info.context_size) {
-        return rp_fail(
-            err, RP_TOO_LONG,
-            "This model's maximum context length is %d tokens; the prompt is too long (%d).",
-            engine->info.context_size, request->n_prompt);
+        return rp_refuse_long_prompt(engine->info.context_size, (size_t)request->n_prompt, false,
+                                     err);
     }
     if (request->n_choices < 1 || request->n_choices > RP_MAX_CHOICES) {
         return rp_fail(err, RP_INVALID, "'n' must be from 1 to %d", RP_MAX_CHOICES);
@@ -43,6 +50,40 @@ static rp_status check(const rp_engine *engine, const rp_request *request, rp_er
     if (request->grammar) RP_TRY(rp_token_index_check(engine->token_index, request->grammar, err));
     const rp_status status = rp_trim_check(request->kv_budget, err);
     return rp_error_context(err, status, "'kv_budget'");
+}
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+/* A choice copies the prompt, and has a sampler, a matcher for each stop string and one for the
+ * grammar. */
+static size_t choice_bytes(const rp_engine *engine, const rp_request *request) {
+    const size_t n_prompt = (size_t)request->n_prompt;
+    size_t bytes = sizeof(rp_choice) + CHOICE_PARTS_BYTES + n_prompt * sizeof(int32_t) +
+                   request->sampling.n_bias * sizeof(rp_token_value);
+    if (request->sampling.repetition_penalty != 1) {
+        bytes += smaller(n_prompt, (size_t)engine->info.vocabulary_size) * sizeof(rp_token_value);
+    }
+    if (request->grammar) bytes += rp_matcher_bytes(request->grammar, engine->token_index);
+    for (size_t i = 0; i < request->n_stops; i++) {
+        bytes += (request->stops[i].size + 1) * (sizeof(size_t) + 1);
+    }
+    return bytes;
+}
+
+size_t rp_engine_request_bytes(const rp_engine *engine, const rp_request *request) {
+    const size_t n_prompt = (size_t)request->n_prompt, n_choices = (size_t)request->n_choices;
+    const size_t n_scored = request->prompt_logprobs_from < 0 ? 0 : n_prompt;
+    const size_t n_events = request->max_tokens < 0
+                                ? SIZE_MAX
+                                : n_scored + n_choices * ((size_t)request->max_tokens + 1);
+    /* Only a running choice has a table for prompt lookup, with up to four slots for each token. */
+    const size_t n_tables =
+        request->draft_tokens > 0 ? smaller(n_choices, (size_t)engine->options.max_sequences) : 0;
+    return sizeof(rp_job) + n_prompt * sizeof(int32_t) * (1 + 4 * n_tables) +
+           n_choices * choice_bytes(engine, request) +
+           smaller(n_events, 2 * (size_t)FULL_QUEUE) * sizeof(rp_event_node);
 }
 
 static void *copy_array(const void *items, size_t count, size_t size) {

@@ -214,6 +214,8 @@ static rp_status render(reading *r, rp_error *err) {
         };
     }
     const rp_intake *intake = r->intake;
+    r->conversation.context_size = intake->must_fit ? intake->context_size : 0;
+    r->conversation.may_be_pruned = intake->prune;
     rp_prompt_free(r->prompt);
     if (!intake->prune) return rp_chat_render(intake->chat, &r->conversation, r->prompt, err);
     return rp_chat_render_pruned(intake->chat, &r->conversation, intake->context_size,
@@ -225,10 +227,7 @@ static rp_status check_draft(reading *r, rp_error *err) {
     RP_TRY(render(r, err));
     r->most_added = 0;
     if (intake->must_fit && r->prompt->tokens.count > (size_t)intake->context_size) {
-        return rp_fail(err, RP_TOO_LONG,
-                       "This model's maximum context length is %d tokens; the prompt is too long "
-                       "(at least %zu).",
-                       intake->context_size, r->prompt->tokens.count);
+        return rp_refuse_long_prompt(intake->context_size, r->prompt->tokens.count, true, err);
     }
     if (r->has_warned || !intake->before_slow_work) return RP_OK;
     r->has_warned = true;
@@ -309,7 +308,9 @@ static rp_status take_in(reading *r, rp_error *err) {
     RP_TRY(read_items(r, err));
     RP_TRY(inspect_items(r, err));
     RP_TRY(transcribe_items(r, err));
-    return render(r, err);
+    RP_TRY(render(r, err));
+    if (!r->prompt->is_only_counted) return RP_OK;
+    return rp_refuse_long_prompt(r->intake->context_size, r->prompt->tokens.count, true, err);
 }
 
 rp_status rp_intake_render(const rp_intake *intake, const rp_conversation *conversation,

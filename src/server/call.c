@@ -79,8 +79,14 @@ static rp_status read_piece(const rp_call *call, const rp_json *piece, const cha
     if (text && text_allowed) {
         const bool add_special = call->settings.add_special && prompt->tokens.count == 0;
         rp_text_owner owner;
-        RP_TRY(rp_tokenizer_encode_for(tokenizer, rp_call_owner(call, &owner), text, size, NULL,
-                                       add_special, &prompt->tokens, err));
+        const int32_t context_size = call->service->info.context_size;
+        size_t at_least = prompt->tokens.count > (size_t)context_size ? prompt->tokens.count : 0;
+        if (!at_least) {
+            RP_TRY(rp_tokenizer_encode_within(tokenizer, rp_call_owner(call, &owner), text, size,
+                                              NULL, add_special, (size_t)context_size,
+                                              &prompt->tokens, &at_least, err));
+        }
+        if (at_least) return rp_refuse_long_prompt(context_size, at_least, true, err);
     } else {
         int32_t id;
         RP_TRY(rp_read_token_id(call->service, piece, key, &id, err));
@@ -111,7 +117,9 @@ static rp_status read_prompt(const rp_call *call, const rp_json *value, const ch
                        wanted[forms & ~RP_PROMPT_MIXED], rp_json_type_name(type));
     }
     if (prompt->tokens.count == 0) return rp_fail(err, RP_INVALID, "'%s' must not be empty", key);
-    return RP_OK;
+    const int32_t context_size = call->service->info.context_size;
+    if (prompt->tokens.count <= (size_t)context_size) return RP_OK;
+    return rp_refuse_long_prompt(context_size, prompt->tokens.count, false, err);
 }
 
 /* An array with a number in it is one prompt. */

@@ -11,7 +11,9 @@
 /* A reply can be twenty times the size of its request, and more. */
 enum { MAX_IDS = 1 << 23, MAX_PIECES = 1 << 20, MAX_TEXT_BYTES = 16 << 20 };
 
-static rp_status encode_text(const rp_query *query, rp_tokens *out, rp_error *err) {
+/* `at_least` is as in rp_tokenizer_encode_within. */
+static rp_status encode_text(const rp_query *query, size_t limit, rp_tokens *out, size_t *at_least,
+                             rp_error *err) {
     const rp_json *body = query->body;
     const char *text = NULL;
     size_t size = 0;
@@ -29,8 +31,8 @@ static rp_status encode_text(const rp_query *query, rp_tokens *out, rp_error *er
         if (!plain) return rp_no_memory(err);
         memset(plain, 1, size);
     }
-    const rp_status status =
-        rp_tokenizer_encode(query->service->tokenizer, text, size, plain, add_special, out, err);
+    const rp_status status = rp_tokenizer_encode_within(
+        query->service->tokenizer, NULL, text, size, plain, add_special, limit, out, at_least, err);
     rp_free(plain);
     return status;
 }
@@ -85,14 +87,16 @@ rp_status rp_handle_tokenize(const rp_query *query, rp_writer *writer, rp_error 
     bool with_pieces = false;
     RP_TRY(rp_json_field_bool(query->body, "with_pieces", &with_pieces, err));
     rp_tokens tokens = {0};
+    const size_t limit = with_pieces ? MAX_PIECES : MAX_IDS;
+    size_t at_least = 0;
     rp_status status = rp_json_get(query->body, "messages")
                            ? encode_request(query, rp_openai_chat.parse, &tokens, err)
-                           : encode_text(query, &tokens, err);
-    const size_t limit = with_pieces ? MAX_PIECES : MAX_IDS;
-    if (status == RP_OK && tokens.count > limit) {
+                           : encode_text(query, limit, &tokens, &at_least, err);
+    if (status == RP_OK && (at_least > 0 || tokens.count > limit)) {
         status = rp_fail(err, RP_INVALID,
-                         "the text has %zu tokens; the limit%s is %zu. Send it in parts",
-                         tokens.count, with_pieces ? " with 'with_pieces'" : "", limit);
+                         "the text has %s%zu tokens; the limit%s is %zu. Send it in parts",
+                         at_least ? "at least " : "", at_least ? at_least : tokens.count,
+                         with_pieces ? " with 'with_pieces'" : "", limit);
     }
     if (status == RP_OK) write_tokens(query->service, &tokens, with_pieces, writer);
     rp_tokens_free(&tokens);

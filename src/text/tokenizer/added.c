@@ -25,6 +25,8 @@ static rp_status put(rp_added_set *set, added_token token, rp_marked_text conten
     if (!token.text) return rp_no_memory(err);
     set->tokens[set->count++] = token;
     set->starts[(uint8_t)token.text[0]] = true;
+    if (token.size > set->longest) set->longest = token.size;
+    set->strips_spaces |= token.lstrip || token.rstrip;
     return RP_OK;
 }
 

@@ -12,7 +12,9 @@ enum { RP_MAX_ADDED_SIZE = 1024 };
 typedef struct {
     struct rp_added_token *tokens; /* sorted by text */
     size_t count;
-    bool starts[256]; /* whether any token starts with this byte */
+    bool starts[256];   /* whether any token starts with this byte */
+    size_t longest;     /* in bytes */
+    bool strips_spaces; /* some token swallows the spaces beside it */
 } rp_added_set;
 
 typedef struct {

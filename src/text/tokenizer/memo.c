@@ -77,14 +77,17 @@ bool rp_memo_recall(rp_memo *memo, const rp_digest *name, rp_tokens *out) {
 
 void rp_memo_keep(rp_memo *memo, const rp_text_owner *owner, const rp_digest *name,
                   const int32_t *ids, size_t count) {
+    rp_meter *meter = rp_meter_use(NULL); /* the memo has a bound of its own */
     int32_t *copy = rp_alloc(count, sizeof *copy);
-    if (!copy) return;
-    memcpy(copy, ids, count * sizeof *copy);
-    pthread_mutex_lock(&memo->lock);
-    entry *place = entry_for(memo, name);
-    rp_free(place->ids);
-    *place = (entry){*name, owner->key, copy, count, ++memo->clock};
-    pthread_mutex_unlock(&memo->lock);
+    if (copy) {
+        memcpy(copy, ids, count * sizeof *copy);
+        pthread_mutex_lock(&memo->lock);
+        entry *place = entry_for(memo, name);
+        rp_free(place->ids);
+        *place = (entry){*name, owner->key, copy, count, ++memo->clock};
+        pthread_mutex_unlock(&memo->lock);
+    }
+    rp_meter_use(meter);
 }
 
 size_t rp_memo_forget(rp_memo *memo, const rp_digest *key) {

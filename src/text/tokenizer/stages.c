@@ -18,6 +18,9 @@ rp_status rp_stages_finish(rp_tokenizer *tokenizer, rp_error *err) {
         RP_TRY(rp_decoder_apply(&t->decoder, &t->vocabulary, &t->decoded, err));
     }
     RP_TRY(rp_cuts_load(&t->cuts, &t->bpe, &t->vocabulary, err));
+    rp_bound_for_words(&t->word_bound, &t->bpe, &t->vocabulary);
+    t->text_bound = t->word_bound;
+    rp_bound_for_text(&t->text_bound, &t->bpe, &t->added, &t->normalizer, &t->splitter);
     return rp_memo_create(&t->memo, err);
 }
 

@@ -6,6 +6,7 @@
 #define RP_TEXT_STAGES_H
 
 #include "text/tokenizer/added.h"
+#include "text/tokenizer/bound.h"
 #include "text/tokenizer/cuts.h"
 #include "text/tokenizer/decoder.h"
 #include "text/tokenizer/framing.h"
@@ -23,6 +24,7 @@ struct rp_tokenizer {
     rp_decoder decoder;
     rp_vocabulary decoded;      /* empty for a byte-level model, whose vocabulary holds bytes */
     const rp_vocabulary *texts; /* the one of the two that has what the tokens stand for */
+    rp_token_bound word_bound, text_bound;
     rp_memo *memo;
 };
 

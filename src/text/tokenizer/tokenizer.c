@@ -15,18 +15,44 @@ typedef struct {
     rp_split_state splitter;
     rp_bpe_encoder bpe;
     rp_run run;         /* stays empty if there is no owner */
-    rp_word_sink *sink; /* the run or the BPE, with its context */
+    rp_word_sink *sink; /* takes each word, with its context */
     void *context;
     rp_tokens *out;
+    size_t limit;    /* on out->count */
+    size_t at_least; /* 0 until the encoding gives up */
 } encoding;
+
+/* A word of up to this many bytes is merged without a look at its least number of tokens. */
+enum { LONG_WORD = 1024 };
 
 static void encode_word(void *bpe, const char *word, size_t size) {
     rp_bpe_word(bpe, word, size);
 }
 
+/* Whether the text is now sure to pass the limit by so much that counting on is a waste. */
+static bool gives_up(encoding *e) {
+    if (!e->at_least && e->out->count / 2 > e->limit) e->at_least = e->out->count;
+    return e->at_least > 0;
+}
+
+/* Merging takes many times a word's size in memory, so a word that cannot fit is never merged. */
+static void take_word_within_limit(void *context, const char *word, size_t size) {
+    encoding *e = context;
+    if (size > LONG_WORD && !e->at_least) {
+        const size_t least = rp_bound_apply(&e->tokenizer->word_bound, word, size);
+        if (least > e->limit) e->at_least = e->out->count + least;
+    }
+    if (gives_up(e)) return;
+    if (e->run.owner) {
+        rp_run_add(&e->run, word, size);
+    } else {
+        rp_bpe_word(&e->bpe, word, size);
+    }
+}
+
 static void cut_word(void *context, const char *word, size_t size) {
     const encoding *e = context;
-    rp_cuts_apply(&e->tokenizer->cuts, word, size, e->sink, e->context);
+    if (!e->at_least) rp_cuts_apply(&e->tokenizer->cuts, word, size, e->sink, e->context);
 }
 
 /* Runs start afresh at a control token, so that a message is recalled wherever it stands. They go
@@ -47,7 +73,7 @@ static rp_status encode_normalized(encoding *e, rp_marked_text text, bool is_fir
         const int32_t id = rp_added_next(&scan, &before);
         RP_TRY(rp_splitter_apply(&e->tokenizer->splitter, before.text, before.size, is_first,
                                  &e->splitter, err));
-        if (id < 0) return RP_OK;
+        if (id < 0 || gives_up(e)) return RP_OK;
         put_added(e, id);
     }
 }
@@ -59,7 +85,7 @@ static rp_status encode_raw(encoding *e, rp_marked_text text, rp_error *err) {
         const int32_t id = rp_added_next(&scan, &before);
         RP_TRY(rp_normalizer_apply(&e->tokenizer->normalizer, &before, &e->normalizer, err));
         RP_TRY(encode_normalized(e, before, is_first, err));
-        if (id < 0) break;
+        if (id < 0 || gives_up(e)) break;
         put_added(e, id);
     }
     rp_run_end(&e->run);
@@ -75,17 +101,40 @@ rp_status rp_tokenizer_encode(const rp_tokenizer *tokenizer, const char *text, s
 rp_status rp_tokenizer_encode_for(const rp_tokenizer *tokenizer, const rp_text_owner *owner,
                                   const char *text, size_t size, const uint8_t *plain,
                                   bool add_special, rp_tokens *out, rp_error *err) {
+    size_t at_least;
+    return rp_tokenizer_encode_within(tokenizer, owner, text, size, plain, add_special, SIZE_MAX,
+                                      out, &at_least, err);
+}
+
+size_t rp_tokenizer_least_tokens(const rp_tokenizer *tokenizer, const char *text, size_t size) {
+    return rp_bound_apply(&tokenizer->text_bound, text, size);
+}
+
+rp_status rp_tokenizer_encode_within(const rp_tokenizer *tokenizer, const rp_text_owner *owner,
+                                     const char *text, size_t size, const uint8_t *plain,
+                                     bool add_special, size_t limit, rp_tokens *out,
+                                     size_t *at_least, rp_error *err) {
+    if (size <= RP_ALWAYS_TOKENIZED_BYTES) limit = SIZE_MAX;
+    const size_t least = limit < SIZE_MAX ? rp_tokenizer_least_tokens(tokenizer, text, size) : 0;
+    *at_least = out->count + least > limit ? out->count + least : 0;
+    if (*at_least) return RP_OK;
     if (size > MAX_TEXT_SIZE) {
         return rp_fail(err, RP_INVALID, "the text is longer than %d MiB", MAX_TEXT_SIZE >> 20);
     }
     const size_t valid = rp_utf8_valid_prefix(text, size), start = out->count;
     if (valid < size) return rp_fail(err, RP_INVALID, "invalid UTF-8 at byte %zu", valid);
 
-    encoding e = {
-        .tokenizer = tokenizer, .run = {.memo = tokenizer->memo, .owner = owner}, .out = out};
+    encoding e = {.tokenizer = tokenizer,
+                  .run = {.memo = tokenizer->memo, .owner = owner},
+                  .out = out,
+                  .limit = limit};
     e.run.bpe = &e.bpe;
     e.sink = owner ? rp_run_add : encode_word;
     e.context = owner ? (void *)&e.run : &e.bpe;
+    if (limit < SIZE_MAX) {
+        e.sink = take_word_within_limit;
+        e.context = &e;
+    }
     e.splitter = tokenizer->cuts.pairs ? (rp_split_state){.sink = cut_word, .context = &e}
                                        : (rp_split_state){.sink = e.sink, .context = e.context};
     RP_TRY(rp_searcher_create(size, &e.splitter.searcher, err));
@@ -97,7 +146,8 @@ rp_status rp_tokenizer_encode_for(const rp_tokenizer *tokenizer, const rp_text_o
 
     if (status == RP_OK && add_special) rp_framing_apply(&tokenizer->framing, out, start);
     if (status == RP_OK && out->failed) status = rp_no_memory(err);
-    if (status != RP_OK) out->count = start;
+    if (status != RP_OK || e.at_least) out->count = start;
+    *at_least = e.at_least;
     return status;
 }
 

@@ -53,6 +53,21 @@ rp_status rp_tokenizer_encode_for(const rp_tokenizer *tokenizer, const rp_text_o
                                   const char *text, size_t size, const uint8_t *plain,
                                   bool add_special, rp_tokens *out, rp_error *err);
 
+/* A text of up to this many bytes is quick to tokenize, so it is always counted exactly. */
+enum { RP_ALWAYS_TOKENIZED_BYTES = 1 << 20 };
+
+/* The same, for a caller who has no use for more than `limit` tokens in `out`. It gives up on a
+ * long text as soon as that is sure to have far more. Then it appends nothing, and sets *at_least,
+ * which is otherwise 0, to a number above the limit that out->count would have reached. A text that
+ * is only a little too long is tokenized, so that an error can tell by how much. */
+rp_status rp_tokenizer_encode_within(const rp_tokenizer *tokenizer, const rp_text_owner *owner,
+                                     const char *text, size_t size, const uint8_t *plain,
+                                     bool add_special, size_t limit, rp_tokens *out,
+                                     size_t *at_least, rp_error *err);
+
+/* The text has at least this many tokens. One quick pass over its bytes, with no allocation. */
+size_t rp_tokenizer_least_tokens(const rp_tokenizer *tokenizer, const char *text, size_t size);
+
 /* Drops what was kept for all owners with this key, and returns how many ids that was. */
 size_t rp_tokenizer_forget(const rp_tokenizer *tokenizer, const rp_digest *key);
 

@@ -32,6 +32,7 @@ static void encode(const rp_tokenizer *tokenizer, const char *text, size_t size,
     const rp_status status =
         rp_tokenizer_encode(tokenizer, text, size, plain, !plain, &tokens, &err);
     if (status != RP_OK && tokens.count > 0) abort();
+    if (status == RP_OK && rp_tokenizer_least_tokens(tokenizer, text, size) > tokens.count) abort();
     compare_recalled(tokenizer, text, size, plain, &tokens);
     for (size_t i = 0; i < tokens.count; i++) {
         if (tokens.ids[i] < 0 || tokens.ids[i] >= rp_tokenizer_size(tokenizer)) abort();
