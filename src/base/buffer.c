@@ -23,6 +23,27 @@ void rp_buffer_append(rp_buffer *buffer, const void *bytes, size_t size) {
     if (added && size) memcpy(added, bytes, size);
 }
 
+static bool set_capacity(rp_buffer *buffer, size_t capacity) {
+    char *data = rp_realloc(buffer->data, capacity, 1);
+    if (!data) return false;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+void rp_buffer_append_within(rp_buffer *buffer, const void *bytes, size_t size, size_t expected) {
+    const size_t needed = buffer->size + size;
+    if (needed >= buffer->capacity && needed <= expected && buffer->capacity > expected / 2 &&
+        !set_capacity(buffer, expected + 1)) {
+        buffer->failed = true;
+    }
+    rp_buffer_append(buffer, bytes, size);
+}
+
+void rp_buffer_shrink(rp_buffer *buffer) {
+    if (buffer->capacity > buffer->size + 1) set_capacity(buffer, buffer->size + 1);
+}
+
 void rp_buffer_text(rp_buffer *buffer, const char *text) {
     rp_buffer_append(buffer, text, strlen(text));
 }

@@ -25,6 +25,13 @@ void rp_buffer_printf(rp_buffer *buffer, const char *format, ...) RP_PRINTF(2, 3
 /* Adds `size` bytes for the caller to fill in. Returns them, or NULL on failure. */
 char *rp_buffer_extend(rp_buffer *buffer, size_t size);
 
+/* Appends to a buffer that is expected to end up with at most `expected` bytes, so that doubling
+ * its room does not overshoot that. */
+void rp_buffer_append_within(rp_buffer *buffer, const void *bytes, size_t size, size_t expected);
+
+/* Gives back the room that it does not use. */
+void rp_buffer_shrink(rp_buffer *buffer);
+
 /* Keeps at most the first `size` bytes. */
 void rp_buffer_truncate(rp_buffer *buffer, size_t size);
 

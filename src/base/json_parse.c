@@ -5,10 +5,12 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/json_memory.h"
 #include "base/utf8.h"
 
 enum { MAX_CONTAINERS = 500000, MAX_VALUES = 8000000 };
@@ -16,8 +18,9 @@ enum { MAX_CONTAINERS = 500000, MAX_VALUES = 8000000 };
 typedef struct {
     const char *text;
     size_t size, at;
-    size_t copied; /* text[0, copied) is in `clean` */
-    rp_buffer clean;
+    size_t copied;   /* text[0, copied) is in `clean` */
+    rp_buffer clean; /* stays empty if nothing needs to be rewritten */
+    size_t tree_bytes, longest_string;
     size_t control; /* where a string first holds an unescaped control character, or 0 */
 } scan;
 
@@ -95,6 +98,7 @@ static bool scan_number(scan *s) {
         skip_byte(s, '+', '-');
         if (skip_digits(s) == 0) return false;
     }
+    if (s->at > whole_end) s->tree_bytes += RP_JSON_TEXT_BYTES + (size_t)(s->text + s->at - digits);
     const char *most = negative ? "9223372036854775808" : "18446744073709551615";
     const size_t most_count = negative ? 19 : 20;
     if (s->at == whole_end &&
@@ -121,6 +125,16 @@ static rp_status not_finite(const scan *s, span key, rp_error *err) {
                    s->at, (int)(size < 80 ? size : 80), s->text + key.begin);
 }
 
+static size_t bytes_for_punctuation(char c) {
+    switch (c) {
+    case ',': return RP_JSON_VALUE_BYTES;
+    case ':': return RP_JSON_MEMBER_BYTES;
+    case '[': return RP_JSON_VALUE_BYTES + RP_JSON_ARRAY_BYTES;
+    case '{': return RP_JSON_VALUE_BYTES + RP_JSON_OBJECT_BYTES;
+    default: return 0;
+    }
+}
+
 static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
     size_t containers = 0, values = 0, depth = 0;
     span string = {0, 0}, key = {0, 0};
@@ -131,6 +145,9 @@ static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
             string.begin = s->at + 1;
             has_nul = scan_string(s);
             string.end = s->at - 1;
+            const size_t length = string.end - string.begin;
+            s->tree_bytes += RP_JSON_TEXT_BYTES + length;
+            if (length > s->longest_string) s->longest_string = length;
             continue;
         }
         if (c == '-' || (c >= '0' && c <= '9')) {
@@ -152,6 +169,7 @@ static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
                            RP_JSON_MAX_DEPTH);
         }
         values += c == ',';
+        s->tree_bytes += bytes_for_punctuation(c);
         s->at++;
     }
     if (mode == RP_JSON_REQUEST && s->control) {
@@ -161,27 +179,47 @@ static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
         return rp_fail(err, RP_INVALID, "the JSON has more than %d values or %d arrays and objects",
                        MAX_VALUES, MAX_CONTAINERS);
     }
-    rp_buffer_append(&s->clean, s->text + s->copied, s->size - s->copied);
+    if (s->clean.size > 0) rp_buffer_append(&s->clean, s->text + s->copied, s->size - s->copied);
     return s->clean.failed ? rp_no_memory(err) : RP_OK;
 }
 
-static rp_status build_tree(const rp_buffer *text, rp_json_mode mode, rp_json **out,
+static rp_status build_tree(const char *text, size_t size, rp_json_mode mode, rp_json **out,
                             rp_error *err) {
     json_tokener *tokener = json_tokener_new_ex(RP_JSON_MAX_DEPTH + 1);
     if (!tokener) return rp_no_memory(err);
     if (mode == RP_JSON_REQUEST) json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
-    /* The final NUL tells json-c that a bare number has ended. */
-    *out = json_tokener_parse_ex(tokener, text->data, (int)text->size + 1);
-    const enum json_tokener_error code = json_tokener_get_error(tokener);
+    *out = json_tokener_parse_ex(tokener, text, (int)size);
     const size_t end = json_tokener_get_parse_end(tokener);
+    /* A final NUL tells json-c that a bare number has ended. */
+    if (json_tokener_get_error(tokener) == json_tokener_continue) {
+        *out = json_tokener_parse_ex(tokener, "", 1);
+    }
+    const enum json_tokener_error code = json_tokener_get_error(tokener);
     json_tokener_free(tokener);
-    if (code == json_tokener_success && end >= text->size) return RP_OK;
+    if (code == json_tokener_success && end >= size) return RP_OK;
 
     rp_json_free(out);
     const char *reason = code == json_tokener_success ? "more text follows the value"
-                         : end >= text->size          ? "it ends too early"
+                         : end >= size                ? "it ends too early"
                                                       : json_tokener_error_desc(code);
-    return invalid(end < text->size ? end : text->size, reason, err);
+    return invalid(end < size ? end : size, reason, err);
+}
+
+/* While it parses, json-c holds a second copy of one string at a time. */
+static rp_status build_metered_tree(const scan *s, rp_json_mode mode, rp_json **out,
+                                    rp_error *err) {
+    const bool is_rewritten = s->clean.size > 0;
+    const char *text = is_rewritten ? s->clean.data : s->text + s->copied;
+    const size_t size = is_rewritten ? s->clean.size : s->size - s->copied;
+    if (!rp_meter_add(s->tree_bytes + s->longest_string)) return rp_no_memory(err);
+    const rp_status status = build_tree(text, size, mode, out, err);
+    rp_meter_remove(s->tree_bytes + s->longest_string);
+    const rp_json_type type = rp_json_type_of(*out);
+    if ((type != RP_JSON_OBJECT && type != RP_JSON_ARRAY) || rp_json_meter(*out, s->tree_bytes)) {
+        return status;
+    }
+    rp_json_free(out);
+    return rp_no_memory(err);
 }
 
 rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_json **out,
@@ -195,7 +233,7 @@ rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_jso
     const size_t start = rp_utf8_bom_size(text, size);
     scan s = {.text = size ? text : "", .size = size, .at = start, .copied = start};
     rp_status status = clean_text(&s, mode, err);
-    if (status == RP_OK) status = build_tree(&s.clean, mode, out, err);
+    if (status == RP_OK) status = build_metered_tree(&s, mode, out, err);
     rp_buffer_free(&s.clean);
     return status;
 }

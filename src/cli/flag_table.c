@@ -118,6 +118,9 @@ static const rp_flag server_flags[] = {
      .help = "A file of keys, one on each line; # starts a comment"},
     {FLAG("cors-origins", "ORIGIN,...", TEXTS, cors_origins, SERVE), .aliases = {"allowed_origins"},
      .help = "Web origins that may call, such as https://example.org, or *"},
+    {FLAG("request-memory", "SIZE", SIZE, request_memory, SERVE),
+     .help = "The bound on what all requests hold outside the KV cache; a bare number is GiB "
+             "(default: 1G, or less on a small machine)"},
     {0},
 };
 

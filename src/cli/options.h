@@ -101,6 +101,7 @@ typedef struct {
     /* The server. */
     const char *host;
     rp_texts api_keys, api_key_files, cors_origins;
+    uint64_t request_memory; /* 0: the default */
     int32_t port;
     bool allow_shift;
 

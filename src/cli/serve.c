@@ -121,6 +121,14 @@ static void let_arenas_shrink(void) {
 #endif
 }
 
+/* The cache takes half of what the weights leave, and requests take up to half of the rest. */
+static uint64_t default_request_memory(const rp_runtime *runtime) {
+    const uint64_t least = 128 << 20, weights = rp_model_weight_bytes(runtime->model);
+    const uint64_t spare = rp_default_cache_bytes(rp_machine_memory(""), weights) / 2;
+    if (spare < least) return least;
+    return spare < RP_AMPLE_REQUEST_MEMORY ? spare : RP_AMPLE_REQUEST_MEMORY;
+}
+
 static rp_status listen_until_signal(const rp_server_options *options, rp_error *err) {
     const sigset_t signals = rp_stop_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL); /* the server's threads inherit this */
@@ -136,6 +144,9 @@ static rp_status listen_until_signal(const rp_server_options *options, rp_error 
 
 static rp_status serve(const rp_options *options, const rp_texts *keys, const rp_texts *origins,
                        rp_error *err) {
+    if (options->request_memory && options->request_memory < 16 << 20) {
+        return rp_fail(err, RP_INVALID, "--request-memory must be at least 16M");
+    }
     rp_runtime runtime;
     rp_status status = rp_runtime_open(options, &runtime, err);
     if (status == RP_OK) {
@@ -153,9 +164,13 @@ static rp_status serve(const rp_options *options, const rp_texts *keys, const rp
             .n_cors_origins = origins->count,
             .allow_shift = options->allow_shift,
             .prune = options->prune,
+            .request_memory = options->request_memory ? options->request_memory
+                                                      : default_request_memory(&runtime),
         };
         rp_runtime_check_context(&runtime);
         log_model(&runtime, server.model_name);
+        rp_log(RP_LOG_INFO, "requests share %s of memory",
+               rp_format_size(server.request_memory).text);
         if (runtime.speech) {
             rp_log(RP_LOG_INFO, "speech model %s: %s of weights", options->speech_model,
                    rp_format_size(rp_speech_weight_bytes(runtime.speech)).text);

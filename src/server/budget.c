@@ -6,98 +6,297 @@
 #include <malloc.h>
 #endif
 
+#include "base/clock.h"
+#include "base/wait.h"
+
+/* The shares, in sixteenths of the budget. Each lies below the next wider one, so that one key
+ * always leaves room for another, and large requests for small ones. */
 enum {
-    FREE_BODY_BYTES = 64 << 10,
+    WHOLE = 16,
+    ALL_KEYS = 14,
+    ONE_KEY = 13, /* and so the most for one request */
+    /* A key's requests are refused once its others hold this much. The rest of ONE_KEY is for a
+     * single large body, which needs many times its size, but only while it is parsed. */
+    KEY_IS_CROWDED = 4,
+    /* Admitted requests may stay for long, so they get less. */
+    ALL_ADMITTED = 8,
+    ONE_KEY_ADMITTED = 6, /* and so the most for one reply */
+    /* Small requests may go beyond all those shares, up to these. What is left of the whole is
+     * just enough for the largest reply. */
+    ONE_KEY_SMALL = 1,
+    ALL_ADMITTED_WITH_SMALL = WHOLE - ONE_KEY_ADMITTED,
+};
+
+enum {
+    SMALL_REQUEST_BYTES = 2 << 20,
+    STEP_BYTES = 32 << 10,       /* a charge moves in steps, so most allocations take no lock */
+    SMALL_BODY_BYTES = 64 << 10, /* up to here, a body needs no turn */
     MAX_PARSING = 4,
     GIVE_BACK_BYTES = 8 << 20,
-    /* Roughly what json-c allocates. */
-    VALUE_BYTES = 96,
-    ARRAY_BYTES = 384,
-    OBJECT_BYTES = 832,
 };
+
+static const double ASKING_SECONDS = 0.05; /* how often a request that waits checks on its client */
 
 void rp_budget_init(rp_budget *budget, uint64_t limit) {
     *budget = (rp_budget){.limit = limit};
     pthread_mutex_init(&budget->lock, NULL);
-    pthread_cond_init(&budget->turn_ended, NULL);
+    rp_cond_init_timed(&budget->changed);
 }
 
 void rp_budget_destroy(rp_budget *budget) {
-    pthread_cond_destroy(&budget->turn_ended);
+    pthread_cond_destroy(&budget->changed);
     pthread_mutex_destroy(&budget->lock);
 }
 
-void rp_budget_begin_turn(rp_budget *budget, uint64_t body_size) {
-    if (body_size <= FREE_BODY_BYTES) return;
-    pthread_mutex_lock(&budget->lock);
-    while (budget->n_parsing == MAX_PARSING) pthread_cond_wait(&budget->turn_ended, &budget->lock);
-    budget->n_parsing++;
-    pthread_mutex_unlock(&budget->lock);
+static uint64_t share(const rp_budget *budget, int sixteenths) {
+    return budget->limit / WHOLE * (uint64_t)sixteenths;
 }
 
-void rp_budget_end_turn(rp_budget *budget, uint64_t body_size) {
-    if (body_size <= FREE_BODY_BYTES) return;
-    pthread_mutex_lock(&budget->lock);
-    budget->n_parsing--;
-    pthread_cond_signal(&budget->turn_ended);
-    pthread_mutex_unlock(&budget->lock);
+static bool is_small(const rp_budget *budget, size_t bytes) {
+    return bytes <= SMALL_REQUEST_BYTES && bytes <= budget->limit / 64;
 }
 
-static bool raise_charge(rp_budget *budget, uint64_t total, uint64_t *charge, rp_fault *fault) {
-    /* Whatever passes the limits on one body must be able to get in, even beside a few others. */
-    const uint64_t most = budget->limit / 4 * 3;
-    const uint64_t more = (total < most ? total : most) - *charge;
-    uint64_t used = atomic_load(&budget->used);
-    do {
-        if (used + more > budget->limit) {
-            rp_fault_set(fault, RP_FAULT_OVERLOADED,
-                         "other large bodies fill the %" PRIu64 " MiB that they share; try again",
-                         budget->limit >> 20);
-            return false;
+/* The functions down to raise_admitted need the lock. */
+
+/* What all the requests but one hold. The favoured one does not count among the admitted. */
+typedef struct {
+    uint64_t all, admitted;
+    uint64_t key, key_admitted, key_small; /* of those with the same key as that one */
+    uint64_t key_lasting;                  /* `key`, less the bodies that are being parsed */
+} holdings;
+
+static holdings sum_others(const rp_budget *budget, const rp_charge *charge) {
+    holdings sum = {0};
+    for (const rp_charge *other = budget->charges; other; other = other->next) {
+        if (other == charge) continue;
+        const uint64_t admitted =
+            other->is_admitted && other != budget->favoured ? other->bytes : 0;
+        sum.all += other->bytes;
+        sum.admitted += admitted;
+        if (!charge || !rp_digest_equal(&other->key, &charge->key)) continue;
+        sum.key += other->bytes;
+        sum.key_admitted += admitted;
+        if (is_small(budget, other->bytes)) sum.key_small += other->bytes;
+        if (!other->turn) sum.key_lasting += other->bytes;
+    }
+    return sum;
+}
+
+/* Whether the request may hold `bytes`, as an admitted one or not. */
+static bool fits(const rp_charge *charge, const holdings *others, size_t bytes, bool as_admitted) {
+    const rp_budget *budget = charge->budget;
+    const uint64_t all = others->all + bytes;
+    const uint64_t admitted = as_admitted ? others->admitted + bytes : 0;
+    const uint64_t key_admitted = as_admitted ? others->key_admitted + bytes : 0;
+    if (is_small(budget, bytes) && all <= budget->limit &&
+        others->key_small + bytes <= share(budget, ONE_KEY_SMALL) &&
+        admitted <= share(budget, ALL_ADMITTED_WITH_SMALL)) {
+        return true;
+    }
+    return all <= share(budget, ALL_KEYS) && others->key + bytes <= share(budget, ONE_KEY) &&
+           (charge->is_admitted || others->key_lasting <= share(budget, KEY_IS_CROWDED)) &&
+           admitted <= share(budget, ALL_ADMITTED) &&
+           key_admitted <= share(budget, ONE_KEY_ADMITTED);
+}
+
+static void raise_to(rp_charge *charge, const holdings *others, size_t bytes) {
+    rp_budget *budget = charge->budget;
+    charge->bytes = bytes;
+    if (bytes > charge->peak) charge->peak = bytes;
+    if (others->all + bytes > budget->peak) budget->peak = others->all + bytes;
+}
+
+static bool is_within_most(rp_charge *charge, size_t bytes, bool as_admitted) {
+    const rp_budget *budget = charge->budget;
+    const uint64_t most = share(budget, as_admitted ? ONE_KEY_ADMITTED : ONE_KEY);
+    if (bytes <= most) return true;
+    rp_fault_set(&charge->refusal, RP_FAULT_INVALID,
+                 "the request needs more than the %" PRIu64 " MiB of memory that one may take %s; "
+                 "split it, or start the server with a --request-memory above %" PRIu64 "M",
+                 most >> 20, as_admitted ? "for its prompts and replies" : "while it is parsed",
+                 budget->limit >> 20);
+    return false;
+}
+
+static bool raise_arriving(rp_charge *charge, size_t bytes, bool as_admitted) {
+    rp_budget *budget = charge->budget;
+    const bool was_refused = charge->refusal.kind != RP_FAULT_NONE;
+    if (is_within_most(charge, bytes, as_admitted)) {
+        const holdings others = sum_others(budget, charge);
+        if (fits(charge, &others, bytes, as_admitted)) {
+            raise_to(charge, &others, bytes);
+            return true;
         }
-    } while (!atomic_compare_exchange_weak(&budget->used, &used, used + more));
-    *charge += more;
+        rp_fault_set(&charge->refusal, RP_FAULT_OVERLOADED,
+                     "other requests leave this one no room in the %" PRIu64 " MiB of memory that "
+                     "they share (--request-memory); try again shortly",
+                     budget->limit >> 20);
+    }
+    budget->n_refused += !was_refused;
+    return false;
+}
+
+/* Makes the request the favoured one if it has to be and can be. */
+static bool try_to_grow(rp_charge *charge, size_t bytes) {
+    rp_budget *budget = charge->budget;
+    const holdings others = sum_others(budget, charge);
+    if (fits(charge, &others, bytes, true)) {
+        if (budget->favoured == charge) budget->favoured = NULL;
+    } else {
+        if (!budget->favoured) budget->favoured = charge;
+        if (budget->favoured != charge || others.all + bytes > budget->limit) return false;
+    }
+    raise_to(charge, &others, bytes);
     return true;
 }
 
-bool rp_budget_receive(rp_budget *budget, uint64_t body_size, uint64_t *charge, rp_fault *fault) {
-    return body_size <= FREE_BODY_BYTES || raise_charge(budget, body_size, charge, fault);
-}
-
-/* Beyond a copy of the text's strings. */
-static uint64_t tree_bytes(const char *text, size_t size) {
-    uint64_t bytes = 0;
-    bool in_string = false;
-    for (size_t i = 0; i < size; i++) {
-        const char byte = text[i];
-        if (byte == '"') in_string = !in_string;
-        if (in_string) {
-            i += byte == '\\';
-        } else {
-            bytes += byte == ',' ? VALUE_BYTES : byte == '[' ? ARRAY_BYTES : 0;
-            bytes += byte == '{' ? OBJECT_BYTES : 0;
-        }
+static bool raise_admitted(rp_charge *charge, size_t bytes) {
+    rp_budget *budget = charge->budget;
+    if (!is_within_most(charge, bytes, true)) return false;
+    bool is_wanted = true;
+    budget->n_paused++;
+    while (is_wanted && !try_to_grow(charge, bytes)) {
+        rp_cond_wait_until(&budget->changed, &budget->lock, rp_now() + ASKING_SECONDS);
+        pthread_mutex_unlock(&budget->lock);
+        is_wanted = charge->is_wanted(charge->context);
+        pthread_mutex_lock(&budget->lock);
     }
-    return bytes;
+    budget->n_paused--;
+    if (!is_wanted)
+        rp_fault_set(&charge->refusal, RP_FAULT_STOPPING, "the server is shutting down");
+    return is_wanted;
 }
 
-bool rp_budget_parse(rp_budget *budget, const rp_buffer *body, uint64_t *charge, rp_fault *fault) {
-    if (body->size <= FREE_BODY_BYTES) return true;
-    const uint64_t total = 2 * (uint64_t)body->size + tree_bytes(body->data, body->size);
-    return raise_charge(budget, total, charge, fault);
+static size_t step_for(size_t used) {
+    return STEP_BYTES + used / 64;
 }
 
-void rp_budget_release(rp_budget *budget, uint64_t *charge) {
-    rp_give_back_memory(*charge);
-    atomic_fetch_sub(&budget->used, *charge);
-    *charge = 0;
+static void set_range(rp_charge *charge, size_t used) {
+    const size_t step = step_for(used);
+    charge->meter.high = charge->bytes;
+    charge->meter.low = used > step && charge->bytes > charge->reserved ? used - step : 0;
+}
+
+/* The meter's callback. */
+static bool follow_meter(rp_meter *meter, size_t new_used) {
+    rp_charge *charge = (rp_charge *)meter;
+    rp_budget *budget = charge->budget;
+    size_t bytes = new_used > budget->limit ? new_used : new_used + step_for(new_used);
+    if (bytes < charge->reserved) bytes = charge->reserved;
+    bool is_granted = true;
+    pthread_mutex_lock(&budget->lock);
+    if (new_used > meter->used && bytes > charge->bytes) {
+        is_granted = charge->is_admitted ? raise_admitted(charge, bytes)
+                                         : raise_arriving(charge, bytes, false);
+    } else if (bytes < charge->bytes) {
+        charge->bytes = bytes;
+    }
+    pthread_mutex_unlock(&budget->lock);
+    if (is_granted) set_range(charge, new_used);
+    return is_granted;
 }
 
 /* glibc keeps small chunks that were freed in the arena of the thread that made them, where other
  * connections have no use for them. */
-void rp_give_back_memory(uint64_t freed_bytes) {
-    if (freed_bytes < GIVE_BACK_BYTES) return;
+static void give_back_memory(rp_charge *charge, size_t still_held) {
+    if (charge->peak < still_held + GIVE_BACK_BYTES) return;
+    charge->peak = still_held;
 #ifdef __GLIBC__
     malloc_trim(0);
 #endif
+}
+
+rp_budget_stats rp_budget_read_stats(rp_budget *budget) {
+    pthread_mutex_lock(&budget->lock);
+    const rp_budget_stats stats = {sum_others(budget, NULL).all, budget->peak, budget->limit,
+                                   budget->n_refused, budget->n_paused};
+    pthread_mutex_unlock(&budget->lock);
+    return stats;
+}
+
+void rp_charge_open(rp_charge *charge, rp_budget *budget, const rp_digest *key,
+                    bool (*is_wanted)(void *context), void *context) {
+    pthread_mutex_lock(&budget->lock);
+    *charge = (rp_charge){.meter.ask = follow_meter,
+                          .budget = budget,
+                          .is_wanted = is_wanted,
+                          .context = context,
+                          .next = budget->charges,
+                          .key = *key};
+    budget->charges = charge;
+    pthread_mutex_unlock(&budget->lock);
+}
+
+void rp_charge_close(rp_charge *charge) {
+    rp_budget *budget = charge->budget;
+    if (!budget) return;
+    give_back_memory(charge, 0);
+    pthread_mutex_lock(&budget->lock);
+    rp_charge **link = &budget->charges;
+    while (*link != charge) link = &(*link)->next;
+    *link = charge->next;
+    if (budget->favoured == charge) budget->favoured = NULL;
+    if (budget->n_paused > 0) pthread_cond_broadcast(&budget->changed);
+    pthread_mutex_unlock(&budget->lock);
+    *charge = (rp_charge){0};
+}
+
+/* Parsing takes several times a body's size, so the largest bodies have their turn alone. */
+static bool must_wait_for_turn(const rp_budget *budget, size_t body_size) {
+    return budget->n_parsing == MAX_PARSING ||
+           (budget->parsing_bytes > 0 && body_size > budget->limit / 256 &&
+            budget->parsing_bytes + body_size > budget->limit / 32);
+}
+
+void rp_charge_begin_turn(rp_charge *charge, size_t body_size) {
+    if (body_size <= SMALL_BODY_BYTES) return;
+    rp_budget *budget = charge->budget;
+    pthread_mutex_lock(&budget->lock);
+    while (must_wait_for_turn(budget, body_size))
+        pthread_cond_wait(&budget->changed, &budget->lock);
+    budget->n_parsing++;
+    budget->parsing_bytes += body_size;
+    charge->turn = body_size;
+    pthread_mutex_unlock(&budget->lock);
+}
+
+void rp_charge_end_turn(rp_charge *charge) {
+    if (!charge->turn) return;
+    rp_budget *budget = charge->budget;
+    give_back_memory(charge, charge->bytes);
+    pthread_mutex_lock(&budget->lock);
+    budget->n_parsing--;
+    budget->parsing_bytes -= charge->turn;
+    charge->turn = 0;
+    pthread_cond_broadcast(&budget->changed);
+    pthread_mutex_unlock(&budget->lock);
+}
+
+size_t rp_charge_room(const rp_charge *charge) {
+    const size_t most = share(charge->budget, ONE_KEY_ADMITTED);
+    const size_t taken = charge->meter.used + step_for(most);
+    return most > taken ? most - taken : 0;
+}
+
+bool rp_charge_admit(rp_charge *charge, size_t more) {
+    const size_t bytes = charge->meter.used + more;
+    give_back_memory(charge, bytes);
+    pthread_mutex_lock(&charge->budget->lock);
+    charge->is_admitted = raise_arriving(charge, bytes, true);
+    pthread_mutex_unlock(&charge->budget->lock);
+    if (!charge->is_admitted) return false;
+    charge->reserved = bytes;
+    set_range(charge, charge->meter.used);
+    return true;
+}
+
+void rp_charge_settle(rp_charge *charge, size_t bytes) {
+    give_back_memory(charge, bytes);
+    charge->reserved = 0;
+    charge->meter.used = bytes;
+    follow_meter(&charge->meter, bytes);
+    pthread_mutex_lock(&charge->budget->lock);
+    /* If it is within the shares now, it need not keep another from being favoured. */
+    if (charge->budget->favoured == charge) try_to_grow(charge, charge->bytes);
+    pthread_mutex_unlock(&charge->budget->lock);
 }

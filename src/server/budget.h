@@ -1,41 +1,85 @@
-/* server/budget.h: the memory that all request bodies share while they are received and parsed.
+/* server/budget.h: the one budget for all the memory that requests hold outside the KV cache.
  *
- * A body is charged for the bytes that have come, never for those that it announces, and then for
- * the tree that parsing makes of them. Small bodies are free, so large ones cannot shut them out.
- * Large ones take turns at being parsed, so a burst of them needs the memory of a few.
- * Any thread may use a budget; a charge belongs to its connection's thread. */
+ * Each request has a charge, whose meter (base/alloc.h) counts what its thread allocates: the body,
+ * the parse tree, the rendered prompt, tokens, media, grammars and the reply. So nothing is left
+ * out when a stage is added. A request passes through two phases:
+ *
+ *   arriving   It is received and parsed. An allocation that does not fit fails, and the request
+ *              is refused. Large bodies take turns at being parsed.
+ *   admitted   It waits, runs or is being sent, and is never refused. An allocation that does not
+ *              fit waits for room, and meanwhile the engine pauses the reply.
+ *
+ * Admitted requests cannot all wait for each other: one of them at a time may go beyond the shares,
+ * into room that the others can never take. budget.c has the shares.
+ *
+ * Any thread may use a budget. A charge belongs to its connection's thread. */
 #ifndef RP_SERVER_BUDGET_H
 #define RP_SERVER_BUDGET_H
 
 #include <pthread.h>
-#include <stdatomic.h>
 
-#include "base/buffer.h"
+#include "base/alloc.h"
+#include "base/hash.h"
 #include "server/fault.h"
+
+typedef struct rp_charge rp_charge;
 
 typedef struct {
     uint64_t limit;
-    _Atomic uint64_t used;
-    pthread_mutex_t lock;
-    pthread_cond_t turn_ended;
+    pthread_mutex_t lock; /* over all that follows */
+    pthread_cond_t changed;
+    rp_charge *charges;
+    rp_charge *favoured; /* the admitted request that may go beyond the shares, or NULL */
     int n_parsing;
+    uint64_t parsing_bytes; /* of those bodies */
+    uint64_t peak, n_refused, n_paused;
 } rp_budget;
+
+/* Starts as {0}, in which state only rp_charge_open and rp_charge_close may be called. */
+struct rp_charge {
+    rp_meter meter; /* the thread uses this while it works for the request */
+    rp_budget *budget;
+    rp_fault refusal;          /* why an allocation was refused, if one was */
+    bool (*is_wanted)(void *); /* asked while it waits for room; false ends the wait */
+    void *context;
+    size_t reserved; /* `bytes` never falls below this */
+    size_t peak;     /* since memory was last given back to the system */
+
+    /* Changed only under the budget's lock. */
+    rp_charge *next;
+    rp_digest key;
+    size_t bytes; /* a little more than the meter shows */
+    size_t turn;  /* the body's size, while it has a turn at being parsed */
+    bool is_admitted;
+};
 
 void rp_budget_init(rp_budget *budget, uint64_t limit);
 void rp_budget_destroy(rp_budget *budget);
 
-/* Around the parsing of a body of this size. The first may wait. */
-void rp_budget_begin_turn(rp_budget *budget, uint64_t body_size);
-void rp_budget_end_turn(rp_budget *budget, uint64_t body_size);
+typedef struct {
+    uint64_t used, peak, limit; /* bytes */
+    uint64_t refused, paused;   /* requests: since the start, and now */
+} rp_budget_stats;
 
-/* Both raise *charge, which starts as 0; or else return false and set the fault. */
-bool rp_budget_receive(rp_budget *budget, uint64_t body_size, uint64_t *charge, rp_fault *fault);
-bool rp_budget_parse(rp_budget *budget, const rp_buffer *body, uint64_t *charge, rp_fault *fault);
+rp_budget_stats rp_budget_read_stats(rp_budget *budget);
 
-/* Once the body and its tree have been freed. Leaves *charge 0. */
-void rp_budget_release(rp_budget *budget, uint64_t *charge);
+void rp_charge_open(rp_charge *charge, rp_budget *budget, const rp_digest *key,
+                    bool (*is_wanted)(void *context), void *context);
 
-/* Hands free memory back to the system, if what was just freed is large enough to be worth it. */
-void rp_give_back_memory(uint64_t freed_bytes);
+/* Once the request's memory has been freed. Leaves the charge as {0}. */
+void rp_charge_close(rp_charge *charge);
+
+/* Around the parsing of a body of this size. The first may wait, and the second may be repeated. */
+void rp_charge_begin_turn(rp_charge *charge, size_t body_size);
+void rp_charge_end_turn(rp_charge *charge);
+
+/* The most that the request could still add to what it holds, once it is admitted. */
+size_t rp_charge_room(const rp_charge *charge);
+
+/* Admits the request, with `more` bytes set aside beyond what it holds. False if it is refused. */
+bool rp_charge_admit(rp_charge *charge, size_t more);
+
+/* Declares that an admitted request now holds only this much, and will need no more. */
+void rp_charge_settle(rp_charge *charge, size_t bytes);
 
 #endif

@@ -14,6 +14,7 @@
 #include "server/access.h"
 #include "server/audio/audio_call.h"
 #include "server/budget.h"
+#include "server/content_coding.h"
 #include "server/generation.h"
 #include "server/routes.h"
 #include "server/watchdog.h"
@@ -45,9 +46,9 @@ typedef struct {
     rp_fault_writer *write_fault;
     bool must_close; /* where the next request would start is in doubt */
     uint64_t received;
+    rp_coding coding;
     rp_buffer body;
-    uint64_t charge; /* for the body, in the server's budget */
-    uint64_t turn;   /* the body's size, while it has its turn at being parsed */
+    rp_charge charge; /* open if the route reads a body, or once its reply has turned out large */
 
     bool responding, logged;
     rp_generation *generation; /* at most one of these two */
@@ -67,8 +68,15 @@ void rp_exchange_complete(void *closure, struct MHD_Connection *connection, void
 /* Answers with the exchange's fault if it has one, else by its route. May wait for the engine. */
 enum MHD_Result rp_exchange_respond(rp_exchange *exchange);
 
-/* Frees the body and ends its charge. */
-void rp_exchange_drop_body(rp_exchange *exchange);
+/* Opens the request's charge, unless it is open, and meters this thread for it. */
+void rp_exchange_begin_metering(rp_exchange *exchange);
+
+/* Stops that, and notes a failed `status`, whose message is in the fault already. A lack of memory
+ * becomes the budget's refusal, if that was its cause. */
+void rp_exchange_end_metering(rp_exchange *exchange, rp_status status);
+
+/* Frees all that the request holds, and closes its charge. */
+void rp_exchange_release(rp_exchange *exchange);
 
 /* Writes the request's line in the log, once. `note` may be NULL. */
 void rp_exchange_log(rp_exchange *exchange, const char *note);

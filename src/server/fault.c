@@ -15,6 +15,7 @@ static const struct {
     [RP_FAULT_NO_ROUTE] = {404, "not_found_error", "unknown_url"},
     [RP_FAULT_METHOD] = {405, "invalid_request_error", "method_not_allowed"},
     [RP_FAULT_BODY_SIZE] = {413, "invalid_request_error", "body_too_large"},
+    [RP_FAULT_CODING] = {415, "invalid_request_error", "unsupported_encoding"},
     [RP_FAULT_BUSY] = {429, "rate_limit_error", "queue_full"},
     [RP_FAULT_HEADER_SIZE] = {431, "invalid_request_error", "headers_too_large"},
     [RP_FAULT_INTERNAL] = {500, "server_error", "internal_error"},

@@ -30,7 +30,22 @@ struct rp_generation {
     bool progressed;  /* since the last comment */
 };
 
-static rp_status submit(rp_generation *generation, const rp_digest *key, rp_error *err) {
+/* The engine's memory is charged by estimate, because its thread allocates and frees most of it.
+ * For the same reason, the meter is off in the calls that make jobs, take events and free jobs. */
+static rp_status admit(rp_call *call, rp_request *requests, rp_charge *charge, rp_error *err) {
+    size_t engine_bytes = 0;
+    for (size_t i = 0; i < call->n_items; i++) {
+        engine_bytes += rp_engine_request_bytes(call->service->engine, &requests[i]);
+    }
+    if (!rp_meter_add(engine_bytes)) return rp_no_memory(err);
+    const size_t reply_bytes = rp_call_fit_reply(call, rp_charge_room(charge));
+    for (size_t i = 0; i < call->n_items; i++) {
+        requests[i].max_tokens = call->items[i].settings.request.max_tokens;
+    }
+    return rp_charge_admit(charge, reply_bytes) ? RP_OK : rp_no_memory(err);
+}
+
+rp_status rp_generation_submit(rp_generation *generation, rp_charge *charge, rp_error *err) {
     rp_call *call = &generation->call;
     const size_t count = call->n_items;
     rp_request *requests = rp_call_alloc(call, count, sizeof *requests);
@@ -46,9 +61,14 @@ static rp_status submit(rp_generation *generation, const rp_digest *key, rp_erro
         requests[i].n_prompt = (int32_t)call->items[i].prompt.tokens.count;
         requests[i].media = call->items[i].prompt.media;
         requests[i].n_media = call->items[i].prompt.n_media;
-        requests[i].tenant.key = *key;
+        requests[i].tenant.key = *call->key;
     }
-    RP_TRY(rp_engine_submit(call->service->engine, requests, count, generation->jobs, err));
+    RP_TRY(admit(call, requests, charge, err));
+    rp_meter *meter = rp_meter_use(NULL);
+    const rp_status status =
+        rp_engine_submit(call->service->engine, requests, count, generation->jobs, err);
+    rp_meter_use(meter);
+    RP_TRY(status);
     generation->n_running = count;
     for (size_t i = 0; i < count; i++) { /* the jobs have copies */
         rp_tokens *tokens = &call->items[i].prompt.tokens;
@@ -59,9 +79,9 @@ static rp_status submit(rp_generation *generation, const rp_digest *key, rp_erro
     return RP_OK;
 }
 
-rp_status rp_generation_start(const rp_service *service, const rp_dialect *dialect,
-                              const rp_json *body, const rp_digest *key, rp_client client,
-                              rp_generation **out, rp_error *err) {
+rp_status rp_generation_prepare(const rp_service *service, const rp_dialect *dialect,
+                                const rp_json *body, const rp_digest *key, rp_client client,
+                                rp_generation **out, rp_error *err) {
     rp_generation *generation = *out = rp_alloc(1, sizeof *generation);
     if (!generation) return rp_no_memory(err);
     generation->dialect = dialect;
@@ -71,14 +91,22 @@ rp_status rp_generation_start(const rp_service *service, const rp_dialect *diale
     rp_status status = dialect->parse(body, &generation->call, err);
     if (status == RP_OK) status = rp_call_limit_reply(&generation->call, err);
     if (status == RP_OK) status = rp_reply_begin(&generation->reply, &generation->call, err);
-    if (status == RP_OK) status = submit(generation, key, err);
     if (status != RP_OK) rp_generation_free(out);
     return status;
 }
 
 static void end_job(rp_generation *generation, size_t index) {
+    rp_meter *meter = rp_meter_use(NULL);
     rp_job_free(&generation->jobs[index]);
+    rp_meter_use(meter);
     generation->n_running--;
+}
+
+static bool take_event(rp_job *job, rp_event *event) {
+    rp_meter *meter = rp_meter_use(NULL);
+    const bool found = rp_job_next(job, event);
+    rp_meter_use(meter);
+    return found;
 }
 
 static void cancel_jobs(rp_generation *generation) {
@@ -141,11 +169,14 @@ static rp_status take_turn(rp_generation *generation, size_t index, rp_buffer *o
     rp_job *job = generation->jobs[index];
     rp_event event;
     for (int taken = 0; taken < EVENTS_PER_TURN && out->size < MAX_UNSENT_BYTES; taken++) {
-        if (!rp_job_next(job, &event)) {
+        if (!take_event(job, &event)) {
             note_progress(generation, index);
             return RP_OK;
         }
         if (event.type == RP_EVENT_ERROR) return rp_fail(err, event.status, "%s", event.text);
+        if (event.type == RP_EVENT_TOKEN && !rp_meter_add(RP_ENGINE_BYTES_PER_TOKEN)) {
+            return rp_no_memory(err);
+        }
         RP_TRY(rp_reply_add(&generation->reply, index, &event, err));
         note_progress(generation, index);
         if (rp_generation_is_stream(generation)) {
@@ -233,17 +264,18 @@ static rp_status run(rp_generation *generation, int socket, bool heartbeats, rp_
     return out->failed ? rp_no_memory(err) : RP_OK;
 }
 
-rp_generation_state rp_generation_next(rp_generation *generation, int socket, bool heartbeats,
-                                       rp_buffer *out, rp_fault *fault) {
+rp_status rp_generation_next(rp_generation *generation, int socket, bool heartbeats, rp_buffer *out,
+                             rp_generation_state *state, rp_error *err) {
     bool gone = false;
     heartbeats &= rp_generation_is_stream(generation);
-    const rp_status status = run(generation, socket, heartbeats, out, &gone, &fault->error);
+    const rp_status status = run(generation, socket, heartbeats, out, &gone, err);
     if (status == RP_OK && !gone) {
-        return generation->n_running > 0 ? RP_GENERATION_RUNNING : RP_GENERATION_DONE;
+        *state = generation->n_running > 0 ? RP_GENERATION_RUNNING : RP_GENERATION_DONE;
+    } else {
+        cancel_jobs(generation);
+        *state = gone ? RP_GENERATION_ABANDONED : RP_GENERATION_FAILED;
     }
-    cancel_jobs(generation);
-    fault->kind = rp_fault_kind_of(status);
-    return gone ? RP_GENERATION_ABANDONED : RP_GENERATION_FAILED;
+    return status;
 }
 
 void rp_generation_describe(const rp_generation *generation, char *out, size_t size) {

@@ -72,6 +72,19 @@ static const metric tier_series[] = {
     {"tier_limit_bytes", "", TIER_STAT(limit_bytes), "gauge", "The folder's bound; 0 for Valkey."},
 };
 
+#define BUDGET_STAT(member) offsetof(rp_budget_stats, member)
+
+static const metric budget_series[] = {
+    {"request_memory_used_bytes", "", BUDGET_STAT(used), "gauge",
+     "What requests hold or have set aside outside the KV cache."},
+    {"request_memory_peak_bytes", "", BUDGET_STAT(peak), "gauge", "The most that it has been."},
+    {"request_memory_limit_bytes", "", BUDGET_STAT(limit), "gauge", "The bound on it."},
+    {"request_memory_refusals_total", "", BUDGET_STAT(refused), "counter",
+     "Requests that were refused for lack of it."},
+    {"request_memory_paused", "", BUDGET_STAT(paused), "gauge",
+     "Replies that wait for it before they go on."},
+};
+
 static uint64_t value_of(const metric *row, const void *stats) {
     uint64_t value;
     memcpy(&value, (const char *)stats + row->offset, sizeof value);
@@ -80,6 +93,14 @@ static uint64_t value_of(const metric *row, const void *stats) {
 
 static void write_heading(rp_buffer *out, const char *name, const char *type, const char *help) {
     rp_buffer_printf(out, "# HELP reprise_%s %s\n# TYPE reprise_%s %s\n", name, help, name, type);
+}
+
+static void write_series(rp_buffer *out, const metric *rows, size_t count, const void *stats) {
+    for (const metric *row = rows; row < rows + count; row++) {
+        if (row->type) write_heading(out, row->name, row->type, row->help);
+        rp_buffer_printf(out, "reprise_%s%s %" PRIu64 "\n", row->name, row->labels,
+                         value_of(row, stats));
+    }
 }
 
 static void write_tiers(rp_buffer *out, rp_engine *engine) {
@@ -127,11 +148,9 @@ rp_status rp_handle_metrics(const rp_query *query, rp_writer *writer, rp_error *
     (void)err;
     const rp_engine_stats stats = rp_engine_read_stats(query->service->engine);
     rp_buffer *out = writer->out;
-    for (size_t i = 0; i < RP_COUNT(series); i++) {
-        if (series[i].type) write_heading(out, series[i].name, series[i].type, series[i].help);
-        rp_buffer_printf(out, "reprise_%s%s %" PRIu64 "\n", series[i].name, series[i].labels,
-                         value_of(&series[i], &stats));
-    }
+    const rp_budget_stats budget = rp_budget_read_stats(query->budget);
+    write_series(out, series, RP_COUNT(series), &stats);
+    write_series(out, budget_series, RP_COUNT(budget_series), &budget);
     write_tiers(out, query->service->engine);
     write_peak_memory(out);
     write_latency(out, &stats);

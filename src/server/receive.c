@@ -77,6 +77,23 @@ static void check_size(rp_exchange *exchange, uint64_t size) {
                  "the body is larger than the limit of %d MiB", MAX_BODY_BYTES >> 20);
 }
 
+/* Each of several such headers would add a coding. */
+static enum MHD_Result read_coding(void *closure, enum MHD_ValueKind kind, const char *name,
+                                   const char *value) {
+    (void)kind;
+    rp_exchange *exchange = closure;
+    if (strcasecmp(name, "Content-Encoding") != 0 || !value) return MHD_YES;
+    const rp_coding coding = rp_coding_find(value);
+    if (coding == RP_CODING_NONE) return MHD_YES;
+    if (coding == RP_CODING_UNKNOWN || exchange->coding != RP_CODING_NONE) {
+        rp_fault_set(&exchange->fault, RP_FAULT_CODING,
+                     "the body's Content-Encoding is not supported; send it uncompressed, or "
+                     "compressed once with one of " RP_ACCEPTED_CODINGS);
+    }
+    exchange->coding = coding;
+    return MHD_YES;
+}
+
 static void check_headers(rp_exchange *exchange, const char *method) {
     const rp_access *access = &exchange->server->access;
     const char *host = rp_exchange_header(exchange, "Host");
@@ -91,6 +108,8 @@ static void check_headers(rp_exchange *exchange, const char *method) {
                             rp_exchange_header(exchange, "x-api-key"), &exchange->key,
                             &exchange->fault)) {
         check_size(exchange, declared_size(exchange));
+        if (!rp_route_reads_body(exchange->route)) return;
+        MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, read_coding, exchange);
     }
 }
 
@@ -99,10 +118,28 @@ static void extend_deadline(const rp_exchange *exchange) {
                                       (double)exchange->received / LEAST_BYTES_PER_SECOND);
 }
 
+/* A body is decoded only once it has arrived in full. Otherwise a client could hold much memory for
+ * long by sending a few bytes. */
+static void decode_body(rp_exchange *exchange) {
+    rp_buffer decoded = {0};
+    rp_exchange_begin_metering(exchange);
+    const rp_status status = rp_coding_decode(exchange->coding, &exchange->body, MAX_BODY_BYTES,
+                                              &decoded, &exchange->fault.error);
+    rp_buffer_free(&exchange->body);
+    exchange->body = decoded;
+    rp_exchange_end_metering(exchange, status);
+    check_size(exchange, decoded.size);
+}
+
 static enum MHD_Result respond(rp_exchange *exchange) {
     exchange->responding = true;
     atomic_fetch_add(&exchange->server->n_responding, 1);
-    rp_watch_set(exchange->watch, INFINITY);
+    const bool is_accepted = exchange->fault.kind == RP_FAULT_NONE && !exchange->is_preflight;
+    /* A client with no key gets only short replies. If it does not read them, it counts as idle. */
+    const bool may_take_long = is_accepted && !(exchange->route->flags & RP_ROUTE_PUBLIC);
+    rp_watch_set(exchange->watch,
+                 may_take_long ? INFINITY : rp_now() + exchange->server->timeout_seconds);
+    if (is_accepted && exchange->coding != RP_CODING_NONE) decode_body(exchange);
     return rp_exchange_respond(exchange);
 }
 
@@ -132,9 +169,13 @@ static enum MHD_Result take_headers(rp_server *server, struct MHD_Connection *co
     return exchange->fault.kind != RP_FAULT_NONE && cannot_discard ? respond(exchange) : MHD_YES;
 }
 
-void rp_exchange_drop_body(rp_exchange *exchange) {
-    rp_buffer_free(&exchange->body);
-    rp_budget_release(&exchange->server->budget, &exchange->charge);
+/* A body is charged as its bytes come, so announcing a large one holds nothing. */
+static void keep_piece(rp_exchange *exchange, const char *piece, size_t size) {
+    const uint64_t declared = declared_size(exchange);
+    rp_exchange_begin_metering(exchange);
+    rp_buffer_append_within(&exchange->body, piece, size, declared ? declared : MAX_BODY_BYTES);
+    rp_exchange_end_metering(exchange,
+                             exchange->body.failed ? rp_no_memory(&exchange->fault.error) : RP_OK);
 }
 
 static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size_t size) {
@@ -144,14 +185,10 @@ static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size
     if (exchange->fault.kind != RP_FAULT_NONE || exchange->is_preflight) return MHD_YES;
 
     check_size(exchange, exchange->received);
-    if (exchange->fault.kind == RP_FAULT_NONE &&
-        exchange->route->flags & (RP_ROUTE_BODY | RP_ROUTE_AUDIO) &&
-        rp_budget_receive(&exchange->server->budget, exchange->received, &exchange->charge,
-                          &exchange->fault)) {
-        rp_buffer_append(&exchange->body, piece, size);
+    if (exchange->fault.kind == RP_FAULT_NONE && rp_route_reads_body(exchange->route)) {
+        keep_piece(exchange, piece, size);
     }
-    if (exchange->body.failed) rp_fault_set(&exchange->fault, RP_FAULT_NO_MEMORY, "out of memory");
-    if (exchange->fault.kind != RP_FAULT_NONE) rp_exchange_drop_body(exchange);
+    if (exchange->fault.kind != RP_FAULT_NONE) rp_exchange_release(exchange);
     return MHD_YES;
 }
 
@@ -178,12 +215,7 @@ void rp_exchange_complete(void *closure, struct MHD_Connection *connection, void
                                   ? "the client stopped reading"
                                   : "the client left");
     rp_watch_set(exchange->watch, rp_now() + server->timeout_seconds); /* for the next request */
-    rp_generation_free(&exchange->generation);
-    rp_audio_call_free(&exchange->audio);
-    rp_exchange_drop_body(exchange);
-    const size_t reply_bytes = exchange->out.capacity;
-    rp_buffer_free(&exchange->out);
-    rp_give_back_memory(reply_bytes);
+    rp_exchange_release(exchange);
     if (exchange->responding) atomic_fetch_sub(&server->n_responding, 1);
     rp_free(exchange);
     *state = NULL;

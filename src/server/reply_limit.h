@@ -10,4 +10,8 @@
  * pass the bound together. A single choice is left alone: the context bounds it. */
 rp_status rp_call_limit_reply(rp_call *call, rp_error *err);
 
+/* Lowers the choices' limits if the reply could otherwise outgrow `room` bytes of memory. Returns
+ * the bytes to set aside for the reply's start, which may be more than the room. */
+size_t rp_call_fit_reply(rp_call *call, size_t room);
+
 #endif

@@ -9,6 +9,10 @@
 
 enum { STREAM_BLOCK_BYTES = 16 << 10, CLIENT_CLOSED = 499 /* nginx's status for it */ };
 
+/* To a route that reads no body, a reply of up to this size is not charged to the budget. So health
+ * checks, metrics and the page are served however full that is. */
+enum { FREE_REPLY_BYTES = 64 << 10 };
+
 /* The page reaches only this server, runs only its own files, and cannot turn text into markup. */
 static const char page_policy[] =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -35,6 +39,44 @@ void rp_exchange_log(rp_exchange *exchange, const char *note) {
            note ? ": " : "", note ? note : "");
 }
 
+static bool is_waiting(void *context) {
+    rp_exchange *exchange = context;
+    struct pollfd room;
+    bool gone = false;
+    rp_poll_with_peer(&room, 0, rp_connection_socket(exchange->connection), 0, &gone);
+    if (gone) exchange->state = RP_GENERATION_ABANDONED;
+    return !gone && !atomic_load(&exchange->server->stopping);
+}
+
+void rp_exchange_begin_metering(rp_exchange *exchange) {
+    rp_charge *charge = &exchange->charge;
+    if (!charge->budget) {
+        rp_charge_open(charge, &exchange->server->budget, &exchange->key, is_waiting, exchange);
+    }
+    rp_meter_use(&charge->meter);
+}
+
+void rp_exchange_end_metering(rp_exchange *exchange, rp_status status) {
+    rp_meter_use(NULL);
+    if (status == RP_NO_MEMORY && exchange->charge.refusal.kind != RP_FAULT_NONE) {
+        exchange->fault = exchange->charge.refusal;
+    } else if (status != RP_OK) {
+        exchange->fault.kind = rp_fault_kind_of(status);
+    }
+}
+
+static void free_work(rp_exchange *exchange) {
+    rp_generation_free(&exchange->generation);
+    rp_audio_call_free(&exchange->audio);
+    rp_buffer_free(&exchange->body);
+}
+
+void rp_exchange_release(rp_exchange *exchange) {
+    free_work(exchange);
+    rp_buffer_free(&exchange->out);
+    rp_charge_close(&exchange->charge);
+}
+
 /* The library's timeout counts the time that we take too, so it is off while we work or wait. It
  * must be back on for writing, or nothing would drop a client that stops reading. */
 static void set_timeout(const rp_exchange *exchange, unsigned seconds) {
@@ -59,6 +101,7 @@ static enum MHD_Result send_response(rp_exchange *exchange, unsigned status,
         {"X-Accel-Buffering", "no"}, /* or nginx would hold a stream back */
         {"Connection", exchange->must_close ? "close" : NULL},
         {"Retry-After", fault == RP_FAULT_BUSY || fault == RP_FAULT_OVERLOADED ? "1" : NULL},
+        {"Accept-Encoding", fault == RP_FAULT_CODING ? RP_ACCEPTED_CODINGS : NULL},
         {"WWW-Authenticate", fault == RP_FAULT_KEY ? "Bearer" : NULL},
         {"Allow", route && fault == RP_FAULT_METHOD ? route->method : NULL},
         {"Vary", "Origin"},
@@ -82,17 +125,25 @@ static enum MHD_Result send_response(rp_exchange *exchange, unsigned status,
 static enum MHD_Result send_buffer(rp_exchange *exchange, unsigned status, const char *type) {
     rp_exchange_log(exchange, NULL);
     if (exchange->out.failed) return MHD_NO;
+    free_work(exchange); /* the client may be slow to read, and only the bytes are needed now */
+    if (exchange->charge.is_admitted) {
+        rp_buffer_shrink(&exchange->out);
+        rp_charge_settle(&exchange->charge, exchange->out.capacity);
+    }
     return send_response(exchange, status, type,
                          MHD_create_response_from_buffer(exchange->out.size, exchange->out.data,
                                                          MHD_RESPMEM_PERSISTENT));
 }
 
 static enum MHD_Result send_fault(rp_exchange *exchange) {
-    rp_buffer_free(&exchange->out);
+    rp_exchange_log(exchange, NULL);
+    rp_exchange_release(exchange);
     exchange->write_fault(&exchange->fault, &(rp_writer){.out = &exchange->out});
     return send_buffer(exchange, rp_fault_http_status(&exchange->fault), "application/json");
 }
 
+/* Callers share a transcription and its locks, so it may neither fail nor wait for memory. It runs
+ * unmetered, within what was set aside for it. */
 static void advance_audio(rp_exchange *exchange) {
     rp_fault *fault = &exchange->fault;
     bool is_done = false;
@@ -110,10 +161,15 @@ static void advance(rp_exchange *exchange) {
         advance_audio(exchange);
         return;
     }
+    rp_generation_state state;
+    rp_exchange_begin_metering(exchange);
     /* The benchmark client that OpenVINO's guide uses, under /v3, fails on a comment. */
-    exchange->state =
+    const rp_status status =
         rp_generation_next(exchange->generation, rp_connection_socket(exchange->connection),
-                           !exchange->is_v3, &exchange->out, &exchange->fault);
+                           !exchange->is_v3, &exchange->out, &state, &exchange->fault.error);
+    /* The client may also have left while the reply waited for memory. */
+    if (exchange->state != RP_GENERATION_ABANDONED) exchange->state = state;
+    rp_exchange_end_metering(exchange, exchange->state == RP_GENERATION_FAILED ? status : RP_OK);
 }
 
 static void write_failure(rp_exchange *exchange) {
@@ -160,22 +216,12 @@ static ssize_t read_stream(void *closure, uint64_t position, char *block, size_t
     return (ssize_t)size;
 }
 
-static bool is_waiting(void *context) {
-    rp_exchange *exchange = context;
-    struct pollfd room;
-    bool gone = false;
-    rp_poll_with_peer(&room, 0, rp_connection_socket(exchange->connection), 0, &gone);
-    if (gone) exchange->state = RP_GENERATION_ABANDONED;
-    return !gone && !atomic_load(&exchange->server->stopping);
-}
-
 static void end_turn(void *context) {
     rp_exchange *exchange = context;
-    rp_budget_end_turn(&exchange->server->budget, exchange->turn);
-    exchange->turn = 0;
+    rp_charge_end_turn(&exchange->charge);
 }
 
-/* Leaves a handler's reply in the exchange's buffer, or a generation that has been submitted. */
+/* Leaves a handler's reply in the exchange's buffer, or a generation that is ready to submit. */
 static rp_status run_route(rp_exchange *exchange, rp_error *err) {
     const rp_route *route = exchange->route;
     const rp_service *service = &exchange->server->service;
@@ -196,18 +242,51 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
                                    err));
         rp_buffer_free(&exchange->body);
     }
-    const rp_query query = {service, body, &exchange->key, client};
+    const rp_query query = {service, body, &exchange->key, client, &exchange->server->budget};
     if (route->flags & RP_ROUTE_AUDIO) {
         return rp_audio_call_start(&query, rp_exchange_header(exchange, "Content-Type"),
                                    &exchange->body, route->flags & RP_ROUTE_TRANSLATES,
                                    &exchange->audio, err);
     }
     const rp_status status = route->dialect
-                                 ? rp_generation_start(service, route->dialect, body, query.key,
-                                                       query.client, &exchange->generation, err)
+                                 ? rp_generation_prepare(service, route->dialect, body, query.key,
+                                                         query.client, &exchange->generation, err)
                                  : route->handler(&query, &(rp_writer){.out = &exchange->out}, err);
     rp_json_free(&body);
     return status == RP_OK && exchange->out.failed ? rp_no_memory(err) : status;
+}
+
+/* The body and its tree are gone by now, so the request is charged only for what it keeps. */
+static rp_status admit(rp_exchange *exchange, rp_error *err) {
+    rp_charge *charge = &exchange->charge;
+    if (exchange->generation) {
+        return rp_generation_submit(exchange->generation, charge, err);
+    }
+    rp_buffer_shrink(&exchange->out);
+    const size_t more = exchange->audio ? rp_audio_call_bytes(exchange->audio) : 0;
+    return rp_charge_admit(charge, more) ? RP_OK : rp_no_memory(err);
+}
+
+static void start_with_body(rp_exchange *exchange) {
+    rp_error *err = &exchange->fault.error;
+    rp_exchange_begin_metering(exchange);
+    rp_charge_begin_turn(&exchange->charge, exchange->body.size);
+    rp_status status = run_route(exchange, err);
+    rp_buffer_free(&exchange->body);
+    if (status == RP_OK) status = admit(exchange, err);
+    if (status != RP_OK) free_work(exchange);
+    rp_charge_end_turn(&exchange->charge);
+    rp_exchange_end_metering(exchange, status);
+}
+
+static void start_without_body(rp_exchange *exchange) {
+    rp_error *err = &exchange->fault.error;
+    rp_status status = run_route(exchange, err);
+    if (status == RP_OK && exchange->out.size > FREE_REPLY_BYTES) {
+        rp_exchange_begin_metering(exchange);
+        status = rp_meter_add(exchange->out.capacity) ? admit(exchange, err) : rp_no_memory(err);
+    }
+    rp_exchange_end_metering(exchange, status);
 }
 
 enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
@@ -215,16 +294,11 @@ enum MHD_Result rp_exchange_respond(rp_exchange *exchange) {
     if (exchange->is_preflight) return send_buffer(exchange, MHD_HTTP_NO_CONTENT, NULL);
 
     set_timeout(exchange, 0);
-    rp_budget *budget = &exchange->server->budget;
-    exchange->turn = exchange->body.size;
-    rp_budget_begin_turn(budget, exchange->turn);
-    if (exchange->route->flags & RP_ROUTE_AUDIO ||
-        rp_budget_parse(budget, &exchange->body, &exchange->charge, &exchange->fault)) {
-        exchange->fault.kind = rp_fault_kind_of(run_route(exchange, &exchange->fault.error));
+    if (rp_route_reads_body(exchange->route)) {
+        start_with_body(exchange);
+    } else {
+        start_without_body(exchange);
     }
-    rp_buffer_free(&exchange->body);
-    if (!exchange->audio) rp_exchange_drop_body(exchange); /* a recording keeps its charge */
-    end_turn(exchange);
     const bool is_stream =
         exchange->audio ? rp_audio_call_is_stream(exchange->audio)
                         : exchange->generation && rp_generation_is_stream(exchange->generation);

@@ -2,6 +2,7 @@
 #ifndef RP_SERVER_ROUTES_H
 #define RP_SERVER_ROUTES_H
 
+#include "server/budget.h"
 #include "server/dialect/dialect.h"
 
 typedef struct {
@@ -9,6 +10,7 @@ typedef struct {
     const rp_json *body;  /* an object, or NULL on a route that reads none */
     const rp_digest *key; /* the caller's */
     rp_client client;
+    rp_budget *budget; /* for its statistics */
 } rp_query;
 
 /* Writes the body of a 200. */
@@ -36,6 +38,10 @@ typedef struct {
 /* One for each file of page/. cmake/page.cmake writes them. */
 extern const rp_route rp_page_routes[];
 extern const size_t rp_n_page_routes;
+
+static inline bool rp_route_reads_body(const rp_route *route) {
+    return route->flags & (RP_ROUTE_BODY | RP_ROUTE_AUDIO);
+}
 
 /* NULL if no route has this path. */
 const rp_route *rp_route_find(const char *path);

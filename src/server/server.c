@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -14,13 +15,11 @@
 
 enum {
     DEFAULT_TIMEOUT_SECONDS = 60,
-    DEFAULT_BODY_BUDGET = 512 << 20,
     SHUTDOWN_GRACE_SECONDS = 2,
-    /* Past this the library closes a socket without a word, so it lies far above the queue's limit,
-     * where we answer with a 429. */
+    /* This lies far above the queue's limit, where we answer with a 429. */
     MAX_CONNECTIONS = 16 * RP_MAX_WAITING,
     /* Also well above our own limit on headers: the library's 431 is HTML. */
-    CONNECTION_BYTES = 128 << 10,
+    CONNECTION_BYTES = 64 << 10,
     /* Templates recurse on these threads. This is glibc's usual size; macOS would give 512 kB. */
     STACK_BYTES = 8 << 20,
 };
@@ -97,15 +96,27 @@ static void watch_connection(void *closure, struct MHD_Connection *connection, v
     }
 }
 
+/* Half of the open files are left for pipes, the tiers, and connections that are being closed. */
+static int count_connections(const rp_server_options *options) {
+    const int wanted = options->max_connections ? options->max_connections : MAX_CONNECTIONS;
+    struct rlimit files;
+    const bool is_short =
+        getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 2 < (rlim_t)wanted;
+    return is_short ? (int)(files.rlim_cur / 2) : wanted;
+}
+
 /* The library owns the listener from here on, whether it starts or not. */
 static rp_status start_daemon(rp_server *server, int listener, rp_error *err) {
+    /* Past its own limit the library closes a new socket without a word. The watchdog makes room
+     * long before, but a connection counts here until its thread has ended. */
+    const unsigned connection_limit = 2 * MAX_CONNECTIONS;
     const unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD |
                            MHD_USE_POLL | MHD_USE_ITC;
     // clang-format off
     server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, rp_exchange_receive, server,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_TIMEOUT, server->timeout_seconds,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_LIMIT, connection_limit,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES,
         MHD_OPTION_NOTIFY_CONNECTION, watch_connection, server,
@@ -144,14 +155,15 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
     server->timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
     rp_budget_init(&server->budget,
-                   options->body_budget ? options->body_budget : DEFAULT_BODY_BUDGET);
+                   options->request_memory ? options->request_memory : RP_AMPLE_REQUEST_MEMORY);
 
     int listener = -1;
     bool on_loopback = false;
     rp_status status = open_listener(options->host, options->port, &listener, err);
     if (status == RP_OK) status = name_listener(listener, server, &on_loopback, err);
     if (status == RP_OK) status = rp_access_open(&server->access, options, on_loopback, err);
-    if (status == RP_OK) status = rp_watchdog_start(&server->watchdog, err);
+    if (status == RP_OK)
+        status = rp_watchdog_start(count_connections(options), &server->watchdog, err);
     if (status != RP_OK && listener >= 0) close(listener);
     if (status == RP_OK) status = start_daemon(server, listener, err);
     if (status != RP_OK) {

@@ -9,6 +9,9 @@
 
 typedef struct rp_server rp_server;
 
+/* With this much `request_memory`, a request can reach each of the other limits. */
+enum { RP_AMPLE_REQUEST_MEMORY = 1 << 30 };
+
 /* All that it points to must outlive the server. */
 typedef struct {
     rp_engine *engine;
@@ -24,7 +27,8 @@ typedef struct {
     size_t n_cors_origins;
     bool allow_shift;         /* requests may ask for it though it is not the engine's default */
     bool prune;               /* the default for conversations that outgrow the context */
-    uint64_t body_budget;     /* bytes that all bodies share; 0: the default */
+    uint64_t request_memory;  /* bytes that all requests share outside the KV cache; 0: ample */
+    int max_connections;      /* beyond this many, the idlest are closed; 0: the default */
     unsigned timeout_seconds; /* for a client that is idle or slow; 0: the default */
 } rp_server_options;
 

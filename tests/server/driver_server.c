@@ -1,8 +1,8 @@
 /* driver_server serve -m FOLDER --port 0 TIMEOUT
  *
- * `reprise serve --max-seqs 1`, with what no flag offers: another timeout, a budget of 1 MiB for
- * bodies, and allocations that fail. The Nth SIGUSR1 makes the Nth allocation from then on fail;
- * SIGUSR2 calls that off. */
+ * `reprise serve --max-seqs 1`, with what no flag offers: another timeout, a limit of 32
+ * connections, and allocations that fail. The Nth SIGUSR1 makes the Nth allocation from then on
+ * fail; SIGUSR2 calls that off. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +60,7 @@ int main(int argc, char **argv) {
                                            .chat = chat,
                                            .model_name = "tiny",
                                            .host = "127.0.0.1",
-                                           .body_budget = 1 << 20,
+                                           .max_connections = 32,
                                            .timeout_seconds = strtoul(argv[6], NULL, 10)};
         status = serve(&options, &signals, &err);
     }

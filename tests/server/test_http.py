@@ -18,6 +18,7 @@ from server.wire import (
     events,
     exchange,
     head,
+    long_prefill,
     metrics,
     refusal,
     text,
@@ -145,14 +146,35 @@ def test_slow_and_idle_clients_are_dropped(impatient_server):
         assert in_headers.is_closed() and in_body.is_closed() and idle.is_closed()
 
 
+def test_the_idlest_connections_give_way(failing_server):
+    """The limit is 32 here."""
+    with contextlib.ExitStack() as stack:
+
+        def connect():
+            return stack.enter_context(Connection(failing_server))
+
+        running = connect().post(TEXT, endless(stream=True)).response()
+        stalled = connect().send(head("/nowhere", {"Content-Length": 100}))
+        in_use, idle = connect(), []
+        for _ in range(100):
+            idle.append(connect())
+            assert idle[-1].send(head("/health", {}, "GET")).response().read()
+            assert in_use.post("/tokenize", {"content": "a"}).response().read()
+        assert stalled.is_closed() and all(connection.is_closed() for connection in idle[:60])
+        assert idle[-1].send(head("/health", {}, "GET")).response().status == 200
+        assert metrics(failing_server)[CANCELLED] == 0 and next(events(running))
+        wait_for(lambda: "limit of 32 connections" in failing_server.log())
+        assert failing_server.log().count("limit of 32 connections") < 20
+
+
 def test_waiting_outlasts_the_timeout_and_has_heartbeats(impatient_server):
     with contextlib.ExitStack() as stack:
 
         def post(path, body):
             return stack.enter_context(Connection(impatient_server)).post(path, body)
 
-        first = post(TEXT, endless())
-        wait_for_metric(impatient_server, "generated_tokens_total", 1)
+        first = post(TEXT, long_prefill())
+        wait_for_metric(impatient_server, "requests_running", 1)
         silent = post("/v3/completions", text([5, 6, 7], stream=True)).response()
         plain = post(TEXT, text([5, 6, 7]))
         waiting = post(TEXT, text([5, 6, 7], stream=True)).response()

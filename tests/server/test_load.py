@@ -19,6 +19,7 @@ from server.wire import (
     endless,
     events,
     ids,
+    long_prefill,
     metrics,
     refusal,
     text,
@@ -52,15 +53,14 @@ def test_title_requests_leave_a_chat_cached(tiny_server):
 @both_ways
 def test_a_client_leaves_the_queue(narrow_server, streamed):
     before = wait_until_idle(narrow_server)
-    with Connection(narrow_server).post(TEXT, endless()):
-        wait_for_metric(narrow_server, GENERATED, before[GENERATED] + 1)
-        computed = metrics(narrow_server)[COMPUTED]
+    with Connection(narrow_server).post(TEXT, long_prefill()):
+        wait_for_metric(narrow_server, "requests_running", 1)
         with Connection(narrow_server).post(TEXT, text(ids(50, "queued"), stream=streamed)):
             wait_for_metric(narrow_server, "requests_waiting", 1)
         wait_for(lambda: metrics(narrow_server)["requests_waiting"] == 0)
         assert metrics(narrow_server)["requests_running"] == 1
     after = wait_until_idle(narrow_server)
-    assert (after[CANCELLED], after[COMPUTED]) == (before[CANCELLED] + 2, computed)
+    assert (after[CANCELLED], after[GENERATED]) == (before[CANCELLED] + 2, before[GENERATED])
 
 
 @both_ways
@@ -172,10 +172,10 @@ def test_a_client_that_stops_reading_holds_up_nobody(roomy_server):
 
 
 def test_a_full_queue_gets_a_429(narrow_server):
-    before = wait_until_idle(narrow_server)
+    wait_until_idle(narrow_server)
     with Connection(narrow_server) as running, Connection(narrow_server) as queued:
-        running.post(TEXT, endless())
-        wait_for_metric(narrow_server, GENERATED, before[GENERATED] + 1)
+        running.post(TEXT, long_prefill())
+        wait_for_metric(narrow_server, "requests_running", 1)
         queued.post(TEXT, text(["a"] * 256, max_tokens=1))
         wait_for_metric(narrow_server, "requests_waiting", 256)
         with Connection(narrow_server).post(CHAT, chat(stream=True)) as late:

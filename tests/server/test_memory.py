@@ -1,25 +1,12 @@
-"""Bounds on the memory that bodies and replies take."""
+"""Bounds on the memory that prompts and replies take."""
 
-import json
 import re
 from pathlib import Path
 
 import pytest
-from server.wire import (
-    COMPUTED,
-    TEXT,
-    Connection,
-    exchange,
-    head,
-    ids,
-    metrics,
-    refusal,
-    stream,
-    text,
-    wait_for,
-)
+from server.wire import CHAT, COMPUTED, TEXT, chat, ids, metrics, refusal, stream, text, user
 
-from support.program import Server, skip_if_sanitized
+from support.program import Server, reprise, skip_if_sanitized
 
 
 def test_a_reply_that_would_be_too_large_is_refused_before_the_work(tiny_server):
@@ -74,32 +61,50 @@ def test_a_cumulative_stream_of_many_prompts_is_whole(tiny_server):
 def test_tokenizing_has_bounds(tiny_server):
     body = {"content": "\0" * (2**20 + 1), "with_pieces": True}
     assert "'with_pieces' is 1048576" in refusal(tiny_server, "/tokenize", body)["message"]
+    body = {"content": "a b " * 4_000_000, "with_pieces": True}
+    assert "has at least" in refusal(tiny_server, "/tokenize", body)["message"]
 
 
-def padded(size):
-    return json.dumps(text(padding="x" * size)).encode()
+WORD = "a" * 4_000_000  # merging it would take 50 MB
 
 
-def test_large_bodies_share_a_budget(failing_server):
-    """The budget is 1 MiB here."""
-    server, large = failing_server, padded(700_000)
+@pytest.fixture(scope="module")
+def frugal_server(tiny_model):
+    with Server(tiny_model, "--request-memory", "48M") as server:
+        yield server
 
-    def post(body):
-        return exchange(server, head(TEXT, {"Content-Length": len(body)}) + body)
 
-    def hold():
-        """Sends most of a body, until it is the one that got in."""
-        holder = Connection(server).send(head(TEXT, {"Content-Length": len(large)}) + large[:-1])
-        refused = next((r for r in (post(large) for _ in range(20)) if r[0] != 200), None)
-        return (holder, refused) if refused else holder.close()
+@pytest.mark.parametrize("prompt", [WORD, "a b " * 1_000_000], ids=["one word", "many words"])
+def test_a_prompt_that_cannot_fit_is_refused_untokenized(frugal_server, prompt):
+    for path, body in [
+        (TEXT, text(prompt)),
+        (TEXT, text(["Hello", prompt])),
+        (CHAT, chat(prompt)),
+        (CHAT, chat(prompt, overflow="prune")),
+        ("/v1/responses", {"input": prompt}),
+        ("/generate", {"text": prompt}),
+        ("/completion", {"prompt": [5, prompt]}),
+    ]:
+        message = refusal(frugal_server, path, body)["message"]
+        assert re.search(r"is 8192 tokens; the prompt is too long \(at least \d+\)", message)
+    message = refusal(frugal_server, "/v1/messages", chat(prompt))["message"]
+    assert re.search(r"prompt is too long: \d+ tokens > 8192 maximum", message)
 
-    holder, (status, headers, body) = wait_for(hold)
-    with holder:
-        assert (status, headers["Retry-After"]) == (503, "1")
-        assert json.loads(body)["error"]["code"] == "overloaded"
-        assert post(padded(60_000))[0] == 200
-    wait_for(lambda: post(large)[0] == 200)
-    assert post(padded(3_000_000))[0] == 200  # alone, one that is larger than the budget gets in
+
+def test_a_message_that_cannot_fit_is_pruned_untokenized(frugal_server):
+    answer = [{"role": "assistant", "content": "I see."}]
+    recent = user("One") + answer + user("Two")
+    messages = user("Hello") + answer + user(WORD) + answer + recent
+    reply = frugal_server.call(CHAT, chat(messages=messages, overflow="prune"))
+    expected = frugal_server.call(CHAT, chat(messages=recent))
+    assert reply["cache"]["pruned_messages"] == 4
+    assert reply["usage"]["prompt_tokens"] == expected["usage"]["prompt_tokens"]
+    assert reply["choices"] == expected["choices"]
+
+
+def test_the_command_line_refuses_such_a_prompt_too(tiny_model):
+    done = reprise("run", "-m", tiny_model, input=WORD)
+    assert done.returncode == 1 and "too long (at least" in done.stderr
 
 
 def test_memory_is_given_back_after_a_large_body(tiny_model):

@@ -48,6 +48,12 @@ def endless(**fields):
     return text(**{"max_tokens": None, "ignore_eos": True, "num_assistant_tokens": 0} | fields)
 
 
+def long_prefill():
+    """Holds a seat of `roomy_server` for minutes. `endless` gives its seat up whenever its reader
+    falls 512 tokens behind, as happens on a busy machine; a prefill has nothing to read."""
+    return text("\0" * 390_000, num_assistant_tokens=0)
+
+
 def script(tokens):
     """Fields that make the model say these tokens, at most five, which differ from each other and
     from the prompt's: each has a lower bias than the last, and loses it once it has been said."""

@@ -93,6 +93,12 @@ void rp_audio_call_free(rp_audio_call **call) {
     *call = NULL;
 }
 
+size_t rp_audio_call_bytes(const rp_audio_call *call) {
+    enum { WINDOW_BYTES = 2 << 20 }; /* a window's mel frames, and the transcript */
+    if (rp_transcription_read(call->transcription)->is_done) return 0; /* it was cached */
+    return WINDOW_BYTES + (size_t)call->reply.n_samples * sizeof(float);
+}
+
 bool rp_audio_call_is_stream(const rp_audio_call *call) {
     return call->is_stream;
 }

@@ -13,6 +13,9 @@ rp_status rp_audio_call_start(const rp_query *query, const char *content_type,
                               rp_error *err);
 void rp_audio_call_free(rp_audio_call **call);
 
+/* About the most memory that it will take beyond what it holds now. */
+size_t rp_audio_call_bytes(const rp_audio_call *call);
+
 bool rp_audio_call_is_stream(const rp_audio_call *call);
 const char *rp_audio_call_content_type(const rp_audio_call *call); /* if it is no stream */
 
