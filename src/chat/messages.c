@@ -91,6 +91,19 @@ int32_t rp_count_documents(const rp_json *messages, rp_message_range range) {
     return count;
 }
 
+double rp_document_share(const rp_json *messages, int32_t index) {
+    const rp_json *content = content_at(messages, index);
+    size_t all = 0, in_documents = 0;
+    for (size_t i = 0; i < rp_json_count(content); i++) {
+        const rp_json *part = rp_json_at(content, i), *text = rp_json_get(part, "text");
+        size_t size;
+        if (!rp_json_string(text ? text : part, &size)) continue;
+        all += size;
+        if (is_document(part)) in_documents += size;
+    }
+    return in_documents > 0 ? (double)in_documents / (double)all : 0;
+}
+
 /* Templates build control tokens from the role, so it is our own unmarked copy. */
 static rp_status read_role(const reader *r, const rp_json *message, rp_value *out) {
     const rp_json *json = rp_json_get(message, "role");

@@ -25,6 +25,9 @@ rp_role rp_message_role(const rp_json *message);
  * "keep": true, and it outlasts its message when a conversation is pruned. */
 int32_t rp_count_documents(const rp_json *messages, rp_message_range range);
 
+/* The share of a message's text, by bytes, that is in documents: from 0 to 1. */
+double rp_document_share(const rp_json *messages, int32_t index);
+
 /* A dict's member, undefined if it is missing. The key that is set is borrowed. */
 rp_value rp_member(rp_heap *heap, rp_value dict, const char *key);
 void rp_set_member(rp_heap *heap, rp_value dict, const char *key, rp_value value);

@@ -51,17 +51,24 @@ static int32_t tokens_in(const rp_prompt *whole, rp_message_range range) {
     return whole->message_ends[range.end - 1] - first;
 }
 
+/* About how many tokens go when this message is cut. Its documents stay. */
+static int32_t tokens_freed(const rp_json *messages, const rp_prompt *whole, int32_t index) {
+    const int32_t n_tokens = tokens_in(whole, (rp_message_range){index, index + 1});
+    return n_tokens - (int32_t)(n_tokens * rp_document_share(messages, index));
+}
+
 /* The first turn after each quarter of the context, then the last turn. Later messages move none of
  * the former, which is why a cut holds still while the conversation grows. */
 static void add_turn_cuts(const rp_json *messages, const rp_prompt *whole, const bool *starts,
                           int32_t quarter, cut_list *cuts) {
-    int32_t head = 0, quarters = 0;
+    int32_t head = 0, quarters = 0, freed = 0;
     while (head < whole->n_messages && role_at(messages, head) == RP_ROLE_SYSTEM) head++;
     rp_cut passed = {0};
     for (int32_t i = head + 1; i < whole->n_messages; i++) {
+        freed += tokens_freed(messages, whole, i - 1);
         if (!starts[i] || role_at(messages, i) != RP_ROLE_USER) continue;
         passed = (rp_cut){.turns = {head, i}};
-        const int32_t reached = tokens_in(whole, passed.turns) / quarter;
+        const int32_t reached = freed / quarter;
         if (reached == quarters) continue;
         quarters = reached;
         cuts->items[cuts->count++] = passed;

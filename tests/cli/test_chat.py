@@ -95,7 +95,9 @@ def test_documents_outlast_their_turns(tiny_model, tiny_server, tmp_path):
     lines = "\n".join([*questions[:2], f"/file {tmp_path}/b", *questions[2:]])
     printed, log = chat(tiny_model, lines, "-c", "600", "-f", tmp_path / "a")
     cuts = re.findall(r"computed in \S+ s; (?:(\d+) messages pruned)?", log)
-    assert sum(map(bool, cuts)) > 2 and "warning" not in log
+    # Each cut frees a quarter of the context besides the documents, and so lasts for some turns.
+    assert sum(map(bool, cuts)) > 2 and all(int(count) >= 4 for count in cuts if count)
+    assert "warning" not in log
 
     history, first, want = [], 0, ""
     for index, (question, n_pruned) in enumerate(zip(questions, cuts, strict=True)):

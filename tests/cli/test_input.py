@@ -42,7 +42,7 @@ def saved(text, encoding, line_end="\r\n"):
 
 def refusal(*arguments, status=1, **options):
     """It comes before a model is looked for."""
-    result = reprise(*arguments, env={"HF_HUB_OFFLINE": "1", "HF_HOME": "/nowhere"}, **options)
+    result = reprise(*arguments, env={"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.devnull}, **options)
     assert (result.returncode, result.stdout) == (status, ""), result.stderr
     return result.stderr
 
