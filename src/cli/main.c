@@ -1,6 +1,8 @@
 /* cli/main.c: parses the command line and runs one command. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -32,6 +34,14 @@ static void bound_allocator(void) {
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 2 << 20);
 #endif
+}
+
+/* If a standard stream is closed, the next file that we open would take its number, and get the log
+ * or the reply written into it. With a read-only stand-in, those writes still fail. */
+static void reserve_standard_streams(void) {
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+    }
 }
 
 static rp_exit print_help(rp_command command, rp_error *err) {
@@ -67,6 +77,7 @@ static void report(rp_exit result, rp_command command, const rp_error *err) {
 }
 
 int main(int argc, char **argv) {
+    reserve_standard_streams();
     bound_allocator();
     rp_explain_bus_errors();
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* so that a line is one write */
