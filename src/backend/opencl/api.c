@@ -1,11 +1,11 @@
 #include "backend/opencl/api.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backend/opencl/sizes.h"
+#include "base/shared_library.h"
 
 #ifdef __APPLE__
 #define LIBRARY "/System/Library/Frameworks/OpenCL.framework/OpenCL"
@@ -16,31 +16,17 @@
 enum { MAX_PLATFORMS = 16, LONGEST_TEXT = 16384 };
 
 rp_cl_api rp_cl;
-static bool is_loaded;
 
-/* It is never unloaded: drivers keep threads of their own. */
-static void load(void) {
-#define ENTRY(name) {"cl" #name, &rp_cl.name},
-    const struct {
-        const char *name;
-        void *place;
-    } functions[] = {RP_CL_FUNCTIONS(ENTRY)};
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    is_loaded = library != NULL;
-    for (size_t i = 0; is_loaded && i < RP_COUNT(functions); i++) {
-        void *function = dlsym(library, functions[i].name);
-        memcpy(functions[i].place, &function, sizeof function);
-        is_loaded = function != NULL;
-    }
-}
+#define IMPORT(name) {"cl" #name, &rp_cl.name},
+static const rp_import imports[] = {RP_CL_FUNCTIONS(IMPORT){0}};
+static rp_shared_library library = {
+    .file = LIBRARY, .package = "ocl-icd-libopencl1", .imports = imports};
 
 /* One thread at a time: a driver that is still starting up in another may report no device. */
 static rp_status find_devices(cl_device_id ids[RP_MAX_DEVICES], int32_t *count, rp_error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     *count = 0;
-    pthread_once(&once, load);
-    if (!is_loaded) {
+    if (rp_shared_library_load(&library, NULL) != RP_OK) {
         return rp_fail(err, RP_NOT_FOUND,
                        "the OpenCL library, " LIBRARY ", cannot be loaded; install it "
                        "(ocl-icd-libopencl1) and your GPU's driver, such as intel-opencl-icd");
