@@ -67,29 +67,34 @@ run_sanitize() {
 
 # What a target finds, it keeps in build-fuzz/; the seeds in tests/data/fuzz/ stay as they are.
 run_fuzz() {
-    seconds=${1:-300}
     build_sanitized build-fuzz address,undefined -DREPRISE_FUZZ=ON
-    for target in "$root"/build-fuzz/tests/fuzz_*; do
-        name=${target##*/fuzz_}
+    say "Fuzzing each target for ${1:-300} s"
+    # shellcheck disable=SC2016
+    printf '%s\0' "$root"/build-fuzz/tests/fuzz_* | xargs -0 -n 1 -P "$jobs" sh -c '
+        root=$0 seconds=$1 target=$2 name=${2##*/fuzz_}
         corpus=$root/build-fuzz/corpus/$name
         mkdir -p "$corpus"
-        say "Fuzzing $name for $seconds s"
         if ! "$target" "-max_total_time=$seconds" -timeout=60 "-artifact_prefix=$corpus-" \
             "$corpus" "$root/tests/data/fuzz/$name" >"$corpus.log" 2>&1; then
             tail -n 60 "$corpus.log" >&2
             exit 1
         fi
-        tail -n 1 "$corpus.log"
-    done
+        echo "$name: $(tail -n 1 "$corpus.log")"' "$root" "${1:-300}"
+}
+
+timed() { # COMMAND...
+    began=$(date +%s)
+    "$@"
+    say "$1 took $(($(date +%s) - began)) s"
 }
 
 run_test() {
-    run_lint
-    build_tests
-    run_fuzz 5
-    run_sanitize
-    run_tests_in build-test
-    run_arm
+    timed run_lint
+    timed build_tests
+    timed run_tests_in build-test -n 2 --dist loadfile
+    timed run_fuzz 5
+    timed run_sanitize
+    timed run_arm
 }
 
 run_accuracy() {
