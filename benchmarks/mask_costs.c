@@ -34,6 +34,7 @@ static const struct {
     {"maxLength", "{\"maxLength\":180}", "\"" PROSE "\""},
     {"pattern", "{\"pattern\":\"^[A-Za-z ]{1,200}$\"}", "\"" PROSE "\""},
     {"counted words", "{\"pattern\":\"^(\\\\w+ ){5,50}\\\\w+$\"}", "\"" PROSE "\""},
+    {"lazy pattern", "{\"pattern\":\"^.{1,130} an .{1,130}$\"}", "\"" PROSE "\""},
 };
 
 typedef struct {
@@ -55,13 +56,14 @@ static rp_status follow(const bench *b, const rp_grammar *grammar, const rp_toke
     rp_matcher *matcher;
     rp_status status = rp_matcher_create(grammar, b->index, false, &matcher, err);
     for (size_t i = 0; i < reply->count && status == RP_OK; i++) {
+        b->logits[reply->ids[i]] = 20; /* like a model that means this reply */
         const double start = cpu_microseconds();
         rp_sampler_pick(b->sampler, b->space, b->logits);
         const double middle = cpu_microseconds();
-        const uint64_t *mask = rp_matcher_mask(matcher);
-        if (mask) rp_sampler_pick_among(b->sampler, b->space, b->logits, mask);
-        status = mask ? rp_matcher_accept(matcher, reply->ids[i], err) : rp_no_memory(err);
+        const int32_t token = rp_matcher_pick(matcher, b->sampler, b->space, b->logits);
+        status = token >= 0 ? rp_matcher_accept(matcher, reply->ids[i], err) : rp_no_memory(err);
         const double extra = cpu_microseconds() - middle - (middle - start);
+        b->logits[reply->ids[i]] = 0;
         *total += extra;
         *worst = fmax(*worst, extra);
     }

@@ -323,3 +323,10 @@ int32_t rp_sampler_pick_among(const rp_sampler *sampler, rp_sampler_space *space
     const bool is_random = sampler->sampling.temperature > 0 && !isinf(adjusted[best]);
     return is_random ? draw(sampler, space, adjusted, adjusted[best]) : best;
 }
+
+int32_t rp_sampler_pick_again(const rp_sampler *sampler, rp_sampler_space *space,
+                              const float *logits, const uint64_t *allowed) {
+    rp_sampler again = *sampler;
+    again.key = mix(sampler->key, UINT64_MAX); /* no position has this counter */
+    return rp_sampler_pick_among(&again, space, logits, allowed);
+}

@@ -31,6 +31,10 @@ int32_t rp_sampler_pick(const rp_sampler *sampler, rp_sampler_space *space, cons
 int32_t rp_sampler_pick_among(const rp_sampler *sampler, rp_sampler_space *space,
                               const float *logits, const uint64_t *allowed);
 
+/* The same for a second draw at this position, which is independent of the first. */
+int32_t rp_sampler_pick_again(const rp_sampler *sampler, rp_sampler_space *space,
+                              const float *logits, const uint64_t *allowed);
+
 /* Makes `token` part of the reply, which moves the generator on and feeds the penalties. */
 rp_status rp_sampler_accept(rp_sampler *sampler, int32_t token, rp_error *err);
 

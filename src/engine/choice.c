@@ -162,7 +162,8 @@ static int32_t pick(rp_engine *engine, rp_choice *choice, const float *logits) {
     const uint64_t *allowed = rp_matcher_mask(matcher);
     if (!allowed) return -1;
     if (token < 0 || !rp_token_set_has(allowed, token)) {
-        token = rp_sampler_pick_among(choice->sampler, engine->space, logits, allowed);
+        token = rp_matcher_pick(matcher, choice->sampler, engine->space, logits);
+        if (token < 0) return -1;
     }
     const bool was_free = rp_matcher_is_free(matcher);
     if (rp_matcher_accept(matcher, token, NULL) != RP_OK) return -1;

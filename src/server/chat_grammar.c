@@ -11,7 +11,6 @@ typedef struct {
     rp_grammar_builder *builder;
     const rp_tokenizer *tokenizer;
     const rp_chat_format *format;
-    bool only_strict; /* other functions' schemas are left out */
 } composer;
 
 static part literal(const composer *c, const char *text) {
@@ -51,21 +50,14 @@ static part short_id(const composer *c) {
                              RP_SHORT_ID_SIZE);
 }
 
-/* Agents pass on schemas from anywhere, so without `strict` one that is of no use allows any
- * object. */
 static rp_status arguments_of(const composer *c, const rp_function *function, part *out,
                               rp_error *err) {
-    const unsigned flags = RP_SCHEMA_CANONICAL | RP_SCHEMA_OBJECT;
     if (!function->parameters) {
         *out = literal(c, "{}");
         return RP_OK;
     }
-    const rp_json *schema = function->strict || !c->only_strict ? function->parameters : NULL;
-    rp_status status = rp_grammar_json(c->builder, schema,
-                                       flags | (function->strict ? RP_SCHEMA_STRICT : 0), out, err);
-    if (!function->strict && (status == RP_INVALID || status == RP_UNSUPPORTED)) {
-        status = rp_grammar_json(c->builder, NULL, flags, out, err);
-    }
+    const rp_status status = rp_grammar_arguments(c->builder, function->name, function->parameters,
+                                                  function->strict, out, err);
     return rp_error_context(err, status, "'tools[%zu].function.parameters'", function->index);
 }
 
@@ -81,11 +73,15 @@ static part after_name(const composer *c) {
 static rp_status any_function(const composer *c, const rp_tools *tools, part *out, rp_error *err) {
     part options[RP_MAX_TOOLS];
     const part between = after_name(c);
-    for (size_t i = 0; i < tools->count; i++) {
-        part arguments;
-        RP_TRY(arguments_of(c, &tools->functions[i], &arguments, err));
-        options[i] =
-            RP_SEQUENCE(c->builder, literal(c, tools->functions[i].name), between, arguments);
+    /* Strict tools come first, so that loose ones cannot use up the builder's allowance. */
+    for (int strict = 1; strict >= 0; strict--) {
+        for (size_t i = 0; i < tools->count; i++) {
+            const rp_function *function = &tools->functions[i];
+            if (function->strict != strict) continue;
+            part arguments;
+            RP_TRY(arguments_of(c, function, &arguments, err));
+            options[i] = RP_SEQUENCE(c->builder, literal(c, function->name), between, arguments);
+        }
     }
     *out = rp_grammar_choice(c->builder, options, tools->count);
     return RP_OK;
@@ -183,10 +179,12 @@ static part add_reasoning(const composer *c, rp_thinking thinking, bool answer_i
     return RP_SEQUENCE(b, block, answer);
 }
 
-static rp_status compose(rp_call *call, const rp_tools *tools, bool only_strict,
-                         rp_settings *settings, rp_error *err) {
+rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *settings,
+                            rp_error *err) {
     const rp_grammar *json = settings->request.grammar;
-    composer c = {NULL, call->service->tokenizer, call->form.format, only_strict};
+    const bool adds_to_json = tools->count > 0 || call->form.format->markers[RP_THINK_OPEN].text;
+    if (!(json ? adds_to_json : tools->offered)) return RP_OK;
+    composer c = {NULL, call->service->tokenizer, call->form.format};
     RP_TRY(rp_grammar_builder_create(&c.builder, err));
     part answer;
     rp_status status = compose_answer(&c, tools, json, &answer, err);
@@ -197,13 +195,4 @@ static rp_status compose(rp_call *call, const rp_tools *tools, bool only_strict,
     }
     rp_grammar_builder_free(&c.builder);
     return status;
-}
-
-rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *settings,
-                            rp_error *err) {
-    const bool adds_to_json = tools->count > 0 || call->form.format->markers[RP_THINK_OPEN].text;
-    if (!(settings->request.grammar ? adds_to_json : tools->offered)) return RP_OK;
-    const rp_status status = compose(call, tools, false, settings, err);
-    if (status != RP_INVALID && status != RP_UNSUPPORTED) return status;
-    return compose(call, tools, true, settings, err); /* the schemas may be too large together */
 }

@@ -1,9 +1,26 @@
 #include "server/output_format.h"
 
+#include "base/log.h"
 #include "decode/grammar/unwrap.h"
 
 /* Each may take its time to build, and SGLang's batches can bring one for each prompt. */
 enum { MAX_GRAMMARS = 16 };
+
+/* One line for the keywords that `grammar` leaves out, but for those of a response format that it
+ * embeds, which have had theirs. */
+static void log_unenforced(const rp_grammar *grammar, bool embeds_format) {
+    size_t count, n_new = 0;
+    const rp_unenforced *notes = rp_grammar_unenforced(grammar, &count), *first = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (embeds_format && !notes[i].tool) continue;
+        if (n_new++ == 0) first = &notes[i];
+    }
+    if (!first) return;
+    rp_log(RP_LOG_WARNING, "%s%s: '%s' at %.120s is not enforced: %s%s",
+           first->tool ? "tool " : "response format", first->tool ? first->tool : "",
+           first->keyword ? first->keyword : "parameters", first->path, first->reason,
+           n_new > 1 ? "; the reply's 'unenforced' lists more" : "");
+}
 
 rp_status rp_call_set_grammar(rp_call *call, rp_settings *settings, rp_grammar_builder *builder,
                               rp_grammar_part whole, rp_error *err) {
@@ -13,6 +30,7 @@ rp_status rp_call_set_grammar(rp_call *call, rp_settings *settings, rp_grammar_b
     if (!call->grammars) call->grammars = rp_call_alloc(call, MAX_GRAMMARS, sizeof *call->grammars);
     if (!call->grammars) return rp_no_memory(err);
     RP_TRY(rp_grammar_finish(builder, whole, &call->grammars[call->n_grammars], err));
+    log_unenforced(call->grammars[call->n_grammars], settings->request.grammar != NULL);
     settings->request.grammar = call->grammars[call->n_grammars++];
     return RP_OK;
 }

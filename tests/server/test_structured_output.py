@@ -103,10 +103,11 @@ def test_json_object_gives_an_object(tiny_server):
 def test_only_the_limit_can_cut_a_value(tiny_server):
     bans = favour(tiny_server, '[]{}"', False) | {"2": 100, "1": 100}
     fields = {"stop": ["name", ","], "logit_bias": bans, "skip_special_tokens": False}
+    rows = ROWS | {"minItems": 2, "maxItems": 2}  # short enough with the widest indents
     for ignore_eos in (False, True):
-        (choice,) = complete(tiny_server, ROWS, ignore_eos=ignore_eos, **fields)["choices"]
+        (choice,) = complete(tiny_server, rows, ignore_eos=ignore_eos, **fields)["choices"]
         assert choice["finish_reason"] == "stop"
-        jsonschema.validate(json.loads(choice["text"]), ROWS)
+        jsonschema.validate(json.loads(choice["text"]), rows)
     assert complete(tiny_server, ROWS, max_tokens=5)["choices"][0]["finish_reason"] == "length"
 
 

@@ -85,7 +85,7 @@ def check_call(called):
     if called["name"] == "wait":
         assert arguments in ({"long": True}, {"long": False})
     else:
-        assert called["name"] == "look" and list(arguments) == ["zone", "at"]
+        assert called["name"] == "look" and set(arguments) == {"zone", "at"}
         assert arguments["zone"] in ("añil", 'a "b"\n') and arguments["at"] in (1.5, 2)
 
 

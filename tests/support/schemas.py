@@ -27,8 +27,17 @@ DEEP_SUM = '{"left":' * 40 + "1" + ',"right":2,"op":"/"}' * 40
 CASES = {
     "any": (
         True,
-        ["null", "-1.5e+10", '{"": [true, {}]}', "[" * 64 + "]" * 64],
-        ["01", "1.", "[1,]", "[" * 65 + "]" * 65, "1" * 21, "[  1]", "1e100"],
+        [
+            "null",
+            "-1.5e+10",
+            "1e100",
+            "-0.0",
+            "1" * 100,
+            "0." + "0" * 30 + "1",
+            '{"": [true, {}]}',
+            "[" * 64 + "]" * 64,
+        ],
+        ["01", "1.", "[1,]", "[" * 65 + "]" * 65, "1" * 101, "[  1]", "1e308"],
     ),
     "spacing": (
         {"items": INTEGER},
@@ -38,11 +47,13 @@ CASES = {
     "types": ({"type": ["boolean", "null"]}, ["true", "null"], ["0"]),
     "string": (
         {"type": "string"},
-        [r'"\ud83d\ude00\u00E9\/\n"', '"é€😀"'],
+        [r'"\ud83d\ude00\u00E9\/\n\u0001\u003c"', '"é€😀"'],
         [
             r'"\ud83d"',
             r'"\ude00"',
             r'"\x"',
+            r'"\u0042"',
+            r'"\u0020"',
             '"\n"',
             b'"\xed\xa0\x80"',
             b'"\xc0\x80"',
@@ -57,8 +68,30 @@ CASES = {
     "long": ({"minLength": 300, "maxLength": 10**9}, [f'"{"a" * 300}"'], [f'"{"a" * 299}"']),
     "search": (
         {"pattern": "a.c", "maxLength": 5},
-        ['"xabcx"', r'"\u0061\"c"'],
-        ['"ac"', r'"a\nc"'],
+        ['"xabcx"', r'"a\"c"'],
+        ['"ac"', r'"a\nc"', r'"\u0061bc"'],
+    ),
+    "no escape": (
+        {"pattern": "^[A-Zé/]{3}$"},
+        ['"Aé/"'],
+        [r'"A\u0042C"', r'"A\u00e9C"', r'"A\/C"'],
+    ),
+    "short escape": ({"pattern": r"^a\nb$"}, [r'"a\nb"'], [r'"a\u000ab"']),
+    "needed escape": ({"pattern": r"^a\x01$"}, [r'"a\u0001"'], ['"a\x01"']),
+    "two counts": (
+        {"pattern": "^.{1,30}, .{1,30}$"},
+        ['"Doe, Jane"', f'"{"a, " * 19}abc"'],
+        ['"Doe Jane"', f'"{"a" * 31}, b"', f'"a, {"b" * 31}"'],
+    ),
+    "a count anywhere": (
+        {"pattern": "[A-Z].{20,100}", "maxLength": 30},
+        [f'"abcA{"é" * 20}"', f'"A{"b" * 29}"'],
+        [f'"abcA{"B" * 19}"', f'"{"a" * 25}"', f'"A{"b" * 30}"'],
+    ),
+    "a count from the end": (
+        {"pattern": "^(?!b)(a|b)*a(a|b){40}$", "minLength": 43, "maxLength": 50},
+        [f'"aba{"b" * 40}"'],
+        [f'"aab{"a" * 40}"', f'"bba{"b" * 40}"', f'"aa{"b" * 40}"'],
     ),
     "counted": ({"pattern": "^[a-z ]{2,30}$"}, ['"a b"'], ['"a"', f'"{"a" * 31}"', '"A b"']),
     "words": ({"pattern": r"^([aé€]+ ){2,9}\w$", "maxLength": 50}, ['"é a€ b"'], ['"a b"']),
@@ -92,6 +125,11 @@ CASES = {
         ['"2024-12-31T23:59:59.5+01:00"'],
         ['"2024-12-31T24:00:00Z"'],
     ),
+    "email": (
+        {"format": "email", "maxLength": 90},
+        ['"o\'brien.of.the.accounts.department+2024@a-rather-long-company-name.co.uk"'],
+        ['"a..b@c.de"', f'"{"a" * 65}@c.de"'],
+    ),
     "uuid": ({"format": "uuid"}, ['"123e4567-e89b-12d3-a456-426614174000"'], ['"123"']),
     "ipv4": ({"format": "ipv4"}, ['"10.0.0.255"'], ['"10.0.0.256"', '"01.0.0.1"']),
     "ipv6": ({"format": "ipv6"}, ['"::1"', '"2001:db8::8:1"'], ['"1::2::3"']),
@@ -123,13 +161,18 @@ CASES = {
     ),
     "numbers": (
         {"exclusiveMinimum": 0.1, "maximum": 1},
-        ["0.11", "1", "1.000"],
-        ["0.1", "0.100000000000000001", "1.001", "1e0"],
+        ["0.11", "1", "1.000", "1e0", "1.5e-1"],
+        ["0.1", "0.100000000000000001", "1.001", "1e-1", "1.5e0", "5e-1"],
     ),
     "small": (
         {"exclusiveMinimum": 0},
-        ["1e-5", "2.5E-05", "1e-17"],
-        ["0e-5", "-1e-5", "1e-18", "1e-0", "1e5"],
+        ["1e-5", "2.5E-05", "6.6e-34", "1.5e6", "6.02e+23", "1" * 30],
+        ["0e-5", "-1e-5", "1e-400", "1e400"],
+    ),
+    "exponents": (
+        {"minimum": 250, "maximum": 1e6},
+        ["2.5e2", "9.9e5", "1e6", "1e+06"],
+        ["2.4e2", "1.1e6", "1e7", "9e1"],
     ),
     "negative": (
         {"minimum": -1e300, "exclusiveMaximum": 0},
@@ -140,6 +183,11 @@ CASES = {
         {"enum": [1, 12, 1.5, "a", "ab", None, {"a": [1, "\n"]}]},
         ["1", "12", '"ab"', r'{"a": [1, "\n"]}'],
         ["2", '"b"'],
+    ),
+    "listed objects": (
+        {"enum": [{"a": 1, "b": [{"c": 2, "d": 3}]}, {"a": 2, "b": []}]},
+        ['{"b": [{"d": 3, "c": 2}], "a": 1}', '{"a": 2, "b": []}'],
+        ['{"b": [], "a": 1}', '{"a": 2}'],
     ),
     "enum and more": (
         {
@@ -169,13 +217,64 @@ CASES = {
     ),
     "members": (
         {"properties": {"a": INTEGER, 'b"': STRING, "c": INTEGER, "d": False}, "required": ['b"']},
-        [r'{"b\"":""}', r'{"a":1,"b\"":"","c":2}'],
-        ["{}", r'{"b\"":"","d":1}', r'{"b\"":"","e":1}'],
+        [r'{"b\"":""}', r'{"a":1,"b\"":"","c":2}', r'{"c":2,"b\"":"","a":1}'],
+        [
+            "{}",
+            '{"c":2,"a":1}',
+            r'{"a":1,"b\"":"","a":1}',
+            r'{"b\"":"","d":1}',
+            r'{"b\"":"","e":1}',
+        ],
     ),
     "others": (
         {"properties": {"a": STRING}, "additionalProperties": INTEGER, "maxProperties": 3},
-        ['{"a":"","ab":1,"":2}'],
-        ['{"a":"","a":1}', r'{"\u0061":1}', '{"b":""}'],
+        ['{"a":"","ab":1,"":2}', '{"b":1,"a":"","bb":2}', '{"b":1,"c":2,"d":3}'],
+        [
+            '{"b":1,"c":2,"b":3}',
+            '{"b":1,"c":2,"d":3,"a":""}',
+            '{"a":"","a":1}',
+            r'{"\u0061":1}',
+            '{"b":""}',
+        ],
+    ),
+    "room for the required": (
+        {"properties": dict.fromkeys("abc", INTEGER), "required": ["c"], "maxProperties": 2},
+        ['{"b":1,"c":2}', '{"c":1,"a":2}'],
+        ['{"a":1,"b":2}', '{"a":1,"b":2,"c":3}'],
+    ),
+    "few names": (
+        {"propertyNames": {"pattern": "^(a|é|ab)$"}, "additionalProperties": {"const": 1}},
+        ['{"é":1,"ab":1,"a":1}'],
+        ['{"é":1,"é":1}', '{"a":1,"ab":1,"a":1}'],
+    ),
+    "alternative names": (
+        {
+            "properties": {"id": STRING, "no": STRING},
+            "propertyNames": {
+                "anyOf": [{"enum": ["id", "n"]}, {"pattern": "^a"}, {"maxLength": 1}]
+            },
+            "additionalProperties": INTEGER,
+        },
+        ['{"a":1,"n":2,"id":"","abc":3}'],
+        ['{"no":""}', '{"bc":1}', '{"a":1,"a":2}', '{"n":1,"n":2}'],
+    ),
+    "map by pattern": (
+        {
+            "patternProperties": {"^[a-c]{2}$": INTEGER},
+            "additionalProperties": False,
+            "required": ["ab"],
+        },
+        ['{"cc":1,"ab":2}'],
+        ["{}", '{"ab":""}', '{"ab":1,"d":2}', '{"ab":1,"cc":2,"cc":3}'],
+    ),
+    "patterns that overlap": (
+        {
+            "properties": {"ab": {"maximum": 7}},
+            "patternProperties": {"^a": INTEGER, "b$": {"minimum": 5}, "^c": False},
+            "additionalProperties": {"type": "null"},
+        },
+        ['{"a":1,"b":5.5,"aab":5,"x":null,"ab":7}'],
+        ['{"aab":4}', '{"aab":5.5}', '{"ab":8}', '{"ab":4}', '{"a":null}', '{"c":null}', '{"x":1}'],
     ),
     "record": (
         {
@@ -184,7 +283,7 @@ CASES = {
             "minProperties": 1,
         },
         ['{"y":1}', '{"y":1,"x":2}'],
-        ["{}", '{"z":1}', '{"y":1,"x":2,"y":3}'],
+        ["{}", '{"y":1,"y":2}', '{"z":1}', '{"y":1,"x":2,"y":3}'],
     ),
     "full record": (
         {

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/utf8.h"
+enum { N_BUCKETS = 1024, NO_SPLIT = -1 };
 
-enum { N_BUCKETS = 1024 };
+/* A pattern whose deterministic automaton takes more steps than this is matched lazily. */
+enum { MAX_EAGER_EFFORT = 4 << 20 };
 
 /* A state under construction: where the regex may be, and how its conditions stand. */
 typedef struct {
@@ -19,13 +20,16 @@ typedef struct {
     const rp_regex *regex;
     rp_effort *effort;
     uint32_t negated, all; /* conditions */
+    /* A state holds at most one member of this condition, and a move leads to a state for each.
+     * With NO_SPLIT, the automaton is deterministic. */
+    int32_t split;
     RP_LIST(subset) subsets;
-    RP_LIST(int32_t) members, pending, moves;
+    RP_LIST(int32_t) members, pending, moves, targets;
     uint32_t *seen, round; /* by regex state, twice: before a $ and after one */
     int32_t buckets[N_BUCKETS];
 } construction;
 
-static int ascending(const void *a, const void *b) {
+int rp_int32_order(const void *a, const void *b) {
     return *(const int32_t *)a - *(const int32_t *)b;
 }
 
@@ -43,7 +47,7 @@ static bool find_intervals(const rp_regex *regex, rp_automaton *a) {
             *at++ = regex->sets.items[i].items[k].high + 1;
         }
     }
-    qsort(a->lows, count, sizeof *a->lows, ascending);
+    qsort(a->lows, count, sizeof *a->lows, rp_int32_order);
     a->n_intervals = 1;
     for (size_t i = 1; i < count && a->lows[i] <= RP_LAST_CODE; i++) {
         if (a->lows[i] != a->lows[a->n_intervals - 1]) a->lows[a->n_intervals++] = a->lows[i];
@@ -108,7 +112,7 @@ static subset close_over(construction *c, uint32_t met, bool at_begin) {
         c->members.items[s.first + s.size++] = member;
     }
     c->members.count = s.first;
-    if (s.size > 1) qsort(c->members.items + s.first, s.size, sizeof(int32_t), ascending);
+    if (s.size > 1) qsort(c->members.items + s.first, s.size, sizeof(int32_t), rp_int32_order);
     return s;
 }
 
@@ -131,6 +135,34 @@ static int32_t intern(construction *c, subset s) {
     return *bucket = (int32_t)c->subsets.count - 1;
 }
 
+/* Returns the place of a list of states that together stand for `whole`. */
+static int32_t intern_split(construction *c, subset whole) {
+    const int32_t place = (int32_t)c->targets.count;
+    c->pending.count = 0;
+    if (!RP_LIST_ROOM(c->effort, c->pending, whole.size + 1)) return 0;
+    int32_t *all = c->pending.items; /* a copy, since the new states take the members' place */
+    size_t n_split = 0;
+    for (size_t i = 0; i < whole.size; i++) {
+        all[i] = c->members.items[whole.first + i];
+        n_split += c->regex->states.items[all[i]].condition == c->split;
+    }
+    for (size_t which = 0; which < n_split || which == 0; which++) {
+        if (!RP_LIST_ROOM(c->effort, c->members, whole.size - n_split + 1) ||
+            !rp_effort_spend(c->effort, whole.size)) {
+            return 0;
+        }
+        subset part = {.met = whole.met, .met_here = whole.met_here, .first = c->members.count};
+        for (size_t i = 0, passed = 0; i < whole.size; i++) {
+            if (c->regex->states.items[all[i]].condition != c->split || passed++ == which) {
+                c->members.items[part.first + part.size++] = all[i];
+            }
+        }
+        const int32_t state = intern(c, part);
+        (void)RP_LIST_PUSH(c->effort, c->targets, state);
+    }
+    return RP_LIST_PUSH(c->effort, c->targets, RP_AUTOMATON_DEAD) ? place : 0;
+}
+
 static int32_t follow(construction *c, subset from, int32_t code) {
     const rp_regex *regex = c->regex;
     if (!rp_effort_spend(c->effort, from.size + (size_t)regex->n_conditions)) return 0;
@@ -142,12 +174,18 @@ static int32_t follow(construction *c, subset from, int32_t code) {
         if (regex->conditions[i].searches) visit(c, regex->conditions[i].start, false);
     }
     const subset to = close_over(c, from.met, false);
-    return to.met & c->negated ? RP_AUTOMATON_DEAD : intern(c, to);
+    if (to.met & c->negated) return RP_AUTOMATON_DEAD;
+    if (c->split == NO_SPLIT) return intern(c, to);
+    const uint32_t bit = 1U << c->split;
+    const bool is_lost =
+        to.size == 0 && !(to.met_here & bit) && !regex->conditions[c->split].searches;
+    return is_lost ? RP_AUTOMATON_DEAD : intern_split(c, to);
 }
 
 static void find_moves(construction *c, const rp_automaton *a, const int32_t *samples) {
     c->seen = rp_effort_alloc(c->effort, 2 * c->regex->states.count, sizeof *c->seen);
     if (!c->seen || !RP_LIST_PUSH(c->effort, c->subsets, (subset){0})) return;
+    if (c->split != NO_SPLIT) (void)RP_LIST_PUSH(c->effort, c->targets, RP_AUTOMATON_DEAD);
     for (int32_t i = 0; i < c->regex->n_conditions; i++) {
         c->all |= 1U << i;
         c->negated |= (uint32_t)c->regex->conditions[i].negated << i;
@@ -165,9 +203,21 @@ static void find_moves(construction *c, const rp_automaton *a, const int32_t *sa
 static int32_t least_after(const rp_automaton *a, int32_t state, const int32_t *row) {
     int32_t least = RP_NO_EXCESS;
     for (int32_t i = 0; i < a->n_classes; i++) {
-        least = rp_smaller(least, row[a->moves[state * a->n_classes + i]]);
+        const int32_t move = a->moves[state * a->n_classes + i];
+        if (!a->targets) least = rp_smaller(least, row[move]);
+        for (int32_t k = move; a->targets && a->targets[k] != RP_AUTOMATON_DEAD; k++) {
+            least = rp_smaller(least, row[a->targets[k]]);
+        }
     }
     return least;
+}
+
+static bool always_stays(const rp_automaton *a, int32_t state) {
+    for (int32_t i = 1; i < a->n_classes; i++) {
+        const int32_t move = a->moves[state * a->n_classes + i];
+        if ((a->targets ? a->targets[move] : move) != state) return false;
+    }
+    return true;
 }
 
 static void find_distances(const construction *c, rp_automaton *a, int32_t *row) {
@@ -175,7 +225,7 @@ static void find_distances(const construction *c, rp_automaton *a, int32_t *row)
     for (int32_t i = 0; i < a->n_states; i++) {
         row[i] = i && (c->subsets.items[i].met_here ^ c->negated) == c->all ? 0 : RP_NO_EXCESS;
     }
-    for (bool changed = true; changed && rp_effort_spend(c->effort, n_moves);) {
+    for (bool changed = true; changed && rp_effort_spend(c->effort, n_moves + c->targets.count);) {
         changed = false;
         for (int32_t i = a->n_states - 1; i > 0; i--) {
             const int32_t least = least_after(a, i, row);
@@ -184,11 +234,15 @@ static void find_distances(const construction *c, rp_automaton *a, int32_t *row)
             changed = true;
         }
     }
-    for (size_t i = 0; i < n_moves; i++) {
+    for (size_t i = 0; i < n_moves && !a->targets; i++) {
         if (row[a->moves[i]] == RP_NO_EXCESS) a->moves[i] = RP_AUTOMATON_DEAD;
     }
+    a->endless = a->most == INT32_MAX;
     for (int32_t i = 0; i < a->n_states; i++) {
-        if (row[i] != RP_NO_EXCESS) a->farthest = rp_larger(a->farthest, row[i]);
+        if (row[i] == RP_NO_EXCESS) continue;
+        a->farthest = rp_larger(a->farthest, row[i]);
+        a->endless &= least_after(a, i, row) != RP_NO_EXCESS;
+        if (row[i] == 0 && always_stays(a, i)) a->free_state = i;
     }
 }
 
@@ -202,33 +256,83 @@ static void find_excess(const construction *c, rp_automaton *a) {
             find_distances(c, a, row);
             continue;
         }
-        rp_effort_spend(c->effort, c->moves.count);
+        rp_effort_spend(c->effort, c->moves.count + c->targets.count);
         for (int32_t i = 0; i < a->n_states; i++) row[i] = least_after(a, i, row - n);
         if (memcmp(row, row - n, n * sizeof *row) == 0) break;
     }
-    a->excess = rows.items;
+    const size_t n_rows = (size_t)a->n_rows;
+    a->excess = rp_effort_alloc(c->effort, n * n_rows, sizeof *a->excess);
+    for (size_t i = 0; a->excess && rows.items && i < n * n_rows; i++) {
+        a->excess[i] = rows.items[i % n_rows * n + i / n_rows];
+    }
+    rp_free(rows.items);
 }
 
-void rp_automaton_build(const rp_regex *regex, rp_automaton *out) {
-    *out = (rp_automaton){.least = regex->least, .most = regex->most};
-    construction c = {.regex = regex, .effort = regex->effort, .round = 1};
-    int32_t *samples = find_intervals(regex, out) ? find_classes(regex, out) : NULL;
-    if (samples) find_moves(&c, out, samples);
-    out->moves = c.moves.items;
-    out->n_states = (int32_t)c.subsets.count;
-    if (c.effort->status == RP_OK && out->moves) find_excess(&c, out);
-    rp_free(samples);
+static void free_states(rp_automaton *a) {
+    rp_free(a->moves);
+    rp_free(a->targets);
+    rp_free(a->excess);
+}
+
+/* `a` has its classes. If the effort fails, it is left as it was. */
+static void find_states(const rp_regex *regex, const int32_t *samples, int32_t split,
+                        rp_effort *effort, rp_automaton *a) {
+    construction c = {.regex = regex, .effort = effort, .split = split, .round = 1};
+    rp_automaton made = *a;
+    find_moves(&c, &made, samples);
+    made.moves = c.moves.items;
+    made.targets = c.targets.items;
+    made.n_states = (int32_t)c.subsets.count;
+    if (effort->status == RP_OK && made.moves) find_excess(&c, &made);
+    made.bytes =
+        sizeof(int32_t) * (c.moves.capacity + c.targets.capacity +
+                           c.subsets.count * (size_t)made.n_rows + 2 * (size_t)made.n_intervals);
+    if (effort->status == RP_OK) {
+        *a = made;
+    } else {
+        free_states(&made);
+    }
     rp_free(c.subsets.items);
     rp_free(c.members.items);
     rp_free(c.pending.items);
     rp_free(c.seen);
 }
 
+/* The condition with the most states is the likeliest cause of too many subsets. A negated one
+ * cannot be split, since all of its paths must fail. */
+static int32_t choose_split(const rp_regex *regex) {
+    size_t sizes[RP_MAX_CONDITIONS] = {0};
+    for (size_t i = 0; i < regex->states.count; i++) sizes[regex->states.items[i].condition]++;
+    int32_t split = NO_SPLIT;
+    for (int32_t i = 0; i < regex->n_conditions; i++) {
+        if (!regex->conditions[i].negated && (split == NO_SPLIT || sizes[i] > sizes[split])) {
+            split = i;
+        }
+    }
+    return split;
+}
+
+void rp_automaton_build(const rp_regex *regex, rp_automaton *out) {
+    *out = (rp_automaton){.least = regex->least, .most = regex->most};
+    rp_effort *effort = regex->effort;
+    int32_t *samples = find_intervals(regex, out) ? find_classes(regex, out) : NULL;
+    if (!samples) return;
+    const int32_t split = choose_split(regex);
+    if (split != NO_SPLIT) {
+        const size_t half = effort->left / 2;
+        rp_effort eager =
+            rp_effort_split(effort, half < MAX_EAGER_EFFORT ? half : MAX_EAGER_EFFORT);
+        find_states(regex, samples, NO_SPLIT, &eager, out);
+        rp_effort_join(effort, &eager);
+    }
+    if (!out->moves) find_states(regex, samples, split, effort, out);
+    rp_free(samples);
+}
+
 void rp_automaton_free(rp_automaton *automaton) {
     rp_free(automaton->lows);
     rp_free(automaton->classes);
-    rp_free(automaton->moves);
-    rp_free(automaton->excess);
+    free_states(automaton);
     *automaton = (rp_automaton){0};
 }
 
@@ -236,7 +340,7 @@ bool rp_automaton_takes_any(const rp_automaton *a, int32_t state, int32_t length
                             int32_t high) {
     if (low > high) return false;
     for (int32_t i = rp_automaton_interval(a, low); i < a->n_intervals && a->lows[i] <= high; i++) {
-        const int32_t next = a->moves[state * a->n_classes + a->classes[i]];
+        const int32_t next = rp_automaton_follow(a, state, a->classes[i]);
         if (rp_automaton_viable(a, next, length + 1)) return true;
     }
     return false;
@@ -262,15 +366,4 @@ bool rp_automaton_alike(const rp_automaton *a, int32_t first, int32_t second, in
         }
     }
     return true;
-}
-
-bool rp_automaton_accepts(const rp_automaton *a, const char *text, size_t size) {
-    int32_t state = RP_AUTOMATON_START, length = 0;
-    for (size_t at = 0; at < size; length++) {
-        int32_t code;
-        at += rp_utf8_decode(text + at, size - at, &code);
-        if (code < 0) return false;
-        state = rp_automaton_move(a, state, code);
-    }
-    return length <= a->most && rp_automaton_may_end(a, state, length);
 }

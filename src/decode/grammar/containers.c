@@ -1,11 +1,9 @@
-/* The rules for arrays and objects. Members come in the schema's order, and others after them. */
+/* The rules for arrays and objects. Members come in any order, each once. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json_write.h"
 #include "decode/grammar/compiler.h"
-
-/* Each named member that may come next is a thread of the matcher. */
-enum { MAX_MEMBERS = 2048 };
 
 static int32_t space(rp_compiler *c, int32_t next) {
     return c->canonical ? next : rp_state_call(c->builder, rp_grammar_space(c->builder), next);
@@ -70,146 +68,78 @@ rp_status rp_compile_array(rp_compiler *c, const rp_terms *terms, rp_grammar_par
 }
 
 typedef struct {
-    const char *names[MAX_MEMBERS];
-    bool required[MAX_MEMBERS];
-    int32_t count, n_required;
-} member_list;
+    const rp_member_rule *rule;
+    rp_buffer name; /* as JSON */
+} spelled_member;
 
-static void note_member(rp_effort *effort, member_list *members, const char *name, bool required) {
-    if (!rp_effort_spend(effort, (size_t)members->count + strlen(name))) return;
-    int32_t i = 0;
-    while (i < members->count && strcmp(members->names[i], name) != 0) i++;
-    if (i == MAX_MEMBERS) {
-        rp_effort_spend(effort, SIZE_MAX);
-        return;
-    }
-    if (i == members->count) members->names[members->count++] = name;
-    members->n_required += required && !members->required[i];
-    members->required[i] |= required;
+static int by_spelling(const void *a, const void *b) {
+    return strcmp(((const spelled_member *)a)->name.data, ((const spelled_member *)b)->name.data);
 }
 
-/* Returns whether other members are wanted. Where a schema names its members and is silent on
- * others, they would be valid, but only let a model ramble. So it is where a function's
- * "properties" are empty, which is how one says that it takes no arguments. */
-static bool find_members(const rp_compiler *c, const rp_terms *terms, member_list *members) {
-    rp_effort *effort = c->reader.effort;
-    bool asked = false, listed = false;
-    for (int32_t i = 0; i < terms->count; i++) {
-        const rp_json *properties = rp_terms_get(terms, i, "properties");
-        for (rp_json_member member = {0}; rp_json_next(properties, &member);) {
-            note_member(effort, members, member.key, false);
-        }
-        asked |= rp_terms_get(terms, i, "additionalProperties") != NULL;
-        listed |= properties && terms->schemas[i] == c->parameters &&
-                  !rp_terms_get(terms, i, "minProperties");
-    }
-    const bool is_open = asked || (members->count == 0 && !listed);
-    for (int32_t i = 0; i < terms->count; i++) {
-        const char *name;
-        for (size_t k = 0; (name = rp_terms_required(terms, i, k)); k++) {
-            note_member(effort, members, name, true);
-        }
-    }
-    return is_open;
-}
-
-static rp_status ignore(const rp_compiler *c, const rp_terms *terms, const char *keyword,
-                        const char *why) {
-    for (int32_t i = 0; i < terms->count; i++) {
-        if (!rp_terms_get(terms, i, keyword)) continue;
-        return rp_schema_ignore(&c->reader, terms->schemas[i], keyword, why);
-    }
-    return RP_OK;
-}
-
-/* What "propertyNames" asks of every name. */
-static rp_status find_name_terms(rp_compiler *c, const rp_terms *terms, const member_list *members,
-                                 rp_terms *out) {
-    *out = (rp_terms){.types = RP_TYPE_STRING};
-    for (int32_t i = 0; i < terms->count; i++) {
-        RP_TRY(rp_terms_add(&c->reader, out, rp_terms_get(terms, i, "propertyNames")));
-    }
-    if (members->count == 0) return RP_OK;
-    if (rp_terms_find_choice(out) < 0) {
-        return rp_terms_ignore_rest(&c->reader, out, RP_TYPE_STRING, false);
-    }
-    *out = (rp_terms){.types = RP_TYPE_STRING};
-    return ignore(c, terms, "propertyNames", "it has alternatives, and members are named");
-}
-
-/* More members than there are listed names could only repeat one. */
-static int32_t count_names(rp_effort *effort, const rp_terms *names) {
-    const int32_t index = rp_terms_find_enum(names);
-    if (index < 0) return RP_UNBOUNDED;
-    int32_t count = 0;
-    const rp_json *name;
-    while (rp_terms_listed(names, index, (size_t)count, &name) && rp_effort_spend(effort, 1)) {
-        count++;
-    }
-    return count;
-}
-
-/* The name of another member. It is none of the schema's, whose value it would replace. */
-static rp_status compile_other_name(rp_compiler *c, const rp_terms *names,
-                                    const member_list *members, bool is_wanted,
-                                    rp_grammar_part *out) {
-    *out = is_wanted && members->count == 0 ? rp_compile_value(c, names) : RP_FAIL;
-    if (members->count == 0 || !is_wanted || names->types == 0 || rp_terms_find_enum(names) >= 0) {
-        return RP_OK;
-    }
-    int32_t automaton;
-    RP_TRY(rp_compile_automaton(c, names, members->names, (size_t)members->count, &automaton));
-    *out = rp_compile_string(c, automaton);
-    return RP_OK;
-}
-
-static int32_t named_member(rp_compiler *c, const char *name, const rp_terms *terms, int32_t next) {
-    rp_buffer key = {0};
-    rp_write_text(&(rp_writer){.out = &key}, NULL, name);
-    if (key.failed) c->reader.effort->status = RP_NO_MEMORY;
-    const int32_t value = rp_state_call(c->builder, rp_compile_value(c, terms), next);
-    const int32_t start = rp_state_bytes(c->builder, key.data, key.size, colon(c, value));
-    rp_buffer_free(&key);
-    return start;
-}
-
-rp_status rp_compile_object(rp_compiler *c, const rp_terms *terms, rp_grammar_part *out) {
-    member_list found = {0}, *members = &found;
-    *out = RP_FAIL;
+/* Adds the named members to the grammar's table. `after` follows a member's value. */
+static void add_named(rp_compiler *c, const rp_member_rule *rules, size_t count, int32_t after) {
     rp_grammar_builder *b = c->builder;
-    const bool is_open = find_members(c, terms, members);
-    int32_t least, most;
-    rp_terms_counts(terms, "minProperties", "maxProperties", &least, &most);
-    if (most < rp_larger(least, members->n_required)) return RP_OK;
-    if (least > rp_larger(members->n_required, 1)) {
-        RP_TRY(ignore(c, terms, "minProperties", "it is above 1 and above the required members"));
+    rp_grammar *g = b->grammar;
+    spelled_member *sorted = rp_effort_alloc(&b->effort, count, sizeof *sorted);
+    if (!sorted) return;
+    for (size_t i = 0; i < count; i++) {
+        sorted[i].rule = &rules[i];
+        rp_write_text(&(rp_writer){.out = &sorted[i].name}, NULL, rules[i].name);
+        if (sorted[i].name.failed) b->effort.status = RP_NO_MEMORY;
     }
-    if (most < members->count) {
-        RP_TRY(ignore(c, terms, "maxProperties", "it is below the number of named members"));
+    if (b->effort.status == RP_OK) qsort(sorted, count, sizeof *sorted, by_spelling);
+    for (size_t i = 0; i < count && b->effort.status == RP_OK; i++) {
+        const rp_buffer *name = &sorted[i].name;
+        rp_member member = {.size = (int32_t)name->size,
+                            .rank = sorted[i].rule->rank,
+                            .required = sorted[i].rule->required};
+        member.state = colon(c, rp_state_call(b, sorted[i].rule->value, after));
+        member.name = rp_network_add_text(b, name->data, name->size);
+        while (i > 0 && member.shared < member.size &&
+               name->data[member.shared] == sorted[i - 1].name.data[member.shared]) {
+            member.shared++;
+        }
+        (void)RP_LIST_PUSH(&b->effort, g->members, member);
     }
-    const int32_t brace = rp_grammar_literal(b, "}"), closing = space(c, brace);
-    rp_terms names, value;
-    RP_TRY(find_name_terms(c, terms, members, &names));
-    most = rp_smaller(most, count_names(c->reader.effort, &names));
-    RP_TRY(rp_terms_of_member(&c->reader, terms, NULL, &value));
-    rp_grammar_part name;
-    RP_TRY(compile_other_name(c, &names, members, is_open && value.types != 0, &name));
-    int32_t from = RP_FAIL; /* the members from the one at hand on; at least one */
-    if (name != RP_FAIL) {
-        const int32_t other = rp_state_call(b, name, colon(c, rp_compile_value(c, &value)));
-        from = list(c, other, 1, less_by(most, members->count), closing);
+    for (size_t i = 0; i < count; i++) rp_buffer_free(&sorted[i].name);
+    rp_free(sorted);
+}
+
+/* A state that needs as many levels as the members that the object cannot do without. */
+static int32_t least_members(rp_grammar_builder *b, const rp_object *object) {
+    int32_t all_required = RP_RETURN, any_one = RP_FAIL;
+    for (int32_t i = 0; i < object->n_named + object->n_others; i++) {
+        const rp_member *member = &b->grammar->members.items[object->first + i];
+        if (member->required) all_required = rp_state_call(b, member->state, all_required);
+        if (object->least > object->n_required) any_one = rp_state_fork(b, any_one, member->state);
     }
-    bool may_close = true;
-    for (int32_t i = members->count - 1; i >= 0; i--) {
-        RP_TRY(rp_terms_of_member(&c->reader, terms, members->names[i], &value));
-        bool admitted = names.types != 0;
-        if (names.count > 0) RP_TRY(rp_terms_admit_name(c, &names, members->names[i], &admitted));
-        if (!admitted) value.types = 0;
-        const int32_t after = rp_state_fork(b, comma(c, from), may_close ? closing : RP_FAIL);
-        const int32_t member = named_member(c, members->names[i], &value, after);
-        from = members->required[i] ? member : rp_state_fork(b, member, from);
-        may_close &= !members->required[i];
+    return object->least > object->n_required ? any_one : all_required;
+}
+
+rp_grammar_part rp_compile_members(rp_compiler *c, const rp_member_rule *rules, size_t count,
+                                   bool needs_one, int32_t most) {
+    rp_grammar_builder *b = c->builder;
+    rp_grammar *g = b->grammar;
+    rp_object object = {.first = (int32_t)g->members.count, .least = needs_one, .most = most};
+    for (size_t i = 0; i < count; i++) {
+        *(rules[i].name ? &object.n_named : &object.n_others) += 1;
+        object.n_required += rules[i].required;
     }
-    *out = nest(c, "{", rp_state_fork(b, from, may_close && least == 0 ? brace : RP_FAIL));
-    return RP_OK;
+    const int32_t index = (int32_t)g->objects.count, brace = rp_grammar_literal(b, "}");
+    const int32_t name = rp_state_add(b, RP_STATE_NAME, index, 0, RP_RETURN);
+    const int32_t after =
+        rp_state_fork(b, rp_state_add(b, RP_STATE_ANOTHER, index, 0, comma(c, name)),
+                      rp_state_add(b, RP_STATE_FILLED, index, 0, space(c, brace)));
+    add_named(c, rules, (size_t)object.n_named, after);
+    for (size_t i = (size_t)object.n_named; i < count; i++) {
+        const int32_t rest = colon(c, rp_state_call(b, rules[i].value, after));
+        const rp_member member = {.automaton = rules[i].automaton,
+                                  .state =
+                                      rp_compile_string(c, RP_STATE_KEY, rules[i].automaton, rest)};
+        (void)RP_LIST_PUSH(&b->effort, g->members, member);
+    }
+    if (!RP_LIST_PUSH(&b->effort, g->objects, object)) return RP_FAIL;
+    const bool may_be_empty = !needs_one && object.n_required == 0;
+    const int32_t inside = rp_state_fork(b, name, may_be_empty ? brace : RP_FAIL);
+    return nest(c, "{", rp_state_add(b, RP_STATE_NEEDS, least_members(b, &object), 0, inside));
 }

@@ -10,19 +10,19 @@
 
 enum { RP_MAX_EFFORT = 32 << 20 };
 
-/* Starts as {0}. */
+/* Starts as {.left = its allowance}. */
 typedef struct {
-    size_t spent;
+    size_t left;
     rp_status status;
 } rp_effort;
 
 static inline bool rp_effort_spend(rp_effort *effort, size_t steps) {
     if (effort->status != RP_OK) return false;
-    if (steps > RP_MAX_EFFORT - effort->spent) {
+    if (steps > effort->left) {
         effort->status = RP_INVALID;
         return false;
     }
-    effort->spent += steps;
+    effort->left -= steps;
     return true;
 }
 
@@ -41,10 +41,23 @@ static inline bool rp_effort_grow(rp_effort *effort, void *array, size_t *capaci
     return false;
 }
 
+/* For a job that may run out of steps without failing the whole: its allowance is taken from
+ * `whole`, and rp_effort_join gives back what is left of it. Only a lack of memory is passed on. */
+static inline rp_effort rp_effort_split(rp_effort *whole, size_t allowance) {
+    if (allowance > whole->left) allowance = whole->left;
+    whole->left -= allowance;
+    return (rp_effort){allowance, whole->status};
+}
+
+static inline void rp_effort_join(rp_effort *whole, const rp_effort *part) {
+    whole->left += part->left;
+    if (part->status == RP_NO_MEMORY) whole->status = RP_NO_MEMORY;
+}
+
 static inline rp_status rp_effort_check(const rp_effort *effort, rp_error *err) {
     if (effort->status == RP_OK) return RP_OK;
     if (effort->status == RP_NO_MEMORY) return rp_no_memory(err);
-    return rp_fail(err, RP_INVALID, "the schema is too large, or its patterns too complex");
+    return rp_fail(err, RP_INVALID, "the schema is too large");
 }
 
 /* A growing array, which starts as {0}. */
@@ -61,5 +74,20 @@ static inline rp_status rp_effort_check(const rp_effort *effort, rp_error *err) 
 
 #define RP_LIST_PUSH(effort, list, ...)                                                            \
     (RP_LIST_ROOM(effort, list, 1) ? ((list).items[(list).count++] = (__VA_ARGS__), true) : false)
+
+/* What a matcher has instead of an effort. Its lists are bounded by the grammar, and it looks at
+ * the work only between steps. */
+typedef struct {
+    uint64_t work; /* rises with each thread and state that is looked at */
+    bool failed;   /* memory ran out */
+} rp_meter;
+
+#define RP_METER_ROOM(meter, list, more)                                                           \
+    ((list).count + (more) <= (list).capacity ||                                                   \
+     rp_grow(&(list).items, &(list).capacity, (list).count + (more), sizeof *(list).items) ||      \
+     !((meter)->failed = true))
+
+#define RP_METER_PUSH(meter, list, ...)                                                            \
+    (RP_METER_ROOM(meter, list, 1) ? ((list).items[(list).count++] = (__VA_ARGS__), true) : false)
 
 #endif

@@ -9,6 +9,10 @@
 /* With RP_MAX_NESTING around it, a listed value stays well within RP_JSON_MAX_DEPTH. */
 enum { MAX_LISTED_DEPTH = 32 };
 
+/* Each listed value whose members may come in any order is a thread of the matcher. Further ones
+ * keep the schema's order. */
+enum { MAX_REORDERED = 1024 };
+
 static bool has_const(const rp_terms *terms, int32_t index) {
     return terms->kinds[index] == RP_TERM_KEYWORDS && rp_json_has(terms->schemas[index], "const");
 }
@@ -134,6 +138,52 @@ static int32_t write_tree(rp_grammar_builder *builder, const rp_buffer *texts, s
     return rp_state_bytes(builder, first + from, shared - from, rest);
 }
 
+static bool has_members_to_reorder(const rp_json *value) {
+    rp_json_member member = {0};
+    for (size_t i = 0; i < rp_json_count(value); i++) {
+        const bool is_object = rp_json_next(value, &member);
+        if ((is_object && i > 0) ||
+            has_members_to_reorder(is_object ? member.value : rp_json_at(value, i))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The rule for a value that `spell` takes, with the members of its objects in any order. */
+static rp_grammar_part write_in_any_order(rp_compiler *c, const rp_json *value) {
+    rp_grammar_builder *b = c->builder;
+    const size_t count = rp_json_count(value);
+    rp_grammar_part rule = RP_FAIL;
+    if (count == 0) {
+        rp_buffer text = {0};
+        spell(value, 0, &text);
+        if (text.failed) b->effort.status = RP_NO_MEMORY;
+        rule = rp_state_bytes(b, text.data, text.size, RP_RETURN);
+        rp_buffer_free(&text);
+    } else if (rp_json_type_of(value) == RP_JSON_ARRAY) {
+        rule = rp_grammar_literal(b, "]");
+        for (size_t i = count; i-- > 0;) {
+            rule = rp_state_call(b, write_in_any_order(c, rp_json_at(value, i)), rule);
+            rule = rp_state_text(b, i > 0 ? ", " : "[", rule);
+        }
+    } else {
+        rp_member_rule *members = rp_effort_alloc(&b->effort, count, sizeof *members),
+                       *at = members;
+        if (!members) return RP_FAIL;
+        for (rp_json_member member = {0}; rp_json_next(value, &member); at++) {
+            *at = (rp_member_rule){member.key, 0, write_in_any_order(c, member.value), true,
+                                   (int32_t)(at - members)};
+        }
+        const bool canonical = c->canonical;
+        c->canonical = true;
+        rule = rp_compile_members(c, members, count, false, RP_UNBOUNDED);
+        c->canonical = canonical;
+        rp_free(members);
+    }
+    return rule;
+}
+
 static rp_status check_listed(rp_compiler *c, const rp_terms *terms, const rp_json *value,
                               int32_t *automaton, bool *valid) {
     size_t size;
@@ -143,10 +193,9 @@ static rp_status check_listed(rp_compiler *c, const rp_terms *terms, const rp_js
         return rp_terms_ignore_rest(&c->reader, terms, type_of(value), true);
     }
     if (!text) return RP_OK;
-    if (*automaton < 0) RP_TRY(rp_compile_automaton(c, terms, NULL, 0, automaton));
-    rp_effort_spend(c->reader.effort, size);
-    const rp_automaton *strings = &c->builder->grammar->strings.items[*automaton].automaton;
-    *valid = rp_automaton_accepts(strings, text, size);
+    rp_string_spec spec;
+    if (*automaton < 0) RP_TRY(rp_compile_string_terms(c, terms, &spec, automaton));
+    *valid = rp_strings_include(c, *automaton, text, size);
     return RP_OK;
 }
 
@@ -159,10 +208,12 @@ rp_status rp_terms_admit_name(rp_compiler *c, const rp_terms *terms, const char 
          !listed && rp_terms_listed(terms, index, i, &value) && rp_effort_spend(effort, 4); i++) {
         listed = rp_json_equals(value, name) && rp_terms_admit(effort, terms, index, value);
     }
+    *out = listed;
+    if (!listed || terms->count == 0) return RP_OK;
+    rp_string_spec spec;
     int32_t automaton;
-    RP_TRY(rp_compile_automaton(c, terms, NULL, 0, &automaton));
-    const rp_automaton *strings = &c->builder->grammar->strings.items[automaton].automaton;
-    *out = listed && terms->types != 0 && rp_automaton_accepts(strings, name, strlen(name));
+    RP_TRY(rp_compile_string_terms(c, terms, &spec, &automaton));
+    *out = rp_strings_include(c, automaton, name, strlen(name));
     return RP_OK;
 }
 
@@ -171,7 +222,8 @@ rp_status rp_compile_enum(rp_compiler *c, const rp_terms *terms, rp_grammar_part
     const int32_t index = rp_terms_find_enum(terms);
     RP_LIST(rp_buffer) texts = {0};
     rp_status status = RP_OK;
-    int32_t automaton = -1;
+    int32_t automaton = -1, n_reordered = 0;
+    *out = RP_FAIL;
     const rp_json *value;
     for (size_t i = 0; status == RP_OK && rp_terms_listed(terms, index, i, &value); i++) {
         bool valid = rp_terms_admit(effort, terms, index, value);
@@ -180,12 +232,14 @@ rp_status rp_compile_enum(rp_compiler *c, const rp_terms *terms, rp_grammar_part
         valid = valid && spell(value, 0, &text);
         if (text.failed) effort->status = RP_NO_MEMORY;
         rp_effort_spend(effort, text.capacity);
-        if (!valid || !RP_LIST_PUSH(effort, texts, text)) rp_buffer_free(&text);
+        const bool reorders = valid && n_reordered < MAX_REORDERED && has_members_to_reorder(value);
+        if (reorders) *out = rp_state_fork(c->builder, *out, write_in_any_order(c, value));
+        n_reordered += reorders;
+        if (!valid || reorders || !RP_LIST_PUSH(effort, texts, text)) rp_buffer_free(&text);
     }
-    *out = RP_FAIL;
     if (texts.count > 0) {
         qsort(texts.items, texts.count, sizeof *texts.items, in_order);
-        *out = write_tree(c->builder, texts.items, texts.count, 0);
+        *out = rp_state_fork(c->builder, *out, write_tree(c->builder, texts.items, texts.count, 0));
     }
     for (size_t i = 0; i < texts.count; i++) rp_buffer_free(&texts.items[i]);
     rp_free(texts.items);

@@ -13,8 +13,9 @@
 #define DIGITS "\\d{1,6}"
 #define CLOCK "T(" DIGITS "H(" DIGITS "M(" DIGITS "S)?)?|" DIGITS "M(" DIGITS "S)?|" DIGITS "S)"
 #define CALENDAR "(\\d{1,4}Y(" DIGITS "M(" DIGITS "D)?)?|" DIGITS "M(" DIGITS "D)?|" DIGITS "D)"
-#define LABEL "[A-Za-z0-9](-?[A-Za-z0-9]){0,19}"
-#define DOMAIN "(" LABEL "\\.){1,4}[A-Za-z]{2,20}"
+#define LABEL "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+#define DOMAIN "(" LABEL "\\.)+[A-Za-z]{2,20}"
+#define ATOM "[\\w%'+=-]+"
 #define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
 #define HEX "[0-9a-fA-F]"
 #define GROUP HEX "{1,4}"
@@ -32,29 +33,27 @@
 #define UUID(version, variant)                                                                     \
     "^" HEX "{8}-" HEX "{4}-" version HEX "{3}-" variant HEX "{3}-" HEX "{12}$"
 
-static const struct {
-    const char *name, *pattern;
-} formats[] = {
-    {"date", "^" DATE "$"},
-    {"time", "^" TIME "$"},
-    {"date-time", "^" DATE "T" TIME "$"},
-    {"duration", "^P(" CALENDAR "(" CLOCK ")?|" CLOCK "|" DIGITS "W)$"},
-    {"email", "^[\\w+-](\\.?[\\w+-]){0,31}@" DOMAIN "$"},
-    {"hostname", "^" LABEL "(\\." LABEL "){0,5}$"},
-    {"ipv4", "^" IPV4 "$"},
-    {"ipv6", "^" IPV6 "$"},
-    {"uri", "^" URI URI_END "$"},
-    {"uri-reference", "^(" URI "|" RELATIVE ")" URI_END "$"},
-    {"uuid", UUID(HEX, HEX)},
-    {"uuid4", UUID("4", "[89abAB]")},
-    {"binary", ""},
-    {"password", ""},
-    {"path", ""},
+static const rp_format formats[] = {
+    {"date", "^" DATE "$", 0},
+    {"time", "^" TIME "$", 0},
+    {"date-time", "^" DATE "T" TIME "$", 0},
+    {"duration", "^P(" CALENDAR "(" CLOCK ")?|" CLOCK "|" DIGITS "W)$", 0},
+    {"email", "^(?=[^@]{1,64}@)" ATOM "(\\." ATOM ")*@" DOMAIN "$", 254},
+    {"hostname", "^" LABEL "(\\." LABEL ")*$", 253},
+    {"ipv4", "^" IPV4 "$", 0},
+    {"ipv6", "^" IPV6 "$", 0},
+    {"uri", "^" URI URI_END "$", 0},
+    {"uri-reference", "^(" URI "|" RELATIVE ")" URI_END "$", 0},
+    {"uuid", UUID(HEX, HEX), 0},
+    {"uuid4", UUID("4", "[89abAB]"), 0},
+    {"binary", NULL, 0},
+    {"password", NULL, 0},
+    {"path", NULL, 0},
 };
 
-const char *rp_format_pattern(const char *name) {
+const rp_format *rp_format_find(const char *name) {
     for (size_t i = 0; i < RP_COUNT(formats); i++) {
-        if (strcmp(name, formats[i].name) == 0) return formats[i].pattern;
+        if (strcmp(name, formats[i].name) == 0) return &formats[i];
     }
     return NULL;
 }

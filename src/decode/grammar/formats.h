@@ -2,8 +2,16 @@
 #ifndef RP_DECODE_GRAMMAR_FORMATS_H
 #define RP_DECODE_GRAMMAR_FORMATS_H
 
-/* A pattern that only valid strings match, though not all of them. It is empty for a format that
- * asks nothing of a string, and NULL for an unknown one. */
-const char *rp_format_pattern(const char *name);
+#include <stdint.h>
+
+typedef struct {
+    const char *name;
+    /* Only valid strings match it, though not all of them. NULL if the format asks nothing. */
+    const char *pattern;
+    int32_t max_length; /* or 0 */
+} rp_format;
+
+/* NULL for an unknown one. */
+const rp_format *rp_format_find(const char *name);
 
 #endif

@@ -1,13 +1,16 @@
 /* The builder, and the parts that are not JSON. */
 #include <string.h>
 
-#include "decode/grammar/network.h"
+#include "decode/grammar/unenforced.h"
 
 enum { MAX_INDENT = 40, MAX_MARKER_SIZE = 255 };
 
 rp_status rp_grammar_builder_create(rp_grammar_builder **out, rp_error *err) {
     rp_grammar_builder *builder = *out = rp_alloc(1, sizeof *builder);
     if (!builder) return rp_no_memory(err);
+    builder->effort.left = RP_MAX_EFFORT;
+    builder->patterns.left = (size_t)2 * RP_MAX_EFFORT;
+    builder->proofs.left = RP_MAX_EFFORT / 8;
     rp_grammar *g = builder->grammar = rp_alloc(1, sizeof *g);
     if (g) atomic_init(&g->holders, 1);
     if (!g || !RP_LIST_PUSH(&builder->effort, g->states, (rp_state){.need = RP_NEVER}) ||
@@ -20,9 +23,13 @@ rp_status rp_grammar_builder_create(rp_grammar_builder **out, rp_error *err) {
 }
 
 void rp_grammar_builder_free(rp_grammar_builder **builder) {
-    if (!*builder) return;
-    rp_grammar_free(&(*builder)->grammar);
-    rp_free(*builder);
+    rp_grammar_builder *b = *builder;
+    if (!b) return;
+    rp_grammar_free(&b->grammar);
+    for (size_t i = 0; i < b->strings.count; i++) rp_buffer_free(&b->strings.items[i].key);
+    rp_free(b->strings.items);
+    rp_free(b->numbers.items);
+    rp_free(b);
     *builder = NULL;
 }
 
@@ -121,11 +128,29 @@ rp_grammar_part rp_grammar_embed(rp_grammar_builder *builder, const rp_grammar *
     const int32_t shift = (int32_t)g->states.count - (RP_RETURN + 1);
     for (size_t i = RP_RETURN + 1; i < grammar->states.count; i++) {
         rp_state s = grammar->states.items[i];
-        if (s.kind == RP_STATE_FORK || s.kind == RP_STATE_CALL) s.a = moved(s.a, shift);
-        if (s.kind >= RP_STATE_LITERAL) {
-            s.a += (int32_t)(s.kind == RP_STATE_STRING ? g->strings.count : g->text.count);
+        if (rp_state_has_two_links(&s)) {
+            s.a = moved(s.a, shift);
+        } else if (s.kind >= RP_STATE_ANOTHER && s.kind <= RP_STATE_NAME) {
+            s.a += (int32_t)g->objects.count;
+        } else if (s.kind >= RP_STATE_LITERAL) {
+            s.a += (int32_t)(rp_state_is_string(&s) ? g->strings.count : g->text.count);
         }
         rp_state_add(builder, s.kind, s.a, s.b, moved(s.next, shift));
+    }
+    for (size_t i = 0; i < grammar->objects.count; i++) {
+        rp_object object = grammar->objects.items[i];
+        object.first += (int32_t)g->members.count;
+        (void)RP_LIST_PUSH(effort, g->objects, object);
+    }
+    for (size_t i = 0; i < grammar->members.count; i++) {
+        rp_member member = grammar->members.items[i];
+        member.name += (int32_t)g->text.count;
+        member.automaton += (int32_t)g->strings.count;
+        member.state = moved(member.state, shift);
+        (void)RP_LIST_PUSH(effort, g->members, member);
+    }
+    for (size_t i = 0; i < grammar->unenforced.count; i++) {
+        rp_unenforced_add(builder, &grammar->unenforced.items[i]);
     }
     for (size_t i = 0; i < grammar->text.count; i++) {
         (void)RP_LIST_PUSH(effort, g->text, grammar->text.items[i]);
@@ -151,11 +176,6 @@ rp_status rp_grammar_finish(rp_grammar_builder *builder, rp_grammar_part whole, 
     return RP_OK;
 }
 
-const rp_unenforced *rp_grammar_unenforced(const rp_grammar *grammar, size_t *count) {
-    *count = grammar ? grammar->unenforced.count : 0;
-    return grammar ? grammar->unenforced.items : NULL;
-}
-
 rp_grammar *rp_grammar_hold(const rp_grammar *grammar) {
     rp_grammar *held = (rp_grammar *)grammar;
     if (held) atomic_fetch_add(&held->holders, 1);
@@ -170,6 +190,10 @@ void rp_grammar_free(rp_grammar **grammar) {
         if (!g->strings.items[i].borrowed) rp_automaton_free(&g->strings.items[i].automaton);
     }
     for (size_t i = 0; i < g->embedded.count; i++) rp_grammar_free(&g->embedded.items[i]);
+    rp_unenforced_truncate(g, 0);
+    rp_free(g->unenforced.items);
+    rp_free(g->objects.items);
+    rp_free(g->members.items);
     rp_free(g->states.items);
     rp_free(g->text.items);
     rp_free(g->strings.items);

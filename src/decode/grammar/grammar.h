@@ -84,10 +84,15 @@ typedef enum {
 /* One JSON value that is valid under `schema`, with no space around it. NULL allows any value.
  * References are resolved within `schema`, which is not needed afterwards. Fails with RP_INVALID
  * for a schema that is malformed, too large or met by no value, and with RP_UNSUPPORTED for a
- * keyword under RP_SCHEMA_STRICT; the message has the keyword and its path. Unless memory ran
- * out or the schema was too large, the builder can go on, so the caller may try a simpler one. */
+ * keyword under RP_SCHEMA_STRICT; the message has the keyword and its path. */
 rp_status rp_grammar_json(rp_grammar_builder *builder, const rp_json *schema, unsigned flags,
                           rp_grammar_part *out, rp_error *err);
+
+/* The same for the arguments of a tool: an object with canonical spacing. Agents pass on schemas
+ * from anywhere, so without `strict` only a lack of memory is a failure. A schema that cannot be
+ * used then allows any object, and leaves room for those of other tools. */
+rp_status rp_grammar_arguments(rp_grammar_builder *builder, const char *tool, const rp_json *schema,
+                               bool strict, rp_grammar_part *out, rp_error *err);
 
 /* The grammar whose replies are `whole`. Afterwards the builder can only be freed. */
 rp_status rp_grammar_finish(rp_grammar_builder *builder, rp_grammar_part whole, rp_grammar **out,
@@ -95,10 +100,10 @@ rp_status rp_grammar_finish(rp_grammar_builder *builder, rp_grammar_part whole, 
 
 /* A keyword of a loose schema that the grammar does not enforce. The grammar owns the strings. */
 typedef struct {
-    char *tool;    /* NULL for a response format */
-    char *keyword; /* NULL where none of the tool's schema is enforced */
-    char *path;    /* of the schema that has the keyword, such as "#/properties/tags" */
-    char *reason;
+    const char *tool;    /* NULL for a response format */
+    const char *keyword; /* NULL where none of the tool's schema is enforced */
+    const char *path;    /* of the schema that has the keyword, such as "#/properties/tags" */
+    const char *reason;
 } rp_unenforced;
 
 /* Those of all its schemas, up to RP_MAX_UNENFORCED. The grammar may be NULL. */

@@ -31,8 +31,8 @@ static uint64_t *kept_set(const search *s, rp_set_key key, bool *is_new) {
     }
     uint64_t **tokens = &kept->sets[slot].tokens;
     if (!*tokens) *tokens = rp_alloc(s->index->n_words, sizeof **tokens);
-    s->threads->failed |= !*tokens;
-    if (*is_new || kept->sets[slot].used_at <= s->began_at) s->threads->work += SET_WORK;
+    s->threads->meter.failed |= !*tokens;
+    if (*is_new || kept->sets[slot].used_at <= s->began_at) s->threads->meter.work += SET_WORK;
     if (*tokens && *is_new) memset(*tokens, 0, s->index->n_words * sizeof **tokens);
     kept->sets[slot].key = key;
     kept->sets[slot].used_at = ++kept->clock;
@@ -41,12 +41,12 @@ static uint64_t *kept_set(const search *s, rp_set_key key, bool *is_new) {
 
 static void add_those_in_both(const search *s, const uint64_t *a, const uint64_t *b) {
     const size_t n_words = s->index->n_words;
-    s->threads->work += n_words / 8;
+    s->threads->meter.work += n_words / 8;
     for (size_t i = 0; i < n_words; i++) s->mask[i] |= a[i] & b[i];
 }
 
 static bool may_go_on(const search *s) {
-    return s->threads->work <= MAX_WORK && !s->threads->failed;
+    return s->threads->meter.work <= MAX_WORK && !s->threads->meter.failed;
 }
 
 static void walk(const search *s, const rp_token_trie *trie, int base, bool deep) {
@@ -63,12 +63,14 @@ static void walk(const search *s, const rp_token_trie *trie, int base, bool deep
 
 /* The plain tokens after which a string is still viable. Unless it `counts` their characters, the
  * length is one at which any living state is. */
-static void find_plain(const rp_token_trie *trie, const rp_automaton *a, int32_t first_state,
+static void find_plain(const search *s, const rp_automaton *a, int32_t first_state,
                        int32_t first_length, bool counts, uint64_t *out) {
+    const rp_token_trie *trie = &s->index->plain_trie;
+    const bool is_lazy = a->lazy;
     enum { DEEPEST = 4 * RP_MAX_PLAIN_LENGTH + 1 };
     int32_t states[DEEPEST] = {first_state}, lengths[DEEPEST] = {first_length};
     int32_t codes[DEEPEST] = {0}, lefts[DEEPEST] = {0}; /* of an unfinished character */
-    for (size_t i = 0; i < trie->count;) {
+    for (size_t i = 0; i < trie->count && (!is_lazy || may_go_on(s));) {
         const rp_trie_node node = trie->nodes[i];
         int32_t state = states[node.depth], length = lengths[node.depth];
         int32_t code = node.byte, left = 0;
@@ -112,19 +114,24 @@ static bool copy_from_alike(const search *s, const rp_automaton *a, rp_set_key k
 }
 
 static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
-    const rp_automaton *a = &s->threads->grammar->strings.items[rule].automaton;
+    const rp_automaton *a = rp_threads_automaton(s->threads, rule);
     const int32_t room = a->most - scan.length;
     const uint64_t *fitting =
         s->index->plain + (size_t)rp_smaller(room, RP_MAX_PLAIN_LENGTH) * s->index->n_words;
     /* Where every character leads back here or nowhere, the length is a matter of its own. */
     bool steady = true, open = true;
     for (int32_t i = 1; i < a->n_classes; i++) {
-        const int32_t next = a->moves[scan.state * a->n_classes + i];
+        const int32_t next = rp_automaton_follow(a, scan.state, i);
         open &= next == scan.state;
         steady &= next == scan.state || next == RP_AUTOMATON_DEAD;
     }
     if (open) {
         add_those_in_both(s, fitting, fitting);
+        return;
+    }
+    if (a->lazy) { /* its states get new numbers at each mask, so no set is kept */
+        s->threads->meter.work += SET_WORK;
+        find_plain(s, a, scan.state, scan.length, true, s->mask);
         return;
     }
     const bool is_far = scan.length >= a->least && room >= RP_MAX_PLAIN_LENGTH + a->farthest;
@@ -135,7 +142,7 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
     uint64_t *set = kept_set(s, key, &is_new);
     if (!set) return;
     if (is_new && !copy_from_alike(s, a, key, set)) {
-        find_plain(&s->index->plain_trie, a, scan.state, length, counts, set);
+        find_plain(s, a, scan.state, length, counts, set);
     }
     add_those_in_both(s, set, fitting);
 }
@@ -189,12 +196,13 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
                   uint64_t *mask) {
     const search s = {threads, index, kept, mask, kept->clock};
     memset(mask, 0, index->n_words * sizeof *mask);
-    threads->work = 0;
+    rp_threads_forget_lazy_states(threads);
+    threads->meter.work = 0;
     bool in_free_text = false;
     for (size_t i = 0; i < threads->levels[0].end && may_go_on(&s); i++) {
         const rp_thread *thread = &threads->threads.items[i];
-        const rp_state *state = &threads->grammar->states.items[thread->place.state];
-        if (rp_thread_is_between_characters(threads, thread)) add_plain(&s, state->a, thread->scan);
+        const rp_state *state = rp_thread_state(threads, thread);
+        if (rp_thread_takes_plain_set(threads, thread)) add_plain(&s, state->a, thread->scan);
         if (state->kind < RP_STATE_THROUGH) continue;
         add_unmarked(&s, state, thread->matched);
         in_free_text = true;
@@ -206,8 +214,10 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
         rp_threads_leave_out_strings(threads);
         walk(&s, &index->plain_trie, 1, true);
     }
-    if (threads->work <= MAX_WORK) return;
-    memset(mask, 0, index->n_words * sizeof *mask);
-    walk(&s, &index->plain_trie, 0, false);
-    walk(&s, &index->other_trie, 0, false);
+    if (threads->meter.work > MAX_WORK) {
+        memset(mask, 0, index->n_words * sizeof *mask);
+        walk(&s, &index->plain_trie, 0, false);
+        walk(&s, &index->other_trie, 0, false);
+    }
+    rp_threads_forget_lazy_states(threads);
 }

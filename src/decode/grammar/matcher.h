@@ -5,6 +5,7 @@
 
 #include "decode/drafter.h"
 #include "decode/grammar/token_index.h"
+#include "decode/sampler.h"
 
 typedef struct rp_matcher rp_matcher;
 
@@ -22,6 +23,11 @@ size_t rp_matcher_bytes(const rp_grammar *grammar, const rp_token_index *index);
  * lasts until the next call. NULL if memory runs out. */
 const uint64_t *rp_matcher_mask(rp_matcher *matcher);
 
+/* Draws the next token from the mask, without accepting it. A value that the model has finished is
+ * ended rather than extended (endings.h). Returns -1 if memory runs out. */
+int32_t rp_matcher_pick(rp_matcher *matcher, const rp_sampler *sampler, rp_sampler_space *space,
+                        const float *logits);
+
 /* Makes a token part of the reply. It is RP_INVALID if the grammar forbids it. A failure changes
  * nothing. */
 rp_status rp_matcher_accept(rp_matcher *matcher, int32_t token, rp_error *err);
@@ -32,7 +38,8 @@ bool rp_matcher_is_finished(const rp_matcher *matcher);
 bool rp_matcher_is_free(const rp_matcher *matcher);
 
 /* Cuts a draft before the first guess that is forbidden or would finish the reply. Then it adds
- * guesses for the text that the grammar forces, until there are `most`. */
+ * guesses for the text that the grammar forces, and for the next member in the order of the
+ * schema, until there are `most`. */
 void rp_matcher_shape_draft(rp_matcher *matcher, int32_t most, rp_draft *draft);
 
 #endif

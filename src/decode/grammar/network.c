@@ -20,14 +20,18 @@ int32_t rp_state_call(rp_grammar_builder *builder, rp_grammar_part rule, int32_t
     return rp_state_add(builder, RP_STATE_CALL, rule, 0, next);
 }
 
-int32_t rp_state_bytes(rp_grammar_builder *builder, const char *bytes, size_t size, int32_t next) {
+int32_t rp_network_add_text(rp_grammar_builder *builder, const char *bytes, size_t size) {
     rp_grammar *g = builder->grammar;
-    if (size == 0) return next;
-    if (!RP_LIST_ROOM(&builder->effort, g->text, size)) return RP_FAIL;
-    const size_t at = g->text.count;
-    memcpy(g->text.items + at, bytes, size);
+    if (!RP_LIST_ROOM(&builder->effort, g->text, size)) return 0;
+    memcpy(g->text.items + g->text.count, bytes, size);
     g->text.count += size;
-    return rp_state_add(builder, RP_STATE_LITERAL, (int32_t)at, (int32_t)size, next);
+    return (int32_t)(g->text.count - size);
+}
+
+int32_t rp_state_bytes(rp_grammar_builder *builder, const char *bytes, size_t size, int32_t next) {
+    if (size == 0) return next;
+    const int32_t at = rp_network_add_text(builder, bytes, size);
+    return rp_state_add(builder, RP_STATE_LITERAL, at, (int32_t)size, next);
 }
 
 int32_t rp_state_text(rp_grammar_builder *builder, const char *text, int32_t next) {
@@ -51,8 +55,8 @@ int32_t rp_state_loop(rp_grammar_builder *builder, int32_t least, int32_t most, 
 static int32_t need_of(const rp_state *states, const rp_state *state) {
     const int32_t after = states[state->next].need;
     if (state->kind == RP_STATE_FORK) return rp_smaller(after, states[state->a].need);
-    if (state->kind == RP_STATE_CALL) return rp_larger(after, states[state->a].need + state->b);
-    return after;
+    return rp_state_has_two_links(state) ? rp_larger(after, states[state->a].need + state->b)
+                                         : after;
 }
 
 /* A need only falls, and when it does, the states that lead there are looked at again. */
@@ -70,7 +74,7 @@ void rp_network_settle(rp_grammar_builder *builder) {
     if (!notes) return;
     for (int32_t i = 0; i < count; i++) {
         const rp_state *state = &states[first + i];
-        const bool has_two = state->kind == RP_STATE_FORK || state->kind == RP_STATE_CALL;
+        const bool has_two = rp_state_has_two_links(state);
         const int32_t targets[] = {state->next - first, has_two ? state->a - first : -1};
         for (int32_t k = 0; k < 2; k++) {
             if (targets[k] < 0) continue;

@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "base/buffer.h"
 #include "decode/grammar/automaton.h"
 #include "decode/grammar/grammar.h"
 
@@ -19,11 +20,16 @@ typedef enum {
     RP_STATE_CALL,   /* of the rule `a`, which is `b` levels of JSON deeper */
     RP_STATE_MORE,   /* counts a turn of the rule's loop, which has from `a` to `b`, if it may */
     RP_STATE_ENOUGH, /* passes if the loop has had `a` turns */
+    RP_STATE_NEEDS,  /* goes on at `next`, and needs as many levels as `a` does, which never runs */
+    RP_STATE_ANOTHER, /* passes if the object `a` can have another member */
+    RP_STATE_FILLED,  /* passes if the object `a` may close */
     /* The rest take input. */
+    RP_STATE_NAME,    /* of any member that the object `a` can still have; goes on as that says */
     RP_STATE_TOKEN,   /* `a` */
     RP_STATE_RANGE,   /* a byte from `a` to `b` */
     RP_STATE_LITERAL, /* the `b` bytes at `a` in the grammar's text */
     RP_STATE_STRING,  /* the inside of a string of automaton `a`, and the closing quote */
+    RP_STATE_KEY,     /* the same for a member's name, which its object must not have had */
     /* For these the marker is like a literal, and is followed by its table of borders. */
     RP_STATE_THROUGH,
     RP_STATE_WITHOUT,
@@ -42,22 +48,62 @@ typedef struct {
     bool borrowed; /* from an embedded grammar */
 } rp_string_rule;
 
+typedef struct {
+    /* A named member has its name in the grammar's text, with the quotes, and `state` follows the
+     * name. The first `shared` bytes are also those of the member before it. */
+    int32_t name, size, shared;
+    int32_t rank; /* rises in the order of the schema */
+    /* Any other stands for all the names of an automaton, and `state` takes the opening quote. */
+    int32_t automaton;
+    int32_t state;
+    bool required;
+} rp_member;
+
+/* Its members are the named ones, sorted by their spelling, and then the others. */
+typedef struct {
+    int32_t first, n_named, n_others, n_required;
+    int32_t least, most; /* members; `least` is at most 1 or n_required */
+} rp_object;
+
 struct rp_grammar {
     atomic_int holders;
     int32_t start;
     RP_LIST(rp_state) states;
     RP_LIST(char) text;
     RP_LIST(rp_string_rule) strings;
+    RP_LIST(rp_object) objects;
+    RP_LIST(rp_member) members;
     RP_LIST(rp_grammar *) embedded;
     RP_LIST(rp_unenforced) unenforced;
 };
 
+typedef struct {
+    rp_buffer key;
+    int32_t index;     /* among the grammar's strings */
+    const char *fault; /* or why it has no automaton */
+} rp_known_string;
+
 struct rp_grammar_builder {
     rp_grammar *grammar;
     rp_effort effort;
+    /* Patterns, and the proofs that a loose oneOf is exact, have allowances of their own. */
+    rp_effort patterns, proofs;
     size_t n_settled; /* states whose need is known */
-    rp_grammar_part space;
+    /* What is the same is made once, for all of the builder's schemas. */
+    rp_grammar_part space, any_arguments;
+    RP_LIST(struct rp_number_rule) numbers;
+    RP_LIST(rp_known_string) strings;
 };
+
+/* Whether `a` is a state too. */
+static inline bool rp_state_has_two_links(const rp_state *state) {
+    return state->kind == RP_STATE_FORK || state->kind == RP_STATE_CALL ||
+           state->kind == RP_STATE_NEEDS;
+}
+
+static inline bool rp_state_is_string(const rp_state *state) {
+    return state->kind == RP_STATE_STRING || state->kind == RP_STATE_KEY;
+}
 
 /* Where the marker stands after `byte`, if `matched` of its bytes stood before it. */
 static inline int32_t rp_marker_advance(const uint8_t *marker, int32_t size, int32_t matched,
@@ -65,6 +111,9 @@ static inline int32_t rp_marker_advance(const uint8_t *marker, int32_t size, int
     while (matched > 0 && marker[matched] != byte) matched = marker[size + matched];
     return matched + (marker[matched] == byte);
 }
+
+/* Appends at least one byte to the grammar's text, and returns their place. */
+int32_t rp_network_add_text(rp_grammar_builder *builder, const char *bytes, size_t size);
 
 /* Each of these returns the new state. */
 int32_t rp_state_add(rp_grammar_builder *builder, rp_state_kind kind, int32_t a, int32_t b,

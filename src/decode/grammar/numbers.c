@@ -7,6 +7,9 @@
 
 enum { POINT = 20, FRACTION = 18, N_PLACES = POINT + FRACTION };
 
+/* Of a run of digits that no bound limits, and of an exponent. Any number stays a finite double. */
+enum { MAX_DIGITS = 100, MAX_EXPONENT = 307 };
+
 static rp_decimal power_of_ten(int exponent) {
     rp_decimal power = 1;
     while (exponent-- > 0) power *= 10;
@@ -19,7 +22,7 @@ static rp_decimal step_of(bool whole) {
 
 rp_number_range rp_number_range_all(bool whole) {
     const rp_decimal largest = power_of_ten(N_PLACES) - step_of(whole);
-    return (rp_number_range){-largest, largest, whole, false};
+    return (rp_number_range){-largest, largest, whole, -INFINITY, INFINITY};
 }
 
 /* The shortest decimal that reads as `value`, rounded up. Any larger one reads as no less. */
@@ -64,7 +67,8 @@ void rp_number_range_narrow(rp_number_range *range, const rp_json *bound, bool u
     const rp_decimal least = least_within(bound, upper ? -1 : 1, exclusive, range->whole);
     if (upper && -least < range->high) range->high = -least;
     if (!upper && least > range->low) range->low = least;
-    range->bounded = true;
+    if (upper) range->most = fmin(range->most, rp_json_double(bound));
+    if (!upper) range->least = fmax(range->least, rp_json_double(bound));
 }
 
 /* A number's digits stand in places, of which POINT come before the point. */
@@ -126,47 +130,113 @@ static int32_t write_magnitudes(const writer *w, rp_decimal low, rp_decimal high
     return rp_state_fork(w->builder, all, between);
 }
 
-static int32_t write_exponent(const writer *w) {
-    rp_grammar_builder *b = w->builder;
-    const int32_t digits = digit(w, 0, 9, rp_grammar_optional(b, digit(w, 0, 9, RP_RETURN)));
-    int32_t after = rp_state_fork(b, digits, rp_state_text(b, "+", digits));
-    after = rp_state_fork(b, after, rp_state_text(b, "-", digits));
-    const int32_t small = rp_state_text(b, "e", after);
+/* From 0 to `most` digits, and then `next`. */
+static int32_t more_digits(const writer *w, int most, int32_t next) {
+    int32_t start = next;
+    while (most-- > 0) start = rp_state_fork(w->builder, digit(w, 0, 9, start), next);
+    return start;
+}
+
+/* For numbers of up to `length` digits before the point. `last` follows the last place. */
+static writer make_writer(rp_grammar_builder *builder, bool whole, int length, int32_t last,
+                          int32_t end) {
+    writer w = {.builder = builder, .n_places = whole ? POINT : N_PLACES, .end = end};
+    w.any[w.n_places] = last;
+    for (int place = w.n_places - 1; place >= POINT - length; place--) {
+        w.any[place] = enter_place(&w, place, digit(&w, 0, 9, w.any[place + 1]), true);
+    }
+    return w;
+}
+
+/* One digit may have a zero before it, as in 1e-05. */
+static int32_t write_exponent_digits(const writer *w, int low, int high) {
+    const int32_t padded = digit(w, low, rp_smaller(high, 9), RP_RETURN);
+    return rp_state_fork(w->builder, write_magnitudes(w, low, high),
+                         padded == RP_FAIL ? RP_FAIL : digit(w, 0, 0, padded));
+}
+
+static int32_t write_exponent(rp_grammar_builder *b, int low, int high) {
+    const writer w = make_writer(b, true, 3, RP_RETURN, RP_RETURN);
+    const int32_t up = write_exponent_digits(&w, rp_larger(low, 0), high);
+    const int32_t down = write_exponent_digits(&w, rp_larger(-high, 1), -low);
+    const int32_t sign = rp_state_fork(b, rp_state_text(b, "+", up), rp_state_text(b, "-", down));
+    const int32_t after = rp_state_fork(b, up, sign), small = rp_state_text(b, "e", after);
     return rp_state_fork(b, small, rp_state_text(b, "E", after));
 }
 
-/* From 1e-17 to 9.9e-1, if the magnitudes hold all of these and their mantissas. Without them, a
- * model that means 1e-5 would be stopped at 1. */
-static int32_t write_small(const writer *w, rp_decimal low, rp_decimal high) {
-    if (w->n_places == POINT || low > 10 || high < power_of_ten(FRACTION + 1) - 1) return RP_FAIL;
-    rp_grammar_builder *b = w->builder;
-    const int32_t one = digit(w, 1, 9, RP_RETURN);
-    const int32_t two =
-        rp_state_fork(b, digit(w, 0, 0, one), digit(w, 1, 1, digit(w, 0, 7, RP_RETURN)));
-    const int32_t after = rp_state_text(b, "-", rp_state_fork(b, one, two));
-    const int32_t small = rp_state_text(b, "e", after);
-    const int32_t exponent = rp_state_fork(b, small, rp_state_text(b, "E", after));
-    int32_t fraction = RP_FAIL;
-    for (int i = 0; i < FRACTION; i++) {
-        fraction = digit(w, 0, 9, rp_state_fork(b, fraction, exponent));
+/* The numbers of one sign, without it. */
+typedef struct {
+    rp_decimal low, high;
+    double least, most;
+} magnitudes;
+
+static int32_t write_mantissas(rp_grammar_builder *b, rp_decimal low, rp_decimal high,
+                               int low_exponent, int high_exponent) {
+    if (low > high || low_exponent > high_exponent) return RP_FAIL;
+    const int32_t exponent = write_exponent(b, low_exponent, high_exponent);
+    const writer w = make_writer(b, false, 1, exponent, exponent);
+    return write_magnitudes(&w, low, high);
+}
+
+/* Numbers such as 2.5e-3. Without them, a model that means that would be stopped at 2.5. A first
+ * digit is offered only if a plain number can start with it: where a score is at most 1, a model
+ * that starts on 95 is better turned to 0.95 than made to go on with an exponent. */
+static int32_t write_scientific(rp_grammar_builder *b, magnitudes m) {
+    const rp_decimal one = power_of_ten(FRACTION), ten = 10 * one;
+    if (m.high < one || m.low > m.high) return RP_FAIL;
+    const rp_decimal largest = (m.high < ten ? (m.high / one + 1) * one : ten) - 1;
+    int first = MAX_EXPONENT, last = -MAX_EXPONENT; /* the exponents that take any mantissa */
+    int32_t all = RP_FAIL;
+    for (int exponent = -FRACTION; exponent < POINT; exponent++) {
+        const rp_decimal begin = power_of_ten(FRACTION + exponent), end = 10 * begin;
+        if (m.low >= end || m.high < begin) continue;
+        const rp_decimal scale = power_of_ten(abs(exponent));
+        rp_decimal low = m.low > begin ? m.low : begin, high = m.high < end ? m.high : end;
+        low = exponent < 0 ? low * scale : (low + scale - 1) / scale;
+        high = exponent < 0 ? high * scale : high / scale;
+        if (low == one && high >= largest) {
+            first = rp_smaller(first, exponent);
+            last = exponent;
+        } else {
+            high = high < largest ? high : largest;
+            all = rp_state_fork(b, all, write_mantissas(b, low, high, exponent, exponent));
+        }
     }
-    return digit(w, 1, 9, rp_state_fork(b, rp_state_text(b, ".", fraction), exponent));
+    /* Beyond the places, the bounds are doubles. The margin covers the logarithm's rounding. */
+    if (first == -FRACTION) {
+        const double lowest = m.least > 0 ? ceil(log10(m.least) + 1e-9) : -MAX_EXPONENT;
+        first = rp_smaller(first, (int)fmax(lowest, -MAX_EXPONENT));
+    }
+    if (last == POINT - 1) {
+        last = rp_larger(last, (int)fmin(floor(log10(m.most) - 1e-9) - 1, MAX_EXPONENT));
+    }
+    return rp_state_fork(b, all, write_mantissas(b, one, largest, first, last));
+}
+
+static int32_t write_side(const writer *w, magnitudes m, bool whole) {
+    rp_grammar_builder *b = w->builder;
+    const rp_decimal step = step_of(whole);
+    int32_t all = write_magnitudes(w, m.low > 0 ? m.low / step : 0, m.high / step);
+    if (isinf(m.most) && m.low <= m.high) {
+        int32_t longer = more_digits(w, MAX_DIGITS - POINT - 1, w->any[POINT]);
+        for (int i = POINT; i >= 0; i--) longer = digit(w, i == 0, 9, longer);
+        all = rp_state_fork(b, all, longer);
+    }
+    return whole ? all : rp_state_fork(b, all, write_scientific(b, m));
 }
 
 rp_grammar_part rp_number_range_rule(rp_grammar_builder *builder, const rp_number_range *range) {
-    writer w = {.builder = builder, .n_places = range->whole ? POINT : N_PLACES, .end = RP_RETURN};
-    if (!range->whole && !range->bounded) w.end = rp_grammar_optional(builder, write_exponent(&w));
-    w.any[w.n_places] = w.end;
-    for (int place = w.n_places - 1; place >= 0; place--) {
-        w.any[place] = enter_place(&w, place, digit(&w, 0, 9, w.any[place + 1]), true);
+    const bool is_free = isinf(range->least) && isinf(range->most);
+    int32_t end = RP_RETURN, last = RP_RETURN;
+    if (is_free && !range->whole) {
+        end = rp_grammar_optional(builder, write_exponent(builder, -99, 99));
+        last = more_digits(&(writer){.builder = builder}, MAX_DIGITS - FRACTION, end);
     }
-    const rp_decimal step = step_of(range->whole), low = range->low / step,
-                     high = range->high / step;
-    int32_t negative = write_magnitudes(&w, high < 0 ? -high : 1, -low);
-    int32_t positive = write_magnitudes(&w, low > 0 ? low : 0, high);
-    if (range->bounded) {
-        negative = rp_state_fork(builder, negative, write_small(&w, -high, -low));
-        positive = rp_state_fork(builder, positive, write_small(&w, low, high));
-    }
+    const writer w = make_writer(builder, range->whole, POINT, last, end);
+    const magnitudes above = {range->low, range->high, range->least, range->most};
+    const magnitudes below = {-range->high, -range->low, -range->most, -range->least};
+    const int32_t positive = write_side(&w, above, range->whole);
+    int32_t negative = is_free ? positive : RP_FAIL;
+    if (!is_free && range->low < 0) negative = write_side(&w, below, range->whole);
     return rp_state_fork(builder, positive, rp_state_text(builder, "-", negative));
 }

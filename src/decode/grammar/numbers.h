@@ -1,5 +1,6 @@
 /* decode/grammar/numbers.h: the JSON numbers in a range, as states that compare digit by digit.
- * A number has at most 20 digits before its point and 18 after it. */
+ * They are compared in 20 places before the point and 18 after it. Beyond those, a number has more
+ * digits only where no bound is in the way, and an exponent only for whole powers of ten. */
 #ifndef RP_DECODE_GRAMMAR_NUMBERS_H
 #define RP_DECODE_GRAMMAR_NUMBERS_H
 
@@ -11,7 +12,7 @@ __extension__ typedef __int128 rp_decimal;
 typedef struct {
     rp_decimal low, high; /* both belong to it */
     bool whole;           /* only integers */
-    bool bounded;         /* if not, a number may have any exponent of two digits */
+    double least, most;   /* the bounds as they were given, or infinite */
 } rp_number_range;
 
 rp_number_range rp_number_range_all(bool whole);

@@ -21,7 +21,7 @@ typedef struct {
     rp_regex *regex;
     const char *at, *end;
     const char *fault;
-    bool wide; /* within a negative lookahead */
+    bool wide; /* within a negated pattern or a negative lookahead */
     int depth;
     RP_LIST(node) nodes; /* the first is EMPTY, and is also what a failure gives */
 } parser;
@@ -315,18 +315,16 @@ static void parse_anchored(parser *p) {
     add_condition(p, add_node(p, either), true);
 }
 
-const char *rp_regex_require(rp_regex *regex, const char *pattern, size_t size) {
+const char *rp_regex_require(rp_regex *regex, const char *pattern, size_t size, bool negated) {
     if (size > RP_MAX_PATTERN_SIZE) return "too many characters";
-    const int32_t n_before = regex->n_conditions;
-    parser p = {.regex = regex, .at = pattern, .end = pattern + size};
+    parser p = {.regex = regex, .at = pattern, .end = pattern + size, .wide = negated};
     add_node(&p, (node){.kind = EMPTY});
-    if (take(&p, "^")) {
+    if (!negated && take(&p, "^")) {
         parse_anchored(&p);
     } else {
         add_condition(&p, parse_alternatives(&p), true);
     }
     if (p.at < p.end) refuse(&p, "a parenthesis that closes nothing");
-    if (p.fault) regex->n_conditions = n_before;
     rp_free(p.nodes.items);
     return p.fault;
 }

@@ -36,9 +36,9 @@ typedef struct {
     int32_t n_conditions;
 } rp_regex;
 
-/* The string must also match this pattern, which is valid UTF-8. Returns NULL; or, with no
- * condition added, what in the pattern stands in the way. */
-const char *rp_regex_require(rp_regex *regex, const char *pattern, size_t size);
+/* The string must also match this pattern, which is valid UTF-8; or with `negated` must not.
+ * Returns NULL, or else what in the pattern stands in the way; the regex can then only be freed. */
+const char *rp_regex_require(rp_regex *regex, const char *pattern, size_t size, bool negated);
 
 /* The string must be none of these. Only as the first condition. */
 void rp_regex_exclude(rp_regex *regex, const char *const *words, size_t count);

@@ -10,6 +10,31 @@ static bool takes_any(const rp_string_scan *s, const rp_automaton *a, int32_t lo
     return rp_automaton_takes_any(a, s->state, s->length, low, high);
 }
 
+/* Whether a character may come that JSON can write only as \uXXXX. */
+static bool needs_hex(const rp_string_scan *s, const rp_automaton *a) {
+    return takes_any(s, a, 0, '\b' - 1) || takes_any(s, a, '\v', '\v') ||
+           takes_any(s, a, '\r' + 1, ' ' - 1);
+}
+
+static bool needs_escape(const rp_string_scan *s, const rp_automaton *a) {
+    return takes_any(s, a, 0, ' ' - 1) || takes_any(s, a, '"', '"') || takes_any(s, a, '\\', '\\');
+}
+
+/* Whether \uXXXX may stand for a character from `low` to `high`. A model that has begun an escape
+ * cannot take it back, and refusing \u00e9 would leave it to write a control character instead. So
+ * what common encoders escape is let through, and the rest of ASCII is not. */
+static bool takes_any_hex(const rp_string_scan *s, const rp_automaton *a, int32_t low,
+                          int32_t high) {
+    static const rp_code_range escaped[] = {
+        {0, ' ' - 1}, {0x7F, RP_LAST_CODE}, {'"', '"'}, {'&', '\''}, {'<', '>'}};
+    for (size_t i = 0; i < RP_COUNT(escaped); i++) {
+        if (takes_any(s, a, rp_larger(low, escaped[i].low), rp_smaller(high, escaped[i].high))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool take(rp_string_scan *s, const rp_automaton *a, int32_t code) {
     *s = (rp_string_scan){.state = rp_automaton_move(a, s->state, code), .length = s->length + 1};
     if (a->most == INT32_MAX) s->length = rp_smaller(s->length, a->least);
@@ -37,7 +62,7 @@ static bool go_on_in_hex(rp_string_scan *s, const rp_automaton *a) {
         high = join(first, rp_smaller(high, RP_LAST_SURROGATE));
         return takes_any(s, a, low, high) && (s->n_left > 0 || take(s, a, low));
     }
-    if (takes_any(s, a, low, high)) return s->n_left > 0 || take(s, a, low);
+    if (takes_any_hex(s, a, low, high)) return s->n_left > 0 || take(s, a, low);
     if (s->n_left == 0) {
         s->phase = PAIR_SLASH;
         s->bits <<= 16;
@@ -49,7 +74,7 @@ static bool go_on_in_hex(rp_string_scan *s, const rp_automaton *a) {
 static bool begin_character(rp_string_scan *s, const rp_automaton *a, uint8_t byte) {
     if (byte == '\\') {
         s->phase = ESCAPE;
-        return takes_any(s, a, 0, RP_LAST_CODE);
+        return needs_escape(s, a);
     }
     if (byte < 0x80) return byte >= ' ' && take(s, a, byte);
     if (byte < 0xC0 || byte > 0xF4) return false;
@@ -72,7 +97,7 @@ static bool scan_inside(rp_string_scan *s, const rp_automaton *a, uint8_t byte) 
         if (found) return take(s, a, codes[found - letters]);
         s->phase = s->phase == ESCAPE ? HEX : PAIR_HEX;
         s->n_left = 4;
-        return byte == 'u';
+        return byte == 'u' && needs_hex(s, a);
     case HEX:
     case PAIR_HEX:
         found = memchr(digits, byte, sizeof digits - 1);

@@ -1,5 +1,6 @@
 /* decode/grammar/string_scan.h: reads the inside of a JSON string byte by byte, and refuses the
- * first byte after which it could not be finished. Escapes are decoded, and so is strict UTF-8. */
+ * first byte after which it could not be finished. Escapes are decoded, and so is strict UTF-8.
+ * An escape can begin only where a character may come that needs one. */
 #ifndef RP_DECODE_GRAMMAR_STRING_SCAN_H
 #define RP_DECODE_GRAMMAR_STRING_SCAN_H
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/bounds.h"
+#include "decode/grammar/formats.h"
 
 enum { MAX_CHAIN = 64 }; /* of $ref and allOf, with no value in between */
 
@@ -71,6 +72,7 @@ static const keyword keywords[] = {
     {"properties", MAP, RP_TYPE_OBJECT, false},
     {"required", NAMES, RP_TYPE_OBJECT, false},
     {"additionalProperties", SCHEMA, RP_TYPE_OBJECT, false},
+    {"patternProperties", MAP, RP_TYPE_OBJECT, false},
     {"propertyNames", SCHEMA, RP_TYPE_OBJECT, false},
     {"minProperties", COUNT, RP_TYPE_OBJECT, false},
     {"maxProperties", COUNT, RP_TYPE_OBJECT, false},
@@ -82,7 +84,6 @@ static const keyword keywords[] = {
     {"uniqueItems", FLAG, RP_TYPE_ARRAY, true},
     {"contains", ANY, RP_TYPE_ARRAY, true},
     {"unevaluatedItems", ANY, RP_TYPE_ARRAY, true},
-    {"patternProperties", ANY, RP_TYPE_OBJECT, true},
     {"dependencies", ANY, RP_TYPE_OBJECT, true},
     {"dependentRequired", ANY, RP_TYPE_OBJECT, true},
     {"dependentSchemas", ANY, RP_TYPE_OBJECT, true},
@@ -94,42 +95,6 @@ bool rp_schema_is_keyword(const char *word) {
         if (strcmp(word, keywords[i].name) == 0) return true;
     }
     return false;
-}
-
-/* Appends the way from `from` to `wanted`, if there is one. */
-static bool find_path(const rp_json *from, const rp_json *wanted, rp_buffer *path) {
-    if (from == wanted) return true;
-    const size_t size = path->size;
-    rp_json_member member = {0};
-    for (size_t i = 0; i < rp_json_count(from); i++) {
-        if (rp_json_next(from, &member)) {
-            rp_buffer_printf(path, "/%s", member.key);
-        } else {
-            rp_buffer_printf(path, "/%zu", i);
-            member.value = rp_json_at(from, i);
-        }
-        if (find_path(member.value, wanted, path)) return true;
-        rp_buffer_truncate(path, size);
-    }
-    return false;
-}
-
-static rp_status fail_at(const rp_schema_reader *reader, rp_status status, const rp_json *schema,
-                         const char *name, const char *problem, const char *detail) {
-    rp_buffer path = {0};
-    find_path(reader->root, schema, &path);
-    rp_error_set(reader->err, "'%s' at #%s %s%s", name, rp_buffer_string(&path), problem, detail);
-    const bool failed = path.failed;
-    rp_buffer_free(&path);
-    return failed ? rp_no_memory(reader->err) : status;
-}
-
-rp_status rp_schema_ignore(const rp_schema_reader *reader, const rp_json *schema, const char *word,
-                           const char *why) {
-    if (!reader->strict) return RP_OK;
-    rp_error detail;
-    rp_error_set(&detail, "%s%s, so leave it out", *why ? ": " : "", why);
-    return fail_at(reader, RP_UNSUPPORTED, schema, word, "cannot be enforced", detail.message);
 }
 
 static bool is_schema(const rp_json *json) {
@@ -177,8 +142,8 @@ static rp_status read_types(const rp_schema_reader *reader, const rp_json *schem
         size_t k = 0;
         while (k < RP_COUNT(names) && !rp_json_equals(name, names[k].name)) k++;
         if (k == RP_COUNT(names)) {
-            return fail_at(reader, RP_INVALID, schema, "type", "must be ",
-                           "null, boolean, integer, number, string, array or object");
+            return rp_schema_fail(reader, RP_INVALID, schema, "type", "must be ",
+                                  "null, boolean, integer, number, string, array or object");
         }
         types |= names[k].types;
     }
@@ -227,7 +192,7 @@ static rp_status push(const rp_schema_reader *reader, rp_terms *terms, rp_term_k
         if (terms->schemas[i] == schema && terms->kinds[i] == kind) return RP_OK;
     }
     if (terms->count == RP_MAX_TERMS) {
-        return fail_at(reader, RP_INVALID, schema, "allOf", "joins too many schemas", "");
+        return rp_schema_fail(reader, RP_INVALID, schema, "allOf", "joins too many schemas", "");
     }
     terms->kinds[terms->count] = kind;
     terms->schemas[terms->count++] = schema;
@@ -243,7 +208,8 @@ static rp_status check_forms(const rp_schema_reader *reader, const rp_json *sche
         rp_json_string(value, &size);
         rp_effort_spend(reader->effort, size + 4 * rp_json_count(value));
         if (value && !has_form(value, k->form)) {
-            return fail_at(reader, RP_INVALID, schema, k->name, "must be ", form_names[k->form]);
+            return rp_schema_fail(reader, RP_INVALID, schema, k->name, "must be ",
+                                  form_names[k->form]);
         }
         *has_own |= k->types != 0;
     }
@@ -272,12 +238,12 @@ static rp_status add(const rp_schema_reader *reader, rp_terms *terms, const rp_j
     if (reference) {
         const rp_json *target = resolve(reader->root, reference);
         if (!is_schema(target)) {
-            return fail_at(reader, RP_INVALID, schema, "$ref",
-                           "must point to a schema within this one, as #/$defs/NAME does, not to ",
-                           reference);
+            return rp_schema_fail(
+                reader, RP_INVALID, schema, "$ref",
+                "must point to a schema within this one, as #/$defs/NAME does, not to ", reference);
         }
         if (depth >= MAX_CHAIN) {
-            return fail_at(reader, RP_INVALID, schema, "$ref", "leads in a circle", "");
+            return rp_schema_fail(reader, RP_INVALID, schema, "$ref", "leads in a circle", "");
         }
         RP_TRY(add(reader, terms, target, true, depth + 1));
     }
@@ -317,7 +283,12 @@ unsigned rp_terms_meant_types(const rp_terms *terms) {
     unsigned meant = 0;
     for (int32_t i = 0; i < terms->count && !terms->typed; i++) {
         for (const keyword *k = keywords; k < keywords + RP_COUNT(keywords); k++) {
-            if (k->types == RP_TYPE_ANY || !rp_terms_get(terms, i, k->name)) continue;
+            const rp_json *value = rp_terms_get(terms, i, k->name);
+            if (k->types == RP_TYPE_ANY || !value) continue;
+            /* An unknown format, such as "int64", need not be one of strings. */
+            if (strcmp(k->name, "format") == 0 && !rp_format_find(rp_json_string(value, NULL))) {
+                continue;
+            }
             meant |= k->types & terms->types; /* gcc 12.2 miscompiles this & in the last line */
         }
     }
@@ -355,12 +326,21 @@ rp_status rp_terms_branch(const rp_schema_reader *reader, const rp_terms *terms,
 }
 
 rp_status rp_terms_of_member(const rp_schema_reader *reader, const rp_terms *terms,
-                             const char *name, rp_terms *out) {
+                             const char *name, const uint32_t *matched, rp_terms *out) {
     *out = (rp_terms){.types = RP_TYPE_ANY};
+    uint32_t bits = matched ? *matched : 0;
     for (int32_t i = 0; i < terms->count; i++) {
         const rp_json *own = name ? rp_json_get(rp_terms_get(terms, i, "properties"), name) : NULL;
-        RP_TRY(
-            rp_terms_add(reader, out, own ? own : rp_terms_get(terms, i, "additionalProperties")));
+        const rp_json *patterns = rp_terms_get(terms, i, "patternProperties");
+        bool is_additional = !own && (matched || rp_json_count(patterns) == 0);
+        RP_TRY(rp_terms_add(reader, out, own));
+        for (rp_json_member member = {0}; bits && rp_json_next(patterns, &member); bits >>= 1) {
+            if (!(bits & 1)) continue;
+            RP_TRY(rp_terms_add(reader, out, member.value));
+            is_additional = false;
+        }
+        if (!is_additional) continue;
+        RP_TRY(rp_terms_add(reader, out, rp_terms_get(terms, i, "additionalProperties")));
     }
     return RP_OK;
 }
@@ -402,13 +382,13 @@ const char *rp_terms_required(const rp_terms *terms, int32_t index, size_t which
 
 rp_status rp_terms_ignore_rest(const rp_schema_reader *reader, const rp_terms *terms,
                                unsigned types, bool all) {
-    for (int32_t i = 0; i < terms->count && reader->strict; i++) {
+    for (int32_t i = 0; i < terms->count; i++) {
         for (const keyword *k = keywords; k < keywords + RP_COUNT(keywords); k++) {
             if (!(k->types & types) || !(all ? k->types != RP_TYPE_ANY : k->ignored)) continue;
             const rp_json *value = rp_terms_get(terms, i, k->name);
             if (!value || (k->form == FLAG && !rp_json_is_true(value))) continue;
-            return rp_schema_ignore(reader, terms->schemas[i], k->name,
-                                    all ? "it stands beside an array or object in 'enum'" : "");
+            RP_TRY(rp_schema_ignore(reader, terms->schemas[i], k->name,
+                                    all ? "it stands beside an array or object in 'enum'" : ""));
         }
     }
     return RP_OK;

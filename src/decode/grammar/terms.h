@@ -5,11 +5,9 @@
 #ifndef RP_DECODE_GRAMMAR_TERMS_H
 #define RP_DECODE_GRAMMAR_TERMS_H
 
-#include "base/buffer.h"
-#include "base/json.h"
-#include "decode/grammar/effort.h"
+#include "decode/grammar/reader.h"
 
-enum { RP_MAX_TERMS = 24 };
+enum { RP_MAX_TERMS = 24, RP_MAX_NAME_PATTERNS = 16 };
 
 enum {
     RP_TYPE_NULL = 1,
@@ -34,13 +32,6 @@ typedef struct {
     const rp_json *schemas[RP_MAX_TERMS];
 } rp_terms;
 
-typedef struct {
-    const rp_json *root;
-    bool strict;
-    rp_effort *effort;
-    rp_error *err;
-} rp_schema_reader;
-
 /* Whether the word constrains a value, enforced or not. Any other word is an annotation. */
 bool rp_schema_is_keyword(const char *word);
 
@@ -63,9 +54,12 @@ size_t rp_terms_count_branches(const rp_terms *terms, int32_t index);
 rp_status rp_terms_branch(const rp_schema_reader *reader, const rp_terms *terms, int32_t index,
                           size_t branch, rp_terms *out);
 
-/* The terms of an object's member, or with NULL of one that no term names; and of an item. */
+/* The terms of an object's member, or with a `name` of NULL of one that no term names. `matched`
+ * has a bit for each of the terms' "patternProperties" in turn, which is set if the name matches.
+ * If it is NULL they are left out, and so is "additionalProperties" beside them, which depends on
+ * them. */
 rp_status rp_terms_of_member(const rp_schema_reader *reader, const rp_terms *terms,
-                             const char *name, rp_terms *out);
+                             const char *name, const uint32_t *matched, rp_terms *out);
 rp_status rp_terms_of_item(const rp_schema_reader *reader, const rp_terms *terms, size_t index,
                            rp_terms *out);
 
@@ -76,12 +70,8 @@ size_t rp_terms_count_prefix(const rp_terms *terms);
  * discriminator is among them: without it, nothing would tell the alternatives apart. */
 const char *rp_terms_required(const rp_terms *terms, int32_t index, size_t which);
 
-/* For a keyword that is not enforced, and `why` (which may be empty): fails if it is strict. */
-rp_status rp_schema_ignore(const rp_schema_reader *reader, const rp_json *schema,
-                           const char *keyword, const char *why);
-
-/* The same for each keyword on these types that is never enforced; with `all`, for every keyword
- * that is on these types alone. */
+/* Calls rp_schema_ignore for each keyword on these types that is never enforced; with `all`, for
+ * every keyword that is on these types alone. */
 rp_status rp_terms_ignore_rest(const rp_schema_reader *reader, const rp_terms *terms,
                                unsigned types, bool all);
 

@@ -91,6 +91,12 @@ static bool arrange(rp_token_index *index, entry *entries) {
         *(length ? plain_end++ : --others) =
             (entry){(const uint8_t *)bytes, token, (uint8_t)size, 0};
         rp_token_set_add(index->text, token);
+        const bool is_digit = bytes[0] >= '0' && bytes[0] <= '9';
+        if (!is_digit) rp_token_set_add(index->after_number, token);
+        if (is_digit || bytes[0] == '.' || bytes[0] == 'e' || bytes[0] == 'E') {
+            rp_token_set_add(index->numeric, token);
+        }
+        if (!length && memchr(bytes, '"', size)) rp_token_set_add(index->quoted, token);
         if (length) rp_token_set_add(index->plain + length * index->n_words, token);
         if (size == 1) index->has_byte[(uint8_t)bytes[0]] = true;
     }
@@ -107,15 +113,19 @@ rp_status rp_token_index_create(const rp_tokenizer *tokenizer, int32_t size, con
     if (!index) return rp_no_memory(err);
     const size_t n_words = ((size_t)size + 63) / 64;
     *index = (rp_token_index){.tokenizer = tokenizer, .size = size, .n_words = n_words};
-    index->ends = rp_alloc((RP_MAX_PLAIN_LENGTH + 3) * n_words, sizeof *index->ends);
+    index->ends = rp_alloc((RP_MAX_PLAIN_LENGTH + 6) * n_words, sizeof *index->ends);
     entry *entries = rp_alloc(2 * (size_t)size, sizeof *entries);
     bool built = index->ends && entries;
     if (built) {
         index->text = index->ends + n_words;
-        index->plain = index->text + n_words;
+        index->quoted = index->text + n_words;
+        index->numeric = index->quoted + n_words;
+        index->after_number = index->numeric + n_words;
+        index->plain = index->after_number + n_words;
         for (size_t i = 0; i < n_ends; i++) {
             if (ends[i] >= 0 && ends[i] < size) rp_token_set_add(index->ends, ends[i]);
         }
+        memcpy(index->after_number, index->ends, n_words * sizeof *index->ends);
         built = arrange(index, entries);
     }
     rp_free(entries);
@@ -139,9 +149,50 @@ static rp_status check_byte(const rp_token_index *index, int byte, rp_error *err
                    byte);
 }
 
+static rp_status check_text(const rp_token_index *index, const rp_grammar *grammar, int32_t at,
+                            int32_t size, rp_error *err) {
+    for (int32_t i = 0; i < size; i++) {
+        RP_TRY(check_byte(index, (uint8_t)grammar->text.items[at + i], err));
+    }
+    return RP_OK;
+}
+
+static int lead_byte(int32_t code) {
+    char bytes[4];
+    rp_utf8_encode(code, bytes);
+    return (uint8_t)bytes[0];
+}
+
+/* Whether tokens can spell any character of one of an automaton's intervals. */
+static bool spells_any(const rp_token_index *index, const rp_automaton *a, int32_t interval) {
+    const int32_t low = a->lows[interval];
+    const int32_t high = interval + 1 < a->n_intervals ? a->lows[interval + 1] - 1 : RP_LAST_CODE;
+    if (low < 0x7F || a->classes[interval] == 0) return true;
+    for (int byte = lead_byte(low); byte <= lead_byte(high); byte++) {
+        if ((byte == 0x7F || byte >= 0xC2) && index->has_byte[byte]) return true;
+    }
+    return false;
+}
+
+/* A pattern may leave only one class of characters, and those need not have an escape. */
+static rp_status check_classes(const rp_token_index *index, const rp_automaton *a, rp_error *err) {
+    for (int32_t i = 0; i < a->n_intervals; i++) {
+        const int32_t class = a->classes[i];
+        bool is_spelled = spells_any(index, a, i), is_used = false;
+        for (int32_t k = 0; k < a->n_intervals && !is_spelled; k++) {
+            is_spelled = a->classes[k] == class && spells_any(index, a, k);
+        }
+        for (int32_t state = 0; state < a->n_states && !is_spelled && !is_used; state++) {
+            is_used = a->moves[state * a->n_classes + class] != RP_AUTOMATON_DEAD;
+        }
+        if (is_used) return check_byte(index, lead_byte(a->lows[i]), err);
+    }
+    return RP_OK;
+}
+
 rp_status rp_token_index_check(const rp_token_index *index, const rp_grammar *grammar,
                                rp_error *err) {
-    /* These finish any character, and write any other as an escape. */
+    /* These write ASCII and any escape, and finish any character. */
     for (int byte = ' '; byte < 0xC0; byte++) {
         if (byte != 0x7F) RP_TRY(check_byte(index, byte, err));
     }
@@ -152,9 +203,14 @@ rp_status rp_token_index_check(const rp_token_index *index, const rp_grammar *gr
             return rp_fail(err, RP_INVALID, "the token %d cannot be part of a reply", state->a);
         }
         if (state->kind != RP_STATE_LITERAL) continue;
-        for (int32_t k = 0; k < state->b; k++) {
-            RP_TRY(check_byte(index, (uint8_t)grammar->text.items[state->a + k], err));
-        }
+        RP_TRY(check_text(index, grammar, state->a, state->b, err));
+    }
+    for (size_t i = 0; i < grammar->members.count; i++) {
+        const rp_member *member = &grammar->members.items[i];
+        RP_TRY(check_text(index, grammar, member->name, member->size, err));
+    }
+    for (size_t i = 0; i < grammar->strings.count; i++) {
+        RP_TRY(check_classes(index, &grammar->strings.items[i].automaton, err));
     }
     return RP_OK;
 }

@@ -32,8 +32,11 @@ typedef struct {
     int32_t size;
     size_t n_words;
     uint64_t *ends;
-    uint64_t *text;  /* all that have bytes, but for control tokens and end tokens */
-    uint64_t *plain; /* RP_MAX_PLAIN_LENGTH + 1 sets: those of at most so many characters */
+    uint64_t *text;         /* all that have bytes, but for control tokens and end tokens */
+    uint64_t *plain;        /* RP_MAX_PLAIN_LENGTH + 1 sets: those of at most so many characters */
+    uint64_t *quoted;       /* the text that holds a quote */
+    uint64_t *numeric;      /* the text that starts with a digit, a point or an exponent's letter */
+    uint64_t *after_number; /* the end tokens, and the text that does not start with a digit */
     rp_token_trie plain_trie, other_trie;
     bool has_byte[256]; /* as a token of its own */
 } rp_token_index;

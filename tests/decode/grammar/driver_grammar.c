@@ -1,5 +1,6 @@
 /* Reads {"schema", "flags", "texts": arrays of bytes} from standard input. Writes {"error"}, or
- * {"accepted": a flag for each text, "replies": those of some random walks that ended}. */
+ * {"accepted": a flag for each text, "replies": those of some random walks that ended,
+ * "unenforced": [keyword, path] for each that is left out}. */
 #include <stdio.h>
 
 #include "base/json_write.h"
@@ -7,6 +8,16 @@
 
 static rp_status try_out(const rp_grammar *grammar, const rp_json *texts, rp_writer *writer,
                          rp_error *err) {
+    size_t n_notes;
+    const rp_unenforced *notes = rp_grammar_unenforced(grammar, &n_notes);
+    rp_write_array(writer, "unenforced");
+    for (size_t i = 0; i < n_notes; i++) {
+        rp_write_array(writer, NULL);
+        rp_write_text(writer, NULL, notes[i].keyword);
+        rp_write_text(writer, NULL, notes[i].path);
+        rp_write_array_end(writer);
+    }
+    rp_write_array_end(writer);
     rp_write_array(writer, "accepted");
     for (size_t i = 0; i < rp_json_count(texts); i++) {
         const rp_json *bytes = rp_json_at(texts, i);

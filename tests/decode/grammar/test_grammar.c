@@ -69,7 +69,7 @@ TEST(a_draft_is_cut_where_it_is_forbidden_and_goes_on_with_forced_text) {
     check_ok(rp_matcher_accept(matcher, RIG_CONTROL, &check_error));
     assert_false(rp_matcher_is_free(matcher));
     check_fails(rp_matcher_accept(matcher, RIG_END, &check_error), RP_INVALID, "does not allow");
-    rp_draft draft = {.count = 3, .tokens = {0, rig_token("{\""), 'x', 'y'}, .chances = {1}};
+    rp_draft draft = {.count = 3, .tokens = {0, rig_token("{\""), '\n', 'y'}, .chances = {1}};
     rp_matcher_shape_draft(matcher, 10, &draft);
     assert_int_equal(draft.count, 3);
     assert_int_equal(draft.tokens[2], rig_token("name"));

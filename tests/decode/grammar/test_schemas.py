@@ -63,13 +63,18 @@ def test_a_function_with_empty_properties_takes_no_arguments():
         ({"format": "colour"}, '"colour" is not a known one'),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "'oneOf' at # cannot be enforced"),
         ({"oneOf": [{"type": "number"}, {"minimum": 1e25}]}, "'oneOf' at # cannot be enforced"),
+        ({"pattern": "((a{999}){999}){999}"}, "'pattern' at # cannot be enforced: it has too many"),
+        ({"patternProperties": {r"\bx": True}}, "'patternProperties' at # cannot be enforced"),
         ({"minProperties": 2}, "'minProperties'"),
         ({"enum": [[1]], "maxItems": 0}, "'maxItems'"),
     ],
 )
 def test_only_strict_refuses_a_keyword_that_is_not_enforced(schema, words):
     assert words in run(schema)["error"]
-    assert "error" not in run(schema, flags=0)
+    loose = run(schema, flags=0)
+    assert "error" not in loose
+    [(keyword, path)] = loose["unenforced"]
+    assert f"'{keyword}' at {path} cannot be enforced" in run(schema)["error"]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +88,6 @@ def test_only_strict_refuses_a_keyword_that_is_not_enforced(schema, words):
         ({"$ref": "other.json"}, "must point to a schema within this one"),
         ({"type": "text"}, "'type' at # must be"),
         ({"items": {"minLength": -1}}, "'minLength' at #/items must be"),
-        ({"pattern": "^(a|b)*a(a|b){40}$"}, "too large"),
-        ({"pattern": "((a{999}){999}){999}"}, "too large"),
         ({"allOf": [{"anyOf": [{"minimum": i} for i in range(9)]}] * 12}, "too large"),
     ],
 )

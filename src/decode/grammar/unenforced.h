@@ -1,0 +1,13 @@
+/* decode/grammar/unenforced.h: a grammar's list of the keywords that it leaves out. */
+#ifndef RP_DECODE_GRAMMAR_UNENFORCED_H
+#define RP_DECODE_GRAMMAR_UNENFORCED_H
+
+#include "decode/grammar/network.h"
+
+/* Copies the note, unless the list is full. A lack of memory shows in the builder's effort. */
+void rp_unenforced_add(rp_grammar_builder *builder, const rp_unenforced *note);
+
+/* Keeps only the first `count` notes. */
+void rp_unenforced_truncate(rp_grammar *grammar, size_t count);
+
+#endif
