@@ -1,5 +1,6 @@
 #include "server/chat_grammar.h"
 
+#include "server/bare_call.h"
 #include "server/output_format.h"
 
 /* A small model that has been made to call may never stop by itself. */
@@ -61,8 +62,11 @@ static rp_status arguments_of(const composer *c, const rp_function *function, pa
     return rp_error_context(err, status, "'tools[%zu].function.parameters'", function->index);
 }
 
-static part after_name(const composer *c) {
-    if (c->format->syntax == RP_CALLS_BARE) return literal(c, "\", \"parameters\": ");
+static part after_name(const composer *c, const rp_tools *tools) {
+    if (c->format->syntax == RP_CALLS_BARE) {
+        return tools->required ? literal(c, "\", \"parameters\": ")
+                               : rp_bare_call_after_name(c->builder);
+    }
     if (c->format->syntax != RP_CALLS_NAMED) return literal(c, "\", \"arguments\": ");
     const part arguments = marker(c, RP_CALL_ARGUMENTS);
     if (!c->format->markers[RP_CALL_ID].text) return arguments;
@@ -72,7 +76,7 @@ static part after_name(const composer *c) {
 /* Any one function, from its name to the end of its arguments. */
 static rp_status any_function(const composer *c, const rp_tools *tools, part *out, rp_error *err) {
     part options[RP_MAX_TOOLS];
-    const part between = after_name(c);
+    const part between = after_name(c, tools);
     /* Strict tools come first, so that loose ones cannot use up the builder's allowance. */
     for (int strict = 1; strict >= 0; strict--) {
         for (size_t i = 0; i < tools->count; i++) {
@@ -116,27 +120,16 @@ static part calls_after_marker(const composer *c, part function, int32_t most) {
     return RP_SEQUENCE(b, list_of(c, call, next, most), rp_grammar_optional(b, last_break));
 }
 
-static bool is_not_brace(char byte) {
-    return byte != '{';
-}
-
-/* With no marker, JSON is taken for a call when it gets to its parameters. Only that much is
- * barred from a reply that starts with a brace, so the model can still answer in JSON. */
-static part text_unlike_bare_call(const composer *c) {
-    rp_grammar_builder *b = c->builder;
-    return RP_CHOICE(
-        b, rp_grammar_text_without(b, "\", \"parameters\": {"),
-        RP_SEQUENCE(b, ascii_character(c, is_not_brace), rp_grammar_text_without(b, NULL)));
-}
-
-/* Left to itself, Llama may also write what its template does not: the marker, and a type. */
+/* Left to itself, Llama may also write what its template does not: the marker, a type, and other
+ * spacing. */
 static part text_or_bare_call(const composer *c, part function) {
     rp_grammar_builder *b = c->builder;
     const part head = RP_CHOICE(b, literal(c, "{\"name\": \""),
                                 literal(c, "{\"type\": \"function\", \"name\": \""));
-    const part call = RP_SEQUENCE(b, rp_grammar_optional(b, text_through(c, RP_CALL_OPEN)), head,
-                                  function, literal(c, "}"));
-    return RP_CHOICE(b, call, text_unlike_bare_call(c));
+    const part text = rp_text_unlike_bare_call(b);
+    const part start = RP_CHOICE(b, RP_SEQUENCE(b, text, marker(c, RP_CALL_OPEN), head),
+                                 rp_bare_call_before_name(b));
+    return RP_CHOICE(b, RP_SEQUENCE(b, start, function, literal(c, "}")), text);
 }
 
 static rp_status compose_answer(const composer *c, const rp_tools *tools, const rp_grammar *json,
@@ -175,6 +168,8 @@ static part add_reasoning(const composer *c, rp_thinking thinking, bool answer_i
     if (thinking != RP_THINKING_OPEN && !may_open) return answer;
     part block = RP_SEQUENCE(b, text_through(c, RP_THINK_CLOSE),
                              rp_grammar_repeat(b, literal(c, "\n"), 0, 2));
+    /* A model that forgets to close the block may end in it, if what it wrote is an answer. */
+    if (answer_is_free) block = rp_grammar_optional(b, block);
     if (may_open) block = rp_grammar_optional(b, RP_SEQUENCE(b, marker(c, RP_THINK_OPEN), block));
     return RP_SEQUENCE(b, block, answer);
 }

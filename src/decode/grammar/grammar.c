@@ -37,6 +37,18 @@ rp_grammar_part rp_grammar_literal(rp_grammar_builder *builder, const char *text
     return rp_state_text(builder, text, RP_RETURN);
 }
 
+rp_grammar_part rp_grammar_byte(rp_grammar_builder *builder, const bool members[256]) {
+    int32_t start = RP_FAIL;
+    for (int last = 0; last < 256; last++) {
+        if (!members[last]) continue;
+        const int first = last;
+        while (last < 255 && members[last + 1]) last++;
+        start = rp_state_fork(builder,
+                              rp_state_add(builder, RP_STATE_RANGE, first, last, RP_RETURN), start);
+    }
+    return start;
+}
+
 rp_grammar_part rp_grammar_token(rp_grammar_builder *builder, int32_t token) {
     return rp_state_add(builder, RP_STATE_TOKEN, token, 0, RP_RETURN);
 }

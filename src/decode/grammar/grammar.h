@@ -41,6 +41,9 @@ void rp_grammar_builder_free(rp_grammar_builder **builder);
 /* Exactly this text, which may be empty. */
 rp_grammar_part rp_grammar_literal(rp_grammar_builder *builder, const char *text);
 
+/* Any one byte for which `members` is true. */
+rp_grammar_part rp_grammar_byte(rp_grammar_builder *builder, const bool members[256]);
+
 /* Exactly this token, which is the only way to a control token. */
 rp_grammar_part rp_grammar_token(rp_grammar_builder *builder, int32_t token);
 
