@@ -78,6 +78,8 @@ rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_
                                .height = (int32_t)height,
                                .allowance = known > usual ? known : usual};
     rp_allowance_take(raster->image.allowance);
+    if (!rp_meter_add(raster->library_memory)) return rp_no_memory(err);
+    raster->metered = raster->library_memory;
     raster->image.rgb = rp_alloc(height, raster->row_size);
     return raster->image.rgb ? RP_OK : rp_no_memory(err);
 }
@@ -130,6 +132,7 @@ rp_status rp_image_measure(const uint8_t *bytes, size_t size, int32_t *width, in
 rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_error *err) {
     rp_raster raster = {0};
     rp_status status = read_raster(bytes, size, &raster, err);
+    rp_meter_remove(raster.metered);
     if (status == RP_OK && raster.layout != RP_LAYOUT_RGB) status = flatten(&raster, err);
     if (status == RP_OK) status = rp_image_turn_upright(&raster.image, &raster.metadata, err);
     if (status != RP_OK) rp_image_free(&raster.image);

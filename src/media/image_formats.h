@@ -22,6 +22,7 @@ typedef struct {
     size_t row_size;
     rp_metadata metadata;
     size_t library_memory; /* the bytes that a library takes for decoding; set before opening */
+    size_t metered;        /* that, once opening has added it to the thread's meter */
     bool only_size;        /* opening it is RP_CANCELLED, once the image has its size */
 } rp_raster;
 

@@ -1,11 +1,12 @@
 /* MP4, WebM and AAC. libavformat takes many a truncated file for a shorter one, and believes any
  * count that an MP4 file states, so the outline of each is checked before it gets the file. */
+#include "base/alloc.h"
 #include "media/boxes.h"
 #include "media/sound_ffmpeg.h"
 
-/* libavformat takes over 24 bytes for each packet that an MP4 file lists, in any track, and again
+/* libavformat takes memory for each packet that an MP4 file lists, in any track, and again
  * for each entry of the track's edit list. Half an hour at 240 frames a second has 432,000. */
-enum { MOST_PACKETS = 4000000 };
+enum { BYTES_FOR_A_PACKET = 40, MOST_PACKETS = 4000000 };
 
 /* One of the numbers of 32 bits that follow a box's version. */
 static uint64_t read_field(rp_bytes contents, size_t index) {
@@ -59,12 +60,17 @@ rp_status rp_read_mp4(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp
     const rp_bytes file = {bytes, size};
     if (rp_boxes_are_cut(file)) return rp_sound_truncated(err);
     RP_TRY(check_index(file, err));
-    if (count_packets(file, 0) > MOST_PACKETS) {
+    const double n_packets = count_packets(file, 0);
+    if (n_packets > MOST_PACKETS) {
         return rp_fail(err, RP_INVALID,
                        "it lists more than %d million packets; send its sound alone, or in parts",
                        MOST_PACKETS / 1000000);
     }
-    return rp_read_track("mov", file, sink, err);
+    const size_t index_size = (size_t)n_packets * BYTES_FOR_A_PACKET;
+    if (!rp_meter_add(index_size)) return rp_no_memory(err);
+    const rp_status status = rp_read_track("mov", file, sink, err);
+    rp_meter_remove(index_size);
+    return status;
 }
 
 /* Matroska's elements are an ID, a size and the contents. The first two have 1 to 8 bytes, which

@@ -50,21 +50,23 @@ typedef struct {
 
 static void *inspect_on_a_thread(void *argument) {
     inspection *it = argument;
-    it->status = rp_media_inspect((const uint8_t *)it->file->data, it->file->size, &it->facts, NULL);
+    it->status =
+        rp_media_inspect((const uint8_t *)it->file->data, it->file->size, &it->facts, NULL);
     return NULL;
 }
 
 /* It comes first, so that these threads are also the first to need each library. */
 TEST(threads_that_read_a_file_at_once_agree) {
     static const char *const names[] = {"../sound/tone.m4a", "../sound/live.webm", "plain.gif",
-                                        "turned.tif", "turned.heic", "alpha.avif"};
+                                        "turned.tif",        "turned.heic",        "alpha.avif"};
     for (size_t i = 0; i < RP_COUNT(names); i++) {
         rp_map file = open_sample(names[i]);
         inspection results[N_READERS];
         pthread_t threads[N_READERS];
         for (int j = 0; j < N_READERS; j++) {
             results[j].file = &file;
-            assert_int_equal(pthread_create(&threads[j], NULL, inspect_on_a_thread, &results[j]), 0);
+            assert_int_equal(pthread_create(&threads[j], NULL, inspect_on_a_thread, &results[j]),
+                             0);
         }
         for (int j = 0; j < N_READERS; j++) {
             pthread_join(threads[j], NULL);
@@ -160,6 +162,30 @@ TEST(a_large_picture_that_fails_gives_its_allowance_back) {
     rp_map_close(&file);
 }
 
+static bool refuse_more(rp_meter *meter, size_t new_used) {
+    return new_used <= meter->high;
+}
+
+TEST(what_a_library_holds_counts_on_the_threads_meter) {
+    enum { N_PIXELS = 0x410 * 0x410 };
+    rp_map file = open_sample("progressive-cmyk.jpg");
+    char *claim = rp_copy_text(file.data, file.size);
+    char *frame = memmem(claim, file.size, "\xff\xc2", 2);
+    frame[5] = frame[7] = 0x04;
+    frame[6] = frame[8] = 0x10;
+    /* Our pixels take 4 bytes each, and libjpeg's coefficients 8 more. */
+    for (size_t bytes = 11; bytes <= 13; bytes += 2) {
+        rp_meter meter = {.high = bytes * N_PIXELS, .ask = refuse_more};
+        rp_meter_use(&meter);
+        const rp_status status = inspect(claim, file.size, &(rp_media_facts){0});
+        rp_meter_use(NULL);
+        assert_int_equal(status, bytes < 12 ? RP_NO_MEMORY : RP_INVALID);
+        assert_int_equal(meter.used, 0);
+    }
+    rp_free(claim);
+    rp_map_close(&file);
+}
+
 static atomic_size_t held;
 static atomic_bool was_exceeded;
 
@@ -202,6 +228,7 @@ int main(void) {
         cmocka_unit_test(other_formats_are_named),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(a_large_picture_that_fails_gives_its_allowance_back),
+        cmocka_unit_test(what_a_library_holds_counts_on_the_threads_meter),
         cmocka_unit_test(threads_keep_within_the_allowance_and_all_get_their_turn),
         cmocka_unit_test(a_small_picture_never_waits),
     };

@@ -15,7 +15,7 @@ from server.wire import (
     cached,
     client,
     encode,
-    endless,
+    long_prefill,
     metrics,
     refusal,
     user,
@@ -271,8 +271,8 @@ def test_a_full_queue_is_found_before_the_files_are_decoded(tmp_path):
     body = {"messages": user([image_part(TRUNCATED)])}
     server = Server(model, "-t", 1, "--cache-size", "1G", "--max-seqs", 1)
     with server, Connection(server) as running, Connection(server) as queued:
-        running.post(TEXT, endless())
-        wait_for_metric(server, "generated_tokens_total", 1)
+        running.post(TEXT, long_prefill())
+        wait_for_metric(server, "requests_running", 1)
         queued.post(TEXT, {"prompt": ["a"] * 256, "max_tokens": 1})
         wait_for_metric(server, "requests_waiting", 256)
         with Connection(server).post(CHAT, body) as late:
