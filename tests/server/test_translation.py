@@ -10,7 +10,7 @@ import openai
 import pytest
 from server.dialects import CITY, MESSAGES, RESPONSES, anthropic_client, fresh, named_events
 from server.talk import message, passage
-from server.wire import CHAT, TEXT, Connection, endless, text, user, wait_for, wait_for_metric
+from server.wire import CHAT, TEXT, Connection, long_prefill, text, user, wait_for, wait_for_metric
 
 from server import wire
 from support.program import Server
@@ -171,8 +171,8 @@ def test_waiting_a_full_queue_and_shutting_down(roomy_model):
         ThreadPoolExecutor() as pool,
     ):
         try:
-            running.post(TEXT, endless())
-            wait_for_metric(server, "generated_tokens_total", 1)
+            running.post(TEXT, long_prefill())
+            wait_for_metric(server, "requests_running", 1)
             hello = {"model": "any", "max_tokens": 1, "messages": user("Hi")}
             first = pool.submit(read, claude.messages.stream(**hello))
             second = pool.submit(read, gpt.responses.stream(model="any", input="Hi"))
