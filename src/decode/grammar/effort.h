@@ -80,14 +80,14 @@ static inline rp_status rp_effort_check(const rp_effort *effort, rp_error *err) 
 typedef struct {
     uint64_t work; /* rises with each thread and state that is looked at */
     bool failed;   /* memory ran out */
-} rp_meter;
+} rp_tally;
 
-#define RP_METER_ROOM(meter, list, more)                                                           \
+#define RP_TALLY_ROOM(tally, list, more)                                                           \
     ((list).count + (more) <= (list).capacity ||                                                   \
      rp_grow(&(list).items, &(list).capacity, (list).count + (more), sizeof *(list).items) ||      \
-     !((meter)->failed = true))
+     !((tally)->failed = true))
 
-#define RP_METER_PUSH(meter, list, ...)                                                            \
-    (RP_METER_ROOM(meter, list, 1) ? ((list).items[(list).count++] = (__VA_ARGS__), true) : false)
+#define RP_TALLY_PUSH(tally, list, ...)                                                            \
+    (RP_TALLY_ROOM(tally, list, 1) ? ((list).items[(list).count++] = (__VA_ARGS__), true) : false)
 
 #endif

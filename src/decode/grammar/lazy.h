@@ -8,9 +8,9 @@
 
 #include "decode/grammar/automaton.h"
 
-/* `source` is nondeterministic; it and the meter outlive the result. NULL if memory runs out.
- * A later lack of memory shows in the meter, and makes a move lead to RP_AUTOMATON_DEAD. */
-rp_automaton *rp_lazy_create(const rp_automaton *source, rp_meter *meter);
+/* `source` is nondeterministic; it and the tally outlive the result. NULL if memory runs out.
+ * A later lack of memory shows in the tally, and makes a move lead to RP_AUTOMATON_DEAD. */
+rp_automaton *rp_lazy_create(const rp_automaton *source, rp_tally *tally);
 void rp_lazy_free(rp_automaton **automaton);
 
 /* The number in `to` of a state of `from`; both have the same source. Asking a second time takes no

@@ -31,8 +31,8 @@ static uint64_t *kept_set(const search *s, rp_set_key key, bool *is_new) {
     }
     uint64_t **tokens = &kept->sets[slot].tokens;
     if (!*tokens) *tokens = rp_alloc(s->index->n_words, sizeof **tokens);
-    s->threads->meter.failed |= !*tokens;
-    if (*is_new || kept->sets[slot].used_at <= s->began_at) s->threads->meter.work += SET_WORK;
+    s->threads->tally.failed |= !*tokens;
+    if (*is_new || kept->sets[slot].used_at <= s->began_at) s->threads->tally.work += SET_WORK;
     if (*tokens && *is_new) memset(*tokens, 0, s->index->n_words * sizeof **tokens);
     kept->sets[slot].key = key;
     kept->sets[slot].used_at = ++kept->clock;
@@ -41,12 +41,12 @@ static uint64_t *kept_set(const search *s, rp_set_key key, bool *is_new) {
 
 static void add_those_in_both(const search *s, const uint64_t *a, const uint64_t *b) {
     const size_t n_words = s->index->n_words;
-    s->threads->meter.work += n_words / 8;
+    s->threads->tally.work += n_words / 8;
     for (size_t i = 0; i < n_words; i++) s->mask[i] |= a[i] & b[i];
 }
 
 static bool may_go_on(const search *s) {
-    return s->threads->meter.work <= MAX_WORK && !s->threads->meter.failed;
+    return s->threads->tally.work <= MAX_WORK && !s->threads->tally.failed;
 }
 
 static void walk(const search *s, const rp_token_trie *trie, int base, bool deep) {
@@ -130,7 +130,7 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
         return;
     }
     if (a->lazy) { /* its states get new numbers at each mask, so no set is kept */
-        s->threads->meter.work += SET_WORK;
+        s->threads->tally.work += SET_WORK;
         find_plain(s, a, scan.state, scan.length, true, s->mask);
         return;
     }
@@ -197,7 +197,7 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
     const search s = {threads, index, kept, mask, kept->clock};
     memset(mask, 0, index->n_words * sizeof *mask);
     rp_threads_forget_lazy_states(threads);
-    threads->meter.work = 0;
+    threads->tally.work = 0;
     bool in_free_text = false;
     for (size_t i = 0; i < threads->levels[0].end && may_go_on(&s); i++) {
         const rp_thread *thread = &threads->threads.items[i];
@@ -214,7 +214,7 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
         rp_threads_leave_out_strings(threads);
         walk(&s, &index->plain_trie, 1, true);
     }
-    if (threads->meter.work > MAX_WORK) {
+    if (threads->tally.work > MAX_WORK) {
         memset(mask, 0, index->n_words * sizeof *mask);
         walk(&s, &index->plain_trie, 0, false);
         walk(&s, &index->other_trie, 0, false);

@@ -58,9 +58,9 @@ static const rp_state *state_at(const rp_threads *t, size_t thread) {
 const uint64_t *rp_matcher_mask(rp_matcher *m) {
     if (m->has_mask) return m->mask;
     rp_threads *t = &m->threads;
-    t->meter.failed = false;
+    t->tally.failed = false;
     rp_mask_find(t, m->index, &m->kept, m->mask);
-    if (t->meter.failed) return NULL;
+    if (t->tally.failed) return NULL;
     for (size_t i = 0; i < t->levels[0].end; i++) {
         if (state_at(t, i)->kind == RP_STATE_TOKEN) rp_token_set_add(m->mask, state_at(t, i)->a);
     }
@@ -93,7 +93,7 @@ static bool take(rp_matcher *m, int from, int32_t token) {
     if (!rp_token_set_has(m->index->text, token) || from + size > RP_MAX_TEXT_TOKEN_SIZE) size = 0;
     while (at < size && rp_threads_take_byte(t, from + (int)at, (uint8_t)bytes[at], true)) at++;
     const int text = size > 0 && at == size ? from + (int)size : -1;
-    return rp_threads_take_token(t, from, token, text, from + 1) && !t->meter.failed;
+    return rp_threads_take_token(t, from, token, text, from + 1) && !t->tally.failed;
 }
 
 static bool same_levels(const rp_threads *t, const rp_level *a, const rp_level *b) {
@@ -108,9 +108,9 @@ rp_status rp_matcher_accept(rp_matcher *m, int32_t token, rp_error *err) {
     if (rp_token_set_has(m->index->ends, token) && t->levels[0].complete && !m->ignore_end) {
         return RP_OK;
     }
-    t->meter.failed = false;
+    t->tally.failed = false;
     if (!take(m, 0, token)) {
-        if (t->meter.failed) return rp_no_memory(err);
+        if (t->tally.failed) return rp_no_memory(err);
         return rp_fail(err, RP_INVALID, "the grammar does not allow the token %d here", token);
     }
     m->has_mask &= same_levels(t, &t->levels[0], &t->levels[1]);
@@ -175,7 +175,7 @@ static bool leads_on(rp_matcher *m, int level, int32_t token) {
 }
 
 void rp_matcher_shape_draft(rp_matcher *m, int32_t most, rp_draft *draft) {
-    m->threads.meter.failed = false;
+    m->threads.tally.failed = false;
     int32_t count = 0;
     while (count < draft->count && leads_on(m, count, draft->tokens[1 + count])) count++;
     for (; count < most; count++) {

@@ -10,9 +10,9 @@ enum { SIZE, COUNT, N_REQUIRED, LAST_NAME, BITS };
  * ones a name is compared with, and how many a reply keeps. */
 enum { MAX_NAME_SIZE = 256, MAX_COMPARED = 1024, MAX_NAMES = 1 << 16 };
 
-void rp_seen_start(rp_seen *seen, rp_meter *meter) {
-    *seen = (rp_seen){.meter = meter};
-    for (int i = 0; i < BITS; i++) (void)RP_METER_PUSH(meter, seen->records, i == SIZE ? BITS : 0);
+void rp_seen_start(rp_seen *seen, rp_tally *tally) {
+    *seen = (rp_seen){.tally = tally};
+    for (int i = 0; i < BITS; i++) (void)RP_TALLY_PUSH(tally, seen->records, i == SIZE ? BITS : 0);
 }
 
 void rp_seen_free(rp_seen *seen) {
@@ -45,7 +45,7 @@ bool rp_seen_has_names(const rp_seen *seen, int32_t record) {
 static uint32_t *extend(rp_seen *seen, int32_t record, uint32_t size) {
     const uint32_t old_size = seen->records.items[record + SIZE];
     if (size < old_size) size = old_size;
-    if (!RP_METER_ROOM(seen->meter, seen->records, size)) return NULL;
+    if (!RP_TALLY_ROOM(seen->tally, seen->records, size)) return NULL;
     uint32_t *words = seen->records.items + seen->records.count;
     seen->records.count += size;
     for (uint32_t i = 0; i < size; i++) {
@@ -70,7 +70,7 @@ int32_t rp_seen_add_name(rp_seen *seen, int32_t record, int32_t size) {
     if (!words) return record;
     const rp_seen_name name = {(int32_t)seen->text.count - size, size, (int32_t)words[LAST_NAME]};
     if (size <= MAX_NAME_SIZE && seen->names.count < MAX_NAMES &&
-        RP_METER_PUSH(seen->meter, seen->names, name)) {
+        RP_TALLY_PUSH(seen->tally, seen->names, name)) {
         words[LAST_NAME] = (uint32_t)seen->names.count;
     }
     return (int32_t)(words - seen->records.items);
@@ -83,7 +83,7 @@ static bool has_new_ending(const rp_seen *seen, const rp_automaton *automaton, r
     for (int byte = ' '; byte <= UINT8_MAX; byte++) {
         rp_string_scan next = scan;
         const rp_scan_result result = rp_string_scan_byte(&next, automaton, (uint8_t)byte);
-        seen->meter->work += result == RP_SCAN_REFUSED ? 1 : count;
+        seen->tally->work += result == RP_SCAN_REFUSED ? 1 : count;
         if (result == RP_SCAN_REFUSED) continue;
         size_t n_agreeing = 0;
         for (size_t i = 0; i < count; i++) {
@@ -109,7 +109,7 @@ rp_name_verdict rp_seen_judge_name(const rp_seen *seen, int32_t record, int32_t 
     const uint8_t *text = seen->text.items;
     const size_t begin = seen->text.count - (size_t)size;
     int32_t index = (int32_t)seen->records.items[record + LAST_NAME];
-    for (int i = 0; index > 0 && i < MAX_COMPARED; i++, seen->meter->work++) {
+    for (int i = 0; index > 0 && i < MAX_COMPARED; i++, seen->tally->work++) {
         const rp_seen_name *name = &seen->names.items[index - 1];
         if ((scan ? name->size > size : name->size == size) &&
             memcmp(text + name->at, text + begin, (size_t)size) == 0) {

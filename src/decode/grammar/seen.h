@@ -19,7 +19,7 @@ typedef struct {
 } rp_seen_name;
 
 typedef struct {
-    rp_meter *meter;
+    rp_tally *tally;
     RP_LIST(uint32_t) records;
     RP_LIST(rp_seen_name) names;
     RP_LIST(uint8_t) text; /* the reply's bytes that may belong to such names */
@@ -29,8 +29,8 @@ typedef struct {
     size_t n_records, n_names, n_text;
 } rp_seen_ends;
 
-/* A lack of memory shows in the meter, here and below. */
-void rp_seen_start(rp_seen *seen, rp_meter *meter);
+/* A lack of memory shows in the tally, here and below. */
+void rp_seen_start(rp_seen *seen, rp_tally *tally);
 void rp_seen_free(rp_seen *seen);
 
 static inline rp_seen_ends rp_seen_get_ends(const rp_seen *seen) {

@@ -6,7 +6,7 @@
 
 enum { ROOT = 0, NONE = -1, LEAST_SWEEP = 1024 };
 
-#define PUSH(t, list, ...) RP_METER_PUSH(&(t)->meter, list, __VA_ARGS__)
+#define PUSH(t, list, ...) RP_TALLY_PUSH(&(t)->tally, list, __VA_ARGS__)
 
 static const rp_state *state_of(const rp_threads *t, rp_place place) {
     return &t->grammar->states.items[place.state];
@@ -50,7 +50,7 @@ static bool named_may_come(const rp_threads *t, rp_place place, const rp_object 
 static int32_t end_of_candidates(rp_threads *t, const rp_object *object, const rp_thread *thread) {
     int32_t end = thread->member + 1;
     while (end < object->n_named && member_of(t, object, end)->shared >= thread->matched) end++;
-    t->meter.work += (uint64_t)(end - thread->member) / 4;
+    t->tally.work += (uint64_t)(end - thread->member) / 4;
     return end;
 }
 
@@ -60,10 +60,10 @@ static const rp_automaton *enter_string(rp_threads *t, int32_t rule) {
     if (!source->targets) return source;
     if (!t->lazy) t->lazy = rp_alloc(t->grammar->strings.count, sizeof(rp_automaton *));
     if (!t->lazy) {
-        t->meter.failed = true;
+        t->tally.failed = true;
         return NULL;
     }
-    if (!t->lazy[rule]) t->lazy[rule] = rp_lazy_create(source, &t->meter);
+    if (!t->lazy[rule]) t->lazy[rule] = rp_lazy_create(source, &t->tally);
     return t->lazy[rule];
 }
 
@@ -87,7 +87,7 @@ static bool any_named_may_come(const rp_threads *t, rp_place place, const rp_obj
 }
 
 static bool any_member_may_come(rp_threads *t, rp_place place, const rp_object *object) {
-    t->meter.work += (uint64_t)object->n_named / 4;
+    t->tally.work += (uint64_t)object->n_named / 4;
     bool found = any_named_may_come(t, place, object);
     for (int32_t i = 0; i < object->n_others && !found; i++) {
         found = other_may_come(t, place, object, i);
@@ -127,7 +127,7 @@ static void visit(rp_threads *t, rp_place place) {
     if (!fits(t, place)) return;
     /* All rules share RP_RETURN, so its frames keep track instead. */
     const int32_t last = place.state == RP_RETURN ? NONE : last_visit(t, place.state);
-    for (int32_t i = last; i != NONE; i = t->visits.items[i].next, t->meter.work++) {
+    for (int32_t i = last; i != NONE; i = t->visits.items[i].next, t->tally.work++) {
         if (memcmp(&t->visits.items[i].place, &place, sizeof place) == 0) return;
     }
     t->last_visits[place.state] = (int32_t)t->visits.count;
@@ -165,7 +165,7 @@ static void go_back(rp_threads *t, rp_level *level, int32_t index) {
     frame->returned_in = t->round;
     level->complete |= index == ROOT;
     for (int32_t i = frame->first_caller; i != NONE;
-         i = t->callers.items[i].next, t->meter.work++) {
+         i = t->callers.items[i].next, t->tally.work++) {
         visit(t, t->callers.items[i].place);
     }
 }
@@ -201,7 +201,7 @@ static void begin_string(rp_threads *t, rp_level *level, rp_place place, const r
 /* Follows the visits to the states that wait for input. */
 static void end_round(rp_threads *t, rp_level *level) {
     const size_t first_new = t->frames.count;
-    for (size_t i = 0; i < t->visits.count; i++, t->meter.work++) {
+    for (size_t i = 0; i < t->visits.count; i++, t->tally.work++) {
         const rp_place place = t->visits.items[i].place;
         const rp_state *state = state_of(t, place);
         rp_place next = moved_to(place, state->next);
@@ -244,13 +244,13 @@ static void end_round(rp_threads *t, rp_level *level) {
 bool rp_threads_start(rp_threads *t, const rp_grammar *grammar) {
     *t = (rp_threads){.grammar = grammar, .round = 1, .sweep_at = LEAST_SWEEP};
     t->last_visits = rp_alloc(grammar->states.count, sizeof *t->last_visits);
-    rp_seen_start(&t->seen, &t->meter);
+    rp_seen_start(&t->seen, &t->tally);
     (void)PUSH(t, t->frames, (rp_frame){.first_caller = NONE});
-    if (!t->last_visits || t->meter.failed) return false;
+    if (!t->last_visits || t->tally.failed) return false;
     visit(t, (rp_place){.state = grammar->start, .frame = ROOT});
     end_round(t, &t->levels[0]);
-    if (!t->meter.failed) rp_threads_commit(t, 0);
-    return !t->meter.failed;
+    if (!t->tally.failed) rp_threads_commit(t, 0);
+    return !t->tally.failed;
 }
 
 void rp_threads_free(rp_threads *t) {
@@ -344,7 +344,7 @@ bool rp_threads_take_byte(rp_threads *t, int level, uint8_t byte, bool go_on) {
         if (!PUSH(t, t->seen.text, byte)) return false;
     }
     bool taken = false;
-    t->meter.work += from->end - from->begin;
+    t->tally.work += from->end - from->begin;
     for (size_t i = from->begin; i < from->end; i++) {
         rp_thread thread = t->threads.items[i];
         const rp_state *state = state_of(t, thread.place);
@@ -413,7 +413,7 @@ static void renew_lazy(rp_threads *t, int32_t rule) {
             rp_thread *thread = &t->threads.items[i];
             const rp_state *state = rp_thread_state(t, thread);
             if (!rp_state_is_string(state) || state->a != rule) continue;
-            if (!renewed) renewed = rp_lazy_create(source, &t->meter);
+            if (!renewed) renewed = rp_lazy_create(source, &t->tally);
             const int32_t copy =
                 renewed ? rp_lazy_copy_state(renewed, t->lazy[rule], thread->scan.state)
                         : RP_AUTOMATON_DEAD;

@@ -53,7 +53,7 @@ typedef struct {
 
 typedef struct {
     const rp_grammar *grammar;
-    rp_meter meter; /* after a failure the levels above 0 are wrong. The caller clears it */
+    rp_tally tally; /* after a failure the levels above 0 are wrong. The caller clears it */
     rp_level levels[RP_MAX_TEXT_TOKEN_SIZE + 2];
     RP_LIST(rp_thread) threads;
     RP_LIST(rp_frame) frames;

@@ -99,7 +99,7 @@ static rp_status choose(rp_matcher *matcher, rp_threads *dull, uint64_t *seed, i
         const bool allowed = rp_token_set_has(mask, token);
         const bool may_differ = token > RIG_CONTROL && !has_words && dull->levels[0].end > 16;
         if (allowed != dully_take(dull, token) && !may_differ) {
-            if (dull->meter.failed) return rp_no_memory(err);
+            if (dull->tally.failed) return rp_no_memory(err);
             return rp_fail(err, RP_INVALID, "the mask is wrong about token %d", token);
         }
         const int32_t weight = token < 256 ? 1 : 8;
@@ -127,8 +127,8 @@ rp_status rig_wander(const rp_grammar *grammar, uint64_t seed, int n_steps, rp_b
         const char *bytes = rp_tokenizer_bytes(rig_index()->tokenizer, token, &size);
         rp_buffer_append(text, bytes, size);
         dully_take(&dull, token);
-        if (dull.meter.failed) status = rp_no_memory(err);
-        if (!dull.meter.failed) rp_threads_commit(&dull, 1);
+        if (dull.tally.failed) status = rp_no_memory(err);
+        if (!dull.tally.failed) rp_threads_commit(&dull, 1);
     }
     if (!ended) rp_buffer_free(text);
     rp_threads_free(&dull);
