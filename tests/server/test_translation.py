@@ -122,6 +122,17 @@ def test_pruning_counts_in_the_clients_own_list(thinking_server, dialect, key):
     assert alone["cache"]["computed_tokens"] <= 1
 
 
+@pytest.mark.parametrize(("path", "key"), [(MESSAGES, "messages"), (RESPONSES, "input")])
+def test_a_document_outlasts_its_pruned_turn(thinking_server, path, key):
+    def computed(messages):
+        return thinking_server.call(path, {key: messages} | fields)["cache"]["computed_tokens"]
+
+    fields = fresh(max_tokens=0, truncation="auto")
+    document = {"type": "text", "text": passage(1), "keep": True}
+    computed([*user([document]), message("assistant", "~" * 2100), *user("New.")])
+    assert computed(user(passage(1) + "\n\nNew.")) <= 1
+
+
 @pytest.mark.parametrize("dialect", [as_messages, as_responses])
 def test_our_own_fields_work(thinking_server, dialect):
     fields = fresh(reuse="shift", n_cache_reuse=8)
