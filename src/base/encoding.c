@@ -67,7 +67,7 @@ static size_t tidy(char *text, size_t size) {
     return (size_t)(end - text);
 }
 
-static size_t line_at(const char *text, size_t offset) {
+size_t rp_line_number(const char *text, size_t offset) {
     size_t line = 1;
     for (size_t at = 0; at < offset; at++) line += text[at] == '\n';
     return line;
@@ -79,10 +79,11 @@ static rp_status check(const char *text, size_t size, bool is_whole, const char 
     const char *nul = memchr(text, '\0', valid);
     if (nul) {
         return rp_fail(err, RP_INVALID, "line %zu holds a NUL byte, so this is not %s text",
-                       line_at(text, (size_t)(nul - text)), encoding);
+                       rp_line_number(text, (size_t)(nul - text)), encoding);
     }
     if (is_whole && valid == size) return RP_OK;
-    return rp_fail(err, RP_INVALID, "line %zu is not valid %s", line_at(text, valid), encoding);
+    return rp_fail(err, RP_INVALID, "line %zu is not valid %s", rp_line_number(text, valid),
+                   encoding);
 }
 
 rp_status rp_text_decode(const char *bytes, size_t size, const char *encoding, rp_buffer *out,

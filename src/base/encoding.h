@@ -24,4 +24,7 @@ rp_status rp_text_load(const char *path, rp_buffer *out, rp_error *err);
 /* The encoding that a byte-order mark at the start names, or NULL if there is no mark. */
 const char *rp_marked_encoding(const char *bytes, size_t size);
 
+/* The line, counted from 1, that the byte at `offset` is in. */
+size_t rp_line_number(const char *text, size_t offset);
+
 #endif

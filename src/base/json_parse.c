@@ -110,8 +110,29 @@ static bool scan_number(scan *s) {
     return true;
 }
 
-static rp_status invalid(size_t at, const char *reason, rp_error *err) {
-    return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: %s", at, reason);
+/* A file that a person wrote has lines, and its bytes may have moved when it was decoded. */
+static rp_status invalid(const char *text, size_t at, const char *reason, rp_error *err) {
+    const size_t line = rp_line_number(text, at);
+    if (line == 1) return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu: %s", at, reason);
+    return rp_fail(err, RP_INVALID, "invalid JSON at byte %zu, in line %zu: %s", at, line, reason);
+}
+
+/* Why this character cannot stand outside a string, or NULL if json-c is to judge it. */
+static const char *stray_character(char c) {
+    switch (c) {
+    case '\'': return "a string needs double quotes";
+    case '/':
+    case '#': return "JSON has no comments";
+    case '`': return "a Markdown fence is no part of JSON";
+    case '\0': return "unexpected character";
+    default: return NULL;
+    }
+}
+
+static bool is_after_last_comma(const char *text, size_t at) {
+    if (text[at] != '}' && text[at] != ']') return false;
+    while (at > 0 && strchr(" \t\r\n", text[at - 1])) at--;
+    return at > 0 && text[at - 1] == ',';
 }
 
 /* The key whose value starts at `at`, for messages. */
@@ -152,11 +173,12 @@ static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
         }
         if (c == '-' || (c >= '0' && c <= '9')) {
             if (scan_number(s)) continue;
-            return invalid(s->at, s->at < s->size ? "malformed number" : "it ends too early", err);
+            return invalid(s->text, s->at,
+                           s->at < s->size ? "malformed number" : "it ends too early", err);
         }
         if (c == ':' && has_nul) return rp_fail(err, RP_INVALID, "a JSON key holds a NUL");
         if (c == ':') key = string;
-        if (c == '\'' || c == '/' || c == '\0') return invalid(s->at, "unexpected character", err);
+        if (stray_character(c)) return invalid(s->text, s->at, stray_character(c), err);
         if (mode == RP_JSON_REQUEST && (c == 'N' || c == 'I')) {
             const size_t left = s->size - s->at;
             const char *word = c == 'N' ? "NaN" : "Inf";
@@ -173,7 +195,7 @@ static rp_status clean_text(scan *s, rp_json_mode mode, rp_error *err) {
         s->at++;
     }
     if (mode == RP_JSON_REQUEST && s->control) {
-        return invalid(s->control, "a control character in a string must be escaped", err);
+        return invalid(s->text, s->control, "a control character in a string must be escaped", err);
     }
     if (mode == RP_JSON_REQUEST && (containers > MAX_CONTAINERS || values > MAX_VALUES)) {
         return rp_fail(err, RP_INVALID, "the JSON has more than %d values or %d arrays and objects",
@@ -199,10 +221,11 @@ static rp_status build_tree(const char *text, size_t size, rp_json_mode mode, rp
     if (code == json_tokener_success && end >= size) return RP_OK;
 
     rp_json_free(out);
-    const char *reason = code == json_tokener_success ? "more text follows the value"
-                         : end >= size                ? "it ends too early"
-                                                      : json_tokener_error_desc(code);
-    return invalid(end < size ? end : size, reason, err);
+    const char *reason = code == json_tokener_success     ? "more text follows the value"
+                         : end >= size                    ? "it ends too early"
+                         : is_after_last_comma(text, end) ? "no comma may follow the last item"
+                                                          : json_tokener_error_desc(code);
+    return invalid(text, end < size ? end : size, reason, err);
 }
 
 /* While it parses, json-c holds a second copy of one string at a time. */

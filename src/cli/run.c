@@ -37,6 +37,10 @@ static rp_status read_schema(const char *path, rp_grammar **out, rp_error *err) 
     rp_grammar_builder *builder = NULL;
     rp_grammar_part reply;
     rp_status status = rp_input_read(path, &text, err);
+    rp_input_trim(&text);
+    if (status == RP_OK && text.size == 0) {
+        status = rp_fail(err, RP_INVALID, "%s is empty", rp_input_name(path));
+    }
     if (status == RP_OK) {
         status = rp_json_parse(rp_buffer_string(&text), text.size, RP_JSON_REQUEST, &file, err);
     }

@@ -93,6 +93,9 @@ TEST(a_request_follows_the_grammar) {
     const char *good[] = {"null", "0", "-0", "[-0.5e+07,1E2,10]", " {\"\": [ ] } ", "true"};
     for (size_t i = 0; i < RP_COUNT(good); i++) check_ok(try_request(good[i]));
     check_fails(try_request("{\"a\": [1, 2"), RP_INVALID, "ends too early");
+    check_fails(try_request("{\n\"a\": 1,\n}"), RP_INVALID, "in line 3: no comma may follow");
+    check_fails(try_request("{\n// a note\n}"), RP_INVALID, "in line 2: JSON has no comments");
+    check_fails(try_request("```json\n{}\n```"), RP_INVALID, "byte 0: a Markdown fence");
 }
 
 TEST(only_a_file_may_hold_nan_or_infinity) {

@@ -148,6 +148,20 @@ def test_the_oldest_documents_go_only_if_the_reply_would_have_no_room(shifting_s
 
 
 @pytest.mark.parametrize(
+    ("path", "key"), [("/v1/messages", "messages"), ("/v1/responses", "input")]
+)
+def test_documents_stay_in_the_other_dialects(shifting_server, path, key):
+    """The first is too large even to be tokenized."""
+    texts = ["word " * 250_000, passage(70, 300)]
+    messages = with_documents(30, {0: texts})
+    want = Tenant(shifting_server, overflow="prune").send(messages[1:])
+    body = {key: messages[1:], "overflow": "prune", "max_tokens": 3, "max_output_tokens": 3}
+    cache = shifting_server.call(path, body)["cache"]
+    assert cache["pruned_documents"] == want["cache"]["pruned_documents"] == 1
+    assert cache["prefix_tokens"] + cache["computed_tokens"] == want["usage"]["prompt_tokens"]
+
+
+@pytest.mark.parametrize(
     ("role", "keep", "words"),
     [("user", "yes", "must be"), ("assistant", True, "only for the text parts of user messages")],
 )
