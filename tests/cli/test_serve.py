@@ -22,7 +22,8 @@ def test_flags_show_in_the_log_and_take_effect(tiny_model):
     flags = "--model_name tiny --weight-format f16 --kv-cache-precision f16 --isa scalar -t 3"
     flags += " -c 300 --cache-size 8M --enable_prefix_caching false"
     with Server(tiny_model, *flags.split()) as server:
-        model, listening = server.log().splitlines()
+        model, memory, listening = server.log().splitlines()
+        assert memory.startswith("requests share ")
         assert model.startswith("model tiny: f16 weights (")
         assert model.endswith("), f16 KV, scalar, 3 threads, context 300, cache 8.0 MiB")
         assert listening == f"listening on http://127.0.0.1:{server.port}"
