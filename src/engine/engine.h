@@ -68,7 +68,7 @@ rp_status rp_refuse_long_prompt(int32_t context_size, size_t n_tokens, bool is_l
 /* About the most memory that the engine takes for a request outside the KV cache, while its replies
  * are short. Each further token of a reply adds RP_ENGINE_BYTES_PER_TOKEN. Media and the grammar,
  * which the engine shares with the caller, are not included. */
-enum { RP_ENGINE_BYTES_PER_TOKEN = 32 };
+enum { RP_ENGINE_BYTES_PER_TOKEN = 16 };
 size_t rp_engine_request_bytes(const rp_engine *engine, const rp_request *request);
 
 /* Before slow work on a request: fails as submitting it now would for a full queue or a shutdown,

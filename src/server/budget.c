@@ -31,7 +31,7 @@ enum {
     SMALL_REQUEST_BYTES = 2 << 20,
     STEP_BYTES = 32 << 10,       /* a charge moves in steps, so most allocations take no lock */
     SMALL_BODY_BYTES = 64 << 10, /* up to here, a body needs no turn */
-    MAX_PARSING = 4,
+    COMMON_TURNS = RP_MAX_PARSING / 2, /* the other turns are for keys that have none */
     GIVE_BACK_BYTES = 8 << 20,
 };
 
@@ -77,7 +77,7 @@ static holdings sum_others(const rp_budget *budget, const rp_charge *charge) {
         sum.key += other->bytes;
         sum.key_admitted += admitted;
         if (is_small(budget, other->bytes)) sum.key_small += other->bytes;
-        if (!other->turn) sum.key_lasting += other->bytes;
+        if (!other->has_turn) sum.key_lasting += other->bytes;
     }
     return sum;
 }
@@ -182,6 +182,10 @@ static bool follow_meter(rp_meter *meter, size_t new_used) {
     rp_charge *charge = (rp_charge *)meter;
     rp_budget *budget = charge->budget;
     size_t bytes = new_used > budget->limit ? new_used : new_used + step_for(new_used);
+    if (charge->must_stay_small && new_used > meter->used && !is_small(budget, bytes)) {
+        charge->needs_turn = true;
+        return false;
+    }
     if (bytes < charge->reserved) bytes = charge->reserved;
     bool is_granted = true;
     pthread_mutex_lock(&budget->lock);
@@ -241,33 +245,45 @@ void rp_charge_close(rp_charge *charge) {
     *charge = (rp_charge){0};
 }
 
-/* Parsing takes several times a body's size, so the largest bodies have their turn alone. */
-static bool must_wait_for_turn(const rp_budget *budget, size_t body_size) {
-    return budget->n_parsing == MAX_PARSING ||
-           (budget->parsing_bytes > 0 && body_size > budget->limit / 256 &&
-            budget->parsing_bytes + body_size > budget->limit / 32);
+/* Needs the lock. Parsing takes many times a body's size, so the largest bodies go one by one. */
+static bool must_wait_for_turn(const rp_charge *charge, size_t body_size) {
+    const rp_budget *budget = charge->budget;
+    const uint64_t huge = budget->limit / 256, most_together = budget->limit / 32;
+    uint64_t huge_bytes = 0;
+    bool key_has_turn = false;
+    for (int i = 0; i < budget->n_parsing; i++) {
+        const rp_charge *other = budget->parsing[i];
+        if (other->body_size > huge) huge_bytes += other->body_size;
+        key_has_turn |= rp_digest_equal(&other->key, &charge->key);
+    }
+    return budget->n_parsing >= (key_has_turn ? COMMON_TURNS : RP_MAX_PARSING) ||
+           (body_size > huge && huge_bytes > 0 && huge_bytes + body_size > most_together);
 }
 
-void rp_charge_begin_turn(rp_charge *charge, size_t body_size) {
-    if (body_size <= SMALL_BODY_BYTES) return;
+void rp_charge_begin_parsing(rp_charge *charge, size_t body_size) {
+    charge->must_stay_small = body_size <= SMALL_BODY_BYTES && !charge->needs_turn;
+    charge->needs_turn = false;
+    if (charge->must_stay_small) return;
     rp_budget *budget = charge->budget;
     pthread_mutex_lock(&budget->lock);
-    while (must_wait_for_turn(budget, body_size))
+    while (must_wait_for_turn(charge, body_size))
         pthread_cond_wait(&budget->changed, &budget->lock);
-    budget->n_parsing++;
-    budget->parsing_bytes += body_size;
-    charge->turn = body_size;
+    budget->parsing[budget->n_parsing++] = charge;
+    charge->body_size = body_size;
+    charge->has_turn = true;
     pthread_mutex_unlock(&budget->lock);
 }
 
-void rp_charge_end_turn(rp_charge *charge) {
-    if (!charge->turn) return;
+void rp_charge_end_parsing(rp_charge *charge) {
+    charge->must_stay_small = false;
+    if (!charge->has_turn) return;
     rp_budget *budget = charge->budget;
     give_back_memory(charge, charge->bytes);
     pthread_mutex_lock(&budget->lock);
-    budget->n_parsing--;
-    budget->parsing_bytes -= charge->turn;
-    charge->turn = 0;
+    rp_charge **place = budget->parsing;
+    while (*place != charge) place++;
+    *place = budget->parsing[--budget->n_parsing];
+    charge->has_turn = false;
     pthread_cond_broadcast(&budget->changed);
     pthread_mutex_unlock(&budget->lock);
 }

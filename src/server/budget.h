@@ -5,7 +5,8 @@
  * out when a stage is added. A request passes through two phases:
  *
  *   arriving   It is received and parsed. An allocation that does not fit fails, and the request
- *              is refused. Large bodies take turns at being parsed.
+ *              is refused. Large ones take turns at being parsed, so that a burst of them
+ *              needs the memory of a few.
  *   admitted   It waits, runs or is being sent, and is never refused. An allocation that does not
  *              fit waits for room, and meanwhile the engine pauses the reply.
  *
@@ -24,14 +25,16 @@
 
 typedef struct rp_charge rp_charge;
 
+enum { RP_MAX_PARSING = 8 };
+
 typedef struct {
     uint64_t limit;
     pthread_mutex_t lock; /* over all that follows */
     pthread_cond_t changed;
     rp_charge *charges;
     rp_charge *favoured; /* the admitted request that may go beyond the shares, or NULL */
+    rp_charge *parsing[RP_MAX_PARSING]; /* those that have a turn */
     int n_parsing;
-    uint64_t parsing_bytes; /* of those bodies */
     uint64_t peak, n_refused, n_paused;
 } rp_budget;
 
@@ -42,14 +45,17 @@ struct rp_charge {
     rp_fault refusal;          /* why an allocation was refused, if one was */
     bool (*is_wanted)(void *); /* asked while it waits for room; false ends the wait */
     void *context;
-    size_t reserved; /* `bytes` never falls below this */
-    size_t peak;     /* since memory was last given back to the system */
+    size_t reserved;      /* `bytes` never falls below this */
+    size_t peak;          /* since memory was last given back to the system */
+    bool must_stay_small; /* it is being parsed without a turn */
+    bool needs_turn;      /* and an allocation was refused for that reason */
 
     /* Changed only under the budget's lock. */
     rp_charge *next;
     rp_digest key;
-    size_t bytes; /* a little more than the meter shows */
-    size_t turn;  /* the body's size, while it has a turn at being parsed */
+    size_t bytes;     /* a little more than the meter shows */
+    size_t body_size; /* while it has a turn at being parsed */
+    bool has_turn;
     bool is_admitted;
 };
 
@@ -69,9 +75,13 @@ void rp_charge_open(rp_charge *charge, rp_budget *budget, const rp_digest *key,
 /* Once the request's memory has been freed. Leaves the charge as {0}. */
 void rp_charge_close(rp_charge *charge);
 
-/* Around the parsing of a body of this size. The first may wait, and the second may be repeated. */
-void rp_charge_begin_turn(rp_charge *charge, size_t body_size);
-void rp_charge_end_turn(rp_charge *charge);
+/* Around the parsing of a body of this size. The first may wait, and the second may be repeated.
+ *
+ * A small body needs no turn, but it may yet ask for much, such as a large grammar. Then an
+ * allocation fails and `needs_turn` is set. The caller frees what it has made and begins again, and
+ * this time the request waits for a turn. */
+void rp_charge_begin_parsing(rp_charge *charge, size_t body_size);
+void rp_charge_end_parsing(rp_charge *charge);
 
 /* The most that the request could still add to what it holds, once it is admitted. */
 size_t rp_charge_room(const rp_charge *charge);

@@ -14,7 +14,7 @@ enum {
  * A chat spells each logprob out as an object with the token's bytes. */
 enum {
     CHOICE_BYTES = 1024,
-    TOKEN_BYTES = 96 + RP_ENGINE_BYTES_PER_TOKEN,
+    TOKEN_BYTES = 80 + RP_ENGINE_BYTES_PER_TOKEN,
     LOGPROB_BYTES = 64,
     CHAT_LOGPROB_BYTES = 192,
 };

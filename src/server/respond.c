@@ -218,14 +218,16 @@ static ssize_t read_stream(void *closure, uint64_t position, char *block, size_t
 
 static void end_turn(void *context) {
     rp_exchange *exchange = context;
-    rp_charge_end_turn(&exchange->charge);
+    rp_charge_end_parsing(&exchange->charge);
 }
 
 /* Leaves a handler's reply in the exchange's buffer, or a generation that is ready to submit. */
 static rp_status run_route(rp_exchange *exchange, rp_error *err) {
     const rp_route *route = exchange->route;
     const rp_service *service = &exchange->server->service;
-    if (atomic_load(&exchange->server->stopping)) {
+    /* A client may have given up while its request waited for a turn. */
+    const bool may_have_left = route->dialect && exchange->charge.has_turn;
+    if (may_have_left ? !is_waiting(exchange) : atomic_load(&exchange->server->stopping)) {
         return rp_fail(err, RP_CANCELLED, "the server is shutting down");
     }
     if (route->file) {
@@ -240,7 +242,8 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
     if (route->flags & RP_ROUTE_BODY) {
         RP_TRY(rp_route_parse_body(rp_buffer_string(&exchange->body), exchange->body.size, &body,
                                    err));
-        rp_buffer_free(&exchange->body);
+        /* Without a turn it is small, and may have to be parsed again. */
+        if (exchange->charge.has_turn) rp_buffer_free(&exchange->body);
     }
     const rp_query query = {service, body, &exchange->key, client, &exchange->server->budget};
     if (route->flags & RP_ROUTE_AUDIO) {
@@ -262,20 +265,30 @@ static rp_status admit(rp_exchange *exchange, rp_error *err) {
     if (exchange->generation) {
         return rp_generation_submit(exchange->generation, charge, err);
     }
-    rp_buffer_shrink(&exchange->out);
     const size_t more = exchange->audio ? rp_audio_call_bytes(exchange->audio) : 0;
     return rp_charge_admit(charge, more) ? RP_OK : rp_no_memory(err);
+}
+
+static rp_status parse(rp_exchange *exchange, rp_error *err) {
+    rp_charge *charge = &exchange->charge;
+    rp_charge_begin_parsing(charge, exchange->body.size);
+    const rp_status status = run_route(exchange, err);
+    if (status == RP_OK || !charge->needs_turn) return status;
+    rp_buffer_free(&exchange->out);
+    rp_charge_begin_parsing(charge, exchange->body.size);
+    return run_route(exchange, err);
 }
 
 static void start_with_body(rp_exchange *exchange) {
     rp_error *err = &exchange->fault.error;
     rp_exchange_begin_metering(exchange);
-    rp_charge_begin_turn(&exchange->charge, exchange->body.size);
-    rp_status status = run_route(exchange, err);
+    rp_status status = parse(exchange, err);
     rp_buffer_free(&exchange->body);
+    if (status != RP_OK) rp_buffer_free(&exchange->out);
+    rp_buffer_shrink(&exchange->out);
+    rp_charge_end_parsing(&exchange->charge);
     if (status == RP_OK) status = admit(exchange, err);
     if (status != RP_OK) free_work(exchange);
-    rp_charge_end_turn(&exchange->charge);
     rp_exchange_end_metering(exchange, status);
 }
 

@@ -96,13 +96,17 @@ static void watch_connection(void *closure, struct MHD_Connection *connection, v
     }
 }
 
-/* Half of the open files are left for pipes, the tiers, and connections that are being closed. */
-static int count_connections(const rp_server_options *options) {
-    const int wanted = options->max_connections ? options->max_connections : MAX_CONNECTIONS;
+/* Connections take at most half of the open files, which leaves room for pipes, the tiers, and
+ * those that are being closed. Their buffers and stacks stay in proportion to the budget. */
+static int count_connections(const rp_server_options *options, uint64_t request_memory) {
+    uint64_t count = options->max_connections ? options->max_connections : MAX_CONNECTIONS;
+    const uint64_t for_memory = request_memory / CONNECTION_BYTES / 2;
+    if (for_memory < count) count = for_memory;
     struct rlimit files;
-    const bool is_short =
-        getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 2 < (rlim_t)wanted;
-    return is_short ? (int)(files.rlim_cur / 2) : wanted;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 2 < count) {
+        count = files.rlim_cur / 2;
+    }
+    return (int)count;
 }
 
 /* The library owns the listener from here on, whether it starts or not. */
@@ -163,7 +167,8 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
     if (status == RP_OK) status = name_listener(listener, server, &on_loopback, err);
     if (status == RP_OK) status = rp_access_open(&server->access, options, on_loopback, err);
     if (status == RP_OK)
-        status = rp_watchdog_start(count_connections(options), &server->watchdog, err);
+        status = rp_watchdog_start(count_connections(options, server->budget.limit),
+                                   &server->watchdog, err);
     if (status != RP_OK && listener >= 0) close(listener);
     if (status == RP_OK) status = start_daemon(server, listener, err);
     if (status != RP_OK) {

@@ -125,6 +125,14 @@ def test_waiting_requests_are_charged_and_leave_room_for_small_ones(roomy_model,
         wait_until_released(server)
 
 
+def test_a_burst_of_costly_grammars_takes_turns(tiny_model):
+    """Building them all at once would take more than one key's share."""
+    body = text(json_schema={"type": "string", "pattern": "^(ab|c){1,9000}$"}, max_tokens=1)
+    with serve(tiny_model, 256) as server, contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(Connection(server)).post(TEXT, body) for _ in range(24)]
+        assert {connection.response().status for connection in connections} == {200}
+
+
 def arguments(value):
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": value}}
     return [*user("Hi"), {"role": "assistant", "tool_calls": [call]}, *user("Go on")]
@@ -196,7 +204,7 @@ def giant_prompts(server, stack):
 
 def waiting_grammars(server, stack):
     hold_the_seat(server, stack)
-    flood(server, stack, text(json_schema=PATTERN), 256)
+    assert 0 < len(flood(server, stack, text(json_schema=PATTERN), 256)) < 256
 
 
 def unread_replies(server, stack):
@@ -220,12 +228,13 @@ def idle_connections(server, stack):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "load", [giant_prompts, waiting_grammars, unread_replies, idle_connections]
+    ("load", "budget"),
+    [(giant_prompts, 640), (waiting_grammars, 96), (unread_replies, 256), (idle_connections, 512)],
 )
-def test_the_process_stays_within_the_budget(roomy_model, load):
+def test_the_process_stays_within_the_budget(roomy_model, load, budget):
     """By its resident memory: a cap such as RLIMIT_DATA also counts each thread's unused stack."""
     skip_if_sanitized()
-    with serve(roomy_model, 1024, "--max-seqs", 1) as server:
+    with serve(roomy_model, budget, "--max-seqs", 1) as server:
         before = metrics(server).get("peak_resident_bytes") or pytest.skip("there is no /proc")
         with contextlib.ExitStack() as stack:
             load(server, stack)
@@ -234,6 +243,6 @@ def test_the_process_stays_within_the_budget(roomy_model, load):
         assert server.call(CHAT, chat())
         wait_until_released(server)
     growth = now["peak_resident_bytes"] - before - now["kv_used_bytes"]
-    assert growth < 1024 * MIB
+    assert growth < budget * MIB
     if load is not idle_connections:  # so the charges leave nothing large out
         assert growth < 1.1 * now[PEAK] + 48 * MIB
