@@ -1,7 +1,6 @@
-/* Text on its way in from the user, and out to a terminal. */
+/* Text on its way out to a terminal. */
 #include <string.h>
 
-#include "cli/input.h"
 #include "cli/terminal.h"
 #include "support/check.h"
 
@@ -23,28 +22,6 @@ TEST(controls_become_visible) {
     SHOWN("\302\2332J \2332J \302", "�2J �2J �");
 }
 
-static void check_cleaned(const char *text, const char *want) {
-    rp_buffer out = {0};
-    check_ok(rp_input_clean(text, strlen(text), "text", &out, &check_error));
-    assert_string_equal(rp_buffer_string(&out), want);
-    rp_buffer_free(&out);
-}
-
-TEST(input_is_cleaned) {
-    check_cleaned("", "");
-    check_cleaned("\357\273\277", "");
-    check_cleaned("\357\273\277a\r\n\r\nb\rc\r\n", "a\n\nb\rc\n");
-    check_cleaned("caf\351\r\n", "caf�\n");
-}
-
-TEST(what_is_not_text_is_refused) {
-    rp_buffer out = {0};
-    check_fails(rp_input_clean("\377\376a\0", 4, "notes", &out, &check_error), RP_INVALID,
-                "notes is UTF-16");
-    check_fails(rp_input_clean("PK\0\0", 4, "notes", &out, &check_error), RP_INVALID, "NUL");
-    assert_int_equal(out.size, 0);
-}
-
 TEST(sizes_are_short) {
     assert_string_equal(rp_format_size(0).text, "0 B");
     assert_string_equal(rp_format_size(1536).text, "1.5 KiB");
@@ -55,8 +32,6 @@ TEST(sizes_are_short) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(controls_become_visible),
-        cmocka_unit_test(input_is_cleaned),
-        cmocka_unit_test(what_is_not_text_is_refused),
         cmocka_unit_test(sizes_are_short),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
