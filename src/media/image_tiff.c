@@ -1,4 +1,4 @@
-/* The first page of a TIFF file, through libtiff. */
+/* A TIFF file of one page, through libtiff. */
 #include <stdio.h>
 #include <tiffio.h>
 
@@ -11,7 +11,8 @@
     X(TIFFOpenOptionsSetWarningHandlerExtR) X(TIFFOpenOptionsSetMaxSingleMemAlloc)                 \
     X(TIFFClientOpenExt) X(TIFFClose) X(TIFFGetField) X(TIFFIsTiled) X(TIFFNumberOfStrips)         \
     X(TIFFNumberOfTiles) X(TIFFStripSize64) X(TIFFTileSize64) X(TIFFGetStrileOffset)               \
-    X(TIFFGetStrileByteCount) X(TIFFRGBAImageBegin) X(TIFFRGBAImageGet) X(TIFFRGBAImageEnd)
+    X(TIFFGetStrileByteCount) X(TIFFRGBAImageBegin) X(TIFFRGBAImageGet) X(TIFFRGBAImageEnd)       \
+    X(TIFFReadDirectory) X(TIFFLastDirectory) X(TIFFSetDirectory)
 /* clang-format on */
 
 static struct { FUNCTIONS(RP_IMPORT_MEMBER) } lib;
@@ -85,6 +86,23 @@ static rp_status report_damage(const tiff_reader *reader, rp_error *err) {
 
 static rp_status refuse_kind(const char *cause, rp_error *err) {
     return rp_image_is_unsupported("TIFF", cause, err);
+}
+
+/* The pages of a scan or a fax are a document, and an answer from the first alone would look like
+ * one from all. Thumbnails, smaller copies and masks are stored as pages too, but do not count. */
+static rp_status check_one_page(const tiff_reader *reader, TIFF *tiff, rp_error *err) {
+    enum { MOST_COPIES = 32 };
+    if (lib.TIFFLastDirectory(tiff)) return RP_OK;
+    for (int i = 0; !lib.TIFFLastDirectory(tiff); i++) {
+        uint32_t page_type = 0;
+        if (!lib.TIFFReadDirectory(tiff)) return report_damage(reader, err);
+        lib.TIFFGetField(tiff, TIFFTAG_SUBFILETYPE, &page_type);
+        if (page_type & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK) && i < MOST_COPIES) continue;
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "the TIFF file has several pages; split it, as with `tiffsplit FILE`, and "
+                       "send each page as a picture");
+    }
+    return lib.TIFFSetDirectory(tiff, 0) ? RP_OK : report_damage(reader, err);
 }
 
 static rp_status check_kind(TIFF *tiff, rp_error *err) {
@@ -163,6 +181,7 @@ static rp_status read_page(tiff_reader *reader, TIFF *tiff, rp_raster *out, rp_e
     char cause[1024]; /* the size that libtiff asks for */
     if (reader->has_run_out) return rp_image_is_cut("TIFF", err);
     RP_TRY(check_kind(tiff, err));
+    RP_TRY(check_one_page(reader, tiff, err));
     if (!lib.TIFFRGBAImageBegin(&page, tiff, STOP_ON_ERROR, cause)) return refuse_kind(cause, err);
     const rp_status status = decode(reader, &page, out, err);
     lib.TIFFRGBAImageEnd(&page);

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageOps, JpegImagePlugin
+from PIL import Image, ImageOps, JpegImagePlugin, TiffImagePlugin
 
 from support.program import driver
 
@@ -355,12 +355,28 @@ def distance(pixels, file):
         ],
         ("1", "TIFF", {"compression": "group4"}),
         ("RGB", "TIFF", {"big_tiff": True}),
-        ("RGB", "TIFF", {"save_all": True, "append_images": [noise(seed=1)]}),
     ],
 )
 def test_gif_bmp_and_tiff_equal_pillows(decode, mode, kind, options):
     file = saved(noise().convert(mode) if mode in "1P" else noise(mode), kind, **options)
     assert np.array_equal(decode(file), by_pillow(file))
+
+
+def tiff_of(*page_types):
+    """A page's type is 0 or 2 for a page, 1 for a smaller copy of one, and 4 for a mask."""
+    file = io.BytesIO()
+    with TiffImagePlugin.AppendingTiffWriter(file, True) as writer:
+        for seed, page_type in enumerate(page_types):
+            noise(seed=seed).save(writer, "TIFF", tiffinfo={254: page_type})
+            writer.newFrame()
+    return file.getvalue()
+
+
+def test_no_page_of_a_tiff_is_left_out(decode, refusal):
+    for page_types in [(0, 0), (2, 2, 2), (0, 1, 0)]:
+        assert "several pages; split it" in refusal(tiff_of(*page_types))
+    assert "truncated" in refusal(tiff_of(0, 0)[: len(tiff_of(0))])
+    assert (decode(tiff_of(0, 1, 4)) == decode(tiff_of(0))).all()
 
 
 def test_libtiff_rounds_cmyk_down(decode):
