@@ -87,13 +87,15 @@ uint64_t rp_whisper_weight_bytes(const rp_whisper *whisper) {
 }
 
 rp_status rp_whisper_check(rp_whisper *whisper, rp_error *err) {
-    rp_pack_map *files[] = {rp_encoder_file(whisper->encoder), &whisper->decoder.pack.file};
-    for (size_t i = 0; i < RP_COUNT(files); i++) {
-        rp_pack_map_check(files[i]);
-        const char *fault = rp_pack_map_fault(files[i]);
-        if (fault) return rp_fail(err, RP_IO, "%s", fault);
-    }
-    return RP_OK;
+    rp_pack_map_check(rp_encoder_file(whisper->encoder));
+    rp_pack_map_check(&whisper->decoder.pack.file);
+    const char *fault = rp_whisper_fault(whisper);
+    return fault ? rp_fail(err, RP_IO, "%s", fault) : RP_OK;
+}
+
+const char *rp_whisper_fault(const rp_whisper *whisper) {
+    const char *fault = rp_pack_map_fault(rp_encoder_file(whisper->encoder));
+    return fault ? fault : rp_pack_map_fault(&whisper->decoder.pack.file);
 }
 
 void rp_whisper_begin(rp_whisper *whisper, const float *frames) {

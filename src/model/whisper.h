@@ -22,6 +22,9 @@ uint64_t rp_whisper_weight_bytes(const rp_whisper *whisper);
  * before its result is used. Unlike the rest, it does not need the other model's threads. */
 rp_status rp_whisper_check(rp_whisper *whisper, rp_error *err);
 
+/* NULL, or what such a check has found. Any thread may call. */
+const char *rp_whisper_fault(const rp_whisper *whisper);
+
 /* Starts on a window: [2 * RP_SOUND_POSITIONS][n_mels] frames, which must hold still until it has
  * been encoded. Whatever was under way is dropped. */
 void rp_whisper_begin(rp_whisper *whisper, const float *frames);

@@ -44,6 +44,10 @@ uint64_t rp_speech_weight_bytes(const rp_speech *speech) {
     return rp_whisper_weight_bytes(speech->whisper);
 }
 
+const char *rp_speech_fault(const rp_speech *speech) {
+    return rp_whisper_fault(speech->whisper);
+}
+
 static rp_status find_language(const rp_speech_tokens *tokens, const char *given,
                                const rp_language **out, rp_error *err) {
     if (!given || !given[0]) {

@@ -17,6 +17,9 @@ void rp_speech_free(rp_speech **speech);
 
 uint64_t rp_speech_weight_bytes(const rp_speech *speech);
 
+/* NULL, or why it transcribes no more: its packed weights were found damaged. */
+const char *rp_speech_fault(const rp_speech *speech);
+
 /* On whose behalf media are read. */
 typedef struct {
     rp_engine *engine;

@@ -2,7 +2,9 @@
 #include "server/routes.h"
 
 rp_status rp_handle_health(const rp_query *query, rp_writer *writer, rp_error *err) {
-    const char *fault = rp_engine_fault(query->service->engine);
+    const rp_service *service = query->service;
+    const char *fault = rp_engine_fault(service->engine);
+    if (!fault && service->speech) fault = rp_speech_fault(service->speech);
     if (fault) return rp_fail(err, RP_IO, "%s", fault);
     rp_write_object(writer, NULL);
     rp_write_text(writer, "status", "ok");

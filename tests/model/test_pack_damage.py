@@ -100,6 +100,8 @@ def test_each_pack_is_watched_under_a_server(four_packs, tmp_path, damage):
             else:
                 status, reply = server.request("/v1/chat/completions", chat)
             assert status == 500 and pack.name.encode() in reply
+            status, reply = server.request("/health")
+            assert status == 500 and pack.name.encode() in reply
 
 
 def test_a_pack_may_be_touched_or_removed_under_a_server(tiny_model, tmp_path):
