@@ -135,7 +135,8 @@ reprise_status reprise_chat_options_defaults(reprise_chat_options *options, size
 
 /* `messages` is a JSON array in OpenAI's form. Their text never becomes a control token.
  * `n_pruned`, which may be NULL, gets the number of messages that were dropped. Tokens cannot
- * hold a picture or a recording: for those, see reprise_prompt_create. */
+ * hold a picture or a recording: for those, see reprise_prompt_create. Only that may drop a
+ * document, too: here it is REPRISE_TOO_LONG if one would have to go. */
 reprise_status reprise_chat_render(const reprise_model *model, const char *messages,
                                    const reprise_chat_options *options, int32_t **tokens,
                                    size_t *n_tokens, size_t *n_pruned);
@@ -281,6 +282,10 @@ void reprise_prompt_free(reprise_prompt *prompt);
 /* Its tokens, those of media included, and the messages that were dropped. Both give 0 for NULL. */
 size_t reprise_prompt_n_tokens(const reprise_prompt *prompt);
 size_t reprise_prompt_n_pruned(const reprise_prompt *prompt);
+
+/* A text part with "keep": true is a document, which stays when its message is dropped. This is
+ * the number of those that had to go too, the oldest first; 0 for NULL. */
+size_t reprise_prompt_n_pruned_documents(const reprise_prompt *prompt);
 
 /* As reprise_generate, but stop strings count only after a block of reasoning that starts the
  * reply. A prompt serves any number of calls, on any engine of the same model. */

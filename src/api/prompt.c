@@ -73,3 +73,7 @@ size_t reprise_prompt_n_tokens(const reprise_prompt *prompt) {
 size_t reprise_prompt_n_pruned(const reprise_prompt *prompt) {
     return prompt ? (size_t)rp_cut_count(prompt->prompt.cut) : 0;
 }
+
+size_t reprise_prompt_n_pruned_documents(const reprise_prompt *prompt) {
+    return prompt ? (size_t)prompt->prompt.cut.n_documents : 0;
+}

@@ -167,6 +167,13 @@ reprise_status reprise_chat_render(const reprise_model *model, const char *messa
     const rp_host host = rp_api_enter();
     rp_status status = rp_api_render(model, NULL, messages, options, &prompt, &err);
     rp_api_leave(&host);
+    /* This function has no way to say that a document was dropped. */
+    if (status == RP_OK && prompt.cut.n_documents > 0) {
+        status = rp_fail(&err, RP_TOO_LONG,
+                         "the chat's documents do not all fit the context; leave out the oldest "
+                         "%d, or use reprise_prompt_create, which does so",
+                         prompt.cut.n_documents);
+    }
     if (status == RP_OK) status = hand_over(&prompt.tokens, tokens, n_tokens, &err);
     if (status == RP_OK && n_pruned) *n_pruned = (size_t)rp_cut_count(prompt.cut);
     rp_prompt_free(&prompt);

@@ -99,6 +99,33 @@ TEST(pruning_keeps_the_media_of_the_last_turn) {
     rp_buffer_free(&chat);
 }
 
+TEST(no_document_is_dropped_unannounced) {
+    rp_buffer chat = {0};
+    rp_buffer_text(&chat,
+                   "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"keep\": true, "
+                   "\"text\": \"");
+    for (int i = 0; i < 50; i++) rp_buffer_text(&chat, "He rode on. ");
+    rp_buffer_text(&chat, "\"}]}, {\"role\": \"assistant\", \"content\": \"Yes\"},"
+                          "{\"role\": \"user\", \"content\": \"Why?\"}]");
+    reprise_chat_options options;
+    succeeds(reprise_chat_options_defaults(&options, sizeof options));
+    reprise_prompt *prompt;
+    succeeds(reprise_prompt_create(engine, chat.data, &options, &prompt));
+    assert_int_equal(reprise_prompt_n_pruned_documents(prompt), 0);
+    reprise_prompt_free(prompt);
+
+    options.context_size = 80;
+    succeeds(reprise_prompt_create(engine, chat.data, &options, &prompt));
+    assert_int_equal(reprise_prompt_n_pruned_documents(prompt), 1);
+    reprise_prompt_free(prompt);
+    int32_t *tokens;
+    size_t count;
+    fails(reprise_chat_render(model, chat.data, &options, &tokens, &count, NULL), REPRISE_TOO_LONG,
+          "documents do not all fit");
+    assert_true(!tokens && reprise_prompt_n_pruned_documents(NULL) == 0);
+    rp_buffer_free(&chat);
+}
+
 TEST(a_chat_without_media_has_the_tokens_that_rendering_gives) {
     static const char chat[] = "[{\"role\": \"user\", \"content\": \"Hello\"}]";
     reprise_prompt *prompt;
@@ -187,6 +214,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prompt_serves_again_and_on_any_engine_of_its_model),
         cmocka_unit_test(pruning_keeps_the_media_of_the_last_turn),
+        cmocka_unit_test(no_document_is_dropped_unannounced),
         cmocka_unit_test(a_chat_without_media_has_the_tokens_that_rendering_gives),
         cmocka_unit_test(a_recording_needs_a_speech_model_and_its_prompt_outlives_that),
         cmocka_unit_test(bad_calls_are_refused),
