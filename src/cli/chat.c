@@ -192,11 +192,13 @@ static rp_status handle_entry(chat *state, const rp_buffer *entry, rp_error *err
     return status;
 }
 
-/* A turn that fails is reported, and the chat goes on for as long as replies can be written. */
+/* A line that fails is reported, and the chat goes on for as long as replies can be written. A
+ * script cannot react to that as a person does, so it learns of it from the exit status. */
 static rp_exit converse(chat *state, rp_line_reader *reader, rp_error *err) {
     const bool interactive = isatty(STDIN_FILENO);
     if (interactive) rp_terminal_note("Ctrl-C stops a reply, Ctrl-D ends, /help lists commands.");
     rp_exit result = RP_EXIT_OK;
+    size_t n_failed = 0;
     while (result == RP_EXIT_OK && !state->ended) {
         rp_buffer entry = {0};
         rp_line_result line;
@@ -209,10 +211,13 @@ static rp_exit converse(chat *state, rp_line_reader *reader, rp_error *err) {
         } else if (handle_entry(state, &entry, err) != RP_OK) {
             if (ferror(stdout)) result = RP_EXIT_FAILURE;
             if (result == RP_EXIT_OK) rp_log(RP_LOG_ERROR, "%s", err->message);
+            n_failed++;
         }
         rp_buffer_free(&entry);
     }
-    return result;
+    if (result != RP_EXIT_OK || interactive || n_failed == 0) return result;
+    rp_error_set(err, "%zu of the chat's messages and commands failed", n_failed);
+    return RP_EXIT_FAILURE;
 }
 
 rp_exit rp_command_chat(const rp_options *options, rp_error *err) {

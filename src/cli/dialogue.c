@@ -247,15 +247,18 @@ static bool is_whole_json(const rp_buffer *text) {
     return type != RP_JSON_INT && type != RP_JSON_FLOAT;
 }
 
+static bool has_filled_context(const rp_request *request, const rp_summary *summary) {
+    return summary->finish == RP_FINISH_LENGTH && summary->n_tokens != request->max_tokens;
+}
+
 /* Text that stops early is still of use. Half of a JSON value is not, nor is reasoning alone. */
 static rp_status check_ending(const rp_request *request, const reply *answer, rp_error *err) {
     const rp_summary *summary = &answer->summary;
     const char *cause = NULL, *remedy = NULL;
-    bool is_full = false;
     if (summary->finish == RP_FINISH_STOP_STRING) {
         cause = "a --stop string", remedy = "leave that out";
     } else if (summary->finish == RP_FINISH_LENGTH) {
-        is_full = summary->n_tokens != request->max_tokens;
+        const bool is_full = has_filled_context(request, summary);
         cause = is_full ? "the end of the context" : "the limit that -n (--max-tokens) sets";
         remedy = is_full ? "raise -c, or send less" : "raise it";
     }
@@ -272,8 +275,18 @@ static rp_status check_ending(const rp_request *request, const reply *answer, rp
                        "there is no answer: the model had only reasoned when it was cut at %s; %s",
                        cause, remedy);
     }
-    if (is_full) rp_log(RP_LOG_WARNING, "the reply was cut at %s", cause);
     return RP_OK;
+}
+
+/* The user chose the other limits of a reply, but not this one. With --ignore-eos and no -n it is
+ * the only way for a reply to end. */
+static rp_status check_room(const rp_request *request, const rp_summary *summary, rp_error *err) {
+    if (!has_filled_context(request, summary)) return RP_OK;
+    if (request->ignore_end && request->max_tokens < 0) return RP_OK;
+    return rp_fail(err, RP_INVALID,
+                   "the reply was cut after %d tokens at the end of the context; raise -c, or send "
+                   "less",
+                   summary->n_tokens);
 }
 
 static rp_status take_turn(rp_dialogue *dialogue, const rp_request *request,
@@ -303,6 +316,7 @@ static rp_status take_turn(rp_dialogue *dialogue, const rp_request *request,
         out->kept = status == RP_OK;
     }
     if (out->kept) out->n_pruned = rp_cut_count(cut);
+    if (out->kept && answer.finished) status = check_room(request, &answer.summary, err);
     rp_reply_parser_free(&answer.parser);
     rp_parts_free(&answer.parts);
     return status;

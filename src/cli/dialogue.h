@@ -20,8 +20,8 @@ typedef struct {
 } rp_turn;
 
 /* Sends the user's message and prints the reply as it comes. If the turn is kept, the history takes
- * what *message holds. After a failure the conversation is as it was. A reply that was cut before
- * it had any answer, or before its JSON was whole, is a failure. */
+ * what *message holds. A reply that was cut before it had any answer, or before its JSON was whole,
+ * is a failure. So is one that the end of the context cut, the only failure that keeps its turn. */
 rp_status rp_dialogue_ask(rp_dialogue *dialogue, rp_user_message *message, rp_turn *out,
                           rp_error *err);
 

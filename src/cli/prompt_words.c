@@ -44,14 +44,23 @@ static bool is_hub_name(const char *word) {
            (*end == '\0' || (*end == ':' && end[1 + name_size(end + 1)] == '\0'));
 }
 
-/* As Ollama names models, such as llama3.2 or qwen2.5:7b. */
+/* As Ollama names models, such as mistral, llama3.2 or qwen2.5:7b. A capital letter with no version
+ * is more likely the start of a sentence. */
 static bool is_short_name(const char *word) {
-    static const char *const families[] = {"llama",  "qwen",     "gemma",   "mistral",  "phi",
-                                           "smollm", "deepseek", "granite", "tinyllama"};
+    static const struct {
+        const char *name;
+        bool stands_alone; /* it names a model even without a version */
+    } families[] = {
+        {"llama", false}, {"granite", false}, {"deepseek", false}, {"qwen", true},
+        {"qwq", true},    {"gemma", true},    {"mistral", true},   {"mixtral", true},
+        {"phi", true},    {"smollm", true},   {"tinyllama", true}, {"codellama", true},
+        {"llava", true},  {"gpt-oss", true},
+    };
     for (size_t i = 0; i < RP_COUNT(families); i++) {
-        const size_t size = strlen(families[i]);
-        if (strncasecmp(word, families[i], size) != 0) continue;
-        return word[size] && strchr("0123456789:-", word[size]) && !strchr(word, ' ');
+        const size_t size = strlen(families[i].name);
+        if (strncasecmp(word, families[i].name, size) != 0) continue;
+        if (!word[size]) return families[i].stands_alone && islower((unsigned char)word[0]);
+        return strchr("0123456789:-", word[size]) && !strchr(word, ' ');
     }
     return false;
 }
@@ -76,15 +85,25 @@ rp_status rp_prompt_words_refuse_model(const rp_options *options, rp_error *err)
                                                   : word);
 }
 
+static bool is_listed(const char *word, const rp_texts *paths) {
+    for (size_t i = 0; i < paths->count; i++) {
+        if (strcmp(word, paths->items[i]) == 0) return true;
+    }
+    return false;
+}
+
+/* The shell makes `-f *.txt` one flag and some bare words, which come before or after the prompt.
+ */
 rp_status rp_prompt_words_refuse_file(const rp_options *options, rp_error *err) {
     const rp_texts *words = &options->arguments;
     if (options->is_literal || words->count == 0) return RP_OK;
     const char *const ends[] = {words->items[0], words->items[words->count - 1]};
     for (size_t i = 0; i < RP_COUNT(ends); i++) {
         if (!strpbrk(ends[i], "./") || !rp_is_file(ends[i])) continue;
+        if (is_listed(ends[i], &options->files) || is_listed(ends[i], &options->media)) continue;
         return rp_fail(err, RP_INVALID,
-                       "'%.150s' is a file, of which the model would see only the name; send it "
-                       "with -f, --image or --audio. " AS_PROMPT,
+                       "'%.150s' is a file, of which the model would see only the name; put -f, "
+                       "--image or --audio before each file. " AS_PROMPT,
                        ends[i]);
     }
     return RP_OK;

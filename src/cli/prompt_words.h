@@ -11,7 +11,7 @@
 /* Fails if the first word names a model, and no --model does. */
 rp_status rp_prompt_words_refuse_model(const rp_options *options, rp_error *err);
 
-/* Fails if the first or the last word names a file. For a message with nothing else in it. */
+/* Fails if the first or the last word names a file that no flag sends. */
 rp_status rp_prompt_words_refuse_file(const rp_options *options, rp_error *err);
 
 /* Appends the words with spaces between them. They must be UTF-8. */

@@ -25,8 +25,10 @@ static rp_status read_message(const rp_options *options, rp_user_message *out, r
 /* A failure here is a mistake on the command line. */
 static rp_status check_message(const rp_options *options, const rp_user_message *message,
                                rp_error *err) {
-    if (message->documents.count > 0 || message->media.count > 0) return RP_OK;
-    if (message->text.size > 0) return rp_prompt_words_refuse_file(options, err);
+    const bool has_files = options->files.count > 0 || options->media.count > 0;
+    /* In `git diff | reprise run what changed in main.c`, the name refers to the piped text. */
+    if (!has_files && message->documents.count > 0) return RP_OK;
+    if (has_files || message->text.size > 0) return rp_prompt_words_refuse_file(options, err);
     return rp_fail(err, RP_INVALID,
                    "there is no prompt; give one as an argument, with --file, or by a pipe");
 }

@@ -13,10 +13,10 @@ GREEDY = ["--temperature=0", "--max-tokens=12"]
 STATS = r"\[(\d+) reused, (\d+) computed .*?\]"
 
 
-def chat(model, lines, *flags):
+def chat(model, lines, *flags, status=0):
     command = [PROGRAM, "chat", "-m", model, *GREEDY, "--stats", *flags]
     result = subprocess.run(command, input=lines.encode(), capture_output=True, timeout=120)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == status, result.stderr
     return result.stdout.decode(), result.stderr.decode()
 
 
@@ -61,15 +61,16 @@ def test_commands(tiny_model, tiny_server, tmp_path):
     second.write_text("Two.\n")
     lines = ["A", "/clear", "/help", "/flie", "/file", f"/file {tmp_path}/absent"]
     lines += [f"/file {second} ", "B", "C", "/exit", "never sent"]
-    printed, log = chat(tiny_model, "\n".join(lines), "-f", first)
+    printed, log = chat(tiny_model, "\n".join(lines), "-f", first, status=1)
     assert printed == served(tiny_server, "One.\n\nA")[0] + served(tiny_server, "Two.\n\nB", "C")[0]
     for words in ["/clear  ", "unknown command /flie", "/file needs a PATH", "absent: No such"]:
         assert words in log
+    assert "3 of the chat's messages and commands failed" in log
 
 
 def test_the_chat_outlives_an_overflow(tiny_model, tiny_server, tmp_path):
     (tmp_path / "long").write_text(book()[:5000])
-    printed, log = chat(tiny_model, f"A\n/file {tmp_path}/long\nWho?\nB\n", "-c", "256")
+    printed, log = chat(tiny_model, f"A\n/file {tmp_path}/long\nWho?\nB\n", "-c", "256", status=1)
     assert printed == served(tiny_server, "A", "B")[0]
     assert re.search("length is 256 tokens.* not added, nor were its files.\n", log)
 
@@ -136,7 +137,7 @@ def test_with_shifting_a_cut_computes_little(tiny_model):
 
 
 def test_with_overflow_error_no_turn_is_dropped(tiny_model):
-    log = chat(tiny_model, "Again\n" * 8, "-c", "128", "--overflow=error")[1]
+    log = chat(tiny_model, "Again\n" * 8, "-c", "128", "--overflow=error", status=1)[1]
     assert "not added. /clear starts" in log and "dropped" not in log
 
 

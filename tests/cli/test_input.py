@@ -200,6 +200,8 @@ def test_a_piped_password_never_reaches_the_model(tiny_model, tiny_server, tmp_p
         ["./model", "Hi"],
         ["~/model.GGUF", "Hi"],
         ["qwen2.5:7b", "Hi"],
+        ["mistral", "Hi"],
+        ["gemma"],
     ],
 )
 def test_a_model_in_place_of_the_prompt_is_a_mistake(tiny_model, tmp_path, words):
@@ -212,7 +214,15 @@ def test_a_model_in_place_of_the_prompt_is_a_mistake(tiny_model, tmp_path, words
 
 def test_a_file_in_place_of_the_prompt_is_a_mistake(tmp_path):
     (tmp_path / "note.txt").write_text(TEXT, encoding="utf-8")
-    for words in [["note.txt", "Summarize."], ["Summarize", "this:", "note.txt"]]:
+    (tmp_path / "a.txt").write_text(TEXT, encoding="utf-8")
+    (tmp_path / "a.png").write_bytes(noise_png(1))
+    for words in [
+        ["note.txt", "Summarize."],
+        ["Summarize", "this:", "note.txt"],
+        ["-f", "a.txt", "note.txt", "Compare them."],  # as the shell expands -f *.txt
+        ["Compare them.", "-f", "a.txt", "note.txt"],
+        ["--image", "a.png", "note.txt"],
+    ]:
         assert "'note.txt' is a file" in refusal("run", *words, status=2, cwd=tmp_path)
 
 
@@ -224,11 +234,13 @@ def test_prompts_that_only_look_like_those_are_prompts(tmp_path):
         ["1/2", "squared"],
         ["and/or: what does it mean?"],
         ["llama", "facts"],
+        ["Gemma", "is", "whose", "name?"],
         ["Should I rename note.txt"],
         ["-f", "note.txt", "Summarize", "note.txt"],
         ["--", "owner/name", "note.txt"],
     ]:
         assert "SmolLM2-360M-Instruct" in refusal("run", *words, cwd=tmp_path)
+    assert "SmolLM2-360M" in refusal("run", "Explain", "note.txt", input="A diff", cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

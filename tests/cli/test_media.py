@@ -105,7 +105,8 @@ def test_chat_attaches_to_the_next_message_and_loses_nothing(
     (tmp_path / "layers.psd").write_bytes(b"8BPS")
     lines = ["/image b.png", "", "/file notes", "/image layers.psd", "/image absent", "/image -"]
     lines += ["One", "/audio c.wav", "", "Three", "/image a.png", "/clear", "Four"]
-    printed, log = program("chat", both_senses, "--image=a.png", input="\n".join(lines).encode())
+    script = "\n".join(lines).encode()
+    printed, log = program("chat", both_senses, "--image=a.png", input=script, status=1)
     want = served(server, [A, B, text("Notes.\n\nOne")], [C], "Three") + served(server, "Four")
     assert printed == "".join(want)
     for words in ["b.png (100 x 70) goes", "c.wav (1.0 s) goes", "a Photoshop", "absent: No such"]:
@@ -126,7 +127,7 @@ def test_a_model_that_hears_refuses_the_rest_at_once(program, tmp_path):
     model = media_models.write_tiny_qwen2_audio(tmp_path / "hearing")
     (tmp_path / "click.wav").write_bytes(noise_wav(1, 0.01))
     lines = b"/audio c.wav\n/image a.png\n/audio click.wav\nWell?\n"
-    printed, log = program("chat", [model], input=lines)
+    printed, log = program("chat", [model], input=lines, status=1)
     assert "a.png is a picture, but this model cannot see" in log
     assert "click.wav lasts 10 ms, but the model needs at least 100 ms" in log
     with Server(model, "--threads=1") as server:
@@ -154,7 +155,8 @@ def test_pruning_keeps_the_media_of_the_turns_that_stay(program, both_senses, se
 
 
 def test_pictures_that_cannot_fit_do_not_block_the_chat(program, both_senses, server):
-    printed, log = program("chat", both_senses, "-c", "64", input=b"/image a.png\nOne\nTwo\n")
+    lines = b"/image a.png\nOne\nTwo\n"
+    printed, log = program("chat", both_senses, "-c", "64", input=lines, status=1)
     assert "nor were its files. With --image-detail low" in log
     assert [printed] == served(server, "Two")
 

@@ -106,8 +106,15 @@ def test_failures_exit_with_1(tiny_model, tmp_path):
         assert words in result.stderr
 
 
-def test_a_reply_cut_by_the_context_says_so(tiny_model):
-    assert "cut at the end of the context" in run(tiny_model, "-c", "64", "--ignore-eos", "Hi")[1]
+def test_a_reply_cut_by_the_context_is_printed_but_is_a_failure(tiny_model):
+    flags = ["-m", tiny_model, "-t1", "-c", 64, "--temperature", 0]
+    wanted = reprise("run", *flags, "--ignore-eos", "Hi")
+    assert (wanted.returncode, wanted.stderr) == (0, "")
+    for command in ["run", "chat"]:
+        for more in [[], ["--ignore-eos", "-n", 100]]:
+            cut = reprise(command, *flags, *more, input="Hi")
+            assert (cut.returncode, cut.stdout) == (1, wanted.stdout)
+            assert "at the end of the context; raise -c" in cut.stderr
 
 
 def test_the_model_cannot_command_a_terminal(tiny_model):
