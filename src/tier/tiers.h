@@ -12,8 +12,8 @@
  * T3. A store that fails, or is silent for `patience`, is down: nobody waits for it until it has
  *     answered again.
  * T4. A chain keeps the generation (names.h) that it found at its start. So a request from before a
- *     flush, in whichever process, adds nothing that a later one can find, and deletes what it
- * adds.
+ *     flush, in whichever process, adds nothing that a later one can find, and deletes whatever
+ *     it still writes.
  *
  * Any thread may call; a chain has one caller at a time. */
 #ifndef RP_TIER_TIERS_H
