@@ -1,6 +1,19 @@
 """JSON schemas, each with texts that its grammar must accept and texts that it must refuse."""
 
 import json
+import subprocess
+
+from support.program import driver
+
+STRICT, OBJECT = 1, 4
+
+
+def run_grammar(schema, texts=(), flags=STRICT):
+    """What tests/decode/grammar/driver_grammar.c says of these texts."""
+    texts = [list(text if isinstance(text, bytes) else text.encode()) for text in texts]
+    request = json.dumps({"schema": schema, "texts": texts, "flags": flags}).encode()
+    done = subprocess.run([driver("grammar")], input=request, capture_output=True, check=True)
+    return json.loads(done.stdout)
 
 
 def tree(**more):

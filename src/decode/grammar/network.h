@@ -45,7 +45,7 @@ typedef struct {
 
 typedef struct {
     rp_automaton automaton;
-    bool borrowed; /* from an embedded grammar */
+    bool borrowed; /* its tables belong to another rule, or to an embedded grammar */
 } rp_string_rule;
 
 typedef struct {

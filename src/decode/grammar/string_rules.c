@@ -40,12 +40,17 @@ static const char *build(const rp_string_spec *spec, rp_effort *effort, rp_autom
     return effort->status == RP_OK ? fault : TOO_COSTLY;
 }
 
-/* The first costly patterns may take half of what is left. Later ones get less, so that dozens of
- * them still leave enough for the ordinary ones. The tables that remain count against the whole. */
+/* The first costly patterns may take a third of what is left. Later ones get less, so that dozens
+ * of them still leave enough for the ordinary ones. Formats are ours and end by themselves, so they
+ * may take half. The tables that remain count against the builder's effort. */
 static const char *build_patterns(rp_grammar_builder *b, const rp_string_spec *spec,
                                   rp_automaton *out) {
     const size_t left = b->patterns.left;
-    rp_effort own = rp_effort_split(&b->patterns, left > RP_MAX_EFFORT / 2 ? left / 2 : left / 16);
+    const bool is_format = spec->n_patterns == 1 && spec->least <= 1 && spec->patterns[0].keyword &&
+                           strcmp(spec->patterns[0].keyword, "format") == 0;
+    rp_effort own = rp_effort_split(&b->patterns, left / (is_format              ? 2
+                                                          : left > RP_MAX_EFFORT ? 3
+                                                                                 : 8));
     const char *fault = build(spec, &own, out);
     rp_effort_join(&b->patterns, &own);
     if (own.status == RP_NO_MEMORY) b->effort.status = RP_NO_MEMORY;
@@ -54,35 +59,57 @@ static const char *build_patterns(rp_grammar_builder *b, const rp_string_spec *s
     return NULL;
 }
 
+/* A maximum length changes no table, so strings that differ only in that share theirs. */
+static const char *borrow(rp_compiler *c, const rp_string_spec *spec, rp_automaton *out) {
+    rp_string_spec unlimited = *spec;
+    unlimited.most = INT32_MAX;
+    int32_t index;
+    const char *fault;
+    if (rp_compile_automaton(c, &unlimited, &index, &fault) != RP_OK) return TOO_COSTLY;
+    if (fault) return fault;
+    *out = c->builder->grammar->strings.items[index].automaton;
+    out->most = rp_smaller(out->most, spec->most);
+    out->endless = false;
+    return NULL;
+}
+
+/* Makes a string rule, and enters it or its fault under the key, which it takes over. */
+static const rp_known_string *add_rule(rp_compiler *c, const rp_string_spec *spec, rp_buffer *key) {
+    rp_grammar_builder *b = c->builder;
+    rp_string_rule rule = {.borrowed = spec->most != INT32_MAX};
+    const char *fault = rule.borrowed          ? borrow(c, spec, &rule.automaton)
+                        : spec->n_patterns > 0 ? build_patterns(b, spec, &rule.automaton)
+                                               : build(spec, &b->effort, &rule.automaton);
+    const rp_known_string made = {*key, (int32_t)b->grammar->strings.count, fault};
+    const bool is_entered = rp_effort_spend(&b->effort, key->capacity) &&
+                            RP_LIST_ROOM(&b->effort, b->grammar->strings, 1) &&
+                            RP_LIST_PUSH(&b->effort, b->strings, made);
+    if (is_entered && !fault) {
+        b->grammar->strings.items[b->grammar->strings.count++] = rule;
+    } else if (!rule.borrowed) {
+        rp_automaton_free(&rule.automaton);
+    }
+    if (!is_entered) return NULL;
+    *key = (rp_buffer){0};
+    return &b->strings.items[b->strings.count - 1];
+}
+
 rp_status rp_compile_automaton(rp_compiler *c, const rp_string_spec *spec, int32_t *out,
                                const char **fault) {
     rp_grammar_builder *b = c->builder;
     rp_effort *effort = &b->effort;
-    rp_known_string made = {describe(spec), (int32_t)b->grammar->strings.count, NULL};
-    if (made.key.failed) effort->status = RP_NO_MEMORY;
-    rp_effort_spend(effort, made.key.size / 8 + b->strings.count / 4);
+    rp_buffer key = describe(spec);
+    if (key.failed) effort->status = RP_NO_MEMORY;
+    rp_effort_spend(effort, key.size / 8 + b->strings.count / 4);
     const rp_known_string *known = NULL;
     for (size_t i = 0; i < b->strings.count && !known && effort->status == RP_OK; i++) {
         const rp_buffer *old = &b->strings.items[i].key;
-        if (old->size == made.key.size && memcmp(old->data, made.key.data, old->size) == 0) {
+        if (old->size == key.size && memcmp(old->data, key.data, key.size) == 0) {
             known = &b->strings.items[i];
         }
     }
-    if (!known && RP_LIST_ROOM(effort, b->grammar->strings, 1)) {
-        rp_string_rule rule = {0};
-        made.fault = spec->n_patterns > 0 ? build_patterns(b, spec, &rule.automaton)
-                                          : build(spec, effort, &rule.automaton);
-        if (rp_effort_spend(effort, made.key.capacity) && RP_LIST_PUSH(effort, b->strings, made)) {
-            known = &b->strings.items[b->strings.count - 1];
-            made.key = (rp_buffer){0};
-        }
-        if (known && !known->fault) {
-            b->grammar->strings.items[b->grammar->strings.count++] = rule;
-        } else {
-            rp_automaton_free(&rule.automaton);
-        }
-    }
-    rp_buffer_free(&made.key);
+    if (!known && effort->status == RP_OK) known = add_rule(c, spec, &key);
+    rp_buffer_free(&key);
     *out = known ? known->index : 0;
     *fault = known ? known->fault : TOO_COSTLY;
     return rp_effort_check(effort, c->reader.err);

@@ -1,22 +1,12 @@
 """What a schema's grammar accepts, and which schemas are refused. The driver also checks masks."""
 
 import json
-import subprocess
 
 import jsonschema
 import pytest
 
-from support.program import driver
-from support.schemas import CASES, INTEGER
-
-STRICT, OBJECT = 1, 4
-
-
-def run(schema, texts=(), flags=STRICT):
-    texts = [list(text if isinstance(text, bytes) else text.encode()) for text in texts]
-    request = json.dumps({"schema": schema, "texts": texts, "flags": flags}).encode()
-    done = subprocess.run([driver("grammar")], input=request, capture_output=True, check=True)
-    return json.loads(done.stdout)
+from support.schemas import CASES, INTEGER, OBJECT
+from support.schemas import run_grammar as run
 
 
 @pytest.mark.parametrize("name", CASES)
