@@ -138,7 +138,7 @@ static const float *restrict_to(rp_sampler_space *space, const float *logits,
     for (; begin + 64 <= space->size; begin += 64) {
         float *out = space->adjusted + begin;
         uint64_t bits = allowed[begin / 64];
-        if (__builtin_popcountll(bits) > 32) {
+        if (bits != 0 && (bits == UINT64_MAX || __builtin_popcountll(bits) > 32)) {
             memcpy(out, logits + begin, 64 * sizeof *out);
             for (bits = ~bits; bits; bits &= bits - 1) out[__builtin_ctzll(bits)] = -INFINITY;
         } else {

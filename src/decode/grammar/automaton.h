@@ -58,10 +58,12 @@ static inline int32_t rp_automaton_interval(const rp_automaton *a, int32_t code)
     return low;
 }
 
+static inline int32_t rp_automaton_class(const rp_automaton *a, int32_t code) {
+    return code < 128 ? a->ascii_classes[code] : a->classes[rp_automaton_interval(a, code)];
+}
+
 static inline int32_t rp_automaton_move(const rp_automaton *a, int32_t state, int32_t code) {
-    const int32_t class =
-        code < 128 ? a->ascii_classes[code] : a->classes[rp_automaton_interval(a, code)];
-    return rp_automaton_follow(a, state, class);
+    return rp_automaton_follow(a, state, rp_automaton_class(a, code));
 }
 
 /* Whether a string that is in this state after `length` characters can be finished. */

@@ -63,15 +63,16 @@ static void walk(const search *s, const rp_token_trie *trie, int base, bool deep
 
 /* The plain tokens after which a string is still viable. Unless it `counts` their characters, the
  * length is one at which any living state is. */
-static void find_plain(const search *s, const rp_automaton *a, int32_t first_state,
-                       int32_t first_length, bool counts, uint64_t *out) {
-    const rp_token_trie *trie = &s->index->plain_trie;
-    const bool is_lazy = a->lazy;
+__attribute__((always_inline)) static inline void find_plain(const search *s, const rp_automaton *a,
+                                                             int32_t first_state,
+                                                             int32_t first_length, bool counts,
+                                                             bool is_lazy, uint64_t *out) {
+    const rp_token_trie trie = s->index->plain_trie;
     enum { DEEPEST = 4 * RP_MAX_PLAIN_LENGTH + 1 };
     int32_t states[DEEPEST] = {first_state}, lengths[DEEPEST] = {first_length};
     int32_t codes[DEEPEST] = {0}, lefts[DEEPEST] = {0}; /* of an unfinished character */
-    for (size_t i = 0; i < trie->count && (!is_lazy || may_go_on(s));) {
-        const rp_trie_node node = trie->nodes[i];
+    for (size_t i = 0; i < trie.count && (!is_lazy || may_go_on(s));) {
+        const rp_trie_node node = trie.nodes[i];
         int32_t state = states[node.depth], length = lengths[node.depth];
         int32_t code = node.byte, left = 0;
         if (code >= 0x80) {
@@ -86,7 +87,9 @@ static void find_plain(const search *s, const rp_automaton *a, int32_t first_sta
             const int32_t low = code << 6 * left, high = low + (1 << 6 * left) - 1;
             viable = rp_automaton_takes_any(a, state, length, low, high);
         } else {
-            state = rp_automaton_move(a, state, code);
+            const int32_t class = rp_automaton_class(a, code);
+            state = is_lazy ? rp_automaton_follow(a, state, class)
+                            : a->moves[state * a->n_classes + class];
             viable = counts ? rp_automaton_viable(a, state, ++length) : state != RP_AUTOMATON_DEAD;
         }
         if (viable && node.token >= 0) rp_token_set_add(out, node.token);
@@ -131,7 +134,7 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
     }
     if (a->lazy) { /* its states get new numbers at each mask, so no set is kept */
         s->threads->tally.work += SET_WORK;
-        find_plain(s, a, scan.state, scan.length, true, s->mask);
+        find_plain(s, a, scan.state, scan.length, true, true, s->mask);
         return;
     }
     const bool is_far = scan.length >= a->least && room >= RP_MAX_PLAIN_LENGTH + a->farthest;
@@ -142,9 +145,25 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
     uint64_t *set = kept_set(s, key, &is_new);
     if (!set) return;
     if (is_new && !copy_from_alike(s, a, key, set)) {
-        find_plain(s, a, scan.state, length, counts, set);
+        find_plain(s, a, scan.state, length, counts, false, set);
     }
     add_those_in_both(s, set, fitting);
+}
+
+/* The tokens that are not plain but have no quote either, and so stay within the string. */
+static void add_others_within(const search *s, int32_t rule, rp_string_scan first) {
+    const rp_automaton *a = rp_threads_automaton(s->threads, rule);
+    const rp_token_trie *trie = &s->index->other_trie;
+    rp_string_scan scans[RP_MAX_TEXT_TOKEN_SIZE + 1];
+    scans[0] = first;
+    for (size_t i = 0; i < trie->count && may_go_on(s); s->threads->tally.work++) {
+        const rp_trie_node *node = &trie->nodes[i];
+        rp_string_scan *scan = &scans[node->depth + 1];
+        *scan = scans[node->depth];
+        const bool taken = rp_string_scan_byte(scan, a, node->byte) == RP_SCAN_INSIDE;
+        if (taken && node->token >= 0) rp_token_set_add(s->mask, node->token);
+        i = taken ? i + 1 : node->after;
+    }
 }
 
 /* The tokens that do not complete the marker. */
@@ -172,6 +191,7 @@ static void add_unmarked(const search *s, const rp_state *state, int32_t matched
     if (is_new) {
         const uint8_t *marker = (const uint8_t *)s->threads->grammar->text.items + state->a;
         find_unmarked(&index->plain_trie, marker, state->b, matched, set);
+        find_unmarked(&index->quoted_trie, marker, state->b, matched, set);
         find_unmarked(&index->other_trie, marker, state->b, matched, set);
     }
     add_those_in_both(s, set, set);
@@ -192,6 +212,12 @@ static void try_the_rest(const search *s) {
     }
 }
 
+/* Alternatives of a schema are often within equal strings at once. `other` may be NULL. */
+static bool is_like(const rp_threads *t, const rp_thread *thread, const rp_thread *other) {
+    return other && rp_thread_state(t, thread)->a == rp_thread_state(t, other)->a &&
+           thread->scan.state == other->scan.state && thread->scan.length == other->scan.length;
+}
+
 void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets *kept,
                   uint64_t *mask) {
     const search s = {threads, index, kept, mask, kept->clock};
@@ -199,10 +225,15 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
     rp_threads_forget_lazy_states(threads);
     threads->tally.work = 0;
     bool in_free_text = false;
+    const rp_thread *last_string = NULL;
     for (size_t i = 0; i < threads->levels[0].end && may_go_on(&s); i++) {
         const rp_thread *thread = &threads->threads.items[i];
         const rp_state *state = rp_thread_state(threads, thread);
-        if (rp_thread_takes_plain_set(threads, thread)) add_plain(&s, state->a, thread->scan);
+        if (rp_thread_is_within_string(threads, thread) && !is_like(threads, thread, last_string)) {
+            add_plain(&s, state->a, thread->scan);
+            add_others_within(&s, state->a, thread->scan);
+            last_string = thread;
+        }
         if (state->kind < RP_STATE_THROUGH) continue;
         add_unmarked(&s, state, thread->matched);
         in_free_text = true;
@@ -210,13 +241,15 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
     if (in_free_text) {
         try_the_rest(&s);
     } else {
-        walk(&s, &index->other_trie, 0, true);
+        walk(&s, &index->quoted_trie, 0, true);
         rp_threads_leave_out_strings(threads);
+        walk(&s, &index->other_trie, 1, true);
         walk(&s, &index->plain_trie, 1, true);
     }
     if (threads->tally.work > MAX_WORK) {
         memset(mask, 0, index->n_words * sizeof *mask);
         walk(&s, &index->plain_trie, 0, false);
+        walk(&s, &index->quoted_trie, 0, false);
         walk(&s, &index->other_trie, 0, false);
     }
     rp_threads_forget_lazy_states(threads);

@@ -398,7 +398,7 @@ void rp_threads_leave_out_strings(rp_threads *t) {
     *to = begin_round(t, &t->levels[0]);
     for (size_t i = 0; i < t->levels[0].end; i++) {
         const rp_thread thread = t->threads.items[i];
-        if (!rp_thread_takes_plain_set(t, &thread)) add_thread(t, to, thread);
+        if (!rp_thread_is_within_string(t, &thread)) add_thread(t, to, thread);
     }
     end_round(t, to);
 }

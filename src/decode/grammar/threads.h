@@ -87,7 +87,7 @@ bool rp_threads_take_token(rp_threads *threads, int from, int32_t token, int tex
  */
 int rp_threads_guess_name_byte(rp_threads *threads, int level);
 
-/* Makes level 1 from level 0, without the threads that take plain tokens as a set. */
+/* Makes level 1 from level 0, without those of rp_thread_is_within_string. */
 void rp_threads_leave_out_strings(rp_threads *threads);
 
 /* Makes a level the new level 0. */
@@ -108,8 +108,8 @@ static inline const rp_automaton *rp_threads_automaton(const rp_threads *t, int3
 }
 
 /* Whether the thread is between the characters of a string, and its automaton alone decides which
- * plain tokens may follow. */
-static inline bool rp_thread_takes_plain_set(const rp_threads *t, const rp_thread *thread) {
+ * tokens without a quote may follow. */
+static inline bool rp_thread_is_within_string(const rp_threads *t, const rp_thread *thread) {
     const rp_state *state = rp_thread_state(t, thread);
     return rp_state_is_string(state) && thread->scan.phase == 0 &&
            (!thread->may_repeat || rp_threads_automaton(t, state->a)->endless);

@@ -103,8 +103,16 @@ static bool arrange(rp_token_index *index, entry *entries) {
     for (size_t i = 0; i < RP_MAX_PLAIN_LENGTH * index->n_words; i++) {
         index->plain[index->n_words + i] |= index->plain[i];
     }
+    entry *unquoted = others; /* the quoted ones move before it */
+    for (entry *at = others; at < spare; at++) {
+        if (!rp_token_set_has(index->quoted, at->token)) continue;
+        const entry moved = *at;
+        *at = *unquoted;
+        *unquoted++ = moved;
+    }
     return build_trie(&index->plain_trie, entries, spare, (size_t)(plain_end - entries)) &&
-           build_trie(&index->other_trie, others, spare, (size_t)(spare - others));
+           build_trie(&index->quoted_trie, others, spare, (size_t)(unquoted - others)) &&
+           build_trie(&index->other_trie, unquoted, spare, (size_t)(spare - unquoted));
 }
 
 rp_status rp_token_index_create(const rp_tokenizer *tokenizer, int32_t size, const int32_t *ends,
@@ -137,6 +145,7 @@ void rp_token_index_free(rp_token_index **index) {
     if (!*index) return;
     rp_free((*index)->ends);
     rp_free((*index)->plain_trie.nodes);
+    rp_free((*index)->quoted_trie.nodes);
     rp_free((*index)->other_trie.nodes);
     rp_free(*index);
     *index = NULL;

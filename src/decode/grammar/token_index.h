@@ -2,7 +2,7 @@
  * allows. It never changes, so any thread may read it.
  *
  * Most tokens are plain: a few whole characters that stand in a JSON string as they are. Inside a
- * string, no rule but that string's bears on them. */
+ * string, no rule but that string's bears on them, or on any other token without a quote. */
 #ifndef RP_DECODE_GRAMMAR_TOKEN_INDEX_H
 #define RP_DECODE_GRAMMAR_TOKEN_INDEX_H
 
@@ -37,8 +37,8 @@ typedef struct {
     uint64_t *quoted;       /* the text that holds a quote */
     uint64_t *numeric;      /* the text that starts with a digit, a point or an exponent's letter */
     uint64_t *after_number; /* the end tokens, and the text that does not start with a digit */
-    rp_token_trie plain_trie, other_trie;
-    bool has_byte[256]; /* as a token of its own */
+    rp_token_trie plain_trie, quoted_trie, other_trie; /* each text token is in one of them */
+    bool has_byte[256];                                /* as a token of its own */
 } rp_token_index;
 
 /* `size` is that of the model's logits. End tokens outside it are left out. */

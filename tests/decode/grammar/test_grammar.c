@@ -8,6 +8,7 @@
 static const char SCHEMA[] =
     "{\"properties\":{\"name\":{\"pattern\":\"^a+(b|é)$\",\"minLength\":3},\"kind\":{\"enum\":"
     "[1,\"a\"]},\"n\":{\"items\":{\"minimum\":0.5}}},\"required\":[\"name\"],"
+    "\"patternProperties\":{\"^x\":{\"const\":{\"a\":1,\"b\":2},\"not\":false}},"
     "\"additionalProperties\":{\"$ref\":\"#\"}}";
 
 /* Text, with calls after "<call>" or after the control token. */
@@ -123,12 +124,79 @@ TEST(any_allocation_may_fail) {
     rp_json_free(&schema);
 }
 
+TEST(any_allocation_of_a_lazy_automaton_may_fail) {
+    rp_json *schema = parse("{\"pattern\":\"^[ab]*a[ab]{24}$\"}");
+    rp_grammar *grammar;
+    check_ok(rig_compile(schema, RP_SCHEMA_STRICT, &grammar, &check_error));
+    rig_index();
+    int64_t n_failures = 0;
+    for (int64_t n = 0; n < n_failures + 100; n++) {
+        rp_buffer text = {0};
+        rp_alloc_fail_after(n);
+        const rp_status status = rig_wander(grammar, 1, 6, &text, &check_error);
+        rp_alloc_fail_after(-1);
+        rp_buffer_free(&text);
+        if (status != RP_OK) check_fails(status, RP_NO_MEMORY, "out of memory");
+        n_failures += status != RP_OK;
+    }
+    assert_true(n_failures > 50);
+    rp_grammar_free(&grammar);
+    rp_json_free(&schema);
+}
+
+static rp_status build_tools(const rp_json *schemas, rp_grammar **out) {
+    rp_grammar_builder *b;
+    *out = NULL;
+    RP_TRY(rp_grammar_builder_create(&b, &check_error));
+    rp_grammar_part parts[2] = {0};
+    rp_status status = RP_OK;
+    for (size_t i = 0; i < 2 && status == RP_OK; i++) {
+        const rp_json *schema = rp_json_at(schemas, i);
+        status = rp_grammar_arguments(b, "f", schema, false, &parts[i], &check_error);
+    }
+    if (status == RP_OK) {
+        status = rp_grammar_finish(b, rp_grammar_sequence(b, parts, 2), out, &check_error);
+    }
+    rp_grammar_builder_free(&b);
+    return status;
+}
+
+/* The first tool fails after it has made a number's rule and a note, which must both be undone. */
+TEST(a_tool_that_cannot_be_used_leaves_no_trace_and_no_lack_of_memory_loosens_one) {
+    rp_json *schemas = parse(
+        "[{\"properties\":{\"a\":{\"minimum\":3,\"multipleOf\":2},\"b\":{\"items\":{\"$ref\":\"x\"}"
+        "}}},"
+        "{\"properties\":{\"a\":{\"minimum\":3},\"b\":{\"pattern\":\"^a$\",\"maxLength\":2}}}]");
+    int64_t n_failures = 0;
+    for (int64_t n = 0; n < n_failures + 10; n++) {
+        rp_grammar *grammar;
+        rp_alloc_fail_after(n);
+        const rp_status status = build_tools(schemas, &grammar);
+        rp_alloc_fail_after(-1);
+        if (status != RP_OK) {
+            check_fails(status, RP_NO_MEMORY, "out of memory");
+            n_failures++;
+            continue;
+        }
+        size_t count;
+        const rp_unenforced *notes = rp_grammar_unenforced(grammar, &count);
+        assert_true(count == 1 && !notes[0].keyword && strstr(notes[0].reason, "'$ref'"));
+        assert_true(accepts(grammar, "{\"z\": 1}{\"b\": \"a\", \"a\": 4}"));
+        assert_false(accepts(grammar, "{}{\"a\": 2}") || accepts(grammar, "{}{\"b\": \"b\"}"));
+        rp_grammar_free(&grammar);
+    }
+    rp_json_free(&schemas);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(free_text_is_constrained_only_after_its_marker),
         cmocka_unit_test(a_draft_is_cut_where_it_is_forbidden_and_goes_on_with_forced_text),
         cmocka_unit_test(masks_stay_right_while_a_pattern_counts_up_to_its_bound),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(any_allocation_of_a_lazy_automaton_may_fail),
+        cmocka_unit_test(
+            a_tool_that_cannot_be_used_leaves_no_trace_and_no_lack_of_memory_loosens_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
