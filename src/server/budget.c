@@ -15,8 +15,8 @@ enum {
     WHOLE = 16,
     ALL_KEYS = 14,
     ONE_KEY = 13, /* and so the most for one request */
-    /* A key's requests are refused once its others hold this much. The rest of ONE_KEY is for a
-     * single large body, which needs many times its size, but only while it is parsed. */
+    /* A key's requests are refused once its others hold this much. The rest of ONE_KEY is for
+     * parsing large bodies and decoding media, which take much, but not for long. */
     KEY_IS_CROWDED = 4,
     /* Admitted requests may stay for long, so they get less. */
     ALL_ADMITTED = 8,
@@ -62,8 +62,15 @@ static bool is_small(const rp_budget *budget, size_t bytes) {
 typedef struct {
     uint64_t all, admitted;
     uint64_t key, key_admitted, key_small; /* of those with the same key as that one */
-    uint64_t key_lasting;                  /* `key`, less the bodies that are being parsed */
+    uint64_t key_lasting; /* `key`, less what parsing and decoding take for a moment */
 } holdings;
+
+static size_t lasting_bytes(const rp_charge *charge) {
+    if (charge->has_turn) return 0;
+    const bool is_decoding = !charge->is_admitted && charge->parsed_bytes > 0;
+    return is_decoding && charge->parsed_bytes < charge->bytes ? charge->parsed_bytes
+                                                               : charge->bytes;
+}
 
 static holdings sum_others(const rp_budget *budget, const rp_charge *charge) {
     holdings sum = {0};
@@ -77,7 +84,7 @@ static holdings sum_others(const rp_budget *budget, const rp_charge *charge) {
         sum.key += other->bytes;
         sum.key_admitted += admitted;
         if (is_small(budget, other->bytes)) sum.key_small += other->bytes;
-        if (!other->has_turn) sum.key_lasting += other->bytes;
+        sum.key_lasting += lasting_bytes(other);
     }
     return sum;
 }
@@ -93,8 +100,10 @@ static bool fits(const rp_charge *charge, const holdings *others, size_t bytes, 
         admitted <= share(budget, ALL_ADMITTED_WITH_SMALL)) {
         return true;
     }
+    /* A crowd turns a request away until it has been parsed, and once more at its admission. */
+    const bool minds_crowd = !charge->is_admitted && (as_admitted || charge->parsed_bytes == 0);
     return all <= share(budget, ALL_KEYS) && others->key + bytes <= share(budget, ONE_KEY) &&
-           (charge->is_admitted || others->key_lasting <= share(budget, KEY_IS_CROWDED)) &&
+           (!minds_crowd || others->key_lasting <= share(budget, KEY_IS_CROWDED)) &&
            admitted <= share(budget, ALL_ADMITTED) &&
            key_admitted <= share(budget, ONE_KEY_ADMITTED);
 }
@@ -275,16 +284,18 @@ void rp_charge_begin_parsing(rp_charge *charge, size_t body_size) {
 }
 
 void rp_charge_end_parsing(rp_charge *charge) {
-    charge->must_stay_small = false;
-    if (!charge->has_turn) return;
     rp_budget *budget = charge->budget;
+    charge->must_stay_small = false;
     give_back_memory(charge, charge->bytes);
     pthread_mutex_lock(&budget->lock);
-    rp_charge **place = budget->parsing;
-    while (*place != charge) place++;
-    *place = budget->parsing[--budget->n_parsing];
-    charge->has_turn = false;
-    pthread_cond_broadcast(&budget->changed);
+    charge->parsed_bytes = charge->bytes;
+    if (charge->has_turn) {
+        rp_charge **place = budget->parsing;
+        while (*place != charge) place++;
+        *place = budget->parsing[--budget->n_parsing];
+        charge->has_turn = false;
+        pthread_cond_broadcast(&budget->changed);
+    }
     pthread_mutex_unlock(&budget->lock);
 }
 

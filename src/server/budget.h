@@ -56,6 +56,7 @@ struct rp_charge {
     size_t bytes;     /* a little more than the meter shows */
     size_t body_size; /* while it has a turn at being parsed */
     bool has_turn;
+    size_t parsed_bytes; /* what it held when its parsing ended; 0 until then */
     bool is_admitted;
 };
 

@@ -1,12 +1,14 @@
 """The one budget for the memory that requests hold outside the KV cache."""
 
 import contextlib
+import io
 import json
 import resource
 import select
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from PIL import Image
 from server.wire import (
     CHAT,
     TEXT,
@@ -23,6 +25,7 @@ from server.wire import (
     wait_for_metric,
 )
 
+from support.media_models import image_part, write_tiny_smolvlm
 from support.program import Server, reprise, skip_if_sanitized
 
 MIB = 1 << 20
@@ -130,6 +133,20 @@ def test_a_burst_of_costly_grammars_takes_turns(tiny_model):
     body = text(json_schema={"type": "string", "pattern": "^(ab|c){1,9000}$"}, max_tokens=1)
     with serve(tiny_model, 256) as server, contextlib.ExitStack() as stack:
         connections = [stack.enter_context(Connection(server)).post(TEXT, body) for _ in range(24)]
+        assert {connection.response().status for connection in connections} == {200}
+
+
+@pytest.mark.long
+def test_pictures_that_are_decoded_side_by_side_are_no_crowd(tmp_path):
+    """Each takes 27 MB while it is decoded, and a key's other requests may keep only 64 MiB."""
+    model = write_tiny_smolvlm(tmp_path, max_position_embeddings=2048)
+    bodies = []
+    for shade in range(6):
+        file = io.BytesIO()
+        Image.new("RGB", (3000, 3000), (shade, 0, 0)).save(file, "PNG")
+        bodies.append(chat([image_part(file.getvalue(), "low")], max_tokens=1))
+    with serve(model, 256) as server, contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(Connection(server)).post(CHAT, body) for body in bodies]
         assert {connection.response().status for connection in connections} == {200}
 
 

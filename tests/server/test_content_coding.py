@@ -9,6 +9,7 @@ import struct
 import pytest
 from server.wire import CHAT, TEXT, chat, exchange, head, metrics, refusal, text, wait_for
 
+from support.media_models import noise_wav, write_tiny_whisper
 from support.models import book
 from support.program import Server
 
@@ -55,6 +56,16 @@ def test_a_compressed_body_gets_the_same_answer(tiny_server, name, compress):
         assert tiny_server.call(path, compress(data), coded(name))[member] == expected
         in_parts = compress(data[:9]) + compress(b"") + compress(data[9:])
         assert tiny_server.call(path, in_parts, coded(name.upper()))[member] == expected
+
+
+def test_a_recording_may_be_compressed(tmp_path, tiny_model):
+    form = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.wav"\r\n\r\n'
+    form += noise_wav(1) + b"\r\n--b--\r\n"
+    path, kind = "/v1/audio/transcriptions", {"Content-Type": "multipart/form-data; boundary=b"}
+    with Server(tiny_model, "--speech-model", write_tiny_whisper(tmp_path)) as server:
+        expected = server.call(path, form, kind)["text"]
+        assert server.call(path, gzip.compress(form), kind | coded("gzip"))["text"] == expected
+        assert server.call(path, zstd(form), kind | coded("zstd"))["text"] == expected
 
 
 @both_codings

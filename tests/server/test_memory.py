@@ -102,6 +102,13 @@ def test_a_message_that_cannot_fit_is_pruned_untokenized(frugal_server):
     assert reply["choices"] == expected["choices"]
 
 
+def test_a_document_that_cannot_fit_is_left_out_untokenized(frugal_server):
+    parts = [{"type": "text", "text": WORD, "keep": True}, {"type": "text", "text": "One"}]
+    messages = [*user(parts), {"role": "assistant", "content": "I see."}, *user("Two")]
+    cache = frugal_server.call(CHAT, chat(messages=messages, overflow="prune"))["cache"]
+    assert (cache["pruned_messages"], cache["pruned_documents"]) == (2, 1)
+
+
 def test_the_command_line_refuses_such_a_prompt_too(tiny_model):
     done = reprise("run", "-m", tiny_model, input=WORD)
     assert done.returncode == 1 and "too long (at least" in done.stderr
