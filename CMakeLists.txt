@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(reprise VERSION 0.1.0 LANGUAGES C)
+project(reprise VERSION 0.2.0 LANGUAGES C)
 
 option(REPRISE_TESTS "Build the tests" OFF)
 option(REPRISE_WERROR "Treat warnings as errors" OFF)

@@ -44,6 +44,6 @@ write_basic_package_version_file(reprise-config-version.cmake COMPATIBILITY Same
 install(FILES ${PROJECT_BINARY_DIR}/reprise-config-version.cmake DESTINATION ${package_folder})
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME docs)
-install(FILES README.md CONTRIBUTING.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples include TYPE DOC) # the manual links to the last two
 install(FILES packaging/reprise.default DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
