@@ -108,8 +108,8 @@ add_optional_part(IMAGES media SOURCES image_jpeg.c image_png.c image_webp.c png
 add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c sound_ogg.c sound_vorbis.c
                   NEEDS sndfile libmpg123 vorbisfile)
 add_optional_part(EXTRA_FORMATS media
-                  SOURCES ffmpeg.c image_ffmpeg.c image_heif.c image_tiff.c sound_containers.c
-                          sound_ffmpeg.c
+                  SOURCES ffmpeg.c heic_holes.c image_ffmpeg.c image_heif.c image_tiff.c
+                          sound_containers.c sound_ffmpeg.c
                   LOADS libavformat>=59.27 libavcodec libavutil libheif>=1.15 libtiff-4>=4.5)
 
 # Only these files may use newer instructions; they run after a check of the CPU.

@@ -7,6 +7,7 @@
 #include "base/bounds.h"
 #include "base/shared_library.h"
 #include "media/boxes.h"
+#include "media/heic_holes.h"
 #include "media/image_formats.h"
 
 /* clang-format off */
@@ -147,6 +148,9 @@ rp_status rp_heif_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_err
     const rp_bytes file = {bytes, size}, brands = rp_box_find(file, "ftyp");
     reading reader = {.name = memmem(brands.data, brands.size, "avi", 3) ? "AVIF" : "HEIC"};
     if (rp_boxes_are_cut(file)) return rp_image_is_cut(reader.name, err);
+    if (rp_heic_has_hole(file)) {
+        return rp_image_is_damaged(reader.name, "a part of its picture is only zero bytes", err);
+    }
     rp_status status = open_file(&reader, file, err);
     if (status == RP_OK) status = decode(&reader, out, err);
     if (reader.decoded) lib.heif_image_release(reader.decoded);

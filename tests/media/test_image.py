@@ -455,6 +455,15 @@ def test_heic_whose_metadata_and_gain_map_belong_to_two_pictures(decode):
     assert distance(decode(file[: start - 12] + head + references + free + file[end:]), file) <= 1
 
 
+def test_zeros_in_a_heic_are_damage_only_within_its_pictures(decode, refusal):
+    for options in [{}, {"tile_size": 64}]:
+        file = saved(noise(width=200, height=150), "HEIF", exif=exif_of(1) + bytes(600), **options)
+        assert bytes(600) in file and decode(file).shape == (150, 200, 3)
+        middle = len(file) // 2
+        for damaged in [file[:middle] + bytes(512) + file[middle + 512 :], file[:middle]]:
+            assert "is only zero bytes" in refusal(damaged.ljust(len(file), b"\0"))
+
+
 def test_faults_of_these_formats_are_named(refusal):
     gif, bmp = saved(noise(), "GIF"), saved(noise(), "BMP")
     tiff = saved(noise(), "TIFF", compression="tiff_adobe_deflate")
