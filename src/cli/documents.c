@@ -34,7 +34,13 @@ static rp_status decode(const rp_buffer *bytes, const char *name, const char *en
     }
     if (status != RP_OK) return rp_fail(err, status, "%s: %s", name, cause.message);
     rp_input_trim(out);
-    return RP_OK;
+    /* pdftotext ends each page with a form feed, and gives nothing else for a scanned one. */
+    const char *text = rp_buffer_string(out);
+    if (out->size == 0 || text[strspn(text, " \t\n\f")] != '\0') return RP_OK;
+    return rp_fail(err, RP_INVALID,
+                   "%s has page breaks but no text; get that of a scanned PDF with `ocrmypdf "
+                   "--sidecar TEXT FILE OUT.pdf`",
+                   name);
 }
 
 static void free_document(rp_document *document) {

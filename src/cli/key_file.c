@@ -40,6 +40,12 @@ static bool is_assignment(const char *word) {
     return rest > word && *rest == '=' && rest[strspn(rest, "=")] != '\0';
 }
 
+/* Such as $API_KEY or ${API_KEY}, left over from a template that was not filled in. */
+static bool is_variable(const char *word) {
+    if (word[0] != '$') return false;
+    return word[1] == '{' || word[1] == '(' || word[1 + strspn(word + 1, LETTERS "_")] == '\0';
+}
+
 /* Why the word is not plausible as a key, or NULL if it is. */
 static const char *find_fault(const char *word) {
     const size_t size = strlen(word);
@@ -54,6 +60,7 @@ static const char *find_fault(const char *word) {
     if (strchr(word, '"') || is_enclosed(word, size)) return "it is in brackets, quotes or rules";
     if (word[size - 1] == ':') return "it ends in a colon, as a heading does";
     if (strncmp(word, "//", 2) == 0) return "it starts with //";
+    if (is_variable(word)) return "it names a variable, which is not expanded here";
     if (strpbrk(word, ",;")) return "it has a comma or a semicolon";
     return is_assignment(word) ? "it has the form NAME=VALUE" : NULL;
 }

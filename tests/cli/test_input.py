@@ -122,6 +122,7 @@ NOT_TEXT = {
     "a gzip archive": gzip.compress(b"Hello"),
     "a picture, not plain text; send it with --image": noise_png(0),
     "a recording, not plain text; send it with --audio": noise_wav(0),
+    "has page breaks but no text": b"\f\n\f",
     "is empty": b"",
     "is empty,": saved(" \n\t\n", "utf-16-le"),
 }
@@ -136,6 +137,10 @@ def test_what_has_no_text_is_named_for_what_it_is(tmp_path, words):
         assert words in refusal("run", "-f", "-", "Summarize.", stdin=piped)
     for command in ["chat", "eval", "bench"]:
         assert words in refusal(command, "-f", __file__, "-f", file)
+
+
+def test_the_text_of_a_scanned_pdf_is_not_summarized():
+    assert "standard input has page breaks but no text" in refusal("run", "Summarize.", input="\f")
 
 
 def test_text_that_starts_like_a_picture_is_text(tiny_model, tiny_server):

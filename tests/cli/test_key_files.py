@@ -26,6 +26,7 @@ def test_comments_are_no_part_of_a_key(tiny_model, tmp_path, encoding, line_end)
         *["[secret]", "----", "====", "--secret--", "secret:", "<secret>", "//secret", ";secret"],
         *["ann secret", "ann\tsecret", "- secret", "secret // note", "ann,secret", "secret,"],
         *['"secret"', "'secret'", "“secret”", "secret\u00a0", "API_KEY=secret"],
+        *["$secret", "${secret}", "$(secret)"],
     ],
 )
 def test_a_line_that_is_no_key_is_an_error(tmp_path, line):
