@@ -43,15 +43,16 @@ rp_account *rp_tiers_account(rp_tiers *tiers, const rp_digest *key) {
 }
 
 /* The debt counts as the account's first flush, which every other store has had. */
-static rp_status take_debt(void *context, const rp_digest *mark, rp_error *err) {
+static rp_status take_debt(void *context, const rp_debt *debt, rp_error *err) {
     const rp_tier *tier = context;
-    rp_account *account = account_of_mark(tier->tiers, mark);
+    rp_account *account = account_of_mark(tier->tiers, &debt->mark);
     if (!account) return rp_no_memory(err);
     for (int t = 0; t < RP_MAX_TIERS && account->n_flushes == 0; t++) {
         account->in[t] = (rp_standing){.n_flushes = 1, .n_purged = 1};
     }
     account->n_flushes = 1;
-    account->in[tier->index] = (rp_standing){0};
+    account->in[tier->index] = (rp_standing){.has_refused_generation = debt->has_refused_generation,
+                                             .refused_generation = debt->refused_generation};
     return RP_OK;
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "tier/mark.h"
 
 rp_status rp_debts_init(const char *folder, const rp_storage *store, rp_debts *out, rp_error *err) {
     *out = (rp_debts){0};
@@ -28,25 +29,46 @@ static rp_status find_path(const rp_debts *debts, const rp_digest *mark, rp_path
     return rp_path_join(out, debts->folder.text, name.text, err);
 }
 
-static rp_status open_and_sync(const char *path, int flags, rp_error *err) {
-    const int fd = open(path, flags | O_CLOEXEC, 0600);
-    if (fd < 0) return rp_fail_errno(err, "cannot write", path);
+static void sync_and_close(int fd) {
     fsync(fd);
     close(fd);
+}
+
+static rp_status write_debt(const rp_debts *debts, const rp_debt *debt, rp_error *err) {
+    rp_path path;
+    RP_TRY(find_path(debts, &debt->mark, &path, err));
+    RP_TRY(rp_make_folders(debts->folder.text, 0700, err));
+    const int file = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0) return rp_fail_errno(err, "cannot write", path.text);
+    if (debt->has_refused_generation) {
+        uint8_t record[RP_MARK_SIZE];
+        rp_mark_seal(&debt->mark, &debt->refused_generation, record);
+        const ssize_t written = write(file, record, sizeof record);
+        (void)written; /* a part of a record counts as none, and the debt stays */
+    }
+    sync_and_close(file);
+    const int folder = open(debts->folder.text, O_RDONLY | O_CLOEXEC);
+    if (folder >= 0) sync_and_close(folder);
     return RP_OK;
 }
 
-static rp_status write_debt(const rp_debts *debts, const rp_digest *mark, rp_error *err) {
+static rp_debt read_debt(const rp_debts *debts, const rp_digest *mark) {
+    rp_debt debt = {.mark = *mark};
     rp_path path;
-    RP_TRY(find_path(debts, mark, &path, err));
-    RP_TRY(rp_make_folders(debts->folder.text, 0700, err));
-    RP_TRY(open_and_sync(path.text, O_WRONLY | O_CREAT, err));
-    return open_and_sync(debts->folder.text, O_RDONLY, err);
+    if (find_path(debts, mark, &path, NULL) != RP_OK) return debt;
+    const int file = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return debt;
+    uint8_t record[RP_MARK_SIZE];
+    debt.has_refused_generation =
+        read(file, record, sizeof record) == sizeof record &&
+        rp_mark_open(mark, record, sizeof record, &debt.refused_generation);
+    close(file);
+    return debt;
 }
 
-void rp_debts_add(const rp_debts *debts, const rp_digest *mark) {
+void rp_debts_add(const rp_debts *debts, const rp_debt *debt) {
     rp_error err;
-    if (write_debt(debts, mark, &err) == RP_OK) return;
+    if (write_debt(debts, debt, &err) == RP_OK) return;
     rp_log(RP_LOG_WARNING, "%s, so a restart would forget an unfinished flush", err.message);
 }
 
@@ -63,7 +85,9 @@ rp_status rp_debts_visit(const rp_debts *debts, rp_debt_visitor *visit, void *co
     rp_status status = RP_OK;
     for (const struct dirent *file; status == RP_OK && (file = readdir(stream));) {
         rp_stored item;
-        if (rp_stored_parse(file->d_name, &item)) status = visit(context, &item.name, err);
+        if (!rp_stored_parse(file->d_name, &item)) continue;
+        const rp_debt debt = read_debt(debts, &item.name);
+        status = visit(context, &debt, err);
     }
     closedir(stream);
     return status;

@@ -34,8 +34,13 @@ static void update_debt(rp_tier *tier, const rp_account *account) {
     pthread_mutex_lock(&tiers->lock);
     const bool is_refused = in->failed_purge == account->n_flushes && in->purge_status == RP_BUSY;
     const bool is_owed = in->n_purged < account->n_flushes && !is_refused;
+    const rp_debt debt = {account->mark, in->has_refused_generation, in->refused_generation};
     pthread_mutex_unlock(&tiers->lock);
-    (is_owed ? rp_debts_add : rp_debts_remove)(&tier->debts, &account->mark);
+    if (is_owed) {
+        rp_debts_add(&tier->debts, &debt);
+    } else {
+        rp_debts_remove(&tier->debts, &account->mark);
+    }
     pthread_mutex_unlock(&tiers->debts_lock);
 }
 

@@ -3,9 +3,17 @@
 #include <string.h>
 
 #include "tier/names.h"
-#include "tier/record.h"
 
-enum { RECORD_SIZE = RP_RECORD_HEADER + sizeof(rp_digest) };
+void rp_mark_seal(const rp_digest *name, const rp_digest *generation, uint8_t out[RP_MARK_SIZE]) {
+    memcpy(out + RP_RECORD_HEADER, generation, sizeof *generation);
+    rp_record_seal(out, name, sizeof *generation);
+}
+
+bool rp_mark_open(const rp_digest *name, const void *bytes, size_t size, rp_digest *generation) {
+    const void *contents = rp_record_open(bytes, size, name, sizeof *generation);
+    if (contents) memcpy(generation, contents, sizeof *generation);
+    return contents != NULL;
+}
 
 typedef struct {
     const rp_digest *name;
@@ -15,16 +23,14 @@ typedef struct {
 static bool take_mark(void *context, size_t index, const void *bytes, size_t size) {
     (void)index;
     const reading *r = context;
-    const void *contents = bytes ? rp_record_open(bytes, size, r->name, sizeof(rp_digest)) : NULL;
     r->mark->found = bytes != NULL;
-    r->mark->is_whole = contents != NULL;
-    if (contents) memcpy(&r->mark->generation, contents, sizeof(rp_digest));
+    r->mark->is_whole = bytes && rp_mark_open(r->name, bytes, size, &r->mark->generation);
     return true;
 }
 
 rp_status rp_mark_read(rp_storage *store, const rp_digest *name, rp_mark *out, rp_error *err) {
     *out = (rp_mark){0};
-    return store->kind->get(store, &(rp_stored){*name, true, 0}, 1, RECORD_SIZE, take_mark,
+    return store->kind->get(store, &(rp_stored){*name, true, 0}, 1, RP_MARK_SIZE, take_mark,
                             &(reading){name, out}, err);
 }
 
@@ -34,10 +40,9 @@ rp_status rp_mark_find_generation(rp_storage *store, const rp_stored *item, rp_d
     rp_mark mark;
     RP_TRY(rp_mark_read(store, &item->name, &mark, err));
     if (!mark.is_whole) {
-        uint8_t record[RECORD_SIZE];
+        uint8_t record[RP_MARK_SIZE];
         const rp_digest drawn = rp_name_draw_generation();
-        memcpy(record + RP_RECORD_HEADER, &drawn, sizeof drawn);
-        rp_record_seal(record, &item->name, sizeof drawn);
+        rp_mark_seal(&item->name, &drawn, record);
         if (mark.found) RP_TRY(store->kind->remove(store, item, err));
         RP_TRY(store->kind->add(store, item, record, sizeof record, err));
         RP_TRY(rp_mark_read(store, &item->name, &mark, err));

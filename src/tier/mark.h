@@ -4,7 +4,13 @@
 #ifndef RP_TIER_MARK_H
 #define RP_TIER_MARK_H
 
+#include "tier/record.h"
 #include "tier/storage.h"
+
+/* A mark is stored as a record that holds a generation. Opening fails for a damaged one. */
+enum { RP_MARK_SIZE = RP_RECORD_HEADER + sizeof(rp_digest) };
+void rp_mark_seal(const rp_digest *name, const rp_digest *generation, uint8_t out[RP_MARK_SIZE]);
+bool rp_mark_open(const rp_digest *name, const void *bytes, size_t size, rp_digest *generation);
 
 typedef struct {
     bool found, is_whole;

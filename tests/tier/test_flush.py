@@ -113,3 +113,21 @@ def test_a_read_only_replica_gives_hits_and_is_flushed_at_its_primary(start, rem
         store(PROMPT, 5)
         assert cold.hit(server, PROMPT) == 5 * PAGE
         assert figures(server, replica)["read_pages"] == 8
+
+
+def test_a_flush_at_the_primary_counts_for_a_stopped_replica(
+    start, remote, replica, cold, tmp_path
+):
+    env = {"XDG_CACHE_HOME": str(tmp_path / "home")}
+    with start(*remote.flags) as primary:
+        send(primary, PROMPT[: 3 * PAGE])
+        wait_for(lambda: len(replica.server.ask("KEYS", "*.page")) == 3)
+        with start(*replica.flags, env=env) as server:
+            refusal(server, "/flush_cache", {}, 500)
+        with start(*replica.flags, env=env) as server:
+            assert cold.hit(server, PROMPT) == 0
+        primary.call("/flush_cache", {})
+        send(primary, PROMPT)
+        wait_for(lambda: len(replica.server.ask("KEYS", "*.page")) == 5)
+    with start(*replica.flags, env=env) as server:
+        assert cold.hit(server, PROMPT) == 5 * PAGE
