@@ -16,9 +16,10 @@ static void log_unenforced(const rp_grammar *grammar, bool embeds_format) {
         if (n_new++ == 0) first = &notes[i];
     }
     if (!first) return;
-    rp_log(RP_LOG_WARNING, "%s%s: '%s' at %.120s is not enforced: %s%s",
-           first->tool ? "tool " : "response format", first->tool ? first->tool : "",
-           first->keyword ? first->keyword : "parameters", first->path, first->reason,
+    const char *quote = first->keyword ? "'" : "";
+    rp_log(RP_LOG_WARNING, "%s%s: %s%s%s at %.120s is not enforced: %s%s",
+           first->tool ? "tool " : "response format", first->tool ? first->tool : "", quote,
+           first->keyword ? first->keyword : "the schema", quote, first->path, first->reason,
            n_new > 1 ? "; the reply's 'unenforced' lists more" : "");
 }
 

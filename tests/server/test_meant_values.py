@@ -108,6 +108,13 @@ def test_only_a_costly_keyword_gives_way_and_the_reply_and_the_log_say_so(server
     assert "tool t0: 'pattern' at #/properties/s is not enforced: it has too many" in server.log()
 
 
+def test_a_malformed_property_gives_way_alone(server):
+    parts = [{"$ref": "#/components/x"}, {"type": "any"}, {"type": "string", "required": True}]
+    notes = require_any(server, [tool(f"m{i}", holding(part)) for i, part in enumerate(parts)])
+    assert [(note["keyword"], note["path"]) for note in notes] == [(None, "#/properties/s")] * 3
+    assert "'required' at #/properties/s must be an array" in notes[2]["reason"]
+
+
 def test_80_tools_with_formats_are_all_enforced(server):
     def formats(length):
         names = ("uri", "email", "date-time", "uuid")

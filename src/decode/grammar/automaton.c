@@ -5,8 +5,9 @@
 
 enum { N_BUCKETS = 1024, NO_SPLIT = -1 };
 
-/* A pattern whose deterministic automaton takes more steps than this is matched lazily. */
-enum { MAX_EAGER_EFFORT = 4 << 20 };
+/* A pattern is matched lazily if its deterministic automaton takes more steps than this, and has
+ * grown to several times the size of its regex. */
+enum { MAX_EAGER_EFFORT = 2 << 20, MAX_EAGER_GROWTH = 4 };
 
 /* A state under construction: where the regex may be, and how its conditions stand. */
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     /* A state holds at most one member of this condition, and a move leads to a state for each.
      * With NO_SPLIT, the automaton is deterministic. */
     int32_t split;
+    bool may_give_up, gave_up; /* on being deterministic */
     RP_LIST(subset) subsets;
     RP_LIST(int32_t) members, pending, moves, targets;
     uint32_t *seen, round; /* by regex state, twice: before a $ and after one */
@@ -192,7 +194,13 @@ static void find_moves(construction *c, const rp_automaton *a, const int32_t *sa
         visit(c, c->regex->conditions[i].start, false);
     }
     intern(c, close_over(c, 0, true));
+    const size_t allowance = c->effort->left; /* most of it must be left for the second try */
+    const size_t patience = allowance / 4 < MAX_EAGER_EFFORT ? allowance / 4 : MAX_EAGER_EFFORT;
     for (size_t i = 0; i < c->subsets.count; i++) {
+        c->gave_up =
+            c->may_give_up && allowance - c->effort->left > patience &&
+            c->subsets.count + c->members.count > MAX_EAGER_GROWTH * c->regex->states.count;
+        if (c->gave_up) return;
         for (int32_t class = 0; class < a->n_classes; class ++) {
             const int32_t to = i && class ? follow(c, c->subsets.items[i], samples[class]) : 0;
             if (!RP_LIST_PUSH(c->effort, c->moves, to)) return;
@@ -274,20 +282,18 @@ static void free_states(rp_automaton *a) {
     rp_free(a->excess);
 }
 
-/* `a` has its classes. If the effort fails, it is left as it was. */
-static void find_states(const rp_regex *regex, const int32_t *samples, int32_t split,
-                        rp_effort *effort, rp_automaton *a) {
-    construction c = {.regex = regex, .effort = effort, .split = split, .round = 1};
+/* `a` has its classes. If the construction fails or gives up, it is left as it was. */
+static void find_states(construction c, const int32_t *samples, rp_automaton *a) {
     rp_automaton made = *a;
     find_moves(&c, &made, samples);
     made.moves = c.moves.items;
     made.targets = c.targets.items;
     made.n_states = (int32_t)c.subsets.count;
-    if (effort->status == RP_OK && made.moves) find_excess(&c, &made);
+    if (c.effort->status == RP_OK && !c.gave_up && made.moves) find_excess(&c, &made);
     made.bytes =
         sizeof(int32_t) * (c.moves.capacity + c.targets.capacity +
                            c.subsets.count * (size_t)made.n_rows + 2 * (size_t)made.n_intervals);
-    if (effort->status == RP_OK) {
+    if (c.effort->status == RP_OK && !c.gave_up) {
         *a = made;
     } else {
         free_states(&made);
@@ -314,18 +320,16 @@ static int32_t choose_split(const rp_regex *regex) {
 
 void rp_automaton_build(const rp_regex *regex, rp_automaton *out) {
     *out = (rp_automaton){.least = regex->least, .most = regex->most};
-    rp_effort *effort = regex->effort;
     int32_t *samples = find_intervals(regex, out) ? find_classes(regex, out) : NULL;
     if (!samples) return;
     const int32_t split = choose_split(regex);
-    if (split != NO_SPLIT) {
-        const size_t half = effort->left / 2;
-        rp_effort eager =
-            rp_effort_split(effort, half < MAX_EAGER_EFFORT ? half : MAX_EAGER_EFFORT);
-        find_states(regex, samples, NO_SPLIT, &eager, out);
-        rp_effort_join(effort, &eager);
-    }
-    if (!out->moves) find_states(regex, samples, split, effort, out);
+    const construction start = {
+        .regex = regex, .effort = regex->effort, .split = split, .round = 1};
+    construction eager = start;
+    eager.split = NO_SPLIT;
+    eager.may_give_up = split != NO_SPLIT;
+    find_states(eager, samples, out);
+    if (!out->moves && regex->effort->status == RP_OK) find_states(start, samples, out);
     rp_free(samples);
 }
 

@@ -9,8 +9,8 @@ rp_status rp_grammar_builder_create(rp_grammar_builder **out, rp_error *err) {
     rp_grammar_builder *builder = *out = rp_alloc(1, sizeof *builder);
     if (!builder) return rp_no_memory(err);
     builder->effort.left = RP_MAX_EFFORT;
-    builder->patterns.left = (size_t)2 * RP_MAX_EFFORT;
-    builder->proofs.left = RP_MAX_EFFORT / 8;
+    builder->patterns.left = (size_t)3 * RP_MAX_EFFORT;
+    builder->proofs.left = RP_MAX_EFFORT / 2;
     rp_grammar *g = builder->grammar = rp_alloc(1, sizeof *g);
     if (g) atomic_init(&g->holders, 1);
     if (!g || !RP_LIST_PUSH(&builder->effort, g->states, (rp_state){.need = RP_NEVER}) ||

@@ -104,7 +104,7 @@ rp_status rp_grammar_finish(rp_grammar_builder *builder, rp_grammar_part whole, 
 /* A keyword of a loose schema that the grammar does not enforce. The grammar owns the strings. */
 typedef struct {
     const char *tool;    /* NULL for a response format */
-    const char *keyword; /* NULL where none of the tool's schema is enforced */
+    const char *keyword; /* NULL where none of the schema at the path is enforced */
     const char *path;    /* of the schema that has the keyword, such as "#/properties/tags" */
     const char *reason;
 } rp_unenforced;

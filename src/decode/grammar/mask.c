@@ -21,7 +21,7 @@ void rp_kept_sets_free(rp_kept_sets *kept) {
 }
 
 /* The set under this key. If *is_new, it is empty and the caller fills it in. NULL on failure. */
-static uint64_t *kept_set(const search *s, rp_set_key key, bool *is_new) {
+static uint64_t *kept_set(const search *s, rp_set_key key, uint64_t work, bool *is_new) {
     rp_kept_sets *kept = s->kept;
     size_t slot = 0;
     *is_new = true;
@@ -32,7 +32,7 @@ static uint64_t *kept_set(const search *s, rp_set_key key, bool *is_new) {
     uint64_t **tokens = &kept->sets[slot].tokens;
     if (!*tokens) *tokens = rp_alloc(s->index->n_words, sizeof **tokens);
     s->threads->tally.failed |= !*tokens;
-    if (*is_new || kept->sets[slot].used_at <= s->began_at) s->threads->tally.work += SET_WORK;
+    if (*is_new || kept->sets[slot].used_at <= s->began_at) s->threads->tally.work += work;
     if (*tokens && *is_new) memset(*tokens, 0, s->index->n_words * sizeof **tokens);
     kept->sets[slot].key = key;
     kept->sets[slot].used_at = ++kept->clock;
@@ -116,6 +116,17 @@ static bool copy_from_alike(const search *s, const rp_automaton *a, rp_set_key k
     return false;
 }
 
+/* A walk of the plain tokens costs less if few characters can start one. */
+static uint64_t work_of_walk(const rp_automaton *a, rp_string_scan scan) {
+    const int32_t state = scan.state;
+    uint64_t n_open = 1;
+    for (int32_t code = ' '; code < 0x7F; code++) {
+        n_open += rp_automaton_move(a, state, code) != RP_AUTOMATON_DEAD;
+    }
+    const bool is_wide = rp_automaton_takes_any(a, state, scan.length, 0x80, RP_LAST_CODE);
+    return is_wide ? SET_WORK : SET_WORK * n_open / 96;
+}
+
 static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
     const rp_automaton *a = rp_threads_automaton(s->threads, rule);
     const int32_t room = a->most - scan.length;
@@ -132,8 +143,9 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
         add_those_in_both(s, fitting, fitting);
         return;
     }
+    const uint64_t work = work_of_walk(a, scan);
     if (a->lazy) { /* its states get new numbers at each mask, so no set is kept */
-        s->threads->tally.work += SET_WORK;
+        s->threads->tally.work += work;
         find_plain(s, a, scan.state, scan.length, true, true, s->mask);
         return;
     }
@@ -142,7 +154,7 @@ static void add_plain(const search *s, int32_t rule, rp_string_scan scan) {
     const int32_t length = steady ? 0 : is_far ? a->least : scan.length;
     bool is_new;
     const rp_set_key key = {RP_STATE_STRING, rule, scan.state, counts ? length : ANY_LENGTH};
-    uint64_t *set = kept_set(s, key, &is_new);
+    uint64_t *set = kept_set(s, key, work, &is_new);
     if (!set) return;
     if (is_new && !copy_from_alike(s, a, key, set)) {
         find_plain(s, a, scan.state, length, counts, false, set);
@@ -186,7 +198,8 @@ static void add_unmarked(const search *s, const rp_state *state, int32_t matched
         return;
     }
     bool is_new;
-    uint64_t *set = kept_set(s, (rp_set_key){RP_STATE_THROUGH, state->a, matched, 0}, &is_new);
+    uint64_t *set =
+        kept_set(s, (rp_set_key){RP_STATE_THROUGH, state->a, matched, 0}, SET_WORK, &is_new);
     if (!set) return;
     if (is_new) {
         const uint8_t *marker = (const uint8_t *)s->threads->grammar->text.items + state->a;

@@ -65,7 +65,9 @@ static void note(const rp_schema_reader *reader, const rp_json *schema, const ch
         return;
     }
     for (size_t i = 0; i < noted->count; i++) {
-        if (noted->items[i].schema == schema && strcmp(noted->items[i].keyword, keyword) == 0) {
+        const char *old = noted->items[i].keyword;
+        if (noted->items[i].schema == schema &&
+            (old && keyword ? strcmp(old, keyword) == 0 : old == keyword)) {
             return;
         }
     }
@@ -90,4 +92,13 @@ rp_status rp_schema_ignore(const rp_schema_reader *reader, const rp_json *schema
     rp_error_set(&detail, "%s%s, so leave it out", *why ? ": " : "", why);
     return rp_schema_fail(reader, RP_UNSUPPORTED, schema, keyword, "cannot be enforced",
                           detail.message);
+}
+
+bool rp_schema_forgive(const rp_schema_reader *reader, rp_status status, const rp_json *schema) {
+    if (status != RP_INVALID || !reader->tool || reader->strict || schema == reader->root ||
+        reader->effort->status != RP_OK || reader->noted->n_searched > MAX_SEARCHED) {
+        return false;
+    }
+    note(reader, schema, NULL, reader->err->message);
+    return true;
 }

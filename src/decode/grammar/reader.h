@@ -33,4 +33,8 @@ rp_status rp_schema_fail(const rp_schema_reader *reader, rp_status status, const
 rp_status rp_schema_ignore(const rp_schema_reader *reader, const rp_json *schema,
                            const char *keyword, const char *why);
 
+/* For a failure to read `schema`, whose message is in `err`. Within a loose tool's schema, a
+ * malformed part allows any value: this adds it to the grammar's list, and returns true. */
+bool rp_schema_forgive(const rp_schema_reader *reader, rp_status status, const rp_json *schema);
+
 #endif

@@ -100,9 +100,16 @@ static rp_status prove_disjoint(const rp_schema_reader *reader, const rp_json *s
         if (i == index) continue;
         rp_effort_spend(reader->effort, 16);
         RP_TRY(rp_effort_check(reader->effort, reader->err));
+        /* A long list of constants, each with its title, is common and needs no more than this. */
+        const rp_json *other = rp_json_at(branches, i), *constant = rp_json_get(other, "const");
+        if (constant && !rp_json_has(other, "nullable") &&
+            !rp_terms_admit(reader->effort, branch, -1, constant) &&
+            reader->effort->status == RP_OK) {
+            continue;
+        }
         rp_terms both = *branch;
         if (is_plain) both.types = rp_terms_meant_types(branch);
-        RP_TRY(rp_terms_add(reader, &both, rp_json_at(branches, i)));
+        RP_TRY(rp_terms_add(reader, &both, other));
         RP_TRY(prove_empty(reader, &both, PROOF_DEPTH, disjoint));
     }
     return RP_OK;

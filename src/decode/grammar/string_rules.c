@@ -48,9 +48,8 @@ static const char *build_patterns(rp_grammar_builder *b, const rp_string_spec *s
     const size_t left = b->patterns.left;
     const bool is_format = spec->n_patterns == 1 && spec->least <= 1 && spec->patterns[0].keyword &&
                            strcmp(spec->patterns[0].keyword, "format") == 0;
-    rp_effort own = rp_effort_split(&b->patterns, left / (is_format              ? 2
-                                                          : left > RP_MAX_EFFORT ? 3
-                                                                                 : 8));
+    const size_t share = is_format ? 2 : left > RP_MAX_EFFORT ? 3 : 8;
+    rp_effort own = rp_effort_split(&b->patterns, left / share);
     const char *fault = build(spec, &own, out);
     rp_effort_join(&b->patterns, &own);
     if (own.status == RP_NO_MEMORY) b->effort.status = RP_NO_MEMORY;

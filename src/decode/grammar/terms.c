@@ -256,7 +256,11 @@ static rp_status add(const rp_schema_reader *reader, rp_terms *terms, const rp_j
 }
 
 rp_status rp_terms_add(const rp_schema_reader *reader, rp_terms *terms, const rp_json *schema) {
-    return add(reader, terms, schema, true, 0);
+    const rp_terms before = *terms;
+    const rp_status status = add(reader, terms, schema, true, 0);
+    if (!rp_schema_forgive(reader, status, schema)) return status;
+    *terms = before;
+    return RP_OK;
 }
 
 const rp_json *rp_terms_get(const rp_terms *terms, int32_t index, const char *word) {

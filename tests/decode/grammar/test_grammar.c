@@ -161,11 +161,11 @@ static rp_status build_tools(const rp_json *schemas, rp_grammar **out) {
     return status;
 }
 
-/* The first tool fails after it has made a number's rule and a note, which must both be undone. */
+/* The first tool fails after it has made a number's rule and notes, which must all be undone. */
 TEST(a_tool_that_cannot_be_used_leaves_no_trace_and_no_lack_of_memory_loosens_one) {
     rp_json *schemas = parse(
-        "[{\"properties\":{\"a\":{\"minimum\":3,\"multipleOf\":2},\"b\":{\"items\":{\"$ref\":\"x\"}"
-        "}}},"
+        "[{\"properties\":{\"a\":{\"minimum\":3,\"multipleOf\":2},\"b\":{\"type\":1},\"c\":false},"
+        "\"required\":[\"c\"]},"
         "{\"properties\":{\"a\":{\"minimum\":3},\"b\":{\"pattern\":\"^a$\",\"maxLength\":2}}}]");
     int64_t n_failures = 0;
     for (int64_t n = 0; n < n_failures + 10; n++) {
@@ -180,7 +180,7 @@ TEST(a_tool_that_cannot_be_used_leaves_no_trace_and_no_lack_of_memory_loosens_on
         }
         size_t count;
         const rp_unenforced *notes = rp_grammar_unenforced(grammar, &count);
-        assert_true(count == 1 && !notes[0].keyword && strstr(notes[0].reason, "'$ref'"));
+        assert_true(count == 1 && !notes[0].keyword && strstr(notes[0].reason, "no object meets"));
         assert_true(accepts(grammar, "{\"z\": 1}{\"b\": \"a\", \"a\": 4}"));
         assert_false(accepts(grammar, "{}{\"a\": 2}") || accepts(grammar, "{}{\"b\": \"b\"}"));
         rp_grammar_free(&grammar);

@@ -36,6 +36,21 @@ def test_other_dialects_and_long_values(schema, good, bad):
     assert run(schema, [good, bad])["accepted"] == [True, False]
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"pattern": "^(ab|c){1,45000}$"},
+        {"pattern": "^.{10,500}: .{10,1000}$", "minLength": 30},
+        {"oneOf": [{"const": index, "title": "A country"} for index in range(300)]},
+        {"patternProperties": {f"^p{letter}": INTEGER for letter in "abcdefghijklmnop"}},
+    ],
+    ids=["long count", "two long counts", "titled constants", "16 name patterns"],
+)
+def test_a_large_schema_is_enforced_in_full(schema):
+    result = run(schema, flags=0)
+    assert result.get("error") is None and result["unenforced"] == []
+
+
 def test_a_function_with_empty_properties_takes_no_arguments():
     texts, none = ["{}", '{"a":1}'], {"type": "object", "properties": {}}
     assert run(none, texts, OBJECT)["accepted"] == [True, False]
