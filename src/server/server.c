@@ -18,6 +18,7 @@ enum {
     SHUTDOWN_GRACE_SECONDS = 2,
     /* This lies far above the queue's limit, where we answer with a 429. */
     MAX_CONNECTIONS = 16 * RP_MAX_WAITING,
+    LEAST_CONNECTIONS = 32,
     /* Also well above our own limit on headers: the library's 431 is HTML. */
     CONNECTION_BYTES = 64 << 10,
     /* Templates recurse on these threads. This is glibc's usual size; macOS would give 512 kB. */
@@ -96,17 +97,27 @@ static void watch_connection(void *closure, struct MHD_Connection *connection, v
     }
 }
 
-/* Connections take at most half of the open files, which leaves room for pipes, the tiers, and
- * those that are being closed. Their buffers and stacks stay in proportion to the budget. */
+/* Connections take only part of what the system allows, which leaves room for the rest of the
+ * program and for those that are being closed. Their buffers stay in proportion to the budget. */
 static int count_connections(const rp_server_options *options, uint64_t request_memory) {
+    static const struct {
+        int resource;
+        uint64_t each; /* several times what one connection takes of it */
+    } limits[] = {
+        {RLIMIT_NOFILE, 2},
+        {RLIMIT_DATA, 4 * (uint64_t)STACK_BYTES},
+        {RLIMIT_AS, 4 * (uint64_t)STACK_BYTES},
+    };
     uint64_t count = options->max_connections ? options->max_connections : MAX_CONNECTIONS;
     const uint64_t for_memory = request_memory / CONNECTION_BYTES / 2;
     if (for_memory < count) count = for_memory;
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur / 2 < count) {
-        count = files.rlim_cur / 2;
+    for (size_t i = 0; i < RP_COUNT(limits); i++) {
+        struct rlimit limit;
+        if (getrlimit(limits[i].resource, &limit) == 0 && limit.rlim_cur / limits[i].each < count) {
+            count = limit.rlim_cur / limits[i].each;
+        }
     }
-    return (int)count;
+    return count > LEAST_CONNECTIONS ? (int)count : LEAST_CONNECTIONS;
 }
 
 /* The library owns the listener from here on, whether it starts or not. */

@@ -49,10 +49,17 @@ static void unlink_watch(rp_watch *watch) {
     watch->next->previous = watch->previous;
 }
 
+/* Where requests fill most of the connections, the few that are idle have only just been opened.
+ * They are spared, or each newcomer would close the one before it. */
 static void evict_idlest(rp_watchdog *watchdog) {
-    rp_watch *idlest = watchdog->ring.previous;
-    while (idlest != &watchdog->ring && isinf(idlest->deadline)) idlest = idlest->previous;
-    if (idlest == &watchdog->ring) return;
+    const int n_spared = watchdog->max_open / 4;
+    rp_watch *idlest = NULL;
+    int n_idle = 0;
+    for (rp_watch *watch = watchdog->ring.previous; watch != &watchdog->ring && n_idle <= n_spared;
+         watch = watch->previous) {
+        if (!isinf(watch->deadline) && n_idle++ == 0) idlest = watch;
+    }
+    if (!idlest || n_idle <= n_spared) return;
     shut(idlest);
     if (watchdog->n_evicted++ == 0) pthread_cond_signal(&watchdog->changed);
 }

@@ -167,6 +167,18 @@ def test_the_idlest_connections_give_way(failing_server):
         assert failing_server.log().count("limit of 32 connections") < 20
 
 
+def test_busy_connections_do_not_make_new_ones_close_each_other(failing_server):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(Connection(failing_server)).post(TEXT, long_prefill())
+        wait_for_metric(failing_server, "requests_running", 1)
+        for count in range(1, 34):
+            stack.enter_context(Connection(failing_server)).post(TEXT, text())
+            wait_for_metric(failing_server, "requests_waiting", count)
+        newcomers = [stack.enter_context(Connection(failing_server)) for _ in range(4)]
+        for connection in reversed(newcomers):
+            assert connection.send(head("/health", {}, "GET")).response().status == 200
+
+
 def test_waiting_outlasts_the_timeout_and_has_heartbeats(impatient_server):
     with contextlib.ExitStack() as stack:
 
