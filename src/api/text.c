@@ -123,6 +123,7 @@ static rp_status fit(rp_intake intake, const rp_conversation *conversation,
     intake.prune = o->context_size > 0;
     intake.max_tokens = o->max_tokens;
     if (intake.prune) intake.context_size = o->context_size;
+    intake.must_fit |= intake.prune;
     RP_TRY(rp_intake_render(&intake, conversation, prompt, err));
     if (!intake.prune || prompt->tokens.count <= (size_t)o->context_size) return RP_OK;
     return rp_fail(err, RP_TOO_LONG,

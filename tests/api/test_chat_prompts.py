@@ -51,3 +51,7 @@ def test_a_stop_string_does_not_count_in_reasoning(tmp_path, opening, text):
     template = TEMPLATE.replace("assistant\n", "assistant\n" + opening)
     (model / "chat_template.jinja").write_text(template)
     assert output(driver("api_stops"), model) == text
+
+
+def test_a_chat_that_cannot_fit_is_refused_untokenized(tiny_model):
+    assert "too long (at least" in output(driver("api_oversized"), tiny_model)
