@@ -269,6 +269,7 @@ def test_a_schema_is_enforced_however_it_was_saved(tiny_model, tmp_path, file):
 def test_what_is_no_schema_is_refused(tmp_path):
     for file, words in [
         (b'{"name": "Ann", "age": 3}', "example"),
+        (b'{"title": "Dune", "description": "A novel"}', "example"),
         (b"\r\n", "schema is empty"),
         (saved('{"const": "€"}', "cp1252"), "not valid UTF-8; save the file as UTF-8"),
     ]:
