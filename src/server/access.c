@@ -132,34 +132,38 @@ static rp_status match_key(const rp_access *access, slice given, rp_digest *key,
 typedef struct {
     bool given, known;
     rp_digest key;
-    const char *fields;
+    const char *fields[RP_KEY_HEADERS];
 } credential;
 
-/* From the first header that has a known key. If none has, from the first that has fields. */
+/* The key is that of the first header which has a known one. Fields count from both, so that no
+ * salt is lost, but not from behind a key that the server would refuse. */
 static rp_status read_credential(const rp_access *access, const char *authorization,
                                  const char *api_key, credential *out, rp_error *err) {
     const bool is_bearer = authorization && strncasecmp(authorization, "Bearer ", 7) == 0;
-    const char *const given[] = {is_bearer ? authorization + 7 : NULL, api_key};
+    const char *const given[RP_KEY_HEADERS] = {is_bearer ? authorization + 7 : NULL, api_key};
     *out = (credential){.given = is_bearer || api_key};
-    for (size_t i = 0; i < RP_COUNT(given) && !out->known; i++) {
+    for (size_t i = 0; i < RP_KEY_HEADERS; i++) {
         if (!given[i]) continue;
         const char *text = given[i] + strspn(given[i], " \t"), *semicolon = strchr(text, ';');
-        RP_TRY(match_key(access, whole(text), &out->key, &out->known, err));
-        const char *fields = semicolon && !out->known ? semicolon + 1 : NULL;
-        if (fields) {
-            const slice key = {text, (size_t)(semicolon - text)};
-            RP_TRY(match_key(access, key, &out->key, &out->known, err));
+        rp_digest key;
+        bool known = false;
+        RP_TRY(match_key(access, whole(text), &key, &known, err));
+        if (semicolon && !known) {
+            RP_TRY(match_key(access, (slice){text, (size_t)(semicolon - text)}, &key, &known, err));
+            if (known || access->n_keys == 0) out->fields[i] = semicolon + 1;
         }
-        if (out->known || !out->fields) out->fields = fields;
+        if (!out->known) out->key = key;
+        out->known |= known;
     }
     return RP_OK;
 }
 
 rp_status rp_access_key_fields(const rp_access *access, const char *authorization,
-                               const char *api_key, const char **out, rp_error *err) {
+                               const char *api_key, const char *out[RP_KEY_HEADERS],
+                               rp_error *err) {
     credential found;
     RP_TRY(read_credential(access, authorization, api_key, &found, err));
-    *out = found.fields;
+    memcpy(out, found.fields, sizeof found.fields);
     return RP_OK;
 }
 

@@ -8,6 +8,7 @@
 
 #include "server/fault.h"
 #include "server/server.h"
+#include "server/service.h"
 
 typedef struct {
     rp_digest *keys;
@@ -28,10 +29,10 @@ void rp_access_close(rp_access *access);
 bool rp_access_check_site(const rp_access *access, const char *host, const char *origin,
                           rp_fault *fault);
 
-/* A key may be followed by ";" and cache fields (server/fields.h). Gives those, or NULL. A known
- * key that itself has a semicolon has none. Fails only for lack of memory. */
+/* A key may be followed by ";" and cache fields (server/fields.h). Gives those of each header,
+ * or NULL. A known key that itself has a semicolon has none. Fails only for lack of memory. */
 rp_status rp_access_key_fields(const rp_access *access, const char *authorization,
-                               const char *api_key, const char **out, rp_error *err);
+                               const char *api_key, const char *out[RP_KEY_HEADERS], rp_error *err);
 
 /* Gives the hash of the caller's key, or zeros on a server without keys. */
 bool rp_access_check_key(const rp_access *access, const char *authorization, const char *api_key,

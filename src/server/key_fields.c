@@ -38,9 +38,7 @@ static rp_status read_pair(char *name, rp_json_builder *object, rp_settings *set
     return status == RP_NO_MEMORY || object->failed ? rp_no_memory(err) : RP_OK;
 }
 
-rp_status rp_key_fields_read(rp_call *call, rp_error *err) {
-    const char *given = call->client.key_fields;
-    if (!given) return RP_OK;
+static rp_status read_pairs(const char *given, rp_call *call, rp_error *err) {
     char *text = rp_copy_text(given, strlen(given)), *rest = NULL;
     if (!text) return rp_no_memory(err);
     rp_json_builder object = rp_build_begin();
@@ -55,4 +53,11 @@ rp_status rp_key_fields_read(rp_call *call, rp_error *err) {
     rp_json_free(&object.root);
     rp_free(text);
     return rp_error_context(err, status, "after the API key");
+}
+
+rp_status rp_key_fields_read(rp_call *call, rp_error *err) {
+    for (size_t i = 0; i < RP_KEY_HEADERS; i++) {
+        if (call->client.key_fields[i]) RP_TRY(read_pairs(call->client.key_fields[i], call, err));
+    }
+    return RP_OK;
 }

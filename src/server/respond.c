@@ -235,9 +235,9 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
         return exchange->out.failed ? rp_no_memory(err) : RP_OK;
     }
     rp_client client = {.is_waiting = is_waiting, .step_aside = end_turn, .context = exchange};
-    RP_TRY(rp_access_key_fields(
-        &exchange->server->access, rp_exchange_header(exchange, "Authorization"),
-        rp_exchange_header(exchange, "x-api-key"), &client.key_fields, err));
+    RP_TRY(rp_access_key_fields(&exchange->server->access,
+                                rp_exchange_header(exchange, "Authorization"),
+                                rp_exchange_header(exchange, "x-api-key"), client.key_fields, err));
     rp_json *body = NULL;
     if (route->flags & RP_ROUTE_BODY) {
         RP_TRY(rp_route_parse_body(rp_buffer_string(&exchange->body), exchange->body.size, &body,

@@ -20,13 +20,15 @@ typedef struct {
     int64_t started; /* Unix time */
 } rp_service;
 
+enum { RP_KEY_HEADERS = 2 }; /* Authorization and x-api-key */
+
 /* A request's sender. The functions are for slow work, on its connection's thread. With {0}, nobody
  * is asked or told. */
 typedef struct {
     bool (*is_waiting)(void *context); /* false once it has left, or the server stops */
     void (*step_aside)(void *context); /* lets other large bodies be parsed meanwhile */
     void *context;
-    const char *key_fields; /* what follows a semicolon after the API key, or NULL */
+    const char *key_fields[RP_KEY_HEADERS]; /* what follows a semicolon after the key, or NULL */
 } rp_client;
 
 #endif

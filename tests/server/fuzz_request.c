@@ -173,7 +173,7 @@ static void try_reply(const rp_dialect *dialect, const rp_call *call, const rp_j
 static void try_dialect(const rp_dialect *dialect, const rp_json *body) {
     rp_fault fault;
     rp_call call = rp_call_begin(&service);
-    call.client.key_fields = rp_json_string(rp_json_get(body, "key_fields"), NULL);
+    call.client.key_fields[0] = rp_json_string(rp_json_get(body, "key_fields"), NULL);
     rp_status status = dialect->parse(body, &call, &fault.error);
     if (status == RP_OK) status = rp_call_limit_reply(&call, &fault.error);
     if (status == RP_OK) {

@@ -102,6 +102,16 @@ def test_cache_fields_may_follow_the_key(request, server_name, path):
     assert hits(bearer("ann;reuse=off"), reuse="exact")
 
 
+@pytest.mark.parametrize("server_name", ["tiny_server", "keyed_server"])
+def test_a_salt_in_one_header_is_not_hidden_by_the_other(request, server_name):
+    hits = prober(request.getfixturevalue(server_name), MESSAGES)
+    salted = {"x-api-key": "ann;cache_salt=a"}
+    assert not hits(bearer("ann")) and not hits(bearer("ann") | salted) and hits(salted)
+    assert not hits(bearer("ann;reuse=exact") | {"x-api-key": "ann;cache_salt=b"})
+    assert not hits(bearer("ann;cache_salt=b") | salted)
+    assert hits(bearer("ann;cache_salt=a") | salted)
+
+
 def test_the_key_before_the_fields_is_checked(keyed_server):
     body = body_of(CHAT, "Hi")
     for key in ("bob;cache_salt=a", ";cache_salt=a", "b;cache_salt=a", "annx;"):
