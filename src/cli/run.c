@@ -33,16 +33,6 @@ static rp_status check_message(const rp_options *options, const rp_user_message 
                    "there is no prompt; give one as an argument, with --file, or by a pipe");
 }
 
-/* Both words are annotations in JSON Schema, and both are common in examples. */
-static rp_status refuse_bare_annotations(const rp_json *schema, rp_error *err) {
-    if (!rp_json_get(schema, "title") || !rp_json_get(schema, "description")) return RP_OK;
-    if (rp_json_count(schema) > 2) return RP_OK;
-    return rp_fail(
-        err, RP_INVALID,
-        "this is an example rather than a JSON Schema: a title and a description enforce "
-        "nothing; add a \"type\" and \"properties\", or write {} for any JSON");
-}
-
 static rp_status read_schema(const char *path, rp_grammar **out, rp_error *err) {
     rp_buffer text = {0};
     rp_json *file = NULL;
@@ -58,7 +48,6 @@ static rp_status read_schema(const char *path, rp_grammar **out, rp_error *err) 
     }
     const rp_json *schema = file;
     if (status == RP_OK) status = rp_schema_unwrap(&schema, NULL, err);
-    if (status == RP_OK) status = refuse_bare_annotations(schema, err);
     if (status == RP_OK) status = rp_grammar_builder_create(&builder, err);
     if (status == RP_OK) {
         const unsigned flags = RP_SCHEMA_STRICT | RP_SCHEMA_LEADING_SPACE;

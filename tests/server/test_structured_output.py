@@ -83,6 +83,7 @@ def test_a_wrapper_in_place_of_a_schema_is_unwrapped(tiny_server):
     [
         ({"name": "Alice", "age": 30}, '"name" is no keyword'),
         ({"title": "Dune", "year": 1965}, '"year" is no keyword'),
+        ({"title": "Dune", "description": "A novel"}, "a title and a description"),
         ({"city": {"type": "string"}}, '"city" is no keyword'),
         ({"type": "cat", "lives": 9}, "'type' at # must be"),
         ([{"name": "Alice"}], "not an array"),

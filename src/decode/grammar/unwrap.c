@@ -39,6 +39,14 @@ rp_status rp_schema_unwrap(const rp_json **schema, bool *strict, rp_error *err) 
     for (const rp_json *inner; (inner = wrapped_in(*schema)); *schema = inner) {
         if (strict) *strict |= rp_json_is_true(rp_json_get(*schema, "strict"));
     }
+    /* Both words are annotations in JSON Schema, and both are common in examples. */
+    if (rp_json_count(*schema) == 2 && rp_json_get(*schema, "title") &&
+        rp_json_get(*schema, "description")) {
+        return rp_fail(
+            err, RP_INVALID,
+            "this is an example rather than a JSON Schema: a title and a description "
+            "enforce nothing; add a \"type\" and \"properties\", or write {} for any JSON");
+    }
     return rp_schema_check_intent(*schema, err);
 }
 

@@ -9,7 +9,8 @@
 
 /* Replaces *schema by the schema inside it, if it is a wrapper: a "response_format" or
  * "text.format" of OpenAI's, the "json_schema" within one, or the definition of a tool. Sets
- * *strict (which may be NULL) if a wrapper asks for that. Then checks the result as below. */
+ * *strict (which may be NULL) if a wrapper asks for that. Then checks the result as below, and
+ * also refuses a title and a description alone. */
 rp_status rp_schema_unwrap(const rp_json **schema, bool *strict, rp_error *err);
 
 /* Fails with RP_INVALID for what cannot have been meant as a schema: anything but an object or a
