@@ -22,7 +22,7 @@ static rp_decimal step_of(bool whole) {
 
 rp_number_range rp_number_range_all(bool whole) {
     const rp_decimal largest = power_of_ten(N_PLACES) - step_of(whole);
-    return (rp_number_range){-largest, largest, whole, -INFINITY, INFINITY};
+    return (rp_number_range){-largest, largest, whole, -INFINITY, INFINITY, false};
 }
 
 /* The shortest decimal that reads as `value`, rounded up. Any larger one reads as no less. */
@@ -213,16 +213,50 @@ static int32_t write_scientific(rp_grammar_builder *b, magnitudes m) {
     return rp_state_fork(b, all, write_mantissas(b, one, largest, first, last));
 }
 
-static int32_t write_side(const writer *w, magnitudes m, bool whole) {
+/* The exponents under which this digit is one of the integers; none if `first` is above `last`. */
+typedef struct {
+    int first, last;
+} exponents;
+
+static exponents exponents_of(int mantissa, magnitudes m) {
+    exponents found = {POINT, -1};
+    for (int exponent = 0; exponent < POINT; exponent++) {
+        const rp_decimal value = mantissa * power_of_ten(FRACTION + exponent);
+        if (value >= m.low) found.first = rp_smaller(found.first, exponent);
+        if (value <= m.high) found.last = exponent;
+    }
+    if (isinf(m.most) && m.low <= m.high) found.last = MAX_DIGITS - 1;
+    return found;
+}
+
+/* Integers such as 5e6, which would otherwise be stopped at 5. A point is not offered: a model that
+ * means 2.5 would then have to go on with an exponent. */
+static int32_t write_powers(const writer *w, magnitudes m) {
+    int32_t all = RP_FAIL;
+    for (int low = 1, high = 1; low <= 9; low = ++high) {
+        const exponents e = exponents_of(low, m);
+        for (; high < 9; high++) {
+            const exponents next = exponents_of(high + 1, m);
+            if (next.first != e.first || next.last != e.last) break;
+        }
+        if (e.first > e.last || e.last == 0) continue;
+        const int32_t exponent = write_exponent(w->builder, e.first, e.last);
+        all = rp_state_fork(w->builder, all, digit(w, low, high, exponent));
+    }
+    return all;
+}
+
+static int32_t write_side(const writer *w, magnitudes m, const rp_number_range *range) {
     rp_grammar_builder *b = w->builder;
-    const rp_decimal step = step_of(whole);
+    const rp_decimal step = step_of(range->whole);
     int32_t all = write_magnitudes(w, m.low > 0 ? m.low / step : 0, m.high / step);
     if (isinf(m.most) && m.low <= m.high) {
         int32_t longer = more_digits(w, MAX_DIGITS - POINT - 1, w->any[POINT]);
         for (int i = POINT; i >= 0; i--) longer = digit(w, i == 0, 9, longer);
         all = rp_state_fork(b, all, longer);
     }
-    return whole ? all : rp_state_fork(b, all, write_scientific(b, m));
+    if (!range->whole) return rp_state_fork(b, all, write_scientific(b, m));
+    return range->has_powers ? rp_state_fork(b, all, write_powers(w, m)) : all;
 }
 
 rp_grammar_part rp_number_range_rule(rp_grammar_builder *builder, const rp_number_range *range) {
@@ -235,8 +269,8 @@ rp_grammar_part rp_number_range_rule(rp_grammar_builder *builder, const rp_numbe
     const writer w = make_writer(builder, range->whole, POINT, last, end);
     const magnitudes above = {range->low, range->high, range->least, range->most};
     const magnitudes below = {-range->high, -range->low, -range->most, -range->least};
-    const int32_t positive = write_side(&w, above, range->whole);
+    const int32_t positive = write_side(&w, above, range);
     int32_t negative = is_free ? positive : RP_FAIL;
-    if (!is_free && range->low < 0) negative = write_side(&w, below, range->whole);
+    if (!is_free && range->low < 0) negative = write_side(&w, below, range);
     return rp_state_fork(builder, positive, rp_state_text(builder, "-", negative));
 }

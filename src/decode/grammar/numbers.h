@@ -13,6 +13,7 @@ typedef struct {
     rp_decimal low, high; /* both belong to it */
     bool whole;           /* only integers */
     double least, most;   /* the bounds as they were given, or infinite */
+    bool has_powers;      /* an integer may also be written as in 5e6 */
 } rp_number_range;
 
 rp_number_range rp_number_range_all(bool whole);

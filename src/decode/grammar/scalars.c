@@ -63,12 +63,15 @@ bool rp_terms_leave_no_number(const rp_terms *terms) {
 }
 
 rp_grammar_part rp_compile_number(rp_compiler *c, const rp_terms *terms, bool whole) {
-    const rp_number_range range = range_of(terms, whole);
+    rp_number_range range = range_of(terms, whole);
+    /* A strict reply must suit typed parsers too, and many take no exponent in an integer. */
+    range.has_powers = whole && !c->reader.strict;
     rp_effort_spend(c->reader.effort, c->builder->numbers.count);
     for (size_t i = 0; i < c->builder->numbers.count; i++) {
         const rp_number_range *old = &c->builder->numbers.items[i].range;
         if (old->low == range.low && old->high == range.high && old->whole == whole &&
-            old->least == range.least && old->most == range.most) {
+            old->least == range.least && old->most == range.most &&
+            old->has_powers == range.has_powers) {
             return c->builder->numbers.items[i].rule;
         }
     }

@@ -51,6 +51,21 @@ def test_a_large_schema_is_enforced_in_full(schema):
     assert result.get("error") is None and result["unenforced"] == []
 
 
+@pytest.mark.parametrize(
+    "bounds",
+    [{}, {"minimum": 0}, {"minimum": 250, "exclusiveMaximum": 7e6}, {"maximum": -30}],
+    ids=str,
+)
+def test_a_loose_integer_may_have_an_exponent(bounds):
+    schema = INTEGER | bounds
+    powers = [f"{d}e{e}" for d in (-3, -2, 1, 2, 3, 6, 7, 9) for e in (-1, 1, 2, "+06", 7, 19)]
+    validator = jsonschema.Draft202012Validator(schema)
+    loose = run(schema, powers, flags=0)
+    assert loose["accepted"] == [validator.is_valid(json.loads(text)) for text in powers]
+    assert all(validator.is_valid(json.loads(text)) for text in loose["replies"])
+    assert not any(run(schema, powers)["accepted"])
+
+
 def test_a_function_with_empty_properties_takes_no_arguments():
     texts, none = ["{}", '{"a":1}'], {"type": "object", "properties": {}}
     assert run(none, texts, OBJECT)["accepted"] == [True, False]
