@@ -36,6 +36,12 @@ typedef struct {
     const int32_t *origins;
 } rp_item;
 
+/* What a dialect's tool asks for that its translation into a function leaves out. */
+typedef struct rp_tool_note {
+    struct rp_tool_note *next;
+    rp_unenforced note;
+} rp_tool_note;
+
 typedef struct {
     const rp_service *service;
     /* While it is parsed. With no key, nothing is kept of its text or its media. */
@@ -51,6 +57,7 @@ typedef struct {
     size_t n_owned, owned_capacity;
     rp_grammar **grammars; /* likewise */
     size_t n_grammars;
+    rp_tool_note *tool_notes; /* from rp_call_alloc, or NULL */
 } rp_call;
 
 /* A call with the model's defaults and a seed drawn at random. */

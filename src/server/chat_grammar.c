@@ -181,6 +181,9 @@ rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *s
     if (!(json ? adds_to_json : tools->offered)) return RP_OK;
     composer c = {NULL, call->service->tokenizer, call->form.format};
     RP_TRY(rp_grammar_builder_create(&c.builder, err));
+    for (const rp_tool_note *at = call->tool_notes; at && tools->count > 0; at = at->next) {
+        rp_unenforced_add(c.builder, &at->note);
+    }
     part answer;
     rp_status status = compose_answer(&c, tools, json, &answer, err);
     if (status == RP_OK) {

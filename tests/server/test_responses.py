@@ -1,6 +1,7 @@
 """/v1/responses, through the openai package and on the wire."""
 
 import json
+import re
 
 import openai
 import pydantic
@@ -146,6 +147,21 @@ def test_the_tools_and_fields_that_codex_sends(thinking_server, choice, expected
     body |= {"input": [*body["input"], call, result], "tool_choice": "auto", "max_output_tokens": 1}
     after = thinking_server.call(RESPONSES, body)
     assert after["cache"]["prefix_tokens"] > reply["usage"]["input_tokens"]
+
+
+def test_a_custom_tools_grammar_is_enforced_or_listed(thinking_server):
+    def call(syntax, definition):
+        tool = PATCH | {"format": {"type": "grammar", "syntax": syntax, "definition": definition}}
+        fields = {"tools": [tool], "tool_choice": {"type": "custom", "name": "patch"}}
+        reply = thinking_server.call(RESPONSES, fresh(input="Hi", think=False) | fields)
+        notes = [(note["tool"], note["keyword"]) for note in reply.get("unenforced", [])]
+        return reply["output"][0]["input"], notes
+
+    for regex in (r'[A-Z]{2}-\d|"b\n"', r"^(?P<hour>1[0-2]|[1-9])(AM|PM)$"):
+        text, notes = call("regex", regex)
+        assert re.fullmatch(regex, text) and not notes
+    assert call("regex", r"\ba")[1] == [("patch", "pattern")]
+    assert call("lark", 'start: "a"')[1] == [("patch", "format")]
 
 
 def test_the_defaults_that_a_router_adds_are_accepted(thinking_server):

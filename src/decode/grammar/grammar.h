@@ -109,6 +109,9 @@ typedef struct {
     const char *reason;
 } rp_unenforced;
 
+/* Copies a note, unless the list is full. The builder remembers a lack of memory. */
+void rp_unenforced_add(rp_grammar_builder *builder, const rp_unenforced *note);
+
 /* Those of all its schemas, up to RP_MAX_UNENFORCED. The grammar may be NULL. */
 enum { RP_MAX_UNENFORCED = 256 };
 const rp_unenforced *rp_grammar_unenforced(const rp_grammar *grammar, size_t *count);

@@ -4,9 +4,6 @@
 
 #include "decode/grammar/network.h"
 
-/* Copies the note, unless the list is full. A lack of memory shows in the builder's effort. */
-void rp_unenforced_add(rp_grammar_builder *builder, const rp_unenforced *note);
-
 /* Keeps only the first `count` notes. */
 void rp_unenforced_truncate(rp_grammar *grammar, size_t count);
 

@@ -193,23 +193,42 @@ static rp_status read_function(rp_translation *t, const rp_json *tool, rp_error 
     return RP_OK;
 }
 
+/* A regular expression becomes the input's pattern. Any other grammar is listed as not enforced. */
+static rp_status apply_grammar(rp_translation *t, const rp_json *syntax, const char *definition,
+                               rp_json *input, rp_error *err) {
+    if (rp_json_equals(syntax, "regex")) {
+        const char *pattern = keep(t->call, "^(?:", definition, ")$");
+        if (!pattern) return rp_no_memory(err);
+        rp_build_text(&t->chat, input, "pattern", pattern);
+        return RP_OK;
+    }
+    const reader *r = t->state;
+    rp_tool_note *added = rp_call_alloc(t->call, 1, sizeof *added);
+    if (!added) return rp_no_memory(err);
+    *added = (rp_tool_note){t->call->tool_notes,
+                            {r->state->aliases->shown, "format", "#",
+                             "a grammar is supported only with the syntax \"regex\""}};
+    t->call->tool_notes = added;
+    return RP_OK;
+}
+
 /* A function of one string. Its grammar, if it has one, describes that string to the model. */
 static rp_status read_custom(rp_translation *t, const rp_json *tool, rp_error *err) {
     rp_json_builder *chat = &t->chat;
     rp_json *function = NULL;
-    const rp_json *grammar = NULL;
+    const rp_json *format = rp_json_get(tool, "format"), *grammar = NULL;
     RP_TRY(add_tool(t, tool, true, &function, err));
-    RP_TRY(rp_within(
-        err,
-        rp_json_field(rp_json_get(tool, "format"), "definition", RP_JSON_STRING, &grammar, err),
-        "format"));
+    RP_TRY(rp_within(err, rp_json_field(format, "definition", RP_JSON_STRING, &grammar, err),
+                     "format"));
     rp_json *schema = rp_build_object(chat, function, "parameters");
     rp_build_text(chat, schema, "type", "object");
     rp_json *input = rp_build_object(chat, rp_build_object(chat, schema, "properties"), "input");
     rp_build_text(chat, input, "type", "string");
     rp_build_shared(chat, input, "description", grammar);
     rp_build_text(chat, rp_build_array(chat, schema, "required"), NULL, "input");
-    return RP_OK;
+    if (!grammar) return RP_OK;
+    return apply_grammar(t, rp_json_get(format, "syntax"), rp_json_string(grammar, NULL), input,
+                         err);
 }
 
 static rp_status read_namespace(rp_translation *t, const rp_json *tool, rp_error *err) {
