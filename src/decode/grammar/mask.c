@@ -49,15 +49,37 @@ static bool may_go_on(const search *s) {
     return s->threads->tally.work <= MAX_WORK && !s->threads->tally.failed;
 }
 
+/* The highest byte that may follow a level, or -1. */
+static int highest_byte(const rp_level *level) {
+    for (int i = 3; i >= 0; i--) {
+        if (level->bytes[i]) return 64 * i + 63 - __builtin_clzll(level->bytes[i]);
+    }
+    return -1;
+}
+
+/* A node's children are sorted, so those above the highest byte that may come are skipped. */
 static void walk(const search *s, const rp_token_trie *trie, int base, bool deep) {
     const rp_level *levels = s->threads->levels + base;
+    struct {
+        size_t end;
+        int highest;
+    } children[RP_MAX_TEXT_TOKEN_SIZE + 1];
+    children[0].end = trie->count;
+    children[0].highest = highest_byte(levels);
     for (size_t i = 0; i < trie->count && (!deep || may_go_on(s));) {
         const rp_trie_node *node = &trie->nodes[i];
+        if (node->byte > children[node->depth].highest) {
+            i = children[node->depth].end;
+            continue;
+        }
         const bool go_on = deep && node->after > i + 1;
         const bool taken = rp_level_may_take(&levels[node->depth], node->byte) &&
                            rp_threads_take_byte(s->threads, base + node->depth, node->byte, go_on);
         if (taken && node->token >= 0) rp_token_set_add(s->mask, node->token);
         i = taken && go_on ? i + 1 : node->after;
+        if (!taken || !go_on) continue;
+        children[node->depth + 1].end = node->after;
+        children[node->depth + 1].highest = highest_byte(&levels[node->depth + 1]);
     }
 }
 
