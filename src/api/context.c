@@ -13,8 +13,8 @@ reprise_status reprise_context_options_defaults(reprise_context_options *options
     return rp_api_result(rp_layout_write(&LAYOUT, &ours, options, size, &err), &err);
 }
 
-static void copy_page(void *backend, int32_t to, int32_t from) {
-    rp_backend_copy_page(backend, to, from);
+static void copy_page(void *runner, int32_t to, int32_t from) {
+    rp_runner_copy_page(runner, to, from);
 }
 
 static rp_status create(reprise_context *context, const reprise_context_options *theirs,
@@ -33,9 +33,9 @@ static rp_status create(reprise_context *context, const reprise_context_options 
     /* Each sequence may leave its last page part empty, and the two at the edges of a hole. */
     const int32_t n_pages = rp_pages_for(n_tokens) + 3 * n_seqs;
     RP_TRY(rp_api_borrow(context->model, &context->weights, err));
-    rp_backend *backend = rp_model_backend(context->weights);
-    RP_TRY(rp_backend_reserve_pages(backend, n_pages, err));
-    return rp_pages_init(&context->pages, n_pages, copy_page, backend, err);
+    rp_runner *runner = rp_model_runner(context->weights);
+    RP_TRY(rp_runner_reserve_pages(runner, n_pages, err));
+    return rp_pages_init(&context->pages, n_pages, copy_page, runner, err);
 }
 
 reprise_status reprise_context_create(reprise_model *model, const reprise_context_options *options,

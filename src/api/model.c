@@ -70,7 +70,7 @@ static rp_status load(const char *path, const reprise_model_options *options, re
     model->idle = first;
     model->config = *rp_model_config(first);
     model->fingerprint = *rp_model_fingerprint(first);
-    model->kernels = *rp_backend_kernels(rp_model_backend(first));
+    model->kernels = *rp_runner_kernels(rp_model_runner(first));
     RP_TRY(rp_tokenizer_open(model->path.text, &model->tokenizer, err));
     return rp_chat_open(model->path.text, model->tokenizer, &model->chat, err);
 }
@@ -122,7 +122,7 @@ void rp_api_give_back(reprise_model *model, rp_model *borrowed) {
     if (borrowed && rp_model_fault(borrowed)) rp_model_free(&borrowed);
     if (!borrowed) return;
     /* Returns the KV's memory. If this fails, the next borrower's pages replace it. */
-    (void)rp_backend_reserve_pages(rp_model_backend(borrowed), 0, NULL);
+    (void)rp_runner_reserve_pages(rp_model_runner(borrowed), 0, NULL);
     rp_model *surplus = atomic_exchange(&model->idle, borrowed);
     rp_model_free(&surplus);
 }

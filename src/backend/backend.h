@@ -2,7 +2,7 @@
  *
  * A step is rp_backend_begin and then any of the operations below it. They act on the step's rows,
  * one for each token, in the order of the items, and rp_backend_end waits for them. On the CPU none
- * allocates or fails; for a device, see rp_backend_fault. One thread at a time. */
+ * allocates or fails; for a device, see rp_runner_fault. One thread at a time. */
 #ifndef RP_BACKEND_BACKEND_H
 #define RP_BACKEND_BACKEND_H
 
@@ -10,13 +10,12 @@
 
 #include "backend/batch.h"
 #include "backend/options.h"
+#include "backend/workers.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/pool.h"
-#include "kernel/int4.h"
 #include "kernel/kernel.h"
 
-typedef struct rp_backend rp_backend;
+typedef struct rp_runner rp_runner;
 
 /* A layer's attention sees all earlier tokens, or only the newest. */
 typedef enum { RP_FULL, RP_WINDOWED, RP_ATTENTION_KINDS } rp_attention_kind;
@@ -46,15 +45,13 @@ typedef enum {
 } rp_activation;
 
 rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
-                            rp_backend **out, rp_error *err);
-void rp_backend_free(rp_backend **backend);
+                            rp_runner **out, rp_error *err);
+void rp_backend_free(rp_runner **backend);
 
 /* With the defaults filled in. */
-const rp_backend_options *rp_backend_get_options(const rp_backend *backend);
-const rp_kernels *rp_backend_kernels(const rp_backend *backend);
-
-/* Lends the CPU's threads to other work, between steps. As rp_pool_run. */
-void rp_backend_run(rp_backend *backend, rp_task *task, void *context, int n_tasks);
+const rp_backend_options *rp_runner_get_options(const rp_runner *backend);
+const rp_workers *rp_runner_workers(const rp_runner *backend);
+const rp_kernels *rp_runner_kernels(const rp_runner *backend);
 
 typedef struct {
     const char *name;
@@ -64,49 +61,28 @@ typedef struct {
 } rp_backend_device;
 
 /* NULL on the CPU. */
-const rp_backend_device *rp_backend_get_device(const rp_backend *backend);
+const rp_backend_device *rp_backend_get_device(const rp_runner *backend);
 
 /* NULL, or a static message: the device has failed, for good. Operations then do nothing, so no
  * logits or pages may be used without asking this afterwards. Any thread may call. */
-const char *rp_backend_fault(const rp_backend *backend);
-
-/* Weights. */
-
-/* What all of a matrix's weights come as. Nibbles are int4's own codes, steps and minimums. */
-typedef enum { RP_FROM_OTHER, RP_FROM_BF16, RP_FROM_NIBBLES } rp_source_kind;
-
-/* The padded layout for a matrix of this size, with no data yet. */
-rp_matrix rp_backend_layout(const rp_backend *backend, int32_t n_inputs, int32_t n_columns,
-                            rp_activation output, rp_source_kind source);
-
-/* Both fill in one column, which starts as zeros, and are called from several threads. For int4
- * the second is asked first, and returns false if the column does not come as nibbles. */
-typedef struct {
-    void (*read_weights)(const void *context, int32_t column, float *weights);
-    bool (*read_groups)(const void *context, int32_t column, rp_int4_group *groups);
-    const void *context;
-} rp_column_source;
-
-/* Packs strips [first, first + count) into `out`. False if a weight cannot be represented. */
-bool rp_backend_pack(rp_backend *backend, const rp_matrix *layout, int32_t first, int32_t count,
-                     const rp_column_source *source, uint8_t *out);
+const char *rp_runner_fault(const rp_runner *backend);
 
 /* Pages. A page holds RP_PAGE_TOKENS slots of every layer. */
 
-uint64_t rp_backend_page_size(const rp_backend *backend);
+uint64_t rp_runner_page_size(const rp_runner *backend);
 
 /* The most bytes that pages can take on the device, while there are none. No bound on the CPU. */
-uint64_t rp_backend_room_for_pages(const rp_backend *backend);
+uint64_t rp_runner_room_for_pages(const rp_runner *backend);
 
 /* Replaces all pages. The CPU takes their memory as they are first written. */
-rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err);
-void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from);
+rp_status rp_runner_reserve_pages(rp_runner *backend, int32_t n_pages, rp_error *err);
+void rp_runner_copy_page(rp_runner *backend, int32_t to, int32_t from);
 
-/* A whole page as rp_backend_page_size bytes, which are the same from every backend. Any thread may
+/* A whole page as rp_runner_page_size bytes, which are the same from every backend. Any thread may
  * call, also during a step, unless that step writes the page or reads the one that is written.
  * Reading gives false after a fault. */
-bool rp_backend_read_page(const rp_backend *backend, int32_t page, void *bytes);
-void rp_backend_write_page(rp_backend *backend, int32_t page, const void *bytes);
+bool rp_runner_read_page(const rp_runner *backend, int32_t page, void *bytes);
+void rp_runner_write_page(rp_runner *backend, int32_t page, const void *bytes);
 
 /* A step. */
 
@@ -148,36 +124,35 @@ typedef struct {
 
 /* Before a step may use it: copies its weights to the device, if there is one, and sets `uploaded`.
  * A device runs only a decoder's layers: RMS norms, and no GELU outside the gate. */
-rp_status rp_backend_upload_linear(rp_backend *backend, rp_linear *linear, rp_error *err);
-rp_status rp_backend_upload_attention(rp_backend *backend, rp_attention_layer *layer,
-                                      rp_error *err);
+rp_status rp_backend_upload_linear(rp_runner *backend, rp_linear *linear, rp_error *err);
+rp_status rp_backend_upload_attention(rp_runner *backend, rp_attention_layer *layer, rp_error *err);
 
 /* Embeds the items' tokens, at most max_batch_tokens in all, into RP_RESIDUAL. What the items
  * point to must hold still until rp_backend_end. */
-void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+void rp_backend_begin(rp_runner *backend, const rp_batch_item *items, int32_t n_items,
                       const rp_embeddings *embeddings);
 
-void rp_backend_linear(rp_backend *backend, const rp_linear *linear);
+void rp_backend_linear(rp_runner *backend, const rp_linear *linear);
 
 /* Applies RoPE to the keys in RP_HEADS, and writes them and the values into their pages. */
-void rp_backend_store(rp_backend *backend, const rp_attention_layer *layer);
+void rp_backend_store(rp_runner *backend, const rp_attention_layer *layer);
 
 /* From the queries in RP_HEADS and the pages, into the shares of the items that are observed. An
  * item of over four million spans gets none. It must come before rp_backend_keep_outputs. */
-void rp_backend_observe(rp_backend *backend, const rp_attention_layer *layer);
+void rp_backend_observe(rp_runner *backend, const rp_attention_layer *layer);
 
 /* From the queries in RP_HEADS and the pages, into RP_ATTENDED. */
-void rp_backend_attend(rp_backend *backend, const rp_attention_layer *layer);
+void rp_backend_attend(rp_runner *backend, const rp_attention_layer *layer);
 
 /* Keeps only the rows that need logits, in RP_RESIDUAL and RP_HEADS. Returns how many. */
-int32_t rp_backend_keep_outputs(rp_backend *backend);
+int32_t rp_backend_keep_outputs(rp_runner *backend);
 
 /* Waits until the pages are written and the shares added. */
-void rp_backend_end(rp_backend *backend);
+void rp_backend_end(rp_runner *backend);
 
 /* Runs `head` on rows [first, first + count). The result lasts until the next call. With a
  * count of 0 it computes nothing, and only tells where the rows are. */
-const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,
+const float *rp_backend_logits(rp_runner *backend, const rp_linear *head, int32_t first,
                                int32_t count, size_t *stride);
 
 #endif

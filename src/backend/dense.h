@@ -28,19 +28,19 @@ static inline size_t rp_rows_stride(int32_t width) {
 /* A backend that computes on the threads of `host`, which must outlive it, so only one of the two
  * may work at a time. Its weights and its pages are both 16-bit or both 8-bit. No linear layer may
  * have more inputs than the shape's feed_forward_size. */
-rp_status rp_backend_create_guest(rp_backend *host, bool is_16_bit, const rp_shape *shape,
-                                  rp_backend **out, rp_error *err);
+rp_status rp_backend_create_guest(rp_runner *host, bool is_16_bit, const rp_shape *shape,
+                                  rp_runner **out, rp_error *err);
 
 /* One token's row of a table that is n wide. */
 void rp_embeddings_read(const rp_embeddings *table, int32_t token, int32_t n, float *out);
 
 /* Ignores linear->input and linear->output. */
-void rp_backend_apply(rp_backend *backend, const rp_linear *linear, rp_rows input, rp_rows output,
+void rp_backend_apply(rp_runner *backend, const rp_linear *linear, rp_rows input, rp_rows output,
                       int32_t n_rows);
 
 /* LayerNorm, in place, of rows that are hidden_size wide. */
-void rp_backend_layer_norm(rp_backend *backend, const float *gain, const float *offset,
-                           rp_rows rows, int32_t n_rows);
+void rp_backend_layer_norm(rp_runner *backend, const float *gain, const float *offset, rp_rows rows,
+                           int32_t n_rows);
 
 /* Keys and values in one layer of consecutive pages. Every head has its own. */
 typedef struct {
@@ -48,12 +48,12 @@ typedef struct {
 } rp_bank;
 
 /* Writes slots [first, first + n_rows). Those before them must have been written. */
-void rp_backend_fill_bank(rp_backend *backend, rp_bank bank, int32_t first, rp_rows keys,
+void rp_backend_fill_bank(rp_runner *backend, rp_bank bank, int32_t first, rp_rows keys,
                           rp_rows values, int32_t n_rows);
 
 /* Each row attends to the first n_slots. If `is_causal`, the rows are the last of those slots, and
  * see none after their own. */
-void rp_backend_attend_bank(rp_backend *backend, rp_bank bank, int32_t n_slots, bool is_causal,
+void rp_backend_attend_bank(rp_runner *backend, rp_bank bank, int32_t n_slots, bool is_causal,
                             rp_rows queries, rp_rows output, int32_t n_rows);
 
 #endif

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-rp_status rp_device_parse(const char *text, rp_device *out, rp_error *err) {
+rp_status rp_device_parse(const char *text, rp_device_id *out, rp_error *err) {
     static const char *const names[] = {
         [RP_DEVICE_CPU] = "cpu", [RP_DEVICE_GPU] = "gpu", [RP_DEVICE_OPENCL] = "opencl"};
     const size_t size = strcspn(text, ".:");
@@ -13,7 +13,7 @@ rp_status rp_device_parse(const char *text, rp_device *out, rp_error *err) {
     for (size_t kind = 0; kind < RP_COUNT(names); kind++) {
         if (size != strlen(names[kind]) || strncasecmp(text, names[kind], size) != 0) continue;
         if (text[size] && (!is_numbered || kind == RP_DEVICE_CPU)) break;
-        *out = (rp_device){(rp_device_kind)kind, 0};
+        *out = (rp_device_id){(rp_device_kind)kind, 0};
         for (size_t i = 0; i < n_digits; i++) out->index = 10 * out->index + digits[i] - '0';
         return RP_OK;
     }

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /* "cpu", "gpu", "gpu.N" or "opencl:N", in any case; also "gpu:N" and "opencl". */
-rp_status rp_device_parse(const char *text, rp_device *out, rp_error *err);
+rp_status rp_device_parse(const char *text, rp_device_id *out, rp_error *err);
 
 typedef struct {
     char name[128], platform[128], driver[64];

@@ -6,7 +6,7 @@
 #include "backend/opencl/opencl.h"
 
 rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *shape,
-                            rp_backend **out, rp_error *err) {
+                            rp_runner **out, rp_error *err) {
     RP_TRY(rp_cpu_create(options, shape, NULL, out, err));
     if (options->device.kind == RP_DEVICE_CPU) return RP_OK;
     const rp_status status = rp_opencl_create(*out, &(*out)->device, err);
@@ -14,42 +14,42 @@ rp_status rp_backend_create(const rp_backend_options *options, const rp_shape *s
     return status;
 }
 
-void rp_backend_free(rp_backend **backend) {
+void rp_backend_free(rp_runner **backend) {
     if (*backend) rp_opencl_free(&(*backend)->device);
     rp_cpu_free(backend);
 }
 
-void rp_backend_run(rp_backend *backend, rp_task *task, void *context, int n_tasks) {
-    rp_pool_run(backend->pool, task, context, n_tasks);
+const rp_workers *rp_runner_workers(const rp_runner *backend) {
+    return &backend->workers;
 }
 
-const rp_backend_device *rp_backend_get_device(const rp_backend *backend) {
+const rp_backend_device *rp_backend_get_device(const rp_runner *backend) {
     return backend->device ? rp_opencl_describe(backend->device) : NULL;
 }
 
-rp_status rp_backend_upload_linear(rp_backend *backend, rp_linear *linear, rp_error *err) {
+rp_status rp_backend_upload_linear(rp_runner *backend, rp_linear *linear, rp_error *err) {
     return backend->device ? rp_opencl_upload_linear(backend->device, linear, err) : RP_OK;
 }
 
-rp_status rp_backend_upload_attention(rp_backend *backend, rp_attention_layer *layer,
+rp_status rp_backend_upload_attention(rp_runner *backend, rp_attention_layer *layer,
                                       rp_error *err) {
     return backend->device ? rp_opencl_upload_attention(backend->device, layer, err) : RP_OK;
 }
 
-static uint8_t *page_at(const rp_backend *backend, int32_t page) {
+static uint8_t *page_at(const rp_runner *backend, int32_t page) {
     return rp_backend_tile(backend, page, 0, 0);
 }
 
-uint64_t rp_backend_room_for_pages(const rp_backend *backend) {
+uint64_t rp_runner_room_for_pages(const rp_runner *backend) {
     return backend->device ? rp_opencl_room_for_pages(backend->device) : UINT64_MAX;
 }
 
-rp_status rp_backend_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err) {
+rp_status rp_runner_reserve_pages(rp_runner *backend, int32_t n_pages, rp_error *err) {
     if (backend->device) return rp_opencl_reserve_pages(backend->device, n_pages, err);
     return rp_cpu_reserve_pages(backend, n_pages, err);
 }
 
-void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from) {
+void rp_runner_copy_page(rp_runner *backend, int32_t to, int32_t from) {
     if (backend->device) {
         rp_opencl_copy_page(backend->device, to, from);
     } else {
@@ -57,13 +57,13 @@ void rp_backend_copy_page(rp_backend *backend, int32_t to, int32_t from) {
     }
 }
 
-bool rp_backend_read_page(const rp_backend *backend, int32_t page, void *bytes) {
+bool rp_runner_read_page(const rp_runner *backend, int32_t page, void *bytes) {
     if (backend->device) return rp_opencl_read_page(backend->device, page, bytes);
     memcpy(bytes, page_at(backend, page), backend->page_size);
     return true;
 }
 
-void rp_backend_write_page(rp_backend *backend, int32_t page, const void *bytes) {
+void rp_runner_write_page(rp_runner *backend, int32_t page, const void *bytes) {
     if (backend->device) {
         rp_opencl_write_page(backend->device, page, bytes);
     } else {
@@ -71,7 +71,7 @@ void rp_backend_write_page(rp_backend *backend, int32_t page, const void *bytes)
     }
 }
 
-void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+void rp_backend_begin(rp_runner *backend, const rp_batch_item *items, int32_t n_items,
                       const rp_embeddings *embeddings) {
     rp_cpu_begin(backend, items, n_items, embeddings);
     if (backend->device) {
@@ -81,7 +81,7 @@ void rp_backend_begin(rp_backend *backend, const rp_batch_item *items, int32_t n
     }
 }
 
-void rp_backend_linear(rp_backend *backend, const rp_linear *linear) {
+void rp_backend_linear(rp_runner *backend, const rp_linear *linear) {
     if (backend->device) {
         rp_opencl_linear(backend->device, linear);
     } else {
@@ -89,7 +89,7 @@ void rp_backend_linear(rp_backend *backend, const rp_linear *linear) {
     }
 }
 
-void rp_backend_store(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_backend_store(rp_runner *backend, const rp_attention_layer *layer) {
     if (backend->device) {
         rp_opencl_store(backend->device, layer);
     } else {
@@ -97,7 +97,7 @@ void rp_backend_store(rp_backend *backend, const rp_attention_layer *layer) {
     }
 }
 
-void rp_backend_observe(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_backend_observe(rp_runner *backend, const rp_attention_layer *layer) {
     if (backend->device) {
         rp_opencl_observe(backend->device, layer);
     } else {
@@ -105,7 +105,7 @@ void rp_backend_observe(rp_backend *backend, const rp_attention_layer *layer) {
     }
 }
 
-void rp_backend_attend(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_backend_attend(rp_runner *backend, const rp_attention_layer *layer) {
     if (backend->device) {
         rp_opencl_attend(backend->device, layer);
     } else {
@@ -113,15 +113,15 @@ void rp_backend_attend(rp_backend *backend, const rp_attention_layer *layer) {
     }
 }
 
-int32_t rp_backend_keep_outputs(rp_backend *backend) {
+int32_t rp_backend_keep_outputs(rp_runner *backend) {
     return backend->device ? rp_opencl_keep_outputs(backend->device) : rp_cpu_keep_outputs(backend);
 }
 
-void rp_backend_end(rp_backend *backend) {
+void rp_backend_end(rp_runner *backend) {
     if (backend->device) rp_opencl_end(backend->device);
 }
 
-const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32_t first,
+const float *rp_backend_logits(rp_runner *backend, const rp_linear *head, int32_t first,
                                int32_t count, size_t *stride) {
     if (count > 0 && backend->device) {
         rp_opencl_logits(backend->device, head, first, count);
@@ -132,6 +132,6 @@ const float *rp_backend_logits(rp_backend *backend, const rp_linear *head, int32
     return backend->activations[RP_LOGITS].data;
 }
 
-const char *rp_backend_fault(const rp_backend *backend) {
+const char *rp_runner_fault(const rp_runner *backend) {
     return backend->device ? rp_opencl_fault(backend->device) : NULL;
 }

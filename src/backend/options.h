@@ -30,7 +30,7 @@ typedef enum { RP_DEVICE_CPU, RP_DEVICE_GPU, RP_DEVICE_OPENCL } rp_device_kind;
 typedef struct {
     rp_device_kind kind;
     int32_t index; /* among the GPUs, or among all OpenCL devices */
-} rp_device;
+} rp_device_id;
 
 /* The formats decide the bits, and so does a device that rounds otherwise than IEEE 754. The rest
  * decides only the speed. */
@@ -40,7 +40,7 @@ typedef struct {
     rp_isa isa; /* one that is not present is refused */
     int n_threads;
     int32_t max_batch_tokens; /* in one step; 0: the default */
-    rp_device device;
+    rp_device_id device;
     const char *program_folder; /* keeps a device's compiled kernels; or NULL. Only for the start */
 } rp_backend_options;
 

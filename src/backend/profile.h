@@ -23,16 +23,16 @@ typedef struct {
 
 /* Clears the profile. The counts are always kept; the seconds only if `timed`, since reading the
  * clock slows a small model's decoding a little. */
-void rp_backend_start_profile(rp_backend *backend, bool timed);
-rp_profile rp_backend_read_profile(const rp_backend *backend);
+void rp_runner_start_profile(rp_runner *backend, bool timed);
+rp_profile rp_runner_read_profile(const rp_runner *backend);
 
 /* Each probe runs on all the backend's threads, with its instruction set, and gives the best rate
  * that it finds in a quarter of a second or so. */
 
 /* Multiply-adds of bytes in a second, between registers. */
-double rp_backend_probe_peak(rp_backend *backend);
+double rp_runner_probe_peak(rp_runner *backend);
 
 /* Bytes read in a second from a block of 512 MiB, which no cache holds. */
-rp_status rp_backend_probe_bandwidth(rp_backend *backend, double *bytes, rp_error *err);
+rp_status rp_runner_probe_bandwidth(rp_runner *backend, double *bytes, rp_error *err);
 
 #endif

@@ -21,7 +21,7 @@ typedef enum {
     RP_FLAG_FLOAT,   /* rp_maybe_float */
     RP_FLAG_SEED,    /* rp_maybe_seed */
     RP_FLAG_SIZE,    /* uint64_t, in bytes */
-    RP_FLAG_DEVICE,  /* rp_device; its choices are for the help */
+    RP_FLAG_DEVICE,  /* rp_device_id; its choices are for the help */
 } rp_flag_kind;
 
 /* A list ends with a NULL name. One that repeats the value before it is another spelling, and is

@@ -70,12 +70,12 @@ static rp_status open_model(const char *path, const rp_options *options, loading
 /* A GPU may share the machine's memory, and other programs may use its own. Where it has too
  * little, this still asks for a few pages, so that the error is about the device. */
 static uint64_t default_cache_bytes(const rp_runtime *runtime) {
-    const rp_backend *backend = rp_model_backend(runtime->model);
+    const rp_runner *runner = rp_model_runner(runtime->model);
     const uint64_t weights = rp_model_weight_bytes(runtime->model) +
                              (runtime->speech ? rp_speech_weight_bytes(runtime->speech) : 0);
     const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights);
-    const uint64_t half = rp_backend_room_for_pages(backend) / 2,
-                   least = 4 * rp_backend_page_size(backend);
+    const uint64_t half = rp_runner_room_for_pages(runner) / 2,
+                   least = 4 * rp_runner_page_size(runner);
     const uint64_t on_device = half > least ? half : least;
     return in_machine < on_device ? in_machine : on_device;
 }
@@ -152,7 +152,7 @@ void rp_runtime_close(rp_runtime *runtime) {
 }
 
 const char *rp_runtime_processor(const rp_runtime *runtime) {
-    const rp_backend_device *device = rp_backend_get_device(rp_model_backend(runtime->model));
+    const rp_backend_device *device = rp_backend_get_device(rp_model_runner(runtime->model));
     return device ? device->name : rp_isa_name(runtime->backend.isa);
 }
 

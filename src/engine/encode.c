@@ -41,7 +41,7 @@ static void tell_loader(rp_engine *engine, rp_loader_state state) {
 rp_status rp_encoding_start(rp_engine *engine, uint64_t output_bytes, rp_error *err) {
     rp_encoding *e = &engine->encoding;
     const size_t n_rows =
-        (size_t)rp_backend_get_options(rp_model_backend(engine->model))->max_batch_tokens;
+        (size_t)rp_runner_get_options(rp_model_runner(engine->model))->max_batch_tokens;
     RP_TRY(rp_store_create(output_bytes, &e->outputs, err));
     e->rows = rp_alloc(n_rows * (size_t)rp_model_config(engine->model)->hidden_size, sizeof(float));
     if (!e->rows) return rp_no_memory(err);

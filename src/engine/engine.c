@@ -10,13 +10,13 @@ enum { DEFAULT_SEQUENCES = 64, MAX_PAGES = 1 << 24 };
 const double rp_latency_bounds[RP_LATENCY_BUCKETS] = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
                                                       1,     2.5,  5,     10,   30,  120,  600};
 
-static void copy_page(void *backend, int32_t to, int32_t from) {
-    rp_backend_copy_page(backend, to, from);
+static void copy_page(void *runner, int32_t to, int32_t from) {
+    rp_runner_copy_page(runner, to, from);
 }
 
 static rp_status create_pages(rp_engine *engine, rp_error *err) {
-    rp_backend *backend = rp_model_backend(engine->model);
-    const uint64_t page_size = rp_backend_page_size(backend);
+    rp_runner *runner = rp_model_runner(engine->model);
+    const uint64_t page_size = rp_runner_page_size(runner);
     const rp_media_share share = rp_media_share_of(engine);
     const uint64_t fitting = share.kv / page_size;
     const int32_t n_pages = fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
@@ -39,8 +39,8 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     engine->published = engine->counts;
     if (share.notes) RP_TRY(rp_store_create(share.notes, &engine->notes, err));
     if (share.outputs) RP_TRY(rp_encoding_start(engine, share.outputs, err));
-    RP_TRY(rp_backend_reserve_pages(backend, n_pages, err));
-    RP_TRY(rp_pages_init(&engine->pages, n_pages, copy_page, backend, err));
+    RP_TRY(rp_runner_reserve_pages(runner, n_pages, err));
+    RP_TRY(rp_pages_init(&engine->pages, n_pages, copy_page, runner, err));
     return rp_cache_create(&engine->pages, &engine->cache, err);
 }
 
@@ -63,7 +63,7 @@ static rp_status index_tokens(rp_engine *engine, rp_error *err) {
 
 static rp_status create_parts(rp_engine *engine, rp_error *err) {
     const rp_config *config = rp_model_config(engine->model);
-    const rp_backend *backend = rp_model_backend(engine->model);
+    const rp_runner *runner = rp_model_runner(engine->model);
     engine->info.encoder = config->encoder;
     RP_TRY(create_pages(engine, err));
     RP_TRY(rp_tiering_start(engine, err));
@@ -72,7 +72,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     engine->info.vocabulary_size = config->vocabulary_size;
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
     engine->budget =
-        (rp_budget){rp_backend_get_options(backend)->max_batch_tokens, break_even_depth(config)};
+        (rp_budget){rp_runner_get_options(runner)->max_batch_tokens, break_even_depth(config)};
 
     int32_t *most = &engine->options.max_sequences;
     if (*most <= 0) *most = DEFAULT_SEQUENCES;
@@ -85,7 +85,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     if (!engine->running || !engine->batch || !engine->items || !engine->demands || !engine->bids) {
         return rp_no_memory(err);
     }
-    return rp_sampler_space_create(rp_backend_kernels(backend), config->vocabulary_size,
+    return rp_sampler_space_create(rp_runner_kernels(runner), config->vocabulary_size,
                                    &engine->space, err);
 }
 

@@ -73,7 +73,7 @@ rp_status rp_engine_write_cache(rp_engine *engine, const rp_digest *key, rp_writ
     }
     rp_write_uint(writer, "tokens", n_tokens);
     rp_write_uint(writer, "pages", n_pages);
-    rp_write_uint(writer, "bytes", n_pages * rp_backend_page_size(rp_model_backend(engine->model)));
+    rp_write_uint(writer, "bytes", n_pages * rp_runner_page_size(rp_model_runner(engine->model)));
     rp_write_int(writer, "donors", l.n_donors);
     rp_write_array(writer, "nodes");
     for (size_t i = 0; i < l.count; i++) write_run(writer, &l.runs[i]);

@@ -46,7 +46,7 @@ static void count_ending(rp_engine_stats *counts, rp_status status) {
 /* All at once, so that a client who has its reply finds it counted and its pages released. */
 static void publish(rp_engine *engine, rp_command *commands, bool stopped) {
     rp_engine_stats *counts = &engine->counts;
-    const uint64_t page_size = rp_backend_page_size(rp_model_backend(engine->model));
+    const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
     counts->kv_bytes_used = page_size * (uint64_t)engine->pages.n_used;
     counts->kv_bytes_active = page_size * (uint64_t)engine->pages.n_active;
     counts->media_bytes_used = rp_store_used(engine->encoding.outputs);

@@ -8,7 +8,7 @@ enum { NOTES_SHARE = 64, MOST_NOTES = 64 << 20 };
 rp_media_share rp_media_share_of(const rp_engine *engine) {
     const rp_config *config = rp_model_config(engine->model);
     const rp_encoder_config *encoder = &config->encoder;
-    const uint64_t page_size = rp_backend_page_size(rp_model_backend(engine->model));
+    const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
     rp_media_share share = {.kv = engine->options.cache_bytes, .least_cache = 2 * page_size};
     if (!encoder->sense && !engine->options.transcribes) return share;
     share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;

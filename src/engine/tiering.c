@@ -9,7 +9,7 @@ static bool read_page(void *owner, uint64_t loan, void *bytes) {
     const rp_engine *engine = owner;
     if (!rp_loans_enter(engine->pages.loans, loan)) return false;
     const bool is_read =
-        rp_backend_read_page(rp_model_backend(engine->model), rp_loan_page(loan), bytes);
+        rp_runner_read_page(rp_model_runner(engine->model), rp_loan_page(loan), bytes);
     rp_loans_leave(engine->pages.loans, loan);
     return is_read && !rp_model_fault(engine->model);
 }
@@ -17,7 +17,7 @@ static bool read_page(void *owner, uint64_t loan, void *bytes) {
 static bool write_page(void *owner, uint64_t loan, const void *bytes) {
     const rp_engine *engine = owner;
     if (!rp_loans_enter(engine->pages.loans, loan)) return false;
-    rp_backend_write_page(rp_model_backend(engine->model), rp_loan_page(loan), bytes);
+    rp_runner_write_page(rp_model_runner(engine->model), rp_loan_page(loan), bytes);
     rp_loans_leave(engine->pages.loans, loan);
     return true;
 }
@@ -34,7 +34,7 @@ rp_status rp_tiering_start(rp_engine *engine, rp_error *err) {
         .stores = {engine->options.near_storage, engine->options.far_storage},
         .fingerprint = *rp_model_fingerprint(engine->model),
         .page_tokens = RP_PAGE_TOKENS,
-        .page_size = rp_backend_page_size(rp_model_backend(engine->model)),
+        .page_size = rp_runner_page_size(rp_model_runner(engine->model)),
         .debt_folder = rp_model_pack_folder(engine->model),
         .read = read_page,
         .write = write_page,

@@ -6,12 +6,12 @@
 #include "base/alloc.h"
 
 rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
-                          const rp_backend *backend, rp_binding *binding, rp_error *err) {
+                          rp_weight_format wanted, rp_binding *binding, rp_error *err) {
     const size_t most = rp_checkpoint_count(checkpoint) + 1;
-    *binder = (rp_binder){checkpoint, backend, binding, "config.json", err};
+    *binder = (rp_binder){checkpoint, wanted, binding, "config.json", err};
     *binding = (rp_binding){.sections = rp_alloc(most, sizeof *binding->sections),
                             .used = rp_alloc(most, sizeof *binding->used),
-                            .format = rp_backend_get_options(backend)->weight_format};
+                            .format = wanted};
     return binding->sections && binding->used ? RP_OK : rp_no_memory(err);
 }
 
@@ -91,8 +91,8 @@ void rp_bind_matrix(rp_binder *b, rp_section bias, rp_section matrix, bool keeps
         n_columns += matrix.linear->mode == RP_LINEAR_GATE ? rp_round_up(rows, RP_GATE_RUN) : rows;
     }
     const int32_t n_inputs = (int32_t)rp_tensor_row_length(matrix.sources[0]);
-    rp_matrix layout = rp_backend_layout(b->backend, n_inputs, n_columns, matrix.linear->output,
-                                         source_kind(&matrix));
+    rp_matrix layout =
+        rp_pack_layout(b->wanted, n_inputs, n_columns, matrix.linear->output, source_kind(&matrix));
     if (keeps_16_bits) layout.format = half_format(&matrix);
     matrix.linear->matrix = layout;
     if (bias.n_sources) append(b->binding, bias, (uint64_t)layout.n_columns * sizeof(float));

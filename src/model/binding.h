@@ -4,7 +4,7 @@
 #ifndef RP_MODEL_BINDING_H
 #define RP_MODEL_BINDING_H
 
-#include "backend/backend.h"
+#include "backend/pack.h"
 #include "format/checkpoint.h"
 
 enum { RP_SECTION_ALIGN = 64, RP_MAX_SOURCES = 3 };
@@ -50,7 +50,7 @@ void rp_binding_attach(const rp_binding *binding, const uint8_t *packed);
 
 typedef struct {
     const rp_checkpoint *checkpoint;
-    const rp_backend *backend;
+    rp_weight_format wanted;
     rp_binding *binding;
     const char *described_by; /* for messages */
     rp_error *err;
@@ -64,7 +64,7 @@ typedef struct {
 
 /* The caller frees the binding, on failure too. */
 rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
-                          const rp_backend *backend, rp_binding *binding, rp_error *err);
+                          rp_weight_format wanted, rp_binding *binding, rp_error *err);
 
 /* Adds a tensor to the section's sources. */
 rp_status rp_binder_take(rp_binder *binder, const char *name, rp_sizes sizes, rp_section *section);

@@ -98,16 +98,16 @@ static size_t unit_size(const rp_section *section) {
     return section->kind == RP_SECTION_EMBEDDINGS ? sizeof(uint16_t) : sizeof(float);
 }
 
-static bool convert_units(rp_backend *backend, const rp_section *section, size_t first,
-                          size_t count, uint8_t *out) {
+static bool convert_units(const rp_workers *workers, const rp_section *section, size_t first,
+                          size_t count, float *scratch, uint8_t *out) {
     if (section->kind == RP_SECTION_EMBEDDINGS) {
         return convert_table(section->sources[0], section->table->format, first, count,
                              (uint16_t *)out);
     }
     if (section->kind != RP_SECTION_MATRIX)
         return convert_vector(section, first, count, (float *)out);
-    return rp_backend_pack(backend, &section->linear->matrix, (int32_t)first, (int32_t)count,
-                           &(rp_column_source){read_column, read_groups, section}, out);
+    return rp_pack_strips(workers, &section->linear->matrix, (int32_t)first, (int32_t)count,
+                          &(rp_column_source){read_column, read_groups, section}, scratch, out);
 }
 
 static rp_status bad_weight(const rp_section *section, rp_error *err) {
@@ -117,30 +117,33 @@ static rp_status bad_weight(const rp_section *section, rp_error *err) {
                    section->sources[0]->name, section->n_sources > 1 ? ", or one beside it," : "");
 }
 
-static rp_status convert_section(rp_backend *backend, const rp_section *section, rp_pack_sink *sink,
-                                 void *context, rp_error *err) {
+static rp_status convert_section(const rp_workers *workers, const rp_section *section,
+                                 rp_pack_sink *sink, void *context, rp_error *err) {
     static const uint8_t padding[RP_SECTION_ALIGN];
     const size_t unit = unit_size(section), n_units = section->size / unit;
     const size_t most = CHUNK_SIZE / unit < n_units ? CHUNK_SIZE / unit + 1 : n_units;
     uint8_t *chunk = rp_realloc(NULL, most, unit);
-    rp_status status = chunk ? RP_OK : rp_no_memory(err);
+    const int32_t n_inputs = section->linear ? section->linear->matrix.n_inputs : 0;
+    float *scratch = rp_alloc((size_t)workers->count * n_inputs, sizeof *scratch);
+    rp_status status = chunk && scratch ? RP_OK : rp_no_memory(err);
     for (size_t first = 0; status == RP_OK && first < n_units; first += most) {
         const size_t count = n_units - first < most ? n_units - first : most;
-        status = convert_units(backend, section, first, count, chunk)
+        status = convert_units(workers, section, first, count, scratch, chunk)
                      ? sink(context, chunk, count * unit, err)
                      : bad_weight(section, err);
         for (int i = 0; i < section->n_sources; i++) {
             rp_map_drop(section->sources[i]->data, section->sources[i]->size);
         }
     }
+    rp_free(scratch);
     rp_free(chunk);
     return status == RP_OK ? sink(context, padding, section->size % unit, err) : status;
 }
 
-rp_status rp_convert(const rp_binding *binding, rp_backend *backend, rp_pack_sink *sink,
+rp_status rp_convert(const rp_binding *binding, const rp_workers *workers, rp_pack_sink *sink,
                      void *context, rp_error *err) {
     for (size_t i = 0; i < binding->n_sections; i++) {
-        RP_TRY(convert_section(backend, &binding->sections[i], sink, context, err));
+        RP_TRY(convert_section(workers, &binding->sections[i], sink, context, err));
     }
     return RP_OK;
 }

@@ -9,7 +9,7 @@
 typedef rp_status rp_pack_sink(void *context, const uint8_t *bytes, size_t size, rp_error *err);
 
 /* Gives the sink binding->size bytes in all. A weight that is NaN or too large is RP_INVALID. */
-rp_status rp_convert(const rp_binding *binding, rp_backend *backend, rp_pack_sink *sink,
+rp_status rp_convert(const rp_binding *binding, const rp_workers *workers, rp_pack_sink *sink,
                      void *context, rp_error *err);
 
 #endif

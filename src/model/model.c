@@ -12,7 +12,7 @@
 
 struct rp_model {
     rp_config config;
-    rp_backend *backend;
+    rp_runner *backend;
     rp_pack pack;
     char *pack_folder;
     rp_weights weights;
@@ -23,7 +23,7 @@ struct rp_model {
 };
 
 static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_error *err) {
-    const rp_backend_options *options = rp_backend_get_options(model->backend);
+    const rp_backend_options *options = rp_runner_get_options(model->backend);
     const uint64_t numbers[] = {
         RP_ARITHMETIC_VERSION,
         model->weight_format,
@@ -65,10 +65,11 @@ static rp_status load_weights(rp_model *model, const char *path, const rp_model_
     rp_checkpoint *checkpoint;
     RP_TRY(rp_checkpoint_open(path, &checkpoint, err));
     rp_binding binding;
-    rp_status status =
-        rp_weights_bind(&model->config, checkpoint, model->backend, &binding, &model->weights, err);
+    rp_status status = rp_weights_bind(&model->config, checkpoint, options->backend.weight_format,
+                                       &binding, &model->weights, err);
     if (status == RP_OK) {
-        status = rp_pack_open(checkpoint, &binding, model->backend, options, &model->pack, err);
+        status = rp_pack_open(checkpoint, &binding, rp_runner_workers(model->backend), options,
+                              &model->pack, err);
     }
     if (status == RP_OK) rp_binding_attach(&binding, model->pack.weights);
     model->weight_format = binding.format;
@@ -177,7 +178,7 @@ const char *rp_model_pack_folder(const rp_model *model) {
     return model->pack_folder;
 }
 
-rp_backend *rp_model_backend(const rp_model *model) {
+rp_runner *rp_model_runner(const rp_model *model) {
     return model->backend;
 }
 
@@ -186,7 +187,7 @@ rp_encoder *rp_model_encoder(const rp_model *model) {
 }
 
 void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items) {
-    rp_backend *backend = model->backend;
+    rp_runner *backend = model->backend;
     if (!rp_model_check(model)) return;
     rp_backend_begin(backend, items, n_items, &model->weights.embeddings);
     for (int32_t layer = 0; layer < model->config.n_layers; layer++) {
@@ -223,5 +224,5 @@ bool rp_model_check(rp_model *model) {
 const char *rp_model_fault(const rp_model *model) {
     const char *fault = rp_pack_map_fault(&model->pack.file);
     if (!fault && model->encoder) fault = rp_pack_map_fault(rp_encoder_file(model->encoder));
-    return fault ? fault : rp_backend_fault(model->backend);
+    return fault ? fault : rp_runner_fault(model->backend);
 }

@@ -43,7 +43,7 @@ bool rp_model_keeps_pack(const rp_model *model);
 const char *rp_model_pack_folder(const rp_model *model);
 
 /* For its pages, its kernels and its options. */
-rp_backend *rp_model_backend(const rp_model *model);
+rp_runner *rp_model_runner(const rp_model *model);
 
 /* NULL if it takes only text. It computes on the same threads. */
 struct rp_encoder *rp_model_encoder(const rp_model *model);

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     const rp_binding *binding;
-    rp_backend *backend;
+    const rp_workers *workers;
     const rp_model_options *options;
     trailer trailer;
     rp_path path, partial, lock;
@@ -75,7 +75,8 @@ static rp_status find_paths(packer *p, const rp_checkpoint *checkpoint, rp_error
  * comes first. Other weights are copied to a device, or wait for a picture or a recording. */
 static size_t lazy_size(const packer *p) {
     const rp_section *first = &p->binding->sections[0];
-    const bool is_busy = first->kind == RP_SECTION_EMBEDDINGS && !rp_backend_get_device(p->backend);
+    const bool is_busy =
+        first->kind == RP_SECTION_EMBEDDINGS && p->options->backend.device.kind == RP_DEVICE_CPU;
     return is_busy ? first->size : SIZE_MAX;
 }
 
@@ -90,7 +91,7 @@ static pack_state map_file(const packer *p, rp_pack *out) {
     if (out->file.map.size == size + sizeof found + sizeof p->checksum &&
         pread(out->file.fd, &found, sizeof found, (off_t)size) == sizeof found &&
         memcmp(&found, &p->trailer, offsetof(trailer, content)) == 0) {
-        state = rp_pack_map_verify(&out->file, p->backend) ? CURRENT : DAMAGED;
+        state = rp_pack_map_verify(&out->file, p->workers) ? CURRENT : DAMAGED;
     }
     if (state == CURRENT) {
         out->weights = (const uint8_t *)out->file.map.data;
@@ -148,7 +149,7 @@ static rp_status convert(packer *p, size_t capacity, rp_error *err) {
     p->buffered = p->done = 0;
     if (!p->buffer) return rp_no_memory(err);
     rp_hash_begin(&p->hash);
-    const rp_status status = rp_convert(p->binding, p->backend, take_weights, p, err);
+    const rp_status status = rp_convert(p->binding, p->workers, take_weights, p, err);
     const rp_status hashed =
         rp_hash_end(&p->hash, &p->trailer.content, status == RP_OK ? err : NULL);
     return status == RP_OK ? hashed : status;
@@ -205,12 +206,12 @@ static rp_status open_file(packer *p, const char *source, rp_pack *out, rp_error
 }
 
 rp_status rp_pack_open(const rp_checkpoint *checkpoint, const rp_binding *binding,
-                       rp_backend *backend, const rp_model_options *options, rp_pack *out,
+                       const rp_workers *workers, const rp_model_options *options, rp_pack *out,
                        rp_error *err) {
     *out = (rp_pack){0};
     packer p = {
         .binding = binding,
-        .backend = backend,
+        .workers = workers,
         .options = options,
         .trailer = {.magic = {'r', 'e', 'p', 'r', 'i', 's', 'e', 'w'}, .version = PACK_VERSION}};
     if (options->pack_folder) {

@@ -36,7 +36,7 @@ typedef struct {
 } rp_pack;
 
 rp_status rp_pack_open(const rp_checkpoint *checkpoint, const rp_binding *binding,
-                       rp_backend *backend, const rp_model_options *options, rp_pack *out,
+                       const rp_workers *workers, const rp_model_options *options, rp_pack *out,
                        rp_error *err);
 
 /* Accepts a pack that is {0}. */

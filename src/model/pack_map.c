@@ -69,14 +69,14 @@ static void add_block(void *context, int number, int thread) {
     if (at + size <= s->file->lazy_size) rp_map_drop(block, size);
 }
 
-bool rp_pack_map_verify(const rp_pack_map *file, rp_backend *backend) {
+bool rp_pack_map_verify(const rp_pack_map *file, const rp_workers *workers) {
     uint64_t wanted;
     if (file->map.size < sizeof wanted) return false;
     summing s = {.file = file, .size = file->map.size - sizeof wanted};
     if (pread(file->fd, &wanted, sizeof wanted, (off_t)s.size) != sizeof wanted) return false;
     const int32_t n_blocks = (int32_t)((s.size + RP_PACK_BLOCK - 1) / RP_PACK_BLOCK);
-    if (backend) {
-        rp_backend_run(backend, add_block, &s, n_blocks);
+    if (workers) {
+        rp_pool_run(workers->pool, add_block, &s, n_blocks);
     } else {
         for (int32_t i = 0; i < n_blocks; i++) add_block(&s, i, 0);
     }

@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "backend/backend.h"
+#include "backend/workers.h"
 #include "base/file.h"
 
 /* Whole, aligned writes of this size also let the system cache the file in huge pages. */
@@ -36,8 +36,8 @@ typedef struct {
 /* False if the file cannot be mapped. It is not verified yet. */
 bool rp_pack_map_open(const char *path, size_t lazy_size, rp_pack_map *out);
 
-/* Whether the checksum holds. It uses the backend's threads, or with NULL only the caller's. */
-bool rp_pack_map_verify(const rp_pack_map *file, rp_backend *backend);
+/* Whether the checksum holds. It uses these threads, or with NULL only the caller's. */
+bool rp_pack_map_verify(const rp_pack_map *file, const rp_workers *workers);
 
 /* Finds out whether the file has been damaged since it was opened. That takes one system call if
  * nobody has touched it. One thread at a time. */

@@ -22,7 +22,7 @@ enum {
 /* Starts as {0}. */
 typedef struct {
     rp_tower_config config;
-    rp_backend *backend;
+    rp_runner *backend;
     rp_pack pack;
     uint64_t weight_bytes;
     rp_tower_layer *layers;
@@ -39,7 +39,7 @@ typedef struct {
 typedef struct {
     const rp_checkpoint *checkpoint;
     const rp_model_options *options;
-    rp_backend *host;
+    rp_runner *host;
 } rp_tower_source;
 
 typedef enum { RP_TOWER_VISION, RP_TOWER_SOUND, RP_TOWER_SPEECH } rp_tower_kind;

@@ -116,12 +116,14 @@ static rp_status load_weights(const rp_tower_source *source, const rp_tower_plan
                               rp_error *err) {
     rp_binder binder;
     rp_binding binding;
-    rp_status status = rp_binder_begin(&binder, source->checkpoint, t->backend, &binding, err);
+    rp_status status =
+        rp_binder_begin(&binder, source->checkpoint,
+                        rp_runner_get_options(t->backend)->weight_format, &binding, err);
     binding.part = plan->kind != RP_TOWER_SPEECH;
     if (status == RP_OK) status = bind_all(&binder, plan, t);
     if (status == RP_OK) {
-        status =
-            rp_pack_open(source->checkpoint, &binding, t->backend, source->options, &t->pack, err);
+        status = rp_pack_open(source->checkpoint, &binding, rp_runner_workers(t->backend),
+                              source->options, &t->pack, err);
     }
     if (status == RP_OK) rp_binding_attach(&binding, t->pack.weights);
     t->weight_bytes = binding.size;
@@ -147,7 +149,7 @@ static rp_status create_backend(const rp_tower_source *source, const rp_tower_pl
     const bool is_16_bit = source->options->backend.weight_format == RP_WEIGHTS_F16;
     RP_TRY(rp_backend_create_guest(source->host, is_16_bit, &shape, &t->backend, err));
     const int32_t n_heard = decodes ? rp_pages_for(RP_SOUND_POSITIONS) : 0;
-    return rp_backend_reserve_pages(t->backend, rp_pages_for(config->n_positions) + n_heard, err);
+    return rp_runner_reserve_pages(t->backend, rp_pages_for(config->n_positions) + n_heard, err);
 }
 
 rp_status rp_tower_add_rows(rp_tower *tower, int32_t n_rows, int32_t width, rp_rows *out,

@@ -187,7 +187,7 @@ static bool is_spare(const void *context, const char *name) {
 }
 
 static rp_weight_format format_in_use(const binder *b, const rp_weights *weights) {
-    const rp_weight_format wanted = rp_backend_get_options(b->to->backend)->weight_format;
+    const rp_weight_format wanted = b->to->wanted;
     if (wanted != RP_WEIGHTS_AUTO) return wanted;
     const int32_t count = b->config->n_layers * RP_LAYER_LINEARS;
     int32_t n_int4 = 0;
@@ -197,7 +197,7 @@ static rp_weight_format format_in_use(const binder *b, const rp_weights *weights
 }
 
 rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoint,
-                          const rp_backend *backend, rp_binding *binding, rp_weights *weights,
+                          rp_weight_format wanted, rp_binding *binding, rp_weights *weights,
                           rp_error *err) {
     /* Each linear layer has a tensor of its own, but for a tied head. So the checkpoint bounds
      * these arrays, whatever the configuration claims. */
@@ -212,7 +212,7 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
                  [KEYS] = config->n_kv_heads * config->head_size,
                  [INNER] = config->feed_forward_size},
                 namings};
-    RP_TRY(rp_binder_begin(&to, checkpoint, backend, binding, err));
+    RP_TRY(rp_binder_begin(&to, checkpoint, wanted, binding, err));
     if (config->is_gguf) to.described_by = "the metadata";
     if (!weights->linears || !weights->attention) return rp_no_memory(err);
     RP_TRY(bind_all(&b, weights));

@@ -20,7 +20,7 @@ typedef struct {
 /* Checks that the checkpoint has exactly the tensors that the configuration calls for, and lays
  * out `weights`, with no data yet. The caller frees both results, on failure too. */
 rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoint,
-                          const rp_backend *backend, rp_binding *binding, rp_weights *weights,
+                          rp_weight_format wanted, rp_binding *binding, rp_weights *weights,
                           rp_error *err);
 void rp_weights_free(rp_weights *weights);
 

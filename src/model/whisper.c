@@ -62,7 +62,7 @@ rp_status rp_whisper_open(const char *folder, const rp_model_options *options, r
     rp_status status = rp_whisper_config_read(folder, &w->config, err);
     if (status == RP_OK) status = rp_checkpoint_open(folder, &checkpoint, err);
     if (status == RP_OK) {
-        status = load(&(rp_tower_source){checkpoint, options, rp_model_backend(host)}, w, err);
+        status = load(&(rp_tower_source){checkpoint, options, rp_model_runner(host)}, w, err);
         rp_error_prefix(err, status, "%s", folder);
     }
     rp_checkpoint_close(&checkpoint);

@@ -41,7 +41,7 @@ rp_listener *rp_listener_create(rp_whisper *whisper, const rp_speech_tokens *tok
     l->n_positions = rp_whisper_get_config(whisper)->decoder.n_positions;
     l->sequence = rp_alloc((size_t)l->n_positions, sizeof *l->sequence);
     l->logprobs = rp_alloc((size_t)l->n_positions, sizeof *l->logprobs);
-    const rp_kernels *kernels = rp_backend_kernels(rp_model_backend(host));
+    const rp_kernels *kernels = rp_runner_kernels(rp_model_runner(host));
     if (!l->sequence || !l->logprobs ||
         rp_sampler_space_create(kernels, tokens->vocabulary_size, &l->space, NULL) != RP_OK) {
         rp_listener_free(&l);

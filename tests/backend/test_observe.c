@@ -27,7 +27,7 @@ static rp_span span_at(int32_t s, int32_t length) {
                      .shift = s / 8 * 77};
 }
 
-static void step(rp_backend *backend, int32_t begin, int32_t end, shares out) {
+static void step(rp_runner *backend, int32_t begin, int32_t end, shares out) {
     static const int32_t tokens[STEP];
     static const uint16_t embedding[SIZE];
     rp_span spans[N_SPANS];
@@ -62,9 +62,9 @@ static void observe(rp_kv_format format, rp_isa isa, int n_threads, int32_t chun
                       N_HEADS, N_KV_HEADS, SIZE, .attention = {{.score_scale = 0.25F}}};
     for (int d = 0; d < HALF; d++) shape.attention[RP_FULL].rope_turns[d] = turns(d);
     const rp_backend_options options = {.kv_format = format, .isa = isa, .n_threads = n_threads};
-    rp_backend *backend;
+    rp_runner *backend;
     check_ok(rp_backend_create(&options, &shape, &backend, &check_error));
-    check_ok(rp_backend_reserve_pages(backend, N_SPANS + 1, &check_error));
+    check_ok(rp_runner_reserve_pages(backend, N_SPANS + 1, &check_error));
     memset(out, 0, sizeof(shares));
     for (int32_t at = 0; at < LENGTH;) {
         const int32_t count = at + STEP < LENGTH ? STEP : chunk;

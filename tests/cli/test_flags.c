@@ -154,14 +154,14 @@ TEST(a_choice_that_is_lacking_lists_those_that_work) {
 TEST(a_device_has_a_kind_and_a_number) {
     const struct {
         const char *name;
-        rp_device device;
+        rp_device_id device;
     } good[] = {{"CPU", {RP_DEVICE_CPU, 0}},
                 {"GPU", {RP_DEVICE_GPU, 0}},
                 {"GPU.1", {RP_DEVICE_GPU, 1}},
                 {"opencl:12", {RP_DEVICE_OPENCL, 12}}};
     for (size_t i = 0; i < RP_COUNT(good); i++) {
         check_ok(parse("serve", "--target_device", good[i].name));
-        assert_memory_equal(&options.device, &good[i].device, sizeof(rp_device));
+        assert_memory_equal(&options.device, &good[i].device, sizeof(rp_device_id));
     }
     const char *const bad[] = {"",       "NPU",    "AUTO",  "gpu.",
                                "gpu.-1", "gpu.1x", "cpu:0", "opencl:99999999999"};

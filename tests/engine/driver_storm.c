@@ -270,7 +270,7 @@ int main(int argc, char **argv) {
     require(rp_tokenizer_open(argv[1], &tokenizer, &err) == RP_OK, err.message);
     const uint64_t n_pages = n_pictures > 0 ? 60 : 22; /* the outputs take their share */
     const rp_engine_options limits = {.cache_bytes =
-                                          n_pages * rp_backend_page_size(rp_model_backend(model)),
+                                          n_pages * rp_runner_page_size(rp_model_runner(model)),
                                       .max_sequences = 6,
                                       .reuse = RP_REUSE_EXACT,
                                       .extra_end_token = -1,

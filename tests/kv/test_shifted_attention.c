@@ -9,7 +9,7 @@
 enum { SIZE = 64, HALF = SIZE / 2, N_HEADS = 2, N_PAGES = 40, N_SLOTS = N_PAGES * RP_PAGE_TOKENS };
 
 typedef struct {
-    rp_backend *backend;
+    rp_runner *backend;
     rp_pages pool;
     rp_seq seq;
     uint64_t seed;
@@ -28,7 +28,7 @@ static bench *bench_open(rp_kv_format format) {
     b->seed = 1;
     b->seq = (rp_seq){0};
     check_ok(rp_backend_create(&options, &shape, &b->backend, &check_error));
-    check_ok(rp_backend_reserve_pages(b->backend, N_PAGES, &check_error));
+    check_ok(rp_runner_reserve_pages(b->backend, N_PAGES, &check_error));
     check_ok(rp_pages_init(&b->pool, N_PAGES, NULL, NULL, &check_error));
     check_ok(rp_seq_reserve(&b->seq, N_SLOTS, &check_error));
     return b;

@@ -35,7 +35,7 @@ static rp_status obey(rp_model *model, rp_seq *seq, rp_pages *pool, const int32_
     if (words[0] == 't') return append(model, seq, pool, words[1], err);
     if (words[0] == 'r') return rp_seq_remove(seq, 1, pool, words[1], words[2], err);
     if (words[0] == 's') return rp_seq_shift(seq, pool, words[1], -1, words[2], err);
-    const rp_shape *shape = &rp_model_backend(model)->shape;
+    const rp_shape *shape = &rp_model_runner(model)->shape;
     float angles[RP_MAX_HEAD];
     rp_rope_angles(shape, RP_FULL, words[1], angles);
     fwrite(angles, sizeof *angles, (size_t)shape->head_size, stdout);
@@ -43,14 +43,14 @@ static rp_status obey(rp_model *model, rp_seq *seq, rp_pages *pool, const int32_
 }
 
 static void copy_page(void *backend, int32_t to, int32_t from) {
-    rp_backend_copy_page(backend, to, from);
+    rp_runner_copy_page(backend, to, from);
 }
 
 static rp_status run(rp_model *model, rp_error *err) {
     rp_pages pool;
     rp_seq seq = {0};
-    RP_TRY(rp_backend_reserve_pages(rp_model_backend(model), N_PAGES, err));
-    RP_TRY(rp_pages_init(&pool, N_PAGES, copy_page, rp_model_backend(model), err));
+    RP_TRY(rp_runner_reserve_pages(rp_model_runner(model), N_PAGES, err));
+    RP_TRY(rp_pages_init(&pool, N_PAGES, copy_page, rp_model_runner(model), err));
     rp_status status = RP_OK;
     for (int32_t words[3]; status == RP_OK && fread(words, sizeof words, 1, stdin) == 1;) {
         status = obey(model, &seq, &pool, words, err);

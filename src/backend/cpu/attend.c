@@ -7,7 +7,7 @@
 enum { MERGED_STATES = 24 }; /* worth a hand-over */
 
 typedef struct {
-    const rp_backend *backend;
+    const rp_runner *backend;
     const rp_attention_layer *layer;
     const rp_attention_plan *plan;
     int32_t n_merge_tasks;
@@ -15,7 +15,7 @@ typedef struct {
 
 /* One task's view: a KV head, and a thread's scratch cut into RP_ATTEND_ROWS of each kind. */
 typedef struct {
-    const rp_backend *backend;
+    const rp_runner *backend;
     const rp_attention_layer *layer;
     const rp_attention_plan *plan;
     int32_t head;
@@ -76,7 +76,7 @@ static void prepare_query(const head_view *v, row_set *set, int32_t at, int64_t 
 /* Takes `n_rows` of the set through the run's spans [begin, end), which lie in one segment. */
 static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, int32_t end,
                          row_set *set, int32_t first_row, int32_t n_rows) {
-    const rp_backend *b = v->backend;
+    const rp_runner *b = v->backend;
     if (end > run->n_spans) end = run->n_spans;
     for (int32_t s = begin; s < end;) {
         const int64_t shift = run->spans[s].shift;
@@ -106,7 +106,7 @@ static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
 }
 
 static void write_outputs(const head_view *v, const rp_run *run) {
-    const rp_backend *b = v->backend;
+    const rp_runner *b = v->backend;
     const int32_t group = b->group, head_size = b->shape.head_size;
     for (int32_t r = 0; r < run->count; r++) {
         const int32_t token = (run->first + r) / group, head = (run->first + r) % group;
@@ -118,7 +118,7 @@ static void write_outputs(const head_view *v, const rp_run *run) {
 }
 
 /* The rows' heads, and where their outputs go. */
-static void prefetch_rows(const rp_backend *b, const row_set *set) {
+static void prefetch_rows(const rp_runner *b, const row_set *set) {
     const size_t size = (size_t)b->shape.head_size * sizeof(float);
     for (int32_t r = 0; r < set->count; r++) {
         const int32_t row = set->sources[r].row, at = set->sources[r].head * b->shape.head_size;
@@ -199,7 +199,7 @@ static uint64_t slots_seen(uint64_t n, uint64_t window) {
     return growing * (growing + 1) / 2 + (n - growing) * window;
 }
 
-static void count_work(rp_backend *b, const rp_attention_plan *plan) {
+static void count_work(rp_runner *b, const rp_attention_plan *plan) {
     const rp_shape *s = &b->shape;
     const uint64_t window = (uint64_t)plan->window;
     for (const rp_batch_item *item = b->items; item < b->items + b->n_items; item++) {
@@ -212,7 +212,7 @@ static void count_work(rp_backend *b, const rp_attention_plan *plan) {
     }
 }
 
-void rp_cpu_attend(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_cpu_attend(rp_runner *backend, const rp_attention_layer *layer) {
     const rp_attention_plan *plan = &backend->kinds[layer->kind].plan;
     const int32_t n_kv_heads = backend->shape.n_kv_heads;
     pass p = {backend, layer, plan,

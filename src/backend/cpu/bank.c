@@ -4,7 +4,7 @@
 #include "backend/cpu/cpu.h"
 
 typedef struct {
-    const rp_backend *backend;
+    const rp_runner *backend;
     rp_bank bank;
     rp_rows from, other; /* keys and values; or queries and the output */
     int32_t first;       /* the slot of row 0 */
@@ -19,7 +19,7 @@ static uint8_t *tile_of(const bank_work *w, int32_t slot, int32_t head) {
 
 static void fill_tile(void *context, int task, int thread) {
     const bank_work *w = context;
-    const rp_backend *b = w->backend;
+    const rp_runner *b = w->backend;
     const int32_t n_heads = b->shape.n_heads, head = task % n_heads;
     const int32_t start = (w->first / RP_TILE + task / n_heads) * RP_TILE;
     const int32_t end = rp_smaller(start + RP_TILE, w->first + w->n_rows);
@@ -31,7 +31,7 @@ static void fill_tile(void *context, int task, int thread) {
     }
 }
 
-void rp_backend_fill_bank(rp_backend *backend, rp_bank bank, int32_t first, rp_rows keys,
+void rp_backend_fill_bank(rp_runner *backend, rp_bank bank, int32_t first, rp_rows keys,
                           rp_rows values, int32_t n_rows) {
     bank_work w = {backend, bank, keys, values, .first = first, .n_rows = n_rows};
     const int32_t n_tiles = rp_divide_up(first + n_rows, RP_TILE) - first / RP_TILE;
@@ -41,7 +41,7 @@ void rp_backend_fill_bank(rp_backend *backend, rp_bank bank, int32_t first, rp_r
 /* One state goes through all the tiles, since no sequence is split among threads. */
 static void attend_tiles(const bank_work *w, int32_t head, const rp_attention_row *rows,
                          int n_rows) {
-    const rp_backend *b = w->backend;
+    const rp_runner *b = w->backend;
     const int32_t n_slots = rows[n_rows - 1].limit;
     for (int32_t slot = 0; slot < n_slots;) {
         rp_tile tiles[RP_SEGMENT];
@@ -56,7 +56,7 @@ static void attend_tiles(const bank_work *w, int32_t head, const rp_attention_ro
 
 static void attend_rows(void *context, int task, int thread) {
     const bank_work *w = context;
-    const rp_backend *b = w->backend;
+    const rp_runner *b = w->backend;
     const int32_t head = task / w->n_parts, first = task % w->n_parts * RP_ATTEND_ROWS;
     const int32_t count = rp_smaller(w->n_rows - first, RP_ATTEND_ROWS);
     const int32_t size = b->codec.size, head_size = b->shape.head_size;
@@ -77,7 +77,7 @@ static void attend_rows(void *context, int task, int thread) {
     }
 }
 
-void rp_backend_attend_bank(rp_backend *backend, rp_bank bank, int32_t n_slots, bool is_causal,
+void rp_backend_attend_bank(rp_runner *backend, rp_bank bank, int32_t n_slots, bool is_causal,
                             rp_rows queries, rp_rows output, int32_t n_rows) {
     bank_work w = {backend,
                    bank,

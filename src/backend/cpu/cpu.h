@@ -33,12 +33,12 @@ typedef struct {
  */
 enum { RP_STATES_SIZE = 32 << 20 };
 
-struct rp_backend {
+struct rp_runner {
     rp_backend_options options;
     rp_shape shape;
     const rp_kernels *kernels;
     rp_head_codec codec;
-    rp_pool *pool;
+    rp_workers workers;
     struct rp_opencl *device; /* or NULL; it has the pages, and runs the steps */
     bool is_guest;            /* the pool is another backend's */
     int32_t group;            /* query heads for each KV head */
@@ -65,40 +65,40 @@ struct rp_backend {
     bool timed;
 };
 
-static inline uint8_t *rp_backend_tile(const rp_backend *backend, int32_t page, int32_t layer,
+static inline uint8_t *rp_backend_tile(const rp_runner *backend, int32_t page, int32_t layer,
                                        int32_t head) {
     return backend->pages + (size_t)page * backend->page_size +
            ((size_t)layer * backend->shape.n_kv_heads + head) * backend->tile_size;
 }
 
-static inline rp_tile rp_span_tile(const rp_backend *backend, const rp_span *span, int32_t layer,
+static inline rp_tile rp_span_tile(const rp_runner *backend, const rp_span *span, int32_t layer,
                                    int32_t head) {
     return (rp_tile){rp_backend_tile(backend, span->page, layer, head), span->first, span->count,
                      span->index};
 }
 
 /* How many tasks to make of `count` things, if `least` of them are worth a hand-over. */
-static inline int32_t rp_task_count(const rp_backend *backend, int32_t count, int32_t least) {
+static inline int32_t rp_task_count(const rp_runner *backend, int32_t count, int32_t least) {
     const int32_t most = 4 * backend->options.n_threads;
     return count < 2 * least ? 1 : count / least < most ? count / least : most;
 }
 
-/* These are the operations of backend.h. With no pool a backend makes its own. */
-rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape, rp_pool *pool,
-                        rp_backend **out, rp_error *err);
-void rp_cpu_free(rp_backend **backend);
-rp_status rp_cpu_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err);
-void rp_cpu_linear(rp_backend *backend, const rp_linear *linear);
-void rp_cpu_store(rp_backend *backend, const rp_attention_layer *layer);
-void rp_cpu_observe(rp_backend *backend, const rp_attention_layer *layer);
-void rp_cpu_attend(rp_backend *backend, const rp_attention_layer *layer);
-int32_t rp_cpu_keep_outputs(rp_backend *backend);
-void rp_cpu_logits(rp_backend *backend, const rp_linear *head, int32_t first, int32_t count);
+/* These are the operations of backend.h. With no threads a backend makes its own. */
+rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape,
+                        const rp_workers *workers, rp_runner **out, rp_error *err);
+void rp_cpu_free(rp_runner **backend);
+rp_status rp_cpu_reserve_pages(rp_runner *backend, int32_t n_pages, rp_error *err);
+void rp_cpu_linear(rp_runner *backend, const rp_linear *linear);
+void rp_cpu_store(rp_runner *backend, const rp_attention_layer *layer);
+void rp_cpu_observe(rp_runner *backend, const rp_attention_layer *layer);
+void rp_cpu_attend(rp_runner *backend, const rp_attention_layer *layer);
+int32_t rp_cpu_keep_outputs(rp_runner *backend);
+void rp_cpu_logits(rp_runner *backend, const rp_linear *head, int32_t first, int32_t count);
 
 /* A step's rows and angles, which a device takes over; and then the CPU's plan of attention. */
-void rp_cpu_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+void rp_cpu_begin(rp_runner *backend, const rp_batch_item *items, int32_t n_items,
                   const rp_embeddings *embeddings);
-void rp_cpu_plan(rp_backend *backend);
+void rp_cpu_plan(rp_runner *backend);
 
 /* observe.c: one query row's weights in one span come to sum * 2^level. */
 typedef struct {
@@ -109,8 +109,7 @@ typedef struct {
 void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares);
 
 /* profile.c: rp_pool_run, with the time put down to `kind`. */
-void rp_run_tasks(rp_backend *backend, rp_time_kind kind, rp_task *task, void *context,
-                  int n_tasks);
+void rp_run_tasks(rp_runner *backend, rp_time_kind kind, rp_task *task, void *context, int n_tasks);
 
 /* rope.c */
 
@@ -118,18 +117,18 @@ enum { RP_SHIFT_DIGIT_BITS = 6, RP_SHIFT_ROWS = 11 << RP_SHIFT_DIGIT_BITS };
 
 /* Writes one row of cosines and sines. */
 void rp_rope_angles(const rp_shape *shape, rp_attention_kind kind, double position, float *out);
-void rp_rope_fill_shifts(const rp_backend *backend);
+void rp_rope_fill_shifts(const rp_runner *backend);
 
 /* Copies head `head` of a row, padded to codec.size. */
-void rp_copy_head(const rp_backend *backend, const float *row, int32_t head, float *out);
+void rp_copy_head(const rp_runner *backend, const float *row, int32_t head, float *out);
 
 /* The same for a query or a key in RP_HEADS, with its norm, and RoPE for the row's position less
  * `shift`. */
-void rp_read_turned_head(const rp_backend *backend, const rp_attention_layer *layer, int32_t row,
+void rp_read_turned_head(const rp_runner *backend, const rp_attention_layer *layer, int32_t row,
                          int32_t head, int64_t shift, float *out);
 
 /* The same, made into a query for the kernels. */
-void rp_read_query(const rp_backend *backend, const rp_attention_layer *layer, int32_t row,
+void rp_read_query(const rp_runner *backend, const rp_attention_layer *layer, int32_t row,
                    int32_t head, int64_t shift, float *out);
 
 #endif

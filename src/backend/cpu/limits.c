@@ -32,15 +32,15 @@ static void read_piece(void *context, int task, int thread) {
 }
 
 /* Raises *best to the rate of one run whose tasks each do `amount`. */
-static void time_run(rp_backend *b, rp_task *task, probe *p, int n_tasks, double amount,
+static void time_run(rp_runner *b, rp_task *task, probe *p, int n_tasks, double amount,
                      double *best) {
     const double start = rp_now();
-    rp_pool_run(b->pool, task, p, n_tasks);
+    rp_pool_run(b->workers.pool, task, p, n_tasks);
     const double rate = amount * n_tasks / (rp_now() - start);
     if (rate > *best) *best = rate;
 }
 
-double rp_backend_probe_peak(rp_backend *backend) {
+double rp_runner_probe_peak(rp_runner *backend) {
     probe p = {.kernels = backend->kernels};
     const double each = (double)p.kernels->peak_probe(1) * PEAK_ROUNDS;
     const int n_tasks = PEAK_TASKS * backend->options.n_threads;
@@ -52,11 +52,11 @@ double rp_backend_probe_peak(rp_backend *backend) {
     return best;
 }
 
-rp_status rp_backend_probe_bandwidth(rp_backend *backend, double *bytes, rp_error *err) {
+rp_status rp_runner_probe_bandwidth(rp_runner *backend, double *bytes, rp_error *err) {
     probe p = {backend->kernels, rp_reserve(BLOCK_SIZE), 1};
     if (!p.block) return rp_no_memory(err);
     *bytes = 0;
-    rp_pool_run(backend->pool, fill_piece, &p, PIECES);
+    rp_pool_run(backend->workers.pool, fill_piece, &p, PIECES);
     for (int i = 0; i < READ_TRIES; i++) {
         for (p.n_streams = 1; p.n_streams <= MOST_STREAMS; p.n_streams *= 2) {
             time_run(backend, read_piece, &p, PIECES, PIECE_SIZE, bytes);

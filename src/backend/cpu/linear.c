@@ -5,7 +5,7 @@
 enum { ROW_TASK_VALUES = 2048 }; /* worth a hand-over */
 
 typedef struct {
-    const rp_backend *backend;
+    const rp_runner *backend;
     const rp_linear *linear;
     rp_rows input, output;
     int32_t n_rows;
@@ -15,7 +15,7 @@ typedef struct {
     rp_split split;
 } work;
 
-static void normalize(const rp_backend *b, const rp_linear *linear, const float *x, float *out) {
+static void normalize(const rp_runner *b, const rp_linear *linear, const float *x, float *out) {
     const int32_t size = b->shape.hidden_size, n = rp_round_up(size, RP_BLOCK);
     if (linear->offset) {
         b->kernels->layer_norm(x, linear->gain, linear->offset, n, size, b->shape.norm_epsilon,
@@ -27,7 +27,7 @@ static void normalize(const rp_backend *b, const rp_linear *linear, const float 
 
 static void prepare_rows(void *context, int task, int thread) {
     const work *w = context;
-    const rp_backend *b = w->backend;
+    const rp_runner *b = w->backend;
     const rp_matrix *matrix = &w->linear->matrix;
     const int32_t end = rp_cut(w->n_rows, w->n_row_tasks, task + 1);
     for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
@@ -47,12 +47,12 @@ static void prepare_rows(void *context, int task, int thread) {
     }
 }
 
-static void run_on_rows(rp_backend *b, rp_task *task, int32_t width, work *w) {
+static void run_on_rows(rp_runner *b, rp_task *task, int32_t width, work *w) {
     w->n_row_tasks = rp_task_count(b, w->n_rows, rp_divide_up(ROW_TASK_VALUES, width));
     rp_run_tasks(b, RP_TIME_REST, task, w, w->n_row_tasks);
 }
 
-static void prepare(rp_backend *b, work *w) {
+static void prepare(rp_runner *b, work *w) {
     const rp_matrix *matrix = &w->linear->matrix;
     w->rows = (const uint8_t *)w->input.data;
     w->row_size = w->input.stride * sizeof(float);
@@ -128,7 +128,7 @@ static void multiply_part(void *context, int task, int thread) {
 
 static void add_normalized(void *context, int task, int thread) {
     const work *w = context;
-    const rp_backend *b = w->backend;
+    const rp_runner *b = w->backend;
     const int32_t size = b->shape.hidden_size, end = rp_cut(w->n_rows, w->n_row_tasks, task + 1);
     float *values = rp_row(&b->scratch, thread);
     for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
@@ -139,7 +139,7 @@ static void add_normalized(void *context, int task, int thread) {
     }
 }
 
-static void run(rp_backend *backend, const rp_linear *linear, rp_rows input, rp_rows output,
+static void run(rp_runner *backend, const rp_linear *linear, rp_rows input, rp_rows output,
                 int32_t n_rows) {
     work w = {
         .backend = backend, .linear = linear, .input = input, .output = output, .n_rows = n_rows};
@@ -155,12 +155,12 @@ static void run(rp_backend *backend, const rp_linear *linear, rp_rows input, rp_
     backend->profile.bytes_read += rp_matrix_size(matrix);
 }
 
-void rp_cpu_linear(rp_backend *backend, const rp_linear *linear) {
+void rp_cpu_linear(rp_runner *backend, const rp_linear *linear) {
     run(backend, linear, backend->activations[linear->input], backend->activations[linear->output],
         backend->n_rows);
 }
 
-void rp_backend_apply(rp_backend *backend, const rp_linear *linear, rp_rows input, rp_rows output,
+void rp_backend_apply(rp_runner *backend, const rp_linear *linear, rp_rows input, rp_rows output,
                       int32_t n_rows) {
     const int32_t most = backend->options.max_batch_tokens;
     for (int32_t row = 0; row < n_rows; row += most) {
@@ -169,14 +169,14 @@ void rp_backend_apply(rp_backend *backend, const rp_linear *linear, rp_rows inpu
     }
 }
 
-void rp_backend_layer_norm(rp_backend *backend, const float *gain, const float *offset,
-                           rp_rows rows, int32_t n_rows) {
+void rp_backend_layer_norm(rp_runner *backend, const float *gain, const float *offset, rp_rows rows,
+                           int32_t n_rows) {
     const rp_linear norm = {.gain = gain, .offset = offset};
     for (int32_t r = 0; r < n_rows; r++)
         normalize(backend, &norm, rp_row(&rows, r), rp_row(&rows, r));
 }
 
-void rp_cpu_logits(rp_backend *backend, const rp_linear *head, int32_t first, int32_t count) {
+void rp_cpu_logits(rp_runner *backend, const rp_linear *head, int32_t first, int32_t count) {
     run(backend, head, rp_rows_from(backend->activations[head->input], first, 0),
         backend->activations[RP_LOGITS], count);
 }

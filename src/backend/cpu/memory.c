@@ -26,7 +26,7 @@ static rp_rows carve_rows(carver *from, int32_t n_rows, int32_t width) {
     return (rp_rows){carve(from, (size_t)n_rows * stride, sizeof(float)), stride};
 }
 
-static void lay_out_kind(rp_backend *b, int kind, carver *from) {
+static void lay_out_kind(rp_runner *b, int kind, carver *from) {
     const rp_shape *s = &b->shape;
     const int32_t rows = b->options.max_batch_tokens;
     b->kinds[kind].rope = carve_rows(from, rows, s->head_size);
@@ -44,7 +44,7 @@ static void lay_out_kind(rp_backend *b, int kind, carver *from) {
     plan->tasks = carve(from, max_runs + plan->max_states, sizeof *plan->tasks);
 }
 
-static size_t lay_out(rp_backend *b, uint8_t *block) {
+static size_t lay_out(rp_runner *b, uint8_t *block) {
     const rp_shape *s = &b->shape;
     const int32_t rows = b->options.max_batch_tokens, attended = s->n_heads * s->head_size;
     const int32_t widest = rp_larger(rp_larger(s->hidden_size, s->feed_forward_size), attended);
@@ -73,14 +73,6 @@ static size_t lay_out(rp_backend *b, uint8_t *block) {
 }
 
 static rp_status check(const rp_backend_options *options, const rp_shape *shape, rp_error *err) {
-    if (!rp_isa_present(options->isa)) {
-        return rp_fail(err, RP_UNSUPPORTED, "this CPU cannot run %s; the best that it has is %s",
-                       rp_isa_name(options->isa), rp_isa_name(rp_isa_best()));
-    }
-    if (options->n_threads < 1 || options->n_threads > RP_MAX_THREADS) {
-        return rp_fail(err, RP_INVALID, "the number of threads must be from 1 to %d",
-                       RP_MAX_THREADS);
-    }
     if (options->max_batch_tokens < 0 || options->max_batch_tokens > RP_MAX_BATCH_TOKENS) {
         return rp_fail(err, RP_INVALID, "a step can take at most %d tokens", RP_MAX_BATCH_TOKENS);
     }
@@ -91,18 +83,22 @@ static rp_status check(const rp_backend_options *options, const rp_shape *shape,
     return RP_OK;
 }
 
-rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape, rp_pool *pool,
-                        rp_backend **out, rp_error *err) {
+rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape,
+                        const rp_workers *workers, rp_runner **out, rp_error *err) {
     *out = NULL;
     RP_TRY(check(options, shape, err));
-    rp_backend *b = rp_alloc(1, sizeof *b);
+    rp_runner *b = rp_alloc(1, sizeof *b);
     if (!b) return rp_no_memory(err);
     b->options = *options;
     if (options->max_batch_tokens == 0) b->options.max_batch_tokens = DEFAULT_BATCH_TOKENS;
     b->shape = *shape;
     b->group = shape->n_heads / shape->n_kv_heads;
     b->n_kinds = shape->attention[RP_WINDOWED].window > 0 ? RP_ATTENTION_KINDS : 1;
-    b->kernels = rp_kernels_select(options->isa);
+    b->is_guest = workers != NULL;
+    if (workers) b->workers = *workers;
+    rp_status status =
+        workers ? RP_OK : rp_workers_start(options->n_threads, options->isa, &b->workers, err);
+    b->kernels = b->workers.kernels;
     b->codec =
         (rp_head_codec){b->kernels, options->kv_format == RP_KV_U8 ? RP_TILE_U8 : RP_TILE_F16,
                         rp_round_up(shape->head_size, RP_BLOCK)};
@@ -110,10 +106,7 @@ rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape
     b->page_size = b->tile_size * (size_t)shape->n_kv_heads * (size_t)shape->n_layers;
     b->memory_size = lay_out(b, NULL);
     b->memory = rp_reserve(b->memory_size);
-    b->pool = pool;
-    b->is_guest = pool != NULL;
-    rp_status status = b->memory ? RP_OK : rp_no_memory(err);
-    if (status == RP_OK && !pool) status = rp_pool_create(options->n_threads, &b->pool, err);
+    if (status == RP_OK && !b->memory) status = rp_no_memory(err);
     if (status != RP_OK) {
         rp_cpu_free(&b);
         return status;
@@ -124,39 +117,39 @@ rp_status rp_cpu_create(const rp_backend_options *options, const rp_shape *shape
     return RP_OK;
 }
 
-rp_status rp_backend_create_guest(rp_backend *host, bool is_16_bit, const rp_shape *shape,
-                                  rp_backend **out, rp_error *err) {
+rp_status rp_backend_create_guest(rp_runner *host, bool is_16_bit, const rp_shape *shape,
+                                  rp_runner **out, rp_error *err) {
     const rp_backend_options options = {.weight_format =
                                             is_16_bit ? RP_WEIGHTS_F16 : RP_WEIGHTS_INT8,
                                         .kv_format = is_16_bit ? RP_KV_F16 : RP_KV_U8,
                                         .isa = host->options.isa,
                                         .n_threads = host->options.n_threads};
-    return rp_cpu_create(&options, shape, host->pool, out, err);
+    return rp_cpu_create(&options, shape, &host->workers, out, err);
 }
 
-void rp_cpu_free(rp_backend **backend) {
-    rp_backend *b = *backend;
+void rp_cpu_free(rp_runner **backend) {
+    rp_runner *b = *backend;
     if (!b) return;
-    if (!b->is_guest) rp_pool_free(&b->pool);
+    if (!b->is_guest) rp_workers_stop(&b->workers);
     rp_unreserve(b->pages, b->pages_size);
     rp_unreserve(b->memory, b->memory_size);
     rp_free(b);
     *backend = NULL;
 }
 
-const rp_backend_options *rp_backend_get_options(const rp_backend *backend) {
+const rp_backend_options *rp_runner_get_options(const rp_runner *backend) {
     return &backend->options;
 }
 
-const rp_kernels *rp_backend_kernels(const rp_backend *backend) {
+const rp_kernels *rp_runner_kernels(const rp_runner *backend) {
     return backend->kernels;
 }
 
-uint64_t rp_backend_page_size(const rp_backend *backend) {
+uint64_t rp_runner_page_size(const rp_runner *backend) {
     return backend->page_size;
 }
 
-rp_status rp_cpu_reserve_pages(rp_backend *backend, int32_t n_pages, rp_error *err) {
+rp_status rp_cpu_reserve_pages(rp_runner *backend, int32_t n_pages, rp_error *err) {
     size_t size;
     uint8_t *pages = __builtin_mul_overflow(backend->page_size, (size_t)n_pages, &size)
                          ? NULL

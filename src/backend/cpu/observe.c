@@ -11,7 +11,7 @@ enum { TASK_TILES = 8 }; /* worth preparing the queries and a hand-over */
 /* One item in one layer. Each KV head's query rows are cut into runs, and as many runs as have room
  * for their masses make a round. */
 typedef struct {
-    const rp_backend *backend;
+    const rp_runner *backend;
     const rp_batch_item *item;
     const rp_attention_layer *layer;
     int32_t row, index; /* of the first observed token: in the step, and in its sequence */
@@ -35,7 +35,7 @@ static run find_run(const pass *p, int32_t in_round) {
 
 static void prepare_rows(const pass *p, const run *r, int64_t shift, int thread,
                          rp_attention_row *rows) {
-    const rp_backend *b = p->backend;
+    const rp_runner *b = p->backend;
     const int32_t group = b->group;
     const size_t query_size = rp_query_size(b->codec.size);
     for (int32_t i = 0; i < r->count; i++) {
@@ -50,7 +50,7 @@ static void prepare_rows(const pass *p, const run *r, int64_t shift, int thread,
 
 static void weigh_tiles(void *context, int task, int thread) {
     const pass *p = context;
-    const rp_backend *b = p->backend;
+    const rp_runner *b = p->backend;
     const int size = b->codec.size;
     const run r = find_run(p, task / p->n_parts);
     const int32_t n_spans = p->item->n_spans, part = task % p->n_parts;
@@ -96,7 +96,7 @@ void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares) {
     }
 }
 
-static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_row,
+static void observe_item(rp_runner *b, const rp_batch_item *item, int32_t end_row,
                          const rp_attention_layer *layer) {
     const int32_t group = b->group, n_rows = item->n_observed * group;
     const int32_t most_rows = (int32_t)(RP_STATES_SIZE / sizeof(rp_mass) / item->n_spans);
@@ -128,7 +128,7 @@ static void observe_item(rp_backend *b, const rp_batch_item *item, int32_t end_r
     }
 }
 
-void rp_cpu_observe(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_cpu_observe(rp_runner *backend, const rp_attention_layer *layer) {
     int32_t end_row = 0;
     for (int32_t i = 0; i < backend->n_items; i++) {
         const rp_batch_item *item = &backend->items[i];

@@ -15,16 +15,16 @@ static void timed_task(void *context, int index, int thread) {
     t->times[thread].busy += rp_now() - start;
 }
 
-void rp_run_tasks(rp_backend *backend, rp_time_kind kind, rp_task *task, void *context,
+void rp_run_tasks(rp_runner *backend, rp_time_kind kind, rp_task *task, void *context,
                   int n_tasks) {
     if (!backend->timed) {
-        rp_pool_run(backend->pool, task, context, n_tasks);
+        rp_pool_run(backend->workers.pool, task, context, n_tasks);
         return;
     }
     const int n_threads = backend->options.n_threads;
     timing t = {task, context, backend->times};
     const double start = rp_now();
-    rp_pool_run(backend->pool, timed_task, &t, n_tasks);
+    rp_pool_run(backend->workers.pool, timed_task, &t, n_tasks);
     double busy = 0;
     for (int i = 0; i < n_threads; i++) {
         busy += t.times[i].busy / n_threads;
@@ -34,11 +34,11 @@ void rp_run_tasks(rp_backend *backend, rp_time_kind kind, rp_task *task, void *c
     backend->profile.seconds[RP_TIME_WAITING] += rp_now() - start - busy;
 }
 
-void rp_backend_start_profile(rp_backend *backend, bool timed) {
+void rp_runner_start_profile(rp_runner *backend, bool timed) {
     backend->profile = (rp_profile){0};
     backend->timed = timed;
 }
 
-rp_profile rp_backend_read_profile(const rp_backend *backend) {
+rp_profile rp_runner_read_profile(const rp_runner *backend) {
     return backend->profile;
 }

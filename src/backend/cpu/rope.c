@@ -17,7 +17,7 @@ void rp_rope_angles(const rp_shape *shape, rp_attention_kind kind, double positi
     }
 }
 
-void rp_rope_fill_shifts(const rp_backend *backend) {
+void rp_rope_fill_shifts(const rp_runner *backend) {
     double place = 1;
     for (int32_t row = 0; row < RP_SHIFT_ROWS; row++) {
         for (int kind = 0; kind < backend->n_kinds; kind++) {
@@ -28,7 +28,7 @@ void rp_rope_fill_shifts(const rp_backend *backend) {
     }
 }
 
-void rp_copy_head(const rp_backend *backend, const float *row, int32_t head, float *out) {
+void rp_copy_head(const rp_runner *backend, const float *row, int32_t head, float *out) {
     const int32_t size = backend->shape.head_size;
     memcpy(out, row + head * size, (size_t)size * sizeof *out);
     for (int32_t i = size; i < backend->codec.size; i++) out[i] = 0;
@@ -43,7 +43,7 @@ static void turn(float *restrict x, float *restrict y, const float *angles, floa
     }
 }
 
-void rp_read_turned_head(const rp_backend *backend, const rp_attention_layer *layer, int32_t row,
+void rp_read_turned_head(const rp_runner *backend, const rp_attention_layer *layer, int32_t row,
                          int32_t head, int64_t shift, float *out) {
     const int32_t half = backend->shape.head_size / 2;
     const rp_kind_state *kind = &backend->kinds[layer->kind];
@@ -61,7 +61,7 @@ void rp_read_turned_head(const rp_backend *backend, const rp_attention_layer *la
     }
 }
 
-void rp_read_query(const rp_backend *backend, const rp_attention_layer *layer, int32_t row,
+void rp_read_query(const rp_runner *backend, const rp_attention_layer *layer, int32_t row,
                    int32_t head, int64_t shift, float *out) {
     rp_read_turned_head(backend, layer, row, head, shift, out);
     rp_query_prepare(&backend->codec, backend->shape.attention[layer->kind].score_scale, out);

@@ -17,7 +17,7 @@ void rp_embeddings_read(const rp_embeddings *table, int32_t token, int32_t n, fl
     }
 }
 
-static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token, float *out) {
+static void embed(const rp_runner *b, const rp_embeddings *table, int32_t token, float *out) {
     const int32_t n = b->shape.hidden_size;
     rp_embeddings_read(table, token, n, out);
     if (!b->shape.scales_embeddings) return;
@@ -25,7 +25,7 @@ static void embed(const rp_backend *b, const rp_embeddings *table, int32_t token
     for (int32_t i = 0; i < n; i++) out[i] *= scale;
 }
 
-static void embed_item(const rp_backend *b, const rp_batch_item *item, const rp_embeddings *table) {
+static void embed_item(const rp_runner *b, const rp_batch_item *item, const rp_embeddings *table) {
     const float *given = item->embedded;
     for (int32_t i = 0; i < item->n_tokens; i++) {
         float *out = rp_row(&b->activations[RP_RESIDUAL], b->n_rows + i);
@@ -39,7 +39,7 @@ static void embed_item(const rp_backend *b, const rp_batch_item *item, const rp_
 }
 
 /* Threads that take different strips of a tile write to different cache lines. */
-static void add_pieces(rp_backend *b, rp_piece rest) {
+static void add_pieces(rp_runner *b, rp_piece rest) {
     while (rest.count > 0) {
         rp_piece piece = rest;
         piece.count = rp_smaller(rest.count, RP_STRIP - rest.slot % RP_STRIP);
@@ -51,7 +51,7 @@ static void add_pieces(rp_backend *b, rp_piece rest) {
     }
 }
 
-static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddings *table) {
+static void add_item(rp_runner *b, const rp_batch_item *item, const rp_embeddings *table) {
     int32_t left = item->n_tokens;
     embed_item(b, item, table);
     for (int32_t s = item->n_spans - 1; left > 0; s--) {
@@ -71,13 +71,13 @@ static void add_item(rp_backend *b, const rp_batch_item *item, const rp_embeddin
     b->n_rows += item->n_tokens;
 }
 
-void rp_cpu_plan(rp_backend *b) {
+void rp_cpu_plan(rp_runner *b) {
     for (int kind = 0; kind < b->n_kinds; kind++) {
         rp_plan_attention(&b->kinds[kind].plan, b->items, b->n_items);
     }
 }
 
-void rp_cpu_begin(rp_backend *backend, const rp_batch_item *items, int32_t n_items,
+void rp_cpu_begin(rp_runner *backend, const rp_batch_item *items, int32_t n_items,
                   const rp_embeddings *embeddings) {
     backend->n_items = backend->n_pieces = backend->n_rows = 0;
     backend->opens_page = false;
@@ -88,7 +88,7 @@ static void move_rows(const rp_rows *rows, int32_t to, int32_t from, int32_t cou
     memmove(rp_row(rows, to), rp_row(rows, from), (size_t)count * rows->stride * sizeof(float));
 }
 
-int32_t rp_cpu_keep_outputs(rp_backend *backend) {
+int32_t rp_cpu_keep_outputs(rp_runner *backend) {
     int32_t end = 0, n_kept = 0, n_items = 0;
     for (int32_t i = 0; i < backend->n_items; i++) {
         rp_batch_item item = backend->items[i];
@@ -115,14 +115,14 @@ int32_t rp_cpu_keep_outputs(rp_backend *backend) {
 }
 
 typedef struct {
-    const rp_backend *backend;
+    const rp_runner *backend;
     const rp_attention_layer *layer;
     int32_t n_tasks;
 } storing;
 
 static void store_slots(const storing *s, const rp_piece *piece, int32_t head, int32_t begin,
                         int32_t end, int thread) {
-    const rp_backend *b = s->backend;
+    const rp_runner *b = s->backend;
     const int32_t n_heads = b->shape.n_heads, n_kv_heads = b->shape.n_kv_heads;
     float *key = rp_row(&b->scratch, thread), *value = key + b->codec.size;
     uint8_t *tile = rp_backend_tile(b, piece->page, s->layer->index, head);
@@ -136,7 +136,7 @@ static void store_slots(const storing *s, const rp_piece *piece, int32_t head, i
 
 static void store_anchors(void *context, int task, int thread) {
     const storing *s = context;
-    const rp_backend *b = s->backend;
+    const rp_runner *b = s->backend;
     for (const rp_piece *piece = b->pieces; piece < b->pieces + b->n_pieces; piece++) {
         if (piece->slot == 0) store_slots(s, piece, task, 0, 1, thread);
     }
@@ -144,7 +144,7 @@ static void store_anchors(void *context, int task, int thread) {
 
 static void store_rest(void *context, int task, int thread) {
     const storing *s = context;
-    const rp_backend *b = s->backend;
+    const rp_runner *b = s->backend;
     const int32_t n_kv_heads = b->shape.n_kv_heads, n_strips = b->n_pieces * n_kv_heads;
     const int32_t end = rp_cut(n_strips, s->n_tasks, task + 1);
     for (int32_t t = rp_cut(n_strips, s->n_tasks, task); t < end; t++) {
@@ -154,7 +154,7 @@ static void store_rest(void *context, int task, int thread) {
 }
 
 /* Slot 0 makes the anchor, which the other slots of its tile need. */
-void rp_cpu_store(rp_backend *backend, const rp_attention_layer *layer) {
+void rp_cpu_store(rp_runner *backend, const rp_attention_layer *layer) {
     const int32_t n_kv_heads = backend->shape.n_kv_heads, n_strips = backend->n_pieces * n_kv_heads;
     const int32_t n_tasks = rp_task_count(backend, backend->n_rows * n_kv_heads, STORED_SLOTS);
     storing s = {backend, layer, rp_smaller(n_tasks, n_strips)};

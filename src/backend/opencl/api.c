@@ -115,7 +115,7 @@ rp_status rp_devices_list(rp_device_info out[RP_MAX_DEVICES], int32_t *count, rp
     return RP_OK;
 }
 
-rp_status rp_cl_choose(rp_device wanted, cl_device_id *id, rp_device_info *info, rp_error *err) {
+rp_status rp_cl_choose(rp_device_id wanted, cl_device_id *id, rp_device_info *info, rp_error *err) {
     cl_device_id ids[RP_MAX_DEVICES];
     int32_t count, n_passed = 0;
     rp_error reason;

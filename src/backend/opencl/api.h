@@ -34,7 +34,7 @@ extern rp_cl_api rp_cl;
 #define RP_CL_USE_THE_CPU "or use the CPU, with --device cpu"
 
 /* Never another device than the one that was asked for. */
-rp_status rp_cl_choose(rp_device wanted, cl_device_id *id, rp_device_info *info, rp_error *err);
+rp_status rp_cl_choose(rp_device_id wanted, cl_device_id *id, rp_device_info *info, rp_error *err);
 
 /* One of a device's texts, cut to fit. */
 void rp_cl_read_text(cl_device_id id, cl_device_info what, char *out, size_t size);

@@ -27,12 +27,12 @@ static void list_places(const rp_batch_item *item, rp_buffer *out) {
 }
 
 /* Of one query row of each KV head. */
-static size_t state_size(const rp_backend *host) {
+static size_t state_size(const rp_runner *host) {
     return rp_state_size(host->codec.size) * sizeof(float) * (size_t)host->shape.n_kv_heads;
 }
 
 /* Every query row has a state, and the runs that are split have RP_STATES_SIZE more. */
-static size_t most_for_states(const rp_backend *host) {
+static size_t most_for_states(const rp_runner *host) {
     return (size_t)host->options.max_batch_tokens * (size_t)host->group * state_size(host) +
            RP_STATES_SIZE;
 }
@@ -67,7 +67,7 @@ static int32_t layers_held(const rp_opencl *d) {
 }
 
 void rp_cl_plan_attention(rp_opencl *d) {
-    const rp_backend *host = d->host;
+    const rp_runner *host = d->host;
     rp_buffer_truncate(&d->host_places, 0);
     rp_buffer_truncate(&d->host_spans, 0);
     for (const rp_batch_item *item = host->items; item < host->items + host->n_items; item++) {
@@ -143,7 +143,7 @@ void rp_opencl_observe(rp_opencl *d, const rp_attention_layer *layer) {
 
 /* Shares are sums of doubles, which a device may lack. */
 void rp_cl_add_shares(rp_opencl *d) {
-    const rp_backend *host = d->host;
+    const rp_runner *host = d->host;
     const int32_t n_heads = rp_cl_finish(d) ? d->n_observed_layers * host->shape.n_kv_heads : 0;
     rp_mass *masses = d->host_masses;
     d->n_observed_layers = 0;

@@ -11,7 +11,7 @@ static void upload(rp_opencl *d, rp_cl_buffer *buffer, const void *bytes, size_t
 }
 
 static void reserve_rows(rp_opencl *d) {
-    const rp_backend *host = d->host;
+    const rp_runner *host = d->host;
     const size_t n_rows = (size_t)host->options.max_batch_tokens;
     size_t widest = 0;
     for (int i = 0; i < RP_ACTIVATIONS; i++) {
@@ -56,7 +56,7 @@ static rp_status start(rp_opencl *d, rp_error *err) {
     return rp_cl_status(d, "a step", "use a smaller --max-batch-tokens", err);
 }
 
-rp_status rp_opencl_create(rp_backend *host, rp_opencl **out, rp_error *err) {
+rp_status rp_opencl_create(rp_runner *host, rp_opencl **out, rp_error *err) {
     *out = rp_alloc(1, sizeof **out);
     if (!*out) return rp_no_memory(err);
     (*out)->host = host;

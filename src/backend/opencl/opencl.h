@@ -7,7 +7,7 @@
 typedef struct rp_opencl rp_opencl;
 
 /* Takes the shape and the options from `host`, which must outlive it. */
-rp_status rp_opencl_create(rp_backend *host, rp_opencl **out, rp_error *err);
+rp_status rp_opencl_create(rp_runner *host, rp_opencl **out, rp_error *err);
 void rp_opencl_free(rp_opencl **device);
 
 const rp_backend_device *rp_opencl_describe(const rp_opencl *device);

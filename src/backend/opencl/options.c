@@ -9,7 +9,7 @@
 _Static_assert((int)RP_CL_ITEMS == (int)RP_TILE && RP_CL_ROWS * RP_CL_ROWS == RP_BLOCK,
                "an item stands for a slot, or for an eighth of a block");
 
-static void define_integers(const rp_backend *host, rp_buffer *out) {
+static void define_integers(const rp_runner *host, rp_buffer *out) {
     const rp_shape *shape = &host->shape;
     const int size = host->codec.size;
     const struct {
@@ -56,7 +56,7 @@ static void write_float(rp_buffer *out, float value) {
     rp_buffer_printf(out, "as_float(0x%08XU)", (unsigned)rp_float_bits(value));
 }
 
-static void define_floats(const rp_backend *host, rp_buffer *out) {
+static void define_floats(const rp_runner *host, rp_buffer *out) {
     const struct {
         const char *name;
         float value;

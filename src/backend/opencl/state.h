@@ -55,7 +55,7 @@ typedef struct {
 } rp_cl_events;
 
 struct rp_opencl {
-    rp_backend *host;
+    rp_runner *host;
     rp_backend_device description;
     rp_device_info info;
     cl_device_id id;

@@ -6,7 +6,7 @@ static void write_rows(rp_opencl *d, const rp_cl_buffer *to, const rp_rows *rows
 }
 
 void rp_opencl_begin(rp_opencl *d) {
-    const rp_backend *host = d->host;
+    const rp_runner *host = d->host;
     d->n_rows = host->n_rows;
     d->tokens = RP_CL_ALL;
     write_rows(d, &d->activations[RP_RESIDUAL], &host->activations[RP_RESIDUAL]);
@@ -17,7 +17,7 @@ void rp_opencl_begin(rp_opencl *d) {
 
 /* Queries stay where they are, since attention's tasks say where each is. */
 int32_t rp_opencl_keep_outputs(rp_opencl *d) {
-    const rp_backend *host = d->host;
+    const rp_runner *host = d->host;
     const size_t row_size = host->activations[RP_RESIDUAL].stride * sizeof(float);
     const rp_cl_buffer all = d->activations[RP_RESIDUAL];
     size_t end = 0, n_kept = 0;

@@ -12,11 +12,11 @@ static const char *const part_names[RP_TIME_KINDS + 1] = {
 };
 
 /* Only we send requests, so an idle engine stays so; but one that we gave up on may still run. */
-static rp_backend *idle_backend(const rp_bench *bench) {
+static rp_runner *idle_runner(const rp_bench *bench) {
     const rp_runtime *local = bench->lineup.local;
     for (;;) {
         const rp_engine_stats stats = rp_engine_read_stats(local->engine);
-        if (stats.running + stats.waiting == 0) return rp_model_backend(local->model);
+        if (stats.running + stats.waiting == 0) return rp_model_runner(local->model);
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
 }
@@ -29,9 +29,9 @@ static void hand_back(const rp_bench *bench) {
 rp_status rp_bench_probe(rp_bench *bench, bool by_bytes, double *limit, rp_error *err) {
     rp_status status = RP_OK;
     if (by_bytes) {
-        status = rp_backend_probe_bandwidth(idle_backend(bench), limit, err);
+        status = rp_runner_probe_bandwidth(idle_runner(bench), limit, err);
     } else {
-        *limit = rp_backend_probe_peak(idle_backend(bench));
+        *limit = rp_runner_probe_peak(idle_runner(bench));
     }
     double *best = by_bytes ? &bench->limits.bytes : &bench->limits.multiply_adds;
     if (status == RP_OK) *best = fmax(*best, *limit);
@@ -40,12 +40,12 @@ rp_status rp_bench_probe(rp_bench *bench, bool by_bytes, double *limit, rp_error
 }
 
 void rp_bench_start_work(const rp_bench *bench) {
-    rp_backend_start_profile(idle_backend(bench), bench->options->profile);
+    rp_runner_start_profile(idle_runner(bench), bench->options->profile);
     hand_back(bench);
 }
 
 rp_profile rp_bench_read_work(const rp_bench *bench) {
-    const rp_profile work = rp_backend_read_profile(idle_backend(bench));
+    const rp_profile work = rp_runner_read_profile(idle_runner(bench));
     hand_back(bench);
     return work;
 }

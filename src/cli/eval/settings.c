@@ -186,7 +186,7 @@ static rp_status measure_on(experiment *work, rp_model *model, rp_error *err) {
         row->weight_format = rp_model_weight_format(model);
         row->fingerprint = *rp_model_fingerprint(model);
         row->weight_bytes = rp_model_weight_bytes(model);
-        row->page_bytes = rp_backend_page_size(rp_model_backend(model));
+        row->page_bytes = rp_runner_page_size(rp_model_runner(model));
     }
     char label[48];
     snprintf(label, sizeof label, "%s weights, %s KV",

@@ -13,7 +13,7 @@ static int32_t vocabulary_of(const rp_rig *rig) {
 
 static void copy_page(void *context, int32_t to, int32_t from) {
     const rp_rig *rig = context;
-    if (!rig->dry) rp_backend_copy_page(rp_model_backend(rig->model), to, from);
+    if (!rig->dry) rp_runner_copy_page(rp_model_runner(rig->model), to, from);
 }
 
 /* The scored tokens may open one span more than the plan has. */
@@ -27,7 +27,7 @@ rp_status rp_rig_open(rp_model *model, int32_t n_trials, int32_t n_tokens, rp_ri
     out->kept = rp_alloc((size_t)vocabulary_of(out), RP_LOGIT_ROWS * sizeof *out->kept);
     if (!out->kept) return rp_no_memory(err);
     const int32_t n_pages = n_trials * (most_spans(out) + 1); /* one to copy into */
-    RP_TRY(rp_backend_reserve_pages(rp_model_backend(model), n_pages, err));
+    RP_TRY(rp_runner_reserve_pages(rp_model_runner(model), n_pages, err));
     return rp_pages_init(&out->pool, n_pages, copy_page, out, err);
 }
 
@@ -55,8 +55,7 @@ rp_status rp_rig_run(rp_rig *rig, const char *label, rp_status (*work)(void *, r
 static int32_t step(rp_trial *trial, const int32_t *tokens, int32_t most, bool with_logits) {
     rp_rig *rig = trial->rig;
     rp_trim_apply(&trial->trim, &trial->seq, &rig->pool);
-    const int32_t step_size =
-        rp_backend_get_options(rp_model_backend(rig->model))->max_batch_tokens;
+    const int32_t step_size = rp_runner_get_options(rp_model_runner(rig->model))->max_batch_tokens;
     const int32_t count =
         rp_smaller(rp_smaller(most, step_size), rp_trim_room(&trial->trim, &trial->seq));
     rp_seq_extend(&trial->seq, &rig->pool, count);
