@@ -9,17 +9,18 @@ from pathlib import Path
 LAYERS: dict[str, set[str]] = {
     "base": set(),
     "kernel": set(),
-    "backend": {"kernel"},
     "format": set(),
+    "arch": {"format", "kernel"},
+    "backend": {"arch", "kernel"},
     "text": {"format"},
-    "media": {"format"},
+    "media": {"arch"},
     "kv": {"backend"},
     "tier": set(),
     "cache": {"kv"},
-    "model": {"backend", "format", "kv"},
+    "model": {"arch", "backend", "format", "kv"},
     "decode": {"text", "kernel"},
-    "engine": {"kv", "tier", "cache", "model", "decode", "media"},
-    "chat": {"text", "format", "media"},
+    "engine": {"arch", "kv", "tier", "cache", "model", "decode", "media"},
+    "chat": {"arch", "text", "format", "media"},
     "senses": {"engine", "chat", "model", "decode", "media", "text", "format"},
 }
 LAYERS["api"] = set(LAYERS) | {"reprise.h"}

@@ -11,8 +11,8 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rp_base PkgConfig::cmocka)
 
-foreach(layer base kernel backend format text media kv tier cache model decode engine chat senses api
-        server cli)
+foreach(layer base kernel format arch backend text media kv tier cache model decode engine chat
+        senses api server cli)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
     set(helpers ${sources})
     list(FILTER helpers EXCLUDE REGEX "/(test|driver|fuzz)_[^/]*$")
@@ -42,6 +42,7 @@ foreach(layer base kernel backend format text media kv tier cache model decode e
         endif()
     endforeach()
 endforeach()
+target_link_libraries(helpers_arch PUBLIC helpers_format)
 
 # The ways to wait that other systems take.
 if(NOT REPRISE_FUZZ)

@@ -201,8 +201,8 @@ reprise_status reprise_generate(reprise_engine *engine, const int32_t *prompt, s
                                 void *user, reprise_report *report) {
     RP_REQUIRE(engine, "'engine' is NULL");
     rp_error err;
-    const rp_status status =
-        rp_check_tokens("prompt", prompt, n_prompt, engine->model->config.vocabulary_size, &err);
+    const rp_status status = rp_check_tokens("prompt", prompt, n_prompt,
+                                             engine->model->config.spec.vocabulary_size, &err);
     if (status != RP_OK) return rp_api_result(status, &err);
     rp_request request = rp_engine_default_request(engine->engine);
     request.prompt = prompt;

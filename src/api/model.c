@@ -128,7 +128,7 @@ void rp_api_give_back(reprise_model *model, rp_model *borrowed) {
 }
 
 int32_t reprise_model_vocabulary_size(const reprise_model *model) {
-    return model ? model->config.vocabulary_size : 0;
+    return model ? model->config.spec.vocabulary_size : 0;
 }
 
 int32_t reprise_model_context_size(const reprise_model *model) {

@@ -54,7 +54,8 @@ reprise_status reprise_tokenize(const reprise_model *model, const char *text, si
 
 static rp_status decode(const reprise_model *model, const int32_t *tokens, size_t count,
                         uint32_t flags, rp_buffer *out, rp_error *err) {
-    const int32_t known = rp_tokenizer_size(model->tokenizer), rows = model->config.vocabulary_size;
+    const int32_t known = rp_tokenizer_size(model->tokenizer),
+                  rows = model->config.spec.vocabulary_size;
     RP_TRY(rp_check_range("flags", flags, 0, REPRISE_TEXT_CONTROL | REPRISE_TEXT_FRAME, err));
     RP_TRY(rp_check_tokens("tokens", tokens, count, known > rows ? known : rows, err));
     bool drops_space =

@@ -1,9 +1,9 @@
 #include "chat/config.h"
 
+#include "arch/family.h"
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/json_write.h"
-#include "format/family.h"
 #include "format/gguf_model.h"
 
 static rp_status load_optional(const char *folder, const char *name, rp_json **out, rp_error *err) {

@@ -2,8 +2,8 @@
 #ifndef RP_CHAT_CONFIG_H
 #define RP_CHAT_CONFIG_H
 
+#include "arch/encoder_config.h"
 #include "base/json.h"
-#include "format/encoder_config.h"
 #include "text/jinja/jinja.h"
 
 typedef struct {

@@ -11,8 +11,9 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
     if (choice->text) return RP_OK;
     rp_tokens_append(&choice->tokens, request->prompt, (size_t)request->n_prompt);
     if (choice->tokens.failed) return RP_NO_MEMORY;
-    RP_TRY(rp_trim_init(&choice->trim, request->kv_budget, rp_model_config(engine->model)->window,
-                        request->n_prompt, request->n_prompt + request->max_tokens, NULL));
+    RP_TRY(rp_trim_init(&choice->trim, request->kv_budget,
+                        rp_spec_window(&rp_model_config(engine->model)->spec), request->n_prompt,
+                        request->n_prompt + request->max_tokens, NULL));
     RP_TRY(rp_sampler_create(&request->sampling, choice->index, request->prompt, request->n_prompt,
                              &choice->sampler, NULL));
     if (request->grammar) {

@@ -43,7 +43,8 @@ rp_status rp_encoding_start(rp_engine *engine, uint64_t output_bytes, rp_error *
     const size_t n_rows =
         (size_t)rp_runner_get_options(rp_model_runner(engine->model))->max_batch_tokens;
     RP_TRY(rp_store_create(output_bytes, &e->outputs, err));
-    e->rows = rp_alloc(n_rows * (size_t)rp_model_config(engine->model)->hidden_size, sizeof(float));
+    e->rows =
+        rp_alloc(n_rows * (size_t)rp_model_config(engine->model)->spec.hidden_size, sizeof(float));
     if (!e->rows) return rp_no_memory(err);
     pthread_cond_init(&e->asked, NULL);
     const int code = pthread_create(&e->loader, NULL, run_loader, engine);
@@ -156,7 +157,7 @@ static bool begin_piece(rp_engine *engine) {
 static void keep_piece(rp_engine *engine) {
     rp_encoding *e = &engine->encoding;
     const rp_rows rows = rp_encoder_output(rp_model_encoder(engine->model));
-    const size_t size = (size_t)rp_model_config(engine->model)->hidden_size * sizeof(float);
+    const size_t size = (size_t)rp_model_config(engine->model)->spec.hidden_size * sizeof(float);
     const int32_t count = e->piece->span.count;
     uint8_t *out = rp_store_put(e->outputs, rp_media_tenant(e->job), &e->piece->name, count * size);
     for (int32_t r = 0; out && r < count; r++) memcpy(out + r * size, rp_row(&rows, r), size);

@@ -44,11 +44,11 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     return rp_cache_create(&engine->pages, &engine->cache, err);
 }
 
-static int32_t break_even_depth(const rp_config *c) {
+static int32_t break_even_depth(const rp_spec *c) {
     const double attended = (double)c->n_heads * c->head_size;
     const double products =
         (double)c->hidden_size *
-        (2 * attended + 2.0 * c->n_kv_heads * c->head_size + 3.0 * c->feed_forward_size);
+        (2 * attended + 2.0 * c->n_kv_heads * c->head_size + 3.0 * c->layers[0].ffn.size);
     const double depth = products / (2 * attended);
     return depth < 1 ? 1 : depth > 1e9 ? 1000000000 : (int32_t)depth;
 }
@@ -57,7 +57,7 @@ static rp_status index_tokens(rp_engine *engine, rp_error *err) {
     const rp_config *config = rp_model_config(engine->model);
     int32_t ends[RP_MAX_END_TOKENS + 1] = {engine->options.extra_end_token};
     memcpy(ends + 1, config->end_tokens, (size_t)config->n_end_tokens * sizeof *ends);
-    return rp_token_index_create(engine->tokenizer, config->vocabulary_size, ends,
+    return rp_token_index_create(engine->tokenizer, config->spec.vocabulary_size, ends,
                                  (size_t)config->n_end_tokens + 1, &engine->token_index, err);
 }
 
@@ -69,10 +69,10 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     RP_TRY(rp_tiering_start(engine, err));
     RP_TRY(index_tokens(engine, err));
     engine->info.context_size = engine->options.context_size;
-    engine->info.vocabulary_size = config->vocabulary_size;
+    engine->info.vocabulary_size = config->spec.vocabulary_size;
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
-    engine->budget =
-        (rp_budget){rp_runner_get_options(runner)->max_batch_tokens, break_even_depth(config)};
+    engine->budget = (rp_budget){rp_runner_get_options(runner)->max_batch_tokens,
+                                 break_even_depth(&config->spec)};
 
     int32_t *most = &engine->options.max_sequences;
     if (*most <= 0) *most = DEFAULT_SEQUENCES;
@@ -85,7 +85,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     if (!engine->running || !engine->batch || !engine->items || !engine->demands || !engine->bids) {
         return rp_no_memory(err);
     }
-    return rp_sampler_space_create(rp_runner_kernels(runner), config->vocabulary_size,
+    return rp_sampler_space_create(rp_runner_kernels(runner), config->spec.vocabulary_size,
                                    &engine->space, err);
 }
 

@@ -170,7 +170,7 @@ int32_t rp_media_ready(rp_engine *engine, const rp_job *job, int32_t begin, int3
 }
 
 void rp_media_embed(rp_engine *engine, int32_t n_items) {
-    const size_t width = (size_t)rp_model_config(engine->model)->hidden_size;
+    const size_t width = (size_t)rp_model_config(engine->model)->spec.hidden_size;
     float *out = engine->encoding.rows;
     for (int32_t i = 0; i < n_items; i++) {
         const rp_job *job = engine->batch[i]->job;

@@ -14,7 +14,7 @@ rp_media_share rp_media_share_of(const rp_engine *engine) {
     share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;
     share.kv -= share.notes;
     if (encoder->sense) {
-        const uint64_t row = (uint64_t)config->hidden_size * sizeof(float);
+        const uint64_t row = (uint64_t)config->spec.hidden_size * sizeof(float);
         const uint64_t most_rows = encoder->sense == RP_SENSE_SIGHT ? (uint64_t)encoder->tile_tokens
                                                                     : RP_SOUND_POSITIONS / 2;
         const uint64_t piece = most_rows * row + RP_STORE_OVERHEAD;

@@ -3,7 +3,7 @@
 #ifndef RP_MEDIA_TILES_H
 #define RP_MEDIA_TILES_H
 
-#include "format/encoder_config.h"
+#include "arch/encoder_config.h"
 #include "media/image.h"
 
 /* Both are 0 for a picture that is not split. */

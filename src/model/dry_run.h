@@ -2,8 +2,8 @@
 #ifndef RP_MODEL_DRY_RUN_H
 #define RP_MODEL_DRY_RUN_H
 
+#include "arch/config.h"
 #include "format/checkpoint.h"
-#include "format/config.h"
 
 /* Fails as rp_model_open would if the decoder's sizes are beyond the backend, or if its tensors are
  * not those that the configuration calls for. The checkpoint may be an outline. The tensors of an

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/half.h"
 #include "base/log.h"
 #include "model/encoder.h"
 #include "model/pack.h"
@@ -22,36 +21,14 @@ struct rp_model {
     rp_digest fingerprint;
 };
 
-static rp_status find_fingerprint(rp_model *model, const rp_shape *shape, rp_error *err) {
+static rp_status find_fingerprint(rp_model *model, rp_error *err) {
     const rp_backend_options *options = rp_runner_get_options(model->backend);
-    const uint64_t numbers[] = {
-        RP_ARITHMETIC_VERSION,
-        model->weight_format,
-        options->kv_format,
-        shape->n_layers,
-        shape->hidden_size,
-        shape->feed_forward_size,
-        shape->vocabulary_size,
-        shape->n_heads,
-        shape->n_kv_heads,
-        shape->head_size,
-        rp_float_bits(shape->norm_epsilon),
-        shape->gate,
-        shape->scales_embeddings,
-    };
     rp_hash hash;
     rp_hash_begin(&hash);
-    for (size_t i = 0; i < RP_COUNT(numbers); i++) rp_hash_number(&hash, numbers[i]);
-    for (int kind = 0; kind < RP_ATTENTION_KINDS; kind++) {
-        const rp_attention_shape *attention = &shape->attention[kind];
-        rp_hash_number(&hash, (uint64_t)attention->window);
-        rp_hash_number(&hash, rp_float_bits(attention->score_scale));
-        rp_hash_bytes(&hash, attention->rope_turns,
-                      (size_t)(shape->head_size / 2) * sizeof(double));
-    }
-    for (int32_t i = 0; i < shape->n_layers; i++) {
-        rp_hash_number(&hash, model->weights.attention[i].kind);
-    }
+    rp_hash_number(&hash, RP_ARITHMETIC_VERSION);
+    rp_hash_number(&hash, model->weight_format);
+    rp_hash_number(&hash, options->kv_format);
+    rp_spec_hash(&model->config.spec, &hash);
     rp_hash_bytes(&hash, &model->pack.content, sizeof model->pack.content);
     const rp_backend_device *device = rp_backend_get_device(model->backend);
     if (device && !device->is_exact) rp_hash_bytes(&hash, &device->program, sizeof device->program);
@@ -77,7 +54,7 @@ static rp_status load_weights(rp_model *model, const char *path, const rp_model_
     rp_binding_free(&binding);
     if (status == RP_OK && model->config.encoder.sense) {
         const rp_tower_source source = {checkpoint, options, model->backend};
-        status = rp_encoder_open(&source, &model->config.encoder, model->config.hidden_size,
+        status = rp_encoder_open(&source, &model->config.encoder, model->config.spec.hidden_size,
                                  &model->encoder, err);
     }
     if (model->encoder) model->weight_bytes += rp_encoder_weight_bytes(model->encoder);
@@ -85,18 +62,24 @@ static rp_status load_weights(rp_model *model, const char *path, const rp_model_
     return rp_error_context(err, status, "%s", path);
 }
 
+static rp_status upload_linear(rp_model *model, rp_linear *linear, rp_error *err) {
+    RP_TRY(rp_backend_upload_linear(model->backend, linear, err));
+    if (rp_model_keeps_pack(model))
+        rp_map_drop(linear->matrix.data, rp_matrix_size(&linear->matrix));
+    return RP_OK;
+}
+
 static rp_status upload_weights(rp_model *model, rp_error *err) {
     const rp_backend_device *device = rp_backend_get_device(model->backend);
     if (!device) return RP_OK;
-    const int32_t n_layers = model->config.n_layers;
-    for (int32_t i = 0; i <= n_layers * RP_LAYER_LINEARS; i++) {
-        rp_linear *linear = &model->weights.linears[i];
-        RP_TRY(rp_backend_upload_linear(model->backend, linear, err));
-        if (rp_model_keeps_pack(model))
-            rp_map_drop(linear->matrix.data, rp_matrix_size(&linear->matrix));
+    for (int32_t i = 0; i < model->config.spec.n_layers; i++) {
+        rp_layer_weights *layer = &model->weights.layers[i];
+        rp_linear *linears[] = {&layer->qkv, &layer->output, &layer->gate_up, &layer->down};
+        for (size_t l = 0; l < RP_COUNT(linears); l++)
+            RP_TRY(upload_linear(model, linears[l], err));
+        RP_TRY(rp_backend_upload_attention(model->backend, &layer->attention, err));
     }
-    for (int32_t i = 0; i < n_layers; i++)
-        RP_TRY(rp_backend_upload_attention(model->backend, &model->weights.attention[i], err));
+    RP_TRY(upload_linear(model, &model->weights.head, err));
     if (device->is_exact) return RP_OK;
     rp_log(RP_LOG_WARNING,
            "%s does not round as IEEE 754 does, so its replies may differ from the CPU's, and it "
@@ -132,7 +115,7 @@ static rp_status load(rp_model *model, const char *path, const rp_model_options 
     RP_TRY(load_weights(model, path, options, err));
     RP_TRY(upload_weights(model, err));
     log_omissions(&model->config);
-    return find_fingerprint(model, &shape, err);
+    return find_fingerprint(model, err);
 }
 
 rp_status rp_model_open(const char *path, const rp_model_options *options, rp_model **out,
@@ -190,25 +173,26 @@ void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_ite
     rp_runner *backend = model->backend;
     if (!rp_model_check(model)) return;
     rp_backend_begin(backend, items, n_items, &model->weights.embeddings);
-    for (int32_t layer = 0; layer < model->config.n_layers; layer++) {
-        const rp_linear *linears = model->weights.linears + layer * RP_LAYER_LINEARS;
-        const rp_attention_layer *attention = &model->weights.attention[layer];
-        rp_backend_linear(backend, &linears[RP_QKV]);
+    for (int32_t layer = 0; layer < model->config.spec.n_layers; layer++) {
+        const rp_layer_weights *weights = &model->weights.layers[layer];
+        const rp_attention_layer *attention = &weights->attention;
+        rp_backend_linear(backend, &weights->qkv);
         rp_backend_store(backend, attention);
         rp_backend_observe(backend, attention);
         /* Past the last keys and values, only the rows that need logits matter. */
-        if (layer == model->config.n_layers - 1 && rp_backend_keep_outputs(backend) == 0) break;
+        if (layer == model->config.spec.n_layers - 1 && rp_backend_keep_outputs(backend) == 0)
+            break;
         rp_backend_attend(backend, attention);
-        rp_backend_linear(backend, &linears[RP_OUTPUT]);
-        rp_backend_linear(backend, &linears[RP_GATE_UP]);
-        rp_backend_linear(backend, &linears[RP_DOWN]);
+        rp_backend_linear(backend, &weights->output);
+        rp_backend_linear(backend, &weights->gate_up);
+        rp_backend_linear(backend, &weights->down);
     }
     rp_backend_end(backend);
     rp_model_check(model);
 }
 
 const float *rp_model_logits(rp_model *model, int32_t first, int32_t count, size_t *stride) {
-    const rp_linear *head = model->weights.linears + model->config.n_layers * RP_LAYER_LINEARS;
+    const rp_linear *head = &model->weights.head;
     const float *rows =
         rp_backend_logits(model->backend, head, first, rp_model_fault(model) ? 0 : count, stride);
     rp_model_check(model);

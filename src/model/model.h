@@ -2,10 +2,10 @@
 #ifndef RP_MODEL_MODEL_H
 #define RP_MODEL_MODEL_H
 
+#include "arch/config.h"
 #include "backend/backend.h"
 #include "base/error.h"
 #include "base/hash.h"
-#include "format/config.h"
 
 typedef struct rp_model rp_model;
 

@@ -2,8 +2,8 @@
 #ifndef RP_MODEL_SHAPE_H
 #define RP_MODEL_SHAPE_H
 
+#include "arch/config.h"
 #include "backend/backend.h"
-#include "format/config.h"
 
 void rp_shape_from_config(const rp_config *config, rp_shape *shape);
 

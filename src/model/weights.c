@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "model/encoder.h"
 
+typedef enum { RP_QKV, RP_OUTPUT, RP_GATE_UP, RP_DOWN, RP_LAYER_LINEARS } rp_layer_linear;
 typedef enum { HIDDEN, QUERIES, KEYS, INNER } width;
 
 /* What Hugging Face and GGUF call a part of a layer. */
@@ -159,14 +160,16 @@ static rp_status bind_all(binder *b, rp_weights *weights) {
     RP_TRY(rp_bind_table(b->to, stored_name(b, names->embeddings, names->head), vocabulary, hidden,
                          &weights->embeddings));
 
-    rp_linear *linear = weights->linears;
     for (int32_t layer = 0; layer < config->n_layers; layer++) {
-        for (int which = 0; which < RP_LAYER_LINEARS; which++) {
-            RP_TRY(bind_linear(b, layer, (rp_layer_linear)which, linear++));
-        }
-        RP_TRY(bind_attention(b, layer, &weights->attention[layer]));
+        rp_layer_weights *out = &weights->layers[layer];
+        RP_TRY(bind_linear(b, layer, RP_QKV, &out->qkv));
+        RP_TRY(bind_linear(b, layer, RP_OUTPUT, &out->output));
+        RP_TRY(bind_linear(b, layer, RP_GATE_UP, &out->gate_up));
+        RP_TRY(bind_linear(b, layer, RP_DOWN, &out->down));
+        RP_TRY(bind_attention(b, layer, &out->attention));
     }
 
+    rp_linear *linear = &weights->head;
     *linear = (rp_linear){.input = RP_RESIDUAL, .output = RP_LOGITS, .mode = RP_LINEAR_STORE};
     rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
     RP_TRY(bind_gain(b, names->norm, hidden, &linear->gain));
@@ -191,19 +194,18 @@ static rp_weight_format format_in_use(const binder *b, const rp_weights *weights
     if (wanted != RP_WEIGHTS_AUTO) return wanted;
     const int32_t count = b->config->n_layers * RP_LAYER_LINEARS;
     int32_t n_int4 = 0;
-    for (int32_t i = 0; i < count; i++)
-        n_int4 += weights->linears[i].matrix.format == RP_MATRIX_INT4;
+    for (size_t i = 0; i < b->to->binding->n_sections; i++) {
+        const rp_section *section = &b->to->binding->sections[i];
+        if (section->kind != RP_SECTION_MATRIX || section->linear == &weights->head) continue;
+        n_int4 += section->linear->matrix.format == RP_MATRIX_INT4;
+    }
     return n_int4 == 0 ? RP_WEIGHTS_INT8 : n_int4 == count ? RP_WEIGHTS_INT4 : RP_WEIGHTS_AUTO;
 }
 
 rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoint,
                           rp_weight_format wanted, rp_binding *binding, rp_weights *weights,
                           rp_error *err) {
-    /* Each linear layer has a tensor of its own, but for a tied head. So the checkpoint bounds
-     * these arrays, whatever the configuration claims. */
-    const size_t most = rp_checkpoint_count(checkpoint) + 1;
-    *weights = (rp_weights){.linears = rp_alloc(most, sizeof *weights->linears),
-                            .attention = rp_alloc(most, sizeof *weights->attention)};
+    *weights = (rp_weights){.layers = rp_alloc((size_t)config->n_layers, sizeof *weights->layers)};
     rp_binder to;
     binder b = {config,
                 &to,
@@ -214,7 +216,7 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
                 namings};
     RP_TRY(rp_binder_begin(&to, checkpoint, wanted, binding, err));
     if (config->is_gguf) to.described_by = "the metadata";
-    if (!weights->linears || !weights->attention) return rp_no_memory(err);
+    if (!weights->layers) return rp_no_memory(err);
     RP_TRY(bind_all(&b, weights));
     RP_TRY(rp_binder_check_rest(&to, config->family->model_type, is_spare, config));
     binding->format = format_in_use(&b, weights);
@@ -222,7 +224,6 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
 }
 
 void rp_weights_free(rp_weights *weights) {
-    rp_free(weights->linears);
-    rp_free(weights->attention);
+    rp_free(weights->layers);
     *weights = (rp_weights){0};
 }

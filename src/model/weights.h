@@ -6,15 +6,18 @@
 #ifndef RP_MODEL_WEIGHTS_H
 #define RP_MODEL_WEIGHTS_H
 
-#include "format/config.h"
+#include "arch/config.h"
 #include "model/binding.h"
 
-typedef enum { RP_QKV, RP_OUTPUT, RP_GATE_UP, RP_DOWN, RP_LAYER_LINEARS } rp_layer_linear;
+typedef struct {
+    rp_linear qkv, output, gate_up, down;
+    rp_attention_layer attention;
+} rp_layer_weights;
 
 typedef struct {
     rp_embeddings embeddings;
-    rp_linear *linears;            /* RP_LAYER_LINEARS for each layer, then the head */
-    rp_attention_layer *attention; /* one for each layer */
+    rp_layer_weights *layers;
+    rp_linear head;
 } rp_weights;
 
 /* Checks that the checkpoint has exactly the tensors that the configuration calls for, and lays

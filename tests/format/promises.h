@@ -2,10 +2,7 @@
 #ifndef RP_TESTS_FORMAT_PROMISES_H
 #define RP_TESTS_FORMAT_PROMISES_H
 
-#include "format/config.h"
 #include "format/tensor.h"
-
-void check_config(const rp_config *c);
 
 /* The view agrees with its shape, lies in [begin, end), and can be read to its end. */
 void check_tensor(const rp_tensor *tensor, const char *begin, const char *end);

@@ -24,7 +24,7 @@ static rp_status encode(rp_model *model, const rp_media *media, rp_error *err) {
         while (!rp_encoder_advance(encoder)) continue;
         const rp_rows rows = rp_encoder_output(encoder);
         for (int32_t r = 0; r < rp_media_piece_tokens(&config->encoder, media, i); r++)
-            fwrite(rp_row(&rows, r), sizeof(float), (size_t)config->hidden_size, stdout);
+            fwrite(rp_row(&rows, r), sizeof(float), (size_t)config->spec.hidden_size, stdout);
     }
     rp_free(pieces.data);
     return status;

@@ -10,7 +10,7 @@
 #include "model/model.h"
 
 static void print_logits(rp_model *model, int32_t n_rows) {
-    const size_t vocabulary = (size_t)rp_model_config(model)->vocabulary_size;
+    const size_t vocabulary = (size_t)rp_model_config(model)->spec.vocabulary_size;
     for (int32_t first = 0; first < n_rows; first += RP_LOGIT_ROWS) {
         const int32_t count = n_rows - first < RP_LOGIT_ROWS ? n_rows - first : RP_LOGIT_ROWS;
         size_t stride;

@@ -26,7 +26,7 @@ static rp_status append(rp_model *model, rp_seq *seq, rp_pages *pool, int32_t to
     rp_model_forward(model, &item, 1);
     size_t stride;
     fwrite(rp_model_logits(model, 0, 1, &stride), sizeof(float),
-           (size_t)rp_model_config(model)->vocabulary_size, stdout);
+           (size_t)rp_model_config(model)->spec.vocabulary_size, stdout);
     return RP_OK;
 }
 

@@ -231,7 +231,7 @@ FAULTS = {
         ["embed_tokens", "too large"],
     ),
     "fewer-layers": (set_config(num_hidden_layers=1), ["model.layers.1."]),
-    "more-layers": (set_config(num_hidden_layers=1 << 20), ["model.layers.2.", "missing"]),
+    "more-layers": (set_config(num_hidden_layers=500), ["model.layers.2.", "missing"]),
     "architecture": (set_config(model_type="mamba"), ["mamba", "llama"]),
     "activation": (set_config(hidden_act="relu"), ["relu"]),
     "head-size": (set_config(head_dim=512), ["512"]),

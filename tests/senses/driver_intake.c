@@ -3,8 +3,8 @@
  * output is the prompt, or {"error"}. */
 #include <stdio.h>
 
+#include "arch/config.h"
 #include "base/alloc.h"
-#include "format/config.h"
 #include "senses/intake.h"
 #include "support/lines.h"
 

@@ -86,9 +86,9 @@ static rp_status encode_line(const rp_tokenizer *tokenizer, const char *line, rp
 
 static rp_status check_ids(const rp_tokens *tokens, const rp_config *config, rp_error *err) {
     for (size_t i = 0; i < tokens->count; i++) {
-        if (tokens->ids[i] < config->vocabulary_size) continue;
+        if (tokens->ids[i] < config->spec.vocabulary_size) continue;
         return rp_fail(err, RP_INVALID, "the tokenizer gives id %d, but the model has %d tokens",
-                       tokens->ids[i], config->vocabulary_size);
+                       tokens->ids[i], config->spec.vocabulary_size);
     }
     return RP_OK;
 }

@@ -223,7 +223,7 @@ static rp_status reserve_logits(experiment *work, rp_error *err) {
     const size_t n_f16 = rp_eval_runs(eval, RP_EVAL_FORMATS) ? (size_t)eval->corpus.n_samples : 0;
     const size_t n_whole = rp_eval_runs(eval, RP_EVAL_EVICTION);
     work->sample_floats =
-        (size_t)eval->corpus.n_scored * (size_t)rp_model_config(eval->model)->vocabulary_size;
+        (size_t)eval->corpus.n_scored * (size_t)rp_model_config(eval->model)->spec.vocabulary_size;
     const size_t size = work->sample_floats * sizeof(float);
     const uint64_t memory = rp_machine_memory("");
     if (n_f16 + n_whole > memory / 2 / size) {

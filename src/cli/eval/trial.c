@@ -8,7 +8,7 @@
 #include "cache/plan.h"
 
 static int32_t vocabulary_of(const rp_rig *rig) {
-    return rp_model_config(rig->model)->vocabulary_size;
+    return rp_model_config(rig->model)->spec.vocabulary_size;
 }
 
 static void copy_page(void *context, int32_t to, int32_t from) {
@@ -114,8 +114,8 @@ rp_status rp_trial_create(rp_rig *rig, const int32_t *prompt, int32_t n_prompt,
     if (!out->tokens) return rp_no_memory(err);
     memcpy(out->tokens, prompt, (size_t)n_prompt * sizeof *prompt);
     RP_TRY(rp_seq_reserve_spans(&out->seq, most_spans(rig), err));
-    RP_TRY(rp_trim_init(&out->trim, how.budget, rp_model_config(rig->model)->window, n_prompt,
-                        rig->n_tokens, err));
+    RP_TRY(rp_trim_init(&out->trim, how.budget, rp_spec_window(&rp_model_config(rig->model)->spec),
+                        n_prompt, rig->n_tokens, err));
     const int32_t usable =
         rp_smaller(n_prompt - 1, rp_trim_reusable(&out->trim, how.least_run > 0));
     if (donor) share_prefix(out, donor, usable);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "arch/config_parts.h"
 #include "cli/options.h"
-#include "format/config_parts.h"
 #include "model/dry_run.h"
 #include "senses/speech_tokens.h"
 #include "text/tokenizer/tokenizer.h"

@@ -5,8 +5,8 @@
 #ifndef RP_CLI_HUB_RUNNABLE_H
 #define RP_CLI_HUB_RUNNABLE_H
 
+#include "arch/config.h"
 #include "format/checkpoint.h"
-#include "format/config.h"
 
 /* What a model is wanted for. */
 typedef enum {

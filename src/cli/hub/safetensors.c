@@ -1,7 +1,7 @@
 #include "cli/hub/safetensors.h"
 
+#include "arch/family.h"
 #include "cli/hub/preview.h"
-#include "format/family.h"
 #include "format/folder.h"
 
 #define CONFIG_FILE "config.json"

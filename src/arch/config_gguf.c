@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arch/config_parts.h"
 #include "format/checkpoint.h"
-#include "format/config_parts.h"
 
 static const struct {
     const char *name, *model_type;
@@ -142,7 +142,7 @@ static rp_status read_sizes(reader *r) {
         const char *key;
         int32_t *value, most;
     } fields[] = {
-        {"block_count", &out->n_layers, RP_MAX_MODEL_SIZE},
+        {"block_count", &out->n_layers, RP_MAX_LAYERS},
         {"embedding_length", &out->hidden_size, RP_MAX_MODEL_SIZE},
         {"feed_forward_length", &out->feed_forward_size, RP_MAX_MODEL_SIZE},
         {"attention.head_count", &out->n_heads, RP_MAX_MODEL_SIZE},
@@ -301,7 +301,9 @@ rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *er
     RP_TRY(read_windows(&r));
     RP_TRY(read_sampling(&r));
     out->pairs_rows = is(&r, "llama");
-    return rp_config_read_gguf_tokens(file, out, err);
+    RP_TRY(rp_config_read_gguf_tokens(file, out, err));
+    rp_config_make_spec(out);
+    return RP_OK;
 }
 
 /* Llama 3's scaling comes as a divisor for each frequency. */
@@ -330,6 +332,7 @@ rp_status rp_config_add_gguf_tensors(const rp_checkpoint *checkpoint, rp_config 
     out->heads_bias = rp_checkpoint_find(checkpoint, "blk.0.attn_q.bias") != NULL;
     out->output_bias = rp_checkpoint_find(checkpoint, "blk.0.attn_output.bias") != NULL;
     out->feed_forward_bias = rp_checkpoint_find(checkpoint, "blk.0.ffn_up.bias") != NULL;
+    rp_config_make_spec(out);
     return RP_OK;
 }
 
@@ -341,6 +344,7 @@ rp_status rp_config_read_gguf(const rp_gguf_model *model, rp_config *out, rp_err
     RP_TRY(rp_checkpoint_open(model->path.text, &checkpoint, err));
     status = rp_config_add_gguf_tensors(checkpoint, out, err);
     if (status == RP_OK) status = read_divisors(checkpoint, out, err);
+    rp_config_make_spec(out);
     rp_checkpoint_close(&checkpoint);
     return rp_error_context(err, status, "%s", model->path.text);
 }

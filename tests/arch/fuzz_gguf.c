@@ -1,7 +1,9 @@
 /* Every value, tensor and configuration that comes out of a GGUF file is sound. */
 #include <stdlib.h>
 
+#include "arch/promises.h"
 #include "base/alloc.h"
+#include "format/gguf.h"
 #include "format/promises.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,12 +1,12 @@
-/* format/family.h: the architectures that the one decoder runs, and how each differs. */
-#ifndef RP_FORMAT_FAMILY_H
-#define RP_FORMAT_FAMILY_H
+/* arch/family.h: the architectures that the one decoder runs, and how each differs. */
+#ifndef RP_ARCH_FAMILY_H
+#define RP_ARCH_FAMILY_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "arch/encoder_config.h"
 #include "base/error.h"
-#include "format/encoder_config.h"
 
 /* Which layers have a sliding window, where config.json has no `layer_types`. */
 typedef enum {

@@ -1,5 +1,5 @@
 /* A config that is accepted keeps the promises of config.h. One object serves as both files. */
-#include "format/promises.h"
+#include "arch/promises.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
-/* format/encoder_config.h: the sizes of a model's image or sound encoder, and of Whisper. */
-#ifndef RP_FORMAT_ENCODER_CONFIG_H
-#define RP_FORMAT_ENCODER_CONFIG_H
+/* arch/encoder_config.h: the sizes of a model's image or sound encoder, and of Whisper. */
+#ifndef RP_ARCH_ENCODER_CONFIG_H
+#define RP_ARCH_ENCODER_CONFIG_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arch/config.h"
 #include "base/alloc.h"
-#include "format/config.h"
 #include "format/inputs.h"
 #include "support/check.h"
 

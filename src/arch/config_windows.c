@@ -1,5 +1,5 @@
 /* Which layers attend through a sliding window, and how wide it is. */
-#include "format/config_parts.h"
+#include "arch/config_parts.h"
 
 enum { DEFAULT_WINDOW = 4096, DEFAULT_FULL_LAYERS = 28, DEFAULT_PATTERN = 6 };
 

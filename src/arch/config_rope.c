@@ -1,8 +1,8 @@
 /* The settings of RoPE, which mean what they do in transformers. */
 #include <string.h>
 
+#include "arch/config_parts.h"
 #include "base/math.h"
-#include "format/config_parts.h"
 
 static const struct {
     const char *name;

@@ -1,6 +1,6 @@
 /* A GGUF model's vocabulary size and end tokens. The metadata has room for only one `eos`, so the
  * others, such as the end of a turn in Llama 3 and Gemma, are known by their text. */
-#include "format/config_parts.h"
+#include "arch/config_parts.h"
 
 enum { CONTROL_TYPE = 3, MAX_PADDING = 64 };
 

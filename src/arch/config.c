@@ -1,9 +1,9 @@
 /* A field that is absent has the value that transformers gives it in the model's family. */
-#include "format/config.h"
+#include "arch/config.h"
 
 #include <string.h>
 
-#include "format/config_parts.h"
+#include "arch/config_parts.h"
 #include "format/folder.h"
 
 #define MODEL_FILE "config.json"
@@ -63,7 +63,7 @@ static rp_status read_sizes(const rp_json *model, rp_config *out, rp_error *err)
         const char *key;
         int32_t *value, fallback, most;
     } fields[] = {
-        {"num_hidden_layers", &out->n_layers, usual->n_layers, RP_MAX_MODEL_SIZE},
+        {"num_hidden_layers", &out->n_layers, usual->n_layers, RP_MAX_LAYERS},
         {"hidden_size", &out->hidden_size, usual->hidden_size, RP_MAX_MODEL_SIZE},
         {"intermediate_size", &out->feed_forward_size, usual->feed_forward_size, RP_MAX_MODEL_SIZE},
         {"vocab_size", &out->vocabulary_size, usual->vocabulary_size, RP_MAX_MODEL_SIZE},
@@ -176,6 +176,7 @@ static rp_status read_decoder(const rp_json *model, rp_config *out, rp_error *er
     RP_TRY(rp_config_read_rope(model, out, err));
     RP_TRY(rp_config_read_windows(model, out, err));
     RP_TRY(read_dual_chunks(model, out, err));
+    rp_config_make_spec(out);
     return read_end_tokens(model, out, err);
 }
 

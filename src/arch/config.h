@@ -1,15 +1,16 @@
-/* format/config.h: config.json and generation_config.json, or a GGUF's metadata, as checked
+/* arch/config.h: config.json and generation_config.json, or a GGUF's metadata, as checked
  * values. */
-#ifndef RP_FORMAT_CONFIG_H
-#define RP_FORMAT_CONFIG_H
+#ifndef RP_ARCH_CONFIG_H
+#define RP_ARCH_CONFIG_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "arch/family.h"
+#include "arch/spec.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "format/checkpoint.h"
-#include "format/family.h"
 #include "format/gguf.h"
 
 typedef enum { RP_ROPE_DEFAULT, RP_ROPE_LINEAR, RP_ROPE_LLAMA3, RP_ROPE_YARN } rp_rope_type;
@@ -32,7 +33,7 @@ typedef struct {
     int32_t top_k;
 } rp_generation_config;
 
-enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256, RP_MAX_ROPE_PAIRS = 128 };
+enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256 };
 
 #define RP_GGUF_EMBEDDINGS_TENSOR "token_embd.weight"
 #define RP_ROPE_DIVISORS_TENSOR "rope_freqs.weight"
@@ -40,6 +41,7 @@ enum { RP_MAX_END_TOKENS = 32, RP_MAX_TYPED_LAYERS = 256, RP_MAX_ROPE_PAIRS = 12
 /* Sizes are positive and at most 2^24, n_heads is a multiple of n_kv_heads, head_size is even. */
 typedef struct {
     const rp_family *family;
+    rp_spec spec;
     bool is_wrapped;           /* the checkpoint also has an encoder */
     rp_encoder_config encoder; /* with no sense, if there is none or it is left aside */
     bool is_gguf;

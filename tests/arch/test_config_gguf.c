@@ -1,8 +1,8 @@
 /* What is inferred from the metadata of models that are too large to write in a test. */
 #include <string.h>
 
+#include "arch/config.h"
 #include "base/buffer.h"
-#include "format/config.h"
 #include "support/check.h"
 
 static void put_string(rp_buffer *out, const char *text) {

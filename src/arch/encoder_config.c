@@ -1,9 +1,9 @@
 /* A field that is absent has the value that transformers gives it. */
-#include "format/encoder_config.h"
+#include "arch/encoder_config.h"
 
 #include <string.h>
 
-#include "format/config_parts.h"
+#include "arch/config_parts.h"
 #include "format/folder.h"
 
 enum { MOST_LAYERS = 256, MOST_WIDTH = 1 << 16, MOST_EDGE = 8192, MOST_POSITIONS = 1 << 14 };

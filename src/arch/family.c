@@ -1,4 +1,4 @@
-#include "format/family.h"
+#include "arch/family.h"
 
 #include <string.h>
 

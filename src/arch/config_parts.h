@@ -1,9 +1,9 @@
-/* format/config_parts.h: what the readers of a configuration share. `model` is the object of
+/* arch/config_parts.h: what the readers of a configuration share. `model` is the object of
  * config.json, or the `text_config` within it. */
-#ifndef RP_FORMAT_CONFIG_PARTS_H
-#define RP_FORMAT_CONFIG_PARTS_H
+#ifndef RP_ARCH_CONFIG_PARTS_H
+#define RP_ARCH_CONFIG_PARTS_H
 
-#include "format/config.h"
+#include "arch/config.h"
 #include "format/gguf_model.h"
 
 enum { RP_MAX_MODEL_SIZE = 1 << 24, RP_MAX_MODEL_CONTEXT = 1 << 30 };
@@ -28,6 +28,9 @@ void rp_config_stretch_context(rp_config *out, const rp_rope_config *yarn);
 /* Both need the family and the sizes. */
 rp_status rp_config_read_rope(const rp_json *model, rp_config *out, rp_error *err);
 rp_status rp_config_read_windows(const rp_json *model, rp_config *out, rp_error *err);
+
+/* Makes the spec from the other fields. */
+void rp_config_make_spec(rp_config *config);
 
 /* Parses a folder's config.json. */
 rp_status rp_config_load(const char *folder, rp_json **out, rp_error *err);
