@@ -1,33 +1,13 @@
-/* A field that is absent has the value that transformers gives it in the model's family. */
 #include "arch/config.h"
 
 #include <string.h>
 
 #include "arch/config_parts.h"
+#include "arch/family.h"
 #include "format/folder.h"
 
 #define MODEL_FILE "config.json"
 #define GENERATION_FILE "generation_config.json"
-
-rp_status rp_config_read_name(const rp_json *object, const char *key, const char *name, char *out,
-                              size_t capacity, rp_error *err) {
-    size_t size = name ? strlen(name) : 0;
-    RP_TRY(rp_json_field_string(object, key, &name, &size, err));
-    if (!name) return rp_fail(err, RP_INVALID, "'%s' is missing", key);
-    if (size == 0 || size >= capacity || strlen(name) != size) {
-        return rp_fail(err, RP_INVALID, "'%s' must be a name of 1 to %zu bytes", key, capacity - 1);
-    }
-    memcpy(out, name, size + 1);
-    return RP_OK;
-}
-
-static rp_status read_float(const rp_json *object, const char *key, double least, double most,
-                            float *out, rp_error *err) {
-    double number = *out;
-    RP_TRY(rp_json_field_number(object, key, least, most, &number, err));
-    *out = (float)number;
-    return RP_OK;
-}
 
 static rp_status refuse_quantized(const rp_json *model, rp_error *err) {
     const rp_json *settings = rp_json_get(model, "quantization_config");
@@ -39,50 +19,8 @@ static rp_status refuse_quantized(const rp_json *model, rp_error *err) {
                    method ? method : "by an unnamed method");
 }
 
-rp_status rp_config_check_heads(rp_config *out, const char *heads_key, const char *kv_heads_key,
-                                const char *size_key, rp_error *err) {
-    if (out->n_kv_heads == 0) out->n_kv_heads = out->n_heads;
-    if (out->head_size == 0) out->head_size = out->hidden_size / out->n_heads;
-    if (out->n_heads % out->n_kv_heads != 0) {
-        return rp_fail(err, RP_INVALID, "'%s' (%d) must be a multiple of '%s' (%d)", heads_key,
-                       out->n_heads, kv_heads_key, out->n_kv_heads);
-    }
-    if (out->head_size == 0 || out->head_size % 2 != 0 ||
-        (int64_t)out->head_size * out->n_heads > RP_MAX_MODEL_SIZE) {
-        return rp_fail(err, RP_INVALID,
-                       "%d heads of size %d: '%s' must be positive and even, and all heads "
-                       "together at most %d wide",
-                       out->n_heads, out->head_size, size_key, RP_MAX_MODEL_SIZE);
-    }
-    return RP_OK;
-}
-
-static rp_status read_sizes(const rp_json *model, rp_config *out, rp_error *err) {
-    const rp_family_defaults *usual = &out->family->defaults;
-    const struct {
-        const char *key;
-        int32_t *value, fallback, most;
-    } fields[] = {
-        {"num_hidden_layers", &out->n_layers, usual->n_layers, RP_MAX_LAYERS},
-        {"hidden_size", &out->hidden_size, usual->hidden_size, RP_MAX_MODEL_SIZE},
-        {"intermediate_size", &out->feed_forward_size, usual->feed_forward_size, RP_MAX_MODEL_SIZE},
-        {"vocab_size", &out->vocabulary_size, usual->vocabulary_size, RP_MAX_MODEL_SIZE},
-        {"num_attention_heads", &out->n_heads, usual->n_heads, RP_MAX_MODEL_SIZE},
-        {"num_key_value_heads", &out->n_kv_heads,
-         rp_json_has(model, "num_key_value_heads") ? 0 : usual->n_kv_heads, RP_MAX_MODEL_SIZE},
-        {"head_dim", &out->head_size, usual->head_size, RP_MAX_MODEL_SIZE},
-        {"max_position_embeddings", &out->context_size, usual->context_size, RP_MAX_MODEL_CONTEXT},
-    };
-    for (size_t i = 0; i < RP_COUNT(fields); i++) {
-        *fields[i].value = fields[i].fallback;
-        RP_TRY(rp_json_field_int(model, fields[i].key, 1, fields[i].most, fields[i].value, err));
-    }
-    return rp_config_check_heads(out, "num_attention_heads", "num_key_value_heads", "head_dim",
-                                 err);
-}
-
 rp_status rp_config_add_end_token(int64_t id, rp_config *out, rp_error *err) {
-    if (id < 0 || id >= out->vocabulary_size) return RP_OK;
+    if (id < 0 || id >= out->spec.vocabulary_size) return RP_OK;
     for (int32_t i = 0; i < out->n_end_tokens; i++) {
         if (out->end_tokens[i] == id) return RP_OK;
     }
@@ -109,93 +47,32 @@ static rp_status read_end_tokens(const rp_json *object, rp_config *out, rp_error
     return RP_OK;
 }
 
-static rp_status read_biases(const rp_json *model, rp_config *out, rp_error *err) {
-    const rp_bias_rule rule = out->family->biases;
-    if (rule == RP_BIASES_ATTENTION || rule == RP_BIASES_ANY) {
-        RP_TRY(rp_json_field_bool(model, "attention_bias", &out->output_bias, err));
-    }
-    out->heads_bias = out->output_bias || rule == RP_BIASES_ON_HEADS;
-    if (rule != RP_BIASES_ANY) return RP_OK;
-    return rp_json_field_bool(model, "mlp_bias", &out->feed_forward_bias, err);
-}
-
-static rp_status check_activation(const rp_json *model, const rp_family *family, rp_error *err) {
-    const char *wanted = family->has_gelu ? "gelu_pytorch_tanh" : "silu";
-    char name[32];
-    RP_TRY(rp_config_read_name(model, family->has_gelu ? "hidden_activation" : "hidden_act", wanted,
-                               name, sizeof name, err));
-    if (strcmp(name, wanted) == 0) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "the activation '%s' is not supported; %s models must use '%s'", name,
-                   family->model_type, wanted);
-}
-
-static rp_status read_scores(const rp_json *model, rp_config *out, rp_error *err) {
-    static const char *const refused[] = {"attn_logit_softcapping", "final_logit_softcapping",
-                                          "use_bidirectional_attention"};
-    out->query_scalar = out->head_size;
-    if (out->family->query_scalar == 0) return RP_OK;
-    for (size_t i = 0; i < RP_COUNT(refused); i++) {
-        const rp_json *value = rp_json_get(model, refused[i]);
-        if (!value || (rp_json_type_of(value) == RP_JSON_BOOL && !rp_json_is_true(value))) continue;
-        return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported", refused[i]);
-    }
-    out->query_scalar = out->family->query_scalar;
-    return rp_json_field_int(model, "query_pre_attn_scalar", 1, RP_MAX_MODEL_SIZE,
-                             &out->query_scalar, err);
-}
-
-/* Up to the length that it was trained for, such a model attends like any other. */
-static rp_status read_dual_chunks(const rp_json *model, rp_config *out, rp_error *err) {
-    static const char key[] = "dual_chunk_attention_config";
-    const rp_json *settings = NULL;
-    RP_TRY(rp_json_field(model, key, RP_JSON_OBJECT, &settings, err));
-    int32_t trained = out->context_size;
-    rp_status status =
-        rp_json_field_int(settings, "chunk_size", 1, RP_MAX_MODEL_CONTEXT, &trained, err);
-    if (status == RP_OK) {
-        status = rp_json_field_int(settings, "original_max_position_embeddings", 1,
-                                   RP_MAX_MODEL_CONTEXT, &trained, err);
-    }
-    if (trained < out->context_size) {
-        out->dual_chunk_context = out->context_size;
-        out->context_size = trained;
-    }
-    return rp_error_context(err, status, "%s", key);
-}
-
 static rp_status read_decoder(const rp_json *model, rp_config *out, rp_error *err) {
+    RP_TRY(rp_family_describe(&(rp_settings){.json = model, .err = err}, out));
     out->tied_embeddings = out->family->defaults.tied_embeddings;
-    out->gain_offset = out->family->gain_offset;
-    RP_TRY(check_activation(model, out->family, err));
-    RP_TRY(read_sizes(model, out, err));
-    RP_TRY(read_float(model, "rms_norm_eps", 1e-30, 1, &out->norm_epsilon, err));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
-    RP_TRY(read_biases(model, out, err));
-    RP_TRY(read_scores(model, out, err));
-    RP_TRY(rp_config_read_rope(model, out, err));
-    RP_TRY(rp_config_read_windows(model, out, err));
-    RP_TRY(read_dual_chunks(model, out, err));
-    rp_config_make_spec(out);
     return read_end_tokens(model, out, err);
 }
 
 /* One wrapper may hold decoders of several architectures. */
-static rp_status read_wrapped(const rp_json *text, const char *wrapper, rp_config *out,
+static rp_status read_wrapped(const rp_json *text, const rp_wrapper *wrapper, rp_config *out,
                               rp_error *err) {
-    const char *wanted = out->family->model_type;
+    const char *usual = out->family->model_type;
     char type[64];
-    RP_TRY(rp_config_read_name(text, "model_type", wanted, type, sizeof type, err));
-    if (strcmp(type, wanted) == 0) return read_decoder(text, out, err);
+    RP_TRY(rp_read_name(text, "model_type", usual, type, sizeof type, err));
+    for (size_t i = 0; i < RP_COUNT(wrapper->decoders) && wrapper->decoders[i]; i++) {
+        out->family = wrapper->decoders[i];
+        if (strcmp(type, out->family->model_type) == 0) return read_decoder(text, out, err);
+    }
     return rp_fail(err, RP_UNSUPPORTED, "the architecture '%s' is not supported; %s must hold '%s'",
-                   type, wrapper, wanted);
+                   type, wrapper->model_type, usual);
 }
 
 /* The family comes first: a foreign architecture says more than the fields that it lacks. */
 static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err) {
     char type[64];
-    *out = (rp_config){.norm_epsilon = 1e-6F};
-    RP_TRY(rp_config_read_name(model, "model_type", NULL, type, sizeof type, err));
+    *out = (rp_config){0};
+    RP_TRY(rp_read_name(model, "model_type", NULL, type, sizeof type, err));
     if (strcmp(type, "whisper") == 0) {
         return rp_fail(
             err, RP_UNSUPPORTED,
@@ -208,25 +85,31 @@ static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err)
     if (!wrapper) return read_decoder(model, out, err);
     const rp_json *text = NULL;
     RP_TRY(rp_json_field(model, "text_config", RP_JSON_OBJECT, &text, err));
-    const rp_status status = read_wrapped(text, type, out, err);
+    const rp_status status = read_wrapped(text, wrapper, out, err);
     RP_TRY(rp_error_context(err, status, "text_config"));
     if (wrapper->sense) RP_TRY(rp_config_read_encoder(model, wrapper->sense, out, err));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
     return read_end_tokens(model, out, err);
 }
 
-static rp_status read_generation(const rp_json *generation, rp_config *config, rp_error *err) {
-    rp_generation_config *out = &config->generation;
+rp_status rp_config_read_sampling(rp_settings *s, rp_generation_config *out) {
     *out = (rp_generation_config){.temperature = 1, .top_p = 1, .repetition_penalty = 1};
     bool sample = true;
-    RP_TRY(rp_json_field_bool(generation, "do_sample", &sample, err));
-    RP_TRY(read_float(generation, "temperature", 0, 100, &out->temperature, err));
-    RP_TRY(read_float(generation, "top_p", 0, 1, &out->top_p, err));
-    RP_TRY(read_float(generation, "min_p", 0, 1, &out->min_p, err));
-    RP_TRY(read_float(generation, "repetition_penalty", 0.01, 100, &out->repetition_penalty, err));
-    RP_TRY(rp_json_field_int(generation, "top_k", -1, INT32_MAX, &out->top_k, err));
+    RP_TRY(rp_setting_bool(s, RP_JSON_KEY("do_sample"), &sample));
+    RP_TRY(rp_setting_float(s, RP_KEY("temperature", "temp"), 0, 100, &out->temperature));
+    RP_TRY(rp_setting_float(s, RP_KEY("top_p", "top_p"), 0, 1, &out->top_p));
+    RP_TRY(rp_setting_float(s, RP_KEY("min_p", "min_p"), 0, 1, &out->min_p));
+    RP_TRY(rp_setting_float(s, RP_KEY("repetition_penalty", "penalty_repeat"), 0.01, 100,
+                            &out->repetition_penalty));
+    RP_TRY(rp_setting_int(s, RP_KEY("top_k", "top_k"), -1, INT32_MAX, &out->top_k));
     if (out->top_k < 0) out->top_k = 0;
     if (!sample) out->temperature = 0;
+    return RP_OK;
+}
+
+static rp_status read_generation(const rp_json *generation, rp_config *config, rp_error *err) {
+    rp_settings settings = {.json = generation, .err = err};
+    RP_TRY(rp_config_read_sampling(&settings, &config->generation));
     return read_end_tokens(generation, config, err);
 }
 

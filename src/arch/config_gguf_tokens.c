@@ -58,7 +58,7 @@ rp_status rp_config_read_gguf_tokens(const rp_gguf *file, rp_config *out, rp_err
         return rp_fail(err, RP_INVALID, "'tokenizer.ggml.tokens' must list from 1 to %d tokens",
                        RP_MAX_MODEL_SIZE);
     }
-    out->vocabulary_size = count_embeddings(file, (int32_t)tokens.count);
+    out->spec.vocabulary_size = count_embeddings(file, (int32_t)tokens.count);
     RP_TRY(add_stated_ends(file, out, err));
     rp_gguf_string text;
     for (size_t id = 0; rp_gguf_next_string(&tokens, &text); id++) {

@@ -34,7 +34,7 @@ static rp_status read_tower(const rp_json *json, const tower_keys *keys, const c
                        keys->hidden_size, out->hidden_size, keys->n_heads, out->n_heads);
     }
     char name[32];
-    RP_TRY(rp_config_read_name(json, keys->activation, activation, name, sizeof name, err));
+    RP_TRY(rp_read_name(json, keys->activation, activation, name, sizeof name, err));
     if (strcmp(name, activation) == 0) return RP_OK;
     return rp_fail(err, RP_UNSUPPORTED, "the activation '%s' is not supported; it must be '%s'",
                    name, activation);
@@ -78,7 +78,7 @@ static rp_status read_placeholder(const rp_json *model, const char *key, int32_t
     int32_t *id = &out->encoder.placeholder;
     *id = fallback;
     RP_TRY(rp_json_field_int(model, key, 0, INT32_MAX, id, err));
-    if (*id < out->vocabulary_size) return RP_OK;
+    if (*id < out->spec.vocabulary_size) return RP_OK;
     return rp_fail(err, RP_INVALID, "'%s' (%d) lies outside the vocabulary", key, *id);
 }
 
@@ -192,7 +192,7 @@ static rp_status read_whisper(const rp_json *json, rp_whisper_config *out, rp_er
     const rp_tower_config tiny = {4, 384, 1536, 6, 448, 1e-5F};
     char type[64];
     *out = (rp_whisper_config){tiny, tiny, .n_mels = 80, .vocabulary_size = 51865};
-    RP_TRY(rp_config_read_name(json, "model_type", NULL, type, sizeof type, err));
+    RP_TRY(rp_read_name(json, "model_type", NULL, type, sizeof type, err));
     if (strcmp(type, "whisper") != 0) {
         return rp_fail(err, RP_UNSUPPORTED,
                        "the architecture '%s' cannot transcribe; a speech model must be Whisper, "

@@ -4,51 +4,50 @@
 
 #include "base/buffer.h"
 
-static const rp_family families[] = {
-    {"llama", .defaults = {32, 4096, 11008, 32000, 32, 0, 0, 2048, 2, 1e4, false},
-     .biases = RP_BIASES_ANY},
-    {"mistral", .defaults = {32, 4096, 14336, 32000, 32, 8, 0, 131072, 2, 1e4, false},
-     .windows = RP_WINDOWS_EVERYWHERE},
-    {"ministral", .defaults = {32, 4096, 14336, 32000, 32, 8, 0, 131072, 2, 1e4, false},
-     .windows = RP_WINDOWS_EVERYWHERE},
-    {"qwen2", .defaults = {32, 4096, 22016, 151936, 32, 32, 0, 32768, -1, 1e4, false},
-     .biases = RP_BIASES_ON_HEADS, .windows = RP_WINDOWS_LATE},
-    {"qwen3", .defaults = {32, 4096, 22016, 151936, 32, 32, 128, 32768, -1, 1e4, false},
-     .biases = RP_BIASES_ATTENTION, .windows = RP_WINDOWS_LATE, .norms_heads = true},
-    {"gemma3_text", .defaults = {26, 2304, 9216, 262208, 8, 4, 256, 131072, 1, 1e6, true},
-     .biases = RP_BIASES_ATTENTION, .windows = RP_WINDOWS_PATTERN, .has_gelu = true,
-     .norms_heads = true, .norms_outputs = true, .scales_embeddings = true, .gain_offset = 1,
-     .query_scalar = 256},
+extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_qwen2, rp_qwen3, rp_gemma3;
+
+static const rp_family *const families[] = {
+    &rp_llama, &rp_mistral, &rp_ministral, &rp_qwen2, &rp_qwen3, &rp_gemma3,
 };
 
 static const rp_wrapper wrappers[] = {
-    {"mistral3", "mistral", RP_SENSE_NONE},     {"gemma3", "gemma3_text", RP_SENSE_NONE},
-    {"idefics3", "llama", RP_SENSE_SIGHT},      {"smolvlm", "llama", RP_SENSE_SIGHT},
-    {"qwen2_audio", "qwen2", RP_SENSE_HEARING},
+    {"mistral3", {&rp_mistral}, RP_SENSE_NONE},     {"gemma3", {&rp_gemma3}, RP_SENSE_NONE},
+    {"idefics3", {&rp_llama}, RP_SENSE_SIGHT},      {"smolvlm", {&rp_llama}, RP_SENSE_SIGHT},
+    {"qwen2_audio", {&rp_qwen2}, RP_SENSE_HEARING},
 };
 
-const rp_wrapper *rp_wrapper_find(const char *type) {
-    for (const rp_wrapper *wrapper = wrappers; wrapper < wrappers + RP_COUNT(wrappers); wrapper++) {
-        if (strcmp(wrapper->model_type, type) == 0) return wrapper;
+const rp_wrapper *rp_wrapper_find(const char *model_type) {
+    for (size_t i = 0; i < RP_COUNT(wrappers); i++) {
+        if (strcmp(wrappers[i].model_type, model_type) == 0) return &wrappers[i];
     }
     return NULL;
 }
 
-rp_status rp_family_find(const char *type, const rp_family **out, rp_error *err) {
-    const rp_wrapper *wrapper = rp_wrapper_find(type);
-    if (wrapper) type = wrapper->decoder_type;
-    for (*out = families; *out < families + RP_COUNT(families); (*out)++) {
-        if (strcmp((*out)->model_type, type) == 0) return RP_OK;
-    }
-    *out = NULL;
+static rp_status find(rp_gguf_string name, bool in_gguf, const rp_family **out, rp_error *err) {
     rp_buffer known = {0};
+    *out = NULL;
     for (size_t i = 0; i < RP_COUNT(families); i++) {
-        rp_buffer_printf(&known, "%s%s", i ? ", " : "", families[i].model_type);
+        const char *own = in_gguf ? families[i]->gguf_name : families[i]->model_type;
+        if (!own) continue;
+        if (rp_gguf_equals(name, own)) *out = families[i];
+        rp_buffer_printf(&known, "%s%s", i ? ", " : "", own);
     }
-    for (size_t i = 0; i < RP_COUNT(wrappers); i++)
+    for (size_t i = 0; !in_gguf && i < RP_COUNT(wrappers); i++) {
+        if (rp_gguf_equals(name, wrappers[i].model_type)) *out = wrappers[i].decoders[0];
         rp_buffer_printf(&known, ", %s", wrappers[i].model_type);
-    rp_error_set(err, "the architecture '%s' is not supported; reprise runs: %s", type,
-                 rp_buffer_string(&known));
+    }
+    if (!*out) {
+        rp_error_set(err, "the architecture '%.*s' is not supported; reprise runs: %s",
+                     rp_gguf_shown(name), name.data, rp_buffer_string(&known));
+    }
     rp_buffer_free(&known);
-    return RP_UNSUPPORTED;
+    return *out ? RP_OK : RP_UNSUPPORTED;
+}
+
+rp_status rp_family_find(const char *model_type, const rp_family **out, rp_error *err) {
+    return find((rp_gguf_string){model_type, strlen(model_type)}, false, out, err);
+}
+
+rp_status rp_family_find_gguf(rp_gguf_string name, const rp_family **out, rp_error *err) {
+    return find(name, true, out, err);
 }

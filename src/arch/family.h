@@ -1,61 +1,55 @@
-/* arch/family.h: the architectures that the one decoder runs, and how each differs. */
+/* arch/family.h: the architectures that reprise runs. Each has one file in families/, which serves
+ * safetensors and GGUF, and one line in family.c. */
 #ifndef RP_ARCH_FAMILY_H
 #define RP_ARCH_FAMILY_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "arch/encoder_config.h"
-#include "base/error.h"
-
-/* Which layers have a sliding window, where config.json has no `layer_types`. */
-typedef enum {
-    RP_WINDOWS_NEVER,
-    RP_WINDOWS_EVERYWHERE,
-    RP_WINDOWS_LATE,    /* from `max_window_layers` on, if `use_sliding_window` */
-    RP_WINDOWS_PATTERN, /* all but every `sliding_window_pattern`th, with a RoPE of their own */
-} rp_window_rule;
-
-typedef enum {
-    RP_BIASES_NEVER,
-    RP_BIASES_ON_HEADS,  /* always, on queries, keys and values alone */
-    RP_BIASES_ATTENTION, /* if `attention_bias` */
-    RP_BIASES_ANY,       /* and in the feed-forward layers if `mlp_bias` */
-} rp_bias_rule;
+#include "arch/config.h"
+#include "arch/settings.h"
+#include "arch/tensor_names.h"
 
 /* What transformers takes for a field that config.json lacks. */
 typedef struct {
-    int32_t n_layers, hidden_size, feed_forward_size, vocabulary_size;
+    int32_t n_layers, hidden_size, ffn_size, vocabulary_size;
     int32_t n_heads, n_kv_heads, head_size; /* the last two may be 0: derived */
     int32_t context_size;
     int32_t end_token; /* or -1 */
     double rope_theta;
+    float norm_epsilon;
     bool tied_embeddings;
 } rp_family_defaults;
 
-typedef struct {
-    const char *model_type;
+struct rp_family {
+    const char *model_type; /* in config.json */
+    const char *gguf_name;  /* in general.architecture; NULL if it is converted as another family */
     rp_family_defaults defaults;
-    rp_bias_rule biases;
-    rp_window_rule windows;
-    bool has_gelu;          /* else SiLU */
-    bool norms_heads;       /* each query and key goes through an RMS norm before RoPE */
-    bool norms_outputs;     /* and so does what a layer adds to the residual */
-    bool scales_embeddings; /* by the root of their size */
-    float gain_offset;      /* a norm's gain is its stored weight plus this */
-    int32_t query_scalar;   /* if not 0, scores are scaled by `query_pre_attn_scalar`, or this */
-} rp_family;
+    /* The sizes are read already, and the spec has Llama's layers, but for their attention. This
+     * describes that (see attention.h), and whatever else differs. */
+    rp_status (*describe)(rp_settings *settings, rp_config *config);
+    const rp_tensor_rule *tensors; /* those that differ from the usual, or NULL */
+    bool gguf_pairs_rows; /* llama.cpp's converter puts the two rows of a RoPE pair side by side */
+    bool has_long_rope;   /* RoPE may turn only part of a head, and any scaling is LongRoPE */
+};
+
+/* Both refuse with the list of those that there are. The first also takes a wrapper's type, and
+ * gives its usual decoder. */
+rp_status rp_family_find(const char *model_type, const rp_family **out, rp_error *err);
+rp_status rp_family_find_gguf(rp_gguf_string name, const rp_family **out, rp_error *err);
 
 /* A model with other senses, which has a family's decoder in `text_config`. */
 typedef struct {
-    const char *model_type, *decoder_type;
-    rp_sense sense; /* RP_SENSE_NONE: its encoder is left aside */
+    const char *model_type;
+    const rp_family *decoders[2]; /* the usual one, and another or NULL */
+    rp_sense sense;               /* RP_SENSE_NONE: its encoder is left aside */
 } rp_wrapper;
 
 /* NULL if the type is no wrapper's. */
-const rp_wrapper *rp_wrapper_find(const char *type);
+const rp_wrapper *rp_wrapper_find(const char *model_type);
 
-/* Finds a family by its type or a wrapper's, or refuses with the list of those there are. */
-rp_status rp_family_find(const char *type, const rp_family **out, rp_error *err);
+/* Fills in the spec and the length, given the family. A GGUF's vocabulary is counted afterwards. */
+rp_status rp_family_describe(rp_settings *settings, rp_config *config);
+
+/* For `describe`: biases on all of attention's projections, if `attention_bias` asks for them. A
+ * GGUF shows its biases by its tensors instead. */
+rp_status rp_describe_attention_bias(rp_settings *settings, rp_spec *spec);
 
 #endif

@@ -20,11 +20,21 @@ typedef struct {
     /* RoPE turns values i and i + head_size / 2 of each query and key as a pair, by this many whole
      * turns for each position. Layers without RoPE have zeros. */
     double rope_turns[RP_MAX_ROPE_PAIRS];
+    /* If not 0, it multiplies those pairs of each query and key whose turns are not 0. */
+    float rope_gain;
+    /* If not 0, a query is multiplied by 1 + growth * ln(1 + floor(position / period)). */
+    float query_growth;
+    int32_t query_period;
 } rp_attention_spec;
 
-/* A gated feed-forward network: down(gate(x) * up(x)). */
+enum { RP_MAX_EXPERTS = 1024, RP_MAX_USED_EXPERTS = 32 };
+
+/* A gated feed-forward network, down(gate(x) * up(x)); or a mixture of experts, which are such
+ * networks. A token takes the experts with the highest logits from the layer's router, and weights
+ * them by a softmax over those logits. */
 typedef struct {
-    int32_t size; /* of the inner activations */
+    int32_t size;              /* of the inner activations */
+    int32_t n_experts, n_used; /* both 0 without experts */
 } rp_ffn_spec;
 
 typedef struct {

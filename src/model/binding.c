@@ -4,15 +4,14 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/half.h"
 
 rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
                           rp_weight_format wanted, rp_binding *binding, rp_error *err) {
-    const size_t most = rp_checkpoint_count(checkpoint) + 1;
     *binder = (rp_binder){checkpoint, wanted, binding, "config.json", err};
-    *binding = (rp_binding){.sections = rp_alloc(most, sizeof *binding->sections),
-                            .used = rp_alloc(most, sizeof *binding->used),
+    *binding = (rp_binding){.used = rp_alloc(rp_checkpoint_count(checkpoint) + 1, sizeof(bool)),
                             .format = wanted};
-    return binding->sections && binding->used ? RP_OK : rp_no_memory(err);
+    return binding->used ? RP_OK : rp_no_memory(err);
 }
 
 static void describe_shape(const int64_t *shape, int n_dims, char *out, size_t size) {
@@ -21,6 +20,17 @@ static void describe_shape(const int64_t *shape, int n_dims, char *out, size_t s
     for (int i = 0; i < n_dims && at < size; i++) {
         at += (size_t)snprintf(out + at, size - at, "%s%lld", i ? ", " : "", (long long)shape[i]);
     }
+}
+
+/* Appending then cannot fail: after a tensor is taken, at most a bias and a matrix are. */
+static rp_status make_room(rp_binding *binding, rp_error *err) {
+    if (binding->n_sections + 2 <= binding->capacity) return RP_OK;
+    const size_t capacity = 2 * binding->capacity + 64;
+    rp_section *sections = rp_realloc(binding->sections, capacity, sizeof *sections);
+    if (!sections) return rp_no_memory(err);
+    binding->sections = sections;
+    binding->capacity = capacity;
+    return RP_OK;
 }
 
 rp_status rp_binder_take(rp_binder *b, const char *name, rp_sizes sizes, rp_section *section) {
@@ -38,7 +48,18 @@ rp_status rp_binder_take(rp_binder *b, const char *name, rp_sizes sizes, rp_sect
                        b->described_by, expected);
     }
     b->binding->used[rp_checkpoint_index(b->checkpoint, tensor)] = true;
-    section->sources[section->n_sources++] = tensor;
+    section->sources[section->n_sources++] =
+        (rp_source){tensor, 0, (size_t)tensor->shape[0], rp_tensor_row_length(tensor)};
+    return make_room(b->binding, b->err);
+}
+
+rp_status rp_binder_take_rows(rp_binder *b, const char *name, rp_sizes sizes, size_t first_row,
+                              size_t n_rows, rp_section *section) {
+    RP_TRY(rp_binder_take(b, name, sizes, section));
+    rp_source *source = &section->sources[section->n_sources - 1];
+    source->first_row = first_row;
+    source->n_rows = n_rows;
+    if (source->tensor->n_dims == 3) source->width = (size_t)sizes.of[2];
     return RP_OK;
 }
 
@@ -56,8 +77,8 @@ static void append(rp_binding *binding, rp_section section, uint64_t size) {
 static rp_source_kind source_kind(const rp_section *section) {
     bool all_bf16 = true, all_nibbles = true;
     for (int i = 0; i < section->n_sources; i++) {
-        all_bf16 &= section->sources[i]->dtype == RP_DTYPE_BF16;
-        all_nibbles &= rp_dtypes[section->sources[i]->dtype].has_nibbles;
+        all_bf16 &= section->sources[i].tensor->dtype == RP_DTYPE_BF16;
+        all_nibbles &= rp_dtypes[section->sources[i].tensor->dtype].has_nibbles;
     }
     return all_bf16 ? RP_FROM_BF16 : all_nibbles ? RP_FROM_NIBBLES : RP_FROM_OTHER;
 }
@@ -70,9 +91,13 @@ rp_status rp_bind_floats(rp_binder *b, const char *name, rp_sizes sizes, float a
                          const float **out) {
     rp_section section = {.kind = RP_SECTION_FLOATS, .floats = out, .addend = addend};
     RP_TRY(rp_binder_take(b, name, sizes, &section));
-    const uint64_t count = (uint64_t)sizes.of[0] * rp_tensor_row_length(section.sources[0]);
+    const uint64_t count = (uint64_t)sizes.of[0] * section.sources[0].width;
     append(b->binding, section, round_up(count, RP_BLOCK) * sizeof(float));
     return RP_OK;
+}
+
+void rp_binder_scale_last(rp_binder *b, float factor) {
+    b->binding->sections[b->binding->n_sections - 1].factor = factor;
 }
 
 rp_status rp_bind_table(rp_binder *b, const char *name, int32_t n_rows, int32_t width,
@@ -87,10 +112,10 @@ rp_status rp_bind_table(rp_binder *b, const char *name, int32_t n_rows, int32_t 
 void rp_bind_matrix(rp_binder *b, rp_section bias, rp_section matrix, bool keeps_16_bits) {
     int32_t n_columns = 0;
     for (int i = 0; i < matrix.n_sources; i++) {
-        const int32_t rows = (int32_t)matrix.sources[i]->shape[0];
+        const int32_t rows = (int32_t)matrix.sources[i].n_rows;
         n_columns += matrix.linear->mode == RP_LINEAR_GATE ? rp_round_up(rows, RP_GATE_RUN) : rows;
     }
-    const int32_t n_inputs = (int32_t)rp_tensor_row_length(matrix.sources[0]);
+    const int32_t n_inputs = (int32_t)matrix.sources[0].width;
     rp_matrix layout =
         rp_pack_layout(b->wanted, n_inputs, n_columns, matrix.linear->output, source_kind(&matrix));
     if (keeps_16_bits) layout.format = half_format(&matrix);
@@ -116,6 +141,29 @@ void rp_binding_free(rp_binding *binding) {
     rp_free(binding->sections);
     rp_free(binding->used);
     *binding = (rp_binding){0};
+}
+
+/* Slices, factors and partial RoPE add nothing where they are not used, which keeps the keys of
+ * other models' packs. */
+static void hash_section(const rp_section *section, rp_hash *hash) {
+    rp_hash_number(hash, section->size);
+    rp_hash_number(hash, rp_float_bits(section->addend));
+    rp_hash_number(hash, section->linear ? section->linear->matrix.format : 0);
+    rp_hash_number(hash, section->linear ? section->linear->matrix.group : 0);
+    for (int i = 0; i < section->n_sources; i++) {
+        const rp_source *source = &section->sources[i];
+        rp_hash_field(hash, source->tensor->name, strlen(source->tensor->name));
+        if (source->first_row > 0) rp_hash_number(hash, source->first_row);
+    }
+    if (section->factor != 0) rp_hash_number(hash, rp_float_bits(section->factor));
+    if (section->heads.rotary_size < section->heads.size) {
+        rp_hash_number(hash, (uint64_t)section->heads.size);
+        rp_hash_number(hash, (uint64_t)section->heads.rotary_size);
+    }
+}
+
+void rp_binding_hash(const rp_binding *binding, rp_hash *hash) {
+    for (size_t i = 0; i < binding->n_sections; i++) hash_section(&binding->sections[i], hash);
 }
 
 void rp_binding_attach(const rp_binding *binding, const uint8_t *packed) {

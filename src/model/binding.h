@@ -16,6 +16,21 @@ typedef enum {
     RP_SECTION_MATRIX
 } rp_section_kind;
 
+/* Some rows of a tensor, or all of them. A row of a bias is one value. */
+typedef struct {
+    const rp_tensor *tensor;
+    size_t first_row, n_rows, width;
+} rp_source;
+
+/* How the rows of each query and key head are stored. The back ends turn rows i and i + size / 2 as
+ * a pair, so packing puts them there. */
+typedef struct {
+    int32_t size; /* 0 in a section without heads */
+    int32_t
+        rotary_size;   /* only these first rows are turned, with i and i + rotary_size / 2 a pair */
+    bool side_by_side; /* or else rows 2i and 2i + 1 are a pair */
+} rp_head_order;
+
 typedef struct {
     rp_section_kind kind;
     /* Where it is used. */
@@ -23,18 +38,17 @@ typedef struct {
     const float **floats;
     rp_linear *linear; /* of a bias or a matrix */
     float addend;      /* for each of the floats */
+    float factor;      /* if not 0, it then multiplies them */
     /* Their rows make the columns: one source after another, or for a gate in alternating runs. */
-    const rp_tensor *sources[RP_MAX_SOURCES];
+    rp_source sources[RP_MAX_SOURCES];
     int n_sources;
-    /* If not 0, the first two sources have heads of this size, with rows i and i + size / 2 stored
-     * as 2i and 2i + 1. */
-    int32_t paired_head;
+    rp_head_order heads; /* of the first two sources */
     uint64_t offset, size;
 } rp_section;
 
 typedef struct {
     rp_section *sections;
-    size_t n_sections;
+    size_t n_sections, capacity;
     bool *used;   /* for each tensor of the checkpoint */
     uint8_t part; /* each part of a checkpoint has its own pack: 0, or 1 for an encoder */
     rp_weight_format format; /* RP_WEIGHTS_AUTO only if the layers' matrices differ */
@@ -43,10 +57,13 @@ typedef struct {
 
 void rp_binding_free(rp_binding *binding);
 
+/* Adds what decides the packed bytes, apart from the tensors' own. */
+void rp_binding_hash(const rp_binding *binding, rp_hash *hash);
+
 /* Points the weights into their packed bytes. */
 void rp_binding_attach(const rp_binding *binding, const uint8_t *packed);
 
-/* Making a binding. Only one tensor may be bound twice. */
+/* Making a binding. */
 
 typedef struct {
     const rp_checkpoint *checkpoint;
@@ -69,11 +86,19 @@ rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
 /* Adds a tensor to the section's sources. */
 rp_status rp_binder_take(rp_binder *binder, const char *name, rp_sizes sizes, rp_section *section);
 
+/* The same for some of its rows. The rows of a stack of matrices are counted through all of them.
+ */
+rp_status rp_binder_take_rows(rp_binder *binder, const char *name, rp_sizes sizes, size_t first_row,
+                              size_t n_rows, rp_section *section);
+
 /* Each of these appends sections. Floats are followed by zeros up to a multiple of RP_BLOCK. */
 rp_status rp_bind_floats(rp_binder *binder, const char *name, rp_sizes sizes, float addend,
                          const float **out);
 rp_status rp_bind_table(rp_binder *binder, const char *name, int32_t n_rows, int32_t width,
                         rp_embeddings *out);
+
+/* Multiplies the floats that were bound last. */
+void rp_binder_scale_last(rp_binder *binder, float factor);
 
 /* The bias may have fewer sources than the matrix, or none. The other columns get no bias. */
 void rp_bind_matrix(rp_binder *binder, rp_section bias, rp_section matrix, bool keeps_16_bits);

@@ -9,47 +9,52 @@
 
 enum { CHUNK_SIZE = 4 << 20 };
 
-static size_t paired_row(size_t row, size_t head_size) {
-    const size_t within = row % head_size, half = head_size / 2;
-    return row - within + within % half * 2 + within / half;
+/* The stored row that goes to this place among the heads. Rows that RoPE leaves alone fill the
+ * pairs after those that it turns. */
+static size_t stored_row(const rp_head_order *heads, size_t place) {
+    const size_t within = place % (size_t)heads->size, first = place - within;
+    const size_t half = (size_t)heads->size / 2, turned = (size_t)heads->rotary_size / 2;
+    const size_t pair = within % half, side = within / half;
+    if (heads->side_by_side) return first + 2 * pair + side;
+    if (pair < turned) return first + side * turned + pair;
+    return first + 2 * turned + side * (half - turned) + (pair - turned);
 }
 
-/* The tensor and the row in it that make a column, or NULL for padding. */
-static const rp_tensor *find_column(const rp_section *section, int32_t column, size_t *row) {
+/* The source that makes a column, and the tensor's element at which it starts; or NULL for padding.
+ */
+static const rp_source *find_column(const rp_section *section, int32_t column, size_t *start) {
+    const rp_source *source = section->sources;
+    size_t row = (size_t)column;
     if (section->linear->mode == RP_LINEAR_GATE) {
-        const rp_tensor *source = section->sources[column / RP_GATE_RUN % 2];
-        *row = (size_t)(column / (2 * RP_GATE_RUN) * RP_GATE_RUN) + column % RP_GATE_RUN;
-        return *row < (size_t)source->shape[0] ? source : NULL;
-    }
-    *row = (size_t)column;
-    for (int i = 0; i < section->n_sources; i++) {
-        if (*row < (size_t)section->sources[i]->shape[0]) {
-            if (section->paired_head && i < 2)
-                *row = paired_row(*row, (size_t)section->paired_head);
-            return section->sources[i];
+        source += column / RP_GATE_RUN % 2;
+        row = (size_t)(column / (2 * RP_GATE_RUN) * RP_GATE_RUN) + column % RP_GATE_RUN;
+    } else {
+        for (int i = 1; i < section->n_sources && row >= source->n_rows; i++) {
+            row -= source++->n_rows;
         }
-        *row -= (size_t)section->sources[i]->shape[0];
     }
-    return NULL;
+    if (row >= source->n_rows) return NULL;
+    if (section->heads.size && source < section->sources + 2)
+        row = stored_row(&section->heads, row);
+    *start = (source->first_row + row) * source->width;
+    return source;
 }
 
 static void read_column(const void *section, int32_t column, float *weights) {
-    size_t row;
-    const rp_tensor *source = find_column(section, column, &row);
-    if (!source) return;
-    const size_t n = rp_tensor_row_length(source);
-    rp_tensor_read(source, row * n, n, weights);
+    size_t start;
+    const rp_source *source = find_column(section, column, &start);
+    if (source) rp_tensor_read(source->tensor, start, source->width, weights);
 }
 
 /* Q4_K's steps and minimums are products, which are rounded to f16. The other types' are exact. */
 static bool read_groups(const void *section, int32_t column, rp_int4_group *groups) {
-    size_t row;
-    const rp_tensor *source = find_column(section, column, &row);
-    if (!source || !rp_dtypes[source->dtype].has_nibbles) return false;
-    const size_t n = (size_t)source->shape[1], length = rp_dtypes[source->dtype].length;
-    for (size_t at = 0; at < n; at += length) {
+    size_t start;
+    const rp_source *source = find_column(section, column, &start);
+    if (!source || !rp_dtypes[source->tensor->dtype].has_nibbles) return false;
+    const size_t length = rp_dtypes[source->tensor->dtype].length;
+    for (size_t at = 0; at < source->width; at += length) {
         rp_unpacked block;
-        rp_tensor_unpack(source, row * n + at, &block);
+        rp_tensor_unpack(source->tensor, start + at, &block);
         for (size_t i = 0; i < length; i += RP_INT4_GROUP, groups++) {
             memcpy(groups->codes, block.codes + i, sizeof groups->codes);
             groups->step = rp_float_to_f16(block.steps[i / RP_SCALE_RUN]);
@@ -69,10 +74,11 @@ static bool convert_vector(const rp_section *section, size_t first, size_t count
         out[i] = 0;
         if (section->kind == RP_SECTION_BIAS) {
             read_column(section, (int32_t)(first + i), &out[i]);
-        } else if (first + i < count_elements(section->sources[0])) {
-            rp_tensor_read(section->sources[0], first + i, 1, &out[i]);
+        } else if (first + i < count_elements(section->sources[0].tensor)) {
+            rp_tensor_read(section->sources[0].tensor, first + i, 1, &out[i]);
         }
         if (section->addend != 0) out[i] += section->addend;
+        if (section->factor != 0) out[i] *= section->factor;
         finite &= isfinite(out[i]) != 0;
     }
     return finite;
@@ -101,7 +107,7 @@ static size_t unit_size(const rp_section *section) {
 static bool convert_units(const rp_workers *workers, const rp_section *section, size_t first,
                           size_t count, float *scratch, uint8_t *out) {
     if (section->kind == RP_SECTION_EMBEDDINGS) {
-        return convert_table(section->sources[0], section->table->format, first, count,
+        return convert_table(section->sources[0].tensor, section->table->format, first, count,
                              (uint16_t *)out);
     }
     if (section->kind != RP_SECTION_MATRIX)
@@ -114,7 +120,15 @@ static rp_status bad_weight(const rp_section *section, rp_error *err) {
     return rp_fail(err, RP_INVALID,
                    "the tensor %s%s holds a weight that is NaN, infinite or too large for its "
                    "packed format; the checkpoint may be damaged",
-                   section->sources[0]->name, section->n_sources > 1 ? ", or one beside it," : "");
+                   section->sources[0].tensor->name,
+                   section->n_sources > 1 ? ", or one beside it," : "");
+}
+
+static void drop_source(const rp_source *source) {
+    const rp_dtype_info *type = &rp_dtypes[source->tensor->dtype];
+    const size_t row_size = source->width / type->length * type->size;
+    rp_map_drop((const char *)source->tensor->data + source->first_row * row_size,
+                source->n_rows * row_size);
 }
 
 static rp_status convert_section(const rp_workers *workers, const rp_section *section,
@@ -131,9 +145,7 @@ static rp_status convert_section(const rp_workers *workers, const rp_section *se
         status = convert_units(workers, section, first, count, scratch, chunk)
                      ? sink(context, chunk, count * unit, err)
                      : bad_weight(section, err);
-        for (int i = 0; i < section->n_sources; i++) {
-            rp_map_drop(section->sources[i]->data, section->sources[i]->size);
-        }
+        for (int i = 0; i < section->n_sources; i++) drop_source(&section->sources[i]);
     }
     rp_free(scratch);
     rp_free(chunk);

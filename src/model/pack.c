@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/half.h"
 #include "base/log.h"
 #include "model/convert.h"
 
@@ -44,16 +43,7 @@ static rp_status find_key(const rp_checkpoint *checkpoint, const rp_binding *bin
     rp_hash_begin(&hash);
     rp_hash_number(&hash, RP_ARITHMETIC_VERSION);
     rp_hash_bytes(&hash, &stamp, sizeof stamp);
-    for (size_t i = 0; i < binding->n_sections; i++) {
-        const rp_section *section = &binding->sections[i];
-        rp_hash_number(&hash, section->size);
-        rp_hash_number(&hash, rp_float_bits(section->addend));
-        rp_hash_number(&hash, section->linear ? section->linear->matrix.format : 0);
-        rp_hash_number(&hash, section->linear ? section->linear->matrix.group : 0);
-        for (int s = 0; s < section->n_sources; s++) {
-            rp_hash_field(&hash, section->sources[s]->name, strlen(section->sources[s]->name));
-        }
-    }
+    rp_binding_hash(binding, &hash);
     return rp_hash_end(&hash, key, err);
 }
 

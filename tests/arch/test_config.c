@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "arch/config.h"
+#include "arch/family.h"
+#include "arch/rope.h"
 #include "base/alloc.h"
 #include "format/inputs.h"
 #include "support/check.h"
@@ -30,14 +31,23 @@ static rp_config read_config(const char *members, const char *generation) {
     return config;
 }
 
+static void check_turns(const rp_config *c, int kind, double theta, double factor) {
+    for (int32_t i = 0; i < c->spec.head_size / 2; i++) {
+        const double want = pow(theta, -2.0 * i / c->spec.head_size) / factor / (2 * M_PI);
+        check_near(c->spec.attention[kind].rope_turns[i] / want, 1, 1e-12);
+    }
+}
+
 TEST(absent_fields_have_the_defaults_of_transformers) {
     const rp_config c = read_config("'head_dim':null,'rope_scaling':null", NULL);
     assert_string_equal(c.family->model_type, "llama");
-    assert_true(c.n_layers == 32 && c.hidden_size == 4096 && c.feed_forward_size == 11008);
-    assert_true(c.n_heads == 32 && c.n_kv_heads == 32 && c.head_size == 128);
-    assert_true(c.vocabulary_size == 32000 && c.context_size == 2048 && c.norm_epsilon == 1e-6F);
-    assert_false(c.tied_embeddings || c.heads_bias || c.output_bias || c.feed_forward_bias);
-    assert_true(c.rope.type == RP_ROPE_DEFAULT && c.rope.theta == 10000);
+    assert_true(c.spec.n_layers == 32 && c.spec.hidden_size == 4096 &&
+                c.spec.layers[0].ffn.size == 11008);
+    assert_true(c.spec.n_heads == 32 && c.spec.n_kv_heads == 32 && c.spec.head_size == 128);
+    assert_true(c.spec.vocabulary_size == 32000 && c.context_size == 2048 &&
+                c.spec.norm_epsilon == 1e-6F);
+    assert_false(c.tied_embeddings || c.spec.heads_bias || c.spec.output_bias || c.spec.ffn_bias);
+    check_turns(&c, 0, 1e4, 1);
     assert_true(c.n_end_tokens == 1 && c.end_tokens[0] == 2);
 }
 
@@ -48,10 +58,10 @@ TEST(given_fields_are_read) {
                     "'max_position_embeddings':9,'rms_norm_eps':1e-5,'tie_word_embeddings':true,"
                     "'attention_bias':true,'mlp_bias':true,'unknown':NaN",
                     NULL);
-    assert_true(c.n_layers == 3 && c.hidden_size == 96 && c.feed_forward_size == 5);
-    assert_true(c.n_heads == 6 && c.n_kv_heads == 2 && c.head_size == 64);
-    assert_true(c.vocabulary_size == 7 && c.context_size == 9 && c.norm_epsilon == 1e-5F);
-    assert_true(c.tied_embeddings && c.heads_bias && c.output_bias && c.feed_forward_bias);
+    assert_true(c.spec.n_layers == 3 && c.spec.hidden_size == 96 && c.spec.layers[0].ffn.size == 5);
+    assert_true(c.spec.n_heads == 6 && c.spec.n_kv_heads == 2 && c.spec.head_size == 64);
+    assert_true(c.spec.vocabulary_size == 7 && c.context_size == 9 && c.spec.norm_epsilon == 1e-5F);
+    assert_true(c.tied_embeddings && c.spec.heads_bias && c.spec.output_bias && c.spec.ffn_bias);
 }
 
 /* The text model of gemma-3-4b-it states only what differs from the defaults. */
@@ -61,22 +71,41 @@ TEST(a_wrapped_model_is_read_from_its_text_config) {
         "'num_hidden_layers':34,'rope_scaling':{'factor':8.0,'rope_type':'linear'},"
         "'sliding_window':1024}",
         NULL);
-    assert_true(c.is_wrapped && c.tied_embeddings && c.hidden_size == 2560 && c.window == 1024);
-    assert_true(c.n_heads == 8 && c.n_kv_heads == 4 && c.head_size == 256 && c.query_scalar == 256);
-    assert_true(c.rope.theta == 1e6 && c.rope.factor == 8 && c.n_end_tokens == 2);
-    assert_true(c.window_rope.theta == 1e4 && c.window_rope.type == RP_ROPE_DEFAULT);
-    for (int i = 0; i < 34; i++) assert_int_equal(c.is_windowed[i], i % 6 != 5);
+    assert_true(c.is_wrapped && c.tied_embeddings && c.n_end_tokens == 2);
+    assert_true(c.spec.hidden_size == 2560 && c.spec.attention[1].window == 1024);
+    assert_true(c.spec.n_heads == 8 && c.spec.n_kv_heads == 4 && c.spec.head_size == 256);
+    assert_true(c.spec.attention[0].score_scale == 1.0F / 16);
+    check_turns(&c, 0, 1e6, 8);
+    check_turns(&c, 1, 1e4, 1);
+    for (int i = 0; i < 34; i++) assert_int_equal(c.spec.layers[i].attention, i % 6 != 5);
+}
+
+static int32_t window_of(const char *members) {
+    const rp_config config = read_config(members, NULL);
+    return rp_spec_window(&config.spec);
 }
 
 TEST(a_window_counts_only_where_the_family_uses_it) {
-    assert_int_equal(read_config("'sliding_window':8", NULL).window, 0);
-    assert_int_equal(read_config("'model_type':'qwen2','sliding_window':8", NULL).window, 0);
-    assert_int_equal(read_config("'model_type':'mistral','sliding_window':null", NULL).window, 0);
-    assert_int_equal(read_config("'model_type':'mistral'", NULL).window, 4096);
+    assert_int_equal(window_of("'sliding_window':8"), 0);
+    assert_int_equal(window_of("'model_type':'qwen2','sliding_window':8"), 0);
+    assert_int_equal(window_of("'model_type':'mistral','sliding_window':null"), 0);
+    assert_int_equal(window_of("'model_type':'mistral'"), 4096);
 }
 
-static void check_rope(const char *members, rp_rope_config want) {
-    const rp_rope_config got = read_config(members, NULL).rope;
+static void check_rope(const char *members, rp_rope want) {
+    char text[1024];
+    snprintf(text, sizeof text, "{%s}", members);
+    const rp_path folder = scratch_create();
+    write_json(&folder, "config.json", text);
+    rp_json *json;
+    check_ok(rp_json_load(folder.text, "config.json", &json, &check_error));
+    rp_config config = read_config("", NULL);
+    rp_rope got = {.theta = 1e4};
+    check_ok(rp_json_field_int(json, "max_position_embeddings", 1, 4096, &config.context_size,
+                               &check_error));
+    check_ok(rp_rope_read(&(rp_settings){.json = json, .err = &check_error}, &config, &got));
+    rp_json_free(&json);
+    scratch_remove(&folder);
     assert_true(got.type == want.type && got.theta == want.theta && got.factor == want.factor);
     assert_true(got.slow_turns == want.slow_turns && got.fast_turns == want.fast_turns);
     assert_int_equal(got.original_context, want.original_context);
@@ -85,9 +114,9 @@ static void check_rope(const char *members, rp_rope_config want) {
 }
 
 TEST(rope_settings_are_the_same_wherever_they_are_written) {
-    const rp_rope_config plain = {.type = RP_ROPE_DEFAULT, .theta = 5e5},
-                         linear = {.type = RP_ROPE_LINEAR, .theta = 5e5, .factor = 8},
-                         llama3 = {RP_ROPE_LLAMA3, 5e5, 8, 1, 4, 512, false, 0};
+    const rp_rope plain = {.type = RP_ROPE_DEFAULT, .theta = 5e5},
+                  linear = {.type = RP_ROPE_LINEAR, .theta = 5e5, .factor = 8},
+                  llama3 = {RP_ROPE_LLAMA3, 5e5, 8, 1, 4, 512, false, 0, {0}};
     check_rope("'rope_theta':500000,'partial_rotary_factor':1.0", plain);
     check_rope("'rope_parameters':{'rope_theta':5e5}", plain);
     check_rope("'rope_theta':5e5,'rope_scaling':{'type':'default'," LLAMA3 "}", plain);
@@ -108,17 +137,17 @@ TEST(yarn_is_resolved_as_in_transformers) {
     const double usual = 1 + 0.1 * log(8);
     const struct {
         const char *members;
-        rp_rope_config want;
+        rp_rope want;
     } cases[] = {
-        {YARN("'factor':8"), {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, true, usual}},
+        {YARN("'factor':8"), {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, true, usual, {0}}},
         {YARN("'factor':8,'beta_fast':0,'beta_slow':null,'mscale':3,'truncate':null"),
-         {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, false, usual}},
+         {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, false, usual, {0}}},
         {YARN("'factor':8,'beta_fast':9,'beta_slow':2,'mscale':1,'mscale_all_dim':2"),
-         {RP_ROPE_YARN, 1e4, 8, 2, 9, 512, true, usual / (2 * usual - 1)}},
+         {RP_ROPE_YARN, 1e4, 8, 2, 9, 512, true, usual / (2 * usual - 1), {0}}},
         {YARN("'factor':null,'attention_factor':0.5,'truncate':false"),
-         {RP_ROPE_YARN, 1e4, 4, 1, 32, 512, false, 0.5}},
+         {RP_ROPE_YARN, 1e4, 4, 1, 32, 512, false, 0.5, {0}}},
         {"'rope_parameters':{'rope_type':'yarn','factor':0.5,'truncate':true}",
-         {RP_ROPE_YARN, 1e4, 0.5, 1, 32, 2048, true, 1}},
+         {RP_ROPE_YARN, 1e4, 0.5, 1, 32, 2048, true, 1, {0}}},
     };
     for (size_t i = 0; i < RP_COUNT(cases); i++) check_rope(cases[i].members, cases[i].want);
 }
@@ -136,8 +165,8 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         const char *words;
     } cases[] = {
         {"'rope_scaling':{'type':'su'}", RP_UNSUPPORTED, "rope_scaling: the RoPE type 'su'"},
-        {"'model_type':'mistral3','text_config':{'model_type':'ministral3'}", RP_UNSUPPORTED,
-         "text_config: the architecture 'ministral3' is not supported"},
+        {"'model_type':'mistral3','text_config':{'model_type':'mistral4'}", RP_UNSUPPORTED,
+         "text_config: the architecture 'mistral4' is not supported"},
         {"'model_type':'whisper'", RP_UNSUPPORTED, "give it as the speech model"},
         {"'model_type':'idefics3'", RP_INVALID, "'image_token_id' (128257) lies outside"},
         {"'model_type':'smolvlm','image_token_id':1", RP_UNSUPPORTED, "gives 7 patches a side"},
@@ -165,7 +194,7 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         {"'vocab_size':4294967297", RP_INVALID, "'vocab_size'"},
         {"'hidden_size':8", RP_INVALID, "'head_dim'"},
         {"'head_dim':63", RP_INVALID, "'head_dim'"},
-        {"'head_dim':16777216", RP_INVALID, "'head_dim'"},
+        {"'head_dim':16777216", RP_UNSUPPORTED, "the most is 4096 of size 256"},
         {"'hidden_act':'silu\\u0000x'", RP_INVALID, "'hidden_act'"},
         {"'hidden_act':'gelu'", RP_UNSUPPORTED, "activation 'gelu'"},
         {GEMMA "'final_logit_softcapping':30.0", RP_UNSUPPORTED, "'final_logit_softcapping'"},
@@ -173,7 +202,7 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         {GEMMA "'sliding_window':null", RP_INVALID, "no 'sliding_window'"},
         {GEMMA "'layer_types':['full_attention']", RP_INVALID, "1 entries for 26 layers"},
         {GEMMA "'num_hidden_layers':1,'layer_types':['conv']", RP_UNSUPPORTED, "'conv'"},
-        {GEMMA "'num_hidden_layers':257", RP_UNSUPPORTED, "at most 256 layers"},
+        {"'num_hidden_layers':513", RP_INVALID, "512"},
         {GEMMA "'rope_parameters':{'rope_theta':5}", RP_INVALID, "'full_attention' or"},
         {"'model_type':null", RP_INVALID, "'model_type' is missing"},
         {"'eos_token_id':[1,'2']", RP_INVALID, "'eos_token_id'"},

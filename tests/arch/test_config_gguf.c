@@ -53,10 +53,11 @@ static int32_t window_of(uint32_t rope_base, uint32_t context, int32_t stated) {
     check_ok(rp_config_parse_gguf(&file, &config, &check_error));
     rp_gguf_close(&file);
     rp_buffer_free(&bytes);
-    for (int32_t i = 0; i < config.n_layers; i++) {
-        assert_int_equal(config.is_windowed[i], config.window > 0);
+    const int32_t window = rp_spec_window(&config.spec);
+    for (int32_t i = 0; i < config.spec.n_layers; i++) {
+        assert_int_equal(config.spec.attention[config.spec.layers[i].attention].window, window);
     }
-    return config.window;
+    return window;
 }
 
 TEST(the_first_mistral_has_its_window_though_the_file_omits_it) {

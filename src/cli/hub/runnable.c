@@ -66,7 +66,7 @@ rp_status rp_runnable_check_metadata(rp_runnable *model, const rp_gguf *first, r
 rp_status rp_runnable_check_tensors(rp_runnable *model, const rp_checkpoint *checkpoint,
                                     rp_error *err) {
     if (model->use != RP_USE_CHAT) return RP_OK;
-    if (model->config.is_gguf) RP_TRY(rp_config_add_gguf_tensors(checkpoint, &model->config, err));
+    if (model->config.is_gguf) rp_config_add_gguf_tensors(checkpoint, &model->config);
     return rp_model_dry_run(&model->config, checkpoint, err);
 }
 
