@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/assert.h"
+#include "base/bounds.h"
 #include "cache/tree.h"
 
 bool rp_tenant_equal(const rp_tenant *a, const rp_tenant *b) {
@@ -26,7 +28,7 @@ void rp_cache_free(rp_cache **cache) {
     if (!*cache) return;
     rp_node *top = &(*cache)->top;
     while (top->n_children > 0) rp_node_remove_tree(*cache, top->children[top->n_children - 1]);
-    while ((*cache)->donors) rp_kept_remove(*cache, (*cache)->donors);
+    while ((*cache)->donors) rp_donor_entry_remove(*cache, (*cache)->donors);
     rp_free(top->children);
     rp_free((*cache)->by_page);
     rp_free((*cache)->tags);
@@ -49,13 +51,12 @@ rp_node *rp_tree_root(const rp_cache *cache, const rp_tenant *tenant) {
 }
 
 static int32_t block_size(int32_t n_tokens, int32_t block) {
-    const int32_t left = n_tokens - block * RP_PAGE_TOKENS;
-    return left < RP_PAGE_TOKENS ? left : RP_PAGE_TOKENS;
+    return rp_smaller(n_tokens - block * RP_PAGE_TOKENS, RP_PAGE_TOKENS);
 }
 
-rp_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
-                        int32_t n_tokens) {
-    rp_match match = {.node = rp_tree_root(cache, tenant)};
+rp_prefix_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant,
+                               const int32_t *tokens, int32_t n_tokens) {
+    rp_prefix_match match = {.node = rp_tree_root(cache, tenant)};
     while (match.node && match.length < n_tokens) {
         const int32_t count = block_size(n_tokens, match.node->block + 1);
         const rp_lookup found = rp_node_find(match.node, tokens + match.length, count);
@@ -73,15 +74,15 @@ rp_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant, const in
     return match;
 }
 
-void rp_cache_attach(rp_cache *cache, const rp_match *match, int32_t length, rp_seq *seq) {
+void rp_cache_view(const rp_prefix_match *match, int32_t length, rp_seq *view) {
     const int32_t n_blocks = rp_pages_for(length);
     if (n_blocks == 0) return;
     /* The path leads upwards, so its pages wait in the spans that they will become. */
     for (const rp_node *node = match->node; node->block >= 0; node = node->parent) {
-        if (node->block < n_blocks) seq->spans[node->block].page = node->page;
+        if (node->block < n_blocks) view->spans[node->block].page = node->page;
     }
     for (int32_t block = 0; block < n_blocks; block++) {
-        rp_seq_share(seq, cache->pool, seq->spans[block].page, block_size(length, block));
+        rp_seq_view_block(view, view->spans[block].page, block_size(length, block));
     }
 }
 
@@ -116,6 +117,7 @@ static rp_node *last_inserted(const rp_cache *cache, const rp_seq *seq, int32_t 
 
 void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
                      int32_t length, rp_seq *seq) {
+    RP_ASSERT(length <= seq->exact_length); /* C2 */
     if (length == 0) return;
     rp_node *start = last_inserted(cache, seq, length);
     if (!start) {
@@ -136,7 +138,7 @@ void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *to
 
 bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens, int32_t length,
                   const rp_seq *seq, uint64_t tag) {
-    const rp_match match = rp_cache_match(cache, tenant, tokens, length);
+    const rp_prefix_match match = rp_cache_match(cache, tenant, tokens, length);
     if (match.node && match.length == length && cache->tags[match.node->page] != tag) return false;
     cache->tags[seq->spans[length / RP_PAGE_TOKENS - 1].page] = tag;
     return true;
@@ -146,7 +148,9 @@ bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *token
 void rp_cache_touch(rp_cache *cache, const rp_seq *seq) {
     for (int32_t block = rp_pages_for(seq->exact_length) - 1; block >= 0; block--) {
         rp_node *node = cache->by_page[seq->spans[block].page];
-        if (node) rp_node_refresh(cache, node);
+        if (!node) continue;
+        RP_ASSERT(block == 0 || node->parent->page == seq->spans[block - 1].page); /* C3 */
+        rp_node_touch(cache, node);
     }
 }
 
@@ -157,9 +161,9 @@ int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
     while (pool->capacity - pool->n_used < n_free && pool->n_used > pool->n_active) {
         rp_node *oldest = cache->top.newer, *parent = oldest->parent;
         if (oldest->block == RP_DONOR_BLOCK) {
-            rp_kept_remove(cache, (rp_kept *)oldest);
+            rp_donor_entry_remove(cache, (rp_donor_entry *)oldest);
         } else if (pool->pages[oldest->page].holders > 0) {
-            rp_node_refresh(cache, oldest);
+            rp_node_touch(cache, oldest);
         } else {
             rp_node_remove_tree(cache, oldest);
             remove_if_empty_root(cache, parent);
@@ -178,11 +182,11 @@ int64_t rp_cache_flush(rp_cache *cache, const rp_digest *key) {
         rp_node *root = cache->top.children[i];
         if (has_key(root, key)) n_tokens += rp_node_remove_tree(cache, root);
     }
-    for (rp_kept *kept = cache->donors, *next; kept; kept = next) {
-        next = kept->next;
-        if (!rp_digest_equal(&kept->tenant.key, key)) continue;
-        n_tokens += kept->donor.n_tokens;
-        rp_kept_remove(cache, kept);
+    for (rp_donor_entry *entry = cache->donors, *next; entry; entry = next) {
+        next = entry->next;
+        if (!rp_digest_equal(&entry->tenant.key, key)) continue;
+        n_tokens += entry->donor.n_tokens;
+        rp_donor_entry_remove(cache, entry);
     }
     return n_tokens;
 }

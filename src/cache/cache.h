@@ -7,7 +7,7 @@
  * of them. Only a full node has children.
  *
  * C1. No node's tokens begin with all of a sibling's.
- * C2. The tree holds exact KV only. cache/donors.h keeps what was shifted.
+ * C2. The tree holds exact KV only. What was shifted is stored apart, in cache/donors.h.
  * C3. A sequence that has a node's page among its exact blocks holds the pages of that node's
  *     ancestors. So every page that no sequence holds can be freed.
  *
@@ -36,27 +36,28 @@ void rp_cache_free(rp_cache **cache);
 
 typedef struct {
     int32_t length;             /* of the longest cached prefix */
-    bool diverged;              /* there, both the tokens and the cache go on, differently */
+    bool diverged;              /* after it, the cache goes on with other tokens */
     const struct rp_node *node; /* where it ends; good until the cache next changes */
-} rp_match;
+} rp_prefix_match;
 
-/* Changes nothing. */
-rp_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
-                        int32_t n_tokens);
+/* Finds the longest cached prefix of the tokens. It changes nothing. */
+rp_prefix_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant,
+                               const int32_t *tokens, int32_t n_tokens);
 
-/* Gives an empty sequence the first `length` tokens of a match. It must have room for them. */
-void rp_cache_attach(rp_cache *cache, const rp_match *match, int32_t length, rp_seq *seq);
+/* Lists the first `length` tokens of a match in a view (kv/seq.h), which is empty and has room. */
+void rp_cache_view(const rp_prefix_match *match, int32_t length, rp_seq *view);
 
-/* Enters the first `length` tokens of a sequence, all computed and exact. Where the cache has a
+/* Inserts the first `length` tokens of a sequence, all computed and exact. Where the cache has a
  * full block already, the sequence takes that page and gives up its own. If memory runs out, the
  * rest is left for the next call. A sequence that lived through a flush of its tenant must not be
- * entered. */
+ * inserted. */
 void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
                      int32_t length, rp_seq *seq);
 
-/* For a full block whose KV the tokens up to its end, `length`, do not settle: tags the sequence's
- * page with what does. Whoever enters those tokens must call this first. False if the cache has
- * them under another tag, and then the sequence must not be entered. */
+/* The tokens up to `length`, the end of a block, may not determine its KV: they may show only a
+ * part of a picture's hash. Then call this with more of the hash before inserting them. Returns
+ * false if the cache has those tokens under another tag, and then the sequence must not be
+ * inserted. */
 bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens, int32_t length,
                   const rp_seq *seq, uint64_t tag);
 

@@ -4,7 +4,6 @@
 #include "base/bounds.h"
 #include "cache/cache.h"
 #include "cache/runs.h"
-#include "cache/wholes.h"
 
 static const rp_span *span_with(const rp_donor *donor, int32_t index) {
     int32_t low = 0, high = donor->n_spans - 1;
@@ -19,67 +18,63 @@ static const rp_span *span_with(const rp_donor *donor, int32_t index) {
     return &donor->spans[low];
 }
 
-static int32_t end_of(const rp_span *piece) {
-    return piece->position + piece->count;
-}
-
-static bool push_piece(rp_plan *plan, rp_span piece) {
-    if (!rp_grow(&plan->pieces, &plan->capacity, (size_t)plan->n_pieces + 1, sizeof piece))
+static bool push_span(rp_plan *plan, rp_span span) {
+    if (!rp_grow(&plan->spans, &plan->capacity, (size_t)plan->n_spans + 1, sizeof span))
         return false;
-    plan->pieces[plan->n_pieces++] = piece;
+    plan->spans[plan->n_spans++] = span;
     return true;
 }
 
 /* Cuts a run where the donor's spans end. */
-static bool add_pieces(rp_plan *plan, const rp_donor *donor, rp_shared_run run) {
+static bool add_spans(rp_plan *plan, const rp_donor *donor, rp_shared_run run) {
     const int32_t end = run.source + run.count;
     const rp_span *span = span_with(donor, run.source);
     for (int32_t at = run.source; at < end; span++) {
-        const int32_t span_end = span->index + span->count,
-                      count = (span_end < end ? span_end : end) - at;
+        const int32_t count = rp_smaller(span->index + span->count, end) - at;
         const rp_span part = rp_span_part(*span, at - span->index, count);
-        if (!push_piece(plan, rp_span_moved(part, run.target - run.source))) return false;
+        if (!push_span(plan, rp_span_moved(part, run.target - run.source))) return false;
         at += count;
     }
     return true;
 }
 
-/* The spans that `piece` and the tokens computed after it take, up to position `end`. */
-static int32_t spans_until(const rp_span *piece, int32_t end) {
-    const int32_t beyond = end - (end_of(piece) + rp_span_room(piece));
+/* The spans that `span` and the tokens computed after it take, up to position `end`. */
+static int32_t spans_until(const rp_span *span, int32_t end) {
+    const int32_t beyond = end - (rp_span_end(span) + rp_span_room(span));
     return 1 + (beyond > 0 ? rp_pages_for(beyond) : 0);
 }
 
-int32_t rp_plan_gap_begin(const rp_plan *plan, int32_t index, const rp_wish *wish) {
-    return index > 0 ? end_of(&plan->pieces[index - 1]) : wish->start;
+int32_t rp_plan_gap_begin(const rp_plan *plan, int32_t index, const rp_reuse_query *query) {
+    return index > 0 ? rp_span_end(&plan->spans[index - 1]) : query->start;
 }
 
-int32_t rp_plan_gap_end(const rp_plan *plan, int32_t index, const rp_wish *wish) {
-    return index < plan->n_pieces ? plan->pieces[index].position : wish->n_tokens;
+int32_t rp_plan_gap_end(const rp_plan *plan, int32_t index, const rp_reuse_query *query) {
+    return index < plan->n_spans ? plan->spans[index].position : query->n_tokens;
 }
 
 /* The exact block that the first computed tokens go into. Those before it are full. */
-static rp_span first_block(const rp_plan *plan, const rp_wish *wish) {
-    const int32_t last = rp_plan_gap_end(plan, 0, wish) - 1;
+static rp_span first_block(const rp_plan *plan, const rp_reuse_query *query) {
+    const int32_t last = rp_plan_gap_end(plan, 0, query) - 1;
     return (rp_span){.position = last < 0 ? -RP_PAGE_TOKENS : last - last % RP_PAGE_TOKENS};
 }
 
-static int32_t count_spans(const rp_plan *plan, const rp_wish *wish) {
-    int32_t total = rp_pages_for(rp_plan_gap_end(plan, 0, wish));
-    for (int32_t i = 0; i < plan->n_pieces; i++) {
-        total += spans_until(&plan->pieces[i], rp_plan_gap_end(plan, i + 1, wish));
+static int32_t count_spans(const rp_plan *plan, const rp_reuse_query *query) {
+    int32_t total = rp_pages_for(rp_plan_gap_end(plan, 0, query));
+    for (int32_t i = 0; i < plan->n_spans; i++) {
+        total += spans_until(&plan->spans[i], rp_plan_gap_end(plan, i + 1, query));
     }
     return total;
 }
 
-/* How many pieces from `next` on to compute, for at most `budget` tokens, so that they and `before`
- * take fewer spans; 0 if there is no such number. */
-static int32_t worth_merging(const rp_plan *plan, const rp_wish *wish, const rp_span *before,
-                             int32_t next, int32_t budget, int32_t *saved) {
-    int32_t apart = spans_until(before, rp_plan_gap_end(plan, next, wish));
-    for (int32_t i = next; i < plan->n_pieces && (budget -= plan->pieces[i].count) >= 0; i++) {
-        const int32_t end = rp_plan_gap_end(plan, i + 1, wish);
-        apart += spans_until(&plan->pieces[i], end);
+/* Computing the spans from `next` on, in place of reusing them, may let them share pages with
+ * `before`. Returns how many must be computed to save a span, or 0 if that takes more than `budget`
+ * tokens. */
+static int32_t worth_merging(const rp_plan *plan, const rp_reuse_query *query,
+                             const rp_span *before, int32_t next, int32_t budget, int32_t *saved) {
+    int32_t apart = spans_until(before, rp_plan_gap_end(plan, next, query));
+    for (int32_t i = next; i < plan->n_spans && (budget -= plan->spans[i].count) >= 0; i++) {
+        const int32_t end = rp_plan_gap_end(plan, i + 1, query);
+        apart += spans_until(&plan->spans[i], end);
         *saved = apart - spans_until(before, end);
         if (*saved > 0) return i + 1 - next;
     }
@@ -87,100 +82,142 @@ static int32_t worth_merging(const rp_plan *plan, const rp_wish *wish, const rp_
 }
 
 /* Cheap merges first: each pass may spend twice as much on one as the pass before. */
-static void merge_spans(rp_plan *plan, const rp_wish *wish) {
-    const int32_t most = rp_plan_max_spans(wish->n_tokens);
-    plan->n_spans = count_spans(plan, wish);
-    for (int64_t budget = 4; plan->n_spans > most; budget *= 2) {
-        rp_span before = first_block(plan, wish);
-        int32_t n_kept = 0;
-        for (int32_t next = 0; next < plan->n_pieces;) {
+static void merge_spans(rp_plan *plan, const rp_reuse_query *query) {
+    const int32_t most = rp_plan_max_spans(query->n_tokens);
+    plan->total_spans = count_spans(plan, query);
+    for (int64_t budget = 4; plan->total_spans > most; budget *= 2) {
+        rp_span before = first_block(plan, query);
+        int32_t n_left = 0;
+        for (int32_t next = 0; next < plan->n_spans;) {
             int32_t saved = 0;
-            const int32_t limit = budget < wish->n_tokens ? (int32_t)budget : wish->n_tokens;
-            const int32_t merged =
-                plan->n_spans > most ? worth_merging(plan, wish, &before, next, limit, &saved) : 0;
-            if (merged == 0) before = plan->pieces[n_kept++] = plan->pieces[next++];
-            if (merged > 0) plan->n_spans -= saved;
+            const int32_t limit = budget < query->n_tokens ? (int32_t)budget : query->n_tokens;
+            const int32_t merged = plan->total_spans > most
+                                       ? worth_merging(plan, query, &before, next, limit, &saved)
+                                       : 0;
+            if (merged == 0) before = plan->spans[n_left++] = plan->spans[next++];
+            if (merged > 0) plan->total_spans -= saved;
             next += merged;
         }
-        plan->n_pieces = n_kept;
+        plan->n_spans = n_left;
     }
 }
 
-static void bound_spans(rp_plan *plan, const rp_wish *wish) {
-    do {
-        merge_spans(plan, wish);
-    } while (rp_drop_broken_wholes(plan, wish));
-    plan->n_reused = 0;
-    for (int32_t i = 0; i < plan->n_pieces; i++) plan->n_reused += plan->pieces[i].count;
+/* The picture or recording that a cut before token `at` would break. If there is none, the empty
+ * range at that token. */
+static rp_token_range media_around(const rp_reuse_query *query, int32_t at) {
+    int32_t low = 0, high = query->n_media;
+    while (low < high) {
+        const int32_t middle = low + (high - low) / 2;
+        if (query->media[middle].end <= at) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    const bool is_inside = low < query->n_media && query->media[low].begin < at;
+    return is_inside ? query->media[low] : (rp_token_range){at, at};
 }
 
-static rp_shared_run reused_part(const rp_wish *wish, rp_shared_run run) {
-    const int32_t begin = rp_larger(rp_whole_around(wish, run.target + wish->least_run / 2).begin,
-                                    rp_whole_around(wish, run.target).end);
-    const int32_t end = rp_whole_around(wish, run.target + run.count).begin;
+/* Shortens each gapless stretch of spans so that it has no part of a picture or a recording without
+ * the rest. True if that changed anything. */
+static bool drop_partial_media(rp_plan *plan, const rp_reuse_query *query) {
+    bool changed = false;
+    int32_t n_left = 0;
+    for (int32_t next = 0, last = 0; last < plan->n_spans; last++) {
+        const rp_span *spans = plan->spans;
+        if (last + 1 < plan->n_spans && spans[last + 1].position == rp_span_end(&spans[last]))
+            continue;
+        const int32_t begin = media_around(query, spans[next].position).end;
+        const int32_t end = media_around(query, rp_span_end(&spans[last])).begin;
+        for (; next <= last; next++) {
+            const rp_span span = spans[next];
+            const int32_t from = rp_larger(span.position, begin);
+            const int32_t count = rp_smaller(rp_span_end(&span), end) - from;
+            changed |= count < span.count;
+            if (count > 0) plan->spans[n_left++] = rp_span_part(span, from - span.position, count);
+        }
+    }
+    plan->n_spans = n_left;
+    return changed;
+}
+
+static void bound_spans(rp_plan *plan, const rp_reuse_query *query) {
+    do {
+        merge_spans(plan, query);
+    } while (drop_partial_media(plan, query));
+    plan->n_reused = 0;
+    for (int32_t i = 0; i < plan->n_spans; i++) plan->n_reused += plan->spans[i].count;
+}
+
+static rp_shared_run reused_part(const rp_reuse_query *query, rp_shared_run run) {
+    const int32_t begin = rp_larger(media_around(query, run.target + query->least_run / 2).begin,
+                                    media_around(query, run.target).end);
+    const int32_t end = media_around(query, run.target + run.count).begin;
     if (end <= begin) return (rp_shared_run){0};
     return (rp_shared_run){begin, run.source + begin - run.target, end - begin};
 }
 
-rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *out, rp_error *err) {
-    const int32_t shorter = donor->n_tokens < wish->n_tokens ? donor->n_tokens : wish->n_tokens;
-    *out = (rp_plan){.common = rp_common_prefix(wish->tokens, donor->tokens, shorter)};
-    const int32_t in_place = rp_whole_around(wish, rp_smaller(out->common, wish->usable)).begin;
-    int32_t begin = wish->start;
+rp_status rp_plan_create(const rp_reuse_query *query, const rp_donor *donor, rp_plan *out,
+                         rp_error *err) {
+    const int32_t shorter = rp_smaller(donor->n_tokens, query->n_tokens);
+    *out = (rp_plan){.common = rp_common_prefix(query->tokens, donor->tokens, shorter)};
+    const int32_t in_place = media_around(query, rp_smaller(out->common, query->usable)).begin;
+    int32_t begin = query->start;
     bool fits = true;
     if (in_place > begin) {
-        fits = add_pieces(out, donor, (rp_shared_run){begin, begin, in_place - begin});
+        fits = add_spans(out, donor, (rp_shared_run){begin, begin, in_place - begin});
         begin = in_place;
     }
 
     fits &=
-        rp_find_runs(wish, donor, begin > 1 ? begin : 1, &out->runs, &out->n_runs, NULL) == RP_OK;
+        rp_find_runs(query, donor, begin > 1 ? begin : 1, &out->runs, &out->n_runs, NULL) == RP_OK;
     for (int32_t i = 0; fits && i < out->n_runs; i++) {
-        fits = add_pieces(out, donor, reused_part(wish, out->runs[i]));
+        fits = add_spans(out, donor, reused_part(query, out->runs[i]));
     }
     if (!fits) {
         rp_plan_free(out);
         return rp_no_memory(err);
     }
-    bound_spans(out, wish);
+    bound_spans(out, query);
     return RP_OK;
 }
 
 /* Adds what `other` has of [begin, end), if that is a least run or more. *next is the first of its
- * pieces that may reach there. */
-static bool fill_gap(rp_plan *plan, const rp_wish *wish, const rp_plan *other, int32_t *next,
-                     int32_t begin, int32_t end) {
-    const int32_t n_before = plan->n_pieces;
+ * spans that may reach there. */
+static bool fill_gap(rp_plan *plan, const rp_reuse_query *query, const rp_plan *other,
+                     int32_t *next, int32_t begin, int32_t end) {
+    const int32_t n_before = plan->n_spans;
     int32_t saved = 0;
-    while (*next < other->n_pieces && end_of(&other->pieces[*next]) <= begin) ++*next;
-    for (int32_t i = *next; i < other->n_pieces && other->pieces[i].position < end; i++) {
-        const rp_span *piece = &other->pieces[i];
-        const int32_t from = rp_larger(begin, piece->position),
-                      count = rp_smaller(end, end_of(piece)) - from;
-        if (!push_piece(plan, rp_span_part(*piece, from - piece->position, count))) return false;
+    while (*next < other->n_spans && rp_span_end(&other->spans[*next]) <= begin) ++*next;
+    for (int32_t i = *next; i < other->n_spans && other->spans[i].position < end; i++) {
+        const rp_span *span = &other->spans[i];
+        const int32_t from = rp_larger(begin, span->position),
+                      count = rp_smaller(end, rp_span_end(span)) - from;
+        if (!push_span(plan, rp_span_part(*span, from - span->position, count))) return false;
         saved += count;
     }
-    if (saved < wish->least_run) plan->n_pieces = n_before;
+    if (saved < query->least_run) plan->n_spans = n_before;
     return true;
 }
 
-rp_status rp_plan_fill(rp_plan *plan, const rp_wish *wish, const rp_plan *other, rp_error *err) {
+rp_status rp_plan_fill(rp_plan *plan, const rp_reuse_query *query, const rp_plan *other,
+                       rp_error *err) {
     rp_plan filled = {.common = plan->common, .runs = plan->runs, .n_runs = plan->n_runs};
     bool fits = true;
-    for (int32_t i = 0, next = 0; fits && i <= plan->n_pieces; i++) {
-        fits = fill_gap(&filled, wish, other, &next, rp_plan_gap_begin(plan, i, wish),
-                        rp_plan_gap_end(plan, i, wish)) &&
-               (i == plan->n_pieces || push_piece(&filled, plan->pieces[i]));
+    for (int32_t i = 0, next = 0; fits && i <= plan->n_spans; i++) {
+        fits = fill_gap(&filled, query, other, &next, rp_plan_gap_begin(plan, i, query),
+                        rp_plan_gap_end(plan, i, query)) &&
+               (i == plan->n_spans || push_span(&filled, plan->spans[i]));
     }
-    if (fits) bound_spans(&filled, wish);
+    if (fits) bound_spans(&filled, query);
     const bool is_better = fits && filled.n_reused > plan->n_reused;
-    rp_free(is_better ? plan->pieces : filled.pieces);
+    rp_free(is_better ? plan->spans : filled.spans);
     if (is_better) *plan = filled;
     return fits ? RP_OK : rp_no_memory(err);
 }
 
 void rp_plan_free(rp_plan *plan) {
-    rp_free(plan->pieces);
+    rp_free(plan->spans);
     rp_free(plan->runs);
     *plan = (rp_plan){0};
 }

@@ -12,7 +12,7 @@
  * - A picture or a recording is taken whole or not at all, so a run's start is computed only up
  *   to it.
  * - Each break costs attention a partly empty tile. Where there would be more than
- *   rp_plan_max_spans, the pieces that are cheapest to compute are computed instead. */
+ *   rp_plan_max_spans, the spans that are cheapest to compute are computed instead. */
 #ifndef RP_CACHE_PLAN_H
 #define RP_CACHE_PLAN_H
 
@@ -22,15 +22,16 @@ typedef struct {
     int32_t begin, end;
 } rp_token_range;
 
+/* A prompt for which KV is wanted. */
 typedef struct {
     const int32_t *tokens;
     int32_t n_tokens;
-    int32_t start;  /* the sequence has this many tokens already, as exact blocks */
-    int32_t usable; /* tokens from here on must be computed, since their logits are needed */
-    int32_t least_run;
-    const rp_token_range *wholes; /* in order: what may not be taken in part */
-    int32_t n_wholes;
-} rp_wish;
+    int32_t start;     /* the sequence has this many tokens already, as exact blocks */
+    int32_t usable;    /* tokens from here on must be computed, since their logits are needed */
+    int32_t least_run; /* the fewest tokens that are worth moving */
+    const rp_token_range *media; /* pictures and recordings, in order */
+    int32_t n_media;
+} rp_reuse_query;
 
 /* A computed sequence with no holes: each token's position is its index. */
 typedef struct {
@@ -44,13 +45,13 @@ typedef struct {
     int32_t target, source, count; /* where it starts in the prompt and in the donor */
 } rp_shared_run;
 
-/* To carry it out: compute up to the next piece's position, graft that piece, and so on. */
+/* To carry it out: compute up to the next span's position, graft that span, and so on. */
 typedef struct {
-    rp_span *pieces; /* in order, at their positions in the prompt */
+    rp_span *spans; /* those to reuse, in order, at their positions in the prompt */
     size_t capacity;
-    int32_t n_pieces;
-    int32_t n_reused;    /* tokens in the pieces */
-    int32_t n_spans;     /* the most that the sequence will have at the prompt's end */
+    int32_t n_spans;
+    int32_t n_reused;    /* tokens in the spans */
+    int32_t total_spans; /* the most that the sequence will have at the prompt's end */
     int32_t common;      /* tokens from 0 on that the donor and the prompt share */
     rp_shared_run *runs; /* all that they share after that, reused or not, in the prompt's order */
     int32_t n_runs;
@@ -61,15 +62,17 @@ static inline int32_t rp_plan_max_spans(int32_t n_tokens) {
 }
 
 /* Takes time nearly linear in the two lengths. It holds no page. On failure *out is {0}. */
-rp_status rp_plan_create(const rp_wish *wish, const rp_donor *donor, rp_plan *out, rp_error *err);
+rp_status rp_plan_create(const rp_reuse_query *query, const rp_donor *donor, rp_plan *out,
+                         rp_error *err);
 
-/* Adds the pieces of `other`, a plan for the same wish from another donor, to each gap in which
+/* Adds the spans of `other`, a plan for the same query from another donor, to each gap in which
  * they save a least run. `common` and `runs` stay the first donor's. On failure nothing changes. */
-rp_status rp_plan_fill(rp_plan *plan, const rp_wish *wish, const rp_plan *other, rp_error *err);
+rp_status rp_plan_fill(rp_plan *plan, const rp_reuse_query *query, const rp_plan *other,
+                       rp_error *err);
 
-/* The tokens that are computed before piece `index`, or after the last if that is n_pieces. */
-int32_t rp_plan_gap_begin(const rp_plan *plan, int32_t index, const rp_wish *wish);
-int32_t rp_plan_gap_end(const rp_plan *plan, int32_t index, const rp_wish *wish);
+/* A *gap* is the tokens that are computed before span `index`, or with n_spans after the last. */
+int32_t rp_plan_gap_begin(const rp_plan *plan, int32_t index, const rp_reuse_query *query);
+int32_t rp_plan_gap_end(const rp_plan *plan, int32_t index, const rp_reuse_query *query);
 
 /* Leaves it as {0}. */
 void rp_plan_free(rp_plan *plan);

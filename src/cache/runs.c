@@ -10,7 +10,7 @@
 enum { MAX_CANDIDATES = 24 };
 
 typedef struct {
-    const rp_wish *wish;
+    const rp_reuse_query *query;
     const rp_donor *donor;
     int bits;
     int32_t *heads, *next; /* chains of the donor's positions, ascending; 0 ends one */
@@ -20,7 +20,7 @@ typedef struct {
 } finder;
 
 static void index_donor(finder *f) {
-    const int32_t size = f->wish->least_run, last = f->donor->n_tokens - size;
+    const int32_t size = f->query->least_run, last = f->donor->n_tokens - size;
     rp_gram gram = rp_gram_at(f->donor->tokens, size);
     for (int32_t at = 1; at <= last; at++) {
         rp_gram_roll(&gram, f->donor->tokens + at - 1);
@@ -34,7 +34,7 @@ static void index_donor(finder *f) {
 }
 
 static rp_shared_run longest_at(const finder *f, int32_t target, const rp_gram *gram) {
-    const int32_t *wanted = f->wish->tokens + target, left = f->wish->usable - target;
+    const int32_t *wanted = f->query->tokens + target, left = f->query->usable - target;
     rp_shared_run best = {target, 0, 0};
     int32_t source = f->heads[rp_gram_bucket(gram, f->bits)];
     for (int tried = 0; source != 0 && tried < MAX_CANDIDATES; tried++, source = f->next[source]) {
@@ -54,7 +54,7 @@ static void extend_back(finder *f, rp_shared_run *run, int32_t begin) {
     const int32_t most = rp_smaller(run->count, rp_smaller(run->target - begin, run->source - 1));
     int32_t back = 0;
     while (back < most &&
-           f->wish->tokens[run->target - back - 1] == f->donor->tokens[run->source - back - 1]) {
+           f->query->tokens[run->target - back - 1] == f->donor->tokens[run->source - back - 1]) {
         back++;
     }
     while (f->count > 0 && f->runs[f->count - 1].target >= run->target - back) f->count--;
@@ -66,8 +66,8 @@ static void extend_back(finder *f, rp_shared_run *run, int32_t begin) {
 }
 
 static bool scan_prompt(finder *f, int32_t begin) {
-    const int32_t size = f->wish->least_run, last = f->wish->usable - size;
-    const int32_t *tokens = f->wish->tokens;
+    const int32_t size = f->query->least_run, last = f->query->usable - size;
+    const int32_t *tokens = f->query->tokens;
     rp_gram gram = rp_gram_at(tokens + begin, size);
     for (int32_t at = begin; at <= last;) {
         rp_shared_run run = longest_at(f, at, &gram);
@@ -85,13 +85,13 @@ static bool scan_prompt(finder *f, int32_t begin) {
     return true;
 }
 
-rp_status rp_find_runs(const rp_wish *wish, const rp_donor *donor, int32_t begin,
+rp_status rp_find_runs(const rp_reuse_query *query, const rp_donor *donor, int32_t begin,
                        rp_shared_run **out, int32_t *count, rp_error *err) {
     *out = NULL;
     *count = 0;
-    if (donor->n_tokens - 1 < wish->least_run || wish->usable - begin < wish->least_run)
+    if (donor->n_tokens - 1 < query->least_run || query->usable - begin < query->least_run)
         return RP_OK;
-    finder f = {.wish = wish, .donor = donor, .bits = rp_bits_for((uint64_t)donor->n_tokens)};
+    finder f = {.query = query, .donor = donor, .bits = rp_bits_for((uint64_t)donor->n_tokens)};
     f.heads = rp_alloc((size_t)1 << f.bits, sizeof *f.heads);
     f.next = rp_alloc((size_t)donor->n_tokens, sizeof *f.next);
     bool done = f.heads && f.next;

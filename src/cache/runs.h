@@ -4,9 +4,9 @@
 
 #include "cache/plan.h"
 
-/* Runs of at least wish->least_run tokens within the prompt's [begin, usable), in order and without
- * overlap. None has the donor's token 0. The caller frees *out, on failure too. */
-rp_status rp_find_runs(const rp_wish *wish, const rp_donor *donor, int32_t begin,
+/* Runs of at least query->least_run tokens within the prompt's [begin, usable), in order and
+ * without overlap. None has the donor's token 0. The caller frees *out, on failure too. */
+rp_status rp_find_runs(const rp_reuse_query *query, const rp_donor *donor, int32_t begin,
                        rp_shared_run **out, int32_t *count, rp_error *err);
 
 /* A hash of `size` tokens that can be moved along them. */

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/assert.h"
+#include "base/bounds.h"
 
 int32_t rp_common_prefix(const int32_t *a, const int32_t *b, int32_t n) {
     enum { STRIDE = 64 };
@@ -20,7 +22,7 @@ rp_lookup rp_node_find(const rp_node *parent, const int32_t *tokens, int32_t cou
     while (found.place < end) {
         const size_t middle = found.place + (end - found.place) / 2;
         rp_node *child = parent->children[middle];
-        const int32_t most = count < child->count ? count : child->count;
+        const int32_t most = rp_smaller(count, child->count);
         const int32_t common = rp_common_prefix(child->tokens, tokens, most);
         if (common > found.common) {
             found.child = child;
@@ -35,13 +37,13 @@ rp_lookup rp_node_find(const rp_node *parent, const int32_t *tokens, int32_t cou
     return found;
 }
 
-void rp_node_leave_ring(rp_node *node) {
+void rp_node_unlink(rp_node *node) {
     node->newer->older = node->older;
     node->older->newer = node->newer;
 }
 
-void rp_node_refresh(rp_cache *cache, rp_node *node) {
-    rp_node_leave_ring(node);
+void rp_node_touch(rp_cache *cache, rp_node *node) {
+    rp_node_unlink(node);
     node->newer = &cache->top;
     node->older = cache->top.older;
     node->newer->older = node->older->newer = node;
@@ -51,12 +53,12 @@ static void set_page(rp_cache *cache, rp_node *node, int32_t page) {
     if (node->page == page) return;
     if (node->page >= 0) {
         cache->by_page[node->page] = NULL;
-        rp_pages_unkeep(cache->pool, node->page);
+        rp_pages_uncache(cache->pool, node->page);
     }
     node->page = page;
     if (page >= 0) {
         cache->by_page[page] = node;
-        rp_pages_keep(cache->pool, page);
+        rp_pages_cache(cache->pool, page);
     }
 }
 
@@ -65,7 +67,14 @@ void rp_node_lengthen(rp_cache *cache, rp_node *node, const int32_t *tokens, int
     memcpy(node->tokens, tokens, (size_t)count * sizeof *tokens);
     node->count = count;
     set_page(cache, node, page);
-    if (page >= 0) rp_node_refresh(cache, node);
+    if (page >= 0) rp_node_touch(cache, node);
+}
+
+/* Whether two children are sorted, and differ before either ends. */
+static bool precedes(const rp_node *a, const rp_node *b) {
+    const int32_t most = rp_smaller(a->count, b->count);
+    const int32_t common = rp_common_prefix(a->tokens, b->tokens, most);
+    return common < most && a->tokens[common] < b->tokens[common];
 }
 
 rp_node *rp_node_add(rp_cache *cache, rp_node *parent, size_t place, const int32_t *tokens,
@@ -86,6 +95,8 @@ rp_node *rp_node_add(rp_cache *cache, rp_node *parent, size_t place, const int32
     rp_node **at = parent->children + place;
     memmove(at + 1, at, (parent->n_children++ - place) * sizeof *at);
     *at = node;
+    RP_ASSERT(place == 0 || precedes(at[-1], node)); /* C1 */
+    RP_ASSERT(place + 1 == parent->n_children || precedes(node, at[1]));
     return node;
 }
 
@@ -95,7 +106,7 @@ void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf) {
     rp_node **at = parent->children + place;
     memmove(at, at + 1, (--parent->n_children - place) * sizeof *at);
     set_page(cache, leaf, -1);
-    rp_node_leave_ring(leaf);
+    rp_node_unlink(leaf);
     rp_free(leaf->children);
     rp_free(leaf);
 }

@@ -12,33 +12,33 @@ typedef struct rp_node {
     struct rp_node *parent;
     struct rp_node **children; /* in the order of their tokens */
     size_t n_children, capacity;
-    struct rp_node *newer,
-        *older;    /* a ring through the nodes with a page, the donors and the top */
+    /* The LRU list, a ring through the nodes with a page, the donors and the top node. */
+    struct rp_node *newer, *older;
     int32_t page;  /* or -1 */
     int32_t block; /* its place in a sequence; -1 for a root */
     int32_t count;
     int32_t tokens[RP_PAGE_TOKENS];
 } rp_node;
 
-/* A shifted sequence. Its node is only its place in the ring. */
 enum { RP_DONOR_BLOCK = -3 };
 
-typedef struct rp_kept {
+/* A cached sequence that was shifted. Its node, with RP_DONOR_BLOCK, is only for the LRU list. */
+typedef struct rp_donor_entry {
     rp_node node;
-    struct rp_kept *next;
+    struct rp_donor_entry *next;
     rp_tenant tenant;
     uint64_t id;
-    rp_descent descent;
+    rp_lineage lineage;
     rp_donor donor;
     rp_span spans[]; /* followed by the tokens */
-} rp_kept;
+} rp_donor_entry;
 
 struct rp_cache {
     rp_pages *pool;
-    rp_node top;       /* top.older is the newest node, and top.newer the oldest */
-    rp_node **by_page; /* each page's node, or NULL */
-    uint64_t *tags;    /* of the pages that have been given one */
-    rp_kept *donors;   /* newest first */
+    rp_node top;            /* top.older is the newest node, and top.newer the oldest */
+    rp_node **by_page;      /* each page's node, or NULL */
+    uint64_t *tags;         /* of the pages that have been given one */
+    rp_donor_entry *donors; /* newest first */
 };
 
 typedef struct {
@@ -62,16 +62,16 @@ void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf);
 /* Removes a node with all below it. Returns the number of tokens in their pages. */
 int64_t rp_node_remove_tree(rp_cache *cache, rp_node *node);
 
-/* Makes it the most recently used. */
-void rp_node_refresh(rp_cache *cache, rp_node *node);
-void rp_node_leave_ring(rp_node *node);
+/* Moves it to the new end of the LRU list; or takes it out of that list. */
+void rp_node_touch(rp_cache *cache, rp_node *node);
+void rp_node_unlink(rp_node *node);
 
 /* The tenant's root, or NULL. */
 rp_node *rp_tree_root(const rp_cache *cache, const rp_tenant *tenant);
 
-/* The descent of a prompt that is planned from `source`. */
-rp_descent rp_descent_from(const rp_node *source, const rp_wish *wish, const rp_plan *plan);
+/* The lineage of a prompt that is planned from `source`. */
+rp_lineage rp_lineage_from(const rp_node *source, const rp_reuse_query *query, const rp_plan *plan);
 
-void rp_kept_remove(rp_cache *cache, rp_kept *kept);
+void rp_donor_entry_remove(rp_cache *cache, rp_donor_entry *entry);
 
 #endif

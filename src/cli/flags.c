@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/encoding.h"
 #include "base/log.h"
-#include "cache/trim.h"
+#include "cache/eviction.h"
 #include "engine/request.h"
 #include "kernel/isa.h"
 #include "tier/url.h"
@@ -207,7 +207,7 @@ static rp_status check_together(rp_options *options, rp_error *err) {
     if (options->dataset_path && options->depths.count > 1) {
         return rp_fail(err, RP_INVALID, "--write-dataset takes one size in --context-tokens");
     }
-    const rp_status status = rp_trim_check(options->kv_budget, err);
+    const rp_status status = rp_eviction_check(options->kv_budget, err);
     return rp_error_context(err, status, "--kv-budget");
 }
 

@@ -19,11 +19,11 @@ typedef struct {
     int32_t rows;
 } room;
 
-static double row_cost(const rp_budget *budget, int32_t depth) {
+static double row_cost(const rp_token_budget *budget, int32_t depth) {
     return 1 + (double)depth / budget->break_even;
 }
 
-static void grant(const rp_budget *budget, rp_demand *demand, room share, room *left) {
+static void grant(const rp_token_budget *budget, rp_demand *demand, room share, room *left) {
     const double cost = row_cost(budget, demand->depth);
     const int32_t affordable = (int32_t)(share.work / cost) / LEAST_CHUNK * LEAST_CHUNK;
     const int32_t most =
@@ -43,7 +43,7 @@ static rp_demand *shortest(rp_demand *demands, int32_t count) {
     return best;
 }
 
-void rp_budget_share(const rp_budget *budget, rp_demand *demands, int32_t count) {
+void rp_token_budget_share(const rp_token_budget *budget, rp_demand *demands, int32_t count) {
     room left = {.rows = budget->max_tokens};
     rp_demand *oldest = NULL;
     for (rp_demand *d = demands; d < demands + count; d++) {
@@ -70,33 +70,36 @@ typedef struct {
     double tokens, cost;
 } yield;
 
-static yield without_drafts(const rp_budget *budget, const rp_bid *bids, int32_t count) {
+static yield without_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
+                            int32_t count) {
     yield sum = {0, PASS_COST};
-    for (const rp_bid *bid = bids; bid < bids + count; bid++) {
-        if (bid->depth == 0) continue;
+    for (const rp_draft_demand *draft = drafts; draft < drafts + count; draft++) {
+        if (draft->depth == 0) continue;
         sum.tokens++;
-        sum.cost += row_cost(budget, bid->depth);
+        sum.cost += row_cost(budget, draft->depth);
     }
     return sum;
 }
 
-bool rp_budget_wants_drafts(const rp_budget *budget, const rp_bid *bids, int32_t count) {
-    const double cost = without_drafts(budget, bids, count).cost;
+bool rp_token_budget_wants_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
+                                  int32_t count) {
+    const double cost = without_drafts(budget, drafts, count).cost;
     return cost > DRAFT_MARGIN * (cost - PASS_COST);
 }
 
-void rp_budget_share_drafts(const rp_budget *budget, int32_t n_rows, rp_bid *bids, int32_t count) {
-    yield sum = without_drafts(budget, bids, count);
+void rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows,
+                                  rp_draft_demand *drafts, int32_t count) {
+    yield sum = without_drafts(budget, drafts, count);
     /* The rate to beat rises with each draft, but the margin applies only to that without any. */
     const double least = DRAFT_MARGIN * sum.tokens / sum.cost;
     for (; n_rows < budget->max_tokens; n_rows++) {
-        rp_bid *best = NULL;
+        rp_draft_demand *best = NULL;
         double best_rate = sum.tokens / sum.cost > least ? sum.tokens / sum.cost : least;
-        for (rp_bid *bid = bids; bid < bids + count; bid++) {
-            if (bid->granted == bid->n_offered) continue;
-            const double rate = bid->chances[bid->granted] / row_cost(budget, bid->depth);
+        for (rp_draft_demand *draft = drafts; draft < drafts + count; draft++) {
+            if (draft->granted == draft->n_proposed) continue;
+            const double rate = draft->chances[draft->granted] / row_cost(budget, draft->depth);
             if (rate <= best_rate) continue;
-            best = bid;
+            best = draft;
             best_rate = rate;
         }
         if (!best) return;

@@ -24,22 +24,24 @@ typedef struct {
 typedef struct {
     int32_t max_tokens; /* in a step; at least the number of demands */
     int32_t break_even; /* the depth at which attention costs as much as the products */
-} rp_budget;
+} rp_token_budget;
 
 /* `demands` are in order of age, oldest first. */
-void rp_budget_share(const rp_budget *budget, rp_demand *demands, int32_t count);
+void rp_token_budget_share(const rp_token_budget *budget, rp_demand *demands, int32_t count);
 
 typedef struct {
     int32_t depth;        /* of a decode; 0 for anything else */
-    int32_t n_offered;    /* drafts */
-    const float *chances; /* [n_offered]: that each is accepted; they never rise */
+    int32_t n_proposed;   /* drafts */
+    const float *chances; /* [n_proposed]: that each is accepted; they never rise */
     int32_t granted;      /* starts as 0; the result */
-} rp_bid;
+} rp_draft_demand;
 
 /* False if the decodes keep the step so busy that no draft could gain much. Reads only depths. */
-bool rp_budget_wants_drafts(const rp_budget *budget, const rp_bid *bids, int32_t count);
+bool rp_token_budget_wants_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
+                                  int32_t count);
 
 /* For a step that has `n_rows` already. */
-void rp_budget_share_drafts(const rp_budget *budget, int32_t n_rows, rp_bid *bids, int32_t count);
+void rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows,
+                                  rp_draft_demand *drafts, int32_t count);
 
 #endif

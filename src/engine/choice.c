@@ -11,9 +11,9 @@ rp_status rp_choice_prepare(rp_engine *engine, rp_choice *choice) {
     if (choice->text) return RP_OK;
     rp_tokens_append(&choice->tokens, request->prompt, (size_t)request->n_prompt);
     if (choice->tokens.failed) return RP_NO_MEMORY;
-    RP_TRY(rp_trim_init(&choice->trim, request->kv_budget,
-                        rp_spec_window(&rp_model_config(engine->model)->spec), request->n_prompt,
-                        request->n_prompt + request->max_tokens, NULL));
+    RP_TRY(rp_eviction_init(&choice->eviction, request->kv_budget,
+                            rp_spec_window(&rp_model_config(engine->model)->spec),
+                            request->n_prompt, request->n_prompt + request->max_tokens, NULL));
     RP_TRY(rp_sampler_create(&request->sampling, choice->index, request->prompt, request->n_prompt,
                              &choice->sampler, NULL));
     if (request->grammar) {
@@ -55,7 +55,7 @@ static void end_choice(rp_engine *engine, rp_choice *choice) {
     if (choice->state == RP_CHOICE_ENDED) return;
     rp_choice_suspend(engine, choice);
     rp_tokens_free(&choice->tokens);
-    rp_trim_free(&choice->trim);
+    rp_eviction_free(&choice->eviction);
     rp_sampler_free(&choice->sampler);
     rp_matcher_free(&choice->matcher);
     rp_reply_text_free(&choice->text);
@@ -106,10 +106,10 @@ static void finish(rp_engine *engine, rp_choice *choice, rp_finish reason, int32
 
 void rp_choice_trim(rp_engine *engine, rp_choice *choice) {
     rp_seq *seq = &choice->seq;
-    if (rp_trim_room(&choice->trim, seq) > 0) return;
+    if (rp_eviction_room(&choice->eviction, seq) > 0) return;
     rp_reuse_publish(engine, choice, true);
     rp_cache_touch(engine->cache, seq);
-    rp_trim_apply(&choice->trim, seq, &engine->pages);
+    rp_eviction_apply(&choice->eviction, seq, &engine->pages);
     engine->epoch++;
     /* After a preemption it evicts the same tokens again, and they count once. */
     const int32_t more = rp_seq_end(seq) - seq->length - choice->tally.evicted;

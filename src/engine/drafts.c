@@ -14,7 +14,7 @@ static bool is_decoding(const rp_choice *choice, const rp_batch_item *item) {
            n_tokens > choice->job->request.n_prompt;
 }
 
-static void offer(rp_choice *choice, rp_bid *bid) {
+static void offer(rp_choice *choice, rp_draft_demand *draft) {
     const rp_request *request = &choice->job->request;
     const rp_seq *seq = &choice->seq;
     const int32_t n_tokens = (int32_t)choice->tokens.count;
@@ -25,8 +25,8 @@ static void offer(rp_choice *choice, rp_bid *bid) {
     rp_drafter_guess(&choice->drafter, choice->tokens.ids, n_tokens, request->draft_ngram, most,
                      &choice->draft);
     if (choice->matcher) rp_matcher_shape_draft(choice->matcher, most, &choice->draft);
-    bid->n_offered = choice->draft.count;
-    bid->chances = choice->draft.chances;
+    draft->n_proposed = choice->draft.count;
+    draft->chances = choice->draft.chances;
 }
 
 void rp_drafts_add(rp_engine *engine, int32_t n_items) {
@@ -34,18 +34,18 @@ void rp_drafts_add(rp_engine *engine, int32_t n_items) {
     for (int32_t i = 0; i < n_items; i++) {
         const rp_choice *choice = engine->batch[i];
         const bool decodes = is_decoding(choice, &engine->items[i]);
-        engine->bids[i] = (rp_bid){.depth = decodes ? choice->seq.length : 0};
+        engine->drafts[i] = (rp_draft_demand){.depth = decodes ? choice->seq.length : 0};
         n_rows += engine->items[i].n_tokens;
     }
-    const bool wanted = rp_budget_wants_drafts(&engine->budget, engine->bids, n_items);
+    const bool wanted = rp_token_budget_wants_drafts(&engine->budget, engine->drafts, n_items);
     for (int32_t i = 0; wanted && i < n_items; i++) {
-        if (engine->bids[i].depth > 0) offer(engine->batch[i], &engine->bids[i]);
+        if (engine->drafts[i].depth > 0) offer(engine->batch[i], &engine->drafts[i]);
     }
-    rp_budget_share_drafts(&engine->budget, n_rows, engine->bids, n_items);
+    rp_token_budget_share_drafts(&engine->budget, n_rows, engine->drafts, n_items);
 
     for (int32_t i = 0; i < n_items; i++) {
         rp_choice *choice = engine->batch[i];
-        const int32_t count = choice->draft.count = engine->bids[i].granted;
+        const int32_t count = choice->draft.count = engine->drafts[i].granted;
         if (count == 0) continue;
         rp_seq_extend(&choice->seq, &engine->pages, count);
         engine->items[i].tokens = choice->draft.tokens;

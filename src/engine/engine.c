@@ -71,8 +71,8 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     engine->info.context_size = engine->options.context_size;
     engine->info.vocabulary_size = config->spec.vocabulary_size;
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
-    engine->budget = (rp_budget){rp_runner_get_options(runner)->max_batch_tokens,
-                                 break_even_depth(&config->spec)};
+    engine->budget = (rp_token_budget){rp_runner_get_options(runner)->max_batch_tokens,
+                                       break_even_depth(&config->spec)};
 
     int32_t *most = &engine->options.max_sequences;
     if (*most <= 0) *most = DEFAULT_SEQUENCES;
@@ -81,8 +81,9 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     engine->batch = rp_alloc((size_t)*most, sizeof *engine->batch);
     engine->items = rp_alloc((size_t)*most, sizeof *engine->items);
     engine->demands = rp_alloc((size_t)*most, sizeof *engine->demands);
-    engine->bids = rp_alloc((size_t)*most, sizeof *engine->bids);
-    if (!engine->running || !engine->batch || !engine->items || !engine->demands || !engine->bids) {
+    engine->drafts = rp_alloc((size_t)*most, sizeof *engine->drafts);
+    if (!engine->running || !engine->batch || !engine->items || !engine->demands ||
+        !engine->drafts) {
         return rp_no_memory(err);
     }
     return rp_sampler_space_create(rp_runner_kernels(runner), config->spec.vocabulary_size,
@@ -102,7 +103,7 @@ static void destroy(rp_engine *engine) {
     rp_free(engine->batch);
     rp_free(engine->items);
     rp_free(engine->demands);
-    rp_free(engine->bids);
+    rp_free(engine->drafts);
     pthread_cond_destroy(&engine->news_taken);
     pthread_cond_destroy(&engine->news_came);
     pthread_mutex_destroy(&engine->lock);

@@ -48,7 +48,7 @@ static rp_status check(const rp_engine *engine, const rp_request *request, rp_er
         RP_TRY(check_token(engine, request->sampling.bias[i].token, "logit_bias", err));
     }
     if (request->grammar) RP_TRY(rp_token_index_check(engine->token_index, request->grammar, err));
-    const rp_status status = rp_trim_check(request->kv_budget, err);
+    const rp_status status = rp_eviction_check(request->kv_budget, err);
     return rp_error_context(err, status, "'kv_budget'");
 }
 

@@ -27,7 +27,7 @@ static void lend_rank(const rp_choice *waiter, rp_choice *awaited) {
  * may not fill for seconds. */
 static bool withholds_page(rp_engine *engine, const rp_choice *choice) {
     const int32_t end = rp_seq_end(&choice->seq);
-    return choice->plan.n_pieces > 0 ||
+    return choice->plan.n_spans > 0 ||
            rp_media_missing(engine, choice->job, end, RP_PAGE_TOKENS - end % RP_PAGE_TOKENS);
 }
 
@@ -54,7 +54,7 @@ static bool begins_to_wait(rp_engine *engine, rp_choice *choice, int32_t cached,
     for (int32_t i = 0; i < engine->n_running; i++) {
         const rp_choice *other = engine->running[i];
         const rp_request *theirs = &other->job->request;
-        if (!is_prefilling(other) || (other->plan.n_pieces > 0 && !may_shift(choice->job)) ||
+        if (!is_prefilling(other) || (other->plan.n_spans > 0 && !may_shift(choice->job)) ||
             !rp_tenant_equal(&theirs->tenant, &choice->job->request.tenant)) {
             continue;
         }
@@ -90,28 +90,28 @@ static rp_status take_offer(rp_engine *engine, rp_choice *choice, int32_t usable
                             rp_cache_report *report) {
     const rp_request *request = &choice->job->request;
     const rp_job_media *media = &choice->job->media;
-    const rp_wish wish = {choice->tokens.ids, (int32_t)choice->tokens.count,
-                          choice->seq.length, usable,
-                          request->least_run, media->items,
-                          media->n_items};
-    rp_offer offer;
-    rp_status status = rp_cache_offer(engine->cache, &request->tenant, &wish, &offer, NULL);
-    if (status == RP_OK) status = rp_seq_reserve_spans(&choice->seq, offer.plan.n_spans, NULL);
-    if (status != RP_OK || offer.plan.n_pieces == 0) {
+    const rp_reuse_query query = {choice->tokens.ids, (int32_t)choice->tokens.count,
+                                  choice->seq.length, usable,
+                                  request->least_run, media->items,
+                                  media->n_items};
+    rp_donor_match offer;
+    rp_status status = rp_cache_find_donor(engine->cache, &request->tenant, &query, &offer, NULL);
+    if (status == RP_OK) status = rp_seq_reserve_spans(&choice->seq, offer.plan.total_spans, NULL);
+    if (status != RP_OK || offer.plan.n_spans == 0) {
         rp_plan_free(&offer.plan);
         return status;
     }
-    rp_cache_touch_source(engine->cache, &offer);
+    rp_cache_touch_donor(engine->cache, &offer);
     choice->plan = offer.plan;
     if (choice->index > 0) { /* siblings are one turn, not each other's next */
         const rp_choice *first = choice->job->choices;
-        choice->descent = first->descent;
-        if (choice->descent.line == 0) choice->descent.line = first->age;
+        choice->lineage = first->lineage;
+        if (choice->lineage.conversation == 0) choice->lineage.conversation = first->age;
     } else if (choice->furthest == 0) {
-        choice->descent = offer.descent;
+        choice->lineage = offer.lineage;
     }
-    for (int32_t i = 0; i < offer.plan.n_pieces; i++)
-        rp_pages_hold(&engine->pages, offer.plan.pieces[i].page);
+    for (int32_t i = 0; i < offer.plan.n_spans; i++)
+        rp_pages_hold(&engine->pages, offer.plan.spans[i].page);
     report->shifted_tokens = offer.plan.n_reused;
     if (offer.plan.common > report->miss_token)
         report_miss(report, offer.plan.common, offer.diverged);
@@ -123,17 +123,18 @@ rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
     const rp_job *job = choice->job;
     const bool shifts = may_shift(job) && !exact_only;
     const int32_t usable =
-        rp_smaller(rp_choice_first_output(choice), rp_trim_reusable(&choice->trim, shifts));
+        rp_smaller(rp_choice_first_output(choice), rp_eviction_reusable(&choice->eviction, shifts));
     *report = (rp_cache_report){.miss = RP_MISS_OFF};
     RP_TRY(rp_seq_reserve(&choice->seq, (int32_t)choice->tokens.count, NULL));
     if (!job->feeds_cache) fork_sibling(engine, choice, usable);
     if (job->request.reuse != RP_REUSE_OFF && choice->seq.length == 0) {
-        const rp_match match = rp_cache_match(engine->cache, &job->request.tenant,
-                                              choice->tokens.ids, (int32_t)choice->tokens.count);
+        const rp_prefix_match match = rp_cache_match(
+            engine->cache, &job->request.tenant, choice->tokens.ids, (int32_t)choice->tokens.count);
         report->prefix_tokens = rp_smaller(rp_media_trusted(job, match.length), usable);
         report_miss(report, match.length, match.diverged);
         if (begins_to_wait(engine, choice, report->prefix_tokens, usable)) return RP_BUSY;
-        rp_cache_attach(engine->cache, &match, report->prefix_tokens, &choice->seq);
+        rp_cache_view(&match, report->prefix_tokens, &choice->seq);
+        rp_seq_hold(&choice->seq, &engine->pages);
         rp_media_touch(engine, job);
         if (shifts) RP_TRY(take_offer(engine, choice, usable, report));
     }
@@ -143,38 +144,38 @@ rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
 }
 
 void rp_reuse_graft(rp_engine *engine, rp_choice *choice) {
-    for (; choice->next_piece < choice->plan.n_pieces; choice->next_piece++) {
-        const rp_span *piece = &choice->plan.pieces[choice->next_piece];
-        if (piece->position != choice->seq.length) return;
-        rp_seq_graft(&choice->seq, &engine->pages, *piece);
-        rp_pages_release(&engine->pages, piece->page);
+    for (; choice->next_piece < choice->plan.n_spans; choice->next_piece++) {
+        const rp_span *span = &choice->plan.spans[choice->next_piece];
+        if (span->position != choice->seq.length) return;
+        rp_seq_graft(&choice->seq, &engine->pages, *span);
+        rp_pages_release(&engine->pages, span->page);
     }
 }
 
 void rp_reuse_release(rp_engine *engine, rp_choice *choice) {
-    for (int32_t i = choice->next_piece; i < choice->plan.n_pieces; i++) {
-        rp_pages_release(&engine->pages, choice->plan.pieces[i].page);
+    for (int32_t i = choice->next_piece; i < choice->plan.n_spans; i++) {
+        rp_pages_release(&engine->pages, choice->plan.spans[i].page);
     }
     rp_plan_free(&choice->plan);
     choice->next_piece = 0;
     rp_seq_clear(&choice->seq, &engine->pages);
 }
 
-static int32_t gap_end(const rp_choice *choice, int32_t piece) {
-    return piece < choice->plan.n_pieces ? choice->plan.pieces[piece].position
-                                         : (int32_t)choice->tokens.count;
+static int32_t gap_end(const rp_choice *choice, int32_t span) {
+    return span < choice->plan.n_spans ? choice->plan.spans[span].position
+                                       : (int32_t)choice->tokens.count;
 }
 
 int32_t rp_reuse_gap(const rp_choice *choice) {
     return rp_smaller(gap_end(choice, choice->next_piece) - rp_seq_end(&choice->seq),
-                      rp_trim_room(&choice->trim, &choice->seq));
+                      rp_eviction_room(&choice->eviction, &choice->seq));
 }
 
 int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) {
     int32_t total = rp_seq_pages_needed(&choice->seq, &engine->pages, rp_reuse_gap(choice));
-    for (int32_t i = choice->next_piece; i < choice->plan.n_pieces; i++) {
-        const rp_span *piece = &choice->plan.pieces[i];
-        const int32_t gap = gap_end(choice, i + 1) - piece->position - piece->count;
+    for (int32_t i = choice->next_piece; i < choice->plan.n_spans; i++) {
+        const rp_span *span = &choice->plan.spans[i];
+        const int32_t gap = gap_end(choice, i + 1) - span->position - span->count;
         if (gap > 0) total += rp_pages_for(gap) + 1; /* at most: its page may have to be copied */
     }
     return total - choice->job->tiering.n_loans;
@@ -189,8 +190,8 @@ void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
     /* The exact tokens before a shifted run would cost the tree a new branch in each turn of a
      * chat. The donor has them in any case. */
     const bool donor_only =
-        choice->plan.n_pieces > 0 &&
-        (choice->descent.line != 0 || gap_end(choice, 0) - choice->attached <= RP_PAGE_TOKENS);
+        choice->plan.n_spans > 0 && (choice->lineage.conversation != 0 ||
+                                     gap_end(choice, 0) - choice->attached <= RP_PAGE_TOKENS);
     if (exact > choice->inserted && !donor_only) {
         job->feeds_cache = rp_media_tag_pages(engine, choice, exact);
         if (!job->feeds_cache) return;
@@ -199,7 +200,7 @@ void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
     }
     rp_tiering_offer(engine, choice);
     if (all && seq->length > seq->exact_length && seq->length > choice->inserted) {
-        const rp_donation donation = {choice->age, choice->descent, choice->tokens.ids, seq};
+        const rp_donation donation = {choice->age, choice->lineage, choice->tokens.ids, seq};
         rp_cache_donate(engine->cache, &job->request.tenant, &donation);
         choice->inserted = seq->length;
     }

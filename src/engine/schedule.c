@@ -41,7 +41,7 @@ int32_t rp_schedule_batch(rp_engine *engine) {
             .remaining = rp_media_ready(engine, choice->job, rp_seq_end(&choice->seq), gap),
             .rank = gap < choice->lent_rank ? gap : choice->lent_rank};
     }
-    rp_budget_share(&engine->budget, engine->demands, n_candidates);
+    rp_token_budget_share(&engine->budget, engine->demands, n_candidates);
 
     int32_t n_items = 0;
     for (int32_t i = 0; i < n_candidates; i++) {
@@ -65,7 +65,7 @@ int32_t rp_schedule_batch(rp_engine *engine) {
     rp_media_embed(engine, n_items);
     rp_drafts_add(engine, n_items);
     for (int32_t i = 0; i < n_items; i++) {
-        rp_trim_observe(&engine->batch[i]->trim, &engine->batch[i]->seq, &engine->items[i]);
+        rp_eviction_observe(&engine->batch[i]->eviction, &engine->batch[i]->seq, &engine->items[i]);
     }
     return n_items;
 }

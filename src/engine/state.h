@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "cache/donors.h"
-#include "cache/trim.h"
+#include "cache/eviction.h"
 #include "decode/grammar/matcher.h"
 #include "decode/sampler.h"
 #include "engine/budget.h"
@@ -30,7 +30,7 @@ typedef struct rp_choice {
 
     /* These are made when it first comes up for admission. */
     rp_tokens tokens; /* the prompt and the reply so far */
-    rp_trim trim;
+    rp_eviction eviction;
     rp_sampler *sampler;
     rp_matcher *matcher; /* if there is a grammar */
     rp_reply_text *text;
@@ -56,7 +56,7 @@ typedef struct rp_choice {
     int32_t awaited_tokens, pages_wanted;
 
     int32_t furthest; /* the most tokens that it has had */
-    rp_descent descent;
+    rp_lineage lineage;
     rp_tally tally;
     double first_token_at;
 } rp_choice;
@@ -128,7 +128,7 @@ struct rp_engine {
     rp_engine_options options; /* with the defaults filled in */
     rp_engine_info info;
     rp_token_index *token_index;
-    rp_budget budget;
+    rp_token_budget budget;
     rp_tiers *tiers; /* or NULL */
     pthread_t thread;
 
@@ -143,7 +143,7 @@ struct rp_engine {
     rp_choice **batch; /* a step's choices, beside its items */
     rp_batch_item *items;
     rp_demand *demands;
-    rp_bid *bids;
+    rp_draft_demand *drafts;
     uint64_t last_age;
     uint64_t epoch; /* rises when a choice that was refused pages may fare better; never 0 */
     rp_engine_stats counts;

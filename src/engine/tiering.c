@@ -71,7 +71,7 @@ static int32_t usable(const rp_job *job) {
 static int32_t count_gain(const rp_engine *engine, const rp_job *job) {
     if (!may_fetch(job)) return 0;
     const rp_request *request = &job->request;
-    const rp_match match =
+    const rp_prefix_match match =
         rp_cache_match(engine->cache, &request->tenant, request->prompt, request->n_prompt);
     if (match.length >= usable(job)) return 0;
     const int32_t begin = match.length / RP_PAGE_TOKENS;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/bounds.h"
 
 typedef struct {
@@ -16,7 +17,7 @@ static rp_status read_range(int32_t begin, int32_t end, range *out, rp_error *er
 
 /* Its count is 0 if the two do not meet. */
 static rp_span part_within(rp_span span, range r) {
-    const int32_t begin = span.position > r.begin ? span.position : r.begin;
+    const int32_t begin = rp_larger(span.position, r.begin);
     const int32_t end = rp_smaller(span.position + span.count, r.end);
     return begin < end ? rp_span_part(span, begin - span.position, end - begin) : (rp_span){0};
 }
@@ -26,7 +27,7 @@ static int32_t find_span(const rp_seq *seq, int32_t position) {
     int32_t low = 0, high = seq->n_spans;
     while (low < high) {
         const int32_t middle = low + (high - low) / 2;
-        if (seq->spans[middle].position + seq->spans[middle].count <= position) {
+        if (rp_span_end(&seq->spans[middle]) <= position) {
             low = middle + 1;
         } else {
             high = middle;
@@ -44,7 +45,7 @@ static bool holds_any(const rp_seq *seq, range r) {
 static bool splits_span(const rp_seq *seq, range r) {
     if (!holds_any(seq, r)) return false;
     const rp_span *span = &seq->spans[find_span(seq, r.begin)];
-    return span->position < r.begin && r.end < span->position + span->count;
+    return span->position < r.begin && r.end < rp_span_end(span);
 }
 
 /* The range must hold a token, and there must be room for a span that is split. */
@@ -76,6 +77,7 @@ static void cut(rp_seq *seq, rp_pages *pool, range r) {
     }
     /* An exact token's position is its index. */
     seq->exact_length = rp_smaller(seq->exact_length, r.begin);
+    RP_ASSERT(rp_seq_is_valid(seq, pool));
 }
 
 rp_status rp_seq_remove(rp_seq *seqs, int32_t n_seqs, rp_pages *pool, int32_t begin, int32_t end,
@@ -105,6 +107,7 @@ void rp_seq_drop_spans(rp_seq *seq, rp_pages *pool, const bool *dropped) {
             seq->length += span.count;
         }
     }
+    RP_ASSERT(rp_seq_is_valid(seq, pool));
 }
 
 /* A sequence's tokens within a range, read span by span, and the distance that they are to move. */
@@ -159,6 +162,7 @@ static rp_status merge(rp_seq *seq, rp_pages *pool, source *sources, size_t n_so
     }
     rp_seq_clear(status == RP_OK ? seq : &merged, pool);
     if (status == RP_OK) *seq = merged;
+    RP_ASSERT(rp_seq_is_valid(seq, pool));
     return status;
 }
 
@@ -202,5 +206,5 @@ void rp_seq_reclaim(const rp_seq *seq, rp_pages *pool) {
     if (seq->n_spans == 0) return;
     const rp_span *last = &seq->spans[seq->n_spans - 1];
     rp_page *page = &pool->pages[last->page];
-    if (page->holders == 1 && page->keepers == 0) page->filled = last->first + last->count;
+    if (page->holders == 1 && page->cache_refs == 0) page->filled = last->first + last->count;
 }

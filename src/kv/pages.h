@@ -1,6 +1,6 @@
 /* kv/pages.h: who holds which page. The pages' bytes are the backend's.
  *
- * P1. A page is free exactly when no sequence holds it and the cache does not keep it.
+ * P1. A page is free exactly when no sequence holds it and the cache has no reference to it.
  * P2. Slots [0, filled) are committed and never change. A span that ends with them may claim the
  *     next ones; anyone else must copy the page first.
  *
@@ -15,9 +15,9 @@
 #include "kv/loans.h"
 
 typedef struct {
-    int32_t holders; /* sequences */
-    int32_t keepers; /* nodes and donors of the cache */
-    int32_t filled;
+    int32_t holders;    /* spans of sequences */
+    int32_t cache_refs; /* from nodes and donors */
+    int32_t filled;     /* slots */
 } rp_page;
 
 typedef void rp_page_copier(void *context, int32_t to, int32_t from);
@@ -39,13 +39,19 @@ rp_status rp_pages_init(rp_pages *pool, int32_t capacity, rp_page_copier *copy, 
                         rp_error *err);
 void rp_pages_free(rp_pages *pool);
 
-/* An empty page with one holder. One must be free. */
+/* Pages that no sequence holds: the free ones, and those that the cache can give up. */
+static inline int32_t rp_pages_available(const rp_pages *pool) {
+    return pool->capacity - pool->n_active;
+}
+
+/* Returns an empty page with one holder. The pool must have a free one. */
 int32_t rp_pages_take(rp_pages *pool);
 
+/* A sequence holds and releases a page; the cache caches and uncaches it. It must not be free. */
 void rp_pages_hold(rp_pages *pool, int32_t page);
 void rp_pages_release(rp_pages *pool, int32_t page);
-void rp_pages_keep(rp_pages *pool, int32_t page);
-void rp_pages_unkeep(rp_pages *pool, int32_t page);
+void rp_pages_cache(rp_pages *pool, int32_t page);
+void rp_pages_uncache(rp_pages *pool, int32_t page);
 
 static inline int32_t rp_pages_for(int32_t n_tokens) {
     return (n_tokens + RP_PAGE_TOKENS - 1) / RP_PAGE_TOKENS;

@@ -1,6 +1,8 @@
 #include "kv/seq.h"
 
 #include "base/alloc.h"
+#include "base/assert.h"
+#include "base/bounds.h"
 
 rp_status rp_seq_reserve_spans(rp_seq *seq, int32_t count, rp_error *err) {
     return rp_grow(&seq->spans, &seq->capacity, (size_t)count, sizeof *seq->spans)
@@ -9,17 +11,31 @@ rp_status rp_seq_reserve_spans(rp_seq *seq, int32_t count, rp_error *err) {
 }
 
 rp_status rp_seq_reserve(rp_seq *seq, int32_t length, rp_error *err) {
-    const int32_t added = length > seq->length ? length - seq->length : 0;
+    const int32_t added = rp_larger(length - seq->length, 0);
     return rp_seq_reserve_spans(seq, seq->n_spans + rp_pages_for(added), err);
 }
 
+bool rp_seq_is_valid(const rp_seq *seq, const rp_pages *pool) {
+    int32_t length = 0;
+    for (int32_t i = 0; i < seq->n_spans; length += seq->spans[i++].count) {
+        const rp_span *span = &seq->spans[i];
+        const rp_page *page = &pool->pages[span->page];
+        const bool is_block = span->position == i * RP_PAGE_TOKENS && !span->first && !span->shift;
+        if (span->index != length || (i > 0 && span->position < rp_span_end(span - 1)) ||
+            page->holders < 1 || span->first + span->count > page->filled ||
+            (length < seq->exact_length && !is_block)) {
+            return false;
+        }
+    }
+    return length == seq->length && seq->exact_length <= length;
+}
+
 int32_t rp_seq_end(const rp_seq *seq) {
-    if (seq->n_spans == 0) return 0;
-    const rp_span *last = &seq->spans[seq->n_spans - 1];
-    return last->position + last->count;
+    return seq->n_spans > 0 ? rp_span_end(&seq->spans[seq->n_spans - 1]) : 0;
 }
 
 static void push_span(rp_seq *seq, rp_span span) {
+    RP_ASSERT((size_t)seq->n_spans < seq->capacity && span.position >= rp_seq_end(seq)); /* S1 */
     span.index = seq->length;
     seq->spans[seq->n_spans++] = span;
     seq->length += span.count;
@@ -27,8 +43,17 @@ static void push_span(rp_seq *seq, rp_span span) {
 
 void rp_seq_share(rp_seq *seq, rp_pages *pool, int32_t page, int32_t count) {
     rp_pages_hold(pool, page);
-    push_span(seq, (rp_span){.page = page, .count = (int16_t)count, .position = seq->length});
-    seq->exact_length = seq->length;
+    rp_seq_view_block(seq, page, count);
+}
+
+void rp_seq_view_block(rp_seq *view, int32_t page, int32_t count) {
+    RP_ASSERT(view->exact_length == view->n_spans * RP_PAGE_TOKENS); /* S2 */
+    push_span(view, (rp_span){.page = page, .count = (int16_t)count, .position = view->length});
+    view->exact_length = view->length;
+}
+
+void rp_seq_hold(const rp_seq *view, rp_pages *pool) {
+    for (int32_t i = 0; i < view->n_spans; i++) rp_pages_hold(pool, view->spans[i].page);
 }
 
 void rp_seq_graft(rp_seq *seq, rp_pages *pool, rp_span span) {
@@ -45,19 +70,16 @@ void rp_seq_graft(rp_seq *seq, rp_pages *pool, rp_span span) {
     push_span(seq, span);
 }
 
-static int32_t room(const rp_seq *seq) {
-    return seq->n_spans > 0 ? rp_span_room(&seq->spans[seq->n_spans - 1]) : 0;
-}
-
 /* Whether the next slot of the last page has gone to other tokens. */
 static bool must_copy(const rp_seq *seq, const rp_pages *pool) {
-    if (room(seq) == 0) return false;
-    return pool->pages[seq->spans[seq->n_spans - 1].page].filled != RP_PAGE_TOKENS - room(seq);
+    if (rp_seq_room(seq) == 0) return false;
+    return pool->pages[seq->spans[seq->n_spans - 1].page].filled !=
+           RP_PAGE_TOKENS - rp_seq_room(seq);
 }
 
 int32_t rp_seq_pages_needed(const rp_seq *seq, const rp_pages *pool, int32_t count) {
     if (count == 0) return 0;
-    return must_copy(seq, pool) + (count > room(seq) ? rp_pages_for(count - room(seq)) : 0);
+    return must_copy(seq, pool) + rp_pages_for(rp_larger(count - rp_seq_room(seq), 0));
 }
 
 void rp_seq_extend(rp_seq *seq, rp_pages *pool, int32_t count) {
@@ -67,26 +89,31 @@ void rp_seq_extend(rp_seq *seq, rp_pages *pool, int32_t count) {
         pool->copy(pool->context, copy, last->page);
         rp_pages_release(pool, last->page);
         last->page = copy;
+        pool->pages[copy].filled = last->first + last->count;
     }
     if (seq->exact_length == seq->length) seq->exact_length += count;
     while (count > 0) {
-        if (room(seq) == 0) {
+        if (rp_seq_room(seq) == 0) {
             const int64_t shift = seq->n_spans > 0 ? seq->spans[seq->n_spans - 1].shift : 0;
             push_span(seq, (rp_span){.page = rp_pages_take(pool),
                                      .position = rp_seq_end(seq),
                                      .shift = shift});
         }
         rp_span *last = &seq->spans[seq->n_spans - 1];
-        const int32_t added = count < room(seq) ? count : room(seq);
+        const int32_t added = rp_smaller(count, rp_seq_room(seq));
+        RP_ASSERT(pool->pages[last->page].filled == last->first + last->count); /* P2 */
         last->count = (int16_t)(last->count + added);
-        pool->pages[last->page].filled = last->first + last->count;
+        pool->pages[last->page].filled += added;
         seq->length += added;
         count -= added;
     }
+    RP_ASSERT(rp_seq_is_valid(seq, pool));
 }
 
 void rp_seq_retract(rp_seq *seq, rp_pages *pool, int32_t count) {
     rp_span *last = &seq->spans[seq->n_spans - 1];
+    RP_ASSERT(count < last->count &&
+              pool->pages[last->page].filled == last->first + last->count); /* P2 */
     last->count = (int16_t)(last->count - count);
     pool->pages[last->page].filled -= count;
     seq->length -= count;

@@ -29,12 +29,21 @@ typedef struct {
 rp_status rp_seq_reserve(rp_seq *seq, int32_t length, rp_error *err);
 rp_status rp_seq_reserve_spans(rp_seq *seq, int32_t count, rp_error *err);
 
+/* Whether S1 and S2 hold, as far as the spans show. For asserts. */
+bool rp_seq_is_valid(const rp_seq *seq, const rp_pages *pool);
+
 /* The position after its last token. */
 int32_t rp_seq_end(const rp_seq *seq);
 
 /* Appends an exact block that is computed already: the first `count` slots of `page`. The sequence
  * must be exact and end on a whole block. */
 void rp_seq_share(rp_seq *seq, rp_pages *pool, int32_t page, int32_t count);
+
+/* The same, but without holding the page. This builds a *view*: a list of the blocks that a
+ * sequence would have, by which its cost can be measured. A view is good until the cache next
+ * changes. Either rp_seq_hold makes a sequence of it, or its owner frees `spans`. */
+void rp_seq_view_block(rp_seq *view, int32_t page, int32_t count);
+void rp_seq_hold(const rp_seq *view, rp_pages *pool);
 
 /* Appends tokens that were computed elsewhere, and so are not exact here. The span's position must
  * not be below the sequence's end; its index is ignored. */
@@ -77,6 +86,15 @@ static inline rp_span rp_span_moved(rp_span span, int32_t distance) {
 /* The slots of its page that lie after it. */
 static inline int32_t rp_span_room(const rp_span *span) {
     return RP_PAGE_TOKENS - span->first - span->count;
+}
+
+static inline int32_t rp_seq_room(const rp_seq *seq) {
+    return seq->n_spans > 0 ? rp_span_room(&seq->spans[seq->n_spans - 1]) : 0;
+}
+
+/* The position after its last token. */
+static inline int32_t rp_span_end(const rp_span *span) {
+    return span->position + span->count;
 }
 
 #endif

@@ -42,14 +42,15 @@ static bool measure(const char *name, int32_t vocabulary) {
     int32_t n_reused = 0;
     for (int run = 0; fine && run < 10; run++) {
         const double began = rp_now();
-        const rp_wish wish = {tokens, LENGTH, rp_cache_match(cache, &tenant, tokens, LENGTH).length,
-                              LENGTH - 1, .least_run = 32};
-        rp_offer offer;
-        fine = rp_cache_offer(cache, &tenant, &wish, &offer, NULL) == RP_OK;
+        const rp_reuse_query query = {tokens, LENGTH,
+                                      rp_cache_match(cache, &tenant, tokens, LENGTH).length,
+                                      LENGTH - 1, .least_run = 32};
+        rp_donor_match match;
+        fine = rp_cache_find_donor(cache, &tenant, &query, &match, NULL) == RP_OK;
         const double seconds = rp_now() - began;
         if (seconds < best) best = seconds;
-        n_reused = wish.start + offer.plan.n_reused;
-        rp_plan_free(&offer.plan);
+        n_reused = query.start + match.plan.n_reused;
+        rp_plan_free(&match.plan);
     }
     if (fine) printf("planning, %-24s %6.1f ms, %d tokens reused\n", name, 1000 * best, n_reused);
     rp_cache_free(&cache);

@@ -29,15 +29,16 @@ rp_tenant tenant_number(int number) {
     return tenant;
 }
 
-rp_match rig_match(const rig *r, const request *q) {
+rp_prefix_match rig_match(const rig *r, const request *q) {
     const rp_tenant tenant = tenant_number(q->tenant);
     return rp_cache_match(r->cache, &tenant, q->tokens, q->count);
 }
 
 int32_t rig_start(rig *r, request *q) {
-    const rp_match match = rig_match(r, q);
+    const rp_prefix_match match = rig_match(r, q);
     check_ok(rp_seq_reserve(&q->seq, MAX_LENGTH, &check_error));
-    rp_cache_attach(r->cache, &match, match.length, &q->seq);
+    rp_cache_view(&match, match.length, &q->seq);
+    rp_seq_hold(&q->seq, &r->pool);
     rp_cache_touch(r->cache, &q->seq);
     return match.length;
 }

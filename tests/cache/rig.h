@@ -25,7 +25,7 @@ void rig_open(rig *r, int32_t n_pages);
 void rig_close(rig *r);
 
 rp_tenant tenant_number(int number);
-rp_match rig_match(const rig *r, const request *q);
+rp_prefix_match rig_match(const rig *r, const request *q);
 
 /* Takes the longest hit, and returns its length. */
 int32_t rig_start(rig *r, request *q);

@@ -12,7 +12,7 @@ static int32_t run(rig *r, request q) {
     return rig_run(r, &q);
 }
 
-static rp_match match(const rig *r, request q) {
+static rp_prefix_match match(const rig *r, request q) {
     return rig_match(r, &q);
 }
 

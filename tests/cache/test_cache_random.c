@@ -84,7 +84,7 @@ static void check_pages(const world *w) {
     for (const rp_page *page = pool->pages; page < pool->pages + pool->capacity; page++) {
         held += page->holders;
         active += page->holders > 0;
-        used += page->holders > 0 || page->keepers > 0;
+        used += page->holders > 0 || page->cache_refs > 0;
     }
     assert_int_equal(held, spans);
     assert_int_equal(active, pool->n_active);

@@ -19,8 +19,8 @@ static slot slots[N_PAGES][RP_PAGE_TOKENS];
 static rp_pages pool;
 
 /* Of the prompt that is built next. */
-static rp_token_range wholes[32];
-static int32_t n_wholes;
+static rp_token_range media[32];
+static int32_t n_media;
 
 typedef struct {
     int32_t *tokens;
@@ -104,21 +104,21 @@ static void verify(const text *t) {
     }
 }
 
-static rp_plan plan_from(const rp_wish *wish, const text *from) {
+static rp_plan plan_from(const rp_reuse_query *query, const text *from) {
     const rp_donor donor = {from->tokens, from->count, from->seq.spans, from->seq.n_spans};
     rp_plan plan;
-    check_ok(rp_plan_create(wish, &donor, &plan, &check_error));
+    check_ok(rp_plan_create(query, &donor, &plan, &check_error));
     return plan;
 }
 
 /* Each is all computed, or all reused. */
 static void check_wholes(const rp_plan *plan) {
-    for (const rp_token_range *whole = wholes; whole < wholes + n_wholes; whole++) {
+    for (const rp_token_range *whole = media; whole < media + n_media; whole++) {
         int32_t taken = 0;
-        for (int32_t i = 0; i < plan->n_pieces; i++) {
-            const rp_span *piece = &plan->pieces[i];
-            taken += rp_larger(0, rp_smaller(whole->end, piece->position + piece->count) -
-                                      rp_larger(whole->begin, piece->position));
+        for (int32_t i = 0; i < plan->n_spans; i++) {
+            const rp_span *span = &plan->spans[i];
+            taken += rp_larger(0, rp_smaller(whole->end, span->position + span->count) -
+                                      rp_larger(whole->begin, span->position));
         }
         assert_true(taken == 0 || taken == whole->end - whole->begin);
     }
@@ -129,36 +129,38 @@ static void check_wholes(const rp_plan *plan) {
 static int32_t build_from_two(text *prompt, const text *from, const text *also, int32_t least_run) {
     const int32_t most =
         from->seq.exact_length < prompt->count - 1 ? from->seq.exact_length : prompt->count - 1;
-    const rp_wish wish = {
-        prompt->tokens,    prompt->count, rp_common_prefix(prompt->tokens, from->tokens, most),
-        prompt->count - 1, least_run,     wholes,
-        n_wholes};
-    rp_plan plan = plan_from(&wish, from);
+    const rp_reuse_query query = {prompt->tokens,
+                                  prompt->count,
+                                  rp_common_prefix(prompt->tokens, from->tokens, most),
+                                  prompt->count - 1,
+                                  least_run,
+                                  media,
+                                  n_media};
+    rp_plan plan = plan_from(&query, from);
     if (also) {
-        rp_plan other = plan_from(&wish, also);
-        check_ok(rp_plan_fill(&plan, &wish, &other, &check_error));
+        rp_plan other = plan_from(&query, also);
+        check_ok(rp_plan_fill(&plan, &query, &other, &check_error));
         rp_plan_free(&other);
     }
     check_wholes(&plan);
-    n_wholes = 0;
-    check_ok(rp_seq_reserve_spans(&prompt->seq, plan.n_spans, &check_error));
-    for (int32_t at = 0; at < wish.start; at += RP_PAGE_TOKENS) {
+    n_media = 0;
+    check_ok(rp_seq_reserve_spans(&prompt->seq, plan.total_spans, &check_error));
+    for (int32_t at = 0; at < query.start; at += RP_PAGE_TOKENS) {
         rp_seq_share(&prompt->seq, &pool, from->seq.spans[at / RP_PAGE_TOKENS].page,
-                     wish.start - at < RP_PAGE_TOKENS ? wish.start - at : RP_PAGE_TOKENS);
+                     query.start - at < RP_PAGE_TOKENS ? query.start - at : RP_PAGE_TOKENS);
     }
-    for (const rp_span *piece = plan.pieces; plan.pieces && piece < plan.pieces + plan.n_pieces;
-         piece++) {
-        const bool is_first = piece->first == 0 && piece->index == 0;
-        assert_int_equal(is_first, piece->position == 0);
-        compute_until(prompt, piece->position);
-        rp_seq_graft(&prompt->seq, &pool, *piece);
+    for (const rp_span *span = plan.spans; plan.spans && span < plan.spans + plan.n_spans; span++) {
+        const bool is_first = span->first == 0 && span->index == 0;
+        assert_int_equal(is_first, span->position == 0);
+        compute_until(prompt, span->position);
+        rp_seq_graft(&prompt->seq, &pool, *span);
     }
     assert_true(prompt->seq.length < prompt->count);
     compute_until(prompt, prompt->count);
-    assert_in_range(plan.n_spans, prompt->seq.n_spans, rp_plan_max_spans(prompt->count));
+    assert_in_range(plan.total_spans, prompt->seq.n_spans, rp_plan_max_spans(prompt->count));
     verify(prompt);
     verify(from);
-    const int32_t n_computed = prompt->count - wish.start - plan.n_reused;
+    const int32_t n_computed = prompt->count - query.start - plan.n_reused;
     rp_plan_free(&plan);
     return n_computed;
 }
@@ -298,8 +300,8 @@ TEST(a_second_donor_only_ever_saves_tokens) {
 }
 
 static int32_t cost_with(rp_token_range whole, text prompt, const text *from) {
-    wholes[0] = whole;
-    n_wholes = 1;
+    media[0] = whole;
+    n_media = 1;
     return cost(prompt, from, 32);
 }
 
@@ -333,10 +335,10 @@ TEST(no_plan_breaks_a_picture) {
         ranges[0][0] = -1;
         ranges[0][1] = 1;
         text prompt = spliced(&donor, RP_COUNT(ranges), (const int32_t(*)[2])ranges);
-        for (int32_t at = 1; at + 150 < prompt.count && n_wholes < (int32_t)RP_COUNT(wholes);) {
+        for (int32_t at = 1; at + 150 < prompt.count && n_media < (int32_t)RP_COUNT(media);) {
             const int32_t begin = at + random_below(&seed, 50);
             at = begin + 1 + random_below(&seed, 100);
-            wholes[n_wholes++] = (rp_token_range){begin, at};
+            media[n_media++] = (rp_token_range){begin, at};
         }
         build_from_two(&prompt, &also, &donor, 1 << random_below(&seed, 7));
         text_free(&prompt);

@@ -100,6 +100,7 @@ static void append(bench *b, int32_t count) {
 }
 
 static void move_from(bench *b, int32_t first_span, int32_t distance) {
+    b->seq.exact_length = RP_PAGE_TOKENS;
     for (int32_t s = first_span; s < b->seq.n_spans; s++)
         b->seq.spans[s] = rp_span_moved(b->seq.spans[s], distance);
 }

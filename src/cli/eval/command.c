@@ -25,18 +25,19 @@ static rp_status fill_budgets(rp_options *options, rp_error *err) {
     rp_ints *budgets = &options->kv_budgets;
     budgets->count = 0;
     for (int32_t i = 0; i < given.count; i++) {
-        RP_TRY(rp_error_context(err, rp_trim_check(given.items[i], err), "--kv-budget"));
+        RP_TRY(rp_error_context(err, rp_eviction_check(given.items[i], err), "--kv-budget"));
         if (given.items[i] > 0) budgets->items[budgets->count++] = given.items[i];
     }
     if (given.count > 0) return RP_OK;
-    for (int32_t part = 2; part <= 4 && options->depth / part >= RP_TRIM_LEAST_BUDGET; part *= 2) {
+    for (int32_t part = 2; part <= 4 && options->depth / part >= RP_EVICTION_LEAST_BUDGET;
+         part *= 2) {
         budgets->items[budgets->count++] = options->depth / part;
     }
     if (budgets->count > 0 || !rp_ints_has(&options->tests, RP_EVAL_EVICTION)) return RP_OK;
     return rp_fail(
         err, RP_INVALID,
         "half of the depth is below the least budget of %d; raise --depth, or give --kv-budget",
-        RP_TRIM_LEAST_BUDGET);
+        RP_EVICTION_LEAST_BUDGET);
 }
 
 /* Budgets come first, since only a test that was asked for by name must have one. */

@@ -54,10 +54,10 @@ rp_status rp_rig_run(rp_rig *rig, const char *label, rp_status (*work)(void *, r
 /* Computes as many of the tokens as one step can, and returns their number. */
 static int32_t step(rp_trial *trial, const int32_t *tokens, int32_t most, bool with_logits) {
     rp_rig *rig = trial->rig;
-    rp_trim_apply(&trial->trim, &trial->seq, &rig->pool);
+    rp_eviction_apply(&trial->eviction, &trial->seq, &rig->pool);
     const int32_t step_size = rp_runner_get_options(rp_model_runner(rig->model))->max_batch_tokens;
     const int32_t count =
-        rp_smaller(rp_smaller(most, step_size), rp_trim_room(&trial->trim, &trial->seq));
+        rp_smaller(rp_smaller(most, step_size), rp_eviction_room(&trial->eviction, &trial->seq));
     rp_seq_extend(&trial->seq, &rig->pool, count);
     rig->done += (uint64_t)count;
     if (rig->dry) return count;
@@ -66,7 +66,7 @@ static int32_t step(rp_trial *trial, const int32_t *tokens, int32_t most, bool w
                           .n_outputs = with_logits ? count : 0,
                           .spans = trial->seq.spans,
                           .n_spans = trial->seq.n_spans};
-    rp_trim_observe(&trial->trim, &trial->seq, &item);
+    rp_eviction_observe(&trial->eviction, &trial->seq, &item);
     rp_model_forward(rig->model, &item, 1);
     rp_bar_update(&rig->bar, rig->done, rig->total);
     return count;
@@ -91,15 +91,15 @@ static void share_prefix(rp_trial *trial, const rp_trial *donor, int32_t usable)
     trial->n_prefix = length;
 }
 
-static rp_status shift_runs(rp_trial *trial, const rp_trial *donor, const rp_wish *wish,
+static rp_status shift_runs(rp_trial *trial, const rp_trial *donor, const rp_reuse_query *query,
                             rp_error *err) {
     const rp_donor source = {donor->tokens, donor->seq.length, donor->seq.spans,
                              donor->seq.n_spans};
     rp_plan plan;
-    RP_TRY(rp_plan_create(wish, &source, &plan, err));
-    for (int32_t i = 0; i < plan.n_pieces; i++) {
-        compute_until(trial, plan.pieces[i].position);
-        rp_seq_graft(&trial->seq, &trial->rig->pool, plan.pieces[i]);
+    RP_TRY(rp_plan_create(query, &source, &plan, err));
+    for (int32_t i = 0; i < plan.n_spans; i++) {
+        compute_until(trial, plan.spans[i].position);
+        rp_seq_graft(&trial->seq, &trial->rig->pool, plan.spans[i]);
     }
     trial->n_shifted = plan.n_reused;
     rp_plan_free(&plan);
@@ -114,15 +114,16 @@ rp_status rp_trial_create(rp_rig *rig, const int32_t *prompt, int32_t n_prompt,
     if (!out->tokens) return rp_no_memory(err);
     memcpy(out->tokens, prompt, (size_t)n_prompt * sizeof *prompt);
     RP_TRY(rp_seq_reserve_spans(&out->seq, most_spans(rig), err));
-    RP_TRY(rp_trim_init(&out->trim, how.budget, rp_spec_window(&rp_model_config(rig->model)->spec),
-                        n_prompt, rig->n_tokens, err));
+    RP_TRY(rp_eviction_init(&out->eviction, how.budget,
+                            rp_spec_window(&rp_model_config(rig->model)->spec), n_prompt,
+                            rig->n_tokens, err));
     const int32_t usable =
-        rp_smaller(n_prompt - 1, rp_trim_reusable(&out->trim, how.least_run > 0));
+        rp_smaller(n_prompt - 1, rp_eviction_reusable(&out->eviction, how.least_run > 0));
     if (donor) share_prefix(out, donor, usable);
     if (donor && how.least_run > 0 && donor->seq.length < donor->n_prompt) {
-        const rp_wish wish = {out->tokens, n_prompt, out->n_prefix, usable,
-                              .least_run = how.least_run};
-        RP_TRY(shift_runs(out, donor, &wish, err));
+        const rp_reuse_query query = {out->tokens, n_prompt, out->n_prefix, usable,
+                                      .least_run = how.least_run};
+        RP_TRY(shift_runs(out, donor, &query, err));
     }
     compute_until(out, n_prompt - 1);
     out->n_computed = n_prompt - out->n_prefix - out->n_shifted;
@@ -131,7 +132,7 @@ rp_status rp_trial_create(rp_rig *rig, const int32_t *prompt, int32_t n_prompt,
 
 void rp_trial_free(rp_trial *trial) {
     if (trial->rig) rp_seq_clear(&trial->seq, &trial->rig->pool);
-    rp_trim_free(&trial->trim);
+    rp_eviction_free(&trial->eviction);
     rp_free(trial->tokens);
     *trial = (rp_trial){0};
 }

@@ -3,7 +3,7 @@
 #ifndef RP_CLI_EVAL_TRIAL_H
 #define RP_CLI_EVAL_TRIAL_H
 
-#include "cache/trim.h"
+#include "cache/eviction.h"
 #include "cli/eval/score.h"
 #include "cli/progress.h"
 #include "model/model.h"
@@ -41,7 +41,7 @@ typedef struct {
     rp_rig *rig;
     int32_t *tokens; /* its own copy of the prompt */
     rp_seq seq;
-    rp_trim trim;
+    rp_eviction eviction;
     int32_t n_prompt;
     int32_t n_prefix, n_shifted, n_computed; /* they add up to the prompt, as in a reply */
 } rp_trial;

@@ -2,7 +2,7 @@
  * Attention is a hash of the query's token and position and of the block. */
 #include "base/alloc.h"
 #include "base/bounds.h"
-#include "cache/trim.h"
+#include "cache/eviction.h"
 #include "kv/edit.h"
 #include "support/check.h"
 
@@ -44,7 +44,7 @@ static void dull_run(int32_t budget, int32_t n_prompt, uint64_t seen[LENGTH]) {
 typedef struct {
     rp_pages pool;
     rp_seq seq;
-    rp_trim trim;
+    rp_eviction eviction;
     int32_t n_evicted, n_observed;
 } subject;
 
@@ -55,26 +55,26 @@ static void copy_nothing(void *context, int32_t to, int32_t from) {
 static void subject_open(subject *s, int32_t budget, int32_t n_prompt) {
     *s = (subject){0};
     check_ok(rp_pages_init(&s->pool, N_PAGES, copy_nothing, NULL, &check_error));
-    check_ok(rp_trim_init(&s->trim, budget, 0, n_prompt, LENGTH, &check_error));
+    check_ok(rp_eviction_init(&s->eviction, budget, 0, n_prompt, LENGTH, &check_error));
     check_ok(rp_seq_reserve_spans(&s->seq, N_PAGES, &check_error));
 }
 
 static void subject_close(subject *s) {
     rp_seq_clear(&s->seq, &s->pool);
     assert_int_equal(s->pool.n_used, 0);
-    rp_trim_free(&s->trim);
+    rp_eviction_free(&s->eviction);
     rp_pages_free(&s->pool);
 }
 
 /* Up to `n_true` tokens, and after them wrong drafts, which are removed again. */
 static void step(subject *s, int32_t n_true, int32_t n_wrong) {
-    s->n_evicted += rp_trim_apply(&s->trim, &s->seq, &s->pool);
+    s->n_evicted += rp_eviction_apply(&s->eviction, &s->seq, &s->pool);
     const int32_t begin = rp_seq_end(&s->seq);
-    const int32_t room = rp_smaller(rp_trim_room(&s->trim, &s->seq), LENGTH - begin);
+    const int32_t room = rp_smaller(rp_eviction_room(&s->eviction, &s->seq), LENGTH - begin);
     rp_batch_item item = {.n_tokens = rp_smaller(n_true + n_wrong, room)};
     assert_true(item.n_tokens > 0);
     rp_seq_extend(&s->seq, &s->pool, item.n_tokens);
-    rp_trim_observe(&s->trim, &s->seq, &item);
+    rp_eviction_observe(&s->eviction, &s->seq, &item);
     s->n_observed += item.n_observed;
     for (int32_t row = 0; row < item.n_observed; row++) {
         const int32_t position = rp_seq_end(&s->seq) - item.n_observed + row;
@@ -101,14 +101,15 @@ static void check_holds(const subject *s, uint64_t want) {
     assert_int_equal(s->n_evicted, end - length);
     assert_int_equal(s->seq.exact_length, rp_smaller(end, __builtin_ctzll(~held) * PAGE));
     assert_int_equal(s->pool.n_used, s->seq.n_spans);
-    if (end > s->trim.n_prompt) assert_in_range(s->pool.n_used, 1, s->trim.n_pages);
+    if (end > s->eviction.n_prompt) assert_in_range(s->pool.n_used, 1, s->eviction.n_pages);
 }
 
 TEST(chunks_drafts_hits_and_replays_drop_what_the_dull_model_does) {
     static uint64_t seen[LENGTH];
     uint64_t seed = 1;
     for (int round = 0; round < 300; round++) {
-        const int32_t budget = RP_TRIM_LEAST_BUDGET + random_below(&seed, round % 2 ? 100 : 1200);
+        const int32_t budget =
+            RP_EVICTION_LEAST_BUDGET + random_below(&seed, round % 2 ? 100 : 1200);
         const int32_t near_budget = budget / PAGE * PAGE - 12 + random_below(&seed, 24);
         const int32_t n_prompt = round % 3 ? 1 + random_below(&seed, 2000) : near_budget;
         dull_run(budget, n_prompt, seen);
@@ -119,7 +120,7 @@ TEST(chunks_drafts_hits_and_replays_drop_what_the_dull_model_does) {
             s.n_evicted = 0;
             check_ok(rp_seq_reserve_spans(&s.seq, N_PAGES, &check_error));
             if (replay == round % 2) {
-                rp_seq_extend(&s.seq, &s.pool, rp_trim_reusable(&s.trim, false));
+                rp_seq_extend(&s.seq, &s.pool, rp_eviction_reusable(&s.eviction, false));
             }
             const int32_t most = 1 << random_below(&seed, 9);
             while (rp_seq_end(&s.seq) < LENGTH) {
@@ -136,25 +137,26 @@ TEST(one_token_in_eight_is_observed) {
     subject s;
     subject_open(&s, 512, 1024);
     while (rp_seq_end(&s.seq) < LENGTH) step(&s, 1, 0);
-    assert_int_equal(s.n_observed, RP_TRIM_OBSERVED + (LENGTH - 1024) / 8);
+    assert_int_equal(s.n_observed, RP_EVICTION_OBSERVED + (LENGTH - 1024) / 8);
     subject_close(&s);
 }
 
 TEST(partly_empty_spans_count_as_pages) {
     for (int32_t size = 1; size < PAGE; size += 7) {
         subject s;
-        subject_open(&s, RP_TRIM_LEAST_BUDGET, 9 * size + RP_TRIM_OBSERVED);
-        assert_int_equal(rp_trim_reusable(&s.trim, true), 9 * size);
+        subject_open(&s, RP_EVICTION_LEAST_BUDGET, 9 * size + RP_EVICTION_OBSERVED);
+        assert_int_equal(rp_eviction_reusable(&s.eviction, true), 9 * size);
         for (int32_t i = 0; i < 9; i++) {
             const int32_t page = rp_pages_take(&s.pool);
+            s.pool.pages[page].filled = size;
             rp_seq_graft(&s.seq, &s.pool, (rp_span){page, 0, (int16_t)size, 0, i * size, i});
             rp_pages_release(&s.pool, page);
         }
         step(&s, LENGTH, 0);
-        assert_int_equal(s.n_observed, RP_TRIM_OBSERVED);
+        assert_int_equal(s.n_observed, RP_EVICTION_OBSERVED);
         while (rp_seq_end(&s.seq) < LENGTH) {
             step(&s, 5, 0);
-            assert_in_range(s.pool.n_used, 2, s.trim.n_pages);
+            assert_in_range(s.pool.n_used, 2, s.eviction.n_pages);
             assert_int_equal(s.seq.spans[0].position, 0);
         }
         subject_close(&s);
@@ -164,7 +166,7 @@ TEST(partly_empty_spans_count_as_pages) {
 TEST(with_no_budget_nothing_is_observed_or_dropped) {
     subject s;
     subject_open(&s, 0, 100);
-    assert_true(rp_trim_reusable(&s.trim, true) >= LENGTH);
+    assert_true(rp_eviction_reusable(&s.eviction, true) >= LENGTH);
     while (rp_seq_end(&s.seq) < LENGTH) step(&s, 50, 3);
     assert_int_equal(s.n_observed + s.n_evicted, 0);
     assert_int_equal(s.seq.exact_length, LENGTH);
@@ -172,20 +174,22 @@ TEST(with_no_budget_nothing_is_observed_or_dropped) {
 }
 
 TEST(a_refusal_names_the_least_budget) {
-    rp_trim trim;
-    check_fails(rp_trim_init(&trim, 255, 0, 1, LENGTH, &check_error), RP_INVALID, "at least 256");
-    check_fails(rp_trim_check(-1, &check_error), RP_INVALID, "at least 256");
-    check_ok(rp_trim_check(INT32_MAX, &check_error));
+    rp_eviction eviction;
+    check_fails(rp_eviction_init(&eviction, 255, 0, 1, LENGTH, &check_error), RP_INVALID,
+                "at least 256");
+    check_fails(rp_eviction_check(-1, &check_error), RP_INVALID, "at least 256");
+    check_ok(rp_eviction_check(INT32_MAX, &check_error));
 }
 
 TEST(a_failed_allocation_leaves_no_budget) {
     for (int n = 0; n < 3; n++) {
-        rp_trim trim;
+        rp_eviction eviction;
         rp_alloc_fail_after(n);
-        check_fails(rp_trim_init(&trim, 256, 0, 1, LENGTH, &check_error), RP_NO_MEMORY, "memory");
+        check_fails(rp_eviction_init(&eviction, 256, 0, 1, LENGTH, &check_error), RP_NO_MEMORY,
+                    "memory");
         rp_alloc_fail_after(-1);
-        assert_int_equal(trim.n_pages, 0);
-        assert_null(trim.shares);
+        assert_int_equal(eviction.n_pages, 0);
+        assert_null(eviction.shares);
     }
 }
 
@@ -198,11 +202,11 @@ TEST(a_sliding_window_stays_as_far_as_the_budget_allows) {
     for (size_t i = 0; i < RP_COUNT(cases); i++) {
         subject s;
         subject_open(&s, 0, 0);
-        check_ok(
-            rp_trim_init(&s.trim, 11 * PAGE, cases[i].window, 20 * PAGE, LENGTH, &check_error));
+        check_ok(rp_eviction_init(&s.eviction, 11 * PAGE, cases[i].window, 20 * PAGE, LENGTH,
+                                  &check_error));
         rp_seq_extend(&s.seq, &s.pool, 20 * PAGE);
-        for (int span = 0; span < 20; span++) s.trim.shares[span] = (uint64_t)(20 - span);
-        s.n_evicted = rp_trim_apply(&s.trim, &s.seq, &s.pool);
+        for (int span = 0; span < 20; span++) s.eviction.shares[span] = (uint64_t)(20 - span);
+        s.n_evicted = rp_eviction_apply(&s.eviction, &s.seq, &s.pool);
         check_holds(&s, cases[i].held);
         subject_close(&s);
     }
