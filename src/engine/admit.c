@@ -1,166 +1,126 @@
-/* Who gets to run. A choice needs a seat, and pages for all the tokens that it has.
- *
- * Both go by age, with three exceptions:
- * - A paused choice gives way to anyone.
- * - When the seats are full, one is taken from a key, or else a call, that holds two more than the
- *   claimant's. So a large batch cannot shut others out.
- * - A choice that needs few pages may pass one that waits for many. It gives way again as soon as
- *   that would let the other in. */
+#include "engine/admit.h"
+
+#include "base/assert.h"
 #include "base/clock.h"
-#include "engine/state.h"
+#include "engine/generate.h"
+#include "engine/lifecycle.h"
+#include "engine/reuse.h"
+#include "engine/tiering.h"
 
-typedef enum { ADMITTED, SKIPPED, NO_SEAT, NO_PAGES } admission;
+typedef enum { ADMITTED, SKIPPED, NO_SEAT, NO_PAGES } outcome;
 
-/* Pages that running choices neither hold nor are about to need. */
-static int32_t spare_pages(const rp_engine *engine) {
-    int32_t spare = engine->pages.capacity - engine->pages.n_active;
-    for (int32_t i = 0; i < engine->n_running; i++)
-        spare -= rp_reuse_pages_needed(engine, engine->running[i]);
-    return spare;
-}
-
-static bool same_key(const rp_job *a, const rp_job *b) {
-    return a->key_number == b->key_number;
-}
-
-void rp_admit_count_seat(rp_engine *engine, const rp_job *job, int32_t change, int32_t held[2]) {
-    held[0] = held[1] = 0;
-    for (int32_t i = 0; i < engine->n_running; i++) {
-        rp_choice *other = engine->running[i];
-        const bool shares[] = {same_key(other->job, job), other->job->call == job->call};
-        for (int level = 0; level < 2; level++) {
-            other->seats[level] += shares[level] * change;
-            held[level] += shares[level];
-        }
+/* A shifted sequence continues its donor's conversation. A job's choices are all the same turn. */
+static void set_lineage(rp_sequence *sequence, const rp_donor_match *shifted) {
+    const rp_sequence *first = sequence->job->sequences;
+    if (sequence != first) {
+        sequence->lineage = first->lineage;
+        if (first->lineage.conversation == 0) sequence->lineage.conversation = first->age;
+    } else if (sequence->furthest == 0) {
+        sequence->lineage = shifted->lineage;
     }
 }
 
-static bool take_seat(rp_engine *engine, const rp_job *job) {
-    int32_t held[2];
-    rp_admit_count_seat(engine, job, 0, held);
-    for (int level = 0; level < 2; level++) {
-        rp_choice *victim = NULL;
-        for (int32_t i = 0; i < engine->n_running; i++) {
-            rp_choice *other = engine->running[i];
-            if (other->seats[level] < held[level] + 2 || same_key(other->job, job) != level)
-                continue;
-            if (!victim || other->seats[level] >= victim->seats[level]) victim = other;
-        }
-        if (!victim) continue;
-        rp_preempt(engine, victim);
-        return true;
-    }
-    return false;
-}
-
-/* Preempts the youngest of those that passed a waiting choice, if they are all that is in its way.
- */
-static bool take_pages(rp_engine *engine, const rp_choice *choice) {
-    rp_choice *victim = NULL;
-    int32_t gain = 0, n_others = 0;
-    for (int32_t i = 0; i < engine->n_running; i++) {
-        rp_choice *other = engine->running[i];
-        if (!other->overtook || other->age < choice->age) {
-            n_others++;
-            continue;
-        }
-        victim = other;
-        gain += rp_reuse_pages_needed(engine, other);
-        for (int32_t s = 0; s < other->seq.n_spans; s++) {
-            gain += engine->pages.pages[other->seq.spans[s].page].holders == 1;
-        }
-    }
-    if (!victim || (n_others > 0 && spare_pages(engine) + gain < choice->pages_wanted))
-        return false;
-    rp_preempt(engine, victim);
-    return true;
-}
-
-/* Without a report it only fetches. */
-static void start(rp_engine *engine, rp_choice *choice, const rp_cache_report *report) {
-    rp_job *job = choice->job;
-    if (report && !job->current.progress.started) {
+/* The rest of its start, once it has its seat and its pages. */
+static void start(rp_engine *engine, rp_sequence *sequence, rp_cache_report report, bool fetches) {
+    rp_job *job = sequence->job;
+    const bool is_fetching = fetches && rp_tiering_fetch(engine, sequence);
+    sequence->waiter_rank = INT32_MAX;
+    sequence->n_inserted = sequence->n_attached = sequence->kv.length;
+    if (sequence->index > 0 && sequence->furthest == 0) sequence->furthest = job->request.n_prompt;
+    rp_cache_touch(engine->cache, &sequence->kv);
+    if (is_fetching) return; /* its job starts when it is admitted again */
+    if (!job->current.progress.started) {
         job->current.progress.started = true;
-        job->current.progress.cache = *report;
+        job->current.progress.cache = report;
         job->started_at = rp_now();
-        engine->counts.prefix_tokens += (uint64_t)report->prefix_tokens;
-        engine->counts.shifted_tokens += (uint64_t)report->shifted_tokens;
+        engine->counts.prefix_tokens += (uint64_t)report.prefix_tokens;
+        engine->counts.shifted_tokens += (uint64_t)report.shifted_tokens;
     }
-    int32_t at = engine->n_running++, held[2];
-    for (; at > 0 && engine->running[at - 1]->age > choice->age; at--)
-        engine->running[at] = engine->running[at - 1];
-    engine->running[at] = choice;
-    rp_admit_count_seat(engine, job, 1, held);
-    choice->seats[0] = held[0];
-    choice->seats[1] = held[1];
-    choice->state = RP_CHOICE_RUNNING;
-    choice->lent_rank = INT32_MAX;
-    choice->inserted = choice->attached = choice->seq.length;
-    if (choice->index > 0 && choice->furthest == 0) choice->furthest = job->request.n_prompt;
-    rp_cache_touch(engine->cache, &choice->seq);
-    if (!report) return;
-    rp_choice_advance(engine, choice, 0);
-    rp_choice_settle(engine, choice);
+    rp_lifecycle_advance(engine, sequence, 0);
+    rp_generate_finish_if_computed(engine, sequence);
 }
 
-/* Admits the choice if it wants no more than `most_pages`. */
-static admission try_admit(rp_engine *engine, rp_choice *choice, int32_t most_pages,
-                           bool exact_only) {
-    const int32_t spare = spare_pages(engine), n_active = engine->pages.n_active;
-    rp_cache_report report;
-    rp_status status = rp_choice_prepare(engine, choice);
-    const bool fetches = rp_tiering_has_more(engine, choice);
-    if (status == RP_OK) status = rp_reuse_attach(engine, choice, exact_only || fetches, &report);
-    if (status == RP_OK) {
-        choice->pages_wanted =
-            engine->pages.n_active - n_active + rp_reuse_pages_needed(engine, choice);
-        if (choice->pages_wanted <= spare && choice->pages_wanted <= most_pages) {
-            choice->overtook = most_pages != INT32_MAX;
-            start(engine, choice, fetches && rp_tiering_fetch(engine, choice) ? NULL : &report);
-            return ADMITTED;
-        }
-        choice->refused_at = engine->epoch;
+/* Admits the sequence if its plan takes no more than the spare pages, nor than `most_pages`. */
+static outcome try_admit(rp_engine *engine, rp_sequence *sequence, int32_t most_pages,
+                         bool exact_only) {
+    const bool fetches = rp_tiering_has_more(engine, sequence->job);
+    exact_only |= fetches;
+    rp_admission plan = {0};
+    rp_status status = rp_sequence_prepare(sequence, engine->tokenizer, engine->token_index,
+                                           rp_spec_window(&rp_model_config(engine->model)->spec));
+    if (status == RP_OK && rp_reuse_begins_to_wait(engine, sequence, exact_only)) return SKIPPED;
+    if (status == RP_OK) status = rp_admission_plan(engine, sequence, exact_only, &plan);
+    if (status != RP_OK) {
+        rp_admission_free(&plan);
+        rp_lifecycle_abort(engine, sequence->job, status, NULL);
+        return SKIPPED;
     }
-    rp_reuse_release(engine, choice);
-    if (status == RP_NO_MEMORY) rp_job_abort(engine, choice->job, status, NULL);
-    return status == RP_OK ? NO_PAGES : SKIPPED;
+    /* Also if it is refused, so that what it will use outlasts its wait. */
+    if (plan.report.miss != RP_MISS_OFF) rp_encoding_touch(&engine->encoding, sequence->job);
+    rp_cache_touch_donor(engine->cache, &plan.shifted);
+
+    rp_running *running = &engine->running;
+    const int32_t spare_after = rp_running_spare_pages(running, &engine->pages) - plan.n_pages;
+    const bool fits = spare_after >= 0 && plan.n_pages <= most_pages;
+    if (fits) {
+        if (plan.shifted.source) set_lineage(sequence, &plan.shifted);
+        rp_sequence_attach(sequence, &engine->pages, &plan.prefix, &plan.shifted.plan);
+        rp_running_add(running, sequence);
+        RP_ASSERT(rp_running_spare_pages(running, &engine->pages) == spare_after);
+        sequence->overtook = most_pages != INT32_MAX;
+        start(engine, sequence, plan.report, fetches);
+    } else {
+        sequence->pages_wanted = plan.n_pages;
+        sequence->refused_at = engine->epoch;
+    }
+    rp_admission_free(&plan);
+    return fits ? ADMITTED : NO_PAGES;
 }
 
-static admission admit(rp_engine *engine, rp_choice *choice, int32_t most_pages) {
-    if (engine->n_running == engine->options.max_sequences && !rp_preempt_paused(engine) &&
-        (choice->refused_at == engine->epoch || !take_seat(engine, choice->job))) {
-        return NO_SEAT;
+/* Preempts others where the rules allow it, until the sequence fits. */
+static outcome admit(rp_engine *engine, rp_sequence *sequence, int32_t most_pages) {
+    const rp_running *running = &engine->running;
+    if (running->count == running->n_seats) {
+        rp_sequence *victim = rp_running_paused(running);
+        if (!victim && sequence->refused_at != engine->epoch)
+            victim = rp_running_over_share(running, sequence->job);
+        if (!rp_lifecycle_preempt(engine, victim)) return NO_SEAT;
     }
-    do {
+    for (;;) {
         /* Planning a long prompt in every step would slow the streams. */
-        if (choice->refused_at == engine->epoch) continue;
-        admission result = try_admit(engine, choice, most_pages, false);
-        /* A shifted sequence takes more pages than the context was sized for. */
-        if (result == NO_PAGES && engine->n_running == 0)
-            result = try_admit(engine, choice, INT32_MAX, true);
-        if (result != NO_PAGES) return result;
-    } while (choice->pages_wanted <= most_pages &&
-             (rp_preempt_paused(engine) || take_pages(engine, choice)));
-    return NO_PAGES;
+        if (sequence->refused_at != engine->epoch) {
+            outcome result = try_admit(engine, sequence, most_pages, false);
+            /* A shifted sequence takes more pages than the context was sized for. */
+            if (result == NO_PAGES && running->count == 0)
+                result = try_admit(engine, sequence, INT32_MAX, true);
+            if (result != NO_PAGES) return result;
+        }
+        if (sequence->pages_wanted > most_pages) return NO_PAGES;
+        rp_sequence *victim = rp_running_paused(running);
+        if (!victim) victim = rp_running_overtaker(running, &engine->pages, sequence);
+        if (!rp_lifecycle_preempt(engine, victim)) return NO_PAGES;
+    }
 }
 
 bool rp_admit(rp_engine *engine) {
-    int32_t most_pages = INT32_MAX, turns_left = engine->options.max_sequences;
-    rp_tiering_settle(engine, NULL);
-    for (int32_t i = 0; i < engine->n_running; i++) engine->running[i]->lent_rank = INT32_MAX;
+    int32_t most_pages = INT32_MAX, endings_left = engine->running.n_seats;
+    rp_lifecycle_end_fetches(engine, NULL);
+    for (int32_t i = 0; i < engine->running.count; i++)
+        engine->running.items[i]->waiter_rank = INT32_MAX;
     for (rp_job *job = engine->jobs; job; job = job->next) {
         for (int32_t i = 0; i < job->request.n_choices && !job->paused; i++) {
-            rp_choice *choice = &job->choices[i];
+            rp_sequence *sequence = &job->sequences[i];
             if (i > 0 && !job->prompt_done) break;
-            if (choice->state != RP_CHOICE_WAITING || rp_reuse_still_waits(engine, choice))
+            if (sequence->state != RP_SEQUENCE_WAITING || rp_reuse_still_waits(engine, sequence) ||
+                rp_tiering_is_asking(engine, job)) {
                 continue;
-            if (rp_tiering_is_asking(engine, choice)) continue;
-            const admission result = admit(engine, choice, most_pages);
+            }
+            const outcome result = admit(engine, sequence, most_pages);
             if (result == NO_PAGES && most_pages == INT32_MAX)
-                most_pages = choice->pages_wanted / 4;
+                most_pages = sequence->pages_wanted / 4;
             if (result == NO_PAGES || result == NO_SEAT) break;
-            /* Choices that end at once free their seats, and must not keep the step from coming. */
-            if (choice->state == RP_CHOICE_ENDED && --turns_left == 0) return true;
+            /* Sequences that end at once free their seats, and must not delay the step for ever. */
+            if (sequence->state == RP_SEQUENCE_ENDED && --endings_left == 0) return true;
         }
     }
     return false;

@@ -3,9 +3,10 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "engine/state.h"
+#include "engine/loop.h"
+#include "engine/tiering.h"
 
-enum { DEFAULT_SEQUENCES = 64, MAX_PAGES = 1 << 24 };
+enum { DEFAULT_SEQUENCES = 64, MAX_PAGES = 1 << 24, NOTES_SHARE = 64, MOST_NOTES = 64 << 20 };
 
 const double rp_latency_bounds[RP_LATENCY_BUCKETS] = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
                                                       1,     2.5,  5,     10,   30,  120,  600};
@@ -14,10 +15,41 @@ static void copy_page(void *runner, int32_t to, int32_t from) {
     rp_runner_copy_page(runner, to, from);
 }
 
+/* How the cache's bytes are divided. */
+typedef struct {
+    uint64_t kv, outputs, notes;
+    uint64_t least_cache; /* the smallest size that would do */
+} cache_split;
+
+/* The encoder's outputs get room for as many tokens as the pages hold, so a chat that fits the
+ * cache keeps them all. They have their own bound, since they must outlast the KV made of them. */
+static cache_split split_cache(const rp_engine *engine) {
+    const rp_config *config = rp_model_config(engine->model);
+    const rp_encoder_config *encoder = &config->encoder;
+    const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
+    cache_split share = {.kv = engine->options.cache_bytes, .least_cache = 2 * page_size};
+    if (!encoder->sense && !engine->options.transcribes) return share;
+    share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;
+    share.kv -= share.notes;
+    if (encoder->sense) {
+        const uint64_t row = (uint64_t)config->spec.hidden_size * sizeof(float);
+        const uint64_t most_rows = encoder->sense == RP_SENSE_SIGHT ? (uint64_t)encoder->tile_tokens
+                                                                    : RP_SOUND_POSITIONS / 2;
+        const uint64_t piece = most_rows * row + RP_STORE_OVERHEAD;
+        const uint64_t for_a_page = RP_PAGE_TOKENS * piece / most_rows + 1;
+        share.outputs = share.kv / (page_size + for_a_page) * for_a_page;
+        if (share.outputs < piece) share.outputs = piece;
+        share.kv = share.kv > share.outputs ? share.kv - share.outputs : 0;
+        share.least_cache += piece > 2 * for_a_page ? piece : 2 * for_a_page;
+    }
+    share.least_cache += share.least_cache / (NOTES_SHARE - 1) + 1;
+    return share;
+}
+
 static rp_status create_pages(rp_engine *engine, rp_error *err) {
     rp_runner *runner = rp_model_runner(engine->model);
     const uint64_t page_size = rp_runner_page_size(runner);
-    const rp_media_share share = rp_media_share_of(engine);
+    const cache_split share = split_cache(engine);
     const uint64_t fitting = share.kv / page_size;
     const int32_t n_pages = fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
     if (n_pages < 2) {
@@ -38,7 +70,9 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     engine->counts.media_bytes_limit = share.outputs + share.notes;
     engine->published = engine->counts;
     if (share.notes) RP_TRY(rp_store_create(share.notes, &engine->notes, err));
-    if (share.outputs) RP_TRY(rp_encoding_start(engine, share.outputs, err));
+    if (share.outputs)
+        RP_TRY(rp_encoding_start(&engine->encoding, engine->model, &engine->monitor, share.outputs,
+                                 err));
     RP_TRY(rp_runner_reserve_pages(runner, n_pages, err));
     RP_TRY(rp_pages_init(&engine->pages, n_pages, copy_page, runner, err));
     return rp_cache_create(&engine->pages, &engine->cache, err);
@@ -77,12 +111,13 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     int32_t *most = &engine->options.max_sequences;
     if (*most <= 0) *most = DEFAULT_SEQUENCES;
     if (*most > engine->budget.max_tokens) *most = engine->budget.max_tokens;
-    engine->running = rp_alloc((size_t)*most, sizeof *engine->running);
+    engine->running.n_seats = *most;
+    engine->running.items = rp_alloc((size_t)*most, sizeof *engine->running.items);
     engine->batch = rp_alloc((size_t)*most, sizeof *engine->batch);
     engine->items = rp_alloc((size_t)*most, sizeof *engine->items);
     engine->demands = rp_alloc((size_t)*most, sizeof *engine->demands);
     engine->drafts = rp_alloc((size_t)*most, sizeof *engine->drafts);
-    if (!engine->running || !engine->batch || !engine->items || !engine->demands ||
+    if (!engine->running.items || !engine->batch || !engine->items || !engine->demands ||
         !engine->drafts) {
         return rp_no_memory(err);
     }
@@ -92,21 +127,21 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
 
 static void destroy(rp_engine *engine) {
     rp_tiering_stop(engine);
-    rp_encoding_stop(engine);
+    rp_encoding_stop(&engine->encoding);
     rp_store_free(&engine->notes);
     rp_cache_free(&engine->cache);
     rp_pages_free(&engine->pages);
     rp_sampler_space_free(&engine->space);
     rp_token_index_free(&engine->token_index);
-    rp_buffer_free(&engine->piece);
-    rp_free(engine->running);
+    rp_buffer_free(&engine->text);
+    rp_free(engine->running.items);
     rp_free(engine->batch);
     rp_free(engine->items);
     rp_free(engine->demands);
     rp_free(engine->drafts);
-    pthread_cond_destroy(&engine->news_taken);
-    pthread_cond_destroy(&engine->news_came);
-    pthread_mutex_destroy(&engine->lock);
+    pthread_cond_destroy(&engine->monitor.news_taken);
+    pthread_cond_destroy(&engine->monitor.news_came);
+    pthread_mutex_destroy(&engine->monitor.lock);
     rp_free(engine);
 }
 
@@ -119,9 +154,9 @@ rp_status rp_engine_start(rp_model *model, const struct rp_tokenizer *tokenizer,
     engine->tokenizer = tokenizer;
     engine->options = *options;
     engine->epoch = 1;
-    pthread_mutex_init(&engine->lock, NULL);
-    pthread_cond_init(&engine->news_came, NULL);
-    pthread_cond_init(&engine->news_taken, NULL);
+    pthread_mutex_init(&engine->monitor.lock, NULL);
+    pthread_cond_init(&engine->monitor.news_came, NULL);
+    pthread_cond_init(&engine->monitor.news_taken, NULL);
     rp_status status = create_parts(engine, err);
     const int code =
         status == RP_OK ? pthread_create(&engine->thread, NULL, rp_engine_loop, engine) : 0;
@@ -135,11 +170,11 @@ rp_status rp_engine_start(rp_model *model, const struct rp_tokenizer *tokenizer,
 }
 
 void rp_engine_shutdown(rp_engine *engine) {
-    pthread_mutex_lock(&engine->lock);
+    pthread_mutex_lock(&engine->monitor.lock);
     engine->stopping = true;
-    rp_engine_wake(engine);
-    while (!engine->stopped) pthread_cond_wait(&engine->news_taken, &engine->lock);
-    pthread_mutex_unlock(&engine->lock);
+    rp_monitor_wake(&engine->monitor);
+    while (!engine->stopped) pthread_cond_wait(&engine->monitor.news_taken, &engine->monitor.lock);
+    pthread_mutex_unlock(&engine->monitor.lock);
 }
 
 void rp_engine_free(rp_engine **engine) {

@@ -1,9 +1,9 @@
-/* A job's media as tokens, and those tokens as rows. */
+#include "engine/media.h"
+
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/bounds.h"
-#include "engine/state.h"
 
 enum { NAME_TOKENS = sizeof(rp_digest) / sizeof(uint32_t) };
 
@@ -63,10 +63,8 @@ static void write_tokens(const rp_named_piece *piece, int32_t *prompt) {
     }
 }
 
-rp_status rp_job_take_media(rp_job *job, rp_error *err) {
-    const rp_encoder_config *encoder = &job->engine->info.encoder;
-    rp_request *request = &job->request;
-    rp_job_media *own = &job->media;
+rp_status rp_job_media_init(rp_job_media *own, const rp_encoder_config *encoder,
+                            rp_request *request, rp_error *err) {
     if (request->n_media <= 0) return RP_OK;
     RP_TRY(check(encoder, request, err));
     own->pieces = rp_alloc((size_t)request->n_media, sizeof *own->pieces);
@@ -83,29 +81,24 @@ rp_status rp_job_take_media(rp_job *job, rp_error *err) {
     }
     request->media = NULL;
     /* No client's salt has this hash, and no two jobs share an address. */
-    const uintptr_t address = (uintptr_t)job;
+    const uintptr_t address = (uintptr_t)own;
     own->own_tenant.key = request->tenant.key;
     memcpy(&own->own_tenant.salt, &address, sizeof address);
     return RP_OK;
 }
 
-void rp_job_free_media(rp_job *job) {
-    for (int32_t i = 0; i < job->media.n_pieces; i++)
-        rp_media_free(&job->media.pieces[i].span.media);
-    rp_free(job->media.pieces);
-    rp_free(job->media.items);
+void rp_job_media_free(rp_job_media *own) {
+    for (int32_t i = 0; i < own->n_pieces; i++) rp_media_free(&own->pieces[i].span.media);
+    rp_free(own->pieces);
+    rp_free(own->items);
 }
 
-static int32_t end_of(const rp_named_piece *piece) {
-    return piece->span.begin + piece->span.count;
-}
-
-/* The index of the first piece that ends after token `at`. */
-static int32_t first_piece_from(const rp_job_media *media, int32_t at) {
+int32_t rp_media_first_piece(const rp_job_media *media, int32_t at) {
     int32_t low = 0, high = media->n_pieces;
     while (low < high) {
         const int32_t middle = low + (high - low) / 2;
-        if (end_of(&media->pieces[middle]) <= at) {
+        const rp_media_span *span = &media->pieces[middle].span;
+        if (span->begin + span->count <= at) {
             low = middle + 1;
         } else {
             high = middle;
@@ -114,76 +107,16 @@ static int32_t first_piece_from(const rp_job_media *media, int32_t at) {
     return low;
 }
 
-int32_t rp_media_trusted(const rp_job *job, int32_t length) {
-    const int32_t index = first_piece_from(&job->media, length);
-    if (index == job->media.n_pieces) return length;
-    const int32_t begin = job->media.pieces[index].span.begin;
+int32_t rp_media_trusted(const rp_job_media *media, int32_t length) {
+    const int32_t index = rp_media_first_piece(media, length);
+    if (index == media->n_pieces) return length;
+    const int32_t begin = media->pieces[index].span.begin;
     return length < begin + NAME_TOKENS ? rp_smaller(length, begin) : length;
 }
 
-bool rp_media_tag_pages(rp_engine *engine, const rp_choice *choice, int32_t length) {
-    const rp_job *job = choice->job;
-    for (int32_t i = first_piece_from(&job->media, choice->inserted); i < job->media.n_pieces;
-         i++) {
-        const rp_named_piece *piece = &job->media.pieces[i];
-        const int32_t edge = rp_pages_for(piece->span.begin + 1) * RP_PAGE_TOKENS;
-        if (edge > length) break;
-        if (edge <= choice->inserted || rp_media_trusted(job, edge) > piece->span.begin) continue;
-        uint64_t tag;
-        memcpy(&tag, piece->name.bytes + sizeof piece->name - sizeof tag, sizeof tag);
-        if (!rp_cache_tag(engine->cache, &job->request.tenant, choice->tokens.ids, edge,
-                          &choice->seq, tag)) {
-            return false;
-        }
-    }
+bool rp_media_tag(const rp_job_media *media, int32_t length, uint64_t *tag) {
+    if (rp_media_trusted(media, length) == length) return false;
+    const rp_digest *name = &media->pieces[rp_media_first_piece(media, length)].name;
+    memcpy(tag, name->bytes + sizeof *name - sizeof *tag, sizeof *tag);
     return true;
-}
-
-const rp_tenant *rp_media_tenant(const rp_job *job) {
-    return job->feeds_cache ? &job->request.tenant : &job->media.own_tenant;
-}
-
-static const float *find_output(rp_engine *engine, const rp_job *job, const rp_named_piece *piece) {
-    return rp_store_get(engine->encoding.outputs, rp_media_tenant(job), &piece->name, NULL);
-}
-
-void rp_media_touch(rp_engine *engine, const rp_job *job) {
-    for (int32_t i = 0; i < job->media.n_pieces; i++)
-        find_output(engine, job, &job->media.pieces[i]);
-}
-
-const rp_named_piece *rp_media_missing(rp_engine *engine, const rp_job *job, int32_t begin,
-                                       int32_t count) {
-    const rp_job_media *media = &job->media;
-    for (int32_t i = first_piece_from(media, begin); i < media->n_pieces; i++) {
-        const rp_named_piece *piece = &media->pieces[i];
-        if (count == 0 || piece->span.begin >= begin + count) break;
-        if (!find_output(engine, job, piece)) return piece;
-    }
-    return NULL;
-}
-
-int32_t rp_media_ready(rp_engine *engine, const rp_job *job, int32_t begin, int32_t count) {
-    const int32_t in_step = rp_smaller(count, engine->budget.max_tokens);
-    const rp_named_piece *missing = rp_media_missing(engine, job, begin, in_step);
-    return missing ? rp_larger(missing->span.begin - begin, 0) : count;
-}
-
-void rp_media_embed(rp_engine *engine, int32_t n_items) {
-    const size_t width = (size_t)rp_model_config(engine->model)->spec.hidden_size;
-    float *out = engine->encoding.rows;
-    for (int32_t i = 0; i < n_items; i++) {
-        const rp_job *job = engine->batch[i]->job;
-        const int32_t begin = engine->batch[i]->step_begin, end = begin + engine->items[i].n_tokens;
-        engine->items[i].embedded = out;
-        for (int32_t p = first_piece_from(&job->media, begin); p < job->media.n_pieces; p++) {
-            const rp_named_piece *piece = &job->media.pieces[p];
-            const int32_t from = rp_larger(begin, piece->span.begin);
-            if (from >= end) break;
-            const size_t count = (size_t)(rp_smaller(end, end_of(piece)) - from) * width;
-            memcpy(out, find_output(engine, job, piece) + (from - piece->span.begin) * width,
-                   count * sizeof *out);
-            out += count;
-        }
-    }
 }

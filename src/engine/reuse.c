@@ -1,7 +1,8 @@
-/* Where a choice's KV comes from when it is admitted: the tree, a donor, a sibling, or a running
- * choice that is about to compute it. */
+#include "engine/reuse.h"
+
+#include "base/alloc.h"
 #include "base/bounds.h"
-#include "engine/state.h"
+#include "engine/tiering.h"
 
 /* A job that has been reported as exact stays exact, through preemptions and in all its choices. */
 static bool may_shift(const rp_job *job) {
@@ -9,76 +10,28 @@ static bool may_shift(const rp_job *job) {
            (!job->current.progress.started || job->current.progress.cache.shifted_tokens > 0);
 }
 
-/* Whether it is computing tokens that it will put in the cache. */
-static bool is_prefilling(const rp_choice *choice) {
-    return choice->job->feeds_cache && !choice->job->paused &&
-           rp_seq_end(&choice->seq) < choice->job->request.n_prompt;
+/* How many tokens from the start need not be computed, if their KV can be found. */
+static int32_t count_usable(const rp_sequence *sequence, bool exact_only) {
+    const bool shifts = may_shift(sequence->job) && !exact_only;
+    return rp_smaller(rp_sequence_first_output(sequence),
+                      rp_eviction_reusable(&sequence->eviction, shifts));
 }
 
-/* The awaited choice gets the waiter's place in the budget, so a short prompt is not left behind a
- * long one that is itself standing still. */
-static void lend_rank(const rp_choice *waiter, rp_choice *awaited) {
-    const int32_t until = rp_pages_for(waiter->awaited_tokens) * RP_PAGE_TOKENS;
-    const int32_t own = (int32_t)waiter->tokens.count - waiter->awaited_tokens;
-    awaited->lent_rank = rp_smaller(awaited->lent_rank, until - awaited->seq.length + own);
+static rp_prefix_match match_prefix(const rp_engine *engine, const rp_sequence *sequence) {
+    return rp_cache_match(engine->cache, &sequence->job->request.tenant, sequence->tokens.ids,
+                          (int32_t)sequence->tokens.count);
 }
 
-/* A shifted sequence's pages do not enter the cache as they fill; and a page that needs the encoder
- * may not fill for seconds. */
-static bool withholds_page(rp_engine *engine, const rp_choice *choice) {
-    const int32_t end = rp_seq_end(&choice->seq);
-    return choice->plan.n_spans > 0 ||
-           rp_media_missing(engine, choice->job, end, RP_PAGE_TOKENS - end % RP_PAGE_TOKENS);
-}
-
-bool rp_reuse_still_waits(rp_engine *engine, const rp_choice *choice) {
-    for (int32_t i = 0; i < engine->n_running; i++) {
-        rp_choice *other = engine->running[i];
-        if (other->age != choice->awaited_age) continue;
-        if (!is_prefilling(other) || other->inserted >= choice->awaited_tokens) return false;
-        if (other->seq.length >= choice->awaited_tokens && withholds_page(engine, other)) {
-            rp_reuse_publish(engine, other, true);
-            return false;
-        }
-        lend_rank(choice, other);
-        return true;
+/* A job that keeps out of the cache still computes its prompt only once: its choices share the
+ * pages of one that runs. Returns those, or NULL. */
+static const rp_seq *find_sibling(const rp_engine *engine, const rp_job *job, int32_t usable) {
+    for (int32_t i = 0; !job->feeds_cache && usable > 0 && i < engine->running.count; i++) {
+        const rp_sequence *other = engine->running.items[i];
+        if (other->job == job &&
+            other->kv.exact_length >= rp_smaller(usable, job->request.n_prompt))
+            return &other->kv;
     }
-    return false;
-}
-
-/* Looks for a running choice that is about to compute more of the first `usable` tokens than the
- * `cached` ones. That work would have to be done anyway. */
-static bool begins_to_wait(rp_engine *engine, rp_choice *choice, int32_t cached, int32_t usable) {
-    choice->awaited_age = 0;
-    choice->awaited_tokens = cached;
-    for (int32_t i = 0; i < engine->n_running; i++) {
-        const rp_choice *other = engine->running[i];
-        const rp_request *theirs = &other->job->request;
-        if (!is_prefilling(other) || (other->plan.n_spans > 0 && !may_shift(choice->job)) ||
-            !rp_tenant_equal(&theirs->tenant, &choice->job->request.tenant)) {
-            continue;
-        }
-        const int32_t common = rp_common_prefix(theirs->prompt, choice->tokens.ids,
-                                                rp_smaller(theirs->n_prompt, usable));
-        if (common <= choice->awaited_tokens || common <= other->inserted) continue;
-        choice->awaited_age = other->age;
-        choice->awaited_tokens = common;
-    }
-    return rp_reuse_still_waits(engine, choice);
-}
-
-/* A job that keeps out of the cache still computes its prompt only once. */
-static void fork_sibling(rp_engine *engine, rp_choice *choice, int32_t usable) {
-    const int32_t length = rp_smaller(usable, choice->job->request.n_prompt);
-    for (int32_t i = 0; i < engine->n_running; i++) {
-        const rp_seq *theirs = &engine->running[i]->seq;
-        if (engine->running[i]->job != choice->job || theirs->exact_length < length) continue;
-        for (int32_t at = 0; at < length; at += RP_PAGE_TOKENS) {
-            rp_seq_share(&choice->seq, &engine->pages, theirs->spans[at / RP_PAGE_TOKENS].page,
-                         rp_smaller(length - at, RP_PAGE_TOKENS));
-        }
-        return;
-    }
+    return NULL;
 }
 
 static void report_miss(rp_cache_report *report, int32_t length, bool diverged) {
@@ -86,122 +39,169 @@ static void report_miss(rp_cache_report *report, int32_t length, bool diverged) 
     report->miss_token = length;
 }
 
-static rp_status take_offer(rp_engine *engine, rp_choice *choice, int32_t usable,
-                            rp_cache_report *report) {
-    const rp_request *request = &choice->job->request;
-    const rp_job_media *media = &choice->job->media;
-    const rp_reuse_query query = {choice->tokens.ids, (int32_t)choice->tokens.count,
-                                  choice->seq.length, usable,
-                                  request->least_run, media->items,
-                                  media->n_items};
-    rp_donor_match offer;
-    rp_status status = rp_cache_find_donor(engine->cache, &request->tenant, &query, &offer, NULL);
-    if (status == RP_OK) status = rp_seq_reserve_spans(&choice->seq, offer.plan.total_spans, NULL);
-    if (status != RP_OK || offer.plan.n_spans == 0) {
-        rp_plan_free(&offer.plan);
-        return status;
+static rp_status plan_shift(const rp_engine *engine, const rp_sequence *sequence, int32_t usable,
+                            rp_admission *out) {
+    const rp_job *job = sequence->job;
+    const rp_reuse_query query = {.tokens = sequence->tokens.ids,
+                                  .n_tokens = (int32_t)sequence->tokens.count,
+                                  .start = out->prefix.length,
+                                  .usable = usable,
+                                  .least_run = job->request.least_run,
+                                  .media = job->media.items,
+                                  .n_media = job->media.n_items};
+    RP_TRY(rp_cache_find_donor(engine->cache, &job->request.tenant, &query, &out->shifted, NULL));
+    const rp_plan *plan = &out->shifted.plan;
+    out->report.shifted_tokens = plan->n_reused;
+    if (plan->common > out->report.miss_token)
+        report_miss(&out->report, plan->common, out->shifted.diverged);
+    return rp_seq_reserve_spans(&out->prefix, plan->total_spans, NULL);
+}
+
+/* The spans' pages that no sequence holds, leaving out those that have been seen. */
+static int32_t count_unheld(const rp_pages *pool, const rp_span *spans, int32_t n, bool *seen) {
+    int32_t count = 0;
+    for (int32_t i = 0; i < n; i++) {
+        count += pool->pages[spans[i].page].holders == 0 && !seen[spans[i].page];
+        seen[spans[i].page] = true;
     }
-    rp_cache_touch_donor(engine->cache, &offer);
-    choice->plan = offer.plan;
-    if (choice->index > 0) { /* siblings are one turn, not each other's next */
-        const rp_choice *first = choice->job->choices;
-        choice->lineage = first->lineage;
-        if (choice->lineage.conversation == 0) choice->lineage.conversation = first->age;
-    } else if (choice->furthest == 0) {
-        choice->lineage = offer.lineage;
-    }
-    for (int32_t i = 0; i < offer.plan.n_spans; i++)
-        rp_pages_hold(&engine->pages, offer.plan.spans[i].page);
-    report->shifted_tokens = offer.plan.n_reused;
-    if (offer.plan.common > report->miss_token)
-        report_miss(report, offer.plan.common, offer.diverged);
+    return count;
+}
+
+/* A sequence costs the cached pages that it pins, and those that it has yet to compute. */
+static rp_status count_pages(const rp_pages *pool, const rp_sequence *sequence, rp_admission *out) {
+    bool *seen = rp_alloc((size_t)pool->n_used + (size_t)pool->n_freed, sizeof *seen);
+    if (!seen) return RP_NO_MEMORY;
+    rp_sequence started = *sequence;
+    started.kv = out->prefix;
+    started.plan = out->shifted.plan;
+    out->n_pages = rp_sequence_pages_needed(&started, pool);
+    out->n_pages += count_unheld(pool, started.kv.spans, started.kv.n_spans, seen);
+    out->n_pages += count_unheld(pool, started.plan.spans, started.plan.n_spans, seen);
+    rp_free(seen);
     return RP_OK;
 }
 
-rp_status rp_reuse_attach(rp_engine *engine, rp_choice *choice, bool exact_only,
-                          rp_cache_report *report) {
-    const rp_job *job = choice->job;
-    const bool shifts = may_shift(job) && !exact_only;
-    const int32_t usable =
-        rp_smaller(rp_choice_first_output(choice), rp_eviction_reusable(&choice->eviction, shifts));
-    *report = (rp_cache_report){.miss = RP_MISS_OFF};
-    RP_TRY(rp_seq_reserve(&choice->seq, (int32_t)choice->tokens.count, NULL));
-    if (!job->feeds_cache) fork_sibling(engine, choice, usable);
-    if (job->request.reuse != RP_REUSE_OFF && choice->seq.length == 0) {
-        const rp_prefix_match match = rp_cache_match(
-            engine->cache, &job->request.tenant, choice->tokens.ids, (int32_t)choice->tokens.count);
-        report->prefix_tokens = rp_smaller(rp_media_trusted(job, match.length), usable);
+rp_status rp_admission_plan(const rp_engine *engine, const rp_sequence *sequence, bool exact_only,
+                            rp_admission *out) {
+    const rp_job *job = sequence->job;
+    const int32_t usable = count_usable(sequence, exact_only), n_prompt = job->request.n_prompt;
+    const rp_seq *sibling = find_sibling(engine, job, usable);
+    *out = (rp_admission){.report.miss = RP_MISS_OFF};
+    rp_cache_report *report = &out->report;
+    RP_TRY(rp_seq_reserve(&out->prefix, (int32_t)sequence->tokens.count, NULL));
+    if (sibling) {
+        const rp_span *block = sibling->spans;
+        for (int32_t left = rp_smaller(usable, n_prompt); left > 0; left -= RP_PAGE_TOKENS)
+            rp_seq_view_block(&out->prefix, block++->page, rp_smaller(left, RP_PAGE_TOKENS));
+    } else if (job->request.reuse != RP_REUSE_OFF) {
+        const rp_prefix_match match = match_prefix(engine, sequence);
+        report->prefix_tokens = rp_smaller(rp_media_trusted(&job->media, match.length), usable);
         report_miss(report, match.length, match.diverged);
-        if (begins_to_wait(engine, choice, report->prefix_tokens, usable)) return RP_BUSY;
-        rp_cache_view(&match, report->prefix_tokens, &choice->seq);
-        rp_seq_hold(&choice->seq, &engine->pages);
-        rp_media_touch(engine, job);
-        if (shifts) RP_TRY(take_offer(engine, choice, usable, report));
+        rp_cache_view(&match, report->prefix_tokens, &out->prefix);
+        if (may_shift(job) && !exact_only) RP_TRY(plan_shift(engine, sequence, usable, out));
     }
-    report->computed_tokens =
-        job->request.n_prompt - report->prefix_tokens - report->shifted_tokens;
-    return RP_OK;
+    report->computed_tokens = n_prompt - report->prefix_tokens - report->shifted_tokens;
+    return count_pages(&engine->pages, sequence, out);
 }
 
-void rp_reuse_graft(rp_engine *engine, rp_choice *choice) {
-    for (; choice->next_piece < choice->plan.n_spans; choice->next_piece++) {
-        const rp_span *span = &choice->plan.spans[choice->next_piece];
-        if (span->position != choice->seq.length) return;
-        rp_seq_graft(&choice->seq, &engine->pages, *span);
-        rp_pages_release(&engine->pages, span->page);
+void rp_admission_free(rp_admission *admission) {
+    rp_free(admission->prefix.spans);
+    rp_plan_free(&admission->shifted.plan);
+}
+
+/* Whether it is computing tokens that it will put in the cache. */
+static bool is_prefilling(const rp_sequence *sequence) {
+    return sequence->job->feeds_cache && !sequence->job->paused &&
+           rp_seq_end(&sequence->kv) < sequence->job->request.n_prompt;
+}
+
+/* A shifted sequence's pages do not enter the cache as they fill; and a page that needs the encoder
+ * may not fill for seconds. */
+static bool withholds_page(rp_engine *engine, const rp_sequence *sequence) {
+    const int32_t end = rp_seq_end(&sequence->kv), rest = RP_PAGE_TOKENS - end % RP_PAGE_TOKENS;
+    return sequence->plan.n_spans > 0 ||
+           rp_encoding_missing(&engine->encoding, sequence->job, end, rest);
+}
+
+bool rp_reuse_still_waits(rp_engine *engine, const rp_sequence *sequence) {
+    const int32_t awaited = sequence->awaited_tokens;
+    for (int32_t i = 0; i < engine->running.count; i++) {
+        rp_sequence *other = engine->running.items[i];
+        if (other->age != sequence->awaited_age) continue;
+        if (!is_prefilling(other) || other->n_inserted >= awaited) return false;
+        if (other->kv.length >= awaited && withholds_page(engine, other)) {
+            rp_reuse_insert(engine, other, true);
+            return false;
+        }
+        /* Priority inheritance: a short prompt must not be stuck behind a long one's low rank. */
+        const int32_t theirs = rp_pages_for(awaited) * RP_PAGE_TOKENS - other->kv.length;
+        const int32_t own = (int32_t)sequence->tokens.count - awaited;
+        other->waiter_rank = rp_smaller(other->waiter_rank, theirs + own);
+        return true;
     }
+    return false;
 }
 
-void rp_reuse_release(rp_engine *engine, rp_choice *choice) {
-    for (int32_t i = choice->next_piece; i < choice->plan.n_spans; i++) {
-        rp_pages_release(&engine->pages, choice->plan.spans[i].page);
+bool rp_reuse_begins_to_wait(rp_engine *engine, rp_sequence *sequence, bool exact_only) {
+    const rp_job *job = sequence->job;
+    const int32_t usable = count_usable(sequence, exact_only);
+    if (job->request.reuse == RP_REUSE_OFF || find_sibling(engine, job, usable)) return false;
+    const int32_t cached = rp_media_trusted(&job->media, match_prefix(engine, sequence).length);
+    sequence->awaited_age = 0;
+    sequence->awaited_tokens = cached;
+    for (int32_t i = 0; i < engine->running.count; i++) {
+        const rp_sequence *other = engine->running.items[i];
+        const rp_request *theirs = &other->job->request;
+        if (!is_prefilling(other) || (other->plan.n_spans > 0 && !may_shift(job)) ||
+            !rp_tenant_equal(&theirs->tenant, &job->request.tenant)) {
+            continue;
+        }
+        const int32_t common = rp_common_prefix(theirs->prompt, sequence->tokens.ids,
+                                                rp_smaller(theirs->n_prompt, usable));
+        if (common <= sequence->awaited_tokens || common <= other->n_inserted) continue;
+        sequence->awaited_age = other->age;
+        sequence->awaited_tokens = common;
     }
-    rp_plan_free(&choice->plan);
-    choice->next_piece = 0;
-    rp_seq_clear(&choice->seq, &engine->pages);
+    return rp_reuse_still_waits(engine, sequence);
 }
 
-static int32_t gap_end(const rp_choice *choice, int32_t span) {
-    return span < choice->plan.n_spans ? choice->plan.spans[span].position
-                                       : (int32_t)choice->tokens.count;
-}
-
-int32_t rp_reuse_gap(const rp_choice *choice) {
-    return rp_smaller(gap_end(choice, choice->next_piece) - rp_seq_end(&choice->seq),
-                      rp_eviction_room(&choice->eviction, &choice->seq));
-}
-
-int32_t rp_reuse_pages_needed(const rp_engine *engine, const rp_choice *choice) {
-    int32_t total = rp_seq_pages_needed(&choice->seq, &engine->pages, rp_reuse_gap(choice));
-    for (int32_t i = choice->next_piece; i < choice->plan.n_spans; i++) {
-        const rp_span *span = &choice->plan.spans[i];
-        const int32_t gap = gap_end(choice, i + 1) - span->position - span->count;
-        if (gap > 0) total += rp_pages_for(gap) + 1; /* at most: its page may have to be copied */
+/* Tags each page up to `length` that ends within the name of a piece of media. False if the cache
+ * has another item's page there. */
+static bool tag_pages(rp_cache *cache, const rp_sequence *sequence, int32_t length) {
+    const rp_job *job = sequence->job;
+    for (int32_t block = sequence->n_inserted / RP_PAGE_TOKENS + 1;
+         block <= length / RP_PAGE_TOKENS; block++) {
+        const int32_t end = block * RP_PAGE_TOKENS;
+        uint64_t tag;
+        if (rp_media_tag(&job->media, end, &tag) &&
+            !rp_cache_tag(cache, &job->request.tenant, sequence->tokens.ids, end, &sequence->kv,
+                          tag))
+            return false;
     }
-    return total - choice->job->tiering.n_loans;
+    return true;
 }
 
-void rp_reuse_publish(rp_engine *engine, rp_choice *choice, bool all) {
-    rp_job *job = choice->job;
-    rp_seq *seq = &choice->seq;
-    if (!job->feeds_cache || seq->length < rp_seq_end(seq)) return;
-    const int32_t exact =
-        all ? seq->exact_length : seq->exact_length - seq->exact_length % RP_PAGE_TOKENS;
+void rp_reuse_insert(rp_engine *engine, rp_sequence *sequence, bool all) {
+    rp_job *job = sequence->job;
+    rp_seq *kv = &sequence->kv;
+    const rp_plan *plan = &sequence->plan;
+    if (!job->feeds_cache || kv->length < rp_seq_end(kv)) return;
+    const int32_t exact = kv->exact_length - (all ? 0 : kv->exact_length % RP_PAGE_TOKENS);
     /* The exact tokens before a shifted run would cost the tree a new branch in each turn of a
      * chat. The donor has them in any case. */
     const bool donor_only =
-        choice->plan.n_spans > 0 && (choice->lineage.conversation != 0 ||
-                                     gap_end(choice, 0) - choice->attached <= RP_PAGE_TOKENS);
-    if (exact > choice->inserted && !donor_only) {
-        job->feeds_cache = rp_media_tag_pages(engine, choice, exact);
+        plan->n_spans > 0 && (sequence->lineage.conversation != 0 ||
+                              plan->spans[0].position - sequence->n_attached <= RP_PAGE_TOKENS);
+    if (exact > sequence->n_inserted && !donor_only) {
+        job->feeds_cache = tag_pages(engine->cache, sequence, exact);
         if (!job->feeds_cache) return;
-        rp_cache_insert(engine->cache, &job->request.tenant, choice->tokens.ids, exact, seq);
-        choice->inserted = exact;
+        rp_cache_insert(engine->cache, &job->request.tenant, sequence->tokens.ids, exact, kv);
+        sequence->n_inserted = exact;
     }
-    rp_tiering_offer(engine, choice);
-    if (all && seq->length > seq->exact_length && seq->length > choice->inserted) {
-        const rp_donation donation = {choice->age, choice->lineage, choice->tokens.ids, seq};
+    rp_tiering_write_back(engine, sequence);
+    if (all && kv->length > kv->exact_length && kv->length > sequence->n_inserted) {
+        const rp_donation donation = {sequence->age, sequence->lineage, sequence->tokens.ids, kv};
         rp_cache_donate(engine->cache, &job->request.tenant, &donation);
-        choice->inserted = seq->length;
+        sequence->n_inserted = kv->length;
     }
 }

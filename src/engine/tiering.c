@@ -1,9 +1,10 @@
+#include "engine/tiering.h"
+
 #include "base/alloc.h"
 #include "base/bounds.h"
-#include "engine/state.h"
 
 /* In a full pool, what was fetched may be evicted before its job runs. */
-enum { MOST_FETCHES = 3, OFFER_PAGES = 256 };
+enum { MOST_FETCHES = 3, PAGES_AT_ONCE = 256 };
 
 static bool read_page(void *owner, uint64_t loan, void *bytes) {
     const rp_engine *engine = owner;
@@ -24,9 +25,9 @@ static bool write_page(void *owner, uint64_t loan, const void *bytes) {
 
 static void wake(void *owner) {
     rp_engine *engine = owner;
-    pthread_mutex_lock(&engine->lock);
-    rp_engine_wake(engine);
-    pthread_mutex_unlock(&engine->lock);
+    pthread_mutex_lock(&engine->monitor.lock);
+    rp_monitor_wake(&engine->monitor);
+    pthread_mutex_unlock(&engine->monitor.lock);
 }
 
 rp_status rp_tiering_start(rp_engine *engine, rp_error *err) {
@@ -62,9 +63,7 @@ static bool may_fetch(const rp_job *job) {
 
 /* The tokens that a hit may cover. */
 static int32_t usable(const rp_job *job) {
-    return job->next_logprob < job->request.n_prompt
-               ? job->next_logprob - 1
-               : job->request.n_prompt - (job->request.max_tokens > 0);
+    return rp_job_first_output(job, job->request.n_prompt);
 }
 
 /* The pages that the tiers would add to those in RAM, or -1 if that is not known yet. */
@@ -79,22 +78,21 @@ static int32_t count_gain(const rp_engine *engine, const rp_job *job) {
     return end < 0 ? -1 : end - begin;
 }
 
-bool rp_tiering_is_asking(const rp_engine *engine, const rp_choice *choice) {
-    const rp_job *job = choice->job;
+bool rp_tiering_is_asking(const rp_engine *engine, const rp_job *job) {
     return may_fetch(job) && rp_chain_is_asking(job->tiering.chain) && count_gain(engine, job) < 0;
 }
 
-bool rp_tiering_has_more(const rp_engine *engine, const rp_choice *choice) {
-    return count_gain(engine, choice->job) > 0;
+bool rp_tiering_has_more(const rp_engine *engine, const rp_job *job) {
+    return count_gain(engine, job) > 0;
 }
 
-bool rp_tiering_fetch(rp_engine *engine, rp_choice *choice) {
-    rp_job_tiering *own = &choice->job->tiering;
+bool rp_tiering_fetch(rp_engine *engine, rp_sequence *sequence) {
+    rp_job_tiering *own = &sequence->job->tiering;
     rp_pages *pool = &engine->pages;
-    rp_seq *seq = &choice->seq;
+    rp_seq *seq = &sequence->kv;
     const int32_t begin = seq->length / RP_PAGE_TOKENS;
-    const int32_t end = rp_chain_find(own->chain, begin, rp_pages_for(usable(choice->job)));
-    const int32_t count = rp_smaller(end - begin, pool->capacity - pool->n_active);
+    const int32_t end = rp_chain_find(own->chain, begin, rp_pages_for(usable(sequence->job)));
+    const int32_t count = rp_smaller(end - begin, rp_pages_available(pool));
     own->loans = count > 0 ? rp_alloc((size_t)count, sizeof *own->loans) : NULL;
     if (!own->loans) return false;
 
@@ -107,28 +105,17 @@ bool rp_tiering_fetch(rp_engine *engine, rp_choice *choice) {
     return true;
 }
 
-void rp_tiering_settle(rp_engine *engine, const rp_digest *key) {
-    for (int32_t i = engine->n_running - 1; engine->tiers && i >= 0; i--) {
-        rp_job *job = engine->running[i]->job;
-        if (!job->tiering.loans) continue;
-        const bool is_flushed = key && rp_digest_equal(key, &job->request.tenant.key);
-        if (!is_flushed && rp_chain_is_reading(job->tiering.chain)) continue;
-        job->tiering.n_fetches++;
-        rp_choice_suspend(engine, engine->running[i]);
-    }
-}
-
-void rp_tiering_collect(rp_engine *engine, rp_choice *choice) {
-    rp_job_tiering *own = &choice->job->tiering;
+void rp_tiering_collect(rp_engine *engine, rp_sequence *sequence) {
+    rp_job_tiering *own = &sequence->job->tiering;
     rp_pages *pool = &engine->pages;
     if (!own->loans) return;
-    const int32_t n_filled = rp_chain_stop(own->chain) - choice->seq.n_spans;
+    const int32_t n_filled = rp_chain_stop(own->chain) - sequence->kv.n_spans;
     for (int32_t i = 0; i < own->n_loans; i++) {
         const int32_t page = rp_loan_page(own->loans[i]);
         rp_loans_recall(pool->loans, page);
         if (i < n_filled) {
             pool->pages[page].filled = RP_PAGE_TOKENS;
-            rp_seq_share(&choice->seq, pool, page, RP_PAGE_TOKENS);
+            rp_seq_share(&sequence->kv, pool, page, RP_PAGE_TOKENS);
         }
         rp_pages_release(pool, page);
     }
@@ -138,17 +125,17 @@ void rp_tiering_collect(rp_engine *engine, rp_choice *choice) {
 }
 
 /* Only whole pages: a partly filled one may still hold bytes of the page's last user. */
-void rp_tiering_offer(rp_engine *engine, rp_choice *choice) {
-    rp_job_tiering *own = &choice->job->tiering;
-    if (!own->chain || choice->index > 0) return;
-    const int32_t end = choice->seq.exact_length / RP_PAGE_TOKENS;
-    for (int32_t count; own->n_offered < end; own->n_offered += count) {
-        uint64_t loans[OFFER_PAGES];
-        count = rp_smaller(end - own->n_offered, OFFER_PAGES);
+void rp_tiering_write_back(rp_engine *engine, rp_sequence *sequence) {
+    rp_job_tiering *own = &sequence->job->tiering;
+    if (!own->chain || sequence->index > 0) return;
+    const int32_t end = sequence->kv.exact_length / RP_PAGE_TOKENS;
+    for (int32_t count; own->n_written < end; own->n_written += count) {
+        uint64_t loans[PAGES_AT_ONCE];
+        count = rp_smaller(end - own->n_written, PAGES_AT_ONCE);
         for (int32_t i = 0; i < count; i++) {
             loans[i] =
-                rp_loans_lend(engine->pages.loans, choice->seq.spans[own->n_offered + i].page);
+                rp_loans_lend(engine->pages.loans, sequence->kv.spans[own->n_written + i].page);
         }
-        if (!rp_chain_offer(own->chain, choice->tokens.ids, loans, count)) return;
+        if (!rp_chain_offer(own->chain, sequence->tokens.ids, loans, count)) return;
     }
 }

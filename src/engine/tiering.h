@@ -8,37 +8,24 @@
 #ifndef RP_ENGINE_TIERING_H
 #define RP_ENGINE_TIERING_H
 
-#include "engine/engine.h"
-
-struct rp_choice;
-
-/* A job's part. It concerns the first choice alone. */
-typedef struct {
-    rp_chain *chain; /* or NULL */
-    uint64_t *loans; /* of the pages that are being filled, else NULL */
-    int32_t n_loans;
-    int32_t n_fetches, n_offered;
-} rp_job_tiering;
+#include "engine/state.h"
 
 rp_status rp_tiering_start(rp_engine *engine, rp_error *err);
 void rp_tiering_stop(rp_engine *engine);
 
-/* Whether a waiting choice should go on waiting, for the tiers' answer. */
-bool rp_tiering_is_asking(const rp_engine *engine, const struct rp_choice *choice);
+/* Whether a job should go on waiting, because the tiers have yet to say what they have. */
+bool rp_tiering_is_asking(const rp_engine *engine, const rp_job *job);
 
 /* Whether the tiers have more of its prompt than RAM has. */
-bool rp_tiering_has_more(const rp_engine *engine, const struct rp_choice *choice);
+bool rp_tiering_has_more(const rp_engine *engine, const rp_job *job);
 
-/* For a choice that has its exact hit and is about to start. False if it fetches nothing. */
-bool rp_tiering_fetch(rp_engine *engine, struct rp_choice *choice);
+/* Starts to load the pages after a sequence's exact hit. False if it loads none. */
+bool rp_tiering_fetch(rp_engine *engine, rp_sequence *sequence);
 
-/* Suspends the choices whose fetch is over, and with a key all of its that are fetching. */
-void rp_tiering_settle(rp_engine *engine, const rp_digest *key);
+/* Ends its fetch, if it has one, and appends to it the pages that were filled. */
+void rp_tiering_collect(rp_engine *engine, rp_sequence *sequence);
 
-/* Ends its fetch, if it has one, and appends to its sequence the pages that were filled. */
-void rp_tiering_collect(rp_engine *engine, struct rp_choice *choice);
-
-/* Offers the tiers its whole exact pages. */
-void rp_tiering_offer(rp_engine *engine, struct rp_choice *choice);
+/* Hands its whole exact pages to the tiers, which copy those that they lack. */
+void rp_tiering_write_back(rp_engine *engine, rp_sequence *sequence);
 
 #endif

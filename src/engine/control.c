@@ -1,6 +1,53 @@
-/* What a client may do to its own part of the cache: look at it, and flush it. */
+/* What other threads ask of the engine besides requests: its statistics, a look at the cache, a
+ * flush, and time on its threads. */
 #include "base/alloc.h"
-#include "engine/state.h"
+#include "base/clock.h"
+#include "engine/lifecycle.h"
+
+rp_engine_stats rp_engine_read_stats(rp_engine *engine) {
+    pthread_mutex_lock(&engine->monitor.lock);
+    rp_engine_stats stats = engine->published;
+    stats.waiting = engine->n_waiting;
+    stats.refused = engine->n_refused;
+    stats.transcripts = engine->n_transcripts;
+    stats.media_bytes_used += rp_store_used(engine->notes);
+    pthread_mutex_unlock(&engine->monitor.lock);
+    return stats;
+}
+
+/* Has the engine thread call `run`, and waits for that. Fails only after a shutdown. */
+static rp_status run_task(rp_engine *engine, void (*run)(rp_engine *, void *), void *context,
+                          rp_error *err) {
+    pthread_mutex_lock(&engine->monitor.lock);
+    rp_engine_task task = {engine->tasks, run, context, false};
+    if (!engine->stopping) {
+        engine->tasks = &task;
+        rp_monitor_wake(&engine->monitor);
+        while (!task.done) pthread_cond_wait(&engine->monitor.news_taken, &engine->monitor.lock);
+    }
+    pthread_mutex_unlock(&engine->monitor.lock);
+    return task.done ? RP_OK : rp_fail(err, RP_CANCELLED, RP_SHUTTING_DOWN);
+}
+
+/* With less, handing the turn over would cost a noticeable part of it. */
+static const double LEAST_TURN_SECONDS = 0.005;
+
+typedef struct {
+    bool (*work)(void *context);
+    void *context;
+} turn;
+
+static void run_turn(rp_engine *engine, void *context) {
+    const turn *t = context;
+    const double seconds = engine->step_seconds;
+    const double until = rp_now() + (seconds > LEAST_TURN_SECONDS ? seconds : LEAST_TURN_SECONDS);
+    while (t->work(t->context) && rp_now() < until) continue;
+}
+
+rp_status rp_engine_take_turn(rp_engine *engine, bool (*work)(void *context), void *context,
+                              rp_error *err) {
+    return run_task(engine, run_turn, &(turn){work, context}, err);
+}
 
 typedef struct {
     const rp_digest *key;
@@ -9,12 +56,12 @@ typedef struct {
 
 static void flush(rp_engine *engine, void *context) {
     flushing *f = context;
-    rp_tiering_settle(engine, f->key);
+    rp_lifecycle_end_fetches(engine, f->key);
     f->n_tokens = rp_cache_flush(engine->cache, f->key);
     rp_store_drop(engine->encoding.outputs, f->key, NULL);
-    pthread_mutex_lock(&engine->lock);
+    pthread_mutex_lock(&engine->monitor.lock);
     rp_store_drop(engine->notes, f->key, NULL);
-    pthread_mutex_unlock(&engine->lock);
+    pthread_mutex_unlock(&engine->monitor.lock);
     for (rp_job *job = engine->jobs; job; job = job->next) {
         if (job->current.progress.started && rp_digest_equal(&job->request.tenant.key, f->key)) {
             job->feeds_cache = false;
@@ -26,7 +73,7 @@ rp_status rp_engine_flush(rp_engine *engine, const rp_digest *key, int64_t *n_to
                           rp_error *err) {
     flushing f = {key, 0};
     if (engine->tiers) RP_TRY(rp_tiers_begin_flush(engine->tiers, key, err));
-    RP_TRY(rp_engine_call(engine, flush, &f, err));
+    RP_TRY(run_task(engine, flush, &f, err));
     *n_tokens = f.n_tokens;
     const rp_status status = engine->tiers ? rp_tiers_end_flush(engine->tiers, key, err) : RP_OK;
     return rp_error_context(err, status, "memory is flushed, but not every tier, so flush again");
@@ -64,7 +111,7 @@ static void write_run(rp_writer *writer, const rp_cache_run *run) {
 rp_status rp_engine_write_cache(rp_engine *engine, const rp_digest *key, rp_writer *writer,
                                 rp_error *err) {
     listing l = {.key = key, .err = err};
-    RP_TRY(rp_engine_call(engine, list, &l, err));
+    RP_TRY(run_task(engine, list, &l, err));
     RP_TRY(l.status);
     uint64_t n_tokens = 0, n_pages = 0;
     for (size_t i = 0; i < l.count; i++) {

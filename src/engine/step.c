@@ -1,0 +1,182 @@
+#include "engine/step.h"
+
+#include "base/bounds.h"
+#include "base/clock.h"
+#include "engine/generate.h"
+#include "engine/lifecycle.h"
+
+/* False if the sequence itself had to give way. The older ones keep the slots that they claimed. */
+static bool claim_slots(rp_engine *engine, rp_sequence *sequence, int32_t count) {
+    const int32_t needed = rp_seq_pages_needed(&sequence->kv, &engine->pages, count);
+    while (needed > rp_pages_available(&engine->pages)) {
+        rp_sequence *paused = rp_running_paused(&engine->running);
+        rp_lifecycle_preempt(engine,
+                             paused ? paused : engine->running.items[engine->running.count - 1]);
+        if (sequence->state != RP_SEQUENCE_RUNNING) return false;
+    }
+    engine->counts.evicted_pages += (uint64_t)rp_cache_evict(engine->cache, needed);
+    rp_seq_extend(&sequence->kv, &engine->pages, count);
+    return true;
+}
+
+/* How many of its next `count` tokens can be computed now: media must first be encoded. */
+static int32_t count_ready(rp_engine *engine, const rp_sequence *sequence, int32_t count) {
+    const int32_t begin = rp_seq_end(&sequence->kv);
+    const rp_named_piece *missing = rp_encoding_missing(
+        &engine->encoding, sequence->job, begin, rp_smaller(count, engine->budget.max_tokens));
+    return missing ? rp_larger(missing->span.begin - begin, 0) : count;
+}
+
+/* Claims slots, preempting where it must, and fills in `batch` and `items`. Returns their count. */
+static int32_t schedule(rp_engine *engine) {
+    const int32_t n_candidates = engine->running.count;
+    for (int32_t i = 0; i < n_candidates; i++) {
+        rp_sequence *sequence = engine->batch[i] = engine->running.items[i];
+        rp_lifecycle_evict(engine, sequence);
+        const int32_t gap = rp_sequence_is_stalled(sequence) ? 0 : rp_sequence_gap(sequence);
+        engine->demands[i] = (rp_demand){.depth = sequence->kv.length,
+                                         .remaining = count_ready(engine, sequence, gap),
+                                         .rank = rp_smaller(gap, sequence->waiter_rank)};
+    }
+    rp_token_budget_share(&engine->budget, engine->demands, n_candidates);
+
+    int32_t n_items = 0;
+    for (int32_t i = 0; i < n_candidates; i++) {
+        rp_sequence *sequence = engine->batch[i];
+        const int32_t begin = rp_seq_end(&sequence->kv), count = engine->demands[i].granted;
+        if (count == 0 || sequence->state != RP_SEQUENCE_RUNNING ||
+            !claim_slots(engine, sequence, count)) {
+            continue;
+        }
+        const int32_t n_outputs = begin + count - rp_sequence_first_output(sequence);
+        engine->batch[n_items] = sequence;
+        sequence->step_begin = begin;
+        engine->items[n_items++] = (rp_batch_item){
+            .tokens = sequence->tokens.ids + begin,
+            .n_tokens = count,
+            .n_outputs = rp_larger(n_outputs, 0),
+            .spans = sequence->kv.spans,
+            .n_spans = sequence->kv.n_spans,
+        };
+    }
+    return n_items;
+}
+
+/* A reply's first token gets no drafts, since it should not wait for the drafter's index. */
+static bool is_decoding(const rp_sequence *sequence, const rp_batch_item *item) {
+    const int32_t n_tokens = (int32_t)sequence->tokens.count;
+    return item->n_tokens == 1 && sequence->step_begin == n_tokens - 1 &&
+           n_tokens > sequence->job->request.n_prompt;
+}
+
+/* Drafts stop at the end of the page that the decode's own token is in. So they cost nobody a page,
+ * never write a slot 0, which sets its page's anchor, and never reach past an eviction. */
+static void propose(rp_sequence *sequence, rp_draft_demand *draft) {
+    const rp_request *request = &sequence->job->request;
+    const int32_t n_tokens = (int32_t)sequence->tokens.count;
+    const int32_t wanted = request->n_prompt + request->max_tokens - n_tokens - 1;
+    const int32_t room = rp_smaller(wanted, rp_seq_room(&sequence->kv));
+    if (request->draft_tokens == 0 || request->draft_ngram == 0 || room == 0) return;
+    const int32_t most = rp_smaller(request->draft_tokens, room);
+    rp_drafter_guess(&sequence->drafter, sequence->tokens.ids, n_tokens, request->draft_ngram, most,
+                     &sequence->draft);
+    if (sequence->matcher) rp_matcher_shape_draft(sequence->matcher, most, &sequence->draft);
+    draft->n_proposed = sequence->draft.count;
+    draft->chances = sequence->draft.chances;
+}
+
+static void add_drafts(rp_engine *engine, int32_t n_items) {
+    int32_t n_rows = 0;
+    for (int32_t i = 0; i < n_items; i++) {
+        const rp_sequence *sequence = engine->batch[i];
+        const bool decodes = is_decoding(sequence, &engine->items[i]);
+        engine->drafts[i] = (rp_draft_demand){.depth = decodes ? sequence->kv.length : 0};
+        n_rows += engine->items[i].n_tokens;
+    }
+    const bool wanted = rp_token_budget_wants_drafts(&engine->budget, engine->drafts, n_items);
+    for (int32_t i = 0; wanted && i < n_items; i++) {
+        if (engine->drafts[i].depth > 0) propose(engine->batch[i], &engine->drafts[i]);
+    }
+    rp_token_budget_share_drafts(&engine->budget, n_rows, engine->drafts, n_items);
+
+    for (int32_t i = 0; i < n_items; i++) {
+        rp_sequence *sequence = engine->batch[i];
+        const int32_t count = sequence->draft.count = engine->drafts[i].granted;
+        if (count == 0) continue;
+        rp_seq_extend(&sequence->kv, &engine->pages, count);
+        engine->items[i].tokens = sequence->draft.tokens;
+        engine->items[i].n_tokens = engine->items[i].n_outputs = 1 + count;
+        sequence->tally.drafted += count;
+        engine->counts.drafted_tokens += (uint64_t)count;
+    }
+}
+
+/* Claims the slot of the draft at `index` again, if that is the token that was just drawn. */
+static bool accept_draft(rp_engine *engine, rp_sequence *sequence, int32_t index) {
+    if (sequence->state != RP_SEQUENCE_RUNNING ||
+        sequence->tokens.ids[index] != sequence->draft.tokens[index - sequence->step_begin]) {
+        return false;
+    }
+    rp_seq_extend(&sequence->kv, &engine->pages, 1);
+    rp_lifecycle_advance(engine, sequence, 1);
+    sequence->tally.accepted++;
+    engine->counts.accepted_tokens++;
+    return true;
+}
+
+/* Logits come a few rows at a time, so their memory does not grow with the batch. */
+typedef struct {
+    const float *rows;
+    size_t stride;
+    int32_t begin, end, total; /* of the step's outputs: those in `rows`, and all */
+} logit_window;
+
+/* Outputs are asked for in order. Some may be left out. */
+static const float *logits_of(rp_model *model, logit_window *window, int32_t output) {
+    if (output >= window->end) {
+        const int32_t left = window->total - output;
+        window->begin = output;
+        window->end = output + rp_smaller(left, RP_LOGIT_ROWS);
+        window->rows = rp_model_logits(model, output, window->end - output, &window->stride);
+    }
+    return window->rows + (size_t)(output - window->begin) * window->stride;
+}
+
+static void hand_out_logits(rp_engine *engine, int32_t n_items) {
+    logit_window window = {0};
+    for (int32_t i = 0; i < n_items; i++) window.total += engine->items[i].n_outputs;
+    for (int32_t i = 0, output = 0; i < n_items; output += engine->items[i++].n_outputs) {
+        rp_sequence *sequence = engine->batch[i];
+        const int32_t end = sequence->step_begin + engine->items[i].n_tokens;
+        const int32_t begin = end - engine->items[i].n_outputs;
+        for (int32_t index = begin; index < end; index++) {
+            const bool is_draft = index >= end - sequence->draft.count;
+            if (is_draft && !accept_draft(engine, sequence, index)) break;
+            const float *logits = logits_of(engine->model, &window, output + index - begin);
+            if (rp_model_fault(engine->model)) return;
+            rp_generate_from_logits(engine, sequence, index, logits);
+        }
+        rp_generate_finish_if_computed(engine, sequence);
+    }
+}
+
+bool rp_engine_step(rp_engine *engine) {
+    const double start = rp_now();
+    const int32_t n_items = schedule(engine);
+    engine->step_seconds = 0;
+    if (n_items == 0) return false;
+    rp_encoding_embed(&engine->encoding, engine->batch, engine->items, n_items);
+    add_drafts(engine, n_items);
+    for (int32_t i = 0; i < n_items; i++)
+        rp_eviction_observe(&engine->batch[i]->eviction, &engine->batch[i]->kv, &engine->items[i]);
+    rp_model_forward(engine->model, engine->items, n_items);
+    engine->counts.steps++;
+    for (int32_t i = 0; i < n_items; i++) {
+        rp_sequence *sequence = engine->batch[i];
+        rp_seq_retract(&sequence->kv, &engine->pages, sequence->draft.count);
+        rp_lifecycle_advance(engine, sequence, engine->items[i].n_tokens - sequence->draft.count);
+    }
+    if (!rp_model_fault(engine->model)) hand_out_logits(engine, n_items);
+    engine->step_seconds = rp_now() - start;
+    return true;
+}
