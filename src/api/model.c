@@ -6,6 +6,7 @@
 
 #include "backend/device.h"
 #include "base/alloc.h"
+#include "model/shared.h"
 
 static const rp_layout LAYOUT = RP_LAYOUT(reprise_model_options, device);
 
@@ -24,7 +25,7 @@ static int count_cpus(void) {
     return count < 1 ? 1 : count > RP_MAX_THREADS ? RP_MAX_THREADS : (int)count;
 }
 
-/* The paths are opened again later, when the program may have changed its directory. */
+/* The paths may be opened again later, when the program may have changed its directory. */
 static rp_status make_absolute(const char *path, rp_path *out, rp_error *err) {
     rp_path here;
     if (!*path) return rp_fail(err, RP_INVALID, "a path is empty");
@@ -65,12 +66,10 @@ static rp_status load(const char *path, const reprise_model_options *options, re
                       rp_error *err) {
     RP_TRY(read_options(options, model, err));
     RP_TRY(make_absolute(path, &model->path, err));
-    rp_model *first;
-    RP_TRY(rp_model_open(model->path.text, &model->options, &first, err));
-    model->idle = first;
-    model->config = *rp_model_config(first);
-    model->fingerprint = *rp_model_fingerprint(first);
-    model->kernels = *rp_runner_kernels(rp_model_runner(first));
+    RP_TRY(rp_shared_model_load(model->path.text, &model->options, &model->shared, err));
+    model->config = model->shared->config;
+    model->fingerprint = model->shared->fingerprint;
+    model->kernels = *rp_kernels_select(model->options.backend.isa);
     RP_TRY(rp_tokenizer_open(model->path.text, &model->tokenizer, err));
     return rp_chat_open(model->path.text, model->tokenizer, &model->chat, err);
 }
@@ -83,6 +82,7 @@ reprise_status reprise_model_load(const char *path, const reprise_model_options 
     rp_error err;
     reprise_model *made = rp_alloc(1, sizeof *made);
     if (!made) return rp_api_result(rp_no_memory(&err), &err);
+    pthread_mutex_init(&made->lock, NULL);
     const rp_host host = rp_api_enter();
     const rp_status status = load(path, options, rp_api_hold(made), &err);
     rp_api_leave(&host);
@@ -101,30 +101,43 @@ reprise_model *rp_api_hold(reprise_model *model) {
 
 void reprise_model_free(reprise_model *model) {
     if (!model || atomic_fetch_sub(&model->holders, 1) > 1) return;
-    rp_model *idle = model->idle;
-    rp_model_free(&idle);
+    rp_shared_model_release(&model->shared);
+    pthread_mutex_destroy(&model->lock);
     rp_chat_free(&model->chat);
     rp_tokenizer_free(&model->tokenizer);
     rp_free(model);
 }
 
-rp_status rp_api_borrow(reprise_model *model, rp_model **out, rp_error *err) {
-    *out = atomic_exchange(&model->idle, NULL);
-    if (*out) return RP_OK;
-    RP_TRY(rp_model_open(model->path.text, &model->options, out, err));
-    if (rp_digest_equal(rp_model_fingerprint(*out), &model->fingerprint)) return RP_OK;
-    rp_model_free(out);
+/* Makes sure that model->shared is there and undamaged. */
+static rp_status restore_weights(reprise_model *model, rp_error *err) {
+    if (model->shared) {
+        rp_shared_model_check(model->shared);
+        if (!rp_shared_model_fault(model->shared)) return RP_OK;
+        rp_shared_model_release(&model->shared);
+    }
+    RP_TRY(rp_shared_model_load(model->path.text, &model->options, &model->shared, err));
+    if (rp_digest_equal(&model->shared->fingerprint, &model->fingerprint)) return RP_OK;
+    rp_shared_model_release(&model->shared);
     return rp_fail(err, RP_IO, "%s: the files have changed; load the model again",
                    model->path.text);
 }
 
+rp_status rp_api_borrow(reprise_model *model, rp_model **out, rp_error *err) {
+    *out = NULL;
+    pthread_mutex_lock(&model->lock);
+    rp_status status = restore_weights(model, err);
+    if (status == RP_OK) status = rp_model_create(model->shared, out, err);
+    pthread_mutex_unlock(&model->lock);
+    return status;
+}
+
 void rp_api_give_back(reprise_model *model, rp_model *borrowed) {
-    if (borrowed && rp_model_fault(borrowed)) rp_model_free(&borrowed);
-    if (!borrowed) return;
-    /* Returns the KV's memory. If this fails, the next borrower's pages replace it. */
-    (void)rp_runner_reserve_pages(rp_model_runner(borrowed), 0, NULL);
-    rp_model *surplus = atomic_exchange(&model->idle, borrowed);
-    rp_model_free(&surplus);
+    if (borrowed && rp_model_fault(borrowed)) {
+        pthread_mutex_lock(&model->lock);
+        if (model->shared == rp_model_shared(borrowed)) rp_shared_model_release(&model->shared);
+        pthread_mutex_unlock(&model->lock);
+    }
+    rp_model_free(&borrowed);
 }
 
 int32_t reprise_model_vocabulary_size(const reprise_model *model) {

@@ -2,7 +2,8 @@
 #ifndef RP_BACKEND_PACK_H
 #define RP_BACKEND_PACK_H
 
-#include "backend/backend.h"
+#include "backend/options.h"
+#include "backend/program.h"
 #include "backend/workers.h"
 #include "kernel/int4.h"
 

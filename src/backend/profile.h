@@ -1,9 +1,9 @@
-/* backend/profile.h: where a backend's time goes, and how fast its machine could go at best.
+/* backend/profile.h: where a CPU runner's time goes, and how fast its machine could go at best.
  * Call these between steps, from the thread that runs them or one that has waited for it. */
 #ifndef RP_BACKEND_PROFILE_H
 #define RP_BACKEND_PROFILE_H
 
-#include "backend/backend.h"
+#include "backend/runner.h"
 
 typedef enum {
     RP_TIME_PRODUCTS,  /* with the activation function, which is fused with them */
@@ -23,16 +23,16 @@ typedef struct {
 
 /* Clears the profile. The counts are always kept; the seconds only if `timed`, since reading the
  * clock slows a small model's decoding a little. */
-void rp_runner_start_profile(rp_runner *backend, bool timed);
-rp_profile rp_runner_read_profile(const rp_runner *backend);
+void rp_runner_start_profile(rp_runner *runner, bool timed);
+rp_profile rp_runner_read_profile(const rp_runner *runner);
 
-/* Each probe runs on all the backend's threads, with its instruction set, and gives the best rate
+/* Each probe runs on all the runner's threads, with its instruction set, and gives the best rate
  * that it finds in a quarter of a second or so. */
 
 /* Multiply-adds of bytes in a second, between registers. */
-double rp_runner_probe_peak(rp_runner *backend);
+double rp_runner_probe_peak(rp_runner *runner);
 
 /* Bytes read in a second from a block of 512 MiB, which no cache holds. */
-rp_status rp_runner_probe_bandwidth(rp_runner *backend, double *bytes, rp_error *err);
+rp_status rp_runner_probe_bandwidth(rp_runner *runner, double *bytes, rp_error *err);
 
 #endif

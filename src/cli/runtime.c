@@ -152,8 +152,8 @@ void rp_runtime_close(rp_runtime *runtime) {
 }
 
 const char *rp_runtime_processor(const rp_runtime *runtime) {
-    const rp_backend_device *device = rp_backend_get_device(rp_model_runner(runtime->model));
-    return device ? device->name : rp_isa_name(runtime->backend.isa);
+    const char *device = rp_model_device_name(runtime->model);
+    return device ? device : rp_isa_name(runtime->backend.isa);
 }
 
 void rp_runtime_check_context(const rp_runtime *runtime) {

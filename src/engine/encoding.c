@@ -83,8 +83,7 @@ static void tell_loader(rp_encoding *e, rp_loader_state state) {
 rp_status rp_encoding_start(rp_encoding *e, rp_model *model, rp_monitor *monitor,
                             uint64_t output_bytes, rp_error *err) {
     *e = (rp_encoding){.model = model, .monitor = monitor};
-    const size_t n_rows =
-        (size_t)rp_runner_get_options(rp_model_runner(e->model))->max_batch_tokens;
+    const size_t n_rows = (size_t)rp_runner_max_rows(rp_model_runner(e->model));
     RP_TRY(rp_store_create(output_bytes, &e->outputs, err));
     e->rows = rp_alloc(n_rows * (size_t)rp_model_config(e->model)->spec.hidden_size, sizeof(float));
     if (!e->rows) return rp_no_memory(err);

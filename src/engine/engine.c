@@ -78,12 +78,9 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     return rp_cache_create(&engine->pages, &engine->cache, err);
 }
 
-static int32_t break_even_depth(const rp_spec *c) {
-    const double attended = (double)c->n_heads * c->head_size;
-    const double products =
-        (double)c->hidden_size *
-        (2 * attended + 2.0 * c->n_kv_heads * c->head_size + 3.0 * c->layers[0].ffn.size);
-    const double depth = products / (2 * attended);
+static int32_t break_even_depth(const rp_model *model) {
+    const rp_row_cost cost = rp_model_row_cost(model);
+    const double depth = cost.products / cost.attention;
     return depth < 1 ? 1 : depth > 1e9 ? 1000000000 : (int32_t)depth;
 }
 
@@ -105,8 +102,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     engine->info.context_size = engine->options.context_size;
     engine->info.vocabulary_size = config->spec.vocabulary_size;
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
-    engine->budget = (rp_token_budget){rp_runner_get_options(runner)->max_batch_tokens,
-                                       break_even_depth(&config->spec)};
+    engine->budget = (rp_token_budget){rp_runner_max_rows(runner), break_even_depth(engine->model)};
 
     int32_t *most = &engine->options.max_sequences;
     if (*most <= 0) *most = DEFAULT_SEQUENCES;

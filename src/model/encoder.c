@@ -11,6 +11,12 @@
  */
 enum { MEDIA_VERSION = 1 };
 
+struct rp_encoder {
+    const rp_encoder_model *model;
+    rp_tower_run run;
+    int32_t next_layer;
+};
+
 bool rp_is_encoder_tensor(const char *name) {
     static const char *const marks[] = {"vision_tower.", "vision_model.", "audio_tower.",
                                         "multi_modal_projector.", "model.connector."};
@@ -21,8 +27,8 @@ bool rp_is_encoder_tensor(const char *name) {
 }
 
 static bool is_spare(const void *context, const char *name) {
-    const rp_encoder *encoder = context;
-    return encoder->width ? !rp_is_encoder_tensor(name) : !strstr(name, "model.encoder.");
+    const rp_encoder_model *model = context;
+    return model->width ? !rp_is_encoder_tensor(name) : !strstr(name, "model.encoder.");
 }
 
 static const char *find_prefix(const rp_sense_parts *sense, const rp_checkpoint *checkpoint) {
@@ -34,41 +40,36 @@ static const char *find_prefix(const rp_sense_parts *sense, const rp_checkpoint 
     return sense->prefixes[0];
 }
 
-rp_status rp_encoder_open(const rp_tower_source *source, const rp_encoder_config *config,
-                          int32_t width, rp_encoder **out, rp_error *err) {
-    rp_encoder *encoder = *out = rp_alloc(1, sizeof *encoder);
-    if (!encoder) return rp_no_memory(err);
+rp_status rp_encoder_load(const rp_tower_source *source, const rp_encoder_config *config,
+                          int32_t width, rp_encoder_model **out, rp_error *err) {
+    rp_encoder_model *model = *out = rp_alloc(1, sizeof *model);
+    if (!model) return rp_no_memory(err);
     const rp_sense_parts *sense = config->sense == RP_SENSE_SIGHT ? &rp_sight : &rp_hearing;
-    *encoder = (rp_encoder){.config = *config, .sense = sense, .width = width};
+    *model = (rp_encoder_model){.config = *config, .sense = sense, .width = width};
     const rp_tower_plan plan = {.kind = sense->kind,
                                 .config = &config->tower,
                                 .prefix = find_prefix(sense, source->checkpoint),
-                                .widest_input = sense->widest_input(config),
-                                .bind_rest = sense->bind,
+                                .bind_ends = sense->bind,
+                                .add_ends = sense->add_stages,
                                 .is_spare = is_spare,
-                                .context = encoder};
-    rp_status status = rp_tower_open(source, &plan, &encoder->tower, err);
-    if (status == RP_OK) status = sense->add_rows(encoder, err);
-    if (status != RP_OK) rp_encoder_free(out);
+                                .context = model};
+    const rp_status status = rp_tower_load(source, &plan, &model->tower, err);
+    if (status != RP_OK) rp_encoder_unload(out);
     return status;
 }
 
-void rp_encoder_free(rp_encoder **encoder) {
-    if (*encoder) rp_tower_close(&(*encoder)->tower);
-    rp_free(*encoder);
-    *encoder = NULL;
+void rp_encoder_unload(rp_encoder_model **model) {
+    if (*model) rp_tower_unload(&(*model)->tower);
+    rp_free(*model);
+    *model = NULL;
 }
 
-uint64_t rp_encoder_weight_bytes(const rp_encoder *encoder) {
-    return encoder->tower.weight_bytes;
+rp_tower *rp_encoder_tower(rp_encoder_model *model) {
+    return &model->tower;
 }
 
-rp_pack_map *rp_encoder_file(rp_encoder *encoder) {
-    return &encoder->tower.pack.file;
-}
-
-void rp_encoder_hash(const rp_encoder *encoder, rp_hash *hash) {
-    const rp_encoder_config *c = &encoder->config;
+void rp_encoder_hash(const rp_encoder_model *model, rp_hash *hash) {
+    const rp_encoder_config *c = &model->config;
     const uint64_t numbers[] = {MEDIA_VERSION,
                                 c->sense,
                                 c->tower.n_heads,
@@ -81,22 +82,44 @@ void rp_encoder_hash(const rp_encoder *encoder, rp_hash *hash) {
     for (size_t i = 0; i < RP_COUNT(numbers); i++) rp_hash_number(hash, numbers[i]);
     rp_hash_bytes(hash, c->pixel_scale, sizeof c->pixel_scale);
     rp_hash_bytes(hash, c->pixel_offset, sizeof c->pixel_offset);
-    rp_hash_bytes(hash, &encoder->tower.pack.content, sizeof encoder->tower.pack.content);
+    rp_hash_bytes(hash, &model->tower.pack.content, sizeof model->tower.pack.content);
+}
+
+rp_status rp_encoder_open(const rp_encoder_model *model, const rp_workers *workers,
+                          rp_encoder **out, rp_error *err) {
+    *out = rp_alloc(1, sizeof **out);
+    if (!*out) return rp_no_memory(err);
+    (*out)->model = model;
+    const rp_status status =
+        rp_tower_open(&model->tower, workers, model->sense->input_rows, &(*out)->run, err);
+    if (status != RP_OK) rp_encoder_free(out);
+    return status;
+}
+
+void rp_encoder_free(rp_encoder **encoder) {
+    if (*encoder) rp_tower_close(&(*encoder)->run);
+    rp_free(*encoder);
+    *encoder = NULL;
 }
 
 void rp_encoder_begin(rp_encoder *encoder, const void *input, int32_t n_frames) {
-    encoder->sense->enter(encoder, input, n_frames);
-    rp_tower_add_positions(&encoder->tower, 0, encoder->n_rows);
+    const rp_encoder_model *model = encoder->model;
+    const int32_t n_rows = model->sense->enter(model, encoder->run.runner, input, n_frames);
+    rp_tower_begin(&encoder->run, NULL, 0, n_rows);
+    rp_runner_run(encoder->run.runner, model->tower.add_positions, 0, n_rows);
     encoder->next_layer = 0;
 }
 
 bool rp_encoder_advance(rp_encoder *encoder) {
-    rp_tower_encode_layer(&encoder->tower, encoder->next_layer++, encoder->n_rows);
-    if (encoder->next_layer < encoder->config.tower.n_layers) return false;
-    encoder->sense->leave(encoder);
+    const rp_encoder_model *model = encoder->model;
+    rp_tower_run *run = &encoder->run;
+    rp_tower_run_layer(run, encoder->next_layer++);
+    if (encoder->next_layer < model->config.tower.n_layers) return false;
+    rp_runner_read(run->runner, model->output,
+                   model->sense->leave(model, run->runner, run->n_rows));
     return true;
 }
 
 rp_rows rp_encoder_output(const rp_encoder *encoder) {
-    return encoder->output;
+    return rp_runner_rows(encoder->run.runner, encoder->model->output);
 }

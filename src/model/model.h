@@ -1,29 +1,26 @@
-/* model/model.h: a decoder, with its packed weights and the backend that runs it. */
+/* model/model.h: a model as one engine or context has it: threads, one step's buffers and pages of
+ * its own, over weights that others may share. */
 #ifndef RP_MODEL_MODEL_H
 #define RP_MODEL_MODEL_H
 
 #include "arch/config.h"
-#include "backend/backend.h"
-#include "base/error.h"
-#include "base/hash.h"
+#include "backend/runner.h"
+#include "model/options.h"
 
 typedef struct rp_model rp_model;
+typedef struct rp_shared_model rp_shared_model; /* see shared.h */
 
-typedef struct {
-    rp_backend_options backend;
-    /* Where packed weights are kept between starts. If it is NULL or cannot be written, they are
-     * packed into memory. */
-    const char *pack_folder;
-    /* Called while weights are packed, with their size so far and in all. May be NULL. */
-    void (*progress)(void *context, uint64_t done, uint64_t total);
-    void *progress_context;
-} rp_model_options;
+enum { RP_LOGIT_ROWS = 32 };
 
-/* `path` is a folder or a GGUF file. */
+/* It holds `shared` for as long as it lives. Any thread may call. */
+rp_status rp_model_create(rp_shared_model *shared, rp_model **out, rp_error *err);
+
+/* The same on weights of its own. `path` is a folder or a GGUF file. */
 rp_status rp_model_open(const char *path, const rp_model_options *options, rp_model **out,
                         rp_error *err);
 void rp_model_free(rp_model **model);
 
+const rp_shared_model *rp_model_shared(const rp_model *model);
 const rp_config *rp_model_config(const rp_model *model);
 
 /* Covers all that decides the bits: the arithmetic's version, the weights, the formats, RoPE,
@@ -42,7 +39,13 @@ bool rp_model_keeps_pack(const rp_model *model);
 /* The folder from its options, or NULL. */
 const char *rp_model_pack_folder(const rp_model *model);
 
-/* For its pages, its kernels and its options. */
+/* NULL on the CPU. */
+const char *rp_model_device_name(const rp_model *model);
+
+/* What a token costs in the layers, for scheduling. */
+rp_row_cost rp_model_row_cost(const rp_model *model);
+
+/* For its pages, its kernels and the size of its steps. */
 rp_runner *rp_model_runner(const rp_model *model);
 
 /* NULL if it takes only text. It computes on the same threads. */

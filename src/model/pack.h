@@ -17,7 +17,7 @@
 
 #include "base/file.h"
 #include "model/binding.h"
-#include "model/model.h"
+#include "model/options.h"
 #include "model/pack_map.h"
 
 enum { RP_PACK_WHOLE, RP_PACK_PARTIAL, RP_PACK_LOCK, RP_PACK_FILES };
@@ -38,6 +38,10 @@ typedef struct {
 rp_status rp_pack_open(const rp_checkpoint *checkpoint, const rp_binding *binding,
                        const rp_workers *workers, const rp_model_options *options, rp_pack *out,
                        rp_error *err);
+
+static inline bool rp_pack_is_file(const rp_pack *pack) {
+    return pack->file.map.size > 0;
+}
 
 /* Accepts a pack that is {0}. */
 void rp_pack_close(rp_pack *pack);

@@ -30,6 +30,7 @@ bool rp_pack_map_open(const char *path, size_t lazy_size, rp_pack_map *out) {
         return false;
     }
     out->fd = fd;
+    pthread_mutex_init(&out->lock, NULL);
     memccpy(out->path.text, path, '\0', sizeof out->path.text - 1);
 #ifdef MADV_HUGEPAGE
     madvise((void *)out->map.data, out->map.size, MADV_HUGEPAGE);
@@ -89,9 +90,9 @@ static bool is_untouched(const struct stat *then, const struct stat *now) {
            then->st_ctim.tv_nsec == now->st_ctim.tv_nsec;
 }
 
-void rp_pack_map_check(rp_pack_map *file) {
+static void check(rp_pack_map *file) {
     struct stat now;
-    if (!file->map.data || rp_pack_map_fault(file) || fstat(file->fd, &now) != 0 ||
+    if (rp_pack_map_fault(file) || fstat(file->fd, &now) != 0 ||
         is_untouched(&file->verified, &now)) {
         return;
     }
@@ -110,12 +111,22 @@ void rp_pack_map_check(rp_pack_map *file) {
     atomic_store(&file->is_damaged, true);
 }
 
+void rp_pack_map_check(rp_pack_map *file) {
+    if (!file->map.data) return;
+    pthread_mutex_lock(&file->lock);
+    check(file);
+    pthread_mutex_unlock(&file->lock);
+}
+
 const char *rp_pack_map_fault(const rp_pack_map *file) {
     return atomic_load(&file->is_damaged) ? file->damage.message : NULL;
 }
 
 void rp_pack_map_close(rp_pack_map *file) {
-    if (file->map.data) close(file->fd);
+    if (file->map.data) {
+        close(file->fd);
+        pthread_mutex_destroy(&file->lock);
+    }
     rp_map_close(&file->map);
     *file = (rp_pack_map){0};
 }

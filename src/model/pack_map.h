@@ -9,6 +9,7 @@
 #ifndef RP_MODEL_PACK_MAP_H
 #define RP_MODEL_PACK_MAP_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 
@@ -25,6 +26,7 @@ uint64_t rp_pack_block_sum(const void *bytes, size_t size, uint64_t number);
 typedef struct {
     rp_map map;
     int fd;               /* open while the map is */
+    pthread_mutex_t lock; /* for checking; initialized while the map is open */
     struct stat verified; /* the file, just before it was last verified */
     /* Verifying does not leave this many bytes, from the start, in resident memory. */
     size_t lazy_size;
@@ -40,7 +42,7 @@ bool rp_pack_map_open(const char *path, size_t lazy_size, rp_pack_map *out);
 bool rp_pack_map_verify(const rp_pack_map *file, const rp_workers *workers);
 
 /* Finds out whether the file has been damaged since it was opened. That takes one system call if
- * nobody has touched it. One thread at a time. */
+ * nobody has touched it. Any thread may call. */
 void rp_pack_map_check(rp_pack_map *file);
 
 /* NULL, or what a check has found, for good. Any thread may call. */

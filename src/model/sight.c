@@ -2,7 +2,6 @@
  * one token. */
 #include <string.h>
 
-#include "base/bounds.h"
 #include "model/senses.h"
 
 static int32_t patch_values(const rp_encoder_config *config) {
@@ -13,26 +12,26 @@ static int32_t square_values(const rp_encoder_config *config) {
     return config->tower.hidden_size * config->scale_factor * config->scale_factor;
 }
 
-static int32_t widest_input(const rp_encoder_config *config) {
-    return rp_larger(patch_values(config), square_values(config));
-}
-
 static rp_status bind(rp_binder *binder, const char *prefix, void *context) {
-    rp_encoder *e = context;
+    rp_encoder_model *e = context;
     const int32_t side = e->config.patch_size;
     RP_TRY(rp_tower_bind_end(binder, prefix, "embeddings.patch_embedding",
                              RP_SIZES(e->config.tower.hidden_size, 3, side, side), true,
-                             &e->entries[0]));
+                             &e->entries[0].linear));
     return rp_tower_bind_end(binder, "model.connector.", "modality_projection.proj",
-                             RP_SIZES(e->width, square_values(&e->config)), false, &e->projection);
+                             RP_SIZES(e->width, square_values(&e->config)), false,
+                             &e->projection.linear);
 }
 
-static rp_status add_rows(rp_encoder *e, rp_error *err) {
+static void add_stages(void *context) {
+    rp_encoder_model *e = context;
     const rp_encoder_config *c = &e->config;
-    RP_TRY(
-        rp_tower_add_rows(&e->tower, c->tower.n_positions, patch_values(c), &e->gathered[0], err));
-    RP_TRY(rp_tower_add_rows(&e->tower, c->tile_tokens, square_values(c), &e->gathered[1], err));
-    return rp_tower_add_rows(&e->tower, c->tile_tokens, e->width, &e->output, err);
+    rp_program *p = &e->tower.program;
+    const int32_t patches = rp_program_add_buffer(p, patch_values(c), 0);
+    const int32_t squares = rp_program_add_buffer(p, square_values(c), c->tile_tokens);
+    e->output = rp_program_add_buffer(p, e->width, c->tile_tokens);
+    rp_encoder_add_end(e, &e->entries[0], patches, e->tower.residual);
+    rp_encoder_add_end(e, &e->projection, squares, e->output);
 }
 
 static void read_patch(const rp_encoder_config *config, const uint8_t *corner, float *out) {
@@ -46,33 +45,36 @@ static void read_patch(const rp_encoder_config *config, const uint8_t *corner, f
     }
 }
 
-static void enter(rp_encoder *e, const void *input, int32_t n_frames) {
+static int32_t enter(const rp_encoder_model *e, rp_runner *runner, const void *input,
+                     int32_t n_frames) {
     (void)n_frames;
     const int32_t side = e->config.patch_size, tile_size = e->config.tiling.tile_size;
-    const int32_t across = tile_size / side;
-    e->n_rows = across * across;
-    for (int32_t r = 0; r < e->n_rows; r++) {
+    const int32_t across = tile_size / side, n_rows = across * across;
+    const rp_rows patches = rp_runner_rows(runner, e->entries[0].input);
+    for (int32_t r = 0; r < n_rows; r++) {
         const uint8_t *corner =
             (const uint8_t *)input + 3 * side * (r / across * tile_size + r % across);
-        read_patch(&e->config, corner, rp_row(&e->gathered[0], r));
+        read_patch(&e->config, corner, rp_row(&patches, r));
     }
-    rp_backend_apply(e->tower.backend, &e->entries[0], e->gathered[0], e->tower.residual,
-                     e->n_rows);
+    rp_encoder_run_end(runner, &e->entries[0], n_rows);
+    return n_rows;
 }
 
-static void leave(rp_encoder *e) {
+static int32_t leave(const rp_encoder_model *e, rp_runner *runner, int32_t n_rows) {
     const int32_t size = e->config.tower.hidden_size, factor = e->config.scale_factor;
     const int32_t across = e->config.tiling.tile_size / e->config.patch_size;
-    rp_tower_finish(&e->tower, 0, e->n_rows);
-    for (int32_t r = 0; r < e->n_rows; r++) {
+    rp_runner_run(runner, e->tower.last_norm, 0, n_rows);
+    const rp_rows patches = rp_runner_read(runner, e->tower.residual, n_rows);
+    const rp_rows squares = rp_runner_rows(runner, e->projection.input);
+    for (int32_t r = 0; r < n_rows; r++) {
         const int32_t y = r / across, x = r % across;
-        float *token = rp_row(&e->gathered[1], y / factor * (across / factor) + x / factor);
-        memcpy(token + (y % factor * factor + x % factor) * size, rp_row(&e->tower.residual, r),
+        float *token = rp_row(&squares, y / factor * (across / factor) + x / factor);
+        memcpy(token + (y % factor * factor + x % factor) * size, rp_row(&patches, r),
                (size_t)size * sizeof *token);
     }
-    rp_backend_apply(e->tower.backend, &e->projection, e->gathered[1], e->output,
-                     e->config.tile_tokens);
+    rp_encoder_run_end(runner, &e->projection, e->config.tile_tokens);
+    return e->config.tile_tokens;
 }
 
 const rp_sense_parts rp_sight = {
-    RP_TOWER_VISION, {"model.vision_model."}, NULL, widest_input, bind, add_rows, enter, leave};
+    RP_TOWER_VISION, {"model.vision_model."}, NULL, 0, bind, add_stages, enter, leave};

@@ -1,10 +1,7 @@
-/* A tower's tensors, its pack and its memory. */
-#include <math.h>
+/* A tower's tensors, and its pack. */
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "base/bounds.h"
-#include "kv/pages.h"
 #include "model/tower.h"
 
 typedef struct {
@@ -108,7 +105,7 @@ static rp_status bind_all(rp_binder *b, const rp_tower_plan *plan, rp_tower *t) 
         if (plan->kind == RP_TOWER_SPEECH) RP_TRY(bind_cross(b, prefix, size, &t->layers[i]));
     }
     RP_TRY(bind_norm(b, plan->prefix, names->last_norm, size, &t->last_gain, &t->last_offset));
-    RP_TRY(plan->bind_rest(b, plan->prefix, plan->context));
+    RP_TRY(plan->bind_ends(b, plan->prefix, plan->context));
     return rp_binder_check_rest(b, names->model_type, plan->is_spare, plan->context);
 }
 
@@ -116,14 +113,13 @@ static rp_status load_weights(const rp_tower_source *source, const rp_tower_plan
                               rp_error *err) {
     rp_binder binder;
     rp_binding binding;
-    rp_status status =
-        rp_binder_begin(&binder, source->checkpoint,
-                        rp_runner_get_options(t->backend)->weight_format, &binding, err);
+    const rp_weight_format format = t->kv_format == RP_KV_F16 ? RP_WEIGHTS_F16 : RP_WEIGHTS_INT8;
+    rp_status status = rp_binder_begin(&binder, source->checkpoint, format, &binding, err);
     binding.part = plan->kind != RP_TOWER_SPEECH;
     if (status == RP_OK) status = bind_all(&binder, plan, t);
     if (status == RP_OK) {
-        status = rp_pack_open(source->checkpoint, &binding, rp_runner_workers(t->backend),
-                              source->options, &t->pack, err);
+        status = rp_pack_open(source->checkpoint, &binding, source->workers, source->options,
+                              &t->pack, err);
     }
     if (status == RP_OK) rp_binding_attach(&binding, t->pack.weights);
     t->weight_bytes = binding.size;
@@ -131,55 +127,24 @@ static rp_status load_weights(const rp_tower_source *source, const rp_tower_plan
     return status;
 }
 
-static rp_status create_backend(const rp_tower_source *source, const rp_tower_plan *plan,
-                                rp_tower *t, rp_error *err) {
-    const rp_tower_config *config = &t->config;
-    const bool decodes = plan->kind == RP_TOWER_SPEECH;
-    const int32_t head_size = config->hidden_size / config->n_heads;
-    const rp_shape shape = {
-        .n_layers = decodes ? config->n_layers : 1,
-        .hidden_size = config->hidden_size,
-        .feed_forward_size = rp_larger(config->feed_forward_size, plan->widest_input),
-        .n_heads = config->n_heads,
-        .n_kv_heads = config->n_heads,
-        .head_size = head_size,
-        .norm_epsilon = config->norm_epsilon,
-        .attention[RP_FULL].score_scale = 1 / sqrtf((float)head_size),
-    };
-    const bool is_16_bit = source->options->backend.weight_format == RP_WEIGHTS_F16;
-    RP_TRY(rp_backend_create_guest(source->host, is_16_bit, &shape, &t->backend, err));
-    const int32_t n_heard = decodes ? rp_pages_for(RP_SOUND_POSITIONS) : 0;
-    return rp_runner_reserve_pages(t->backend, rp_pages_for(config->n_positions) + n_heard, err);
-}
-
-rp_status rp_tower_add_rows(rp_tower *tower, int32_t n_rows, int32_t width, rp_rows *out,
-                            rp_error *err) {
-    const size_t stride = rp_rows_stride(width), size = (size_t)n_rows * stride * sizeof(float);
-    *out = (rp_rows){rp_reserve(size), stride};
-    if (!out->data) return rp_no_memory(err);
-    tower->sheets[tower->n_sheets].memory = out->data;
-    tower->sheets[tower->n_sheets++].size = size;
-    return RP_OK;
-}
-
-rp_status rp_tower_open(const rp_tower_source *source, const rp_tower_plan *plan, rp_tower *t,
+rp_status rp_tower_load(const rp_tower_source *source, const rp_tower_plan *plan, rp_tower *t,
                         rp_error *err) {
-    const int32_t n_rows = plan->config->n_positions, size = plan->config->hidden_size;
+    t->kind = plan->kind;
     t->config = *plan->config;
+    t->kv_format = source->options->backend.weight_format == RP_WEIGHTS_F16 ? RP_KV_F16 : RP_KV_U8;
     t->layers = rp_alloc((size_t)t->config.n_layers, sizeof *t->layers);
     if (!t->layers) return rp_no_memory(err);
-    RP_TRY(create_backend(source, plan, t, err));
     RP_TRY(load_weights(source, plan, t, err));
-    RP_TRY(rp_tower_add_rows(t, n_rows, size, &t->residual, err));
-    RP_TRY(rp_tower_add_rows(t, n_rows, 3 * size, &t->heads, err));
-    RP_TRY(rp_tower_add_rows(t, n_rows, size, &t->attended, err));
-    return rp_tower_add_rows(t, RP_TOWER_CHUNK, t->config.feed_forward_size, &t->inner, err);
+    rp_tower_build(t);
+    plan->add_ends(plan->context);
+    RP_TRY(rp_device_open(&(rp_backend_options){.device.kind = RP_DEVICE_CPU}, &t->device, err));
+    return rp_device_load(t->device, &t->program, rp_pack_is_file(&t->pack), &t->loaded, err);
 }
 
-void rp_tower_close(rp_tower *tower) {
-    for (int i = 0; i < tower->n_sheets; i++)
-        rp_unreserve(tower->sheets[i].memory, tower->sheets[i].size);
-    rp_backend_free(&tower->backend);
+void rp_tower_unload(rp_tower *tower) {
+    rp_loaded_free(&tower->loaded);
+    rp_device_close(&tower->device);
+    rp_program_free(&tower->program);
     rp_pack_close(&tower->pack);
     rp_free(tower->layers);
     *tower = (rp_tower){0};

@@ -123,8 +123,8 @@ static rp_status bind_attention(binder *b, rp_layer_weights *out) {
         {spec->head_size, config->rotary_size, config->is_gguf && config->family->gguf_pairs_rows}};
     const linear_recipe output = {
         .parts = {{RP_ROLE_OUTPUT, hidden}}, .n_inputs = queries, .has_bias = spec->output_bias};
-    out->qkv = (rp_linear){.input = RP_RESIDUAL, .output = RP_HEADS, .mode = RP_LINEAR_STORE};
-    out->output = (rp_linear){.input = RP_ATTENDED, .output = RP_RESIDUAL, .mode = RP_LINEAR_ADD};
+    out->qkv = (rp_linear){.output = RP_HEADS, .mode = RP_LINEAR_STORE};
+    out->output = (rp_linear){.output = RP_RESIDUAL, .mode = RP_LINEAR_ADD};
     RP_TRY(bind_gain(b, RP_ROLE_ATTENTION_NORM, hidden, &out->qkv.gain));
     RP_TRY(bind_linear(b, &qkv, &out->qkv));
     if (spec->norms_outputs) {
@@ -147,8 +147,8 @@ static rp_status bind_ffn(binder *b, rp_linear *gate_up, rp_linear *down) {
     const linear_recipe out = {.parts = {{is_expert ? RP_ROLE_EXPERT_DOWN : RP_ROLE_DOWN, hidden}},
                                .n_inputs = inner,
                                .has_bias = has_bias};
-    *gate_up = (rp_linear){.input = RP_RESIDUAL, .output = RP_INNER, .mode = RP_LINEAR_GATE};
-    *down = (rp_linear){.input = RP_INNER, .output = RP_RESIDUAL, .mode = RP_LINEAR_ADD};
+    *gate_up = (rp_linear){.output = RP_INNER, .mode = RP_LINEAR_GATE};
+    *down = (rp_linear){.output = RP_RESIDUAL, .mode = RP_LINEAR_ADD};
     if (!is_expert) RP_TRY(bind_gain(b, RP_ROLE_FFN_NORM, hidden, &gate_up->gain));
     RP_TRY(bind_linear(b, &in, gate_up));
     if (spec->norms_outputs) RP_TRY(bind_gain(b, RP_ROLE_DOWN_NORM, hidden, &down->output_gain));
@@ -160,7 +160,7 @@ static rp_status bind_experts(binder *b, rp_layer_weights *out) {
     const int32_t count = spec->layers[b->layer].ffn.n_experts;
     const linear_recipe router = {.parts = {{RP_ROLE_ROUTER, count}},
                                   .n_inputs = spec->hidden_size};
-    out->router = (rp_linear){.input = RP_RESIDUAL, .output = RP_INNER, .mode = RP_LINEAR_STORE};
+    out->router = (rp_linear){.output = RP_INNER, .mode = RP_LINEAR_STORE};
     RP_TRY(bind_gain(b, RP_ROLE_FFN_NORM, spec->hidden_size, &out->router.gain));
     RP_TRY(bind_linear(b, &router, &out->router));
     out->gate_ups = rp_alloc(2 * (size_t)count, sizeof *out->gate_ups);
@@ -187,7 +187,6 @@ static rp_status bind_layer(binder *b, rp_layer_weights *out) {
     b->expert = -1;
     RP_TRY(bind_attention(b, out));
     RP_TRY(layer->ffn.n_experts ? bind_experts(b, out) : bind_ffn(b, &out->gate_up, &out->down));
-    out->attention = (rp_attention_layer){.index = b->layer, .kind = layer->attention};
     if (!spec->norms_heads) return RP_OK;
     RP_TRY(bind_gain(b, RP_ROLE_QUERY_NORM, spec->head_size, &out->attention.query_gain));
     return bind_gain(b, RP_ROLE_KEY_NORM, spec->head_size, &out->attention.key_gain);
@@ -220,7 +219,7 @@ static rp_status bind_all(binder *b, rp_weights *weights) {
     }
 
     rp_linear *linear = &weights->head;
-    *linear = (rp_linear){.input = RP_RESIDUAL, .output = RP_LOGITS, .mode = RP_LINEAR_STORE};
+    *linear = (rp_linear){.output = RP_LOGITS, .mode = RP_LINEAR_STORE};
     rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
     RP_TRY(
         rp_bind_floats(b->to, names->norm, RP_SIZES(hidden), config->gain_offset, &linear->gain));

@@ -10,12 +10,15 @@
 
 struct rp_whisper {
     rp_whisper_config config;
-    rp_encoder *encoder;
+    rp_encoder_model *hearing;
     rp_tower decoder;
     rp_embeddings embeddings;
     rp_linear head;
-    rp_rows logits;
+    rp_stage embed, predict;
+    int32_t logits; /* a buffer */
 
+    rp_encoder *encoder;
+    rp_tower_run run;    /* of the decoder */
     const float *frames; /* until the encoder has begun */
     bool is_encoded;
     int32_t n_listening; /* layers of the decoder that have the encoder's output */
@@ -35,6 +38,16 @@ static rp_status bind_ends(rp_binder *binder, const char *prefix, void *context)
     return RP_OK;
 }
 
+static void add_ends(void *context) {
+    rp_whisper *w = context;
+    rp_program *p = &w->decoder.program;
+    rp_program_add(p,
+                   (rp_op){RP_OP_EMBED, .out = w->decoder.residual, .embed = {w->embeddings, 1}});
+    w->embed = rp_program_end_stage(p);
+    w->logits = rp_program_add_buffer(p, w->config.vocabulary_size, 1);
+    w->predict = rp_tower_add_end(&w->decoder, w->decoder.residual, w->logits, &w->head);
+}
+
 static bool is_spare(const void *context, const char *name) {
     (void)context;
     return strstr(name, "model.encoder.") != NULL;
@@ -46,12 +59,14 @@ static rp_status load(const rp_tower_source *source, rp_whisper *w, rp_error *er
     const rp_tower_plan plan = {.kind = RP_TOWER_SPEECH,
                                 .config = &w->config.decoder,
                                 .prefix = "model.decoder.",
-                                .bind_rest = bind_ends,
+                                .bind_ends = bind_ends,
+                                .add_ends = add_ends,
                                 .is_spare = is_spare,
                                 .context = w};
-    RP_TRY(rp_tower_open(source, &plan, &w->decoder, err));
-    RP_TRY(rp_encoder_open(source, &hearing, 0, &w->encoder, err));
-    return rp_tower_add_rows(&w->decoder, 1, w->config.vocabulary_size, &w->logits, err);
+    RP_TRY(rp_tower_load(source, &plan, &w->decoder, err));
+    RP_TRY(rp_encoder_load(source, &hearing, 0, &w->hearing, err));
+    RP_TRY(rp_encoder_open(w->hearing, source->workers, &w->encoder, err));
+    return rp_tower_open(&w->decoder, source->workers, RP_SOUND_POSITIONS, &w->run, err);
 }
 
 rp_status rp_whisper_open(const char *folder, const rp_model_options *options, rp_model *host,
@@ -62,7 +77,8 @@ rp_status rp_whisper_open(const char *folder, const rp_model_options *options, r
     rp_status status = rp_whisper_config_read(folder, &w->config, err);
     if (status == RP_OK) status = rp_checkpoint_open(folder, &checkpoint, err);
     if (status == RP_OK) {
-        status = load(&(rp_tower_source){checkpoint, options, rp_model_runner(host)}, w, err);
+        const rp_workers *workers = rp_runner_workers(rp_model_runner(host));
+        status = load(&(rp_tower_source){checkpoint, options, workers}, w, err);
         rp_error_prefix(err, status, "%s", folder);
     }
     rp_checkpoint_close(&checkpoint);
@@ -73,7 +89,9 @@ rp_status rp_whisper_open(const char *folder, const rp_model_options *options, r
 void rp_whisper_free(rp_whisper **whisper) {
     if (!*whisper) return;
     rp_encoder_free(&(*whisper)->encoder);
-    rp_tower_close(&(*whisper)->decoder);
+    rp_tower_close(&(*whisper)->run);
+    rp_encoder_unload(&(*whisper)->hearing);
+    rp_tower_unload(&(*whisper)->decoder);
     rp_free(*whisper);
     *whisper = NULL;
 }
@@ -83,18 +101,18 @@ const rp_whisper_config *rp_whisper_get_config(const rp_whisper *whisper) {
 }
 
 uint64_t rp_whisper_weight_bytes(const rp_whisper *whisper) {
-    return rp_encoder_weight_bytes(whisper->encoder) + whisper->decoder.weight_bytes;
+    return rp_encoder_tower(whisper->hearing)->weight_bytes + whisper->decoder.weight_bytes;
 }
 
 rp_status rp_whisper_check(rp_whisper *whisper, rp_error *err) {
-    rp_pack_map_check(rp_encoder_file(whisper->encoder));
+    rp_pack_map_check(&rp_encoder_tower(whisper->hearing)->pack.file);
     rp_pack_map_check(&whisper->decoder.pack.file);
     const char *fault = rp_whisper_fault(whisper);
     return fault ? rp_fail(err, RP_IO, "%s", fault) : RP_OK;
 }
 
 const char *rp_whisper_fault(const rp_whisper *whisper) {
-    const char *fault = rp_pack_map_fault(rp_encoder_file(whisper->encoder));
+    const char *fault = rp_pack_map_fault(&rp_encoder_tower(whisper->hearing)->pack.file);
     return fault ? fault : rp_pack_map_fault(&whisper->decoder.pack.file);
 }
 
@@ -104,14 +122,23 @@ void rp_whisper_begin(rp_whisper *whisper, const float *frames) {
     whisper->n_listening = 0;
 }
 
+/* The encoder's output and the decoder's copy have the same width. */
+static void hand_to_decoder(rp_whisper *w) {
+    const rp_rows from = rp_encoder_output(w->encoder);
+    const rp_rows to = rp_runner_rows(w->run.runner, w->decoder.heard);
+    memcpy(to.data, from.data, RP_SOUND_POSITIONS * from.stride * sizeof(float));
+    rp_runner_write(w->run.runner, w->decoder.heard, RP_SOUND_POSITIONS);
+}
+
 bool rp_whisper_encode(rp_whisper *w) {
     if (w->frames) {
         rp_encoder_begin(w->encoder, w->frames, 2 * RP_SOUND_POSITIONS);
         w->frames = NULL;
     } else if (!w->is_encoded) {
         w->is_encoded = rp_encoder_advance(w->encoder);
+        if (w->is_encoded) hand_to_decoder(w);
     } else if (w->n_listening < w->config.decoder.n_layers) {
-        rp_tower_listen(&w->decoder, w->n_listening++, rp_encoder_output(w->encoder));
+        rp_tower_listen(&w->run, w->n_listening++);
     }
     return w->n_listening == w->config.decoder.n_layers;
 }
@@ -122,16 +149,13 @@ const float *rp_whisper_heard(const rp_whisper *whisper, int32_t position) {
 }
 
 float *rp_whisper_decode(rp_whisper *w, const int32_t *tokens, int32_t count, int32_t position) {
-    rp_tower *decoder = &w->decoder;
-    for (int32_t i = 0; i < count; i++) {
-        rp_embeddings_read(&w->embeddings, tokens[i], decoder->config.hidden_size,
-                           rp_row(&decoder->residual, i));
-    }
-    rp_tower_add_positions(decoder, position, count);
-    for (int32_t layer = 0; layer < decoder->config.n_layers; layer++)
-        rp_tower_decode_layer(decoder, layer, position, count);
-    rp_tower_finish(decoder, count - 1, 1);
-    rp_backend_apply(decoder->backend, &w->head, rp_rows_from(decoder->residual, count - 1, 0),
-                     w->logits, 1);
-    return w->logits.data;
+    rp_runner *runner = w->run.runner;
+    rp_tower_begin(&w->run, tokens, position, count);
+    rp_runner_run(runner, w->embed, 0, count);
+    rp_runner_run(runner, w->decoder.add_positions, 0, count);
+    for (int32_t layer = 0; layer < w->config.decoder.n_layers; layer++)
+        rp_tower_run_layer(&w->run, layer);
+    rp_runner_run(runner, w->decoder.last_norm, count - 1, 1);
+    rp_runner_run(runner, w->predict, count - 1, 1);
+    return rp_runner_read(runner, w->logits, 1).data;
 }

@@ -2,8 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
-#include "support/check.h"
+#include "backend/rig.h"
 
 enum { SIZE = 64, HALF = SIZE / 2, GROUP = 3, N_KV_HEADS = 2, N_HEADS = GROUP * N_KV_HEADS };
 enum { N_SPANS = 20, LENGTH = (N_SPANS - 1) * RP_PAGE_TOKENS + 3, N_OBSERVED = 8, STEP = 200 };
@@ -27,17 +26,12 @@ static rp_span span_at(int32_t s, int32_t length) {
                      .shift = s / 8 * 77};
 }
 
-static void step(rp_runner *backend, int32_t begin, int32_t end, shares out) {
-    static const int32_t tokens[STEP];
-    static const uint16_t embedding[SIZE];
+static void step(rp_runner *runner, int32_t begin, int32_t end, shares out) {
     rp_span spans[N_SPANS];
     /* The first item only moves the second one's rows. */
     rp_batch_item items[] = {
-        {.tokens = tokens,
-         .n_tokens = 2,
-         .spans = &(rp_span){N_SPANS, 0, 2, 0, 0, 0},
-         .n_spans = 1},
-        {.tokens = tokens, .n_tokens = end - begin, .spans = spans, .shares_stride = N_SPANS},
+        {.n_tokens = 2, .spans = &(rp_span){N_SPANS, 0, 2, 0, 0, 0}, .n_spans = 1},
+        {.n_tokens = end - begin, .spans = spans, .shares_stride = N_SPANS},
     };
     rp_batch_item *item = &items[1];
     for (; item->n_spans * RP_PAGE_TOKENS < end; item->n_spans++) {
@@ -48,31 +42,31 @@ static void step(rp_runner *backend, int32_t begin, int32_t end, shares out) {
         item->n_observed = end - first;
         item->shares = out[first - (LENGTH - N_OBSERVED)];
     }
-    rp_backend_begin(backend, items, 2, &(rp_embeddings){embedding, RP_MATRIX_F16});
-    for (int32_t i = begin; i < end; i++) {
-        memcpy(rp_row(&backend->activations[RP_HEADS], 2 + i - begin), heads[i], sizeof heads[i]);
-    }
-    rp_backend_store(backend, &(rp_attention_layer){0});
-    rp_backend_observe(backend, &(rp_attention_layer){0});
+    const rp_rows rows = rp_runner_rows(runner, HEADS);
+    for (int32_t i = begin; i < end; i++)
+        memcpy(rp_row(&rows, 2 + i - begin), heads[i], sizeof heads[i]);
+    rp_runner_run(runner, (rp_stage){0, 2}, 0, rp_runner_begin(runner, items, 2));
 }
 
 /* The last tokens go in steps of `chunk`. */
 static void observe(rp_kv_format format, rp_isa isa, int n_threads, int32_t chunk, shares out) {
-    rp_shape shape = {1,       SIZE,       SIZE, 1,
-                      N_HEADS, N_KV_HEADS, SIZE, .attention = {{.score_scale = 0.25F}}};
-    for (int d = 0; d < HALF; d++) shape.attention[RP_FULL].rope_turns[d] = turns(d);
-    const rp_backend_options options = {.kv_format = format, .isa = isa, .n_threads = n_threads};
-    rp_runner *backend;
-    check_ok(rp_backend_create(&options, &shape, &backend, &check_error));
-    check_ok(rp_runner_reserve_pages(backend, N_SPANS + 1, &check_error));
+    double rope_turns[HALF];
+    for (int d = 0; d < HALF; d++) rope_turns[d] = turns(d);
+    rp_program program = attention_program((rp_attention_shape){
+        N_HEADS, N_KV_HEADS, SIZE, .score_scale = 0.25F, .rope_turns = rope_turns});
+    const rp_backend_options options = {
+        .kv_format = format, .isa = isa, .n_threads = n_threads, .max_batch_tokens = 2 + STEP};
+    rig r;
+    rig_open(&r, &program, options, N_SPANS + 1);
     memset(out, 0, sizeof(shares));
     for (int32_t at = 0; at < LENGTH;) {
         const int32_t count = at + STEP < LENGTH ? STEP : chunk;
         const int32_t end = at + count < LENGTH ? at + count : LENGTH;
-        step(backend, at, end, out);
+        step(r.runner, at, end, out);
         at = end;
     }
-    rp_backend_free(&backend);
+    rig_close(&r);
+    rp_program_free(&program);
 }
 
 static void turn(int32_t token, int head, double *out) {

@@ -1,13 +1,15 @@
 """Choosing a device, its limits, its compiled kernels, and what happens when it fails."""
 
+import os
 import re
 
 import pytest
 
+from api.test_sharing import logits_alone
 from engine.test_contract import TINY_FINGERPRINT
 from support.generate import SEEDED, generate, random_ids
 from support.models import write_tiny_model
-from support.program import BUILD, Server, reprise
+from support.program import BUILD, Server, driver, reprise, run
 
 PROMPT = random_ids(200, 1)
 MIB = 1 << 20
@@ -73,8 +75,8 @@ def test_f16_is_refused(grouped_model, device, flag):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"memory": MIB}, "no room for a step; use a smaller --max-batch-tokens"),
-        ({"memory": 3 * MIB}, "no room for the weights; use --weight-format int4"),
+        ({"memory": MIB // 2}, "no room for the weights; use --weight-format int4"),
+        ({"memory": 3 * MIB}, "no room for a step; use a smaller --max-batch-tokens"),
         ({"memory": 100 * MIB}, "room for 32 MiB of KV, not 128; use a smaller --cache-size"),
         ({"usable": 10 * MIB}, "no room for the cache; use .* int4 or a smaller --cache-size"),
     ],
@@ -104,6 +106,13 @@ def test_a_small_gpu_gets_a_cache_and_buffers_that_fit(tmp_path):
     env = fake(gpu=1, memory=200 * MIB, largest=220 << 10)
     with Server(model, *flags, env=env) as server:
         assert generate(server, PROMPT, 6, SEEDED).bits == wanted
+
+
+def test_engines_and_contexts_share_the_weights_on_the_device(tmp_path):
+    """Beside the 64 MiB that attention may need, there is room for these 13 MiB only once."""
+    model = write_tiny_model(tmp_path / "model", num_hidden_layers=8, intermediate_size=4096)
+    env = os.environ | fake(memory=88 * MIB)
+    assert run(driver("api_sharing"), model, "opencl:0", env=env).stdout == logits_alone(model)
 
 
 def test_a_failed_build_shows_what_the_compiler_says(grouped_model, device, tmp_path):

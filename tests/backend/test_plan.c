@@ -23,15 +23,16 @@ static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_s
     static rp_run runs[ROOM];
     static int32_t split[ROOM], members[ROOM];
     static rp_attention_task tasks[ROOM];
-    rp_attention_plan plan = {.group = group,
-                              .window = window,
+    static rp_attention_shape shape;
+    shape = (rp_attention_shape){.n_heads = group, .n_kv_heads = 1, .window = window};
+    rp_attention_plan plan = {.shape = &shape,
                               .n_threads = n_threads,
                               .max_states = max_states,
                               .runs = runs,
                               .split = split,
                               .members = members,
                               .tasks = tasks};
-    rp_plan_attention(&plan, items, n_items);
+    rp_plan_attention(&plan, items, n_items, RP_ALL_ROWS);
     return plan;
 }
 
@@ -70,8 +71,9 @@ TEST(a_window_leaves_out_the_segments_before_it) {
 
 /* A bit for each segment in which some row of the run sees a token. */
 static int segments_seen(const rp_attention_plan *plan, const rp_run *run) {
-    const int32_t oldest = rp_plan_start(plan, run->index + run->first / plan->group);
-    const int32_t newest = run->index + (run->first + run->count - 1) / plan->group;
+    const int32_t oldest =
+        rp_visible_tokens(plan->shape, run->index + run->first / plan->shape->n_heads).begin;
+    const int32_t newest = run->index + (run->first + run->count - 1) / plan->shape->n_heads;
     assert_int_equal(run->first_span, oldest / 64);
     return (2 << newest / 1024) - (1 << oldest / 1024);
 }

@@ -2,14 +2,15 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/rig.h"
 #include "kv/seq.h"
-#include "support/check.h"
 
 enum { SIZE = 64, HALF = SIZE / 2, N_HEADS = 2, N_PAGES = 40, N_SLOTS = N_PAGES * RP_PAGE_TOKENS };
 
 typedef struct {
-    rp_runner *backend;
+    double turns[HALF];
+    rp_program program;
+    rig rig;
     rp_pages pool;
     rp_seq seq;
     uint64_t seed;
@@ -20,15 +21,14 @@ static bench the_bench;
 
 static bench *bench_open(rp_kv_format format) {
     bench *b = &the_bench;
-    rp_shape shape = {1, SIZE, SIZE, 1, N_HEADS, 1, SIZE, .attention = {{.score_scale = 0.125F}}};
-    for (int i = 0; i < HALF; i++)
-        shape.attention[RP_FULL].rope_turns[i] = pow(10000, -(double)i / HALF) / (2 * M_PI);
+    for (int i = 0; i < HALF; i++) b->turns[i] = pow(10000, -(double)i / HALF) / (2 * M_PI);
+    b->program = attention_program(
+        (rp_attention_shape){N_HEADS, 1, SIZE, .score_scale = 0.125F, .rope_turns = b->turns});
     const rp_backend_options options = {RP_WEIGHTS_F16, format, rp_isa_best(), 2,
                                         .max_batch_tokens = 512};
     b->seed = 1;
     b->seq = (rp_seq){0};
-    check_ok(rp_backend_create(&options, &shape, &b->backend, &check_error));
-    check_ok(rp_runner_reserve_pages(b->backend, N_PAGES, &check_error));
+    rig_open(&b->rig, &b->program, options, N_PAGES);
     check_ok(rp_pages_init(&b->pool, N_PAGES, NULL, NULL, &check_error));
     check_ok(rp_seq_reserve(&b->seq, N_SLOTS, &check_error));
     return b;
@@ -37,19 +37,20 @@ static bench *bench_open(rp_kv_format format) {
 static void bench_close(bench *b) {
     rp_seq_clear(&b->seq, &b->pool);
     rp_pages_free(&b->pool);
-    rp_backend_free(&b->backend);
+    rig_close(&b->rig);
+    rp_program_free(&b->program);
 }
 
 static double turned(const bench *b, const float *x, int d, int32_t position) {
-    const double angle =
-        2 * M_PI * b->backend->shape.attention[RP_FULL].rope_turns[d % HALF] * position;
+    const double angle = 2 * M_PI * b->turns[d % HALF] * position;
     return x[d] * cos(angle) + (d < HALF ? -x[d + HALF] : x[d - HALF]) * sin(angle);
 }
 
 /* The relative error of the newest token's attention. */
 static double error_of_last(const bench *b, int32_t row) {
-    const float *queries = rp_row(&b->backend->activations[RP_HEADS], row);
-    const float *got = rp_row(&b->backend->activations[RP_ATTENDED], row);
+    const rp_rows heads = rp_runner_rows(b->rig.runner, HEADS),
+                  attended = rp_runner_rows(b->rig.runner, ATTENDED);
+    const float *queries = rp_row(&heads, row), *got = rp_row(&attended, row);
     double error = 0, norm = 0;
     for (int head = 0; head < N_HEADS; head++) {
         double query[SIZE], sums[SIZE] = {0}, total = 0;
@@ -75,28 +76,21 @@ static double error_of_last(const bench *b, int32_t row) {
 
 /* Appends random tokens, in one step. */
 static void append(bench *b, int32_t count) {
-    static const int32_t tokens[512];
-    static const uint16_t embedding[SIZE];
     rp_seq_extend(&b->seq, &b->pool, count);
-    const rp_batch_item item = {.tokens = tokens,
-                                .n_tokens = count,
-                                .n_outputs = 1,
-                                .spans = b->seq.spans,
-                                .n_spans = b->seq.n_spans};
-    rp_backend_begin(b->backend, &item, 1, &(rp_embeddings){embedding, RP_MATRIX_F16});
-    for (const rp_piece *p = b->backend->pieces; p < b->backend->pieces + b->backend->n_pieces;
-         p++) {
-        for (int32_t i = 0; i < p->count; i++) {
-            float *heads = rp_row(&b->backend->activations[RP_HEADS], p->row + i);
-            for (int d = 0; d < (N_HEADS + 2) * SIZE; d++) heads[d] = random_normal(&b->seed);
-            memcpy(b->keys[p->page * RP_PAGE_TOKENS + p->slot + i], heads + N_HEADS * SIZE,
-                   sizeof b->keys[0]);
-            memcpy(b->values[p->page * RP_PAGE_TOKENS + p->slot + i], heads + (N_HEADS + 1) * SIZE,
-                   sizeof b->values[0]);
-        }
+    const rp_batch_item item = {
+        .n_tokens = count, .n_outputs = 1, .spans = b->seq.spans, .n_spans = b->seq.n_spans};
+    const rp_rows rows = rp_runner_rows(b->rig.runner, HEADS);
+    for (int32_t i = 0; i < count; i++) {
+        const int32_t index = b->seq.length - count + i;
+        const rp_span *span = &item.spans[rp_item_span_at(&item, index)];
+        const int32_t slot = span->page * RP_PAGE_TOKENS + span->first + index - span->index;
+        float *heads = rp_row(&rows, i);
+        for (int d = 0; d < (N_HEADS + 2) * SIZE; d++) heads[d] = random_normal(&b->seed);
+        memcpy(b->keys[slot], heads + N_HEADS * SIZE, sizeof b->keys[0]);
+        memcpy(b->values[slot], heads + (N_HEADS + 1) * SIZE, sizeof b->values[0]);
     }
-    rp_backend_store(b->backend, &(rp_attention_layer){0});
-    rp_backend_attend(b->backend, &(rp_attention_layer){0});
+    rp_runner_run(b->rig.runner, (rp_stage){0, b->program.n_ops}, 0,
+                  rp_runner_begin(b->rig.runner, &item, 1));
 }
 
 static void move_from(bench *b, int32_t first_span, int32_t distance) {

@@ -22,7 +22,7 @@ static void print_logits(rp_model *model, int32_t n_rows) {
 
 static rp_status run(rp_model *model, const rp_tokens *tokens, rp_error *err) {
     const int32_t n = (int32_t)tokens->count;
-    const int32_t chunk = rp_runner_get_options(rp_model_runner(model))->max_batch_tokens;
+    const int32_t chunk = rp_runner_max_rows(rp_model_runner(model));
     rp_pages pool;
     rp_seq seq = {0};
     RP_TRY(rp_runner_reserve_pages(rp_model_runner(model), rp_pages_for(n), err));

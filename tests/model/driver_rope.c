@@ -8,9 +8,10 @@
  *     's' BEGIN BY      shifts the tokens from this position on */
 #include <stdio.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/rope.h"
 #include "kv/edit.h"
 #include "model/model.h"
+#include "model/shared.h"
 
 enum { N_PAGES = 256 };
 
@@ -35,9 +36,9 @@ static rp_status obey(rp_model *model, rp_seq *seq, rp_pages *pool, const int32_
     if (words[0] == 't') return append(model, seq, pool, words[1], err);
     if (words[0] == 'r') return rp_seq_remove(seq, 1, pool, words[1], words[2], err);
     if (words[0] == 's') return rp_seq_shift(seq, pool, words[1], -1, words[2], err);
-    const rp_shape *shape = &rp_model_runner(model)->shape;
-    float angles[RP_MAX_HEAD];
-    rp_rope_angles(shape, RP_FULL, words[1], angles);
+    const rp_attention_shape *shape = &rp_model_shared(model)->decoder.program.shapes[0];
+    float angles[RP_MAX_HEAD + 1];
+    rp_rope_fill_row(shape, words[1], angles);
     fwrite(angles, sizeof *angles, (size_t)shape->head_size, stdout);
     return RP_OK;
 }

@@ -4,19 +4,17 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/prefetch.h"
 
-enum { MERGED_STATES = 24 }; /* worth a hand-over */
+enum { MERGED_STATES = 24 }; /* Merging fewer costs less than waking another thread. */
 
 typedef struct {
-    const rp_runner *backend;
-    const rp_attention_layer *layer;
+    const rp_cpu_layer *layer;
     const rp_attention_plan *plan;
     int32_t n_merge_tasks;
 } pass;
 
 /* One task's view: a KV head, and a thread's scratch cut into RP_ATTEND_ROWS of each kind. */
 typedef struct {
-    const rp_runner *backend;
-    const rp_attention_layer *layer;
+    const rp_cpu_layer *layer;
     const rp_attention_plan *plan;
     int32_t head;
     size_t query_size, state_size;
@@ -24,10 +22,13 @@ typedef struct {
 } head_view;
 
 static head_view view_head(const pass *p, int32_t head, int thread) {
-    const int size = p->backend->codec.size;
-    head_view v = {p->backend,          p->layer, p->plan, head, rp_query_size(size),
-                   rp_state_size(size), 0,        0,       0};
-    v.queries = rp_row(&p->backend->scratch, thread);
+    const int size = p->layer->codec.size;
+    head_view v = {p->layer,
+                   p->plan,
+                   head,
+                   rp_query_size(size),
+                   rp_state_size(size),
+                   .queries = rp_row(&p->layer->cpu->scratch, thread)};
     v.states = v.queries + RP_ATTEND_ROWS * v.query_size;
     v.totals = v.states + RP_ATTEND_ROWS * v.state_size;
     return v;
@@ -36,7 +37,7 @@ static head_view view_head(const pass *p, int32_t head, int thread) {
 static float *split_states(const head_view *v, const rp_run *run, int32_t segment) {
     const int32_t index = v->head * v->plan->n_states + run->state +
                           (segment - rp_run_first_segment(run)) * run->count;
-    return v->backend->states + (size_t)index * v->state_size;
+    return v->layer->cpu->states + (size_t)index * v->state_size;
 }
 
 /* A task's rows. Each query is prepared for one shift at a time, when a span first needs it. */
@@ -53,22 +54,22 @@ static const int64_t UNPREPARED = INT64_MIN;
 
 /* Adds a run's rows, with cleared states. */
 static void add_rows(const head_view *v, const rp_run *run, float *states, row_set *set) {
-    const int32_t group = v->plan->group;
+    const int32_t group = v->layer->group;
     for (int32_t r = 0; r < run->count; r++) {
         const int32_t token = (run->first + r) / group, at = set->count++;
         set->sources[at].row = run->row + token;
         set->sources[at].head = v->head * group + (run->first + r) % group;
         set->sources[at].shift = UNPREPARED;
-        set->rows[at] =
-            (rp_attention_row){v->queries + at * v->query_size, states + r * v->state_size,
-                               rp_plan_start(v->plan, run->index + token), run->index + token + 1};
-        rp_state_clear(set->rows[at].state, v->backend->codec.size);
+        const rp_range seen = rp_visible_tokens(v->layer->shape, run->index + token);
+        set->rows[at] = (rp_attention_row){v->queries + at * v->query_size,
+                                           states + r * v->state_size, seen.begin, seen.end};
+        rp_state_clear(set->rows[at].state, v->layer->codec.size);
     }
 }
 
 static void prepare_query(const head_view *v, row_set *set, int32_t at, int64_t shift) {
     if (set->sources[at].shift == shift) return;
-    rp_read_query(v->backend, v->layer, set->sources[at].row, set->sources[at].head, shift,
+    rp_read_query(v->layer, set->sources[at].row, set->sources[at].head, shift,
                   v->queries + at * v->query_size);
     set->sources[at].shift = shift;
 }
@@ -76,28 +77,27 @@ static void prepare_query(const head_view *v, row_set *set, int32_t at, int64_t 
 /* Takes `n_rows` of the set through the run's spans [begin, end), which lie in one segment. */
 static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, int32_t end,
                          row_set *set, int32_t first_row, int32_t n_rows) {
-    const rp_runner *b = v->backend;
+    const rp_cpu_layer *layer = v->layer;
     if (end > run->n_spans) end = run->n_spans;
     for (int32_t s = begin; s < end;) {
         const int64_t shift = run->spans[s].shift;
         rp_tile tiles[RP_SEGMENT + RP_TILES_AHEAD], *tile = tiles;
-        rp_attention attention = {tiles, 0, 0, set->rows + first_row, n_rows, b->codec.size};
+        rp_attention attention = {tiles, 0, 0, set->rows + first_row, n_rows, layer->codec.size};
         for (; s < end && run->spans[s].shift == shift; s++, attention.n_tiles++) {
-            *tile++ = rp_span_tile(b, &run->spans[s], v->layer->index, v->head);
+            *tile++ = rp_span_tile(layer, &run->spans[s], v->head);
         }
         /* The next segment is most often this thread's next task. */
         while (attention.n_ahead < RP_TILES_AHEAD && s + attention.n_ahead < run->n_spans) {
-            *tile++ =
-                rp_span_tile(b, &run->spans[s + attention.n_ahead++], v->layer->index, v->head);
+            *tile++ = rp_span_tile(layer, &run->spans[s + attention.n_ahead++], v->head);
         }
         for (int32_t r = 0; r < n_rows; r++) prepare_query(v, set, first_row + r, shift);
-        b->kernels->attend[b->codec.format](&attention);
+        layer->codec.kernels->attend[layer->codec.format](&attention);
     }
 }
 
 static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
                          const float *states) {
-    const int size = v->backend->codec.size;
+    const int size = v->layer->codec.size;
     for (int32_t r = 0; r < run->count; r++) {
         float *total = v->totals + r * v->state_size;
         if (segment == rp_run_first_segment(run)) rp_state_clear(total, size);
@@ -105,42 +105,44 @@ static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
     }
 }
 
-static void write_outputs(const head_view *v, const rp_run *run) {
-    const rp_runner *b = v->backend;
-    const int32_t group = b->group, head_size = b->shape.head_size;
+static void write_outputs(const head_view *v, const rp_run *run, float *totals) {
+    const rp_cpu_layer *layer = v->layer;
+    const int32_t group = layer->group, head_size = layer->shape->head_size;
     for (int32_t r = 0; r < run->count; r++) {
         const int32_t token = (run->first + r) / group, head = (run->first + r) % group;
-        float *total = v->totals + r * v->state_size;
-        float *out = rp_row(&b->activations[RP_ATTENDED], run->row + token);
-        rp_state_finish(&b->codec, total);
+        float *total = totals + r * v->state_size;
+        float *out = rp_row(&layer->output, run->out_row + token);
+        rp_state_finish(&layer->codec, total);
         memcpy(out + (v->head * group + head) * head_size, total, (size_t)head_size * sizeof *out);
     }
 }
 
 /* The rows' heads, and where their outputs go. */
-static void prefetch_rows(const rp_runner *b, const row_set *set) {
-    const size_t size = (size_t)b->shape.head_size * sizeof(float);
+static void prefetch_rows(const rp_cpu_layer *layer, const rp_run *run, const row_set *set) {
+    const size_t size = (size_t)layer->shape->head_size * sizeof(float);
     for (int32_t r = 0; r < set->count; r++) {
-        const int32_t row = set->sources[r].row, at = set->sources[r].head * b->shape.head_size;
-        rp_prefetch(rp_row(&b->activations[RP_HEADS], row) + at, size);
-        rp_prefetch_to_write(rp_row(&b->activations[RP_ATTENDED], row) + at, size);
+        const int32_t row = set->sources[r].row,
+                      at = set->sources[r].head * layer->shape->head_size;
+        rp_prefetch(rp_row(&layer->heads, row) + at, size);
+        rp_prefetch_to_write(rp_row(&layer->output, row - run->row + run->out_row) + at, size);
     }
 }
 
 static void attend_whole(const head_view *v, const rp_run *run) {
     row_set set = {.count = 0};
     add_rows(v, run, v->states, &set);
-    prefetch_rows(v->backend, &set);
+    prefetch_rows(v->layer, run, &set);
     const int32_t first = rp_run_first_segment(run);
+    const bool merges = !v->layer->shape->is_one_segment;
     for (int32_t segment = first; segment < rp_run_end_segment(run); segment++) {
-        for (int32_t r = 0; segment > first && r < run->count; r++) {
-            rp_state_clear(v->states + r * v->state_size, v->backend->codec.size);
+        for (int32_t r = 0; merges && segment > first && r < run->count; r++) {
+            rp_state_clear(v->states + r * v->state_size, v->layer->codec.size);
         }
         attend_spans(v, run, rp_larger(segment * RP_SEGMENT, run->first_span),
                      (segment + 1) * RP_SEGMENT, &set, 0, run->count);
-        merge_states(v, run, segment, v->states);
+        if (merges) merge_states(v, run, segment, v->states);
     }
-    write_outputs(v, run);
+    write_outputs(v, run, merges ? v->totals : v->states);
 }
 
 /* All the members' rows go through the shared pages together; then each through its own. */
@@ -180,7 +182,7 @@ static void attend_task(void *context, int index, int thread) {
 static void merge_task(void *context, int index, int thread) {
     const pass *p = context;
     const rp_attention_plan *plan = p->plan;
-    const int32_t total = plan->n_split * p->backend->shape.n_kv_heads;
+    const int32_t total = plan->n_split * p->layer->shape->n_kv_heads;
     const int32_t end = rp_cut(total, p->n_merge_tasks, index + 1);
     for (int32_t i = rp_cut(total, p->n_merge_tasks, index); i < end; i++) {
         const head_view v = view_head(p, i / plan->n_split, thread);
@@ -189,7 +191,7 @@ static void merge_task(void *context, int index, int thread) {
              segment++) {
             merge_states(&v, run, segment, split_states(&v, run, segment));
         }
-        write_outputs(&v, run);
+        write_outputs(&v, run, v.totals);
     }
 }
 
@@ -199,26 +201,28 @@ static uint64_t slots_seen(uint64_t n, uint64_t window) {
     return growing * (growing + 1) / 2 + (n - growing) * window;
 }
 
-static void count_work(rp_runner *b, const rp_attention_plan *plan) {
-    const rp_shape *s = &b->shape;
-    const uint64_t window = (uint64_t)plan->window;
-    for (const rp_batch_item *item = b->items; item < b->items + b->n_items; item++) {
-        const int32_t length = rp_item_length(item), old = length - item->n_tokens;
-        const uint64_t pairs =
-            slots_seen((uint64_t)length, window) - slots_seen((uint64_t)old, window);
-        b->profile.multiply_adds += 2 * pairs * s->n_heads * s->head_size;
-        b->profile.bytes_read +=
-            (uint64_t)(length - rp_plan_start(plan, old)) * s->n_kv_heads * b->tile_size / RP_TILE;
-    }
+static void count_work(const rp_cpu_layer *layer, const rp_batch_item *item, rp_profile *profile) {
+    const rp_attention_shape *s = layer->shape;
+    const int32_t n_tokens = rp_item_rows(item, layer->cpu->rows), length = rp_item_length(item);
+    if (n_tokens == 0) return;
+    const uint64_t pairs = s->mask == RP_CAUSAL ? slots_seen(length, s->window) -
+                                                      slots_seen(length - n_tokens, s->window)
+                                                : (uint64_t)n_tokens * length;
+    const int32_t n_read = length - rp_visible_tokens(s, length - n_tokens).begin;
+    profile->multiply_adds += 2 * pairs * s->n_heads * s->head_size;
+    profile->bytes_read += (uint64_t)n_read * s->n_kv_heads * layer->tile_size / RP_TILE;
 }
 
-void rp_cpu_attend(rp_runner *backend, const rp_attention_layer *layer) {
-    const rp_attention_plan *plan = &backend->kinds[layer->kind].plan;
-    const int32_t n_kv_heads = backend->shape.n_kv_heads;
-    pass p = {backend, layer, plan,
-              rp_task_count(backend, plan->n_states * n_kv_heads, MERGED_STATES)};
-    rp_run_tasks(backend, RP_TIME_ATTENTION, attend_task, &p, plan->n_tasks * n_kv_heads);
-    if (plan->n_split > 0)
-        rp_run_tasks(backend, RP_TIME_ATTENTION, merge_task, &p, p.n_merge_tasks);
-    count_work(backend, plan);
+void rp_cpu_attend(rp_cpu *cpu, const rp_op *op) {
+    const rp_cpu_layer layer = rp_cpu_find_layer(cpu, op);
+    const rp_batch_item *items = rp_step_items(cpu->step, layer.shape);
+    const int32_t n_items = cpu->step->n_items, n_kv_heads = layer.shape->n_kv_heads;
+    rp_attention_plan *plan = &cpu->plans[op->attention.shape];
+    if (!cpu->is_planned[op->attention.shape]) rp_plan_attention(plan, items, n_items, cpu->rows);
+    cpu->is_planned[op->attention.shape] = true;
+
+    pass p = {&layer, plan, rp_task_count(cpu, plan->n_states * n_kv_heads, MERGED_STATES)};
+    rp_run_tasks(cpu, RP_TIME_ATTENTION, attend_task, &p, plan->n_tasks * n_kv_heads);
+    if (plan->n_split > 0) rp_run_tasks(cpu, RP_TIME_ATTENTION, merge_task, &p, p.n_merge_tasks);
+    for (int32_t i = 0; i < n_items; i++) count_work(&layer, &items[i], &cpu->runner->profile);
 }

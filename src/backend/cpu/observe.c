@@ -11,9 +11,8 @@ enum { TASK_TILES = 8 }; /* worth preparing the queries and a hand-over */
 /* One item in one layer. Each KV head's query rows are cut into runs, and as many runs as have room
  * for their masses make a round. */
 typedef struct {
-    const rp_runner *backend;
     const rp_batch_item *item;
-    const rp_attention_layer *layer;
+    const rp_cpu_layer *layer;
     int32_t row, index; /* of the first observed token: in the step, and in its sequence */
     int32_t run_rows, runs_per_head;
     int32_t first_run; /* of the round */
@@ -29,29 +28,29 @@ typedef struct {
 static run find_run(const pass *p, int32_t in_round) {
     const int32_t number = p->first_run + in_round, first = number % p->runs_per_head * p->run_rows;
     return (run){number / p->runs_per_head, first,
-                 rp_smaller(p->run_rows, p->item->n_observed * p->backend->group - first),
+                 rp_smaller(p->run_rows, p->item->n_observed * p->layer->group - first),
                  p->masses + (size_t)in_round * p->run_rows * p->item->n_spans};
 }
 
 static void prepare_rows(const pass *p, const run *r, int64_t shift, int thread,
                          rp_attention_row *rows) {
-    const rp_runner *b = p->backend;
-    const int32_t group = b->group;
-    const size_t query_size = rp_query_size(b->codec.size);
+    const rp_cpu_layer *layer = p->layer;
+    const int32_t group = layer->group;
+    const size_t query_size = rp_query_size(layer->codec.size);
     for (int32_t i = 0; i < r->count; i++) {
         const int32_t token = (r->first + i) / group, member = (r->first + i) % group;
-        float *query =
-            rp_row(&b->scratch, thread) + i * (query_size + rp_state_size(b->codec.size));
-        rp_read_query(b, p->layer, p->row + token, r->head * group + member, shift, query);
-        const int32_t start = rp_plan_start(&b->kinds[p->layer->kind].plan, p->index + token);
-        rows[i] = (rp_attention_row){query, query + query_size, start, p->index + token + 1};
+        float *query = rp_row(&layer->cpu->scratch, thread) +
+                       i * (query_size + rp_state_size(layer->codec.size));
+        rp_read_query(layer, p->row + token, r->head * group + member, shift, query);
+        const rp_range seen = rp_visible_tokens(layer->shape, p->index + token);
+        rows[i] = (rp_attention_row){query, query + query_size, seen.begin, seen.end};
     }
 }
 
 static void weigh_tiles(void *context, int task, int thread) {
     const pass *p = context;
-    const rp_runner *b = p->backend;
-    const int size = b->codec.size;
+    const rp_cpu_layer *layer = p->layer;
+    const int size = layer->codec.size;
     const run r = find_run(p, task / p->n_parts);
     const int32_t n_spans = p->item->n_spans, part = task % p->n_parts;
     const int32_t begin = rp_cut(n_spans, p->n_parts, part);
@@ -64,15 +63,14 @@ static void weigh_tiles(void *context, int task, int thread) {
         }
         rp_tile tiles[1 + RP_TILES_AHEAD];
         const int32_t n_ahead = rp_smaller(RP_TILES_AHEAD, end - s - 1);
-        for (int32_t i = 0; i <= n_ahead; i++)
-            tiles[i] = rp_span_tile(b, span + i, p->layer->index, r.head);
+        for (int32_t i = 0; i <= n_ahead; i++) tiles[i] = rp_span_tile(layer, span + i, r.head);
         for (int32_t i = 0; i < r.count; i++) rp_state_clear(rows[i].state, size);
-        b->kernels->attend[b->codec.format](&(rp_attention){.tiles = tiles,
-                                                            .n_tiles = 1,
-                                                            .n_ahead = n_ahead,
-                                                            .rows = rows,
-                                                            .n_rows = r.count,
-                                                            .size = size});
+        layer->codec.kernels->attend[layer->codec.format](&(rp_attention){.tiles = tiles,
+                                                                          .n_tiles = 1,
+                                                                          .n_ahead = n_ahead,
+                                                                          .rows = rows,
+                                                                          .n_rows = r.count,
+                                                                          .size = size});
         for (int32_t i = 0; i < r.count; i++) {
             float *lanes = rows[i].state + size;
             r.masses[(size_t)i * n_spans + s] = (rp_mass){rp_fold_lanes(lanes), lanes[RP_LANES]};
@@ -80,43 +78,26 @@ static void weigh_tiles(void *context, int task, int thread) {
     }
 }
 
-void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares) {
-    float top = RP_NO_LEVEL;
-    for (int32_t s = 0; s < n_spans; s++) top = rp_max(masses[s].level, top);
-    double total = 0;
-    for (int32_t s = 0; s < n_spans; s++) {
-        masses[s].sum *= rp_exp2(masses[s].level - top, &rp_exp2_fine);
-        total += masses[s].sum;
-    }
-    const double scale = RP_WHOLE_SHARE / total;
-    for (int32_t s = 0; s < n_spans; s++) {
-        /* Weights that overflow give NaN, which must not be converted. */
-        const double share = masses[s].sum * scale;
-        if (share > 0 && share < 2.0 * RP_WHOLE_SHARE) shares[s] += (uint64_t)share;
-    }
-}
-
-static void observe_item(rp_runner *b, const rp_batch_item *item, int32_t end_row,
-                         const rp_attention_layer *layer) {
-    const int32_t group = b->group, n_rows = item->n_observed * group;
+static void observe_item(const rp_cpu_layer *layer, const rp_batch_item *item, int32_t end_row) {
+    const rp_cpu *cpu = layer->cpu;
+    const int32_t group = layer->group, n_rows = item->n_observed * group;
     const int32_t most_rows = (int32_t)(RP_STATES_SIZE / sizeof(rp_mass) / item->n_spans);
     if (most_rows == 0) return;
     pass p = {
-        .backend = b,
         .item = item,
         .layer = layer,
         .row = end_row - item->n_observed,
         .index = rp_item_length(item) - item->n_observed,
         .run_rows = rp_smaller(rp_smaller(RP_ATTEND_ROWS, n_rows), most_rows),
-        .masses = (rp_mass *)b->states,
+        .masses = (rp_mass *)cpu->states,
     };
     p.runs_per_head = rp_divide_up(n_rows, p.run_rows);
-    const int32_t n_runs = p.runs_per_head * b->shape.n_kv_heads;
+    const int32_t n_runs = p.runs_per_head * layer->shape->n_kv_heads;
     while (p.first_run < n_runs) {
         const int32_t count = rp_smaller(n_runs - p.first_run, most_rows / p.run_rows);
-        p.n_parts = rp_smaller(rp_task_count(b, item->n_spans, TASK_TILES),
-                               rp_divide_up(4 * (int64_t)b->options.n_threads, count));
-        rp_run_tasks(b, RP_TIME_ATTENTION, weigh_tiles, &p, count * p.n_parts);
+        p.n_parts = rp_smaller(rp_task_count(cpu, item->n_spans, TASK_TILES),
+                               rp_divide_up(4 * (int64_t)cpu->n_threads, count));
+        rp_run_tasks(cpu, RP_TIME_ATTENTION, weigh_tiles, &p, count * p.n_parts);
         for (int32_t k = 0; k < count; k++) {
             const run r = find_run(&p, k);
             for (int32_t i = 0; i < r.count; i++) {
@@ -128,11 +109,13 @@ static void observe_item(rp_runner *b, const rp_batch_item *item, int32_t end_ro
     }
 }
 
-void rp_cpu_observe(rp_runner *backend, const rp_attention_layer *layer) {
+void rp_cpu_observe(const rp_cpu *cpu, const rp_op *op) {
     int32_t end_row = 0;
-    for (int32_t i = 0; i < backend->n_items; i++) {
-        const rp_batch_item *item = &backend->items[i];
+    for (int32_t i = 0; i < cpu->step->n_items; i++) {
+        const rp_batch_item *item = &cpu->step->items[i];
         end_row += item->n_tokens;
-        if (item->n_observed > 0) observe_item(backend, item, end_row, layer);
+        if (item->n_observed == 0) continue;
+        const rp_cpu_layer layer = rp_cpu_find_layer(cpu, op);
+        observe_item(&layer, item, end_row);
     }
 }

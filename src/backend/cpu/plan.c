@@ -9,23 +9,17 @@ enum {
     TASK_TILES = 16,      /* passes of one row over one tile that are worth a hand-over */
 };
 
-/* The span that holds the oldest token that the token with this index sees. */
-static int32_t first_seen(const rp_attention_plan *plan, const rp_batch_item *item, int32_t index) {
-    return rp_item_span_at(item, rp_plan_start(plan, index));
-}
-
-static int32_t first_new_index(const rp_batch_item *item) {
-    return rp_item_length(item) - item->n_tokens;
-}
-
 static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_item *items,
-                               int32_t n_items) {
+                               int32_t n_items, rp_row_set rows) {
     int32_t run_rows = RP_ATTEND_ROWS;
     for (; run_rows > 1; run_rows /= 2) {
         int64_t n_tasks = 0, n_tiles = 0;
         for (const rp_batch_item *item = items; item < items + n_items; item++) {
-            const int64_t n_rows = (int64_t)item->n_tokens * plan->group;
-            const int32_t n_spans = item->n_spans - first_seen(plan, item, first_new_index(item));
+            const int32_t n_tokens = rp_item_rows(item, rows), length = rp_item_length(item);
+            const int64_t n_rows = (int64_t)n_tokens * rp_head_group(plan->shape);
+            const rp_range seen =
+                rp_visible_spans(plan->shape, item, length - n_tokens, length - 1);
+            const int32_t n_spans = seen.end - seen.begin;
             n_tasks += (int64_t)rp_divide_up(n_rows, run_rows) * rp_divide_up(n_spans, RP_SEGMENT);
             n_tiles += n_rows * n_spans;
         }
@@ -35,18 +29,21 @@ static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_ite
 }
 
 /* The last rows see the most, so they come first and the smallest tasks are left for the end. */
-static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t row) {
+static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t n_tokens,
+                     int32_t row, int32_t out_row) {
+    const int32_t group = rp_head_group(plan->shape);
     rp_run run = {.spans = item->spans,
-                  .n_spans = item->n_spans,
                   .row = row,
-                  .index = first_new_index(item),
+                  .out_row = out_row,
+                  .index = rp_item_length(item) - n_tokens,
                   .state = -1};
-    for (int32_t end = item->n_tokens * plan->group; end > 0; end = run.first) {
+    for (int32_t end = n_tokens * group; end > 0; end = run.first) {
         run.count = end < plan->run_rows ? end : plan->run_rows;
         run.first = end - run.count;
-        while (run.spans[run.n_spans - 1].index > run.index + (end - 1) / plan->group)
-            run.n_spans--;
-        run.first_span = first_seen(plan, item, run.index + run.first / plan->group);
+        const rp_range seen = rp_visible_spans(plan->shape, item, run.index + run.first / group,
+                                               run.index + (end - 1) / group);
+        run.first_span = seen.begin;
+        run.n_spans = seen.end;
         run.planned_until = rp_run_first_segment(&run);
         plan->runs[plan->n_runs++] = run;
     }
@@ -101,11 +98,15 @@ static void gather(rp_attention_plan *plan, int32_t leader, int32_t segment) {
     plan->tasks[plan->n_tasks++] = task;
 }
 
-void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int32_t n_items) {
+void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int32_t n_items,
+                       rp_row_set rows) {
     plan->n_runs = plan->n_split = plan->n_members = plan->n_tasks = plan->n_states = 0;
-    plan->run_rows = choose_run_rows(plan, items, n_items);
-    for (int32_t i = 0, row = 0; i < n_items; row += items[i++].n_tokens) {
-        add_runs(plan, &items[i], row);
+    plan->run_rows = choose_run_rows(plan, items, n_items, rows);
+    for (int32_t i = 0, end = 0, out_row = 0; i < n_items; i++) {
+        const int32_t n_tokens = rp_item_rows(&items[i], rows);
+        end += items[i].n_tokens;
+        add_runs(plan, &items[i], n_tokens, end - n_tokens, out_row);
+        out_row += n_tokens;
     }
     for (int32_t i = 0; i < plan->n_runs; i++) place_run(plan, i);
 

@@ -1,25 +1,24 @@
 /* backend/cpu/plan.h: how a step's attention is cut into tasks. One plan serves every KV head of
- * every layer with the same window. It decides the speed only: any plan gives the same bits.
+ * every layer with the same shape. It decides the speed only: any plan gives the same bits.
  *
- * For one KV head, an item has `group` query rows for each token. They are cut into runs of at most
- * RP_ATTEND_ROWS. A prefill has runs enough for all threads, so each is one task, over all of its
- * segments. A short run, as in decoding, is split instead into a task for each segment, and runs
- * that hold the same pages there share that task, which reads the pages once. Where that still
- * leaves threads without work, the runs are made shorter. */
+ * For one KV head, an item has a query row for each head of its group, in each token. They are cut
+ * into runs of at most RP_ATTEND_ROWS. A prefill has runs enough for all threads, so each is one
+ * task, over all of its segments. A short run, as in decoding, is split instead into a task for
+ * each segment, and runs that hold the same pages there share that task, which reads the pages
+ * once. Where that still leaves threads without work, the runs are made shorter. */
 #ifndef RP_BACKEND_CPU_PLAN_H
 #define RP_BACKEND_CPU_PLAN_H
 
 #include <stddef.h>
 
-#include "backend/batch.h"
-#include "kernel/tile.h"
+#include "backend/step.h"
 
 typedef struct {
     const rp_span *spans;
     int32_t first_span, n_spans; /* its rows see no span outside this range */
-    int32_t row;                 /* the step's row of the item's first token */
-    int32_t index;               /* that token's index within its sequence */
-    int32_t first, count;        /* its query rows, counted within the item */
+    int32_t row, out_row;  /* of the item's first token that attends: its queries, and its output */
+    int32_t index;         /* that token's index within its sequence */
+    int32_t first, count;  /* its query rows, counted within the item */
     int32_t state;         /* if it is split: the first of its [segment][count] states; else -1 */
     int32_t planned_until; /* the first segment that is not yet in a task */
 } rp_run;
@@ -32,8 +31,7 @@ typedef struct {
 
 typedef struct {
     /* Set by the owner, with the arrays. */
-    int32_t group;
-    int32_t window;    /* or 0 */
+    const rp_attention_shape *shape;
     int32_t n_threads; /* for each KV head, rounded up */
     int32_t max_states;
 
@@ -46,13 +44,8 @@ typedef struct {
 } rp_attention_plan;
 
 static inline size_t rp_plan_max_runs(const rp_attention_plan *plan, int32_t n_tokens) {
-    return (size_t)n_tokens * (size_t)(plan->group / RP_ATTEND_ROWS + 1) +
+    return (size_t)n_tokens * (size_t)(rp_head_group(plan->shape) / RP_ATTEND_ROWS + 1) +
            2 * (size_t)plan->n_threads;
-}
-
-/* The index of the oldest token that the token with this index sees. */
-static inline int32_t rp_plan_start(const rp_attention_plan *plan, int32_t index) {
-    return plan->window > 0 ? rp_larger(index + 1 - plan->window, 0) : 0;
 }
 
 /* Segments before this one would add exactly nothing, so they are left out. */
@@ -64,6 +57,7 @@ static inline int32_t rp_run_end_segment(const rp_run *run) {
     return (run->n_spans + RP_SEGMENT - 1) / RP_SEGMENT;
 }
 
-void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int32_t n_items);
+void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int32_t n_items,
+                       rp_row_set rows);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef RP_BACKEND_CPU_SPLIT_H
 #define RP_BACKEND_CPU_SPLIT_H
 
+#include "base/bounds.h"
 #include "kernel/matrix.h"
 
 enum { RP_TASK_ROWS = 128 }; /* the most rows in one task; they stay in the L2 cache */
@@ -25,10 +26,6 @@ rp_part rp_split_part(const rp_split *split, int32_t task);
 /* Where part `index` begins when `total` things are cut into `parts` nearly equal ones. */
 static inline int32_t rp_cut(int32_t total, int32_t parts, int32_t index) {
     return (int32_t)((int64_t)total * index / parts);
-}
-
-static inline int32_t rp_divide_up(int64_t n, int64_t divisor) {
-    return (int32_t)((n + divisor - 1) / divisor);
 }
 
 #endif

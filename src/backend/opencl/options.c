@@ -1,5 +1,4 @@
-/* What the kernels are told as they are compiled: the model's sizes, and the constants of kernel/.
- */
+/* What the kernels are told as they are compiled: a head's size, and the constants of kernel/. */
 #include <string.h>
 
 #include "backend/opencl/state.h"
@@ -9,9 +8,7 @@
 _Static_assert((int)RP_CL_ITEMS == (int)RP_TILE && RP_CL_ROWS * RP_CL_ROWS == RP_BLOCK,
                "an item stands for a slot, or for an eighth of a block");
 
-static void define_integers(const rp_runner *host, rp_buffer *out) {
-    const rp_shape *shape = &host->shape;
-    const int size = host->codec.size;
+static void define_integers(int size, rp_buffer *out) {
     const struct {
         const char *name;
         int64_t value;
@@ -32,20 +29,12 @@ static void define_integers(const rp_runner *host, rp_buffer *out) {
         {"LANES", RP_LANES},
         {"WEIGHT_BITS", RP_WEIGHT_BITS},
         {"SHIFT_DIGIT_BITS", RP_SHIFT_DIGIT_BITS},
-        {"HIDDEN_SIZE", shape->hidden_size},
-        {"N_HEADS", shape->n_heads},
-        {"N_KV_HEADS", shape->n_kv_heads},
-        {"HEAD_SIZE", shape->head_size},
-        {"GATE_IS_GELU", shape->gate == RP_GATE_GELU},
         {"SIZE", size},
         {"STATE_SIZE", (int64_t)rp_state_size(size)},
-        {"TILE_SIZE", (int64_t)host->tile_size},
+        {"TILE_SIZE", (int64_t)rp_tile_size(RP_TILE_U8, size)},
         {"TILE_SCALES", (int64_t)rp_tile_scales(size)},
         {"TILE_ANCHOR", (int64_t)rp_tile_anchor(size)},
         {"TILE_VALUES", (int64_t)rp_tile_values(size)},
-        {"HEADS_STRIDE", (int64_t)host->activations[RP_HEADS].stride},
-        {"ATTENDED_STRIDE", (int64_t)host->activations[RP_ATTENDED].stride},
-        {"ANGLES_STRIDE", (int64_t)host->kinds[RP_FULL].rope.stride},
     };
     for (size_t i = 0; i < RP_COUNT(integers); i++)
         rp_buffer_printf(out, "#define %s %lld\n", integers[i].name, (long long)integers[i].value);
@@ -56,20 +45,15 @@ static void write_float(rp_buffer *out, float value) {
     rp_buffer_printf(out, "as_float(0x%08XU)", (unsigned)rp_float_bits(value));
 }
 
-static void define_floats(const rp_runner *host, rp_buffer *out) {
+static void define_floats(rp_buffer *out) {
     const struct {
         const char *name;
         float value;
     } floats[] = {
-        {"LOG2_E", RP_LOG2_E},
-        {"EXP2_FLOOR", RP_EXP2_FLOOR},
-        {"NO_LEVEL", RP_NO_LEVEL},
-        {"ROUNDER", RP_ROUNDER},
-        {"LEAST_PEAK", RP_LEAST_PEAK},
-        {"LOG_MARGIN", RP_LOG_MARGIN},
-        {"GELU_LINEAR", RP_GELU_LINEAR},
-        {"GELU_CUBIC", RP_GELU_CUBIC},
-        {"NORM_EPSILON", host->shape.norm_epsilon},
+        {"LOG2_E", RP_LOG2_E},           {"EXP2_FLOOR", RP_EXP2_FLOOR},
+        {"NO_LEVEL", RP_NO_LEVEL},       {"ROUNDER", RP_ROUNDER},
+        {"LEAST_PEAK", RP_LEAST_PEAK},   {"LOG_MARGIN", RP_LOG_MARGIN},
+        {"GELU_LINEAR", RP_GELU_LINEAR}, {"GELU_CUBIC", RP_GELU_CUBIC},
     };
     for (size_t i = 0; i < RP_COUNT(floats); i++) {
         rp_buffer_printf(out, "#define %s ", floats[i].name);
@@ -92,7 +76,8 @@ static void define_polynomial(const char *name, const rp_polynomial *polynomial,
 
 /* Only OpenCL C 3.0 has the integer dot product. The device is asked, since some compilers define
  * the names of extensions that it lacks. */
-void rp_cl_write_options(const rp_opencl *device, rp_buffer *options, rp_buffer *source) {
+void rp_cl_write_options(const rp_cl_device *device, int variant, rp_buffer *options,
+                         rp_buffer *source) {
     char version[32];
     rp_cl_read_text(device->id, CL_DEVICE_VERSION, version, sizeof version);
     const bool is_new = strcmp(version, "OpenCL 3") >= 0;
@@ -103,8 +88,8 @@ void rp_cl_write_options(const rp_opencl *device, rp_buffer *options, rp_buffer 
                      is_new && rp_cl_has_extension(device->id, "cl_khr_integer_dot_product"));
     rp_buffer_printf(options, "-w -cl-std=CL%s%s", is_new ? "3.0" : "1.2",
                      device->info.claims_exact ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
-    define_integers(device->host, source);
-    define_floats(device->host, source);
+    define_integers((variant + 1) * RP_BLOCK, source);
+    define_floats(source);
     define_polynomial("EXP2_FINE", &rp_exp2_fine, source);
     define_polynomial("EXP2_WEIGHT", &rp_exp2_weight, source);
     rp_buffer_append(source, (const char *)rp_cl_source, rp_cl_source_size);

@@ -1,6 +1,5 @@
 #include "backend/opencl/plan.h"
 
-#include "backend/cpu/split.h"
 #include "backend/opencl/sizes.h"
 #include "base/alloc.h"
 #include "kernel/tile.h"
@@ -12,25 +11,23 @@ static void push(rp_cl_tasks *list, rp_cl_task task) {
     if (!list->failed) list->items[list->count++] = task;
 }
 
-static int32_t count_tokens(const rp_batch_item *item, rp_cl_tokens tokens) {
-    return tokens == RP_CL_ALL       ? item->n_tokens
-           : tokens == RP_CL_OUTPUTS ? item->n_outputs
-                                     : item->n_observed;
-}
-
-static void add_runs(const rp_cl_batch *batch, rp_cl_tokens tokens, rp_cl_tasks *list) {
+static void add_runs(const rp_step *step, const rp_attention_shape *shape, rp_row_set rows,
+                     rp_cl_tasks *list) {
+    const int32_t group = rp_head_group(shape);
     rp_cl_task run = {0};
-    for (const rp_batch_item *item = batch->items; item < batch->items + batch->n_items; item++) {
-        const int32_t n_tokens = count_tokens(item, tokens), n_rows = n_tokens * batch->group;
+    for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
+        const int32_t n_tokens = rp_item_rows(item, rows), n_rows = n_tokens * group;
         run.row += item->n_tokens - n_tokens;
         run.index = rp_item_length(item) - n_tokens;
         for (run.first = 0; run.first < n_rows; run.first += RP_CL_ROWS) {
             run.count = rp_smaller(n_rows - run.first, RP_CL_ROWS);
-            const int32_t limit = run.index + run.first / batch->group + 1;
-            const int32_t last = run.index + (run.first + run.count - 1) / batch->group;
-            const bool is_windowed = batch->window > 0 && tokens != RP_CL_OBSERVED;
-            run.begin = is_windowed ? rp_item_span_at(item, limit - batch->window) : 0;
-            run.end = tokens == RP_CL_OBSERVED ? item->n_spans : rp_item_span_at(item, last) + 1;
+            const int32_t first = run.index + run.first / group;
+            const int32_t last = run.index + (run.first + run.count - 1) / group;
+            const rp_range spans = rows == RP_OBSERVED_ROWS
+                                       ? (rp_range){0, item->n_spans}
+                                       : rp_visible_spans(shape, item, first, last);
+            run.begin = spans.begin;
+            run.end = spans.end;
             push(list, run);
         }
         run.row += n_tokens;
@@ -47,9 +44,10 @@ static void add_segments(rp_cl_task run, int32_t apart, rp_cl_tasks *list) {
     }
 }
 
-rp_cl_plan rp_cl_make_plan(const rp_cl_batch *batch, rp_cl_tokens tokens, rp_cl_tasks *list) {
+rp_cl_plan rp_cl_make_plan(const rp_step *step, const rp_attention_shape *shape, rp_row_set rows,
+                           int32_t max_states, rp_cl_tasks *list) {
     rp_cl_plan plan = {.first_run = (int32_t)list->count};
-    add_runs(batch, tokens, list);
+    add_runs(step, shape, rows, list);
     plan.first_task = (int32_t)list->count;
     plan.n_runs = plan.first_task - plan.first_run;
     for (int32_t i = plan.first_run; i < plan.first_task; i++) {
@@ -57,13 +55,13 @@ rp_cl_plan rp_cl_make_plan(const rp_cl_batch *batch, rp_cl_tokens tokens, rp_cl_
         const int32_t n_segments = rp_divide_up(run->end, RP_SEGMENT) - run->begin / RP_SEGMENT;
         const bool is_short = run->first == 0 && run->count < RP_CL_ROWS;
         const bool splits = (is_short || plan.n_runs < ENOUGH_RUNS) &&
-                            (int64_t)n_segments * run->count <= batch->max_states - plan.n_states;
+                            (int64_t)n_segments * run->count <= max_states - plan.n_states;
         run->state = plan.n_states;
-        run->n_parts = tokens == RP_CL_OBSERVED ? run->end : splits ? n_segments : 1;
+        run->n_parts = rows == RP_OBSERVED_ROWS ? run->end : splits ? n_segments : 1;
         list->failed |=
             __builtin_add_overflow(plan.n_states, run->n_parts * run->count, &plan.n_states);
-        if (tokens == RP_CL_OBSERVED || splits) {
-            add_segments(*run, tokens == RP_CL_OBSERVED ? 0 : run->count, list);
+        if (rows == RP_OBSERVED_ROWS || splits) {
+            add_segments(*run, rows == RP_OBSERVED_ROWS ? 0 : run->count, list);
         } else {
             push(list, *run);
         }

@@ -1,5 +1,5 @@
 /* backend/opencl/plan.h: a step's attention as tasks for work groups. One plan serves every KV head
- * of every layer with the same window. Any plan gives the same bits.
+ * of every layer with the same shape. Any plan gives the same bits.
  *
  * An item's query rows are cut into runs. A prefill has runs enough, so each is one task. Where
  * they are few, as in decoding, each segment of a run is a task of its own. */
@@ -9,11 +9,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "backend/batch.h"
+#include "backend/step.h"
 
 /* The kernels have the same. */
 typedef struct {
-    int32_t row, out_row; /* of the item's first token: in RP_HEADS, and in RP_ATTENDED */
+    int32_t row, out_row; /* of the item's first token: its queries, and its output */
     int32_t index;        /* that token's, within its sequence */
     int32_t first, count; /* its query rows, counted within the item */
     int32_t spans;        /* where the item's spans start, among all of the step's */
@@ -34,17 +34,9 @@ typedef struct {
     int32_t n_states; /* for one KV head; or masses */
 } rp_cl_plan;
 
-/* Which of an item's last tokens a plan is for. */
-typedef enum { RP_CL_ALL, RP_CL_OUTPUTS, RP_CL_OBSERVED, RP_CL_PLANS } rp_cl_tokens;
-
-typedef struct {
-    const rp_batch_item *items;
-    int32_t n_items, group, window;
-    int32_t max_states; /* past this, runs are no longer split */
-} rp_cl_batch;
-
 /* Appends to the list. Masses lie in the order of the items, then of their rows, then of the spans.
- */
-rp_cl_plan rp_cl_make_plan(const rp_cl_batch *batch, rp_cl_tokens tokens, rp_cl_tasks *list);
+ * Past max_states, runs are no longer split. */
+rp_cl_plan rp_cl_make_plan(const rp_step *step, const rp_attention_shape *shape, rp_row_set rows,
+                           int32_t max_states, rp_cl_tasks *list);
 
 #endif

@@ -22,7 +22,7 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
     [RP_CL_OBSERVE] = "observe",
 };
 
-static rp_status find_key(const rp_opencl *d, const rp_buffer *options, const rp_buffer *source,
+static rp_status find_key(const rp_cl_device *d, const rp_buffer *options, const rp_buffer *source,
                           rp_digest *key, rp_error *err) {
     const char *const texts[] = {d->info.platform, d->info.name, d->info.driver, options->data,
                                  source->data};
@@ -32,52 +32,60 @@ static rp_status find_key(const rp_opencl *d, const rp_buffer *options, const rp
     return rp_hash_end(&hash, key, err);
 }
 
-static cl_int make_kernels(rp_opencl *d, const char *options) {
-    cl_int code = rp_cl.BuildProgram(d->program, 1, &d->id, options, NULL, NULL);
+cl_int rp_cl_create_kernels(cl_program program, rp_cl_kernels *out) {
+    cl_int code = CL_SUCCESS;
     for (int i = 0; i < RP_CL_KERNELS && code == CL_SUCCESS; i++)
-        d->kernels[i] = rp_cl.CreateKernel(d->program, kernel_names[i], &code);
+        out->of[i] = rp_cl.CreateKernel(program, kernel_names[i], &code);
     return code;
 }
 
-void rp_cl_release_program(rp_opencl *d) {
-    for (int i = 0; i < RP_CL_KERNELS && d->kernels[i]; i++) rp_cl.ReleaseKernel(d->kernels[i]);
-    if (d->program) rp_cl.ReleaseProgram(d->program);
-    memset(d->kernels, 0, sizeof d->kernels);
-    d->program = NULL;
+void rp_cl_release_kernels(rp_cl_kernels *kernels) {
+    for (int i = 0; i < RP_CL_KERNELS && kernels->of[i]; i++) rp_cl.ReleaseKernel(kernels->of[i]);
 }
 
-/* A driver may refuse a binary at any of its three stages. */
-static bool recall(rp_opencl *d, const rp_digest *key, const char *options) {
+/* A driver may refuse a program when it is built, or only when its kernels are made. */
+static cl_int build(const rp_cl_device *d, cl_program program, const char *options) {
+    rp_cl_kernels kernels = {0};
+    cl_int code = rp_cl.BuildProgram(program, 1, &d->id, options, NULL, NULL);
+    if (code == CL_SUCCESS) code = rp_cl_create_kernels(program, &kernels);
+    rp_cl_release_kernels(&kernels);
+    return code;
+}
+
+/* NULL if no program was saved, or if the driver refuses it. */
+static cl_program recall(const rp_cl_device *d, const rp_digest *key, const char *options) {
     rp_buffer binary = {0};
-    if (rp_cl_recall_program(d->host->options.program_folder, key, &binary)) {
+    cl_program program = NULL;
+    if (rp_cl_recall_program(d->program_folder, key, &binary)) {
         const unsigned char *bytes = (const unsigned char *)binary.data;
-        d->program =
+        program =
             rp_cl.CreateProgramWithBinary(d->context, 1, &d->id, &binary.size, &bytes, NULL, NULL);
     }
     rp_buffer_free(&binary);
-    if (d->program && make_kernels(d, options) != CL_SUCCESS) rp_cl_release_program(d);
-    return d->program != NULL;
+    if (!program || build(d, program, options) == CL_SUCCESS) return program;
+    rp_cl.ReleaseProgram(program);
+    return NULL;
 }
 
-static void save(const rp_opencl *d, const rp_digest *key) {
+static void save(const rp_cl_device *d, cl_program program, const rp_digest *key) {
     size_t size = 0;
-    if (!d->host->options.program_folder) return;
-    rp_cl.GetProgramInfo(d->program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+    if (!d->program_folder) return;
+    rp_cl.GetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
     unsigned char *bytes = size ? rp_alloc(size, 1) : NULL;
-    if (bytes && rp_cl.GetProgramInfo(d->program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes,
-                                      NULL) == CL_SUCCESS) {
-        rp_cl_save_program(d->host->options.program_folder, key, bytes, size);
+    if (bytes && rp_cl.GetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, NULL) ==
+                     CL_SUCCESS) {
+        rp_cl_save_program(d->program_folder, key, bytes, size);
     }
     rp_free(bytes);
 }
 
-static rp_status failed_build(const rp_opencl *d, cl_int code, rp_error *err) {
+static rp_status failed_build(const rp_cl_device *d, cl_program program, cl_int code,
+                              rp_error *err) {
     size_t size = 0;
-    if (d->program)
-        rp_cl.GetProgramBuildInfo(d->program, d->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    if (program) rp_cl.GetProgramBuildInfo(program, d->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
     char *text = rp_alloc(size + 1, 1);
     if (text && size)
-        rp_cl.GetProgramBuildInfo(d->program, d->id, CL_PROGRAM_BUILD_LOG, size, text, NULL);
+        rp_cl.GetProgramBuildInfo(program, d->id, CL_PROGRAM_BUILD_LOG, size, text, NULL);
     if (text && *text) rp_log(RP_LOG_WARNING, "the OpenCL compiler says: %s", text);
     rp_free(text);
     return rp_fail(err, RP_UNSUPPORTED,
@@ -86,21 +94,34 @@ static rp_status failed_build(const rp_opencl *d, cl_int code, rp_error *err) {
                    d->info.name, code);
 }
 
-static rp_status make_program(rp_opencl *d, const rp_digest *key, const char *options,
-                              const char *source, rp_error *err) {
-    if (recall(d, key, options)) return RP_OK;
+static rp_status make_program(const rp_cl_device *d, const rp_digest *key, const char *options,
+                              const char *source, cl_program *out, rp_error *err) {
+    *out = recall(d, key, options);
+    if (*out) return RP_OK;
     cl_int code = CL_SUCCESS;
-    d->program = rp_cl.CreateProgramWithSource(d->context, 1, &source, NULL, &code);
-    if (d->program) code = make_kernels(d, options);
-    if (code != CL_SUCCESS) return failed_build(d, code, err);
-    save(d, key);
+    *out = rp_cl.CreateProgramWithSource(d->context, 1, &source, NULL, &code);
+    if (*out) code = build(d, *out, options);
+    if (code != CL_SUCCESS) return failed_build(d, *out, code, err);
+    save(d, *out, key);
     return RP_OK;
+}
+
+static rp_status make_variant(const rp_cl_device *d, int variant, rp_digest *key, cl_program *out,
+                              rp_error *err) {
+    rp_buffer options = {0}, source = {0};
+    rp_cl_write_options(d, variant, &options, &source);
+    rp_status status = options.failed || source.failed ? rp_no_memory(err)
+                                                       : find_key(d, &options, &source, key, err);
+    if (status == RP_OK) status = make_program(d, key, options.data, source.data, out, err);
+    rp_buffer_free(&options);
+    rp_buffer_free(&source);
+    return status;
 }
 
 /* A driver's word is not enough, since replicas would share pages that differ. This tries division,
  * the root, a product that must not be fused, one that must, and a result that is denormal; then
  * the forms for which compilers have short cuts, and an f16 that is denormal. */
-static bool rounds_exactly(rp_opencl *d) {
+static bool rounds_exactly(rp_cl_queue *queue, cl_program program) {
     enum { N = 16 * RP_CL_ITEMS };
     uint32_t got[N][8], wanted[N][8], seed = 1;
     for (int i = 0; i < N; i++) {
@@ -119,25 +140,30 @@ static bool rounds_exactly(rp_opencl *d) {
         memcpy(wanted[i], outputs, sizeof outputs);
     }
     rp_cl_buffer values = {0};
-    rp_cl_reserve(d, &values, sizeof got);
-    rp_cl_write(d, &values, 0, got, sizeof got);
-    RP_CL_LAUNCH(d, RP_CL_PROBE, N / RP_CL_ITEMS, 1, RP_CL_BUFFER(values));
-    rp_cl_read(d, &values, 0, got, sizeof got);
-    rp_cl_finish(d);
-    rp_cl_release(d, &values);
+    rp_cl_kernels kernels = {0};
+    rp_cl_check(queue, rp_cl_create_kernels(program, &kernels));
+    rp_cl_reserve(queue, &values, sizeof got);
+    rp_cl_write(queue, &values, 0, got, sizeof got);
+    RP_CL_LAUNCH(queue, &kernels, RP_CL_PROBE, N / RP_CL_ITEMS, 1, RP_CL_BUFFER(values));
+    rp_cl_read(queue, &values, 0, got, sizeof got);
+    rp_cl_finish(queue);
+    rp_cl_release(queue->device, &values, 1);
+    rp_cl_release_kernels(&kernels);
     return memcmp(got, wanted, sizeof got) == 0;
 }
 
-rp_status rp_cl_build(rp_opencl *d, rp_error *err) {
-    rp_buffer options = {0}, source = {0};
-    rp_digest *key = &d->description.program;
-    rp_cl_write_options(d, &options, &source);
-    rp_status status = options.failed || source.failed ? rp_no_memory(err)
-                                                       : find_key(d, &options, &source, key, err);
-    if (status == RP_OK) status = make_program(d, key, options.data, source.data, err);
-    rp_buffer_free(&options);
-    rp_buffer_free(&source);
-    RP_TRY(status);
-    d->description.is_exact = rounds_exactly(d) && d->info.claims_exact;
-    return rp_cl_status(d, "a first kernel", "close other programs", err);
+rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err) {
+    rp_cl_loaded *own = loaded->state;
+    const rp_program *program = loaded->program;
+    const int first = rp_cl_main_variant(program);
+    RP_TRY(make_variant(queue->device, first, &own->key, &own->variants[first], err));
+    for (int32_t s = 0; s < program->n_shapes; s++) {
+        const int variant = rp_cl_variant(&program->shapes[s]);
+        rp_digest key;
+        if (!own->variants[variant])
+            RP_TRY(make_variant(queue->device, variant, &key, &own->variants[variant], err));
+    }
+    if (!rounds_exactly(queue, own->variants[first]) || !queue->device->info.claims_exact)
+        loaded->own_rounding = &own->key;
+    return rp_cl_status(queue, "a first kernel", "close other programs", err);
 }

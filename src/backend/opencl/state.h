@@ -1,156 +1,123 @@
-/* backend/opencl/state.h: what the files of the OpenCL backend share.
- *
- * All work goes through one queue, in order. The first call or command that fails is kept as the
- * device's fault, and from then on nothing is queued. Some drivers report a failed command only in
- * its event's status, so each command has an event, which is read when the queue is finished. */
+/* backend/opencl/state.h: what the files of the OpenCL back end share. */
 #ifndef RP_BACKEND_OPENCL_STATE_H
 #define RP_BACKEND_OPENCL_STATE_H
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "backend/cpu/cpu.h"
-#include "backend/opencl/api.h"
-#include "backend/opencl/opencl.h"
+#include "backend/backend.h"
 #include "backend/opencl/plan.h"
+#include "backend/opencl/queue.h"
 #include "backend/opencl/sizes.h"
 #include "base/buffer.h"
 
-typedef enum {
-    RP_CL_PROBE,
-    RP_CL_QUANTIZE,
-    RP_CL_MULTIPLY_MANY,
-    RP_CL_MULTIPLY_FEW,
-    RP_CL_GATE,
-    RP_CL_ADD_NORMALIZED,
-    RP_CL_STORE_ANCHORS,
-    RP_CL_STORE_SLOTS,
-    RP_CL_ATTEND,
-    RP_CL_GATHER,
-    RP_CL_OBSERVE,
-    RP_CL_KERNELS,
-} rp_cl_kernel;
+/* The kernels are compiled once for each padded size of head that a program has. All other sizes
+ * are arguments. Variant v is for heads of (v + 1) * RP_BLOCK values. */
+enum { RP_CL_VARIANTS = RP_MAX_HEAD / RP_BLOCK };
 
-/* Starts as {0}. */
+static inline int rp_cl_variant(const rp_attention_shape *shape) {
+    return rp_padded_head_size(shape) / RP_BLOCK - 1;
+}
+
+/* The variant whose kernels run the operations that have no heads. */
+static inline int rp_cl_main_variant(const rp_program *program) {
+    return program->n_shapes > 0 ? rp_cl_variant(&program->shapes[0]) : 0;
+}
+
+/* A matrix is cut between strips, into parts that each fit a buffer. */
 typedef struct {
-    cl_mem memory;
-    size_t size;
-} rp_cl_buffer;
+    rp_cl_buffer *parts;
+    int32_t n_parts, part_columns;
+} rp_cl_matrix;
 
-/* What `uploaded` points to. A matrix is cut between strips, into parts that each fit a buffer. */
-typedef struct rp_uploaded {
-    struct rp_uploaded *next;
-    rp_cl_buffer gain, bias, output_gain, query_gain, key_gain;
-    int32_t part_columns, n_parts;
-    rp_cl_buffer parts[];
-} rp_uploaded;
-
-/* The events whose status has not been read yet, oldest first. The tiers' threads queue commands
- * too, so it has a lock. */
+/* One operation's weights on the device. */
 typedef struct {
-    pthread_mutex_t lock;
-    cl_event *items;
-    size_t count, capacity;
-    uint64_t n_read; /* since the start */
-} rp_cl_events;
+    rp_cl_buffer gain; /* of its input rows, keys or queries */
+    rp_cl_buffer bias, output_gain;
+    rp_cl_matrix matrix;
+} rp_cl_weights;
 
-struct rp_opencl {
-    rp_runner *host;
-    rp_backend_device description;
-    rp_device_info info;
-    cl_device_id id;
-    cl_context context;
-    cl_command_queue queue;
-    cl_program program;
-    cl_kernel kernels[RP_CL_KERNELS];
-    _Atomic cl_int fault;
-    rp_cl_events events;
+/* The state of an rp_loaded. */
+typedef struct {
+    cl_program variants[RP_CL_VARIANTS];
+    rp_digest key; /* of the main variant: the device, its driver and the kernels */
+    rp_cl_buffer shifts[RP_MAX_SHAPES];
+    rp_cl_weights weights[]; /* for each operation */
+} rp_cl_loaded;
 
-    rp_uploaded *uploads;
-    rp_cl_buffer *pages; /* for each layer: [page][KV head] tiles */
+/* The state of an rp_runner. */
+typedef struct {
+    rp_runner *runner;
+    const rp_program *program;
+    const rp_cl_loaded *loaded;
+    rp_cl_queue queue;
+    rp_cl_kernels variants[RP_CL_VARIANTS];
+    const rp_cl_kernels *kernels; /* the main variant */
 
-    /* Rows have the host's strides. */
-    rp_cl_buffer activations[RP_ACTIVATIONS];
-    rp_cl_buffer kept;   /* the residual's rows that go on, which then take its place */
-    rp_cl_buffer branch; /* a product's output, before a gate or a norm */
-    int32_t branch_stride;
+    rp_cl_buffer *pages;        /* for each KV layer: [page][KV head] tiles */
+    rp_cl_buffer *buffers;      /* the program's, with the host's strides */
+    rp_cl_buffer kept;          /* the rows that go on, which then take their buffer's place */
+    rp_cl_buffer branch;        /* a product's output, before a gate or a norm */
     rp_cl_buffer codes, scales; /* a product's input */
-    rp_cl_buffer angles[RP_ATTENTION_KINDS], shifts[RP_ATTENTION_KINDS];
+    rp_cl_buffer angles[RP_MAX_SHAPES];
 
     /* These grow with the sequences. The host's copies hold still until the step ends. */
-    rp_cl_buffer places, spans, tasks;
+    rp_cl_buffer slots, spans, tasks;
     rp_cl_buffer states; /* and before them, a layer's masses */
-    rp_buffer host_places, host_spans;
+    rp_buffer host_spans;
     rp_cl_tasks host_tasks;
-    rp_mass *host_masses; /* [layer][KV head][mass] */
-    size_t masses_capacity;
+    rp_cl_plan plans[RP_MAX_SHAPES][RP_ROW_SETS];
+    rp_row_set rows; /* those that are still computed */
 
-    rp_cl_plan plans[RP_ATTENTION_KINDS][RP_CL_PLANS];
-    rp_cl_tokens tokens; /* whose rows the step still has */
-    int32_t n_rows;
-    int32_t n_observed_layers; /* whose masses are not in the shares yet */
-};
+    /* Masses that are not in the shares yet: [layer][KV head][mass], and each layer's shape. */
+    rp_mass *masses;
+    size_t n_masses, masses_capacity;
+    int32_t *observed_shapes, n_observed;
+} rp_opencl;
 
-/* queue.c */
+static inline const rp_cl_weights *rp_cl_weights_of(const rp_opencl *cl, const rp_op *op) {
+    return &cl->loaded->weights[op - cl->program->ops];
+}
 
-/* False if this or an earlier call has failed. */
-bool rp_cl_check(rp_opencl *device, cl_int code);
+static inline int32_t rp_cl_stride(const rp_opencl *cl, int32_t buffer) {
+    return (int32_t)cl->runner->buffers[buffer].stride;
+}
 
-/* Makes the buffer at least this large. It loses its contents if it grows. */
-bool rp_cl_reserve(rp_opencl *device, rp_cl_buffer *buffer, size_t size);
-void rp_cl_release(rp_opencl *device, rp_cl_buffer *buffer);
+/* weights.c */
+rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err);
+void rp_cl_unload(rp_loaded *loaded);
 
-/* These queue their work. `bytes` must hold still until the next rp_cl_finish. */
-void rp_cl_clear(rp_opencl *device, const rp_cl_buffer *buffer, size_t size);
-void rp_cl_write(rp_opencl *device, const rp_cl_buffer *to, size_t at, const void *bytes,
-                 size_t size);
-void rp_cl_read(rp_opencl *device, const rp_cl_buffer *from, size_t at, void *bytes, size_t size);
-void rp_cl_copy(rp_opencl *device, const rp_cl_buffer *to, size_t to_at, const rp_cl_buffer *from,
-                size_t from_at, size_t size);
+/* program.c: builds the variants that the program needs, or takes them from the cache, and finds
+ * out whether they give the CPU's bits. */
+rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err);
+cl_int rp_cl_create_kernels(cl_program program, rp_cl_kernels *out);
+void rp_cl_release_kernels(rp_cl_kernels *kernels);
 
-/* Waits for all that has been queued, by any thread. False if any command has ever failed. */
-bool rp_cl_finish(rp_opencl *device);
-
-typedef struct {
-    size_t size;
-    const void *value;
-} rp_cl_argument;
-
-#define RP_CL_BUFFER(buffer) ((rp_cl_argument){sizeof(cl_mem), &(buffer).memory})
-#define RP_CL_INT(value) ((rp_cl_argument){sizeof(cl_int), &(cl_int){(cl_int)(value)}})
-#define RP_CL_VALUE(variable) ((rp_cl_argument){sizeof(variable), &(variable)})
-
-/* Queues `across` by `down` work groups. The arguments end with one of size 0. */
-void rp_cl_launch(rp_opencl *device, rp_cl_kernel which, int32_t across, int32_t down,
-                  const rp_cl_argument *arguments);
-
-#define RP_CL_LAUNCH(device, kernel, across, down, ...)                                            \
-    rp_cl_launch(device, kernel, across, down, (const rp_cl_argument[]){__VA_ARGS__, {0}})
-
-#define RP_CL_SAVE_MEMORY "use --weight-format int4 or a smaller --cache-size"
-
-/* While it loads: RP_OK, or the fault as an error that says what did not fit, and what helps. */
-rp_status rp_cl_status(rp_opencl *device, const char *what, const char *remedy, rp_error *err);
-
-/* program.c: builds the kernels for the host's shape, or takes them from the cache, and finds out
- * whether they give the CPU's bits. */
-rp_status rp_cl_build(rp_opencl *device, rp_error *err);
-void rp_cl_release_program(rp_opencl *device);
-
-/* options.c: the compiler's options, and the definitions that go before the kernels' source. */
-void rp_cl_write_options(const rp_opencl *device, rp_buffer *options, rp_buffer *source);
+/* options.c: the compiler's options, and the source with the definitions that go before it. */
+void rp_cl_write_options(const rp_cl_device *device, int variant, rp_buffer *options,
+                         rp_buffer *source);
 
 /* The files of kernels/, in order. */
 extern const unsigned char rp_cl_source[];
 extern const size_t rp_cl_source_size;
 
+/* pages.c */
+uint64_t rp_cl_room_for_pages(const rp_runner *runner);
+rp_status rp_cl_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err);
+void rp_cl_copy_page(rp_runner *runner, int32_t to, int32_t from);
+bool rp_cl_read_page(const rp_runner *runner, int32_t page, void *bytes);
+void rp_cl_write_page(rp_runner *runner, int32_t page, const void *bytes);
+
+/* linear.c */
+void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
+
 /* attend.c */
-void rp_cl_plan_attention(rp_opencl *device);
+void rp_cl_plan_attention(rp_opencl *cl);
+void rp_cl_store(rp_opencl *cl, const rp_op *op);
+void rp_cl_observe(rp_opencl *cl, const rp_op *op);
+void rp_cl_attend(rp_opencl *cl, const rp_op *op);
 
 /* What the buffers that grow with the sequences may yet take. */
-uint64_t rp_cl_attention_room(const rp_opencl *device);
+uint64_t rp_cl_attention_room(const rp_opencl *cl);
 
 /* Waits for the device, and adds the masses that have come to the items' shares. */
-void rp_cl_add_shares(rp_opencl *device);
+void rp_cl_add_shares(rp_opencl *cl);
 
 #endif

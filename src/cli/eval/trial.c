@@ -55,7 +55,7 @@ rp_status rp_rig_run(rp_rig *rig, const char *label, rp_status (*work)(void *, r
 static int32_t step(rp_trial *trial, const int32_t *tokens, int32_t most, bool with_logits) {
     rp_rig *rig = trial->rig;
     rp_eviction_apply(&trial->eviction, &trial->seq, &rig->pool);
-    const int32_t step_size = rp_runner_get_options(rp_model_runner(rig->model))->max_batch_tokens;
+    const int32_t step_size = rp_runner_max_rows(rp_model_runner(rig->model));
     const int32_t count =
         rp_smaller(rp_smaller(most, step_size), rp_eviction_room(&trial->eviction, &trial->seq));
     rp_seq_extend(&trial->seq, &rig->pool, count);

@@ -6,7 +6,6 @@
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
 
-#define GROUP (N_HEADS / N_KV_HEADS)
 #define BLOCKS (SIZE / ITEMS)
 #define CHAINS (ROWS * LANES / ITEMS) /* partial sums of the weights that one item keeps */
 #define CHAIN_ROW(k) ((ITEM + (k)*ITEMS) / LANES)
@@ -31,27 +30,27 @@ typedef struct {
 } workspace;
 
 #define ATTENTION_ARGUMENTS                                                                        \
-    __global const float *heads, __global const float *gain, __global const float *angles,         \
-        __global const float *shifts, __global const uchar *pages, __global const span *spans,     \
-        __global const task *tasks, int first_task, int window, float factor, int n_states
+    HEAD_ARGUMENTS, __global const span *spans, __global const task *tasks, int first_task,        \
+        int n_states
 
 /* Rows past the last see nothing. */
-static void begin_task(task t, int window, __local workspace *w) {
+static void begin_task(head_shape h, task t, __local workspace *w) {
     if (ITEM < ROWS) {
-        const int limit = ITEM < t.count ? t.index + (t.first + ITEM) / GROUP + 1 : 0;
+        const int limit = ITEM < t.count ? t.index + (t.first + ITEM) / h.group + 1 : 0;
         w->limits[ITEM] = limit;
-        w->starts[ITEM] = window > 0 ? max(limit - window, 0) : 0;
+        w->starts[ITEM] = h.window > 0 ? max(limit - h.window, 0) : 0;
         w->levels[ITEM] = NO_LEVEL;
     }
 }
 
-static void prepare_queries(task t, long shift, float factor, __global const float *heads,
+static void prepare_queries(head_shape h, task t, long shift, __global const float *heads,
                             __global const float *gain, __global const float *angles,
                             __global const float *shifts, __local workspace *w) {
-    const int own = t.first + min(ROW, t.count - 1), row = t.row + own / GROUP;
-    heads += (size_t)row * HEADS_STRIDE + (get_group_id(1) * GROUP + own % GROUP) * HEAD_SIZE;
-    read_turned(heads, gain, angles + row * ANGLES_STRIDE, shifts, shift, factor, w->queries,
-                w->lanes);
+    const int own = t.first + min(ROW, t.count - 1), row = t.row + own / h.group;
+    heads += (size_t)row * h.heads_stride + (KV_HEAD * h.group + own % h.group) * h.head_size;
+    angles += row * h.angles_stride;
+    const float factor = angles[h.head_size] * LOG2_E * 0x1p-6F; /* as rp_query_factor */
+    read_turned(h, heads, gain, angles, shifts, shift, factor, w->queries, w->lanes);
     const float top = row_peak(w->queries + ROW * SIZE, SIZE, true, w->maxima);
     for (int q = ROW * SIZE / 4 + PART; q < (ROW + 1) * SIZE / 4; q += PARTS)
         w->codes[q] = round_four(w->queries + 4 * q, 127 / top);
@@ -221,17 +220,17 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
     spans += t.spans;
     states += (get_group_id(1) * n_states + t.state) * STATE_SIZE;
     if (ITEM < ROWS) levels[ITEM] = NO_LEVEL;
-    begin_task(t, window, &w);
+    begin_task(h, t, &w);
     int i = t.begin;
     do {
         const bool is_first = i == t.begin;
         const int end = min((i / SEGMENT + 1) * SEGMENT, t.end);
         do {
             const int stop = end_of_shift(spans, i, end);
-            prepare_queries(t, spans[i].shift, factor, heads, gain, angles, shifts, &w);
+            prepare_queries(h, t, spans[i].shift, heads, gain, angles, shifts, &w);
             do {
                 const span s = spans[i];
-                __global const uchar *tile = pages + tile_offset(s.page, get_group_id(1));
+                __global const uchar *tile = pages + tile_offset(s.page);
                 weigh_tile(s, tile, &w, sums);
                 add_values(s, tile, &w, values);
                 MEET();
@@ -243,8 +242,8 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
 
 /* Merges the states of a run's parts from the left, and writes its rows' outputs. */
 GROUP_OF(ITEMS)
-gather(__global const task *tasks, int first_task, int n_states, __global const float *states,
-       __global float *out) {
+gather(head_shape h, __global const task *tasks, int first_task, int n_states,
+       __global const float *states, __global float *out) {
     __local float x[ROWS * SIZE], lanes[ROWS * LANES];
     const task t = tasks[first_task + get_group_id(0)];
     const int r = min(ROW, t.count - 1), own = t.first + r;
@@ -262,9 +261,9 @@ gather(__global const task *tasks, int first_task, int n_states, __global const 
     const float scale = 1 / (fold_lanes(lanes + ROW * LANES) * 64);
     for (int d = PART; d < SIZE; d += PARTS) x[ROW * SIZE + d] *= scale;
     rotate_blocks(x, ROWS * SIZE / 64);
-    out += (size_t)(t.out_row + own / GROUP) * ATTENDED_STRIDE +
-           (get_group_id(1) * GROUP + own % GROUP) * HEAD_SIZE;
-    for (int d = PART; d < HEAD_SIZE && ROW < t.count; d += PARTS) out[d] = x[ROW * SIZE + d];
+    out += (size_t)(t.out_row + own / h.group) * h.out_stride +
+           (KV_HEAD * h.group + own % h.group) * h.head_size;
+    for (int d = PART; d < h.head_size && ROW < t.count; d += PARTS) out[d] = x[ROW * SIZE + d];
 }
 
 /* For token eviction: each row's sum of weights in each tile, and its level. */
@@ -273,15 +272,15 @@ GROUP_OF(ITEMS) observe(ATTENTION_ARGUMENTS, __global float2 *masses) {
     const task t = tasks[first_task + get_group_id(0)];
     spans += t.spans;
     masses += get_group_id(1) * n_states + t.state;
-    begin_task(t, window, &w);
+    begin_task(h, t, &w);
     int i = t.begin;
     do {
         const int stop = end_of_shift(spans, i, t.end);
-        prepare_queries(t, spans[i].shift, factor, heads, gain, angles, shifts, &w);
+        prepare_queries(h, t, spans[i].shift, heads, gain, angles, shifts, &w);
         do {
             float sums[CHAINS];
             EACH (k, CHAINS) sums[k] = 0;
-            weigh_tile(spans[i], pages + tile_offset(spans[i].page, get_group_id(1)), &w, sums);
+            weigh_tile(spans[i], pages + tile_offset(spans[i].page), &w, sums);
             EACH (k, CHAINS) w.lanes[ITEM + k * ITEMS] = sums[k];
             MEET();
             if (ITEM < t.count) {

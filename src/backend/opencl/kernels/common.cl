@@ -63,8 +63,8 @@ static float fold_lanes(__local const float *lanes) {
     return two.s0 + two.s1;
 }
 
-static float norm_scale(__local const float *squares, int size) {
-    return 1 / sqrt(fold_lanes(squares) / (float)size + NORM_EPSILON);
+static float norm_scale(__local const float *squares, int size, float epsilon) {
+    return 1 / sqrt(fold_lanes(squares) / (float)size + epsilon);
 }
 
 static float largest_of(__local const float *x, int n, float least) {

@@ -7,7 +7,7 @@
 
 typedef struct {
     int n_inputs, group, first_column, n_columns; /* of this part of the matrix */
-    int n_rows, out_stride, adds;
+    int n_rows, first_out_row, out_stride, adds;
     uint low_halves; /* 0x0F0F0F0F: as a constant, it would keep Intel's compiler from using dp4a */
 } product;
 
@@ -63,7 +63,7 @@ static float add_group(float y, int dot, float2 step, float2 scale, int group) {
 static void write_output(product p, __global const float *bias, __global float *out, int row,
                          int column, float y) {
     if (row >= p.n_rows || column >= p.n_columns) return;
-    out += (size_t)row * p.out_stride + p.first_column + column;
+    out += (size_t)(p.first_out_row + row) * p.out_stride + p.first_column + column;
     if (p.adds) y = *out + y;
     *out = bias ? y + bias[p.first_column + column] : y;
 }

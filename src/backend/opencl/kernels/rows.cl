@@ -1,27 +1,29 @@
 /* What comes before and after a matrix product. */
 
-/* The scale of a row's RMS norm. All items must call. */
-static float row_scale(__global const float *x, int n, __local float *squares) {
+/* The scale of the RMS norm of a row's first n values. All items must call. */
+static float row_scale(__global const float *x, int n, float epsilon, __local float *squares) {
     if (ITEM < LANES) {
         float sum = 0;
         for (int i = ITEM; i < n; i += LANES) sum = fma(x[i], x[i], sum);
         squares[ITEM] = sum;
     }
     MEET();
-    return norm_scale(squares, HIDDEN_SIZE);
+    return norm_scale(squares, max(n, 1), epsilon);
 }
 
-/* Normalizes and quantizes ROWS groups of one row. Each group gets its scale, and for int4 that
- * times the sum of its codes. `gain` may be NULL. */
+/* Normalizes and quantizes ROWS groups of one row, whose `width` values are followed by zeros up to
+ * n. Each group gets its scale, and for int4 that times the sum of its codes. `gain` may be NULL.
+ */
 GROUP_OF(ITEMS)
-quantize(__global const float *input, int stride, int first_row, __global const float *gain, int n,
-         int group, __global uint *codes, __global float2 *scales) {
+quantize(__global const float *input, int stride, int first_row, __global const float *gain,
+         int width, float epsilon, int n, int group, __global uint *codes,
+         __global float2 *scales) {
     __local float x[ROWS * MAX_GROUP], squares[LANES], peaks[ITEMS];
     __local int sums[ITEMS];
     const int row = get_group_id(1), begin = get_group_id(0) * ROWS * group;
     const bool is_int8 = group != INT4_GROUP;
     input += (size_t)(first_row + row) * stride;
-    const float scale = row_scale(input, gain ? n : 0, squares);
+    const float scale = row_scale(input, gain ? width : 0, epsilon, squares);
     for (int i = ITEM; i < ROWS * group; i += ITEMS) {
         const int at = begin + i;
         x[i] = at >= n ? 0 : gain ? input[at] * scale * gain[at] : input[at];
@@ -45,24 +47,23 @@ quantize(__global const float *input, int stride, int first_row, __global const 
 }
 
 GROUP_OF(ITEMS)
-gate(__global const float *input, int input_stride, int n, __global float *out, int stride) {
+gate(__global const float *input, int n, int is_gelu, __global float *out, int first_row,
+     int stride) {
     const int i = get_global_id(0);
     const size_t row = get_group_id(1);
     if (i >= n) return;
-    __global const float *pair =
-        input + row * input_stride + i / GATE_RUN * 2 * GATE_RUN + i % GATE_RUN;
-    const float x = pair[0], slope = GATE_IS_GELU ? fma(x * x, GELU_CUBIC, GELU_LINEAR) : LOG2_E;
-    out[row * stride + i] =
+    __global const float *pair = input + row * 2 * n + i / GATE_RUN * 2 * GATE_RUN + i % GATE_RUN;
+    const float x = pair[0], slope = is_gelu ? fma(x * x, GELU_CUBIC, GELU_LINEAR) : LOG2_E;
+    out[(first_row + row) * stride + i] =
         x / (1 + exp2_by(-larger(x * slope, EXP2_FLOOR), true)) * pair[GATE_RUN];
 }
 
-/* The input's padding may hold another layer's values. */
 GROUP_OF(ITEMS)
-add_normalized(__global const float *input, int input_stride, __global const float *gain,
-               __global float *out, int stride) {
+add_normalized(__global const float *input, int input_stride, __global const float *gain, int width,
+               float epsilon, __global float *out, int first_row, int stride) {
     __local float squares[LANES];
     input += get_group_id(1) * input_stride;
-    out += get_group_id(1) * stride;
-    const float scale = row_scale(input, HIDDEN_SIZE, squares);
-    for (int i = ITEM; i < HIDDEN_SIZE; i += ITEMS) out[i] += input[i] * scale * gain[i];
+    out += (first_row + get_group_id(1)) * stride;
+    const float scale = row_scale(input, width, epsilon, squares);
+    for (int i = ITEM; i < width; i += ITEMS) out[i] += input[i] * scale * gain[i];
 }

@@ -1,35 +1,43 @@
 /* Queries and keys with their norm and RoPE, and keys and values into their tiles (kernel/tile.h).
- * SIZE is HEAD_SIZE with its padding. */
+ * SIZE is a head's size with its padding. */
 
+/* As in attend.c. */
+typedef struct {
+    int group, head_size, window, has_rope;
+    int key_column, value_column, heads_stride, angles_stride, out_stride;
+    float norm_epsilon;
+} head_shape;
+
+/* As in backend/step.h. */
 typedef struct {
     int page, slot;
     long shift;
-} place;
+} kv_slot;
 
-#define HALF (HEAD_SIZE / 2)
+#define KV_HEAD ((int)get_group_id(1))
 #define SHIFT_DIGITS (1 << SHIFT_DIGIT_BITS)
 
-static size_t tile_offset(int page, int head) {
-    return ((size_t)page * N_KV_HEADS + head) * TILE_SIZE;
+static size_t tile_offset(int page) {
+    return ((size_t)page * get_num_groups(1) + KV_HEAD) * TILE_SIZE;
 }
 
-static void copy_head(__global const float *head, __local float *out) {
-    for (int i = PART; i < SIZE; i += PARTS) out[i] = i < HEAD_SIZE ? head[i] : 0;
+static void copy_head(head_shape h, __global const float *head, __local float *out) {
+    for (int i = PART; i < SIZE; i += PARTS) out[i] = i < h.head_size ? head[i] : 0;
 }
 
-static float2 turn(float2 x, __global const float *angles, int pair, float sign) {
-    const float cosine = angles[pair], sine = sign * angles[HALF + pair];
+static float2 turn(float2 x, __global const float *angles, int n_pairs, int pair, float sign) {
+    const float cosine = angles[pair], sine = sign * angles[n_pairs + pair];
     return (float2)(x.s0 * cosine - x.s1 * sine, x.s1 * cosine + x.s0 * sine);
 }
 
 /* Each row's items name their own head, angles and shift. x gets the heads after the norm, RoPE,
  * the factor and the rotation. All items must call. */
-static void read_turned(__global const float *head, __global const float *gain,
+static void read_turned(head_shape h, __global const float *head, __global const float *gain,
                         __global const float *angles, __global const float *shifts, long shift,
                         float factor, __local float *x, __local float *squares) {
     __local float *own = x + ROW * SIZE;
     MEET();
-    copy_head(head, own);
+    copy_head(h, head, own);
     MEET();
     for (int lane = PART; lane < LANES; lane += PARTS) {
         float sum = 0;
@@ -37,19 +45,21 @@ static void read_turned(__global const float *head, __global const float *gain,
         squares[ROW * LANES + lane] = sum;
     }
     MEET();
-    const float scale = norm_scale(squares + ROW * LANES, HEAD_SIZE);
-    for (int i = PART; i < HALF; i += PARTS) {
-        float2 pair = (float2)(own[i], own[HALF + i]);
-        if (gain) pair = pair * scale * (float2)(gain[i], gain[HALF + i]);
-        pair = turn(pair, angles, i, 1);
-        ulong rest = abs(shift);
+    const float scale = norm_scale(squares + ROW * LANES, h.head_size, h.norm_epsilon);
+    const int n_pairs = h.head_size / 2;
+    for (int i = PART; i < n_pairs; i += PARTS) {
+        float2 pair = (float2)(own[i], own[n_pairs + i]);
+        if (gain) pair = pair * scale * (float2)(gain[i], gain[n_pairs + i]);
+        if (h.has_rope) pair = turn(pair, angles, n_pairs, i, 1);
+        ulong rest = h.has_rope ? abs(shift) : 0;
         for (int first = 0; rest != 0; first += SHIFT_DIGITS, rest /= SHIFT_DIGITS) {
             const int digit = rest % SHIFT_DIGITS;
             if (digit)
-                pair = turn(pair, shifts + (first + digit) * ANGLES_STRIDE, i, shift < 0 ? 1 : -1);
+                pair = turn(pair, shifts + (first + digit) * h.angles_stride, n_pairs, i,
+                            shift < 0 ? 1 : -1);
         }
         own[i] = pair.s0 * factor;
-        own[HALF + i] = pair.s1 * factor;
+        own[n_pairs + i] = pair.s1 * factor;
     }
     rotate_blocks(x, ROWS * SIZE / 64);
 }
@@ -59,25 +69,26 @@ static void read_turned(__global const float *head, __global const float *gain,
     __local float x[ROWS * SIZE], squares[ROWS * LANES];                                           \
     __local float *own = x + ROW * SIZE;                                                           \
     const int wanted = get_group_id(0) * ROWS + ROW, row = min(wanted, n_rows - 1);                \
-    const place at = places[row];                                                                  \
-    __global uchar *tile = pages + tile_offset(at.page, get_group_id(1));                          \
+    const kv_slot at = slots[row];                                                                 \
+    __global uchar *tile = pages + tile_offset(at.page);                                           \
     __global half *anchor = (__global half *)(tile + TILE_ANCHOR);                                 \
-    heads += (size_t)row * HEADS_STRIDE + (N_HEADS + get_group_id(1)) * HEAD_SIZE;                 \
-    read_turned(heads, gain, angles + row * ANGLES_STRIDE, shifts, at.shift, 1, x, squares)
+    heads += (size_t)row * h.heads_stride + KV_HEAD * h.head_size;                                 \
+    read_turned(h, heads + h.key_column, gain, angles + row * h.angles_stride, shifts, at.shift,   \
+                1, x, squares)
+
+#define HEAD_ARGUMENTS                                                                             \
+    head_shape h, __global const float *heads, __global const float *gain,                         \
+        __global const float *angles, __global const float *shifts, __global uchar *pages
 
 GROUP_OF(ITEMS)
-store_anchors(__global const float *heads, __global const float *gain, __global const float *angles,
-              __global const float *shifts, __global uchar *pages, __global const place *places,
-              int n_rows) {
+store_anchors(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
     READ_KEY();
     for (int d = PART; d < SIZE && at.slot == 0 && wanted == row; d += PARTS)
         vstore_half_rte(-larger(-larger(own[d], -65504.0F), -65504.0F), d, anchor);
 }
 
 GROUP_OF(ITEMS)
-store_slots(__global const float *heads, __global const float *gain, __global const float *angles,
-            __global const float *shifts, __global uchar *pages, __global const place *places,
-            int n_rows) {
+store_slots(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
     __local float peaks[ITEMS];
     READ_KEY();
     __global float *scales = (__global float *)(tile + TILE_SCALES) + at.slot;
@@ -90,7 +101,7 @@ store_slots(__global const float *heads, __global const float *gain, __global co
         keys[q * STRIP] = without_offset(round_four(own + 4 * q, 127 / peak));
     MEET();
 
-    copy_head(heads + N_KV_HEADS * HEAD_SIZE, own);
+    copy_head(h, heads + h.value_column, own);
     rotate_blocks(x, ROWS * SIZE / 64);
     const float least = row_peak(own, SIZE, false, peaks) / 127;
     const float log_scale = (float)(as_int(least) - 0x3F800000) * 0x1p-23F + LOG_MARGIN;

@@ -2,7 +2,7 @@
  * so the best of many short ones counts. */
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/profile.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 
@@ -32,34 +32,36 @@ static void read_piece(void *context, int task, int thread) {
 }
 
 /* Raises *best to the rate of one run whose tasks each do `amount`. */
-static void time_run(rp_runner *b, rp_task *task, probe *p, int n_tasks, double amount,
+static void time_run(const rp_workers *workers, rp_task *task, probe *p, int n_tasks, double amount,
                      double *best) {
     const double start = rp_now();
-    rp_pool_run(b->workers.pool, task, p, n_tasks);
+    rp_pool_run(workers->pool, task, p, n_tasks);
     const double rate = amount * n_tasks / (rp_now() - start);
     if (rate > *best) *best = rate;
 }
 
-double rp_runner_probe_peak(rp_runner *backend) {
-    probe p = {.kernels = backend->kernels};
+double rp_runner_probe_peak(rp_runner *runner) {
+    const rp_workers *workers = rp_runner_workers(runner);
+    probe p = {.kernels = workers->kernels};
     const double each = (double)p.kernels->peak_probe(1) * PEAK_ROUNDS;
-    const int n_tasks = PEAK_TASKS * backend->options.n_threads;
+    const int n_tasks = PEAK_TASKS * workers->count;
     const double deadline = rp_now() + 0.25;
     double best = 0;
     for (int i = 0; i == 0 || (i < PEAK_TRIES && rp_now() < deadline); i++) {
-        time_run(backend, multiply, &p, n_tasks, each, &best);
+        time_run(workers, multiply, &p, n_tasks, each, &best);
     }
     return best;
 }
 
-rp_status rp_runner_probe_bandwidth(rp_runner *backend, double *bytes, rp_error *err) {
-    probe p = {backend->kernels, rp_reserve(BLOCK_SIZE), 1};
+rp_status rp_runner_probe_bandwidth(rp_runner *runner, double *bytes, rp_error *err) {
+    const rp_workers *workers = rp_runner_workers(runner);
+    probe p = {workers->kernels, rp_reserve(BLOCK_SIZE), 1};
     if (!p.block) return rp_no_memory(err);
     *bytes = 0;
-    rp_pool_run(backend->workers.pool, fill_piece, &p, PIECES);
+    rp_pool_run(workers->pool, fill_piece, &p, PIECES);
     for (int i = 0; i < READ_TRIES; i++) {
         for (p.n_streams = 1; p.n_streams <= MOST_STREAMS; p.n_streams *= 2) {
-            time_run(backend, read_piece, &p, PIECES, PIECE_SIZE, bytes);
+            time_run(workers, read_piece, &p, PIECES, PIECE_SIZE, bytes);
         }
     }
     rp_unreserve(p.block, BLOCK_SIZE);

@@ -1,0 +1,195 @@
+/* The OpenCL back end: its device, a runner's buffers, and its loop over a program. The host looks
+ * up embeddings, and all else is queued. */
+#include <assert.h>
+
+#include "backend/opencl/state.h"
+#include "base/alloc.h"
+
+static rp_status open_device(rp_device *device, const rp_backend_options *options, rp_error *err) {
+    if (options->weight_format == RP_WEIGHTS_F16 || options->kv_format != RP_KV_U8) {
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "an OpenCL device has no f16 weights or KV; use int8 or int4 with "
+                       "u8, " RP_CL_USE_THE_CPU);
+    }
+    rp_cl_device *own = device->state = rp_alloc(1, sizeof *own);
+    if (!own) return rp_no_memory(err);
+    RP_TRY(rp_cl_choose(options->device, &own->id, &own->info, err));
+    device->name = own->info.name;
+    own->free_memory = own->info.memory;
+    own->program_folder = options->program_folder;
+    rp_cl_queue first = {.device = own};
+    cl_int code;
+    own->context = rp_cl.CreateContext(NULL, 1, &own->id, NULL, NULL, &code);
+    rp_cl_check(&first, code);
+    return rp_cl_status(&first, "a context", "close other programs", err);
+}
+
+static void close_device(rp_device *device) {
+    rp_cl_device *own = device->state;
+    if (own->context) rp_cl.ReleaseContext(own->context);
+    rp_free(own);
+}
+
+static void reserve_zeros(rp_opencl *cl, rp_cl_buffer *buffer, size_t size) {
+    if (size > buffer->size && rp_cl_reserve(&cl->queue, buffer, size))
+        rp_cl_clear(&cl->queue, buffer, size);
+}
+
+static size_t size_of_rows(const rp_rows *rows, int32_t n_rows) {
+    return (size_t)n_rows * rows->stride * sizeof(float);
+}
+
+static void reserve_rows(rp_opencl *cl) {
+    const rp_runner *runner = cl->runner;
+    const rp_program *program = cl->program;
+    for (int32_t i = 0; i < program->n_buffers; i++) {
+        reserve_zeros(cl, &cl->buffers[i],
+                      size_of_rows(&runner->buffers[i], rp_buffer_rows(runner, i)));
+    }
+    for (int32_t s = 0; s < program->n_shapes; s++)
+        reserve_zeros(cl, &cl->angles[s], size_of_rows(&runner->step.angles[s], runner->max_rows));
+    for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++) {
+        if (op->kind == RP_OP_KEEP_OUTPUTS) reserve_zeros(cl, &cl->kept, cl->buffers[op->out].size);
+        if (op->kind != RP_OP_LINEAR) continue;
+        if (op->linear.mode != RP_LINEAR_GATE && !op->linear.output_gain) continue;
+        const size_t n_values = (size_t)runner->max_rows * op->linear.matrix.n_columns;
+        reserve_zeros(cl, &cl->branch, n_values * sizeof(float));
+    }
+    const size_t n_inputs =
+        (size_t)rp_round_up(runner->max_rows, RP_CL_TILE_ROWS) * rp_program_widest_row(program);
+    reserve_zeros(cl, &cl->codes, n_inputs);
+    reserve_zeros(cl, &cl->scales, n_inputs / RP_INT4_GROUP * sizeof(cl_float2));
+}
+
+static rp_status open_runner(rp_runner *runner, rp_error *err) {
+    rp_opencl *cl = runner->state = rp_alloc(1, sizeof *cl);
+    if (!cl) return rp_no_memory(err);
+    cl->runner = runner;
+    cl->program = runner->program;
+    cl->loaded = runner->loaded->state;
+    cl->kernels = &cl->variants[rp_cl_main_variant(cl->program)];
+    RP_TRY(rp_cl_open_queue(runner->loaded->device->state, &cl->queue, err));
+    cl->pages = rp_alloc((size_t)cl->program->n_kv_layers, sizeof *cl->pages);
+    cl->buffers = rp_alloc((size_t)cl->program->n_buffers, sizeof *cl->buffers);
+    cl->observed_shapes = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->observed_shapes);
+    if (!cl->pages || !cl->buffers || !cl->observed_shapes) return rp_no_memory(err);
+    for (int v = 0; v < RP_CL_VARIANTS; v++) {
+        if (cl->loaded->variants[v])
+            rp_cl_check(&cl->queue,
+                        rp_cl_create_kernels(cl->loaded->variants[v], &cl->variants[v]));
+    }
+    reserve_rows(cl);
+    rp_cl_finish(&cl->queue);
+    return rp_cl_status(&cl->queue, "a step", "use a smaller --max-batch-tokens", err);
+}
+
+static void close_runner(rp_runner *runner) {
+    rp_opencl *cl = runner->state;
+    rp_cl_device *device = cl->queue.device;
+    rp_cl_close_queue(&cl->queue);
+    rp_cl_buffer single[] = {cl->kept,  cl->branch, cl->codes, cl->scales,
+                             cl->slots, cl->spans,  cl->tasks, cl->states};
+    rp_cl_release(device, single, RP_COUNT(single));
+    rp_cl_release(device, cl->angles, RP_MAX_SHAPES);
+    rp_cl_release(device, cl->buffers, (size_t)cl->program->n_buffers);
+    rp_cl_release(device, cl->pages, (size_t)cl->program->n_kv_layers);
+    for (int v = 0; v < RP_CL_VARIANTS; v++) rp_cl_release_kernels(&cl->variants[v]);
+    rp_buffer_free(&cl->host_spans);
+    rp_free(cl->observed_shapes);
+    rp_free(cl->host_tasks.items);
+    rp_free(cl->masses);
+    rp_free(cl->buffers);
+    rp_free(cl->pages);
+    rp_free(cl);
+}
+
+static const char *fault(const rp_runner *runner) {
+    const rp_opencl *cl = runner->state;
+    return rp_cl_fault(&cl->queue);
+}
+
+static void write_rows(rp_runner *runner, int32_t buffer, int32_t n_rows) {
+    rp_opencl *cl = runner->state;
+    const rp_rows *rows = &runner->buffers[buffer];
+    rp_cl_write(&cl->queue, &cl->buffers[buffer], 0, rows->data, size_of_rows(rows, n_rows));
+}
+
+static void read_rows(rp_runner *runner, int32_t buffer, int32_t n_rows) {
+    rp_opencl *cl = runner->state;
+    const rp_rows *rows = &runner->buffers[buffer];
+    rp_cl_read(&cl->queue, &cl->buffers[buffer], 0, rows->data, size_of_rows(rows, n_rows));
+}
+
+static void wait_for_device(rp_runner *runner) {
+    rp_cl_add_shares(runner->state);
+}
+
+static void begin(rp_runner *runner) {
+    rp_opencl *cl = runner->state;
+    const rp_step *step = &runner->step;
+    cl->rows = RP_ALL_ROWS;
+    for (int32_t s = 0; s < cl->program->n_shapes; s++) {
+        rp_cl_write(&cl->queue, &cl->angles[s], 0, step->angles[s].data,
+                    size_of_rows(&step->angles[s], step->n_rows));
+    }
+    rp_cl_plan_attention(cl);
+}
+
+static int32_t keep_outputs(rp_opencl *cl, int32_t buffer) {
+    const rp_step *step = &cl->runner->step;
+    if (step->n_outputs == step->n_rows) return step->n_rows;
+    const rp_rows *rows = &cl->runner->buffers[buffer];
+    const rp_cl_buffer all = cl->buffers[buffer];
+    int32_t end = 0, n_kept = 0;
+    for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
+        end += item->n_tokens;
+        rp_cl_copy(&cl->queue, &cl->kept, size_of_rows(rows, n_kept), &all,
+                   size_of_rows(rows, end - item->n_outputs), size_of_rows(rows, item->n_outputs));
+        n_kept += item->n_outputs;
+    }
+    cl->buffers[buffer] = cl->kept;
+    cl->kept = all;
+    cl->rows = RP_OUTPUT_ROWS;
+    return n_kept;
+}
+
+static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows) {
+    rp_opencl *cl = runner->state;
+    for (int32_t i = stage.begin; i < stage.end && n_rows > 0; i++) {
+        const rp_op *op = &cl->program->ops[i];
+        switch (op->kind) {
+        case RP_OP_EMBED:
+            rp_step_embed(&runner->step, op, cl->program->buffers[op->out].width,
+                          &runner->buffers[op->out]);
+            write_rows(runner, op->out, n_rows);
+            break;
+        case RP_OP_LINEAR: rp_cl_linear(cl, op, first_row, n_rows); break;
+        case RP_OP_STORE: rp_cl_store(cl, op); break;
+        case RP_OP_OBSERVE: rp_cl_observe(cl, op); break;
+        case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op->out); break;
+        case RP_OP_ATTEND: rp_cl_attend(cl, op); break;
+        case RP_OP_ADD_POSITIONS:
+        case RP_OP_LAYER_NORM: assert(!"rp_cl_load refuses these"); break;
+        }
+    }
+}
+
+const rp_backend rp_opencl_backend = {
+    .open_device = open_device,
+    .close_device = close_device,
+    .load = rp_cl_load,
+    .unload = rp_cl_unload,
+    .fault = fault,
+    .room_for_pages = rp_cl_room_for_pages,
+    .write = write_rows,
+    .read = read_rows,
+    .wait = wait_for_device,
+    .open = open_runner,
+    .close = close_runner,
+    .reserve_pages = rp_cl_reserve_pages,
+    .copy_page = rp_cl_copy_page,
+    .read_page = rp_cl_read_page,
+    .write_page = rp_cl_write_page,
+    .begin = begin,
+    .run = run,
+};

@@ -1,0 +1,64 @@
+#include "backend/program.h"
+
+#include <assert.h>
+
+#include "base/alloc.h"
+
+int32_t rp_program_add_buffer(rp_program *p, int32_t width, int32_t n_rows) {
+    p->failed |=
+        !rp_grow(&p->buffers, &p->buffers_capacity, (size_t)p->n_buffers + 1, sizeof *p->buffers);
+    if (p->failed) return 0;
+    p->buffers[p->n_buffers] = (rp_buffer_shape){width, n_rows};
+    return p->n_buffers++;
+}
+
+int32_t rp_program_add_shape(rp_program *p, const rp_attention_shape *shape) {
+    assert(p->n_shapes < RP_MAX_SHAPES);
+    p->shapes[p->n_shapes] = *shape;
+    return p->n_shapes++;
+}
+
+void rp_program_add(rp_program *p, rp_op op) {
+    p->failed |= !rp_grow(&p->ops, &p->ops_capacity, (size_t)p->n_ops + 1, sizeof op);
+    if (p->failed) return;
+    p->ops[p->n_ops++] = op;
+    if (op.kind == RP_OP_STORE)
+        p->n_kv_layers = rp_larger(p->n_kv_layers, op.attention.kv_layer + 1);
+}
+
+void rp_program_add_linear(rp_program *p, int32_t in, int32_t out, const rp_linear *linear) {
+    rp_program_add(p, (rp_op){RP_OP_LINEAR, in, out, .linear = *linear});
+}
+
+rp_stage rp_program_end_stage(rp_program *p) {
+    const rp_stage stage = {p->n_staged, p->n_ops};
+    p->n_staged = p->n_ops;
+    return stage;
+}
+
+void rp_program_free(rp_program *p) {
+    rp_free(p->ops);
+    rp_free(p->buffers);
+    *p = (rp_program){0};
+}
+
+int32_t rp_program_widest_row(const rp_program *p) {
+    int32_t widest = RP_BLOCK;
+    for (const rp_op *op = p->ops; op < p->ops + p->n_ops; op++) {
+        if (op->kind != RP_OP_LINEAR) continue;
+        widest = rp_larger(widest, op->linear.matrix.n_inputs);
+        if (op->linear.output_gain) widest = rp_larger(widest, op->linear.matrix.n_columns);
+    }
+    return rp_round_up(widest, RP_BLOCK);
+}
+
+rp_row_cost rp_program_row_cost(const rp_program *p, rp_stage stage) {
+    rp_row_cost cost = {0};
+    for (const rp_op *op = p->ops + stage.begin; op < p->ops + stage.end; op++) {
+        const double in = p->buffers[op->in].width, out = p->buffers[op->out].width;
+        if (op->kind == RP_OP_LINEAR)
+            cost.products += in * out * (op->linear.mode == RP_LINEAR_GATE ? 2 : 1);
+        if (op->kind == RP_OP_ATTEND) cost.attention += 2 * out; /* scores, and then values */
+    }
+    return cost;
+}

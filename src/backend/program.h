@@ -1,0 +1,183 @@
+/* backend/program.h: a model as a flat list of operations on numbered buffers of rows.
+ *
+ * A program is made once, and then never changes. It is not a general graph: each fusion, such as a
+ * norm before a product, is written out in its operation. It owns its lists, and only points to the
+ * weights, which must outlive it. */
+#ifndef RP_BACKEND_PROGRAM_H
+#define RP_BACKEND_PROGRAM_H
+
+#include "kernel/kernel.h"
+
+/* Weights. */
+
+/* [number of tokens][width] 16-bit values. */
+typedef struct {
+    const uint16_t *data;
+    rp_matrix_format format;
+} rp_embeddings;
+
+/* What a linear layer computes, which decides how finely its weights are quantized. */
+typedef enum {
+    RP_RESIDUAL,
+    RP_HEADS, /* queries, keys and values */
+    RP_INNER, /* of a feed-forward network */
+    RP_LOGITS,
+} rp_activation;
+
+typedef enum {
+    RP_LINEAR_STORE,
+    RP_LINEAR_ADD,
+    RP_LINEAR_GATE,      /* gate and up columns alternate in runs of RP_GATE_RUN */
+    RP_LINEAR_GELU_TANH, /* these two need a bias */
+    RP_LINEAR_GELU_ERF,
+} rp_linear_mode;
+
+typedef struct {
+    rp_activation output;
+    const float *gain; /* if not NULL, the input goes through an RMS norm; matrix.n_inputs values */
+    const float *offset; /* if not NULL, through a LayerNorm instead; as many values */
+    rp_matrix matrix;
+    const float *bias; /* NULL, or matrix.n_columns values */
+    rp_linear_mode mode;
+    const float *output_gain; /* if not NULL, what RP_LINEAR_ADD adds goes through an RMS norm */
+} rp_linear;
+
+/* If not NULL, heads go through an RMS norm before RoPE. Each gain is padded to RP_BLOCK. */
+typedef struct {
+    const float *query_gain, *key_gain;
+} rp_attention_layer;
+
+/* Attention. */
+
+typedef enum {
+    RP_CAUSAL,        /* a token sees itself and those before it */
+    RP_BIDIRECTIONAL, /* it sees its whole sequence */
+    RP_CROSS,         /* it sees all of its item's cross_spans instead */
+} rp_attention_mask;
+
+/* What some layers' attention has in common. A step is planned once for each shape. */
+typedef struct {
+    int32_t n_heads, n_kv_heads, head_size;
+    int32_t key_column, value_column; /* in a row of heads, where the queries come first */
+    rp_attention_mask mask;
+    int32_t window; /* how many tokens a causal query sees, its own included; or 0 for all */
+    /* One softmax state goes through all of the tiles, however many they are. That rounds otherwise
+     * than merging segments does. */
+    bool is_one_segment;
+    float score_scale;
+    /* If not 0, scores grow by the factor 1 + query_growth * ln(1 + position / query_period), with
+     * the quotient rounded down. */
+    float query_growth;
+    int32_t query_period;
+    /* Whole turns for one position, for each of a head's pairs; or NULL for no RoPE. */
+    const double *rope_turns;
+    float rope_gain; /* if not 0, it multiplies the pairs that turn */
+} rp_attention_shape;
+
+enum { RP_MAX_SHAPES = 4 };
+
+typedef struct {
+    int32_t shape;    /* an index into the program's */
+    int32_t kv_layer; /* whose part of each page it uses */
+    rp_attention_layer gains;
+} rp_attention_op;
+
+/* Operations. */
+
+typedef enum {
+    /* `out` gets the embedding of each of the step's tokens. */
+    RP_OP_EMBED,
+    /* Adds to each row of `out` the learnt embedding of its position. */
+    RP_OP_ADD_POSITIONS,
+    /* LayerNorm of `out`, in place. */
+    RP_OP_LAYER_NORM,
+    RP_OP_LINEAR,
+    /* Applies RoPE to the keys in `in`, and writes them and the values into their pages. */
+    RP_OP_STORE,
+    /* From the queries in `in` and the pages, adds to the shares of the items that are observed. An
+     * item of over four million spans gets none. */
+    RP_OP_OBSERVE,
+    /* From here on only the rows that need logits are computed. They move to the front of `out`.
+     * Queries stay where they are, and RP_OP_ATTEND finds them there. */
+    RP_OP_KEEP_OUTPUTS,
+    /* From the queries in `in` and the pages, into `out`. */
+    RP_OP_ATTEND,
+} rp_op_kind;
+
+typedef struct {
+    rp_op_kind kind;
+    int32_t in, out; /* buffers */
+    union {
+        struct {
+            rp_embeddings table;
+            float scale;
+        } embed;
+        const float *positions; /* [position][width] */
+        struct {
+            const float *gain, *offset;
+        } norm;
+        rp_linear linear;
+        rp_attention_op attention;
+    };
+} rp_op;
+
+/* Operations [begin, end), which are run together. */
+typedef struct {
+    int32_t begin, end;
+} rp_stage;
+
+/* A buffer usually has a row for each row of a step. A short one has n_rows, and holds only the
+ * rows that a stage was last run on, from its own row 0. */
+typedef struct {
+    int32_t width;
+    int32_t n_rows; /* or 0 */
+} rp_buffer_shape;
+
+/* Starts as {0}, but for its first two fields. */
+typedef struct {
+    float norm_epsilon;
+    rp_gate gate;
+
+    rp_op *ops;
+    rp_buffer_shape *buffers;
+    rp_attention_shape shapes[RP_MAX_SHAPES];
+    int32_t n_ops, n_buffers, n_shapes, n_kv_layers;
+
+    size_t ops_capacity, buffers_capacity;
+    int32_t n_staged; /* operations that are part of a stage */
+    bool failed;      /* for lack of memory; rp_device_load reports it */
+} rp_program;
+
+/* These two return the new index. */
+int32_t rp_program_add_buffer(rp_program *program, int32_t width, int32_t n_rows);
+int32_t rp_program_add_shape(rp_program *program, const rp_attention_shape *shape);
+
+void rp_program_add(rp_program *program, rp_op op);
+void rp_program_add_linear(rp_program *program, int32_t in, int32_t out, const rp_linear *linear);
+
+/* The operations that were added since the last call. */
+rp_stage rp_program_end_stage(rp_program *program);
+
+void rp_program_free(rp_program *program);
+
+/* The most values in a row that goes into a product, or from one into a norm, with padding. */
+int32_t rp_program_widest_row(const rp_program *program);
+
+/* The multiply-adds that one row costs in a stage: in its products, and in attention for each token
+ * that it sees. */
+typedef struct {
+    double products, attention;
+} rp_row_cost;
+
+rp_row_cost rp_program_row_cost(const rp_program *program, rp_stage stage);
+
+/* Query heads for each KV head. */
+static inline int32_t rp_head_group(const rp_attention_shape *shape) {
+    return shape->n_heads / shape->n_kv_heads;
+}
+
+static inline int32_t rp_padded_head_size(const rp_attention_shape *shape) {
+    return rp_round_up(shape->head_size, RP_BLOCK);
+}
+
+#endif

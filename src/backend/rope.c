@@ -1,0 +1,52 @@
+#include "backend/rope.h"
+
+#include "base/math.h"
+
+enum { DIGITS = 1 << RP_SHIFT_DIGIT_BITS };
+
+static void fill_angles(const rp_attention_shape *shape, double position, double gain, float *out) {
+    const int32_t half = shape->head_size / 2;
+    for (int32_t i = 0; shape->rope_turns && i < half; i++) {
+        const double turns = shape->rope_turns[i], length = turns != 0 ? gain : 1;
+        double sine, cosine;
+        rp_math_sincos_turns(turns * position, &sine, &cosine);
+        out[i] = (float)(length * cosine);
+        out[half + i] = (float)(length * sine);
+    }
+}
+
+void rp_rope_fill_row(const rp_attention_shape *shape, int32_t position, float *out) {
+    fill_angles(shape, position, shape->rope_gain != 0 ? shape->rope_gain : 1, out);
+    const int32_t periods = shape->query_growth != 0 ? position / shape->query_period : 0;
+    const double growth = periods > 0 ? 1 + shape->query_growth * rp_math_log(1.0 + periods) : 1;
+    out[shape->head_size] = (float)(shape->score_scale * growth);
+}
+
+void rp_rope_fill_shifts(const rp_attention_shape *shape, const rp_rows *shifts) {
+    double place = 1;
+    for (int32_t row = 0; row < RP_SHIFT_ROWS; row++) {
+        fill_angles(shape, place * (row % DIGITS), 1, rp_row(shifts, row));
+        if (row % DIGITS == DIGITS - 1) place *= DIGITS;
+    }
+}
+
+static void turn(float *restrict x, float *restrict y, const float *angles, float sign,
+                 int32_t half) {
+    for (int32_t i = 0; i < half; i++) {
+        const float cosine = angles[i], sine = sign * angles[half + i], a = x[i], b = y[i];
+        x[i] = a * cosine - b * sine;
+        y[i] = b * cosine + a * sine;
+    }
+}
+
+void rp_rope_turn(const rp_attention_shape *shape, const float *angles, const rp_rows *shifts,
+                  int64_t shift, float *head) {
+    if (!shape->rope_turns) return;
+    const int32_t half = shape->head_size / 2;
+    turn(head, head + half, angles, 1, half);
+    uint64_t rest = shift < 0 ? 0 - (uint64_t)shift : (uint64_t)shift;
+    for (int32_t first = 0; rest != 0; first += DIGITS, rest /= DIGITS) {
+        const float *digit = rp_row(shifts, first + (int32_t)(rest % DIGITS));
+        if (rest % DIGITS != 0) turn(head, head + half, digit, shift < 0 ? 1 : -1, half);
+    }
+}

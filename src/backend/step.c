@@ -1,0 +1,87 @@
+#include "backend/step.h"
+
+#include <string.h>
+
+#include "backend/rope.h"
+#include "kernel/exp2.h"
+
+_Static_assert((int)RP_PAGE_TOKENS == (int)RP_TILE, "a page holds one tile of each head");
+
+void rp_step_lay_out(rp_step *step, const rp_program *program, int32_t max_rows, rp_carver *from) {
+    step->items = rp_carve(from, (size_t)max_rows, sizeof *step->items);
+    step->cross_items = rp_carve(from, (size_t)max_rows, sizeof *step->cross_items);
+    step->slots = rp_carve(from, (size_t)max_rows, sizeof *step->slots);
+    step->positions = rp_carve(from, (size_t)max_rows, sizeof *step->positions);
+    for (int32_t s = 0; s < program->n_shapes; s++)
+        step->angles[s] = rp_carve_rows(from, max_rows, program->shapes[s].head_size);
+}
+
+static void add_item(rp_step *step, const rp_batch_item *item) {
+    const int32_t first = rp_item_length(item) - item->n_tokens;
+    for (int32_t s = rp_item_span_at(item, first); s < item->n_spans; s++) {
+        const rp_span *span = &item->spans[s];
+        for (int32_t i = rp_larger(first - span->index, 0); i < span->count; i++) {
+            step->opens_page |= span->first + i == 0;
+            step->slots[step->n_rows] = (rp_kv_slot){span->page, span->first + i, span->shift};
+            step->positions[step->n_rows++] = span->position + i;
+        }
+    }
+    rp_batch_item *cross = &step->cross_items[step->n_items];
+    *cross = step->items[step->n_items++] = *item;
+    cross->spans = item->cross_spans;
+    cross->n_spans = item->n_cross_spans;
+    step->n_outputs += item->n_outputs;
+}
+
+void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item *items,
+                   int32_t n_items) {
+    step->n_items = step->n_rows = step->n_outputs = 0;
+    step->opens_page = false;
+    for (int32_t i = 0; i < n_items; i++) add_item(step, &items[i]);
+    for (int32_t s = 0; s < program->n_shapes; s++) {
+        for (int32_t row = 0; row < step->n_rows; row++)
+            rp_rope_fill_row(&program->shapes[s], step->positions[row],
+                             rp_row(&step->angles[s], row));
+    }
+}
+
+static void embed_token(const rp_op *op, int32_t token, int32_t width, float *out) {
+    const uint16_t *halves = op->embed.table.data + (size_t)token * width;
+    const float scale = op->embed.scale;
+    if (op->embed.table.format == RP_MATRIX_BF16) {
+        for (int32_t i = 0; i < width; i++) out[i] = rp_bf16_to_float(halves[i]) * scale;
+    } else {
+        for (int32_t i = 0; i < width; i++) out[i] = rp_f16_to_float(halves[i]) * scale;
+    }
+}
+
+void rp_step_embed(const rp_step *step, const rp_op *op, int32_t width, const rp_rows *out) {
+    int32_t row = 0;
+    for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
+        const float *given = item->embedded;
+        for (int32_t i = 0; i < item->n_tokens; i++, row++) {
+            if (item->tokens[i] >= 0) {
+                embed_token(op, item->tokens[i], width, rp_row(out, row));
+            } else {
+                memcpy(rp_row(out, row), given, (size_t)width * sizeof *given);
+                given += width;
+            }
+        }
+    }
+}
+
+void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares) {
+    float top = RP_NO_LEVEL;
+    for (int32_t s = 0; s < n_spans; s++) top = rp_max(masses[s].level, top);
+    double total = 0;
+    for (int32_t s = 0; s < n_spans; s++) {
+        masses[s].sum *= rp_exp2(masses[s].level - top, &rp_exp2_fine);
+        total += masses[s].sum;
+    }
+    const double scale = RP_WHOLE_SHARE / total;
+    for (int32_t s = 0; s < n_spans; s++) {
+        /* Weights that overflow give NaN, which must not be converted. */
+        const double share = masses[s].sum * scale;
+        if (share > 0 && share < 2.0 * RP_WHOLE_SHARE) shares[s] += (uint64_t)share;
+    }
+}

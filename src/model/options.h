@@ -1,0 +1,17 @@
+/* model/options.h: what the user chooses about how a model is loaded. */
+#ifndef RP_MODEL_OPTIONS_H
+#define RP_MODEL_OPTIONS_H
+
+#include "backend/options.h"
+
+typedef struct {
+    rp_backend_options backend;
+    /* Where packed weights are kept between starts. If it is NULL or cannot be written, they are
+     * packed into memory. */
+    const char *pack_folder;
+    /* Called while weights are packed, with their size so far and in all. May be NULL. */
+    void (*progress)(void *context, uint64_t done, uint64_t total);
+    void *progress_context;
+} rp_model_options;
+
+#endif

@@ -1,0 +1,139 @@
+#include "model/shared.h"
+
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/log.h"
+#include "model/model.h"
+
+enum { DEFAULT_BATCH_TOKENS = 256 };
+
+static rp_status find_fingerprint(rp_shared_model *model, rp_error *err) {
+    const rp_digest *own_rounding = rp_loaded_own_rounding(model->loaded);
+    rp_hash hash;
+    rp_hash_begin(&hash);
+    rp_hash_number(&hash, RP_ARITHMETIC_VERSION);
+    rp_hash_number(&hash, model->weight_format);
+    rp_hash_number(&hash, model->options.kv_format);
+    rp_spec_hash(&model->config.spec, &hash);
+    rp_hash_bytes(&hash, &model->pack.content, sizeof model->pack.content);
+    if (own_rounding) rp_hash_bytes(&hash, own_rounding, sizeof *own_rounding);
+    if (model->encoder) rp_encoder_hash(model->encoder, &hash);
+    return rp_hash_end(&hash, &model->fingerprint, err);
+}
+
+/* The checkpoint is checked in full on every start, so a pack never stands in for a broken one. */
+static rp_status load_weights(rp_shared_model *model, const char *path,
+                              const rp_model_options *options, const rp_workers *workers,
+                              rp_error *err) {
+    rp_checkpoint *checkpoint;
+    RP_TRY(rp_checkpoint_open(path, &checkpoint, err));
+    rp_binding binding;
+    rp_status status = rp_weights_bind(&model->config, checkpoint, options->backend.weight_format,
+                                       &binding, &model->weights, err);
+    if (status == RP_OK)
+        status = rp_pack_open(checkpoint, &binding, workers, options, &model->pack, err);
+    if (status == RP_OK) rp_binding_attach(&binding, model->pack.weights);
+    model->weight_format = binding.format;
+    model->weight_bytes = binding.size;
+    rp_binding_free(&binding);
+    if (status == RP_OK && model->config.encoder.sense) {
+        const rp_tower_source source = {checkpoint, options, workers};
+        status = rp_encoder_load(&source, &model->config.encoder, model->config.spec.hidden_size,
+                                 &model->encoder, err);
+    }
+    if (model->encoder) model->weight_bytes += rp_encoder_tower(model->encoder)->weight_bytes;
+    rp_checkpoint_close(&checkpoint);
+    return rp_error_context(err, status, "%s", path);
+}
+
+static void log_warnings(const rp_shared_model *model) {
+    const rp_config *config = &model->config;
+    if (rp_loaded_own_rounding(model->loaded)) {
+        rp_log(RP_LOG_WARNING,
+               "%s does not round as IEEE 754 does, so its replies may differ from the CPU's, and "
+               "it shares stored pages only with the same device and driver",
+               rp_device_name(model->device));
+    }
+    if (config->dual_chunk_context > 0) {
+        rp_log(RP_LOG_WARNING,
+               "the model's length is taken as %d tokens, which it was trained for; the %d in its "
+               "configuration need dual chunk attention, which reprise lacks",
+               config->context_size, config->dual_chunk_context);
+    }
+    if (config->is_wrapped && !config->encoder.sense) {
+        rp_log(RP_LOG_WARNING, "only the text model runs; its image encoder is left aside");
+    }
+}
+
+static rp_status take_options(rp_shared_model *model, const rp_model_options *options,
+                              rp_error *err) {
+    model->options = options->backend;
+    int32_t *max_tokens = &model->options.max_batch_tokens;
+    if (*max_tokens < 0 || *max_tokens > RP_MAX_BATCH_TOKENS)
+        return rp_fail(err, RP_INVALID, "a step can take at most %d tokens", RP_MAX_BATCH_TOKENS);
+    if (*max_tokens == 0) *max_tokens = DEFAULT_BATCH_TOKENS;
+    if (options->pack_folder) {
+        model->pack_folder = rp_copy_text(options->pack_folder, strlen(options->pack_folder));
+        if (!model->pack_folder) return rp_no_memory(err);
+    }
+    model->options.program_folder = model->pack_folder;
+    return RP_OK;
+}
+
+/* The device is opened first, so that a missing one is reported before minutes of packing. */
+static rp_status load(rp_shared_model *model, const char *path, const rp_model_options *options,
+                      rp_error *err) {
+    RP_TRY(rp_config_read(path, &model->config, err));
+    RP_TRY(take_options(model, options, err));
+    RP_TRY(rp_device_open(&model->options, &model->device, err));
+    rp_workers workers;
+    RP_TRY(rp_workers_start(model->options.n_threads, model->options.isa, &workers, err));
+    const rp_status status = load_weights(model, path, options, &workers, err);
+    rp_workers_stop(&workers);
+    RP_TRY(status);
+    rp_decoder_build(&model->config.spec, &model->weights, RP_LOGIT_ROWS, &model->decoder);
+    RP_TRY(rp_device_load(model->device, &model->decoder.program, rp_pack_is_file(&model->pack),
+                          &model->loaded, err));
+    log_warnings(model);
+    return find_fingerprint(model, err);
+}
+
+rp_status rp_shared_model_load(const char *path, const rp_model_options *options,
+                               rp_shared_model **out, rp_error *err) {
+    *out = rp_alloc(1, sizeof **out);
+    if (!*out) return rp_no_memory(err);
+    const rp_status status = load(rp_shared_model_hold(*out), path, options, err);
+    if (status != RP_OK) rp_shared_model_release(out);
+    return status;
+}
+
+rp_shared_model *rp_shared_model_hold(rp_shared_model *shared) {
+    atomic_fetch_add(&shared->holders, 1);
+    return shared;
+}
+
+void rp_shared_model_release(rp_shared_model **shared) {
+    rp_shared_model *model = *shared;
+    *shared = NULL;
+    if (!model || atomic_fetch_sub(&model->holders, 1) > 1) return;
+    rp_encoder_unload(&model->encoder);
+    rp_loaded_free(&model->loaded);
+    rp_device_close(&model->device);
+    rp_program_free(&model->decoder.program);
+    rp_weights_free(&model->weights);
+    rp_pack_close(&model->pack);
+    rp_free(model->pack_folder);
+    rp_free(model);
+}
+
+void rp_shared_model_check(rp_shared_model *shared) {
+    rp_pack_map_check(&shared->pack.file);
+    if (shared->encoder) rp_pack_map_check(&rp_encoder_tower(shared->encoder)->pack.file);
+}
+
+const char *rp_shared_model_fault(const rp_shared_model *shared) {
+    const char *fault = rp_pack_map_fault(&shared->pack.file);
+    if (fault || !shared->encoder) return fault;
+    return rp_pack_map_fault(&rp_encoder_tower(shared->encoder)->pack.file);
+}
