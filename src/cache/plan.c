@@ -5,17 +5,17 @@
 #include "cache/cache.h"
 #include "cache/runs.h"
 
-static const rp_span *span_with(const rp_donor *donor, int32_t index) {
-    int32_t low = 0, high = donor->n_spans - 1;
+int32_t rp_range_after(const rp_token_range *ranges, int32_t count, int32_t at) {
+    int32_t low = 0, high = count;
     while (low < high) {
-        const int32_t middle = high - (high - low) / 2;
-        if (donor->spans[middle].index <= index) {
-            low = middle;
+        const int32_t middle = low + (high - low) / 2;
+        if (ranges[middle].end <= at) {
+            low = middle + 1;
         } else {
-            high = middle - 1;
+            high = middle;
         }
     }
-    return &donor->spans[low];
+    return low;
 }
 
 static bool push_span(rp_plan *plan, rp_span span) {
@@ -28,7 +28,8 @@ static bool push_span(rp_plan *plan, rp_span span) {
 /* Cuts a run where the donor's spans end. */
 static bool add_spans(rp_plan *plan, const rp_donor *donor, rp_shared_run run) {
     const int32_t end = run.source + run.count;
-    const rp_span *span = span_with(donor, run.source);
+    const rp_batch_item all = {.spans = donor->spans, .n_spans = donor->n_spans};
+    const rp_span *span = &donor->spans[rp_item_span_at(&all, run.source)];
     for (int32_t at = run.source; at < end; span++) {
         const int32_t count = rp_smaller(span->index + span->count, end) - at;
         const rp_span part = rp_span_part(*span, at - span->index, count);
@@ -44,24 +45,21 @@ static int32_t spans_until(const rp_span *span, int32_t end) {
     return 1 + (beyond > 0 ? rp_pages_for(beyond) : 0);
 }
 
-int32_t rp_plan_gap_begin(const rp_plan *plan, int32_t index, const rp_reuse_query *query) {
-    return index > 0 ? rp_span_end(&plan->spans[index - 1]) : query->start;
-}
-
-int32_t rp_plan_gap_end(const rp_plan *plan, int32_t index, const rp_reuse_query *query) {
-    return index < plan->n_spans ? plan->spans[index].position : query->n_tokens;
+rp_token_range rp_plan_gap(const rp_plan *plan, int32_t index, const rp_reuse_query *query) {
+    return (rp_token_range){index > 0 ? rp_span_end(&plan->spans[index - 1]) : query->start,
+                            index < plan->n_spans ? plan->spans[index].position : query->n_tokens};
 }
 
 /* The exact block that the first computed tokens go into. Those before it are full. */
 static rp_span first_block(const rp_plan *plan, const rp_reuse_query *query) {
-    const int32_t last = rp_plan_gap_end(plan, 0, query) - 1;
+    const int32_t last = rp_plan_gap(plan, 0, query).end - 1;
     return (rp_span){.position = last < 0 ? -RP_PAGE_TOKENS : last - last % RP_PAGE_TOKENS};
 }
 
 static int32_t count_spans(const rp_plan *plan, const rp_reuse_query *query) {
-    int32_t total = rp_pages_for(rp_plan_gap_end(plan, 0, query));
+    int32_t total = rp_pages_for(rp_plan_gap(plan, 0, query).end);
     for (int32_t i = 0; i < plan->n_spans; i++) {
-        total += spans_until(&plan->spans[i], rp_plan_gap_end(plan, i + 1, query));
+        total += spans_until(&plan->spans[i], rp_plan_gap(plan, i + 1, query).end);
     }
     return total;
 }
@@ -71,9 +69,9 @@ static int32_t count_spans(const rp_plan *plan, const rp_reuse_query *query) {
  * tokens. */
 static int32_t worth_merging(const rp_plan *plan, const rp_reuse_query *query,
                              const rp_span *before, int32_t next, int32_t budget, int32_t *saved) {
-    int32_t apart = spans_until(before, rp_plan_gap_end(plan, next, query));
+    int32_t apart = spans_until(before, rp_plan_gap(plan, next, query).end);
     for (int32_t i = next; i < plan->n_spans && (budget -= plan->spans[i].count) >= 0; i++) {
-        const int32_t end = rp_plan_gap_end(plan, i + 1, query);
+        const int32_t end = rp_plan_gap(plan, i + 1, query).end;
         apart += spans_until(&plan->spans[i], end);
         *saved = apart - spans_until(before, end);
         if (*saved > 0) return i + 1 - next;
@@ -105,17 +103,9 @@ static void merge_spans(rp_plan *plan, const rp_reuse_query *query) {
 /* The picture or recording that a cut before token `at` would break. If there is none, the empty
  * range at that token. */
 static rp_token_range media_around(const rp_reuse_query *query, int32_t at) {
-    int32_t low = 0, high = query->n_media;
-    while (low < high) {
-        const int32_t middle = low + (high - low) / 2;
-        if (query->media[middle].end <= at) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    const bool is_inside = low < query->n_media && query->media[low].begin < at;
-    return is_inside ? query->media[low] : (rp_token_range){at, at};
+    const int32_t i = rp_range_after(query->media, query->n_media, at);
+    const bool is_inside = i < query->n_media && query->media[i].begin < at;
+    return is_inside ? query->media[i] : (rp_token_range){at, at};
 }
 
 /* Shortens each gapless stretch of spans so that it has no part of a picture or a recording without
@@ -182,17 +172,17 @@ rp_status rp_plan_create(const rp_reuse_query *query, const rp_donor *donor, rp_
     return RP_OK;
 }
 
-/* Adds what `other` has of [begin, end), if that is a least run or more. *next is the first of its
+/* Adds what `other` has of a gap, if that is a least run or more. *next is the first of its
  * spans that may reach there. */
 static bool fill_gap(rp_plan *plan, const rp_reuse_query *query, const rp_plan *other,
-                     int32_t *next, int32_t begin, int32_t end) {
+                     int32_t *next, rp_token_range gap) {
     const int32_t n_before = plan->n_spans;
     int32_t saved = 0;
-    while (*next < other->n_spans && rp_span_end(&other->spans[*next]) <= begin) ++*next;
-    for (int32_t i = *next; i < other->n_spans && other->spans[i].position < end; i++) {
+    while (*next < other->n_spans && rp_span_end(&other->spans[*next]) <= gap.begin) ++*next;
+    for (int32_t i = *next; i < other->n_spans && other->spans[i].position < gap.end; i++) {
         const rp_span *span = &other->spans[i];
-        const int32_t from = rp_larger(begin, span->position),
-                      count = rp_smaller(end, rp_span_end(span)) - from;
+        const int32_t from = rp_larger(gap.begin, span->position),
+                      count = rp_smaller(gap.end, rp_span_end(span)) - from;
         if (!push_span(plan, rp_span_part(*span, from - span->position, count))) return false;
         saved += count;
     }
@@ -205,8 +195,7 @@ rp_status rp_plan_fill(rp_plan *plan, const rp_reuse_query *query, const rp_plan
     rp_plan filled = {.common = plan->common, .runs = plan->runs, .n_runs = plan->n_runs};
     bool fits = true;
     for (int32_t i = 0, next = 0; fits && i <= plan->n_spans; i++) {
-        fits = fill_gap(&filled, query, other, &next, rp_plan_gap_begin(plan, i, query),
-                        rp_plan_gap_end(plan, i, query)) &&
+        fits = fill_gap(&filled, query, other, &next, rp_plan_gap(plan, i, query)) &&
                (i == plan->n_spans || push_span(&filled, plan->spans[i]));
     }
     if (fits) bound_spans(&filled, query);

@@ -22,6 +22,9 @@ typedef struct {
     int32_t begin, end;
 } rp_token_range;
 
+/* Of ranges that are in order, the index of the first that ends after token `at`; else `count`. */
+int32_t rp_range_after(const rp_token_range *ranges, int32_t count, int32_t at);
+
 /* A prompt for which KV is wanted. */
 typedef struct {
     const int32_t *tokens;
@@ -71,8 +74,7 @@ rp_status rp_plan_fill(rp_plan *plan, const rp_reuse_query *query, const rp_plan
                        rp_error *err);
 
 /* A *gap* is the tokens that are computed before span `index`, or with n_spans after the last. */
-int32_t rp_plan_gap_begin(const rp_plan *plan, int32_t index, const rp_reuse_query *query);
-int32_t rp_plan_gap_end(const rp_plan *plan, int32_t index, const rp_reuse_query *query);
+rp_token_range rp_plan_gap(const rp_plan *plan, int32_t index, const rp_reuse_query *query);
 
 /* Leaves it as {0}. */
 void rp_plan_free(rp_plan *plan);

@@ -56,7 +56,7 @@ void rp_token_budget_share(const rp_token_budget *budget, rp_demand *demands, in
 
     rp_demand *next = shortest(demands, count);
     if (next != oldest) grant(budget, oldest, (room){left.work / 4, (left.rows + 3) / 4}, &left);
-    /* The shortest moves too, even if the oldest one's least chunk has used up the work. */
+    /* The shortest prefill advances too, even if the oldest one's chunk has used up the work. */
     if (left.work < 1) left.work = 1;
     while (next && left.rows > 0 && left.work > 0) {
         grant(budget, next, left, &left);
@@ -65,7 +65,7 @@ void rp_token_budget_share(const rp_token_budget *budget, rp_demand *demands, in
     }
 }
 
-/* What a step's decodes are expected to give, and for what. */
+/* The tokens that a step's decodes are expected to give, and their cost in rows at depth 0. */
 typedef struct {
     double tokens, cost;
 } yield;

@@ -5,9 +5,9 @@
  * oldest prefill gets a part of it, so it cannot starve. The rest goes to those nearest to their
  * end, so a short prompt overtakes a long one.
  *
- * Drafts get rows that are left. A step costs a pass over the weights and then something for each
- * row, so a draft is taken only if it is likely enough to raise the tokens gained for that cost.
- * The more decodes there are, and the deeper, the surer it must be. */
+ * Draft tokens get the rows that are left. A step costs a pass over the weights and then something
+ * for each row, so a draft is checked only if it is likely to raise the step's tokens per second.
+ * The more decodes there are, and the deeper, the likelier it must be. */
 #ifndef RP_ENGINE_BUDGET_H
 #define RP_ENGINE_BUDGET_H
 
@@ -17,7 +17,7 @@
 typedef struct {
     int32_t depth;     /* tokens that it has */
     int32_t remaining; /* tokens that it could compute now; 0 while it is paused */
-    int32_t rank;      /* tokens until it, or one that waits for it, has its answer */
+    int32_t rank;      /* its priority, lowest first: tokens until it or a waiter can answer */
     int32_t granted;   /* the result */
 } rp_demand;
 

@@ -29,24 +29,24 @@ static rp_status run_task(rp_engine *engine, void (*run)(rp_engine *, void *), v
     return task.done ? RP_OK : rp_fail(err, RP_CANCELLED, RP_SHUTTING_DOWN);
 }
 
-/* With less, handing the turn over would cost a noticeable part of it. */
-static const double LEAST_TURN_SECONDS = 0.005;
+/* In a shorter time slice, waking the threads would take a noticeable part. */
+static const double LEAST_SLICE = 0.005;
 
 typedef struct {
     bool (*work)(void *context);
     void *context;
-} turn;
+} time_slice;
 
-static void run_turn(rp_engine *engine, void *context) {
-    const turn *t = context;
+static void run_slice(rp_engine *engine, void *context) {
+    const time_slice *slice = context;
     const double seconds = engine->step_seconds;
-    const double until = rp_now() + (seconds > LEAST_TURN_SECONDS ? seconds : LEAST_TURN_SECONDS);
-    while (t->work(t->context) && rp_now() < until) continue;
+    const double until = rp_now() + (seconds > LEAST_SLICE ? seconds : LEAST_SLICE);
+    while (slice->work(slice->context) && rp_now() < until) continue;
 }
 
 rp_status rp_engine_take_turn(rp_engine *engine, bool (*work)(void *context), void *context,
                               rp_error *err) {
-    return run_task(engine, run_turn, &(turn){work, context}, err);
+    return run_task(engine, run_slice, &(time_slice){work, context}, err);
 }
 
 typedef struct {

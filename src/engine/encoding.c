@@ -44,8 +44,7 @@ void rp_encoding_embed(rp_encoding *e, rp_sequence *const *batch, rp_batch_item 
             const rp_named_piece *piece = &job->media.pieces[p];
             const int32_t from = rp_larger(begin, piece->span.begin);
             if (from >= end) break;
-            const size_t count =
-                (size_t)(rp_smaller(end, piece->span.begin + piece->span.count) - from) * width;
+            const size_t count = (size_t)(rp_smaller(end, job->media.ranges[p].end) - from) * width;
             memcpy(out, find_output(e, job, piece) + (from - piece->span.begin) * width,
                    count * sizeof *out);
             out += count;
@@ -172,11 +171,12 @@ static rp_job *choose(rp_encoding *e, const rp_running *running, const rp_named_
     return best;
 }
 
-static rp_encoding_result begin_piece(rp_encoding *e, const rp_running *running) {
+static bool begin_piece(rp_encoding *e, const rp_running *running) {
     rp_job *job = choose(e, running, &e->piece);
     rp_encoder_input *input = job ? find_input(e, job, e->piece->span.media) : NULL;
-    if (!input) return (rp_encoding_result){.worked = false};
-    if (input->status != RP_OK) return (rp_encoding_result){true, job, input->status};
+    if (!input) return false;
+    job->media_status = input->status;
+    if (input->status != RP_OK) return true;
     const int32_t index = e->piece->span.piece;
     const bool is_sound = input->media->facts.kind == RP_MEDIA_SOUND;
     rp_encoder_begin(rp_model_encoder(e->model),
@@ -185,30 +185,30 @@ static rp_encoding_result begin_piece(rp_encoding *e, const rp_running *running)
     if (index + 1 == rp_media_count_pieces(&rp_model_config(e->model)->encoder, input->media))
         free_input(input);
     e->job = job;
-    return (rp_encoding_result){.worked = true};
+    return true;
 }
 
-static rp_encoding_result store_piece(rp_encoding *e) {
-    rp_job *job = e->job;
+static void store_piece(rp_encoding *e) {
     const rp_rows rows = rp_encoder_output(rp_model_encoder(e->model));
     const size_t size = (size_t)rp_model_config(e->model)->spec.hidden_size * sizeof(float);
     const int32_t count = e->piece->span.count;
-    uint8_t *out = rp_store_put(e->outputs, tenant_of(job), &e->piece->name, count * size);
+    uint8_t *out = rp_store_put(e->outputs, tenant_of(e->job), &e->piece->name, count * size);
     for (int32_t r = 0; out && r < count; r++) memcpy(out + r * size, rp_row(&rows, r), size);
     e->n_encoded++;
+    if (!out) e->job->media_status = RP_NO_MEMORY;
     e->job = NULL;
-    return (rp_encoding_result){true, out ? NULL : job, out ? RP_OK : RP_NO_MEMORY};
 }
 
 /* A step follows each finished piece, so the oldest prefill uses its piece before any other could
  * push that out of the store. */
-rp_encoding_result rp_encoding_work(rp_encoding *e, const rp_running *running, double seconds) {
-    if (!e->outputs) return (rp_encoding_result){.worked = false};
+bool rp_encoding_work(rp_encoding *e, const rp_running *running, double seconds) {
+    if (!e->outputs) return false;
     const double until = rp_now() + seconds;
     take_loaded(e);
     if (!e->job) return begin_piece(e, running);
     while (!rp_encoder_advance(rp_model_encoder(e->model))) {
-        if (rp_now() >= until) return (rp_encoding_result){.worked = true};
+        if (rp_now() >= until) return true;
     }
-    return store_piece(e);
+    store_piece(e);
+    return true;
 }

@@ -48,14 +48,9 @@ rp_status rp_encoding_start(rp_encoding *e, rp_model *model, rp_monitor *monitor
 /* Call it once the engine thread has ended, or if that never began. */
 void rp_encoding_stop(rp_encoding *e);
 
-typedef struct {
-    bool worked;    /* false if it had nothing to do */
-    rp_job *failed; /* NULL, or a job that the caller must abort */
-    rp_status status;
-} rp_encoding_result;
-
-/* Encodes for about that many seconds, and at least one stage. */
-rp_encoding_result rp_encoding_work(rp_encoding *e, const rp_running *running, double seconds);
+/* Encodes for about that many seconds, and at least one stage. False if it had nothing to do. On a
+ * failure it sets the job's media_status, and the caller must abort that job. */
+bool rp_encoding_work(rp_encoding *e, const rp_running *running, double seconds);
 
 /* Drops what it has only for the sake of a job that has ended. */
 void rp_encoding_forget(rp_encoding *e, const rp_job *job);

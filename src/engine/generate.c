@@ -20,7 +20,7 @@ static int32_t reply_length(const rp_sequence *sequence) {
     return (int32_t)sequence->tokens.count - sequence->job->request.n_prompt;
 }
 
-/* The reason gives way to a stop string: `stop`, or else one in the text that was held back. */
+/* A stop string overrides `reason`: number `stop`, or if that is -1, one in the text held back. */
 static void finish(rp_engine *engine, rp_sequence *sequence, rp_finish reason, int32_t stop) {
     const rp_job *job = sequence->job;
     const double now = rp_now(), first = reply_length(sequence) ? sequence->first_token_at : now;

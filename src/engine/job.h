@@ -50,9 +50,10 @@ struct rp_job {
     int32_t n_live;                /* sequences that have not ended */
     bool paused;                   /* too many of its events lie unread */
     bool cancelled;
-    bool feeds_cache;     /* false with reuse off, and after a flush */
-    bool prompt_done;     /* by the first choice; the others start from its pages */
-    int32_t next_logprob; /* the next prompt token that is owed logprobs, else n_prompt */
+    bool feeds_cache;       /* false with reuse off, and after a flush */
+    bool prompt_done;       /* by the first choice; the others start from its pages */
+    int32_t next_logprob;   /* the next prompt token that is owed logprobs, else n_prompt */
+    rp_status media_status; /* not RP_OK once encoding has failed */
     double started_at;
     rp_job_tiering tiering;
     rp_event_list fresh; /* not yet published */

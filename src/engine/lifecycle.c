@@ -84,5 +84,5 @@ void rp_lifecycle_abort(rp_engine *engine, rp_job *job, rp_status status, const 
     for (int32_t i = 0; i < job->request.n_choices; i++)
         rp_lifecycle_end(engine, &job->sequences[i]);
     job->current.status = status;
-    job->current.message = message ? message : "out of memory";
+    job->current.message = status == RP_NO_MEMORY ? "out of memory" : message;
 }

@@ -19,7 +19,7 @@ void rp_lifecycle_end_fetches(rp_engine *engine, const rp_digest *key);
 
 void rp_lifecycle_end(rp_engine *engine, rp_sequence *sequence);
 
-/* Ends all of a job's sequences. `message` outlives the job, or is NULL for a lack of memory. */
+/* Ends all of a job's sequences. `message` outlives the job; RP_NO_MEMORY needs none. */
 void rp_lifecycle_abort(rp_engine *engine, rp_job *job, rp_status status, const char *message);
 
 #endif

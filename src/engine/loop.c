@@ -88,17 +88,10 @@ static void end_jobs(rp_engine *engine, bool stopping) {
             rp_lifecycle_abort(engine, job, RP_CANCELLED, RP_SHUTTING_DOWN);
         } else if (fault) {
             rp_lifecycle_abort(engine, job, RP_IO, fault);
+        } else if (job->media_status != RP_OK) {
+            rp_lifecycle_abort(engine, job, job->media_status, "a media file cannot be read again");
         }
     }
-}
-
-static bool encode(rp_engine *engine) {
-    const rp_encoding_result result =
-        rp_encoding_work(&engine->encoding, &engine->running, engine->step_seconds);
-    const char *message =
-        result.status == RP_NO_MEMORY ? NULL : "a media file cannot be read again";
-    if (result.failed) rp_lifecycle_abort(engine, result.failed, result.status, message);
-    return result.worked;
 }
 
 void *rp_engine_loop(void *argument) {
@@ -113,7 +106,9 @@ void *rp_engine_loop(void *argument) {
         publish(engine, tasks, stopping);
 
         const uint64_t preemptions = engine->counts.preemptions;
-        const bool encoded = encode(engine), worked = rp_engine_step(engine);
+        const bool encoded =
+            rp_encoding_work(&engine->encoding, &engine->running, engine->step_seconds);
+        const bool worked = rp_engine_step(engine);
         idle = !encoded && !worked && !more_to_admit && engine->counts.preemptions == preemptions;
         if (!idle) publish(engine, NULL, false);
     }

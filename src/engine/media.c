@@ -68,11 +68,13 @@ rp_status rp_job_media_init(rp_job_media *own, const rp_encoder_config *encoder,
     if (request->n_media <= 0) return RP_OK;
     RP_TRY(check(encoder, request, err));
     own->pieces = rp_alloc((size_t)request->n_media, sizeof *own->pieces);
+    own->ranges = rp_alloc((size_t)request->n_media, sizeof *own->ranges);
     own->items = rp_alloc((size_t)request->n_media, sizeof *own->items);
-    if (!own->pieces || !own->items) return rp_no_memory(err);
+    if (!own->pieces || !own->ranges || !own->items) return rp_no_memory(err);
     for (int32_t i = 0; i < request->n_media; i++) {
         rp_named_piece *piece = &own->pieces[own->n_pieces++];
         const rp_media_span span = piece->span = request->media[i];
+        own->ranges[i] = (rp_token_range){span.begin, span.begin + span.count};
         rp_media_hold(span.media);
         RP_TRY(name_piece(encoder, piece, err));
         write_tokens(piece, (int32_t *)request->prompt);
@@ -90,21 +92,12 @@ rp_status rp_job_media_init(rp_job_media *own, const rp_encoder_config *encoder,
 void rp_job_media_free(rp_job_media *own) {
     for (int32_t i = 0; i < own->n_pieces; i++) rp_media_free(&own->pieces[i].span.media);
     rp_free(own->pieces);
+    rp_free(own->ranges);
     rp_free(own->items);
 }
 
 int32_t rp_media_first_piece(const rp_job_media *media, int32_t at) {
-    int32_t low = 0, high = media->n_pieces;
-    while (low < high) {
-        const int32_t middle = low + (high - low) / 2;
-        const rp_media_span *span = &media->pieces[middle].span;
-        if (span->begin + span->count <= at) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
+    return rp_range_after(media->ranges, media->n_pieces, at);
 }
 
 int32_t rp_media_trusted(const rp_job_media *media, int32_t length) {

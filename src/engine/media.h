@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     rp_named_piece *pieces;
+    rp_token_range *ranges; /* each piece's tokens */
     int32_t n_pieces;
     rp_token_range *items; /* from each one's first token to its last */
     int32_t n_items;

@@ -54,8 +54,8 @@ typedef struct {
     /* Prompt lookup: the most drafts in a step, and the longest run to search for. With 0 for
      * either it is off. Both are lowered to their limits. */
     int32_t draft_tokens, draft_ngram;
-    int32_t kv_budget; /* tokens that each choice may hold after the prompt (cache/eviction.h); 0:
-                          all */
+    /* Token eviction: the tokens that each choice may hold after the prompt; 0 for all. */
+    int32_t kv_budget;
 } rp_request;
 
 typedef enum {

@@ -78,8 +78,7 @@ size_t rp_engine_request_bytes(const rp_engine *engine, const rp_request *reques
     const size_t n_events = request->max_tokens < 0
                                 ? SIZE_MAX
                                 : n_scored + n_choices * ((size_t)request->max_tokens + 1);
-    /* Only a running sequence has a table for prompt lookup, with up to four slots for each token.
-     */
+    /* Only a running sequence has a table for prompt lookup, of up to four slots a token. */
     const size_t n_tables =
         request->draft_tokens > 0 ? smaller(n_choices, (size_t)engine->options.max_sequences) : 0;
     return sizeof(rp_job) + n_prompt * sizeof(int32_t) * (1 + 4 * n_tables) +
@@ -145,8 +144,8 @@ static rp_status create_job(rp_engine *engine, const rp_request *request, rp_job
     rp_request *own = &job->request;
     const int32_t room = engine->info.context_size - n_prompt;
     if (own->max_tokens < 0 || own->max_tokens > room) own->max_tokens = room;
-    if (own->draft_tokens > RP_MAX_DRAFT_TOKENS) own->draft_tokens = RP_MAX_DRAFT_TOKENS;
-    if (own->draft_ngram > RP_MAX_DRAFT_NGRAM) own->draft_ngram = RP_MAX_DRAFT_NGRAM;
+    own->draft_tokens = rp_smaller(own->draft_tokens, RP_MAX_DRAFT_TOKENS);
+    own->draft_ngram = rp_smaller(own->draft_ngram, RP_MAX_DRAFT_NGRAM);
     own->prompt = copy_array(own->prompt, (size_t)n_prompt, sizeof *own->prompt);
     own->sampling.bias =
         copy_array(own->sampling.bias, own->sampling.n_bias, sizeof(rp_token_value));
@@ -161,7 +160,7 @@ static rp_status create_job(rp_engine *engine, const rp_request *request, rp_job
     }
     for (int32_t i = 0; i < own->n_choices; i++)
         job->sequences[i] = (rp_sequence){.job = job, .index = i};
-    if (engine->tiers && job->feeds_cache) { /* from here, so the answer need not wait for a step */
+    if (engine->tiers && job->feeds_cache) { /* ask the tiers now, not after the current step */
         job->tiering.chain = rp_chain_open(engine->tiers, &own->tenant.key, &own->tenant.salt,
                                            own->prompt, n_prompt);
     }
