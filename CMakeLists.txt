@@ -44,6 +44,10 @@ endif()
 if(REPRISE_FUZZ)
     add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
+# A broken invariant stops the program (base/assert.h), but never in a build for users.
+if(REPRISE_TESTS OR REPRISE_FUZZ OR CMAKE_BUILD_TYPE STREQUAL Debug)
+    add_compile_definitions(RP_CHECK_INVARIANTS)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(Iconv REQUIRED)
