@@ -126,7 +126,7 @@ static rp_status measure_all(const rp_tokenizer *tokenizer, rp_error *err) {
 }
 
 int main(int argc, char **argv) {
-    rp_error err = {"usage: mask_costs MODEL"};
+    rp_error err = {.message = "usage: mask_costs MODEL"};
     rp_tokenizer *tokenizer = NULL;
     rp_status status = argc == 2 ? rp_tokenizer_open(argv[1], &tokenizer, &err) : RP_INVALID;
     if (status == RP_OK) status = measure_all(tokenizer, &err);

@@ -191,7 +191,7 @@ static rp_status report_requests(const char *folder, const char *path, rp_error 
 }
 
 int main(int argc, char **argv) {
-    rp_error err = {"usage: token_costs [FOLDER TEXT]"};
+    rp_error err = {.message = "usage: token_costs [FOLDER TEXT]"};
     rp_status status = RP_INVALID;
     if (argc == 1) status = report_sampling(&err);
     if (argc == 3) status = report_requests(argv[1], argv[2], &err);

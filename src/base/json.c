@@ -120,8 +120,8 @@ rp_status rp_json_field(const rp_json *object, const char *key, rp_json_type typ
     const rp_json *value = rp_json_get(object, key);
     if (!value) return RP_OK;
     if (rp_json_type_of(value) != type) {
-        return rp_fail(err, RP_INVALID, "'%s' must be %s, not %s", key, rp_json_type_name(type),
-                       rp_json_type_name(rp_json_type_of(value)));
+        return rp_fail_field(err, RP_INVALID, key, "must be %s, not %s", rp_json_type_name(type),
+                             rp_json_type_name(rp_json_type_of(value)));
     }
     *out = value;
     return RP_OK;
@@ -140,7 +140,7 @@ rp_status rp_json_field_int(const rp_json *object, const char *key, int32_t leas
     if (!value) return RP_OK;
     int64_t number;
     if (!rp_json_int(value, &number) || number < least || number > most) {
-        return rp_fail(err, RP_INVALID, "'%s' must be an integer from %d to %d", key, least, most);
+        return rp_fail_field(err, RP_INVALID, key, "must be an integer from %d to %d", least, most);
     }
     *out = (int32_t)number;
     return RP_OK;
@@ -152,7 +152,7 @@ rp_status rp_json_field_number(const rp_json *object, const char *key, double le
     if (!value) return RP_OK;
     double number;
     if (!rp_json_number(value, &number) || number < least || number > most) {
-        return rp_fail(err, RP_INVALID, "'%s' must be a number from %g to %g", key, least, most);
+        return rp_fail_field(err, RP_INVALID, key, "must be a number from %g to %g", least, most);
     }
     *out = number;
     return RP_OK;

@@ -158,14 +158,15 @@ static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap
     const rp_value prefill =
         conversation->prefill ? take_prefill(heap, variables) : rp_value_text("");
     if (rp_content_has_media(prefill)) {
-        return rp_fail(err, RP_INVALID,
-                       "'messages' end with the start of the reply, which can only be text");
+        return rp_fail_field(err, RP_INVALID, "messages",
+                             "end with the start of the reply, which can only be text");
     }
     if (conversation->adapt) rp_chat_adapt(prompt->format, heap, variables);
     RP_TRY(rp_chat_split_contents(shown, prompt->format->needs_parts, heap, variables, err));
     const rp_jinja_limits limits = limits_for(heap, rp_json_count(conversation->messages));
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
-    RP_TRY(rp_error_context(err, status, "the chat template failed on 'messages'"));
+    rp_error_blame(err, status, "the chat template failed on ", "messages", ": ");
+    RP_TRY(status);
     RP_TRY(rp_chat_mark_up(shown, heap, out, err));
     const bool is_prefilled = prefill.size > 0;
     prompt->drops_space =

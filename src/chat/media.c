@@ -179,16 +179,16 @@ rp_status rp_chat_mark_up(rp_shown_media *shown, rp_heap *heap, rp_value *text, 
     *text = rp_text_finish(marked);
     const char *noun = senses[shown->sense].noun, *tag = senses[shown->sense].tags[0];
     if (found != shown->count) {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "'messages' hold %zu %s%s, but the chat template wrote %s %zu time%s; it "
-                       "must write that once for each",
-                       shown->count, noun, shown->count == 1 ? "" : "s", tag, found,
-                       found == 1 ? "" : "s");
+        return rp_fail_field(err, RP_UNSUPPORTED, "messages",
+                             "hold %zu %s%s, but the chat template wrote %s %zu time%s; it "
+                             "must write that once for each",
+                             shown->count, noun, shown->count == 1 ? "" : "s", tag, found,
+                             found == 1 ? "" : "s");
     }
     if (are_in_place) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "'messages' hold a %s whose %s the chat template moved away from its message",
-                   noun, tag);
+    return rp_fail_field(err, RP_UNSUPPORTED, "messages",
+                         "hold a %s whose %s the chat template moved away from its message", noun,
+                         tag);
 }
 
 void rp_chat_mask_media(const rp_shown_media *shown, rp_value text, uint8_t *plain) {

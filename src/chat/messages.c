@@ -1,6 +1,5 @@
 #include "chat/messages.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "text/jinja/text.h"
@@ -18,20 +17,14 @@ typedef struct {
 } reader;
 
 /* The path of a field within its message, such as ".content[1].text". */
-typedef struct {
-    char text[80];
-} field;
-
-static field item_field(const char *list, size_t index, const char *rest) {
-    field path;
-    snprintf(path.text, sizeof path.text, ".%s[%zu]%s", list, index, rest);
-    return path;
+static rp_json_path item_field(const char *list, size_t index, const char *rest) {
+    return rp_field_path(".%s[%zu]%s", list, index, rest);
 }
 
 static rp_status wrong_type(const reader *r, const char *path, const char *wanted,
                             const rp_json *found) {
-    return rp_fail(r->err, RP_INVALID, "'messages[%zu]%s' must be %s, not %s", r->index, path,
-                   wanted, rp_json_type_name(rp_json_type_of(found)));
+    return rp_fail_field(r->err, RP_INVALID, rp_field_path("messages[%zu]%s", r->index, path).text,
+                         "must be %s, not %s", wanted, rp_json_type_name(rp_json_type_of(found)));
 }
 
 static rp_status expect(const reader *r, const char *path, const rp_json *json, rp_json_type type) {
@@ -113,10 +106,10 @@ static rp_status read_role(const reader *r, const rp_json *message, rp_value *ou
         *out = rp_value_text(roles[role].name);
         return RP_OK;
     }
-    return rp_fail(r->err, RP_INVALID,
-                   "'messages[%zu].role' must be system, developer, user, assistant or tool, not "
-                   "'%.40s'",
-                   r->index, rp_json_string(json, NULL));
+    return rp_fail_field(r->err, RP_INVALID, rp_field_path("messages[%zu].role", r->index).text,
+                         "must be system, developer, user, assistant or tool, not "
+                         "'%.40s'",
+                         rp_json_string(json, NULL));
 }
 
 static rp_status read_part(const reader *r, const rp_json *part, size_t index, rp_value *out) {
@@ -127,10 +120,11 @@ static rp_status read_part(const reader *r, const rp_json *part, size_t index, r
         const bool is_refusal = rp_json_equals(type, "refusal");
         if (!is_refusal && !rp_json_equals(type, "text") && !rp_json_equals(type, "input_text") &&
             !rp_json_equals(type, "output_text")) {
-            return rp_fail(r->err, RP_UNSUPPORTED,
-                           "'messages[%zu].content[%zu]' has the type '%.40s', which is not "
-                           "supported here; use one of: text, image_url, input_audio",
-                           r->index, index, rp_json_string(type, NULL));
+            return rp_fail_field(r->err, RP_UNSUPPORTED,
+                                 rp_field_path("messages[%zu].content[%zu]", r->index, index).text,
+                                 "has the type '%.40s', which is not "
+                                 "supported here; use one of: text, image_url, input_audio",
+                                 rp_json_string(type, NULL));
         }
         const char *key = is_refusal ? ".refusal" : ".text";
         part = rp_json_get(part, key + 1);
@@ -172,13 +166,13 @@ static const rp_attachment *find_attachment(const reader *r, size_t part) {
 static rp_status check_keep(const reader *r, const rp_json *part, size_t index, bool is_text) {
     const rp_json *keep = rp_json_get(part, "keep");
     if (!keep) return RP_OK;
-    const field path = item_field("content", index, ".keep");
+    const rp_json_path path = item_field("content", index, ".keep");
     RP_TRY(expect(r, path.text, keep, RP_JSON_BOOL));
     const rp_role role = rp_message_role(rp_json_at(r->conversation->messages, r->index));
     if (!is_document(part) || (is_text && role == RP_ROLE_USER)) return RP_OK;
-    return rp_fail(r->err, RP_INVALID,
-                   "'messages[%zu]%s' is only for the text parts of user messages", r->index,
-                   path.text);
+    return rp_fail_field(r->err, RP_INVALID,
+                         rp_field_path("messages[%zu]%s", r->index, path.text).text,
+                         "is only for the text parts of user messages");
 }
 
 static rp_value empty_line(const reader *r) {
@@ -330,7 +324,8 @@ static rp_status read_messages(const rp_conversation *conversation, rp_sense sen
     const rp_json *json = conversation->messages;
     const rp_cut cut = conversation->cut;
     if (rp_json_type_of(json) != RP_JSON_ARRAY || rp_json_count(json) == 0) {
-        return rp_fail(err, RP_INVALID, "'messages' must be an array of at least one message");
+        return rp_fail_field(err, RP_INVALID, "messages",
+                             "must be an array of at least one message");
     }
     for (size_t i = 0; i < rp_json_count(json); i++) {
         if (is_within(cut.turns, i) || is_within(cut.steps, i)) continue;
@@ -358,11 +353,12 @@ static rp_status read_messages(const rp_conversation *conversation, rp_sense sen
 
 static rp_status check_tools(const rp_json *tools, rp_error *err) {
     if (tools && rp_json_type_of(tools) != RP_JSON_ARRAY) {
-        return rp_fail(err, RP_INVALID, "'tools' must be an array");
+        return rp_fail_field(err, RP_INVALID, "tools", "must be an array");
     }
     for (size_t i = 0; i < rp_json_count(tools); i++) {
         if (rp_json_type_of(rp_json_at(tools, i)) == RP_JSON_OBJECT) continue;
-        return rp_fail(err, RP_INVALID, "'tools[%zu]' must be an object", i);
+        return rp_fail_field(err, RP_INVALID, rp_field_path("tools[%zu]", i).text,
+                             "must be an object");
     }
     return RP_OK;
 }
@@ -373,16 +369,15 @@ static rp_status add_variables(rp_heap *heap, const rp_json *json, rp_value vari
     enum { MAX_VARIABLES = 1000 };
     if (!json) return RP_OK;
     if (rp_json_type_of(json) != RP_JSON_OBJECT || rp_json_count(json) > MAX_VARIABLES) {
-        return rp_fail(err, RP_INVALID,
-                       "'chat_template_kwargs' must be an object of at most %d members",
-                       MAX_VARIABLES);
+        return rp_fail_field(err, RP_INVALID, "chat_template_kwargs",
+                             "must be an object of at most %d members", MAX_VARIABLES);
     }
     const rp_value given = rp_value_from_json(heap, json, RP_MARK_VARIABLES);
     for (size_t i = 0; i < RP_COUNT(reserved); i++) {
         if (rp_member(heap, given, reserved[i]).kind == RP_VALUE_UNDEFINED) continue;
-        return rp_fail(err, RP_INVALID,
-                       "'chat_template_kwargs.%s' cannot be set; use the request's own field",
-                       reserved[i]);
+        return rp_fail_field(err, RP_INVALID,
+                             rp_field_path("chat_template_kwargs.%s", reserved[i]).text,
+                             "cannot be set; use the request's own field");
     }
     rp_dict_update(heap, variables, given);
     return RP_OK;

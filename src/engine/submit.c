@@ -14,8 +14,9 @@ enum { CHOICE_PARTS_BYTES = 512 }; /* an empty sampler, and the state of the rep
 static rp_status check_token(const rp_engine *engine, int32_t token, const char *where,
                              rp_error *err) {
     if (token >= 0 && token < engine->info.vocabulary_size) return RP_OK;
-    return rp_fail(err, RP_INVALID, "'%s' holds the token id %d, but the model's are from 0 to %d",
-                   where, token, engine->info.vocabulary_size - 1);
+    return rp_fail_field(err, RP_INVALID, where,
+                         "holds the token id %d, but the model's are from 0 to %d", token,
+                         engine->info.vocabulary_size - 1);
 }
 
 rp_status rp_refuse_long_prompt(int32_t context_size, size_t n_tokens, bool is_least,
@@ -27,19 +28,21 @@ rp_status rp_refuse_long_prompt(int32_t context_size, size_t n_tokens, bool is_l
 }
 
 static rp_status check(const rp_engine *engine, const rp_request *request, rp_error *err) {
-    if (request->n_prompt < 1) return rp_fail(err, RP_INVALID, "'prompt' has no tokens");
+    if (request->n_prompt < 1) return rp_fail_field(err, RP_INVALID, "prompt", "has no tokens");
     if (request->n_prompt > engine->info.context_size) {
         return rp_refuse_long_prompt(engine->info.context_size, (size_t)request->n_prompt, false,
                                      err);
     }
     if (request->n_choices < 1 || request->n_choices > RP_MAX_CHOICES) {
-        return rp_fail(err, RP_INVALID, "'n' must be from 1 to %d", RP_MAX_CHOICES);
+        return rp_fail_field(err, RP_INVALID, "n", "must be from 1 to %d", RP_MAX_CHOICES);
     }
     if (request->reuse == RP_REUSE_SHIFT && request->least_run < 1) {
-        return rp_fail(err, RP_INVALID, "'n_cache_reuse' must be at least 1 for shifted reuse");
+        return rp_fail_field(err, RP_INVALID, "n_cache_reuse",
+                             "must be at least 1 for shifted reuse");
     }
     if (request->n_logprobs > RP_MAX_TOP_LOGPROBS) {
-        return rp_fail(err, RP_INVALID, "'top_logprobs' must be at most %d", RP_MAX_TOP_LOGPROBS);
+        return rp_fail_field(err, RP_INVALID, "top_logprobs", "must be at most %d",
+                             RP_MAX_TOP_LOGPROBS);
     }
     for (int32_t i = 0; i < request->n_prompt; i++) {
         RP_TRY(check_token(engine, request->prompt[i], "prompt", err));
@@ -49,7 +52,7 @@ static rp_status check(const rp_engine *engine, const rp_request *request, rp_er
     }
     if (request->grammar) RP_TRY(rp_token_index_check(engine->token_index, request->grammar, err));
     const rp_status status = rp_eviction_check(request->kv_budget, err);
-    return rp_error_context(err, status, "'kv_budget'");
+    return rp_error_in_field(err, status, "kv_budget");
 }
 
 static size_t smaller(size_t a, size_t b) {

@@ -78,10 +78,10 @@ static bool is_transcribed(const reading *r, const item *it) {
 static rp_status find_parts(reading *r, rp_error *err) {
     for (rp_media_part part = {0}; rp_media_part_next(r->conversation.messages, &part);) {
         if (r->count == RP_MAX_MEDIA_PARTS) {
-            return rp_fail(err, RP_INVALID,
-                           "'messages' hold more than the limit of %d pictures and "
-                           "recordings; leave the oldest out",
-                           RP_MAX_MEDIA_PARTS);
+            return rp_fail_field(err, RP_INVALID, "messages",
+                                 "hold more than the limit of %d pictures and "
+                                 "recordings; leave the oldest out",
+                                 RP_MAX_MEDIA_PARTS);
         }
         if (!rp_grow(&r->items, &r->capacity, r->count + 1, sizeof *r->items)) {
             return rp_no_memory(err);
@@ -128,16 +128,16 @@ static rp_status name_item(reading *r, size_t index, rp_error *err) {
 
 static rp_status check_totals(const reading *r, rp_error *err) {
     if (r->n_pixels > RP_MAX_MEDIA_MEGAPIXELS * INT64_C(1000000)) {
-        return rp_fail(err, RP_INVALID,
-                       "'messages' hold more than the limit of %d megapixels in all; send smaller "
-                       "pictures, or leave the oldest out",
-                       RP_MAX_MEDIA_MEGAPIXELS);
+        return rp_fail_field(err, RP_INVALID, "messages",
+                             "hold more than the limit of %d megapixels in all; send smaller "
+                             "pictures, or leave the oldest out",
+                             RP_MAX_MEDIA_MEGAPIXELS);
     }
     if (r->n_samples <= RP_MAX_MEDIA_HOURS * INT64_C(3600) * RP_SAMPLE_RATE) return RP_OK;
-    return rp_fail(err, RP_INVALID,
-                   "'messages' hold more than the limit of %d hours of sound in all; leave the "
-                   "oldest out",
-                   RP_MAX_MEDIA_HOURS);
+    return rp_fail_field(err, RP_INVALID, "messages",
+                         "hold more than the limit of %d hours of sound in all; leave the "
+                         "oldest out",
+                         RP_MAX_MEDIA_HOURS);
 }
 
 /* For an item that is the first with its file. */

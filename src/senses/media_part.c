@@ -1,6 +1,5 @@
 #include "senses/media_part.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -42,24 +41,18 @@ bool rp_media_part_next(const rp_json *messages, rp_media_part *part) {
     return false;
 }
 
-typedef struct {
-    char text[96];
-} field;
-
-/* The part's name in quotes, with up to two keys after it. */
-static field name_field(const rp_media_part *part, const char *key, const char *inner) {
-    field name;
-    snprintf(name.text, sizeof name.text, "'messages[%d].content[%d]%s%s%s%s'", part->message,
-             part->index, key ? "." : "", key ? key : "", inner ? "." : "", inner ? inner : "");
-    return name;
+/* The part's path, with up to two keys after it. */
+static rp_json_path name_field(const rp_media_part *part, const char *key, const char *inner) {
+    return rp_field_path("messages[%d].content[%d]%s%s%s%s", part->message, part->index,
+                         key ? "." : "", key ? key : "", inner ? "." : "", inner ? inner : "");
 }
 
 rp_status rp_media_part_blame(const rp_media_part *part, const char *words, rp_status status,
                               rp_error *err) {
     if (!err || (status != RP_INVALID && status != RP_UNSUPPORTED)) return status;
     const rp_error cause = *err;
-    return rp_fail(err, status, "%s %s %s", name_field(part, NULL, NULL).text, words,
-                   cause.message);
+    return rp_fail_field(err, status, name_field(part, NULL, NULL).text, "%s %s", words,
+                         cause.message);
 }
 
 static rp_status read_detail(const rp_media_part *part, bool *is_coarse, rp_error *err) {
@@ -71,8 +64,8 @@ static rp_status read_detail(const rp_media_part *part, bool *is_coarse, rp_erro
     for (size_t i = 0; i < RP_COUNT(details); i++) {
         if (!detail || rp_json_equals(detail, details[i])) return RP_OK;
     }
-    return rp_fail(err, RP_INVALID, "%s must be low, auto, high or original",
-                   name_field(part, inner ? key : NULL, "detail").text);
+    return rp_fail_field(err, RP_INVALID, name_field(part, inner ? key : NULL, "detail").text,
+                         "must be low, auto, high or original");
 }
 
 /* Finds where the base64 starts. It has no ':' or '.', and the start of a URL or a file name does.
@@ -85,15 +78,15 @@ static rp_status skip_scheme(const char *text, size_t size, const char *name, si
     *start = 0;
     if (strncasecmp(text, scheme, strlen(scheme)) != 0) {
         if (!memchr(text, ':', head) && !memchr(text, '.', head)) return RP_OK;
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "%s names a file, but reprise fetches none; send the file itself as a data: "
-                       "URL, as in data:image/png;base64,iVBORw0...",
-                       name);
+        return rp_fail_field(
+            err, RP_UNSUPPORTED, name,
+            "names a file, but reprise fetches none; send the file itself as a data: "
+            "URL, as in data:image/png;base64,iVBORw0...");
     }
     const char *comma = memchr(text, ',', head);
     if (!comma || (size_t)(comma - text) < strlen(coding) ||
         strncasecmp(comma - strlen(coding), coding, strlen(coding)) != 0) {
-        return rp_fail(err, RP_INVALID, "%s must have \";base64,\" before the file", name);
+        return rp_fail_field(err, RP_INVALID, name, "must have \";base64,\" before the file");
     }
     *start = (size_t)(comma + 1 - text);
     return RP_OK;
@@ -104,20 +97,21 @@ rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *
     const part_form *form = part->form;
     const rp_json *file = rp_json_get(part->json, form->key);
     const bool is_wrapped = rp_json_type_of(file) == RP_JSON_OBJECT;
-    const field name = name_field(part, form->key, is_wrapped ? form->inner : NULL);
+    const rp_json_path name = name_field(part, form->key, is_wrapped ? form->inner : NULL);
     if (is_wrapped) file = rp_json_get(file, form->inner);
     size_t size, start;
     const char *text = rp_json_string(file, &size);
-    if (!file) return rp_fail(err, RP_INVALID, "%s is required", name.text);
+    if (!file) return rp_fail_field(err, RP_INVALID, name.text, "is required");
     if (!text) {
-        return rp_fail(err, RP_INVALID, "%s must be a string, not %s", name.text,
-                       rp_json_type_name(rp_json_type_of(file)));
+        return rp_fail_field(err, RP_INVALID, name.text, "must be a string, not %s",
+                             rp_json_type_name(rp_json_type_of(file)));
     }
     RP_TRY(read_detail(part, is_coarse, err));
     RP_TRY(skip_scheme(text, size, name.text, &start, err));
-    if (start == size) return rp_fail(err, RP_INVALID, "%s holds an empty file", name.text);
+    if (start == size) return rp_fail_field(err, RP_INVALID, name.text, "holds an empty file");
     const rp_status status = rp_base64_decode(text + start, size - start, bytes, err);
-    return rp_error_context(err, status, "%s cannot be used", name.text);
+    rp_error_blame(err, status, "", name.text, " cannot be used: ");
+    return status;
 }
 
 void rp_media_part_write_url(const void *file, size_t size, rp_buffer *out) {

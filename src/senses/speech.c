@@ -61,9 +61,10 @@ static rp_status find_language(const rp_speech_tokens *tokens, const char *given
     }
     *out = rp_speech_language(tokens, code);
     if (*out || (code[0] && strcmp(code, tokens->usual) == 0)) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'language' is \"%.20s\", but the speech model %s", given,
-                   tokens->n_languages ? "has no such code; give one such as \"en\", or none"
-                                       : "knows only \"en\"");
+    return rp_fail_field(err, RP_UNSUPPORTED, "language", "is \"%.20s\", but the speech model %s",
+                         given,
+                         tokens->n_languages ? "has no such code; give one such as \"en\", or none"
+                                             : "knows only \"en\"");
 }
 
 /* As plain text after a space, which is how the model meets words. */
@@ -75,7 +76,7 @@ static rp_status encode_prompt(const rp_speech *speech, const char *prompt, rp_t
     while (size > 0 && isspace((unsigned char)prompt[size - 1])) size--;
     if (size == 0) return RP_OK;
     if (speech->tokens.previous < 0) {
-        return rp_fail(err, RP_UNSUPPORTED, "'prompt' is not taken by this speech model");
+        return rp_fail_field(err, RP_UNSUPPORTED, "prompt", "is not taken by this speech model");
     }
     rp_buffer text = {0};
     rp_buffer_byte(&text, ' ');

@@ -36,14 +36,13 @@ static rp_status read_reuse(const rp_field_input *input, rp_error *err) {
     } else if (rp_json_equals(input->value, "exact")) {
         *reuse = RP_REUSE_EXACT;
     } else if (!rp_json_equals(input->value, "shift")) {
-        return rp_fail(err, RP_INVALID, "'%s' must be \"exact\", \"shift\" or \"off\"",
-                       input->name);
+        return rp_fail_field(err, RP_INVALID, input->name,
+                             "must be \"exact\", \"shift\" or \"off\"");
     } else if (input->call->service->allow_shift) {
         *reuse = input->settings->never_shift ? RP_REUSE_EXACT : RP_REUSE_SHIFT;
     } else {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "'%s' may be \"shift\" only if the server was started with --allow-shift",
-                       input->name);
+        return rp_fail_field(err, RP_UNSUPPORTED, input->name,
+                             "may be \"shift\" only if the server was started with --allow-shift");
     }
     return RP_OK;
 }
@@ -52,7 +51,7 @@ static rp_status read_prune(const rp_field_input *input, const char *on, const c
                             rp_error *err) {
     input->settings->prune = rp_json_equals(input->value, on);
     if (input->settings->prune || rp_json_equals(input->value, off)) return RP_OK;
-    return rp_fail(err, RP_INVALID, "'%s' must be \"%s\" or \"%s\"", input->name, on, off);
+    return rp_fail_field(err, RP_INVALID, input->name, "must be \"%s\" or \"%s\"", on, off);
 }
 
 static rp_status read_truncation(const rp_field_input *input, rp_error *err) {

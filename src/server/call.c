@@ -55,8 +55,8 @@ rp_status rp_read_token_id(const rp_service *service, const rp_json *value, cons
                            int32_t *out, rp_error *err) {
     int64_t id;
     if (!rp_json_int(value, &id) || id < 0 || id >= service->info.vocabulary_size) {
-        return rp_fail(err, RP_INVALID, "'%s' must hold token ids, integers from 0 to %d", key,
-                       service->info.vocabulary_size - 1);
+        return rp_fail_field(err, RP_INVALID, key, "must hold token ids, integers from 0 to %d",
+                             service->info.vocabulary_size - 1);
     }
     *out = (int32_t)id;
     return RP_OK;
@@ -113,10 +113,10 @@ static rp_status read_prompt(const rp_call *call, const rp_json *value, const ch
             RP_TRY(read_piece(call, rp_json_at(value, i), key, text_allowed, prompt, err));
         }
     } else {
-        return rp_fail(err, RP_INVALID, "'%s' must be %s, or a list of such prompts, not %s", key,
-                       wanted[forms & ~RP_PROMPT_MIXED], rp_json_type_name(type));
+        return rp_fail_field(err, RP_INVALID, key, "must be %s, or a list of such prompts, not %s",
+                             wanted[forms & ~RP_PROMPT_MIXED], rp_json_type_name(type));
     }
-    if (prompt->tokens.count == 0) return rp_fail(err, RP_INVALID, "'%s' must not be empty", key);
+    if (prompt->tokens.count == 0) return rp_fail_field(err, RP_INVALID, key, "must not be empty");
     const int32_t context_size = call->service->info.context_size;
     if (prompt->tokens.count <= (size_t)context_size) return RP_OK;
     return rp_refuse_long_prompt(context_size, prompt->tokens.count, false, err);
@@ -135,13 +135,13 @@ static bool is_list_of_prompts(const rp_json *value) {
 rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *key, unsigned forms,
                                rp_error *err) {
     const rp_json *value = rp_json_get(body, key);
-    if (!value) return rp_fail(err, RP_INVALID, "'%s' is required", key);
+    if (!value) return rp_fail_field(err, RP_INVALID, key, "is required");
     call->is_batch = is_list_of_prompts(value);
     const size_t count = call->is_batch ? rp_json_count(value) : 1;
-    if (count == 0) return rp_fail(err, RP_INVALID, "'%s' must not be empty", key);
+    if (count == 0) return rp_fail_field(err, RP_INVALID, key, "must not be empty");
     if (count > RP_MAX_WAITING) { /* not a 429: it would never get in */
-        return rp_fail(err, RP_INVALID, "'%s' holds %zu prompts; the limit is %d", key, count,
-                       RP_MAX_WAITING);
+        return rp_fail_field(err, RP_INVALID, key, "holds %zu prompts; the limit is %d", count,
+                             RP_MAX_WAITING);
     }
     RP_TRY(rp_call_make_items(call, count, err));
     for (size_t i = 0; i < count; i++) {

@@ -14,10 +14,9 @@ static rp_status shape_reply(reading *r, const rp_prompt *prompt, rp_settings *s
     const bool may_reason =
         prompt->format->markers[RP_THINK_OPEN].text && prompt->thinking != RP_THINKING_CLOSED;
     if (may_reason && settings->unmet_by_reasoning) {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "'%s' is not supported with this value: the reply has the reasoning in a "
-                       "part of its own. Leave it out, or switch reasoning off",
-                       settings->unmet_by_reasoning);
+        return rp_fail_field(err, RP_UNSUPPORTED, settings->unmet_by_reasoning,
+                             "is not supported with this value: the reply has the reasoning in a "
+                             "part of its own. Leave it out, or switch reasoning off");
     }
     r->call->form.format = prompt->format;
     r->call->form.thinking = prompt->thinking;
@@ -55,7 +54,7 @@ static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_e
         .adapt = true,
         .effort = call->settings.effort,
     };
-    if (!conversation.messages) return rp_fail(err, RP_INVALID, "'messages' is required");
+    if (!conversation.messages) return rp_fail_field(err, RP_INVALID, "messages", "is required");
     RP_TRY(
         rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));
     rp_tenant tenant = call->settings.request.tenant;
@@ -73,7 +72,8 @@ static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_e
     };
     RP_TRY(rp_intake_render(&intake, &conversation, prompt, err));
     rp_buffer_free(&prompt->text);
-    if (prompt->tokens.count == 0) return rp_fail(err, RP_INVALID, "'messages' give no tokens");
+    if (prompt->tokens.count == 0)
+        return rp_fail_field(err, RP_INVALID, "messages", "give no tokens");
     return RP_OK;
 }
 

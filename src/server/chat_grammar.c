@@ -59,7 +59,8 @@ static rp_status arguments_of(const composer *c, const rp_function *function, pa
     }
     const rp_status status = rp_grammar_arguments(c->builder, function->name, function->parameters,
                                                   function->strict, out, err);
-    return rp_error_context(err, status, "'tools[%zu].function.parameters'", function->index);
+    return rp_error_in_field(err, status,
+                             rp_field_path("tools[%zu].function.parameters", function->index).text);
 }
 
 static part after_name(const composer *c, const rp_tools *tools) {

@@ -1,7 +1,5 @@
 #include "server/fault.h"
 
-#include <string.h>
-
 static const struct {
     unsigned http_status;
     const char *type, *code;
@@ -49,18 +47,16 @@ const char *rp_fault_code(const rp_fault *fault) {
     return kinds[fault->kind].code;
 }
 
+/* A field that the message mentions only further on need not be the one at fault. */
+const char *rp_fault_field(const rp_fault *fault) {
+    return fault->error.field_at == 1 ? fault->error.field.text : NULL;
+}
+
 void rp_fault_write_member(const rp_fault *fault, rp_writer *writer) {
-    const char *message = fault->error.message;
     rp_write_object(writer, "error");
-    rp_write_text(writer, "message", message);
+    rp_write_text(writer, "message", fault->error.message);
     rp_write_text(writer, "type", kinds[fault->kind].type);
-    /* A message about a field starts with its name in quotes. */
-    const char *end = message[0] == '\'' ? strchr(message + 1, '\'') : NULL;
-    if (end) {
-        rp_write_string(writer, "param", message + 1, (size_t)(end - message - 1));
-    } else {
-        rp_write_null(writer, "param");
-    }
+    rp_write_text(writer, "param", rp_fault_field(fault));
     rp_write_text(writer, "code", kinds[fault->kind].code);
     rp_write_object_end(writer);
 }

@@ -41,6 +41,9 @@ const char *rp_fault_type(const rp_fault *fault);
 /* And for the fault itself, such as "invalid_value". */
 const char *rp_fault_code(const rp_fault *fault);
 
+/* The path of the request's field that is at fault, or NULL. */
+const char *rp_fault_field(const rp_fault *fault);
+
 typedef void rp_fault_writer(const rp_fault *fault, rp_writer *writer);
 
 /* A whole error body in OpenAI's shape, which also serves the routes that have no dialect; and only

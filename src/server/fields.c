@@ -60,8 +60,8 @@ rp_status rp_field_limit(const rp_field_input *input, rp_error *err) {
     double limit;
     if (!rp_json_number(input->value, &limit) || limit != trunc(limit) ||
         limit < input->field->least) {
-        return rp_fail(err, RP_INVALID, "'%s' must be an integer of at least %g", input->name,
-                       input->field->least);
+        return rp_fail_field(err, RP_INVALID, input->name, "must be an integer of at least %g",
+                             input->field->least);
     }
     input->settings->request.max_tokens = (int32_t)fmin(limit, INT32_MAX);
     return RP_OK;
@@ -71,7 +71,7 @@ rp_status rp_field_seed(const rp_field_input *input, rp_error *err) {
     int64_t small = 0;
     uint64_t seed = 0;
     if (!rp_json_uint(input->value, &seed) && !rp_json_int(input->value, &small)) {
-        return rp_fail(err, RP_INVALID, "'%s' must be an integer of at most 64 bits", input->name);
+        return rp_fail_field(err, RP_INVALID, input->name, "must be an integer of at most 64 bits");
     }
     if (small == -1) return RP_OK; /* llama.cpp and vLLM take this to mean "draw one" */
     input->settings->request.sampling.seed = small < 0 ? (uint64_t)small : seed;
@@ -107,8 +107,9 @@ rp_status rp_field_stops(const rp_field_input *input, rp_error *err) {
     const size_t count = is_list ? rp_json_count(input->value) : 1;
     size_t n_stops = input->settings->request.n_stops;
     if (n_stops + count > RP_MAX_STOPS) {
-        return rp_fail(err, RP_INVALID, "'%s' makes %zu stop strings; the limit is %d", input->name,
-                       n_stops + count, RP_MAX_STOPS);
+        return rp_fail_field(err, RP_INVALID, input->name,
+                             "makes %zu stop strings; the limit is %d", n_stops + count,
+                             RP_MAX_STOPS);
     }
     rp_stop *stops = rp_call_alloc(input->call, n_stops + count, sizeof *stops);
     if (!stops) return rp_no_memory(err);
@@ -118,9 +119,9 @@ rp_status rp_field_stops(const rp_field_input *input, rp_error *err) {
         const char *text =
             rp_json_string(is_list ? rp_json_at(input->value, i) : input->value, &size);
         if (!text || size > RP_MAX_STOP_SIZE) {
-            return rp_fail(err, RP_INVALID,
-                           "'%s' must be a string of at most %d bytes, or an array of them",
-                           input->name, RP_MAX_STOP_SIZE);
+            return rp_fail_field(err, RP_INVALID, input->name,
+                                 "must be a string of at most %d bytes, or an array of them",
+                                 RP_MAX_STOP_SIZE);
         }
         if (size == 0) continue;
         char *copy = rp_call_alloc(input->call, size + 1, 1);
@@ -137,7 +138,7 @@ static rp_status read_bias_value(const rp_json *value, const char *name, float *
     double number = -INFINITY;
     const bool is_ban = rp_json_type_of(value) == RP_JSON_BOOL && !rp_json_is_true(value);
     if (!is_ban && (!rp_json_number(value, &number) || fabs(number) > 100)) {
-        return rp_fail(err, RP_INVALID, "'%s' must hold numbers from -100 to 100, or false", name);
+        return rp_fail_field(err, RP_INVALID, name, "must hold numbers from -100 to 100, or false");
     }
     *out = (float)number;
     return RP_OK;
@@ -149,8 +150,8 @@ static rp_status read_bias_key(const rp_field_input *input, const char *key, int
     char *end;
     const long id = strtol(key, &end, 10);
     if (key[0] < '0' || key[0] > '9' || *end || id >= vocabulary_size) {
-        return rp_fail(err, RP_INVALID, "'%s' must have token ids from 0 to %d as its keys",
-                       input->name, vocabulary_size - 1);
+        return rp_fail_field(err, RP_INVALID, input->name,
+                             "must have token ids from 0 to %d as its keys", vocabulary_size - 1);
     }
     *out = (int32_t)id;
     return RP_OK;
@@ -163,8 +164,8 @@ static rp_status read_bias(const rp_field_input *input, rp_error *err) {
     const size_t count = rp_json_count(input->value);
     if ((type != RP_JSON_OBJECT && type != RP_JSON_ARRAY) ||
         count > (size_t)service->info.vocabulary_size) {
-        return rp_fail(err, RP_INVALID, "'%s' must map token ids to numbers, each at most once",
-                       input->name);
+        return rp_fail_field(err, RP_INVALID, input->name,
+                             "must map token ids to numbers, each at most once");
     }
     rp_token_value *bias = rp_call_alloc(input->call, count, sizeof *bias);
     if (!bias) return rp_no_memory(err);

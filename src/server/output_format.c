@@ -61,8 +61,8 @@ static rp_status read_format(const rp_field_input *input, rp_error *err) {
     if (rp_json_equals(type, "text")) return RP_OK;
     const bool is_object = rp_json_equals(type, "json_object");
     if (!is_object && !rp_json_equals(type, "json_schema")) {
-        return rp_fail(err, RP_INVALID,
-                       "'type' must be \"text\", \"json_object\" or \"json_schema\"");
+        return rp_fail_field(err, RP_INVALID, "type",
+                             "must be \"text\", \"json_object\" or \"json_schema\"");
     }
     bool strict = false;
     RP_TRY(rp_json_field_bool(holder, "strict", &strict, err));
@@ -70,14 +70,14 @@ static rp_status read_format(const rp_field_input *input, rp_error *err) {
     RP_TRY(rp_json_field_bool(holder, "strict", &strict, err));
     /* llama.cpp takes a schema beside "json_object" too. */
     const rp_json *schema = rp_json_get(holder, "schema");
-    if (!schema && !is_object) return rp_fail(err, RP_INVALID, "'schema' is required");
+    if (!schema && !is_object) return rp_fail_field(err, RP_INVALID, "schema", "is required");
     if (!schema) return constrain(input, NULL, RP_SCHEMA_OBJECT, err);
     return constrain_to_schema(input, schema, strict, err);
 }
 
 rp_status rp_field_output_format(const rp_field_input *input, rp_error *err) {
     const rp_status status = read_format(input, err);
-    return rp_error_context(err, status, "'%s'", input->name);
+    return rp_error_in_field(err, status, input->name);
 }
 
 rp_status rp_field_schema(const rp_field_input *input, rp_error *err) {
@@ -88,7 +88,7 @@ rp_status rp_field_schema(const rp_field_input *input, rp_error *err) {
     if (status == RP_OK)
         status = constrain_to_schema(input, text ? parsed : input->value, false, err);
     rp_json_free(&parsed);
-    return rp_error_context(err, status, "'%s'", input->name);
+    return rp_error_in_field(err, status, input->name);
 }
 
 void rp_render_unenforced(rp_writer *writer, const rp_settings *settings) {

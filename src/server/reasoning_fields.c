@@ -24,8 +24,8 @@ static rp_status read_effort(const rp_field_input *input, rp_error *err) {
         rp_switch_reasoning(input->settings, i > 0);
         return RP_OK;
     }
-    return rp_fail(err, RP_INVALID, "'%s' must be none, minimal, low, medium, high, xhigh or max",
-                   input->name);
+    return rp_fail_field(err, RP_INVALID, input->name,
+                         "must be none, minimal, low, medium, high, xhigh or max");
 }
 
 /* Ollama's, which is a switch or an effort. */
@@ -62,7 +62,8 @@ static rp_status read_type(const rp_field_input *input, rp_error *err) {
     const bool on = rp_json_equals(type, "enabled") || rp_json_equals(type, "adaptive") ||
                     rp_json_equals(type, "auto");
     if (!on && !rp_json_equals(type, "disabled")) {
-        return rp_fail(err, RP_INVALID, "'type' must be enabled, adaptive, auto or disabled");
+        return rp_fail_field(err, RP_INVALID, "type",
+                             "must be enabled, adaptive, auto or disabled");
     }
     rp_switch_reasoning(input->settings, on);
     return RP_OK;

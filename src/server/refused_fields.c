@@ -4,10 +4,10 @@
 
 rp_status rp_field_only_null(const rp_field_input *input, rp_error *err) {
     if (input->field->word) {
-        return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported here; %s", input->name,
-                       input->field->word);
+        return rp_fail_field(err, RP_UNSUPPORTED, input->name, "is not supported here; %s",
+                             input->field->word);
     }
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported; leave it out", input->name);
+    return rp_fail_field(err, RP_UNSUPPORTED, input->name, "is not supported; leave it out");
 }
 
 rp_status rp_field_only_empty(const rp_field_input *input, rp_error *err) {
@@ -21,15 +21,15 @@ rp_status rp_field_only_empty(const rp_field_input *input, rp_error *err) {
 rp_status rp_field_only_number(const rp_field_input *input, rp_error *err) {
     double number;
     if (rp_json_number(input->value, &number) && number == input->field->least) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as %g", input->name,
-                   input->field->least);
+    return rp_fail_field(err, RP_UNSUPPORTED, input->name, "is supported only as %g",
+                         input->field->least);
 }
 
 rp_status rp_field_at_most(const rp_field_input *input, rp_error *err) {
     double number;
     if (rp_json_number(input->value, &number) && number <= input->field->most) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only up to %g, where it is off",
-                   input->name, input->field->most);
+    return rp_fail_field(err, RP_UNSUPPORTED, input->name,
+                         "is supported only up to %g, where it is off", input->field->most);
 }
 
 /* Where llama.cpp's "samplers", a list of names or a string of letters, has a sampler; or -1. */
@@ -68,10 +68,9 @@ static rp_status check_samplers(const rp_field_input *input, rp_error *err) {
         last = place;
     }
     if (fits) return RP_OK;
-    return rp_fail(
-        err, RP_UNSUPPORTED,
-        "'samplers' is supported only with temperature, and with penalties, top_k, top_p "
-        "and min_p in that order; leave it out");
+    return rp_fail_field(err, RP_UNSUPPORTED, "samplers",
+                         "is supported only with temperature, and with penalties, top_k, top_p "
+                         "and min_p in that order; leave it out");
 }
 
 /* Our penalty counts the whole context. With no penalty, any window does as well. */
@@ -79,8 +78,8 @@ static rp_status check_penalty_window(const rp_field_input *input, rp_error *err
     int32_t window = -1;
     RP_TRY(rp_json_field_int(input->object, input->name, -1, INT32_MAX, &window, err));
     if (window == -1 || input->settings->request.sampling.repetition_penalty == 1) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is supported only as -1, the whole context",
-                   input->name);
+    return rp_fail_field(err, RP_UNSUPPORTED, input->name,
+                         "is supported only as -1, the whole context");
 }
 
 const rp_field rp_refused_fields[] = {

@@ -42,16 +42,17 @@ static rp_status read_salts(const rp_json *object, size_t index, size_t n_prompt
         const rp_json *value = rp_json_get(object, salt_fields[i]);
         if (n_prompts > 0 && rp_json_type_of(value) == RP_JSON_ARRAY) {
             if (rp_json_count(value) != n_prompts) {
-                return rp_fail(err, RP_INVALID, "'%s' has %zu entries for %zu prompts",
-                               salt_fields[i], rp_json_count(value), n_prompts);
+                return rp_fail_field(err, RP_INVALID, salt_fields[i],
+                                     "has %zu entries for %zu prompts", rp_json_count(value),
+                                     n_prompts);
             }
             value = rp_json_at(value, index);
         }
         size_t size;
         const char *text = rp_json_string(value, &size);
         if (value && !text) {
-            return rp_fail(err, RP_INVALID, "'%s' must be a string, not %s", salt_fields[i],
-                           rp_json_type_name(rp_json_type_of(value)));
+            return rp_fail_field(err, RP_INVALID, salt_fields[i], "must be a string, not %s",
+                                 rp_json_type_name(rp_json_type_of(value)));
         }
         RP_TRY(rp_salt_add(&settings->request.tenant.salt, text, size, err));
     }

@@ -20,7 +20,11 @@ static rp_status encode_text(const rp_query *query, size_t limit, rp_tokens *out
     RP_TRY(rp_json_field_string(body, "content", &text, &size, err));
     bool add_special = !text, parse_special = true; /* each spelling keeps its server's default */
     if (!text) RP_TRY(rp_json_field_string(body, "prompt", &text, &size, err));
-    if (!text) return rp_fail(err, RP_INVALID, "'content', 'prompt' or 'messages' is required");
+    if (!text) {
+        rp_error_set(err, "'prompt' or 'messages' is required");
+        rp_error_blame(err, RP_INVALID, "", "content", ", ");
+        return RP_INVALID;
+    }
     RP_TRY(rp_json_field_bool(body, "add_special", &add_special, err));
     RP_TRY(rp_json_field_bool(body, "add_special_tokens", &add_special, err));
     RP_TRY(rp_json_field_bool(body, "parse_special", &parse_special, err));
@@ -129,7 +133,7 @@ static rp_status decode_tokens(const rp_query *query, rp_buffer *text, rp_error 
     bool skip_special = false;
     RP_TRY(rp_json_field(query->body, "tokens", RP_JSON_ARRAY, &tokens, err));
     RP_TRY(rp_json_field_bool(query->body, "skip_special_tokens", &skip_special, err));
-    if (!tokens) return rp_fail(err, RP_INVALID, "'tokens' is required");
+    if (!tokens) return rp_fail_field(err, RP_INVALID, "tokens", "is required");
     for (size_t i = 0; i < rp_json_count(tokens); i++) {
         int32_t id;
         RP_TRY(rp_read_token_id(query->service, rp_json_at(tokens, i), "tokens", &id, err));
@@ -139,9 +143,9 @@ static rp_status decode_tokens(const rp_query *query, rp_buffer *text, rp_error 
             rp_buffer_append(text, bytes, size);
         }
         if (text->size > MAX_TEXT_BYTES) {
-            return rp_fail(err, RP_INVALID,
-                           "'tokens' spell more than the limit of %d MiB; send them in parts",
-                           MAX_TEXT_BYTES >> 20);
+            return rp_fail_field(err, RP_INVALID, "tokens",
+                                 "spell more than the limit of %d MiB; send them in parts",
+                                 MAX_TEXT_BYTES >> 20);
         }
     }
     return text->failed ? rp_no_memory(err) : RP_OK;

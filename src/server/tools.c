@@ -1,17 +1,11 @@
 #include "server/tools.h"
 
-#include <stdio.h>
-
-/* A field's path, such as "tools[2].function". */
-typedef struct {
-    char text[64];
-} path;
-
 static rp_status expect(const rp_json *value, rp_json_type type, const char *at, const char *member,
                         rp_error *err) {
     if (rp_json_type_of(value) == type) return RP_OK;
-    return rp_fail(err, RP_INVALID, "'%s%s' must be %s, not %s", at, member,
-                   rp_json_type_name(type), rp_json_type_name(rp_json_type_of(value)));
+    return rp_fail_field(err, RP_INVALID, rp_field_path("%s%s", at, member).text,
+                         "must be %s, not %s", rp_json_type_name(type),
+                         rp_json_type_name(rp_json_type_of(value)));
 }
 
 /* Definitions and choices alike are {"type": "function", "function": {"name": ...}}. */
@@ -21,9 +15,9 @@ static rp_status read_name(const rp_json *tool, const char *at, const rp_json **
     const rp_json *type = rp_json_get(tool, "type"), *function = rp_json_get(tool, "function");
     if (type) RP_TRY(expect(type, RP_JSON_STRING, at, ".type", err));
     if (type && !rp_json_equals(type, "function")) {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "'%s.type' is supported only as \"function\", not '%.40s'", at,
-                       rp_json_string(type, NULL));
+        return rp_fail_field(err, RP_UNSUPPORTED, rp_field_path("%s.type", at).text,
+                             "is supported only as \"function\", not '%.40s'",
+                             rp_json_string(type, NULL));
     }
     RP_TRY(expect(function, RP_JSON_OBJECT, at, ".function", err));
     *out = rp_json_get(function, "name");
@@ -43,7 +37,8 @@ static rp_status check_members(const rp_json *function, const char *at, rp_error
     }
     const rp_json *type = rp_json_get(rp_json_get(function, "parameters"), "type");
     if (!type || rp_json_equals(type, "object")) return RP_OK;
-    return rp_fail(err, RP_INVALID, "'%s.function.parameters.type' must be \"object\"", at);
+    return rp_fail_field(err, RP_INVALID, rp_field_path("%s.function.parameters.type", at).text,
+                         "must be \"object\"");
 }
 
 static rp_function *find_function(const rp_tools *tools, const rp_json *name) {
@@ -54,20 +49,20 @@ static rp_function *find_function(const rp_tools *tools, const rp_json *name) {
 }
 
 static rp_status add_function(rp_call *call, const rp_json *tool, rp_tools *tools, rp_error *err) {
-    path at;
-    snprintf(at.text, sizeof at.text, "tools[%zu]", tools->count);
+    const rp_json_path at = rp_field_path("tools[%zu]", tools->count);
     const rp_json *name, *function = rp_json_get(tool, "function");
     RP_TRY(read_name(tool, at.text, &name, err));
     size_t size, valid = 0;
     const char *text = rp_json_string(name, &size);
     while (valid < size && rp_is_name_byte(text[valid])) valid++;
     if (size == 0 || size > RP_MAX_FUNCTION_NAME || valid < size) {
-        return rp_fail(err, RP_INVALID,
-                       "'%s.function.name' must be 1 to %d letters, digits or any of _-.:/",
-                       at.text, RP_MAX_FUNCTION_NAME);
+        return rp_fail_field(err, RP_INVALID, rp_field_path("%s.function.name", at.text).text,
+                             "must be 1 to %d letters, digits or any of _-.:/",
+                             RP_MAX_FUNCTION_NAME);
     }
     if (find_function(tools, name)) {
-        return rp_fail(err, RP_INVALID, "'%s.function.name' repeats the name '%s'", at.text, text);
+        return rp_fail_field(err, RP_INVALID, rp_field_path("%s.function.name", at.text).text,
+                             "repeats the name '%s'", text);
     }
     RP_TRY(check_members(function, at.text, err));
     char *copy = rp_call_alloc(call, size + 1, 1);
@@ -89,8 +84,8 @@ static rp_status choose(rp_tools *tools, const rp_json *choice, const char *at, 
     RP_TRY(read_name(choice, at, &name, err));
     rp_function *found = find_function(tools, name), *place = &tools->functions[*n_chosen];
     if (!found) {
-        return rp_fail(err, RP_INVALID, "'%s.function.name' is '%.128s', which is not in 'tools'",
-                       at, rp_json_string(name, NULL));
+        return rp_fail_field(err, RP_INVALID, rp_field_path("%s.function.name", at).text,
+                             "is '%.128s', which is not in 'tools'", rp_json_string(name, NULL));
     }
     if (found < place) return RP_OK;
     const rp_function chosen = *found;
@@ -107,15 +102,16 @@ static rp_status read_allowed(const rp_json *allowed, rp_tools *tools, rp_error 
     RP_TRY(expect(list, RP_JSON_ARRAY, at, ".tools", err));
     tools->required = rp_json_equals(mode, "required");
     if (!tools->required && !rp_json_equals(mode, "auto")) {
-        return rp_fail(err, RP_INVALID, "'%s.mode' must be \"auto\" or \"required\"", at);
+        return rp_fail_field(err, RP_INVALID, rp_field_path("%s.mode", at).text,
+                             "must be \"auto\" or \"required\"");
     }
     if (rp_json_count(list) > RP_MAX_TOOLS) {
-        return rp_fail(err, RP_INVALID, "'%s.tools' holds more than %d", at, RP_MAX_TOOLS);
+        return rp_fail_field(err, RP_INVALID, rp_field_path("%s.tools", at).text,
+                             "holds more than %d", RP_MAX_TOOLS);
     }
     size_t n_chosen = 0;
     for (size_t i = 0; i < rp_json_count(list); i++) {
-        path item;
-        snprintf(item.text, sizeof item.text, "%s.tools[%zu]", at, i);
+        const rp_json_path item = rp_field_path("%s.tools[%zu]", at, i);
         RP_TRY(choose(tools, rp_json_at(list, i), item.text, &n_chosen, err));
     }
     tools->count = n_chosen;
@@ -135,12 +131,13 @@ static rp_status read_choice(const rp_json *choice, rp_tools *tools, rp_error *e
     } else if (rp_json_equals(choice, "required")) {
         tools->required = true;
     } else if (choice && !rp_json_equals(choice, "auto")) {
-        return rp_fail(err, RP_INVALID,
-                       "'tool_choice' must be \"auto\", \"none\", \"required\" or an object that "
-                       "names a function");
+        return rp_fail_field(err, RP_INVALID, "tool_choice",
+                             "must be \"auto\", \"none\", \"required\" or an object that "
+                             "names a function");
     }
     if (!tools->required || tools->count > 0) return RP_OK;
-    return rp_fail(err, RP_INVALID, "'tool_choice' requires a call, but there is no tool to call");
+    return rp_fail_field(err, RP_INVALID, "tool_choice",
+                         "requires a call, but there is no tool to call");
 }
 
 rp_status rp_tools_read(rp_call *call, const rp_json *body, rp_tools *out, rp_error *err) {
@@ -150,7 +147,8 @@ rp_status rp_tools_read(rp_call *call, const rp_json *body, rp_tools *out, rp_er
     RP_TRY(rp_json_field_bool(body, "parallel_tool_calls", &parallel, err));
     const size_t count = rp_json_count(list);
     if (count > RP_MAX_TOOLS) {
-        return rp_fail(err, RP_INVALID, "'tools' holds %zu; the limit is %d", count, RP_MAX_TOOLS);
+        return rp_fail_field(err, RP_INVALID, "tools", "holds %zu; the limit is %d", count,
+                             RP_MAX_TOOLS);
     }
     *out = (rp_tools){.functions = rp_call_alloc(call, count, sizeof *out->functions),
                       .offered = count > 0,

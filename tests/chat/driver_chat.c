@@ -54,7 +54,7 @@ static rp_status render(const void *context, const rp_json *request, rp_writer *
 int main(int argc, char **argv) {
     rp_tokenizer *tokenizer = NULL;
     rp_chat *chat = NULL;
-    rp_error err = {"usage: driver_chat FOLDER"};
+    rp_error err = {.message = "usage: driver_chat FOLDER"};
     rp_status status = argc == 2 ? rp_tokenizer_open(argv[1], &tokenizer, &err) : RP_INVALID;
     if (status == RP_OK) status = rp_chat_open(argv[1], tokenizer, &chat, &err);
     if (status != RP_OK) fprintf(stderr, "%s\n", err.message);

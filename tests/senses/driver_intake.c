@@ -62,7 +62,7 @@ int main(int argc, char **argv) {
     rp_config config;
     rp_tokenizer *tokenizer = NULL;
     rp_chat *chat = NULL;
-    rp_error err = {"usage: driver_intake FOLDER"};
+    rp_error err = {.message = "usage: driver_intake FOLDER"};
     rp_status status = argc == 2 ? rp_config_read(argv[1], &config, &err) : RP_INVALID;
     if (status == RP_OK) status = rp_tokenizer_open(argv[1], &tokenizer, &err);
     if (status == RP_OK) status = rp_chat_open(argv[1], tokenizer, &chat, &err);

@@ -3,6 +3,7 @@
 import http.client
 import json
 import random
+import re
 import socket
 import time
 from functools import cache
@@ -83,7 +84,11 @@ def cached(reply):
 def refusal(server, path, body, status=400, headers=None):
     got, reply = server.request(path, body, headers)
     assert got == status, reply
-    return json.loads(reply)["error"]
+    error = json.loads(reply)["error"]
+    if "param" in error:  # it is the field that the message starts with
+        quoted = re.match("'(.*?)'", error["message"])
+        assert error["param"] == (quoted and quoted[1]), error
+    return error
 
 
 def head(path, headers, method="POST"):

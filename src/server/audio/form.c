@@ -16,7 +16,7 @@ typedef struct {
 } field;
 
 static rp_status read_file(const field *f, rp_error *err) {
-    if (f->form->file.data) return rp_fail(err, RP_INVALID, "'file' may be given only once");
+    if (f->form->file.data) return rp_fail_field(err, RP_INVALID, "file", "may be given only once");
     f->form->file = f->value;
     return RP_OK;
 }
@@ -31,8 +31,8 @@ static rp_status read_text(const field *f, rp_buffer *out, rp_error *err) {
     const rp_slice text = f->value;
     if (text.size > MAX_TEXT_BYTES || rp_utf8_valid_prefix(text.data, text.size) < text.size ||
         memchr(text.data, 0, text.size)) {
-        return rp_fail(err, RP_INVALID, "'%s' must be text in UTF-8, of at most %d KiB", f->name,
-                       MAX_TEXT_BYTES >> 10);
+        return rp_fail_field(err, RP_INVALID, f->name, "must be text in UTF-8, of at most %d KiB",
+                             MAX_TEXT_BYTES >> 10);
     }
     rp_buffer_free(out);
     rp_buffer_append(out, text.data, text.size);
@@ -53,7 +53,7 @@ static rp_status read_temperature(const field *f, rp_error *err) {
     if (f->value.size < sizeof digits) memcpy(digits, f->value.data, f->value.size);
     const double value = strtod(digits, &end);
     if ((size_t)(end - digits) != f->value.size || !(value >= 0 && value <= 1)) {
-        return rp_fail(err, RP_INVALID, "'temperature' must be a number from 0 to 1");
+        return rp_fail_field(err, RP_INVALID, "temperature", "must be a number from 0 to 1");
     }
     f->form->temperature = value > 0 ? (float)value : 0;
     return RP_OK;
@@ -69,8 +69,8 @@ static rp_status read_format(const field *f, rp_error *err) {
         f->form->format = (rp_audio_format)i;
         if (rp_slice_equals(f->value, names[i])) return RP_OK;
     }
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "'response_format' must be json, text, srt, vtt or verbose_json");
+    return rp_fail_field(err, RP_UNSUPPORTED, "response_format",
+                         "must be json, text, srt, vtt or verbose_json");
 }
 
 static rp_status read_stream(const field *f, rp_error *err) {
@@ -79,13 +79,13 @@ static rp_status read_stream(const field *f, rp_error *err) {
         f->form->stream = i % 2;
         if (rp_slice_equals(f->value, words[i])) return RP_OK;
     }
-    return rp_fail(err, RP_INVALID, "'stream' must be true or false");
+    return rp_fail_field(err, RP_INVALID, "stream", "must be true or false");
 }
 
 static rp_status refuse(const field *f, rp_error *err) {
-    if (!f->only) return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported", f->name);
+    if (!f->only) return rp_fail_field(err, RP_UNSUPPORTED, f->name, "is not supported");
     if (rp_slice_equals(f->value, f->only)) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' may only be \"%s\"", f->name, f->only);
+    return rp_fail_field(err, RP_UNSUPPORTED, f->name, "may only be \"%s\"", f->only);
 }
 
 static const struct {
@@ -132,9 +132,10 @@ rp_status rp_audio_form_read(const char *content_type, rp_slice body, rp_audio_f
         if (!name.data) break;
         RP_TRY(read_field(name, value, out, err));
     }
-    if (!out->file.data) return rp_fail(err, RP_INVALID, "'file' is missing or empty");
+    if (!out->file.data) return rp_fail_field(err, RP_INVALID, "file", "is missing or empty");
     if (out->stream && rp_audio_format_has_times(out->format)) {
-        return rp_fail(err, RP_UNSUPPORTED, "'stream' needs a response_format of json or text");
+        return rp_fail_field(err, RP_UNSUPPORTED, "stream",
+                             "needs a response_format of json or text");
     }
     return RP_OK;
 }

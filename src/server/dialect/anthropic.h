@@ -5,9 +5,6 @@
 
 #include "server/dialect/dialect.h"
 
-/* The start of the message that refuses `thread`, by which the error's body gets its code. */
-#define RP_THREAD_REFUSAL "'thread' is not supported"
-
 rp_parser rp_anthropic_parse;
 
 /* The same, but the prompt may be longer than the context. */

@@ -175,13 +175,13 @@ static const char *error_type(const rp_fault *fault) {
 }
 
 static void write_fault(const rp_fault *fault, rp_writer *writer) {
-    const char *message = fault->error.message;
+    const char *field = rp_fault_field(fault);
     rp_write_object(writer, NULL);
     rp_write_text(writer, "type", "error");
     rp_write_object(writer, "error");
     rp_write_text(writer, "type", error_type(fault));
-    rp_write_text(writer, "message", message);
-    if (strncmp(message, RP_THREAD_REFUSAL, strlen(RP_THREAD_REFUSAL)) == 0) {
+    rp_write_text(writer, "message", fault->error.message);
+    if (field && strcmp(field, "thread") == 0) {
         rp_write_object(writer, "details"); /* on this, tool_runner sends whole histories */
         rp_write_text(writer, "error_code", "thread_unsupported_request");
         rp_write_object_end(writer);

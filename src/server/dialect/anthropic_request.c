@@ -77,7 +77,8 @@ static const rp_kind assistant_blocks[] = {
 static rp_status read_message(rp_translation *t, const rp_json *message, rp_error *err) {
     const rp_role role = rp_message_role(message);
     if (role == RP_ROLE_UNKNOWN || role == RP_ROLE_TOOL) {
-        return rp_fail(err, RP_INVALID, "'role' must be \"user\", \"assistant\" or \"system\"");
+        return rp_fail_field(err, RP_INVALID, "role",
+                             "must be \"user\", \"assistant\" or \"system\"");
     }
     /* Each of a user's results is a message of its own, so their blocks open what they need. */
     const bool by_blocks = role == RP_ROLE_USER && rp_json_at(rp_json_get(message, "content"), 0);
@@ -93,7 +94,7 @@ static rp_status read_messages(rp_translation *t, const rp_json *body, rp_error 
     const rp_json *messages = NULL, *system = rp_json_get(body, "system");
     RP_TRY(rp_require(body, "messages", RP_JSON_ARRAY, &messages, err));
     if (rp_json_count(messages) == 0) {
-        return rp_fail(err, RP_INVALID, "'messages' must hold a message");
+        return rp_fail_field(err, RP_INVALID, "messages", "must hold a message");
     }
     const bool is_empty_list = rp_json_type_of(system) == RP_JSON_ARRAY && !rp_json_count(system);
     if (system && !is_empty_list && !rp_json_equals(system, "")) {
@@ -166,8 +167,8 @@ static rp_status read_format(rp_translation *t, const rp_json *body, rp_error *e
     if (older) rp_set_format(t, "output_format", older, true);
     if (format) rp_set_format(t, "output_config.format", format, true);
     if (!(format || older) || !t->call->settings.prefill) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' cannot go with a last message from the assistant",
-                   t->format_field);
+    return rp_fail_field(err, RP_UNSUPPORTED, t->format_field,
+                         "cannot go with a last message from the assistant");
 }
 
 static rp_status translate(rp_translation *t, const rp_json *body, rp_error *err) {
@@ -177,10 +178,9 @@ static rp_status translate(rp_translation *t, const rp_json *body, rp_error *err
 }
 
 static rp_status refuse_thread(const rp_field_input *input, rp_error *err) {
-    (void)input;
-    return rp_fail(err, RP_UNSUPPORTED,
-                   RP_THREAD_REFUSAL ", as this server keeps no conversations; send the whole "
-                                     "history without it");
+    return rp_fail_field(err, RP_UNSUPPORTED, input->name,
+                         "is not supported, as this server keeps no conversations; send the whole "
+                         "history without it");
 }
 
 static const rp_field fields[] = {

@@ -20,7 +20,7 @@ static rp_status check_best_of(const rp_field_input *input, rp_error *err) {
     int32_t best_of = 1;
     RP_TRY(rp_json_field_int(input->object, input->name, 1, INT32_MAX, &best_of, err));
     if (best_of <= input->settings->request.n_choices) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "'best_of' is supported only up to 'n'");
+    return rp_fail_field(err, RP_UNSUPPORTED, "best_of", "is supported only up to 'n'");
 }
 
 static rp_status check_model(const rp_field_input *input, rp_error *err) {

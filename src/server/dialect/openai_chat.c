@@ -13,7 +13,7 @@ static rp_status read_top_logprobs(const rp_field_input *input, rp_error *err) {
     int32_t count = 0, *n_logprobs = &input->settings->request.n_logprobs;
     RP_TRY(rp_json_field_int(input->object, input->name, 0, RP_MAX_TOP_LOGPROBS, &count, err));
     if (count > 0 && *n_logprobs < 0) {
-        return rp_fail(err, RP_INVALID, "'top_logprobs' needs 'logprobs' to be true");
+        return rp_fail_field(err, RP_INVALID, "top_logprobs", "needs 'logprobs' to be true");
     }
     if (count > 0) *n_logprobs = count;
     return RP_OK;
@@ -25,15 +25,15 @@ static rp_status check_functions(const rp_field_input *input, rp_error *err) {
         (rp_json_type_of(value) == RP_JSON_ARRAY && rp_json_count(value) == 0)) {
         return RP_OK;
     }
-    return rp_fail(err, RP_UNSUPPORTED, "'%s' is not supported; use '%s'", input->name,
-                   input->field->word);
+    return rp_fail_field(err, RP_UNSUPPORTED, input->name, "is not supported; use '%s'",
+                         input->field->word);
 }
 
 static rp_status check_modalities(const rp_field_input *input, rp_error *err) {
     if (rp_json_count(input->value) == 1 && rp_json_equals(rp_json_at(input->value, 0), "text")) {
         return RP_OK;
     }
-    return rp_fail(err, RP_UNSUPPORTED, "'modalities' is supported only as [\"text\"]");
+    return rp_fail_field(err, RP_UNSUPPORTED, "modalities", "is supported only as [\"text\"]");
 }
 
 static const rp_field fields[] = {

@@ -31,8 +31,9 @@ static rp_status read_name(rp_translation *t, const rp_json *object, const char 
     if (!space || !space[0]) return RP_OK;
     const size_t size = strlen(space);
     if (size > MAX_NAMESPACE_SIZE) {
-        return rp_fail(err, RP_INVALID, "'' is in a namespace whose name is over %d bytes long",
-                       MAX_NAMESPACE_SIZE);
+        return rp_fail_field(err, RP_INVALID, "",
+                             "is in a namespace whose name is over %d bytes long",
+                             MAX_NAMESPACE_SIZE);
     }
     *out = keep(t->call, space, space[size - 1] == '_' ? "" : "__", *out);
     return *out ? RP_OK : rp_no_memory(err);
@@ -45,9 +46,9 @@ static rp_status read_refusal(rp_translation *t, const rp_json *part, rp_error *
 static rp_status read_image(rp_translation *t, const rp_json *part, rp_error *err) {
     const rp_json *url = NULL;
     if (rp_json_get(part, "file_id") && !rp_json_get(part, "image_url")) {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "'file_id' is not supported, as this server stores no files; send a data: "
-                       "URL as 'image_url'");
+        return rp_fail_field(err, RP_UNSUPPORTED, "file_id",
+                             "is not supported, as this server stores no files; send a data: "
+                             "URL as 'image_url'");
     }
     RP_TRY(rp_require(part, "image_url", RP_JSON_STRING, &url, err));
     rp_add_media(t, RP_MEDIA_IMAGE, url, rp_json_get(part, "detail"));
@@ -80,8 +81,8 @@ static const rp_kind parts[] = {
 static rp_status read_message(rp_translation *t, const rp_json *item, rp_error *err) {
     const rp_role role = rp_message_role(item);
     if (role == RP_ROLE_UNKNOWN || role == RP_ROLE_TOOL) {
-        return rp_fail(err, RP_INVALID,
-                       "'role' must be \"user\", \"assistant\", \"system\" or \"developer\"");
+        return rp_fail_field(err, RP_INVALID, "role",
+                             "must be \"user\", \"assistant\", \"system\" or \"developer\"");
     }
     const bool joins = role == RP_ROLE_ASSISTANT && t->role == role && (!t->content || t->calls);
     if (!joins) rp_open_message(t, role);
@@ -132,9 +133,9 @@ static rp_status read_output(rp_translation *t, const rp_json *item, rp_error *e
 /* A message or a reference may lack its type. */
 static rp_status read_untyped(rp_translation *t, const rp_json *item, rp_error *err) {
     if (rp_json_get(item, "role") || !rp_json_get(item, "id")) return read_message(t, item, err);
-    return rp_fail(
-        err, RP_UNSUPPORTED,
-        "'' is an item_reference, but this server stores no items; send the item itself");
+    return rp_fail_field(
+        err, RP_UNSUPPORTED, "",
+        "is an item_reference, but this server stores no items; send the item itself");
 }
 
 static rp_status read_input(rp_translation *t, const rp_json *body, rp_error *err) {
@@ -154,7 +155,7 @@ static rp_status read_input(rp_translation *t, const rp_json *body, rp_error *er
         rp_open_message(t, RP_ROLE_SYSTEM);
         rp_add_text(t, instructions);
     }
-    if (!input && !instructions) return rp_fail(err, RP_INVALID, "'input' is required");
+    if (!input && !instructions) return rp_fail_field(err, RP_INVALID, "input", "is required");
     if (!input || rp_json_type_of(input) == RP_JSON_ARRAY) {
         return rp_translate_list(t, body, "input", items, &t->origin, err);
     }
@@ -335,19 +336,17 @@ static rp_status keep_echo(const rp_json *body, rp_call *call, rp_responses_stat
 
 static rp_status refuse_state(const rp_field_input *input, rp_error *err) {
     if (rp_field_only_empty(input, err) == RP_OK) return RP_OK;
-    return rp_fail(
-        err, RP_UNSUPPORTED,
-        "'%s' is not supported, as this server stores nothing; send the whole history in "
-        "'input'",
-        input->name);
+    return rp_fail_field(
+        err, RP_UNSUPPORTED, input->name,
+        "is not supported, as this server stores nothing; send the whole history in "
+        "'input'");
 }
 
 static rp_status check_include(const rp_field_input *input, rp_error *err) {
     for (size_t i = 0; i < rp_json_count(input->value); i++) {
         if (!rp_json_equals(rp_json_at(input->value, i), "message.output_text.logprobs")) continue;
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "'include[%zu]' asks for logprobs, which only /v1/chat/completions gives",
-                       i);
+        return rp_fail_field(err, RP_UNSUPPORTED, rp_field_path("include[%zu]", i).text,
+                             "asks for logprobs, which only /v1/chat/completions gives");
     }
     return RP_OK;
 }

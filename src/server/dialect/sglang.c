@@ -48,8 +48,8 @@ static rp_status read_settings(const rp_json *object, rp_call *call, rp_settings
 static rp_status read_parameters(const rp_json *parameters, rp_call *call, rp_settings *settings,
                                  rp_error *err) {
     if (parameters && rp_json_type_of(parameters) != RP_JSON_OBJECT) {
-        return rp_fail(err, RP_INVALID,
-                       "'sampling_params' must be an object, or a list of one for each prompt");
+        return rp_fail_field(err, RP_INVALID, "sampling_params",
+                             "must be an object, or a list of one for each prompt");
     }
     RP_TRY(rp_fields_read(misplaced_fields, parameters, call, settings, err));
     return read_settings(parameters, call, settings, err);
@@ -58,7 +58,7 @@ static rp_status read_parameters(const rp_json *parameters, rp_call *call, rp_se
 static rp_status read_prompts(const rp_json *body, bool one_tenant, rp_call *call, rp_error *err) {
     const bool has_text = rp_json_get(body, "text"), has_ids = rp_json_get(body, "input_ids");
     if (has_text == has_ids) {
-        return rp_fail(err, RP_INVALID, "'text' or 'input_ids' is required, and not both");
+        return rp_fail_field(err, RP_INVALID, "text", "or 'input_ids' is required, and not both");
     }
     return rp_call_read_salted_prompts(call, body, has_text ? "text" : "input_ids",
                                        has_text ? RP_PROMPT_TEXT : RP_PROMPT_IDS, one_tenant, err);
@@ -80,8 +80,8 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
     if (!one_each) RP_TRY(read_parameters(parameters, call, settings, err));
     RP_TRY(read_prompts(body, !one_each && !rp_has_salt(parameters), call, err));
     if (one_each && rp_json_count(parameters) != call->n_items) {
-        return rp_fail(err, RP_INVALID, "'sampling_params' has %zu entries for %zu prompts",
-                       rp_json_count(parameters), call->n_items);
+        return rp_fail_field(err, RP_INVALID, "sampling_params", "has %zu entries for %zu prompts",
+                             rp_json_count(parameters), call->n_items);
     }
     for (size_t i = 0; i < call->n_items; i++) {
         rp_item *item = &call->items[i];

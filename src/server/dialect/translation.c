@@ -4,22 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Replaces message[at, at + size) with `text`. */
-static void splice(rp_error *err, size_t at, size_t size, const char *text) {
-    const rp_error old = *err;
-    rp_error_set(err, "%.*s%s%s", (int)at, old.message, text, old.message + at + size);
-}
-
 rp_status rp_within(rp_error *err, rp_status status, const char *path) {
-    if (status == RP_OK || err->message[0] != '\'') return status;
-    if (err->message[1] != '\'') splice(err, 1, 0, ".");
-    splice(err, 1, 0, path);
+    if (status == RP_OK || !err->field_at) return status;
+    const char *inner = err->field.text;
+    rp_error_rename(err, rp_field_path("%s%s%s", path, inner[0] ? "." : "", inner).text);
     return status;
 }
 
 rp_status rp_require(const rp_json *object, const char *key, rp_json_type type, const rp_json **out,
                      rp_error *err) {
-    if (!rp_json_get(object, key)) return rp_fail(err, RP_INVALID, "'%s' is required", key);
+    if (!rp_json_get(object, key)) return rp_fail_field(err, RP_INVALID, key, "is required");
     return rp_json_field(object, key, type, out, err);
 }
 
@@ -36,16 +30,16 @@ static rp_status refuse_kind(const char *type, const rp_kind *kinds, rp_error *e
         const size_t size = strlen(list);
         snprintf(list + size, sizeof list - size, "%s%s", size ? ", " : "", kind->type);
     }
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "'' has the type '%.40s', which is not supported here; use one of: %s", type,
-                   list);
+    return rp_fail_field(err, RP_UNSUPPORTED, "",
+                         "has the type '%.40s', which is not supported here; use one of: %s", type,
+                         list);
 }
 
 rp_status rp_translate_kind(rp_translation *t, const rp_json *object, const rp_kind *kinds,
                             rp_error *err) {
     if (rp_json_type_of(object) != RP_JSON_OBJECT) {
-        return rp_fail(err, RP_INVALID, "'' must be an object, not %s",
-                       rp_json_type_name(rp_json_type_of(object)));
+        return rp_fail_field(err, RP_INVALID, "", "must be an object, not %s",
+                             rp_json_type_name(rp_json_type_of(object)));
     }
     const char *type = "";
     RP_TRY(rp_json_field_string(object, "type", &type, NULL, err));
@@ -53,7 +47,8 @@ rp_status rp_translate_kind(rp_translation *t, const rp_json *object, const rp_k
         if (!is_of_kind(type, kind)) continue;
         return kind->translate ? kind->translate(t, object, err) : RP_OK;
     }
-    return type[0] ? refuse_kind(type, kinds, err) : rp_fail(err, RP_INVALID, "'type' is required");
+    return type[0] ? refuse_kind(type, kinds, err)
+                   : rp_fail_field(err, RP_INVALID, "type", "is required");
 }
 
 rp_status rp_translate_list(rp_translation *t, const rp_json *object, const char *key,
@@ -66,10 +61,7 @@ rp_status rp_translate_list(rp_translation *t, const rp_json *object, const char
         rp_buffer_printf(&t->path, "%s%s[%zu]", outer ? "." : "", key, i);
         const rp_status status = rp_translate_kind(t, rp_json_at(list, i), kinds, err);
         rp_buffer_truncate(&t->path, outer);
-        if (status == RP_OK) continue;
-        char path[64];
-        snprintf(path, sizeof path, "%s[%zu]", key, i);
-        return rp_within(err, status, path);
+        if (status != RP_OK) return rp_within(err, status, rp_field_path("%s[%zu]", key, i).text);
     }
     if (index) *index = -1;
     return RP_OK;
@@ -82,8 +74,8 @@ rp_status rp_translate_content(rp_translation *t, const rp_json *object, const c
     if (type == RP_JSON_ARRAY) return rp_translate_list(t, object, key, kinds, NULL, err);
     if (type == RP_JSON_STRING) rp_add_text(t, content);
     if (type == RP_JSON_STRING || type == RP_JSON_NULL) return RP_OK;
-    return rp_fail(err, RP_INVALID, "'%s' must be a string or an array, not %s", key,
-                   rp_json_type_name(type));
+    return rp_fail_field(err, RP_INVALID, key, "must be a string or an array, not %s",
+                         rp_json_type_name(type));
 }
 
 rp_status rp_translate_string(rp_translation *t, const rp_json *object, const char *key,
@@ -197,60 +189,66 @@ void rp_set_format(rp_translation *t, const char *field, const rp_json *format,
     if (always_strict) rp_build_bool(&t->chat, inner, "strict", true);
 }
 
-/* Replaces `old` if it stands at `at`. */
-static void rename_at(rp_error *err, size_t at, const char *old, const char *name) {
-    if (strncmp(err->message + at, old, strlen(old)) == 0) splice(err, at, strlen(old), name);
+/* Steps over `start`, if the path begins with it. */
+static bool skip(const char **path, const char *start) {
+    const bool found = strncmp(*path, start, strlen(start)) == 0;
+    if (found) *path += strlen(start);
+    return found;
 }
 
-/* The message has "tools[" at `at`. */
-static void rename_tool(const rp_translation *t, const rp_source *source, size_t at,
-                        rp_error *err) {
+/* Steps over "LIST[INDEX]" likewise. */
+static bool skip_item(const char **path, const char *list, size_t *index) {
+    const char *at = *path;
+    if (!skip(&at, list) || !skip(&at, "[")) return false;
     char *end;
-    const size_t index = strtoul(err->message + at + strlen("tools["), &end, 10);
-    if (*end != ']' || index >= t->tool_origins.count / 2) return;
-    const size_t after = (size_t)(end + 1 - err->message);
-    if (err->message[after] == '.') rename_at(err, after + 1, "parameters", source->schema_field);
-    const int32_t *origin = t->tool_origins.ids + 2 * index;
-    char path[64];
-    const int size = snprintf(path, sizeof path, "tools[%d]", origin[0]);
-    if (origin[1] >= 0) snprintf(path + size, sizeof path - (size_t)size, ".tools[%d]", origin[1]);
-    splice(err, at, after - at, path);
-}
-
-/* Returns false unless the message starts with the name of a picture or recording. */
-static bool rename_media(const rp_translation *t, rp_error *err) {
-    static const char list[] = "'messages[", parts[] = "].content[";
-    if (strncmp(err->message, list, strlen(list)) != 0) return false;
-    char *end;
-    const rp_json *message =
-        rp_json_at(t->messages, strtoul(err->message + strlen(list), &end, 10));
-    if (strncmp(end, parts, strlen(parts)) != 0) return false;
-    const size_t index = strtoul(end + strlen(parts), &end, 10);
-    const rp_json *part = rp_json_at(rp_json_get(message, "content"), index);
-    const char *origin = rp_json_string(rp_json_get(part, "origin"), NULL);
-    if (!origin) return false;
-    const bool is_detail = strncmp(end, "].detail", strlen("].detail")) == 0;
-    splice(err, 1, is_detail ? (size_t)(end - err->message) : strcspn(err->message + 1, "'"),
-           origin);
+    *index = strtoul(at, &end, 10);
+    *path = end + 1;
     return true;
 }
 
-/* Gives the first field that an error about the chat form names the client's name for it. Messages
- * were checked while they were read, so only their media or the list as a whole can be at fault. */
-static void rename_field(const rp_translation *t, const rp_source *source, rp_error *err) {
-    if (rename_media(t, err)) return;
-    const char *quote = strchr(err->message, '\'');
-    if (!quote) return;
-    const size_t at = (size_t)(quote + 1 - err->message);
-    const char *function = strstr(quote, ".function.");
-    if (function && function < quote + 1 + strcspn(quote + 1, "'")) {
-        splice(err, (size_t)(function - err->message), strlen(".function"), "");
+/* The client's path for `rest` in tool `index`. */
+static rp_json_path tool_path(const rp_translation *t, const rp_source *source, size_t index,
+                              const char *rest) {
+    const int32_t *origin = t->tool_origins.ids + 2 * index;
+    const rp_json_path inner =
+        origin[1] < 0 ? (rp_json_path){""} : rp_field_path(".tools[%d]", origin[1]);
+    skip(&rest, ".function");
+    const bool is_schema = skip(&rest, ".parameters");
+    return rp_field_path("tools[%d]%s%s%s%s", origin[0], inner.text, is_schema ? "." : "",
+                         is_schema ? source->schema_field : "", rest);
+}
+
+/* The client's path for `rest` in message `index`. Messages were checked while they were read, so
+ * only their media can be at fault, and those parts know where they came from. */
+static rp_json_path message_path(const rp_translation *t, const rp_source *source, size_t index,
+                                 const char *rest) {
+    const rp_json *parts = rp_json_get(rp_json_at(t->messages, index), "content");
+    const char *member = rest, *origin = NULL;
+    size_t part;
+    if (skip_item(&member, ".content", &part)) {
+        origin = rp_json_string(rp_json_get(rp_json_at(parts, part), "origin"), NULL);
     }
-    if (strncmp(quote + 1, "tools[", strlen("tools[")) == 0) rename_tool(t, source, at, err);
-    rename_at(err, at, "tool_choice.allowed_tools", "tool_choice");
-    rename_at(err, at, "messages", source->messages_field);
-    rename_at(err, at, "response_format.json_schema", t->format_field);
-    rename_at(err, at, "response_format", t->format_field);
+    if (!origin) return rp_field_path("%s[%zu]%s", source->messages_field, index, rest);
+    return rp_field_path("%s%s", origin, strcmp(member, ".detail") == 0 ? member : "");
+}
+
+/* The client's path for a field of the chat form. */
+static rp_json_path client_path(const rp_translation *t, const rp_source *source,
+                                const char *path) {
+    size_t index;
+    if (skip_item(&path, "messages", &index)) return message_path(t, source, index, path);
+    if (skip_item(&path, "tools", &index)) return tool_path(t, source, index, path);
+    if (skip(&path, "tool_choice")) {
+        skip(&path, ".allowed_tools");
+        const rp_json_path item = skip_item(&path, ".tools", &index)
+                                      ? rp_field_path(".tools[%zu]", index)
+                                      : (rp_json_path){""};
+        skip(&path, ".function");
+        return rp_field_path("tool_choice%s%s", item.text, path);
+    }
+    if (strcmp(path, "messages") == 0) path = source->messages_field;
+    if (strcmp(path, "response_format") == 0) path = t->format_field;
+    return rp_field_path("%s", path);
 }
 
 static rp_status make_item(rp_translation *t, const rp_source *source, const rp_json *body,
@@ -271,11 +269,11 @@ static rp_status make_item(rp_translation *t, const rp_source *source, const rp_
         return rp_no_memory(err);
     }
     if (count == 0) {
-        return rp_fail(err, RP_INVALID, "'%s' must hold a message", source->messages_field);
+        return rp_fail_field(err, RP_INVALID, source->messages_field, "must hold a message");
     }
     const rp_status status = rp_call_read_chat(t->call, t->chat.root, err);
     if (status != RP_OK) {
-        rename_field(t, source, err);
+        if (err->field_at) rp_error_rename(err, client_path(t, source, err->field.text).text);
         return status;
     }
     t->call->items[0].origins = memcpy(origins, t->message_origins.ids, count * sizeof *origins);

@@ -42,10 +42,10 @@ typedef struct {
 rp_status rp_translate(const rp_source *source, const rp_json *body, rp_call *call, void *state,
                        rp_error *err);
 
-/* Reading. An error names its field from the object at hand, as in "'text' is required", or "''"
- * for that object itself. Each level adds its own part on the way out. */
+/* Reading. An error's path starts from the object at hand, and is empty for that object itself.
+ * Each level adds its own part on the way out. */
 
-/* Yields `status`, and puts `path` before the name of the field that failed. */
+/* Yields `status`, and puts `path` before the path of the field that failed. */
 rp_status rp_within(rp_error *err, rp_status status, const char *path);
 
 /* As rp_json_field, but the member must be there. */

@@ -63,7 +63,8 @@ static rp_status run(const rp_tokenizer *tokenizer, const char *mode, rp_error *
 }
 
 int main(int argc, char **argv) {
-    rp_error err = {"usage: driver_tokenizer FOLDER|GGUF encode|special|plain|again|kept|bytes"};
+    rp_error err = {
+        .message = "usage: driver_tokenizer FOLDER|GGUF encode|special|plain|again|kept|bytes"};
     rp_tokenizer *tokenizer = NULL;
     rp_status status = argc == 3 ? rp_tokenizer_open(argv[1], &tokenizer, &err) : RP_INVALID;
     if (status == RP_OK) status = run(tokenizer, argv[2], &err);
