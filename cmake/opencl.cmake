@@ -10,7 +10,7 @@ if(NOT APPLE)
 endif()
 
 set(kernels_text "")
-foreach(name common rows product store attend) # each may use those before it
+foreach(name common rows product experts store attend) # each may use those before it
     set(path ${PROJECT_SOURCE_DIR}/src/backend/opencl/kernels/${name}.cl)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
     file(READ ${path} text)

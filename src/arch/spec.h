@@ -27,8 +27,6 @@ typedef struct {
     int32_t query_period;
 } rp_attention_spec;
 
-enum { RP_MAX_EXPERTS = 1024, RP_MAX_USED_EXPERTS = 32 };
-
 /* A gated feed-forward network, down(gate(x) * up(x)); or a mixture of experts, which are such
  * networks. A token takes the experts with the highest logits from the layer's router, and weights
  * them by a softmax over those logits. */

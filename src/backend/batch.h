@@ -34,8 +34,8 @@ typedef struct {
     uint64_t *shares;
     int32_t shares_stride;
     /* For cross attention: the spans of the other sequence, such as an encoder's output. */
-    const rp_span *cross_spans;
     int32_t n_cross_spans;
+    const rp_span *cross_spans;
 } rp_batch_item;
 
 /* With its new tokens. */

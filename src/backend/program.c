@@ -43,7 +43,7 @@ void rp_program_free(rp_program *p) {
 }
 
 int32_t rp_program_widest_row(const rp_program *p) {
-    int32_t widest = RP_BLOCK;
+    int32_t widest = rp_larger(RP_BLOCK, rp_program_expert_sizes(p).width);
     for (const rp_op *op = p->ops; op < p->ops + p->n_ops; op++) {
         if (op->kind != RP_OP_LINEAR) continue;
         widest = rp_larger(widest, op->linear.matrix.n_inputs);
@@ -52,12 +52,29 @@ int32_t rp_program_widest_row(const rp_program *p) {
     return rp_round_up(widest, RP_BLOCK);
 }
 
+rp_expert_sizes rp_program_expert_sizes(const rp_program *p) {
+    rp_expert_sizes most = {0};
+    for (const rp_op *op = p->ops; op < p->ops + p->n_ops; op++) {
+        if (op->kind != RP_OP_EXPERTS) continue;
+        most.n_experts = rp_larger(most.n_experts, op->experts.n_experts);
+        most.n_used = rp_larger(most.n_used, op->experts.n_used);
+        most.width = rp_larger(most.width, op->experts.router.matrix.n_inputs);
+        most.inner = rp_larger(most.inner, op->experts.downs[0].matrix.n_inputs);
+    }
+    return most;
+}
+
 rp_row_cost rp_program_row_cost(const rp_program *p, rp_stage stage) {
     rp_row_cost cost = {0};
     for (const rp_op *op = p->ops + stage.begin; op < p->ops + stage.end; op++) {
         const double in = p->buffers[op->in].width, out = p->buffers[op->out].width;
         if (op->kind == RP_OP_LINEAR)
             cost.products += in * out * (op->linear.mode == RP_LINEAR_GATE ? 2 : 1);
+        if (op->kind == RP_OP_EXPERTS) {
+            const rp_experts *e = &op->experts;
+            cost.products +=
+                in * (e->n_experts + 1.5 * e->n_used * e->gate_ups[0].matrix.n_columns);
+        }
         if (op->kind == RP_OP_ATTEND) cost.attention += 2 * out; /* scores, and then values */
     }
     return cost;

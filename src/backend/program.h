@@ -47,6 +47,14 @@ typedef struct {
     const float *query_gain, *key_gain;
 } rp_attention_layer;
 
+/* Each expert is a gated feed-forward network. All of a layer's have one layout, and no bias. */
+typedef struct {
+    rp_linear
+        router; /* has the gain of the input's RMS norm, and a 16-bit column for each expert */
+    const rp_linear *gate_ups, *downs;
+    int32_t n_experts, n_used;
+} rp_experts;
+
 /* Attention. */
 
 typedef enum {
@@ -92,6 +100,9 @@ typedef enum {
     /* LayerNorm of `out`, in place. */
     RP_OP_LAYER_NORM,
     RP_OP_LINEAR,
+    /* Each row of `in` takes the experts that kernel/route.h chooses. Their results are multiplied
+     * by their weights and summed from zero, by ascending id, and that sum is added to `out`. */
+    RP_OP_EXPERTS,
     /* Applies RoPE to the keys in `in`, and writes them and the values into their pages. */
     RP_OP_STORE,
     /* From the queries in `in` and the pages, adds to the shares of the items that are observed. An
@@ -117,6 +128,7 @@ typedef struct {
             const float *gain, *offset;
         } norm;
         rp_linear linear;
+        rp_experts experts;
         rp_attention_op attention;
     };
 } rp_op;
@@ -162,6 +174,13 @@ void rp_program_free(rp_program *program);
 
 /* The most values in a row that goes into a product, or from one into a norm, with padding. */
 int32_t rp_program_widest_row(const rp_program *program);
+
+/* The largest of each size among its layers with experts, with padding; or zeros. */
+typedef struct {
+    int32_t n_experts, n_used, width, inner;
+} rp_expert_sizes;
+
+rp_expert_sizes rp_program_expert_sizes(const rp_program *program);
 
 /* The multiply-adds that one row costs in a stage: in its products, and in attention for each token
  * that it sees. */

@@ -74,8 +74,8 @@ void rp_runner_write_page(rp_runner *runner, int32_t page, const void *bytes);
  * hold still for as long as stages run in it. */
 int32_t rp_runner_begin(rp_runner *runner, const rp_batch_item *items, int32_t n_items);
 
-/* Runs a stage on rows [first_row, first_row + n_rows). Only norms and products may be given other
- * rows than the step's. */
+/* Runs a stage on rows [first_row, first_row + n_rows). Only norms, products and experts may be
+ * given other rows than the step's. */
 void rp_runner_run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows);
 
 /* Returns once the pages are written and the shares added. */

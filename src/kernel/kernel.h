@@ -17,6 +17,9 @@
 /* Part of the fingerprint. Raise it with any change that alters a bit of KV or of a logit. */
 enum { RP_ARITHMETIC_VERSION = 1 };
 
+/* In one layer, and for one token. */
+enum { RP_MAX_EXPERTS = 1024, RP_MAX_USED_EXPERTS = 32 };
+
 /* GELU is the form with tanh. */
 typedef enum { RP_GATE_SILU, RP_GATE_GELU, RP_GATES } rp_gate;
 

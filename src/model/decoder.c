@@ -51,6 +51,13 @@ static int32_t inner_buffer(const builder *b, int32_t size) {
 
 static void add_feed_forward(const builder *b, const rp_ffn_spec *ffn,
                              const rp_layer_weights *weights) {
+    if (ffn->n_experts > 0) {
+        const rp_experts experts = {weights->router, weights->gate_ups, weights->downs,
+                                    ffn->n_experts, ffn->n_used};
+        rp_program_add(b->program,
+                       (rp_op){RP_OP_EXPERTS, b->residual, b->residual, .experts = experts});
+        return;
+    }
     const int32_t inner = inner_buffer(b, ffn->size);
     rp_program_add_linear(b->program, b->residual, inner, &weights->gate_up);
     rp_program_add_linear(b->program, inner, b->residual, &weights->down);

@@ -13,7 +13,7 @@ typedef struct {
     int32_t logits;  /* a buffer */
 } rp_decoder;
 
-/* The spec and the packed weights must outlive the result, whose program the caller frees. */
+/* The spec and the weights must outlive the result, whose program the caller frees. */
 void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t logit_rows,
                       rp_decoder *out);
 

@@ -32,7 +32,7 @@ from support.gguf_files import write
 from support.gguf_models import tiny_gguf
 from support.media_models import write_tiny_smolvlm
 from support.models import FAMILIES, GEMMA, write_tiny_model
-from support.program import Server, driver, run, unavailable
+from support.program import BUILD, Server, driver, run, unavailable
 
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 
@@ -71,6 +71,10 @@ def on_both(work, model, device, *flags):
         with Server(model, "--allow-shift", *flags, *where) as server:
             results.append(work(server))
     return results
+
+
+def test_each_operation(device):
+    run(BUILD / "tests" / "test_operations", device[1])
 
 
 @pytest.mark.long

@@ -4,8 +4,8 @@ import os
 import re
 
 import pytest
-
 from api.test_sharing import logits_alone
+
 from engine.test_contract import TINY_FINGERPRINT
 from support.generate import SEEDED, generate, random_ids
 from support.models import write_tiny_model

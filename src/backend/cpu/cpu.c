@@ -34,6 +34,7 @@ static rp_carver lay_out(rp_cpu *cpu, uint8_t *block) {
     cpu->prepared = (uint8_t *)rp_carve_rows(&from, rows, widest).data;
     cpu->branch = rp_carve_rows(&from, rows, widest).data;
     for (int32_t s = 0; s < cpu->program->n_shapes; s++) lay_out_plan(cpu, s, &from);
+    rp_cpu_lay_out_experts(cpu, &from);
     cpu->states = rp_carve(&from, RP_STATES_SIZE, 1);
     return from;
 }
@@ -143,6 +144,7 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_ADD_POSITIONS: add_positions(cpu->step, op, width, &rows.output); break;
         case RP_OP_LAYER_NORM: rp_cpu_layer_norm(cpu, op, rows); break;
         case RP_OP_LINEAR: rp_cpu_linear(cpu, op, rows); break;
+        case RP_OP_EXPERTS: rp_cpu_experts(cpu, op, rows); break;
         case RP_OP_STORE: rp_cpu_store(cpu, op); break;
         case RP_OP_OBSERVE: rp_cpu_observe(cpu, op); break;
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cpu, &rows.output); break;

@@ -12,6 +12,23 @@ typedef struct {
     _Alignas(64) double busy;
 } rp_thread_time;
 
+/* Choices that are sorted by expert, and that go through its matrices together. */
+typedef struct {
+    int32_t expert, first, count;
+} rp_expert_group;
+
+/* Each row makes n_used choices, which lie in the order of the rows. */
+typedef struct {
+    int32_t *ids;
+    float *weights;
+    int32_t *ranks;       /* each choice's place, once they are sorted by expert */
+    int32_t *sorted_rows; /* the row of the choice in each place */
+    rp_expert_group *groups;
+    rp_rows gathered;         /* for each thread, room for a group's input rows */
+    rp_rows inner, quantized; /* between an expert's two products */
+    rp_rows results;          /* for each place */
+} rp_expert_memory;
+
 /* A runner's state. */
 typedef struct {
     rp_runner *runner;
@@ -26,9 +43,10 @@ typedef struct {
     rp_carver memory;  /* holds all that follows */
     rp_rows scratch;   /* one for each thread */
     uint8_t *prepared; /* a product's input rows, normalized and quantized */
-    float *branch;     /* a product's output, where that is normalized before it is added */
+    float *branch;     /* a product's output before a norm, or the experts' input after one */
     float *states;     /* softmax states of the runs that are split by segment */
     rp_thread_time *times;
+    rp_expert_memory experts;
 
     /* Ranges of the step's rows that go to consecutive slots within one strip of a tile. Threads
      * that take different strips write to different cache lines. */
@@ -62,6 +80,29 @@ typedef struct {
 
 void rp_cpu_linear(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
 void rp_cpu_layer_norm(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
+
+/* One row of a buffer through an RMS norm; or with an offset, through a LayerNorm. */
+void rp_cpu_normalize(const rp_cpu *cpu, int32_t buffer, const float *gain, const float *offset,
+                      const float *x, float *out);
+
+/* For RP_LINEAR_GATE: `whole->out` gets one value for each two columns. */
+void rp_cpu_multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_product *whole,
+                           int thread);
+
+/* The bytes from one of a product's prepared rows to the next. */
+static inline size_t rp_prepared_size(const rp_matrix *matrix) {
+    if (!rp_is_quantized(matrix->format)) return rp_rows_stride(matrix->n_inputs) * sizeof(float);
+    return (size_t)rp_round_up((int32_t)rp_quantized_size(matrix->n_inputs, matrix->group), 64);
+}
+
+static inline void rp_count_product(rp_profile *profile, const rp_matrix *matrix, int32_t n_rows) {
+    profile->multiply_adds += (uint64_t)n_rows * matrix->n_inputs * matrix->n_columns;
+    profile->bytes_read += rp_matrix_size(matrix);
+}
+
+/* experts.c */
+void rp_cpu_lay_out_experts(rp_cpu *cpu, rp_carver *from);
+void rp_cpu_experts(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
 
 /* One layer's attention, with all that its tasks look up. */
 typedef struct {

@@ -15,8 +15,7 @@ typedef struct {
     rp_split split;
 } work;
 
-/* One row of a buffer through an RMS norm; or with an offset, through a LayerNorm. */
-static void normalize(const rp_cpu *cpu, int32_t buffer, const float *gain, const float *offset,
+void rp_cpu_normalize(const rp_cpu *cpu, int32_t buffer, const float *gain, const float *offset,
                       const float *x, float *out) {
     const int32_t size = cpu->program->buffers[buffer].width, n = rp_round_up(size, RP_BLOCK);
     if (offset) {
@@ -41,7 +40,7 @@ static void prepare_rows(void *context, int task, int thread) {
         const bool quantized = rp_is_quantized(matrix->format);
         float *values = quantized ? rp_row(&cpu->scratch, thread) : (float *)out;
         if (w->linear->gain) {
-            normalize(cpu, w->op->in, w->linear->gain, w->linear->offset, x, values);
+            rp_cpu_normalize(cpu, w->op->in, w->linear->gain, w->linear->offset, x, values);
             x = values;
         }
         if (quantized) rp_quantize_row(cpu->kernels, matrix, x, values, out);
@@ -57,34 +56,29 @@ static void prepare(work *w) {
     const rp_matrix *matrix = &w->linear->matrix;
     w->rows = (const uint8_t *)w->input.data;
     w->row_size = w->input.stride * sizeof(float);
-    if (rp_is_quantized(matrix->format)) {
-        w->row_size =
-            (size_t)rp_round_up((int32_t)rp_quantized_size(matrix->n_inputs, matrix->group), 64);
-    } else if (w->linear->gain) {
-        w->row_size = rp_rows_stride(matrix->n_inputs) * sizeof(float);
-    } else {
-        return;
-    }
+    if (!rp_is_quantized(matrix->format) && !w->linear->gain) return;
+    w->row_size = rp_prepared_size(matrix);
     w->rows = w->cpu->prepared;
     run_on_rows(prepare_rows, matrix->n_inputs, w);
 }
 
-static void multiply(const work *w, const rp_product *product) {
-    w->cpu->kernels->multiply[product->matrix->format](product);
-    if (!w->linear->bias) return;
-    const rp_linear_mode mode = w->linear->mode;
-    const float *bias = w->linear->bias + product->first_column;
+static void multiply(const rp_cpu *cpu, const rp_linear *linear, const rp_product *product) {
+    cpu->kernels->multiply[product->matrix->format](product);
+    if (!linear->bias) return;
+    const rp_linear_mode mode = linear->mode;
+    const float *bias = linear->bias + product->first_column;
     for (int32_t r = 0; r < product->n_rows; r++) {
         float *out = product->out + (size_t)r * product->out_stride;
         for (int32_t c = 0; c < product->n_columns; c++) out[c] += bias[c];
-        if (mode == RP_LINEAR_GELU_TANH)
-            w->cpu->kernels->gelu[RP_GELU_TANH](out, product->n_columns);
-        if (mode == RP_LINEAR_GELU_ERF) w->cpu->kernels->gelu[RP_GELU_ERF](out, product->n_columns);
+        if (mode == RP_LINEAR_GELU_TANH) cpu->kernels->gelu[RP_GELU_TANH](out, product->n_columns);
+        if (mode == RP_LINEAR_GELU_ERF) cpu->kernels->gelu[RP_GELU_ERF](out, product->n_columns);
     }
 }
 
 /* Gate and up values pass through the thread's scratch, and only their product is stored. */
-static void multiply_gated(const work *w, const rp_product *whole, float *scratch) {
+void rp_cpu_multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_product *whole,
+                           int thread) {
+    float *scratch = rp_row(&cpu->scratch, thread);
     const int32_t width = RP_TASK_ROWS / whole->n_rows * RP_GATE_COLUMNS;
     for (int32_t done = 0; done < whole->n_columns; done += width) {
         rp_product part = *whole;
@@ -93,9 +87,9 @@ static void multiply_gated(const work *w, const rp_product *whole, float *scratc
         if (part.n_columns > width) part.n_columns = width;
         part.out = scratch;
         part.out_stride = (size_t)part.n_columns;
-        multiply(w, &part);
+        multiply(cpu, linear, &part);
         for (int32_t r = 0; r < part.n_rows; r++) {
-            w->cpu->kernels->gate[w->cpu->program->gate](
+            cpu->kernels->gate[cpu->program->gate](
                 scratch + r * part.out_stride, part.n_columns / 2,
                 whole->out + (size_t)r * whole->out_stride + done / 2);
         }
@@ -119,9 +113,9 @@ static void multiply_part(void *context, int task, int thread) {
         .add = linear->mode == RP_LINEAR_ADD && !linear->output_gain,
     };
     if (gated) {
-        multiply_gated(w, &product, rp_row(&w->cpu->scratch, thread));
+        rp_cpu_multiply_gated(w->cpu, linear, &product, thread);
     } else {
-        multiply(w, &product);
+        multiply(w->cpu, linear, &product);
     }
 }
 
@@ -133,7 +127,7 @@ static void add_normalized(void *context, int task, int thread) {
     for (int32_t r = rp_cut(w->n_rows, w->n_row_tasks, task); r < end; r++) {
         float *branch = rp_row(&w->target, r), *out = rp_row(&w->output, r);
         for (int32_t i = size; i % RP_BLOCK != 0; i++) branch[i] = 0;
-        normalize(w->cpu, w->op->out, w->linear->output_gain, NULL, branch, values);
+        rp_cpu_normalize(w->cpu, w->op->out, w->linear->output_gain, NULL, branch, values);
         for (int32_t i = 0; i < size; i++) out[i] += values[i];
     }
 }
@@ -150,14 +144,12 @@ void rp_cpu_linear(const rp_cpu *cpu, const rp_op *op, rp_operands rows) {
     rp_run_tasks(cpu, RP_TIME_PRODUCTS, multiply_part, &w,
                  w.split.row_parts * w.split.column_parts);
     if (linear->output_gain) run_on_rows(add_normalized, cpu->program->buffers[op->out].width, &w);
-    rp_profile *profile = &cpu->runner->profile;
-    profile->multiply_adds += (uint64_t)rows.n_rows * matrix->n_inputs * matrix->n_columns;
-    profile->bytes_read += rp_matrix_size(matrix);
+    rp_count_product(&cpu->runner->profile, matrix, rows.n_rows);
 }
 
 void rp_cpu_layer_norm(const rp_cpu *cpu, const rp_op *op, rp_operands rows) {
     for (int32_t r = 0; r < rows.n_rows; r++) {
         float *row = rp_row(&rows.output, r);
-        normalize(cpu, op->out, op->norm.gain, op->norm.offset, row, row);
+        rp_cpu_normalize(cpu, op->out, op->norm.gain, op->norm.offset, row, row);
     }
 }

@@ -30,11 +30,6 @@ static void close_device(rp_device *device) {
     rp_free(own);
 }
 
-static void reserve_zeros(rp_opencl *cl, rp_cl_buffer *buffer, size_t size) {
-    if (size > buffer->size && rp_cl_reserve(&cl->queue, buffer, size))
-        rp_cl_clear(&cl->queue, buffer, size);
-}
-
 static size_t size_of_rows(const rp_rows *rows, int32_t n_rows) {
     return (size_t)n_rows * rows->stride * sizeof(float);
 }
@@ -43,22 +38,17 @@ static void reserve_rows(rp_opencl *cl) {
     const rp_runner *runner = cl->runner;
     const rp_program *program = cl->program;
     for (int32_t i = 0; i < program->n_buffers; i++) {
-        reserve_zeros(cl, &cl->buffers[i],
-                      size_of_rows(&runner->buffers[i], rp_buffer_rows(runner, i)));
+        rp_cl_reserve_zeros(&cl->queue, &cl->buffers[i],
+                            size_of_rows(&runner->buffers[i], rp_buffer_rows(runner, i)));
     }
     for (int32_t s = 0; s < program->n_shapes; s++)
-        reserve_zeros(cl, &cl->angles[s], size_of_rows(&runner->step.angles[s], runner->max_rows));
+        rp_cl_reserve_zeros(&cl->queue, &cl->angles[s],
+                            size_of_rows(&runner->step.angles[s], runner->max_rows));
     for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++) {
-        if (op->kind == RP_OP_KEEP_OUTPUTS) reserve_zeros(cl, &cl->kept, cl->buffers[op->out].size);
-        if (op->kind != RP_OP_LINEAR) continue;
-        if (op->linear.mode != RP_LINEAR_GATE && !op->linear.output_gain) continue;
-        const size_t n_values = (size_t)runner->max_rows * op->linear.matrix.n_columns;
-        reserve_zeros(cl, &cl->branch, n_values * sizeof(float));
+        if (op->kind == RP_OP_KEEP_OUTPUTS)
+            rp_cl_reserve_zeros(&cl->queue, &cl->kept, cl->buffers[op->out].size);
     }
-    const size_t n_inputs =
-        (size_t)rp_round_up(runner->max_rows, RP_CL_TILE_ROWS) * rp_program_widest_row(program);
-    reserve_zeros(cl, &cl->codes, n_inputs);
-    reserve_zeros(cl, &cl->scales, n_inputs / RP_INT4_GROUP * sizeof(cl_float2));
+    rp_cl_reserve_for_products(cl);
 }
 
 static rp_status open_runner(rp_runner *runner, rp_error *err) {
@@ -87,8 +77,11 @@ static void close_runner(rp_runner *runner) {
     rp_opencl *cl = runner->state;
     rp_cl_device *device = cl->queue.device;
     rp_cl_close_queue(&cl->queue);
-    rp_cl_buffer single[] = {cl->kept,  cl->branch, cl->codes, cl->scales,
-                             cl->slots, cl->spans,  cl->tasks, cl->states};
+    const rp_cl_expert_buffers *e = &cl->experts;
+    rp_cl_buffer single[] = {cl->kept,  cl->branch,      cl->quantized.codes, cl->quantized.scales,
+                             cl->slots, cl->spans,       cl->tasks,           cl->states,
+                             e->ids,    e->weights,      e->places,           e->tile_experts,
+                             e->inner,  e->sorted.codes, e->sorted.scales};
     rp_cl_release(device, single, RP_COUNT(single));
     rp_cl_release(device, cl->angles, RP_MAX_SHAPES);
     rp_cl_release(device, cl->buffers, (size_t)cl->program->n_buffers);
@@ -164,6 +157,7 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
             write_rows(runner, op->out, n_rows);
             break;
         case RP_OP_LINEAR: rp_cl_linear(cl, op, first_row, n_rows); break;
+        case RP_OP_EXPERTS: rp_cl_experts(cl, op, first_row, n_rows); break;
         case RP_OP_STORE: rp_cl_store(cl, op); break;
         case RP_OP_OBSERVE: rp_cl_observe(cl, op); break;
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op->out); break;

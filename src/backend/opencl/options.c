@@ -24,6 +24,7 @@ static void define_integers(int size, rp_buffer *out) {
         {"INT4_CODES", RP_INT4_CODES},
         {"INT4_SIZE", RP_INT4_SIZE},
         {"GATE_RUN", RP_GATE_RUN},
+        {"MAX_EXPERTS", RP_MAX_EXPERTS},
         {"TILE", RP_TILE},
         {"SEGMENT", RP_SEGMENT},
         {"LANES", RP_LANES},

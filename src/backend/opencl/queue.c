@@ -90,6 +90,10 @@ bool rp_cl_reserve(rp_cl_queue *queue, rp_cl_buffer *buffer, size_t size) {
     return rp_cl_check(queue, code);
 }
 
+void rp_cl_reserve_zeros(rp_cl_queue *queue, rp_cl_buffer *buffer, size_t size) {
+    if (size > buffer->size && rp_cl_reserve(queue, buffer, size)) rp_cl_clear(queue, buffer, size);
+}
+
 /* `code` is what queueing a command gave. If that worked, the command's event is kept. */
 static void track(rp_cl_queue *queue, cl_int code, const cl_event *event) {
     rp_cl_events *events = &queue->events;

@@ -62,6 +62,9 @@ typedef struct {
 /* Makes the buffer at least this large. It loses its contents if it grows. */
 bool rp_cl_reserve(rp_cl_queue *queue, rp_cl_buffer *buffer, size_t size);
 
+/* The same, and if it grows it is cleared. */
+void rp_cl_reserve_zeros(rp_cl_queue *queue, rp_cl_buffer *buffer, size_t size);
+
 /* `buffers` may be NULL. */
 void rp_cl_release(rp_cl_device *device, rp_cl_buffer *buffers, size_t count);
 
@@ -83,6 +86,10 @@ typedef enum {
     RP_CL_MULTIPLY_FEW,
     RP_CL_GATE,
     RP_CL_ADD_NORMALIZED,
+    RP_CL_ROUTE,
+    RP_CL_SORT_CHOICES,
+    RP_CL_SPREAD_ROWS,
+    RP_CL_ADD_RESULTS,
     RP_CL_STORE_ANCHORS,
     RP_CL_STORE_SLOTS,
     RP_CL_ATTEND,

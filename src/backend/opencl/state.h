@@ -21,18 +21,37 @@ static inline int rp_cl_main_variant(const rp_program *program) {
     return program->n_shapes > 0 ? rp_cl_variant(&program->shapes[0]) : 0;
 }
 
-/* A matrix is cut between strips, into parts that each fit a buffer. */
+/* What one buffer holds: some columns of a matrix, or all the columns of some experts. */
 typedef struct {
-    rp_cl_buffer *parts;
-    int32_t n_parts, part_columns;
+    rp_cl_buffer buffer;
+    int32_t first_column, n_columns, first_expert, n_experts;
+} rp_cl_part;
+
+/* A matrix, or one for each expert, cut into parts that each fit a buffer. */
+typedef struct {
+    rp_matrix layout;
+    rp_cl_part *parts;
+    int32_t n_parts;
 } rp_cl_matrix;
 
 /* One operation's weights on the device. */
 typedef struct {
     rp_cl_buffer gain; /* of its input rows, keys or queries */
-    rp_cl_buffer bias, output_gain;
-    rp_cl_matrix matrix;
+    rp_cl_buffer bias, output_gain, router;
+    rp_cl_matrix matrix, downs; /* of experts, the first is their gates and ups */
 } rp_cl_weights;
+
+/* A product's input. */
+typedef struct {
+    rp_cl_buffer codes, scales;
+} rp_cl_quantized;
+
+/* See kernels/experts.cl. */
+typedef struct {
+    rp_cl_buffer ids, weights, places; /* for each choice */
+    rp_cl_buffer tile_experts, inner;
+    rp_cl_quantized sorted;
+} rp_cl_expert_buffers;
 
 /* The state of an rp_loaded. */
 typedef struct {
@@ -51,11 +70,12 @@ typedef struct {
     rp_cl_kernels variants[RP_CL_VARIANTS];
     const rp_cl_kernels *kernels; /* the main variant */
 
-    rp_cl_buffer *pages;        /* for each KV layer: [page][KV head] tiles */
-    rp_cl_buffer *buffers;      /* the program's, with the host's strides */
-    rp_cl_buffer kept;          /* the rows that go on, which then take their buffer's place */
-    rp_cl_buffer branch;        /* a product's output, before a gate or a norm */
-    rp_cl_buffer codes, scales; /* a product's input */
+    rp_cl_buffer *pages;   /* for each KV layer: [page][KV head] tiles */
+    rp_cl_buffer *buffers; /* the program's, with the host's strides */
+    rp_cl_buffer kept;     /* the rows that go on, which then take their buffer's place */
+    rp_cl_buffer branch;   /* a product's output, before a gate, a norm or a sum */
+    rp_cl_quantized quantized;
+    rp_cl_expert_buffers experts;
     rp_cl_buffer angles[RP_MAX_SHAPES];
 
     /* These grow with the sequences. The host's copies hold still until the step ends. */
@@ -106,6 +126,8 @@ bool rp_cl_read_page(const rp_runner *runner, int32_t page, void *bytes);
 void rp_cl_write_page(rp_runner *runner, int32_t page, const void *bytes);
 
 /* linear.c */
+void rp_cl_reserve_for_products(rp_opencl *cl);
+void rp_cl_experts(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
 void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
 
 /* attend.c */

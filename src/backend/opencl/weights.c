@@ -15,6 +15,7 @@ static bool has_kernels(const rp_program *program, const rp_op *op) {
     case RP_OP_LINEAR:
         return rp_is_quantized(op->linear.matrix.format) && !op->linear.offset &&
                op->linear.mode != RP_LINEAR_GELU_TANH && op->linear.mode != RP_LINEAR_GELU_ERF;
+    case RP_OP_EXPERTS: return rp_is_quantized(op->experts.downs[0].matrix.format);
     case RP_OP_ATTEND: {
         const rp_attention_shape *shape = &program->shapes[op->attention.shape];
         return shape->mask == RP_CAUSAL && !shape->is_one_segment;
@@ -28,22 +29,59 @@ static void upload_floats(loading *l, rp_cl_buffer *buffer, const float *values,
         rp_cl_write(&l->queue, buffer, 0, values, count * sizeof *values);
 }
 
-static void upload_matrix(loading *l, const rp_matrix *matrix, rp_cl_matrix *out) {
-    const size_t strip_size = rp_strip_size(matrix),
-                 n_strips = (size_t)matrix->n_columns / RP_STRIP;
-    const size_t fitting = l->queue.device->info.largest_buffer / strip_size;
-    const size_t most = fitting < 1 ? 1 : fitting < n_strips ? fitting : n_strips;
-    out->n_parts = rp_divide_up((int64_t)n_strips, (int64_t)most);
-    out->part_columns = (int32_t)most * RP_STRIP;
-    out->parts = rp_alloc((size_t)out->n_parts, sizeof *out->parts);
-    if (!rp_cl_check(&l->queue, out->parts ? CL_SUCCESS : CL_OUT_OF_HOST_MEMORY)) return;
-    for (size_t i = 0, first = 0; first < n_strips; i++, first += most) {
-        const size_t size = (n_strips - first < most ? n_strips - first : most) * strip_size;
-        rp_cl_reserve(&l->queue, &out->parts[i], size);
-        rp_cl_write(&l->queue, &out->parts[i], 0, matrix->data + first * strip_size, size);
+static void upload_part(loading *l, const rp_linear *linears, rp_cl_part *part) {
+    const size_t strip_size = rp_strip_size(&linears->matrix);
+    const size_t size = part->n_columns / RP_STRIP * strip_size;
+    rp_cl_reserve(&l->queue, &part->buffer, part->n_experts * size);
+    for (int32_t i = 0; i < part->n_experts; i++) {
+        const uint8_t *data = linears[part->first_expert + i].matrix.data;
+        rp_cl_write(&l->queue, &part->buffer, i * size,
+                    data + part->first_column / RP_STRIP * strip_size, size);
+    }
+}
+
+/* How many of `count` things fit one buffer; at least one. */
+static int32_t most_in_buffer(const loading *l, size_t size, int32_t count) {
+    const uint64_t fitting = l->queue.device->info.largest_buffer / size;
+    return fitting < 1 ? 1 : fitting < (uint64_t)count ? (int32_t)fitting : count;
+}
+
+static void upload_matrices(loading *l, const rp_linear *linears, int32_t count,
+                            rp_cl_matrix *out) {
+    const rp_matrix *layout = &linears->matrix;
+    const int32_t n_experts = most_in_buffer(l, rp_matrix_size(layout), count);
+    const int32_t n_columns =
+        RP_STRIP * most_in_buffer(l, rp_strip_size(layout), layout->n_columns / RP_STRIP);
+    out->layout = *layout;
+    out->parts = rp_alloc((size_t)rp_divide_up(count, n_experts) *
+                              rp_divide_up(layout->n_columns, n_columns),
+                          sizeof *out->parts);
+    if (!out->parts) {
+        rp_cl_check(&l->queue, CL_OUT_OF_HOST_MEMORY);
+        return;
+    }
+    for (int32_t e = 0; e < count; e += n_experts) {
+        for (int32_t c = 0; c < layout->n_columns; c += n_columns) {
+            rp_cl_part *part = &out->parts[out->n_parts++];
+            *part = (rp_cl_part){.first_column = c,
+                                 .n_columns = rp_smaller(layout->n_columns - c, n_columns),
+                                 .first_expert = e,
+                                 .n_experts = rp_smaller(count - e, n_experts)};
+            upload_part(l, linears, part);
+        }
     }
     rp_cl_finish(&l->queue);
-    if (l->is_mapped) rp_map_drop(matrix->data, rp_matrix_size(matrix));
+    for (int32_t e = 0; l->is_mapped && e < count; e++)
+        rp_map_drop(linears[e].matrix.data, rp_matrix_size(layout));
+}
+
+static void upload_experts(loading *l, const rp_experts *experts, rp_cl_weights *out) {
+    const rp_matrix *router = &experts->router.matrix;
+    upload_floats(l, &out->gain, experts->router.gain, (size_t)router->n_inputs);
+    rp_cl_reserve(&l->queue, &out->router, rp_matrix_size(router));
+    rp_cl_write(&l->queue, &out->router, 0, router->data, rp_matrix_size(router));
+    upload_matrices(l, experts->gate_ups, experts->n_experts, &out->matrix);
+    upload_matrices(l, experts->downs, experts->n_experts, &out->downs);
 }
 
 static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
@@ -53,7 +91,9 @@ static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
         upload_floats(l, &out->gain, linear->gain, (size_t)linear->matrix.n_inputs);
         upload_floats(l, &out->bias, linear->bias, n_columns);
         upload_floats(l, &out->output_gain, linear->output_gain, n_columns);
-        upload_matrix(l, &linear->matrix, &out->matrix);
+        upload_matrices(l, linear, 1, &out->matrix);
+    } else if (op->kind == RP_OP_EXPERTS) {
+        upload_experts(l, &op->experts, out);
     } else if (op->kind == RP_OP_STORE || op->kind == RP_OP_OBSERVE || op->kind == RP_OP_ATTEND) {
         const rp_attention_layer *gains = &op->attention.gains;
         upload_floats(l, &out->gain, op->kind == RP_OP_STORE ? gains->key_gain : gains->query_gain,
@@ -93,7 +133,8 @@ rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
 }
 
 static void release_matrix(rp_cl_device *device, rp_cl_matrix *matrix) {
-    rp_cl_release(device, matrix->parts, (size_t)matrix->n_parts);
+    for (int32_t i = 0; i < matrix->n_parts; i++)
+        rp_cl_release(device, &matrix->parts[i].buffer, 1);
     rp_free(matrix->parts);
 }
 
@@ -101,9 +142,10 @@ void rp_cl_unload(rp_loaded *loaded) {
     rp_cl_device *device = loaded->device->state;
     rp_cl_loaded *own = loaded->state;
     for (rp_cl_weights *w = own->weights; w < own->weights + loaded->program->n_ops; w++) {
-        rp_cl_buffer vectors[] = {w->gain, w->bias, w->output_gain};
+        rp_cl_buffer vectors[] = {w->gain, w->bias, w->output_gain, w->router};
         rp_cl_release(device, vectors, RP_COUNT(vectors));
         release_matrix(device, &w->matrix);
+        release_matrix(device, &w->downs);
     }
     rp_cl_release(device, own->shifts, RP_MAX_SHAPES);
     for (int v = 0; v < RP_CL_VARIANTS; v++) {

@@ -6,7 +6,8 @@
 #define ROUND 32 /* groups whose integer sums are made side by side */
 
 typedef struct {
-    int n_inputs, group, first_column, n_columns; /* of this part of the matrix */
+    int n_inputs, group;
+    int first_column, n_columns, first_expert, n_experts; /* of this part of the matrix */
     int n_rows, first_out_row, out_stride, adds;
     uint low_halves; /* 0x0F0F0F0F: as a constant, it would keep Intel's compiler from using dp4a */
 } product;
@@ -19,6 +20,16 @@ static int group_size(int group) {
 static __global const uchar *find_column(__global const uchar *matrix, product p, int column) {
     const size_t strip_size = (size_t)(p.n_inputs / p.group) * group_size(p.group);
     return matrix + column / STRIP * strip_size + 4 * (column % STRIP);
+}
+
+/* The matrix for this work group's tile of rows. Without experts, `tile_experts` is NULL. If the
+ * tile's expert is not in this part, the product becomes an empty one, which reads nothing. */
+static __global const uchar *find_expert(__global const uchar *part,
+                                         __global const int *tile_experts, product *p) {
+    const int expert = tile_experts ? tile_experts[get_group_id(1)] - p->first_expert : 0;
+    if (expert >= 0 && expert < p->n_experts) return find_column(part, *p, expert * p->n_columns);
+    p->n_inputs = p->n_rows = 0;
+    return part;
 }
 
 /* A group's step, and for int4 its minimum. */
@@ -71,9 +82,11 @@ static void write_output(product p, __global const float *bias, __global float *
 /* For a prefill: an item takes one column through TILE_ROWS rows. The rows' buffers are padded to
  * that many. */
 GROUP_OF(ITEMS)
-multiply_many(product p, __global const uchar *matrix, __global const float *bias,
-              __global const uint *codes, __global const float2 *scales, __global float *out) {
+multiply_many(product p, __global const uchar *matrix, __global const int *tile_experts,
+              __global const float *bias, __global const uint *codes, __global const float2 *scales,
+              __global float *out) {
     __local uint stage[TILE_ROWS * STAGE / 4];
+    matrix = find_expert(matrix, tile_experts, &p);
     const int column = get_global_id(0), first_row = get_group_id(1) * TILE_ROWS;
     const int n_groups = p.n_inputs / p.group;
     __global const uchar *weights = find_column(matrix, p, min(column, p.n_columns - 1));
@@ -103,10 +116,12 @@ multiply_many(product p, __global const uchar *matrix, __global const float *bia
 /* For decoding, where the columns alone are too few to keep a GPU busy. The integer sums of a
  * strip's groups are made side by side, and then one item for each output adds them up in order. */
 GROUP_OF(FEW_ITEMS)
-multiply_few(product p, __global const uchar *matrix, __global const float *bias,
-             __global const uint *codes, __global const float2 *scales, __global float *out) {
+multiply_few(product p, __global const uchar *matrix, __global const int *tile_experts,
+             __global const float *bias, __global const uint *codes, __global const float2 *scales,
+             __global float *out) {
     __local int dots[ROUND][FEW_ROWS][STRIP];
     __local float2 steps[ROUND][STRIP];
+    matrix = find_expert(matrix, tile_experts, &p);
     const int within = ITEM % STRIP, slice = ITEM / STRIP, first_row = get_group_id(1) * FEW_ROWS;
     const int column = get_group_id(0) * STRIP + within, n_groups = p.n_inputs / p.group;
     __global const uchar *weights = find_column(matrix, p, column);

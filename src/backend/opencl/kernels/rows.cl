@@ -11,7 +11,7 @@ static float row_scale(__global const float *x, int n, float epsilon, __local fl
     return norm_scale(squares, max(n, 1), epsilon);
 }
 
-/* Normalizes and quantizes ROWS groups of one row, whose `width` values are followed by zeros up to
+/* Normalizes and quantizes ROWS groups of one row, whose `width` values are padded with zeros up to
  * n. Each group gets its scale, and for int4 that times the sum of its codes. `gain` may be NULL.
  */
 GROUP_OF(ITEMS)
@@ -26,7 +26,7 @@ quantize(__global const float *input, int stride, int first_row, __global const 
     const float scale = row_scale(input, gain ? width : 0, epsilon, squares);
     for (int i = ITEM; i < ROWS * group; i += ITEMS) {
         const int at = begin + i;
-        x[i] = at >= n ? 0 : gain ? input[at] * scale * gain[at] : input[at];
+        x[i] = at >= width ? 0 : gain ? input[at] * scale * gain[at] : input[at];
     }
     rotate_blocks(x, is_int8 ? ROWS * group / 64 : 0);
 

@@ -1,0 +1,239 @@
+/* A mixture of experts on the CPU.
+ *
+ * Each row is routed and quantized once. Its choices are then sorted by expert, so that the rows
+ * which chose an expert go through its matrices together, and no other expert is read. Each result
+ * has a row of its own, so the order of work changes no bit of the final sum. */
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+#include "kernel/route.h"
+
+enum {
+    ROUTED_ROWS = RP_TASK_ROWS * RP_GATE_COLUMNS / RP_MAX_EXPERTS, /* whose logits fit a scratch */
+    TASKS_PER_THREAD = 4, /* with fewer groups than this, their columns are split too */
+};
+
+typedef struct {
+    const rp_cpu *cpu;
+    const rp_op *op;
+    const rp_experts *experts;
+    const rp_expert_memory *memory;
+    rp_operands rows;
+    rp_rows normalized;
+    const uint8_t *inputs;         /* the rows as gate_ups take them */
+    size_t input_size, inner_size; /* bytes from one row to the next, for gate_ups and for downs */
+    int32_t n_row_tasks, n_groups, n_parts;
+} work;
+
+void rp_cpu_lay_out_experts(rp_cpu *cpu, rp_carver *from) {
+    const rp_expert_sizes most = rp_program_expert_sizes(cpu->program);
+    const int32_t n_choices = cpu->runner->max_rows * most.n_used;
+    const int32_t n_held = most.n_used > 0 ? cpu->n_threads * RP_TASK_ROWS : 0;
+    const int32_t n_inner = rp_larger(n_choices, n_held);
+    rp_expert_memory *m = &cpu->experts;
+    m->ids = rp_carve(from, (size_t)n_choices, sizeof *m->ids);
+    m->weights = rp_carve(from, (size_t)n_choices, sizeof *m->weights);
+    m->ranks = rp_carve(from, (size_t)n_choices, sizeof *m->ranks);
+    m->sorted_rows = rp_carve(from, (size_t)n_choices, sizeof *m->sorted_rows);
+    m->groups =
+        rp_carve(from, (size_t)most.n_experts + n_choices / RP_TASK_ROWS, sizeof *m->groups);
+    m->gathered = rp_carve_rows(from, n_held, most.width);
+    m->inner = rp_carve_rows(from, n_inner, most.inner);
+    m->quantized = rp_carve_rows(from, n_inner, most.inner);
+    m->results = rp_carve_rows(from, n_choices, most.width);
+}
+
+static void route_block(const work *w, int32_t first, int32_t count, float *logits) {
+    const rp_cpu *cpu = w->cpu;
+    const rp_experts *e = w->experts;
+    const rp_matrix *router = &e->router.matrix, *gate_up = &e->gate_ups[0].matrix;
+    for (int32_t r = first; r < first + count; r++) {
+        rp_cpu_normalize(cpu, w->op->in, e->router.gain, NULL, rp_row(&w->rows.input, r),
+                         rp_row(&w->normalized, r));
+    }
+    cpu->kernels->multiply[router->format](
+        &(rp_product){.matrix = router,
+                      .n_columns = router->n_columns,
+                      .rows = (const uint8_t *)rp_row(&w->normalized, first),
+                      .row_size = w->normalized.stride * sizeof(float),
+                      .n_rows = count,
+                      .out = logits,
+                      .out_stride = (size_t)router->n_columns});
+    for (int32_t r = first; r < first + count; r++, logits += router->n_columns) {
+        rp_choose_experts(cpu->kernels, logits, e->n_experts, e->n_used,
+                          w->memory->ids + r * e->n_used, w->memory->weights + r * e->n_used);
+        float *row = rp_row(&w->normalized, r);
+        if (rp_is_quantized(gate_up->format))
+            rp_quantize_row(cpu->kernels, gate_up, row, row, cpu->prepared + r * w->input_size);
+    }
+}
+
+static void route_rows(void *context, int task, int thread) {
+    const work *w = context;
+    const int32_t end = rp_cut(w->rows.n_rows, w->n_row_tasks, task + 1);
+    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r += ROUTED_ROWS)
+        route_block(w, r, rp_smaller(end - r, ROUTED_ROWS), rp_row(&w->cpu->scratch, thread));
+}
+
+/* A counting sort. An expert with more than RP_TASK_ROWS rows gets several, equal groups. */
+static void sort_choices(work *w) {
+    const rp_experts *experts = w->experts;
+    const rp_expert_memory *m = w->memory;
+    const int32_t n_choices = w->rows.n_rows * experts->n_used;
+    rp_profile *profile = &w->cpu->runner->profile;
+    int32_t next[RP_MAX_EXPERTS];
+    memset(next, 0, (size_t)experts->n_experts * sizeof *next);
+    for (int32_t i = 0; i < n_choices; i++) next[m->ids[i]]++;
+    for (int32_t e = 0, first = 0; e < experts->n_experts; e++) {
+        const int32_t count = next[e], n_groups = rp_divide_up(count, RP_TASK_ROWS);
+        for (int32_t g = 0; g < n_groups; g++) {
+            const int32_t begin = rp_cut(count, n_groups, g), end = rp_cut(count, n_groups, g + 1);
+            m->groups[w->n_groups++] = (rp_expert_group){e, first + begin, end - begin};
+        }
+        if (count > 0) {
+            rp_count_product(profile, &experts->gate_ups[e].matrix, count);
+            rp_count_product(profile, &experts->downs[e].matrix, count);
+        }
+        next[e] = first;
+        first += count;
+    }
+    for (int32_t i = 0; i < n_choices; i++) {
+        m->ranks[i] = next[m->ids[i]]++;
+        m->sorted_rows[m->ranks[i]] = i / experts->n_used;
+    }
+}
+
+/* The product of a group's rows with one of n_parts ranges of a matrix's columns. */
+static rp_product part_of(const work *w, const rp_expert_group *group, const rp_matrix *matrix,
+                          int32_t part) {
+    const rp_split split = {group->count, matrix->n_columns, 1, w->n_parts, RP_GATE_COLUMNS};
+    const rp_part columns = rp_split_part(&split, part);
+    return (rp_product){.matrix = matrix,
+                        .first_column = columns.column,
+                        .n_columns = columns.n_columns,
+                        .n_rows = group->count};
+}
+
+/* In these three, `inner_row` is where the group's rows lie between its two products. */
+
+static void multiply_up(const work *w, const rp_expert_group *group, int32_t part,
+                        int32_t inner_row, int thread) {
+    const rp_expert_memory *m = w->memory;
+    const rp_linear *gate_up = &w->experts->gate_ups[group->expert];
+    uint8_t *gathered = (uint8_t *)rp_row(&m->gathered, thread * RP_TASK_ROWS);
+    for (int32_t r = 0; r < group->count; r++) {
+        memcpy(gathered + r * w->input_size,
+               w->inputs + m->sorted_rows[group->first + r] * w->input_size, w->input_size);
+    }
+    rp_product product = part_of(w, group, &gate_up->matrix, part);
+    product.rows = gathered;
+    product.row_size = w->input_size;
+    product.out = rp_row(&m->inner, inner_row) + product.first_column / 2;
+    product.out_stride = m->inner.stride;
+    rp_cpu_multiply_gated(w->cpu, gate_up, &product, thread);
+}
+
+/* A wider layer may have left values in the padding. */
+static void prepare_inner(const work *w, const rp_expert_group *group, int32_t inner_row) {
+    const rp_matrix *down = &w->experts->downs[group->expert].matrix;
+    const int32_t width = w->experts->gate_ups[group->expert].matrix.n_columns / 2;
+    uint8_t *quantized = (uint8_t *)rp_row(&w->memory->quantized, inner_row);
+    for (int32_t r = 0; r < group->count; r++) {
+        float *row = rp_row(&w->memory->inner, inner_row + r);
+        for (int32_t i = width; i < down->n_inputs; i++) row[i] = 0;
+        if (rp_is_quantized(down->format))
+            rp_quantize_row(w->cpu->kernels, down, row, row, quantized + r * w->inner_size);
+    }
+}
+
+static void multiply_down(const work *w, const rp_expert_group *group, int32_t part,
+                          int32_t inner_row) {
+    const rp_expert_memory *m = w->memory;
+    const rp_matrix *down = &w->experts->downs[group->expert].matrix;
+    rp_product product = part_of(w, group, down, part);
+    product.rows = (const uint8_t *)rp_row(
+        rp_is_quantized(down->format) ? &m->quantized : &m->inner, inner_row);
+    product.row_size = w->inner_size;
+    product.out = rp_row(&m->results, group->first) + product.first_column;
+    product.out_stride = m->results.stride;
+    w->cpu->kernels->multiply[down->format](&product);
+}
+
+/* One thread takes a group all the way, so its inner rows never leave that thread's cache. */
+static void whole_task(void *context, int task, int thread) {
+    const work *w = context;
+    const rp_expert_group *group = &w->memory->groups[task];
+    multiply_up(w, group, 0, thread * RP_TASK_ROWS, thread);
+    prepare_inner(w, group, thread * RP_TASK_ROWS);
+    multiply_down(w, group, 0, thread * RP_TASK_ROWS);
+}
+
+static void up_task(void *context, int task, int thread) {
+    const work *w = context;
+    const rp_expert_group *group = &w->memory->groups[task / w->n_parts];
+    multiply_up(w, group, task % w->n_parts, group->first, thread);
+}
+
+static void inner_task(void *context, int task, int thread) {
+    const work *w = context;
+    (void)thread;
+    prepare_inner(w, &w->memory->groups[task], w->memory->groups[task].first);
+}
+
+static void down_task(void *context, int task, int thread) {
+    const work *w = context;
+    const rp_expert_group *group = &w->memory->groups[task / w->n_parts];
+    (void)thread;
+    multiply_down(w, group, task % w->n_parts, group->first);
+}
+
+static void multiply_groups(work *w) {
+    const rp_cpu *cpu = w->cpu;
+    const int32_t fewest_columns =
+        rp_smaller(w->experts->gate_ups[0].matrix.n_columns, w->experts->downs[0].matrix.n_columns);
+    const int32_t n_tasks = cpu->n_threads > 1 ? TASKS_PER_THREAD * cpu->n_threads : 1;
+    w->n_parts = rp_smaller(rp_divide_up(n_tasks, w->n_groups),
+                            rp_divide_up(fewest_columns, RP_GATE_COLUMNS));
+    if (w->n_parts == 1) {
+        rp_run_tasks(cpu, RP_TIME_PRODUCTS, whole_task, w, w->n_groups);
+        return;
+    }
+    rp_run_tasks(cpu, RP_TIME_PRODUCTS, up_task, w, w->n_groups * w->n_parts);
+    rp_run_tasks(cpu, RP_TIME_REST, inner_task, w, w->n_groups);
+    rp_run_tasks(cpu, RP_TIME_PRODUCTS, down_task, w, w->n_groups * w->n_parts);
+}
+
+static void add_weighted(float *restrict sum, const float *restrict x, float weight, int32_t n) {
+    for (int32_t i = 0; i < n; i++) sum[i] += weight * x[i];
+}
+
+static void add_results(void *context, int task, int thread) {
+    const work *w = context;
+    const rp_expert_memory *m = w->memory;
+    const int32_t n_used = w->experts->n_used, width = w->cpu->program->buffers[w->op->out].width;
+    const int32_t end = rp_cut(w->rows.n_rows, w->n_row_tasks, task + 1);
+    float *sum = rp_row(&w->cpu->scratch, thread);
+    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r++) {
+        memset(sum, 0, (size_t)width * sizeof *sum);
+        for (int32_t i = r * n_used; i < (r + 1) * n_used; i++)
+            add_weighted(sum, rp_row(&m->results, m->ranks[i]), m->weights[i], width);
+        add_weighted(rp_row(&w->rows.output, r), sum, 1, width);
+    }
+}
+
+void rp_cpu_experts(const rp_cpu *cpu, const rp_op *op, rp_operands rows) {
+    const rp_experts *experts = &op->experts;
+    const rp_matrix *gate_up = &experts->gate_ups[0].matrix, *down = &experts->downs[0].matrix;
+    work w = {cpu,           op,   experts,
+              &cpu->experts, rows, .normalized = {cpu->branch, rows.input.stride}};
+    w.inputs = rp_is_quantized(gate_up->format) ? cpu->prepared : (const uint8_t *)cpu->branch;
+    w.input_size = rp_prepared_size(gate_up);
+    w.inner_size = rp_is_quantized(down->format) ? rp_prepared_size(down)
+                                                 : cpu->experts.inner.stride * sizeof(float);
+    w.n_row_tasks = rp_row_task_count(cpu, rows.n_rows, gate_up->n_inputs);
+    rp_run_tasks(cpu, RP_TIME_REST, route_rows, &w, w.n_row_tasks);
+    rp_count_product(&cpu->runner->profile, &experts->router.matrix, rows.n_rows);
+    sort_choices(&w);
+    multiply_groups(&w);
+    rp_run_tasks(cpu, RP_TIME_REST, add_results, &w, w.n_row_tasks);
+}
