@@ -82,9 +82,10 @@ add_layer(decode rp_text rp_kernel)
 add_layer(engine rp_cache rp_tier rp_model rp_decode rp_media)
 add_layer(chat rp_text rp_media)
 add_layer(senses rp_engine rp_chat)
-add_layer(api rp_senses)
+add_layer(service rp_senses)
+add_layer(api rp_service)
 target_include_directories(rp_api PUBLIC include)
-add_layer(server rp_senses PkgConfig::libmicrohttpd PkgConfig::zlib PkgConfig::libzstd)
+add_layer(server rp_service PkgConfig::libmicrohttpd PkgConfig::zlib PkgConfig::libzstd)
 add_layer(cli rp_server PkgConfig::libcurl)
 
 # With REPRISE_<part> off, the layer's SOURCES are left out, and it has RP_WITHOUT_<part> defined.
@@ -168,8 +169,8 @@ target_link_libraries(reprise PRIVATE rp_cli)
 
 # libreprise: api/ and the layers below it. Its users see include/ and nothing of src/.
 if(NOT REPRISE_FUZZ)
-    set(library_layers api senses engine chat decode model cache tier kv media text backend arch
-        format kernel base)
+    set(library_layers api service senses engine chat decode model cache tier kv media text backend
+        arch format kernel base)
     list(TRANSFORM library_layers REPLACE "(.+)" "$<TARGET_OBJECTS:rp_\\1>" OUTPUT_VARIABLE objects)
     add_library(reprise_shared SHARED ${objects})
     add_library(reprise_static STATIC ${objects})

@@ -81,7 +81,7 @@ typedef struct {
     const char *pack_folder;
     int32_t weight_format;    /* REPRISE_WEIGHTS_AUTO by default */
     int32_t kv_format;        /* REPRISE_KV_U8 by default */
-    int32_t n_threads;        /* of each engine and context; 0: one for each CPU */
+    int32_t n_threads;        /* of each engine and context; 0: one for each usable core */
     int32_t max_batch_tokens; /* in one forward pass; 0: the default */
     /* NULL or "cpu"; "gpu", "gpu.N" or "opencl:N", with 8- or 4-bit weights and REPRISE_KV_U8. Each
      * engine and context that exists at a time has its own copy of the weights there. If the device

@@ -22,9 +22,10 @@ LAYERS: dict[str, set[str]] = {
     "engine": {"arch", "kv", "tier", "cache", "model", "decode", "media"},
     "chat": {"arch", "text", "format", "media"},
     "senses": {"engine", "chat", "model", "decode", "media", "text", "format"},
+    "service": {"senses", "engine", "chat", "model", "backend"},
 }
 LAYERS["api"] = set(LAYERS) | {"reprise.h"}
-LAYERS["server"] = {"engine", "chat", "text", "decode", "senses", "media"}
+LAYERS["server"] = {"engine", "chat", "text", "decode", "senses", "media", "service"}
 LAYERS["cli"] = set(LAYERS)
 
 STRANGERS = [("text/jinja/", "text/tokenizer/"), ("text/tokenizer/", "text/jinja/")]

@@ -12,7 +12,7 @@ add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rp_base PkgConfig::cmocka)
 
 foreach(layer base kernel format arch backend text media kv tier cache model decode engine chat
-        senses api server cli)
+        senses service api server cli)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
     set(helpers ${sources})
     list(FILTER helpers EXCLUDE REGEX "/(test|driver|fuzz)_[^/]*$")

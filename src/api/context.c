@@ -23,7 +23,8 @@ static rp_status create(reprise_context *context, const reprise_context_options 
     RP_TRY(rp_layout_read(&LAYOUT, theirs, &o, err));
     RP_TRY(rp_check_range("max_tokens", o.max_tokens, 0, RP_MAX_POSITION, err));
     RP_TRY(rp_check_range("n_sequences", o.n_sequences, 0, MAX_SEQUENCES, err));
-    const int32_t n_tokens = o.max_tokens ? o.max_tokens : context->model->config.context_size;
+    const int32_t n_tokens =
+        o.max_tokens ? o.max_tokens : context->model->bundle->config.context_size;
     const int32_t n_seqs = o.n_sequences ? o.n_sequences : 1;
     context->seqs = rp_alloc((size_t)n_seqs, sizeof *context->seqs);
     context->step = rp_alloc((size_t)n_seqs, sizeof *context->step);
@@ -32,7 +33,7 @@ static rp_status create(reprise_context *context, const reprise_context_options 
 
     /* Each sequence may leave its last page part empty, and the two at the edges of a hole. */
     const int32_t n_pages = rp_pages_for(n_tokens) + 3 * n_seqs;
-    RP_TRY(rp_api_borrow(context->model, &context->weights, err));
+    RP_TRY(rp_bundle_borrow(context->model->bundle, &context->weights, err));
     rp_runner *runner = rp_model_runner(context->weights);
     RP_TRY(rp_runner_reserve_pages(runner, n_pages, err));
     return rp_pages_init(&context->pages, n_pages, copy_page, runner, err);
@@ -62,7 +63,7 @@ void reprise_context_free(reprise_context *context) {
     if (!context) return;
     reprise_kv_clear(context);
     rp_pages_free(&context->pages);
-    rp_api_give_back(context->model, context->weights);
+    rp_bundle_give_back(context->model->bundle, &context->weights);
     reprise_model_free(context->model);
     rp_free(context->seqs);
     rp_free(context->step);

@@ -10,7 +10,7 @@ static rp_status check_item(const reprise_context *context, const reprise_batch_
     RP_TRY(rp_check_range("n_tokens", (double)item->n_tokens, 1, RP_MAX_POSITION, err));
     RP_TRY(rp_check_range("n_logits", (double)item->n_logits, 0, (double)item->n_tokens, err));
     RP_TRY(rp_check_tokens("tokens", item->tokens, item->n_tokens,
-                           context->model->config.spec.vocabulary_size, err));
+                           context->model->bundle->config.spec.vocabulary_size, err));
     if (item->n_tokens <= (size_t)(RP_MAX_POSITION - rp_seq_end(&context->seqs[item->seq]))) {
         return RP_OK;
     }
@@ -73,13 +73,14 @@ static rp_status reserve(reprise_context *context, const reprise_batch_item *ite
         rp_seq *seq = &context->seqs[items[i].seq];
         RP_TRY(rp_seq_reserve(seq, seq->length + (int32_t)items[i].n_tokens, err));
     }
-    const size_t row_size = (size_t)context->model->config.spec.vocabulary_size * sizeof(float);
+    const size_t row_size =
+        (size_t)context->model->bundle->config.spec.vocabulary_size * sizeof(float);
     return rp_grow(&context->logits, &context->row_capacity, n_rows, row_size) ? RP_OK
                                                                                : rp_no_memory(err);
 }
 
 static void run_step(reprise_context *context, int32_t n_items) {
-    const size_t width = (size_t)context->model->config.spec.vocabulary_size;
+    const size_t width = (size_t)context->model->bundle->config.spec.vocabulary_size;
     int32_t n_outputs = 0;
     for (int32_t i = 0; i < n_items; i++) n_outputs += context->step[i].n_outputs;
     rp_model_forward(context->weights, context->step, n_items);
@@ -143,7 +144,7 @@ reprise_status reprise_decode(reprise_context *context, const reprise_batch_item
 
 const float *reprise_logits(const reprise_context *context, size_t row) {
     if (context && row < context->n_rows) {
-        return context->logits + row * (size_t)context->model->config.spec.vocabulary_size;
+        return context->logits + row * (size_t)context->model->bundle->config.spec.vocabulary_size;
     }
     rp_error err;
     rp_error_set(&err, "there is no row %zu of logits: the latest decode gave %zu", row,

@@ -29,10 +29,12 @@ static rp_status start(reprise_engine *engine, const reprise_engine_options *the
     RP_TRY(rp_layout_read(&ENGINE_LAYOUT, theirs, &o, err));
     RP_TRY(rp_check_range("context_size", o.context_size, 0, RP_MAX_POSITION, err));
     RP_TRY(rp_check_range("max_sequences", o.max_sequences, 0, RP_MAX_BATCH_TOKENS, err));
-    RP_TRY(rp_api_borrow(engine->model, &engine->weights, err));
+    rp_service *service = &engine->service;
+    RP_TRY(rp_service_open(engine->model->bundle, service, err));
+    service->ways_out[RP_MEDIA_IMAGE] = "Load one that can, such as SmolVLM";
+    service->ways_out[RP_MEDIA_SOUND] = "Give the engine a 'speech_model' to transcribe it";
     if (o.speech_model) {
-        const rp_status status = rp_speech_open(o.speech_model, &engine->model->options,
-                                                engine->weights, &engine->speech, err);
+        const rp_status status = rp_service_add_speech(service, o.speech_model, err);
         RP_TRY(rp_error_context(err, status, "'speech_model'"));
     }
     rp_storage *folder = NULL;
@@ -45,12 +47,9 @@ static rp_status start(reprise_engine *engine, const reprise_engine_options *the
         .max_sequences = o.max_sequences,
         .reuse = RP_REUSE_EXACT,
         .draft_ngram = RP_DEFAULT_DRAFT_NGRAM,
-        .transcribes = engine->speech != NULL,
-        .extra_end_token = rp_chat_end_token(engine->model->chat),
         .near_storage = folder,
     };
-    status =
-        rp_engine_start(engine->weights, engine->model->tokenizer, &options, &engine->engine, err);
+    status = rp_service_start(service, options, err);
     rp_storage_free(&folder);
     return status;
 }
@@ -77,15 +76,13 @@ reprise_status reprise_engine_create(reprise_model *model, const reprise_engine_
 
 void reprise_engine_free(reprise_engine *engine) {
     if (!engine) return;
-    rp_engine_free(&engine->engine);
-    rp_speech_free(&engine->speech);
-    rp_api_give_back(engine->model, engine->weights);
+    rp_service_close(&engine->service);
     reprise_model_free(engine->model);
     rp_free(engine);
 }
 
 int32_t reprise_engine_context_size(const reprise_engine *engine) {
-    return engine ? rp_engine_describe(engine->engine)->context_size : 0;
+    return engine ? engine->service.info.context_size : 0;
 }
 
 reprise_status reprise_generate_options_defaults(reprise_generate_options *options, size_t size) {
@@ -132,7 +129,7 @@ static rp_status submit(reprise_engine *engine, rp_request request,
     request.reuse = modes[o.reuse];
     if (o.least_run > 0) request.least_run = o.least_run;
     rp_status status = rp_api_read_sampling(engine->model, o.sampling, &request.sampling, err);
-    if (status == RP_OK) status = rp_engine_submit(engine->engine, &request, 1, job, err);
+    if (status == RP_OK) status = rp_engine_submit(engine->service.engine, &request, 1, job, err);
     rp_free((void *)request.sampling.bias);
     return status;
 }
@@ -201,10 +198,10 @@ reprise_status reprise_generate(reprise_engine *engine, const int32_t *prompt, s
                                 void *user, reprise_report *report) {
     RP_REQUIRE(engine, "'engine' is NULL");
     rp_error err;
-    const rp_status status = rp_check_tokens("prompt", prompt, n_prompt,
-                                             engine->model->config.spec.vocabulary_size, &err);
+    const rp_status status =
+        rp_check_tokens("prompt", prompt, n_prompt, engine->service.info.vocabulary_size, &err);
     if (status != RP_OK) return rp_api_result(status, &err);
-    rp_request request = rp_engine_default_request(engine->engine);
+    rp_request request = engine->service.defaults;
     request.prompt = prompt;
     request.n_prompt = (int32_t)n_prompt;
     return generate(engine, &request, options, callback, user, report);
@@ -216,13 +213,7 @@ reprise_status reprise_generate_from(reprise_engine *engine, const reprise_promp
                                      reprise_report *report) {
     RP_REQUIRE(engine && prompt, "'engine' or 'prompt' is NULL");
     RP_REQUIRE(prompt->model == engine->model, "'prompt' was made for another model");
-    const rp_prompt *chat = &prompt->prompt;
-    rp_request request = rp_engine_default_request(engine->engine);
-    request.prompt = chat->tokens.ids;
-    request.n_prompt = (int32_t)chat->tokens.count;
-    request.media = chat->media;
-    request.n_media = chat->n_media;
-    request.drops_space = chat->drops_space;
-    request.reasoning = rp_chat_format_reasoning(chat->format, chat->thinking);
+    rp_request request = engine->service.defaults;
+    rp_request_set_prompt(&request, &prompt->prompt);
     return generate(engine, &request, options, callback, user, report);
 }

@@ -3,13 +3,11 @@
 #define RP_API_ENGINE_H
 
 #include "api/model.h"
-#include "senses/speech.h"
+#include "service/service.h"
 
 struct reprise_engine {
     reprise_model *model;
-    rp_model *weights;
-    rp_speech *speech; /* or NULL */
-    rp_engine *engine;
+    rp_service service;
 };
 
 struct reprise_prompt {

@@ -20,20 +20,8 @@ reprise_status reprise_data_url(const void *file, size_t file_size, char **url) 
 
 static rp_status render(const reprise_engine *engine, const char *messages,
                         const reprise_chat_options *options, rp_prompt *out, rp_error *err) {
-    const rp_engine_info *info = rp_engine_describe(engine->engine);
-    const rp_tenant tenant = rp_engine_default_request(engine->engine).tenant;
-    const rp_intake intake = {
-        .chat = engine->model->chat,
-        .encoder = &info->encoder,
-        .speech = engine->speech,
-        .ways_out = {[RP_MEDIA_IMAGE] = "Load one that can, such as SmolVLM",
-                     [RP_MEDIA_SOUND] = "Give the engine a 'speech_model' to transcribe it"},
-        .asker = {.engine = engine->engine, .tenant = &tenant},
-        .context_size = info->context_size,
-        .must_fit = true,
-    };
-    RP_TRY(rp_api_render(engine->model, &intake, messages, options, out, err));
-    rp_buffer_free(&out->text);
+    const rp_engine_info *info = &engine->service.info;
+    RP_TRY(rp_api_render(&engine->service, messages, options, out, err));
     if (out->tokens.count <= (size_t)info->context_size) return RP_OK;
     return rp_fail(err, RP_TOO_LONG, "the chat has %zu tokens, but the engine's context holds %d",
                    out->tokens.count, info->context_size);

@@ -14,7 +14,7 @@ struct reprise_sampler {
 static const rp_layout LAYOUT = RP_LAYOUT(reprise_sampling, seed);
 
 static reprise_sampling defaults(const reprise_model *model) {
-    const rp_generation_config *own = &model->config.generation;
+    const rp_generation_config *own = &model->bundle->config.generation;
     return (reprise_sampling){.repetition_penalty = own->repetition_penalty,
                               .temperature = own->temperature,
                               .top_k = own->top_k,
@@ -54,7 +54,7 @@ rp_status rp_api_read_sampling(const reprise_model *model, const reprise_samplin
     *out = (rp_sampling){0};
     reprise_sampling s = defaults(model);
     RP_TRY(rp_layout_read(&LAYOUT, theirs, &s, err));
-    if (theirs) RP_TRY(check(&s, model->config.spec.vocabulary_size, err));
+    if (theirs) RP_TRY(check(&s, model->bundle->config.spec.vocabulary_size, err));
     rp_token_value *bias = rp_alloc(s.n_bias, sizeof *bias);
     if (!bias) return rp_no_memory(err);
     for (size_t i = 0; i < s.n_bias; i++)
@@ -75,7 +75,7 @@ rp_status rp_api_read_sampling(const reprise_model *model, const reprise_samplin
 static rp_status create(reprise_sampler *sampler, const reprise_sampling *theirs,
                         const int32_t *prompt, size_t n_prompt, rp_error *err) {
     const reprise_model *model = sampler->model;
-    const int32_t n_ids = model->config.spec.vocabulary_size;
+    const int32_t n_ids = model->bundle->config.spec.vocabulary_size;
     RP_TRY(rp_check_tokens("prompt", prompt, n_prompt, n_ids, err));
     rp_sampling sampling;
     rp_status status = rp_api_read_sampling(model, theirs, &sampling, err);
@@ -84,7 +84,8 @@ static rp_status create(reprise_sampler *sampler, const reprise_sampling *theirs
     }
     rp_free((void *)sampling.bias);
     RP_TRY(status);
-    return rp_sampler_space_create(&model->kernels, n_ids, &sampler->space, err);
+    return rp_sampler_space_create(rp_kernels_select(model->bundle->options.backend.isa), n_ids,
+                                   &sampler->space, err);
 }
 
 reprise_status reprise_sampler_create(reprise_model *model, const reprise_sampling *sampling,

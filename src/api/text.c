@@ -32,7 +32,7 @@ static rp_status encode(const reprise_model *model, const char *text, size_t siz
         if (!plain) return rp_no_memory(err);
         memset(plain, 1, size);
     }
-    const rp_status status = rp_tokenizer_encode(model->tokenizer, text, size, plain,
+    const rp_status status = rp_tokenizer_encode(model->bundle->tokenizer, text, size, plain,
                                                  flags & REPRISE_TEXT_FRAME, out, err);
     rp_free(plain);
     return status;
@@ -54,16 +54,17 @@ reprise_status reprise_tokenize(const reprise_model *model, const char *text, si
 
 static rp_status decode(const reprise_model *model, const int32_t *tokens, size_t count,
                         uint32_t flags, rp_buffer *out, rp_error *err) {
-    const int32_t known = rp_tokenizer_size(model->tokenizer),
-                  rows = model->config.spec.vocabulary_size;
+    const int32_t known = rp_tokenizer_size(model->bundle->tokenizer),
+                  rows = model->bundle->config.spec.vocabulary_size;
     RP_TRY(rp_check_range("flags", flags, 0, REPRISE_TEXT_CONTROL | REPRISE_TEXT_FRAME, err));
     RP_TRY(rp_check_tokens("tokens", tokens, count, known > rows ? known : rows, err));
     bool drops_space =
-        flags & REPRISE_TEXT_FRAME && rp_tokenizer_has_prefix_space(model->tokenizer);
+        flags & REPRISE_TEXT_FRAME && rp_tokenizer_has_prefix_space(model->bundle->tokenizer);
     for (size_t i = 0; i < count; i++) {
         size_t size;
-        const char *bytes = rp_tokenizer_bytes(model->tokenizer, tokens[i], &size);
-        if (flags & REPRISE_TEXT_CONTROL || !rp_tokenizer_is_control(model->tokenizer, tokens[i])) {
+        const char *bytes = rp_tokenizer_bytes(model->bundle->tokenizer, tokens[i], &size);
+        if (flags & REPRISE_TEXT_CONTROL ||
+            !rp_tokenizer_is_control(model->bundle->tokenizer, tokens[i])) {
             const size_t prefix = drops_space && size > 0 && bytes[0] == ' ';
             rp_buffer_append(out, bytes + prefix, size - prefix);
             drops_space &= size == 0;
@@ -119,20 +120,21 @@ static rp_status refuse_media(const rp_json *messages, rp_error *err) {
     return rp_media_part_blame(&part, "is", RP_UNSUPPORTED, err);
 }
 
-static rp_status fit(rp_intake intake, const rp_conversation *conversation,
+static rp_status fit(const rp_service *service, rp_conversation conversation,
                      const reprise_chat_options *o, rp_prompt *prompt, rp_error *err) {
-    intake.prune = o->context_size > 0;
-    intake.max_tokens = o->max_tokens;
-    if (intake.prune) intake.context_size = o->context_size;
-    intake.must_fit |= intake.prune;
-    RP_TRY(rp_intake_render(&intake, conversation, prompt, err));
-    if (!intake.prune || prompt->tokens.count <= (size_t)o->context_size) return RP_OK;
+    rp_request request = service->defaults;
+    request.max_tokens = o->max_tokens;
+    const bool prune = o->context_size > 0;
+    const rp_preparation how = {
+        .prune = prune, .only_count = !prune && !service->engine, .context_size = o->context_size};
+    RP_TRY(rp_service_prepare(service, conversation, &request, &how, prompt, err));
+    if (!prune || prompt->tokens.count <= (size_t)o->context_size) return RP_OK;
     return rp_fail(err, RP_TOO_LONG,
                    "the chat has %zu tokens even when pruned, but the context holds %d",
                    prompt->tokens.count, o->context_size);
 }
 
-rp_status rp_api_render(const reprise_model *model, const rp_intake *intake, const char *text,
+rp_status rp_api_render(const rp_service *service, const char *text,
                         const reprise_chat_options *options, rp_prompt *prompt, rp_error *err) {
     reprise_chat_options o;
     RP_TRY(read_options(options, &o, err));
@@ -140,15 +142,13 @@ rp_status rp_api_render(const reprise_model *model, const rp_intake *intake, con
     rp_status status = parse("messages", text, RP_JSON_ARRAY, &messages, err);
     if (status == RP_OK) status = parse("tools", o.tools, RP_JSON_ARRAY, &tools, err);
     if (status == RP_OK) status = parse("variables", o.variables, RP_JSON_OBJECT, &variables, err);
-    if (status == RP_OK && !intake) status = refuse_media(messages, err);
+    if (status == RP_OK && !service->engine) status = refuse_media(messages, err);
     if (status == RP_OK) {
-        const rp_intake for_text = {.chat = model->chat, .encoder = &model->config.encoder};
         const rp_conversation conversation = {.messages = messages,
                                               .tools = tools,
                                               .variables = variables,
-                                              .add_generation_prompt = o.add_generation_prompt,
-                                              .adapt = true};
-        status = fit(intake ? *intake : for_text, &conversation, &o, prompt, err);
+                                              .add_generation_prompt = o.add_generation_prompt};
+        status = fit(service, conversation, &o, prompt, err);
     }
     rp_json_free(&messages);
     rp_json_free(&tools);
@@ -166,8 +166,10 @@ reprise_status reprise_chat_render(const reprise_model *model, const char *messa
     RP_REQUIRE(tokens && n_tokens, "'tokens' or 'n_tokens' is NULL");
     rp_error err;
     rp_prompt prompt = {0};
+    const rp_service text_only = {.chat = model->bundle->chat,
+                                  .info.encoder = model->bundle->config.encoder};
     const rp_host host = rp_api_enter();
-    rp_status status = rp_api_render(model, NULL, messages, options, &prompt, &err);
+    rp_status status = rp_api_render(&text_only, messages, options, &prompt, &err);
     rp_api_leave(&host);
     /* This function has no way to say that a document was dropped. */
     if (status == RP_OK && prompt.cut.n_documents > 0) {

@@ -3,11 +3,10 @@
 #define RP_API_TEXT_H
 
 #include "api/model.h"
-#include "senses/intake.h"
+#include "service/service.h"
 
-/* The options decide the intake's pruning. Without an intake, media are refused. The caller frees
- * *prompt, on failure too. */
-rp_status rp_api_render(const reprise_model *model, const rp_intake *intake, const char *text,
+/* Media are refused if the service has no engine. The caller frees *prompt, on failure too. */
+rp_status rp_api_render(const rp_service *service, const char *text,
                         const reprise_chat_options *options, rp_prompt *prompt, rp_error *err);
 
 #endif

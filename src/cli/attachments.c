@@ -35,25 +35,9 @@ rp_status rp_attachments_add(rp_attachments *list, const char *path, rp_error *e
     return status;
 }
 
-rp_intake rp_runtime_intake(const rp_runtime *runtime) {
-    const rp_engine_info *info = rp_engine_describe(runtime->engine);
-    return (rp_intake){
-        .chat = runtime->chat,
-        .encoder = &info->encoder,
-        .speech = runtime->speech,
-        .ways_out = {[RP_MEDIA_IMAGE] = "Use one that can, as with "
-                                        "-m HuggingFaceTB/SmolVLM-256M-Instruct",
-                     [RP_MEDIA_SOUND] = "Have it transcribed with "
-                                        "--speech-model openai/whisper-tiny"},
-        .asker.engine = runtime->engine,
-        .context_size = info->context_size,
-        .must_fit = true,
-    };
-}
-
-rp_status rp_attachments_check(const rp_attachments *list, const rp_runtime *runtime,
+rp_status rp_attachments_check(const rp_attachments *list, const rp_service *service,
                                rp_error *err) {
-    const rp_intake intake = rp_runtime_intake(runtime);
+    const rp_intake intake = rp_service_senses(service);
     for (size_t i = 0; i < list->count; i++) {
         const rp_media_file *file = &list->files[i];
         rp_error cause;

@@ -3,8 +3,8 @@
 #ifndef RP_CLI_ATTACHMENTS_H
 #define RP_CLI_ATTACHMENTS_H
 
-#include "cli/runtime.h"
-#include "senses/intake.h"
+#include "cli/options.h"
+#include "service/service.h"
 
 typedef struct {
     char *name;
@@ -23,7 +23,7 @@ typedef struct {
 rp_status rp_attachments_add(rp_attachments *list, const char *path, rp_error *err);
 
 /* Refuses the first that the model cannot take. */
-rp_status rp_attachments_check(const rp_attachments *list, const rp_runtime *runtime,
+rp_status rp_attachments_check(const rp_attachments *list, const rp_service *service,
                                rp_error *err);
 
 /* Writes each as a part of a message's content. */
@@ -31,8 +31,5 @@ void rp_attachments_write(const rp_attachments *list, const rp_options *options,
 
 /* Keeps the first `count`. With 0, nothing is left to free. */
 void rp_attachments_truncate(rp_attachments *list, size_t count);
-
-/* With what the runtime can see and hear. It keeps nothing in the cache, and does not prune. */
-rp_intake rp_runtime_intake(const rp_runtime *runtime);
 
 #endif

@@ -7,6 +7,7 @@
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/line_reader.h"
+#include "cli/runtime.h"
 #include "cli/terminal.h"
 #include "media/sound.h"
 
@@ -42,7 +43,7 @@ static rp_status read_media(chat *state, const char *path, rp_error *err) {
 
 /* Those from `first` on are new. They stay only if the model can take them. */
 static rp_status accept_media(chat *state, size_t first, rp_error *err) {
-    const rp_status status = rp_attachments_check(&state->next.media, state->dialogue.runtime, err);
+    const rp_status status = rp_attachments_check(&state->next.media, state->dialogue.service, err);
     if (status != RP_OK) rp_attachments_truncate(&state->next.media, first);
     for (size_t i = first; i < state->next.media.count; i++) {
         const rp_media_file *file = &state->next.media.files[i];
@@ -224,7 +225,7 @@ rp_exit rp_command_chat(const rp_options *options, rp_error *err) {
     if (rp_dialogue_check_flags(options, err) != RP_OK) return RP_EXIT_USAGE;
     rp_runtime runtime = {0};
     rp_line_reader *reader = NULL;
-    chat state = {.dialogue = {.options = options, .runtime = &runtime}};
+    chat state = {.dialogue = {.options = options, .service = &runtime.service}};
     rp_status status = RP_OK;
     for (size_t i = 0; status == RP_OK && i < options->files.count; i++) {
         status = add_file(&state, options->files.items[i], err);

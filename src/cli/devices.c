@@ -3,15 +3,14 @@
 
 #include "backend/device.h"
 #include "cli/commands.h"
-#include "cli/machine.h"
 #include "cli/terminal.h"
+#include "service/machine.h"
 
 #define NAMES "%-18s"
 
 static void print_cpu(void) {
     char name[128];
-    const rp_cpu_set cpus = rp_machine_affinity();
-    const int n_threads = rp_machine_threads("", &cpus);
+    const int n_threads = rp_default_threads();
     rp_machine_cpu_name("", name, sizeof name);
     printf(NAMES "%s, %s, %d thread%s, %s\n", "cpu", name, rp_isa_name(rp_isa_best()), n_threads,
            n_threads == 1 ? "" : "s", rp_format_size(rp_machine_memory("")).text);

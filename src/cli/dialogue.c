@@ -49,16 +49,12 @@ static rp_status render(const rp_dialogue *dialogue, const rp_request *request,
     rp_status status =
         rp_history_messages(&dialogue->history, dialogue->options, message, &messages, err);
     if (status == RP_OK) {
-        rp_conversation conversation = {
-            .messages = messages, .add_generation_prompt = true, .adapt = true};
+        rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
         if (dialogue->grammar) conversation.effort = RP_EFFORT_NONE;
-        rp_intake intake = rp_runtime_intake(dialogue->runtime);
-        intake.asker.tenant = request->reuse == RP_REUSE_OFF ? NULL : &request->tenant;
-        intake.asker.is_wanted = is_wanted;
-        intake.asker.context = interrupted;
-        intake.max_tokens = request->max_tokens;
-        intake.prune = dialogue->options->prune;
-        status = rp_intake_render(&intake, &conversation, out, err);
+        const rp_preparation how = {
+            .prune = dialogue->service->prune, .is_wanted = is_wanted, .context = interrupted};
+        status = rp_service_prepare(dialogue->service, conversation, request, &how, out, err);
+        if (dialogue->grammar) out->thinking = RP_THINKING_UNSAID; /* the reply is all JSON */
     }
     rp_json_free(&messages);
     return status;
@@ -69,8 +65,8 @@ static void override(float *value, rp_maybe_float flag) {
 }
 
 /* Without its prompt and its stop strings. */
-static rp_request plan_request(const rp_options *options, const rp_engine *engine) {
-    rp_request request = rp_engine_default_request(engine);
+static rp_request plan_request(const rp_options *options, const rp_service *service) {
+    rp_request request = service->defaults;
     rp_sampling *sampling = &request.sampling;
     request.max_tokens = options->max_tokens;
     request.ignore_end = options->ignore_end;
@@ -93,21 +89,6 @@ static rp_stop *list_stops(const rp_texts *texts) {
         stops[i] = (rp_stop){texts->items[i], strlen(texts->items[i])};
     }
     return stops;
-}
-
-/* Also tells how the reply is to be parsed. */
-static rp_status submit(const rp_dialogue *dialogue, rp_request request, const rp_prompt *prompt,
-                        rp_reply_form *form, rp_job **job, rp_error *err) {
-    *form = (rp_reply_form){
-        .format = prompt->format, .stops = request.stops, .n_stops = request.n_stops};
-    if (!dialogue->grammar) form->thinking = prompt->thinking;
-    request.reasoning = rp_chat_format_reasoning(prompt->format, form->thinking);
-    request.drops_space = prompt->drops_space;
-    request.prompt = prompt->tokens.ids;
-    request.n_prompt = (int32_t)prompt->tokens.count;
-    request.media = prompt->media;
-    request.n_media = prompt->n_media;
-    return rp_engine_submit(dialogue->runtime->engine, &request, 1, job, err);
 }
 
 /* A file or a pipe gets the model's exact text. */
@@ -289,14 +270,20 @@ static rp_status check_room(const rp_request *request, const rp_summary *summary
                    summary->n_tokens);
 }
 
-static rp_status take_turn(rp_dialogue *dialogue, const rp_request *request,
-                           rp_user_message *message, rp_turn *out, rp_error *err) {
+static rp_status take_turn(rp_dialogue *dialogue, rp_request *request, rp_user_message *message,
+                           rp_turn *out, rp_error *err) {
     rp_prompt prompt = {0};
-    rp_reply_form form;
     rp_job *job = NULL;
     reply answer = {0};
     rp_status status = render(dialogue, request, message, &prompt, &out->interrupted, err);
-    if (status == RP_OK) status = submit(dialogue, *request, &prompt, &form, &job, err);
+    if (status == RP_OK) {
+        rp_request_set_prompt(request, &prompt);
+        status = rp_engine_submit(dialogue->service->engine, request, 1, &job, err);
+    }
+    const rp_reply_form form = {.format = prompt.format,
+                                .thinking = prompt.thinking,
+                                .stops = request->stops,
+                                .n_stops = request->n_stops};
     const rp_cut cut = prompt.cut;
     rp_prompt_free(&prompt);
     if (status == RP_CANCELLED && out->interrupted) return print_piece("\n", 1, err);
@@ -327,7 +314,7 @@ rp_status rp_dialogue_ask(rp_dialogue *dialogue, rp_user_message *message, rp_tu
     *out = (rp_turn){0};
     rp_stop *stops = list_stops(&dialogue->options->stops);
     if (!stops) return rp_no_memory(err);
-    rp_request request = plan_request(dialogue->options, dialogue->runtime->engine);
+    rp_request request = plan_request(dialogue->options, dialogue->service);
     request.grammar = dialogue->grammar;
     request.stops = stops;
     request.n_stops = dialogue->options->stops.count;

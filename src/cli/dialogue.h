@@ -5,10 +5,10 @@
 
 #include "cli/history.h"
 
-/* Starts as {.options = ..., .runtime = ...}; both must outlive it. */
+/* Starts as {.options = ..., .service = ...}; both must outlive it. */
 typedef struct {
     const rp_options *options;
-    const rp_runtime *runtime;
+    const rp_service *service;
     const rp_grammar *grammar; /* for every reply, which then has no reasoning; or NULL */
     rp_history history;        /* the caller frees it */
 } rp_dialogue;

@@ -13,7 +13,7 @@ static rp_status pack(const char *path, int32_t format, const rp_options *option
     chosen.device.kind = RP_DEVICE_CPU; /* every device takes the same packs */
     rp_runtime runtime;
     rp_status status = rp_runtime_open_model(&chosen, &runtime, err);
-    if (status == RP_OK && !rp_model_keeps_pack(runtime.model)) {
+    if (status == RP_OK && !rp_model_keeps_pack(runtime.service.model)) {
         status = rp_fail(
             err, RP_IO,
             "the packed weights were not kept; set XDG_CACHE_HOME to a folder that can be written");

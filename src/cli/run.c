@@ -6,6 +6,7 @@
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/prompt_words.h"
+#include "cli/runtime.h"
 #include "decode/grammar/unwrap.h"
 
 /* Documents come first, so that other questions on them share a prefix. */
@@ -67,10 +68,10 @@ static rp_exit answer(const rp_options *options, rp_user_message *message, rp_er
         if (status != RP_OK) return rp_exit_for(status);
     }
     rp_runtime runtime;
-    rp_dialogue dialogue = {.options = options, .runtime = &runtime, .grammar = grammar};
+    rp_dialogue dialogue = {.options = options, .service = &runtime.service, .grammar = grammar};
     rp_turn turn = {0};
     rp_status status = rp_runtime_open(options, &runtime, err);
-    if (status == RP_OK) status = rp_attachments_check(&message->media, &runtime, err);
+    if (status == RP_OK) status = rp_attachments_check(&message->media, &runtime.service, err);
     if (status == RP_OK) status = rp_interrupt_catch(err);
     if (status == RP_OK) {
         rp_runtime_check_context(&runtime);

@@ -4,21 +4,14 @@
 
 #include <signal.h>
 
-#include "chat/chat.h"
 #include "cli/options.h"
-#include "engine/engine.h"
-#include "model/model.h"
-#include "senses/speech.h"
+#include "service/service.h"
 
 typedef struct {
-    rp_model *model;
-    rp_tokenizer *tokenizer;
-    rp_chat *chat;
-    rp_speech *speech; /* NULL without --speech-model */
-    rp_engine *engine;
+    rp_bundle *bundle;
+    rp_service service;
     rp_storage *disk, *valkey;  /* or NULL */
     rp_backend_options backend; /* with the defaults filled in */
-    uint64_t cache_bytes;
 } rp_runtime;
 
 /* Downloads and packs what is missing. The threads that it starts have the stop signals blocked,

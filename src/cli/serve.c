@@ -9,10 +9,10 @@
 #include "base/alloc.h"
 #include "cli/commands.h"
 #include "cli/key_file.h"
-#include "cli/machine.h"
 #include "cli/runtime.h"
 #include "cli/terminal.h"
 #include "server/server.h"
+#include "service/machine.h"
 
 /* The lists below own their strings. */
 static rp_status add_copy(rp_texts *list, const char *text, size_t size, rp_error *err) {
@@ -94,14 +94,15 @@ static void leave_at_once(int number) {
     _exit(RP_EXIT_OK);
 }
 
-static void log_model(const rp_runtime *runtime, const char *name) {
+static void log_model(const rp_runtime *runtime) {
+    const rp_service *service = &runtime->service;
     const rp_backend_options *backend = &runtime->backend;
     rp_log(RP_LOG_INFO, "model %s: %s weights (%s), %s KV, %s, %d thread%s, context %d, cache %s",
-           name, rp_weight_format_name(backend->weight_format),
-           rp_format_size(rp_model_weight_bytes(runtime->model)).text,
+           service->model_name, rp_weight_format_name(backend->weight_format),
+           rp_format_size(rp_model_weight_bytes(service->model)).text,
            rp_kv_format_name(backend->kv_format), rp_runtime_processor(runtime), backend->n_threads,
-           backend->n_threads == 1 ? "" : "s", rp_engine_describe(runtime->engine)->context_size,
-           rp_format_size(runtime->cache_bytes).text);
+           backend->n_threads == 1 ? "" : "s", service->info.context_size,
+           rp_format_size(service->cache_bytes).text);
     if (runtime->disk) {
         rp_log(RP_LOG_INFO, "pages are kept in %s, up to %s", runtime->disk->place,
                rp_format_size(runtime->disk->limit_bytes).text);
@@ -123,7 +124,7 @@ static void let_arenas_shrink(void) {
 
 /* The cache takes half of what the weights leave, and requests take up to half of the rest. */
 static uint64_t default_request_memory(const rp_runtime *runtime) {
-    const uint64_t least = 128 << 20, weights = rp_model_weight_bytes(runtime->model);
+    const uint64_t least = 128 << 20, weights = rp_model_weight_bytes(runtime->service.model);
     const uint64_t spare = rp_default_cache_bytes(rp_machine_memory(""), weights) / 2;
     if (spare < least) return least;
     return spare < RP_AMPLE_REQUEST_MEMORY ? spare : RP_AMPLE_REQUEST_MEMORY;
@@ -151,29 +152,23 @@ static rp_status serve(const rp_options *options, const rp_texts *keys, const rp
     rp_status status = rp_runtime_open(options, &runtime, err);
     if (status == RP_OK) {
         const rp_server_options server = {
-            .engine = runtime.engine,
-            .tokenizer = runtime.tokenizer,
-            .chat = runtime.chat,
-            .speech = runtime.speech,
-            .model_name = options->model_name ? options->model_name : rp_options_model(options),
+            .service = &runtime.service,
             .host = options->host,
             .port = options->port,
             .api_keys = keys->items,
             .n_api_keys = keys->count,
             .cors_origins = origins->items,
             .n_cors_origins = origins->count,
-            .allow_shift = options->allow_shift,
-            .prune = options->prune,
             .request_memory = options->request_memory ? options->request_memory
                                                       : default_request_memory(&runtime),
         };
         rp_runtime_check_context(&runtime);
-        log_model(&runtime, server.model_name);
+        log_model(&runtime);
         rp_log(RP_LOG_INFO, "requests share %s of memory",
                rp_format_size(server.request_memory).text);
-        if (runtime.speech) {
+        if (runtime.service.speech) {
             rp_log(RP_LOG_INFO, "speech model %s: %s of weights", options->speech_model,
-                   rp_format_size(rp_speech_weight_bytes(runtime.speech)).text);
+                   rp_format_size(rp_speech_weight_bytes(runtime.service.speech)).text);
         }
         status = listen_until_signal(&server, err);
     }

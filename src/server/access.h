@@ -6,9 +6,9 @@
 #ifndef RP_SERVER_ACCESS_H
 #define RP_SERVER_ACCESS_H
 
+#include "server/client.h"
 #include "server/fault.h"
 #include "server/server.h"
-#include "server/service.h"
 
 typedef struct {
     rp_digest *keys;

@@ -6,7 +6,8 @@
 #define RP_SERVER_CALL_H
 
 #include "chat/reply_parser.h"
-#include "server/service.h"
+#include "server/client.h"
+#include "service/service.h"
 
 /* What a request's fields set. */
 typedef struct {

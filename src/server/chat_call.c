@@ -1,5 +1,4 @@
 /* A call from a chat in OpenAI's form, into which the other dialects translate theirs. */
-#include "senses/intake.h"
 #include "server/chat_grammar.h"
 #include "server/output_format.h"
 
@@ -20,7 +19,6 @@ static rp_status shape_reply(reading *r, const rp_prompt *prompt, rp_settings *s
     }
     r->call->form.format = prompt->format;
     r->call->form.thinking = prompt->thinking;
-    settings->request.reasoning = rp_chat_format_reasoning(prompt->format, prompt->thinking);
     return rp_chat_constrain(r->call, &r->tools, settings, err);
 }
 
@@ -43,7 +41,6 @@ static rp_status before_slow_work(void *context, const rp_prompt *draft, rp_erro
 
 static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_error *err) {
     const rp_call *call = r->call;
-    const rp_service *service = call->service;
     rp_text_owner owner;
     rp_conversation conversation = {
         .owner = rp_call_owner(call, &owner),
@@ -51,27 +48,19 @@ static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_e
         .tools = rp_json_get(body, "tools"),
         .add_generation_prompt = call->settings.add_generation_prompt,
         .prefill = call->settings.prefill,
-        .adapt = true,
         .effort = call->settings.effort,
     };
     if (!conversation.messages) return rp_fail_field(err, RP_INVALID, "messages", "is required");
     RP_TRY(
         rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));
-    rp_tenant tenant = call->settings.request.tenant;
-    if (call->key) tenant.key = *call->key;
-    const rp_intake intake = {
-        .chat = service->chat,
-        .encoder = &service->info.encoder,
-        .speech = service->speech,
-        .asker = {service->engine, conversation.owner ? &tenant : NULL, is_wanted, r, call->key},
-        .context_size = service->info.context_size,
-        .max_tokens = call->settings.request.max_tokens,
-        .prune = call->settings.prune,
-        .must_fit = !call->settings.only_count,
-        .before_slow_work = before_slow_work,
-    };
-    RP_TRY(rp_intake_render(&intake, &conversation, prompt, err));
-    rp_buffer_free(&prompt->text);
+    rp_request request = call->settings.request;
+    if (call->key) request.tenant.key = *call->key;
+    const rp_preparation how = {.prune = call->settings.prune,
+                                .only_count = call->settings.only_count,
+                                .is_wanted = is_wanted,
+                                .before_slow_work = before_slow_work,
+                                .context = r};
+    RP_TRY(rp_service_prepare(call->service, conversation, &request, &how, prompt, err));
     if (prompt->tokens.count == 0)
         return rp_fail_field(err, RP_INVALID, "messages", "give no tokens");
     return RP_OK;
@@ -97,6 +86,5 @@ rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
     RP_TRY(rp_call_make_items(call, 1, err));
     rp_item *item = &call->items[0];
     RP_TRY(render(&r, body, &item->prompt, err));
-    item->settings.request.drops_space = item->prompt.drops_space;
     return shape_reply(&r, &item->prompt, &item->settings, err);
 }

@@ -20,7 +20,8 @@
 #include "server/watchdog.h"
 
 struct rp_server {
-    rp_service service;
+    const rp_service *service;
+    rp_server_facts facts;
     rp_access access;
     rp_budget budget;
     rp_watchdog *watchdog;

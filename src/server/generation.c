@@ -57,10 +57,7 @@ rp_status rp_generation_submit(rp_generation *generation, rp_charge *charge, rp_
     }
     for (size_t i = 0; i < count; i++) {
         requests[i] = call->items[i].settings.request;
-        requests[i].prompt = call->items[i].prompt.tokens.ids;
-        requests[i].n_prompt = (int32_t)call->items[i].prompt.tokens.count;
-        requests[i].media = call->items[i].prompt.media;
-        requests[i].n_media = call->items[i].prompt.n_media;
+        rp_request_set_prompt(&requests[i], &call->items[i].prompt);
         requests[i].tenant.key = *call->key;
     }
     RP_TRY(admit(call, requests, charge, err));

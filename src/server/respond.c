@@ -224,7 +224,7 @@ static void end_turn(void *context) {
 /* Leaves a handler's reply in the exchange's buffer, or a generation that is ready to submit. */
 static rp_status run_route(rp_exchange *exchange, rp_error *err) {
     const rp_route *route = exchange->route;
-    const rp_service *service = &exchange->server->service;
+    const rp_service *service = exchange->server->service;
     /* A client may have given up while its request waited for a turn. */
     const bool may_have_left = route->dialect && exchange->charge.has_turn;
     if (may_have_left ? !is_waiting(exchange) : atomic_load(&exchange->server->stopping)) {
@@ -245,7 +245,8 @@ static rp_status run_route(rp_exchange *exchange, rp_error *err) {
         /* Without a turn it is small, and may have to be parsed again. */
         if (exchange->charge.has_turn) rp_buffer_free(&exchange->body);
     }
-    const rp_query query = {service, body, &exchange->key, client, &exchange->server->budget};
+    const rp_query query = {
+        service, body, &exchange->key, client, &exchange->server->budget, exchange->server->facts};
     if (route->flags & RP_ROUTE_AUDIO) {
         return rp_audio_call_start(&query, rp_exchange_header(exchange, "Content-Type"),
                                    &exchange->body, route->flags & RP_ROUTE_TRANSLATES,

@@ -6,11 +6,17 @@
 #include "server/dialect/dialect.h"
 
 typedef struct {
+    bool needs_key;
+    int64_t started; /* Unix time */
+} rp_server_facts;
+
+typedef struct {
     const rp_service *service;
     const rp_json *body;  /* an object, or NULL on a route that reads none */
     const rp_digest *key; /* the caller's */
     rp_client client;
     rp_budget *budget; /* for its statistics */
+    rp_server_facts server;
 } rp_query;
 
 /* Writes the body of a 200. */

@@ -153,20 +153,8 @@ static void destroy(rp_server **server) {
 rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_error *err) {
     rp_server *server = *out = rp_alloc(1, sizeof *server);
     if (!server) return rp_no_memory(err);
-    server->service = (rp_service){
-        .engine = options->engine,
-        .tokenizer = options->tokenizer,
-        .chat = options->chat,
-        .speech = options->speech,
-        .model_name = options->model_name,
-        .info = *rp_engine_describe(options->engine),
-        .defaults = rp_engine_default_request(options->engine),
-        .prune = options->prune,
-        .needs_key = options->n_api_keys > 0,
-        .started = time(NULL),
-    };
-    server->service.allow_shift =
-        options->allow_shift || server->service.defaults.reuse == RP_REUSE_SHIFT;
+    server->service = options->service;
+    server->facts = (rp_server_facts){.needs_key = options->n_api_keys > 0, .started = time(NULL)};
     server->timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
     rp_budget_init(&server->budget,
@@ -200,7 +188,7 @@ const char *rp_server_url(const rp_server *server) {
 void rp_server_stop(rp_server **server) {
     if (!*server) return;
     atomic_store(&(*server)->stopping, true);
-    rp_engine_shutdown((*server)->service.engine);
+    rp_engine_shutdown((*server)->service->engine);
     const double deadline = rp_now() + SHUTDOWN_GRACE_SECONDS;
     while (atomic_load(&(*server)->n_responding) > 0 && rp_now() < deadline) {
         nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);

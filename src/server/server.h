@@ -2,10 +2,7 @@
 #ifndef RP_SERVER_SERVER_H
 #define RP_SERVER_SERVER_H
 
-#include "chat/chat.h"
-#include "engine/engine.h"
-#include "senses/speech.h"
-#include "text/tokenizer/tokenizer.h"
+#include "service/service.h"
 
 typedef struct rp_server rp_server;
 
@@ -14,19 +11,13 @@ enum { RP_AMPLE_REQUEST_MEMORY = 1 << 30 };
 
 /* All that it points to must outlive the server. */
 typedef struct {
-    rp_engine *engine;
-    const rp_tokenizer *tokenizer;
-    const rp_chat *chat;
-    rp_speech *speech; /* may be NULL */
-    const char *model_name;
-    const char *host; /* a name, or an IPv4 or IPv6 address */
-    int port;         /* 0: any free one */
+    const rp_service *service; /* started, and with a name */
+    const char *host;          /* a name, or an IPv4 or IPv6 address */
+    int port;                  /* 0: any free one */
     const char *const *api_keys;
     size_t n_api_keys;
     const char *const *cors_origins; /* such as "https://example.org", or "*" */
     size_t n_cors_origins;
-    bool allow_shift;         /* requests may ask for it though it is not the engine's default */
-    bool prune;               /* the default for conversations that outgrow the context */
     uint64_t request_memory;  /* bytes that all requests share outside the KV cache; 0: ample */
     int max_connections;      /* beyond this many, the idlest are closed; 0: the default */
     unsigned timeout_seconds; /* for a client that is idle or slow; 0: the default */

@@ -18,7 +18,7 @@ rp_status rp_handle_router_info(const rp_query *query, rp_writer *writer, rp_err
     const rp_service *service = query->service;
     rp_write_object(writer, NULL);
     rp_write_text(writer, "served_model_name",
-                  service->needs_key ? "reprise" : service->model_name);
+                  query->server.needs_key ? "reprise" : service->model_name);
     rp_write_object_end(writer);
     return RP_OK;
 }
@@ -31,7 +31,7 @@ rp_status rp_handle_model(const rp_query *query, rp_writer *writer, rp_error *er
     rp_write_object(writer, NULL);
     rp_write_text(writer, "id", service->model_name);
     rp_write_text(writer, "object", "model");
-    rp_write_int(writer, "created", service->started);
+    rp_write_int(writer, "created", query->server.started);
     rp_write_text(writer, "owned_by", "reprise");
     rp_write_int(writer, "max_model_len", service->info.context_size);
     rp_write_int(writer, "vocab_size", service->info.vocabulary_size);

@@ -9,7 +9,6 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "model/model.h"
 #include "server/server.h"
 
 static void print_line(rp_log_level level, const char *line) {
@@ -44,30 +43,23 @@ int main(int argc, char **argv) {
 
     const rp_model_options model_options = {.backend = {.isa = rp_isa_best(), .n_threads = 1}};
     const rp_engine_options engine_options = {
-        .cache_bytes = 1 << 30, .max_sequences = 1, .reuse = RP_REUSE_EXACT, .extra_end_token = -1};
-    rp_model *model = NULL;
-    rp_tokenizer *tokenizer = NULL;
-    rp_chat *chat = NULL;
-    rp_engine *engine = NULL;
+        .cache_bytes = 1 << 30, .max_sequences = 1, .reuse = RP_REUSE_EXACT};
+    rp_bundle *bundle;
+    rp_service service = {0};
     rp_error err;
-    rp_status status = rp_model_open(folder, &model_options, &model, &err);
-    if (status == RP_OK) status = rp_tokenizer_open(folder, &tokenizer, &err);
-    if (status == RP_OK) status = rp_chat_open(folder, tokenizer, &chat, &err);
-    if (status == RP_OK) status = rp_engine_start(model, tokenizer, &engine_options, &engine, &err);
+    rp_status status = rp_bundle_open(folder, &model_options, true, &bundle, &err);
+    if (status == RP_OK) status = rp_service_open(bundle, &service, &err);
+    if (status == RP_OK) status = rp_service_start(&service, engine_options, &err);
     if (status == RP_OK) {
-        const rp_server_options options = {.engine = engine,
-                                           .tokenizer = tokenizer,
-                                           .chat = chat,
-                                           .model_name = "tiny",
+        service.model_name = "tiny";
+        const rp_server_options options = {.service = &service,
                                            .host = "127.0.0.1",
                                            .max_connections = 32,
                                            .timeout_seconds = strtoul(argv[6], NULL, 10)};
         status = serve(&options, &signals, &err);
     }
     if (status != RP_OK) print_line(RP_LOG_ERROR, err.message);
-    rp_engine_free(&engine);
-    rp_chat_free(&chat);
-    rp_tokenizer_free(&tokenizer);
-    rp_model_free(&model);
+    rp_service_close(&service);
+    rp_bundle_free(&bundle);
     return status != RP_OK;
 }

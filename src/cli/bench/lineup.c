@@ -9,8 +9,8 @@
 #include "cli/documents.h"
 #include "cli/hub.h"
 #include "cli/interrupt.h"
-#include "cli/machine.h"
 #include "cli/terminal.h"
+#include "service/machine.h"
 
 /* Raised when a member of a report changes its meaning or goes away. */
 enum { FORMAT_VERSION = 1 };
@@ -51,10 +51,7 @@ static rp_status start_local(rp_lineup *lineup, int32_t n_tokens, rp_error *err)
              rp_random());
     lineup->keys[0] = lineup->key;
     const rp_server_options server = {
-        .engine = lineup->runtime.engine,
-        .tokenizer = lineup->runtime.tokenizer,
-        .chat = lineup->runtime.chat,
-        .model_name = rp_options_model(&options),
+        .service = &lineup->runtime.service,
         .host = "127.0.0.1",
         .api_keys = lineup->keys,
         .n_api_keys = 1,
@@ -66,7 +63,7 @@ static rp_status start_local(rp_lineup *lineup, int32_t n_tokens, rp_error *err)
     memcpy(target->name, local_name, sizeof local_name);
     target->key = lineup->key;
     target->timeout = options.timeout;
-    return rp_target_connect(target, server.model_name, NULL, err);
+    return rp_target_connect(target, server.service->model_name, NULL, err);
 }
 
 rp_status rp_lineup_open(rp_lineup *lineup, int32_t n_tokens, rp_error *err) {
@@ -88,7 +85,7 @@ rp_status rp_lineup_tokenizer(rp_lineup *lineup, const rp_tokenizer **out, rp_er
         RP_TRY(rp_hub_resolve(rp_options_model(lineup->options), &hub, &folder, err));
         RP_TRY(rp_tokenizer_open(folder.text, &lineup->tokenizer, err));
     }
-    *out = lineup->local ? lineup->local->tokenizer : lineup->tokenizer;
+    *out = lineup->local ? lineup->local->service.tokenizer : lineup->tokenizer;
     return RP_OK;
 }
 
@@ -152,7 +149,7 @@ static void write_target(const rp_lineup *lineup, size_t index, rp_writer *write
         rp_write_text(writer, "weight_format", rp_weight_format_name(local->backend.weight_format));
         rp_write_text(writer, "kv_format", rp_kv_format_name(local->backend.kv_format));
         rp_write_int(writer, "num_assistant_tokens", lineup->options->draft_tokens);
-        rp_write_text(writer, "fingerprint", rp_engine_describe(local->engine)->fingerprint);
+        rp_write_text(writer, "fingerprint", local->service.info.fingerprint);
     }
     rp_write_object_end(writer);
 }

@@ -15,15 +15,15 @@ static const char *const part_names[RP_TIME_KINDS + 1] = {
 static rp_runner *idle_runner(const rp_bench *bench) {
     const rp_runtime *local = bench->lineup.local;
     for (;;) {
-        const rp_engine_stats stats = rp_engine_read_stats(local->engine);
-        if (stats.running + stats.waiting == 0) return rp_model_runner(local->model);
+        const rp_engine_stats stats = rp_engine_read_stats(local->service.engine);
+        if (stats.running + stats.waiting == 0) return rp_model_runner(local->service.model);
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
 }
 
 /* Reading the statistics again puts our writes before the engine's next step, through its lock. */
 static void hand_back(const rp_bench *bench) {
-    rp_engine_read_stats(bench->lineup.local->engine);
+    rp_engine_read_stats(bench->lineup.local->service.engine);
 }
 
 rp_status rp_bench_probe(rp_bench *bench, bool by_bytes, double *limit, rp_error *err) {

@@ -188,8 +188,8 @@ static rp_status run(rp_options *options, const rp_buffer *text, rp_error *err) 
     rp_runtime runtime;
     rp_status status = rp_runtime_open_model(options, &runtime, err);
     if (status == RP_OK) settle_first_format(options, runtime.backend.weight_format);
-    rp_eval eval = {.options = options, .model = runtime.model};
-    if (status == RP_OK) status = open_corpus(&eval, runtime.tokenizer, text, err);
+    rp_eval eval = {.options = options, .model = runtime.service.model};
+    if (status == RP_OK) status = open_corpus(&eval, runtime.service.tokenizer, text, err);
     if (status == RP_OK) status = measure(&eval, err);
     if (status == RP_OK) status = report(&eval, err);
 

@@ -5,9 +5,9 @@
  * in one form at a time. f16 goes first, and leaves its logits for the others. */
 #include "base/alloc.h"
 #include "cli/eval/eval.h"
-#include "cli/machine.h"
 #include "cli/runtime.h"
 #include "cli/terminal.h"
+#include "service/machine.h"
 
 typedef struct {
     const rp_eval *eval;
@@ -213,7 +213,7 @@ static rp_status measure_pair(experiment *work, size_t first, rp_error *err) {
     options.kv_format = (int32_t)work->rows->kv_format;
     rp_runtime runtime;
     rp_status status = rp_runtime_open_model(&options, &runtime, err);
-    if (status == RP_OK) status = measure_on(work, runtime.model, err);
+    if (status == RP_OK) status = measure_on(work, runtime.service.model, err);
     rp_runtime_close(&runtime);
     return status;
 }

@@ -1,4 +1,4 @@
-#include "cli/machine.h"
+#include "service/machine.h"
 
 #include <math.h>
 #include <sched.h>
@@ -23,7 +23,7 @@ RP_PRINTF(1, 2) static FILE *open_file(const char *format, ...) {
     va_start(arguments, format);
     const int size = vsnprintf(path.text, sizeof path.text, format, arguments);
     va_end(arguments);
-    return size > 0 && (size_t)size < sizeof path.text ? fopen(path.text, "r") : NULL;
+    return size > 0 && (size_t)size < sizeof path.text ? fopen(path.text, "re") : NULL;
 }
 
 /* Without its newline. A file that did not open has no lines. */
@@ -201,6 +201,11 @@ int rp_machine_threads(const char *root, const rp_cpu_set *cpus) {
     const double quota =
         fmin(least_limit(root, "cpu", cpu_limit_v1), least_limit(root, "", cpu_limit_v2));
     return (int)fmax(1, fmin(fmin(n_cores, RP_MAX_THREADS), quota));
+}
+
+int rp_default_threads(void) {
+    const rp_cpu_set cpus = rp_machine_affinity();
+    return rp_machine_threads("", &cpus);
 }
 
 uint64_t rp_machine_memory(const char *root) {

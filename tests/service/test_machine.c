@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/machine.h"
+#include "service/machine.h"
 #include "support/check.h"
 
 #define GIB (1ULL << 30)

@@ -1,9 +1,9 @@
-/* cli/machine.h: how much of the machine this process may use.
+/* service/machine.h: how much of the machine this process may use.
  *
  * `root` is the folder that holds proc/ and sys/: "" for the real ones. Files that are missing or
  * malformed set no limit. */
-#ifndef RP_CLI_MACHINE_H
-#define RP_CLI_MACHINE_H
+#ifndef RP_SERVICE_MACHINE_H
+#define RP_SERVICE_MACHINE_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,6 +21,9 @@ rp_cpu_set rp_machine_affinity(void);
 /* The physical cores among `cpus`, and no more than the whole CPUs in the cgroup's quota. At least
  * one. */
 int rp_machine_threads(const char *root, const rp_cpu_set *cpus);
+
+/* That of this process on this machine: the default for the program and the library. */
+int rp_default_threads(void);
 
 /* The machine's memory or the cgroup's limit, whichever is less. */
 uint64_t rp_machine_memory(const char *root);

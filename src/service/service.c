@@ -1,0 +1,78 @@
+#include "service/service.h"
+
+#include "service/machine.h"
+
+rp_status rp_service_open(rp_bundle *bundle, rp_service *out, rp_error *err) {
+    *out = (rp_service){.bundle = bundle, .tokenizer = bundle->tokenizer, .chat = bundle->chat};
+    return rp_bundle_borrow(bundle, &out->model, err);
+}
+
+rp_status rp_service_add_speech(rp_service *service, const char *folder, rp_error *err) {
+    return rp_speech_open(folder, &service->bundle->options, service->model, &service->speech, err);
+}
+
+/* A GPU may share the machine's memory, and other programs may use its own. Where it has too
+ * little, this still asks for a few pages, so that the error is about the device. */
+static uint64_t default_cache_bytes(const rp_service *service) {
+    const rp_runner *runner = rp_model_runner(service->model);
+    const uint64_t weights = rp_model_weight_bytes(service->model) +
+                             (service->speech ? rp_speech_weight_bytes(service->speech) : 0);
+    const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights);
+    const uint64_t half = rp_runner_room_for_pages(runner) / 2,
+                   least = 4 * rp_runner_page_size(runner);
+    const uint64_t on_device = half > least ? half : least;
+    return in_machine < on_device ? in_machine : on_device;
+}
+
+rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_error *err) {
+    if (options.cache_bytes == 0) options.cache_bytes = default_cache_bytes(service);
+    options.transcribes = service->speech != NULL;
+    options.extra_end_token = rp_chat_end_token(service->chat);
+    RP_TRY(rp_engine_start(service->model, service->tokenizer, &options, &service->engine, err));
+    service->info = *rp_engine_describe(service->engine);
+    service->defaults = rp_engine_default_request(service->engine);
+    service->cache_bytes = options.cache_bytes;
+    return RP_OK;
+}
+
+void rp_service_close(rp_service *service) {
+    rp_engine_free(&service->engine);
+    rp_speech_free(&service->speech);
+    rp_bundle_give_back(service->bundle, &service->model);
+    *service = (rp_service){0};
+}
+
+rp_intake rp_service_senses(const rp_service *service) {
+    return (rp_intake){.chat = service->chat,
+                       .encoder = &service->info.encoder,
+                       .speech = service->speech,
+                       .ways_out = {service->ways_out[0], service->ways_out[1]}};
+}
+
+rp_status rp_service_prepare(const rp_service *service, rp_conversation conversation,
+                             const rp_request *request, const rp_preparation *how, rp_prompt *out,
+                             rp_error *err) {
+    const bool uses_cache = service->engine && request->reuse != RP_REUSE_OFF;
+    rp_intake intake = rp_service_senses(service);
+    intake.asker = (rp_asker){service->engine, uses_cache ? &request->tenant : NULL, how->is_wanted,
+                              how->context, &request->tenant.key};
+    intake.context_size = how->context_size ? how->context_size : service->info.context_size;
+    intake.max_tokens = request->max_tokens;
+    intake.prune = how->prune;
+    intake.must_fit = !how->only_count;
+    intake.before_slow_work = how->before_slow_work;
+    conversation.adapt = true;
+    const rp_status status = rp_intake_render(&intake, &conversation, out, err);
+    rp_buffer_free(&out->text);
+    return status;
+}
+
+void rp_request_set_prompt(rp_request *request, const rp_prompt *prompt) {
+    request->prompt = prompt->tokens.ids;
+    request->n_prompt = (int32_t)prompt->tokens.count;
+    request->media = prompt->media;
+    request->n_media = prompt->n_media;
+    request->drops_space = prompt->drops_space;
+    if (!prompt->format) return;
+    request->reasoning = rp_chat_format_reasoning(prompt->format, prompt->thinking);
+}
