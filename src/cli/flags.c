@@ -4,8 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/encoding.h"
-#include "base/log.h"
 #include "cache/eviction.h"
+#include "cli/openvino.h"
 #include "engine/request.h"
 #include "kernel/isa.h"
 #include "tier/url.h"
@@ -47,29 +47,6 @@ static void apply_least_run(rp_options *options) {
     }
 }
 
-static const rp_foreign_flag *find_foreign(const char *word, size_t size, rp_command command) {
-    if (word[1] != '-' || (command != RP_COMMAND_SERVE && command != RP_COMMAND_PULL)) return NULL;
-    for (const rp_foreign_flag *flag = rp_foreign_flags; flag->name; flag++) {
-        if (rp_flag_spells(word + 2, size - 2, flag->name, false)) return flag;
-    }
-    return NULL;
-}
-
-/* Moves *at past the flag's value, if that is the next word. */
-static rp_status pass_foreign(const rp_foreign_flag *flag, int n_words, const char *const *words,
-                              int *at, rp_error *err) {
-    if (flag->kind == RP_FOREIGN_REFUSED) {
-        return rp_fail(err, RP_INVALID, "--%s is not supported: %s", flag->name, flag->reason);
-    }
-    if (flag->kind == RP_FOREIGN_VALUE && !strchr(words[*at], '=')) {
-        if (++*at == n_words || strncmp(words[*at], "--", 2) == 0) {
-            return rp_fail(err, RP_INVALID, "--%s needs a value", flag->name);
-        }
-    }
-    rp_log(RP_LOG_WARNING, "--%s has no effect: %s", flag->name, flag->reason);
-    return RP_OK;
-}
-
 /* Takes the flag at words[*at], and its value: `--name value`, `--name=value`, `-n value` or
  * `-nvalue`. A message about the flag itself leaves the value out, since it may be a key. */
 static rp_status take_flag(int n_words, const char *const *words, int *at, rp_options *options,
@@ -78,8 +55,6 @@ static rp_status take_flag(int n_words, const char *const *words, int *at, rp_op
     const int size = word[1] == '-' ? (int)strcspn(word, "=") : 2;
     const char *value = word[size] ? word + size + (word[size] == '=') : NULL;
     const rp_flag *flag = find_flag(word, (size_t)size, 1U << options->command);
-    const rp_foreign_flag *foreign = find_foreign(word, (size_t)size, options->command);
-    if (!flag && foreign) return pass_foreign(foreign, n_words, words, at, err);
     if (!flag && find_flag(word, (size_t)size, ~0U)) {
         return rp_fail(err, RP_INVALID, "%.*s is not a flag of `%s`", size, word,
                        rp_commands[options->command].name);
@@ -127,18 +102,6 @@ static rp_status take_command(int n_words, const char *const *words, int *n_take
                               rp_options *options, rp_error *err) {
     *n_taken = find_command(n_words, words, &options->command);
     return *n_taken ? RP_OK : rp_fail(err, RP_INVALID, "unknown command '%s'", words[0]);
-}
-
-/* OpenVINO Model Server has no commands: it serves, unless a flag says to pull. */
-static bool is_pull_flag(const char *word) {
-    return strcmp(word, "--pull") == 0;
-}
-
-static rp_command implied_command(int n_words, const char *const *words) {
-    for (int i = 0; i < n_words; i++) {
-        if (is_pull_flag(words[i])) return RP_COMMAND_PULL;
-    }
-    return RP_COMMAND_SERVE;
 }
 
 /* A word that is no flag is named by its place, since it may be a key whose flag was forgotten. */
@@ -221,7 +184,7 @@ rp_status rp_options_parse(int n_words, const char *const *words, rp_options *ou
     if (out->help && n_words > 1) return take_command(n_words - 1, words + 1, &first, out, err);
     if (out->help || out->version) return RP_OK;
     if (words[0][0] == '-') {
-        out->command = implied_command(n_words, words);
+        out->command = rp_openvino_command(n_words, words);
     } else {
         RP_TRY(take_command(n_words, words, &first, out, err));
     }
@@ -232,7 +195,10 @@ rp_status rp_options_parse(int n_words, const char *const *words, rp_options *ou
     bool flags_ended = false;
     for (int at = first; at < n_words; at++) {
         const char *word = words[at];
-        if (first == 0 && is_pull_flag(word)) continue;
+        bool skipped = false;
+        if (!flags_ended)
+            RP_TRY(rp_openvino_skip_flag(out->command, n_words, words, &at, &skipped, err));
+        if (skipped) continue;
         if (!flags_ended && strcmp(word, "--") == 0) {
             flags_ended = true;
             out->is_literal = out->arguments.count == 0;

@@ -57,15 +57,7 @@ typedef struct {
     const char *summary, *details;
 } rp_command_info;
 
-/* A flag of OpenVINO Model Server, or of its export script, that we have no use for. */
-typedef struct {
-    const char *name;
-    enum { RP_FOREIGN_SWITCH, RP_FOREIGN_VALUE, RP_FOREIGN_REFUSED } kind;
-    const char *reason;
-} rp_foreign_flag;
-
-extern const rp_foreign_flag rp_foreign_flags[]; /* ends with a NULL name */
-extern const rp_flag_group rp_flag_groups[];     /* ends with a NULL title */
+extern const rp_flag_group rp_flag_groups[]; /* ends with a NULL title */
 extern const rp_command_info rp_commands[RP_COMMAND_COUNT];
 extern const rp_flag_choice rp_edit_choices[]; /* in the order of rp_edit */
 

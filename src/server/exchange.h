@@ -40,7 +40,7 @@ typedef struct {
     double started;
 
     const rp_route *route; /* may be NULL after a fault, and in a preflight */
-    bool is_preflight, is_v3;
+    bool is_preflight, allows_comments;
     const char *origin; /* of a page that may read the response, or NULL */
     rp_digest key;
     rp_fault fault;

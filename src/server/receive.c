@@ -12,6 +12,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "server/exchange.h"
+#include "server/openvino.h"
 
 enum {
     MAX_HEADER_BYTES = 32 << 10,
@@ -149,14 +150,15 @@ static enum MHD_Result take_headers(rp_server *server, struct MHD_Connection *co
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     rp_exchange *exchange = *state = watch ? rp_alloc(1, sizeof *exchange) : NULL;
     if (!exchange) return MHD_NO;
+    const rp_translated_path ours = rp_openvino_translate(path);
     *exchange = (rp_exchange){
         .server = server,
         .connection = connection,
         .watch = watch,
         .started = rp_now(),
-        .route = rp_route_find(path),
-        .write_fault = rp_path_fault_writer(path),
-        .is_v3 = rp_path_is_v3(path),
+        .route = rp_route_find(ours.path),
+        .write_fault = rp_path_fault_writer(ours.path),
+        .allows_comments = ours.allows_comments,
     };
     snprintf(exchange->title, sizeof exchange->title, "%.16s %.100s", method, path);
     extend_deadline(exchange);

@@ -163,10 +163,9 @@ static void advance(rp_exchange *exchange) {
     }
     rp_generation_state state;
     rp_exchange_begin_metering(exchange);
-    /* The benchmark client that OpenVINO's guide uses, under /v3, fails on a comment. */
-    const rp_status status =
-        rp_generation_next(exchange->generation, rp_connection_socket(exchange->connection),
-                           !exchange->is_v3, &exchange->out, &state, &exchange->fault.error);
+    const rp_status status = rp_generation_next(
+        exchange->generation, rp_connection_socket(exchange->connection), exchange->allows_comments,
+        &exchange->out, &state, &exchange->fault.error);
     /* The client may also have left while the reply waited for memory. */
     if (exchange->state != RP_GENERATION_ABANDONED) exchange->state = state;
     rp_exchange_end_metering(exchange, exchange->state == RP_GENERATION_FAILED ? status : RP_OK);

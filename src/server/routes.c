@@ -23,8 +23,6 @@ static const rp_route routes[] = {
     {"GET", "/v1/models/", RP_ROUTE_PREFIX, .handler = rp_handle_model},
     {"GET", "/health", HEALTH, .handler = rp_handle_health},
     {"GET", "/v1/health", HEALTH, .handler = rp_handle_health},
-    {"GET", "/v2/health/live", HEALTH, .handler = rp_handle_health},
-    {"GET", "/v2/health/ready", HEALTH, .handler = rp_handle_health},
     {"GET", "/server_info", HEALTH, .handler = rp_handle_router_info},
     {"GET", "/model_info", HEALTH, .handler = rp_handle_router_info},
     {"GET", "/metrics", RP_ROUTE_POLLED, .handler = rp_handle_metrics,
@@ -35,16 +33,11 @@ static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-bool rp_path_is_v3(const char *path) {
-    return starts_with(path, "/v3/");
-}
-
 const rp_route *rp_route_find(const char *path) {
     for (size_t i = 0; i < RP_COUNT(routes); i++) {
         const rp_route *route = &routes[i];
-        const size_t skip = rp_path_is_v3(path) && starts_with(route->path, "/v1/") ? 3 : 0;
-        if (route->flags & RP_ROUTE_PREFIX ? starts_with(path + skip, route->path + skip)
-                                           : strcmp(path + skip, route->path + skip) == 0) {
+        if (route->flags & RP_ROUTE_PREFIX ? starts_with(path, route->path)
+                                           : strcmp(path, route->path) == 0) {
             return route;
         }
     }
@@ -55,9 +48,7 @@ const rp_route *rp_route_find(const char *path) {
 }
 
 rp_fault_writer *rp_path_fault_writer(const char *path) {
-    if (starts_with(path, "/v1/messages/") || starts_with(path, "/v3/messages/")) {
-        return rp_anthropic.write_fault;
-    }
+    if (starts_with(path, "/v1/messages/")) return rp_anthropic.write_fault;
     const rp_route *route = rp_route_find(path);
     return route && route->dialect ? route->dialect->write_fault : rp_fault_write;
 }

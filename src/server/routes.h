@@ -55,9 +55,6 @@ const rp_route *rp_route_find(const char *path);
 /* In the shape that the path's clients expect, even if it has no route. */
 rp_fault_writer *rp_path_fault_writer(const char *path);
 
-/* Whether the path is under /v3, which is /v1 as OpenVINO Model Server spells it. */
-bool rp_path_is_v3(const char *path);
-
 rp_status rp_route_parse_body(const char *text, size_t size, rp_json **out, rp_error *err);
 
 rp_handler rp_handle_health, rp_handle_models, rp_handle_model; /* status.c */
