@@ -203,22 +203,28 @@ static void multiply_groups(work *w) {
     rp_run_tasks(cpu, RP_TIME_PRODUCTS, down_task, w, w->n_groups * w->n_parts);
 }
 
-static void add_weighted(float *restrict sum, const float *restrict x, float weight, int32_t n) {
-    for (int32_t i = 0; i < n; i++) sum[i] += weight * x[i];
+/* The results have left the cache, so all of a row's are read side by side. Their padding is zero,
+ * and keeps the output's so. */
+static void add_row(const work *w, int32_t row) {
+    const rp_expert_memory *m = w->memory;
+    const int32_t n_used = w->experts->n_used, width = w->experts->downs[0].matrix.n_columns;
+    const float *weights = m->weights + row * n_used, *results[RP_MAX_USED_EXPERTS];
+    for (int32_t i = 0; i < n_used; i++) results[i] = rp_row(&m->results, m->ranks[row * n_used + i]);
+    float *out = rp_row(&w->rows.output, row);
+    for (int32_t at = 0; at < width; at += RP_STRIP) {
+        float sums[RP_STRIP] = {0};
+        for (int32_t i = 0; i < n_used; i++) {
+            for (int32_t c = 0; c < RP_STRIP; c++) sums[c] += weights[i] * results[i][at + c];
+        }
+        for (int32_t c = 0; c < RP_STRIP; c++) out[at + c] += sums[c];
+    }
 }
 
 static void add_results(void *context, int task, int thread) {
     const work *w = context;
-    const rp_expert_memory *m = w->memory;
-    const int32_t n_used = w->experts->n_used, width = w->cpu->program->buffers[w->op->out].width;
+    (void)thread;
     const int32_t end = rp_cut(w->rows.n_rows, w->n_row_tasks, task + 1);
-    float *sum = rp_row(&w->cpu->scratch, thread);
-    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r++) {
-        memset(sum, 0, (size_t)width * sizeof *sum);
-        for (int32_t i = r * n_used; i < (r + 1) * n_used; i++)
-            add_weighted(sum, rp_row(&m->results, m->ranks[i]), m->weights[i], width);
-        add_weighted(rp_row(&w->rows.output, r), sum, 1, width);
-    }
+    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r++) add_row(w, r);
 }
 
 void rp_cpu_experts(const rp_cpu *cpu, const rp_op *op, rp_operands rows) {
