@@ -29,7 +29,8 @@ reprise_status rp_api_result(rp_status status, const rp_error *err);
 /* Returns from a public function if the condition on its arguments does not hold. */
 #define RP_REQUIRE(condition, text)                                                                \
     do {                                                                                           \
-        if (!(condition)) return rp_api_result(RP_INVALID, &(rp_error){.message = text});          \
+        rp_error unmet;                                                                            \
+        if (!(condition)) return rp_api_result(rp_fail(&unmet, RP_INVALID, text), &unmet);         \
     } while (0)
 
 /* A public struct that starts with its size. `first_size` is that of its first release. */
