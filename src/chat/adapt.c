@@ -50,7 +50,11 @@ static bool has_calls(rp_heap *heap, rp_value messages) {
     return false;
 }
 
-/* The generic format. */
+static bool is_false(rp_value value) {
+    return value.kind == RP_VALUE_BOOL && !value.integer;
+}
+
+/* Tool loops as plain text, for the generic format and for templates that omit calls. */
 
 static rp_value describe_tools(rp_heap *heap, rp_value tools) {
     rp_value text = rp_value_text(GENERIC_OPENING);
@@ -61,19 +65,50 @@ static rp_value describe_tools(rp_heap *heap, rp_value tools) {
     return add(heap, text, GENERIC_CLOSING);
 }
 
-static rp_value spell_calls(rp_heap *heap, rp_value message) {
-    const rp_value calls = calls_of(heap, message);
-    rp_value text = content_of(heap, message);
+static rp_value add_call(rp_heap *heap, rp_value text, rp_value call) {
+    const rp_value function = rp_member(heap, call, "function");
+    text = add_json(heap, add(heap, text, "{\"name\": "), rp_member(heap, function, "name"));
+    text = add(heap, text, ", \"arguments\": ");
+    return add(heap, add_json(heap, text, rp_member(heap, function, "arguments")), "}");
+}
+
+/* In the tagged or the array syntax, spaced as server/chat_grammar.c makes the model write them. */
+static rp_value add_calls(const rp_chat_format *format, rp_heap *heap, rp_value text,
+                          rp_value calls) {
+    const char *open = format->markers[RP_CALL_OPEN].text;
+    const bool is_array = format->syntax == RP_CALLS_ARRAY;
+    if (text.size > 0) text = add(heap, text, format->after_text);
+    if (is_array) text = add(heap, add(heap, text, open), "[");
     for (size_t i = 0; i < rp_list_count(calls); i++) {
-        const rp_value function = rp_member(heap, rp_list_at(calls, i), "function");
-        if (text.size > 0) text = add(heap, text, "\n");
-        text = add(heap, text, "<tool_call>\n{\"name\": ");
-        text = add_json(heap, text, rp_member(heap, function, "name"));
-        text = add(heap, text, ", \"arguments\": ");
-        text = add_json(heap, text, rp_member(heap, function, "arguments"));
-        text = add(heap, text, "}\n</tool_call>");
+        if (i > 0) text = add(heap, text, is_array ? ", " : format->between_calls);
+        if (!is_array) text = add(heap, add(heap, text, open), format->after_open);
+        text = add(heap, add_call(heap, text, rp_list_at(calls, i)), format->before_close);
+        if (!is_array) text = add(heap, text, format->markers[RP_CALL_CLOSE].text);
     }
-    return text;
+    return is_array ? add(heap, text, "]") : text;
+}
+
+/* The reply parser has left the line breaks in the reasoning, but not those after the block. Models
+ * that close a thought on a line of its own, as Qwen taught many to, put an empty line there. */
+static rp_value spell_reasoning(const rp_chat_format *format, rp_heap *heap, rp_value message) {
+    const rp_value reasoning = rp_member(heap, message, "reasoning_content");
+    if (!rp_value_truth(reasoning)) return rp_value_text("");
+    const bool closes_line = reasoning.data[reasoning.size - 1] == '\n' &&
+                             rp_string_strip(heap, reasoning, RP_NONE, RP_SIDE_LEFT).size > 0;
+    rp_value text = rp_value_text(format->markers[RP_THINK_OPEN].text);
+    text = add(heap, rp_string_concat(heap, text, reasoning), format->markers[RP_THINK_CLOSE].text);
+    return add(heap, text, closes_line ? "\n\n" : format->after_thought);
+}
+
+/* Moves a message's calls into its content, and with them the reasoning that led to them. */
+static void spell_calls(const rp_chat_format *format, bool with_reasoning, rp_heap *heap,
+                        rp_value message) {
+    const size_t index = rp_dict_find(heap, message, rp_value_text("tool_calls"));
+    if (!index) return;
+    rp_value text = add_calls(format, heap, content_of(heap, message), calls_of(heap, message));
+    if (with_reasoning) text = rp_string_concat(heap, spell_reasoning(format, heap, message), text);
+    rp_set_member(heap, message, "content", text);
+    rp_list_remove(heap, message, index - 1, index + 1);
 }
 
 static rp_value spell_results(rp_heap *heap, rp_value messages, size_t *at) {
@@ -86,28 +121,37 @@ static rp_value spell_results(rp_heap *heap, rp_value messages, size_t *at) {
     return text;
 }
 
-static rp_value write_generic(rp_heap *heap, rp_value messages, rp_value tools) {
-    const rp_value out = rp_list_new(heap), first = rp_list_at(messages, 0);
-    size_t at = 0;
-    if (rp_list_count(tools) > 0) {
-        rp_value text = describe_tools(heap, tools);
-        at = has_role(heap, first, "system");
-        if (at > 0) text = paragraphs(heap, content_of(heap, first), text);
-        rp_list_push(heap, out, new_message(heap, "system", text));
-    }
-    while (at < rp_list_count(messages) && heap->status == RP_OK) {
+static rp_value spell_loops(const rp_chat_format *format, bool may_think, rp_heap *heap,
+                            rp_value messages) {
+    const rp_value out = rp_list_new(heap);
+    for (size_t at = 0; at < rp_list_count(messages) && heap->status == RP_OK;) {
         const rp_value message = rp_list_at(messages, at);
-        if (has_role(heap, message, "tool")) {
+        if (has_role(heap, message, "tool") && (format->generic || format->result_is_user)) {
             rp_list_push(heap, out, new_message(heap, "user", spell_results(heap, messages, &at)));
             continue;
         }
-        const size_t calls = rp_dict_find(heap, message, rp_value_text("tool_calls"));
-        if (calls) {
-            rp_set_member(heap, message, "content", spell_calls(heap, message));
-            rp_list_remove(heap, message, calls - 1, calls + 1);
-        }
+        spell_calls(format, format->omits_reasoning && may_think, heap, message);
         rp_list_push(heap, out, message);
         at++;
+    }
+    return out;
+}
+
+/* Adds a paragraph to the system message. Returns false if the conversation has none. */
+static bool extend_system(rp_heap *heap, rp_value messages, rp_value text) {
+    const rp_value first = rp_list_at(messages, 0);
+    if (!has_role(heap, first, "system")) return false;
+    rp_set_member(heap, first, "content", paragraphs(heap, content_of(heap, first), text));
+    return true;
+}
+
+static rp_value add_generic_tools(rp_heap *heap, rp_value messages, rp_value tools) {
+    const rp_value text = describe_tools(heap, tools);
+    if (extend_system(heap, messages, text)) return messages;
+    const rp_value out = rp_list_new(heap);
+    rp_list_push(heap, out, new_message(heap, "system", text));
+    for (size_t i = 0; i < rp_list_count(messages); i++) {
+        rp_list_push(heap, out, rp_list_at(messages, i));
     }
     return out;
 }
@@ -248,21 +292,34 @@ static void keep_empty_thoughts(rp_heap *heap, rp_value messages) {
     }
 }
 
+/* A system message displaces the template's own, which alone tells the model how to call or to
+ * reason. As in that one, tools take the place of reasoning. */
+static void keep_instruction(const rp_chat_format *format, bool has_tools, rp_heap *heap,
+                             rp_value variables) {
+    const bool thinks = rp_value_truth(rp_member(heap, variables, "thinking"));
+    const char *text = has_tools ? format->tools_instruction : format->thinking_instruction;
+    if (!text[0] || !(has_tools || thinks)) return;
+    extend_system(heap, rp_member(heap, variables, "messages"), rp_value_text(text));
+}
+
 void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variables) {
     const rp_value tools = rp_member(heap, variables, "tools");
     const rp_value thinking = rp_member(heap, variables, "enable_thinking");
     rp_value messages = rp_member(heap, variables, "messages");
     const bool has_tools = rp_list_count(tools) > 0, called = has_calls(heap, messages);
-    if (format->switches_think && thinking.kind == RP_VALUE_BOOL && !thinking.integer) {
-        keep_empty_thoughts(heap, messages);
-    }
+    if (format->switches_think && is_false(thinking)) keep_empty_thoughts(heap, messages);
     if (format->renames_switch && thinking.kind == RP_VALUE_BOOL &&
         rp_member(heap, variables, "thinking").kind == RP_VALUE_UNDEFINED) {
         rp_set_member(heap, variables, "thinking", thinking);
     }
-    if (format->generic && (has_tools || (called && !format->shows_calls))) {
-        messages = write_generic(heap, messages, tools);
+    keep_instruction(format, has_tools, heap, variables);
+    if (format->generic && has_tools) {
+        messages = add_generic_tools(heap, messages, tools);
         rp_set_member(heap, variables, "tools", RP_NONE);
+    }
+    if (format->omits_calls ||
+        (format->generic && (has_tools || (called && !format->shows_calls)))) {
+        messages = spell_loops(format, !is_false(thinking), heap, messages);
     } else if (format->syntax == RP_CALLS_BARE) {
         messages = split_calls(heap, messages);
     } else if (format->syntax != RP_CALLS_TAGGED) {

@@ -46,6 +46,15 @@ void rp_markup_marker(rp_markup *markup, rp_marker_kind kind) {
     }
 }
 
+void rp_markup_answer_end(rp_markup *markup) {
+    rp_markup_marker(markup, RP_ANSWER_CLOSE);
+    if (!is_going(markup)) return;
+    space(markup);
+    if (markup->state != RP_MATCH_UNDECIDED) {
+        markup->state = markup->at == markup->end ? RP_MATCH_YES : RP_MATCH_NO;
+    }
+}
+
 /* Goes on from `tried`, a copy that went ahead, unless that failed. Returns whether it matched. */
 static bool adopt(rp_markup *m, const rp_markup *tried) {
     if (tried->state != RP_MATCH_NO) *m = *tried;

@@ -8,6 +8,7 @@
 #include "chat/reply_parser.h"
 
 enum { RP_CONTROL_BYTE = 0xF8 }; /* plus the marker's kind */
+_Static_assert(RP_CONTROL_BYTE + RP_MARKER_COUNT <= 256, "each marker needs a byte");
 
 typedef enum { RP_MATCH_YES, RP_MATCH_NO, RP_MATCH_UNDECIDED } rp_match;
 
@@ -24,6 +25,9 @@ rp_markup rp_markup_begin(const rp_reply_form *form, const char *text, size_t si
 
 /* Exactly the marker. */
 void rp_markup_marker(rp_markup *markup, rp_marker_kind kind);
+
+/* The marker that closes the answer, if only white space follows it up to the reply's end. */
+void rp_markup_answer_end(rp_markup *markup);
 
 typedef struct {
     const char *name;     /* one of the form's */

@@ -28,6 +28,10 @@ typedef enum {
     LOOP,
     LOOP_WITH_SYSTEM,
     LOOP_WITH_TEXT,
+    LOOP_WITH_REASONING,
+    LOOP_WITH_USER,
+    OFFER,
+    OFFER_WITH_SYSTEM,
     SAMPLE_COUNT,
 } sample;
 
@@ -46,14 +50,22 @@ static const char *const samples[SAMPLE_COUNT] = {
         "{" TOOLS "," MESSAGES(SYSTEM "," USER "," STEP("\"tool_calls\":[" CALL "]")) "}",
     [LOOP_WITH_TEXT] = "{" TOOLS "," MESSAGES(
         USER "," STEP("\"content\":\"probe_text\",\"tool_calls\":[" CALL "," CALL "]")) "}",
+    [LOOP_WITH_REASONING] = "{" TOOLS "," MESSAGES(
+        USER "," STEP("\"reasoning_content\":\"probe_thought\",\"tool_calls\":[" CALL "]")) "}",
+    [LOOP_WITH_USER] = "{" TOOLS "," MESSAGES(
+        USER ",{\"role\":\"assistant\"},{\"role\":\"user\",\"content\":\"probe_result\"}") "}",
+    [OFFER] = "{" TOOLS "," MESSAGES(USER) "}",
+    [OFFER_WITH_SYSTEM] = "{" TOOLS "," MESSAGES(SYSTEM "," USER) "}",
 };
 
-/* `shown` is the sample's call as the template must write it, without white space. */
-static const struct {
-    const char *shown;
+typedef struct {
+    const char *shown; /* what the template must write, without white space */
     rp_call_syntax syntax;
     const char *open, *close, *id, *arguments;
-} syntaxes[] = {
+} known_syntax;
+
+/* For templates that write the sample's call. The first is also the generic format's. */
+static const known_syntax written_syntaxes[] = {
     {"<tool_call>{\"name\":\"probe_name\",\"arguments\":{\"k\":1}}</tool_call>", RP_CALLS_TAGGED,
      "<tool_call>", "</tool_call>", NULL, NULL},
     {"<|end_header_id|>{\"name\":\"probe_name\",\"parameters\":{\"k\":1}}", RP_CALLS_BARE,
@@ -63,6 +75,13 @@ static const struct {
     {"[TOOL_CALLS]probe_name[CALL_ID]probe0001[ARGS]{\"k\":1}", RP_CALLS_NAMED, "[TOOL_CALLS]",
      NULL, "[CALL_ID]", "[ARGS]"},
     {"[TOOL_CALLS]probe_name[ARGS]{\"k\":1}", RP_CALLS_NAMED, "[TOOL_CALLS]", NULL, NULL, "[ARGS]"},
+};
+
+/* For templates that write no calls, but tell the model how to. */
+static const known_syntax described_syntaxes[] = {
+    {"<tool_call>{\"name\":<function-name>,\"arguments\":<args-json-object>}</tool_call>",
+     RP_CALLS_TAGGED, "<tool_call>", "</tool_call>", NULL, NULL},
+    {"<|tool_call|>followedbyaJSONlist", RP_CALLS_ARRAY, "<|tool_call|>", NULL, NULL, NULL},
 };
 
 /* Leaves `out` empty if the template refuses the sample. */
@@ -92,6 +111,15 @@ static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, con
 
 static bool holds(const rp_buffer *text, const char *part) {
     return strstr(rp_buffer_string(text), part) != NULL;
+}
+
+static bool holds_after(const rp_buffer *text, const char *first, const char *second) {
+    const char *found = strstr(rp_buffer_string(text), first);
+    return found && strstr(found, second);
+}
+
+static bool ends_with(const char *text, size_t size, const char *end) {
+    return end && size >= strlen(end) && memcmp(text + size - strlen(end), end, strlen(end)) == 0;
 }
 
 static const char *skip_space(const char *text) {
@@ -133,35 +161,60 @@ static void read_spacing(rp_chat_format *format, const char *begin, const char *
     if (find_spaced(both, shown, &end)) copy_spacing(format->between_calls, end, open);
 }
 
-static void set_markers(rp_chat_format *format, size_t row) {
-    format->syntax = syntaxes[row].syntax;
-    format->markers[RP_CALL_OPEN].text = syntaxes[row].open;
-    format->markers[RP_CALL_CLOSE].text = syntaxes[row].close;
-    format->markers[RP_CALL_ID].text = syntaxes[row].id;
-    format->markers[RP_CALL_ARGUMENTS].text = syntaxes[row].arguments;
+static void set_markers(rp_chat_format *format, const known_syntax *known) {
+    format->syntax = known->syntax;
+    format->markers[RP_CALL_OPEN].text = known->open;
+    format->markers[RP_CALL_CLOSE].text = known->close;
+    format->markers[RP_CALL_ID].text = known->id;
+    format->markers[RP_CALL_ARGUMENTS].text = known->arguments;
+}
+
+/* Where no template writes the calls, each tag has a line of its own. */
+static void set_usual_spacing(rp_chat_format *format) {
+    if (format->syntax != RP_CALLS_TAGGED) return;
+    format->after_text[0] = format->between_calls[0] = '\n';
+    format->after_open[0] = format->before_close[0] = '\n';
 }
 
 static void find_syntax(rp_chat_format *format, const rp_buffer *texts) {
     const rp_buffer *loop = &texts[LOOP];
     const char *end;
     const bool shows_all = holds(loop, "probe_purpose") && holds(loop, "probe_result");
-    for (size_t i = 0; shows_all && i < RP_COUNT(syntaxes); i++) {
-        const char *shown = syntaxes[i].shown;
+    format->shows_calls = holds_after(loop, "probe_question", "probe_name");
+    for (size_t i = 0; shows_all && i < RP_COUNT(written_syntaxes); i++) {
+        const char *shown = written_syntaxes[i].shown;
         const char *begin = find_spaced(rp_buffer_string(loop), shown, &end);
         if (!begin) continue;
-        set_markers(format, i);
+        set_markers(format, &written_syntaxes[i]);
         read_spacing(format, begin, end, shown, rp_buffer_string(&texts[LOOP_WITH_TEXT]));
         return;
     }
-    format->generic = true;
-    set_markers(format, 0);
-    format->after_text[0] = format->between_calls[0] = '\n';
-    format->after_open[0] = format->before_close[0] = '\n';
+    const known_syntax *described = NULL;
+    for (size_t i = 0; shows_all && !format->shows_calls && i < RP_COUNT(described_syntaxes); i++) {
+        if (!find_spaced(rp_buffer_string(loop), described_syntaxes[i].shown, &end)) continue;
+        described = &described_syntaxes[i];
+    }
+    format->omits_calls = described != NULL;
+    format->generic = !described;
+    set_markers(format, described ? described : &written_syntaxes[0]);
+    set_usual_spacing(format);
 }
 
 static int32_t find_control(const rp_tokenizer *tokenizer, const char *text) {
     const int32_t id = text ? rp_tokenizer_find(tokenizer, text, strlen(text)) : -1;
     return id >= 0 && rp_tokenizer_is_control(tokenizer, id) ? id : -1;
+}
+
+/* Whether the template ignores `reasoning_content`, but leaves a block in a content as it is. */
+static void find_omitted_reasoning(rp_chat_format *format, const rp_buffer *texts) {
+    format->omits_reasoning = (format->generic || format->omits_calls) &&
+                              holds(&texts[THOUGHT], "<think>probe_thought") &&
+                              !holds(&texts[LOOP_WITH_REASONING], "probe_thought") &&
+                              !holds_after(&texts[THINKING_ON], "probe_question", "<think>");
+    const char *end, *question = strstr(rp_buffer_string(&texts[THINKING_OFF]), "probe_question");
+    if (question && find_spaced(question, "<think></think>", &end)) {
+        copy_spacing(format->after_thought, end, "");
+    }
 }
 
 static void find_thinking(rp_chat_format *format, const rp_buffer *texts,
@@ -171,11 +224,17 @@ static void find_thinking(rp_chat_format *format, const rp_buffer *texts,
         holds(&texts[THOUGHT], "probe_text") && !holds(&texts[THOUGHT], "probe_thought");
     format->renames_switch =
         on->size == off->size && texts[RENAMED_ON].size != texts[RENAMED_OFF].size;
-    if (drops_thoughts || holds(on, "<think>") || holds(off, "<think>") ||
+    const bool tags_answer = holds_after(&texts[RENAMED_ON], "<think></think>", "<response>");
+    if (tags_answer) {
+        format->markers[RP_ANSWER_OPEN].text = "<response>";
+        format->markers[RP_ANSWER_CLOSE].text = "</response>";
+    }
+    if (drops_thoughts || tags_answer || holds(on, "<think>") || holds(off, "<think>") ||
         rp_tokenizer_find(tokenizer, "<think>", strlen("<think>")) >= 0) {
         format->markers[RP_THINK_OPEN].text = "<think>";
         format->markers[RP_THINK_CLOSE].text = "</think>";
-        format->switches_think = on->size != off->size;
+        format->switches_think = on->size != off->size || tags_answer;
+        find_omitted_reasoning(format, texts);
     } else if (find_control(tokenizer, "[THINK]") >= 0) {
         format->markers[RP_THINK_OPEN].text = "[THINK]";
         format->markers[RP_THINK_CLOSE].text = "[/THINK]";
@@ -212,9 +271,37 @@ static rp_status find_turn_marks(rp_chat_format *format, const rp_buffer *text,
     return status == RP_NO_MEMORY ? rp_no_memory(err) : RP_OK;
 }
 
-static bool holds_after(const rp_buffer *text, const char *first, const char *second) {
-    const char *found = strstr(rp_buffer_string(text), first);
-    return found && strstr(found, second);
+/* The template's own words in `text`, which stand where `with_system` has the sample's system
+ * message. Returns their size, which is 0 if the two texts differ elsewhere too. */
+static size_t find_default_system(const rp_buffer *text, const rp_buffer *with_system,
+                                  const char **out) {
+    const char *given = rp_buffer_string(with_system), *rules = strstr(given, "probe_rules");
+    *out = rp_buffer_string(text);
+    if (!rules) return 0;
+    const char *rest = rules + strlen("probe_rules");
+    const size_t before = (size_t)(rules - given), around = before + strlen(rest);
+    if (text->size <= around || memcmp(text->data, given, before) != 0 ||
+        !ends_with(text->data, text->size, rest)) {
+        return 0;
+    }
+    *out += before;
+    return text->size - around;
+}
+
+/* Copies the sentences that the default system message has in the sample `asked`, from the first
+ * that it does not always have, provided that they name the marker. The date comes before them. */
+static void find_instruction(char out[RP_INSTRUCTION_SIZE], const char *marker,
+                             const rp_buffer *texts, sample asked, sample with_system) {
+    const char *usual, *text;
+    const size_t usual_size = find_default_system(&texts[RENAMED_OFF], &texts[WITH_SYSTEM], &usual);
+    const size_t size = find_default_system(&texts[asked], &texts[with_system], &text);
+    size_t begin = 0;
+    for (size_t i = 0; i < size && i < usual_size && text[i] == usual[i]; i++) {
+        if (text[i] == '.') begin = (size_t)(skip_space(text + i + 1) - text);
+    }
+    if (!marker || begin >= size || size - begin >= RP_INSTRUCTION_SIZE) return;
+    if (!memmem(text + begin, size - begin, marker, strlen(marker))) return;
+    memcpy(out, text + begin, size - begin);
 }
 
 static bool goes_on_with_space(const rp_buffer *text, const rp_buffer *start) {
@@ -229,7 +316,13 @@ static void describe(rp_chat_format *format, const rp_buffer *texts,
     for (size_t i = 0; i < RP_MARKER_COUNT; i++) {
         format->markers[i].control = find_control(tokenizer, format->markers[i].text);
     }
-    format->shows_calls = holds_after(&texts[LOOP], "probe_question", "probe_name");
+    find_instruction(format->tools_instruction, format->markers[RP_CALL_OPEN].text, texts, OFFER,
+                     OFFER_WITH_SYSTEM);
+    find_instruction(format->thinking_instruction, format->markers[RP_ANSWER_OPEN].text, texts,
+                     RENAMED_ON, WITH_SYSTEM);
+    format->result_is_user =
+        format->omits_calls &&
+        strcmp(rp_buffer_string(&texts[LOOP]), rp_buffer_string(&texts[LOOP_WITH_USER])) == 0;
     format->spaces_reply = goes_on_with_space(&texts[THOUGHT], &texts[THINKING_ON]);
     format->alternates = texts[THINKING_ON].size > 0 && texts[TWO_USERS].size == 0;
     format->refuses_system = texts[THINKING_ON].size > 0 && texts[WITH_SYSTEM].size == 0;
@@ -264,10 +357,6 @@ rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jin
     if (status == RP_OK) status = find_turn_marks(out, &texts[THOUGHT], tokenizer, err);
     for (size_t i = 0; i < SAMPLE_COUNT; i++) rp_buffer_free(&texts[i]);
     return status;
-}
-
-static bool ends_with(const char *text, size_t size, const char *end) {
-    return end && size >= strlen(end) && memcmp(text + size - strlen(end), end, strlen(end)) == 0;
 }
 
 rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *text, size_t size) {

@@ -9,7 +9,7 @@
 typedef enum {
     RP_CALLS_TAGGED, /* <tool_call>{"name": "f", "arguments": {}}</tool_call> */
     RP_CALLS_BARE,   /* {"name": "f", "parameters": {}}, one in a message */
-    RP_CALLS_ARRAY,  /* [TOOL_CALLS][{"name": "f", "arguments": {}, "id": "a1b2c3d4e"}] */
+    RP_CALLS_ARRAY,  /* [TOOL_CALLS][{"name": "f", "arguments": {}}], perhaps with ids */
     RP_CALLS_NAMED,  /* [TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{}, perhaps without the id */
 } rp_call_syntax;
 
@@ -20,10 +20,13 @@ typedef enum {
     RP_CALL_CLOSE,
     RP_CALL_ID,
     RP_CALL_ARGUMENTS,
+    RP_ANSWER_OPEN, /* Granite puts <response> and </response> around what follows its reasoning */
+    RP_ANSWER_CLOSE,
     RP_MARKER_COUNT,
 } rp_marker_kind;
 
 enum { RP_SHORT_ID_SIZE = 9, RP_SPACING_SIZE = 4, RP_MAX_TURN_MARKS = 16 };
+enum { RP_INSTRUCTION_SIZE = 1024 };
 
 typedef struct {
     rp_call_syntax syntax;
@@ -31,16 +34,24 @@ typedef struct {
     /* White space: between text and a call, between two calls, and inside the markers. */
     char after_text[RP_SPACING_SIZE], between_calls[RP_SPACING_SIZE];
     char after_open[RP_SPACING_SIZE], before_close[RP_SPACING_SIZE];
+    char after_thought[RP_SPACING_SIZE]; /* follows the empty block that switches reasoning off */
+
+    /* What the template says about calling tools, and about reasoning, only in the system message
+     * that it makes up for a conversation without one. Usually these are empty. */
+    char tools_instruction[RP_INSTRUCTION_SIZE], thinking_instruction[RP_INSTRUCTION_SIZE];
 
     /* Tokens such as <｜User｜> that the template puts around turns, but are no control tokens. */
     int32_t turn_marks[RP_MAX_TURN_MARKS];
     uint32_t n_turn_marks;
 
-    bool generic;      /* the template's own syntax is none of ours, so we write the calls */
-    bool shows_calls;  /* in any syntax */
-    bool needs_parts;  /* it shows a content only if that is a list of parts */
-    bool spaces_reply; /* it writes a space before a reply, which the generation prompt lacks */
-    bool alternates;   /* it refuses two user messages in a row */
+    bool generic;         /* the template's own syntax is none of ours, so we write the calls */
+    bool shows_calls;     /* in any syntax */
+    bool omits_calls;     /* it tells the model a syntax of ours, but ignores `tool_calls` */
+    bool omits_reasoning; /* we write the calls, and must write the reasoning before them too */
+    bool result_is_user;  /* it shows a tool's result exactly as it shows the user's words */
+    bool needs_parts;     /* it shows a content only if that is a list of parts */
+    bool spaces_reply;    /* it writes a space before a reply, which the generation prompt lacks */
+    bool alternates;      /* it refuses two user messages in a row */
     bool refuses_system;
     bool loses_system;   /* it refuses a system message, or leaves it out in a tool loop */
     bool one_system;     /* it refuses a later one, moves it, or drops either */

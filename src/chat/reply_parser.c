@@ -33,6 +33,7 @@ struct rp_reply_parser {
     size_t at;
     rp_buffer spaces; /* taken, but they may turn out to belong to markup */
     bool fresh;       /* no text has come since the answer's start or the last call */
+    bool in_answer_tags;
 
     size_t searched;       /* bytes after `at` in which the reasoning does not close */
     bool calls_are_drafts; /* the reasoning is known to close, or to be cut short */
@@ -166,9 +167,11 @@ static bool step_start(rp_reply_parser *p) {
     return true;
 }
 
-/* Templates write their own line breaks around the reasoning. */
+/* Most templates write their own line breaks around the reasoning. Where none will, and a call may
+ * follow, they stay in it, so that the message renders as it was made. */
 static bool step_reasoning(rp_reply_parser *p) {
-    if (peek(p) == '\n') {
+    const bool keeps_breaks = p->form.format->omits_reasoning && p->form.n_names > 0;
+    if (peek(p) == '\n' && !keeps_breaks) {
         hold_space(p);
         if (!open_part(p)) drop_spaces(p);
         return true;
@@ -211,9 +214,13 @@ static bool step_early_call(rp_reply_parser *p) {
 static bool step_after_reasoning(rp_reply_parser *p) {
     if (peek(p) == '\n') {
         p->at++;
-    } else {
-        p->phase = TEXT;
+        return true;
     }
+    const rp_markup open = look_for(p, RP_ANSWER_OPEN);
+    if (open.state == RP_MATCH_UNDECIDED) return false;
+    p->in_answer_tags = open.state == RP_MATCH_YES;
+    if (p->in_answer_tags) take_markup(p, &open);
+    p->phase = TEXT;
     return true;
 }
 
@@ -245,6 +252,12 @@ static void start_call(rp_reply_parser *p, rp_call_head head) {
 
 static bool step_text(rp_reply_parser *p) {
     const size_t n_calls = p->parts->n_calls;
+    if (p->in_answer_tags) {
+        rp_markup end = look(p);
+        rp_markup_answer_end(&end);
+        if (end.state == RP_MATCH_YES) take_markup(p, &end);
+        if (end.state != RP_MATCH_NO) return end.state == RP_MATCH_YES;
+    }
     if (p->form.n_names > 0 && rp_is_json_space(peek(p))) {
         hold_space(p);
         return true;

@@ -106,7 +106,8 @@ static part calls_after_marker(const composer *c, part function, int32_t most) {
     if (format->syntax == RP_CALLS_BARE) return RP_SEQUENCE(b, head, function, brace);
     if (format->syntax == RP_CALLS_ARRAY) {
         const part id = RP_SEQUENCE(b, literal(c, ", \"id\": \""), short_id(c), literal(c, "\""));
-        const part call = RP_SEQUENCE(b, head, function, rp_grammar_optional(b, id), brace);
+        const part rest = format->omits_calls ? literal(c, "") : rp_grammar_optional(b, id);
+        const part call = RP_SEQUENCE(b, head, function, rest, brace);
         return RP_SEQUENCE(b, space, literal(c, "["), list_of(c, call, literal(c, ", "), most),
                            literal(c, "]"));
     }

@@ -7,7 +7,12 @@
 const rp_chat_format *rig_format(rp_call_syntax syntax) {
     static const rp_chat_format formats[] = {
         {.syntax = RP_CALLS_TAGGED,
-         .markers = {{"<think>", -1}, {"</think>", -1}, {"<tool_call>", -1}, {"</tool_call>", -1}},
+         .markers = {{"<think>", -1},
+                     {"</think>", -1},
+                     {"<tool_call>", -1},
+                     {"</tool_call>", -1},
+                     [RP_ANSWER_OPEN] = {"<response>", -1},
+                     {"</response>", -1}},
          .after_text = "\n"},
         {.syntax = RP_CALLS_BARE, .markers = {[RP_CALL_OPEN] = {"<|python_tag|>", 3}}},
         {.syntax = RP_CALLS_ARRAY, .markers = {[RP_CALL_OPEN] = {"[TOOL_CALLS]", 3}}},

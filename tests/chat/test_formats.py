@@ -23,6 +23,10 @@ def result(id_, content):
     return message("tool", content, tool_call_id=id_)
 
 
+def thinking(on):
+    return {"enable_thinking": on}
+
+
 def request(*messages, **more):
     return {"messages": messages, "tools": [LOOK], "adapt": True} | more
 
@@ -41,7 +45,7 @@ def render(tmp_path_factory, peer_models):
 
 
 @pytest.mark.parametrize(
-    ("template", "calls", "thinking"),
+    ("template", "calls", "state"),
     [
         ("Qwen-Qwen2.5-7B-Instruct", "tagged", None),
         ("Qwen-Qwen3-0.6B", "tagged", "unsaid"),
@@ -52,20 +56,21 @@ def render(tmp_path_factory, peer_models):
         ("mistralai-Mistral-Nemo-Instruct-2407", "array", None),
         ("Mistral-Small-3.2-24B-Instruct-2506", "named", None),
         ("mistralai-Ministral-3-14B-Reasoning-2512", "named", None),
+        ("ibm-granite-granite-3.3-2B-Instruct", "array", "unsaid"),
+        ("ibm-granite-granite-4.0", "tagged", None),
         ("google-gemma-2-2b-it", "generic", None),
         ("Qwen3-Coder", "generic", None),
         ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", "generic", "open"),
     ],
 )
-def test_a_template_tells_its_format(tmp_path, peer_models, template, calls, thinking):
+def test_a_template_tells_its_format(tmp_path, peer_models, template, calls, state):
     model = Model(tmp_path)
     model.write("tokenizer_config.json", {"bos_token": "<s>", "eos_token": "</s>"})
     source = (peer_models / "templates" / f"{template}.jinja").read_text()
-    variables = {"enable_thinking": True}
     reply = model.render(
-        [QUESTION], source, tools=[LOOK], adapt=True, chat_template_kwargs=variables
+        [QUESTION], source, tools=[LOOK], adapt=True, chat_template_kwargs=thinking(True)
     )
-    assert (reply["calls"], reply["thinking"]) == (calls, thinking)
+    assert (reply["calls"], reply["thinking"]) == (calls, state)
     assert reply["text"].count("It helps.") == 1 and "<function=" not in reply["text"]
 
 
@@ -84,6 +89,65 @@ def test_the_generic_format(tmp_path):
         "<tool_response>\nB\n</tool_response><|im_end|>\n<|im_start|>assistant\n"
     )
     assert Model(tmp_path).render(messages, TEMPLATE, adapt=True)["text"].endswith(rest)
+
+
+TWO_CALLS = [
+    calling(call("a"), call("b", "")) | {"content": "So."},
+    result("a", "A"),
+    result("b", "B"),
+]
+
+
+def test_calls_are_written_in_the_syntax_that_the_template_describes(render):
+    text = render("granite", QUESTION, *TWO_CALLS)["text"]
+    assert re.findall(r"role\|>(\w+)<\|end_of_role\|>(.*?)<\|end_of_text", text)[-3:] == [
+        (
+            "assistant",
+            'So.<|tool_call|>[{"name": "look", "arguments": {"zone": "a"}}, '
+            '{"name": "look", "arguments": {}}]',
+        ),
+        ("tool", "A"),
+        ("tool", "B"),
+    ]
+    assert render("granite", QUESTION, *TWO_CALLS, tools=None)["text"].count('"look"') == 2
+
+
+@pytest.mark.parametrize("family", ["describing", "smollm3"])
+@pytest.mark.parametrize(
+    ("thinks", "thought", "block"),
+    [
+        (True, "Hm.", "<think>Hm.</think>\n"),
+        (True, "\nHm.\n", "<think>\nHm.\n</think>\n\n"),
+        (True, "\n\n", "<think>\n\n</think>\n"),
+        (True, None, ""),
+        (False, "Hm.", "<think>\n\n</think>\n"),
+    ],
+)
+def test_a_call_keeps_its_reasoning_and_results_get_tags(render, family, thinks, thought, block):
+    step = [TWO_CALLS[0] | {"reasoning_content": thought}, *TWO_CALLS[1:]]
+    reply = render(family, QUESTION, *step, chat_template_kwargs=thinking(thinks))
+    assert reply["calls"] == ("tagged" if family == "describing" else "generic")
+    assert (
+        f"QUESTION<|im_end|>\n<|im_start|>assistant\n{block}So.\n"
+        '<tool_call>\n{"name": "look", "arguments": {"zone": "a"}}\n</tool_call>\n'
+        '<tool_call>\n{"name": "look", "arguments": {}}\n</tool_call><|im_end|>\n'
+        "<|im_start|>user\n<tool_response>\nA\n</tool_response>\n"
+        "<tool_response>\nB\n</tool_response><|im_end|>\n"
+    ) in reply["text"]
+
+
+def test_a_system_message_does_not_displace_granites_instructions(render):
+    def system(*messages, thinks, **more):
+        reply = render("granite", *messages, chat_template_kwargs=thinking(thinks), **more)
+        return re.search(r"<\|end_of_role\|>(.*?)<\|end_of_text", reply["text"], re.S)[1]
+
+    for tools, marker in [([LOOK], "<|tool_call|>"), (None, "<response>")]:
+        own = system(QUESTION, thinks=True, tools=tools)
+        rules, kept = system(RULES, QUESTION, thinks=True, tools=tools).split("\n\n")
+        assert rules == "RULES" and own.endswith(kept) and own.count(marker) == 1
+        assert marker in kept and kept[0].isupper() and "Date" not in kept
+    assert system(RULES, QUESTION, thinks=False, tools=None) == "RULES"
+    assert "<think>" not in system(QUESTION, thinks=False, tools=None)
 
 
 @pytest.mark.parametrize("family", REAL)

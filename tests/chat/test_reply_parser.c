@@ -124,6 +124,29 @@ TEST(reasoning) {
     check_form(form, "<think>\na</think>b", "think(a) text(b)");
 }
 
+TEST(reasoning_keeps_the_line_breaks_that_no_template_will_write_again) {
+    rp_chat_format format = *rig_format(RP_CALLS_TAGGED);
+    format.omits_reasoning = true;
+    rp_reply_form form = rig_form(RP_CALLS_TAGGED);
+    form.format = &format;
+    check_form(form, "<think>\na\n</think>\n\n" TAGGED("get", "{}"), "think(\na\n) get({})");
+    form.n_names = 0;
+    check_form(form, "<think>\na\n</think>\n\nb", "think(a) text(b)");
+}
+
+TEST(the_tags_around_an_answer_are_no_text) {
+    check(RP_CALLS_TAGGED, "<think>a</think><response>b</response>" END, "think(a) text(b)");
+    check(RP_CALLS_TAGGED, "<think>a</think>\n<response>b </response>\n", "think(a) text(b )");
+    check(RP_CALLS_TAGGED, "<think>a</think><response><response>b</response> c</response>",
+          "think(a) text(<response>b</response> c)");
+    check(RP_CALLS_TAGGED, "<think>a</think><response>" TAGGED("get", "{}") "</response>",
+          "think(a) get({})");
+    check(RP_CALLS_TAGGED, "<think>a</think><response>b</resp", "think(a) text(b</resp)");
+    check(RP_CALLS_TAGGED, "<think>a</think><resp", "think(a) text(<resp)");
+    check(RP_CALLS_TAGGED, "<think>a</think>b</response>", "think(a) text(b</response>)");
+    check_text(RP_CALLS_TAGGED, "<response>b</response>");
+}
+
 TEST(a_turn_that_ends_inside_the_reasoning_has_an_answer) {
     check(RP_CALLS_TAGGED, "<think>\nIt is 4.\n" END, "think(It is 4.\n) text(It is 4.\n)");
     check(RP_CALLS_NAMED, "\1a" END, "think(a) text(a)");
@@ -195,6 +218,8 @@ int main(void) {
         cmocka_unit_test(a_control_token_cannot_be_spelled),
         cmocka_unit_test(the_form_limits_calls),
         cmocka_unit_test(reasoning),
+        cmocka_unit_test(reasoning_keeps_the_line_breaks_that_no_template_will_write_again),
+        cmocka_unit_test(the_tags_around_an_answer_are_no_text),
         cmocka_unit_test(a_turn_that_ends_inside_the_reasoning_has_an_answer),
         cmocka_unit_test(a_call_in_reasoning_counts_only_if_the_turn_ends_there),
         cmocka_unit_test(arguments_come_as_they_are_written_under_the_models_id),

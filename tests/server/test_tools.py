@@ -13,12 +13,13 @@ from support.tool_models import FAMILIES, LOOK, WAIT, byte_tokenizer, function, 
 
 QUESTION = [message("system", "Be brief."), message("user", "Who is there?")]
 OPENERS = {"qwen2.5": "<tool_call>", "llama3": "<|python_tag|>", "nemo": "[TOOL_CALLS]"}
+OPENERS |= {"granite": "<|tool_call|>", "describing": "<tool_call>"}
 ANSWER = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"const": {"ok": True}}}}
 
 
 def families(*names):
-    """Only chatml needs no download."""
-    marks = {name: [] if name == "chatml" else [pytest.mark.model] for name in names or FAMILIES}
+    """Those with a real template need a download."""
+    marks = {name: [pytest.mark.model] if FAMILIES[name][0] else [] for name in names or FAMILIES}
     params = [pytest.param(name, marks=mark) for name, mark in marks.items()]
     return pytest.mark.parametrize("agent", params, indirect=True)
 

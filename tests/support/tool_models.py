@@ -14,6 +14,22 @@ QWEN_TAGS = [
 ]
 LLAMA = ["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "<|python_tag|>"]
 MISTRAL = ["</s>", "[INST]", "[/INST]", "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]", "[TOOL_RESULTS]"]
+GRANITE = ["<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>", "<|tool_call|>"]
+# llama.cpp's copy of SmolLM3's template knows no tools. This one has the habits of the published
+# one: it describes calls but ignores `tool_calls` and reasoning, and shows results as the user's.
+DESCRIBING = """<|im_start|>system
+{{ messages[0].content if messages[0].role == "system" }}
+{% for tool in tools or [] %}{{ tool }} is called like this:
+<tool_call>
+{"name": <function-name>, "arguments": <args-json-object>}
+</tool_call>
+{% endfor %}<|im_end|>
+{% set thought = "<think>\\n\\n</think>\\n" if enable_thinking is false else "" %}
+{% set opening = "assistant\\n" + thought %}
+{% for m in messages if m.role != "system" %}
+<|im_start|>{{ opening if m.role == "assistant" else "user\\n" }}{{ m.content }}<|im_end|>
+{% endfor %}
+<|im_start|>{{ opening }}"""
 # The template's file; its end token; its other control tokens; and added tokens that are text.
 FAMILIES = {
     "qwen2.5": ("Qwen-Qwen2.5-7B-Instruct", "<|im_end|>", [], QWEN_TAGS[:2]),
@@ -21,6 +37,10 @@ FAMILIES = {
     "llama3": ("meta-llama-Llama-3.2-3B-Instruct", "<|eot_id|>", LLAMA, []),
     "nemo": ("mistralai-Mistral-Nemo-Instruct-2407", "</s>", MISTRAL, []),
     "small3.2": ("Mistral-Small-3.2-24B-Instruct-2506", "</s>", MISTRAL, []),
+    "ministral3": ("mistralai-Ministral-3-14B-Reasoning-2512", "</s>", MISTRAL, []),
+    "granite": ("ibm-granite-granite-3.3-2B-Instruct", "<|end_of_text|>", GRANITE, []),
+    "smollm3": ("HuggingFaceTB-SmolLM3-3B", "<|im_end|>", [], QWEN_TAGS),
+    "describing": (None, "<|im_end|>", [], QWEN_TAGS),
     "gemma": ("google-gemma-2-2b-it", "<end_of_turn>", ["<start_of_turn>", "<end_of_turn>"], []),
     "chatml": (None, "<|im_end|>", [], []),
 }
@@ -45,6 +65,8 @@ def write_tool_model(folder, family, peer_models=None):
     config = json.loads((folder / "tokenizer_config.json").read_text()) | {"eos_token": end}
     if template:
         config["chat_template"] = (peer_models / "templates" / f"{template}.jinja").read_text()
+    elif family == "describing":
+        config["chat_template"] = DESCRIBING
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     return folder
 
