@@ -114,7 +114,7 @@ def attempt(server: Client, task: Task, body: dict[str, Any]) -> dict[str, list[
     print(f"{task.question}\n    {made}\n    {answer!r}", flush=True)
     answers = all(word.lower() in answer.lower() for word in task.answer)
     if not task.calls:
-        return {"no call, and the right answer": [not made and answers]}
+        return {"no call when none is needed": [not made], "right answer then": [answers]}
     names = sorted(name for name, _ in made)
     return {
         "right functions": [names == sorted(call.name for call in task.calls)],

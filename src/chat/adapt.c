@@ -75,7 +75,8 @@ static rp_value add_call(rp_heap *heap, rp_value text, rp_value call) {
 /* In the tagged or the array syntax, spaced as server/chat_grammar.c makes the model write them. */
 static rp_value add_calls(const rp_chat_format *format, rp_heap *heap, rp_value text,
                           rp_value calls) {
-    const char *open = format->markers[RP_CALL_OPEN].text;
+    const char *open =
+        format->prefers_alias ? format->call_alias : format->markers[RP_CALL_OPEN].text;
     const bool is_array = format->syntax == RP_CALLS_ARRAY;
     if (text.size > 0) text = add(heap, text, format->after_text);
     if (is_array) text = add(heap, add(heap, text, open), "[");

@@ -73,6 +73,15 @@ static bool maybe_marker(rp_markup *m, rp_marker_kind kind) {
     return adopt(m, &tried);
 }
 
+static void open_calls(rp_markup *m) {
+    const char *alias = m->form->format->call_alias;
+    if (!alias) {
+        rp_markup_marker(m, RP_CALL_OPEN);
+    } else if (!maybe_marker(m, RP_CALL_OPEN)) {
+        exact(m, alias);
+    }
+}
+
 static const char *function_name(rp_markup *m) {
     const char *begin = m->at;
     while (has_byte(m) && rp_is_name_byte(*m->at)) m->at++;
@@ -117,7 +126,7 @@ rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call) {
         if (after_call && maybe_word(markup, ";")) space(markup);
         maybe_marker(markup, RP_CALL_OPEN);
     } else if (syntax != RP_CALLS_ARRAY || !fresh || !after_call || !maybe_word(markup, ",")) {
-        rp_markup_marker(markup, RP_CALL_OPEN);
+        open_calls(markup);
         if (syntax == RP_CALLS_ARRAY) word(markup, "[");
     }
     if (syntax == RP_CALLS_NAMED) {
@@ -131,6 +140,12 @@ rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call) {
     word(markup, "{");
     if (is_going(markup)) markup->at--;
     return head;
+}
+
+void rp_markup_no_calls(rp_markup *markup) {
+    open_calls(markup);
+    word(markup, "[");
+    word(markup, "]");
 }
 
 static void whole_tail(rp_markup *m) {

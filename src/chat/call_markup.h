@@ -38,6 +38,9 @@ typedef struct {
  * space has come since the answer's start or, with `after_call`, since a call. */
 rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call);
 
+/* The marker and an empty list, which is how Granite says that no function fits. */
+void rp_markup_no_calls(rp_markup *markup);
+
 /* As much as there is of what closes a call after its arguments. Never NO. */
 void rp_markup_tail(rp_markup *markup);
 

@@ -304,6 +304,14 @@ static void find_instruction(char out[RP_INSTRUCTION_SIZE], const char *marker,
     memcpy(out, text + begin, size - begin);
 }
 
+/* Granite 3.1 spells <tool_call> in place of the token that its instruction names, and 3.3 does
+ * not. Only a word of that instruction tells them apart, so either is accepted from both. */
+static void find_alias(rp_chat_format *format, const rp_buffer *loop) {
+    if (format->markers[RP_CALL_OPEN].control < 0) return;
+    format->call_alias = "<tool_call>";
+    format->prefers_alias = holds(loop, "respond with <|tool_call|>");
+}
+
 static bool goes_on_with_space(const rp_buffer *text, const rp_buffer *start) {
     return start->size > 0 && text->size > start->size &&
            memcmp(text->data, start->data, start->size) == 0 && text->data[start->size] == ' ';
@@ -316,6 +324,7 @@ static void describe(rp_chat_format *format, const rp_buffer *texts,
     for (size_t i = 0; i < RP_MARKER_COUNT; i++) {
         format->markers[i].control = find_control(tokenizer, format->markers[i].text);
     }
+    if (format->omits_calls && format->syntax == RP_CALLS_ARRAY) find_alias(format, &texts[LOOP]);
     find_instruction(format->tools_instruction, format->markers[RP_CALL_OPEN].text, texts, OFFER,
                      OFFER_WITH_SYSTEM);
     find_instruction(format->thinking_instruction, format->markers[RP_ANSWER_OPEN].text, texts,
@@ -368,7 +377,7 @@ rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *te
 
 rp_reasoning_marks rp_chat_format_reasoning(const rp_chat_format *format, rp_thinking thinking) {
     return (rp_reasoning_marks){format->markers[RP_THINK_OPEN], format->markers[RP_THINK_CLOSE],
-                                thinking == RP_THINKING_OPEN};
+                                thinking == RP_THINKING_OPEN, format->markers[RP_ANSWER_OPEN]};
 }
 
 void rp_spell_id(uint64_t number, char *out, size_t count) {

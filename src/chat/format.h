@@ -31,6 +31,8 @@ enum { RP_INSTRUCTION_SIZE = 1024 };
 typedef struct {
     rp_call_syntax syntax;
     rp_marker markers[RP_MARKER_COUNT];
+    /* Plain text that opens calls as well as the control token RP_CALL_OPEN does; or NULL. */
+    const char *call_alias;
     /* White space: between text and a call, between two calls, and inside the markers. */
     char after_text[RP_SPACING_SIZE], between_calls[RP_SPACING_SIZE];
     char after_open[RP_SPACING_SIZE], before_close[RP_SPACING_SIZE];
@@ -46,6 +48,7 @@ typedef struct {
 
     bool generic;         /* the template's own syntax is none of ours, so we write the calls */
     bool shows_calls;     /* in any syntax */
+    bool prefers_alias;   /* the model writes `call_alias` rather than the token, and so do we */
     bool omits_calls;     /* it tells the model a syntax of ours, but ignores `tool_calls` */
     bool omits_reasoning; /* we write the calls, and must write the reasoning before them too */
     bool result_is_user;  /* it shows a tool's result exactly as it shows the user's words */

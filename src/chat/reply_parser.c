@@ -272,6 +272,14 @@ static bool step_text(rp_reply_parser *p) {
             return true;
         }
     }
+    if (p->form.n_names > 0 && p->form.format->syntax == RP_CALLS_ARRAY) {
+        rp_markup empty = look(p);
+        rp_markup_no_calls(&empty);
+        if (empty.state == RP_MATCH_YES) take_markup(p, &empty);
+        /* An answer follows, as it follows reasoning: after line breaks that are no part of it. */
+        if (empty.state == RP_MATCH_YES && p->fresh) p->phase = AFTER_REASONING;
+        if (empty.state != RP_MATCH_NO) return empty.state == RP_MATCH_YES;
+    }
     take_byte(p, RP_PART_TEXT);
     return true;
 }

@@ -6,7 +6,7 @@
  *
  * Only the answer reaches the matchers:
  *
- *   OPENING -> REASONING -> AFTER_REASONING -> ANSWER,  or  OPENING -> ANSWER */
+ *   OPENING -> REASONING -> AFTER_REASONING -> ANSWER_OPENING -> ANSWER,  or  OPENING -> ANSWER */
 #include "decode/reply_text.h"
 
 #include <string.h>
@@ -22,8 +22,9 @@ typedef struct {
     size_t matched;  /* the reply so far ends with this many bytes of the text */
 } matcher;
 
-/* While OPENING, the text so far is white space and perhaps the start of the opening marker. */
-typedef enum { ANSWER, OPENING, REASONING, AFTER_REASONING } phase;
+/* While OPENING, the text so far is white space and perhaps the start of the opening marker.
+ * ANSWER_OPENING is the same for the marker that may open the answer, without the white space. */
+typedef enum { ANSWER, OPENING, REASONING, AFTER_REASONING, ANSWER_OPENING } phase;
 
 struct rp_reply_text {
     const rp_tokenizer *tokenizer;
@@ -117,18 +118,18 @@ static void take_answer(rp_reply_text *reply, const char *bytes, size_t size, rp
     if (keep == best->size) reply->stopped_by = (int)(best - reply->matchers);
 }
 
-/* Passes on what was held back while OPENING, as a part of the next phase. */
-static void end_opening(rp_reply_text *reply, phase next, rp_buffer *out) {
+/* Passes on what was held back in case it was a marker. If it was none, it starts the answer. */
+static void end_opening(rp_reply_text *reply, bool was_marker, rp_buffer *out) {
     const rp_buffer *opening = &reply->opening;
-    for (size_t at = 0, size; next == ANSWER && at < opening->size; at += size) {
+    for (size_t at = 0, size; !was_marker && at < opening->size; at += size) {
         int32_t code;
         size = rp_utf8_decode(opening->data + at, opening->size - at, &code);
         take_answer(reply, opening->data + at, size, out);
     }
-    if (next != ANSWER) rp_buffer_append(out, opening->data, opening->size);
+    if (was_marker) rp_buffer_append(out, opening->data, opening->size);
     out->failed |= opening->failed;
     rp_buffer_free(&reply->opening);
-    reply->phase = next;
+    reply->phase = was_marker && reply->phase == OPENING ? REASONING : ANSWER;
     reply->marker_matched = 0;
 }
 
@@ -141,22 +142,28 @@ static bool follow_marker(rp_reply_text *reply, const rp_marker *marker, char by
     return marker->text[reply->marker_matched] == 0;
 }
 
+static bool is_opening(const rp_reply_text *reply) {
+    return reply->phase == OPENING || reply->phase == ANSWER_OPENING;
+}
+
 static void take_opening(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
     const size_t matched = reply->marker_matched;
+    const bool is_first = reply->phase == OPENING;
     rp_buffer_append(&reply->opening, bytes, size);
-    if (matched == 0 && rp_is_json_space(bytes[0])) return;
-    if (follow_marker(reply, &reply->marks.open, bytes[0])) {
-        end_opening(reply, REASONING, out);
-    } else if (reply->marker_matched <= matched) {
-        end_opening(reply, ANSWER, out);
-    }
+    if (is_first && matched == 0 && rp_is_json_space(bytes[0])) return;
+    const bool is_whole =
+        follow_marker(reply, is_first ? &reply->marks.open : &reply->marks.answer, bytes[0]);
+    if (is_whole || reply->marker_matched <= matched) end_opening(reply, is_whole, out);
 }
 
 static void take_character(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
-    if (reply->phase == AFTER_REASONING && bytes[0] != '\n') reply->phase = ANSWER;
+    if (reply->phase == AFTER_REASONING && bytes[0] != '\n') {
+        reply->phase = reply->marks.answer.text ? ANSWER_OPENING : ANSWER;
+        reply->marker_matched = 0;
+    }
     if (reply->phase == ANSWER) {
         take_answer(reply, bytes, size, out);
-    } else if (reply->phase == OPENING) {
+    } else if (is_opening(reply)) {
         take_opening(reply, bytes, size, out);
     } else {
         rp_buffer_append(out, bytes, size);
@@ -215,7 +222,7 @@ void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed) {
 
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {
     if (reply->phase == OPENING && token == reply->marks.open.control) {
-        end_opening(reply, REASONING, out);
+        end_opening(reply, true, out);
     }
     if (reply->show_control || !rp_tokenizer_is_control(reply->tokenizer, token)) {
         size_t size;
@@ -236,7 +243,7 @@ size_t rp_reply_text_held(const rp_reply_text *reply) {
 
 int rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out) {
     if (reply->partial_size > 0) take_replacement(reply, out);
-    if (reply->phase == OPENING) end_opening(reply, ANSWER, out);
+    if (is_opening(reply)) end_opening(reply, false, out);
     if (reply->stopped_by < 0 && reply->held_size > 0) {
         rp_buffer_append(out, reply->held, reply->held_size);
     }

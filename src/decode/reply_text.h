@@ -25,7 +25,7 @@ void rp_reply_text_free(rp_reply_text **reply);
 void rp_reply_text_drop_space(rp_reply_text *reply);
 
 /* Before the first token: stop strings count only in the answer, which starts after a block of
- * reasoning, if there is one, and after the line breaks that follow the block. */
+ * reasoning, if there is one, and after the line breaks and the marker that follow the block. */
 void rp_reply_text_skip_reasoning(rp_reply_text *reply, rp_reasoning_marks marks);
 
 /* Inside the reasoning, the token that closes it, or comes next in spelling its closing marker.

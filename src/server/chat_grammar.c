@@ -25,15 +25,23 @@ static part marker(const composer *c, rp_marker_kind kind) {
     return token >= 0 ? rp_grammar_token(c->builder, token) : literal(c, text);
 }
 
-static part text_without(const composer *c, rp_marker_kind kind) {
+/* The plain text that counts as the marker, or NULL if only a control token does. */
+static const char *spelling(const composer *c, rp_marker_kind kind) {
     const rp_marker *wanted = &c->format->markers[kind];
-    return rp_grammar_text_without(c->builder, wanted->control >= 0 ? NULL : wanted->text);
+    if (wanted->control < 0) return wanted->text;
+    return kind == RP_CALL_OPEN ? c->format->call_alias : NULL;
+}
+
+static part text_without(const composer *c, rp_marker_kind kind) {
+    return rp_grammar_text_without(c->builder, spelling(c, kind));
 }
 
 static part text_through(const composer *c, rp_marker_kind kind) {
-    const rp_marker *wanted = &c->format->markers[kind];
-    if (wanted->control < 0) return rp_grammar_text_through(c->builder, wanted->text);
-    return RP_SEQUENCE(c->builder, text_without(c, kind), marker(c, kind));
+    const char *text = spelling(c, kind);
+    if (c->format->markers[kind].control < 0) return rp_grammar_text_through(c->builder, text);
+    const part through_token = RP_SEQUENCE(c->builder, text_without(c, kind), marker(c, kind));
+    if (!text) return through_token;
+    return RP_CHOICE(c->builder, through_token, rp_grammar_text_through(c->builder, text));
 }
 
 static part ascii_character(const composer *c, bool (*is_allowed)(char)) {
@@ -134,6 +142,23 @@ static part text_or_bare_call(const composer *c, part function) {
     return RP_CHOICE(b, RP_SEQUENCE(b, start, function, literal(c, "}")), text);
 }
 
+/* Granite writes its marker and an empty list when no function fits. To bar that list would make it
+ * invent a call, and to let the turn end there would leave no answer, so `answer` must follow. */
+static part or_no_calls(const composer *c, part calls, part answer) {
+    if (c->format->syntax != RP_CALLS_ARRAY || !c->format->omits_calls) return calls;
+    const part breaks = rp_grammar_repeat(c->builder, literal(c, "\n"), 0, 2);
+    return RP_CHOICE(c->builder, calls, RP_SEQUENCE(c->builder, literal(c, "[]"), breaks, answer));
+}
+
+/* Text that is not empty and holds no call. Its first byte cannot start a marker. */
+static part some_text(const composer *c) {
+    bool members[256];
+    for (int byte = 0; byte < 256; byte++)
+        members[byte] = !rp_is_json_space((char)byte) && byte != '<';
+    return RP_SEQUENCE(c->builder, rp_grammar_byte(c->builder, members),
+                       text_without(c, RP_CALL_OPEN));
+}
+
 static rp_status compose_answer(const composer *c, const rp_tools *tools, const rp_grammar *json,
                                 part *out, rp_error *err) {
     rp_grammar_builder *b = c->builder;
@@ -146,15 +171,19 @@ static rp_status compose_answer(const composer *c, const rp_tools *tools, const 
     const int32_t most = tools->one_call ? 1 : tools->required ? MAX_REQUIRED_CALLS : MAX_CALLS;
     const bool is_bare = c->format->syntax == RP_CALLS_BARE;
     const part rest = calls_after_marker(c, function, most);
-    const part calls = is_bare ? rest : RP_SEQUENCE(b, marker(c, RP_CALL_OPEN), rest);
+    const part open =
+        c->format->prefers_alias ? literal(c, c->format->call_alias) : marker(c, RP_CALL_OPEN);
+    const part start = is_bare ? literal(c, "") : open;
     if (tools->required) {
-        *out = calls;
+        *out = RP_SEQUENCE(b, start, rest);
     } else if (json) {
-        *out = RP_CHOICE(b, calls, rp_grammar_embed(b, json));
+        const part value = rp_grammar_embed(b, json);
+        *out = RP_CHOICE(b, RP_SEQUENCE(b, start, or_no_calls(c, rest, value)), value);
     } else if (is_bare) {
         *out = text_or_bare_call(c, function);
     } else {
-        *out = RP_CHOICE(b, RP_SEQUENCE(b, text_through(c, RP_CALL_OPEN), rest),
+        const part after_marker = or_no_calls(c, rest, some_text(c));
+        *out = RP_CHOICE(b, RP_SEQUENCE(b, text_through(c, RP_CALL_OPEN), after_marker),
                          text_without(c, RP_CALL_OPEN));
     }
     return RP_OK;

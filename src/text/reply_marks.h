@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     rp_marker open, close;
     bool starts_open; /* the prompt has opened the block */
+    rp_marker answer; /* text that may follow the block, and is no part of the answer it opens */
 } rp_reasoning_marks;
 
 static inline bool rp_is_json_space(char byte) {

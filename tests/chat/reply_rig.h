@@ -12,8 +12,8 @@
 /* As a text's last byte: the model ended its turn. Without it, the reply was cut short. */
 #define END "\7"
 
-/* As the models have them: Qwen's markers and Granite's <response> are text, and the others' are
- * control tokens. */
+/* As the models have them: Qwen's markers and Granite's alias and <response> are text, and the
+ * others' are control tokens. */
 const rp_chat_format *rig_format(rp_call_syntax syntax);
 
 /* With the functions "get" and "get_all". */

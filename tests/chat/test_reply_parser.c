@@ -91,6 +91,19 @@ TEST(mistrals_calls) {
           "text(a) get({}) get_all({`b`: 2})");
 }
 
+TEST(granite_may_spell_its_marker) {
+    check(RP_CALLS_ARRAY, "a<tool_call>[{`name`: `get`, `arguments`: {}}]", "text(a) get({})");
+    check_text(RP_CALLS_ARRAY, "<tool_call>{`name`: `get`, `arguments`: {}}");
+    check_text(RP_CALLS_ARRAY, "<tool_c");
+}
+
+TEST(an_empty_list_of_calls_is_no_text) {
+    check(RP_CALLS_ARRAY, CALLS "[]\n\nNo.", "text(No.)");
+    check(RP_CALLS_ARRAY, "Hm.<tool_call>[]\nNo.", "text(Hm.\nNo.)");
+    check(RP_CALLS_ARRAY, CALLS "[]", "");
+    check_text(RP_CALLS_ARRAY, "[]");
+}
+
 TEST(a_control_token_cannot_be_spelled) {
     rp_reply_form form = rig_form(RP_CALLS_NAMED);
     check_text(RP_CALLS_NAMED, "[THINK][TOOL_CALLS]get[ARGS]{}");
@@ -215,6 +228,8 @@ int main(void) {
         cmocka_unit_test(a_call_that_is_cut_or_broken_keeps_its_text),
         cmocka_unit_test(llamas_calls),
         cmocka_unit_test(mistrals_calls),
+        cmocka_unit_test(granite_may_spell_its_marker),
+        cmocka_unit_test(an_empty_list_of_calls_is_no_text),
         cmocka_unit_test(a_control_token_cannot_be_spelled),
         cmocka_unit_test(the_form_limits_calls),
         cmocka_unit_test(reasoning),

@@ -13,9 +13,10 @@ static const char DEFINITION[] =
     "\"added_tokens\":[{\"content\":\"{\",\"special\":true},{\"content\":\"}\",\"special\":true}],"
     "\"model\":{\"merges\":[],\"vocab\":{\"a\":0,\"b\":1,\"<\":2,\">\":3,\"/"
     "\":4,\"Ċ\":5,\"Ġ\":6}}}";
-static const rp_reasoning_marks SPELLED = {{"<a>", -1}, {"</a>", -1}, false};
-static const rp_reasoning_marks OPENED = {{"<a>", -1}, {"</a>", -1}, true};
-static const rp_reasoning_marks CONTROLS = {{"{", 7}, {"}", 8}, false};
+static const rp_reasoning_marks SPELLED = {.open = {"<a>", -1}, .close = {"</a>", -1}};
+static const rp_reasoning_marks OPENED = {{"<a>", -1}, {"</a>", -1}, true, {NULL, -1}};
+static const rp_reasoning_marks TAGGED = {{"<a>", -1}, {"</a>", -1}, false, {"<b>", -1}};
+static const rp_reasoning_marks CONTROLS = {.open = {"{", 7}, .close = {"}", 8}};
 
 /* `wanted` is the reply's text, followed by "!" if the stop string ended it. */
 static void check(rp_reasoning_marks marks, const char *stop, const char *said,
@@ -58,6 +59,14 @@ TEST(the_markers_and_the_space_around_them_are_no_answer) {
     check(CONTROLS, "}", "{b}b}", "{b}b!");
 }
 
+TEST(the_tag_that_opens_an_answer_is_no_part_of_it) {
+    check(TAGGED, "b", "<a>b</a>\n<b>aba", "<a>b</a>\n<b>a!");
+    check(TAGGED, "<", "<a>b</a><b><b>", "<a>b</a><b>!");
+    check(TAGGED, "b", "<a>b</a><ba", "<a>b</a><!");
+    check(TAGGED, "b", "<a>b</a><b", "<a>b</a><!");
+    check(TAGGED, "b", "<b>", "<!");
+}
+
 TEST(a_reply_without_reasoning_is_all_answer) {
     check(SPELLED, "b", "a<a>b", "a<a>!");
     check(SPELLED, "b", "<<a>b", "<<a>!");
@@ -72,6 +81,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stop_string_passes_over_the_reasoning),
         cmocka_unit_test(the_markers_and_the_space_around_them_are_no_answer),
+        cmocka_unit_test(the_tag_that_opens_an_answer_is_no_part_of_it),
         cmocka_unit_test(a_reply_without_reasoning_is_all_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from support.models import write_tiny_model
 from support.program import Server
+from support.tool_models import byte_tokenizer, write_tool_model
 
 CALL_TEXT = '<tool_call>\n{"name": "now", "arguments": {}}\n</tool_call>'
 ADDED = [
@@ -181,6 +182,19 @@ def test_a_template_whose_switch_is_named_thinking(tmp_path):
     with Server(folder, "--threads", 1) as server:
         on, off = (prompt_size(server, CHAT, enable_thinking=value) for value in (True, False))
     assert on == off + 1
+
+
+@DIALECTS
+def test_granites_answer_comes_without_its_tags(tmp_path, peer_models, path):
+    folder = write_tool_model(tmp_path, "granite", peer_models)
+    tokenizer = byte_tokenizer("granite")
+    pieces = ["<think>~", "^</think><res", "ponse>So.", " On</response>"]
+    tokenizer.add_tokens(pieces)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    tokens = [tokenizer.token_to_id(piece) for piece in pieces]
+    with Server(folder, "--threads", 1) as server:
+        assert reply_to(server, path, tokens)[:2] == ("~^", "So. On")
+        assert reply_to(server, path, tokens, stop=["res", "On"])[:2] == ("~^", "So. ")
 
 
 @pytest.mark.parametrize(

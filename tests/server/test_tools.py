@@ -171,6 +171,7 @@ def test_a_choice_narrows_the_functions_but_not_the_prompt(agent):
 def test_under_auto_a_call_is_valid_once_it_has_begun_and_none_bars_it(agent):
     # The penalty soon brings the tilde below the marker.
     bias = {str(agent.id("~")): 100, str(agent.id(OPENERS[agent.family])): 90}
+    bias[str(agent.id("]"))] = -100  # Granite's list is not to be empty
     fields = {"logit_bias": bias, "temperature": 0, "frequency_penalty": 2}
     fields["parallel_tool_calls"] = False
     said, reason = agent.choice(**fields)
@@ -180,6 +181,43 @@ def test_under_auto_a_call_is_valid_once_it_has_begun_and_none_bars_it(agent):
     fields |= {"tool_choice": "none", "max_tokens": 20, "skip_special_tokens": False}
     said, reason = agent.choice(**fields)
     assert (said["content"], "tool_calls" in said, reason) == ("~" * 20, False, "length")
+
+
+@families("granite")
+def test_granites_empty_list_forces_no_call_and_is_followed_by_an_answer(agent):
+    def choice(**more):
+        wishes = ["<|tool_call|>", "<|end_of_text|>", "]"]
+        bias = {str(agent.id(wish)): 100 - 20 * rank for rank, wish in enumerate(wishes)}
+        return agent.choice(logit_bias=bias, temperature=0, **more)
+
+    said, reason = choice()
+    assert (said["content"], "tool_calls" in said, reason) == ("]", False, "stop")
+    said, reason = choice(response_format=ANSWER)
+    assert (json.loads(said["content"]), reason) == ({"ok": True}, "stop")
+    assert choice(tool_choice=named("wait"))[1] == "tool_calls"
+
+
+@families("granite")
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_granite_3_1_spells_its_marker_and_still_hits(agent, peer_models, tmp_path, choice):
+    folder = write_tool_model(tmp_path, "granite", peer_models)
+    source = (peer_models / "templates" / f"{FAMILIES['granite'][0]}.jinja").read_text()
+    (folder / "chat_template.jinja").write_text(source.replace("only with", "with"))
+    tokenizer = byte_tokenizer("granite")
+    tokenizer.add_tokens(["<tool_call>"])  # so that a bias can make the model spell it
+    tokenizer.save(str(folder / "tokenizer.json"))
+    bias = {str(tokenizer.token_to_id("<tool_call>")): 100, str(agent.id("]")): -100}
+    body = agent.body(tool_choice=choice, logit_bias=bias, parallel_tool_calls=False)
+    with Server(folder, "--threads", 1) as server:
+        first = server.call(CHAT, body)
+        said = first["choices"][0]["message"]
+        loop = [*QUESTION, said, message("tool", "Nobody.")]
+        barred = server.call(
+            CHAT, body | {"messages": loop, "tool_choice": "none", "max_tokens": 3}
+        )
+    check_call(said["tool_calls"][0]["function"])
+    assert said["content"] is None and cached(barred) >= first["usage"]["total_tokens"] - 1
+    assert "<tool_call>" not in barred["choices"][0]["message"]["content"]
 
 
 @families("chatml")
