@@ -72,8 +72,9 @@ rp_row_cost rp_program_row_cost(const rp_program *p, rp_stage stage) {
             cost.products += in * out * (op->linear.mode == RP_LINEAR_GATE ? 2 : 1);
         if (op->kind == RP_OP_EXPERTS) {
             const rp_experts *e = &op->experts;
-            cost.products +=
-                in * (e->n_experts + 1.5 * e->n_used * e->gate_ups[0].matrix.n_columns);
+            const double chosen = 1.5 * in * e->n_used * e->gate_ups[0].matrix.n_columns;
+            cost.products += in * e->n_experts + chosen;
+            cost.unshared += chosen * (e->n_experts - e->n_used) / e->n_experts;
         }
         if (op->kind == RP_OP_ATTEND) cost.attention += 2 * out; /* scores, and then values */
     }

@@ -186,6 +186,8 @@ rp_expert_sizes rp_program_expert_sizes(const rp_program *program);
  * that it sees. */
 typedef struct {
     double products, attention;
+    double
+        unshared; /* of `products`, those in experts that another row is not expected to choose */
 } rp_row_cost;
 
 rp_row_cost rp_program_row_cost(const rp_program *program, rp_stage stage);

@@ -70,13 +70,23 @@ typedef struct {
     double tokens, cost;
 } yield;
 
+/* A pass over the weights is in two parts: those that all rows share, and each row's own experts.
+ */
+static double shared_cost(const rp_token_budget *budget) {
+    return PASS_COST * (1 - budget->unshared);
+}
+
+static double decode_cost(const rp_token_budget *budget, int32_t depth) {
+    return row_cost(budget, depth) + PASS_COST * budget->unshared;
+}
+
 static yield without_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
                             int32_t count) {
-    yield sum = {0, PASS_COST};
+    yield sum = {0, shared_cost(budget)};
     for (const rp_draft_demand *draft = drafts; draft < drafts + count; draft++) {
         if (draft->depth == 0) continue;
         sum.tokens++;
-        sum.cost += row_cost(budget, draft->depth);
+        sum.cost += decode_cost(budget, draft->depth);
     }
     return sum;
 }
@@ -84,7 +94,7 @@ static yield without_drafts(const rp_token_budget *budget, const rp_draft_demand
 bool rp_token_budget_wants_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
                                   int32_t count) {
     const double cost = without_drafts(budget, drafts, count).cost;
-    return cost > DRAFT_MARGIN * (cost - PASS_COST);
+    return cost > DRAFT_MARGIN * (cost - shared_cost(budget));
 }
 
 void rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows,
@@ -97,13 +107,13 @@ void rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows,
         double best_rate = sum.tokens / sum.cost > least ? sum.tokens / sum.cost : least;
         for (rp_draft_demand *draft = drafts; draft < drafts + count; draft++) {
             if (draft->granted == draft->n_proposed) continue;
-            const double rate = draft->chances[draft->granted] / row_cost(budget, draft->depth);
+            const double rate = draft->chances[draft->granted] / decode_cost(budget, draft->depth);
             if (rate <= best_rate) continue;
             best = draft;
             best_rate = rate;
         }
         if (!best) return;
         sum.tokens += best->chances[best->granted++];
-        sum.cost += row_cost(budget, best->depth);
+        sum.cost += decode_cost(budget, best->depth);
     }
 }

@@ -24,6 +24,8 @@ typedef struct {
 typedef struct {
     int32_t max_tokens; /* in a step; at least the number of demands */
     int32_t break_even; /* the depth at which attention costs as much as the products */
+    /* The share of a row's weights that it reads for itself alone: 0, unless there are experts. */
+    double unshared;
 } rp_token_budget;
 
 /* `demands` are in order of age, oldest first. */

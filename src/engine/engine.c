@@ -78,10 +78,14 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     return rp_cache_create(&engine->pages, &engine->cache, err);
 }
 
-static int32_t break_even_depth(const rp_model *model) {
+static rp_token_budget find_budget(const rp_model *model) {
     const rp_row_cost cost = rp_model_row_cost(model);
     const double depth = cost.products / cost.attention;
-    return depth < 1 ? 1 : depth > 1e9 ? 1000000000 : (int32_t)depth;
+    return (rp_token_budget){.max_tokens = rp_runner_max_rows(rp_model_runner(model)),
+                             .break_even = depth < 1     ? 1
+                                           : depth > 1e9 ? 1000000000
+                                                         : (int32_t)depth,
+                             .unshared = cost.unshared / cost.products};
 }
 
 static rp_status index_tokens(rp_engine *engine, rp_error *err) {
@@ -102,7 +106,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     engine->info.context_size = engine->options.context_size;
     engine->info.vocabulary_size = config->spec.vocabulary_size;
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
-    engine->budget = (rp_token_budget){rp_runner_max_rows(runner), break_even_depth(engine->model)};
+    engine->budget = find_budget(engine->model);
 
     int32_t *most = &engine->options.max_sequences;
     if (*most <= 0) *most = DEFAULT_SEQUENCES;

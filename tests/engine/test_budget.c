@@ -40,7 +40,7 @@ TEST(any_step_fits_and_starves_nobody) {
     uint64_t seed = 1;
     for (int trial = 0; trial < 20000; trial++) {
         const rp_token_budget limits = {1 + random_below(&seed, 300),
-                                        1 + random_below(&seed, 9000)};
+                                        1 + random_below(&seed, 9000), 0};
         const int32_t count =
             1 + random_below(&seed, limits.max_tokens < 64 ? limits.max_tokens : 64);
         rp_demand demands[64];
@@ -88,6 +88,16 @@ TEST(sure_drafts_fill_the_step_and_hopeless_ones_get_nothing) {
     assert_int_equal(count_drafts(1, 100, 0.001F, 0), 0);
 }
 
+TEST(a_draft_that_reads_experts_of_its_own_must_be_likelier) {
+    rp_token_budget with_experts = budget;
+    with_experts.unshared = 0.6;
+    const float chances[] = {0.95F, 0.5F};
+    rp_draft_demand dense = {100, 2, chances, 0}, sparse = dense;
+    rp_token_budget_share_drafts(&budget, 1, &dense, 1);
+    rp_token_budget_share_drafts(&with_experts, 1, &sparse, 1);
+    assert_true(0 < sparse.granted && sparse.granted < dense.granted);
+}
+
 TEST(drafts_must_be_likelier_with_depth_and_company) {
     for (int percent = 4; percent <= 100; percent += 4) {
         const float chance = (float)percent / 100;
@@ -109,6 +119,7 @@ int main(void) {
         cmocka_unit_test(a_prefill_shrinks_with_depth_and_beside_streams_but_never_stops),
         cmocka_unit_test(a_short_prompt_overtakes_and_the_oldest_still_moves),
         cmocka_unit_test(sure_drafts_fill_the_step_and_hopeless_ones_get_nothing),
+        cmocka_unit_test(a_draft_that_reads_experts_of_its_own_must_be_likelier),
         cmocka_unit_test(drafts_must_be_likelier_with_depth_and_company),
         cmocka_unit_test(any_step_fits_and_starves_nobody),
     };
