@@ -97,6 +97,11 @@ run_test() {
     timed run_arm
 }
 
+run_weights() {
+    build_tests
+    (cd "$root" && "$python" -m pytest tests/weights/test_real_weights.py "$@")
+}
+
 run_accuracy() {
     build_tests
     "$python" "$root/benchmarks/accuracy.py" "$@"

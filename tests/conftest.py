@@ -7,7 +7,8 @@ from support.media_models import SPEECH_MODEL, VISION_MODEL
 from support.models import SMALL_MODEL, download, write_tiny_model
 from support.program import Server, unavailable
 
-collect_ignore = ["clients"]  # they need the packages that `./dev clients` installs
+# `./dev clients` installs what the first need, and `./dev weights` downloads gigabytes.
+collect_ignore = ["clients", "weights"]
 
 SLOW_FIXTURES = {"small_model", "transformers", "peer_models", "vision_model", "speech_model"}
 

@@ -33,7 +33,8 @@ rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *er
 /* Llama 3's scaling and LongRoPE come as a divisor for each frequency. */
 static rp_status read_divisors(const rp_checkpoint *checkpoint, rp_config *out, rp_error *err) {
     const rp_tensor *tensor = rp_checkpoint_find(checkpoint, out->divisors_tensor);
-    if (!tensor) return RP_OK;
+    if (!tensor && out->spec.attention[0].rope_gain == 0) return RP_OK;
+    if (!tensor) return rp_fail(err, RP_INVALID, "the tensor %s is missing", out->divisors_tensor);
     const int32_t n = out->rotary_size / 2;
     for (int32_t i = 0; i < n; i++) {
         float divisor = 0;

@@ -4,15 +4,16 @@
 
 #include "base/buffer.h"
 
-extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_qwen2, rp_qwen3, rp_gemma3;
-
 static const rp_family *const families[] = {
-    &rp_llama, &rp_mistral, &rp_ministral, &rp_qwen2, &rp_qwen3, &rp_gemma3,
+    &rp_llama,     &rp_mistral, &rp_ministral, &rp_ministral3, &rp_qwen2,       &rp_qwen3,
+    &rp_gemma3,  &rp_smollm3,   &rp_granite,    &rp_phi3,
 };
 
 static const rp_wrapper wrappers[] = {
-    {"mistral3", {&rp_mistral}, RP_SENSE_NONE},     {"gemma3", {&rp_gemma3}, RP_SENSE_NONE},
-    {"idefics3", {&rp_llama}, RP_SENSE_SIGHT},      {"smolvlm", {&rp_llama}, RP_SENSE_SIGHT},
+    {"mistral3", {&rp_mistral, &rp_ministral3}, RP_SENSE_NONE},
+    {"gemma3", {&rp_gemma3}, RP_SENSE_NONE},
+    {"idefics3", {&rp_llama}, RP_SENSE_SIGHT},
+    {"smolvlm", {&rp_llama}, RP_SENSE_SIGHT},
     {"qwen2_audio", {&rp_qwen2}, RP_SENSE_HEARING},
 };
 

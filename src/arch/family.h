@@ -1,5 +1,5 @@
 /* arch/family.h: the architectures that reprise runs. Each has one file in families/, which serves
- * safetensors and GGUF, and one line in family.c. */
+ * safetensors and GGUF, and is listed below and in family.c. */
 #ifndef RP_ARCH_FAMILY_H
 #define RP_ARCH_FAMILY_H
 
@@ -29,6 +29,9 @@ struct rp_family {
     bool gguf_pairs_rows; /* llama.cpp's converter puts the two rows of a RoPE pair side by side */
     bool has_long_rope;   /* RoPE may turn only part of a head, and any scaling is LongRoPE */
 };
+
+extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_ministral3, rp_qwen2, rp_qwen3,
+    rp_gemma3, rp_smollm3, rp_granite, rp_phi3;
 
 /* Both refuse with the list of those that there are. The first also takes a wrapper's type, and
  * gives its usual decoder. */

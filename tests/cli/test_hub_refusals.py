@@ -143,7 +143,7 @@ def test_a_gguf_repository_with_an_empty_config_still_lists_its_tags(hub):
 @pytest.mark.parametrize(
     ("metadata", "words"),
     [
-        ({"general.architecture": "phi3"}, "the architecture 'phi3' is not supported"),
+        ({"general.architecture": "mamba"}, "the architecture 'mamba' is not supported"),
         ({"llama.expert_count": 8}, "'llama.expert_count' is not supported"),
         ({"general.type": "imatrix"}, "'general.type' is 'imatrix'"),
         ({"tokenizer.ggml.pre": "bloom"}, "'bloom', which is not supported"),

@@ -27,6 +27,10 @@ HASHES = {
     "qwen3": "cdbd02fcd63b2b1e",
     "mistral": "085055b6c3230eee",
     "gemma3": "bc6c8178fd988c87",
+    "smollm3": "4092ff52cef3e21d",
+    "granite": "4640bdd445d96c82",
+    "phi3": "d83233a77fdc428d",
+    "ministral3": "92d441648100d8ee",
 }
 SHORT_GEMMA_HASH = "84927f4ffad407f7"
 

@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 
 from support.generate import logprob_rows, post, random_ids
-from support.models import FAMILIES, GEMMA, LLAMA3_ROPE, YARN_ROPE, book, write_tiny_model
+from support.models import (
+    FAMILIES,
+    GEMMA,
+    GRANITE,
+    LLAMA3_ROPE,
+    LONG_ROPE,
+    PHI,
+    YARN_ROPE,
+    book,
+    write_tiny_model,
+)
 from support.program import Server, driver
 
 # A little under llama.cpp's on the same model and passages: see docs/quality.md.
@@ -41,6 +51,15 @@ VARIANTS = {
     "qwen2-windows": {"model_type": "qwen2", "rope_scaling": YARN_ROPE} | LATE_WINDOWS,
     "qwen3-biases": FAMILIES["qwen3"] | {"attention_bias": True} | LATE_WINDOWS,
     "ministral": FAMILIES["mistral"] | {"layer_types": ["full_attention", "sliding_attention"]},
+    "smollm3-yarn": FAMILIES["smollm3"]
+    | {"no_rope_layers": [0, 1, 0, 1], "rope_scaling": YARN_ROPE},
+    "granite-biases": GRANITE | {"attention_bias": True, "mlp_bias": True},
+    "phi3-window": PHI
+    | {"sliding_window": 47, "hidden_size": 96, "intermediate_size": 77}
+    | {"original_max_position_embeddings": 1024, "rope_scaling": LONG_ROPE},
+    "phi3-short": PHI
+    | {"original_max_position_embeddings": 8192, "hidden_size": 96}
+    | {"rope_scaling": LONG_ROPE | {"type": "su", "attention_factor": 0.8}},
     "gemma3-tied": GEMMA | {"tie_word_embeddings": True, "hidden_size": 100, "head_dim": 256},
     "gemma3-by-layer": GEMMA
     | dict.fromkeys(["rope_theta", "rope_local_base_freq", "rope_scaling"])

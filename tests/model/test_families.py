@@ -10,10 +10,12 @@ from tokenizers import Tokenizer
 
 from model.test_against_transformers import largest_error, log_softmax, ours, theirs
 from model.test_rope import drop, feed, run
-from support.generate import random_ids
+from support.generate import generate, random_ids
 from support.models import (
     FAMILIES,
     GEMMA,
+    LONG_ROPE,
+    MINISTRAL_ROPE,
     random_tensors,
     tiny_tokenizer,
     write_safetensors,
@@ -22,6 +24,7 @@ from support.models import (
 from support.program import Server
 
 ONE_LAYER = FAMILIES | {"gemma3-full": GEMMA | {"sliding_window_pattern": 1}}
+ONE_LAYER["smollm3"] = FAMILIES["smollm3"] | {"no_rope_layer_interval": 1}
 
 
 @pytest.mark.parametrize("family", ONE_LAYER)
@@ -41,7 +44,10 @@ def test_a_shifted_sequence_goes_on_like_a_cold_one(transformers, tmp_path, fami
         ("model.language_model.", "lm_head.", "model."),
     ],
 )
-@pytest.mark.parametrize(("wrapper", "family"), [("gemma3", "gemma3"), ("mistral3", "mistral")])
+@pytest.mark.parametrize(
+    ("wrapper", "family"),
+    [("gemma3", "gemma3"), ("mistral3", "mistral"), ("mistral3", "ministral3")],
+)
 def test_the_text_model_beside_an_image_encoder_runs(tmp_path, wrapper, family, body, head, vision):
     plain, wrapped = (write_tiny_model(tmp_path / name, **FAMILIES[family]) for name in "ab")
     config = json.loads((plain / "config.json").read_text())
@@ -56,6 +62,37 @@ def test_the_text_model_beside_an_image_encoder_runs(tmp_path, wrapper, family, 
     write_safetensors(wrapped / "model.safetensors", tensors)
     ids = random_ids(80, 1)
     assert (ours(wrapped, "int8", "u8", ids) == ours(plain, "int8", "u8", ids)).all()
+
+
+@pytest.mark.parametrize(
+    ("family", "change"),
+    [
+        ("smollm3", {"no_rope_layer_interval": 2}),
+        ("granite", {"embedding_multiplier": 1.0}),
+        ("granite", {"attention_multiplier": 0.125}),
+        ("granite", {"residual_multiplier": 1.0}),
+        ("granite", {"logits_scaling": 1.0}),
+        ("phi3", {"rope_scaling": LONG_ROPE | {"attention_factor": 1.0}}),
+        ("phi3", {"rope_scaling": LONG_ROPE | {"long_factor": [1] * 24, "factor": 2.0}}),
+        ("phi3", {"partial_rotary_factor": 0.5, "rope_scaling": None}),
+        ("ministral3", {"rope_scaling": MINISTRAL_ROPE | {"llama_4_scaling_beta": 0.0}}),
+    ],
+)
+def test_a_setting_moves_the_logits_and_the_fingerprint(tmp_path, family, change):
+    """Only config.json changes, so a pack from the first start must not be taken for the second."""
+    folder, results = write_tiny_model(tmp_path, **FAMILIES[family]), []
+    config = json.loads((folder / "config.json").read_text())
+    for settings in config, config | change:
+        (folder / "config.json").write_text(json.dumps(settings))
+        with Server(folder, "-t", 1) as server:
+            fingerprint = server.call("/v1/models")["data"][0]["system_fingerprint"]
+            results.append((fingerprint, generate(server, random_ids(200, 1), 4)))
+    (first, before), (second, after) = results
+    assert first != second
+    assert np.abs(np.array(before.logprobs) - np.array(after.logprobs)).max() > 0.05
+    (folder / "model.safetensors").touch()  # which has it packed again
+    with Server(folder, "-t", 1) as server:
+        assert generate(server, random_ids(200, 1), 4) == after
 
 
 def test_a_token_beyond_the_models_vocabulary_is_text_in_a_chat_and_else_refused(tmp_path):

@@ -47,6 +47,18 @@ def test_each_family_has_the_logits_of_its_folder(tmp_path, variant):
     assert np.array_equal(ours(path, "auto", "u8", IDS), ours(folder, "int8", "u8", IDS))
 
 
+@pytest.mark.parametrize("kind", ["BF16", "Q4_0"])
+def test_fused_queries_keys_and_values_give_the_same_logits(tmp_path, kind):
+    metadata, tensors = tiny_gguf(kind, **VARIANTS["biases"])
+    want = ours(write(tmp_path / "a.gguf", metadata, tensors), "auto", "u8", IDS)
+    for ending in "weight", "bias":
+        parts = [tensors.pop(f"blk.0.attn_{part}.{ending}") for part in "qkv"]
+        rows = np.concatenate([part.data for part in parts])
+        tensors[f"blk.0.attn_qkv.{ending}"] = Tensor(rows, parts[0].kind)
+    fused = write(tmp_path / "b.gguf", metadata, tensors)
+    assert np.array_equal(ours(fused, "auto", "u8", IDS), want)
+
+
 def as_ollama_converts(has_vision):
     """Gemma 3 with the keys of gemma3:4b or gemma3:1b, and the changes that make its folder."""
     changes = GEMMAS["gemma3"] | {"rms_norm_eps": 1e-6}

@@ -8,6 +8,7 @@ import pytest
 
 from support.gguf_files import Tensor, encode, random_blocks, write
 from support.gguf_models import tiny_gguf, write_parts
+from support.models import FAMILIES
 from support.program import reprise
 
 METADATA, TENSORS = tiny_gguf("Q4_0")
@@ -33,6 +34,12 @@ def patched(at, layout, value):
 def changed(metadata=None, tensors=None):
     kept = {name: t for name, t in (TENSORS | (tensors or {})).items() if t is not None}
     return encode(METADATA | (metadata or {}), kept)
+
+
+def of_family(family, keys=None, lacks=None):
+    metadata, tensors = tiny_gguf(**FAMILIES[family])
+    metadata |= {f"{family}.{key}": value for key, value in (keys or {}).items()}
+    return encode(metadata, {name: tensor for name, tensor in tensors.items() if name != lacks})
 
 
 def moved(offset):
@@ -81,6 +88,13 @@ FAULTS = {
     f"{QUERY} is missing": lambda: changed(tensors={QUERY: None}),
     "but the metadata calls for [64, 128]": lambda: changed({"llama.feed_forward_length": 64}),
     "blk.1.attn_k.weight has no place": lambda: changed({"llama.block_count": 1}),
+    "rope_factors_long.weight is missing": lambda: of_family("phi3", lacks="rope_factors_long.weight"),
+    "'phi3.rope.dimension_count' must be even": lambda: of_family("phi3", {"rope.dimension_count": 7}),
+    "'granite.rope.scaling.finetuned' is not": lambda: of_family("granite", {"rope.scaling.finetuned": False}),
+    "'smollm3.attention.sliding_window' is not": lambda: of_family("smollm3", {"attention.sliding_window": 9}),
+    "'qwen2.logit_scale' is not": lambda: of_family("qwen2", {"logit_scale": 2.0}),
+    "'qwen2.attention.sliding_window' is not": lambda: of_family("qwen2", {"attention.sliding_window": 9}),
+    "rms_epsilon' is missing": lambda: of_family("granite", {"attention.layer_norm_rms_epsilon": None}),
     "rope_freqs.weight must hold 32 positive": lambda: changed(
         tensors={"rope_freqs.weight": Tensor(np.zeros(32, np.float32))}
     ),

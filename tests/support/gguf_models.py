@@ -1,14 +1,18 @@
 """The tiny random models as GGUF, laid out as llama.cpp's converter does it."""
 
 import json
+import math
+import re
 
 import numpy as np
-from gguf import MODEL_ARCH, GGMLQuantizationType, get_tensor_name_map, quantize
+from gguf import MODEL_ARCH_NAMES, GGMLQuantizationType, get_tensor_name_map, quantize
 
 from support.gguf_files import Tensor, write
 from support.models import CONTROL_TOKENS, TEMPLATE, TINY_CONFIG, random_tensors, tiny_tokenizer
 
-ARCHITECTURES = {"mistral": "llama", "gemma3_text": "gemma3"}
+ARCHITECTURES = {"mistral": "llama", "gemma3_text": "gemma3", "ministral3": "mistral3"}
+ARCHITECTURES["qwen3_moe"] = "qwen3moe"
+PAIRS_ROWS = {"llama", "smollm3", "granite", "granitemoe", "mistral3"}
 
 
 def vocabulary():
@@ -33,6 +37,21 @@ def llama3_divisors(rope, theta, head):
     return (1 / ((1 - kept) / rope["factor"] + kept)).astype(np.float32)
 
 
+def with_experts_stacked(tensors):
+    """One tensor for all gates of a layer's experts, one for their ups, and one for their downs."""
+    result, stacks = {}, {}
+    for name, values in tensors.items():
+        layer, is_fused, _ = name.partition("block_sparse_moe.input_linear")
+        if is_fused:
+            for part, half in zip(["gate", "up"], np.split(values, 2, axis=1), strict=True):
+                result[f"{layer}mlp.experts.{part}_proj.weight"] = half
+        elif ".experts." in name:
+            stacks.setdefault(re.sub(r"experts\.\d+", "experts", name), []).append(values)
+        else:
+            result[name] = values
+    return result | {name: np.stack(each) for name, each in stacks.items()}
+
+
 def tiny_gguf(kind="F32", **changes):
     """The metadata and the tensors of write_tiny_model(**changes). `kind` is the matrices' type."""
     config = TINY_CONFIG | changes
@@ -53,24 +72,42 @@ def tiny_gguf(kind="F32", **changes):
         "attention.sliding_window_pattern": config.get("sliding_window_pattern"),
         "rope.freq_base": config["rope_theta"],
         "rope.freq_base_swa": config.get("rope_local_base_freq"),
+        "expert_count": config.get("num_local_experts"),
+        "expert_used_count": config.get("num_experts_per_tok"),
+        "expert_feed_forward_length": config.get("moe_intermediate_size"),
+        "embedding_scale": config.get("embedding_multiplier"),
+        "attention.scale": config.get("attention_multiplier"),
+        "residual_scale": config.get("residual_multiplier"),
+        "logit_scale": config.get("logits_scaling"),
+        "attention.temperature_scale": rope.get("llama_4_scaling_beta"),
+        "rope.scaling.yarn_log_multiplier": rope.get("mscale_all_dim"),
+        "rope.dimension_count": int(head * config.get("partial_rotary_factor", 1)),
     }
     tensors = {}
     if rope.get("rope_type") == "llama3":
         tensors["rope_freqs.weight"] = Tensor(llama3_divisors(rope, config["rope_theta"], head))
+    elif "long_factor" in rope:
+        original = config["original_max_position_embeddings"]
+        stretch = rope.get("factor", config["max_position_embeddings"] / original)
+        own["rope.scaling.original_context_length"] = original
+        own["rope.scaling.attn_factor"] = math.sqrt(1 + math.log(stretch, original))
+        for length in "long", "short":
+            tensors[f"rope_factors_{length}.weight"] = Tensor(np.float32(rope[f"{length}_factor"]))
     elif rope:
         own["rope.scaling.type"] = rope["rope_type"]
         own["rope.scaling.factor"] = rope["factor"]
         own["rope.scaling.original_context_length"] = rope.get("original_max_position_embeddings")
 
-    names = get_tensor_name_map(MODEL_ARCH[name.upper()], config["num_hidden_layers"])
-    for source, values in random_tensors(config).items():
-        if name == "llama" and ("q_proj" in source or "k_proj" in source):
+    architecture = next(key for key, value in MODEL_ARCH_NAMES.items() if value == name)
+    names = get_tensor_name_map(architecture, config["num_hidden_layers"])
+    for source, values in with_experts_stacked(random_tensors(config)).items():
+        if name in PAIRS_ROWS and ("q_proj" in source or "k_proj" in source):
             halves = values.reshape(-1, 2, head // 2, *values.shape[1:])
             values = halves.swapaxes(1, 2).reshape(values.shape)
         if name == "gemma3" and source.endswith("norm.weight"):
             values = values + 1
-        stored = kind if values.ndim == 2 else "F32"
         target = names.get_name(source, try_suffixes=(".weight", ".bias"))
+        stored = "F32" if values.ndim == 1 or "ffn_gate_inp" in target else kind
         tensors[target] = Tensor(quantize(values, GGMLQuantizationType[stored]), stored)
     metadata = {"general.architecture": name} | {f"{name}.{k}": v for k, v in own.items()}
     return metadata | vocabulary(), tensors

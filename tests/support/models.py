@@ -52,12 +52,33 @@ GEMMA = {
     "rope_local_base_freq": 100.0,
     "rope_scaling": {"rope_type": "linear", "factor": 8.0},
 }
+GRANITE = {
+    "model_type": "granite",
+    "embedding_multiplier": 0.7,
+    "attention_multiplier": 0.09,
+    "residual_multiplier": 0.3,
+    "logits_scaling": 1.3,
+    "rms_norm_eps": 0.01,  # large, since the residual's multiplier goes into it
+}
+EXPERTS = {"num_local_experts": 8, "num_experts_per_tok": 3}
+LONG_ROPE = {
+    "type": "longrope",
+    "short_factor": [1 + i / 16 for i in range(24)],
+    "long_factor": [1 + i * i / 8 for i in range(24)],
+}
+PHI = {"model_type": "phi3", "pad_token_id": 0, "original_max_position_embeddings": 64}
+MINISTRAL_ROPE = YARN_ROPE | {"factor": 256.0, "original_max_position_embeddings": 32}
+MINISTRAL_ROPE |= {"mscale": 1.0, "mscale_all_dim": 2.0, "llama_4_scaling_beta": 0.125}
 # Changes to TINY_CONFIG that make one model of each family but Llama.
 FAMILIES = {
     "qwen2": {"model_type": "qwen2"},
     "qwen3": {"model_type": "qwen3", "head_dim": 128, "num_attention_heads": 4},
     "mistral": {"model_type": "mistral", "sliding_window": 70, "head_dim": 32},
     "gemma3": GEMMA,
+    "smollm3": {"model_type": "smollm3", "num_hidden_layers": 4, "hidden_size": 96, "pad_token_id": 0},
+    "granite": GRANITE,
+    "phi3": PHI | {"partial_rotary_factor": 0.75, "rope_scaling": LONG_ROPE | {"factor": 2.0}},
+    "ministral3": {"model_type": "ministral3", "head_dim": 32, "rope_scaling": MINISTRAL_ROPE},
 }
 
 
@@ -118,6 +139,7 @@ def random_tensors(config, seed=0):
     is_gemma = config["model_type"] == "gemma3_text"
     if is_gemma:  # which multiplies them by the root of their size
         tensors["model.embed_tokens.weight"] /= 2
+    n_experts = config.get("num_local_experts")
     attention_bias, mlp_bias = config.get("attention_bias"), config.get("mlp_bias")
     heads_bias = attention_bias or config["model_type"] == "qwen2"
 
@@ -129,6 +151,22 @@ def random_tensors(config, seed=0):
         if bias:
             tensors[f"{name}.bias"] = values((rows,), 0.25)
 
+    def feed_forward(name, size):
+        linear(f"{name}.gate_proj", size, hidden, mlp_bias)
+        linear(f"{name}.up_proj", size, hidden, mlp_bias)
+        linear(f"{name}.down_proj", hidden, size, mlp_bias, 0.5)
+
+    def stacked_experts(name):
+        linear(f"{name}.router.layer", n_experts, hidden, None, 2.0)
+        for part, rows, columns in ("input", 2 * inner, hidden), ("output", hidden, inner):
+            tensors[f"{name}.{part}_linear.weight"] = values(
+                (n_experts, rows, columns), columns**-0.5
+            )
+
+    def fuse(prefix, name, *parts):
+        rows = [tensors.pop(f"{prefix}.{part}.weight") for part in parts]
+        tensors[f"{prefix}.{name}.weight"] = np.concatenate(rows)
+
     for index in range(config["num_hidden_layers"]):
         layer = f"model.layers.{index}"
         norm(f"{layer}.input_layernorm")
@@ -137,15 +175,23 @@ def random_tensors(config, seed=0):
         linear(f"{layer}.self_attn.v_proj", keys, hidden, heads_bias)
         linear(f"{layer}.self_attn.o_proj", hidden, queries, attention_bias)
         norm(f"{layer}.post_attention_layernorm")
-        linear(f"{layer}.mlp.gate_proj", inner, hidden, mlp_bias)
-        linear(f"{layer}.mlp.up_proj", inner, hidden, mlp_bias)
-        linear(f"{layer}.mlp.down_proj", hidden, inner, mlp_bias, 0.5)
-        if is_gemma or config["model_type"] == "qwen3":
+        if config["model_type"] == "granitemoe":
+            stacked_experts(f"{layer}.block_sparse_moe")
+        elif n_experts and index not in config.get("mlp_only_layers", []):
+            linear(f"{layer}.mlp.gate", n_experts, hidden, None, 2.0)
+            for expert in range(n_experts):
+                feed_forward(f"{layer}.mlp.experts.{expert}", config["moe_intermediate_size"])
+        else:
+            feed_forward(f"{layer}.mlp", inner)
+        if is_gemma or config["model_type"].startswith("qwen3"):
             norm(f"{layer}.self_attn.q_norm", head)
             norm(f"{layer}.self_attn.k_norm", head)
         if is_gemma:
             norm(f"{layer}.pre_feedforward_layernorm")
             norm(f"{layer}.post_feedforward_layernorm")
+        if config["model_type"] == "phi3":
+            fuse(f"{layer}.self_attn", "qkv_proj", "q_proj", "k_proj", "v_proj")
+            fuse(f"{layer}.mlp", "gate_up_proj", "gate_proj", "up_proj")
     norm("model.norm")
     if not config["tie_word_embeddings"]:
         linear("lm_head", config["vocab_size"], hidden, None, 2.0)

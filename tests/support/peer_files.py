@@ -31,9 +31,9 @@ def download(scratch):
     return scratch / f"{NAME}.tar.gz"
 
 
-def unpack(archive, folder):
+def unpack(archive, folder, part):
     assert hashlib.sha256(archive.read_bytes()).hexdigest() == SHA256, f"{archive} is damaged"
-    prefix = f"{NAME}/vendor/llama.cpp/models/"
+    prefix = f"{NAME}/vendor/llama.cpp/{part}"
     with tarfile.open(archive, "r|gz") as members:
         for member in members:
             if member.isfile() and member.name.startswith(prefix):
@@ -42,17 +42,26 @@ def unpack(archive, folder):
                 path.write_bytes(members.extractfile(member).read())
 
 
-def fetch():
+def fetch(label="models", part="models/"):
     """Returns the folder. It appears whole, so several processes may call at once."""
-    folder = CACHE / f"{NAME}-models"
+    folder = CACHE / f"{NAME}-{label}"
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as name:
             scratch = Path(name)
-            unpack(download(scratch), scratch / "models")
+            unpack(download(scratch), scratch / label, part)
             try:
-                (scratch / "models").rename(folder)
+                (scratch / label).rename(folder)
             except OSError:
                 if not folder.exists():
                     raise
     return folder
+
+
+def fetch_converter():
+    """llama.cpp's script that makes GGUF files. It finds sentencepiece beside itself."""
+    folder = fetch("source", "")
+    if not (folder / "sentencepiece").exists():
+        command = [sys.executable, "-m", "pip", "install", "-q", "--target", folder]
+        subprocess.run([*command, "sentencepiece==0.2.1"], check=True)
+    return folder / "convert_hf_to_gguf.py"

@@ -19,6 +19,9 @@ TEKKEN = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+GPT_4O = TEKKEN.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+for ending in "+", "*":
+    GPT_4O = GPT_4O.replace(f"{LOWER}{ending}|", f"{LOWER}{ending}(?i:'s|'t|'re|'ve|'m|'ll|'d)?|")
 SCRIPTS = [
     "Größe, naïve café, Ærøskøbing; cafe\u0301 Vie\u0323\u0302t Vie\u0302\u0323t \u212b \u2126",
     "Съешь же ещё этих мягких булок. Ξεσκεπάζω την ψυχοφθόρα βδελυγμία.",

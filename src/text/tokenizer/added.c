@@ -99,6 +99,12 @@ rp_status rp_added_from_ids(rp_added *added, const rp_tokens *ids, const rp_voca
     return RP_OK;
 }
 
+void rp_added_strip_after(rp_added *added, int32_t first) {
+    for (size_t i = 0; i < added->raw.count; i++) {
+        added->raw.tokens[i].rstrip = added->raw.tokens[i].id >= first;
+    }
+}
+
 static void free_set(rp_added_set *set) {
     for (size_t i = 0; i < set->count; i++) rp_free(set->tokens[i].text);
     rp_free(set->tokens);

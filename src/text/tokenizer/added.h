@@ -30,6 +30,9 @@ rp_status rp_added_load(rp_added *added, const rp_json *list, const rp_normalize
 /* The same for tokens that the vocabulary has already. They are matched as they are. */
 rp_status rp_added_from_ids(rp_added *added, const rp_tokens *ids, const rp_vocabulary *vocabulary,
                             rp_error *err);
+
+/* Has each of those tokens whose id is at least `first` take the white space after it. */
+void rp_added_strip_after(rp_added *added, int32_t first);
 void rp_added_free(rp_added *added);
 
 /* Starts as {.set = set, .text = text}. */

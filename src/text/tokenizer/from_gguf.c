@@ -163,6 +163,18 @@ static rp_status add_frame(const loader *l, const char *key, bool is_wanted, int
     return side->failed ? rp_no_memory(err) : RP_OK;
 }
 
+/* Phi-3's own tokens follow Llama 2's 32,000 and <|endoftext|>. Its tokenizer.json has them take
+ * the white space after them, which a GGUF cannot say. */
+static rp_status strip_as_phi3(const loader *l, rp_error *err) {
+    enum { FIRST_OWN_TOKEN = 32001 };
+    rp_gguf_string architecture = {0};
+    RP_TRY(rp_gguf_field_string(l->file, "general.architecture", &architecture, err));
+    if (rp_gguf_equals(architecture, "phi3") && l->tokenizer->vocabulary.of_characters) {
+        rp_added_strip_after(&l->tokenizer->added, FIRST_OWN_TOKEN);
+    }
+    return RP_OK;
+}
+
 static rp_status load(loader *l, const rp_json *definition, bool adds_bos, rp_error *err) {
     rp_tokenizer *t = l->tokenizer;
     RP_TRY(rp_stages_begin(t, definition, err));
@@ -170,6 +182,7 @@ static rp_status load(loader *l, const rp_json *definition, bool adds_bos, rp_er
     RP_TRY(read_keys(l, err));
     const rp_status status = put_tokens(l, err);
     RP_TRY(rp_error_context(err, status, "'" KEY("tokens") "'"));
+    RP_TRY(strip_as_phi3(l, err));
     RP_TRY(rp_bpe_load(&t->bpe, rp_json_get(definition, "model"), &t->vocabulary, err));
     if (is_token(l, l->unknown)) t->bpe.unknown_id = l->unknown;
     RP_TRY(load_merges(l, err));

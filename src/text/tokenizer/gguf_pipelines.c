@@ -17,9 +17,12 @@ typedef struct {
 #define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
 #define LEAD "[^\\r\\n\\p{L}\\p{N}]?"
 
-static const char TEKKEN_PATTERN[] =
-    LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\p{N}"
-               "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+";
+#define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+#define REST "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+
+static const char TEKKEN_PATTERN[] = LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\p{N}" REST;
+static const char GPT_4O_PATTERN[] = LEAD UPPER "*" LOWER "+" CONTRACTION "|" LEAD UPPER "+" LOWER
+                                                "*" CONTRACTION "|\\p{N}{1,3}" REST;
 
 static const byte_pipeline PIPELINES[] = {
     {{"default", "gpt-2", "phi-2"}, .pattern = rp_gpt2_pattern},
@@ -32,6 +35,18 @@ static const byte_pipeline PIPELINES[] = {
     {{"smaug-bpe", "dbrx"}, .pattern = rp_llama3_pattern},
     {{"qwen2", "deepseek-r1-qwen", "megrez"}, .pattern = rp_qwen2_pattern, .nfc = true},
     {{"tekken", "pixtral"}, .pattern = TEKKEN_PATTERN, .ignore_merges = true, .adds_bos = true},
+    {{"gpt-4o"}, .pattern = GPT_4O_PATTERN},
+};
+
+/* The converter picks a name by how one sample is split. These architectures get the name of a
+ * tokenizer that differs from their own tokenizer.json on other texts. */
+static const struct {
+    const char *architecture;
+    byte_pipeline pipeline;
+} MISNAMED[] = {
+    {"granite", {{"refact"}, .pattern = rp_gpt2_pattern}},
+    {"granitemoe", {{"refact"}, .pattern = rp_gpt2_pattern}},
+    {"smollm3", {{"smaug-bpe"}, .pattern = rp_llama3_pattern, .ignore_merges = true}},
 };
 
 /* Older files name no pre-tokenizer, and some converters write "default" for one
@@ -61,7 +76,8 @@ static rp_status recognize_vocabulary(const rp_gguf *file, rp_gguf_string *name,
     return RP_OK;
 }
 
-static rp_status find_pipeline(const rp_gguf *file, const byte_pipeline **out, rp_error *err) {
+static rp_status find_pipeline(const rp_gguf *file, rp_gguf_string architecture,
+                               const byte_pipeline **out, rp_error *err) {
     rp_gguf_string wanted = {0};
     RP_TRY(rp_gguf_field_string(file, "tokenizer.ggml.pre", &wanted, err));
     if (wanted.size == 0 || rp_gguf_equals(wanted, "default")) {
@@ -72,6 +88,13 @@ static rp_status find_pipeline(const rp_gguf *file, const byte_pipeline **out, r
         rp_log(RP_LOG_WARNING, "the GGUF file has no 'tokenizer.ggml.pre', so text is split as for "
                                "GPT-2, which may worsen replies; a newer conversion has it");
         return RP_OK;
+    }
+    for (size_t i = 0; i < RP_COUNT(MISNAMED); i++) {
+        if (rp_gguf_equals(architecture, MISNAMED[i].architecture) &&
+            rp_gguf_equals(wanted, MISNAMED[i].pipeline.names[0])) {
+            *out = &MISNAMED[i].pipeline;
+            return RP_OK;
+        }
     }
     rp_buffer known = {0};
     bool is_found = false;
@@ -119,20 +142,19 @@ static void write_sentencepiece(bool has_prefix, rp_buffer *out) {
 
 rp_status rp_gguf_pipeline(const rp_gguf *file, rp_json **out, bool *adds_bos, rp_error *err) {
     *out = NULL;
-    rp_gguf_string model = {0};
+    rp_gguf_string model = {0}, architecture = {0};
+    RP_TRY(rp_gguf_field_string(file, "general.architecture", &architecture, err));
     RP_TRY(rp_gguf_field_string(file, "tokenizer.ggml.model", &model, err));
     if (!model.data) return rp_fail(err, RP_INVALID, "'tokenizer.ggml.model' is missing");
     rp_buffer text = {0};
     if (rp_gguf_equals(model, "llama")) {
-        rp_gguf_string architecture = {0};
-        RP_TRY(rp_gguf_field_string(file, "general.architecture", &architecture, err));
         bool has_prefix = !rp_gguf_equals(architecture, "gemma3"); /* Ollama omits the key */
         RP_TRY(rp_gguf_field_bool(file, "tokenizer.ggml.add_space_prefix", &has_prefix, err));
         write_sentencepiece(has_prefix, &text);
         *adds_bos = true;
     } else if (rp_gguf_equals(model, "gpt2")) {
         const byte_pipeline *pipeline;
-        RP_TRY(find_pipeline(file, &pipeline, err));
+        RP_TRY(find_pipeline(file, architecture, &pipeline, err));
         write_byte_level(pipeline, &text);
         *adds_bos = pipeline->adds_bos;
     } else {

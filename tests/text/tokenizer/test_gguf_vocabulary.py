@@ -64,6 +64,19 @@ def test_gemma_has_no_prefix_space_unless_it_says_so(tmp_path):
     assert run(path, "encode", ["ab"])[0].tolist() == [AB]
 
 
+@pytest.mark.parametrize(
+    ("architecture", "pre", "text", "usual", "own"),
+    [("granite", "refact", " 1", [2, 7], [8]), ("smollm3", "smaug-bpe", "ba", [1, 0], [4])],
+)
+def test_a_family_keeps_its_own_pipeline(tmp_path, architecture, pre, text, usual, own):
+    keys = GPT2 | {"pre": pre, "tokens": [*GPT2["tokens"], "1", "Ġ1"], "merges": ["Ġ 1"]}
+    keys["token_type"] = [*GPT2["token_type"], NORMAL, NORMAL]
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+    for name, ids in ("llama", usual), (architecture, own):
+        path = gguf_files.write(tmp_path / "m.gguf", metadata | {"general.architecture": name})
+        assert run(path, "encode", [text])[0].tolist() == ids
+
+
 def test_a_tokens_bytes_follow_its_type(tmp_path):
     ours = [token.tobytes() for token in run(write(tmp_path, LLAMA), "bytes", (), "B")]
     assert ours[:4] == [b"<unk>", b"<s>", b"</s>", b"\0"]

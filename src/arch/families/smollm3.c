@@ -1,0 +1,43 @@
+/* SmolLM3: Llama, but every fourth layer has no RoPE. */
+#include "arch/attention.h"
+#include "arch/family.h"
+
+/* Despite its name, `no_rope_layers` has a 1 for each layer that has RoPE. */
+static rp_status choose_layers(rp_settings *settings, rp_spec *spec) {
+    const rp_json *flags = NULL;
+    int32_t interval = 4;
+    RP_TRY(
+        rp_setting_int(settings, RP_JSON_KEY("no_rope_layer_interval"), 1, INT32_MAX, &interval));
+    RP_TRY(rp_json_field(settings->json, "no_rope_layers", RP_JSON_ARRAY, &flags, settings->err));
+    for (int32_t i = 0; i < spec->n_layers; i++) {
+        int64_t has_rope = (i + 1) % interval != 0;
+        if (flags && !rp_json_int(rp_json_at(flags, (size_t)i), &has_rope)) {
+            return rp_fail(settings->err, RP_INVALID,
+                           "'no_rope_layers' must have a 0 or a 1 for each of the %d layers",
+                           spec->n_layers);
+        }
+        spec->layers[i].attention = has_rope == 0;
+    }
+    return RP_OK;
+}
+
+static rp_status describe(rp_settings *settings, rp_config *config) {
+    rp_spec *spec = &config->spec;
+    rp_attention_plan plan;
+    RP_TRY(rp_setting_expect(settings, RP_JSON_KEY("use_sliding_window"), false));
+    RP_TRY(rp_describe_attention_bias(settings, spec));
+    RP_TRY(rp_setting_bool(settings, RP_JSON_KEY("mlp_bias"), &spec->ffn_bias));
+    RP_TRY(rp_attention_read(settings, config, &plan));
+    rp_attention_describe(&plan, config);
+    /* The second kind turns nothing, and so lacks YaRN's factor too. */
+    spec->attention[spec->n_attention_kinds++].score_scale = 1 / plan.score_divisor;
+    return choose_layers(settings, spec);
+}
+
+const rp_family rp_smollm3 = {
+    .model_type = "smollm3",
+    .gguf_name = "smollm3",
+    .defaults = {36, 2048, 11008, 128256, 16, 4, 0, 32768, 128001, 2e6, 1e-6F, true},
+    .describe = describe,
+    .gguf_pairs_rows = true,
+};

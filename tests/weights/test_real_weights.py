@@ -1,0 +1,88 @@
+"""Published models of several gigabytes, from safetensors and from GGUF. `./dev weights` runs this.
+
+It needs 14 GB of memory, and 30 GB of disk. With -s it prints the distances from transformers."""
+
+import gc
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+from model.test_against_transformers import divergence, largest_error, ours, theirs
+from support import peer_files
+from support.generate import SEEDED, generate
+from support.models import book, download
+from support.program import Server
+from support.token_ids import SCRIPTS, check_ids, code, random_texts
+
+MODELS = [
+    "HuggingFaceTB/SmolLM3-3B",
+    "ibm-granite/granite-3.3-2b-instruct",
+]
+QUESTION = [
+    {"role": "system", "content": "Answer in one word. /no_think"},
+    {"role": "user", "content": "What is the capital of France?"},
+]
+
+
+@pytest.fixture(scope="module", params=MODELS, ids=lambda name: name.split("/")[1])
+def folder(request):
+    return download(request.param)
+
+
+@pytest.fixture(scope="module")
+def passage(transformers, folder):
+    """Some tokens of the book, and the log-probabilities that transformers gives after each."""
+    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(book()[20000:22000]).ids[:128]
+    want = theirs(transformers, folder, ids)
+    gc.collect()
+    return ids, want
+
+
+@pytest.fixture(scope="module", params=["safetensors", "gguf"])
+def model(request, folder, tmp_path_factory):
+    """Its GGUF file and its packed weights are deleted afterwards."""
+    scratch, path = tmp_path_factory.mktemp("weights"), folder
+    if request.param == "gguf":
+        path = scratch / "model.gguf"
+        command = [sys.executable, peer_files.fetch_converter(), folder, "--outtype", "bf16"]
+        subprocess.run([*command, "--outfile", path], check=True, capture_output=True)
+    yield path
+    shutil.rmtree(scratch)
+    shutil.rmtree(Path(os.environ["XDG_CACHE_HOME"]) / "reprise", ignore_errors=True)
+
+
+def test_logits_match_those_of_transformers(passage, model):
+    ids, want = passage
+    exact, usual = ours(model, "f16", "f16", ids), ours(model, "auto", "u8", ids)
+    errors = np.array([largest_error(want[i : i + 1], exact[i : i + 1]) for i in range(len(ids))])
+    print(f"\nf16: largest error {errors.max():.4f}, median {np.median(errors):.4f}, ", end="")
+    print(f"KL {divergence(want, exact):.2g}; defaults: KL {divergence(want, usual):.2g}")
+    assert np.median(errors) < 0.01 and divergence(want, exact) < 1e-4
+    assert divergence(want, usual) < 0.01
+
+
+def test_text_becomes_the_same_tokens(folder, model):
+    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    check_ids(
+        model, [book()[:100000], code(), *SCRIPTS, *random_texts(200, 0)], reference=reference
+    )
+
+
+def test_it_chats_and_hits_give_the_cold_bits(transformers, folder, model):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    text = tokenizer.apply_chat_template(QUESTION, tokenize=False, add_generation_prompt=True)
+    chat = {"messages": QUESTION, "max_tokens": 12, "temperature": 0}
+    with Server(model, "-t", 2, "--cache-size", "1G") as server:
+        prompt = server.call("/tokenize", {"messages": QUESTION})["tokens"]
+        assert prompt == tokenizer.encode(text, add_special_tokens=False)
+        (choice,) = server.call("/v1/chat/completions", chat)["choices"]
+        assert "Paris" in choice["message"]["content"] and choice["finish_reason"] == "stop"
+        longer = prompt[:-5] + tokenizer.encode(book()[20000:20300], add_special_tokens=False)
+        hit, cold = (generate(server, longer, 6, SEEDED, reuse=how) for how in ("exact", "off"))
+    assert (hit.cached, cold.cached) == (len(prompt) - 5, 0) and hit.bits == cold.bits
