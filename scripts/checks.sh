@@ -99,7 +99,7 @@ run_test() {
 
 run_weights() {
     build_tests
-    (cd "$root" && "$python" -m pytest tests/weights/test_real_weights.py "$@")
+    (cd "$root" && "$python" -m pytest tests/weights "$@")
 }
 
 run_accuracy() {

@@ -40,18 +40,14 @@ void rp_attention_describe(const rp_attention_plan *plan, rp_config *config) {
     config->spec.attention[0] = make_kind(config, plan, &plan->rope);
 }
 
-static rp_status check_count(const rp_settings *s, const char *key, size_t count,
-                             const rp_spec *spec) {
-    if (count == (size_t)spec->n_layers) return RP_OK;
-    return rp_fail(s->err, RP_INVALID, "'%s' has %zu entries for %d layers", key, count,
-                   spec->n_layers);
-}
-
 static rp_status read_layer_types(const rp_settings *s, rp_spec *spec) {
     const rp_json *types = NULL;
     RP_TRY(rp_json_field(s->json, "layer_types", RP_JSON_ARRAY, &types, s->err));
     if (!types) return RP_OK;
-    RP_TRY(check_count(s, "layer_types", rp_json_count(types), spec));
+    if (rp_json_count(types) != (size_t)spec->n_layers) {
+        return rp_fail(s->err, RP_INVALID, "'layer_types' has %zu entries for %d layers",
+                       rp_json_count(types), spec->n_layers);
+    }
     for (int32_t i = 0; i < spec->n_layers; i++) {
         const rp_json *type = rp_json_at(types, (size_t)i);
         spec->layers[i].attention = rp_json_equals(type, "sliding_attention");
@@ -73,19 +69,16 @@ static void follow_rule(int32_t first, int32_t period, rp_spec *spec) {
 
 /* A GGUF gives a period, or a flag for each layer. */
 static rp_status read_gguf_pattern(rp_settings *s, int32_t period, rp_spec *spec) {
-    const char *key = rp_setting_name(s, RP_GGUF_KEY("attention.sliding_window_pattern"));
-    const rp_gguf_entry *entry = rp_gguf_find(s->gguf, key);
+    const rp_key key = RP_GGUF_KEY("attention.sliding_window_pattern");
+    const rp_gguf_entry *entry = rp_gguf_find(s->gguf, rp_setting_name(s, key));
     if (!entry || !entry->is_array) {
-        RP_TRY(rp_gguf_field_int(s->gguf, key, 0, INT32_MAX, &period, s->err));
+        RP_TRY(rp_setting_int(s, key, 0, INT32_MAX, &period));
         follow_rule(0, period, spec);
         return RP_OK;
     }
-    rp_gguf_array flags = {0};
-    RP_TRY(rp_gguf_field_ints(s->gguf, key, &flags, s->err));
-    RP_TRY(check_count(s, key, flags.count, spec));
-    for (int32_t i = 0; i < spec->n_layers; i++) {
-        spec->layers[i].attention = rp_gguf_int_at(&flags, (size_t)i) != 0;
-    }
+    bool slides[RP_MAX_LAYERS] = {0};
+    RP_TRY(rp_setting_flags(s, key, spec->n_layers, slides));
+    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].attention = slides[i];
     return RP_OK;
 }
 

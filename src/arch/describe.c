@@ -109,3 +109,16 @@ rp_status rp_describe_attention_bias(rp_settings *s, rp_spec *spec) {
     spec->output_bias = spec->heads_bias;
     return RP_OK;
 }
+
+rp_status rp_read_experts(rp_settings *s, rp_ffn_spec *ffn) {
+    const rp_key all = {"num_local_experts", "expert_count"};
+    const rp_key used = {"num_experts_per_tok", "expert_used_count"};
+    RP_TRY(rp_setting_require(s, RP_GGUF_KEY(all.gguf)));
+    RP_TRY(rp_setting_require(s, RP_GGUF_KEY(used.gguf)));
+    RP_TRY(rp_setting_int(s, RP_JSON_KEY("num_experts"), 1, RP_MAX_EXPERTS, &ffn->n_experts));
+    RP_TRY(rp_setting_int(s, all, 1, RP_MAX_EXPERTS, &ffn->n_experts));
+    RP_TRY(rp_setting_int(s, used, 1, RP_MAX_USED_EXPERTS, &ffn->n_used));
+    if (ffn->n_used <= ffn->n_experts) return RP_OK;
+    return rp_fail(s->err, RP_INVALID, "'%s' is %d, but there are only %d experts",
+                   rp_setting_name(s, used), ffn->n_used, ffn->n_experts);
+}

@@ -6,7 +6,7 @@
 
 static const rp_family *const families[] = {
     &rp_llama,     &rp_mistral, &rp_ministral, &rp_ministral3, &rp_qwen2,       &rp_qwen3,
-    &rp_gemma3,  &rp_smollm3,   &rp_granite,    &rp_phi3,
+    &rp_qwen3_moe, &rp_gemma3,  &rp_smollm3,   &rp_granite,    &rp_granite_moe, &rp_phi3,
 };
 
 static const rp_wrapper wrappers[] = {
@@ -24,28 +24,33 @@ const rp_wrapper *rp_wrapper_find(const char *model_type) {
     return NULL;
 }
 
+static const char *name_of(const rp_family *family, bool in_gguf) {
+    return in_gguf ? family->gguf_name : family->model_type;
+}
+
 static rp_status find(rp_gguf_string name, bool in_gguf, const rp_family **out, rp_error *err) {
-    rp_buffer known = {0};
-    *out = NULL;
     for (size_t i = 0; i < RP_COUNT(families); i++) {
-        const char *own = in_gguf ? families[i]->gguf_name : families[i]->model_type;
-        if (!own) continue;
-        if (rp_gguf_equals(name, own)) *out = families[i];
-        rp_buffer_printf(&known, "%s%s", i ? ", " : "", own);
+        *out = families[i];
+        if (name_of(*out, in_gguf) && rp_gguf_equals(name, name_of(*out, in_gguf))) return RP_OK;
+    }
+    *out = NULL;
+    rp_buffer known = {0};
+    for (size_t i = 0; i < RP_COUNT(families); i++) {
+        const char *own = name_of(families[i], in_gguf);
+        if (own) rp_buffer_printf(&known, "%s%s", i ? ", " : "", own);
     }
     for (size_t i = 0; !in_gguf && i < RP_COUNT(wrappers); i++) {
-        if (rp_gguf_equals(name, wrappers[i].model_type)) *out = wrappers[i].decoders[0];
         rp_buffer_printf(&known, ", %s", wrappers[i].model_type);
     }
-    if (!*out) {
-        rp_error_set(err, "the architecture '%.*s' is not supported; reprise runs: %s",
-                     rp_gguf_shown(name), name.data, rp_buffer_string(&known));
-    }
+    rp_error_set(err, "the architecture '%.*s' is not supported; reprise runs: %s",
+                 rp_gguf_shown(name), name.data, rp_buffer_string(&known));
     rp_buffer_free(&known);
-    return *out ? RP_OK : RP_UNSUPPORTED;
+    return RP_UNSUPPORTED;
 }
 
 rp_status rp_family_find(const char *model_type, const rp_family **out, rp_error *err) {
+    const rp_wrapper *wrapper = rp_wrapper_find(model_type);
+    if (wrapper) model_type = wrapper->decoders[0]->model_type;
     return find((rp_gguf_string){model_type, strlen(model_type)}, false, out, err);
 }
 

@@ -31,7 +31,7 @@ struct rp_family {
 };
 
 extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_ministral3, rp_qwen2, rp_qwen3,
-    rp_gemma3, rp_smollm3, rp_granite, rp_phi3;
+    rp_qwen3_moe, rp_gemma3, rp_smollm3, rp_granite, rp_granite_moe, rp_phi3;
 
 /* Both refuse with the list of those that there are. The first also takes a wrapper's type, and
  * gives its usual decoder. */
@@ -54,5 +54,9 @@ rp_status rp_family_describe(rp_settings *settings, rp_config *config);
 /* For `describe`: biases on all of attention's projections, if `attention_bias` asks for them. A
  * GGUF shows its biases by its tensors instead. */
 rp_status rp_describe_attention_bias(rp_settings *settings, rp_spec *spec);
+
+/* For `describe`: how many experts there are, and how many a token uses. *ffn holds the defaults.
+ */
+rp_status rp_read_experts(rp_settings *settings, rp_ffn_spec *ffn);
 
 #endif

@@ -83,6 +83,30 @@ rp_status rp_setting_float(rp_settings *s, rp_key key, double least, double most
     return RP_OK;
 }
 
+rp_status rp_setting_flags(rp_settings *s, rp_key key, int32_t n_layers, bool *out) {
+    const char *name = rp_setting_name(s, key);
+    const rp_json *list = NULL;
+    rp_gguf_array items = {0};
+    if (!name) return RP_OK;
+    RP_TRY(s->gguf ? rp_gguf_field_ints(s->gguf, name, &items, s->err)
+                   : rp_json_field(s->json, name, RP_JSON_ARRAY, &list, s->err));
+    if (!list && !items.data) return RP_OK;
+    const size_t count = list ? rp_json_count(list) : items.count;
+    if (count != (size_t)n_layers) {
+        return rp_fail(s->err, RP_INVALID, "'%s' has %zu entries for %d layers", name, count,
+                       n_layers);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const rp_json *item = rp_json_at(list, i);
+        int64_t flag = list ? rp_json_is_true(item) : rp_gguf_int_at(&items, i);
+        if (list && rp_json_type_of(item) != RP_JSON_BOOL && !rp_json_int(item, &flag)) {
+            return rp_fail(s->err, RP_INVALID, "'%s' must list zeros and ones", name);
+        }
+        out[i] = flag != 0;
+    }
+    return RP_OK;
+}
+
 static bool gguf_agrees(const rp_gguf_entry *entry, double wanted) {
     if (!entry) return true;
     bool same = entry->items.type != RP_GGUF_STRING && entry->items.type != RP_GGUF_ARRAY;

@@ -45,6 +45,9 @@ rp_status rp_setting_number(rp_settings *settings, rp_key key, double least, dou
 rp_status rp_setting_float(rp_settings *settings, rp_key key, double least, double most,
                            float *out);
 
+/* A list with a flag for each layer, written as a boolean or as 0 or 1. */
+rp_status rp_setting_flags(rp_settings *settings, rp_key key, int32_t n_layers, bool *out);
+
 /* Refuses any value but `wanted`, for which true is 1 and false is 0. A GGUF may give a list, with
  * one value for each layer. */
 rp_status rp_setting_expect(rp_settings *settings, rp_key key, double wanted);

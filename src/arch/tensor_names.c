@@ -18,7 +18,6 @@ const rp_tensor_rule rp_usual_tensors[] = {
     {RP_ROLE_DOWN, "mlp.down_proj", "ffn_down"},
     {RP_ROLE_DOWN_NORM, "post_feedforward_layernorm", "post_ffw_norm"},
     {RP_ROLE_ROUTER, "mlp.gate", "ffn_gate_inp"},
-    {RP_ROLE_FUSED_EXPERT_GATE_UP, NULL, "ffn_gate_up_exps"},
     {RP_ROLE_EXPERT_GATE, "mlp.experts.#.gate_proj", "ffn_gate_exps"},
     {RP_ROLE_EXPERT_UP, "mlp.experts.#.up_proj", "ffn_up_exps"},
     {RP_ROLE_EXPERT_DOWN, "mlp.experts.#.down_proj", "ffn_down_exps"},

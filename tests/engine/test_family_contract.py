@@ -31,6 +31,8 @@ HASHES = {
     "granite": "4640bdd445d96c82",
     "phi3": "d83233a77fdc428d",
     "ministral3": "92d441648100d8ee",
+    "granite-moe": "f6638b79eac97c8f",
+    "qwen3-moe": "d3b714701a4df47e",
 }
 SHORT_GEMMA_HASH = "84927f4ffad407f7"
 

@@ -60,6 +60,8 @@ VARIANTS = {
     "phi3-short": PHI
     | {"original_max_position_embeddings": 8192, "hidden_size": 96}
     | {"rope_scaling": LONG_ROPE | {"type": "su", "attention_factor": 0.8}},
+    "qwen3-moe-mixed": FAMILIES["qwen3-moe"]
+    | {"mlp_only_layers": [0], "moe_intermediate_size": 76},
     "gemma3-tied": GEMMA | {"tie_word_embeddings": True, "hidden_size": 100, "head_dim": 256},
     "gemma3-by-layer": GEMMA
     | dict.fromkeys(["rope_theta", "rope_local_base_freq", "rope_scaling"])
@@ -100,10 +102,14 @@ def divergence(want, got):
     return (np.exp(want) * (want - got)).sum(-1).mean()
 
 
-def largest_error(want, got):
+def errors(want, got):
     """Among the 20 likeliest tokens at each position, which is all that a client can ask for."""
     likeliest = np.argpartition(want, -20)[:, -20:]
-    return np.take_along_axis(np.abs(got - want), likeliest, -1).max()
+    return np.take_along_axis(np.abs(got - want), likeliest, -1).max(-1)
+
+
+def largest_error(want, got):
+    return errors(want, got).max()
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -111,7 +117,9 @@ def test_a_tiny_checkpoint(transformers, tmp_path, variant):
     folder = write_tiny_model(tmp_path, **VARIANTS[variant])
     ids = random_ids(1100, 1)
     want = theirs(transformers, folder, ids)
-    assert largest_error(want, ours(folder, "f16", "f16", ids)) < 0.02
+    # Where two experts nearly tie for a token, any rounding can choose the other.
+    near_ties = 3 if "moe" in variant else 0
+    assert np.sum(~(errors(want, ours(folder, "f16", "f16", ids)) < 0.02)) <= near_ties
     assert divergence(want, ours(folder, "int8", "u8", ids)) < 0.015
 
 

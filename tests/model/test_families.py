@@ -75,6 +75,7 @@ def test_the_text_model_beside_an_image_encoder_runs(tmp_path, wrapper, family, 
         ("phi3", {"rope_scaling": LONG_ROPE | {"attention_factor": 1.0}}),
         ("phi3", {"rope_scaling": LONG_ROPE | {"long_factor": [1] * 24, "factor": 2.0}}),
         ("phi3", {"partial_rotary_factor": 0.5, "rope_scaling": None}),
+        ("qwen3-moe", {"num_experts_per_tok": 1}),
         ("ministral3", {"rope_scaling": MINISTRAL_ROPE | {"llama_4_scaling_beta": 0.0}}),
     ],
 )

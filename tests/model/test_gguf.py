@@ -25,6 +25,7 @@ VARIANTS = FAMILIES | GEMMAS
 VARIANTS |= {
     "llama": {"num_attention_heads": 4, "num_key_value_heads": 2},
     "biases": {"attention_bias": True, "mlp_bias": True},
+    "smollm3-listed": FAMILIES["smollm3"] | {"no_rope_layers": [False, True, False, True]},
     "tied": {"tie_word_embeddings": True},
     "yarn": {"model_type": "qwen2", "rope_scaling": YARN_ROPE},
 }
@@ -57,6 +58,16 @@ def test_fused_queries_keys_and_values_give_the_same_logits(tmp_path, kind):
         tensors[f"blk.0.attn_qkv.{ending}"] = Tensor(rows, parts[0].kind)
     fused = write(tmp_path / "b.gguf", metadata, tensors)
     assert np.array_equal(ours(fused, "auto", "u8", IDS), want)
+
+
+def test_stacked_experts_keep_their_four_bit_codes(tmp_path):
+    metadata, tensors = tiny_gguf("Q4_0", **FAMILIES["qwen3-moe"])
+    path = write(tmp_path / "codes.gguf", metadata, tensors)
+    floats = write(tmp_path / "floats.gguf", metadata, as_floats(tensors))
+    want, kept = ours(floats, "f16", "f16", IDS), ours(path, "auto", "f16", IDS)
+    assert np.array_equal(ours(path, "f16", "f16", IDS), want)
+    assert np.array_equal(ours(path, "int4", "f16", IDS), kept)
+    assert divergence(want, kept) < min(0.002, divergence(want, ours(floats, "int4", "f16", IDS)))
 
 
 def as_ollama_converts(has_vision):

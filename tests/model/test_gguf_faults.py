@@ -88,13 +88,25 @@ FAULTS = {
     f"{QUERY} is missing": lambda: changed(tensors={QUERY: None}),
     "but the metadata calls for [64, 128]": lambda: changed({"llama.feed_forward_length": 64}),
     "blk.1.attn_k.weight has no place": lambda: changed({"llama.block_count": 1}),
-    "rope_factors_long.weight is missing": lambda: of_family("phi3", lacks="rope_factors_long.weight"),
-    "'phi3.rope.dimension_count' must be even": lambda: of_family("phi3", {"rope.dimension_count": 7}),
-    "'granite.rope.scaling.finetuned' is not": lambda: of_family("granite", {"rope.scaling.finetuned": False}),
-    "'smollm3.attention.sliding_window' is not": lambda: of_family("smollm3", {"attention.sliding_window": 9}),
+    "rope_factors_long.weight is missing": lambda: of_family(
+        "phi3", lacks="rope_factors_long.weight"
+    ),
+    "'phi3.rope.dimension_count' must be even": lambda: of_family(
+        "phi3", {"rope.dimension_count": 7}
+    ),
+    "'granite.rope.scaling.finetuned' is not": lambda: of_family(
+        "granite", {"rope.scaling.finetuned": False}
+    ),
+    "'smollm3.attention.sliding_window' is not": lambda: of_family(
+        "smollm3", {"attention.sliding_window": 9}
+    ),
     "'qwen2.logit_scale' is not": lambda: of_family("qwen2", {"logit_scale": 2.0}),
-    "'qwen2.attention.sliding_window' is not": lambda: of_family("qwen2", {"attention.sliding_window": 9}),
-    "rms_epsilon' is missing": lambda: of_family("granite", {"attention.layer_norm_rms_epsilon": None}),
+    "'qwen2.attention.sliding_window' is not": lambda: of_family(
+        "qwen2", {"attention.sliding_window": 9}
+    ),
+    "rms_epsilon' is missing": lambda: of_family(
+        "granite", {"attention.layer_norm_rms_epsilon": None}
+    ),
     "rope_freqs.weight must hold 32 positive": lambda: changed(
         tensors={"rope_freqs.weight": Tensor(np.zeros(32, np.float32))}
     ),

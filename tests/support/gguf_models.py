@@ -72,6 +72,7 @@ def tiny_gguf(kind="F32", **changes):
         "attention.sliding_window_pattern": config.get("sliding_window_pattern"),
         "rope.freq_base": config["rope_theta"],
         "rope.freq_base_swa": config.get("rope_local_base_freq"),
+        "attention.rope_pattern": config.get("no_rope_layers"),
         "expert_count": config.get("num_local_experts"),
         "expert_used_count": config.get("num_experts_per_tok"),
         "expert_feed_forward_length": config.get("moe_intermediate_size"),

@@ -75,10 +75,18 @@ FAMILIES = {
     "qwen3": {"model_type": "qwen3", "head_dim": 128, "num_attention_heads": 4},
     "mistral": {"model_type": "mistral", "sliding_window": 70, "head_dim": 32},
     "gemma3": GEMMA,
-    "smollm3": {"model_type": "smollm3", "num_hidden_layers": 4, "hidden_size": 96, "pad_token_id": 0},
+    "smollm3": {
+        "model_type": "smollm3",
+        "num_hidden_layers": 4,
+        "hidden_size": 96,
+        "pad_token_id": 0,
+    },
     "granite": GRANITE,
     "phi3": PHI | {"partial_rotary_factor": 0.75, "rope_scaling": LONG_ROPE | {"factor": 2.0}},
     "ministral3": {"model_type": "ministral3", "head_dim": 32, "rope_scaling": MINISTRAL_ROPE},
+    "granite-moe": GRANITE | EXPERTS | {"model_type": "granitemoe", "intermediate_size": 96},
+    "qwen3-moe": EXPERTS
+    | {"model_type": "qwen3_moe", "moe_intermediate_size": 64, "norm_topk_prob": True},
 }
 
 

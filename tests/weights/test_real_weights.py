@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
-from model.test_against_transformers import divergence, largest_error, ours, theirs
+from model.test_against_transformers import divergence, errors, ours, theirs
 from support import peer_files
 from support.generate import SEEDED, generate
 from support.models import book, download
@@ -23,6 +23,7 @@ from support.token_ids import SCRIPTS, check_ids, code, random_texts
 MODELS = [
     "HuggingFaceTB/SmolLM3-3B",
     "ibm-granite/granite-3.3-2b-instruct",
+    "ibm-granite/granite-3.1-1b-a400m-instruct",
 ]
 QUESTION = [
     {"role": "system", "content": "Answer in one word. /no_think"},
@@ -60,10 +61,10 @@ def model(request, folder, tmp_path_factory):
 def test_logits_match_those_of_transformers(passage, model):
     ids, want = passage
     exact, usual = ours(model, "f16", "f16", ids), ours(model, "auto", "u8", ids)
-    errors = np.array([largest_error(want[i : i + 1], exact[i : i + 1]) for i in range(len(ids))])
-    print(f"\nf16: largest error {errors.max():.4f}, median {np.median(errors):.4f}, ", end="")
+    each = errors(want, exact)
+    print(f"\nf16: largest error {each.max():.4f}, median {np.median(each):.4f}, ", end="")
     print(f"KL {divergence(want, exact):.2g}; defaults: KL {divergence(want, usual):.2g}")
-    assert np.median(errors) < 0.01 and divergence(want, exact) < 1e-4
+    assert np.median(each) < 0.01 and divergence(want, exact) < 1e-4
     assert divergence(want, usual) < 0.01
 
 

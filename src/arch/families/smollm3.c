@@ -4,20 +4,14 @@
 
 /* Despite its name, `no_rope_layers` has a 1 for each layer that has RoPE. */
 static rp_status choose_layers(rp_settings *settings, rp_spec *spec) {
-    const rp_json *flags = NULL;
     int32_t interval = 4;
+    bool has_rope[RP_MAX_LAYERS] = {0};
     RP_TRY(
         rp_setting_int(settings, RP_JSON_KEY("no_rope_layer_interval"), 1, INT32_MAX, &interval));
-    RP_TRY(rp_json_field(settings->json, "no_rope_layers", RP_JSON_ARRAY, &flags, settings->err));
-    for (int32_t i = 0; i < spec->n_layers; i++) {
-        int64_t has_rope = (i + 1) % interval != 0;
-        if (flags && !rp_json_int(rp_json_at(flags, (size_t)i), &has_rope)) {
-            return rp_fail(settings->err, RP_INVALID,
-                           "'no_rope_layers' must have a 0 or a 1 for each of the %d layers",
-                           spec->n_layers);
-        }
-        spec->layers[i].attention = has_rope == 0;
-    }
+    for (int32_t i = 0; i < spec->n_layers; i++) has_rope[i] = (i + 1) % interval != 0;
+    RP_TRY(rp_setting_flags(settings, RP_KEY("no_rope_layers", "attention.rope_pattern"),
+                            spec->n_layers, has_rope));
+    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].attention = !has_rope[i];
     return RP_OK;
 }
 
