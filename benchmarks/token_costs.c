@@ -11,6 +11,7 @@
 #include "base/json_write.h"
 #include "base/utf8.h"
 #include "chat/chat.h"
+#include "chat/message_json.h"
 #include "decode/sampler.h"
 
 enum { RUNS = 51, VOCABULARY = 150000, N_PROMPT = 4000, TEXT_SIZE = 200000 };
@@ -139,12 +140,15 @@ static rp_status time_request(const rp_chat *chat, rp_buffer *body, const rp_tex
         const double start = cpu_seconds();
         RP_TRY(rp_json_parse(body->data, body->size, RP_JSON_REQUEST, &messages, err));
         parsing[run] = cpu_seconds() - start;
+        rp_message_list list;
+        rp_status status = rp_messages_read(messages, &list, err);
         const rp_conversation conversation = {
-            .messages = messages, .add_generation_prompt = true, .owner = owner};
-        const rp_status status = rp_chat_render(chat, &conversation, &prompt, err);
+            .messages = &list, .add_generation_prompt = true, .owner = owner};
+        if (status == RP_OK) status = rp_chat_render(chat, &conversation, &prompt, err);
         rendering[run] = cpu_seconds() - start - parsing[run];
         out->n_tokens = prompt.tokens.count;
         rp_prompt_free(&prompt);
+        rp_messages_free(&list);
         rp_json_free(&messages);
         RP_TRY(status);
     }

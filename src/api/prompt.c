@@ -2,7 +2,7 @@
 #include "api/engine.h"
 #include "api/text.h"
 #include "base/alloc.h"
-#include "senses/media_part.h"
+#include "base/base64.h"
 
 reprise_status reprise_data_url(const void *file, size_t file_size, char **url) {
     RP_REQUIRE(url, "'url' is NULL");
@@ -11,7 +11,8 @@ reprise_status reprise_data_url(const void *file, size_t file_size, char **url) 
     RP_REQUIRE(file_size < 1 << 30, "'file' must be shorter than 1 GiB");
     rp_error err;
     rp_buffer made = {0};
-    rp_media_part_write_url(file, file_size, &made);
+    rp_buffer_text(&made, "data:application/octet-stream;base64,");
+    rp_base64_encode(file, file_size, &made);
     const rp_status status = made.failed ? rp_no_memory(&err) : RP_OK;
     if (status != RP_OK) rp_buffer_free(&made);
     *url = made.data;

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "chat/message_json.h"
 #include "senses/media_part.h"
 
 static const rp_layout LAYOUT = RP_LAYOUT(reprise_chat_options, reserved);
@@ -112,12 +113,11 @@ static rp_status parse(const char *name, const char *text, rp_json_type type, rp
     return rp_error_context(err, status, "'%s'", name);
 }
 
-static rp_status refuse_media(const rp_json *messages, rp_error *err) {
-    rp_media_part part = {0};
-    if (!rp_media_part_next(messages, &part)) return RP_OK;
+static rp_status refuse_media(const rp_message_list *messages, rp_error *err) {
+    if (messages->n_files == 0) return RP_OK;
     rp_error_set(err, "a picture or recording, which tokens cannot hold; use "
                       "reprise_prompt_create and reprise_generate_from");
-    return rp_media_part_blame(&part, "is", RP_UNSUPPORTED, err);
+    return rp_media_part_blame(&messages->files[0], "is", RP_UNSUPPORTED, err);
 }
 
 static rp_status fit(const rp_service *service, rp_conversation conversation,
@@ -142,14 +142,17 @@ rp_status rp_api_render(const rp_service *service, const char *text,
     rp_status status = parse("messages", text, RP_JSON_ARRAY, &messages, err);
     if (status == RP_OK) status = parse("tools", o.tools, RP_JSON_ARRAY, &tools, err);
     if (status == RP_OK) status = parse("variables", o.variables, RP_JSON_OBJECT, &variables, err);
-    if (status == RP_OK && !service->engine) status = refuse_media(messages, err);
+    rp_message_list list = {0};
+    if (status == RP_OK) status = rp_messages_read(messages, &list, err);
+    if (status == RP_OK && !service->engine) status = refuse_media(&list, err);
     if (status == RP_OK) {
-        const rp_conversation conversation = {.messages = messages,
+        const rp_conversation conversation = {.messages = &list,
                                               .tools = tools,
                                               .variables = variables,
                                               .add_generation_prompt = o.add_generation_prompt};
         status = fit(service, conversation, &o, prompt, err);
     }
+    rp_messages_free(&list);
     rp_json_free(&messages);
     rp_json_free(&tools);
     rp_json_free(&variables);

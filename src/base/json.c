@@ -53,6 +53,12 @@ const char *rp_json_string(const rp_json *json, size_t *size) {
     return is_string ? json_object_get_string((rp_json *)json) : NULL;
 }
 
+rp_slice rp_json_slice(const rp_json *json) {
+    rp_slice text = {0};
+    text.data = rp_json_string(json, &text.size);
+    return text;
+}
+
 bool rp_json_is_true(const rp_json *json) {
     return rp_json_type_of(json) == RP_JSON_BOOL && json_object_get_boolean(json);
 }
@@ -164,4 +170,16 @@ rp_status rp_json_field_string(const rp_json *object, const char *key, const cha
     RP_TRY(rp_json_field(object, key, RP_JSON_STRING, &value, err));
     if (value) *out = rp_json_string(value, size);
     return RP_OK;
+}
+
+rp_status rp_within(rp_error *err, rp_status status, const char *path) {
+    if (status == RP_OK || !err || !err->field_at) return status;
+    const char *inner = err->field.text;
+    rp_error_rename(err, rp_field_path("%s%s%s", path, inner[0] ? "." : "", inner).text);
+    return status;
+}
+
+rp_status rp_within_item(rp_error *err, rp_status status, const char *list, size_t index) {
+    if (status == RP_OK) return RP_OK;
+    return rp_within(err, status, rp_field_path("%s[%zu]", list, index).text);
 }

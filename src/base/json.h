@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "base/slice.h"
 
 typedef struct json_object rp_json;
 
@@ -55,6 +56,7 @@ const rp_json *rp_json_get(const rp_json *object, const char *key);
 const rp_json *rp_json_at(const rp_json *array, size_t index);
 size_t rp_json_count(const rp_json *array_or_object);
 const char *rp_json_string(const rp_json *json, size_t *size /* may be NULL */);
+rp_slice rp_json_slice(const rp_json *json); /* the same string */
 bool rp_json_is_true(const rp_json *json);
 bool rp_json_equals(const rp_json *json, const char *text);
 
@@ -81,7 +83,7 @@ typedef struct {
 bool rp_json_next(const rp_json *object, rp_json_member *member);
 
 /* Checked members. One that is absent or null leaves *out alone; one of the wrong type or out of
- * range is RP_INVALID, with a message that starts with the key in quotes. */
+ * range is RP_INVALID, with the key as the error's field. */
 rp_status rp_json_field(const rp_json *object, const char *key, rp_json_type type,
                         const rp_json **out, rp_error *err);
 rp_status rp_json_field_bool(const rp_json *object, const char *key, bool *out, rp_error *err);
@@ -91,5 +93,10 @@ rp_status rp_json_field_number(const rp_json *object, const char *key, double le
                                double *out, rp_error *err);
 rp_status rp_json_field_string(const rp_json *object, const char *key, const char **out,
                                size_t *size /* may be NULL */, rp_error *err);
+
+/* A reader gives an error's path from the object at hand, and each level adds its own part on the
+ * way out. Both yield `status`, and put "<path>" or "<list>[<index>]" before that path. */
+rp_status rp_within(rp_error *err, rp_status status, const char *path);
+rp_status rp_within_item(rp_error *err, rp_status status, const char *list, size_t index);
 
 #endif

@@ -163,7 +163,7 @@ static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap
     }
     if (conversation->adapt) rp_chat_adapt(prompt->format, heap, variables);
     RP_TRY(rp_chat_split_contents(shown, prompt->format->needs_parts, heap, variables, err));
-    const rp_jinja_limits limits = limits_for(heap, rp_json_count(conversation->messages));
+    const rp_jinja_limits limits = limits_for(heap, (uint64_t)conversation->messages->count);
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
     rp_error_blame(err, status, "the chat template failed on ", "messages", ": ");
     RP_TRY(status);
@@ -213,8 +213,9 @@ static void disarm_turn_marks(const rp_chat *chat, const rp_chat_format *format,
 /* Neither the user nor the model wrote the tools and their results. */
 static bool is_foreign(const rp_conversation *conversation, rp_mark mark) {
     if (mark < RP_MARK_MESSAGE) return mark == RP_MARK_TOOLS;
-    const rp_json *message = rp_json_at(conversation->messages, mark - RP_MARK_MESSAGE);
-    return rp_message_role(message) == RP_ROLE_TOOL;
+    const rp_mark index = mark - RP_MARK_MESSAGE;
+    return index < (rp_mark)conversation->messages->count &&
+           conversation->messages->items[index].role == RP_ROLE_TOOL;
 }
 
 static void count_only(rp_prompt *prompt, size_t at_least) {
@@ -279,7 +280,7 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
     rp_shown_media shown = {.conversation = conversation, .sense = chat->config.sense};
     rp_status status = render_text(chat, &shown, &heap, &text, out, err);
     if (status == RP_OK) {
-        out->n_messages = (int32_t)rp_json_count(conversation->messages);
+        out->n_messages = conversation->messages->count;
         out->cut = conversation->cut;
         status = tokenize(chat, &shown, text, out, err);
     }

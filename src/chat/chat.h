@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "chat/format.h"
+#include "chat/message_list.h"
 #include "media/pieces.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -27,10 +28,9 @@ int32_t rp_chat_end_token(const rp_chat *chat);
 /* Whether the checkpoint has an image encoder that we leave aside. */
 bool rp_chat_lacks_encoder(const rp_chat *chat);
 
-/* What stands for content[part] of a message, a picture or recording. senses/intake.h makes them.
- */
+/* What stands for a message's picture or recording. senses/intake.h makes them. */
 typedef struct {
-    int32_t message, part;
+    int32_t message;
     rp_media *media;  /* for the model's encoder; or NULL, */
     const char *text; /* and then this transcript */
     size_t text_size;
@@ -44,7 +44,7 @@ typedef struct {
 /* Messages that are left out: the oldest turns, and the oldest tool calls of the last turn. */
 typedef struct {
     rp_message_range turns, steps;
-    /* The documents of those turns (text parts with "keep": true) move to the first turn that
+    /* The documents of those turns move to the first turn that
      * stays, except for this many of the oldest, which are left out too. */
     int32_t n_documents;
 } rp_cut;
@@ -57,17 +57,16 @@ static inline int32_t rp_cut_count(rp_cut cut) {
 typedef enum { RP_EFFORT_USUAL, RP_EFFORT_SOME, RP_EFFORT_NONE } rp_reasoning_effort;
 
 typedef struct {
-    const rp_json *messages;  /* OpenAI's form, not yet checked */
-    const rp_json *tools;     /* or NULL */
-    const rp_json *variables; /* chat_template_kwargs, or NULL */
+    const rp_message_list *messages; /* at least one */
+    const rp_json *tools;            /* or NULL */
+    const rp_json *variables;        /* chat_template_kwargs, or NULL */
     bool add_generation_prompt;
     bool prefill; /* the last message's text follows the generation prompt, as the reply's start */
     bool adapt;   /* it may be rewritten to suit the template, and so that calls can be parsed */
     rp_reasoning_effort effort;
     rp_cut cut;                       /* {0}, except from the pruner */
     const rp_text_owner *owner;       /* or NULL, if the tokenizer is to keep nothing */
-    const rp_attachment *attachments; /* in the order of their parts */
-    size_t n_attachments;
+    const rp_attachment *attachments; /* one for each of the messages' files */
     const rp_encoder_config *encoder; /* the model's, if they have media */
     /* 0, or the most tokens that are of use. A prompt that is far longer is only counted. */
     int32_t context_size;

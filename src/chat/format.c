@@ -1,6 +1,7 @@
 #include "chat/format.h"
 
 #include "chat/media.h"
+#include "chat/message_json.h"
 
 #define SYSTEM "{\"role\":\"system\",\"content\":\"probe_rules\"}"
 #define REMINDER "{\"role\":\"system\",\"content\":\"probe_reminder\"}"
@@ -90,21 +91,25 @@ static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, con
     static const rp_jinja_limits limits = {.steps = 200000, .memory = 4 << 20};
     rp_json *json = NULL;
     RP_TRY(rp_json_parse(request, strlen(request), RP_JSON_REQUEST, &json, err));
-    const rp_conversation conversation = {.messages = rp_json_get(json, "messages"),
+    rp_message_list messages;
+    rp_status status = rp_messages_read(rp_json_get(json, "messages"), &messages, NULL);
+    const rp_conversation conversation = {.messages = &messages,
                                           .tools = rp_json_get(json, "tools"),
                                           .variables = rp_json_get(json, "variables"),
                                           .add_generation_prompt = true};
     rp_heap heap = {0};
     rp_value variables = rp_dict_new(&heap), text = RP_UNDEFINED;
     rp_chat_config_add_tokens(config, &heap, variables);
-    rp_status status =
-        rp_chat_add_conversation(&conversation, config->sense, &heap, variables, NULL);
+    if (status == RP_OK) {
+        status = rp_chat_add_conversation(&conversation, config->sense, &heap, variables, NULL);
+    }
     rp_shown_media none = {.conversation = &conversation};
     if (status == RP_OK) status = rp_chat_split_contents(&none, as_parts, &heap, variables, NULL);
     rp_shown_media_free(&none);
     if (status == RP_OK) status = rp_jinja_render(jinja, &heap, variables, limits, &text, NULL);
     if (status == RP_OK) rp_buffer_append(out, text.data, text.size);
     rp_heap_free(&heap);
+    rp_messages_free(&messages);
     rp_json_free(&json);
     return status == RP_NO_MEMORY || out->failed ? rp_no_memory(err) : RP_OK;
 }

@@ -78,15 +78,16 @@ static void note_bounds(rp_shown_media *shown, rp_value content, size_t first) {
         at += run.size;
         if (run.mark < RP_MARK_MESSAGE || run.mark >= RP_MARK_ATTACHMENT) continue;
         const size_t index = run.mark - RP_MARK_MESSAGE;
-        if (rp_message_role(rp_json_at(shown->conversation->messages, index)) != RP_ROLE_SYSTEM) {
+        if (shown->conversation->messages->items[index].role != RP_ROLE_SYSTEM) {
             shown->bounds[index] = (struct rp_item_bounds){first, shown->count};
         }
     }
 }
 
 static rp_status make_room(rp_shown_media *shown, rp_error *err) {
-    const size_t n_messages = rp_json_count(shown->conversation->messages);
-    shown->items = rp_alloc(shown->conversation->n_attachments, sizeof *shown->items);
+    const rp_message_list *messages = shown->conversation->messages;
+    const size_t n_messages = (size_t)messages->count;
+    shown->items = rp_alloc((size_t)messages->n_files, sizeof *shown->items);
     shown->bounds = rp_alloc(n_messages, sizeof *shown->bounds);
     if (!shown->items || !shown->bounds) return rp_no_memory(err);
     for (size_t i = 0; i < n_messages; i++) shown->bounds[i].most = SIZE_MAX;
@@ -95,7 +96,7 @@ static rp_status make_room(rp_shown_media *shown, rp_error *err) {
 
 rp_status rp_chat_split_contents(rp_shown_media *shown, bool always, rp_heap *heap,
                                  rp_value variables, rp_error *err) {
-    const bool has_attachments = shown->conversation->n_attachments > 0;
+    const bool has_attachments = shown->conversation->messages->n_files > 0;
     if (!has_attachments && !always) return RP_OK;
     RP_TRY(make_room(shown, err));
     const rp_value messages = rp_member(heap, variables, "messages");

@@ -11,7 +11,6 @@
 
 #include "base/alloc.h"
 #include "base/bounds.h"
-#include "chat/messages.h"
 
 /* With less room than this for a reply, a document is of no use, and gives way. */
 enum { LEAST_ROOM = 32 };
@@ -27,13 +26,33 @@ static int32_t room_for_reply(int32_t context_size, int32_t max_tokens) {
     return max_tokens < context_size / 2 ? max_tokens : context_size / 2;
 }
 
-static rp_role role_at(const rp_json *messages, int32_t index) {
-    return rp_message_role(rp_json_at(messages, (size_t)index));
+static rp_role role_at(const rp_message_list *messages, int32_t index) {
+    return messages->items[index].role;
+}
+
+static int32_t count_documents(const rp_message_list *messages, rp_message_range range) {
+    int32_t count = 0;
+    for (int32_t i = messages->items[range.begin].first_part;
+         i < messages->items[range.end].first_part; i++) {
+        count += messages->parts[i].is_document;
+    }
+    return count;
+}
+
+/* The share of a message's text, by bytes, that is in documents: from 0 to 1. */
+static double document_share(const rp_message_list *messages, int32_t index) {
+    size_t all = 0, in_documents = 0;
+    for (int32_t i = 0; i < messages->items[index].n_parts; i++) {
+        const rp_content *part = rp_messages_part(messages, index, i);
+        all += part->text.size;
+        if (part->is_document) in_documents += part->text.size;
+    }
+    return in_documents > 0 ? (double)in_documents / (double)all : 0;
 }
 
 /* Marks the messages that a cut may end before. Tool results belong to the run of assistant
  * messages before them, even if a user's or a system message has come between. */
-static void mark_starts(const rp_json *messages, int32_t count, bool *starts) {
+static void mark_starts(const rp_message_list *messages, int32_t count, bool *starts) {
     bool results_follow = false;
     for (int32_t i = count - 1; i >= 0; i--) {
         const rp_role role = role_at(messages, i);
@@ -52,15 +71,16 @@ static int32_t tokens_in(const rp_prompt *whole, rp_message_range range) {
 }
 
 /* About how many tokens go when this message is cut. Its documents stay. */
-static int32_t tokens_freed(const rp_json *messages, const rp_prompt *whole, int32_t index) {
+static int32_t tokens_freed(const rp_message_list *messages, const rp_prompt *whole,
+                            int32_t index) {
     const int32_t n_tokens = tokens_in(whole, (rp_message_range){index, index + 1});
-    return n_tokens - (int32_t)(n_tokens * rp_document_share(messages, index));
+    return n_tokens - (int32_t)(n_tokens * document_share(messages, index));
 }
 
 /* The first turn after each quarter of the context, then the last turn. Later messages move none of
  * the former, which is why a cut holds still while the conversation grows. */
-static void add_turn_cuts(const rp_json *messages, const rp_prompt *whole, const bool *starts,
-                          int32_t quarter, cut_list *cuts) {
+static void add_turn_cuts(const rp_message_list *messages, const rp_prompt *whole,
+                          const bool *starts, int32_t quarter, cut_list *cuts) {
     int32_t head = 0, quarters = 0, freed = 0;
     while (head < whole->n_messages && role_at(messages, head) == RP_ROLE_SYSTEM) head++;
     rp_cut passed = {0};
@@ -79,7 +99,7 @@ static void add_turn_cuts(const rp_json *messages, const rp_prompt *whole, const
 
 /* Each tool call after the last user message, but the first: there is nothing before that to drop.
  */
-static void add_step_cuts(const rp_json *messages, int32_t count, const bool *starts,
+static void add_step_cuts(const rp_message_list *messages, int32_t count, const bool *starts,
                           cut_list *cuts) {
     int32_t first = count;
     while (first > 0 && role_at(messages, first - 1) != RP_ROLE_USER) first--;
@@ -93,8 +113,8 @@ static void add_step_cuts(const rp_json *messages, int32_t count, const bool *st
 }
 
 /* The caller frees cuts->items, on failure too. */
-static rp_status list_cuts(const rp_json *messages, const rp_prompt *whole, int32_t context_size,
-                           cut_list *cuts, rp_error *err) {
+static rp_status list_cuts(const rp_message_list *messages, const rp_prompt *whole,
+                           int32_t context_size, cut_list *cuts, rp_error *err) {
     bool *starts = rp_alloc((size_t)whole->n_messages, sizeof *starts);
     cuts->items = rp_alloc((size_t)whole->n_messages, sizeof *cuts->items);
     const bool allocated = starts && cuts->items;
@@ -150,7 +170,7 @@ static rp_status take_cut(const rp_chat *chat, rp_conversation conversation, con
  * will make it fit, or else all. */
 static rp_status drop_documents(const rp_chat *chat, const rp_conversation *conversation,
                                 size_t most_tokens, rp_prompt *prompt, rp_error *err) {
-    cut_list cuts = {.count = rp_count_documents(conversation->messages, prompt->cut.turns)};
+    cut_list cuts = {.count = count_documents(conversation->messages, prompt->cut.turns)};
     cuts.items = rp_alloc((size_t)cuts.count, sizeof *cuts.items);
     if (!cuts.items) return rp_no_memory(err);
     for (int32_t i = 0; i < cuts.count; i++) {

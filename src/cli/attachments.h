@@ -3,13 +3,12 @@
 #ifndef RP_CLI_ATTACHMENTS_H
 #define RP_CLI_ATTACHMENTS_H
 
-#include "cli/options.h"
 #include "service/service.h"
 
 typedef struct {
     char *name;
     rp_media_facts facts;
-    rp_buffer url; /* a data: URL */
+    rp_buffer bytes;
 } rp_media_file;
 
 /* Starts as {0}. */
@@ -25,9 +24,6 @@ rp_status rp_attachments_add(rp_attachments *list, const char *path, rp_error *e
 /* Refuses the first that the model cannot take. */
 rp_status rp_attachments_check(const rp_attachments *list, const rp_service *service,
                                rp_error *err);
-
-/* Writes each as a part of a message's content. */
-void rp_attachments_write(const rp_attachments *list, const rp_options *options, rp_writer *writer);
 
 /* Keeps the first `count`. With 0, nothing is left to free. */
 void rp_attachments_truncate(rp_attachments *list, size_t count);

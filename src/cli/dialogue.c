@@ -41,22 +41,19 @@ static bool is_wanted(void *interrupted) {
     return !*(bool *)interrupted;
 }
 
-/* Through JSON, as a request to the server goes, so that both give the same tokens. */
 static rp_status render(const rp_dialogue *dialogue, const rp_request *request,
                         const rp_user_message *message, rp_prompt *out, bool *interrupted,
                         rp_error *err) {
-    rp_json *messages;
-    rp_status status =
-        rp_history_messages(&dialogue->history, dialogue->options, message, &messages, err);
-    if (status == RP_OK) {
-        rp_conversation conversation = {.messages = messages, .add_generation_prompt = true};
-        if (dialogue->grammar) conversation.effort = RP_EFFORT_NONE;
-        const rp_preparation how = {
-            .prune = dialogue->service->prune, .is_wanted = is_wanted, .context = interrupted};
-        status = rp_service_prepare(dialogue->service, conversation, request, &how, out, err);
-        if (dialogue->grammar) out->thinking = RP_THINKING_UNSAID; /* the reply is all JSON */
-    }
-    rp_json_free(&messages);
+    rp_message_list messages = rp_history_messages(&dialogue->history, dialogue->options, message);
+    rp_conversation conversation = {.messages = &messages, .add_generation_prompt = true};
+    if (dialogue->grammar) conversation.effort = RP_EFFORT_NONE;
+    const rp_preparation how = {
+        .prune = dialogue->service->prune, .is_wanted = is_wanted, .context = interrupted};
+    const rp_status status = messages.failed ? rp_no_memory(err)
+                                             : rp_service_prepare(dialogue->service, conversation,
+                                                                  request, &how, out, err);
+    if (dialogue->grammar) out->thinking = RP_THINKING_UNSAID; /* the reply is all JSON */
+    rp_messages_free(&messages);
     return status;
 }
 

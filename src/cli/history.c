@@ -11,61 +11,46 @@ void rp_user_message_free(rp_user_message *message) {
     rp_buffer_free(&message->text);
 }
 
-static void write_plain_message(rp_writer *writer, const char *role, const char *text,
-                                size_t size) {
-    rp_write_object(writer, NULL);
-    rp_write_text(writer, "role", role);
-    rp_write_string(writer, "content", text, size);
-    rp_write_object_end(writer);
+static rp_slice slice_of(const rp_buffer *buffer) {
+    return (rp_slice){rp_buffer_string(buffer), buffer->size};
 }
 
-static void write_text_part(rp_writer *writer, const rp_buffer *text, bool is_document) {
-    rp_write_object(writer, NULL);
-    rp_write_text(writer, "type", "text");
-    rp_write_string(writer, "text", rp_buffer_string(text), text->size);
-    if (is_document) rp_write_bool(writer, "keep", true);
-    rp_write_object_end(writer);
+static void add_plain_message(rp_message_list *list, rp_role role, rp_slice text) {
+    rp_messages_add(list, (rp_message){.role = role});
+    rp_messages_add_text(list, text, false);
 }
 
-static void write_documents(rp_writer *writer, const rp_documents *documents) {
+static void add_documents(rp_message_list *list, const rp_documents *documents) {
     for (size_t i = 0; i < documents->count; i++) {
-        write_text_part(writer, &documents->items[i].text, true);
+        rp_messages_add_text(list, slice_of(&documents->items[i].text), true);
     }
 }
 
-static void write_messages(rp_writer *writer, const rp_history *history, const rp_options *options,
-                           const rp_user_message *next) {
+static void add_media(rp_message_list *list, const rp_attachments *media, bool is_coarse) {
+    for (size_t i = 0; i < media->count; i++) {
+        const rp_media_file *file = &media->files[i];
+        rp_messages_add_file(list, (rp_message_file){.stated_kind = file->facts.kind,
+                                                     .data = slice_of(&file->bytes),
+                                                     .is_coarse = is_coarse});
+    }
+}
+
+rp_message_list rp_history_messages(const rp_history *history, const rp_options *options,
+                                    const rp_user_message *next) {
+    rp_message_list list = {0};
     const char *system = options->system;
-    rp_write_array(writer, NULL);
-    if (system) write_plain_message(writer, "system", system, strlen(system));
+    if (system) add_plain_message(&list, RP_ROLE_SYSTEM, (rp_slice){system, strlen(system)});
     for (size_t i = 0; i <= history->count; i++) {
         const rp_user_message *message = i < history->count ? &history->turns[i].message : next;
-        rp_write_object(writer, NULL);
-        rp_write_text(writer, "role", "user");
-        rp_write_array(writer, "content");
-        if (i == 0) write_documents(writer, &history->carried);
-        rp_attachments_write(&message->media, options, writer);
-        write_documents(writer, &message->documents);
-        write_text_part(writer, &message->text, false);
-        rp_write_array_end(writer);
-        rp_write_object_end(writer);
+        rp_messages_add(&list, (rp_message){.role = RP_ROLE_USER});
+        if (i == 0) add_documents(&list, &history->carried);
+        add_media(&list, &message->media, options->low_detail);
+        add_documents(&list, &message->documents);
+        rp_messages_add_text(&list, slice_of(&message->text), false);
         if (i == history->count) break;
-        const rp_buffer *reply = &history->turns[i].reply;
-        write_plain_message(writer, "assistant", rp_buffer_string(reply), reply->size);
+        add_plain_message(&list, RP_ROLE_ASSISTANT, slice_of(&history->turns[i].reply));
     }
-    rp_write_array_end(writer);
-}
-
-rp_status rp_history_messages(const rp_history *history, const rp_options *options,
-                              const rp_user_message *next, rp_json **out, rp_error *err) {
-    *out = NULL;
-    rp_buffer text = {0};
-    write_messages(&(rp_writer){.out = &text}, history, options, next);
-    const rp_status status = text.failed
-                                 ? rp_no_memory(err)
-                                 : rp_json_parse(text.data, text.size, RP_JSON_FILE, out, err);
-    rp_buffer_free(&text);
-    return status;
+    return list;
 }
 
 /* With no tools, a cut is of whole turns, and each has two messages. */

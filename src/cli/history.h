@@ -1,4 +1,4 @@
-/* cli/history.h: the turns of a conversation in the terminal, and the JSON messages that they make.
+/* cli/history.h: the turns of a conversation in the terminal, and the messages that they make.
  *
  * What has been pruned is forgotten, so a history never holds much more than the context does.
  * Main thread only. */
@@ -30,10 +30,10 @@ typedef struct {
     size_t count, capacity;
 } rp_history;
 
-/* The system message, the turns and then `next`, as a request's "messages". The caller frees *out.
- */
-rp_status rp_history_messages(const rp_history *history, const rp_options *options,
-                              const rp_user_message *next, rp_json **out, rp_error *err);
+/* The system message, the turns and then `next`. The caller frees the list, which points into all
+ * three. */
+rp_message_list rp_history_messages(const rp_history *history, const rp_options *options,
+                                    const rp_user_message *next);
 
 /* Warns of each file that the model no longer sees once those messages have been cut. */
 void rp_history_name_losses(const rp_history *history, rp_cut cut);

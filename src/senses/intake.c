@@ -17,7 +17,7 @@
 #include "senses/media_part.h"
 
 typedef struct {
-    rp_media_part part;
+    const rp_message_file *part;
     rp_media *media; /* ours alone until the last rendering, so its facts may still change */
     rp_digest name;  /* of the file */
     size_t original; /* the first item with the same file, which may be this one */
@@ -30,7 +30,7 @@ typedef struct {
     rp_conversation conversation;
     rp_prompt *prompt;
     item *items;
-    size_t count, capacity;
+    size_t count;
     rp_attachment *attachments;
     int64_t n_pixels, n_samples; /* so far */
     size_t most_added;           /* tokens, since the last draft */
@@ -75,42 +75,25 @@ static bool is_transcribed(const reading *r, const item *it) {
 
 /* Step 1. */
 
-static rp_status find_parts(reading *r, rp_error *err) {
-    for (rp_media_part part = {0}; rp_media_part_next(r->conversation.messages, &part);) {
-        if (r->count == RP_MAX_MEDIA_PARTS) {
-            return rp_fail_field(err, RP_INVALID, "messages",
-                                 "hold more than the limit of %d pictures and "
-                                 "recordings; leave the oldest out",
-                                 RP_MAX_MEDIA_PARTS);
-        }
-        if (!rp_grow(&r->items, &r->capacity, r->count + 1, sizeof *r->items)) {
-            return rp_no_memory(err);
-        }
-        r->items[r->count++] = (item){.part = part};
-    }
-    return RP_OK;
-}
-
-/* `file` is scratch. */
-static rp_status read_item(const reading *r, item *it, rp_buffer *file, rp_error *err) {
-    bool is_coarse = false;
-    rp_buffer_truncate(file, 0);
-    const rp_status status = rp_media_part_read(&it->part, file, &is_coarse, err);
-    const uint8_t *bytes = (const uint8_t *)rp_buffer_string(file);
-    const bool is_image = rp_is_image(bytes, file->size);
-    const bool is_sound = !is_image && rp_is_sound(bytes, file->size);
+/* `room` is scratch. */
+static rp_status read_item(const reading *r, item *it, rp_buffer *room, rp_error *err) {
+    rp_slice file;
+    const rp_status status = rp_media_part_read(it->part, room, &file, err);
+    const uint8_t *bytes = (const uint8_t *)file.data;
+    const bool is_image = rp_is_image(bytes, file.size);
+    const bool is_sound = !is_image && rp_is_sound(bytes, file.size);
     const rp_media_kind kind = is_image   ? RP_MEDIA_IMAGE
                                : is_sound ? RP_MEDIA_SOUND
-                                          : it->part.stated_kind;
+                                          : it->part->stated_kind;
     /* This fault comes first, since mending another would not help. */
-    RP_TRY(rp_media_part_blame(&it->part, "is", rp_intake_check_kind(r->intake, kind, err), err));
+    RP_TRY(rp_media_part_blame(it->part, "is", rp_intake_check_kind(r->intake, kind, err), err));
     RP_TRY(status);
     rp_media_facts facts = {.kind = kind, .n_samples = is_sound ? RP_LEAST_HEARD_SAMPLES : 0};
     if (!is_image && !is_sound) { /* which fails at once */
         RP_TRY(rp_media_part_blame(
-            &it->part, "cannot be used:", rp_media_inspect(bytes, file->size, &facts, err), err));
+            it->part, "cannot be used:", rp_media_inspect(bytes, file.size, &facts, err), err));
     }
-    it->media = rp_media_create(bytes, file->size, &facts, is_coarse && is_image);
+    it->media = rp_media_create(bytes, file.size, &facts, it->part->is_coarse && is_image);
     return it->media ? RP_OK : rp_no_memory(err);
 }
 
@@ -146,7 +129,7 @@ static rp_status learn(reading *r, item *it, const rp_media_facts *facts, rp_err
     it->is_known = true;
     r->n_samples += facts->n_samples;
     const rp_status status = rp_intake_check_length(r->intake, facts, err);
-    RP_TRY(rp_media_part_blame(&it->part, "lasts", status, err));
+    RP_TRY(rp_media_part_blame(it->part, "lasts", status, err));
     return check_totals(r, err);
 }
 
@@ -167,7 +150,7 @@ static rp_status measure(const reading *r, item *it, rp_error *err) {
     int32_t width, height;
     const rp_status status =
         rp_image_measure(it->media->bytes, it->media->size, &width, &height, err);
-    RP_TRY(rp_media_part_blame(&it->part, "cannot be used:", status, err));
+    RP_TRY(rp_media_part_blame(it->part, "cannot be used:", status, err));
     const rp_tiling *tiling = &r->intake->encoder->tiling;
     const rp_grid kept = rp_tiles_grid(tiling, width, height),
                   turned = rp_tiles_grid(tiling, height, width);
@@ -206,8 +189,7 @@ static rp_status render(reading *r, rp_error *err) {
         const item *it = &r->items[i], *original = &r->items[it->original];
         if (it != original) it->media->facts = original->media->facts;
         r->attachments[i] = (rp_attachment){
-            .message = it->part.message,
-            .part = it->part.index,
+            .message = it->part->message,
             .media = is_transcribed(r, it) ? NULL : it->media,
             .text = rp_buffer_string(&original->transcript.text),
             .text_size = original->transcript.text.size,
@@ -251,7 +233,7 @@ static rp_status inspect(reading *r, item *it, rp_error *err) {
     RP_TRY(rp_check_wanted(asker, err));
     if (asker->tenant) rp_engine_expect_note(asker->engine, asker->tenant, &it->name);
     const rp_status status = rp_media_inspect(it->media->bytes, it->media->size, &facts, err);
-    if (status != RP_OK) return rp_media_part_blame(&it->part, "cannot be used:", status, err);
+    if (status != RP_OK) return rp_media_part_blame(it->part, "cannot be used:", status, err);
     if (asker->tenant)
         rp_engine_note(asker->engine, asker->tenant, &it->name, &facts, sizeof facts);
     return learn(r, it, &facts, err);
@@ -292,18 +274,26 @@ static rp_status transcribe_items(reading *r, rp_error *err) {
         has_draft = true;
         const rp_status status = rp_transcribe(intake->speech, &intake->asker, it->media,
                                                &(rp_speech_options){0}, &it->transcript, err);
-        RP_TRY(rp_media_part_blame(&it->part, "cannot be transcribed:", status, err));
+        RP_TRY(rp_media_part_blame(it->part, "cannot be transcribed:", status, err));
         r->most_added += it->transcript.text.size;
     }
     return RP_OK;
 }
 
 static rp_status take_in(reading *r, rp_error *err) {
-    RP_TRY(find_parts(r, err));
-    r->attachments = rp_alloc(r->count, sizeof *r->attachments);
-    if (!r->attachments) return rp_no_memory(err);
+    const rp_message_list *messages = r->conversation.messages;
+    if (messages->n_files > RP_MAX_MEDIA_PARTS) {
+        return rp_fail_field(
+            err, RP_INVALID, "messages",
+            "hold more than the limit of %d pictures and recordings; leave the oldest out",
+            RP_MAX_MEDIA_PARTS);
+    }
+    r->items = rp_alloc((size_t)messages->n_files, sizeof *r->items);
+    r->attachments = rp_alloc((size_t)messages->n_files, sizeof *r->attachments);
+    if (!r->items || !r->attachments) return rp_no_memory(err);
+    r->count = (size_t)messages->n_files;
+    for (size_t i = 0; i < r->count; i++) r->items[i].part = &messages->files[i];
     r->conversation.attachments = r->attachments;
-    r->conversation.n_attachments = r->count;
     r->conversation.encoder = r->intake->encoder;
     RP_TRY(read_items(r, err));
     RP_TRY(inspect_items(r, err));

@@ -1,11 +1,5 @@
 /* senses/intake.h: a conversation that may hold pictures and recordings, into a prompt.
- *
- * They are parts of a message's content, with the file in base64 or as a data: URL:
- *
- *   {"type": "image_url", "image_url": {"url": FILE, "detail": "low"}}
- *   {"type": "input_audio", "input_audio": {"data": FILE}}
- *
- * A file is taken for what its bytes are, whatever its part says. Any thread may call. */
+ * Any thread may call. */
 #ifndef RP_SENSES_INTAKE_H
 #define RP_SENSES_INTAKE_H
 

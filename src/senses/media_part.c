@@ -5,67 +5,12 @@
 
 #include "base/base64.h"
 
-/* The part's member `key` is the file, or an object that has it under `inner`. */
-typedef struct rp_part_form {
-    const char *type, *key, *inner;
-    rp_media_kind kind;
-} part_form;
-
-static const part_form forms[] = {
-    {"image_url", "image_url", "url", RP_MEDIA_IMAGE},
-    {"input_image", "image_url", "url", RP_MEDIA_IMAGE},
-    {"input_audio", "input_audio", "data", RP_MEDIA_SOUND},
-    {"audio_url", "audio_url", "url", RP_MEDIA_SOUND},
-};
-
-static const part_form *find_form(const rp_json *json) {
-    const rp_json *type = rp_json_get(json, "type");
-    for (const part_form *form = forms; type && form < forms + RP_COUNT(forms); form++) {
-        if (rp_json_equals(type, form->type)) return form;
-    }
-    return NULL;
-}
-
-bool rp_media_part_next(const rp_json *messages, rp_media_part *part) {
-    size_t index = part->json ? (size_t)part->index + 1 : 0;
-    for (size_t i = (size_t)part->message; i < rp_json_count(messages); i++, index = 0) {
-        const rp_json *content = rp_json_get(rp_json_at(messages, i), "content");
-        for (; index < rp_json_count(content); index++) {
-            const rp_json *json = rp_json_at(content, index);
-            const part_form *form = find_form(json);
-            if (!form) continue;
-            *part = (rp_media_part){json, form, form->kind, (int32_t)i, (int32_t)index};
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The part's path, with up to two keys after it. */
-static rp_json_path name_field(const rp_media_part *part, const char *key, const char *inner) {
-    return rp_field_path("messages[%d].content[%d]%s%s%s%s", part->message, part->index,
-                         key ? "." : "", key ? key : "", inner ? "." : "", inner ? inner : "");
-}
-
-rp_status rp_media_part_blame(const rp_media_part *part, const char *words, rp_status status,
+rp_status rp_media_part_blame(const rp_message_file *file, const char *words, rp_status status,
                               rp_error *err) {
     if (!err || (status != RP_INVALID && status != RP_UNSUPPORTED)) return status;
     const rp_error cause = *err;
-    return rp_fail_field(err, status, name_field(part, NULL, NULL).text, "%s %s", words,
+    return rp_fail_field(err, status, rp_message_file_path(file).text, "%s %s", words,
                          cause.message);
-}
-
-static rp_status read_detail(const rp_media_part *part, bool *is_coarse, rp_error *err) {
-    static const char *const details[] = {"low", "auto", "high", "original"};
-    const char *key = part->form->key;
-    const rp_json *inner = rp_json_get(rp_json_get(part->json, key), "detail");
-    const rp_json *detail = inner ? inner : rp_json_get(part->json, "detail");
-    *is_coarse = rp_json_equals(detail, details[0]);
-    for (size_t i = 0; i < RP_COUNT(details); i++) {
-        if (!detail || rp_json_equals(detail, details[i])) return RP_OK;
-    }
-    return rp_fail_field(err, RP_INVALID, name_field(part, inner ? key : NULL, "detail").text,
-                         "must be low, auto, high or original");
 }
 
 /* Finds where the base64 starts. It has no ':' or '.', and the start of a URL or a file name does.
@@ -92,29 +37,19 @@ static rp_status skip_scheme(const char *text, size_t size, const char *name, si
     return RP_OK;
 }
 
-rp_status rp_media_part_read(const rp_media_part *part, rp_buffer *bytes, bool *is_coarse,
+rp_status rp_media_part_read(const rp_message_file *file, rp_buffer *room, rp_slice *out,
                              rp_error *err) {
-    const part_form *form = part->form;
-    const rp_json *file = rp_json_get(part->json, form->key);
-    const bool is_wrapped = rp_json_type_of(file) == RP_JSON_OBJECT;
-    const rp_json_path name = name_field(part, form->key, is_wrapped ? form->inner : NULL);
-    if (is_wrapped) file = rp_json_get(file, form->inner);
-    size_t size, start;
-    const char *text = rp_json_string(file, &size);
-    if (!file) return rp_fail_field(err, RP_INVALID, name.text, "is required");
-    if (!text) {
-        return rp_fail_field(err, RP_INVALID, name.text, "must be a string, not %s",
-                             rp_json_type_name(rp_json_type_of(file)));
-    }
-    RP_TRY(read_detail(part, is_coarse, err));
-    RP_TRY(skip_scheme(text, size, name.text, &start, err));
-    if (start == size) return rp_fail_field(err, RP_INVALID, name.text, "holds an empty file");
-    const rp_status status = rp_base64_decode(text + start, size - start, bytes, err);
+    const rp_slice text = file->data;
+    *out = file->is_encoded ? (rp_slice){"", 0} : text;
+    if (!file->is_encoded) return RP_OK;
+    const rp_json_path name = rp_field_path("%s%s", rp_message_file_path(file).text,
+                                            file->data_path ? file->data_path : "");
+    size_t start;
+    RP_TRY(skip_scheme(text.data, text.size, name.text, &start, err));
+    if (start == text.size) return rp_fail_field(err, RP_INVALID, name.text, "holds an empty file");
+    rp_buffer_truncate(room, 0);
+    const rp_status status = rp_base64_decode(text.data + start, text.size - start, room, err);
+    *out = (rp_slice){rp_buffer_string(room), room->size};
     rp_error_blame(err, status, "", name.text, " cannot be used: ");
     return status;
-}
-
-void rp_media_part_write_url(const void *file, size_t size, rp_buffer *out) {
-    rp_buffer_text(out, "data:application/octet-stream;base64,");
-    rp_base64_encode(file, size, out);
 }

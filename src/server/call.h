@@ -80,11 +80,12 @@ typedef enum {
 rp_status rp_call_read_prompts(rp_call *call, const rp_json *body, const char *key, unsigned forms,
                                rp_error *err);
 
-/* From a body in the form of OpenAI's chat, of which it reads "messages", "tools", "tool_choice",
- * "parallel_tool_calls", "response_format" and "chat_template_kwargs". Errors
- * name those fields. Each choice of the reply then has `parts`. After RP_TOO_LONG, the item's
- * prompt has as many tokens as it would at least. */
-rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err);
+/* From a body in the form of OpenAI's chat, of which it reads "tools", "tool_choice",
+ * "parallel_tool_calls", "response_format" and "chat_template_kwargs"; and "messages", if
+ * `messages` is NULL. Errors name those fields. Each choice of the reply then has `parts`. After
+ * RP_TOO_LONG, the item's prompt has as many tokens as it would at least. */
+rp_status rp_call_read_chat(rp_call *call, const rp_json *body, const rp_message_list *messages,
+                            rp_error *err);
 
 /* Whose text the tokenizer is given, while the call is parsed. Returns `room`, or NULL. */
 const rp_text_owner *rp_call_owner(const rp_call *call, rp_text_owner *room);

@@ -1,4 +1,5 @@
-/* A call from a chat in OpenAI's form, into which the other dialects translate theirs. */
+/* A call from a chat, in any dialect. */
+#include "chat/message_json.h"
 #include "server/chat_grammar.h"
 #include "server/output_format.h"
 
@@ -39,18 +40,18 @@ static rp_status before_slow_work(void *context, const rp_prompt *draft, rp_erro
     return RP_OK;
 }
 
-static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_error *err) {
+static rp_status render(reading *r, const rp_json *body, const rp_message_list *messages,
+                        rp_prompt *prompt, rp_error *err) {
     const rp_call *call = r->call;
     rp_text_owner owner;
     rp_conversation conversation = {
         .owner = rp_call_owner(call, &owner),
-        .messages = rp_json_get(body, "messages"),
+        .messages = messages,
         .tools = rp_json_get(body, "tools"),
         .add_generation_prompt = call->settings.add_generation_prompt,
         .prefill = call->settings.prefill,
         .effort = call->settings.effort,
     };
-    if (!conversation.messages) return rp_fail_field(err, RP_INVALID, "messages", "is required");
     RP_TRY(
         rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));
     rp_request request = call->settings.request;
@@ -66,7 +67,18 @@ static rp_status render(reading *r, const rp_json *body, rp_prompt *prompt, rp_e
     return RP_OK;
 }
 
-rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
+static rp_status render_json(reading *r, const rp_json *body, rp_prompt *prompt, rp_error *err) {
+    const rp_json *json = rp_json_get(body, "messages");
+    if (!json) return rp_fail_field(err, RP_INVALID, "messages", "is required");
+    rp_message_list messages;
+    rp_status status = rp_messages_read(json, &messages, err);
+    if (status == RP_OK) status = render(r, body, &messages, prompt, err);
+    rp_messages_free(&messages);
+    return status;
+}
+
+rp_status rp_call_read_chat(rp_call *call, const rp_json *body, const rp_message_list *messages,
+                            rp_error *err) {
     static const rp_field fields[] = {RP_CUSTOM("response_format", rp_field_output_format), {0}};
     RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
     reading r = {.call = call};
@@ -85,6 +97,7 @@ rp_status rp_call_read_chat(rp_call *call, const rp_json *body, rp_error *err) {
 
     RP_TRY(rp_call_make_items(call, 1, err));
     rp_item *item = &call->items[0];
-    RP_TRY(render(&r, body, &item->prompt, err));
+    RP_TRY(messages ? render(&r, body, messages, &item->prompt, err)
+                    : render_json(&r, body, &item->prompt, err));
     return shape_reply(&r, &item->prompt, &item->settings, err);
 }

@@ -1,6 +1,5 @@
 /* The fields that switch a model's reasoning on or off, or bound it. Each server and provider has
  * its own, and clients send them in any chat dialect. If they disagree, off wins. */
-#include "server/dialect/translation.h"
 #include "server/fields.h"
 
 void rp_switch_reasoning(rp_settings *settings, bool on) {

@@ -3,6 +3,7 @@
  * A request with a "context_size" is pruned to that. */
 #include <stdio.h>
 
+#include "chat/message_json.h"
 #include "chat/prune.h"
 #include "support/lines.h"
 
@@ -25,7 +26,8 @@ static void write_format(rp_writer *writer, const rp_prompt *prompt) {
 static rp_status render(const void *context, const rp_json *request, rp_writer *writer,
                         rp_error *err) {
     const rp_chat *chat = context;
-    rp_conversation conversation = {.messages = rp_json_get(request, "messages"),
+    rp_message_list messages;
+    rp_conversation conversation = {.messages = &messages,
                                     .tools = rp_json_get(request, "tools"),
                                     .variables = rp_json_get(request, "chat_template_kwargs"),
                                     .add_generation_prompt = true};
@@ -36,9 +38,14 @@ static rp_status render(const void *context, const rp_json *request, rp_writer *
     int32_t context_size = 0, max_tokens = -1;
     RP_TRY(rp_json_field_int(request, "context_size", 1, INT32_MAX, &context_size, err));
     RP_TRY(rp_json_field_int(request, "max_tokens", 0, INT32_MAX, &max_tokens, err));
-    const rp_status status = context_size ? rp_chat_render_pruned(chat, &conversation, context_size,
-                                                                  max_tokens, &prompt, err)
-                                          : rp_chat_render(chat, &conversation, &prompt, err);
+    rp_status status = rp_messages_read(rp_json_get(request, "messages"), &messages, err);
+    if (messages.n_files > 0) status = rp_fail(err, RP_UNSUPPORTED, "media need driver_intake");
+    if (status == RP_OK) {
+        status = context_size ? rp_chat_render_pruned(chat, &conversation, context_size, max_tokens,
+                                                      &prompt, err)
+                              : rp_chat_render(chat, &conversation, &prompt, err);
+    }
+    rp_messages_free(&messages);
     if (status == RP_OK) {
         rp_write_string(writer, "text", rp_buffer_string(&prompt.text), prompt.text.size);
         write_numbers(writer, "ids", prompt.tokens.ids, prompt.tokens.count);

@@ -236,9 +236,9 @@ def test_a_fault_names_its_field(model, request_, field):
 
 
 def test_a_part_that_is_not_text_is_refused_by_name(model):
-    reply = model.render([message("user", ["a", {"type": "image_url"}])], TEMPLATE)
+    reply = model.render([message("user", ["a", {"type": "video_url"}])], TEMPLATE)
     assert reply["status"] == "unsupported"
-    assert "'messages[0].content[1]'" in reply["error"] and "image_url" in reply["error"]
+    assert "'messages[0].content[1]'" in reply["error"] and "video_url" in reply["error"]
 
 
 def test_each_message_as_sent_has_an_end(model):

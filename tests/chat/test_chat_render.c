@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "chat/message_json.h"
 #include "chat/prune.h"
 #include "support/check.h"
 
@@ -23,7 +24,8 @@ static const int32_t expected[] = {0, 2, 3, 3, 1, 3};
 
 static rp_path folder;
 static rp_tokenizer *tokenizer;
-static rp_json *messages;
+static rp_json *json;
+static rp_message_list messages;
 
 static int set_up(void **state) {
     (void)state;
@@ -31,21 +33,23 @@ static int set_up(void **state) {
     scratch_write(&folder, "tokenizer.json", tokenizer_json, strlen(tokenizer_json));
     scratch_write(&folder, "chat_template.jinja", template_source, strlen(template_source));
     check_ok(rp_tokenizer_open(folder.text, &tokenizer, &check_error));
-    check_ok(rp_json_parse(messages_json, strlen(messages_json), RP_JSON_REQUEST, &messages,
-                           &check_error));
+    check_ok(
+        rp_json_parse(messages_json, strlen(messages_json), RP_JSON_REQUEST, &json, &check_error));
+    check_ok(rp_messages_read(json, &messages, &check_error));
     return 0;
 }
 
 static int tear_down(void **state) {
     (void)state;
-    rp_json_free(&messages);
+    rp_messages_free(&messages);
+    rp_json_free(&json);
     rp_tokenizer_free(&tokenizer);
     scratch_remove(&folder);
     return 0;
 }
 
 static rp_status render(const rp_chat *chat, rp_prompt *out) {
-    return rp_chat_render(chat, &(rp_conversation){.messages = messages}, out, NULL);
+    return rp_chat_render(chat, &(rp_conversation){.messages = &messages}, out, NULL);
 }
 
 static bool is_expected(const rp_prompt *prompt) {
@@ -81,8 +85,28 @@ TEST(any_allocation_may_fail) {
     }
 }
 
+TEST(any_allocation_may_fail_while_messages_are_read) {
+    static const char text[] = "[{\"role\": \"system\"}, {\"role\": \"user\", \"content\": [\"a\","
+                               " {\"type\": \"input_audio\", \"input_audio\": \"AA\"}]}]";
+    rp_json *with_file;
+    rp_message_list list = {0};
+    check_ok(rp_json_parse(text, strlen(text), RP_JSON_REQUEST, &with_file, &check_error));
+    rp_status status = RP_NO_MEMORY;
+    for (int64_t successes = 0; status == RP_NO_MEMORY; successes++) {
+        rp_messages_free(&list);
+        rp_alloc_fail_after(successes);
+        status = rp_messages_read(with_file, &list, NULL);
+        rp_alloc_fail_after(-1);
+    }
+    assert_int_equal(status, RP_OK);
+    assert_int_equal(rp_messages_part(&list, 1, 1)->file, 0);
+    assert_string_equal(rp_message_file_path(&list.files[0]).text, "messages[1].content[1]");
+    rp_messages_free(&list);
+    rp_json_free(&with_file);
+}
+
 TEST(any_allocation_may_fail_while_pruning) {
-    const rp_conversation conversation = {.messages = messages};
+    const rp_conversation conversation = {.messages = &messages};
     rp_chat *chat;
     check_ok(rp_chat_open(folder.text, tokenizer, &chat, &check_error));
     rp_status status = RP_NO_MEMORY;
@@ -129,6 +153,7 @@ int main(void) {
         cmocka_unit_test(markup_counts_towards_the_next_message_with_text),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(any_allocation_may_fail_while_pruning),
+        cmocka_unit_test(any_allocation_may_fail_while_messages_are_read),
         cmocka_unit_test(threads_share_a_chat),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -5,6 +5,7 @@
 
 #include "arch/config.h"
 #include "base/alloc.h"
+#include "chat/message_json.h"
 #include "senses/intake.h"
 #include "support/lines.h"
 
@@ -38,7 +39,8 @@ static void write_prompt(const rp_prompt *prompt, rp_writer *writer) {
 static rp_status take_in(const void *context, const rp_json *request, rp_writer *writer,
                          rp_error *err) {
     rp_intake intake = *(const rp_intake *)context;
-    const rp_conversation conversation = {.messages = rp_json_get(request, "messages"),
+    rp_message_list messages;
+    const rp_conversation conversation = {.messages = &messages,
                                           .tools = rp_json_get(request, "tools"),
                                           .add_generation_prompt = true,
                                           .adapt = true};
@@ -49,10 +51,12 @@ static rp_status take_in(const void *context, const rp_json *request, rp_writer 
     for (int64_t successes = 0; status == RP_NO_MEMORY; successes++) {
         rp_prompt prompt = {0};
         rp_alloc_fail_after(is_failing ? successes : -1);
-        status = rp_intake_render(&intake, &conversation, &prompt, err);
+        status = rp_messages_read(rp_json_get(request, "messages"), &messages, err);
+        if (status == RP_OK) status = rp_intake_render(&intake, &conversation, &prompt, err);
         rp_alloc_fail_after(-1);
         if (status == RP_OK) write_prompt(&prompt, writer);
         rp_prompt_free(&prompt);
+        rp_messages_free(&messages);
         if (!is_failing) break;
     }
     return status;

@@ -203,3 +203,14 @@ def test_waiting_a_full_queue_and_shutting_down(roomy_model):
         events = named_events(reply.read().lstrip())
         assert [event["sequence_number"] for event in events] == [0, 1, 2, 3]
         assert (events[2]["code"], events[3]["response"]["status"]) == ("shutting_down", "failed")
+
+
+def test_a_misplaced_document_is_named_by_the_clients_path(tiny_server):
+    def said(kind):
+        return [{"role": "assistant", "content": [{"type": kind, "text": "a", "keep": True}]}]
+
+    body = {"instructions": "b", "input": said("output_text")}
+    error = wire.refusal(tiny_server, RESPONSES, body)
+    assert error["param"] == "input[0].content[0].keep"
+    error = wire.refusal(tiny_server, MESSAGES, {"system": "b", "messages": said("text")})
+    assert error["message"].startswith("'messages[0].content[0].keep' is only for")

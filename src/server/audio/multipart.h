@@ -5,11 +5,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-
-typedef struct {
-    const char *data;
-    size_t size;
-} rp_slice;
+#include "base/slice.h"
 
 bool rp_slice_equals(rp_slice span, const char *text);
 

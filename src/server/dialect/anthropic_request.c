@@ -13,7 +13,7 @@ static rp_status read_source(rp_translation *t, const rp_json *source, rp_error 
     const rp_json *type = rp_json_get(source, "type"), *file = NULL;
     RP_TRY(rp_require(source, rp_json_equals(type, "url") ? "url" : "data", RP_JSON_STRING, &file,
                       err));
-    rp_add_media(t, RP_MEDIA_IMAGE, file, NULL);
+    rp_add_media(t, RP_MEDIA_IMAGE, file, false);
     return RP_OK;
 }
 
@@ -75,7 +75,7 @@ static const rp_kind assistant_blocks[] = {
 };
 
 static rp_status read_message(rp_translation *t, const rp_json *message, rp_error *err) {
-    const rp_role role = rp_message_role(message);
+    const rp_role role = rp_read_role(message);
     if (role == RP_ROLE_UNKNOWN || role == RP_ROLE_TOOL) {
         return rp_fail_field(err, RP_INVALID, "role",
                              "must be \"user\", \"assistant\" or \"system\"");

@@ -134,7 +134,7 @@ static rp_status parse(const rp_json *body, rp_call *call, rp_error *err) {
                                           "chat.completion.chunk", write_content};
     RP_TRY(rp_openai_begin(&shape, body, call, err));
     RP_TRY(rp_fields_read_chat(body, call, err));
-    return rp_call_read_chat(call, body, err);
+    return rp_call_read_chat(call, body, NULL, err);
 }
 
 const rp_dialect rp_openai_chat = {

@@ -51,7 +51,9 @@ static rp_status read_image(rp_translation *t, const rp_json *part, rp_error *er
                              "URL as 'image_url'");
     }
     RP_TRY(rp_require(part, "image_url", RP_JSON_STRING, &url, err));
-    rp_add_media(t, RP_MEDIA_IMAGE, url, rp_json_get(part, "detail"));
+    bool is_coarse;
+    RP_TRY(rp_read_detail(part, &is_coarse, err));
+    rp_add_media(t, RP_MEDIA_IMAGE, url, is_coarse);
     return RP_OK;
 }
 
@@ -63,7 +65,7 @@ static rp_status read_audio(rp_translation *t, const rp_json *part, rp_error *er
         RP_TRY(
             rp_within(err, rp_require(audio, "data", RP_JSON_STRING, &file, err), "input_audio"));
     }
-    rp_add_media(t, RP_MEDIA_SOUND, file, NULL);
+    rp_add_media(t, RP_MEDIA_SOUND, file, false);
     return RP_OK;
 }
 
@@ -79,12 +81,13 @@ static const rp_kind parts[] = {
 
 /* The items of one reply, its reasoning, text and calls, make one message. */
 static rp_status read_message(rp_translation *t, const rp_json *item, rp_error *err) {
-    const rp_role role = rp_message_role(item);
+    const rp_role role = rp_read_role(item);
     if (role == RP_ROLE_UNKNOWN || role == RP_ROLE_TOOL) {
         return rp_fail_field(err, RP_INVALID, "role",
                              "must be \"user\", \"assistant\", \"system\" or \"developer\"");
     }
-    const bool joins = role == RP_ROLE_ASSISTANT && t->role == role && (!t->content || t->calls);
+    const bool joins =
+        role == RP_ROLE_ASSISTANT && t->role == role && (!t->has_content || t->calls);
     if (!joins) rp_open_message(t, role);
     return rp_translate_content(t, item, "content", parts, err);
 }
@@ -100,7 +103,7 @@ static rp_status read_reasoning(rp_translation *t, const rp_json *item, rp_error
                                        {0}};
     const char *key = rp_json_count(rp_json_get(item, "content")) > 0 ? "content" : "summary";
     if (rp_json_count(rp_json_get(item, key)) == 0) return RP_OK; /* at most encrypted */
-    if (t->role != RP_ROLE_ASSISTANT || t->content || t->calls) {
+    if (t->role != RP_ROLE_ASSISTANT || t->has_content || t->calls) {
         rp_open_message(t, RP_ROLE_ASSISTANT);
     }
     return rp_translate_list(t, item, key, thoughts, NULL, err);

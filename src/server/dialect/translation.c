@@ -4,13 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-rp_status rp_within(rp_error *err, rp_status status, const char *path) {
-    if (status == RP_OK || !err->field_at) return status;
-    const char *inner = err->field.text;
-    rp_error_rename(err, rp_field_path("%s%s%s", path, inner[0] ? "." : "", inner).text);
-    return status;
-}
-
 rp_status rp_require(const rp_json *object, const char *key, rp_json_type type, const rp_json **out,
                      rp_error *err) {
     if (!rp_json_get(object, key)) return rp_fail_field(err, RP_INVALID, key, "is required");
@@ -61,7 +54,7 @@ rp_status rp_translate_list(rp_translation *t, const rp_json *object, const char
         rp_buffer_printf(&t->path, "%s%s[%zu]", outer ? "." : "", key, i);
         const rp_status status = rp_translate_kind(t, rp_json_at(list, i), kinds, err);
         rp_buffer_truncate(&t->path, outer);
-        if (status != RP_OK) return rp_within(err, status, rp_field_path("%s[%zu]", key, i).text);
+        RP_TRY(rp_within_item(err, status, key, i));
     }
     if (index) *index = -1;
     return RP_OK;
@@ -86,54 +79,55 @@ rp_status rp_translate_string(rp_translation *t, const rp_json *object, const ch
     return RP_OK;
 }
 
-void rp_open_message(rp_translation *t, rp_role role) {
-    static const char *const names[] = {[RP_ROLE_SYSTEM] = "system",
-                                        [RP_ROLE_USER] = "user",
-                                        [RP_ROLE_ASSISTANT] = "assistant",
-                                        [RP_ROLE_TOOL] = "tool"};
-    if (t->reasoning.size > 0) {
-        rp_build_string(&t->chat, t->message, "reasoning_content", t->reasoning.data,
-                        t->reasoning.size);
-        rp_buffer_truncate(&t->reasoning, 0);
+/* A copy that lasts as long as the messages do. */
+static rp_slice keep_text(rp_translation *t, const rp_buffer *text) {
+    rp_build_string(&t->chat, t->kept, NULL, rp_buffer_string(text), text->size);
+    return rp_json_slice(rp_json_at(t->kept, rp_json_count(t->kept) - 1));
+}
+
+static void open_message(rp_translation *t, rp_message message) {
+    if (t->role != RP_ROLE_UNKNOWN && !t->messages.failed) {
+        rp_message *last = &t->messages.items[t->messages.count - 1];
+        last->tool_calls = t->calls;
+        if (t->reasoning.size > 0) last->reasoning = keep_text(t, &t->reasoning);
     }
-    t->role = role;
-    t->message = t->content = t->calls = NULL;
-    if (role == RP_ROLE_UNKNOWN) return;
-    t->message = rp_build_object(&t->chat, t->messages, NULL);
-    rp_build_text(&t->chat, t->message, "role", names[role]);
+    rp_buffer_truncate(&t->reasoning, 0);
+    t->role = message.role;
+    t->has_content = false;
+    t->calls = NULL;
+    if (message.role == RP_ROLE_UNKNOWN) return;
+    rp_messages_add(&t->messages, message);
     rp_tokens_push(&t->message_origins, t->origin);
 }
 
-void rp_open_result(rp_translation *t, const rp_json *call_id) {
-    rp_open_message(t, RP_ROLE_TOOL);
-    rp_build_shared(&t->chat, t->message, "tool_call_id", call_id);
+void rp_open_message(rp_translation *t, rp_role role) {
+    open_message(t, (rp_message){.role = role});
 }
 
-static rp_json *content_of(rp_translation *t) {
-    if (!t->content) t->content = rp_build_array(&t->chat, t->message, "content");
-    return t->content;
+void rp_open_result(rp_translation *t, const rp_json *call_id) {
+    open_message(t, (rp_message){.role = RP_ROLE_TOOL, .tool_call_id = rp_json_slice(call_id)});
+}
+
+static void add_text(rp_translation *t, rp_slice text, bool is_document) {
+    rp_messages_add_text(&t->messages, text, is_document);
+    t->has_content = true;
 }
 
 void rp_add_text(rp_translation *t, const rp_json *text) {
-    rp_build_shared(&t->chat, content_of(t), NULL, text);
+    add_text(t, rp_json_slice(text), false);
 }
 
-/* "keep" marks a document, which pruning leaves in place. */
 rp_status rp_translate_text(rp_translation *t, const rp_json *object, rp_error *err) {
-    bool keep = false;
-    RP_TRY(rp_json_field_bool(object, "keep", &keep, err));
-    if (!keep) return rp_translate_string(t, object, "text", rp_add_text, err);
+    bool is_document;
     const rp_json *text = NULL;
+    RP_TRY(rp_read_keep(object, t->role == RP_ROLE_USER, &is_document, err));
     RP_TRY(rp_require(object, "text", RP_JSON_STRING, &text, err));
-    rp_json *part = rp_build_object(&t->chat, content_of(t), NULL);
-    rp_build_text(&t->chat, part, "type", "text");
-    rp_build_shared(&t->chat, part, "text", text);
-    rp_build_bool(&t->chat, part, "keep", true);
+    add_text(t, rp_json_slice(text), is_document);
     return RP_OK;
 }
 
 void rp_add_words(rp_translation *t, const char *words) {
-    rp_build_text(&t->chat, content_of(t), NULL, words);
+    add_text(t, (rp_slice){words, strlen(words)}, false);
 }
 
 void rp_add_reasoning(rp_translation *t, const rp_json *text) {
@@ -143,14 +137,13 @@ void rp_add_reasoning(rp_translation *t, const rp_json *text) {
     rp_buffer_append(&t->reasoning, bytes, size);
 }
 
-void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file,
-                  const rp_json *detail) {
-    const char *type = kind == RP_MEDIA_IMAGE ? "image_url" : "input_audio";
-    rp_json *part = rp_build_object(&t->chat, content_of(t), NULL);
-    rp_build_text(&t->chat, part, "type", type);
-    rp_build_shared(&t->chat, part, type, file);
-    rp_build_shared(&t->chat, part, "detail", detail);
-    rp_build_text(&t->chat, part, "origin", rp_buffer_string(&t->path));
+void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file, bool is_coarse) {
+    rp_messages_add_file(&t->messages, (rp_message_file){.stated_kind = kind,
+                                                         .data = rp_json_slice(file),
+                                                         .is_encoded = true,
+                                                         .is_coarse = is_coarse,
+                                                         .path = keep_text(t, &t->path).data});
+    t->has_content = true;
 }
 
 static rp_json *add_function(rp_translation *t, rp_json *wrapper, const char *name) {
@@ -161,7 +154,7 @@ static rp_json *add_function(rp_translation *t, rp_json *wrapper, const char *na
 }
 
 rp_json *rp_add_call(rp_translation *t, const rp_json *id, const char *name) {
-    if (!t->calls) t->calls = rp_build_array(&t->chat, t->message, "tool_calls");
+    if (!t->calls) t->calls = rp_build_array(&t->chat, t->kept, NULL);
     rp_json *call = rp_build_object(&t->chat, t->calls, NULL);
     rp_build_shared(&t->chat, call, "id", id);
     return add_function(t, call, name);
@@ -218,25 +211,10 @@ static rp_json_path tool_path(const rp_translation *t, const rp_source *source, 
                          is_schema ? source->schema_field : "", rest);
 }
 
-/* The client's path for `rest` in message `index`. Messages were checked while they were read, so
- * only their media can be at fault, and those parts know where they came from. */
-static rp_json_path message_path(const rp_translation *t, const rp_source *source, size_t index,
-                                 const char *rest) {
-    const rp_json *parts = rp_json_get(rp_json_at(t->messages, index), "content");
-    const char *member = rest, *origin = NULL;
-    size_t part;
-    if (skip_item(&member, ".content", &part)) {
-        origin = rp_json_string(rp_json_get(rp_json_at(parts, part), "origin"), NULL);
-    }
-    if (!origin) return rp_field_path("%s[%zu]%s", source->messages_field, index, rest);
-    return rp_field_path("%s%s", origin, strcmp(member, ".detail") == 0 ? member : "");
-}
-
-/* The client's path for a field of the chat form. */
+/* The client's path for a field of the chat form. Media have theirs already. */
 static rp_json_path client_path(const rp_translation *t, const rp_source *source,
                                 const char *path) {
     size_t index;
-    if (skip_item(&path, "messages", &index)) return message_path(t, source, index, path);
     if (skip_item(&path, "tools", &index)) return tool_path(t, source, index, path);
     if (skip(&path, "tool_choice")) {
         skip(&path, ".allowed_tools");
@@ -264,14 +242,14 @@ static rp_status make_item(rp_translation *t, const rp_source *source, const rp_
     rp_open_message(t, RP_ROLE_UNKNOWN);
     const size_t count = t->message_origins.count;
     int32_t *origins = rp_call_alloc(t->call, count, sizeof *origins);
-    if (!origins || t->chat.failed || t->reasoning.failed || t->message_origins.failed ||
-        t->tool_origins.failed || t->path.failed) {
+    if (!origins || t->messages.failed || t->chat.failed || t->reasoning.failed ||
+        t->message_origins.failed || t->tool_origins.failed || t->path.failed) {
         return rp_no_memory(err);
     }
     if (count == 0) {
         return rp_fail_field(err, RP_INVALID, source->messages_field, "must hold a message");
     }
-    const rp_status status = rp_call_read_chat(t->call, t->chat.root, err);
+    const rp_status status = rp_call_read_chat(t->call, t->chat.root, &t->messages, err);
     if (status != RP_OK) {
         if (err->field_at) rp_error_rename(err, client_path(t, source, err->field.text).text);
         return status;
@@ -291,9 +269,10 @@ rp_status rp_translate(const rp_source *source, const rp_json *body, rp_call *ca
         .format_field = "response_format",
         .state = state,
     };
-    t.messages = rp_build_array(&t.chat, t.chat.root, "messages");
+    t.kept = rp_build_array(&t.chat, t.chat.root, "kept");
     t.tools = rp_build_array(&t.chat, t.chat.root, "tools");
     const rp_status status = make_item(&t, source, body, err);
+    rp_messages_free(&t.messages);
     rp_json_free(&t.chat.root);
     rp_buffer_free(&t.reasoning);
     rp_buffer_free(&t.path);

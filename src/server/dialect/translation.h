@@ -1,4 +1,5 @@
-/* server/dialect/translation.h: a request in another dialect, rewritten as OpenAI's chat.
+/* server/dialect/translation.h: a request in another dialect, into a list of messages, and into the
+ * tools and the response format of OpenAI's chat, which is the form that templates print.
  *
  * One conversation thus gives the same tokens in every dialect. The translation remembers where
  * each message and tool came from, so that errors and the cache's report use the client's own names
@@ -7,17 +8,20 @@
 #define RP_SERVER_TRANSLATION_H
 
 #include "base/json_build.h"
-#include "chat/messages.h"
+#include "chat/message_json.h"
 #include "server/call.h"
 
 typedef struct {
     rp_call *call;
+    rp_message_list messages;
     rp_json_builder chat;
-    rp_json *messages, *tools; /* members of the chat's root */
+    rp_json *tools; /* a member of the chat's root */
+    rp_json *kept;  /* likewise: it owns what the messages need and the body lacks */
 
-    /* The open message, whose role is RP_ROLE_UNKNOWN if there is none; and its lists, or NULL. */
+    /* The open message, whose role is RP_ROLE_UNKNOWN if there is none. */
     rp_role role;
-    rp_json *message, *content, *calls;
+    bool has_content;
+    rp_json *calls; /* or NULL */
     rp_buffer reasoning;
 
     /* Indices in the client's lists: of what is being read, or -1; and for all that was added. */
@@ -42,11 +46,7 @@ typedef struct {
 rp_status rp_translate(const rp_source *source, const rp_json *body, rp_call *call, void *state,
                        rp_error *err);
 
-/* Reading. An error's path starts from the object at hand, and is empty for that object itself.
- * Each level adds its own part on the way out. */
-
-/* Yields `status`, and puts `path` before the path of the field that failed. */
-rp_status rp_within(rp_error *err, rp_status status, const char *path);
+/* Reading. An error's path starts from the object at hand, as for rp_within. */
 
 /* As rp_json_field, but the member must be there. */
 rp_status rp_require(const rp_json *object, const char *key, rp_json_type type, const rp_json **out,
@@ -90,9 +90,8 @@ void rp_add_text(rp_translation *t, const rp_json *text);
 void rp_add_words(rp_translation *t, const char *words);
 void rp_add_reasoning(rp_translation *t, const rp_json *text);
 
-/* `file` is a string that senses/intake.h takes. `detail` may be NULL. */
-void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file,
-                  const rp_json *detail);
+/* `file` is a string of base64, or a data: URL. */
+void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file, bool is_coarse);
 
 /* Both return the "function" object, which so far has only its name. */
 rp_json *rp_add_call(rp_translation *t, const rp_json *id, const char *name);
