@@ -11,7 +11,7 @@ LAYERS: dict[str, set[str]] = {
     "kernel": set(),
     "format": set(),
     "arch": {"format", "kernel"},
-    "backend": {"arch", "kernel"},
+    "backend": {"kernel"},
     "text": {"format"},
     "media": {"arch"},
     "kv": {"backend"},

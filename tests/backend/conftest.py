@@ -9,9 +9,10 @@ from support.program import TOOLS, reprise, unavailable
 @pytest.fixture(scope="module")
 def pocl(tmp_path_factory):
     """Makes PoCL the only OpenCL device, unless REPRISE_TEST_DEVICE names one."""
-    # The driver's compiler keeps memory to the end.
+    # The driver's compiler keeps memory to the end. Some of its stacks stop in C++'s library.
     leaks = tmp_path_factory.mktemp("leaks") / "suppressions"
-    leaks.write_text("leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libOpenCL\nleak:oclgrind\n")
+    libraries = ["libpocl", "libLLVM", "libclang", "libstdc++", "libOpenCL", "oclgrind"]
+    leaks.write_text("".join(f"leak:{name}\n" for name in libraries))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LSAN_OPTIONS", f"suppressions={leaks}:print_suppressions=0")
         patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles each kernel twice

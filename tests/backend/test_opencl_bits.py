@@ -172,6 +172,13 @@ def evict_past_a_segment(server):
     return digest(result)
 
 
+FEW_EXPERTS = FAMILIES["qwen3-moe"] | {
+    "num_local_experts": 3,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 8,
+}
+
+
 def prefill_and_decode(server):
     return digest(generate(server, random_ids(9, 1), 2))
 
@@ -184,8 +191,10 @@ def prefill_and_decode(server):
         (evict_past_a_segment, "int4", {"num_hidden_layers": 1, "num_attention_heads": 1}),
         # Both products fill their local memory more than once.
         (prefill_and_decode, "int4", {"num_hidden_layers": 2, "intermediate_size": 1080}),
+        # The prefill's rows go in large tiles, and the decode's in small ones.
+        (prefill_and_decode, "int8", FEW_EXPERTS),
     ],
-    ids=["shift", "evict", "wide"],
+    ids=["shift", "evict", "wide", "experts"],
 )
 def test_oclgrind_finds_no_race_or_bad_access(tmp_path, work, weights, changes):
     """The simulator is slow, so very small models take a short way through every kernel."""

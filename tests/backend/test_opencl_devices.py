@@ -8,7 +8,7 @@ from api.test_sharing import logits_alone
 
 from engine.test_contract import TINY_FINGERPRINT
 from support.generate import SEEDED, generate, random_ids
-from support.models import write_tiny_model
+from support.models import FAMILIES, write_tiny_model
 from support.program import BUILD, Server, driver, reprise, run
 
 PROMPT = random_ids(200, 1)
@@ -96,14 +96,23 @@ def test_the_largest_cache_leaves_room_for_a_full_step(tmp_path):
         generate(server, random_ids(512, 1), 1)
 
 
-def test_a_small_gpu_gets_a_cache_and_buffers_that_fit(tmp_path):
-    """The gate's matrix of 520 KiB takes three buffers, and the next one two."""
+@pytest.mark.parametrize(
+    ("changes", "largest"),
+    [
+        # The gate's matrix of 520 KiB takes three buffers, and the next one two.
+        ({"intermediate_size": 2048}, 220 << 10),
+        # A buffer holds the gates of two experts, or the down matrices of four.
+        (FAMILIES["qwen3-moe"] | {"hidden_size": 256, "moe_intermediate_size": 256}, 300 << 10),
+    ],
+    ids=["dense", "experts"],
+)
+def test_a_small_gpu_gets_a_cache_and_buffers_that_fit(tmp_path, changes, largest):
     heads = {"num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 64}
-    model = write_tiny_model(tmp_path, intermediate_size=2048, **heads)
+    model = write_tiny_model(tmp_path, **changes | heads)
     with Server(model) as server:
         wanted = generate(server, PROMPT, 6, SEEDED).bits
     flags = "--target_device", "GPU", "--max-batch-tokens", 4, "--ctx-size", 256
-    env = fake(gpu=1, memory=200 * MIB, largest=220 << 10)
+    env = fake(gpu=1, memory=200 * MIB, largest=largest)
     with Server(model, *flags, env=env) as server:
         assert generate(server, PROMPT, 6, SEEDED).bits == wanted
 

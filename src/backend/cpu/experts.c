@@ -209,7 +209,8 @@ static void add_row(const work *w, int32_t row) {
     const rp_expert_memory *m = w->memory;
     const int32_t n_used = w->experts->n_used, width = w->experts->downs[0].matrix.n_columns;
     const float *weights = m->weights + row * n_used, *results[RP_MAX_USED_EXPERTS];
-    for (int32_t i = 0; i < n_used; i++) results[i] = rp_row(&m->results, m->ranks[row * n_used + i]);
+    for (int32_t i = 0; i < n_used; i++)
+        results[i] = rp_row(&m->results, m->ranks[row * n_used + i]);
     float *out = rp_row(&w->rows.output, row);
     for (int32_t at = 0; at < width; at += RP_STRIP) {
         float sums[RP_STRIP] = {0};
