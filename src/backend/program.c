@@ -1,8 +1,7 @@
 #include "backend/program.h"
 
-#include <assert.h>
-
 #include "base/alloc.h"
+#include "base/assert.h"
 
 int32_t rp_program_add_buffer(rp_program *p, int32_t width, int32_t n_rows) {
     p->failed |=
@@ -13,7 +12,7 @@ int32_t rp_program_add_buffer(rp_program *p, int32_t width, int32_t n_rows) {
 }
 
 int32_t rp_program_add_shape(rp_program *p, const rp_attention_shape *shape) {
-    assert(p->n_shapes < RP_MAX_SHAPES);
+    RP_ASSERT(p->n_shapes < RP_MAX_SHAPES);
     p->shapes[p->n_shapes] = *shape;
     return p->n_shapes++;
 }

@@ -1,8 +1,7 @@
 /* What devices, loaded programs and runners do in the same way for every back end. */
-#include <assert.h>
-
 #include "backend/backend.h"
 #include "base/alloc.h"
+#include "base/assert.h"
 
 static const rp_backend *const backends[] = {[RP_DEVICE_CPU] = &rp_cpu_backend,
                                              [RP_DEVICE_GPU] = &rp_opencl_backend,
@@ -170,13 +169,13 @@ void rp_runner_write_page(rp_runner *runner, int32_t page, const void *bytes) {
 
 int32_t rp_runner_begin(rp_runner *runner, const rp_batch_item *items, int32_t n_items) {
     rp_step_build(&runner->step, runner->program, items, n_items);
-    assert(runner->step.n_rows <= runner->max_rows);
+    RP_ASSERT(runner->step.n_rows <= runner->max_rows);
     runner->backend->begin(runner);
     return runner->step.n_rows;
 }
 
 void rp_runner_run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows) {
-    assert(first_row + n_rows <= runner->max_rows);
+    RP_ASSERT(first_row + n_rows <= runner->max_rows);
     runner->backend->run(runner, stage, first_row, n_rows);
 }
 

@@ -1,9 +1,8 @@
 /* The OpenCL back end: its device, a runner's buffers, and its loop over a program. The host looks
  * up embeddings, and all else is queued. */
-#include <assert.h>
-
 #include "backend/opencl/state.h"
 #include "base/alloc.h"
+#include "base/assert.h"
 
 static rp_status open_device(rp_device *device, const rp_backend_options *options, rp_error *err) {
     if (options->weight_format == RP_WEIGHTS_F16 || options->kv_format != RP_KV_U8) {
@@ -163,7 +162,7 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op->out); break;
         case RP_OP_ATTEND: rp_cl_attend(cl, op); break;
         case RP_OP_ADD_POSITIONS:
-        case RP_OP_LAYER_NORM: assert(!"rp_cl_load refuses these"); break;
+        case RP_OP_LAYER_NORM: RP_ASSERT(false); /* rp_cl_load refuses these */
         }
     }
 }
