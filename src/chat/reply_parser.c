@@ -216,6 +216,9 @@ static bool step_after_reasoning(rp_reply_parser *p) {
         p->at++;
         return true;
     }
+    const rp_markup again = look_for(p, RP_THINK_CLOSE); /* SmolLM3 often closes a block twice */
+    if (again.state == RP_MATCH_YES) take_markup(p, &again);
+    if (again.state != RP_MATCH_NO) return again.state == RP_MATCH_YES;
     const rp_markup open = look_for(p, RP_ANSWER_OPEN);
     if (open.state == RP_MATCH_UNDECIDED) return false;
     p->in_answer_tags = open.state == RP_MATCH_YES;

@@ -128,6 +128,7 @@ TEST(reasoning) {
           "think(" TAGGED("get", "{}") ") get({})");
     check(RP_CALLS_TAGGED, "<think>\na\n</thi", "think(a\n</thi)");
     check(RP_CALLS_NAMED, "\1a\2b", "think(a) text(b)");
+    check(RP_CALLS_TAGGED, "<think>a</think>\n</think>\nb</think>", "think(a) text(b</think>)");
     check_text(RP_CALLS_TAGGED, "a <think>b</think>");
     check_text(RP_CALLS_TAGGED, " <thin");
     check_text(RP_CALLS_BARE, "<think>a</think>");
