@@ -39,8 +39,8 @@ TEST(a_short_prompt_overtakes_and_the_oldest_still_moves) {
 TEST(any_step_fits_and_starves_nobody) {
     uint64_t seed = 1;
     for (int trial = 0; trial < 20000; trial++) {
-        const rp_token_budget limits = {1 + random_below(&seed, 300),
-                                        1 + random_below(&seed, 9000), 0};
+        const rp_token_budget limits = {1 + random_below(&seed, 300), 1 + random_below(&seed, 9000),
+                                        0};
         const int32_t count =
             1 + random_below(&seed, limits.max_tokens < 64 ? limits.max_tokens : 64);
         rp_demand demands[64];
