@@ -121,14 +121,17 @@ bool rp_json_next(const rp_json *object, rp_json_member *member) {
     return entry != NULL;
 }
 
+rp_status rp_json_expect(const rp_json *json, rp_json_type type, const char *path, rp_error *err) {
+    if (rp_json_type_of(json) == type) return RP_OK;
+    return rp_fail_field(err, RP_INVALID, path, "must be %s, not %s", rp_json_type_name(type),
+                         rp_json_type_name(rp_json_type_of(json)));
+}
+
 rp_status rp_json_field(const rp_json *object, const char *key, rp_json_type type,
                         const rp_json **out, rp_error *err) {
     const rp_json *value = rp_json_get(object, key);
     if (!value) return RP_OK;
-    if (rp_json_type_of(value) != type) {
-        return rp_fail_field(err, RP_INVALID, key, "must be %s, not %s", rp_json_type_name(type),
-                             rp_json_type_name(rp_json_type_of(value)));
-    }
+    RP_TRY(rp_json_expect(value, type, key, err));
     *out = value;
     return RP_OK;
 }

@@ -82,6 +82,9 @@ typedef struct {
 
 bool rp_json_next(const rp_json *object, rp_json_member *member);
 
+/* RP_INVALID, with `path` as the error's field, unless the value is of that type. */
+rp_status rp_json_expect(const rp_json *json, rp_json_type type, const char *path, rp_error *err);
+
 /* Checked members. One that is absent or null leaves *out alone; one of the wrong type or out of
  * range is RP_INVALID, with the key as the error's field. */
 rp_status rp_json_field(const rp_json *object, const char *key, rp_json_type type,

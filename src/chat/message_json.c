@@ -17,12 +17,6 @@ static const file_form file_forms[] = {
     FILE_FORM("audio_url", "audio_url", "url", RP_MEDIA_SOUND),
 };
 
-static rp_status expect(const rp_json *json, rp_json_type type, const char *path, rp_error *err) {
-    if (rp_json_type_of(json) == type) return RP_OK;
-    return rp_fail_field(err, RP_INVALID, path, "must be %s, not %s", rp_json_type_name(type),
-                         rp_json_type_name(rp_json_type_of(json)));
-}
-
 rp_role rp_read_role(const rp_json *message) {
     const rp_json *json = rp_json_get(message, "role");
     if (rp_json_equals(json, "developer")) return RP_ROLE_SYSTEM;
@@ -59,7 +53,7 @@ static rp_status read_file(const rp_json *part, const file_form *form, rp_messag
                             .is_encoded = true,
                             .data_path = is_wrapped ? form->inner_path : form->key_path};
     if (!data) return rp_fail_field(err, RP_INVALID, file.data_path + 1, "is required");
-    RP_TRY(expect(data, RP_JSON_STRING, file.data_path + 1, err));
+    RP_TRY(rp_json_expect(data, RP_JSON_STRING, file.data_path + 1, err));
     if (rp_json_get(holder, "detail")) {
         RP_TRY(rp_within(err, rp_read_detail(holder, &file.is_coarse, err), form->key));
     } else {
@@ -76,14 +70,14 @@ static rp_status read_part(const rp_json *part, rp_role role, rp_message_list *o
         rp_messages_add_text(out, rp_json_slice(part), false);
         return RP_OK;
     }
-    RP_TRY(expect(part, RP_JSON_OBJECT, "", err));
+    RP_TRY(rp_json_expect(part, RP_JSON_OBJECT, "", err));
     const rp_json *type = rp_json_get(part, "type");
     for (const file_form *form = file_forms; form < file_forms + RP_COUNT(file_forms); form++) {
         if (rp_json_equals(type, form->type)) return read_file(part, form, out, err);
     }
     bool is_document;
     RP_TRY(rp_read_keep(part, role == RP_ROLE_USER, &is_document, err));
-    RP_TRY(expect(type, RP_JSON_STRING, "type", err));
+    RP_TRY(rp_json_expect(type, RP_JSON_STRING, "type", err));
     const bool is_refusal = rp_json_equals(type, "refusal");
     if (!is_refusal && !rp_json_equals(type, "text") && !rp_json_equals(type, "input_text") &&
         !rp_json_equals(type, "output_text")) {
@@ -93,7 +87,7 @@ static rp_status read_part(const rp_json *part, rp_role role, rp_message_list *o
                              rp_json_string(type, NULL));
     }
     const char *key = is_refusal ? "refusal" : "text";
-    RP_TRY(expect(rp_json_get(part, key), RP_JSON_STRING, key, err));
+    RP_TRY(rp_json_expect(rp_json_get(part, key), RP_JSON_STRING, key, err));
     rp_messages_add_text(out, rp_json_slice(rp_json_get(part, key)), is_document);
     return RP_OK;
 }
@@ -115,12 +109,12 @@ static rp_status read_content(const rp_json *json, rp_role role, rp_message_list
 static rp_status check_tool_call(const rp_json *call, rp_error *err) {
     const rp_json *id = rp_json_get(call, "id"), *function = rp_json_get(call, "function");
     const rp_json *arguments = rp_json_get(function, "arguments");
-    RP_TRY(expect(call, RP_JSON_OBJECT, "", err));
-    if (id) RP_TRY(expect(id, RP_JSON_STRING, "id", err));
-    RP_TRY(expect(function, RP_JSON_OBJECT, "function", err));
-    RP_TRY(expect(rp_json_get(function, "name"), RP_JSON_STRING, "function.name", err));
+    RP_TRY(rp_json_expect(call, RP_JSON_OBJECT, "", err));
+    if (id) RP_TRY(rp_json_expect(id, RP_JSON_STRING, "id", err));
+    RP_TRY(rp_json_expect(function, RP_JSON_OBJECT, "function", err));
+    RP_TRY(rp_json_expect(rp_json_get(function, "name"), RP_JSON_STRING, "function.name", err));
     if (!arguments || rp_json_type_of(arguments) == RP_JSON_OBJECT) return RP_OK;
-    return expect(arguments, RP_JSON_STRING, "function.arguments", err);
+    return rp_json_expect(arguments, RP_JSON_STRING, "function.arguments", err);
 }
 
 static rp_status read_text(const rp_json *json, const char *key, rp_slice *out, rp_error *err) {
@@ -129,8 +123,8 @@ static rp_status read_text(const rp_json *json, const char *key, rp_slice *out, 
 
 static rp_status read_message(const rp_json *json, rp_message_list *out, rp_error *err) {
     const rp_json *role = rp_json_get(json, "role");
-    RP_TRY(expect(json, RP_JSON_OBJECT, "", err));
-    RP_TRY(expect(role, RP_JSON_STRING, "role", err));
+    RP_TRY(rp_json_expect(json, RP_JSON_OBJECT, "", err));
+    RP_TRY(rp_json_expect(role, RP_JSON_STRING, "role", err));
     rp_message message = {.role = rp_read_role(json)};
     if (message.role == RP_ROLE_UNKNOWN) {
         return rp_fail_field(err, RP_INVALID, "role",

@@ -2,10 +2,7 @@
 
 static rp_status expect(const rp_json *value, rp_json_type type, const char *at, const char *member,
                         rp_error *err) {
-    if (rp_json_type_of(value) == type) return RP_OK;
-    return rp_fail_field(err, RP_INVALID, rp_field_path("%s%s", at, member).text,
-                         "must be %s, not %s", rp_json_type_name(type),
-                         rp_json_type_name(rp_json_type_of(value)));
+    return rp_json_expect(value, type, rp_field_path("%s%s", at, member).text, err);
 }
 
 /* Definitions and choices alike are {"type": "function", "function": {"name": ...}}. */
