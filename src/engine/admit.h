@@ -4,8 +4,8 @@
  * - A paused sequence gives way to anyone.
  * - When the seats are full, one is taken from a key, or else a call, that holds two more than the
  *   newcomer's. So a large batch cannot shut others out.
- * - A sequence that needs few pages may overtake one that waits for many. It gives way again as
- * soon as that would let the other in. */
+ * - A sequence that needs few pages may overtake one that waits for many. It gives way again
+ *   as soon as that would let the other in. */
 #ifndef RP_ENGINE_ADMIT_H
 #define RP_ENGINE_ADMIT_H
 

@@ -23,8 +23,8 @@ typedef struct {
 } rp_bundle;
 
 /* `path` is a folder or a GGUF file. With 0 threads in the options, there is one for each core that
- * the process may use (service/machine.h). What the options point to must stay valid for as long as
- * models are borrowed. */
+ * the process may use (service/machine.h). What the options point to must be valid whenever a model
+ * is borrowed, since that may load the weights again. */
 rp_status rp_bundle_open(const char *path, const rp_model_options *options, bool with_chat,
                          rp_bundle **out, rp_error *err);
 
