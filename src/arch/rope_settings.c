@@ -199,6 +199,7 @@ static rp_status read_gguf_yarn(rp_settings *s, rp_config *config, rp_rope *rope
 /* The factors are tensors, which config_gguf.c applies. */
 static rp_status read_gguf_long_rope(rp_settings *s, rp_config *config, rp_rope *rope) {
     const rp_key gain = RP_GGUF_KEY("rope.scaling.attn_factor");
+    RP_TRY(rp_setting_expect(s, RP_GGUF_KEY("rope.scale_linear"), 1));
     RP_TRY(rp_setting_expect(s, RP_GGUF_KEY("rope.scaling.factor"), 1));
     RP_TRY(rp_setting_int(s, rotary_key, 2, config->spec.head_size, &config->rotary_size));
     if (config->rotary_size % 2) return rp_fail(s->err, RP_INVALID, "'%s' must be even", s->key);

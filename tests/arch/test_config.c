@@ -206,6 +206,9 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         {GEMMA "'rope_parameters':{'rope_theta':5}", RP_INVALID, "'full_attention' or"},
         {"'model_type':'smollm3','use_sliding_window':true", RP_UNSUPPORTED,
          "'use_sliding_window'"},
+        {"'model_type':'smollm3','num_hidden_layers':1,'sliding_window':8,"
+         "'layer_types':['sliding_attention']",
+         RP_INVALID, "layer 0 slides"},
         {"'model_type':'smollm3','no_rope_layers':[1,0]", RP_INVALID, "2 entries for 36 layers"},
         {"'model_type':'granite','residual_multiplier':0", RP_INVALID, "'residual_multiplier'"},
         {"'model_type':'phi3','partial_rotary_factor':0.02", RP_UNSUPPORTED, "of 0.02"},

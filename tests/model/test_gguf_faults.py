@@ -94,6 +94,7 @@ FAULTS = {
     "'phi3.rope.dimension_count' must be even": lambda: of_family(
         "phi3", {"rope.dimension_count": 7}
     ),
+    "'phi3.rope.scale_linear' is not": lambda: of_family("phi3", {"rope.scale_linear": 2.0}),
     "'granite.rope.scaling.finetuned' is not": lambda: of_family(
         "granite", {"rope.scaling.finetuned": False}
     ),

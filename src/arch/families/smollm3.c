@@ -22,7 +22,8 @@ static rp_status describe(rp_settings *settings, rp_config *config) {
     RP_TRY(rp_describe_attention_bias(settings, spec));
     RP_TRY(rp_setting_bool(settings, RP_JSON_KEY("mlp_bias"), &spec->ffn_bias));
     RP_TRY(rp_attention_read(settings, config, &plan));
-    rp_attention_describe(&plan, config);
+    /* The plan has no window, so this refuses layers that `layer_types` lists as sliding. */
+    RP_TRY(rp_attention_describe_windows(settings, &plan, config));
     /* The second kind turns nothing, and so lacks YaRN's factor too. */
     spec->attention[spec->n_attention_kinds++].score_scale = 1 / plan.score_divisor;
     return choose_layers(settings, spec);
