@@ -158,6 +158,14 @@ TEST(yarn_raises_the_length_and_never_lowers_it) {
     assert_int_equal(read_config(YARN("'factor':1e9"), NULL).context_size, 1 << 30);
 }
 
+TEST(queries_grow_by_the_original_length_that_yarn_takes) {
+    rp_config config;
+    check_ok(try_read("'model_type':'ministral3','original_max_position_embeddings':256," YARN(
+                          "'factor':4,'llama_4_scaling_beta':0.1"),
+                      NULL, &config));
+    assert_int_equal(config.spec.attention[0].query_period, 256);
+}
+
 TEST(what_cannot_be_honoured_is_refused_by_name) {
     const struct {
         const char *members;
@@ -298,6 +306,7 @@ int main(void) {
         cmocka_unit_test(rope_settings_are_the_same_wherever_they_are_written),
         cmocka_unit_test(yarn_is_resolved_as_in_transformers),
         cmocka_unit_test(yarn_raises_the_length_and_never_lowers_it),
+        cmocka_unit_test(queries_grow_by_the_original_length_that_yarn_takes),
         cmocka_unit_test(what_cannot_be_honoured_is_refused_by_name),
         cmocka_unit_test(end_tokens_come_from_both_files),
         cmocka_unit_test(sampling_defaults_come_from_the_generation_config),

@@ -14,7 +14,7 @@ static rp_status read_gguf_magnitude(rp_settings *settings, rp_rope *rope) {
     return RP_OK;
 }
 
-/* config.json has both among the settings of RoPE. */
+/* config.json has both among the settings of RoPE. A period at its top level wins, as for YaRN. */
 static rp_status read_growth(rp_settings *settings, float *growth, int32_t *period) {
     const rp_key growth_key = RP_KEY("llama_4_scaling_beta", "attention.temperature_scale");
     const rp_key period_key =
@@ -22,11 +22,12 @@ static rp_status read_growth(rp_settings *settings, float *growth, int32_t *peri
     const rp_json *scaling = rp_json_get(settings->json, "rope_scaling");
     rp_settings inner = {.json = scaling ? scaling : rp_json_get(settings->json, "rope_parameters"),
                          .err = settings->err};
-    if (!settings->gguf) settings = &inner;
-    RP_TRY(rp_setting_require(settings, RP_JSON_KEY(growth_key.json)));
-    RP_TRY(rp_setting_float(settings, growth_key, 0, 100, growth));
+    rp_settings *rope = settings->gguf ? settings : &inner;
+    RP_TRY(rp_setting_require(rope, RP_JSON_KEY(growth_key.json)));
+    RP_TRY(rp_setting_float(rope, growth_key, 0, 100, growth));
     if (*growth == 0) return RP_OK;
-    RP_TRY(rp_setting_require(settings, period_key));
+    RP_TRY(rp_setting_require(rope, period_key));
+    RP_TRY(rp_setting_int(rope, period_key, 1, RP_MAX_MODEL_CONTEXT, period));
     return rp_setting_int(settings, period_key, 1, RP_MAX_MODEL_CONTEXT, period);
 }
 
