@@ -4,7 +4,6 @@ import datetime
 import enum
 import json
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import jsonschema
@@ -129,16 +128,17 @@ def test_logprobs_are_the_models_own(tiny_server):
 
 @pytest.mark.parametrize("sampling", [{"temperature": 0}, {"temperature": 0.8, "top_p": 0.9}])
 def test_bits_depend_on_neither_drafts_nor_batches_nor_preemption(tiny_model, sampling):
-    def run(seed, **fields):
-        fields |= sampling | {"seed": seed, "n": 2, "logprobs": 2, "return_token_ids": True}
-        return complete(server, ROWS, prompt=f"Once {seed}", **fields)["choices"]
+    def run(prompt, **fields):
+        fields |= sampling | {"n": 2, "logprobs": 2, "return_token_ids": True}
+        choices = complete(server, ROWS, prompt=prompt, **fields)["choices"]
+        return [choice | {"index": None} for choice in choices]
 
+    prompts = [f"Once {number}" for number in range(4)]
     with Server(tiny_model, "--threads", 1, "--cache-size", "256K") as server:
-        alone = [run(seed, num_assistant_tokens=0) for seed in range(4)]
-        assert [run(seed) for seed in range(4)] == alone
+        alone = [choice for prompt in prompts for choice in run(prompt, num_assistant_tokens=0)]
+        assert [choice for prompt in prompts for choice in run(prompt)] == alone
         assert metric(server, "draft_tokens_accepted_total") > 0
-        with ThreadPoolExecutor(4) as pool:
-            assert list(pool.map(run, range(4))) == alone
+        assert run(prompts) == alone  # a list is queued whole, so its prompts surely run together
         assert metric(server, "preemptions_total") > 0
 
 
