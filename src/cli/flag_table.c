@@ -204,6 +204,8 @@ static const rp_flag bench_flags[] = {
     {FLAG("encoding", "NAME", TEXT, encoding, BENCH), .help = ENCODING_HELP},
     {FLAG("question", "TEXT", TEXTS, questions, LOAD),
      .help = "A question on the text (default: ten that are built in)"},
+    {FLAG("facts", "N", INT, n_facts, LOAD), .least = 1, .most = 64,
+     .help = "Plant this many facts through the text, ask about them, and score the replies"},
     {FLAG("write-dataset", "FILE", TEXT, dataset_path, LOAD),
      .help = "Write the requests for another client, and measure nothing; - is standard output"},
     {FLAG("dataset-format", "FORMAT", CHOICE, dataset_format, LOAD), .choices = dataset_formats,

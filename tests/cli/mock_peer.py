@@ -12,9 +12,10 @@ class Peer(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, tamper=lambda chunk: None):
+    def __init__(self, tamper=lambda chunk: None, answer=lambda prompt: ""):
         super().__init__(("127.0.0.1", 0), PeerHandler)
         self.tamper, self.requests, self.lock = tamper, [], threading.Lock()
+        self.answer = answer
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.005]).start()
 
@@ -48,5 +49,6 @@ class PeerHandler(BaseHTTPRequestHandler):
             "timings": {"cache_n": max(hits, default=0)},
         }
         self.server.tamper(last)
-        chunks = [{"choices": [{"text": "a"}]}] * n_tokens + [last]
+        text = self.server.answer(prompt).ljust(n_tokens, "a")
+        chunks = [{"choices": [{"text": letter}]} for letter in text] + [last]
         self.send("".join(f"data: {json.dumps(c)}\n\n" for c in chunks) + "data: [DONE]\n\n")

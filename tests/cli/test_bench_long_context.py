@@ -68,6 +68,24 @@ def test_all_targets_get_the_same_text_and_sizes_do_not_warm_each_other(tiny_mod
     assert theirs["kv_bytes"] is None and theirs["peak_resident_bytes"] is None
 
 
+def test_facts_are_planted_through_the_text_and_replies_are_scored(tiny_model):
+    def answer(prompt):
+        """Knows the facts in the first half of the text, and takes a neighbour's for the rest."""
+        facts = re.findall(r"secret number of the (\w+) is (\d+)", prompt)
+        asked = re.search(r"of the (\w+)\?\nAnswer:$", prompt)
+        return f" It is {dict(facts[:2]).get(asked[1], facts[0][1])}." if asked else ""
+
+    with Peer(answer=answer) as half, Peer() as none:
+        flags = ["--no-local", "--url", half.url, "--url", none.url, "--facts", 4, "-r", 4]
+        report = load(tiny_model, *flags, "--context-tokens", 1000, "--tokens", 12)
+    assert [target["right_answers"] for target in report["results"][0]["targets"]] == [0.5, 0]
+    context = context_of(long_prompts(half)[0])
+    places = [found.start() / len(context) for found in re.finditer("The secret number", context)]
+    assert places == pytest.approx([1 / 8, 3 / 8, 5 / 8, 7 / 8], abs=0.06)
+    crowded = reprise(*command(tiny_model, "--facts", 64))
+    assert crowded.returncode != 0 and "lower --facts" in crowded.stderr
+
+
 def test_a_slow_target_is_spared_the_large_load(tiny_model):
     with Peer() as peer:
         flags = ["--url", f"slow={peer.url}", "--no-load", "slow=300", "--repeat", 0]

@@ -66,6 +66,10 @@ static void read_event(rp_trace *trace, const rp_json *event, double time) {
         if (trace->n_chunks++ == 0) trace->first = time;
         trace->n_first_chunks += time == trace->first;
         trace->last = time;
+        const rp_json *choice = rp_json_at(rp_json_get(event, "choices"), 0);
+        const char *text = rp_json_string(rp_json_get(choice, "text"), NULL);
+        const size_t size = strlen(trace->text);
+        if (text) snprintf(trace->text + size, sizeof trace->text - size, "%s", text);
     }
     const rp_json *usage = rp_json_get(event, "usage");
     read_count(usage, "prompt_tokens", &trace->prompt_tokens);

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/json.h"
 
-enum { RP_FAULT_SIZE = 200 };
+enum { RP_FAULT_SIZE = 200, RP_TRACE_TEXT_SIZE = 256 };
 
 /* The fault of a figure whose requests are still to be sent. */
 #define RP_NOT_MEASURED "the run did not get this far"
@@ -17,8 +17,9 @@ typedef struct {
     int32_t drafted_tokens;                                  /* accepted ones; likewise */
     double first, last;                                      /* of the chunks */
     int32_t n_chunks;
-    int32_t n_first_chunks;    /* those that arrived together with the first, and itself */
-    char fault[RP_FAULT_SIZE]; /* empty unless the request failed */
+    int32_t n_first_chunks;        /* those that arrived together with the first, and itself */
+    char text[RP_TRACE_TEXT_SIZE]; /* the start of the reply */
+    char fault[RP_FAULT_SIZE];     /* empty unless the request failed */
 } rp_trace;
 
 rp_trace rp_trace_begin(int32_t n_prompt, int32_t max_tokens);

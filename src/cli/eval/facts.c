@@ -6,19 +6,6 @@
 #include "base/alloc.h"
 #include "cache/cache.h"
 
-static const char *const owners[RP_MAX_FACTS] = {
-    "miller",     "baker",    "sailor",    "dentist",  "pilot",    "farmer",    "painter",
-    "tailor",     "hunter",   "lawyer",    "nurse",    "plumber",  "singer",    "butcher",
-    "teacher",    "driver",   "miner",     "dancer",   "banker",   "gardener",  "chemist",
-    "waiter",     "actor",    "potter",    "weaver",   "judge",    "cook",      "clerk",
-    "mason",      "diver",    "editor",    "grocer",   "jockey",   "mayor",     "monk",
-    "poet",       "ranger",   "scout",     "spy",      "surgeon",  "tutor",     "umpire",
-    "violinist",  "welder",   "architect", "boxer",    "captain",  "drummer",   "engineer",
-    "florist",    "golfer",   "historian", "inventor", "jeweler",  "librarian", "magician",
-    "navigator",  "organist", "printer",   "reporter", "sculptor", "trader",    "wrestler",
-    "astronomer",
-};
-
 static rp_status encode(const rp_tokenizer *tokenizer, const char *text, int size, rp_tokens *out,
                         rp_error *err) {
     return rp_tokenizer_encode(tokenizer, text, (size_t)size, NULL, false, out, err);
@@ -38,12 +25,11 @@ static rp_status count_before(const rp_tokenizer *tokenizer, const rp_tokens *ex
 static rp_status word_fact(const rp_tokenizer *tokenizer, rp_fact *fact, rp_error *err) {
     const char *owner = fact->owner;
     char text[192];
-    const int size = snprintf(text, sizeof text, "\n\nThe secret number of the %s is %d.\n\n",
-                              owner, fact->number);
+    const int size = snprintf(text, sizeof text, RP_FACT_STATEMENT, owner, fact->number);
     RP_TRY(encode(tokenizer, text, size, &fact->statement, err));
 
-    const int asked = snprintf(
-        text, sizeof text, "\n\nQuestion: What is the secret number of the %s?\nAnswer:", owner);
+    const int asked =
+        snprintf(text, sizeof text, "\n\nQuestion: " RP_FACT_QUESTION "\nAnswer:", owner);
     const int given = asked + snprintf(text + asked, sizeof text - (size_t)asked,
                                        " The secret number of the %s is", owner);
     const int whole =
@@ -72,7 +58,7 @@ rp_status rp_facts_create(const rp_corpus *corpus, const rp_tokenizer *tokenizer
         rp_fact *fact = &out->items[i];
         const int32_t sample = i / per_sample, place = i % per_sample;
         const int32_t first = rp_corpus_draw(corpus, sample, RP_MAX_FACTS, RP_MAX_FACTS);
-        fact->owner = owners[(first + place) % RP_MAX_FACTS];
+        fact->owner = rp_fact_owners[(first + place) % RP_MAX_FACTS];
         fact->number = 1000 + rp_corpus_draw(corpus, sample, place, 9000);
         RP_TRY(word_fact(tokenizer, fact, err));
         const int32_t length = (int32_t)fact->statement.count, spare = body / per_sample - length;

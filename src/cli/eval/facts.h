@@ -8,9 +8,8 @@
 #define RP_CLI_EVAL_FACTS_H
 
 #include "cli/eval/edits.h"
+#include "cli/fact_words.h"
 #include "text/tokenizer/tokenizer.h"
-
-enum { RP_MAX_FACTS = 64 };
 
 typedef struct {
     const char *owner;

@@ -40,6 +40,9 @@ static rp_status spare_target(rp_load *load, const char *text, rp_error *err) {
 /* A mistake in the flags is RP_INVALID. */
 static rp_status plan(rp_load *load, rp_error *err) {
     const rp_options *options = load->options;
+    if (options->n_facts && options->questions.count) {
+        return rp_fail(err, RP_INVALID, "--facts brings its own questions; leave out --question");
+    }
     RP_TRY(rp_lineup_plan(options, &load->lineup, err));
     load->sizes = options->depths;
     qsort(load->sizes.items, (size_t)load->sizes.count, sizeof *load->sizes.items, compare_sizes);

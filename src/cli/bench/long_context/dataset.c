@@ -1,10 +1,12 @@
 #include "cli/bench/long_context/dataset.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/json_write.h"
 #include "base/utf8.h"
 #include "cli/bench/book.h"
+#include "cli/fact_words.h"
 #include "cli/input.h"
 
 /* The first chapter answers all of them, and the first thousand tokens about half. */
@@ -46,7 +48,8 @@ size_t rp_dataset_questions(const rp_options *options, const char *const **out) 
 rp_status rp_dataset_open(const rp_options *options, const rp_tokenizer *tokenizer,
                           const rp_buffer *text, uint64_t seed, rp_dataset *out, rp_error *err) {
     *out = (rp_dataset){.tokenizer = tokenizer, .seed = seed};
-    out->n_questions = rp_dataset_questions(options, &out->questions);
+    out->n_questions = options->n_facts ? (size_t)options->n_facts
+                                        : rp_dataset_questions(options, &out->questions);
     RP_TRY(rp_tokenizer_encode(tokenizer, text->size ? text->data : (const char *)rp_book,
                                text->size ? text->size : rp_book_size, NULL, false, &out->text,
                                err));
@@ -76,22 +79,71 @@ static void append_label(uint64_t seed, int32_t n_tokens, rp_buffer *out) {
     rp_buffer_printf(out, "%08" PRIu64 "\n", number % modulus);
 }
 
+/* The factor has no divisor in common with 9,000, so no two facts have the same number. */
+int32_t rp_dataset_answer(const rp_dataset *dataset, size_t question) {
+    const uint64_t fact = question % dataset->n_questions;
+    return 1000 + (int32_t)((dataset->seed % 9000 + 1 + fact) * 5563 % 9000);
+}
+
+/* Appends `text` with the planted facts, if there are any. Each goes between two words. */
+static void append_with_facts(const rp_dataset *dataset, const rp_buffer *text, rp_buffer *out) {
+    const char *bytes = rp_buffer_string(text);
+    const size_t n_facts = dataset->questions ? 0 : dataset->n_questions;
+    size_t done = 0;
+    for (size_t i = 0; i < n_facts; i++) {
+        const size_t middle = text->size * (2 * i + 1) / (2 * n_facts);
+        size_t end = rp_utf8_valid_prefix(bytes, middle);
+        const size_t to_space = strcspn(bytes + end, " \n");
+        if (to_space < text->size / (2 * n_facts)) end += to_space;
+        rp_buffer_append(out, bytes + done, end - done);
+        rp_buffer_printf(out, RP_FACT_STATEMENT, rp_fact_owners[i], rp_dataset_answer(dataset, i));
+        done = end;
+    }
+    rp_buffer_append(out, bytes + done, text->size - done);
+}
+
+/* Counts the tokens of `out`, which holds the label, and those of the facts. */
+static rp_status count_additions(const rp_dataset *dataset, rp_buffer *out, size_t *count,
+                                 rp_error *err) {
+    const size_t label_size = out->size;
+    append_with_facts(dataset, &(rp_buffer){0}, out);
+    if (out->failed) return rp_no_memory(err);
+    rp_tokens tokens = {0};
+    const rp_status status =
+        rp_tokenizer_encode(dataset->tokenizer, out->data, out->size, NULL, false, &tokens, err);
+    *count = tokens.count;
+    rp_tokens_free(&tokens);
+    rp_buffer_truncate(out, label_size);
+    return status;
+}
+
 rp_status rp_dataset_prompt(const rp_dataset *dataset, int32_t n_tokens, size_t question,
                             rp_buffer *out, rp_error *err) {
     rp_buffer_truncate(out, 0);
     append_label(dataset->seed, n_tokens, out);
-    if (out->failed) return rp_no_memory(err);
-    rp_tokens label = {0};
-    const rp_status status =
-        rp_tokenizer_encode(dataset->tokenizer, out->data, out->size, NULL, false, &label, err);
-    const size_t n_label = label.count;
-    rp_tokens_free(&label);
-    RP_TRY(status);
-    append_text(dataset, (size_t)n_tokens - n_label, out);
+    size_t n_added = 0;
+    RP_TRY(count_additions(dataset, out, &n_added, err));
+    if (n_added > (size_t)n_tokens) {
+        return rp_fail(err, RP_INVALID,
+                       "the facts take %zu tokens of a context of %d; lower --facts, or raise "
+                       "--context-tokens",
+                       n_added, n_tokens);
+    }
+    rp_buffer text = {0};
+    append_text(dataset, (size_t)n_tokens - n_added, &text);
+    append_with_facts(dataset, &text, out);
+    const bool failed = text.failed;
+    rp_buffer_free(&text);
     rp_input_trim(out);
-    rp_buffer_printf(out, "\n\nQuestion %zu: %s\nAnswer:", question + 1,
-                     dataset->questions[question % dataset->n_questions]);
-    return out->failed ? rp_no_memory(err) : RP_OK;
+
+    const size_t wording = question % dataset->n_questions;
+    rp_buffer_printf(out, "\n\nQuestion %zu: ", question + 1);
+    if (dataset->questions) {
+        rp_buffer_printf(out, "%s\nAnswer:", dataset->questions[wording]);
+    } else {
+        rp_buffer_printf(out, RP_FACT_QUESTION "\nAnswer:", rp_fact_owners[wording]);
+    }
+    return failed || out->failed ? rp_no_memory(err) : RP_OK;
 }
 
 static void write_turn(rp_writer *writer, const char *from, const rp_buffer *text) {

@@ -13,7 +13,7 @@ enum { RP_LABEL_TOKENS = 12 };
 
 typedef struct {
     const rp_tokenizer *tokenizer;
-    const char *const *questions;
+    const char *const *questions; /* NULL if they ask for planted facts, one for each */
     size_t n_questions;
     rp_tokens text;
     uint64_t seed;
@@ -30,9 +30,13 @@ void rp_dataset_free(rp_dataset *dataset);
 
 /* Makes *out a context of about `n_tokens`, and a question. The context starts with a label that
  * the seed and the size decide, so that no other size or run warms it. Questions have their number
- * first, so each number makes a new one, though the wordings come round again. */
+ * first, so each number makes a new one, though the wordings come round again.
+ * Planted facts stand in the middles of equal parts of the context, and count towards its size. */
 rp_status rp_dataset_prompt(const rp_dataset *dataset, int32_t n_tokens, size_t question,
                             rp_buffer *out, rp_error *err);
+
+/* The number that answers the question. The dataset must have planted facts. */
+int32_t rp_dataset_answer(const rp_dataset *dataset, size_t question);
 
 /* Appends the load's requests at the first size, in the format that the options name. */
 rp_status rp_dataset_write(const rp_dataset *dataset, const rp_options *options, rp_buffer *out,

@@ -49,6 +49,12 @@ static rp_status settle(stage *at, rp_target *target, rp_error *err) {
     return rp_target_call(target, "/flush_cache", "{}", &at->after, err);
 }
 
+static void score(const stage *at, size_t question, const rp_trace *trace, rp_outcome *outcome) {
+    const rp_dataset *dataset = &at->load->dataset;
+    if (!dataset->questions)
+        rp_outcome_add_answer(outcome, rp_dataset_answer(dataset, question), trace);
+}
+
 static rp_status send_load(stage *at, rp_target *target, rp_outcome *outcome, rp_error *err) {
     const rp_volley volley = {
         .texts = at->prompts,
@@ -62,6 +68,7 @@ static rp_status send_load(stage *at, rp_target *target, rp_outcome *outcome, rp
     RP_TRY(settle(at, target, err));
     RP_TRY(rp_target_call(target, "/metrics", NULL, &at->before, err));
     RP_TRY(rp_target_complete(target, &volley, at->traces, err));
+    for (size_t i = 0; i < volley.n_requests; i++) score(at, i, &at->traces[i], outcome);
     rp_outcome_add_load(outcome, at->size, at->traces);
     if (outcome->load.fault[0]) {
         rp_terminal_note("%s at %d tokens: %s", target->name, at->size, outcome->load.fault);
@@ -77,8 +84,10 @@ static rp_status send_questions(stage *at, rp_target *target, rp_outcome *outcom
     const rp_load *load = at->load;
     if (isnan(outcome->figures[RP_FIGURE_COLD])) return RP_OK;
     for (size_t i = 0; i < (size_t)load->options->n_repeats; i++) {
-        RP_TRY(rp_dataset_prompt(&load->dataset, at->size, at->n_prompts + i, &at->single, err));
+        const size_t question = at->n_prompts + i;
+        RP_TRY(rp_dataset_prompt(&load->dataset, at->size, question, &at->single, err));
         RP_TRY(send_single(at, target, load->options->n_tokens, err));
+        score(at, question, at->traces, outcome);
         rp_outcome_add_cached(outcome, at->size, at->traces);
         RP_TRY(save(load, err));
         if (outcome->cached.fault[0]) break;

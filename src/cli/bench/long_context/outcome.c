@@ -117,6 +117,14 @@ void rp_outcome_add_cached(rp_outcome *outcome, int32_t size, rp_trace *trace) {
     figures[RP_FIGURE_TOKEN] = fmin(figures[RP_FIGURE_TOKEN], token_seconds(trace));
 }
 
+void rp_outcome_add_answer(rp_outcome *outcome, int32_t answer, const rp_trace *trace) {
+    if (trace->fault[0]) return;
+    outcome->n_answers++;
+    outcome->n_right +=
+        strtol(trace->text + strcspn(trace->text, "0123456789"), NULL, 10) == answer;
+    outcome->figures[RP_FIGURE_RIGHT] = (double)outcome->n_right / outcome->n_answers;
+}
+
 /* The value of a series with no labels, or NAN. */
 static double read_metric(const char *page, const char *name) {
     const size_t size = strlen(name);

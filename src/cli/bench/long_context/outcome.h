@@ -20,6 +20,7 @@ typedef enum {
     RP_FIGURE_DRAFTED,
     RP_FIGURE_KV, /* bytes */
     RP_FIGURE_MEMORY,
+    RP_FIGURE_RIGHT, /* the share of the replies, of both steps, that give their planted fact */
     RP_FIGURE_COUNT,
 } rp_figure;
 
@@ -32,6 +33,7 @@ typedef struct {
     double figures[RP_FIGURE_COUNT]; /* NAN where there is none */
     int32_t n_requests;              /* in the load */
     bool no_load;                    /* one request stood in for it */
+    int32_t n_answers, n_right;
     rp_phase load, cached;
 } rp_outcome;
 
@@ -44,6 +46,9 @@ void rp_outcome_add_load(rp_outcome *outcome, int32_t size, rp_trace *traces);
 
 /* The best of several counts. */
 void rp_outcome_add_cached(rp_outcome *outcome, int32_t size, rp_trace *trace);
+
+/* A reply is right if the first number in it is `answer`. A request that failed does not count. */
+void rp_outcome_add_answer(rp_outcome *outcome, int32_t answer, const rp_trace *trace);
 
 /* From the text of /metrics before and after the load, which may be empty or another server's. */
 void rp_outcome_add_metrics(rp_outcome *outcome, const char *before, const char *after);

@@ -26,6 +26,7 @@ static const struct {
     [RP_FIGURE_DRAFTED] = {"drafted_tokens", "  replies, drafted", "tokens", 1, COUNT},
     [RP_FIGURE_KV] = {"kv_bytes", "KV after the load", "MB", 1e-6, COUNT},
     [RP_FIGURE_MEMORY] = {"peak_resident_bytes", "peak resident memory", "MB", 1e-6, COUNT},
+    [RP_FIGURE_RIGHT] = {"right_answers", "right answers", "%", 100, FACTOR},
 };
 
 static double figure_of(const rp_load *load, int32_t size_index, size_t target, rp_figure figure) {
@@ -78,6 +79,7 @@ void rp_load_write_table(const rp_load *load, rp_buffer *out) {
     for (int32_t i = 0; i < load->sizes.count; i++) {
         if (i > 0) rp_buffer_byte(out, '\n');
         for (rp_figure figure = 0; figure < RP_FIGURE_COUNT; figure++) {
+            if (figure == RP_FIGURE_RIGHT && !options->n_facts) continue;
             write_line(load, i, figure, &sheet);
         }
     }
