@@ -10,9 +10,9 @@
 #include <time.h>
 
 #include "base/alloc.h"
-#include "decode/grammar/matcher.h"
-#include "decode/sampler.h"
-#include "text/tokenizer/tokenizer.h"
+#include "grammar/matcher.h"
+#include "sample/sampler.h"
+#include "tokenizer/tokenizer.h"
 
 enum { RUNS = 10 };
 

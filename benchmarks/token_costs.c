@@ -12,7 +12,7 @@
 #include "base/utf8.h"
 #include "chat/chat.h"
 #include "chat/message_json.h"
-#include "decode/sampler.h"
+#include "sample/sampler.h"
 
 enum { RUNS = 51, VOCABULARY = 150000, N_PROMPT = 4000, TEXT_SIZE = 200000 };
 

@@ -12,23 +12,32 @@ LAYERS: dict[str, set[str]] = {
     "format": set(),
     "arch": {"format", "kernel"},
     "backend": {"kernel"},
-    "text": {"format"},
+    "tokenizer": {"format"},
+    "jinja": set(),
     "media": {"arch"},
     "kv": {"backend"},
     "tier": set(),
     "cache": {"kv"},
     "model": {"arch", "backend", "format", "kv"},
-    "decode": {"text", "kernel"},
-    "engine": {"arch", "kv", "tier", "cache", "model", "decode", "media"},
-    "chat": {"arch", "text", "format", "media"},
-    "senses": {"engine", "chat", "model", "decode", "media", "text", "format"},
-    "service": {"senses", "engine", "chat", "model", "backend"},
+    "sample": {"tokenizer", "kernel"},
+    "grammar": {"sample", "tokenizer"},
+    "engine": {"arch", "kv", "tier", "cache", "model", "sample", "grammar", "media"},
+    "chat": {"arch", "tokenizer", "jinja", "format", "media"},
+    "speech": {"engine", "model", "sample", "media", "tokenizer"},
+    "service": {"speech", "engine", "chat", "model", "media", "backend"},
 }
 LAYERS["api"] = set(LAYERS) | {"reprise.h"}
-LAYERS["server"] = {"engine", "chat", "text", "decode", "senses", "media", "service"}
+LAYERS["server"] = {
+    "engine",
+    "chat",
+    "tokenizer",
+    "sample",
+    "grammar",
+    "speech",
+    "media",
+    "service",
+}
 LAYERS["cli"] = set(LAYERS)
-
-STRANGERS = [("text/jinja/", "text/tokenizer/"), ("text/tokenizer/", "text/jinja/")]
 
 # A pattern, the folders or files in which it may stand, and why.
 RESERVED: list[tuple[str, tuple[str, ...], str]] = [
@@ -36,7 +45,7 @@ RESERVED: list[tuple[str, tuple[str, ...], str]] = [
     (r"\b(malloc|calloc|realloc|strdup)\(", ("base/alloc.c",), "allocate through base/alloc.h"),
     (
         r"(?<![\w.>])(exp|exp2|log|log2|pow|sin|cos|tanh)f?\(",
-        ("cli/", "text/"),
+        ("cli/", "jinja/"),
         "libm differs between systems; use base/math.h",
     ),
 ]
@@ -55,8 +64,7 @@ def faults(name: str, text: str) -> Iterator[str]:
     for number, line in enumerate(text.splitlines(), 1):
         if not (found := re.match(r'\s*#\s*include\s+"([^"]+)"', line)):
             continue
-        apart = any(name.startswith(a) and found[1].startswith(b) for a, b in STRANGERS)
-        if apart or found[1].split("/")[0] not in LAYERS[layer] | {layer, "base"}:
+        if found[1].split("/")[0] not in LAYERS[layer] | {layer, "base"}:
             yield f"{name}:{number}: may not include {found[1]}"
 
     code = re.sub(r"""/\*.*?\*/|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'""", blank_out, text, flags=re.S)

@@ -11,8 +11,8 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rp_base PkgConfig::cmocka)
 
-foreach(layer base kernel format arch backend text media kv tier cache model decode engine chat
-        senses service api server cli)
+foreach(layer base kernel format arch backend tokenizer jinja media kv tier cache model sample
+        grammar engine chat speech service api server cli)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
     set(helpers ${sources})
     list(FILTER helpers EXCLUDE REGEX "/(test|driver|fuzz)_[^/]*$")

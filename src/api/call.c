@@ -51,15 +51,15 @@ reprise_status rp_api_result(rp_status status, const rp_error *err) {
     return REPRISE_INVALID;
 }
 
-rp_status rp_layout_check(const rp_layout *layout, size_t size, rp_error *err) {
+rp_status rp_layout_check(const rp_struct_layout *layout, size_t size, rp_error *err) {
     if (size >= layout->first_size && size <= LARGEST_STRUCT && size % sizeof(size_t) == 0) {
         return RP_OK;
     }
     return rp_fail(err, RP_INVALID, "%zu is not the size of a %s; use sizeof", size, layout->name);
 }
 
-rp_status rp_layout_write(const rp_layout *layout, const void *ours, void *theirs, size_t size,
-                          rp_error *err) {
+rp_status rp_layout_write(const rp_struct_layout *layout, const void *ours, void *theirs,
+                          size_t size, rp_error *err) {
     if (!theirs) return rp_fail(err, RP_INVALID, "the %s to fill in is NULL", layout->name);
     RP_TRY(rp_layout_check(layout, size, err));
     memset(theirs, 0, size);
@@ -68,7 +68,8 @@ rp_status rp_layout_write(const rp_layout *layout, const void *ours, void *their
     return RP_OK;
 }
 
-rp_status rp_layout_read(const rp_layout *layout, const void *theirs, void *ours, rp_error *err) {
+rp_status rp_layout_read(const rp_struct_layout *layout, const void *theirs, void *ours,
+                         rp_error *err) {
     if (!theirs) return RP_OK;
     size_t size;
     memcpy(&size, theirs, sizeof size);

@@ -37,20 +37,21 @@ reprise_status rp_api_result(rp_status status, const rp_error *err);
 typedef struct {
     const char *name;
     size_t first_size, size;
-} rp_layout;
+} rp_struct_layout;
 
 /* Names the last field of the first release, and stays as it is when the struct grows. */
 #define RP_LAYOUT(type, last)                                                                      \
     { #type, offsetof(type, last) + sizeof(((type *)0)->last), sizeof(type) }
 
-rp_status rp_layout_check(const rp_layout *layout, size_t size, rp_error *err);
+rp_status rp_layout_check(const rp_struct_layout *layout, size_t size, rp_error *err);
 
 /* Fills in the caller's struct of `size` bytes from ours. Fields that we lack become zero. */
-rp_status rp_layout_write(const rp_layout *layout, const void *ours, void *theirs, size_t size,
-                          rp_error *err);
+rp_status rp_layout_write(const rp_struct_layout *layout, const void *ours, void *theirs,
+                          size_t size, rp_error *err);
 
 /* Lays the caller's struct, which may be NULL, over ours, which holds the defaults. */
-rp_status rp_layout_read(const rp_layout *layout, const void *theirs, void *ours, rp_error *err);
+rp_status rp_layout_read(const rp_struct_layout *layout, const void *theirs, void *ours,
+                         rp_error *err);
 
 /* RP_INVALID unless least <= value <= most, so for NaN too. */
 rp_status rp_check_range(const char *name, double value, double least, double most, rp_error *err);

@@ -5,7 +5,7 @@
 
 enum { MAX_SEQUENCES = 4096 };
 
-static const rp_layout LAYOUT = RP_LAYOUT(reprise_context_options, n_sequences);
+static const rp_struct_layout LAYOUT = RP_LAYOUT(reprise_context_options, n_sequences);
 
 reprise_status reprise_context_options_defaults(reprise_context_options *options, size_t size) {
     rp_error err;

@@ -11,9 +11,9 @@
 
 enum { DEFAULT_CACHE_BYTES = 1 << 30, MAX_STOPS = 64, MAX_STOP_SIZE = 1024 };
 
-static const rp_layout ENGINE_LAYOUT = RP_LAYOUT(reprise_engine_options, cache_dir_bytes);
-static const rp_layout GENERATE_LAYOUT = RP_LAYOUT(reprise_generate_options, kv_budget);
-static const rp_layout REPORT_LAYOUT = RP_LAYOUT(reprise_report, accepted_drafts);
+static const rp_struct_layout ENGINE_LAYOUT = RP_LAYOUT(reprise_engine_options, cache_dir_bytes);
+static const rp_struct_layout GENERATE_LAYOUT = RP_LAYOUT(reprise_generate_options, kv_budget);
+static const rp_struct_layout REPORT_LAYOUT = RP_LAYOUT(reprise_report, accepted_drafts);
 static const reprise_generate_options GENERATE_DEFAULTS = {.max_tokens = -1,
                                                            .draft_tokens = RP_DEFAULT_DRAFT_TOKENS};
 

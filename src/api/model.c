@@ -6,7 +6,7 @@
 #include "backend/device.h"
 #include "base/alloc.h"
 
-static const rp_layout LAYOUT = RP_LAYOUT(reprise_model_options, device);
+static const rp_struct_layout LAYOUT = RP_LAYOUT(reprise_model_options, device);
 
 reprise_status reprise_model_options_defaults(reprise_model_options *options, size_t size) {
     rp_error err;

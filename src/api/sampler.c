@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/alloc.h"
-#include "decode/sampler.h"
+#include "sample/sampler.h"
 
 struct reprise_sampler {
     reprise_model *model;
@@ -11,7 +11,7 @@ struct reprise_sampler {
     rp_sampler_space *space;
 };
 
-static const rp_layout LAYOUT = RP_LAYOUT(reprise_sampling, seed);
+static const rp_struct_layout LAYOUT = RP_LAYOUT(reprise_sampling, seed);
 
 static reprise_sampling defaults(const reprise_model *model) {
     const rp_generation_config *own = &model->bundle->config.generation;

@@ -3,7 +3,7 @@
 #define RP_API_SAMPLER_H
 
 #include "api/model.h"
-#include "decode/sampling.h"
+#include "sample/sampling.h"
 
 /* `theirs` may be NULL. The caller frees out->bias, on failure too. */
 rp_status rp_api_read_sampling(const reprise_model *model, const reprise_sampling *theirs,

@@ -6,9 +6,9 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 #include "chat/message_json.h"
-#include "senses/media_part.h"
+#include "service/media_part.h"
 
-static const rp_layout LAYOUT = RP_LAYOUT(reprise_chat_options, reserved);
+static const rp_struct_layout LAYOUT = RP_LAYOUT(reprise_chat_options, reserved);
 static const reprise_chat_options DEFAULTS = {.max_tokens = -1, .add_generation_prompt = 1};
 
 /* Hands the ids to the caller, as a pointer even if there are none. */

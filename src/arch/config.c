@@ -87,7 +87,7 @@ static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err)
     RP_TRY(rp_json_field(model, "text_config", RP_JSON_OBJECT, &text, err));
     const rp_status status = read_wrapped(text, wrapper, out, err);
     RP_TRY(rp_error_context(err, status, "text_config"));
-    if (wrapper->sense) RP_TRY(rp_config_read_encoder(model, wrapper->sense, out, err));
+    if (wrapper->modality) RP_TRY(rp_config_read_encoder(model, wrapper->modality, out, err));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
     return read_end_tokens(model, out, err);
 }
@@ -140,7 +140,7 @@ rp_status rp_config_read_folder(const char *folder, rp_config *out, rp_error *er
     }
     rp_json_free(&generation);
     rp_json_free(&model);
-    if (status != RP_OK || out->encoder.sense != RP_SENSE_SIGHT) return status;
+    if (status != RP_OK || out->encoder.modality != RP_MODALITY_VISION) return status;
     return rp_config_read_pictures(folder, &out->encoder, err);
 }
 

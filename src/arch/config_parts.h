@@ -16,9 +16,9 @@ rp_status rp_config_read_sampling(rp_settings *settings, rp_generation_config *o
 /* Parses a folder's config.json. */
 rp_status rp_config_load(const char *folder, rp_json **out, rp_error *err);
 
-/* From the whole of config.json, once the decoder's sizes are known; then, for sight, from the
+/* From the whole of config.json, once the decoder's sizes are known; then, for vision, from the
  * image processor's file. */
-rp_status rp_config_read_encoder(const rp_json *model, rp_sense sense, rp_config *config,
+rp_status rp_config_read_encoder(const rp_json *model, rp_modality modality, rp_config *config,
                                  rp_error *err);
 rp_status rp_config_read_pictures(const char *folder, rp_encoder_config *out, rp_error *err);
 

@@ -82,15 +82,15 @@ static rp_status read_placeholder(const rp_json *model, const char *key, int32_t
     return rp_fail(err, RP_INVALID, "'%s' (%d) lies outside the vocabulary", key, *id);
 }
 
-rp_status rp_config_read_encoder(const rp_json *model, rp_sense sense, rp_config *config,
+rp_status rp_config_read_encoder(const rp_json *model, rp_modality modality, rp_config *config,
                                  rp_error *err) {
     rp_encoder_config *out = &config->encoder;
-    const char *key = sense == RP_SENSE_SIGHT ? "vision_config" : "audio_config";
+    const char *key = modality == RP_MODALITY_VISION ? "vision_config" : "audio_config";
     const rp_json *json = NULL;
     rp_status status;
-    *out = (rp_encoder_config){.sense = sense};
+    *out = (rp_encoder_config){.modality = modality};
     RP_TRY(rp_json_field(model, key, RP_JSON_OBJECT, &json, err));
-    if (sense == RP_SENSE_SIGHT) {
+    if (modality == RP_MODALITY_VISION) {
         out->scale_factor = 2;
         RP_TRY(rp_json_field_int(model, "scale_factor", 1, 8, &out->scale_factor, err));
         RP_TRY(read_placeholder(model, "image_token_id", 128257, config, err));

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-typedef enum { RP_SENSE_NONE, RP_SENSE_SIGHT, RP_SENSE_HEARING } rp_sense;
+typedef enum { RP_MODALITY_NONE, RP_MODALITY_VISION, RP_MODALITY_AUDIO } rp_modality;
 
 /* A stack of transformer layers with LayerNorm. n_heads divides hidden_size. */
 typedef struct {
@@ -27,18 +27,18 @@ typedef struct {
 enum { RP_SOUND_POSITIONS = 1500 };
 
 typedef struct {
-    rp_sense sense;
+    rp_modality modality;
     rp_tower_config tower;
     int32_t placeholder; /* the token that stands for each row of the encoder's output */
 
-    /* Sight. */
+    /* Vision. */
     rp_tiling tiling;
     int32_t patch_size;
     int32_t scale_factor; /* a square of this many patches a side makes one token */
     int32_t tile_tokens;
     float pixel_scale[3], pixel_offset[3]; /* from a channel's byte to the encoder's input */
 
-    /* Hearing. */
+    /* Audio. */
     int32_t n_mels;
 } rp_encoder_config;
 

@@ -10,11 +10,11 @@ static const rp_family *const families[] = {
 };
 
 static const rp_wrapper wrappers[] = {
-    {"mistral3", {&rp_mistral, &rp_ministral3}, RP_SENSE_NONE},
-    {"gemma3", {&rp_gemma3}, RP_SENSE_NONE},
-    {"idefics3", {&rp_llama}, RP_SENSE_SIGHT},
-    {"smolvlm", {&rp_llama}, RP_SENSE_SIGHT},
-    {"qwen2_audio", {&rp_qwen2}, RP_SENSE_HEARING},
+    {"mistral3", {&rp_mistral, &rp_ministral3}, RP_MODALITY_NONE},
+    {"gemma3", {&rp_gemma3}, RP_MODALITY_NONE},
+    {"idefics3", {&rp_llama}, RP_MODALITY_VISION},
+    {"smolvlm", {&rp_llama}, RP_MODALITY_VISION},
+    {"qwen2_audio", {&rp_qwen2}, RP_MODALITY_AUDIO},
 };
 
 const rp_wrapper *rp_wrapper_find(const char *model_type) {

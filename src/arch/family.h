@@ -38,11 +38,11 @@ extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_ministral3, rp_qwe
 rp_status rp_family_find(const char *model_type, const rp_family **out, rp_error *err);
 rp_status rp_family_find_gguf(rp_gguf_string name, const rp_family **out, rp_error *err);
 
-/* A model with other senses, which has a family's decoder in `text_config`. */
+/* A model with other modalities, which has a family's decoder in `text_config`. */
 typedef struct {
     const char *model_type;
     const rp_family *decoders[2]; /* the usual one, and another or NULL */
-    rp_sense sense;               /* RP_SENSE_NONE: its encoder is left aside */
+    rp_modality modality;         /* RP_MODALITY_NONE: its encoder is left aside */
 } rp_wrapper;
 
 /* NULL if the type is no wrapper's. */

@@ -1,7 +1,7 @@
 #include "chat/adapt.h"
 
 #include "chat/messages.h"
-#include "text/jinja/builtin.h"
+#include "jinja/builtin.h"
 
 static const char GENERIC_OPENING[] =
     "You can call functions. Each line between these tags describes one:\n<tools>";
@@ -36,7 +36,7 @@ static rp_value add(rp_heap *heap, rp_value text, const char *markup) {
 }
 
 static rp_value add_json(rp_heap *heap, rp_value text, rp_value value) {
-    return rp_string_concat(heap, text, rp_filter_tojson(heap, &(rp_call){.self = value}));
+    return rp_string_concat(heap, text, rp_filter_tojson(heap, &(rp_invocation){.self = value}));
 }
 
 static rp_value paragraphs(rp_heap *heap, rp_value a, rp_value b) {

@@ -5,7 +5,7 @@
 #include "chat/config.h"
 #include "chat/media.h"
 #include "chat/spans.h"
-#include "text/jinja/text.h"
+#include "jinja/text.h"
 
 /* Tool calls hold JSON within strings, which the bounds of the request's parser did not count. */
 enum { MAX_INPUT_MEMORY = 1 << 30 };
@@ -68,7 +68,7 @@ int32_t rp_chat_end_token(const rp_chat *chat) {
 }
 
 bool rp_chat_lacks_encoder(const rp_chat *chat) {
-    return chat->config.is_wrapped && chat->config.sense == RP_SENSE_NONE;
+    return chat->config.is_wrapped && chat->config.modality == RP_MODALITY_NONE;
 }
 
 static rp_status choose_template(const rp_chat *chat, const rp_conversation *conversation,
@@ -153,7 +153,7 @@ static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap
     const rp_value variables = rp_dict_new(heap);
     const rp_jinja *jinja;
     rp_chat_config_add_tokens(&chat->config, heap, variables);
-    RP_TRY(rp_chat_add_conversation(conversation, chat->config.sense, heap, variables, err));
+    RP_TRY(rp_chat_add_conversation(conversation, chat->config.modality, heap, variables, err));
     RP_TRY(choose_template(chat, conversation, &jinja, &prompt->format, err));
     const rp_value prefill =
         conversation->prefill ? take_prefill(heap, variables) : rp_value_text("");
@@ -277,7 +277,7 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
                          rp_error *err) {
     rp_heap heap = {.max_memory = MAX_INPUT_MEMORY};
     rp_value text;
-    rp_shown_media shown = {.conversation = conversation, .sense = chat->config.sense};
+    rp_shown_media shown = {.conversation = conversation, .modality = chat->config.modality};
     rp_status status = render_text(chat, &shown, &heap, &text, out, err);
     if (status == RP_OK) {
         out->n_messages = conversation->messages->count;

@@ -12,7 +12,7 @@
 #include "chat/format.h"
 #include "chat/message_list.h"
 #include "media/pieces.h"
-#include "text/tokenizer/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 typedef struct rp_chat rp_chat;
 
@@ -28,7 +28,7 @@ int32_t rp_chat_end_token(const rp_chat *chat);
 /* Whether the checkpoint has an image encoder that we leave aside. */
 bool rp_chat_lacks_encoder(const rp_chat *chat);
 
-/* What stands for a message's picture or recording. senses/intake.h makes them. */
+/* What stands for a message's picture or recording. service/intake.h makes them. */
 typedef struct {
     int32_t message;
     rp_media *media;  /* for the model's encoder; or NULL, */

@@ -70,7 +70,7 @@ static rp_status compile_files(const char *folder, rp_chat_config *config, rp_er
 }
 
 /* Qwen2-Audio's processor passes over the tokenizer's template for one like this. */
-static rp_status supply_hearing_template(rp_chat_template *out, rp_error *err) {
+static rp_status supply_audio_template(rp_chat_template *out, rp_error *err) {
     static const char source[] =
         "{% set heard = namespace(count=0) %}"
         "{% if messages[0].role != 'system' %}"
@@ -86,13 +86,13 @@ static rp_status supply_hearing_template(rp_chat_template *out, rp_error *err) {
     return compile(out, "reprise", source, sizeof source - 1, err);
 }
 
-static rp_status find_sense(const char *folder, rp_chat_config *config, rp_error *err) {
+static rp_status find_modality(const char *folder, rp_chat_config *config, rp_error *err) {
     rp_json *model = NULL;
     RP_TRY(load_optional(folder, "config.json", &model, err));
     const char *type = rp_json_string(rp_json_get(model, "model_type"), NULL);
     const rp_wrapper *wrapper = type ? rp_wrapper_find(type) : NULL;
     config->is_wrapped = wrapper != NULL;
-    config->sense = wrapper ? wrapper->sense : RP_SENSE_NONE;
+    config->modality = wrapper ? wrapper->modality : RP_MODALITY_NONE;
     rp_json_free(&model);
     return RP_OK;
 }
@@ -106,14 +106,14 @@ static rp_status find_templates(const char *folder, rp_chat_config *config, rp_e
     const rp_status status = compile_member(config, "chat_template.json", root, err);
     rp_json_free(&root);
     if (status != RP_OK || config->standard.status != RP_NOT_FOUND) return status;
-    if (config->sense == RP_SENSE_HEARING) return supply_hearing_template(&config->standard, err);
+    if (config->modality == RP_MODALITY_AUDIO) return supply_audio_template(&config->standard, err);
     return compile_member(config, "tokenizer_config.json", config->tokenizer_config, err);
 }
 
 static rp_status load_folder(const char *folder, rp_chat_config *out, rp_error *err) {
     RP_TRY(load_optional(folder, "tokenizer_config.json", &out->tokenizer_config, err));
     RP_TRY(load_optional(folder, "special_tokens_map.json", &out->special_tokens_map, err));
-    RP_TRY(find_sense(folder, out, err));
+    RP_TRY(find_modality(folder, out, err));
     return find_templates(folder, out, err);
 }
 

@@ -4,7 +4,7 @@
 
 #include "arch/encoder_config.h"
 #include "base/json.h"
-#include "text/jinja/jinja.h"
+#include "jinja/jinja.h"
 
 typedef struct {
     rp_jinja *jinja;  /* NULL if there is none, or it does not compile */
@@ -16,8 +16,8 @@ typedef struct {
 typedef struct {
     rp_json *tokenizer_config, *special_tokens_map; /* NULL where the file is missing */
     rp_chat_template standard, tool_use;
-    bool is_wrapped; /* config.json is that of a model with an encoder */
-    rp_sense sense;  /* of that encoder, if we run it */
+    bool is_wrapped;      /* config.json is that of a model with an encoder */
+    rp_modality modality; /* of that encoder, if we run it */
 } rp_chat_config;
 
 /* The caller frees *out, on failure too. */

@@ -101,7 +101,7 @@ static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, con
     rp_value variables = rp_dict_new(&heap), text = RP_UNDEFINED;
     rp_chat_config_add_tokens(config, &heap, variables);
     if (status == RP_OK) {
-        status = rp_chat_add_conversation(&conversation, config->sense, &heap, variables, NULL);
+        status = rp_chat_add_conversation(&conversation, config->modality, &heap, variables, NULL);
     }
     rp_shown_media none = {.conversation = &conversation};
     if (status == RP_OK) status = rp_chat_split_contents(&none, as_parts, &heap, variables, NULL);

@@ -3,8 +3,8 @@
 #define RP_CHAT_FORMAT_H
 
 #include "chat/config.h"
-#include "text/reply_marks.h"
-#include "text/tokenizer/tokenizer.h"
+#include "tokenizer/reply_marks.h"
+#include "tokenizer/tokenizer.h"
 
 typedef enum {
     RP_CALLS_TAGGED, /* <tool_call>{"name": "f", "arguments": {}}</tool_call> */

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "chat/spans.h"
-#include "text/jinja/text.h"
+#include "jinja/text.h"
 
 #define AROUND_PICTURE "<fake_token_around_image>"
 #define WHOLE_PICTURE "<global-img>"
@@ -14,10 +14,12 @@ enum { MOST_TAGS = 4 };
 static const struct {
     const char *type, *noun;
     const char *tags[MOST_TAGS]; /* how the markup's tokens start; the placeholder is first */
-} senses[] = {
-    [RP_SENSE_NONE] = {0},
-    [RP_SENSE_SIGHT] = {"image", "picture", {"<image>", AROUND_PICTURE, WHOLE_PICTURE, "<row_"}},
-    [RP_SENSE_HEARING] = {"audio", "recording", {"<|AUDIO|>", "<|audio_bos|>", "<|audio_eos|>"}},
+} modalities[] = {
+    [RP_MODALITY_NONE] = {0},
+    [RP_MODALITY_VISION] = {"image",
+                            "picture",
+                            {"<image>", AROUND_PICTURE, WHOLE_PICTURE, "<row_"}},
+    [RP_MODALITY_AUDIO] = {"audio", "recording", {"<|AUDIO|>", "<|audio_bos|>", "<|audio_eos|>"}},
 };
 
 void rp_shown_media_free(rp_shown_media *shown) {
@@ -51,9 +53,11 @@ static rp_value add_part(rp_heap *heap, rp_value parts, const char *type, rp_val
 }
 
 static void add_item(rp_shown_media *shown, rp_heap *heap, rp_value parts, rp_mark mark) {
-    const rp_value part = add_part(heap, parts, senses[shown->sense].type, rp_value_text(""));
+    const rp_value part =
+        add_part(heap, parts, modalities[shown->modality].type, rp_value_text(""));
     /* Some of Qwen2-Audio's templates know a recording by this key alone. */
-    if (shown->sense == RP_SENSE_HEARING) rp_set_member(heap, part, "audio_url", rp_value_text(""));
+    if (shown->modality == RP_MODALITY_AUDIO)
+        rp_set_member(heap, part, "audio_url", rp_value_text(""));
     shown->items[shown->count++].attachment =
         &shown->conversation->attachments[mark - RP_MARK_ATTACHMENT];
 }
@@ -132,11 +136,11 @@ static void write_item(const rp_shown_media *shown, rp_shown_item *item, rp_heap
     const rp_media *media = item->attachment->media;
     const rp_mark mark = RP_MARK_MESSAGE + (rp_mark)item->attachment->message;
     item->begin = text->size;
-    if (shown->sense == RP_SENSE_SIGHT) {
+    if (shown->modality == RP_MODALITY_VISION) {
         write_picture(heap, text, rp_media_grid(encoder, media), mark);
     } else {
         for (int32_t i = rp_media_count_pieces(encoder, media); i > 0; i--) {
-            rp_text_literal(heap, text, senses[shown->sense].tags[0], mark);
+            rp_text_literal(heap, text, modalities[shown->modality].tags[0], mark);
         }
     }
     item->end = text->size;
@@ -145,7 +149,7 @@ static void write_item(const rp_shown_media *shown, rp_shown_item *item, rp_heap
 /* Copies a run of the template's own. *found counts the placeholders, also those too many. */
 static void mark_up_run(rp_shown_media *shown, rp_heap *heap, rp_object *text, rp_value run,
                         size_t *found) {
-    const char *tag = senses[shown->sense].tags[0];
+    const char *tag = modalities[shown->modality].tags[0];
     for (const char *at; (at = memmem(run.data, run.size, tag, strlen(tag))); ++*found) {
         const size_t before = (size_t)(at - run.data);
         rp_text_append(heap, text, rp_string_slice(run, 0, before));
@@ -178,7 +182,7 @@ rp_status rp_chat_mark_up(rp_shown_media *shown, rp_heap *heap, rp_value *text, 
     }
     if (heap->status != RP_OK) return rp_no_memory(err);
     *text = rp_text_finish(marked);
-    const char *noun = senses[shown->sense].noun, *tag = senses[shown->sense].tags[0];
+    const char *noun = modalities[shown->modality].noun, *tag = modalities[shown->modality].tags[0];
     if (found != shown->count) {
         return rp_fail_field(err, RP_UNSUPPORTED, "messages",
                              "hold %zu %s%s, but the chat template wrote %s %zu time%s; it "
@@ -197,7 +201,7 @@ void rp_chat_mask_media(const rp_shown_media *shown, rp_value text, uint8_t *pla
         const rp_shown_item *item = &shown->items[i];
         memset(plain + item->begin, 0, item->end - item->begin);
     }
-    const char *const *tags = senses[shown->sense].tags;
+    const char *const *tags = modalities[shown->modality].tags;
     for (size_t i = 0; i < MOST_TAGS && tags[i]; i++) {
         rp_disarm_spelling(text, tags[i], strlen(tags[i]), plain);
     }
@@ -257,7 +261,7 @@ rp_status rp_prompt_place_media(rp_prompt *prompt, const rp_shown_media *shown, 
         return rp_fail(err, RP_UNSUPPORTED,
                        "this model's tokenizer does not make the token %d of %s alone, as its "
                        "config.json says; download the model again",
-                       placeholder, senses[shown->sense].tags[0]);
+                       placeholder, modalities[shown->modality].tags[0]);
     }
     if (n_tokens >= INT32_MAX) return rp_fail(err, RP_INVALID, "the prompt has over 2^31 tokens");
     if (!rp_grow(&tokens->ids, &tokens->capacity, n_tokens, sizeof *tokens->ids)) {

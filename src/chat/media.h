@@ -20,7 +20,7 @@ typedef struct {
 /* The items of one rendering. Starts as {0}, but for the first two members. */
 typedef struct {
     const rp_conversation *conversation;
-    rp_sense sense;
+    rp_modality modality;
     rp_shown_item *items; /* in the order that the template is given them */
     size_t count;
     /* For each message as it was sent, how many items may come before its text. */

@@ -1,11 +1,11 @@
 #include "chat/messages.h"
 
-#include "text/jinja/text.h"
+#include "jinja/text.h"
 
 /* The message being read. */
 typedef struct {
     const rp_conversation *conversation;
-    rp_sense sense;
+    rp_modality modality;
     rp_heap *heap;
     int32_t index;
     rp_mark mark;
@@ -53,8 +53,8 @@ static rp_value empty_line(const reader *r) {
 }
 
 /* Always a string: most templates fail on anything else, or print "None". The templates of models
- * with other senses join parts with nothing. A transcript is ours, and gets a line of its own among
- * text. An empty line follows a document. */
+ * with other modalities join parts with nothing. A transcript is ours, and gets a line of its own
+ * among text. An empty line follows a document. */
 static rp_value join_parts(reader *r) {
     const rp_message_list *list = r->conversation->messages;
     rp_value joined = rp_value_text("");
@@ -74,8 +74,9 @@ static rp_value join_parts(reader *r) {
             if (i == 0) part = drop_billing_header(r, part);
         }
         if (part.size == 0) continue;
-        const bool breaks = !is_media && !follows_media &&
-                            (r->sense == RP_SENSE_NONE || is_transcript || follows_transcript);
+        const bool breaks =
+            !is_media && !follows_media &&
+            (r->modality == RP_MODALITY_NONE || is_transcript || follows_transcript);
         const rp_value separator =
             follows_document ? empty_line(r) : rp_value_string("\n", breaks, r->mark);
         joined = rp_join_texts(r->heap, joined, separator, part);
@@ -163,14 +164,15 @@ static bool is_within(rp_message_range range, int32_t index) {
     return index >= range.begin && index < range.end;
 }
 
-static rp_value make_messages(const rp_conversation *conversation, rp_sense sense, rp_heap *heap) {
+static rp_value make_messages(const rp_conversation *conversation, rp_modality modality,
+                              rp_heap *heap) {
     const int32_t count = conversation->messages->count;
     const rp_cut cut = conversation->cut;
     const rp_value list = rp_list_new(heap);
     for (int32_t i = 0; i < count; i++) {
         if (is_within(cut.turns, i) || is_within(cut.steps, i)) continue;
         reader r = {.conversation = conversation,
-                    .sense = sense,
+                    .modality = modality,
                     .heap = heap,
                     .index = i,
                     .mark = (rp_mark)(RP_MARK_MESSAGE + i)};
@@ -221,11 +223,11 @@ static rp_status add_variables(rp_heap *heap, const rp_json *json, rp_value vari
     return RP_OK;
 }
 
-rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_sense sense,
+rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_modality modality,
                                    rp_heap *heap, rp_value variables, rp_error *err) {
     const rp_json *tools = conversation->tools;
     RP_TRY(check_tools(tools, err));
-    rp_set_member(heap, variables, "messages", make_messages(conversation, sense, heap));
+    rp_set_member(heap, variables, "messages", make_messages(conversation, modality, heap));
     rp_set_member(heap, variables, "tools",
                   rp_json_count(tools) ? rp_value_from_json(heap, tools, RP_MARK_TOOLS) : RP_NONE);
     rp_set_member(heap, variables, "documents", RP_NONE); /* as transformers does */

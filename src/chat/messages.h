@@ -3,7 +3,7 @@
 #define RP_CHAT_MESSAGES_H
 
 #include "chat/chat.h"
-#include "text/jinja/value.h"
+#include "jinja/value.h"
 
 /* The marks of rendered bytes. Message i, as it was sent, has RP_MARK_MESSAGE + i. */
 enum { RP_MARK_TEMPLATE, RP_MARK_TOOLS, RP_MARK_VARIABLES, RP_MARK_MESSAGE };
@@ -20,7 +20,7 @@ rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b
 
 /* Sets `messages`, `tools`, `add_generation_prompt` and the request's own variables in the dict.
  * They borrow from the conversation. A failure of the heap shows only in its status. */
-rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_sense sense,
+rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_modality modality,
                                    rp_heap *heap, rp_value variables, rp_error *err);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "chat/messages.h"
-#include "text/jinja/text.h"
+#include "jinja/text.h"
 
 void rp_disarm_spelling(rp_value text, const char *tag, size_t size, uint8_t *plain) {
     const char *end = text.data + text.size;

@@ -3,7 +3,7 @@
 #define RP_CHAT_SPANS_H
 
 #include "chat/chat.h"
-#include "text/jinja/value.h"
+#include "jinja/value.h"
 
 /* Wherever a message has a part in spelling `tag`, marks it in `plain` as no added token. */
 void rp_disarm_spelling(rp_value text, const char *tag, size_t size, uint8_t *plain);

@@ -33,7 +33,7 @@ rp_status rp_attachments_add(rp_attachments *list, const char *path, rp_error *e
 
 rp_status rp_attachments_check(const rp_attachments *list, const rp_service *service,
                                rp_error *err) {
-    const rp_intake intake = rp_service_senses(service);
+    const rp_intake intake = rp_service_intake(service);
     for (size_t i = 0; i < list->count; i++) {
         const rp_media_file *file = &list->files[i];
         rp_error cause;

@@ -7,7 +7,7 @@
 #include "cli/interrupt.h"
 #include "cli/prompt_words.h"
 #include "cli/runtime.h"
-#include "decode/grammar/unwrap.h"
+#include "grammar/unwrap.h"
 
 /* Documents come first, so that other questions on them share a prefix. */
 static rp_status read_message(const rp_options *options, rp_user_message *out, rp_error *err) {

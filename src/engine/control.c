@@ -44,7 +44,7 @@ static void run_slice(rp_engine *engine, void *context) {
     while (slice->work(slice->context) && rp_now() < until) continue;
 }
 
-rp_status rp_engine_take_turn(rp_engine *engine, bool (*work)(void *context), void *context,
+rp_status rp_engine_run_slice(rp_engine *engine, bool (*work)(void *context), void *context,
                               rp_error *err) {
     return run_task(engine, run_slice, &(time_slice){work, context}, err);
 }

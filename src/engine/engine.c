@@ -28,13 +28,14 @@ static cache_split split_cache(const rp_engine *engine) {
     const rp_encoder_config *encoder = &config->encoder;
     const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
     cache_split share = {.kv = engine->options.cache_bytes, .least_cache = 2 * page_size};
-    if (!encoder->sense && !engine->options.transcribes) return share;
+    if (!encoder->modality && !engine->options.transcribes) return share;
     share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;
     share.kv -= share.notes;
-    if (encoder->sense) {
+    if (encoder->modality) {
         const uint64_t row = (uint64_t)config->spec.hidden_size * sizeof(float);
-        const uint64_t most_rows = encoder->sense == RP_SENSE_SIGHT ? (uint64_t)encoder->tile_tokens
-                                                                    : RP_SOUND_POSITIONS / 2;
+        const uint64_t most_rows = encoder->modality == RP_MODALITY_VISION
+                                       ? (uint64_t)encoder->tile_tokens
+                                       : RP_SOUND_POSITIONS / 2;
         const uint64_t piece = most_rows * row + RP_STORE_OVERHEAD;
         const uint64_t for_a_page = RP_PAGE_TOKENS * piece / most_rows + 1;
         share.outputs = share.kv / (page_size + for_a_page) * for_a_page;

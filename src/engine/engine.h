@@ -99,7 +99,7 @@ void rp_job_free(rp_job **job);
 /* For work that needs the model's threads, such as a speech model's. Between two steps the engine's
  * thread calls `work`, and again while that returns true, for about as long as a step takes. So
  * `work` should do little at a time. Waits for that; fails only after a shutdown. */
-rp_status rp_engine_take_turn(rp_engine *engine, bool (*work)(void *context), void *context,
+rp_status rp_engine_run_slice(rp_engine *engine, bool (*work)(void *context), void *context,
                               rp_error *err);
 
 /* Notes: a little that a tenant has learnt about media, such as a file's size in pixels or a

@@ -32,7 +32,7 @@ static rp_status check(const rp_encoder_config *encoder, const rp_request *reque
     }
     for (int32_t i = 0; i < request->n_media; i++) {
         const bool is_image = request->media[i].media->facts.kind == RP_MEDIA_IMAGE;
-        if (encoder->sense != (is_image ? RP_SENSE_SIGHT : RP_SENSE_HEARING)) {
+        if (encoder->modality != (is_image ? RP_MODALITY_VISION : RP_MODALITY_AUDIO)) {
             return rp_fail(err, RP_UNSUPPORTED, "this model cannot %s", is_image ? "see" : "hear");
         }
         if (!is_in_place(encoder, request, i)) {

@@ -8,11 +8,11 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "cache/cache.h"
-#include "decode/drafter.h"
-#include "decode/grammar/grammar.h"
-#include "decode/reply_text.h"
-#include "decode/sampling.h"
+#include "grammar/grammar.h"
 #include "media/pieces.h"
+#include "sample/drafter.h"
+#include "sample/reply_text.h"
+#include "sample/sampling.h"
 
 enum { RP_MAX_CHOICES = 128, RP_DEFAULT_LEAST_RUN = 32 };
 enum { RP_DEFAULT_DRAFT_TOKENS = 15, RP_DEFAULT_DRAFT_NGRAM = 3 };

@@ -7,9 +7,9 @@
 
 #include "cache/donors.h"
 #include "cache/eviction.h"
-#include "decode/grammar/matcher.h"
-#include "decode/sampler.h"
 #include "engine/job.h"
+#include "grammar/matcher.h"
+#include "sample/sampler.h"
 
 typedef struct rp_sequence {
     rp_job *job;

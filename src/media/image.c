@@ -61,7 +61,7 @@ rp_status rp_image_is_damaged(const char *format, const char *cause, rp_error *e
     return rp_fail(err, RP_INVALID, "the %s file is corrupt (%s)", format, cause);
 }
 
-rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_layout layout,
+rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_pixel_layout layout,
                          rp_error *err) {
     if ((uint64_t)width * height > RP_MAX_PIXELS || width > RP_MAX_SIDE || height > RP_MAX_SIDE) {
         return rp_image_is_too_large(width, height, RP_MAX_PIXELS, err);
@@ -71,7 +71,7 @@ rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_
         return RP_CANCELLED;
     }
     raster->layout = layout;
-    raster->row_size = (size_t)width * (layout == RP_LAYOUT_RGB ? 3 : 4);
+    raster->row_size = (size_t)width * (layout == RP_PIXELS_RGB ? 3 : 4);
     const size_t usual = (size_t)width * height * RP_BYTES_FOR_A_PIXEL;
     const size_t known = raster->row_size * height + raster->library_memory;
     raster->image = (rp_image){.width = (int32_t)width,
@@ -89,9 +89,9 @@ static unsigned scale_level(unsigned level, unsigned by) {
 }
 
 /* A channel's level on white paper. `last` is the pixel's fourth channel. */
-static unsigned flatten_level(rp_layout layout, unsigned level, unsigned last) {
-    if (layout == RP_LAYOUT_CMYK) return scale_level(level, last);
-    if (layout == RP_LAYOUT_RGBA) return 255 - scale_level(255 - level, last);
+static unsigned flatten_level(rp_pixel_layout layout, unsigned level, unsigned last) {
+    if (layout == RP_PIXELS_CMYK) return scale_level(level, last);
+    if (layout == RP_PIXELS_RGBA) return 255 - scale_level(255 - level, last);
     return level < last ? level + 255 - last : 255;
 }
 
@@ -99,7 +99,7 @@ static unsigned flatten_level(rp_layout layout, unsigned level, unsigned last) {
 static rp_status flatten(rp_raster *raster, rp_error *err) {
     rp_image *image = &raster->image;
     const size_t count = (size_t)image->width * (size_t)image->height;
-    const rp_layout layout = raster->layout;
+    const rp_pixel_layout layout = raster->layout;
     uint8_t *pixels = image->rgb;
     for (size_t i = 0; i < count; i++) {
         const unsigned last = pixels[4 * i + 3];
@@ -133,7 +133,7 @@ rp_status rp_image_decode(const uint8_t *bytes, size_t size, rp_image *out, rp_e
     rp_raster raster = {0};
     rp_status status = read_raster(bytes, size, &raster, err);
     rp_meter_remove(raster.metered);
-    if (status == RP_OK && raster.layout != RP_LAYOUT_RGB) status = flatten(&raster, err);
+    if (status == RP_OK && raster.layout != RP_PIXELS_RGB) status = flatten(&raster, err);
     if (status == RP_OK) status = rp_image_turn_upright(&raster.image, &raster.metadata, err);
     if (status != RP_OK) rp_image_free(&raster.image);
     *out = raster.image;

@@ -43,10 +43,10 @@ static rp_status copy_frame(const picture *p, const AVFrame *frame, rp_raster *o
     uint16_t *levels = rp_alloc((size_t)frame->width, sizeof *levels);
     if (!levels) return rp_no_memory(err);
     if (rp_av.av_pix_fmt_desc_get(frame->format)->nb_components < 4) {
-        out->layout = RP_LAYOUT_RGB;
+        out->layout = RP_PIXELS_RGB;
         out->row_size = (size_t)frame->width * 3;
     }
-    const int n_channels = out->layout == RP_LAYOUT_RGB ? 3 : 4;
+    const int n_channels = out->layout == RP_PIXELS_RGB ? 3 : 4;
     for (int channel = 0; channel < n_channels; channel++)
         copy_channel(frame, channel, levels, out);
     rp_free(levels);
@@ -76,7 +76,7 @@ static rp_status read_picture(const picture *p, rp_raster *out, rp_error *err) {
         return rp_image_is_damaged(p->name, "it has no pixels", err);
     out->library_memory =
         p->file.size + (size_t)p->width * p->height * 4; /* a packet and a frame */
-    RP_TRY(rp_raster_open(out, p->width, p->height, p->has_alpha ? RP_LAYOUT_RGBA : RP_LAYOUT_RGB,
+    RP_TRY(rp_raster_open(out, p->width, p->height, p->has_alpha ? RP_PIXELS_RGBA : RP_PIXELS_RGB,
                           err));
     rp_decoder decoder;
     rp_status status = rp_decoder_create(&decoder, err);

@@ -9,16 +9,16 @@
 enum { RP_BYTES_FOR_A_PIXEL = 10 };
 
 typedef enum {
-    RP_LAYOUT_RGB,
-    RP_LAYOUT_RGBA,
-    RP_LAYOUT_PREMULTIPLIED, /* RGBA whose colours are already multiplied by their opacity */
-    RP_LAYOUT_CMYK,          /* as Adobe stores it: 255 is no ink */
-} rp_layout;
+    RP_PIXELS_RGB,
+    RP_PIXELS_RGBA,
+    RP_PIXELS_PREMULTIPLIED, /* RGBA whose colours are already multiplied by their opacity */
+    RP_PIXELS_CMYK,          /* as Adobe stores it: 255 is no ink */
+} rp_pixel_layout;
 
 /* A picture as its file has it. */
 typedef struct {
     rp_image image; /* until it is flattened, its pixels have the layout below */
-    rp_layout layout;
+    rp_pixel_layout layout;
     size_t row_size;
     rp_metadata metadata;
     size_t library_memory; /* the bytes that a library takes for decoding; set before opening */
@@ -27,7 +27,7 @@ typedef struct {
 } rp_raster;
 
 /* Checks the size that a header states, and then allocates zeroed pixels. */
-rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_layout layout,
+rp_status rp_raster_open(rp_raster *raster, uint32_t width, uint32_t height, rp_pixel_layout layout,
                          rp_error *err);
 
 rp_status rp_image_is_too_large(uint32_t width, uint32_t height, int32_t most, rp_error *err);

@@ -113,13 +113,13 @@ static rp_status decode(reading *reader, rp_raster *out, rp_error *err) {
               height = lib.heif_image_handle_get_height(reader->primary);
     const bool has_alpha = lib.heif_image_handle_has_alpha_channel(reader->primary);
     const bool is_premultiplied = lib.heif_image_handle_is_premultiplied_alpha(reader->primary);
-    const rp_layout with_alpha = is_premultiplied ? RP_LAYOUT_PREMULTIPLIED : RP_LAYOUT_RGBA;
+    const rp_pixel_layout with_alpha = is_premultiplied ? RP_PIXELS_PREMULTIPLIED : RP_PIXELS_RGBA;
     if (width < 1 || height < 1) return rp_image_is_damaged(reader->name, "it has no pixels", err);
     /* As measured: libheif holds the picture in two or three forms at once. */
     const bool is_deep = lib.heif_image_handle_get_luma_bits_per_pixel(reader->primary) > 8;
     out->library_memory = (size_t)width * (size_t)height * (is_deep ? 10 : 7);
     RP_TRY(rp_raster_open(out, (uint32_t)width, (uint32_t)height,
-                          has_alpha ? with_alpha : RP_LAYOUT_RGB, err));
+                          has_alpha ? with_alpha : RP_PIXELS_RGB, err));
     /* The coded frames state sizes of their own, which must not be far larger. */
     lib.heif_context_set_maximum_image_size_limit(reader->context,
                                                   rp_larger(width, height) + MOST_PADDING);

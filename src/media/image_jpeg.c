@@ -117,7 +117,7 @@ static rp_status decode(jpeg_reader *reader, const uint8_t *bytes, size_t size) 
     out->library_memory = measure_coefficients(jpeg);
     RP_TRY(choose_scale(jpeg, out->library_memory, reader->err));
     RP_TRY(rp_raster_open(out, jpeg->output_width, jpeg->output_height,
-                          is_ink ? RP_LAYOUT_CMYK : RP_LAYOUT_RGB, reader->err));
+                          is_ink ? RP_PIXELS_CMYK : RP_PIXELS_RGB, reader->err));
     jpeg_start_decompress(jpeg);
     while (jpeg->output_scanline < jpeg->output_height) {
         JSAMPROW row = out->image.rgb + jpeg->output_scanline * out->row_size;

@@ -92,7 +92,7 @@ static rp_status decode(png_reader *reader, rp_raster *out) {
                    height = png_get_image_height(png, reader->info);
     const bool has_alpha = png_get_color_type(png, reader->info) & PNG_COLOR_MASK_ALPHA ||
                            png_get_valid(png, reader->info, PNG_INFO_tRNS);
-    RP_TRY(rp_raster_open(out, width, height, has_alpha ? RP_LAYOUT_RGBA : RP_LAYOUT_RGB,
+    RP_TRY(rp_raster_open(out, width, height, has_alpha ? RP_PIXELS_RGBA : RP_PIXELS_RGB,
                           reader->err));
     png_set_expand(png);
     png_set_strip_16(png);

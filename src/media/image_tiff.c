@@ -142,11 +142,11 @@ static rp_status check_strips(const tiff_reader *reader, TIFF *tiff, double n_pi
 }
 
 /* libtiff multiplies colours by their opacity, but leaves grey as the file has it. */
-static rp_layout choose_layout(const TIFFRGBAImage *page) {
+static rp_pixel_layout choose_layout(const TIFFRGBAImage *page) {
     const bool is_grey =
         page->photometric == PHOTOMETRIC_MINISBLACK || page->photometric == PHOTOMETRIC_MINISWHITE;
     const bool is_straight = is_grey && page->isContig && page->alpha == EXTRASAMPLE_UNASSALPHA;
-    return is_straight ? RP_LAYOUT_RGBA : RP_LAYOUT_PREMULTIPLIED;
+    return is_straight ? RP_PIXELS_RGBA : RP_PIXELS_PREMULTIPLIED;
 }
 
 /* A fourth sample that the file does not call opacity is something else, such as infrared. */

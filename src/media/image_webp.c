@@ -37,7 +37,7 @@ static rp_status walk_chunks(rp_bytes file, rp_metadata *metadata, rp_bytes *fir
 
 static rp_status decode_frame(rp_bytes frame, size_t left, size_t top, rp_raster *out,
                               rp_error *err) {
-    const bool has_alpha = out->layout == RP_LAYOUT_RGBA;
+    const bool has_alpha = out->layout == RP_PIXELS_RGBA;
     const size_t width = (size_t)out->image.width, height = (size_t)out->image.height;
     WebPDecoderConfig config;
     if (!WebPInitDecoderConfig(&config)) {
@@ -65,7 +65,7 @@ rp_status rp_webp_read(const uint8_t *bytes, size_t size, rp_raster *out, rp_err
     RP_TRY(check(WebPGetFeatures(bytes, size, &canvas), err));
     out->library_memory = (size_t)canvas.width * (size_t)canvas.height * 4; /* if it is lossless */
     RP_TRY(rp_raster_open(out, (uint32_t)canvas.width, (uint32_t)canvas.height,
-                          canvas.has_alpha ? RP_LAYOUT_RGBA : RP_LAYOUT_RGB, err));
+                          canvas.has_alpha ? RP_PIXELS_RGBA : RP_PIXELS_RGB, err));
     if (!canvas.has_animation) return decode_frame(file, 0, 0, out, err);
     if (frame.size <= FRAME_HEADER_SIZE) {
         return rp_image_is_damaged("WebP", "its animation has no frame", err);

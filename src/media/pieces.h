@@ -1,5 +1,5 @@
 /* media/pieces.h: a picture or recording as the pieces that a model's encoder takes one at a time:
- * tiles, or windows of 30 s. Each piece becomes a run of tokens. The encoder must have the sense
+ * tiles, or windows of 30 s. Each piece becomes a run of tokens. The encoder must have the modality
  * for the item. Any thread may call. */
 #ifndef RP_MEDIA_PIECES_H
 #define RP_MEDIA_PIECES_H

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/half.h"
-#include "model/senses.h"
+#include "model/modality.h"
 
 /* Part of the fingerprint. Raise it with any change that alters a bit of a tile or of a mel frame.
  */
@@ -31,26 +31,27 @@ static bool is_spare(const void *context, const char *name) {
     return model->width ? !rp_is_encoder_tensor(name) : !strstr(name, "model.encoder.");
 }
 
-static const char *find_prefix(const rp_sense_parts *sense, const rp_checkpoint *checkpoint) {
-    for (size_t i = 1; i < RP_COUNT(sense->prefixes) && sense->prefixes[i]; i++) {
+static const char *find_prefix(const rp_modality_parts *modality, const rp_checkpoint *checkpoint) {
+    for (size_t i = 1; i < RP_COUNT(modality->prefixes) && modality->prefixes[i]; i++) {
         char name[96];
-        snprintf(name, sizeof name, "%s%s", sense->prefixes[i], sense->probe);
-        if (rp_checkpoint_find(checkpoint, name)) return sense->prefixes[i];
+        snprintf(name, sizeof name, "%s%s", modality->prefixes[i], modality->probe);
+        if (rp_checkpoint_find(checkpoint, name)) return modality->prefixes[i];
     }
-    return sense->prefixes[0];
+    return modality->prefixes[0];
 }
 
 rp_status rp_encoder_load(const rp_tower_source *source, const rp_encoder_config *config,
                           int32_t width, rp_encoder_model **out, rp_error *err) {
     rp_encoder_model *model = *out = rp_alloc(1, sizeof *model);
     if (!model) return rp_no_memory(err);
-    const rp_sense_parts *sense = config->sense == RP_SENSE_SIGHT ? &rp_sight : &rp_hearing;
-    *model = (rp_encoder_model){.config = *config, .sense = sense, .width = width};
-    const rp_tower_plan plan = {.kind = sense->kind,
+    const rp_modality_parts *modality =
+        config->modality == RP_MODALITY_VISION ? &rp_vision_parts : &rp_audio_parts;
+    *model = (rp_encoder_model){.config = *config, .modality = modality, .width = width};
+    const rp_tower_plan plan = {.kind = modality->kind,
                                 .config = &config->tower,
-                                .prefix = find_prefix(sense, source->checkpoint),
-                                .bind_ends = sense->bind,
-                                .add_ends = sense->add_stages,
+                                .prefix = find_prefix(modality, source->checkpoint),
+                                .bind_ends = modality->bind,
+                                .add_ends = modality->add_stages,
                                 .is_spare = is_spare,
                                 .context = model};
     const rp_status status = rp_tower_load(source, &plan, &model->tower, err);
@@ -71,7 +72,7 @@ rp_tower *rp_encoder_tower(rp_encoder_model *model) {
 void rp_encoder_hash(const rp_encoder_model *model, rp_hash *hash) {
     const rp_encoder_config *c = &model->config;
     const uint64_t numbers[] = {MEDIA_VERSION,
-                                c->sense,
+                                c->modality,
                                 c->tower.n_heads,
                                 rp_float_bits(c->tower.norm_epsilon),
                                 c->tiling.longest_edge,
@@ -91,7 +92,7 @@ rp_status rp_encoder_open(const rp_encoder_model *model, const rp_workers *worke
     if (!*out) return rp_no_memory(err);
     (*out)->model = model;
     const rp_status status =
-        rp_tower_open(&model->tower, workers, model->sense->input_rows, &(*out)->run, err);
+        rp_tower_open(&model->tower, workers, model->modality->input_rows, &(*out)->run, err);
     if (status != RP_OK) rp_encoder_free(out);
     return status;
 }
@@ -104,7 +105,7 @@ void rp_encoder_free(rp_encoder **encoder) {
 
 void rp_encoder_begin(rp_encoder *encoder, const void *input, int32_t n_frames) {
     const rp_encoder_model *model = encoder->model;
-    const int32_t n_rows = model->sense->enter(model, encoder->run.runner, input, n_frames);
+    const int32_t n_rows = model->modality->enter(model, encoder->run.runner, input, n_frames);
     rp_tower_begin(&encoder->run, NULL, 0, n_rows);
     rp_runner_run(encoder->run.runner, model->tower.add_positions, 0, n_rows);
     encoder->next_layer = 0;
@@ -116,7 +117,7 @@ bool rp_encoder_advance(rp_encoder *encoder) {
     rp_tower_run_layer(run, encoder->next_layer++);
     if (encoder->next_layer < model->config.tower.n_layers) return false;
     rp_runner_read(run->runner, model->output,
-                   model->sense->leave(model, run->runner, run->n_rows));
+                   model->modality->leave(model, run->runner, run->n_rows));
     return true;
 }
 

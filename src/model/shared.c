@@ -37,7 +37,7 @@ static rp_status load_weights(rp_shared_model *model, const char *path,
     model->weight_format = binding.format;
     model->weight_bytes = binding.size;
     rp_binding_free(&binding);
-    if (status == RP_OK && model->config.encoder.sense) {
+    if (status == RP_OK && model->config.encoder.modality) {
         const rp_tower_source source = {checkpoint, options, workers};
         status = rp_encoder_load(&source, &model->config.encoder, model->config.spec.hidden_size,
                                  &model->encoder, err);
@@ -61,7 +61,7 @@ static void log_warnings(const rp_shared_model *model) {
                "configuration need dual chunk attention, which reprise lacks",
                config->context_size, config->dual_chunk_context);
     }
-    if (config->is_wrapped && !config->encoder.sense) {
+    if (config->is_wrapped && !config->encoder.modality) {
         rp_log(RP_LOG_WARNING, "only the text model runs; its image encoder is left aside");
     }
 }

@@ -10,7 +10,7 @@
 
 struct rp_whisper {
     rp_whisper_config config;
-    rp_encoder_model *hearing;
+    rp_encoder_model *encoder_model;
     rp_tower decoder;
     rp_embeddings embeddings;
     rp_linear head;
@@ -54,8 +54,8 @@ static bool is_spare(const void *context, const char *name) {
 }
 
 static rp_status load(const rp_tower_source *source, rp_whisper *w, rp_error *err) {
-    const rp_encoder_config hearing = {
-        .sense = RP_SENSE_HEARING, .tower = w->config.encoder, .n_mels = w->config.n_mels};
+    const rp_encoder_config audio = {
+        .modality = RP_MODALITY_AUDIO, .tower = w->config.encoder, .n_mels = w->config.n_mels};
     const rp_tower_plan plan = {.kind = RP_TOWER_SPEECH,
                                 .config = &w->config.decoder,
                                 .prefix = "model.decoder.",
@@ -64,8 +64,8 @@ static rp_status load(const rp_tower_source *source, rp_whisper *w, rp_error *er
                                 .is_spare = is_spare,
                                 .context = w};
     RP_TRY(rp_tower_load(source, &plan, &w->decoder, err));
-    RP_TRY(rp_encoder_load(source, &hearing, 0, &w->hearing, err));
-    RP_TRY(rp_encoder_open(w->hearing, source->workers, &w->encoder, err));
+    RP_TRY(rp_encoder_load(source, &audio, 0, &w->encoder_model, err));
+    RP_TRY(rp_encoder_open(w->encoder_model, source->workers, &w->encoder, err));
     return rp_tower_open(&w->decoder, source->workers, RP_SOUND_POSITIONS, &w->run, err);
 }
 
@@ -90,7 +90,7 @@ void rp_whisper_free(rp_whisper **whisper) {
     if (!*whisper) return;
     rp_encoder_free(&(*whisper)->encoder);
     rp_tower_close(&(*whisper)->run);
-    rp_encoder_unload(&(*whisper)->hearing);
+    rp_encoder_unload(&(*whisper)->encoder_model);
     rp_tower_unload(&(*whisper)->decoder);
     rp_free(*whisper);
     *whisper = NULL;
@@ -101,18 +101,18 @@ const rp_whisper_config *rp_whisper_get_config(const rp_whisper *whisper) {
 }
 
 uint64_t rp_whisper_weight_bytes(const rp_whisper *whisper) {
-    return rp_encoder_tower(whisper->hearing)->weight_bytes + whisper->decoder.weight_bytes;
+    return rp_encoder_tower(whisper->encoder_model)->weight_bytes + whisper->decoder.weight_bytes;
 }
 
 rp_status rp_whisper_check(rp_whisper *whisper, rp_error *err) {
-    rp_pack_map_check(&rp_encoder_tower(whisper->hearing)->pack.file);
+    rp_pack_map_check(&rp_encoder_tower(whisper->encoder_model)->pack.file);
     rp_pack_map_check(&whisper->decoder.pack.file);
     const char *fault = rp_whisper_fault(whisper);
     return fault ? rp_fail(err, RP_IO, "%s", fault) : RP_OK;
 }
 
 const char *rp_whisper_fault(const rp_whisper *whisper) {
-    const char *fault = rp_pack_map_fault(&rp_encoder_tower(whisper->hearing)->pack.file);
+    const char *fault = rp_pack_map_fault(&rp_encoder_tower(whisper->encoder_model)->pack.file);
     return fault ? fault : rp_pack_map_fault(&whisper->decoder.pack.file);
 }
 

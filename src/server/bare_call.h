@@ -9,7 +9,7 @@
 #ifndef RP_SERVER_BARE_CALL_H
 #define RP_SERVER_BARE_CALL_H
 
-#include "decode/grammar/grammar.h"
+#include "grammar/grammar.h"
 
 /* The head before the name, and the head between the name and the brace of the arguments. */
 rp_grammar_part rp_bare_call_before_name(rp_grammar_builder *builder);

@@ -1,7 +1,7 @@
 #include "server/output_format.h"
 
 #include "base/log.h"
-#include "decode/grammar/unwrap.h"
+#include "grammar/unwrap.h"
 
 /* Each may take its time to build, and SGLang's batches can bring one for each prompt. */
 enum { MAX_GRAMMARS = 16 };

@@ -3,7 +3,7 @@
 #define RP_SERVER_OUTPUT_FORMAT_H
 
 #include "base/json_write.h"
-#include "decode/grammar/grammar.h"
+#include "grammar/grammar.h"
 #include "server/fields.h"
 
 /* Both set the settings' request.grammar: one JSON value, perhaps after a space. To put something

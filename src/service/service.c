@@ -42,7 +42,7 @@ void rp_service_close(rp_service *service) {
     *service = (rp_service){0};
 }
 
-rp_intake rp_service_senses(const rp_service *service) {
+rp_intake rp_service_intake(const rp_service *service) {
     return (rp_intake){.chat = service->chat,
                        .encoder = &service->info.encoder,
                        .speech = service->speech,
@@ -53,7 +53,7 @@ rp_status rp_service_prepare(const rp_service *service, rp_conversation conversa
                              const rp_request *request, const rp_preparation *how, rp_prompt *out,
                              rp_error *err) {
     const bool uses_cache = service->engine && request->reuse != RP_REUSE_OFF;
-    rp_intake intake = rp_service_senses(service);
+    rp_intake intake = rp_service_intake(service);
     intake.asker = (rp_asker){service->engine, uses_cache ? &request->tenant : NULL, how->is_wanted,
                               how->context, &request->tenant.key};
     intake.context_size = how->context_size ? how->context_size : service->info.context_size;

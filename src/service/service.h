@@ -8,8 +8,8 @@
 #ifndef RP_SERVICE_SERVICE_H
 #define RP_SERVICE_SERVICE_H
 
-#include "senses/intake.h"
 #include "service/bundle.h"
+#include "service/intake.h"
 
 typedef struct {
     rp_bundle *bundle;
@@ -67,6 +67,6 @@ rp_status rp_service_prepare(const rp_service *service, rp_conversation conversa
 void rp_request_set_prompt(rp_request *request, const rp_prompt *prompt);
 
 /* What the service can see and hear, for checking a file before it goes into a conversation. */
-rp_intake rp_service_senses(const rp_service *service);
+rp_intake rp_service_intake(const rp_service *service);
 
 #endif

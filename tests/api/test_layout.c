@@ -7,7 +7,7 @@ typedef struct {
     int64_t first, added;
 } grown;
 
-static const rp_layout LAYOUT = RP_LAYOUT(grown, first);
+static const rp_struct_layout LAYOUT = RP_LAYOUT(grown, first);
 
 TEST(an_earlier_struct_is_neither_written_nor_read_past_its_end) {
     grown theirs = {0, 0, 77}, ours = {0, 5, 0};

@@ -20,7 +20,7 @@ static void set_item(int index, int32_t length, int32_t n_tokens, int32_t n_shar
 
 static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_states,
                                    int32_t n_threads, int32_t window) {
-    static rp_run runs[ROOM];
+    static rp_query_run runs[ROOM];
     static int32_t split[ROOM], members[ROOM];
     static rp_attention_task tasks[ROOM];
     static rp_attention_shape shape;
@@ -70,7 +70,7 @@ TEST(a_window_leaves_out_the_segments_before_it) {
 }
 
 /* A bit for each segment in which some row of the run sees a token. */
-static int segments_seen(const rp_attention_plan *plan, const rp_run *run) {
+static int segments_seen(const rp_attention_plan *plan, const rp_query_run *run) {
     const int32_t oldest =
         rp_visible_tokens(plan->shape, run->index + run->first / plan->shape->n_heads).begin;
     const int32_t newest = run->index + (run->first + run->count - 1) / plan->shape->n_heads;
@@ -80,11 +80,11 @@ static int segments_seen(const rp_attention_plan *plan, const rp_run *run) {
 
 static void check_task(const rp_attention_plan *plan, const rp_attention_task *task,
                        uint8_t *seen) {
-    const rp_run *lead = &plan->runs[plan->members[task->member]];
+    const rp_query_run *lead = &plan->runs[plan->members[task->member]];
     int32_t n_rows = 0;
     for (int32_t m = 0; m < task->n_members; m++) {
         const int32_t index = plan->members[task->member + m];
-        const rp_run *run = &plan->runs[index];
+        const rp_query_run *run = &plan->runs[index];
         const int bits = task->segment < 0 ? segments_seen(plan, run) : 1 << task->segment;
         assert_int_equal(seen[index] & bits, 0);
         seen[index] |= (uint8_t)bits;

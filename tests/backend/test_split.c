@@ -16,7 +16,7 @@ TEST(the_parts_tile_the_product) {
                                                 RP_STRIP << random_below(&seed, 3));
         int32_t row = 0, column = 0;
         for (int32_t task = 0; task < split.row_parts * split.column_parts; task++) {
-            const rp_part part = rp_split_part(&split, task);
+            const rp_product_part part = rp_split_part(&split, task);
             assert_int_equal(part.row, row);
             assert_int_equal(part.column, column);
             assert_in_range(part.n_rows, 1, RP_TASK_ROWS);

@@ -16,8 +16,8 @@
 #include "engine/engine.h"
 #include "model/model.h"
 #include "support/check.h"
-#include "text/tokenizer/tokenizer.h"
 #include "tier/folder.h"
+#include "tokenizer/tokenizer.h"
 
 enum { N_PROMPTS = 12, MAX_PROMPT = 600, MAX_REPLY = 90, N_CHOICES = 2, N_CLIENTS = 3, N_OPEN = 4 };
 enum { MAX_PICTURES = 8, PICTURE_GAP = 150 };

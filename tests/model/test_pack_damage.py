@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from senses.test_speech_api import FORM, PATH, SHORT, form
 from server.wire import wait_for
+from speech.test_speech_api import FORM, PATH, SHORT, form
 
 from model.test_pack import TRAILER, pack_in, run
 from support.generate import generate, random_ids

@@ -1,5 +1,5 @@
 /* Gives each input to every parser of request bodies. What one accepts must be fit for the engine,
- * and all that the server writes back must be JSON. The body's member "sense" chooses the model,
+ * and all that the server writes back must be JSON. The body's member "modality" chooses the model,
  * and "key_fields" stands for what follows the API key. */
 #include <math.h>
 #include <stdlib.h>
@@ -18,8 +18,8 @@ static const struct {
 } models[] = {
     {"{}", {0}},
     {"{\"model_type\":\"idefics3\"}",
-     {RP_SENSE_SIGHT, .placeholder = 258, .tiling = {16, 8, true}, .tile_tokens = 4}},
-    {"{\"model_type\":\"qwen2_audio\"}", {RP_SENSE_HEARING, .placeholder = 259}},
+     {RP_MODALITY_VISION, .placeholder = 258, .tiling = {16, 8, true}, .tile_tokens = 4}},
+    {"{\"model_type\":\"qwen2_audio\"}", {RP_MODALITY_AUDIO, .placeholder = 259}},
 };
 
 static rp_chat *chats[RP_COUNT(models)];
@@ -79,10 +79,10 @@ static void open_service(void) {
 }
 
 static void choose_model(const rp_json *body) {
-    uint64_t sense = 0;
-    rp_json_uint(rp_json_get(body, "sense"), &sense);
-    service.chat = chats[sense % RP_COUNT(models)];
-    service.info.encoder = models[sense % RP_COUNT(models)].encoder;
+    uint64_t modality = 0;
+    rp_json_uint(rp_json_get(body, "modality"), &modality);
+    service.chat = chats[modality % RP_COUNT(models)];
+    service.info.encoder = models[modality % RP_COUNT(models)].encoder;
 }
 
 static void check_media(const rp_prompt *prompt) {

@@ -9,7 +9,7 @@ STRICT, OBJECT = 1, 4
 
 
 def run_grammar(schema, texts=(), flags=STRICT):
-    """What tests/decode/grammar/driver_grammar.c says of these texts."""
+    """What tests/grammar/driver_grammar.c says of these texts."""
     texts = [list(text if isinstance(text, bytes) else text.encode()) for text in texts]
     request = json.dumps({"schema": schema, "texts": texts, "flags": flags}).encode()
     done = subprocess.run([driver("grammar")], input=request, capture_output=True, check=True)

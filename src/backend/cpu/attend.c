@@ -34,7 +34,7 @@ static head_view view_head(const pass *p, int32_t head, int thread) {
     return v;
 }
 
-static float *split_states(const head_view *v, const rp_run *run, int32_t segment) {
+static float *split_states(const head_view *v, const rp_query_run *run, int32_t segment) {
     const int32_t index = v->head * v->plan->n_states + run->state +
                           (segment - rp_run_first_segment(run)) * run->count;
     return v->layer->cpu->states + (size_t)index * v->state_size;
@@ -53,7 +53,7 @@ typedef struct {
 static const int64_t UNPREPARED = INT64_MIN;
 
 /* Adds a run's rows, with cleared states. */
-static void add_rows(const head_view *v, const rp_run *run, float *states, row_set *set) {
+static void add_rows(const head_view *v, const rp_query_run *run, float *states, row_set *set) {
     const int32_t group = v->layer->group;
     for (int32_t r = 0; r < run->count; r++) {
         const int32_t token = (run->first + r) / group, at = set->count++;
@@ -75,7 +75,7 @@ static void prepare_query(const head_view *v, row_set *set, int32_t at, int64_t 
 }
 
 /* Takes `n_rows` of the set through the run's spans [begin, end), which lie in one segment. */
-static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, int32_t end,
+static void attend_spans(const head_view *v, const rp_query_run *run, int32_t begin, int32_t end,
                          row_set *set, int32_t first_row, int32_t n_rows) {
     const rp_cpu_layer *layer = v->layer;
     if (end > run->n_spans) end = run->n_spans;
@@ -95,7 +95,7 @@ static void attend_spans(const head_view *v, const rp_run *run, int32_t begin, i
     }
 }
 
-static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
+static void merge_states(const head_view *v, const rp_query_run *run, int32_t segment,
                          const float *states) {
     const int size = v->layer->codec.size;
     for (int32_t r = 0; r < run->count; r++) {
@@ -105,7 +105,7 @@ static void merge_states(const head_view *v, const rp_run *run, int32_t segment,
     }
 }
 
-static void write_outputs(const head_view *v, const rp_run *run, float *totals) {
+static void write_outputs(const head_view *v, const rp_query_run *run, float *totals) {
     const rp_cpu_layer *layer = v->layer;
     const int32_t group = layer->group, head_size = layer->shape->head_size;
     for (int32_t r = 0; r < run->count; r++) {
@@ -118,7 +118,7 @@ static void write_outputs(const head_view *v, const rp_run *run, float *totals) 
 }
 
 /* The rows' heads, and where their outputs go. */
-static void prefetch_rows(const rp_cpu_layer *layer, const rp_run *run, const row_set *set) {
+static void prefetch_rows(const rp_cpu_layer *layer, const rp_query_run *run, const row_set *set) {
     const size_t size = (size_t)layer->shape->head_size * sizeof(float);
     for (int32_t r = 0; r < set->count; r++) {
         const int32_t row = set->sources[r].row,
@@ -128,7 +128,7 @@ static void prefetch_rows(const rp_cpu_layer *layer, const rp_run *run, const ro
     }
 }
 
-static void attend_whole(const head_view *v, const rp_run *run) {
+static void attend_whole(const head_view *v, const rp_query_run *run) {
     row_set set = {.count = 0};
     add_rows(v, run, v->states, &set);
     prefetch_rows(v->layer, run, &set);
@@ -153,14 +153,14 @@ static void attend_segment(const head_view *v, const rp_attention_task *task) {
     row_set set = {.count = 0};
     int32_t first_seen = INT32_MAX;
     for (int32_t m = 0; m < task->n_members; m++) {
-        const rp_run *run = &plan->runs[members[m]];
+        const rp_query_run *run = &plan->runs[members[m]];
         add_rows(v, run, split_states(v, run, task->segment), &set);
         first_seen = rp_smaller(first_seen, run->first_span);
     }
     attend_spans(v, &plan->runs[members[0]], rp_larger(begin, first_seen), apart, &set, 0,
                  set.count);
     for (int32_t m = 0, at = 0; m < task->n_members; m++) {
-        const rp_run *run = &plan->runs[members[m]];
+        const rp_query_run *run = &plan->runs[members[m]];
         attend_spans(v, run, rp_larger(apart, run->first_span), begin + RP_SEGMENT, &set, at,
                      run->count);
         at += run->count;
@@ -186,7 +186,7 @@ static void merge_task(void *context, int index, int thread) {
     const int32_t end = rp_cut(total, p->n_merge_tasks, index + 1);
     for (int32_t i = rp_cut(total, p->n_merge_tasks, index); i < end; i++) {
         const head_view v = view_head(p, i / plan->n_split, thread);
-        const rp_run *run = &plan->runs[plan->split[i % plan->n_split]];
+        const rp_query_run *run = &plan->runs[plan->split[i % plan->n_split]];
         for (int32_t segment = rp_run_first_segment(run); segment < rp_run_end_segment(run);
              segment++) {
             merge_states(&v, run, segment, split_states(&v, run, segment));

@@ -107,7 +107,7 @@ static void sort_choices(work *w) {
 static rp_product part_of(const work *w, const rp_expert_group *group, const rp_matrix *matrix,
                           int32_t part) {
     const rp_split split = {group->count, matrix->n_columns, 1, w->n_parts, RP_GATE_COLUMNS};
-    const rp_part columns = rp_split_part(&split, part);
+    const rp_product_part columns = rp_split_part(&split, part);
     return (rp_product){.matrix = matrix,
                         .first_column = columns.column,
                         .n_columns = columns.n_columns,

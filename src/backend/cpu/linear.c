@@ -99,7 +99,7 @@ void rp_cpu_multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_
 static void multiply_part(void *context, int task, int thread) {
     const work *w = context;
     const rp_linear *linear = w->linear;
-    const rp_part part = rp_split_part(&w->split, task);
+    const rp_product_part part = rp_split_part(&w->split, task);
     const bool gated = linear->mode == RP_LINEAR_GATE;
     const rp_product product = {
         .matrix = &linear->matrix,

@@ -32,11 +32,11 @@ static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_ite
 static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t n_tokens,
                      int32_t row, int32_t out_row) {
     const int32_t group = rp_head_group(plan->shape);
-    rp_run run = {.spans = item->spans,
-                  .row = row,
-                  .out_row = out_row,
-                  .index = rp_item_length(item) - n_tokens,
-                  .state = -1};
+    rp_query_run run = {.spans = item->spans,
+                        .row = row,
+                        .out_row = out_row,
+                        .index = rp_item_length(item) - n_tokens,
+                        .state = -1};
     for (int32_t end = n_tokens * group; end > 0; end = run.first) {
         run.count = end < plan->run_rows ? end : plan->run_rows;
         run.first = end - run.count;
@@ -50,7 +50,7 @@ static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t
 }
 
 static void place_run(rp_attention_plan *plan, int32_t index) {
-    rp_run *run = &plan->runs[index];
+    rp_query_run *run = &plan->runs[index];
     const int64_t n_states =
         (int64_t)(rp_run_end_segment(run) - rp_run_first_segment(run)) * run->count;
     const bool is_short = run->first == 0 && run->count < RP_ATTEND_ROWS;
@@ -66,7 +66,8 @@ static void place_run(rp_attention_plan *plan, int32_t index) {
 }
 
 /* How many spans, from `first` on and at most `most`, both runs hold. */
-static int32_t common_spans(const rp_run *a, const rp_run *b, int32_t first, int32_t most) {
+static int32_t common_spans(const rp_query_run *a, const rp_query_run *b, int32_t first,
+                            int32_t most) {
     int32_t s = first;
     for (; s < first + most && s < a->n_spans && s < b->n_spans; s++) {
         const rp_span *x = &a->spans[s], *y = &b->spans[s];
@@ -80,11 +81,11 @@ static int32_t common_spans(const rp_run *a, const rp_run *b, int32_t first, int
 
 /* Makes the task of split run `leader` for one segment, with the later runs that can join it. */
 static void gather(rp_attention_plan *plan, int32_t leader, int32_t segment) {
-    const rp_run *lead = &plan->runs[plan->split[leader]];
+    const rp_query_run *lead = &plan->runs[plan->split[leader]];
     rp_attention_task task = {segment, plan->n_members, 0, RP_SEGMENT};
     int32_t room = plan->run_rows;
     for (int32_t i = leader; i < plan->n_split && room > 0; i++) {
-        rp_run *run = &plan->runs[plan->split[i]];
+        rp_query_run *run = &plan->runs[plan->split[i]];
         if (run->planned_until > segment || run->count > room) continue;
         const int32_t common = common_spans(lead, run, segment * RP_SEGMENT, task.n_shared);
         /* One that leaves early would make all the others read the rest apart. */
@@ -115,7 +116,7 @@ void rp_plan_attention(rp_attention_plan *plan, const rp_batch_item *items, int3
     for (int32_t segment = 0; more; segment++) {
         more = false;
         for (int32_t i = 0; i < plan->n_split; i++) {
-            const rp_run *run = &plan->runs[plan->split[i]];
+            const rp_query_run *run = &plan->runs[plan->split[i]];
             if (segment >= rp_run_end_segment(run)) continue;
             if (run->planned_until <= segment) gather(plan, i, segment);
             more = true;

@@ -21,7 +21,7 @@ typedef struct {
     int32_t first, count;  /* its query rows, counted within the item */
     int32_t state;         /* if it is split: the first of its [segment][count] states; else -1 */
     int32_t planned_until; /* the first segment that is not yet in a task */
-} rp_run;
+} rp_query_run;
 
 typedef struct {
     int32_t segment;           /* or -1: all the segments of one run */
@@ -35,7 +35,7 @@ typedef struct {
     int32_t n_threads; /* for each KV head, rounded up */
     int32_t max_states;
 
-    rp_run *runs;             /* room for rp_plan_max_runs */
+    rp_query_run *runs;       /* room for rp_plan_max_runs */
     int32_t *split;           /* likewise: the indices of the runs that are split */
     int32_t *members;         /* room for rp_plan_max_runs + max_states */
     rp_attention_task *tasks; /* likewise */
@@ -49,11 +49,11 @@ static inline size_t rp_plan_max_runs(const rp_attention_plan *plan, int32_t n_t
 }
 
 /* Segments before this one would add exactly nothing, so they are left out. */
-static inline int32_t rp_run_first_segment(const rp_run *run) {
+static inline int32_t rp_run_first_segment(const rp_query_run *run) {
     return run->first_span / RP_SEGMENT;
 }
 
-static inline int32_t rp_run_end_segment(const rp_run *run) {
+static inline int32_t rp_run_end_segment(const rp_query_run *run) {
     return (run->n_spans + RP_SEGMENT - 1) / RP_SEGMENT;
 }
 

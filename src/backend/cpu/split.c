@@ -40,10 +40,11 @@ static int32_t boundary(int32_t total, int32_t unit, int32_t parts, int32_t inde
     return clamp((int64_t)rp_cut(rp_divide_up(total, unit), parts, index) * unit, 0, total);
 }
 
-rp_part rp_split_part(const rp_split *s, int32_t task) {
+rp_product_part rp_split_part(const rp_split *s, int32_t task) {
     const int32_t r = task / s->column_parts, c = task % s->column_parts;
     const int32_t row = boundary(s->n_rows, ROW_UNIT, s->row_parts, r);
     const int32_t column = boundary(s->n_columns, s->column_unit, s->column_parts, c);
-    return (rp_part){row, boundary(s->n_rows, ROW_UNIT, s->row_parts, r + 1) - row, column,
-                     boundary(s->n_columns, s->column_unit, s->column_parts, c + 1) - column};
+    return (rp_product_part){row, boundary(s->n_rows, ROW_UNIT, s->row_parts, r + 1) - row, column,
+                             boundary(s->n_columns, s->column_unit, s->column_parts, c + 1) -
+                                 column};
 }

@@ -15,13 +15,13 @@ typedef struct {
 
 typedef struct {
     int32_t row, n_rows, column, n_columns;
-} rp_part;
+} rp_product_part;
 
 /* Tasks start on multiples of `least_unit` columns, and where it pays, of `fastest_unit`. */
 rp_split rp_split_product(const rp_matrix *matrix, int32_t n_rows, int32_t n_threads,
                           int32_t least_unit, int32_t fastest_unit);
 
-rp_part rp_split_part(const rp_split *split, int32_t task);
+rp_product_part rp_split_part(const rp_split *split, int32_t task);
 
 /* Where part `index` begins when `total` things are cut into `parts` nearly equal ones. */
 static inline int32_t rp_cut(int32_t total, int32_t parts, int32_t index) {

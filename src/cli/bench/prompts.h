@@ -3,7 +3,7 @@
 #define RP_CLI_BENCH_PROMPTS_H
 
 #include "base/buffer.h"
-#include "text/tokenizer/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 typedef struct {
     rp_tokens ordinary; /* the ids to draw from, shuffled */

@@ -9,7 +9,7 @@
 
 #include "cli/eval/edits.h"
 #include "cli/fact_words.h"
-#include "text/tokenizer/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 typedef struct {
     const char *owner;

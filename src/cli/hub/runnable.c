@@ -5,8 +5,8 @@
 #include "arch/config_parts.h"
 #include "cli/options.h"
 #include "model/dry_run.h"
-#include "senses/speech_tokens.h"
-#include "text/tokenizer/tokenizer.h"
+#include "speech/speech_tokens.h"
+#include "tokenizer/tokenizer.h"
 
 /* A snapshot's path is long and says nothing to the user, who named a repository. */
 static rp_status without_folder(rp_status status, const char *folder, rp_error *err) {

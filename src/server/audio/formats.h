@@ -3,8 +3,8 @@
 #ifndef RP_SERVER_AUDIO_FORMATS_H
 #define RP_SERVER_AUDIO_FORMATS_H
 
-#include "senses/transcript.h"
 #include "server/audio/form.h"
+#include "speech/transcript.h"
 
 typedef struct {
     const rp_transcript *transcript;

@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "cli/options.h"
-#include "text/tokenizer/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 /* The most tokens of a context that another one can share with it by chance. */
 enum { RP_LABEL_TOKENS = 12 };

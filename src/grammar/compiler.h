@@ -1,0 +1,114 @@
+/* grammar/compiler.h: what the files that turn one schema into rules share. */
+#ifndef RP_GRAMMAR_COMPILER_H
+#define RP_GRAMMAR_COMPILER_H
+
+#include "grammar/numbers.h"
+#include "grammar/terms.h"
+
+enum { RP_RULE_BUCKETS = 1024 };
+
+typedef struct {
+    rp_terms terms;
+    rp_grammar_part rule;
+    size_t earlier; /* in its bucket, plus 1 */
+} rp_value_rule;
+
+typedef struct rp_number_rule {
+    rp_number_range range;
+    rp_grammar_part rule;
+} rp_number_rule;
+
+typedef struct {
+    rp_grammar_builder *builder;
+    rp_schema_reader reader;
+    bool canonical;
+    const rp_json *parameters;     /* the root, under RP_SCHEMA_OBJECT */
+    RP_LIST(rp_value_rule) values; /* equal terms get one rule */
+    size_t buckets[RP_RULE_BUCKETS];
+} rp_compiler;
+
+/* schema.c: the rule for a value under these terms. It is filled in later, so schemas may recur. */
+rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms);
+
+/* Like rp_terms_branch. It also refuses or notes a "oneOf" whose branches may overlap. */
+rp_status rp_compile_branch(rp_compiler *c, const rp_terms *terms, int32_t choice, size_t index,
+                            rp_terms *out);
+
+/* The rest take terms that have no alternatives, and ignore their types. */
+
+/* scalars.c */
+
+rp_grammar_part rp_compile_number(rp_compiler *c, const rp_terms *terms, bool whole);
+bool rp_terms_leave_no_number(const rp_terms *terms);
+bool rp_terms_bound(const rp_terms *terms, const rp_json *value);
+
+/* string_rules.c */
+
+typedef struct {
+    const char *text;
+    size_t size;
+    bool negated;
+    /* Where it came from, if it may be ignored by itself. */
+    const rp_json *schema;
+    const char *keyword;
+} rp_pattern;
+
+/* What a string must be. */
+typedef struct {
+    int32_t least, most; /* code points */
+    rp_pattern patterns[2 * RP_MAX_TERMS + RP_MAX_NAME_PATTERNS];
+    int32_t n_patterns;
+    const char *const *excluded;
+    size_t n_excluded;
+} rp_string_spec;
+
+/* Gives the index of the automaton, or sets *fault to what its patterns have that prevents one. */
+rp_status rp_compile_automaton(rp_compiler *c, const rp_string_spec *spec, int32_t *out,
+                               const char **fault);
+
+/* Gives as much of what the terms ask of a string as can be enforced, and its automaton. */
+rp_status rp_compile_string_terms(rp_compiler *c, const rp_terms *terms, rp_string_spec *spec,
+                                  int32_t *automaton);
+
+bool rp_strings_exist(const rp_compiler *c, int32_t automaton);
+bool rp_strings_include(rp_compiler *c, int32_t automaton, const char *text, size_t size);
+
+/* The state at the opening quote. `kind` is RP_STATE_STRING or RP_STATE_KEY. */
+int32_t rp_compile_string(rp_compiler *c, rp_state_kind kind, int32_t automaton, int32_t next);
+
+/* containers.c */
+
+typedef struct {
+    const char *name; /* or NULL for any of the automaton's strings */
+    int32_t automaton;
+    rp_grammar_part value;
+    bool required;
+    int32_t rank; /* rises in the order of the schema */
+} rp_member_rule;
+
+/* An object of at most `most` members, which leaves room for the required ones. The named rules
+ * come first and differ, and no automaton has their names. */
+rp_grammar_part rp_compile_members(rp_compiler *c, const rp_member_rule *rules, size_t count,
+                                   bool needs_one, int32_t most);
+
+rp_status rp_compile_array(rp_compiler *c, const rp_terms *terms, rp_grammar_part *out);
+
+/* objects.c */
+
+rp_status rp_compile_object(rp_compiler *c, const rp_terms *terms, rp_grammar_part *out);
+
+/* enums.c */
+
+/* The first term with "const" or "enum", or -1; and the values that it lists, one at a time. */
+int32_t rp_terms_find_enum(const rp_terms *terms);
+bool rp_terms_listed(const rp_terms *terms, int32_t index, size_t which, const rp_json **out);
+
+/* Whether a value listed by term `index` also meets the types, the bounds and the other lists. */
+bool rp_terms_admit(rp_effort *effort, const rp_terms *terms, int32_t index, const rp_json *value);
+
+/* Whether a member's name meets the terms of "propertyNames". */
+rp_status rp_terms_admit_name(rp_compiler *c, const rp_terms *terms, const char *name, bool *out);
+
+rp_status rp_compile_enum(rp_compiler *c, const rp_terms *terms, rp_grammar_part *out);
+
+#endif
