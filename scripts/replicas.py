@@ -25,7 +25,7 @@ HOST = "127.0.0.1"
 N_REPLICAS = 2
 
 # With the router's defaults, the first requests after a replica's death fail, and ten 4xx replies
-# in a row shut a healthy replica out for a minute. docs/replicas.md has these flags too.
+# in a row shut a healthy replica out for a minute. docs/serving.md has these flags too.
 ROUTING = [
     "--policy=cache_aware",
     "--disable-circuit-breaker",

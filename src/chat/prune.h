@@ -2,7 +2,8 @@
  *
  * The cut is a function of the conversation and the two limits, never of a cache, and the prompt is
  * the one that the remaining messages would give if they were sent alone, with the
- * documents of the others at their start. docs/pruning.md has the rules. Any thread may call. */
+ * documents of the others at their start. docs/long-contexts.md has the rules.
+ * Any thread may call. */
 #ifndef RP_CHAT_PRUNE_H
 #define RP_CHAT_PRUNE_H
 

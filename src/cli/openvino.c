@@ -14,7 +14,7 @@ typedef struct {
     const char *reason;
 } foreign_flag;
 
-/* Flags of the server or of its export script. docs/openvino.md names each; a test checks that. */
+/* Flags of the server or of its export script. docs/serving.md names each; a test checks that. */
 static const foreign_flag foreign_flags[] = {
     {"cache_interval_multiplier", VALUE, "a cache hit can end at any token"},
     {"config_file_path", VALUE, ONE_MODEL},

@@ -84,5 +84,5 @@ def test_an_export_on_the_hub_is_refused_by_name(tmp_path):
 
 def test_the_manual_names_every_foreign_flag():
     names = re.findall(r'{"(\w+)", [A-Z]', (ROOT / "src/cli/openvino.c").read_text())
-    manual = (ROOT / "docs" / "openvino.md").read_text()
+    manual = (ROOT / "docs" / "serving.md").read_text()
     assert names and [name for name in names if f"`--{name}`" not in manual] == []

@@ -6,7 +6,8 @@ import subprocess
 from support.program import ROOT
 
 PAGE = (ROOT / "docs" / "clients.md").read_text(encoding="utf-8")
-EXAMPLES = dict(re.findall(r"^## (\S+).*?^```\w+\n(.*?)^```", PAGE, re.M | re.S))
+SECTION = PAGE.split("\n## Libraries and programs\n")[1].split("\n## ")[0]
+EXAMPLES = dict(re.findall(r"^### (\S+).*?^```\w+\n(.*?)^```", SECTION, re.M | re.S))
 
 
 def shell(script, typed=""):

@@ -183,7 +183,8 @@ def test_fields_after_the_key_pass_the_router(cluster, path, key, fields):
     "num_assistant_tokens max_ngram_size".split(),
 )
 def test_the_router_drops_the_fields_that_the_manual_names(cluster, field):
-    assert f"`{field}`" in (ROOT / "docs" / "replicas.md").read_text()
+    manual = (ROOT / "docs" / "serving.md").read_text()
+    assert f"`{field}`" in manual.split("\n### What the router changes\n")[1].split("\n## ")[0]
     request = question("Fields", **{field: ["no such value"]})
     assert cluster.replicas["replica 1"].request(CHAT, request, headers("fields"))[0] == 400
     assert cluster.router.request(CHAT, request, headers("fields"))[0] == 200
