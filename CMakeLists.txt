@@ -60,7 +60,7 @@ endforeach()
 # One library for each folder of src/, linked to the folders and system libraries that follow it.
 function(add_layer name)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.c)
-    list(FILTER sources EXCLUDE REGEX "/(cli/main|tier/valkey)\\.c$")
+    list(FILTER sources EXCLUDE REGEX "/tier/valkey\\.c$")
     add_library(rp_${name} STATIC ${sources})
     target_link_libraries(rp_${name} PUBLIC ${ARGN})
 endfunction()
@@ -88,7 +88,10 @@ add_layer(service rp_speech rp_chat)
 add_layer(api rp_service)
 target_include_directories(rp_api PUBLIC include)
 add_layer(server rp_service PkgConfig::libmicrohttpd PkgConfig::zlib PkgConfig::libzstd)
-add_layer(cli rp_server PkgConfig::libcurl)
+add_layer(terminal rp_base)
+add_layer(hub rp_speech rp_terminal PkgConfig::libcurl)
+add_layer(cli rp_server rp_hub)
+add_layer(tools rp_cli PkgConfig::libcurl)
 
 # With REPRISE_<part> off, the layer's SOURCES are left out, and it has RP_WITHOUT_<part> defined.
 # The libraries after NEEDS are linked. Those after LOADS are loaded at run time, so the build takes
@@ -166,8 +169,8 @@ include(cmake/c_array.cmake)
 include(cmake/book.cmake)
 include(cmake/page.cmake)
 include(cmake/opencl.cmake)
-add_executable(reprise src/cli/main.c)
-target_link_libraries(reprise PRIVATE rp_cli)
+add_executable(reprise src/main.c)
+target_link_libraries(reprise PRIVATE rp_tools)
 
 # libreprise: api/ and the layers below it. Its users see include/ and nothing of src/.
 if(NOT REPRISE_FUZZ)

@@ -37,15 +37,21 @@ LAYERS["server"] = {
     "media",
     "service",
 }
+LAYERS["terminal"] = set()
+LAYERS["hub"] = {"terminal", "format", "arch", "tokenizer", "model", "speech"}
 LAYERS["cli"] = set(LAYERS)
+LAYERS["tools"] = set(LAYERS)
+LAYERS["main.c"] = set(LAYERS)
+
+PROGRAM = ("terminal/", "hub/", "cli/", "tools/", "main.c")
 
 # A pattern, the folders or files in which it may stand, and why.
 RESERVED: list[tuple[str, tuple[str, ...], str]] = [
-    (r"\b(_?exit|abort|getenv|printf|puts)\(|\bstd(err|out)\b", ("cli/",), "only cli/ may do this"),
+    (r"\b(_?exit|abort|getenv|printf|puts)\(|\bstd(err|out)\b", PROGRAM, "is only for the program"),
     (r"\b(malloc|calloc|realloc|strdup)\(", ("base/alloc.c",), "allocate through base/alloc.h"),
     (
         r"(?<![\w.>])(exp|exp2|log|log2|pow|sin|cos|tanh)f?\(",
-        ("cli/", "jinja/"),
+        (*PROGRAM, "jinja/"),
         "libm differs between systems; use base/math.h",
     ),
 ]

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/hub/environment.h"
 #include "cli/storage.h"
-#include "cli/terminal.h"
+#include "hub/environment.h"
 #include "model/pack_folder.h"
+#include "terminal/terminal.h"
 
 static const char *const REMARKS[] = {
     [RP_PACK_CURRENT] = "",

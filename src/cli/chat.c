@@ -5,11 +5,11 @@
 #include "cli/commands.h"
 #include "cli/dialogue.h"
 #include "cli/input.h"
-#include "cli/interrupt.h"
 #include "cli/line_reader.h"
 #include "cli/runtime.h"
-#include "cli/terminal.h"
 #include "media/sound.h"
+#include "terminal/interrupt.h"
+#include "terminal/terminal.h"
 
 typedef struct {
     rp_dialogue dialogue;

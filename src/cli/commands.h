@@ -21,9 +21,6 @@ rp_exit rp_command_serve(const rp_options *options, rp_error *err);
 rp_exit rp_command_chat(const rp_options *options, rp_error *err);
 rp_exit rp_command_run(const rp_options *options, rp_error *err);
 rp_exit rp_command_pull(const rp_options *options, rp_error *err);
-rp_exit rp_command_bench(const rp_options *options, rp_error *err);
-rp_exit rp_command_long_context(const rp_options *options, rp_error *err);
-rp_exit rp_command_eval(const rp_options *options, rp_error *err);
 rp_exit rp_command_cache(const rp_options *options, rp_error *err); /* and `cache clear` */
 rp_exit rp_command_devices(const rp_options *options, rp_error *err);
 

@@ -3,8 +3,8 @@
 
 #include "backend/device.h"
 #include "cli/commands.h"
-#include "cli/terminal.h"
 #include "service/machine.h"
+#include "terminal/terminal.h"
 
 #define NAMES "%-18s"
 

@@ -9,9 +9,9 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "chat/reply_parser.h"
-#include "cli/interrupt.h"
-#include "cli/progress.h"
-#include "cli/terminal.h"
+#include "terminal/interrupt.h"
+#include "terminal/progress.h"
+#include "terminal/terminal.h"
 
 typedef struct {
     rp_reply_parser *parser;

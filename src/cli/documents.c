@@ -8,7 +8,7 @@
 #include "cli/document_format.h"
 #include "cli/input.h"
 #include "cli/piped_input.h"
-#include "cli/terminal.h"
+#include "terminal/terminal.h"
 
 static const char *remedy_for(const rp_buffer *bytes, const char *encoding) {
     const char *data = rp_buffer_string(bytes);

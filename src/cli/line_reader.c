@@ -14,8 +14,8 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "cli/input.h"
-#include "cli/interrupt.h"
-#include "cli/terminal.h"
+#include "terminal/interrupt.h"
+#include "terminal/terminal.h"
 
 struct rp_line_reader {
     const char *prompt;

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "cli/terminal.h"
+#include "terminal/terminal.h"
 
 enum { PATIENCE_SECONDS = 3 };
 

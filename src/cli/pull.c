@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/hub.h"
 #include "cli/runtime.h"
+#include "hub/hub.h"
 
 /* Opening a model leaves its packed weights where later starts find them. */
 static rp_status pack(const char *path, int32_t format, const rp_options *options, rp_error *err) {

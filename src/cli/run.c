@@ -4,10 +4,10 @@
 #include "cli/commands.h"
 #include "cli/dialogue.h"
 #include "cli/input.h"
-#include "cli/interrupt.h"
 #include "cli/prompt_words.h"
 #include "cli/runtime.h"
 #include "grammar/unwrap.h"
+#include "terminal/interrupt.h"
 
 /* Documents come first, so that other questions on them share a prefix. */
 static rp_status read_message(const rp_options *options, rp_user_message *out, rp_error *err) {

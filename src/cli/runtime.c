@@ -7,9 +7,9 @@
 #endif
 
 #include "base/log.h"
-#include "cli/hub.h"
-#include "cli/progress.h"
 #include "cli/storage.h"
+#include "hub/hub.h"
+#include "terminal/progress.h"
 
 typedef struct {
     rp_bar bar;

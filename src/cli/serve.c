@@ -10,9 +10,9 @@
 #include "cli/commands.h"
 #include "cli/key_file.h"
 #include "cli/runtime.h"
-#include "cli/terminal.h"
-#include "server/server.h"
+#include "server/http/server.h"
 #include "service/machine.h"
+#include "terminal/terminal.h"
 
 /* The lists below own their strings. */
 static rp_status add_copy(rp_texts *list, const char *text, size_t size, rp_error *err) {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/hub/environment.h"
 #include "cli/key_file.h"
+#include "hub/environment.h"
 #include "tier/folder.h"
 #include "tier/valkey.h"
 

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from cli.mock_hub import WEIGHTS, Hub
+from hub.mock_hub import WEIGHTS, Hub
 
 from support.program import ROOT, Server, reprise
 

@@ -13,6 +13,7 @@ from support.program import ROOT
         ("cache/a.c", '\n#include "model/model.h"', "cache/a.c:2: may not include model/model.h"),
         ("cache/a.c", '#include "../model/model.h"', "may not include"),
         ("jinja/a.h", '#include "tokenizer/tokenizer.h"', "may not include"),
+        ("cli/a.c", '#include "tools/commands.h"', "may not include"),
         ("extra/a.c", "", "not in the table"),
         ("engine/a.c", "/* two\nlines */ exit(1);", "engine/a.c:2: exit("),
         ("engine/a.c", '/* exit(1) */ rp_log("getenv(");', ""),

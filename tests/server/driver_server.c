@@ -9,7 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
-#include "server/server.h"
+#include "server/http/server.h"
 
 static void print_line(rp_log_level level, const char *line) {
     (void)level;
