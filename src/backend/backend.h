@@ -32,6 +32,7 @@ typedef struct {
     void (*write_page)(rp_runner *runner, int32_t page, const void *bytes);
     void (*begin)(rp_runner *runner); /* runner->step has been built */
     void (*run)(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows);
+    void (*accept)(rp_runner *runner); /* runner->step.replay has been built, and is not empty */
 } rp_backend;
 
 extern const rp_backend rp_cpu_backend, rp_opencl_backend;
@@ -57,7 +58,9 @@ struct rp_runner {
     const rp_workers *workers;
     rp_tile_format tile_format;
     int32_t max_rows;
-    /* A page is [KV layer][KV head] tiles. This has where each layer begins, and then the size. */
+    size_t page_size;
+    rp_state_layout state_layout;
+    /* A page is [KV layer][KV head] tiles. This has where each layer begins, and then their end. */
     size_t *layer_offsets;
     rp_rows *buffers; /* the host's copies, which take memory only once they are written */
     rp_step step;

@@ -6,6 +6,8 @@
 
 enum { RP_PAGE_TOKENS = 64, RP_MAX_POSITION = 1 << 30, RP_WHOLE_SHARE = 1 << 30 };
 
+enum { RP_MAX_TENTATIVE_ROWS = 64 };
+
 /* Consecutive tokens in consecutive slots of one page.
  *
  * Its keys are stored after RoPE, as if the tokens stood `shift` positions earlier. Attention turns
@@ -18,8 +20,15 @@ typedef struct {
     int64_t shift;
 } rp_span;
 
+/* Asks for a copy of the recurrent state as it is after an item's first n_tokens. */
+typedef struct {
+    int32_t n_tokens;
+    const int32_t *pages;
+} rp_state_save;
+
 /* One sequence's part of a step. Its spans list all of its tokens in order, and the last n_tokens
- * slots are the ones to compute. No other item of the batch reads or writes those slots. */
+ * slots are the ones to compute. No other item of the batch reads or writes those slots, or the
+ * pages that this one writes a state into. */
 typedef struct {
     const int32_t *tokens;
     const float *embedded; /* hidden_size values for each token below zero, which is an encoder's */
@@ -36,6 +45,17 @@ typedef struct {
     /* For cross attention: the spans of the other sequence, such as an encoder's output. */
     int32_t n_cross_spans;
     const rp_span *cross_spans;
+
+    /* For recurrent layers. A state is a list of rp_runner_state_pages pages. The item starts from
+     * `state_from`, or from zeros if that is NULL, and leaves its state in `state_to`. The two are
+     * the same pages, or else have no page in common, and then `state_from` is only read. */
+    const int32_t *state_from, *state_to;
+    /* How many of the last tokens are drafts, which `state_to` does not take in until
+     * rp_runner_accept. A step has at most RP_MAX_TENTATIVE_ROWS of them. */
+    int32_t n_tentative;
+    /* Their n_tokens rise strictly, from at least 1 to at most n_tokens - n_tentative. */
+    int32_t n_saves;
+    const rp_state_save *saves;
 } rp_batch_item;
 
 /* With its new tokens. */

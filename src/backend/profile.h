@@ -6,10 +6,11 @@
 #include "backend/runner.h"
 
 typedef enum {
-    RP_TIME_PRODUCTS,  /* with the activation function, which is fused with them */
-    RP_TIME_ATTENTION, /* with the queries' RoPE */
-    RP_TIME_REST,      /* norms, rotation, quantizing, storing KV */
-    RP_TIME_WAITING,   /* for a task, or for another thread to end its own */
+    RP_TIME_PRODUCTS,   /* with the activation function, which is fused with them */
+    RP_TIME_ATTENTION,  /* with the queries' RoPE */
+    RP_TIME_RECURRENCE, /* with its convolution, norms and gates */
+    RP_TIME_REST,       /* norms, rotation, quantizing, storing KV */
+    RP_TIME_WAITING,    /* for a task, or for another thread to end its own */
     RP_TIME_KINDS,
 } rp_time_kind;
 
@@ -17,8 +18,8 @@ typedef enum {
  * happens between operations, such as sampling, is in none of them. */
 typedef struct {
     double seconds[RP_TIME_KINDS];
-    uint64_t multiply_adds; /* in products, and in attention on the slots that are not masked */
-    uint64_t bytes_read;    /* each step's matrices once, and each sequence's pages once */
+    uint64_t multiply_adds; /* in products, recurrences, and attention on slots that are seen */
+    uint64_t bytes_read; /* each step's matrices once, and each sequence's pages and state once */
 } rp_profile;
 
 /* Clears the profile. The counts are always kept; the seconds only if `timed`, since reading the

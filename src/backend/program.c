@@ -1,5 +1,7 @@
 #include "backend/program.h"
 
+#include <math.h>
+
 #include "base/alloc.h"
 #include "base/assert.h"
 
@@ -23,6 +25,8 @@ void rp_program_add(rp_program *p, rp_op op) {
     p->ops[p->n_ops++] = op;
     if (op.kind == RP_OP_STORE)
         p->n_kv_layers = rp_larger(p->n_kv_layers, op.attention.kv_layer + 1);
+    if (op.kind == RP_OP_RECUR)
+        p->n_state_layers = rp_larger(p->n_state_layers, op.recurrent.state_layer + 1);
 }
 
 void rp_program_add_linear(rp_program *p, int32_t in, int32_t out, const rp_linear *linear) {
@@ -55,26 +59,40 @@ rp_expert_sizes rp_program_expert_sizes(const rp_program *p) {
     rp_expert_sizes most = {0};
     for (const rp_op *op = p->ops; op < p->ops + p->n_ops; op++) {
         if (op->kind != RP_OP_EXPERTS) continue;
-        most.n_experts = rp_larger(most.n_experts, op->experts.n_experts);
-        most.n_used = rp_larger(most.n_used, op->experts.n_used);
-        most.width = rp_larger(most.width, op->experts.router.matrix.n_inputs);
-        most.inner = rp_larger(most.inner, op->experts.downs[0].matrix.n_inputs);
+        const rp_experts *e = &op->experts;
+        const int32_t n_experts = rp_with_shared(&e->routing, e->n_experts);
+        most.n_experts = rp_larger(most.n_experts, n_experts);
+        most.n_used = rp_larger(most.n_used, rp_with_shared(&e->routing, e->n_used));
+        most.width = rp_larger(most.width, e->router.matrix.n_inputs);
+        most.inner = rp_larger(most.inner, rp_larger(e->downs[0].matrix.n_inputs,
+                                                     e->downs[n_experts - 1].matrix.n_inputs));
     }
     return most;
+}
+
+/* The weights of an expert's two matrices, for each value of a row. */
+static double expert_columns(const rp_linear *gate_up) {
+    return (gate_up->mode == RP_LINEAR_GATE ? 1.5 : 2) * gate_up->matrix.n_columns;
 }
 
 rp_row_cost rp_program_row_cost(const rp_program *p, rp_stage stage) {
     rp_row_cost cost = {0};
     for (const rp_op *op = p->ops + stage.begin; op < p->ops + stage.end; op++) {
         const double in = p->buffers[op->in].width, out = p->buffers[op->out].width;
-        if (op->kind == RP_OP_LINEAR)
-            cost.products += in * out * (op->linear.mode == RP_LINEAR_GATE ? 2 : 1);
+        if (op->kind == RP_OP_LINEAR) {
+            const double columns = out * (op->linear.mode == RP_LINEAR_GATE ? 2 : 1);
+            cost.products += in * fmin(columns, op->linear.matrix.n_columns);
+        }
         if (op->kind == RP_OP_EXPERTS) {
             const rp_experts *e = &op->experts;
-            const double chosen = 1.5 * in * e->n_used * e->gate_ups[0].matrix.n_columns;
+            const double chosen = in * e->n_used * expert_columns(&e->gate_ups[0]);
             cost.products += in * e->n_experts + chosen;
             cost.unshared += chosen * (e->n_experts - e->n_used) / e->n_experts;
+            if (e->routing.shared != RP_NO_SHARED_EXPERT)
+                cost.products += in * expert_columns(&e->gate_ups[e->n_experts]);
         }
+        if (op->kind == RP_OP_RECUR) /* an instruction takes a quarter as many floats as bytes */
+            cost.products += 4 * (double)rp_recurrence_multiply_adds(&p->recurrence);
         if (op->kind == RP_OP_ATTEND) cost.attention += 2 * out; /* scores, and then values */
     }
     return cost;

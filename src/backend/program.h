@@ -6,7 +6,8 @@
 #ifndef RP_BACKEND_PROGRAM_H
 #define RP_BACKEND_PROGRAM_H
 
-#include "kernel/kernel.h"
+#include "backend/recurrence.h"
+#include "kernel/route.h"
 
 /* Weights. */
 
@@ -30,6 +31,7 @@ typedef enum {
     RP_LINEAR_GATE,      /* gate and up columns alternate in runs of RP_GATE_RUN */
     RP_LINEAR_GELU_TANH, /* these two need a bias */
     RP_LINEAR_GELU_ERF,
+    RP_LINEAR_RELU_SQUARED,
 } rp_linear_mode;
 
 typedef struct {
@@ -40,6 +42,9 @@ typedef struct {
     const float *bias; /* NULL, or matrix.n_columns values */
     rp_linear_mode mode;
     const float *output_gain; /* if not NULL, what RP_LINEAR_ADD adds goes through an RMS norm */
+    /* With RP_LINEAR_STORE, where in `out` its columns begin: a multiple of RP_STRIP. So matrices
+     * of different formats can fill one row. */
+    int32_t first_column;
 } rp_linear;
 
 /* If not NULL, heads go through an RMS norm before RoPE. Each gain is padded to RP_BLOCK. */
@@ -47,12 +52,15 @@ typedef struct {
     const float *query_gain, *key_gain;
 } rp_attention_layer;
 
-/* Each expert is a gated feed-forward network. All of a layer's have one layout, and no bias. */
+/* Each expert is a feed-forward network without a bias. The mode of its gate_up is RP_LINEAR_GATE
+ * or RP_LINEAR_RELU_SQUARED. All of a layer's have one layout, but that a shared expert may have
+ * another inner size, and int8 weights where the others have int4 or the reverse. */
 typedef struct {
     rp_linear
         router; /* has the gain of the input's RMS norm, and a 16-bit column for each expert */
-    const rp_linear *gate_ups, *downs;
+    const rp_linear *gate_ups, *downs; /* a shared expert comes after the n_experts others */
     int32_t n_experts, n_used;
+    rp_routing routing;
 } rp_experts;
 
 /* Attention. */
@@ -67,6 +75,9 @@ typedef enum {
 typedef struct {
     int32_t n_heads, n_kv_heads, head_size;
     int32_t key_column, value_column; /* in a row of heads, where the queries come first */
+    /* If gate_size is not 0, each head has that many values from gate_column on, whose sigmoids
+     * multiply its output. It is head_size, or 1 for one gate on the whole head. */
+    int32_t gate_column, gate_size;
     rp_attention_mask mask;
     int32_t window; /* how many tokens a causal query sees, its own included; or 0 for all */
     /* One softmax state goes through all of the tiles, however many they are. That rounds otherwise
@@ -90,6 +101,11 @@ typedef struct {
     rp_attention_layer gains;
 } rp_attention_op;
 
+typedef struct {
+    int32_t state_layer; /* whose part of the state it uses */
+    rp_recurrent_layer weights;
+} rp_recurrent_op;
+
 /* Operations. */
 
 typedef enum {
@@ -108,11 +124,14 @@ typedef enum {
     /* From the queries in `in` and the pages, adds to the shares of the items that are observed. An
      * item of over four million spans gets none. */
     RP_OP_OBSERVE,
-    /* From here on only the rows that need logits are computed. They move to the front of `out`.
-     * Queries stay where they are, and RP_OP_ATTEND finds them there. */
+    /* From here on only the rows that need logits are computed. They move to the front of `out`,
+     * and of `in` if that is another buffer. No operation that writes pages may follow.
+     * Queries and their gates stay where they are, and RP_OP_ATTEND finds them there. */
     RP_OP_KEEP_OUTPUTS,
     /* From the queries in `in` and the pages, into `out`. */
     RP_OP_ATTEND,
+    /* A recurrent layer between its two products, from `in` into `out`: see recurrence.h. */
+    RP_OP_RECUR,
 } rp_op_kind;
 
 typedef struct {
@@ -130,6 +149,7 @@ typedef struct {
         rp_linear linear;
         rp_experts experts;
         rp_attention_op attention;
+        rp_recurrent_op recurrent;
     };
 } rp_op;
 
@@ -145,15 +165,16 @@ typedef struct {
     int32_t n_rows; /* or 0 */
 } rp_buffer_shape;
 
-/* Starts as {0}, but for its first two fields. */
+/* Starts as {0}, but for its first three fields. */
 typedef struct {
     float norm_epsilon;
     rp_gate gate;
+    rp_recurrence_shape recurrence; /* if it has an RP_OP_RECUR */
 
     rp_op *ops;
     rp_buffer_shape *buffers;
     rp_attention_shape shapes[RP_MAX_SHAPES];
-    int32_t n_ops, n_buffers, n_shapes, n_kv_layers;
+    int32_t n_ops, n_buffers, n_shapes, n_kv_layers, n_state_layers;
 
     size_t ops_capacity, buffers_capacity;
     int32_t n_staged; /* operations that are part of a stage */
@@ -175,15 +196,16 @@ void rp_program_free(rp_program *program);
 /* The most values in a row that goes into a product, or from one into a norm, with padding. */
 int32_t rp_program_widest_row(const rp_program *program);
 
-/* The largest of each size among its layers with experts, with padding; or zeros. */
+/* The largest of each size among its layers with experts, with padding; or zeros. Both counts
+ * include a shared expert. */
 typedef struct {
     int32_t n_experts, n_used, width, inner;
 } rp_expert_sizes;
 
 rp_expert_sizes rp_program_expert_sizes(const rp_program *program);
 
-/* The multiply-adds that one row costs in a stage: in its products, and in attention for each token
- * that it sees. */
+/* The multiply-adds that one row costs in a stage: in its products and recurrences, and in
+ * attention for each token that it sees. */
 typedef struct {
     double products, attention;
     double

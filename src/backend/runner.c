@@ -30,6 +30,7 @@ const char *rp_device_name(const rp_device *device) {
 static rp_status load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
     const rp_program *program = loaded->program;
     if (program->failed) return rp_no_memory(err);
+    if (program->n_state_layers > 0) RP_TRY(rp_recurrence_check(&program->recurrence, err));
     for (int32_t s = 0; s < program->n_shapes; s++) {
         const rp_attention_shape *shape = &program->shapes[s];
         if (shape->head_size > RP_MAX_HEAD || shape->n_heads > 4096) {
@@ -94,6 +95,9 @@ static void lay_out_page(rp_runner *runner) {
             shape->n_kv_heads * rp_tile_size(runner->tile_format, rp_padded_head_size(shape));
     }
     for (int32_t i = 0; i < program->n_kv_layers; i++) offsets[i + 1] += offsets[i];
+    runner->page_size = offsets[program->n_kv_layers];
+    runner->state_layout =
+        rp_state_lay_out(&program->recurrence, program->n_state_layers, &runner->page_size);
 }
 
 static rp_status start(rp_runner *runner, rp_error *err) {
@@ -144,7 +148,11 @@ const char *rp_runner_fault(const rp_runner *runner) {
 }
 
 uint64_t rp_runner_page_size(const rp_runner *runner) {
-    return runner->layer_offsets[runner->program->n_kv_layers];
+    return runner->page_size;
+}
+
+int32_t rp_runner_state_pages(const rp_runner *runner) {
+    return runner->state_layout.n_pages;
 }
 
 uint64_t rp_runner_room_for_pages(const rp_runner *runner) {
@@ -177,6 +185,12 @@ int32_t rp_runner_begin(rp_runner *runner, const rp_batch_item *items, int32_t n
 void rp_runner_run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows) {
     RP_ASSERT(first_row + n_rows <= runner->max_rows);
     runner->backend->run(runner, stage, first_row, n_rows);
+}
+
+void rp_runner_accept(rp_runner *runner, const int32_t *n_accepted) {
+    if (runner->step.n_tentative == 0) return;
+    rp_step_accept(&runner->step, n_accepted);
+    if (runner->step.replay.n_sequences > 0) runner->backend->accept(runner);
 }
 
 void rp_runner_wait(rp_runner *runner) {

@@ -50,9 +50,12 @@ const rp_kernels *rp_runner_kernels(const rp_runner *runner);
  * rows or pages may be used without asking this afterwards. Any thread may call. */
 const char *rp_runner_fault(const rp_runner *runner);
 
-/* Pages. A page holds RP_PAGE_TOKENS slots of every KV layer. */
+/* Pages. A page holds RP_PAGE_TOKENS slots of every KV layer, or a part of a recurrent state. */
 
 uint64_t rp_runner_page_size(const rp_runner *runner);
+
+/* How many pages one sequence's recurrent state takes; 0 if the program has no recurrent layer. */
+int32_t rp_runner_state_pages(const rp_runner *runner);
 
 /* The most bytes that pages can take on the device, while there are none. No bound on the CPU. */
 uint64_t rp_runner_room_for_pages(const rp_runner *runner);
@@ -77,6 +80,12 @@ int32_t rp_runner_begin(rp_runner *runner, const rp_batch_item *items, int32_t n
 /* Runs a stage on rows [first_row, first_row + n_rows). Only norms, products and experts may be
  * given other rows than the step's. */
 void rp_runner_run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows);
+
+/* Takes the first n_accepted[i] tentative tokens of the step's item i into its `state_to`, with the
+ * bits that they would have given had they not been tentative. Call it at most once, after the
+ * step's layers and before the next step. The lists of those items that accept any must still hold.
+ * Like a stage, it is only queued on a device. */
+void rp_runner_accept(rp_runner *runner, const int32_t *n_accepted);
 
 /* Returns once the pages are written and the shares added. */
 void rp_runner_wait(rp_runner *runner);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backend/rope.h"
+#include "base/assert.h"
 #include "kernel/exp2.h"
 
 _Static_assert((int)RP_PAGE_TOKENS == (int)RP_TILE, "a page holds one tile of each head");
@@ -14,6 +15,54 @@ void rp_step_lay_out(rp_step *step, const rp_program *program, int32_t max_rows,
     step->positions = rp_carve(from, (size_t)max_rows, sizeof *step->positions);
     for (int32_t s = 0; s < program->n_shapes; s++)
         step->angles[s] = rp_carve_rows(from, max_rows, program->shapes[s].head_size);
+    /* An item has a leg for each save, of which it has no more than rows, and two more. */
+    step->states.legs = rp_carve(from, 3 * (size_t)max_rows, sizeof(rp_state_leg));
+    step->states.first_legs = rp_carve(from, (size_t)max_rows + 1, sizeof(int32_t));
+    step->replay.legs = rp_carve(from, RP_MAX_TENTATIVE_ROWS, sizeof(rp_state_leg));
+    step->replay.first_legs = rp_carve(from, RP_MAX_TENTATIVE_ROWS + 1, sizeof(int32_t));
+}
+
+static void open_sequence(rp_state_plan *plan) {
+    plan->n_sequences++;
+    plan->first_legs[plan->n_sequences] = plan->first_legs[plan->n_sequences - 1];
+}
+
+static void add_leg(rp_state_plan *plan, rp_state_leg leg) {
+    plan->legs[plan->first_legs[plan->n_sequences]++] = leg;
+}
+
+/* The item's rows begin at `row`. */
+static void add_legs(rp_step *step, const rp_batch_item *item, int32_t row) {
+    const int32_t *from = item->state_from, n_kept = item->n_tokens - item->n_tentative;
+    RP_ASSERT(step->n_tentative + item->n_tentative <= RP_MAX_TENTATIVE_ROWS);
+    if (from && from[0] == item->state_to[0]) from = item->state_to;
+    open_sequence(&step->states);
+    int32_t done = 0;
+    for (int32_t i = 0; i < item->n_saves; i++) {
+        const rp_state_save *save = &item->saves[i];
+        RP_ASSERT(done < save->n_tokens && save->n_tokens <= n_kept);
+        add_leg(&step->states,
+                (rp_state_leg){row + done, save->n_tokens - done, from, save->pages});
+        done = save->n_tokens;
+        from = save->pages;
+    }
+    if (done < n_kept || from != item->state_to)
+        add_leg(&step->states, (rp_state_leg){row + done, n_kept - done, from, item->state_to});
+    if (item->n_tentative == 0) return;
+    add_leg(&step->states, (rp_state_leg){row + n_kept, item->n_tentative, item->state_to, NULL});
+    for (int32_t i = n_kept; i < item->n_tokens; i++)
+        step->tentative_rows[step->n_tentative++] = row + i;
+}
+
+void rp_step_accept(rp_step *step, const int32_t *n_accepted) {
+    step->replay.n_sequences = 0;
+    for (int32_t i = 0, row = 0; i < step->n_items; row += step->items[i++].n_tentative) {
+        const rp_batch_item *item = &step->items[i];
+        if (n_accepted[i] == 0) continue;
+        RP_ASSERT(n_accepted[i] <= item->n_tentative);
+        open_sequence(&step->replay);
+        add_leg(&step->replay, (rp_state_leg){row, n_accepted[i], item->state_to, item->state_to});
+    }
 }
 
 static void add_item(rp_step *step, const rp_batch_item *item) {
@@ -37,7 +86,11 @@ void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item
                    int32_t n_items) {
     step->n_items = step->n_rows = step->n_outputs = 0;
     step->opens_page = false;
-    for (int32_t i = 0; i < n_items; i++) add_item(step, &items[i]);
+    step->states.n_sequences = step->n_tentative = 0;
+    for (int32_t i = 0; i < n_items; i++) {
+        if (program->n_state_layers > 0) add_legs(step, &items[i], step->n_rows);
+        add_item(step, &items[i]);
+    }
     for (int32_t s = 0; s < program->n_shapes; s++) {
         for (int32_t row = 0; row < step->n_rows; row++)
             rp_rope_fill_row(&program->shapes[s], step->positions[row],

@@ -15,6 +15,21 @@ typedef struct {
     int64_t shift;
 } rp_kv_slot;
 
+/* Some rows, perhaps none, that take a recurrent state from one list of pages to another. */
+typedef struct {
+    int32_t row, n_rows;
+    const int32_t *from; /* NULL for zeros */
+    const int32_t *to;   /* NULL for tentative rows. If it is not `from`, its padding is cleared */
+} rp_state_leg;
+
+/* Each sequence's rows are cut into legs where its state is saved, and where its tentative rows
+ * begin. A leg starts from the `to` of the one before it. */
+typedef struct {
+    rp_state_leg *legs;
+    int32_t *first_legs; /* for each sequence, and then the number of legs */
+    int32_t n_sequences;
+} rp_state_plan;
+
 typedef struct {
     rp_batch_item *items;
     rp_batch_item *cross_items; /* the same, with cross_spans in the place of their own */
@@ -23,11 +38,19 @@ typedef struct {
     int32_t *positions;
     bool opens_page;               /* some row goes to a slot 0, and so sets its page's anchor */
     rp_rows angles[RP_MAX_SHAPES]; /* see rp_rope_fill_row */
+
+    /* For recurrent layers. Each keeps a log, with its input row for each of the tentative rows. */
+    rp_state_plan states;
+    int32_t tentative_rows[RP_MAX_TENTATIVE_ROWS], n_tentative;
+    rp_state_plan replay; /* of the accepted rows; its legs count rows of the log */
 } rp_step;
 
 void rp_step_lay_out(rp_step *step, const rp_program *program, int32_t max_rows, rp_carver *from);
 void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item *items,
                    int32_t n_items);
+
+/* Fills in `replay`, for rp_runner_accept. */
+void rp_step_accept(rp_step *step, const int32_t *n_accepted);
 
 /* RP_OP_EMBED, into rows that are `width` wide. */
 void rp_step_embed(const rp_step *step, const rp_op *op, int32_t width, const rp_rows *out);

@@ -36,6 +36,15 @@ static const rp_polynomial rp_exp2_fine = {
 static const rp_polynomial rp_normal_tail = {
     4, {0.127414796F, -0.142248368F, 0.710706871F, -0.726576014F, 0.530702715F}};
 
+/* softplus(x) is max(x, 0) + ln(1 + s), with s = e^-|x|. That logarithm is z p(z^2) to 2e-7 of
+ * itself, with z = s / (2 + s): the series of 2 artanh(z). */
+static const rp_polynomial rp_log_series = {5,
+                                            {2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11}};
+
+/* A decay of 2^-30 or less counts as 0. What it would keep of a state is below a float's precision,
+ * and could be denormal, which some CPUs take a hundred times as long over. */
+#define RP_MOST_HALVINGS 30.0F
+
 /* 128 * 2^f, to 1e-4, for softmax weights that are rounded to bytes. They stop at 128 so that two
  * products with signed bytes fit 16 bits. */
 enum { RP_WEIGHT_BITS = 7 };

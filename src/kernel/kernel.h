@@ -12,6 +12,7 @@
 
 #include "kernel/isa.h"
 #include "kernel/matrix.h"
+#include "kernel/recur.h"
 #include "kernel/tile.h"
 
 /* Part of the fingerprint. Raise it with any change that alters a bit of KV or of a logit. */
@@ -25,10 +26,14 @@ typedef enum { RP_GATE_SILU, RP_GATE_GELU, RP_GATES } rp_gate;
 
 typedef enum { RP_GELU_TANH, RP_GELU_ERF, RP_GELUS } rp_gelu;
 
+/* The function of a gate that has values of its own, apart from those that it multiplies. */
+typedef enum { RP_OUTPUT_SILU, RP_OUTPUT_SIGMOID, RP_OUTPUT_GATES } rp_output_gate;
+
 typedef struct rp_kernels {
     /* In these, n is a multiple of RP_BLOCK, and `out` may be x. */
 
-    /* RMS norm of `size` values that are followed by zeros up to n. */
+    /* RMS norm of `size` values that are followed by zeros up to n, which here need only be a
+     * multiple of RP_STRIP. */
     void (*normalize)(const float *x, const float *gain, int n, int size, float epsilon,
                       float *out);
     /* The same once their mean is taken off, and then plus `offset`. */
@@ -49,6 +54,17 @@ typedef struct rp_kernels {
 
     /* In place, on a multiple of RP_STRIP values. */
     void (*gelu[RP_GELUS])(float *x, int n);
+    void (*relu_squared)(float *x, int n);
+
+    /* out[i] = x[i] * function(gates[i]), for any n. If x is NULL it counts as ones. `out` may be
+     * either input. */
+    void (*gate_output[RP_OUTPUT_GATES])(const float *gates, const float *x, int n, float *out);
+
+    void (*convolve)(const rp_convolution *convolution);
+    /* For a multiple of RP_STRIP values: step = softplus(step + bias), decay = e^(step * rate). */
+    void (*find_decays)(float *steps, int n, float bias, float rate, float *decays);
+    void (*scan_delta)(const rp_scan *scan);
+    void (*scan_mamba)(const rp_scan *scan);
 
     void (*multiply[RP_MATRIX_FORMATS])(const rp_product *product);
     int product_columns; /* products are fastest on multiples of this many columns */

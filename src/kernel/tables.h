@@ -21,7 +21,9 @@ extern const rp_kernels rp_kernels_neon;
         .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_int4},                   \
         .product_columns = PRODUCT_COLUMNS, .attend = {attend_u8, attend_f16}, .maximum = maximum, \
         .exponentials = exponentials, .find_between = find_between, .sum_above = sum_above,        \
-        .peak_probe = peak_probe, .read_probe = read_probe,                                        \
+        .relu_squared = relu_squared, .gate_output = {gate_by_silu, gate_by_sigmoid},              \
+        .convolve = convolve, .find_decays = find_decays, .scan_delta = scan_delta,                \
+        .scan_mamba = scan_mamba, .peak_probe = peak_probe, .read_probe = read_probe,              \
     }
 
 #endif

@@ -53,7 +53,7 @@ static void add_feed_forward(const builder *b, const rp_ffn_spec *ffn,
                              const rp_layer_weights *weights) {
     if (ffn->n_experts > 0) {
         const rp_experts experts = {weights->router, weights->gate_ups, weights->downs,
-                                    ffn->n_experts, ffn->n_used};
+                                    ffn->n_experts, .n_used = ffn->n_used};
         rp_program_add(b->program,
                        (rp_op){RP_OP_EXPERTS, b->residual, b->residual, .experts = experts});
         return;

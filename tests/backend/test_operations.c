@@ -6,61 +6,20 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/device.h"
 #include "backend/pack.h"
-#include "backend/rig.h"
 #include "backend/rope.h"
-#include "base/alloc.h"
+#include "backend/ways.h"
 #include "base/half.h"
 #include "kernel/exp2.h"
 
-enum { WIDTH = 200, MAX_WIDTH = 640, MAX_ROWS = 150, MAX_WAYS = RP_ISA_COUNT + 1 };
+enum { WIDTH = 200, MAX_WIDTH = 640 };
 static const float EPSILON = 1e-3F;
 
-static rp_backend_options ways[MAX_WAYS];
-static int n_ways;
-static bool on_cpu;
 static const rp_kernels *ref;
-static uint64_t seed = 1;
-
-/* Memory that lasts until the test ends. */
-static void *held[1024];
-static size_t n_held;
-
-static void *hold(size_t count, size_t size) {
-    assert_true(n_held < RP_COUNT(held));
-    return held[n_held++] = rp_alloc(count, size);
-}
-
-static int release(void **state) {
-    (void)state;
-    while (n_held > 0) rp_free(held[--n_held]);
-    return 0;
-}
-
-/* Rows of random values, with zeros after each. */
-static rp_rows random_rows(int32_t n_rows, int32_t width) {
-    const size_t stride = rp_rows_stride(width);
-    const rp_rows rows = {hold((size_t)n_rows * stride, sizeof(float)), stride};
-    for (int32_t i = 0; i < n_rows * width; i++)
-        rp_row(&rows, i / width)[i % width] = random_normal(&seed);
-    return rows;
-}
 
 static rp_rows copy_of(rp_rows rows, int32_t n_rows) {
     float *data = hold((size_t)n_rows * rows.stride, sizeof(float));
     return (rp_rows){memcpy(data, rows.data, n_rows * rows.stride * sizeof(float)), rows.stride};
-}
-
-static void put(rp_runner *runner, int32_t buffer, rp_rows rows, int32_t n_rows) {
-    memcpy(rp_runner_rows(runner, buffer).data, rows.data, n_rows * rows.stride * sizeof(float));
-    rp_runner_write(runner, buffer, n_rows);
-    rp_runner_wait(runner);
-}
-
-static void expect(rp_runner *runner, int32_t buffer, rp_rows want, int32_t n_rows) {
-    const rp_rows got = rp_runner_read(runner, buffer, n_rows);
-    assert_memory_equal(got.data, want.data, n_rows * want.stride * sizeof(float));
 }
 
 /* Products. */
@@ -105,6 +64,8 @@ static void dull_linear(const rp_linear *linear, const float *in, int32_t in_wid
     if (linear->mode == RP_LINEAR_GATE) ref->gate[RP_GATE_SILU](y, matrix->n_columns / 2, y);
     if (linear->mode == RP_LINEAR_GELU_TANH) ref->gelu[RP_GELU_TANH](y, matrix->n_columns);
     if (linear->mode == RP_LINEAR_GELU_ERF) ref->gelu[RP_GELU_ERF](y, matrix->n_columns);
+    for (int32_t c = 0; linear->mode == RP_LINEAR_RELU_SQUARED && c < out_width; c++)
+        y[c] = y[c] > 0 ? y[c] * y[c] : 0;
     dull_norm(linear->output_gain, NULL, out_width, y);
     for (int32_t c = 0; c < out_width; c++) out[c] = linear->output_gain ? out[c] + y[c] : y[c];
 }
@@ -132,11 +93,12 @@ static void check_by_rows(rp_op op, rp_rows in, rp_rows before, int32_t out_widt
 static void check_linear(rp_linear linear, rp_matrix_format format) {
     enum { OUT = 80 };
     linear.matrix = random_matrix(format, WIDTH, linear.mode == RP_LINEAR_GATE ? 2 * OUT : OUT);
-    const rp_rows in = random_rows(MAX_ROWS, WIDTH), before = random_rows(MAX_ROWS, OUT);
+    const int32_t width = linear.first_column + OUT;
+    const rp_rows in = random_rows(MAX_ROWS, WIDTH), before = random_rows(MAX_ROWS, width);
     const rp_rows want = copy_of(before, MAX_ROWS);
     for (int32_t r = 0; r < MAX_ROWS; r++)
-        dull_linear(&linear, rp_row(&in, r), WIDTH, rp_row(&want, r), OUT);
-    check_by_rows((rp_op){RP_OP_LINEAR, .linear = linear}, in, before, OUT, want);
+        dull_linear(&linear, rp_row(&in, r), WIDTH, rp_row(&want, r) + linear.first_column, OUT);
+    check_by_rows((rp_op){RP_OP_LINEAR, .linear = linear}, in, before, width, want);
 }
 
 TEST(linear_layers) {
@@ -156,44 +118,62 @@ TEST(linear_layers) {
         RP_MATRIX_F16);
 }
 
-/* Experts. */
-
-enum { INNER = 80 };
-
-static rp_experts random_experts(rp_matrix_format format, int32_t n_experts, int32_t n_used) {
-    rp_linear *linears = hold(2 * (size_t)n_experts, sizeof *linears);
-    for (int32_t e = 0; e < n_experts; e++) {
-        linears[e].mode = RP_LINEAR_GATE;
-        linears[e].matrix = random_matrix(format, WIDTH, 2 * INNER);
-        linears[n_experts + e].matrix = random_matrix(format, INNER, WIDTH);
-    }
-    const rp_matrix_format half = format == RP_MATRIX_INT8 ? RP_MATRIX_BF16 : RP_MATRIX_F16;
-    const rp_linear router = {.gain = random_rows(1, WIDTH).data,
-                              .matrix = random_matrix(half, WIDTH, n_experts)};
-    return (rp_experts){router, linears, linears + n_experts, n_experts, n_used};
+TEST(squared_relu_and_products_that_fill_part_of_a_row) {
+    const float *gain = random_rows(1, WIDTH).data;
+    check_linear((rp_linear){.mode = RP_LINEAR_RELU_SQUARED, .gain = gain}, RP_MATRIX_INT8);
+    check_linear((rp_linear){.mode = RP_LINEAR_RELU_SQUARED, .gain = gain}, RP_MATRIX_INT4);
+    check_linear((rp_linear){.gain = gain, .first_column = 48}, RP_MATRIX_BF16);
+    check_linear((rp_linear){.gain = gain, .first_column = 16}, RP_MATRIX_F16);
 }
 
-static void dull_experts(const rp_experts *experts, const float *in, float *out) {
-    float logits[MAX_WIDTH] = {0}, weights[RP_MAX_USED_EXPERTS], sum[WIDTH] = {0};
-    int32_t ids[RP_MAX_USED_EXPERTS], n_used = 0;
-    dull_linear(&experts->router, in, WIDTH, logits, experts->n_experts);
-    for (int32_t e = 0; e < experts->n_experts; e++) {
-        int32_t n_ahead = 0;
-        for (int32_t other = 0; other < experts->n_experts; other++)
-            n_ahead += other < e ? logits[other] >= logits[e] : logits[other] > logits[e];
-        if (n_ahead >= experts->n_used) continue;
-        ids[n_used] = e;
-        weights[n_used++] = logits[e];
+/* Experts. */
+
+enum { INNER = 80, SHARED_INNER = 144 };
+
+static void fill_expert(rp_matrix_format format, rp_linear_mode mode, int32_t inner,
+                        rp_linear *gate_up, rp_linear *down) {
+    gate_up->mode = mode;
+    gate_up->matrix = random_matrix(format, WIDTH, mode == RP_LINEAR_GATE ? 2 * inner : inner);
+    down->matrix = random_matrix(format, inner, WIDTH);
+}
+
+/* A shared expert is wider than the others, and has int8 weights where they have int4. */
+static rp_experts routed_experts(rp_matrix_format format, rp_linear_mode mode, rp_routing routing,
+                                 int32_t n_experts, int32_t n_used) {
+    rp_linear *gate_ups = hold((size_t)n_experts + 1, sizeof *gate_ups);
+    rp_linear *downs = hold((size_t)n_experts + 1, sizeof *downs);
+    for (int32_t e = 0; e < n_experts; e++)
+        fill_expert(format, mode, INNER, &gate_ups[e], &downs[e]);
+    if (routing.shared != RP_NO_SHARED_EXPERT) {
+        fill_expert(format == RP_MATRIX_INT4 ? RP_MATRIX_INT8 : format, mode, SHARED_INNER,
+                    &gate_ups[n_experts], &downs[n_experts]);
     }
-    const float top = ref->maximum(weights, (size_t)n_used);
-    const float total = ref->exponentials(weights, (size_t)n_used, top, RP_LOG2_E, weights);
-    for (int32_t i = 0; i < n_used; i++) {
-        float inner[INNER] = {0}, result[WIDTH] = {0};
+    const rp_matrix_format half = format == RP_MATRIX_INT8 ? RP_MATRIX_BF16 : RP_MATRIX_F16;
+    const int32_t n_logits = n_experts + (routing.shared == RP_GATED_SHARED_EXPERT);
+    const rp_linear router = {.gain = random_rows(1, WIDTH).data,
+                              .matrix = random_matrix(half, WIDTH, n_logits)};
+    return (rp_experts){router, gate_ups, downs, n_experts, n_used, routing};
+}
+
+static rp_experts random_experts(rp_matrix_format format, int32_t n_experts, int32_t n_used) {
+    return routed_experts(format, RP_LINEAR_GATE, (rp_routing){0}, n_experts, n_used);
+}
+
+/* test_route.c checks the choice itself. */
+static void dull_experts(const rp_experts *experts, const float *in, float *out) {
+    float logits[MAX_WIDTH] = {0}, weights[RP_MAX_USED_EXPERTS + 1], sum[WIDTH] = {0};
+    int32_t ids[RP_MAX_USED_EXPERTS + 1];
+    dull_linear(&experts->router, in, WIDTH, logits, experts->n_experts + 1);
+    rp_choose_experts(ref, &experts->routing, logits, experts->n_experts, experts->n_used, ids,
+                      weights);
+    for (int32_t i = 0; i < rp_with_shared(&experts->routing, experts->n_used); i++) {
+        const int32_t size = ids[i] < experts->n_experts ? INNER : SHARED_INNER;
+        float inner[SHARED_INNER] = {0}, result[WIDTH] = {0};
         rp_linear gate_up = experts->gate_ups[ids[i]];
         gate_up.gain = experts->router.gain;
-        dull_linear(&gate_up, in, WIDTH, inner, INNER);
-        dull_linear(&experts->downs[ids[i]], inner, INNER, result, WIDTH);
-        for (int32_t c = 0; c < WIDTH; c++) sum[c] += weights[i] / total * result[c];
+        dull_linear(&gate_up, in, WIDTH, inner, size);
+        dull_linear(&experts->downs[ids[i]], inner, size, result, WIDTH);
+        for (int32_t c = 0; c < WIDTH; c++) sum[c] += weights[i] * result[c];
     }
     for (int32_t c = 0; c < WIDTH; c++) out[c] += sum[c];
 }
@@ -210,6 +190,32 @@ TEST(mixtures_of_experts) {
     check_experts(random_experts(RP_MATRIX_INT4, 5, 1));
     check_experts(random_experts(RP_MATRIX_INT8, 18, 18));
     if (on_cpu) check_experts(random_experts(RP_MATRIX_BF16, 6, 2));
+}
+
+TEST(shared_experts_and_sigmoid_routers) {
+    const rp_routing gated = {.shared = RP_GATED_SHARED_EXPERT};
+    const rp_routing biased = {RP_SHARED_EXPERT,   .is_sigmoid = true,
+                               .normalizes = true, .epsilon = 1e-6F,
+                               .scale = 2.5F,      .bias = random_rows(1, 9).data};
+    const rp_routing plain = {.is_sigmoid = true, .scale = 1};
+    check_experts(routed_experts(RP_MATRIX_INT8, RP_LINEAR_GATE, gated, 16, 3));
+    check_experts(routed_experts(RP_MATRIX_INT4, RP_LINEAR_RELU_SQUARED, biased, 9, 2));
+    check_experts(routed_experts(RP_MATRIX_INT8, RP_LINEAR_RELU_SQUARED, plain, 5, 2));
+    if (on_cpu) check_experts(routed_experts(RP_MATRIX_BF16, RP_LINEAR_GATE, gated, 3, 1));
+}
+
+/* Seven networks stand in for all of them. */
+TEST(five_hundred_and_twelve_experts) {
+    enum { N = 512 };
+    rp_experts experts = routed_experts(RP_MATRIX_INT8, RP_LINEAR_GATE,
+                                        (rp_routing){.shared = RP_GATED_SHARED_EXPERT}, 7, 10);
+    rp_linear *gate_ups = hold(N + 1, sizeof *gate_ups), *downs = hold(N + 1, sizeof *downs);
+    for (int32_t e = 0; e <= N; e++) {
+        gate_ups[e] = experts.gate_ups[e < N ? e % 7 : 7];
+        downs[e] = experts.downs[e < N ? e % 7 : 7];
+    }
+    experts.router.matrix = random_matrix(RP_MATRIX_BF16, WIDTH, N + 1);
+    check_experts((rp_experts){experts.router, gate_ups, downs, N, 10, experts.routing});
 }
 
 /* All logits are zero, so every row takes the first two. A device copies the others too. */
@@ -285,7 +291,16 @@ static void dull_attend(const layer *l, const rp_span *spans, int32_t token, int
         rp_state_clear(state, size);
     }
     rp_state_finish(&l->codec, total);
+    for (int32_t i = 0; shape->gate_size > 0 && i < shape->head_size; i++) {
+        const int32_t column = shape->gate_column + head * shape->gate_size + i % shape->gate_size;
+        ref->gate_output[RP_OUTPUT_SIGMOID](rp_row(&l->heads, token) + column, total + i, 1,
+                                            total + i);
+    }
     memcpy(out + head * shape->head_size, total, shape->head_size * sizeof *out);
+}
+
+static int32_t heads_width(const rp_attention_shape *shape) {
+    return shape->gate_column + shape->n_heads * shape->gate_size;
 }
 
 /* `want` gets the outputs of the last N_ASKED tokens. */
@@ -293,8 +308,9 @@ static layer random_layer(rp_attention_shape shape, bool has_gains) {
     const int32_t size = shape.head_size;
     shape.key_column = shape.n_heads * size;
     shape.value_column = shape.key_column + shape.n_kv_heads * size;
+    shape.gate_column = shape.value_column + shape.n_kv_heads * size;
     layer l = {.shape = shape,
-               .heads = random_rows(LENGTH, shape.value_column + shape.n_kv_heads * size),
+               .heads = random_rows(LENGTH, heads_width(&shape)),
                .shifts = random_rows(RP_SHIFT_ROWS, size),
                .want = random_rows(N_ASKED, shape.key_column),
                .codec = {ref, RP_TILE_U8, rp_padded_head_size(&shape)}};
@@ -352,7 +368,7 @@ static void check_layers(const layer *layers, int32_t n_layers) {
     rp_program p = {.norm_epsilon = EPSILON};
     for (int32_t i = 0; i < n_layers; i++) {
         const rp_attention_shape *shape = &layers[i].shape;
-        rp_program_add_buffer(&p, shape->value_column + shape->n_kv_heads * shape->head_size, 0);
+        rp_program_add_buffer(&p, heads_width(shape), 0);
         rp_program_add_buffer(&p, shape->key_column, 0);
         const rp_attention_op op = {rp_program_add_shape(&p, shape), i, layers[i].gains};
         rp_program_add(&p, (rp_op){RP_OP_STORE, 2 * i, .attention = op});
@@ -360,7 +376,8 @@ static void check_layers(const layer *layers, int32_t n_layers) {
     const rp_stage stores = rp_program_end_stage(&p);
     for (int32_t i = 0; i < n_layers; i++)
         rp_program_add(&p, (rp_op){RP_OP_OBSERVE, 2 * i, .attention = {i, i, layers[i].gains}});
-    rp_program_add(&p, (rp_op){.kind = RP_OP_KEEP_OUTPUTS, .out = rp_program_add_buffer(&p, 1, 0)});
+    const int32_t unused = rp_program_add_buffer(&p, 1, 0);
+    rp_program_add(&p, (rp_op){RP_OP_KEEP_OUTPUTS, .in = unused, .out = unused});
     for (int32_t i = 0; i < n_layers; i++)
         rp_program_add(
             &p, (rp_op){RP_OP_ATTEND, 2 * i, 2 * i + 1, .attention = {i, i, layers[i].gains}});
@@ -392,6 +409,14 @@ TEST(attention_in_layers_of_different_shapes) {
             (rp_attention_shape){3, 1, 80, .window = 70, .score_scale = 0.1F, .rope_turns = turns},
             false),
         random_layer((rp_attention_shape){1, 1, 64, .score_scale = 0.125F}, false),
+    };
+    check_layers(layers, RP_COUNT(layers));
+}
+
+TEST(gates_on_the_output_of_attention) {
+    const layer layers[] = {
+        random_layer((rp_attention_shape){4, 2, 44, .gate_size = 44, .score_scale = 0.2F}, false),
+        random_layer((rp_attention_shape){3, 1, 64, .gate_size = 1, .score_scale = 0.1F}, false),
     };
     check_layers(layers, RP_COUNT(layers));
 }
@@ -479,22 +504,9 @@ TEST(a_device_refuses_what_it_has_no_kernel_for) {
     rp_program_free(&p);
 }
 
-static void add_way(rp_device_id device, rp_isa isa, int n_threads) {
-    ways[n_ways++] = (rp_backend_options){
-        .isa = isa, .n_threads = n_threads, .max_batch_tokens = MAX_ROWS, .device = device};
-}
-
-#define CASE(name) cmocka_unit_test_teardown(name, release)
-
 int main(int argc, char **argv) {
-    rp_device_id device;
-    if (rp_device_parse(argc > 1 ? argv[1] : "cpu", &device, NULL) != RP_OK) return 2;
+    if (!find_ways(argc, argv)) return 2;
     ref = rp_kernels_select(RP_ISA_SCALAR);
-    on_cpu = device.kind == RP_DEVICE_CPU;
-    for (rp_isa isa = 0; on_cpu && isa < RP_ISA_COUNT; isa++) {
-        if (rp_isa_present(isa)) add_way(device, isa, isa == RP_ISA_SCALAR ? 1 : 2);
-    }
-    add_way(device, rp_isa_best(), 7);
     const struct CMUnitTest everywhere[] = {
         CASE(linear_layers),
         CASE(mixtures_of_experts),
@@ -502,10 +514,17 @@ int main(int argc, char **argv) {
         CASE(attention_in_layers_of_different_shapes),
         CASE(embedding_and_keeping_outputs),
     };
+    const struct CMUnitTest for_hybrids[] = {
+        CASE(squared_relu_and_products_that_fill_part_of_a_row),
+        CASE(shared_experts_and_sigmoid_routers),
+        CASE(five_hundred_and_twelve_experts),
+        CASE(gates_on_the_output_of_attention),
+    };
     const struct CMUnitTest for_encoders[] = {CASE(attention_in_both_directions),
                                               CASE(learnt_positions_and_layer_norm)};
     const struct CMUnitTest for_devices[] = {CASE(a_device_refuses_what_it_has_no_kernel_for)};
-    const int n_failed = cmocka_run_group_tests(everywhere, NULL, NULL);
+    int n_failed = cmocka_run_group_tests(everywhere, NULL, NULL);
+    if (on_cpu) n_failed += cmocka_run_group_tests(for_hybrids, NULL, NULL);
     return n_failed + (on_cpu ? cmocka_run_group_tests(for_encoders, NULL, NULL)
                               : cmocka_run_group_tests(for_devices, NULL, NULL));
 }

@@ -28,7 +28,8 @@ TEST(row_kernels) {
         const int group = RP_BLOCK * (1 + trial % 4);
         struct {
             float normalized[N], rotated[N], gated[RP_GATES][N], peak;
-            float centered[N], bent[RP_GELUS][N];
+            float centered[N], bent[RP_GELUS][N], squared[N], opened[RP_OUTPUT_GATES][N];
+            float steps[N], decays[N];
             uint8_t bytes[2][N], quantized[2][2 * N];
         } results[2];
         memset(results, 0, sizeof results);
@@ -40,6 +41,11 @@ TEST(row_kernels) {
             k->layer_norm(x, x + N, x + N / 2, N, N - trial, 1e-5F, results[i].centered);
             for (int g = 0; g < RP_GELUS; g++)
                 k->gelu[g](memcpy(results[i].bent[g], x, N * sizeof *x), N);
+            k->relu_squared(memcpy(results[i].squared, x, N * sizeof *x), N);
+            for (int g = 0; g < RP_OUTPUT_GATES; g++)
+                k->gate_output[g](x, trial % 3 ? x + N : NULL, N - trial, results[i].opened[g]);
+            k->find_decays(memcpy(results[i].steps, x, N * sizeof *x), N, x[N], 1 - (float)trial,
+                           results[i].decays);
             results[i].peak = k->peak(x, N);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 0, results[i].bytes[0]);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 128, results[i].bytes[1]);
@@ -84,6 +90,55 @@ TEST(filter_kernels_at_any_length) {
         }
         assert_memory_equal(found[0], found[1], sizeof found[0]);
         assert_memory_equal(&sums[0], &sums[1], sizeof sums[0]);
+        rp_free(x);
+    }
+}
+
+TEST(convolutions_of_every_length) {
+    enum { N = 3 * RP_STRIP, N_ROWS = 3, SIZE = (RP_MAX_TAPS + N_ROWS) * N };
+    const rp_kernels *tables[] = {ref, subject()};
+    uint64_t seed = 6;
+    for (int trial = 0; trial < 4 * N_PATTERNS * (RP_MAX_TAPS - 1); trial++) {
+        float *x = random_floats(&seed, (size_t)2 * SIZE, (pattern)(trial % N_PATTERNS));
+        float rows[2][SIZE];
+        for (int i = 0; i < 2; i++) {
+            tables[i]->convolve(&(rp_convolution){
+                memcpy(rows[i], x, sizeof rows[i]), N, N_ROWS, N - RP_STRIP, x + SIZE + N, N,
+                2 + trial % (RP_MAX_TAPS - 1), trial % 4 < 2 ? x + SIZE : NULL, trial % 2});
+        }
+        assert_memory_equal(rows[0], rows[1], sizeof rows[0]);
+        rp_free(x);
+    }
+}
+
+/* With the TINY pattern, the state's products are denormal. */
+TEST(scans_of_every_shape) {
+    enum { STRIPS = 7, N_ROWS = 4, KEY = 48, STRIDE = STRIPS * RP_STRIP + 2 * KEY };
+    typedef struct {
+        float rows[N_ROWS][STRIDE], states[2][STRIPS][KEY * RP_STRIP];
+        float decays[STRIPS][N_ROWS], steps[STRIPS][N_ROWS];
+    } operands;
+    const rp_kernels *tables[] = {ref, subject()};
+    uint64_t seed = 7;
+    for (int trial = 0; trial < 2 * STRIPS * N_PATTERNS * 3; trial++) {
+        const pattern kind = (pattern)(trial % N_PATTERNS);
+        float *x = random_floats(&seed, sizeof(operands) / sizeof *x, kind);
+        const int n_rows = 1 + random_below(&seed, N_ROWS), to = random_below(&seed, 2);
+        static operands both[2];
+        for (int i = 0; i < 2; i++) {
+            operands *o = memcpy(&both[i], x, sizeof *o);
+            rp_scan_strip strips[STRIPS];
+            for (int s = 0; s < STRIPS; s++) {
+                strips[s] =
+                    (rp_scan_strip){o->states[0][s], o->states[to][s], o->rows[0] + s * RP_STRIP,
+                                    o->decays[s],    o->steps[s],      x[s]};
+            }
+            const float *queries = o->rows[0] + STRIPS * RP_STRIP;
+            (trial % 2 ? tables[i]->scan_delta : tables[i]->scan_mamba)(
+                &(rp_scan){strips, 1 + trial % STRIPS, queries, queries + KEY, STRIDE, n_rows,
+                           KEY - trial % 3 * RP_STRIP});
+        }
+        assert_memory_equal(&both[0], &both[1], sizeof both[0]);
         rp_free(x);
     }
 }
@@ -188,6 +243,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(row_kernels),
         cmocka_unit_test(softmax_kernels_at_any_length),
         cmocka_unit_test(filter_kernels_at_any_length),
+        cmocka_unit_test(convolutions_of_every_length),
+        cmocka_unit_test(scans_of_every_shape),
         cmocka_unit_test(products_of_every_shape),
         cmocka_unit_test(int8_sums_at_their_largest),
         cmocka_unit_test(int4_sums_at_their_largest),

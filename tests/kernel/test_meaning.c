@@ -68,6 +68,18 @@ TEST(layer_norm_and_gelu) {
     rp_free(gain);
 }
 
+TEST(steps_and_decays_down_to_the_least_that_counts) {
+    enum { N = 1024 };
+    float steps[N], decays[N];
+    for (int i = 0; i < N; i++) steps[i] = (float)(2 * i - N) / 32;
+    ref()->find_decays(steps, N, 0.25F, -1.5F, decays);
+    for (int i = 0; i < N; i++) {
+        const double step = log1p(exp((2 * i - N) / 32.0 + 0.25)), decay = exp(-1.5 * step);
+        check_near(steps[i] / step, 1, 3e-6);
+        check_near(decays[i], decay > 0x1p-30 ? decay : 0, 2e-7 * decay * (1 + 2 * step));
+    }
+}
+
 TEST(no_pair_of_codes_can_saturate) {
     enum { N = 192 };
     uint64_t seed = 2;
@@ -197,6 +209,7 @@ int main(void) {
         cmocka_unit_test(elementary_functions),
         cmocka_unit_test(norm_and_gate),
         cmocka_unit_test(layer_norm_and_gelu),
+        cmocka_unit_test(steps_and_decays_down_to_the_least_that_counts),
         cmocka_unit_test(no_pair_of_codes_can_saturate),
         cmocka_unit_test(products_are_close_to_exact),
         cmocka_unit_test(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest),

@@ -105,15 +105,33 @@ static void merge_states(const head_view *v, const rp_query_run *run, int32_t se
     }
 }
 
+/* Takes one head's result through its gates, if it has any. */
+static void write_head(const rp_cpu_layer *layer, int32_t row, int32_t head, const float *result,
+                       float *out) {
+    const rp_attention_shape *shape = layer->shape;
+    const rp_kernels *kernels = layer->codec.kernels;
+    const float *gates = rp_row(&layer->heads, row) + shape->gate_column + head * shape->gate_size;
+    if (shape->gate_size == 0) {
+        memcpy(out, result, (size_t)shape->head_size * sizeof *out);
+    } else if (shape->gate_size == 1) {
+        float factor;
+        kernels->gate_output[RP_OUTPUT_SIGMOID](gates, NULL, 1, &factor);
+        for (int32_t i = 0; i < shape->head_size; i++) out[i] = result[i] * factor;
+    } else {
+        kernels->gate_output[RP_OUTPUT_SIGMOID](gates, result, shape->head_size, out);
+    }
+}
+
 static void write_outputs(const head_view *v, const rp_query_run *run, float *totals) {
     const rp_cpu_layer *layer = v->layer;
     const int32_t group = layer->group, head_size = layer->shape->head_size;
     for (int32_t r = 0; r < run->count; r++) {
-        const int32_t token = (run->first + r) / group, head = (run->first + r) % group;
+        const int32_t token = (run->first + r) / group,
+                      head = v->head * group + (run->first + r) % group;
         float *total = totals + r * v->state_size;
         float *out = rp_row(&layer->output, run->out_row + token);
         rp_state_finish(&layer->codec, total);
-        memcpy(out + (v->head * group + head) * head_size, total, (size_t)head_size * sizeof *out);
+        write_head(layer, run->row + token, head, total, out + head * head_size);
     }
 }
 

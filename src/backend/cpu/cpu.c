@@ -35,6 +35,7 @@ static rp_carver lay_out(rp_cpu *cpu, uint8_t *block) {
     cpu->branch = rp_carve_rows(&from, rows, widest).data;
     for (int32_t s = 0; s < cpu->program->n_shapes; s++) lay_out_plan(cpu, s, &from);
     rp_cpu_lay_out_experts(cpu, &from);
+    rp_cpu_lay_out_recurrence(cpu, &from);
     cpu->states = rp_carve(&from, RP_STATES_SIZE, 1);
     return from;
 }
@@ -102,6 +103,11 @@ static void choose_rows(rp_cpu *cpu, rp_row_set rows) {
 static void begin(rp_runner *runner) {
     choose_rows(runner->state, RP_ALL_ROWS);
     rp_cpu_find_strips(runner->state);
+    rp_cpu_clear_state_padding(runner->state);
+}
+
+static void accept_rows(rp_runner *runner) {
+    rp_cpu_replay(runner->state);
 }
 
 static void add_positions(const rp_step *step, const rp_op *op, int32_t width, const rp_rows *out) {
@@ -112,9 +118,7 @@ static void add_positions(const rp_step *step, const rp_op *op, int32_t width, c
     }
 }
 
-static int32_t keep_outputs(rp_cpu *cpu, const rp_rows *rows) {
-    const rp_step *step = cpu->step;
-    if (step->n_outputs == step->n_rows) return step->n_rows;
+static void move_outputs(const rp_step *step, const rp_rows *rows) {
     int32_t end = 0, n_kept = 0;
     for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
         end += item->n_tokens;
@@ -122,8 +126,15 @@ static int32_t keep_outputs(rp_cpu *cpu, const rp_rows *rows) {
                 (size_t)item->n_outputs * rows->stride * sizeof(float));
         n_kept += item->n_outputs;
     }
+}
+
+static int32_t keep_outputs(rp_cpu *cpu, const rp_op *op, const rp_operands *rows) {
+    const rp_step *step = cpu->step;
+    if (step->n_outputs == step->n_rows) return step->n_rows;
+    move_outputs(step, &rows->output);
+    if (op->in != op->out) move_outputs(step, &rows->input);
     choose_rows(cpu, RP_OUTPUT_ROWS);
-    return n_kept;
+    return step->n_outputs;
 }
 
 static rp_rows rows_of(const rp_runner *runner, int32_t buffer, int32_t first_row) {
@@ -147,8 +158,9 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_EXPERTS: rp_cpu_experts(cpu, op, rows); break;
         case RP_OP_STORE: rp_cpu_store(cpu, op); break;
         case RP_OP_OBSERVE: rp_cpu_observe(cpu, op); break;
-        case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cpu, &rows.output); break;
+        case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cpu, op, &rows); break;
         case RP_OP_ATTEND: rp_cpu_attend(cpu, op); break;
+        case RP_OP_RECUR: rp_cpu_recur(cpu, op, rows); break;
         }
     }
 }
@@ -162,4 +174,5 @@ const rp_backend rp_cpu_backend = {
     .write_page = write_page,
     .begin = begin,
     .run = run,
+    .accept = accept_rows,
 };

@@ -17,7 +17,7 @@ typedef struct {
     int32_t expert, first, count;
 } rp_expert_group;
 
-/* Each row makes n_used choices, which lie in the order of the rows. */
+/* Each row makes as many choices as it takes experts, and they lie in the order of the rows. */
 typedef struct {
     int32_t *ids;
     float *weights;
@@ -28,6 +28,13 @@ typedef struct {
     rp_rows inner, quantized; /* between an expert's two products */
     rp_rows results;          /* for each place */
 } rp_expert_memory;
+
+/* recur.c says how a thread uses its part of the first four. */
+typedef struct {
+    rp_rows blocks, steps, decays, spares;
+    rp_rows log;                                          /* RP_MAX_TENTATIVE_ROWS for each layer */
+    float query_gain[RP_MAX_HEAD], key_gain[RP_MAX_HEAD]; /* after DeltaNet's L2 norms */
+} rp_recurrence_memory;
 
 /* A runner's state. */
 typedef struct {
@@ -47,6 +54,7 @@ typedef struct {
     float *states;     /* softmax states of the runs that are split by segment */
     rp_thread_time *times;
     rp_expert_memory experts;
+    rp_recurrence_memory recurrence;
 
     /* Ranges of the step's rows that go to consecutive slots within one strip of a tile. Threads
      * that take different strips write to different cache lines. */
@@ -85,9 +93,9 @@ void rp_cpu_layer_norm(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
 void rp_cpu_normalize(const rp_cpu *cpu, int32_t buffer, const float *gain, const float *offset,
                       const float *x, float *out);
 
-/* For RP_LINEAR_GATE: `whole->out` gets one value for each two columns. */
-void rp_cpu_multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_product *whole,
-                           int thread);
+/* A product with the layer's bias and activation. Here `product.out` is where column 0 would go,
+ * and with RP_LINEAR_GATE it gets one value for each two columns. */
+void rp_cpu_multiply(const rp_cpu *cpu, const rp_linear *linear, rp_product product, int thread);
 
 /* The bytes from one of a product's prepared rows to the next. */
 static inline size_t rp_prepared_size(const rp_matrix *matrix) {
@@ -103,6 +111,18 @@ static inline void rp_count_product(rp_profile *profile, const rp_matrix *matrix
 /* experts.c */
 void rp_cpu_lay_out_experts(rp_cpu *cpu, rp_carver *from);
 void rp_cpu_experts(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
+
+/* state.c: floats of the recurrent state in these pages. A read from NULL gives zeros. */
+float *rp_cpu_state_at(const rp_cpu *cpu, const int32_t *pages, size_t at);
+void rp_cpu_read_state(const rp_cpu *cpu, const int32_t *pages, size_t at, size_t n, float *out);
+void rp_cpu_write_state(const rp_cpu *cpu, const int32_t *pages, size_t at, size_t n,
+                        const float *x);
+void rp_cpu_clear_state_padding(const rp_cpu *cpu); /* of the step's new states */
+
+/* recur.c */
+void rp_cpu_lay_out_recurrence(rp_cpu *cpu, rp_carver *from);
+void rp_cpu_recur(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
+void rp_cpu_replay(const rp_cpu *cpu);
 
 /* One layer's attention, with all that its tasks look up. */
 typedef struct {

@@ -2,16 +2,14 @@
  *
  * Each row is routed and quantized once. Its choices are then sorted by expert, so that the rows
  * which chose an expert go through its matrices together, and no other expert is read. Each result
- * has a row of its own, so the order of work changes no bit of the final sum. */
+ * has a row of its own, so the order of work changes no bit of the final sum. A shared expert is
+ * one more choice that every row makes. */
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
 #include "kernel/route.h"
 
-enum {
-    ROUTED_ROWS = RP_TASK_ROWS * RP_GATE_COLUMNS / RP_MAX_EXPERTS, /* whose logits fit a scratch */
-    TASKS_PER_THREAD = 4, /* with fewer groups than this, their columns are split too */
-};
+enum { TASKS_PER_THREAD = 4 }; /* With fewer groups than this, their columns are split too. */
 
 typedef struct {
     const rp_cpu *cpu;
@@ -20,8 +18,9 @@ typedef struct {
     const rp_expert_memory *memory;
     rp_operands rows;
     rp_rows normalized;
-    const uint8_t *inputs;         /* the rows as gate_ups take them */
-    size_t input_size, inner_size; /* bytes from one row to the next, for gate_ups and for downs */
+    const uint8_t *inputs; /* the rows as the routed experts take them */
+    size_t input_size;     /* bytes from one of them to the next */
+    int32_t n_taken;       /* choices of each row */
     int32_t n_row_tasks, n_groups, n_parts;
 } work;
 
@@ -43,8 +42,10 @@ void rp_cpu_lay_out_experts(rp_cpu *cpu, rp_carver *from) {
     m->results = rp_carve_rows(from, n_choices, most.width);
 }
 
-static void route_block(const work *w, int32_t first, int32_t count, float *logits) {
+static void route_block(const work *w, int32_t first, int32_t count, int thread) {
     const rp_cpu *cpu = w->cpu;
+    float *logits = rp_row(&cpu->scratch, thread);
+    float *rotated = rp_row(&w->memory->gathered, thread * RP_TASK_ROWS);
     const rp_experts *e = w->experts;
     const rp_matrix *router = &e->router.matrix, *gate_up = &e->gate_ups[0].matrix;
     for (int32_t r = first; r < first + count; r++) {
@@ -60,31 +61,33 @@ static void route_block(const work *w, int32_t first, int32_t count, float *logi
                       .out = logits,
                       .out_stride = (size_t)router->n_columns});
     for (int32_t r = first; r < first + count; r++, logits += router->n_columns) {
-        rp_choose_experts(cpu->kernels, logits, e->n_experts, e->n_used,
-                          w->memory->ids + r * e->n_used, w->memory->weights + r * e->n_used);
-        float *row = rp_row(&w->normalized, r);
-        if (rp_is_quantized(gate_up->format))
-            rp_quantize_row(cpu->kernels, gate_up, row, row, cpu->prepared + r * w->input_size);
+        rp_choose_experts(cpu->kernels, &e->routing, logits, e->n_experts, e->n_used,
+                          w->memory->ids + r * w->n_taken, w->memory->weights + r * w->n_taken);
+        if (!rp_is_quantized(gate_up->format)) continue;
+        rp_quantize_row(cpu->kernels, gate_up, rp_row(&w->normalized, r), rotated,
+                        cpu->prepared + r * w->input_size);
     }
 }
 
 static void route_rows(void *context, int task, int thread) {
     const work *w = context;
     const int32_t end = rp_cut(w->rows.n_rows, w->n_row_tasks, task + 1);
-    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r += ROUTED_ROWS)
-        route_block(w, r, rp_smaller(end - r, ROUTED_ROWS), rp_row(&w->cpu->scratch, thread));
+    const int32_t most = (int32_t)w->cpu->scratch.stride / w->experts->router.matrix.n_columns;
+    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r += most)
+        route_block(w, r, rp_smaller(end - r, most), thread);
 }
 
 /* A counting sort. An expert with more than RP_TASK_ROWS rows gets several, equal groups. */
 static void sort_choices(work *w) {
     const rp_experts *experts = w->experts;
     const rp_expert_memory *m = w->memory;
-    const int32_t n_choices = w->rows.n_rows * experts->n_used;
+    const int32_t n_choices = w->rows.n_rows * w->n_taken;
+    const int32_t n_experts = rp_with_shared(&experts->routing, experts->n_experts);
     rp_profile *profile = &w->cpu->runner->profile;
-    int32_t next[RP_MAX_EXPERTS];
-    memset(next, 0, (size_t)experts->n_experts * sizeof *next);
+    int32_t next[RP_MAX_EXPERTS + 1];
+    memset(next, 0, (size_t)n_experts * sizeof *next);
     for (int32_t i = 0; i < n_choices; i++) next[m->ids[i]]++;
-    for (int32_t e = 0, first = 0; e < experts->n_experts; e++) {
+    for (int32_t e = 0, first = 0; e < n_experts; e++) {
         const int32_t count = next[e], n_groups = rp_divide_up(count, RP_TASK_ROWS);
         for (int32_t g = 0; g < n_groups; g++) {
             const int32_t begin = rp_cut(count, n_groups, g), end = rp_cut(count, n_groups, g + 1);
@@ -99,7 +102,7 @@ static void sort_choices(work *w) {
     }
     for (int32_t i = 0; i < n_choices; i++) {
         m->ranks[i] = next[m->ids[i]]++;
-        m->sorted_rows[m->ranks[i]] = i / experts->n_used;
+        m->sorted_rows[m->ranks[i]] = i / w->n_taken;
     }
 }
 
@@ -114,6 +117,12 @@ static rp_product part_of(const work *w, const rp_expert_group *group, const rp_
                         .n_rows = group->count};
 }
 
+/* The bytes from one of a down matrix's input rows to the next. */
+static size_t inner_size(const work *w, const rp_matrix *down) {
+    return rp_is_quantized(down->format) ? rp_prepared_size(down)
+                                         : w->memory->inner.stride * sizeof(float);
+}
+
 /* In these three, `inner_row` is where the group's rows lie between its two products. */
 
 static void multiply_up(const work *w, const rp_expert_group *group, int32_t part,
@@ -121,28 +130,39 @@ static void multiply_up(const work *w, const rp_expert_group *group, int32_t par
     const rp_expert_memory *m = w->memory;
     const rp_linear *gate_up = &w->experts->gate_ups[group->expert];
     uint8_t *gathered = (uint8_t *)rp_row(&m->gathered, thread * RP_TASK_ROWS);
+    const rp_matrix *matrix = &gate_up->matrix, *routed = &w->experts->gate_ups[0].matrix;
+    const size_t size = rp_prepared_size(matrix);
+    const bool has_own_format =
+        rp_is_quantized(matrix->format) &&
+        (matrix->format != routed->format || matrix->group != routed->group);
     for (int32_t r = 0; r < group->count; r++) {
-        memcpy(gathered + r * w->input_size,
-               w->inputs + m->sorted_rows[group->first + r] * w->input_size, w->input_size);
+        const int32_t row = m->sorted_rows[group->first + r];
+        if (has_own_format) {
+            rp_quantize_row(w->cpu->kernels, matrix, rp_row(&w->normalized, row),
+                            rp_row(&w->cpu->scratch, thread), gathered + r * size);
+        } else {
+            memcpy(gathered + r * size, w->inputs + row * size, size);
+        }
     }
-    rp_product product = part_of(w, group, &gate_up->matrix, part);
+    rp_product product = part_of(w, group, matrix, part);
     product.rows = gathered;
-    product.row_size = w->input_size;
-    product.out = rp_row(&m->inner, inner_row) + product.first_column / 2;
+    product.row_size = size;
+    product.out = rp_row(&m->inner, inner_row);
     product.out_stride = m->inner.stride;
-    rp_cpu_multiply_gated(w->cpu, gate_up, &product, thread);
+    rp_cpu_multiply(w->cpu, gate_up, product, thread);
 }
 
 /* A wider layer may have left values in the padding. */
 static void prepare_inner(const work *w, const rp_expert_group *group, int32_t inner_row) {
     const rp_matrix *down = &w->experts->downs[group->expert].matrix;
-    const int32_t width = w->experts->gate_ups[group->expert].matrix.n_columns / 2;
+    const rp_linear *gate_up = &w->experts->gate_ups[group->expert];
+    const int32_t width = gate_up->matrix.n_columns / (gate_up->mode == RP_LINEAR_GATE ? 2 : 1);
     uint8_t *quantized = (uint8_t *)rp_row(&w->memory->quantized, inner_row);
     for (int32_t r = 0; r < group->count; r++) {
         float *row = rp_row(&w->memory->inner, inner_row + r);
         for (int32_t i = width; i < down->n_inputs; i++) row[i] = 0;
         if (rp_is_quantized(down->format))
-            rp_quantize_row(w->cpu->kernels, down, row, row, quantized + r * w->inner_size);
+            rp_quantize_row(w->cpu->kernels, down, row, row, quantized + r * inner_size(w, down));
     }
 }
 
@@ -153,7 +173,7 @@ static void multiply_down(const work *w, const rp_expert_group *group, int32_t p
     rp_product product = part_of(w, group, down, part);
     product.rows = (const uint8_t *)rp_row(
         rp_is_quantized(down->format) ? &m->quantized : &m->inner, inner_row);
-    product.row_size = w->inner_size;
+    product.row_size = inner_size(w, down);
     product.out = rp_row(&m->results, group->first) + product.first_column;
     product.out_stride = m->results.stride;
     w->cpu->kernels->multiply[down->format](&product);
@@ -189,8 +209,11 @@ static void down_task(void *context, int task, int thread) {
 
 static void multiply_groups(work *w) {
     const rp_cpu *cpu = w->cpu;
+    const rp_experts *e = w->experts;
+    const rp_linear *last = &e->gate_ups[rp_with_shared(&e->routing, e->n_experts) - 1];
     const int32_t fewest_columns =
-        rp_smaller(w->experts->gate_ups[0].matrix.n_columns, w->experts->downs[0].matrix.n_columns);
+        rp_smaller(rp_smaller(e->gate_ups[0].matrix.n_columns, last->matrix.n_columns),
+                   e->downs[0].matrix.n_columns);
     const int32_t n_tasks = cpu->n_threads > 1 ? TASKS_PER_THREAD * cpu->n_threads : 1;
     w->n_parts = rp_smaller(rp_divide_up(n_tasks, w->n_groups),
                             rp_divide_up(fewest_columns, RP_GATE_COLUMNS));
@@ -207,8 +230,8 @@ static void multiply_groups(work *w) {
  * and keeps the output's so. */
 static void add_row(const work *w, int32_t row) {
     const rp_expert_memory *m = w->memory;
-    const int32_t n_used = w->experts->n_used, width = w->experts->downs[0].matrix.n_columns;
-    const float *weights = m->weights + row * n_used, *results[RP_MAX_USED_EXPERTS];
+    const int32_t n_used = w->n_taken, width = w->experts->downs[0].matrix.n_columns;
+    const float *weights = m->weights + row * n_used, *results[RP_MAX_USED_EXPERTS + 1];
     for (int32_t i = 0; i < n_used; i++)
         results[i] = rp_row(&m->results, m->ranks[row * n_used + i]);
     float *out = rp_row(&w->rows.output, row);
@@ -230,13 +253,12 @@ static void add_results(void *context, int task, int thread) {
 
 void rp_cpu_experts(const rp_cpu *cpu, const rp_op *op, rp_operands rows) {
     const rp_experts *experts = &op->experts;
-    const rp_matrix *gate_up = &experts->gate_ups[0].matrix, *down = &experts->downs[0].matrix;
+    const rp_matrix *gate_up = &experts->gate_ups[0].matrix;
     work w = {cpu,           op,   experts,
               &cpu->experts, rows, .normalized = {cpu->branch, rows.input.stride}};
     w.inputs = rp_is_quantized(gate_up->format) ? cpu->prepared : (const uint8_t *)cpu->branch;
     w.input_size = rp_prepared_size(gate_up);
-    w.inner_size = rp_is_quantized(down->format) ? rp_prepared_size(down)
-                                                 : cpu->experts.inner.stride * sizeof(float);
+    w.n_taken = rp_with_shared(&experts->routing, experts->n_used);
     w.n_row_tasks = rp_row_task_count(cpu, rows.n_rows, gate_up->n_inputs);
     rp_run_tasks(cpu, RP_TIME_REST, route_rows, &w, w.n_row_tasks);
     rp_count_product(&cpu->runner->profile, &experts->router.matrix, rows.n_rows);

@@ -64,19 +64,20 @@ static void prepare(work *w) {
 
 static void multiply(const rp_cpu *cpu, const rp_linear *linear, const rp_product *product) {
     cpu->kernels->multiply[product->matrix->format](product);
-    if (!linear->bias) return;
     const rp_linear_mode mode = linear->mode;
-    const float *bias = linear->bias + product->first_column;
+    if (!linear->bias && mode != RP_LINEAR_RELU_SQUARED) return;
+    const float *bias = linear->bias ? linear->bias + product->first_column : NULL;
     for (int32_t r = 0; r < product->n_rows; r++) {
         float *out = product->out + (size_t)r * product->out_stride;
-        for (int32_t c = 0; c < product->n_columns; c++) out[c] += bias[c];
+        for (int32_t c = 0; bias && c < product->n_columns; c++) out[c] += bias[c];
+        if (mode == RP_LINEAR_RELU_SQUARED) cpu->kernels->relu_squared(out, product->n_columns);
         if (mode == RP_LINEAR_GELU_TANH) cpu->kernels->gelu[RP_GELU_TANH](out, product->n_columns);
         if (mode == RP_LINEAR_GELU_ERF) cpu->kernels->gelu[RP_GELU_ERF](out, product->n_columns);
     }
 }
 
 /* Gate and up values pass through the thread's scratch, and only their product is stored. */
-void rp_cpu_multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_product *whole,
+static void multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_product *whole,
                            int thread) {
     float *scratch = rp_row(&cpu->scratch, thread);
     const int32_t width = RP_TASK_ROWS / whole->n_rows * RP_GATE_COLUMNS;
@@ -96,11 +97,20 @@ void rp_cpu_multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_
     }
 }
 
+void rp_cpu_multiply(const rp_cpu *cpu, const rp_linear *linear, rp_product product, int thread) {
+    if (linear->mode == RP_LINEAR_GATE) {
+        product.out += product.first_column / 2;
+        multiply_gated(cpu, linear, &product, thread);
+    } else {
+        product.out += product.first_column;
+        multiply(cpu, linear, &product);
+    }
+}
+
 static void multiply_part(void *context, int task, int thread) {
     const work *w = context;
     const rp_linear *linear = w->linear;
     const rp_product_part part = rp_split_part(&w->split, task);
-    const bool gated = linear->mode == RP_LINEAR_GATE;
     const rp_product product = {
         .matrix = &linear->matrix,
         .first_column = part.column,
@@ -108,15 +118,11 @@ static void multiply_part(void *context, int task, int thread) {
         .rows = w->rows + (size_t)part.row * w->row_size,
         .row_size = w->row_size,
         .n_rows = part.n_rows,
-        .out = rp_row(&w->target, part.row) + (gated ? part.column / 2 : part.column),
+        .out = rp_row(&w->target, part.row),
         .out_stride = w->target.stride,
         .add = linear->mode == RP_LINEAR_ADD && !linear->output_gain,
     };
-    if (gated) {
-        rp_cpu_multiply_gated(w->cpu, linear, &product, thread);
-    } else {
-        multiply(w->cpu, linear, &product);
-    }
+    rp_cpu_multiply(w->cpu, linear, product, thread);
 }
 
 static void add_normalized(void *context, int task, int thread) {
@@ -136,6 +142,7 @@ void rp_cpu_linear(const rp_cpu *cpu, const rp_op *op, rp_operands rows) {
     const rp_linear *linear = &op->linear;
     const rp_matrix *matrix = &linear->matrix;
     work w = {cpu, op, linear, rows.input, rows.output, rows.output, .n_rows = rows.n_rows};
+    w.target.data += linear->first_column;
     if (linear->output_gain) w.target.data = cpu->branch;
     prepare(&w);
     w.split = rp_split_product(matrix, rows.n_rows, cpu->n_threads,

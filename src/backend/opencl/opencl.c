@@ -161,6 +161,7 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_OBSERVE: rp_cl_observe(cl, op); break;
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op->out); break;
         case RP_OP_ATTEND: rp_cl_attend(cl, op); break;
+        case RP_OP_RECUR:
         case RP_OP_ADD_POSITIONS:
         case RP_OP_LAYER_NORM: RP_ASSERT(false); /* rp_cl_load refuses these */
         }

@@ -24,6 +24,18 @@ static bool has_kernels(const rp_program *program, const rp_op *op) {
     }
 }
 
+static const char *lacking_feature(const rp_program *program, const rp_op *op) {
+    if (op->kind == RP_OP_RECUR) return "recurrent layers";
+    if (op->kind == RP_OP_ATTEND && program->shapes[op->attention.shape].gate_size > 0)
+        return "gated attention";
+    if (op->kind == RP_OP_LINEAR && op->linear.mode == RP_LINEAR_RELU_SQUARED)
+        return "squared ReLU";
+    if (op->kind != RP_OP_EXPERTS) return NULL;
+    if (op->experts.gate_ups[0].mode == RP_LINEAR_RELU_SQUARED) return "squared ReLU";
+    if (op->experts.routing.shared != RP_NO_SHARED_EXPERT) return "shared experts";
+    return op->experts.routing.is_sigmoid ? "sigmoid routers" : NULL;
+}
+
 static void upload_floats(loading *l, rp_cl_buffer *buffer, const float *values, size_t count) {
     if (values && rp_cl_reserve(&l->queue, buffer, count * sizeof *values))
         rp_cl_write(&l->queue, buffer, 0, values, count * sizeof *values);
@@ -116,6 +128,10 @@ static rp_status upload_all(loading *l, const rp_loaded *loaded, rp_error *err) 
 rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
     const rp_program *program = loaded->program;
     for (int32_t i = 0; i < program->n_ops; i++) {
+        const char *lacking = lacking_feature(program, &program->ops[i]);
+        if (lacking)
+            return rp_fail(err, RP_UNSUPPORTED, "an OpenCL device cannot run %s; use --device cpu",
+                           lacking);
         if (has_kernels(program, &program->ops[i])) continue;
         return rp_fail(err, RP_UNSUPPORTED,
                        "an OpenCL device runs only decoders with int8 or int4 weights; use one of "

@@ -6,6 +6,7 @@
 #include "kernel/ref/filter.h"
 #include "kernel/ref/probes.h"
 #include "kernel/ref/product.h"
+#include "kernel/ref/recur.h"
 #include "kernel/ref/rows.h"
 #include "kernel/tables.h"
 

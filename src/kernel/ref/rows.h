@@ -72,9 +72,14 @@ static void quantize_for_int4(const float *x, int n, uint8_t *out) {
     }
 }
 
+/* 1 + 2^-z, which a sigmoid divides by. */
+static float sigmoid_divisor(float z) {
+    return 1 + rp_exp2(-rp_max(z, RP_EXP2_FLOOR), &rp_exp2_fine);
+}
+
 static float activate(bool is_gelu, float x) {
     const float slope = is_gelu ? fmaf(x * x, RP_GELU_CUBIC, RP_GELU_LINEAR) : RP_LOG2_E;
-    return x / (1 + rp_exp2(-rp_max(x * slope, RP_EXP2_FLOOR), &rp_exp2_fine));
+    return x / sigmoid_divisor(x * slope);
 }
 
 static void gelu_tanh(float *x, int n) {
@@ -102,6 +107,27 @@ static void gate_silu(const float *x, int n, float *out) {
 
 static void gate_gelu(const float *x, int n, float *out) {
     gate(true, x, n, out);
+}
+
+static void relu_squared(float *x, int n) {
+    for (int i = 0; i < n; i++) x[i] = rp_max(x[i], 0) * rp_max(x[i], 0);
+}
+
+static void gate_output(rp_output_gate kind, const float *gates, const float *x, int n,
+                        float *out) {
+    for (int i = 0; i < n; i++) {
+        const float dividend = kind == RP_OUTPUT_SILU ? gates[i] : 1;
+        const float factor = dividend / sigmoid_divisor(gates[i] * RP_LOG2_E);
+        out[i] = x ? x[i] * factor : factor;
+    }
+}
+
+static void gate_by_silu(const float *gates, const float *x, int n, float *out) {
+    gate_output(RP_OUTPUT_SILU, gates, x, n, out);
+}
+
+static void gate_by_sigmoid(const float *gates, const float *x, int n, float *out) {
+    gate_output(RP_OUTPUT_SIGMOID, gates, x, n, out);
 }
 
 static float maximum(const float *x, size_t n) {

@@ -27,6 +27,7 @@
 #include "kernel/vector/filter.h"
 #include "kernel/vector/probes.h"
 #include "kernel/vector/product.h"
+#include "kernel/vector/recur.h"
 #include "kernel/vector/rows.h"
 
 #endif

@@ -134,10 +134,14 @@ static void quantize_for_int4(const float *x, int n, uint8_t *out) {
     }
 }
 
+INLINE vf sigmoid_divisor(vf z) {
+    return vf_set(1) + vf_exp2(-vf_max(z, vf_set(RP_EXP2_FLOOR)), &rp_exp2_fine);
+}
+
 INLINE vf activate(const bool is_gelu, vf x) {
     const vf slope =
         is_gelu ? vf_fma(x * x, vf_set(RP_GELU_CUBIC), vf_set(RP_GELU_LINEAR)) : vf_set(RP_LOG2_E);
-    return x / (vf_set(1) + vf_exp2(-vf_max(x * slope, vf_set(RP_EXP2_FLOOR)), &rp_exp2_fine));
+    return x / sigmoid_divisor(x * slope);
 }
 
 static void gelu_tanh(float *x, int n) {
@@ -169,6 +173,41 @@ static void gate_silu(const float *x, int n, float *out) {
 
 static void gate_gelu(const float *x, int n, float *out) {
     gate(true, x, n, out);
+}
+
+static void relu_squared(float *x, int n) {
+    for (int i = 0; i < n; i += WIDTH) {
+        const vf value = vf_max(vf_load(x + i), vf_set(0));
+        vf_store(x + i, value * value);
+    }
+}
+
+INLINE vf gate_factor(const rp_output_gate kind, vf gates) {
+    if (kind == RP_OUTPUT_SILU) return activate(false, gates);
+    return vf_set(1) / sigmoid_divisor(gates * vf_set(RP_LOG2_E));
+}
+
+INLINE void gate_output(const rp_output_gate kind, const float *gates, const float *x, int n,
+                        float *out) {
+    const int whole = n - n % WIDTH;
+    for (int i = 0; i < whole; i += WIDTH) {
+        vf value = gate_factor(kind, vf_load(gates + i));
+        if (x) value *= vf_load(x + i);
+        vf_store(out + i, value);
+    }
+    if (whole == n) return;
+    float tail[WIDTH] = {0};
+    memcpy(tail, gates + whole, (size_t)(n - whole) * sizeof *tail);
+    vf_store(tail, gate_factor(kind, vf_load(tail)));
+    for (int i = whole; i < n; i++) out[i] = x ? x[i] * tail[i - whole] : tail[i - whole];
+}
+
+static void gate_by_silu(const float *gates, const float *x, int n, float *out) {
+    gate_output(RP_OUTPUT_SILU, gates, x, n, out);
+}
+
+static void gate_by_sigmoid(const float *gates, const float *x, int n, float *out) {
+    gate_output(RP_OUTPUT_SIGMOID, gates, x, n, out);
 }
 
 static float maximum(const float *x, size_t n) {

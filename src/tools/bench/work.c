@@ -7,8 +7,9 @@
 
 /* The last is the time outside the backend's operations. */
 static const char *const part_names[RP_TIME_KINDS + 1] = {
-    [RP_TIME_PRODUCTS] = "products", [RP_TIME_ATTENTION] = "attention", [RP_TIME_REST] = "rest",
-    [RP_TIME_WAITING] = "waiting",   [RP_TIME_KINDS] = "outside",
+    [RP_TIME_PRODUCTS] = "products",    [RP_TIME_ATTENTION] = "attention",
+    [RP_TIME_RECURRENCE] = "recurrent", [RP_TIME_REST] = "rest",
+    [RP_TIME_WAITING] = "waiting",      [RP_TIME_KINDS] = "outside",
 };
 
 /* Only we send requests, so an idle engine stays so; but one that we gave up on may still run. */

@@ -137,12 +137,14 @@ def test_limits_and_the_profile(tiny_model):
             limit["rate"], 1e-5
         )
         assert limit["paired_share"] >= limit["share"] * (1 - 1e-5) > 0  # one round, a lesser probe
-        assert list(profile) == ["products", "attention", "rest", "waiting", "outside"]
+        assert list(profile) == ["products", "attention", "recurrent", "rest", "waiting", "outside"]
         assert sum(profile.values()) == pytest.approx(1, 1e-5)
         assert profile["products"] > 0 and profile["attention"] > 0 and profile["outside"] > 0
 
 
 def test_the_profile_is_a_second_table(tiny_model):
     text = reprise("bench", *SMALL, "-m", tiny_model, "-t", 2, "--profile").stdout
-    assert re.search(r"^reprise +depth +products +attention +rest +waiting +outside$", text, re.M)
-    assert re.search(r"^decode +70( +-?[\d.]+%){5}$", text, re.M)
+    assert re.search(
+        r"^reprise +depth +products +attention +recurrent +rest +waiting +outside$", text, re.M
+    )
+    assert re.search(r"^decode +70( +-?[\d.]+%){6}$", text, re.M)
