@@ -125,7 +125,7 @@ static void let_arenas_shrink(void) {
 /* The cache takes half of what the weights leave, and requests take up to half of the rest. */
 static uint64_t default_request_memory(const rp_runtime *runtime) {
     const uint64_t least = 128 << 20, weights = rp_model_weight_bytes(runtime->service.model);
-    const uint64_t spare = rp_default_cache_bytes(rp_machine_memory(""), weights) / 2;
+    const uint64_t spare = rp_default_cache_bytes(rp_machine_memory(""), weights, 0) / 2;
     if (spare < least) return least;
     return spare < RP_AMPLE_REQUEST_MEMORY ? spare : RP_AMPLE_REQUEST_MEMORY;
 }

@@ -218,9 +218,9 @@ uint64_t rp_machine_memory(const char *root) {
     return (uint64_t)fmax(memory, 0);
 }
 
-uint64_t rp_default_cache_bytes(uint64_t memory, uint64_t weight_bytes) {
-    const uint64_t least = 16 << 20, half = memory > weight_bytes ? (memory - weight_bytes) / 2 : 0;
-    return half > least ? half : least;
+uint64_t rp_default_cache_bytes(uint64_t memory, uint64_t weight_bytes, uint64_t wanted) {
+    const double least = 16 << 20, left = (double)memory - (double)weight_bytes;
+    return (uint64_t)fmax(least, fmax(left / 2, fmin((double)wanted, left * 3 / 5)));
 }
 
 void rp_machine_cpu_name(const char *root, char *out, size_t size) {

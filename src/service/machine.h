@@ -28,9 +28,9 @@ int rp_default_threads(void);
 /* The machine's memory or the cgroup's limit, whichever is less. */
 uint64_t rp_machine_memory(const char *root);
 
-/* Half of what the weights leave. Mapped weights can run in less memory than their size, so there
- * is a floor. */
-uint64_t rp_default_cache_bytes(uint64_t memory, uint64_t weight_bytes);
+/* Half of what the weights leave; or up to three fifths, where half is less than `wanted`. Mapped
+ * weights can run in less memory than their size, so there is a floor. */
+uint64_t rp_default_cache_bytes(uint64_t memory, uint64_t weight_bytes, uint64_t wanted);
 
 /* "unknown" if the system does not say. */
 void rp_machine_cpu_name(const char *root, char *out, size_t size);

@@ -2,6 +2,9 @@
 
 #include "service/machine.h"
 
+/* On a small machine the default cache stretches to hold this many tokens. */
+enum { LONG_CONTEXT = 65536 };
+
 rp_status rp_service_open(rp_bundle *bundle, rp_service *out, rp_error *err) {
     *out = (rp_service){.bundle = bundle, .tokenizer = bundle->tokenizer, .chat = bundle->chat};
     return rp_bundle_borrow(bundle, &out->model, err);
@@ -17,7 +20,8 @@ static uint64_t default_cache_bytes(const rp_service *service) {
     const rp_runner *runner = rp_model_runner(service->model);
     const uint64_t weights = rp_model_weight_bytes(service->model) +
                              (service->speech ? rp_speech_weight_bytes(service->speech) : 0);
-    const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights);
+    const uint64_t wanted = (LONG_CONTEXT / RP_PAGE_TOKENS + 1) * rp_runner_page_size(runner);
+    const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights, wanted);
     const uint64_t half = rp_runner_room_for_pages(runner) / 2,
                    least = 4 * rp_runner_page_size(runner);
     const uint64_t on_device = half > least ? half : least;

@@ -128,8 +128,13 @@ TEST(version_1_on_a_host) {
 }
 
 TEST(the_cache_gets_half_of_what_the_weights_leave) {
-    assert_int_equal(rp_default_cache_bytes(5 * GIB, GIB), 2 * GIB);
-    assert_int_equal(rp_default_cache_bytes(GIB, 2 * GIB), 16 << 20);
+    assert_int_equal(rp_default_cache_bytes(5 * GIB, GIB, GIB), 2 * GIB);
+    assert_int_equal(rp_default_cache_bytes(GIB, 2 * GIB, GIB), 16 << 20);
+}
+
+TEST(a_small_machines_cache_stretches_to_three_fifths_for_a_long_context) {
+    assert_int_equal(rp_default_cache_bytes(7 * GIB, 2 * GIB, 3 * GIB - 1), 3 * GIB - 1);
+    assert_int_equal(rp_default_cache_bytes(7 * GIB, 2 * GIB, 4 * GIB), 3 * GIB);
 }
 
 TEST(the_cpus_name) {
