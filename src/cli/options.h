@@ -135,7 +135,7 @@ typedef struct {
     int32_t depth, n_scored, n_samples, n_facts;
 } rp_options;
 
-#define RP_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-360M-Instruct"
+#define RP_DEFAULT_MODEL "ibm-granite/granite-3.3-2b-instruct"
 
 static inline const char *rp_options_model(const rp_options *options) {
     return options->model ? options->model : RP_DEFAULT_MODEL;

@@ -111,5 +111,5 @@ void rp_runnable_suggest(rp_model_use use, bool is_gguf, rp_status status, rp_er
     rp_runnable_advise(err, "models to try: ",
                        use == RP_USE_SPEECH ? "openai/whisper-base, openai/whisper-small"
                        : is_gguf            ? "bartowski/Qwen2.5-7B-Instruct-GGUF:Q4_K_M"
-                                            : "HuggingFaceTB/SmolLM2-360M-Instruct, Qwen/Qwen3-4B");
+                                            : "ibm-granite/granite-3.3-2b-instruct, Qwen/Qwen3-4B");
 }

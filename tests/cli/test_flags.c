@@ -20,7 +20,7 @@ static rp_status parse_words(const char *const *words) {
 
 TEST(defaults) {
     check_ok(parse("serve"));
-    assert_string_equal(rp_options_model(&options), "HuggingFaceTB/SmolLM2-360M-Instruct");
+    assert_string_equal(rp_options_model(&options), "ibm-granite/granite-3.3-2b-instruct");
     assert_string_equal(options.host, "127.0.0.1");
     assert_int_equal(options.port, 8080);
     assert_int_equal(options.weight_format, RP_WEIGHTS_AUTO);

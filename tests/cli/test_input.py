@@ -244,8 +244,8 @@ def test_prompts_that_only_look_like_those_are_prompts(tmp_path):
         ["-f", "note.txt", "Summarize", "note.txt"],
         ["--", "owner/name", "note.txt"],
     ]:
-        assert "SmolLM2-360M-Instruct" in refusal("run", *words, cwd=tmp_path)
-    assert "SmolLM2-360M" in refusal("run", "Explain", "note.txt", input="A diff", cwd=tmp_path)
+        assert "granite-3.3-2b-instruct" in refusal("run", *words, cwd=tmp_path)
+    assert "granite-3.3-2b" in refusal("run", "Explain", "note.txt", input="A diff", cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_the_config_is_enough_to_refuse(hub, fields, words):
     change(hub, "config.json", **fields)
     for arguments in ["pull", NAME], ["run", "-m", NAME, "Hi"]:
         message = refusal(hub, *arguments)
-        assert words in message and "models to try: HuggingFaceTB/" in message
+        assert words in message and "models to try: ibm-granite/" in message
     assert [file for file in hub.files if hub.downloads(file)] == ["config.json"]
 
 

@@ -158,6 +158,7 @@ int main(void) {
         WITH_ROOT(version_1_in_a_container_that_sees_only_its_own_group),
         WITH_ROOT(version_1_on_a_host),
         WITH_ROOT(the_cache_gets_half_of_what_the_weights_leave),
+        WITH_ROOT(a_small_machines_cache_stretches_to_three_fifths_for_a_long_context),
         WITH_ROOT(the_cpus_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
