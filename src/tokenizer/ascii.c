@@ -8,24 +8,19 @@
 
 struct rp_ascii_rules {
     const char *pattern;
-    bool is_gpt2;
     size_t most_digits;
+    bool is_gpt2;
+    /* A capital after a small letter starts a word, contractions are not words of their own, and
+     * signs take slashes after their line breaks. */
+    bool is_tekken;
 };
 
-const char rp_gpt2_pattern[] =
-    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
-
-#define LLAMA3_PATTERN(digits)                                                                     \
-    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits                           \
-    "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
-const char rp_llama3_pattern[] = LLAMA3_PATTERN("\\p{N}{1,3}");
-const char rp_qwen2_pattern[] = LLAMA3_PATTERN("\\p{N}");
-
 static const rp_ascii_rules KNOWN[] = {
-    {rp_gpt2_pattern, true, SIZE_MAX},
-    {rp_llama3_pattern, false, 3},
-    {rp_qwen2_pattern, false, 1},
+    {rp_gpt2_pattern, .most_digits = SIZE_MAX, .is_gpt2 = true},
+    {rp_llama3_pattern, .most_digits = 3},
+    {rp_qwen2_pattern, .most_digits = 1},
+    {rp_qwen35_pattern, .most_digits = 1},
+    {rp_tekken_pattern, .most_digits = 1, .is_tekken = true},
 };
 
 const rp_ascii_rules *rp_ascii_rules_for(const char *pattern) {
@@ -79,9 +74,16 @@ static size_t end_of_letters(subject s, size_t at) {
     return end_of(s, at, LETTER);
 }
 
+static size_t match_word(const rp_ascii_rules *rules, subject s, size_t at) {
+    if (!rules->is_tekken) return end_of_letters(s, at);
+    while (at < s.size && s.text[at] >= 'A' && s.text[at] <= 'Z') at++;
+    while (at < s.size && s.text[at] >= 'a' && s.text[at] <= 'z') at++;
+    return kind_at(s, at) == FOREIGN ? 0 : at;
+}
+
 /* The size of "'s", "'ll" and their like at the start, or 0. */
 static size_t contraction_size(const rp_ascii_rules *rules, subject s) {
-    if (s.text[0] != '\'' || kind_at(s, 1) != LETTER) return 0;
+    if (s.text[0] != '\'' || kind_at(s, 1) != LETTER || rules->is_tekken) return 0;
     const int fold = rules->is_gpt2 ? 0 : 0x20;
     const int a = s.text[1] | fold, b = kind_at(s, 2) == LETTER ? s.text[2] | fold : 0;
     if (a == 's' || a == 't' || a == 'm' || a == 'd') return 2;
@@ -95,7 +97,10 @@ static size_t match_digits(const rp_ascii_rules *rules, subject s, size_t at) {
 
 static size_t match_signs(const rp_ascii_rules *rules, subject s, size_t at) {
     size_t end = end_of(s, at, SIGN);
-    while (!rules->is_gpt2 && end > 0 && end < s.size && is_newline(s.text[end])) end++;
+    if (rules->is_gpt2 || end == 0) return end;
+    while (end < s.size && (is_newline(s.text[end]) || (rules->is_tekken && s.text[end] == '/'))) {
+        end++;
+    }
     return end;
 }
 
@@ -111,14 +116,14 @@ size_t rp_ascii_match(const rp_ascii_rules *rules, const char *text, size_t size
     const subject s = {text, size};
     const size_t lead = text[0] == ' ';
     const kind first = kind_at(s, lead);
-    if (first == LETTER) return end_of_letters(s, lead);
+    if (first == LETTER) return match_word(rules, s, lead);
     if (first == FOREIGN) return 0;
     if (first == DIGIT && (rules->is_gpt2 || !lead)) return match_digits(rules, s, lead);
 
     const size_t contraction = contraction_size(rules, s);
     if (contraction > 0) return contraction;
     if (!rules->is_gpt2 && !lead && !is_newline(text[0]) && kind_at(s, 1) == LETTER) {
-        return end_of_letters(s, 1);
+        return match_word(rules, s, 1);
     }
     return first == SIGN ? match_signs(rules, s, lead) : match_spaces(rules, s);
 }

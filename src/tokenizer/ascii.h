@@ -1,14 +1,13 @@
-/* tokenizer/ascii.h: what the patterns of GPT-2, Llama 3 and Qwen 2 match in ASCII text,
+/* tokenizer/ascii.h: what the patterns of GPT-2, Llama 3, Qwen and Tekken match in ASCII text,
  * without the cost of starting a regular expression for each word. */
 #ifndef RP_TEXT_ASCII_H
 #define RP_TEXT_ASCII_H
 
 #include <stddef.h>
 
-typedef struct rp_ascii_rules rp_ascii_rules;
+#include "tokenizer/known_patterns.h"
 
-/* ByteLevel uses the first. */
-extern const char rp_gpt2_pattern[], rp_llama3_pattern[], rp_qwen2_pattern[];
+typedef struct rp_ascii_rules rp_ascii_rules;
 
 /* NULL unless the pattern is one of these, to the letter. */
 const rp_ascii_rules *rp_ascii_rules_for(const char *pattern);

@@ -5,37 +5,27 @@
 
 #include "base/json_write.h"
 #include "base/log.h"
-#include "tokenizer/ascii.h"
+#include "tokenizer/known_patterns.h"
 
 typedef struct {
-    const char *names[5]; /* values of tokenizer.ggml.pre */
+    const char *names[6]; /* values of tokenizer.ggml.pre */
     const char *pattern;
     bool splits_digits, nfc, ignore_merges, adds_bos;
 } byte_pipeline;
-
-#define UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
-#define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
-#define LEAD "[^\\r\\n\\p{L}\\p{N}]?"
-
-#define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
-#define REST "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
-static const char TEKKEN_PATTERN[] = LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\p{N}" REST;
-static const char GPT_4O_PATTERN[] = LEAD UPPER "*" LOWER "+" CONTRACTION "|" LEAD UPPER "+" LOWER
-                                                "*" CONTRACTION "|\\p{N}{1,3}" REST;
 
 static const byte_pipeline PIPELINES[] = {
     {{"default", "gpt-2", "phi-2"}, .pattern = rp_gpt2_pattern},
     {{"mpt", "olmo"}, .pattern = rp_gpt2_pattern, .nfc = true},
     {{"smollm", "starcoder", "refact"}, .pattern = rp_gpt2_pattern, .splits_digits = true},
-    {{"llama-bpe", "llama3", "llama-v3", "falcon3"},
+    {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"},
      .pattern = rp_llama3_pattern,
      .ignore_merges = true,
      .adds_bos = true},
     {{"smaug-bpe", "dbrx"}, .pattern = rp_llama3_pattern},
     {{"qwen2", "deepseek-r1-qwen", "megrez"}, .pattern = rp_qwen2_pattern, .nfc = true},
-    {{"tekken", "pixtral"}, .pattern = TEKKEN_PATTERN, .ignore_merges = true, .adds_bos = true},
-    {{"gpt-4o"}, .pattern = GPT_4O_PATTERN},
+    {{"qwen35"}, .pattern = rp_qwen35_pattern, .nfc = true},
+    {{"tekken", "pixtral"}, .pattern = rp_tekken_pattern, .ignore_merges = true, .adds_bos = true},
+    {{"gpt-4o"}, .pattern = rp_gpt4o_pattern},
 };
 
 /* The converter picks a name by how one sample is split. These architectures get the name of a
@@ -46,6 +36,7 @@ static const struct {
 } MISNAMED[] = {
     {"granite", {{"refact"}, .pattern = rp_gpt2_pattern}},
     {"granitemoe", {{"refact"}, .pattern = rp_gpt2_pattern}},
+    {"granitehybrid", {{"refact"}, .pattern = rp_gpt2_pattern}},
     {"smollm3", {{"smaug-bpe"}, .pattern = rp_llama3_pattern, .ignore_merges = true}},
 };
 
@@ -57,6 +48,7 @@ static const struct {
 } KNOWN_VOCABULARIES[] = {
     {128000, "<|begin_of_text|>", "llama-bpe"},
     {151643, "<|endoftext|>", "qwen2"},
+    {248044, "<|endoftext|>", "qwen35"},
 };
 
 /* Leaves *name alone if the vocabulary is none of those. */

@@ -10,7 +10,7 @@ from tokenizers.pre_tokenizers import ByteLevel, Sequence, Split
 from support import gguf_files
 from support.character_models import assemble
 from support.models import book
-from support.token_ids import QWEN2, SCRIPTS, TEKKEN, check_ids, code, random_texts, run, save
+from support.token_ids import LLAMA3, QWEN2, QWEN35, SCRIPTS, TEKKEN, check_ids, code, random_texts, run, save
 
 SEPARATOR = "\n__ggml_vocab_test__\n"
 MEGABYTES = [" " * 2**20, "a" * 2**20]
@@ -125,22 +125,29 @@ def test_gemmas_vocabulary(peer_models, tmp_path):
     check_ids(converted, samples[:2], reference=tokenizer)
 
 
-@pytest.mark.parametrize(
-    ("pre", "pattern"), [("qwen2", QWEN2), ("tekken", TEKKEN)], ids=["qwen2", "tekken"]
-)
-def test_a_name_stands_for_its_pipeline(peer_models, pre, pattern, tmp_path):
+def test_qwen35s_vocabulary(peer_models):
+    path = peer_models / "ggml-vocab-qwen35.gguf"
+    check_recorded(path, path)
+    check_remembered(path)
+
+
+PATTERNS = {"qwen2": QWEN2, "qwen35": QWEN35, "tekken": TEKKEN, "lfm2": LLAMA3}
+
+
+@pytest.mark.parametrize("pre", PATTERNS)
+def test_a_name_stands_for_its_pipeline(peer_models, pre, tmp_path):
     """On the start of Qwen's vocabulary, whose merges follow the order of its ids."""
     path = peer_models / "ggml-vocab-qwen2.gguf"
     tokens, merges = read_array(path, "tokens")[:20256], read_array(path, "merges")[:20000]
     vocab = {token: index for index, token in enumerate(tokens)}
     pairs = [tuple(merge.split(" ")) for merge in merges]
-    tokenizer = Tokenizer(models.BPE(vocab, pairs, ignore_merges=pre == "tekken"))
-    tokenizer.normalizer = NFC() if pre == "qwen2" else None
-    steps = [Split(Regex(pattern), "isolated"), ByteLevel(add_prefix_space=False, use_regex=False)]
+    tokenizer = Tokenizer(models.BPE(vocab, pairs, ignore_merges="qwen" not in pre))
+    tokenizer.normalizer = NFC() if "qwen" in pre else None
+    steps = [Split(Regex(PATTERNS[pre]), "isolated"), ByteLevel(add_prefix_space=False, use_regex=False)]
     tokenizer.pre_tokenizer = Sequence(steps)
     keys = {"model": "gpt2", "pre": pre, "tokens": tokens, "merges": merges, "add_bos_token": False}
     metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
     converted = gguf_files.write(tmp_path / "model.gguf", metadata)
-    check_ids(converted, texts("camelCase", "HTTPServer", "\n/"), reference=tokenizer)
+    check_ids(converted, texts("camelCase", "HTTPServer", "\n/", "x\u0301"), reference=tokenizer)
     for unit in ["A", "中A", "\u0301", " "]:  # the pattern must not run out of stack or steps
         assert len(run(converted, "encode", [unit * 2**17])[0]) > 1000
