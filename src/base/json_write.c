@@ -8,21 +8,30 @@
 
 #include "base/utf8.h"
 
-static void quote(rp_buffer *out, const char *text, size_t size) {
+static bool needs_escape(char byte) {
+    return (unsigned char)byte < ' ' || byte == '"' || byte == '\\';
+}
+
+void rp_write_string_byte(rp_buffer *out, char byte) {
     static const char special[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
+    const char *found = byte ? strchr(special, byte) : NULL;
+    if (found) {
+        rp_buffer_printf(out, "\\%c", letters[found - special]);
+    } else if (needs_escape(byte)) {
+        rp_buffer_printf(out, "\\u%04x", (unsigned)byte);
+    } else {
+        rp_buffer_byte(out, byte);
+    }
+}
+
+static void quote(rp_buffer *out, const char *text, size_t size) {
     rp_buffer_byte(out, '"');
     size_t begin = 0;
     for (size_t at = 0; at < size; at++) {
-        const unsigned char c = (unsigned char)text[at];
-        if (c >= ' ' && c != '"' && c != '\\') continue;
+        if (!needs_escape(text[at])) continue;
         rp_utf8_repair(out, text + begin, at - begin);
         begin = at + 1;
-        const char *found = c ? strchr(special, c) : NULL;
-        if (found) {
-            rp_buffer_printf(out, "\\%c", letters[found - special]);
-        } else {
-            rp_buffer_printf(out, "\\u%04x", c);
-        }
+        rp_write_string_byte(out, text[at]);
     }
     if (begin < size) rp_utf8_repair(out, text + begin, size - begin);
     rp_buffer_byte(out, '"');

@@ -35,6 +35,9 @@ void rp_write_double(rp_writer *writer, const char *key, double value);
 void rp_write_string(rp_writer *writer, const char *key, const char *text, size_t size);
 void rp_write_text(rp_writer *writer, const char *key, const char *text);
 
+/* One byte of a string whose quotes the caller writes, and whose UTF-8 it knows to be valid. */
+void rp_write_string_byte(rp_buffer *out, char byte);
+
 /* A whole tree, with its members in their order and its floats as they were spelled. */
 void rp_write_json(rp_writer *writer, const char *key, const rp_json *json);
 

@@ -72,21 +72,39 @@ static rp_value add_call(rp_heap *heap, rp_value text, rp_value call) {
     return add(heap, add_json(heap, text, rp_member(heap, function, "arguments")), "}");
 }
 
-/* In the tagged or the array syntax, spaced as server/chat_grammar.c makes the model write them. */
+static rp_value add_python_call(rp_heap *heap, rp_value text, rp_value call) {
+    const rp_value function = rp_member(heap, call, "function");
+    const rp_value arguments = rp_member(heap, function, "arguments");
+    text = add(heap, rp_string_concat(heap, text, rp_member(heap, function, "name")), "(");
+    for (size_t i = 0; i < rp_list_count(arguments); i += 2) {
+        const rp_value value = rp_list_at(arguments, i + 1);
+        if (i > 0) text = add(heap, text, ", ");
+        text = add(heap, rp_string_concat(heap, text, rp_list_at(arguments, i)), "=");
+        const bool is_word = value.kind == RP_VALUE_BOOL || value.kind == RP_VALUE_NONE;
+        text = is_word ? rp_string_concat(heap, text, rp_value_to_string(heap, value))
+                       : add_json(heap, text, value);
+    }
+    return add(heap, text, ")");
+}
+
+/* In the tagged, array or Python syntax, spaced as server/chat_grammar.c makes the model write
+ * them. */
 static rp_value add_calls(const rp_chat_format *format, rp_heap *heap, rp_value text,
                           rp_value calls) {
     const char *open =
         format->prefers_alias ? format->call_alias : format->markers[RP_CALL_OPEN].text;
-    const bool is_array = format->syntax == RP_CALLS_ARRAY;
+    const char *close = format->markers[RP_CALL_CLOSE].text;
+    const bool is_array = rp_calls_are_listed(format->syntax);
     if (text.size > 0) text = add(heap, text, format->after_text);
     if (is_array) text = add(heap, add(heap, text, open), "[");
     for (size_t i = 0; i < rp_list_count(calls); i++) {
         if (i > 0) text = add(heap, text, is_array ? ", " : format->between_calls);
         if (!is_array) text = add(heap, add(heap, text, open), format->after_open);
-        text = add(heap, add_call(heap, text, rp_list_at(calls, i)), format->before_close);
-        if (!is_array) text = add(heap, text, format->markers[RP_CALL_CLOSE].text);
+        text = format->syntax == RP_CALLS_PYTHON ? add_python_call(heap, text, rp_list_at(calls, i))
+                                                 : add_call(heap, text, rp_list_at(calls, i));
+        if (!is_array) text = add(heap, add(heap, text, format->before_close), close);
     }
-    return is_array ? add(heap, text, "]") : text;
+    return is_array ? add(heap, add(heap, text, "]"), close ? close : "") : text;
 }
 
 /* The reply parser has left the line breaks in the reasoning, but not those after the block. Models
@@ -146,8 +164,8 @@ static bool extend_system(rp_heap *heap, rp_value messages, rp_value text) {
     return true;
 }
 
-static rp_value add_generic_tools(rp_heap *heap, rp_value messages, rp_value tools) {
-    const rp_value text = describe_tools(heap, tools);
+/* The same, but a conversation without a system message gets one. */
+static rp_value add_to_system(rp_heap *heap, rp_value messages, rp_value text) {
     if (extend_system(heap, messages, text)) return messages;
     const rp_value out = rp_list_new(heap);
     rp_list_push(heap, out, new_message(heap, "system", text));
@@ -230,6 +248,22 @@ static rp_value split_calls(rp_heap *heap, rp_value messages) {
     return out;
 }
 
+/* Arguments that are no JSON object, as after a limit, are still a string. XML and Python calls can
+ * show that only as the value of an argument. */
+static void wrap_broken_arguments(rp_heap *heap, rp_value messages) {
+    for (size_t i = 0; i < rp_list_count(messages); i++) {
+        const rp_value calls = calls_of(heap, rp_list_at(messages, i));
+        for (size_t k = 0; k < rp_list_count(calls); k++) {
+            const rp_value function = rp_member(heap, rp_list_at(calls, k), "function");
+            const rp_value given = rp_member(heap, function, "arguments");
+            if (given.kind == RP_VALUE_DICT) continue;
+            const rp_value wrapped = rp_dict_new(heap);
+            rp_set_member(heap, wrapped, "arguments", given);
+            rp_set_member(heap, function, "arguments", wrapped);
+        }
+    }
+}
+
 static void fold_system(rp_heap *heap, rp_value messages) {
     const rp_value first = rp_list_at(messages, 0), second = rp_list_at(messages, 1);
     if (!has_role(heap, first, "system")) return;
@@ -308,14 +342,21 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
     const rp_value thinking = rp_member(heap, variables, "enable_thinking");
     rp_value messages = rp_member(heap, variables, "messages");
     const bool has_tools = rp_list_count(tools) > 0, called = has_calls(heap, messages);
-    if (format->switches_think && is_false(thinking)) keep_empty_thoughts(heap, messages);
+    if (format->renames_reasoning) rp_add_thinking(heap, messages);
+    if (format->switches_think && !format->shows_no_thought && is_false(thinking)) {
+        keep_empty_thoughts(heap, messages);
+    }
+    if (format->heeds_no_think && is_false(thinking)) {
+        messages = add_to_system(heap, messages, rp_value_text(RP_NO_THINK));
+    }
+    if (!rp_arguments_are_json(format->syntax)) wrap_broken_arguments(heap, messages);
     if (format->renames_switch && thinking.kind == RP_VALUE_BOOL &&
         rp_member(heap, variables, "thinking").kind == RP_VALUE_UNDEFINED) {
         rp_set_member(heap, variables, "thinking", thinking);
     }
     keep_instruction(format, has_tools, heap, variables);
     if (format->generic && has_tools) {
-        messages = add_generic_tools(heap, messages, tools);
+        messages = add_to_system(heap, messages, describe_tools(heap, tools));
         rp_set_member(heap, variables, "tools", RP_NONE);
     }
     if (format->omits_calls ||
@@ -323,7 +364,7 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
         messages = spell_loops(format, !is_false(thinking), heap, messages);
     } else if (format->syntax == RP_CALLS_BARE) {
         messages = split_calls(heap, messages);
-    } else if (format->syntax != RP_CALLS_TAGGED) {
+    } else if (!format->markers[RP_CALL_CLOSE].text) { /* Mistral's two syntaxes */
         shorten_ids(heap, messages);
     }
     if (format->refuses_system || (format->loses_system && (has_tools || called))) {

@@ -82,17 +82,17 @@ static void open_calls(rp_markup *m) {
     }
 }
 
-static const char *function_name(rp_markup *m) {
+static size_t function_name(rp_markup *m) {
     const char *begin = m->at;
     while (has_byte(m) && rp_is_name_byte(*m->at)) m->at++;
-    if (!is_going(m)) return NULL;
+    if (!is_going(m)) return 0;
     const size_t size = (size_t)(m->at - begin);
     for (size_t i = 0; i < m->form->n_names; i++) {
         const char *name = m->form->names[i];
-        if (strncmp(name, begin, size) == 0 && name[size] == 0) return name;
+        if (strncmp(name, begin, size) == 0 && name[size] == 0) return i;
     }
     m->state = RP_MATCH_NO;
-    return NULL;
+    return 0;
 }
 
 static const char *short_id(rp_markup *m) {
@@ -101,7 +101,7 @@ static const char *short_id(rp_markup *m) {
     return m->at - begin == RP_SHORT_ID_SIZE ? begin : NULL;
 }
 
-static const char *object_head(rp_markup *m) {
+static size_t object_head(rp_markup *m) {
     word(m, "{");
     if (maybe_word(m, "\"type\"")) { /* Llama copies this from the definitions */
         word(m, ":");
@@ -111,31 +111,50 @@ static const char *object_head(rp_markup *m) {
     word(m, "\"name\"");
     word(m, ":");
     word(m, "\"");
-    const char *name = function_name(m);
+    const size_t function = function_name(m);
     exact(m, "\"");
     word(m, ",");
     if (!maybe_word(m, "\"arguments\"")) word(m, "\"parameters\"");
     word(m, ":");
-    return name;
+    return function;
+}
+
+/* Qwen3-Coder often leaves out the marker. */
+static size_t xml_head(rp_markup *m) {
+    if (maybe_marker(m, RP_CALL_OPEN)) space(m);
+    exact(m, RP_XML_FUNCTION);
+    const size_t function = function_name(m);
+    exact(m, ">");
+    return function;
+}
+
+static size_t python_head(rp_markup *m) {
+    space(m);
+    const size_t function = function_name(m);
+    exact(m, "(");
+    return function;
 }
 
 rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call) {
     const rp_call_syntax syntax = markup->form->format->syntax;
+    if (syntax == RP_CALLS_XML) return (rp_call_head){.function = xml_head(markup)};
+    const bool is_list = rp_calls_are_listed(syntax);
     rp_call_head head = {0};
     if (syntax == RP_CALLS_BARE && fresh) {
         if (after_call && maybe_word(markup, ";")) space(markup);
         maybe_marker(markup, RP_CALL_OPEN);
-    } else if (syntax != RP_CALLS_ARRAY || !fresh || !after_call || !maybe_word(markup, ",")) {
+    } else if (!is_list || !fresh || !after_call || !maybe_word(markup, ",")) {
         open_calls(markup);
-        if (syntax == RP_CALLS_ARRAY) word(markup, "[");
+        if (is_list) word(markup, "[");
     }
+    if (syntax == RP_CALLS_PYTHON) return (rp_call_head){.function = python_head(markup)};
     if (syntax == RP_CALLS_NAMED) {
         space(markup);
-        head.name = function_name(markup);
+        head.function = function_name(markup);
         if (maybe_marker(markup, RP_CALL_ID)) head.short_id = short_id(markup);
         rp_markup_marker(markup, RP_CALL_ARGUMENTS);
     } else {
-        head.name = object_head(markup);
+        head.function = object_head(markup);
     }
     word(markup, "{");
     if (is_going(markup)) markup->at--;
@@ -161,9 +180,9 @@ static void whole_tail(rp_markup *m) {
         exact(&tried, "\"");
         adopt(m, &tried);
     }
-    maybe_word(m, "}");
-    if (syntax == RP_CALLS_ARRAY) maybe_word(m, "]");
-    if (syntax != RP_CALLS_TAGGED) return;
+    if (rp_arguments_are_json(syntax)) maybe_word(m, "}");
+    if (rp_calls_are_listed(syntax)) maybe_word(m, "]");
+    if (!m->form->format->markers[RP_CALL_CLOSE].text) return;
     rp_markup tried = *m;
     space(&tried);
     rp_markup_marker(&tried, RP_CALL_CLOSE);

@@ -30,11 +30,12 @@ void rp_markup_marker(rp_markup *markup, rp_marker_kind kind);
 void rp_markup_answer_end(rp_markup *markup);
 
 typedef struct {
-    const char *name;     /* one of the form's */
+    size_t function;      /* among the form's names */
     const char *short_id; /* in the text, if the model wrote RP_SHORT_ID_SIZE characters; or NULL */
 } rp_call_head;
 
-/* From a call's first byte up to the brace that opens its arguments. `fresh` means that only white
+/* From a call's first byte up to the brace that opens its arguments; or if those are not JSON,
+ * through the sign that follows its name. `fresh` means that only white
  * space has come since the answer's start or, with `after_call`, since a call. */
 rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call);
 

@@ -188,7 +188,8 @@ static size_t add_begin_token(const rp_chat *chat, rp_tokens *tokens) {
 
 /* Some models' tags are added tokens that are not control tokens, which plain text would make. */
 static void disarm_tags(rp_value run, uint8_t *plain) {
-    static const char *const tags[] = {"tool_call>", "tool_response>", "think>"};
+    static const char *const tags[] = {"tool_call>", "tool_response>", "think>",
+                                       "TOOLCALL>",  "TOOL_RESPONSE>", "|tool_"};
     const char *end = run.data + run.size;
     for (const char *at = run.data; (at = memchr(at, '<', (size_t)(end - at))); at++) {
         const char *name = at + 1 + (at + 1 < end && at[1] == '/');

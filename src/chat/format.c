@@ -2,13 +2,15 @@
 
 #include "chat/media.h"
 #include "chat/message_json.h"
+#include "chat/messages.h"
 
 #define SYSTEM "{\"role\":\"system\",\"content\":\"probe_rules\"}"
 #define REMINDER "{\"role\":\"system\",\"content\":\"probe_reminder\"}"
 #define USER "{\"role\":\"user\",\"content\":\"probe_question\"}"
-#define CALL                                                                                       \
+#define CALL_WITH(members)                                                                         \
     "{\"id\":\"probe0001\",\"type\":\"function\",\"function\":{\"name\":\"probe_name\","           \
-    "\"arguments\":{\"k\":1}}}"
+    "\"arguments\":{" members "}}}"
+#define CALL CALL_WITH("\"k\":1")
 #define RESULT "{\"role\":\"tool\",\"tool_call_id\":\"probe0001\",\"content\":\"probe_result\"}"
 #define STEP(members) "{\"role\":\"assistant\"," members "}," RESULT
 #define TOOLS                                                                                      \
@@ -22,6 +24,7 @@ typedef enum {
     THINKING_OFF,
     RENAMED_ON,
     RENAMED_OFF,
+    NO_THINK,
     TWO_USERS,
     WITH_SYSTEM,
     LATER_SYSTEM,
@@ -30,17 +33,24 @@ typedef enum {
     LOOP_WITH_SYSTEM,
     LOOP_WITH_TEXT,
     LOOP_WITH_REASONING,
+    LOOP_WITH_THINKING, /* the same, with the reasoning under that name too */
+    LOOP_WITH_VALUES,
     LOOP_WITH_USER,
     OFFER,
     OFFER_WITH_SYSTEM,
     SAMPLE_COUNT,
 } sample;
 
+#define REASONED_LOOP                                                                              \
+    "{" TOOLS "," MESSAGES(                                                                        \
+        USER "," STEP("\"reasoning_content\":\"probe_thought\",\"tool_calls\":[" CALL "]")) "}"
+
 static const char *const samples[SAMPLE_COUNT] = {
     [THINKING_ON] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":true}}",
     [THINKING_OFF] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":false}}",
     [RENAMED_ON] = "{" MESSAGES(USER) ",\"variables\":{\"thinking\":true}}",
     [RENAMED_OFF] = "{" MESSAGES(USER) ",\"variables\":{\"thinking\":false}}",
+    [NO_THINK] = "{" MESSAGES("{\"role\":\"system\",\"content\":\"" RP_NO_THINK "\"}," USER) "}",
     [TWO_USERS] = "{" MESSAGES(USER "," USER) "}",
     [WITH_SYSTEM] = "{" MESSAGES(SYSTEM "," USER) "}",
     [LATER_SYSTEM] = "{" MESSAGES(SYSTEM "," USER "," REMINDER) "}",
@@ -51,8 +61,10 @@ static const char *const samples[SAMPLE_COUNT] = {
         "{" TOOLS "," MESSAGES(SYSTEM "," USER "," STEP("\"tool_calls\":[" CALL "]")) "}",
     [LOOP_WITH_TEXT] = "{" TOOLS "," MESSAGES(
         USER "," STEP("\"content\":\"probe_text\",\"tool_calls\":[" CALL "," CALL "]")) "}",
-    [LOOP_WITH_REASONING] = "{" TOOLS "," MESSAGES(
-        USER "," STEP("\"reasoning_content\":\"probe_thought\",\"tool_calls\":[" CALL "]")) "}",
+    [LOOP_WITH_REASONING] = REASONED_LOOP,
+    [LOOP_WITH_THINKING] = REASONED_LOOP,
+    [LOOP_WITH_VALUES] = "{" TOOLS "," MESSAGES(
+        USER "," STEP("\"tool_calls\":[" CALL_WITH("\"b\":true,\"s\":\"probe_text\"") "]")) "}",
     [LOOP_WITH_USER] = "{" TOOLS "," MESSAGES(
         USER ",{\"role\":\"assistant\"},{\"role\":\"user\",\"content\":\"probe_result\"}") "}",
     [OFFER] = "{" TOOLS "," MESSAGES(USER) "}",
@@ -76,21 +88,32 @@ static const known_syntax written_syntaxes[] = {
     {"[TOOL_CALLS]probe_name[CALL_ID]probe0001[ARGS]{\"k\":1}", RP_CALLS_NAMED, "[TOOL_CALLS]",
      NULL, "[CALL_ID]", "[ARGS]"},
     {"[TOOL_CALLS]probe_name[ARGS]{\"k\":1}", RP_CALLS_NAMED, "[TOOL_CALLS]", NULL, NULL, "[ARGS]"},
+    {"<TOOLCALL>[{\"name\":\"probe_name\",\"arguments\":{\"k\":1}}]</TOOLCALL>", RP_CALLS_ARRAY,
+     "<TOOLCALL>", "</TOOLCALL>", NULL, NULL},
+    {"<tool_call><function=probe_name><parameter=k>1</parameter></function></tool_call>",
+     RP_CALLS_XML, "<tool_call>", "</tool_call>", NULL, NULL},
+    {"<|tool_call_start|>[probe_name(k=1)]<|tool_call_end|>", RP_CALLS_PYTHON,
+     "<|tool_call_start|>", "<|tool_call_end|>", NULL, NULL},
 };
 
-/* For templates that write no calls, but tell the model how to. */
+/* Values have no quotes there, so we can read that syntax only with these very line breaks. */
+static const char XML_LINES[] = "=probe_name>\n<parameter=k>\n1\n</parameter>\n</function>";
+
+/* For templates that write no calls, but tell the model how to. LFM2's only introduces the tools in
+ * the words after which its models write their own syntax. */
 static const known_syntax described_syntaxes[] = {
     {"<tool_call>{\"name\":<function-name>,\"arguments\":<args-json-object>}</tool_call>",
      RP_CALLS_TAGGED, "<tool_call>", "</tool_call>", NULL, NULL},
     {"<|tool_call|>followedbyaJSONlist", RP_CALLS_ARRAY, "<|tool_call|>", NULL, NULL, NULL},
+    {"Listoftools:", RP_CALLS_PYTHON, "<|tool_call_start|>", "<|tool_call_end|>", NULL, NULL},
 };
 
 /* Leaves `out` empty if the template refuses the sample. */
-static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, const char *request,
+static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, sample which,
                         bool as_parts, rp_buffer *out, rp_error *err) {
     static const rp_jinja_limits limits = {.steps = 200000, .memory = 4 << 20};
     rp_json *json = NULL;
-    RP_TRY(rp_json_parse(request, strlen(request), RP_JSON_REQUEST, &json, err));
+    RP_TRY(rp_json_parse(samples[which], strlen(samples[which]), RP_JSON_REQUEST, &json, err));
     rp_message_list messages;
     rp_status status = rp_messages_read(rp_json_get(json, "messages"), &messages, NULL);
     const rp_conversation conversation = {.messages = &messages,
@@ -103,6 +126,8 @@ static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, con
     if (status == RP_OK) {
         status = rp_chat_add_conversation(&conversation, config->modality, &heap, variables, NULL);
     }
+    if (which == LOOP_WITH_THINKING)
+        rp_add_thinking(&heap, rp_member(&heap, variables, "messages"));
     rp_shown_media none = {.conversation = &conversation};
     if (status == RP_OK) status = rp_chat_split_contents(&none, as_parts, &heap, variables, NULL);
     rp_shown_media_free(&none);
@@ -156,10 +181,11 @@ static void copy_spacing(char out[RP_SPACING_SIZE], const char *from, const char
 static void read_spacing(rp_chat_format *format, const char *begin, const char *end,
                          const char *shown, const char *both) {
     const char *open = format->markers[RP_CALL_OPEN].text;
+    const char *close = format->markers[RP_CALL_CLOSE].text;
     if (format->syntax == RP_CALLS_BARE) return;
     copy_spacing(format->after_open, begin + strlen(open), "");
-    if (format->syntax != RP_CALLS_TAGGED) return;
-    while (end[-1] != '}') end--;
+    if (!close) return;
+    for (end -= strlen(close); rp_is_json_space(end[-1]);) end--;
     copy_spacing(format->before_close, end, "");
     const char *text = strstr(both, "probe_text");
     if (text) copy_spacing(format->after_text, text + strlen("probe_text"), open);
@@ -189,7 +215,8 @@ static void find_syntax(rp_chat_format *format, const rp_buffer *texts) {
     for (size_t i = 0; shows_all && i < RP_COUNT(written_syntaxes); i++) {
         const char *shown = written_syntaxes[i].shown;
         const char *begin = find_spaced(rp_buffer_string(loop), shown, &end);
-        if (!begin) continue;
+        const bool is_xml = written_syntaxes[i].syntax == RP_CALLS_XML;
+        if (!begin || (is_xml && !holds(loop, XML_LINES))) continue;
         set_markers(format, &written_syntaxes[i]);
         read_spacing(format, begin, end, shown, rp_buffer_string(&texts[LOOP_WITH_TEXT]));
         return;
@@ -205,6 +232,14 @@ static void find_syntax(rp_chat_format *format, const rp_buffer *texts) {
     set_usual_spacing(format);
 }
 
+/* Where we write Python calls ourselves, they have Python's words and double quotes. */
+static void find_value_spelling(rp_chat_format *format, const rp_buffer *values) {
+    const bool is_python = format->syntax == RP_CALLS_PYTHON;
+    format->python_words = (is_python && format->omits_calls) || holds(values, "(b=True") ||
+                           holds(values, "<parameter=b>\nTrue");
+    format->single_quotes = is_python && holds(values, "s='probe_text'");
+}
+
 static int32_t find_control(const rp_tokenizer *tokenizer, const char *text) {
     const int32_t id = text ? rp_tokenizer_find(tokenizer, text, strlen(text)) : -1;
     return id >= 0 && rp_tokenizer_is_control(tokenizer, id) ? id : -1;
@@ -214,12 +249,29 @@ static int32_t find_control(const rp_tokenizer *tokenizer, const char *text) {
 static void find_omitted_reasoning(rp_chat_format *format, const rp_buffer *texts) {
     format->omits_reasoning = (format->generic || format->omits_calls) &&
                               holds(&texts[THOUGHT], "<think>probe_thought") &&
-                              !holds(&texts[LOOP_WITH_REASONING], "probe_thought") &&
+                              !holds(&texts[LOOP_WITH_THINKING], "probe_thought") &&
                               !holds_after(&texts[THINKING_ON], "probe_question", "<think>");
     const char *end, *question = strstr(rp_buffer_string(&texts[THINKING_OFF]), "probe_question");
     if (question && find_spaced(question, "<think></think>", &end)) {
         copy_spacing(format->after_thought, end, "");
     }
+}
+
+static rp_thinking thinking_after(const rp_chat_format *format, const rp_buffer *text) {
+    return rp_chat_format_thinking(format, rp_buffer_string(text), text->size);
+}
+
+/* How the template shows the reasoning before a call, or the lack of any. */
+static void find_shown_reasoning(rp_chat_format *format, const rp_buffer *texts) {
+    const rp_buffer *named = &texts[LOOP_WITH_THINKING];
+    format->renames_reasoning =
+        holds(named, "probe_thought") && !holds(&texts[LOOP_WITH_REASONING], "probe_thought");
+    format->copies_reasoning = holds(named, "<think>probe_thought</think>");
+    const char *off = strstr(rp_buffer_string(&texts[THINKING_OFF]), "probe_question");
+    const char *loop = strstr(rp_buffer_string(&texts[LOOP]), "probe_question");
+    format->shows_no_thought = off && loop && strncmp(loop, off, strlen(off)) == 0;
+    if (!format->shows_no_thought) return;
+    copy_spacing(format->before_calls, loop + strlen(off), format->markers[RP_CALL_OPEN].text);
 }
 
 static void find_thinking(rp_chat_format *format, const rp_buffer *texts,
@@ -239,7 +291,10 @@ static void find_thinking(rp_chat_format *format, const rp_buffer *texts,
         format->markers[RP_THINK_OPEN].text = "<think>";
         format->markers[RP_THINK_CLOSE].text = "</think>";
         format->switches_think = on->size != off->size || tags_answer;
+        format->heeds_no_think = thinking_after(format, off) == RP_THINKING_OPEN &&
+                                 thinking_after(format, &texts[NO_THINK]) == RP_THINKING_CLOSED;
         find_omitted_reasoning(format, texts);
+        find_shown_reasoning(format, texts);
     } else if (find_control(tokenizer, "[THINK]") >= 0) {
         format->markers[RP_THINK_OPEN].text = "[THINK]";
         format->markers[RP_THINK_CLOSE].text = "[/THINK]";
@@ -325,6 +380,7 @@ static bool goes_on_with_space(const rp_buffer *text, const rp_buffer *start) {
 static void describe(rp_chat_format *format, const rp_buffer *texts,
                      const rp_tokenizer *tokenizer) {
     find_syntax(format, texts);
+    find_value_spelling(format, &texts[LOOP_WITH_VALUES]);
     find_thinking(format, texts, tokenizer);
     for (size_t i = 0; i < RP_MARKER_COUNT; i++) {
         format->markers[i].control = find_control(tokenizer, format->markers[i].text);
@@ -349,9 +405,9 @@ static void describe(rp_chat_format *format, const rp_buffer *texts,
 static rp_status needs_parts(const rp_chat_config *config, const rp_jinja *jinja, bool *out,
                              rp_error *err) {
     rp_buffer text = {0};
-    rp_status status = render(config, jinja, samples[THINKING_ON], false, &text, err);
+    rp_status status = render(config, jinja, THINKING_ON, false, &text, err);
     if (status == RP_OK && !holds(&text, "probe_question")) {
-        status = render(config, jinja, samples[THINKING_ON], true, &text, err);
+        status = render(config, jinja, THINKING_ON, true, &text, err);
         *out = holds(&text, "probe_question");
     }
     rp_buffer_free(&text);
@@ -364,7 +420,7 @@ rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jin
     *out = (rp_chat_format){0};
     rp_status status = jinja ? needs_parts(config, jinja, &out->needs_parts, err) : RP_OK;
     for (size_t i = 0; jinja && status == RP_OK && i < SAMPLE_COUNT; i++) {
-        status = render(config, jinja, samples[i], out->needs_parts, &texts[i], err);
+        status = render(config, jinja, (sample)i, out->needs_parts, &texts[i], err);
     }
     describe(out, texts, tokenizer);
     if (status == RP_OK) status = find_turn_marks(out, &texts[WITH_SYSTEM], tokenizer, err);

@@ -9,9 +9,20 @@
 typedef enum {
     RP_CALLS_TAGGED, /* <tool_call>{"name": "f", "arguments": {}}</tool_call> */
     RP_CALLS_BARE,   /* {"name": "f", "parameters": {}}, one in a message */
-    RP_CALLS_ARRAY,  /* [TOOL_CALLS][{"name": "f", "arguments": {}}], perhaps with ids */
-    RP_CALLS_NAMED,  /* [TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{}, perhaps without the id */
+    RP_CALLS_ARRAY, /* [TOOL_CALLS][{"name": "f", "arguments": {}}], with ids or a closing marker */
+    RP_CALLS_NAMED, /* [TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{}, perhaps without the id */
+    RP_CALLS_XML,   /* <tool_call><function=f><parameter=k>v</parameter></function></tool_call> */
+    RP_CALLS_PYTHON, /* <|tool_call_start|>[f(k="v")]<|tool_call_end|> */
 } rp_call_syntax;
+
+/* Whether one marker opens all of a message's calls, which stand in square brackets. */
+static inline bool rp_calls_are_listed(rp_call_syntax syntax) {
+    return syntax == RP_CALLS_ARRAY || syntax == RP_CALLS_PYTHON;
+}
+
+static inline bool rp_arguments_are_json(rp_call_syntax syntax) {
+    return syntax != RP_CALLS_XML && syntax != RP_CALLS_PYTHON;
+}
 
 typedef enum {
     RP_THINK_OPEN,
@@ -28,6 +39,8 @@ typedef enum {
 enum { RP_SHORT_ID_SIZE = 9, RP_SPACING_SIZE = 4, RP_MAX_TURN_MARKS = 16 };
 enum { RP_INSTRUCTION_SIZE = 1024 };
 
+#define RP_NO_THINK "/no_think"
+
 typedef struct {
     rp_call_syntax syntax;
     rp_marker markers[RP_MARKER_COUNT];
@@ -37,6 +50,7 @@ typedef struct {
     char after_text[RP_SPACING_SIZE], between_calls[RP_SPACING_SIZE];
     char after_open[RP_SPACING_SIZE], before_close[RP_SPACING_SIZE];
     char after_thought[RP_SPACING_SIZE]; /* follows the empty block that switches reasoning off */
+    char before_calls[RP_SPACING_SIZE];  /* between a prompt that ends so and the first call */
 
     /* What the template says about calling tools, and about reasoning, only in the system message
      * that it makes up for a conversation without one. Usually these are empty. */
@@ -46,20 +60,26 @@ typedef struct {
     int32_t turn_marks[RP_MAX_TURN_MARKS];
     uint32_t n_turn_marks;
 
-    bool generic;         /* the template's own syntax is none of ours, so we write the calls */
-    bool shows_calls;     /* in any syntax */
-    bool prefers_alias;   /* the model writes `call_alias` rather than the token, and so do we */
-    bool omits_calls;     /* it tells the model a syntax of ours, but ignores `tool_calls` */
-    bool omits_reasoning; /* we write the calls, and must write the reasoning before them too */
-    bool result_is_user;  /* it shows a tool's result exactly as it shows the user's words */
-    bool needs_parts;     /* it shows a content only if that is a list of parts */
-    bool spaces_reply;    /* it writes a space before a reply, which the generation prompt lacks */
-    bool alternates;      /* it refuses two user messages in a row */
+    bool generic;           /* the template's own syntax is none of ours, so we write the calls */
+    bool shows_calls;       /* in any syntax */
+    bool prefers_alias;     /* the model writes `call_alias` rather than the token, and so do we */
+    bool omits_calls;       /* it tells the model a syntax of ours, but ignores `tool_calls` */
+    bool omits_reasoning;   /* we write the calls, and must write the reasoning before them too */
+    bool copies_reasoning;  /* it writes the reasoning as it is, with no line breaks of its own */
+    bool renames_reasoning; /* it reads a message's "thinking", not its "reasoning_content" */
+    bool shows_no_thought;  /* a call without reasoning is shown as if reasoning had been off */
+    bool python_words;      /* an argument is True, False or None */
+    bool single_quotes;     /* around the strings of a Python call */
+    bool result_is_user;    /* it shows a tool's result exactly as it shows the user's words */
+    bool needs_parts;       /* it shows a content only if that is a list of parts */
+    bool spaces_reply; /* it writes a space before a reply, which the generation prompt lacks */
+    bool alternates;   /* it refuses two user messages in a row */
     bool refuses_system;
     bool loses_system;   /* it refuses a system message, or leaves it out in a tool loop */
     bool one_system;     /* it refuses a later one, moves it, or drops either */
     bool switches_think; /* it heeds enable_thinking */
     bool renames_switch; /* it heeds a variable "thinking" instead */
+    bool heeds_no_think; /* it has no such variable, but looks for RP_NO_THINK in the messages */
 } rp_chat_format;
 
 /* Fails only for lack of memory. A template that is NULL or fails gets the generic format. */

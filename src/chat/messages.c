@@ -27,6 +27,14 @@ rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b
     return rp_string_concat(heap, a, b);
 }
 
+void rp_add_thinking(rp_heap *heap, rp_value messages) {
+    for (size_t i = 0; i < rp_list_count(messages); i++) {
+        const rp_value message = rp_list_at(messages, i);
+        const rp_value reasoning = rp_member(heap, message, "reasoning_content");
+        if (reasoning.kind == RP_VALUE_STRING) rp_set_member(heap, message, "thinking", reasoning);
+    }
+}
+
 /* What is borrowed counts towards the template's limits, as it does for JSON. */
 static rp_value borrow(const reader *r, rp_slice text) {
     r->heap->borrowed += text.size;

@@ -18,6 +18,9 @@ void rp_set_member(rp_heap *heap, rp_value dict, const char *key, rp_value value
 /* The separator comes only between two texts that are not empty. */
 rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b);
 
+/* Gives each message its "reasoning_content" under the name "thinking" too. */
+void rp_add_thinking(rp_heap *heap, rp_value messages);
+
 /* Sets `messages`, `tools`, `add_generation_prompt` and the request's own variables in the dict.
  * They borrow from the conversation. A failure of the heap shows only in its status. */
 rp_status rp_chat_add_conversation(const rp_conversation *conversation, rp_modality modality,

@@ -15,7 +15,7 @@ enum { RP_CALL_ID_SIZE = 30 }; /* "call_", 24 letters and digits, and a NUL */
 
 typedef struct {
     rp_part_kind kind;
-    rp_buffer text; /* valid UTF-8. Of a call, its arguments as the model wrote them, from `{` on */
+    rp_buffer text; /* valid UTF-8. Of a call, its arguments as JSON, from `{` on */
     bool closed;    /* it will not grow */
 
     /* Of a call. The first three are there from its start. */
@@ -23,7 +23,7 @@ typedef struct {
     const char *name;
     size_t call_index;   /* among the reply's calls */
     bool complete;       /* closed, and the arguments are a JSON object; a call may be cut short */
-    size_t members_size; /* of the arguments up to the last comma between two of them, or 0 */
+    size_t members_size; /* of the arguments up to the end of the last finished one, or 0 */
 
     /* For the reader to keep: what it has passed on of the part's start, its text and its end. */
     bool start_sent, end_sent;

@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/hash.h"
+#include "chat/arguments.h"
 #include "chat/call_markup.h"
 
 typedef enum { START, REASONING, EARLY_CALL, AFTER_REASONING, TEXT, ARGUMENTS, TAIL } phase;
@@ -38,8 +39,9 @@ struct rp_reply_parser {
     size_t searched;       /* bytes after `at` in which the reasoning does not close */
     bool calls_are_drafts; /* the reasoning is known to close, or to be cut short */
 
-    size_t depth; /* within the arguments */
-    bool in_string, escaped;
+    size_t depth; /* within arguments that are JSON */
+    rp_quote_state quotes;
+    rp_arguments arguments; /* any others */
 };
 
 rp_status rp_reply_parser_create(const rp_reply_form *form, rp_parts *parts, rp_reply_parser **out,
@@ -55,6 +57,7 @@ rp_status rp_reply_parser_create(const rp_reply_form *form, rp_parts *parts, rp_
 void rp_reply_parser_free(rp_reply_parser **parser) {
     if (!*parser) return;
     rp_free((*parser)->due);
+    rp_arguments_end(&(*parser)->arguments, NULL);
     rp_buffer_free(&(*parser)->input);
     rp_buffer_free(&(*parser)->spaces);
     rp_free(*parser);
@@ -77,7 +80,10 @@ static void close_part(rp_reply_parser *p) {
     rp_part *part = open_part(p);
     if (!part) return;
     part->closed = true;
-    if (part->kind != RP_PART_CALL || p->failed) return;
+    if (part->kind != RP_PART_CALL) return;
+    rp_arguments_end(&p->arguments, part);
+    p->failed |= part->text.failed;
+    if (p->failed) return;
     rp_json *json = NULL;
     const rp_status status =
         rp_json_parse(rp_buffer_string(&part->text), part->text.size, RP_JSON_REQUEST, &json, NULL);
@@ -170,7 +176,9 @@ static bool step_start(rp_reply_parser *p) {
 /* Most templates write their own line breaks around the reasoning. Where none will, and a call may
  * follow, they stay in it, so that the message renders as it was made. */
 static bool step_reasoning(rp_reply_parser *p) {
-    const bool keeps_breaks = p->form.format->omits_reasoning && p->form.n_names > 0;
+    const rp_chat_format *format = p->form.format;
+    const bool keeps_breaks =
+        (format->omits_reasoning || format->copies_reasoning) && p->form.n_names > 0;
     if (peek(p) == '\n' && !keeps_breaks) {
         hold_space(p);
         if (!open_part(p)) drop_spaces(p);
@@ -243,14 +251,16 @@ static void start_call(rp_reply_parser *p, rp_call_head head) {
     end_text(p);
     rp_part *call = start_part(p, RP_PART_CALL);
     if (!call) return;
-    call->name = head.name;
+    call->name = p->form.names[head.function];
     call->call_index = p->parts->n_calls++;
     char *digits = stpcpy(call->id, "call_"), *end = call->id + RP_CALL_ID_SIZE - 1;
     for (; digits < end; digits += 8) rp_spell_id(rp_random(), digits, 8);
     if (head.short_id) memcpy(end - RP_SHORT_ID_SIZE, head.short_id, RP_SHORT_ID_SIZE);
     p->phase = ARGUMENTS;
     p->depth = 0;
-    p->in_string = p->escaped = false;
+    p->quotes = (rp_quote_state){0};
+    p->arguments = (rp_arguments){.form = &p->form, .function = head.function};
+    if (!rp_arguments_are_json(p->form.format->syntax)) append(p, RP_PART_CALL, "{", 1);
 }
 
 static bool step_text(rp_reply_parser *p) {
@@ -294,9 +304,9 @@ static void end_arguments(rp_reply_parser *p, phase next) {
 }
 
 /* Only the brackets are followed. Should they never close, the next marker ends the call. */
-static bool step_arguments(rp_reply_parser *p) {
+static bool step_json_arguments(rp_reply_parser *p) {
     const char byte = peek(p);
-    if (!p->in_string || (uint8_t)byte >= RP_CONTROL_BYTE) {
+    if (!p->quotes.in_string || (uint8_t)byte >= RP_CONTROL_BYTE) {
         const rp_match close = look_for(p, RP_CALL_CLOSE).state;
         const rp_match open = look_for(p, RP_CALL_OPEN).state;
         if (close == RP_MATCH_UNDECIDED || open == RP_MATCH_UNDECIDED) return false;
@@ -306,19 +316,33 @@ static bool step_arguments(rp_reply_parser *p) {
         }
     }
     take_byte(p, RP_PART_CALL);
-    if (p->escaped) {
-        p->escaped = false;
-    } else if (byte == '"') {
-        p->in_string = !p->in_string;
-    } else if (p->in_string) {
-        p->escaped = byte == '\\';
-    } else if (byte == ',' && p->depth == 1 && !p->failed) {
+    if (rp_follow_quotes(&p->quotes, byte)) return true;
+    if (byte == ',' && p->depth == 1 && !p->failed) {
         open_part(p)->members_size = open_part(p)->text.size - 1;
     } else if (byte == '{' || byte == '[') {
         p->depth++;
     } else if ((byte == '}' || byte == ']') && --p->depth == 0) {
         end_arguments(p, TAIL);
     }
+    return true;
+}
+
+static bool step_arguments(rp_reply_parser *p) {
+    if (rp_arguments_are_json(p->form.format->syntax)) return step_json_arguments(p);
+    if ((uint8_t)peek(p) >= RP_CONTROL_BYTE) {
+        end_arguments(p, TAIL);
+        return true;
+    }
+    rp_arguments *arguments = &p->arguments;
+    rp_part *call = open_part(p);
+    const char byte = peek(p);
+    const bool goes_on = p->form.format->syntax == RP_CALLS_XML
+                             ? rp_xml_arguments_take(arguments, byte, call)
+                             : rp_python_arguments_take(arguments, byte, call);
+    p->failed |=
+        arguments->failed || arguments->name.failed || arguments->held.failed || call->text.failed;
+    p->at += goes_on || (uint8_t)byte < 0x80; /* a character that breaks the call stays whole */
+    if (!goes_on) end_arguments(p, TAIL);
     return true;
 }
 

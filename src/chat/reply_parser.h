@@ -1,7 +1,7 @@
 /* chat/reply_parser.h: a reply's text into reasoning, text and calls, as it comes.
  *
  * The parts depend on the text alone, never on where it was split. Bytes are held back while they
- * may still be markup. A call starts once a known function's name and the first brace of its
+ * may still be markup. A call starts once a known function's name and the sign that opens its
  * arguments have come; whatever fails before that is text. One thread at a time.
  *
  * Some models forget to close their reasoning. If one ends its turn inside the block, the calls
@@ -20,12 +20,18 @@ static inline bool rp_is_name_byte(char byte) {
     return rp_is_alphanumeric(byte) || (byte && strchr("_-.:/", byte));
 }
 
+/* Tells from a function's schema what an XML parameter is. Fails only for lack of memory. */
+typedef rp_status rp_parameter_reader(const void *context, size_t function,
+                                      const rp_parameter *parameter, rp_value_reading *out);
+
 /* What a reply may hold. All that it points to must outlive the parser and its parts. */
 typedef struct {
     const rp_chat_format *format;
     rp_thinking thinking;
     const char *const *names; /* of the functions that may be called */
     size_t n_names;
+    rp_parameter_reader *read_parameter; /* needed if there are names and calls are XML */
+    const void *context;
     const rp_stop *stops; /* for a block that becomes the answer; the engine has cut any other */
     size_t n_stops;
     bool one_call;     /* a second one is text */

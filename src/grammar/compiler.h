@@ -7,8 +7,19 @@
 
 enum { RP_RULE_BUCKETS = 1024 };
 
+/* Where a value stands, which decides how it is written. */
+typedef enum {
+    RP_FORM_JSON,
+    RP_FORM_CALL,       /* the object of an XML or Python call's arguments, and their names */
+    RP_FORM_XML_STRING, /* a parameter's value if it is a string, with the line break after it */
+    RP_FORM_XML_TYPED,  /* the same if it is anything else, without that line break */
+    RP_FORM_KEYWORD,    /* an argument of a Python call */
+    RP_FORM_REPR,       /* a list as Python prints it, and all within */
+} rp_form;
+
 typedef struct {
     rp_terms terms;
+    rp_form form;
     rp_grammar_part rule;
     size_t earlier; /* in its bucket, plus 1 */
 } rp_value_rule;
@@ -21,20 +32,38 @@ typedef struct rp_number_rule {
 typedef struct {
     rp_grammar_builder *builder;
     rp_schema_reader reader;
+    unsigned flags;
     bool canonical;
+    rp_form form;                  /* of the rule that is being filled in */
+    rp_grammar_part whole;         /* the root's rule */
     const rp_json *parameters;     /* the root, under RP_SCHEMA_OBJECT */
-    RP_LIST(rp_value_rule) values; /* equal terms get one rule */
+    RP_LIST(rp_value_rule) values; /* equal terms in one form get one rule */
     size_t buckets[RP_RULE_BUCKETS];
 } rp_compiler;
 
+/* spelling.c */
+
+/* The form of an array or object that stands in `form`. */
+rp_form rp_form_of_container(const rp_compiler *c, rp_form form, bool is_object);
+
+rp_quoting rp_form_quoting(const rp_compiler *c, rp_form form);
+unsigned rp_form_types(rp_form form);
+
+/* `word` is "true", "false" or "null". */
+const char *rp_form_word(const rp_compiler *c, rp_form form, const char *word);
+
+/* Appends the string with its opening and its closer. */
+void rp_form_spell_string(const rp_compiler *c, rp_form form, rp_slice text, rp_buffer *out);
+
 /* schema.c: the rule for a value under these terms. It is filled in later, so schemas may recur. */
-rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms);
+rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms, rp_form form);
 
 /* Like rp_terms_branch. It also refuses or notes a "oneOf" whose branches may overlap. */
 rp_status rp_compile_branch(rp_compiler *c, const rp_terms *terms, int32_t choice, size_t index,
                             rp_terms *out);
 
-/* The rest take terms that have no alternatives, and ignore their types. */
+/* The rest take terms that have no alternatives, and ignore their types. They write the compiler's
+ * form. */
 
 /* scalars.c */
 
@@ -56,7 +85,7 @@ typedef struct {
 /* What a string must be. */
 typedef struct {
     int32_t least, most; /* code points */
-    rp_pattern patterns[2 * RP_MAX_TERMS + RP_MAX_NAME_PATTERNS];
+    rp_pattern patterns[1 + 2 * RP_MAX_TERMS + RP_MAX_NAME_PATTERNS];
     int32_t n_patterns;
     const char *const *excluded;
     size_t n_excluded;
@@ -81,10 +110,14 @@ int32_t rp_compile_string(rp_compiler *c, rp_state_kind kind, int32_t automaton,
 typedef struct {
     const char *name; /* or NULL for any of the automaton's strings */
     int32_t automaton;
-    rp_grammar_part value;
+    rp_grammar_part value; /* of an XML parameter: as anything but a string */
     bool required;
-    int32_t rank; /* rises in the order of the schema */
+    int32_t rank;           /* rises in the order of the schema */
+    rp_grammar_part string; /* only of an XML parameter */
 } rp_member_rule;
+
+/* Gives the rule its value. */
+void rp_compile_member_value(rp_compiler *c, const rp_terms *terms, rp_member_rule *rule);
 
 /* An object of at most `most` members, which leaves room for the required ones. The named rules
  * come first and differ, and no automaton has their names. */

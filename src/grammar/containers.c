@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json_write.h"
 #include "grammar/compiler.h"
 
 static int32_t space(rp_compiler *c, int32_t next) {
@@ -54,7 +53,7 @@ rp_status rp_compile_array(rp_compiler *c, const rp_terms *terms, rp_grammar_par
         if (i == most) continue;
         rp_terms item;
         RP_TRY(rp_terms_of_item(&c->reader, terms, (size_t)i, &item));
-        const rp_grammar_part value = rp_compile_value(c, &item);
+        const rp_grammar_part value = rp_compile_value(c, &item, c->form);
         if (i == n_prefix) {
             from = list(c, value, least - i, less_by(most, i), closing);
         } else {
@@ -67,9 +66,41 @@ rp_status rp_compile_array(rp_compiler *c, const rp_terms *terms, rp_grammar_par
     return RP_OK;
 }
 
+static bool is_xml(const rp_compiler *c) {
+    return c->form == RP_FORM_CALL && c->flags & RP_SCHEMA_XML;
+}
+
+void rp_compile_member_value(rp_compiler *c, const rp_terms *terms, rp_member_rule *rule) {
+    if (is_xml(c)) {
+        rule->string = rp_compile_value(c, terms, RP_FORM_XML_STRING);
+        rule->value = rp_compile_value(c, terms, RP_FORM_XML_TYPED);
+    } else {
+        rule->value =
+            rp_compile_value(c, terms, c->form == RP_FORM_CALL ? RP_FORM_KEYWORD : c->form);
+    }
+}
+
+/* A member but for its name. Its state is what follows the name, up to `after`. */
+static rp_member make_member(rp_compiler *c, const rp_member_rule *rule, int32_t after) {
+    rp_grammar_builder *b = c->builder;
+    rp_member member = {
+        .rank = rule->rank, .automaton = rule->automaton, .required = rule->required};
+    if (!is_xml(c)) {
+        member.state = rp_state_call(b, rule->value, after);
+        if (c->form != RP_FORM_CALL) member.state = colon(c, member.state);
+        return member;
+    }
+    member.string = rule->string;
+    member.typed = rule->value;
+    const int32_t typed = rp_state_call(b, rule->value, rp_state_text(b, "\n", after));
+    member.state =
+        rp_state_text(b, "\n", rp_state_fork(b, rp_state_call(b, rule->string, after), typed));
+    return member;
+}
+
 typedef struct {
     const rp_member_rule *rule;
-    rp_buffer name; /* as JSON */
+    rp_buffer name; /* with its opening and its closer */
 } spelled_member;
 
 static int by_spelling(const void *a, const void *b) {
@@ -84,16 +115,15 @@ static void add_named(rp_compiler *c, const rp_member_rule *rules, size_t count,
     if (!sorted) return;
     for (size_t i = 0; i < count; i++) {
         sorted[i].rule = &rules[i];
-        rp_write_text(&(rp_writer){.out = &sorted[i].name}, NULL, rules[i].name);
+        const rp_slice name = {rules[i].name, rules[i].name ? strlen(rules[i].name) : 0};
+        rp_form_spell_string(c, c->form, name, &sorted[i].name);
         if (sorted[i].name.failed) b->effort.status = RP_NO_MEMORY;
     }
     if (b->effort.status == RP_OK) qsort(sorted, count, sizeof *sorted, by_spelling);
     for (size_t i = 0; i < count && b->effort.status == RP_OK; i++) {
         const rp_buffer *name = &sorted[i].name;
-        rp_member member = {.size = (int32_t)name->size,
-                            .rank = sorted[i].rule->rank,
-                            .required = sorted[i].rule->required};
-        member.state = colon(c, rp_state_call(b, sorted[i].rule->value, after));
+        rp_member member = make_member(c, sorted[i].rule, after);
+        member.size = (int32_t)name->size;
         member.name = rp_network_add_text(b, name->data, name->size);
         while (i > 0 && member.shared < member.size &&
                name->data[member.shared] == sorted[i - 1].name.data[member.shared]) {
@@ -120,26 +150,32 @@ rp_grammar_part rp_compile_members(rp_compiler *c, const rp_member_rule *rules, 
                                    bool needs_one, int32_t most) {
     rp_grammar_builder *b = c->builder;
     rp_grammar *g = b->grammar;
-    rp_object object = {.first = (int32_t)g->members.count, .least = needs_one, .most = most};
+    rp_object object = {.first = (int32_t)g->members.count,
+                        .least = needs_one,
+                        .most = most,
+                        .quoting = rp_form_quoting(c, c->form),
+                        .arguments = is_xml(c) ? c->whole : RP_FAIL};
     for (size_t i = 0; i < count; i++) {
         *(rules[i].name ? &object.n_named : &object.n_others) += 1;
         object.n_required += rules[i].required;
     }
-    const int32_t index = (int32_t)g->objects.count, brace = rp_grammar_literal(b, "}");
+    const bool is_call = c->form == RP_FORM_CALL;
+    const char *opening = is_xml(c) ? "" : is_call ? "(" : "{";
+    const char *closing = is_xml(c) ? RP_XML_FUNCTION_END : is_call ? ")" : "}";
+    const int32_t index = (int32_t)g->objects.count, brace = rp_grammar_literal(b, closing);
     const int32_t name = rp_state_add(b, RP_STATE_NAME, index, 0, RP_RETURN);
-    const int32_t after =
-        rp_state_fork(b, rp_state_add(b, RP_STATE_ANOTHER, index, 0, comma(c, name)),
-                      rp_state_add(b, RP_STATE_FILLED, index, 0, space(c, brace)));
+    int32_t after = rp_state_fork(
+        b, rp_state_add(b, RP_STATE_ANOTHER, index, 0, is_xml(c) ? name : comma(c, name)),
+        rp_state_add(b, RP_STATE_FILLED, index, 0, space(c, brace)));
+    if (is_xml(c)) after = rp_state_text(b, RP_XML_PARAMETER_END "\n", after);
     add_named(c, rules, (size_t)object.n_named, after);
     for (size_t i = (size_t)object.n_named; i < count; i++) {
-        const int32_t rest = colon(c, rp_state_call(b, rules[i].value, after));
-        const rp_member member = {.automaton = rules[i].automaton,
-                                  .state =
-                                      rp_compile_string(c, RP_STATE_KEY, rules[i].automaton, rest)};
+        rp_member member = make_member(c, &rules[i], after);
+        member.state = rp_compile_string(c, RP_STATE_KEY, rules[i].automaton, member.state);
         (void)RP_LIST_PUSH(&b->effort, g->members, member);
     }
     if (!RP_LIST_PUSH(&b->effort, g->objects, object)) return RP_FAIL;
     const bool may_be_empty = !needs_one && object.n_required == 0;
     const int32_t inside = rp_state_fork(b, name, may_be_empty ? brace : RP_FAIL);
-    return nest(c, "{", rp_state_add(b, RP_STATE_NEEDS, least_members(b, &object), 0, inside));
+    return nest(c, opening, rp_state_add(b, RP_STATE_NEEDS, least_members(b, &object), 0, inside));
 }

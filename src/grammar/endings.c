@@ -6,14 +6,18 @@
 
 rp_open_value rp_endings_find_value(const rp_threads *t, uint8_t last_byte) {
     const rp_level *level = &t->levels[0];
+    bool in_string = false;
     for (size_t i = 0; i < level->end; i++) {
-        if (rp_thread_state(t, &t->threads.items[i])->kind >= RP_STATE_THROUGH)
-            return RP_IN_NO_VALUE;
+        const rp_state *state = rp_thread_state(t, &t->threads.items[i]);
+        if (state->kind >= RP_STATE_THROUGH) return RP_IN_NO_VALUE;
+        if (rp_state_is_string(state) && state->b != RP_QUOTING_JSON) return RP_IN_NO_VALUE;
+        in_string |= rp_state_is_string(state);
     }
     /* This also holds at the end of a listed value or a name, which others may go on from. */
     if (rp_level_may_take(level, '"')) return RP_IN_STRING;
     const bool may_end = level->complete || rp_level_may_take(level, ',') ||
-                         rp_level_may_take(level, '}') || rp_level_may_take(level, ']');
+                         rp_level_may_take(level, '}') || rp_level_may_take(level, ']') ||
+                         (!in_string && rp_level_may_take(level, ')'));
     return may_end && last_byte >= '0' && last_byte <= '9' ? RP_IN_NUMBER : RP_IN_NO_VALUE;
 }
 

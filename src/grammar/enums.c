@@ -80,7 +80,8 @@ bool rp_terms_admit(rp_effort *effort, const rp_terms *terms, int32_t index, con
 }
 
 /* With canonical spacing. False if it is too deep, or holds a number that is not finite. */
-static bool spell(const rp_json *value, int depth, rp_buffer *out) {
+static bool spell(const rp_compiler *c, rp_form form, const rp_json *value, int depth,
+                  rp_buffer *out) {
     rp_writer writer = {.out = out};
     const rp_json_type type = rp_json_type_of(value);
     size_t size;
@@ -89,20 +90,21 @@ static bool spell(const rp_json *value, int depth, rp_buffer *out) {
     uint64_t large;
     if (type == RP_JSON_ARRAY || type == RP_JSON_OBJECT) {
         if (depth == MAX_LISTED_DEPTH) return false;
+        form = rp_form_of_container(c, form, type == RP_JSON_OBJECT);
         rp_buffer_byte(out, type == RP_JSON_ARRAY ? '[' : '{');
         rp_json_member member = {0};
         for (size_t i = 0; i < rp_json_count(value); i++) {
             if (i) rp_buffer_text(out, ", ");
             if (rp_json_next(value, &member)) {
-                rp_write_text(&(rp_writer){.out = out}, NULL, member.key);
+                rp_form_spell_string(c, form, (rp_slice){member.key, strlen(member.key)}, out);
                 rp_buffer_text(out, ": ");
             }
-            if (!spell(member.key ? member.value : rp_json_at(value, i), depth + 1, out))
+            if (!spell(c, form, member.key ? member.value : rp_json_at(value, i), depth + 1, out))
                 return false;
         }
         rp_buffer_byte(out, type == RP_JSON_ARRAY ? ']' : '}');
     } else if (text) {
-        rp_write_string(&writer, NULL, text, size);
+        rp_form_spell_string(c, form, (rp_slice){text, size}, out);
     } else if (type == RP_JSON_FLOAT) {
         rp_write_double(&writer, NULL, rp_json_double(value));
     } else if (rp_json_int(value, &small)) {
@@ -110,7 +112,8 @@ static bool spell(const rp_json *value, int depth, rp_buffer *out) {
     } else if (rp_json_uint(value, &large)) {
         rp_write_uint(&writer, NULL, large);
     } else {
-        rp_buffer_text(out, !value ? "null" : rp_json_is_true(value) ? "true" : "false");
+        const char *word = !value ? "null" : rp_json_is_true(value) ? "true" : "false";
+        rp_buffer_text(out, rp_form_word(c, form, word));
     }
     return type_of(value) != 0;
 }
@@ -151,20 +154,21 @@ static bool has_members_to_reorder(const rp_json *value) {
 }
 
 /* The rule for a value that `spell` takes, with the members of its objects in any order. */
-static rp_grammar_part write_in_any_order(rp_compiler *c, const rp_json *value) {
+static rp_grammar_part write_in_any_order(rp_compiler *c, rp_form form, const rp_json *value) {
     rp_grammar_builder *b = c->builder;
     const size_t count = rp_json_count(value);
+    const rp_form inner = rp_form_of_container(c, form, rp_json_type_of(value) == RP_JSON_OBJECT);
     rp_grammar_part rule = RP_FAIL;
     if (count == 0) {
         rp_buffer text = {0};
-        spell(value, 0, &text);
+        spell(c, form, value, 0, &text);
         if (text.failed) b->effort.status = RP_NO_MEMORY;
         rule = rp_state_bytes(b, text.data, text.size, RP_RETURN);
         rp_buffer_free(&text);
     } else if (rp_json_type_of(value) == RP_JSON_ARRAY) {
         rule = rp_grammar_literal(b, "]");
         for (size_t i = count; i-- > 0;) {
-            rule = rp_state_call(b, write_in_any_order(c, rp_json_at(value, i)), rule);
+            rule = rp_state_call(b, write_in_any_order(c, inner, rp_json_at(value, i)), rule);
             rule = rp_state_text(b, i > 0 ? ", " : "[", rule);
         }
     } else {
@@ -172,13 +176,18 @@ static rp_grammar_part write_in_any_order(rp_compiler *c, const rp_json *value) 
                        *at = members;
         if (!members) return RP_FAIL;
         for (rp_json_member member = {0}; rp_json_next(value, &member); at++) {
-            *at = (rp_member_rule){member.key, 0, write_in_any_order(c, member.value), true,
-                                   (int32_t)(at - members)};
+            *at = (rp_member_rule){.name = member.key,
+                                   .value = write_in_any_order(c, inner, member.value),
+                                   .required = true,
+                                   .rank = (int32_t)(at - members)};
         }
         const bool canonical = c->canonical;
+        const rp_form outer = c->form;
         c->canonical = true;
+        c->form = inner;
         rule = rp_compile_members(c, members, count, false, RP_UNBOUNDED);
         c->canonical = canonical;
+        c->form = outer;
         rp_free(members);
     }
     return rule;
@@ -209,7 +218,7 @@ rp_status rp_terms_admit_name(rp_compiler *c, const rp_terms *terms, const char 
         listed = rp_json_equals(value, name) && rp_terms_admit(effort, terms, index, value);
     }
     *out = listed;
-    if (!listed || terms->count == 0) return RP_OK;
+    if (!listed || (terms->count == 0 && c->form != RP_FORM_CALL)) return RP_OK;
     rp_string_spec spec;
     int32_t automaton;
     RP_TRY(rp_compile_string_terms(c, terms, &spec, &automaton));
@@ -226,14 +235,17 @@ rp_status rp_compile_enum(rp_compiler *c, const rp_terms *terms, rp_grammar_part
     *out = RP_FAIL;
     const rp_json *value;
     for (size_t i = 0; status == RP_OK && rp_terms_listed(terms, index, i, &value); i++) {
-        bool valid = rp_terms_admit(effort, terms, index, value);
+        bool valid =
+            type_of(value) & rp_form_types(c->form) && rp_terms_admit(effort, terms, index, value);
         if (valid) status = check_listed(c, terms, value, &automaton, &valid);
         rp_buffer text = {0};
-        valid = valid && spell(value, 0, &text);
+        /* A string without escapes may hold a NUL, which the tree cannot. */
+        valid = valid && spell(c, c->form, value, 0, &text) &&
+                strlen(rp_buffer_string(&text)) == text.size;
         if (text.failed) effort->status = RP_NO_MEMORY;
         rp_effort_spend(effort, text.capacity);
         const bool reorders = valid && n_reordered < MAX_REORDERED && has_members_to_reorder(value);
-        if (reorders) *out = rp_state_fork(c->builder, *out, write_in_any_order(c, value));
+        if (reorders) *out = rp_state_fork(c->builder, *out, write_in_any_order(c, c->form, value));
         n_reordered += reorders;
         if (!valid || reorders || !RP_LIST_PUSH(effort, texts, text)) rp_buffer_free(&text);
     }

@@ -71,31 +71,44 @@ rp_grammar_part rp_grammar_space(rp_grammar_builder *builder) {
     return builder->space = rp_state_fork(builder, blank, rp_state_text(builder, "\n", second));
 }
 
-static rp_grammar_part free_text(rp_grammar_builder *builder, rp_state_kind kind,
-                                 const char *marker) {
-    const size_t size = marker ? strlen(marker) : 0;
-    if (size == 0)
-        return kind == RP_STATE_WITHOUT ? rp_state_add(builder, kind, 0, 0, RP_RETURN) : 0;
-    if (size > MAX_MARKER_SIZE) return RP_FAIL;
-    uint8_t table[2 * MAX_MARKER_SIZE] = {0};
+/* Writes the marker and its borders into `table`, which is zeroed. */
+static void write_marker(const char *marker, size_t size, uint8_t *table) {
     for (size_t i = 0; i < size; i++) table[i] = (uint8_t)marker[i];
     for (size_t n = 2; n < size; n++) {
         table[size + n] =
             (uint8_t)rp_marker_advance(table, (int32_t)size, table[size + n - 1], table[n - 1]);
     }
-    const int32_t index = rp_state_bytes(builder, (const char *)table, 2 * size, RP_RETURN);
-    if (index == RP_FAIL) return RP_FAIL;
-    builder->grammar->states.items[index].kind = kind;
-    builder->grammar->states.items[index].b = (int32_t)size;
-    return index;
+}
+
+static rp_grammar_part free_text(rp_grammar_builder *builder, rp_state_kind kind,
+                                 const char *marker, const char *barred) {
+    const size_t size = marker ? strlen(marker) : 0, barred_size = barred ? strlen(barred) : 0;
+    if (size == 0)
+        return kind == RP_STATE_WITHOUT ? rp_state_add(builder, kind, 0, 0, RP_RETURN) : 0;
+    if (size > MAX_MARKER_SIZE || barred_size > MAX_MARKER_SIZE) return RP_FAIL;
+    uint8_t table[4 * MAX_MARKER_SIZE] = {0};
+    write_marker(marker, size, table);
+    write_marker(barred, barred_size, table + 2 * size);
+    const int32_t at = rp_network_add_text(builder, (const char *)table, 2 * (size + barred_size));
+    return rp_state_add(builder, kind, at, (int32_t)(size | barred_size << 8), RP_RETURN);
+}
+
+rp_grammar_part rp_grammar_text_through_first(rp_grammar_builder *builder, const char *marker,
+                                              const char *barred) {
+    return free_text(builder, RP_STATE_THROUGH, marker, barred);
+}
+
+rp_grammar_part rp_grammar_text_without_either(rp_grammar_builder *builder, const char *marker,
+                                               const char *barred) {
+    return free_text(builder, RP_STATE_WITHOUT, marker ? marker : barred, marker ? barred : NULL);
 }
 
 rp_grammar_part rp_grammar_text_through(rp_grammar_builder *builder, const char *marker) {
-    return free_text(builder, RP_STATE_THROUGH, marker);
+    return rp_grammar_text_through_first(builder, marker, NULL);
 }
 
 rp_grammar_part rp_grammar_text_without(rp_grammar_builder *builder, const char *marker) {
-    return free_text(builder, RP_STATE_WITHOUT, marker);
+    return rp_grammar_text_without_either(builder, marker, NULL);
 }
 
 rp_grammar_part rp_grammar_sequence(rp_grammar_builder *builder, const rp_grammar_part *parts,
@@ -152,6 +165,7 @@ rp_grammar_part rp_grammar_embed(rp_grammar_builder *builder, const rp_grammar *
     for (size_t i = 0; i < grammar->objects.count; i++) {
         rp_object object = grammar->objects.items[i];
         object.first += (int32_t)g->members.count;
+        object.arguments = moved(object.arguments, shift);
         (void)RP_LIST_PUSH(effort, g->objects, object);
     }
     for (size_t i = 0; i < grammar->members.count; i++) {
@@ -159,6 +173,8 @@ rp_grammar_part rp_grammar_embed(rp_grammar_builder *builder, const rp_grammar *
         member.name += (int32_t)g->text.count;
         member.automaton += (int32_t)g->strings.count;
         member.state = moved(member.state, shift);
+        member.string = moved(member.string, shift);
+        member.typed = moved(member.typed, shift);
         (void)RP_LIST_PUSH(effort, g->members, member);
     }
     for (size_t i = 0; i < grammar->unenforced.count; i++) {

@@ -58,6 +58,12 @@ rp_grammar_part rp_grammar_text_through(rp_grammar_builder *builder, const char 
  * only where the reply could end. */
 rp_grammar_part rp_grammar_text_without(rp_grammar_builder *builder, const char *marker);
 
+/* The same two, for text that does not hold `barred` either, unless that is NULL. */
+rp_grammar_part rp_grammar_text_through_first(rp_grammar_builder *builder, const char *marker,
+                                              const char *barred);
+rp_grammar_part rp_grammar_text_without_either(rp_grammar_builder *builder, const char *marker,
+                                               const char *barred);
+
 rp_grammar_part rp_grammar_sequence(rp_grammar_builder *builder, const rp_grammar_part *parts,
                                     size_t count);
 rp_grammar_part rp_grammar_choice(rp_grammar_builder *builder, const rp_grammar_part *parts,
@@ -82,6 +88,11 @@ typedef enum {
     RP_SCHEMA_CANONICAL = 2,     /* spaced only as in {"a": 1, "b": [2]} */
     RP_SCHEMA_OBJECT = 4,        /* the value must be an object, whatever else the schema allows */
     RP_SCHEMA_LEADING_SPACE = 8, /* one may come first, as it does in many a first token */
+    /* With either of the next two, the value is an object that is written as a call's arguments. */
+    RP_SCHEMA_XML = 16, /* parameters, then </function>; grammar/parameters.h reads their values */
+    RP_SCHEMA_PYTHON = 32,         /* (a="b", c=1) */
+    RP_SCHEMA_PYTHON_WORDS = 64,   /* an argument is True, False or None, as Python spells them */
+    RP_SCHEMA_SINGLE_QUOTES = 128, /* Python's strings have these, and its lists are as it prints */
 } rp_schema_flag;
 
 /* One JSON value that is valid under `schema`, with no space around it. NULL allows any value.
@@ -92,10 +103,11 @@ rp_status rp_grammar_json(rp_grammar_builder *builder, const rp_json *schema, un
                           rp_grammar_part *out, rp_error *err);
 
 /* The same for the arguments of a tool: an object with canonical spacing. Agents pass on schemas
- * from anywhere, so without `strict` only a lack of memory is a failure. A schema that cannot be
- * used then allows any object, and leaves room for those of other tools. */
+ * from anywhere, so without RP_SCHEMA_STRICT only a lack of memory is a failure. A schema that
+ * cannot be used then allows any object, and leaves room for those of other tools. A builder's
+ * tools differ in no other flag. */
 rp_status rp_grammar_arguments(rp_grammar_builder *builder, const char *tool, const rp_json *schema,
-                               bool strict, rp_grammar_part *out, rp_error *err);
+                               unsigned flags, rp_grammar_part *out, rp_error *err);
 
 /* The grammar whose replies are `whole`. Afterwards the builder can only be freed. */
 rp_status rp_grammar_finish(rp_grammar_builder *builder, rp_grammar_part whole, rp_grammar **out,

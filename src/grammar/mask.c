@@ -200,16 +200,16 @@ static void add_others_within(const search *s, int32_t rule, rp_string_scan firs
     }
 }
 
-/* The tokens that do not complete the marker. */
-static void find_unmarked(const rp_token_trie *trie, const uint8_t *marker, int32_t size,
+/* The tokens that complete neither text of a state of free text. */
+static void find_unmarked(const rp_token_trie *trie, const uint8_t *texts, int32_t sizes,
                           int32_t matched, uint64_t *out) {
     int32_t path[RP_MAX_TEXT_TOKEN_SIZE + 1] = {matched};
     for (size_t i = 0; i < trie->count;) {
         const rp_trie_node *node = &trie->nodes[i];
         matched = path[node->depth + 1] =
-            rp_marker_advance(marker, size, path[node->depth], node->byte);
-        if (matched < size && node->token >= 0) rp_token_set_add(out, node->token);
-        i = matched < size ? i + 1 : node->after;
+            rp_markers_advance(texts, sizes, path[node->depth], node->byte);
+        if (matched >= 0 && node->token >= 0) rp_token_set_add(out, node->token);
+        i = matched >= 0 ? i + 1 : node->after;
     }
 }
 
@@ -250,7 +250,7 @@ static void try_the_rest(const search *s) {
 /* Alternatives of a schema are often within equal strings at once. `other` may be NULL. */
 static bool is_like(const rp_threads *t, const rp_thread *thread, const rp_thread *other) {
     return other && rp_thread_state(t, thread)->a == rp_thread_state(t, other)->a &&
-           thread->scan.state == other->scan.state && thread->scan.length == other->scan.length;
+           memcmp(&thread->scan, &other->scan, sizeof thread->scan) == 0;
 }
 
 void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets *kept,
@@ -260,25 +260,33 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
     rp_threads_forget_lazy_states(threads);
     threads->tally.work = 0;
     bool in_free_text = false;
+    unsigned quotings = 0; /* a bit for each, of the strings that threads are within */
     const rp_thread *last_string = NULL;
     for (size_t i = 0; i < threads->levels[0].end && may_go_on(&s); i++) {
         const rp_thread *thread = &threads->threads.items[i];
         const rp_state *state = rp_thread_state(threads, thread);
         if (rp_thread_is_within_string(threads, thread) && !is_like(threads, thread, last_string)) {
             add_plain(&s, state->a, thread->scan);
-            add_others_within(&s, state->a, thread->scan);
+            if (state->b == RP_QUOTING_JSON) add_others_within(&s, state->a, thread->scan);
+            quotings |= 1U << state->b;
             last_string = thread;
         }
         if (state->kind < RP_STATE_THROUGH) continue;
         add_unmarked(&s, state, thread->matched);
         in_free_text = true;
     }
+    /* Strings other than JSON's are closed by tokens without a quote, so those are tried too. */
+    const bool others_close = quotings & ~(1U << RP_QUOTING_JSON);
+    const bool plain_close = quotings & ~(1U << RP_QUOTING_JSON | 1U << RP_QUOTING_NONE);
+    for (size_t i = 0; plain_close && i < index->n_words; i++) mask[i] &= ~index->closing[i];
     if (in_free_text) {
         try_the_rest(&s);
     } else {
         walk(&s, &index->quoted_trie, 0, true);
+        if (plain_close) walk(&s, &index->closing_trie, 0, true);
+        if (others_close) walk(&s, &index->other_trie, 0, true);
         rp_threads_leave_out_strings(threads);
-        walk(&s, &index->other_trie, 1, true);
+        if (!others_close) walk(&s, &index->other_trie, 1, true);
         walk(&s, &index->plain_trie, 1, true);
     }
     if (threads->tally.work > MAX_WORK) {

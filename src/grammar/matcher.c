@@ -32,7 +32,7 @@ rp_status rp_matcher_create(const rp_grammar *grammar, const rp_token_index *ind
     if (!m) return rp_no_memory(err);
     m->index = index;
     m->ignore_end = ignore_end;
-    if (rp_threads_start(&m->threads, grammar)) return RP_OK;
+    if (rp_threads_start(&m->threads, grammar, grammar->start)) return RP_OK;
     rp_matcher_free(out);
     return rp_no_memory(err);
 }

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 #include "base/buffer.h"
-#include "grammar/automaton.h"
 #include "grammar/grammar.h"
+#include "grammar/string_scan.h"
 
 /* Every grammar's first two states. RP_FAIL leads nowhere, and is what a failed call gives. */
 enum { RP_FAIL, RP_RETURN };
@@ -28,9 +28,10 @@ typedef enum {
     RP_STATE_TOKEN,   /* `a` */
     RP_STATE_RANGE,   /* a byte from `a` to `b` */
     RP_STATE_LITERAL, /* the `b` bytes at `a` in the grammar's text */
-    RP_STATE_STRING,  /* the inside of a string of automaton `a`, and the closing quote */
+    RP_STATE_STRING,  /* the inside of a string of automaton `a` and quoting `b`, and its closer */
     RP_STATE_KEY,     /* the same for a member's name, which its object must not have had */
-    /* For these the marker is like a literal, and is followed by its table of borders. */
+    /* For these the marker is like a literal, and is followed by its table of borders. A barred
+     * text may follow in the same way; the second byte of `b` is its size. */
     RP_STATE_THROUGH,
     RP_STATE_WITHOUT,
 } rp_state_kind;
@@ -56,13 +57,17 @@ typedef struct {
     /* Any other stands for all the names of an automaton, and `state` takes the opening quote. */
     int32_t automaton;
     int32_t state;
+    /* Of an XML parameter: the rules of its value as a string, and as anything else. */
+    rp_grammar_part string, typed;
     bool required;
 } rp_member;
 
 /* Its members are the named ones, sorted by their spelling, and then the others. */
 typedef struct {
     int32_t first, n_named, n_others, n_required;
-    int32_t least, most; /* members; `least` is at most 1 or n_required */
+    int32_t least, most;       /* members; `least` is at most 1 or n_required */
+    rp_quoting quoting;        /* of their names */
+    rp_grammar_part arguments; /* the XML arguments that it is one form of, or RP_FAIL */
 } rp_object;
 
 struct rp_grammar {
@@ -110,6 +115,20 @@ static inline int32_t rp_marker_advance(const uint8_t *marker, int32_t size, int
                                         uint8_t byte) {
     while (matched > 0 && marker[matched] != byte) matched = marker[size + matched];
     return matched + (marker[matched] == byte);
+}
+
+enum { RP_MARKER_FOUND = -1, RP_MARKER_BARRED = -2 };
+
+/* The same for both texts of a state of free text. `matched` has a byte for each, as `sizes` has.
+ */
+static inline int32_t rp_markers_advance(const uint8_t *texts, int32_t sizes, int32_t matched,
+                                         uint8_t byte) {
+    const int32_t size = sizes & 0xFF, barred_size = sizes >> 8;
+    const int32_t first = rp_marker_advance(texts, size, matched & 0xFF, byte);
+    if (first == size) return RP_MARKER_FOUND;
+    if (barred_size == 0) return first;
+    const int32_t second = rp_marker_advance(texts + size + size, barred_size, matched >> 8, byte);
+    return second == barred_size ? RP_MARKER_BARRED : first | second << 8;
 }
 
 /* Appends at least one byte to the grammar's text, and returns their place. */

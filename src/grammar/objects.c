@@ -172,7 +172,8 @@ static rp_status split_names(plan *p, rp_string_spec *spec, uint32_t next, uint3
         if (p->fault || !rp_strings_exist(c, automaton)) return RP_OK;
     }
     if (is_last) {
-        const rp_member_rule rule = {.automaton = automaton, .value = rp_compile_value(c, &value)};
+        rp_member_rule rule = {.automaton = automaton};
+        rp_compile_member_value(c, &value, &rule);
         (void)RP_LIST_PUSH(c->reader.effort, p->rules, rule);
         if (next > 0 && p->rules.count - p->n_named > MAX_NAME_SETS) {
             p->fault = "too many patterns that overlap";
@@ -217,7 +218,7 @@ static rp_status compile_named(plan *p, rp_member_rule *rule) {
     rp_terms value;
     RP_TRY(rp_terms_of_member(&c->reader, p->terms, rule->name, p->skips_patterns ? NULL : &matched,
                               &value));
-    rule->value = admitted ? rp_compile_value(c, &value) : RP_FAIL;
+    if (admitted) rp_compile_member_value(c, &value, rule);
     return RP_OK;
 }
 

@@ -18,17 +18,18 @@ static bool same_terms(const rp_terms *a, const rp_terms *b) {
            memcmp(a->schemas, b->schemas, count * sizeof *a->schemas) == 0;
 }
 
-rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms) {
-    if (terms->types == 0) return RP_FAIL;
+rp_grammar_part rp_compile_value(rp_compiler *c, const rp_terms *terms, rp_form form) {
+    if ((terms->types & rp_form_types(form)) == 0) return RP_FAIL;
     uint64_t hash = terms->types;
     for (int32_t i = 0; i < terms->count; i++) {
         hash = (hash + (uintptr_t)terms->schemas[i]) * 0x9E3779B97F4A7C15U;
     }
     size_t *bucket = &c->buckets[(hash >> 32) % RP_RULE_BUCKETS];
     for (size_t i = *bucket; i > 0 && c->values.items; i = c->values.items[i - 1].earlier) {
-        if (same_terms(&c->values.items[i - 1].terms, terms)) return c->values.items[i - 1].rule;
+        const rp_value_rule *old = &c->values.items[i - 1];
+        if (old->form == form && same_terms(&old->terms, terms)) return old->rule;
     }
-    const rp_value_rule made = {*terms, rp_state_blank(c->builder), *bucket};
+    const rp_value_rule made = {*terms, form, rp_state_blank(c->builder), *bucket};
     if (RP_LIST_PUSH(c->reader.effort, c->values, made)) *bucket = c->values.count;
     return made.rule;
 }
@@ -134,7 +135,28 @@ static rp_status compile_choice(rp_compiler *c, const rp_terms *terms, int32_t c
     for (size_t i = 0; i < rp_terms_count_branches(terms, choice); i++) {
         rp_terms branch;
         RP_TRY(rp_compile_branch(c, terms, choice, i, &branch));
-        *out = rp_state_fork(c->builder, *out, rp_compile_value(c, &branch));
+        *out = rp_state_fork(c->builder, *out, rp_compile_value(c, &branch, c->form));
+    }
+    return RP_OK;
+}
+
+/* A call's arguments are written one by one, so a list of whole objects cannot be kept to. */
+static rp_status ignore_listed_calls(rp_compiler *c, const rp_terms *terms) {
+    const int32_t index = rp_terms_find_enum(terms);
+    if (index < 0) return RP_OK;
+    return rp_schema_ignore(&c->reader, terms->schemas[index],
+                            rp_terms_get(terms, index, "enum") ? "enum" : "const",
+                            "this model does not write its arguments as one JSON object");
+}
+
+static rp_status compile_string(rp_compiler *c, const rp_terms *terms, rp_grammar_part *out) {
+    rp_string_spec spec;
+    int32_t automaton;
+    RP_TRY(rp_compile_string_terms(c, terms, &spec, &automaton));
+    *out = rp_compile_string(c, RP_STATE_STRING, automaton, RP_RETURN);
+    /* A model may leave out the line of an empty string. */
+    if (c->form == RP_FORM_XML_STRING && rp_strings_include(c, automaton, "", 0)) {
+        *out = rp_grammar_optional(c->builder, *out);
     }
     return RP_OK;
 }
@@ -144,23 +166,23 @@ static rp_status compile_terms(rp_compiler *c, const rp_terms *terms, rp_grammar
     *out = RP_FAIL;
     const int32_t choice = rp_terms_find_choice(terms);
     if (choice >= 0) return compile_choice(c, terms, choice, out);
-    const bool is_listed = rp_terms_find_enum(terms) >= 0;
-    const unsigned types = is_listed ? terms->types : rp_terms_meant_types(terms);
+    const rp_form form = c->form;
+    if (form == RP_FORM_CALL) RP_TRY(ignore_listed_calls(c, terms));
+    const bool is_listed = form != RP_FORM_CALL && rp_terms_find_enum(terms) >= 0;
+    const unsigned types =
+        (is_listed ? terms->types : rp_terms_meant_types(terms)) & rp_form_types(form);
     RP_TRY(rp_terms_ignore_rest(&c->reader, terms, types, false));
     if (is_listed) return rp_compile_enum(c, terms, out);
 
     rp_grammar_part parts[7] = {RP_FAIL};
-    if (types & RP_TYPE_NULL) parts[0] = rp_grammar_literal(b, "null");
-    if (types & RP_TYPE_BOOLEAN) parts[1] = rp_grammar_literal(b, "true");
-    if (types & RP_TYPE_BOOLEAN) parts[2] = rp_grammar_literal(b, "false");
+    if (types & RP_TYPE_NULL) parts[0] = rp_grammar_literal(b, rp_form_word(c, form, "null"));
+    if (types & RP_TYPE_BOOLEAN) parts[1] = rp_grammar_literal(b, rp_form_word(c, form, "true"));
+    if (types & RP_TYPE_BOOLEAN) parts[2] = rp_grammar_literal(b, rp_form_word(c, form, "false"));
     if (types & RP_TYPE_NUMBER) parts[3] = rp_compile_number(c, terms, !(types & RP_TYPE_FRACTION));
-    if (types & RP_TYPE_STRING) {
-        rp_string_spec spec;
-        int32_t automaton;
-        RP_TRY(rp_compile_string_terms(c, terms, &spec, &automaton));
-        parts[4] = rp_compile_string(c, RP_STATE_STRING, automaton, RP_RETURN);
-    }
+    if (types & RP_TYPE_STRING) RP_TRY(compile_string(c, terms, &parts[4]));
+    c->form = rp_form_of_container(c, form, false);
     if (types & RP_TYPE_ARRAY) RP_TRY(rp_compile_array(c, terms, &parts[5]));
+    c->form = rp_form_of_container(c, form, true);
     if (types & RP_TYPE_OBJECT) RP_TRY(rp_compile_object(c, terms, &parts[6]));
     *out = rp_grammar_choice(b, parts, RP_COUNT(parts));
     return RP_OK;
@@ -169,9 +191,10 @@ static rp_status compile_terms(rp_compiler *c, const rp_terms *terms, rp_grammar
 static rp_status compile(rp_compiler *c, unsigned types, rp_grammar_part *out) {
     rp_terms terms = {.types = types};
     RP_TRY(rp_terms_add(&c->reader, &terms, c->reader.root));
-    const rp_grammar_part whole = rp_compile_value(c, &terms);
+    const rp_grammar_part whole = c->whole = rp_compile_value(c, &terms, c->form);
     for (size_t i = 0; i < c->values.count && c->reader.effort->status == RP_OK; i++) {
         terms = c->values.items[i].terms; /* the list may move */
+        c->form = c->values.items[i].form;
         rp_grammar_part rule;
         RP_TRY(compile_terms(c, &terms, &rule));
         rp_state_patch(c->builder, c->values.items[i].rule, rule);
@@ -196,11 +219,15 @@ static rp_status compile_schema(rp_grammar_builder *builder, const char *tool,
         return rp_fail(err, RP_INVALID, "a schema must be an object, not %s",
                        rp_json_type_name(type));
     }
+    const bool is_call = flags & (RP_SCHEMA_XML | RP_SCHEMA_PYTHON);
+    if (is_call) flags |= RP_SCHEMA_CANONICAL | RP_SCHEMA_OBJECT;
     rp_noted_keywords noted = {0};
     rp_compiler c = {
         .builder = builder,
         .reader = {schema, tool, flags & RP_SCHEMA_STRICT, builder, &builder->effort, &noted, err},
+        .flags = flags,
         .canonical = flags & RP_SCHEMA_CANONICAL,
+        .form = is_call ? RP_FORM_CALL : RP_FORM_JSON,
         .parameters = flags & RP_SCHEMA_OBJECT ? schema : NULL};
     const rp_status status =
         compile(&c, flags & RP_SCHEMA_OBJECT ? RP_TYPE_OBJECT : RP_TYPE_ANY, out);
@@ -227,14 +254,14 @@ static rp_status compile_arguments(rp_grammar_builder *builder, const char *tool
 /* Compiles a loose tool's schema with half of the effort that is left. If that fails, it takes back
  * all that it added, but for the automata, which other tools may use. */
 static rp_status try_arguments(rp_grammar_builder *b, const char *tool, const rp_json *schema,
-                               rp_grammar_part *out, rp_error *err) {
+                               unsigned flags, rp_grammar_part *out, rp_error *err) {
     rp_grammar *g = b->grammar;
     const rp_grammar_builder before = *b;
     const size_t n_states = g->states.count, n_text = g->text.count, n_objects = g->objects.count,
                  n_members = g->members.count, n_notes = g->unenforced.count;
     rp_effort whole = b->effort;
     b->effort = rp_effort_split(&whole, whole.left > RESERVE ? (whole.left - RESERVE) / 2 : 0);
-    const rp_status status = compile_arguments(b, tool, schema, 0, out, err);
+    const rp_status status = compile_arguments(b, tool, schema, flags, out, err);
     rp_effort_join(&whole, &b->effort);
     b->effort = whole;
     if (status == RP_OK) return RP_OK;
@@ -250,15 +277,15 @@ static rp_status try_arguments(rp_grammar_builder *b, const char *tool, const rp
 }
 
 rp_status rp_grammar_arguments(rp_grammar_builder *builder, const char *tool, const rp_json *schema,
-                               bool strict, rp_grammar_part *out, rp_error *err) {
-    if (strict) return compile_arguments(builder, tool, schema, RP_SCHEMA_STRICT, out, err);
+                               unsigned flags, rp_grammar_part *out, rp_error *err) {
+    if (flags & RP_SCHEMA_STRICT) return compile_arguments(builder, tool, schema, flags, out, err);
     rp_error why;
-    const rp_status status = try_arguments(builder, tool, schema, out, &why);
+    const rp_status status = try_arguments(builder, tool, schema, flags, out, &why);
     if (status == RP_OK) return RP_OK;
     if (status == RP_NO_MEMORY) return rp_no_memory(err);
     rp_unenforced_add(builder, &(rp_unenforced){tool, NULL, "#", why.message});
     if (builder->any_arguments == RP_FAIL) {
-        RP_TRY(compile_arguments(builder, tool, NULL, 0, &builder->any_arguments, err));
+        RP_TRY(compile_arguments(builder, tool, NULL, flags, &builder->any_arguments, err));
     }
     *out = builder->any_arguments;
     return RP_OK;

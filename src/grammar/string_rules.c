@@ -115,9 +115,20 @@ rp_status rp_compile_automaton(rp_compiler *c, const rp_string_spec *spec, int32
 }
 
 static rp_status give_way(rp_compiler *c, const rp_pattern *pattern, const char *fault) {
+    if (!pattern->keyword) return rp_fail(c->reader.err, RP_INVALID, "the schema is too large");
     rp_error why;
     rp_error_set(&why, "it has %s", fault);
     return rp_schema_ignore(&c->reader, pattern->schema, pattern->keyword, why.message);
+}
+
+/* A string without escapes must not match this, or it would be read as another; or NULL. */
+static const char *barred_pattern(rp_quoting quoting) {
+    switch (quoting) {
+    case RP_QUOTING_NONE: return "(^|\\n)" RP_XML_PARAMETER_END;
+    case RP_QUOTING_XML_NAME: return "[>\\x00-\\x1f]";
+    case RP_QUOTING_KEYWORD: return "^$|^ |[=()\\x00-\\x1f]";
+    default: return NULL;
+    }
 }
 
 /* Formats come first: where a format and a pattern are too costly together, the pattern goes. */
@@ -147,6 +158,11 @@ rp_status rp_compile_string_terms(rp_compiler *c, const rp_terms *terms, rp_stri
                                   int32_t *automaton) {
     *spec = (rp_string_spec){0};
     rp_terms_counts(terms, "minLength", "maxLength", &spec->least, &spec->most);
+    const char *barred = barred_pattern(rp_form_quoting(c, c->form));
+    if (barred) {
+        spec->patterns[spec->n_patterns++] =
+            (rp_pattern){.text = barred, .size = strlen(barred), .negated = true};
+    }
     RP_TRY(list_patterns(c, terms, spec));
     const char *fault;
     RP_TRY(rp_compile_automaton(c, spec, automaton, &fault));
@@ -176,5 +192,7 @@ bool rp_strings_include(rp_compiler *c, int32_t automaton, const char *text, siz
 
 int32_t rp_compile_string(rp_compiler *c, rp_state_kind kind, int32_t automaton, int32_t next) {
     if (!rp_strings_exist(c, automaton)) return RP_FAIL;
-    return rp_state_text(c->builder, "\"", rp_state_add(c->builder, kind, automaton, 0, next));
+    const rp_quoting quoting = rp_form_quoting(c, c->form);
+    return rp_state_text(c->builder, rp_quoting_opening(quoting),
+                         rp_state_add(c->builder, kind, automaton, (int32_t)quoting, next));
 }

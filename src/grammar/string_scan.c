@@ -17,7 +17,9 @@ static bool needs_hex(const rp_string_scan *s, const rp_automaton *a) {
 }
 
 static bool needs_escape(const rp_string_scan *s, const rp_automaton *a) {
-    return takes_any(s, a, 0, ' ' - 1) || takes_any(s, a, '"', '"') || takes_any(s, a, '\\', '\\');
+    const char quote = rp_quoting_closer(s->quoting);
+    return takes_any(s, a, 0, ' ' - 1) || takes_any(s, a, quote, quote) ||
+           takes_any(s, a, '\\', '\\');
 }
 
 /* Whether \uXXXX may stand for a character from `low` to `high`. A model that has begun an escape
@@ -36,7 +38,9 @@ static bool takes_any_hex(const rp_string_scan *s, const rp_automaton *a, int32_
 }
 
 static bool take(rp_string_scan *s, const rp_automaton *a, int32_t code) {
-    *s = (rp_string_scan){.state = rp_automaton_move(a, s->state, code), .length = s->length + 1};
+    *s = (rp_string_scan){.state = rp_automaton_move(a, s->state, code),
+                          .length = s->length + 1,
+                          .quoting = s->quoting};
     if (a->most == INT32_MAX) s->length = rp_smaller(s->length, a->least);
     return rp_automaton_viable(a, s->state, s->length);
 }
@@ -72,11 +76,13 @@ static bool go_on_in_hex(rp_string_scan *s, const rp_automaton *a) {
 }
 
 static bool begin_character(rp_string_scan *s, const rp_automaton *a, uint8_t byte) {
-    if (byte == '\\') {
+    const bool has_escapes = s->quoting < RP_QUOTING_NONE;
+    if (byte == '\\' && has_escapes) {
         s->phase = ESCAPE;
         return needs_escape(s, a);
     }
-    if (byte < 0x80) return byte >= ' ' && take(s, a, byte);
+    const bool is_layout = s->quoting == RP_QUOTING_SINGLE && (byte == '\n' || byte == '\t');
+    if (byte < 0x80) return (byte >= ' ' || is_layout || !has_escapes) && take(s, a, byte);
     if (byte < 0xC0 || byte > 0xF4) return false;
     s->phase = byte < 0xE0 ? UTF8_2 : byte < 0xF0 ? UTF8_3 : UTF8_4;
     s->n_left = s->phase - 1;
@@ -95,6 +101,10 @@ static bool scan_inside(rp_string_scan *s, const rp_automaton *a, uint8_t byte) 
     case PAIR_U:
         found = s->phase == ESCAPE ? memchr(letters, byte, sizeof letters - 1) : NULL;
         if (found) return take(s, a, codes[found - letters]);
+        if (s->phase == ESCAPE && s->quoting == RP_QUOTING_SINGLE && byte != 'u') {
+            if (byte == '\'') return take(s, a, byte);
+            return take(s, a, '\\') && begin_character(s, a, byte);
+        }
         s->phase = s->phase == ESCAPE ? HEX : PAIR_HEX;
         s->n_left = 4;
         return byte == 'u' && needs_hex(s, a);
@@ -114,9 +124,12 @@ static bool scan_inside(rp_string_scan *s, const rp_automaton *a, uint8_t byte) 
 
 rp_scan_result rp_string_scan_byte(rp_string_scan *scan, const rp_automaton *automaton,
                                    uint8_t byte) {
-    if (scan->phase == BETWEEN && byte == '"') {
-        const bool may_end = rp_automaton_may_end(automaton, scan->state, scan->length);
-        return may_end ? RP_SCAN_CLOSED : RP_SCAN_REFUSED;
+    if (scan->phase != BETWEEN || byte != (uint8_t)rp_quoting_closer(scan->quoting)) {
+        return scan_inside(scan, automaton, byte) ? RP_SCAN_INSIDE : RP_SCAN_REFUSED;
     }
-    return scan_inside(scan, automaton, byte) ? RP_SCAN_INSIDE : RP_SCAN_REFUSED;
+    const bool may_end = rp_automaton_may_end(automaton, scan->state, scan->length);
+    if (scan->quoting == RP_QUOTING_NONE && take(scan, automaton, byte)) {
+        return may_end ? RP_SCAN_EITHER : RP_SCAN_INSIDE;
+    }
+    return may_end ? RP_SCAN_CLOSED : RP_SCAN_REFUSED;
 }

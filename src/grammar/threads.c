@@ -75,7 +75,7 @@ static bool other_may_come(rp_threads *t, rp_place place, const rp_object *objec
         return false;
     }
     const rp_automaton *names = enter_string(t, member->automaton);
-    const rp_string_scan start = {.state = RP_AUTOMATON_START};
+    const rp_string_scan start = {.state = RP_AUTOMATON_START, .quoting = object->quoting};
     return names &&
            rp_seen_judge_name(&t->seen, place.record, 0, names, &start) != RP_NAME_REPEATED;
 }
@@ -193,9 +193,8 @@ static void begin_string(rp_threads *t, rp_level *level, rp_place place, const r
     if (!enter_string(t, state->a)) return;
     const bool may_repeat =
         state->kind == RP_STATE_KEY && rp_seen_has_names(&t->seen, place.record);
-    add_thread(
-        t, level,
-        (rp_thread){.place = place, .may_repeat = may_repeat, .scan.state = RP_AUTOMATON_START});
+    const rp_string_scan scan = {.state = RP_AUTOMATON_START, .quoting = (uint16_t)state->b};
+    add_thread(t, level, (rp_thread){.place = place, .may_repeat = may_repeat, .scan = scan});
 }
 
 /* Follows the visits to the states that wait for input. */
@@ -241,13 +240,13 @@ static void end_round(rp_threads *t, rp_level *level) {
     level->seen = rp_seen_get_ends(&t->seen);
 }
 
-bool rp_threads_start(rp_threads *t, const rp_grammar *grammar) {
+bool rp_threads_start(rp_threads *t, const rp_grammar *grammar, rp_grammar_part rule) {
     *t = (rp_threads){.grammar = grammar, .round = 1, .sweep_at = LEAST_SWEEP};
     t->last_visits = rp_alloc(grammar->states.count, sizeof *t->last_visits);
     rp_seen_start(&t->seen, &t->tally);
     (void)PUSH(t, t->frames, (rp_frame){.first_caller = NONE});
     if (!t->last_visits || t->tally.failed) return false;
-    visit(t, (rp_place){.state = grammar->start, .frame = ROOT});
+    visit(t, (rp_place){.state = rule, .frame = ROOT});
     end_round(t, &t->levels[0]);
     if (!t->tally.failed) rp_threads_commit(t, 0);
     return !t->tally.failed;
@@ -293,7 +292,7 @@ static unsigned advance_in_string(rp_threads *t, const rp_state *state, rp_threa
         if (verdict == RP_NAME_REPEATED) return 0;
         thread->may_repeat = verdict != RP_NAME_NEW;
     }
-    return result == RP_SCAN_INSIDE ? STAYS : LEAVES;
+    return (result != RP_SCAN_CLOSED ? STAYS : 0) | (result != RP_SCAN_INSIDE ? LEAVES : 0);
 }
 
 /* What a byte does to a thread: nothing of these if it is refused. */
@@ -309,9 +308,9 @@ static unsigned advance(rp_threads *t, const rp_state *state, rp_thread *thread,
     case RP_STATE_KEY: return advance_in_string(t, state, thread, byte);
     default:
         if (state->b == 0) return STAYS | LEAVES;
-        thread->matched = rp_marker_advance(text_of(t, state), state->b, thread->matched, byte);
-        if (state->kind == RP_STATE_THROUGH) return thread->matched == state->b ? LEAVES : STAYS;
-        return thread->matched == state->b ? 0 : STAYS | LEAVES;
+        thread->matched = rp_markers_advance(text_of(t, state), state->b, thread->matched, byte);
+        if (thread->matched >= 0) return state->kind == RP_STATE_THROUGH ? STAYS : STAYS | LEAVES;
+        return state->kind == RP_STATE_THROUGH && thread->matched == RP_MARKER_FOUND ? LEAVES : 0;
     }
 }
 

@@ -68,8 +68,9 @@ typedef struct {
     int32_t *last_visits; /* by state; stale unless that visit is of the state */
 } rp_threads;
 
-/* `threads` must not move afterwards, and must be freed on failure too. */
-bool rp_threads_start(rp_threads *threads, const rp_grammar *grammar);
+/* Follows one rule of the grammar, which for a reply is its `start`. `threads` must not move
+ * afterwards, and must be freed on failure too. */
+bool rp_threads_start(rp_threads *threads, const rp_grammar *grammar, rp_grammar_part rule);
 void rp_threads_free(rp_threads *threads);
 
 static inline bool rp_level_may_take(const rp_level *level, uint8_t byte) {
@@ -109,7 +110,7 @@ static inline const rp_automaton *rp_threads_automaton(const rp_threads *t, int3
 }
 
 /* Whether the thread is between the characters of a string, and its automaton alone decides which
- * tokens without a quote may follow. */
+ * tokens without its closer may follow. */
 static inline bool rp_thread_is_within_string(const rp_threads *t, const rp_thread *thread) {
     const rp_state *state = rp_thread_state(t, thread);
     return rp_state_is_string(state) && thread->scan.phase == 0 &&

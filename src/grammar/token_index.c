@@ -77,7 +77,24 @@ static size_t plain_length(const char *bytes, size_t size) {
     return length <= RP_MAX_PLAIN_LENGTH ? length : 0;
 }
 
-/* `entries` has room for twice the vocabulary. */
+static bool holds_closer(const char *bytes, size_t size) {
+    for (const char *closer = RP_PLAIN_CLOSERS; *closer; closer++) {
+        if (memchr(bytes, *closer, size)) return true;
+    }
+    return false;
+}
+
+/* Here and below, `entries` has room for twice the vocabulary. */
+static bool build_closing_trie(rp_token_index *index, entry *entries) {
+    size_t count = 0, size;
+    for (int32_t token = 0; token < index->size; token++) {
+        if (!rp_token_set_has(index->closing, token)) continue;
+        const char *bytes = rp_tokenizer_bytes(index->tokenizer, token, &size);
+        entries[count++] = (entry){(const uint8_t *)bytes, token, (uint8_t)size, 0};
+    }
+    return build_trie(&index->closing_trie, entries, entries + index->size, count);
+}
+
 static bool arrange(rp_token_index *index, entry *entries) {
     entry *const spare = entries + index->size, *plain_end = entries, *others = spare;
     for (int32_t token = 0; token < index->size; token++) {
@@ -98,6 +115,7 @@ static bool arrange(rp_token_index *index, entry *entries) {
         }
         if (!length && memchr(bytes, '"', size)) rp_token_set_add(index->quoted, token);
         if (length) rp_token_set_add(index->plain + length * index->n_words, token);
+        if (length && holds_closer(bytes, size)) rp_token_set_add(index->closing, token);
         if (size == 1) index->has_byte[(uint8_t)bytes[0]] = true;
     }
     for (size_t i = 0; i < RP_MAX_PLAIN_LENGTH * index->n_words; i++) {
@@ -121,20 +139,21 @@ rp_status rp_token_index_create(const rp_tokenizer *tokenizer, int32_t size, con
     if (!index) return rp_no_memory(err);
     const size_t n_words = ((size_t)size + 63) / 64;
     *index = (rp_token_index){.tokenizer = tokenizer, .size = size, .n_words = n_words};
-    index->ends = rp_alloc((RP_MAX_PLAIN_LENGTH + 6) * n_words, sizeof *index->ends);
+    index->ends = rp_alloc((RP_MAX_PLAIN_LENGTH + 7) * n_words, sizeof *index->ends);
     entry *entries = rp_alloc(2 * (size_t)size, sizeof *entries);
     bool built = index->ends && entries;
     if (built) {
         index->text = index->ends + n_words;
         index->quoted = index->text + n_words;
-        index->numeric = index->quoted + n_words;
+        index->closing = index->quoted + n_words;
+        index->numeric = index->closing + n_words;
         index->after_number = index->numeric + n_words;
         index->plain = index->after_number + n_words;
         for (size_t i = 0; i < n_ends; i++) {
             if (ends[i] >= 0 && ends[i] < size) rp_token_set_add(index->ends, ends[i]);
         }
         memcpy(index->after_number, index->ends, n_words * sizeof *index->ends);
-        built = arrange(index, entries);
+        built = arrange(index, entries) && build_closing_trie(index, entries);
     }
     rp_free(entries);
     if (!built) rp_token_index_free(out);
@@ -147,6 +166,7 @@ void rp_token_index_free(rp_token_index **index) {
     rp_free((*index)->plain_trie.nodes);
     rp_free((*index)->quoted_trie.nodes);
     rp_free((*index)->other_trie.nodes);
+    rp_free((*index)->closing_trie.nodes);
     rp_free(*index);
     *index = NULL;
 }

@@ -1,8 +1,8 @@
 /* grammar/token_index.h: a vocabulary, arranged for finding the tokens that a grammar
  * allows. It never changes, so any thread may read it.
  *
- * Most tokens are plain: a few whole characters that stand in a JSON string as they are. Inside a
- * string, no rule but that string's bears on them, or on any other token without a quote. */
+ * Most tokens are plain: a few whole characters that stand in a JSON string as they are. Inside
+ * such a string, no rule but that string's bears on them, or on any other token without a quote. */
 #ifndef RP_GRAMMAR_TOKEN_INDEX_H
 #define RP_GRAMMAR_TOKEN_INDEX_H
 
@@ -35,9 +35,11 @@ typedef struct {
     uint64_t *text;         /* all that have bytes, but for control tokens and end tokens */
     uint64_t *plain;        /* RP_MAX_PLAIN_LENGTH + 1 sets: those of at most so many characters */
     uint64_t *quoted;       /* the text that holds a quote */
+    uint64_t *closing;      /* the plain tokens that hold any of RP_PLAIN_CLOSERS */
     uint64_t *numeric;      /* the text that starts with a digit, a point or an exponent's letter */
     uint64_t *after_number; /* the end tokens, and the text that does not start with a digit */
     rp_token_trie plain_trie, quoted_trie, other_trie; /* each text token is in one of them */
+    rp_token_trie closing_trie;                        /* these are in the first as well */
     bool has_byte[256];                                /* as a token of its own */
 } rp_token_index;
 

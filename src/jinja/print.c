@@ -83,6 +83,10 @@ void rp_text_repr(rp_heap *heap, rp_object *text, rp_value value) {
         snprintf(number, sizeof number, "%" PRId64, value.integer);
         break;
     case RP_VALUE_FLOAT:
+        if (value.object) { /* see rp_value_parse_spelled_json */
+            rp_text_append(heap, text, rp_text_finish(value.object));
+            return;
+        }
         rp_heap_charge(heap, 64);
         format_float(value.real, number);
         break;

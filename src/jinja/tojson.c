@@ -31,12 +31,10 @@ static void dump_scalar(dumper *d, rp_value value) {
     const char *word = NULL;
     if (value.kind == RP_VALUE_NONE) word = "null";
     if (value.kind == RP_VALUE_BOOL) word = value.integer ? "true" : "false";
-    if (value.kind == RP_VALUE_FLOAT && !isfinite(value.real)) {
+    if (value.kind == RP_VALUE_FLOAT && !isfinite(value.real) && !value.object) {
         word = isnan(value.real) ? "NaN" : value.real < 0 ? "-Infinity" : "Infinity";
     }
-    if (value.kind == RP_VALUE_FLOAT && value.object) {
-        rp_text_append(d->heap, d->text, rp_text_finish(value.object));
-    } else if (word) {
+    if (word) {
         rp_text_literal(d->heap, d->text, word, value.mark);
     } else if (rp_value_is_number(value)) {
         rp_text_repr(d->heap, d->text, value);

@@ -172,7 +172,7 @@ rp_value rp_value_from_json(rp_heap *heap, const rp_json *json, rp_mark mark);
 /* If any byte of the string is marked, all of the result is. Bad JSON gives an undefined value. */
 rp_value rp_value_parse_json(rp_heap *heap, rp_value string);
 
-/* The same, but each float has its text as its object, which `tojson` prints. */
+/* The same, but each float has its text as its object, and is printed so. */
 rp_value rp_value_parse_spelled_json(rp_heap *heap, rp_value string);
 
 #endif

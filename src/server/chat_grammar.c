@@ -1,5 +1,6 @@
 #include "server/chat_grammar.h"
 
+#include "grammar/parameters.h"
 #include "server/bare_call.h"
 #include "server/output_format.h"
 
@@ -8,10 +9,18 @@ enum { MAX_CALLS = 32, MAX_REQUIRED_CALLS = 8 };
 
 typedef rp_grammar_part part;
 
+/* What the reply's parser needs to read XML parameters. It lasts as long as the call. */
+typedef struct {
+    const rp_grammar *grammar;
+    part arguments[]; /* of each function that may be called */
+} signatures;
+
 typedef struct {
     rp_grammar_builder *builder;
     const rp_tokenizer *tokenizer;
     const rp_chat_format *format;
+    rp_thinking thinking;
+    signatures *signatures;
 } composer;
 
 static part literal(const composer *c, const char *text) {
@@ -32,13 +41,20 @@ static const char *spelling(const composer *c, rp_marker_kind kind) {
     return kind == RP_CALL_OPEN ? c->format->call_alias : NULL;
 }
 
+/* The text that starts a call even without the marker, or NULL. */
+static const char *unmarked_start(const composer *c, rp_marker_kind kind) {
+    return kind == RP_CALL_OPEN && c->format->syntax == RP_CALLS_XML ? RP_XML_FUNCTION : NULL;
+}
+
 static part text_without(const composer *c, rp_marker_kind kind) {
-    return rp_grammar_text_without(c->builder, spelling(c, kind));
+    return rp_grammar_text_without_either(c->builder, spelling(c, kind), unmarked_start(c, kind));
 }
 
 static part text_through(const composer *c, rp_marker_kind kind) {
     const char *text = spelling(c, kind);
-    if (c->format->markers[kind].control < 0) return rp_grammar_text_through(c->builder, text);
+    if (c->format->markers[kind].control < 0) {
+        return rp_grammar_text_through_first(c->builder, text, unmarked_start(c, kind));
+    }
     const part through_token = RP_SEQUENCE(c->builder, text_without(c, kind), marker(c, kind));
     if (!text) return through_token;
     return RP_CHOICE(c->builder, through_token, rp_grammar_text_through(c->builder, text));
@@ -61,12 +77,19 @@ static part short_id(const composer *c) {
 
 static rp_status arguments_of(const composer *c, const rp_function *function, part *out,
                               rp_error *err) {
+    const rp_chat_format *format = c->format;
+    const bool is_xml = format->syntax == RP_CALLS_XML,
+               is_python = format->syntax == RP_CALLS_PYTHON;
     if (!function->parameters) {
-        *out = literal(c, "{}");
+        *out = literal(c, is_xml ? RP_XML_FUNCTION_END : is_python ? "()" : "{}");
         return RP_OK;
     }
-    const rp_status status = rp_grammar_arguments(c->builder, function->name, function->parameters,
-                                                  function->strict, out, err);
+    const unsigned flags = (function->strict ? RP_SCHEMA_STRICT : 0) |
+                           (is_xml ? RP_SCHEMA_XML : 0) | (is_python ? RP_SCHEMA_PYTHON : 0) |
+                           (format->python_words ? RP_SCHEMA_PYTHON_WORDS : 0) |
+                           (format->single_quotes ? RP_SCHEMA_SINGLE_QUOTES : 0);
+    const rp_status status =
+        rp_grammar_arguments(c->builder, function->name, function->parameters, flags, out, err);
     return rp_error_in_field(err, status,
                              rp_field_path("tools[%zu].function.parameters", function->index).text);
 }
@@ -76,6 +99,8 @@ static part after_name(const composer *c, const rp_tools *tools) {
         return tools->required ? literal(c, "\", \"parameters\": ")
                                : rp_bare_call_after_name(c->builder);
     }
+    if (c->format->syntax == RP_CALLS_XML) return literal(c, ">\n");
+    if (c->format->syntax == RP_CALLS_PYTHON) return literal(c, "");
     if (c->format->syntax != RP_CALLS_NAMED) return literal(c, "\", \"arguments\": ");
     const part arguments = marker(c, RP_CALL_ARGUMENTS);
     if (!c->format->markers[RP_CALL_ID].text) return arguments;
@@ -91,9 +116,9 @@ static rp_status any_function(const composer *c, const rp_tools *tools, part *ou
         for (size_t i = 0; i < tools->count; i++) {
             const rp_function *function = &tools->functions[i];
             if (function->strict != strict) continue;
-            part arguments;
-            RP_TRY(arguments_of(c, function, &arguments, err));
-            options[i] = RP_SEQUENCE(c->builder, literal(c, function->name), between, arguments);
+            part *arguments = &c->signatures->arguments[i];
+            RP_TRY(arguments_of(c, function, arguments, err));
+            options[i] = RP_SEQUENCE(c->builder, literal(c, function->name), between, *arguments);
         }
     }
     *out = rp_grammar_choice(c->builder, options, tools->count);
@@ -105,29 +130,60 @@ static part list_of(const composer *c, part item, part separator, int32_t most) 
     return RP_SEQUENCE(c->builder, item, rp_grammar_repeat(c->builder, further, 0, most - 1));
 }
 
-/* All of a reply's calls, but for the first marker. */
-static part calls_after_marker(const composer *c, part function, int32_t most) {
+/* What comes between a call's marker, with its white space, and the name. */
+static part before_name(const composer *c) {
+    if (c->format->syntax == RP_CALLS_XML) return literal(c, RP_XML_FUNCTION);
+    const bool is_object =
+        c->format->syntax != RP_CALLS_NAMED && c->format->syntax != RP_CALLS_PYTHON;
+    return literal(c, is_object ? "{\"name\": \"" : "");
+}
+
+static part closing_marker(const composer *c) {
+    return RP_SEQUENCE(c->builder, literal(c, c->format->before_close), marker(c, RP_CALL_CLOSE));
+}
+
+static part listed_calls(const composer *c, part function, int32_t most) {
+    rp_grammar_builder *b = c->builder;
+    const bool is_closed = c->format->markers[RP_CALL_CLOSE].text;
+    part call = RP_SEQUENCE(b, before_name(c), function);
+    if (!is_closed && !c->format->omits_calls) {
+        const part id = RP_SEQUENCE(b, literal(c, ", \"id\": \""), short_id(c), literal(c, "\""));
+        call = RP_SEQUENCE(b, call, rp_grammar_optional(b, id));
+    }
+    if (c->format->syntax == RP_CALLS_ARRAY) call = RP_SEQUENCE(b, call, literal(c, "}"));
+    return RP_SEQUENCE(b, literal(c, "["), list_of(c, call, literal(c, ", "), most),
+                       literal(c, "]"), is_closed ? closing_marker(c) : literal(c, ""));
+}
+
+/* Calls that have markers of their own, from the first one's name on. */
+static part marked_calls(const composer *c, part function, int32_t most) {
     rp_grammar_builder *b = c->builder;
     const rp_chat_format *format = c->format;
-    const part space = literal(c, format->after_open), head = literal(c, "{\"name\": \"");
-    const part brace = literal(c, "}");
-    if (format->syntax == RP_CALLS_BARE) return RP_SEQUENCE(b, head, function, brace);
-    if (format->syntax == RP_CALLS_ARRAY) {
-        const part id = RP_SEQUENCE(b, literal(c, ", \"id\": \""), short_id(c), literal(c, "\""));
-        const part rest = format->omits_calls ? literal(c, "") : rp_grammar_optional(b, id);
-        const part call = RP_SEQUENCE(b, head, function, rest, brace);
-        return RP_SEQUENCE(b, space, literal(c, "["), list_of(c, call, literal(c, ", "), most),
-                           literal(c, "]"));
-    }
-    const part next = RP_SEQUENCE(b, literal(c, format->between_calls), marker(c, RP_CALL_OPEN));
-    if (format->syntax == RP_CALLS_NAMED) {
-        return list_of(c, RP_SEQUENCE(b, space, function), next, most);
-    }
-    const part call = RP_SEQUENCE(b, space, head, function, brace, literal(c, format->before_close),
-                                  marker(c, RP_CALL_CLOSE));
+    const part next = RP_SEQUENCE(b, literal(c, format->between_calls), marker(c, RP_CALL_OPEN),
+                                  literal(c, format->after_open), before_name(c));
+    if (format->syntax == RP_CALLS_NAMED) return list_of(c, function, next, most);
+    const part brace = literal(c, format->syntax == RP_CALLS_TAGGED ? "}" : "");
+    const part call = RP_SEQUENCE(b, function, brace, closing_marker(c));
     /* A model that ends its last call with a line break must not be forced into another. */
     const part last_break = literal(c, most > 1 ? format->between_calls : "");
     return RP_SEQUENCE(b, list_of(c, call, next, most), rp_grammar_optional(b, last_break));
+}
+
+/* All of a reply's calls, but for the first marker. */
+static part calls_after_marker(const composer *c, part function, int32_t most) {
+    rp_grammar_builder *b = c->builder;
+    const rp_call_syntax syntax = c->format->syntax;
+    if (syntax == RP_CALLS_BARE) return RP_SEQUENCE(b, before_name(c), function, literal(c, "}"));
+    const part space = literal(c, c->format->after_open);
+    if (rp_calls_are_listed(syntax)) return RP_SEQUENCE(b, space, listed_calls(c, function, most));
+    return RP_SEQUENCE(b, space, before_name(c), marked_calls(c, function, most));
+}
+
+/* Qwen3-Coder often leaves out the marker before its first call. */
+static part text_and_unmarked_calls(const composer *c, part function, int32_t most) {
+    const part text =
+        rp_grammar_text_through_first(c->builder, RP_XML_FUNCTION, spelling(c, RP_CALL_OPEN));
+    return RP_SEQUENCE(c->builder, text, marked_calls(c, function, most));
 }
 
 /* Left to itself, Llama may also write what its template does not: the marker, a type, and other
@@ -173,7 +229,8 @@ static rp_status compose_answer(const composer *c, const rp_tools *tools, const 
     const part rest = calls_after_marker(c, function, most);
     const part open =
         c->format->prefers_alias ? literal(c, c->format->call_alias) : marker(c, RP_CALL_OPEN);
-    const part start = is_bare ? literal(c, "") : open;
+    const part space = literal(c, c->thinking == RP_THINKING_CLOSED ? c->format->before_calls : "");
+    const part start = is_bare ? literal(c, "") : RP_SEQUENCE(b, space, open);
     if (tools->required) {
         *out = RP_SEQUENCE(b, start, rest);
     } else if (json) {
@@ -185,13 +242,16 @@ static rp_status compose_answer(const composer *c, const rp_tools *tools, const 
         const part after_marker = or_no_calls(c, rest, some_text(c));
         *out = RP_CHOICE(b, RP_SEQUENCE(b, text_through(c, RP_CALL_OPEN), after_marker),
                          text_without(c, RP_CALL_OPEN));
+        if (c->format->syntax == RP_CALLS_XML) {
+            *out = RP_CHOICE(b, *out, text_and_unmarked_calls(c, function, most));
+        }
     }
     return RP_OK;
 }
 
 /* Where the answer is not free, a model that is not known to think must not escape into that. */
-static part add_reasoning(const composer *c, rp_thinking thinking, bool answer_is_free,
-                          part answer) {
+static part add_reasoning(const composer *c, bool answer_is_free, part answer) {
+    const rp_thinking thinking = c->thinking;
     rp_grammar_builder *b = c->builder;
     const bool may_open = thinking == RP_THINKING_UNSAID &&
                           c->format->markers[RP_THINK_OPEN].text &&
@@ -205,12 +265,20 @@ static part add_reasoning(const composer *c, rp_thinking thinking, bool answer_i
     return RP_SEQUENCE(b, block, answer);
 }
 
+static rp_status read_parameter(const void *context, size_t function, const rp_parameter *parameter,
+                                rp_value_reading *out) {
+    const signatures *s = context;
+    return rp_grammar_read_parameter(s->grammar, s->arguments[function], parameter, out, NULL);
+}
+
 rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *settings,
                             rp_error *err) {
     const rp_grammar *json = settings->request.grammar;
     const bool adds_to_json = tools->count > 0 || call->form.format->markers[RP_THINK_OPEN].text;
     if (!(json ? adds_to_json : tools->offered)) return RP_OK;
-    composer c = {NULL, call->service->tokenizer, call->form.format};
+    signatures *known = rp_call_alloc(call, 1, sizeof *known + tools->count * sizeof(part));
+    if (!known) return rp_no_memory(err);
+    composer c = {NULL, call->service->tokenizer, call->form.format, call->form.thinking, known};
     RP_TRY(rp_grammar_builder_create(&c.builder, err));
     for (const rp_tool_note *at = call->tool_notes; at && tools->count > 0; at = at->next) {
         rp_unenforced_add(c.builder, &at->note);
@@ -218,10 +286,12 @@ rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *s
     part answer;
     rp_status status = compose_answer(&c, tools, json, &answer, err);
     if (status == RP_OK) {
-        const part reply =
-            add_reasoning(&c, call->form.thinking, !json && !tools->required, answer);
+        const part reply = add_reasoning(&c, !json && !tools->required, answer);
         status = rp_call_set_grammar(call, settings, c.builder, reply, err);
     }
+    known->grammar = settings->request.grammar;
+    call->form.read_parameter = read_parameter;
+    call->form.context = known;
     rp_grammar_builder_free(&c.builder);
     return status;
 }

@@ -12,7 +12,8 @@
 #include "server/tools.h"
 
 /* Replaces the grammar of `settings`, which is the response format's or NULL. The call has its
- * form already. A reply with neither tools nor a response format stays free. */
+ * form already, which gets its reader of parameters here. A reply with neither tools nor a response
+ * format stays free. */
 rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *settings,
                             rp_error *err);
 

@@ -10,7 +10,8 @@
 const char rp_gpt2_pattern[] =
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+" SIGNS "|\\s+(?!\\S)|\\s+";
 
-const char rp_llama3_pattern[] = CONTRACTION "|" LEAD "\\p{L}+|\\p{N}{1,3}" SIGNS "[\\r\\n]*" SPACES;
+const char rp_llama3_pattern[] =
+    CONTRACTION "|" LEAD "\\p{L}+|\\p{N}{1,3}" SIGNS "[\\r\\n]*" SPACES;
 const char rp_qwen2_pattern[] = CONTRACTION "|" LEAD "\\p{L}+|\\p{N}" SIGNS "[\\r\\n]*" SPACES;
 
 /* Qwen2's, with combining marks counted as letters. */
@@ -19,5 +20,6 @@ const char rp_qwen35_pattern[] =
 
 const char rp_tekken_pattern[] =
     LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\p{N}" SIGNS "[\\r\\n/]*" SPACES;
-const char rp_gpt4o_pattern[] = LEAD UPPER "*" LOWER "+" CONTRACTION "?|" LEAD UPPER "+" LOWER
-                                           "*" CONTRACTION "?|\\p{N}{1,3}" SIGNS "[\\r\\n/]*" SPACES;
+const char rp_gpt4o_pattern[] =
+    LEAD UPPER "*" LOWER "+" CONTRACTION "?|" LEAD UPPER "+" LOWER "*" CONTRACTION
+               "?|\\p{N}{1,3}" SIGNS "[\\r\\n/]*" SPACES;

@@ -1,12 +1,15 @@
 /* tokenizer/reply_marks.h: the strings and tokens that divide a reply. The engine needs them to
  * know where a reply stops (sample/reply_text.h), and a chat to sort it into parts
- * (chat/reply_parser.h). */
+ * (chat/reply_parser.h). Grammars and that parser also share what is here on calls. */
 #ifndef RP_TOKENIZER_REPLY_MARKS_H
 #define RP_TOKENIZER_REPLY_MARKS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+#include "base/slice.h"
 
 /* A stop string. */
 typedef struct {
@@ -29,5 +32,48 @@ typedef struct {
 static inline bool rp_is_json_space(char byte) {
     return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
 }
+
+/* Follows JSON's strings. Starts as {0}. */
+typedef struct {
+    bool in_string, escaped;
+} rp_quote_state;
+
+/* Returns whether the byte belongs to a string, as its quotes do. */
+static inline bool rp_follow_quotes(rp_quote_state *state, char byte) {
+    const bool was_in_string = state->in_string;
+    if (byte == '"' && !state->escaped) state->in_string = !was_in_string;
+    state->escaped = was_in_string && !state->escaped && byte == '\\';
+    return was_in_string || state->in_string;
+}
+
+typedef struct {
+    const char *json, *python;
+} rp_json_word;
+
+/* True, false or null, by either spelling; NULL for any other text. */
+static inline const rp_json_word *rp_json_word_find(rp_slice text) {
+    static const rp_json_word words[] = {{"true", "True"}, {"false", "False"}, {"null", "None"}};
+    for (const rp_json_word *word = words; word < words + 3; word++) {
+        if (text.size == strlen(word->json) && (memcmp(text.data, word->json, text.size) == 0 ||
+                                                memcmp(text.data, word->python, text.size) == 0)) {
+            return word;
+        }
+    }
+    return NULL;
+}
+
+/* The tags of an XML call. Each has a line of its own; the first two go on with a name and `>`. */
+#define RP_XML_FUNCTION "<function="
+#define RP_XML_PARAMETER "<parameter="
+#define RP_XML_PARAMETER_END "</parameter>"
+#define RP_XML_FUNCTION_END "</function>"
+
+/* A parameter of such a call, with as much of its value as has come. */
+typedef struct {
+    rp_slice name, text;
+    bool is_whole;
+} rp_parameter;
+
+typedef enum { RP_READ_AS_STRING, RP_READ_AS_JSON, RP_READ_UNDECIDED } rp_value_reading;
 
 #endif

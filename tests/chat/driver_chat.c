@@ -15,7 +15,7 @@ static void write_numbers(rp_writer *writer, const char *key, const int32_t *num
 }
 
 static void write_format(rp_writer *writer, const rp_prompt *prompt) {
-    static const char *const syntaxes[] = {"tagged", "bare", "array", "named"};
+    static const char *const syntaxes[] = {"tagged", "bare", "array", "named", "xml", "python"};
     static const char *const states[] = {"unsaid", "open", "closed"};
     const rp_chat_format *format = prompt->format;
     rp_write_text(writer, "calls", format->generic ? "generic" : syntaxes[format->syntax]);

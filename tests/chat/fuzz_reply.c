@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size == 0) return 0;
-    rp_reply_form form = rig_form(data[0] & 3);
+    rp_reply_form form = rig_form(data[0] & 32 ? RP_CALLS_XML + (data[0] & 3) % 3 : data[0] & 3);
     form.one_call = data[0] & 4;
     form.show_control = data[0] & 8;
     if (data[0] & 64 && form.format->markers[RP_THINK_OPEN].text) form.thinking = RP_THINKING_OPEN;

@@ -25,13 +25,35 @@ const rp_chat_format *rig_format(rp_call_syntax syntax) {
                      {NULL, -1},
                      {"[CALL_ID]", 5},
                      {"[ARGS]", 6}}},
+        {.syntax = RP_CALLS_XML,
+         .markers = {{"<think>", -1}, {"</think>", -1}, {"<tool_call>", -1}, {"</tool_call>", 4}},
+         .after_text = "\n\n"},
+        {.syntax = RP_CALLS_PYTHON,
+         .markers = {[RP_CALL_OPEN] = {"<|tool_call_start|>", 3}, {"<|tool_call_end|>", 4}}},
+        {.syntax = RP_CALLS_ARRAY,
+         .markers = {[RP_CALL_OPEN] = {"<TOOLCALL>", -1}, {"</TOOLCALL>", -1}}},
     };
     return &formats[syntax];
 }
 
+static rp_status read_parameter(const void *context, size_t function, const rp_parameter *parameter,
+                                rp_value_reading *out) {
+    (void)context, (void)function;
+    const bool is_number = strspn(parameter->text.data, "0123456789") == parameter->text.size;
+    *out = !is_number            ? RP_READ_AS_STRING
+           : parameter->is_whole ? RP_READ_AS_JSON
+                                 : RP_READ_UNDECIDED;
+    if (strcmp(parameter->name.data, "s") == 0) *out = RP_READ_AS_STRING;
+    if (strcmp(parameter->name.data, "j") == 0) *out = RP_READ_AS_JSON;
+    return RP_OK;
+}
+
 rp_reply_form rig_form(rp_call_syntax syntax) {
     static const char *const names[] = {"get", "get_all"};
-    return (rp_reply_form){.format = rig_format(syntax), .names = names, .n_names = 2};
+    return (rp_reply_form){.format = rig_format(syntax),
+                           .names = names,
+                           .n_names = 2,
+                           .read_parameter = read_parameter};
 }
 
 static void require(bool condition) {

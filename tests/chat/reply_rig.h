@@ -6,17 +6,22 @@
 
 /* In a text, the bytes 1 to 6 stand for the control tokens of the markers, in their order. */
 #define CALLS "\3"
+#define CALLS_END "\4"
 #define ID "\5"
 #define ARGS "\6"
 
 /* As a text's last byte: the model ended its turn. Without it, the reply was cut short. */
 #define END "\7"
 
-/* As the models have them: Qwen's markers and Granite's alias and <response> are text, and the
- * others' are control tokens. */
+/* Nemotron Nano's list, which has a closing marker. */
+#define CLOSED_ARRAY ((rp_call_syntax)(RP_CALLS_PYTHON + 1))
+
+/* As the models have them: Qwen's and Nemotron's markers and Granite's alias and <response> are
+ * text, and the others' are control tokens. */
 const rp_chat_format *rig_format(rp_call_syntax syntax);
 
-/* With the functions "get" and "get_all". */
+/* With the functions "get" and "get_all". The XML parameter "s" is a string, and "j" is JSON. Any
+ * other is JSON if it has only digits. */
 rp_reply_form rig_form(rp_call_syntax syntax);
 
 /* The first piece has `first` bytes and the others `step`. The last `lag` bytes are always held

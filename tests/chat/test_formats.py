@@ -8,11 +8,12 @@ from chat.test_chat import Model, calling, message, run
 from tokenizers import AddedToken
 
 from support.models import TEMPLATE
-from support.tool_models import FAMILIES, LOOK, QWEN_TAGS, byte_tokenizer, write_tool_model
+from support.tool_models import FAMILIES, HYBRIDS, LOOK, QWEN_TAGS, byte_tokenizer, write_tool_files
 
 RULES, QUESTION = message("system", "RULES"), message("user", "QUESTION")
 TURN_MARKS = ["<\uff5cUser\uff5c>", "<\uff5cAssistant\uff5c>"]
 REAL = [family for family in FAMILIES if family != "chatml"]
+WITH_JSON = [family for family in REAL if family not in HYBRIDS] + ["nano2", "granite4"]
 
 
 def call(id_, arguments='{"zone":"a"}'):
@@ -34,7 +35,7 @@ def request(*messages, **more):
 @pytest.fixture(scope="module")
 def render(tmp_path_factory, peer_models):
     root = tmp_path_factory.mktemp("formats")
-    folders = {name: write_tool_model(root / name, name, peer_models) for name in REAL}
+    folders = {name: write_tool_files(root / name, name, peer_models) for name in REAL}
 
     def render(family, *messages, **more):
         [reply] = run(folders[family], request(*messages, **more))
@@ -59,7 +60,14 @@ def render(tmp_path_factory, peer_models):
         ("ibm-granite-granite-3.3-2B-Instruct", "array", "unsaid"),
         ("ibm-granite-granite-4.0", "tagged", None),
         ("google-gemma-2-2b-it", "generic", None),
-        ("Qwen3-Coder", "generic", None),
+        ("ByteDance-Seed-OSS", "generic", None),
+        ("Qwen3-Coder", "xml", None),
+        ("Qwen3.5-4B", "xml", "open"),
+        ("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", "xml", "open"),
+        ("NVIDIA-Nemotron-Nano-v2", "array", "open"),
+        ("LFM2-8B-A1B", "python", None),
+        ("LFM2.5-Instruct", "python", None),
+        ("LFM2.5-8B-A1B", "python", "unsaid"),
         ("deepseek-ai-DeepSeek-R1-Distill-Qwen-32B", "generic", "open"),
     ],
 )
@@ -71,7 +79,8 @@ def test_a_template_tells_its_format(tmp_path, peer_models, template, calls, sta
         [QUESTION], source, tools=[LOOK], adapt=True, chat_template_kwargs=thinking(True)
     )
     assert (reply["calls"], reply["thinking"]) == (calls, state)
-    assert reply["text"].count("It helps.") == 1 and "<function=" not in reply["text"]
+    assert reply["text"].count("It helps.") == 1
+    assert ("<function=" in reply["text"]) == (calls == "xml")
 
 
 def test_the_generic_format(tmp_path):
@@ -160,7 +169,8 @@ def test_an_agents_untidy_conversation_loses_nothing(render, family):
     reply = render(family, *messages)
     words = ["RULES", "QUESTION", "MORE", "FIRST", "SECOND", "HURRY", "REMINDER", "THIRD"]
     assert re.findall("|".join(words), reply["text"]) == words
-    assert reply["text"].count('{"zone": "a"}') == 3 and reply["ends"] == sorted(reply["ends"])
+    assert len(re.findall(r"""zone(": "|=['"]|>\n)a\b""", reply["text"])) == 3
+    assert reply["ends"] == sorted(reply["ends"])
 
 
 @pytest.mark.parametrize(
@@ -190,7 +200,7 @@ def test_mistral_gets_ids_of_nine_characters(render):
     assert made[:2] == ["abcDEF123", "987654321"] and render("small3.2", *messages)["text"] == text
 
 
-@pytest.mark.parametrize("family", REAL)
+@pytest.mark.parametrize("family", WITH_JSON)
 def test_arguments_lose_their_spacing_but_not_their_order_or_numbers(render, family):
     made = '{"z": 1.50, "a": [1e3, 0.00001, -0.0], "é": {"t": "\\n/é"}}'
     sent = '{ "z":1.50,"a":[1e3,0.00001,-0.0],\n"\\u00e9":{"t":"\\u000a\\/é"}}'
@@ -243,6 +253,15 @@ def test_a_later_system_message_does_not_replace_the_first(tmp_path, peer_models
 
 def test_a_template_that_refuses_a_system_message_gets_it_from_the_user(render):
     assert "user\nRULES\n\nQUESTION<" in render("gemma", RULES, QUESTION, tools=None)["text"]
+
+
+def test_nemotron_nano_is_told_not_to_think_in_its_own_words(render):
+    for messages in [QUESTION], [RULES, QUESTION]:
+        on, off = (
+            render("nano2", *messages, chat_template_kwargs=thinking(b)) for b in (True, False)
+        )
+        assert (on["thinking"], off["thinking"]) == ("open", "closed")
+        assert off["text"] == on["text"].removesuffix("\n") + "</think>"
 
 
 def test_only_the_template_opens_a_reasoning_block(render):

@@ -6,6 +6,9 @@
 #define OPEN(name) "<tool_call>\n{`name`: `" name "`, `arguments`: "
 #define TAGGED(name, arguments) OPEN(name) arguments "}\n</tool_call>"
 #define BARE(name) "{`name`: `" name "`, `parameters`: {`a`: 1}}"
+#define FUNCTION(name) "<tool_call>\n<function=" name ">\n"
+#define XML(name, parameters) FUNCTION(name) parameters "</function>\n" CALLS_END
+#define PARAMETER(name, value) "<parameter=" name ">\n" value "\n</parameter>\n"
 
 static rp_buffer quoted(const char *text) {
     rp_buffer out = {0};
@@ -89,6 +92,41 @@ TEST(mistrals_calls) {
           "get({}) get_all({`id`: 1})");
     check(RP_CALLS_NAMED, "a" CALLS "get" ID "abcdefghi" ARGS "{}" CALLS "get_all" ARGS "{`b`: 2}",
           "text(a) get({}) get_all({`b`: 2})");
+}
+
+TEST(xml_calls) {
+    check(RP_CALLS_XML, "So.\n\n" XML("get", "") "\n" XML("get_all", PARAMETER("j", "None")) "\n",
+          "text(So.) get({}) get_all({`j`: null})");
+    check(RP_CALLS_XML,
+          XML("get", PARAMETER("s", "\n1\\`é</parameter>\n</p\n") PARAMETER("é", "a")),
+          "get({`s`: `\\n1\\\\\\`é</parameter>\\n</p\\n`, `é`: `a`})");
+    check(RP_CALLS_XML, XML("get", PARAMETER("a", "1234567890") PARAMETER("b", "123456789é")),
+          "get({`a`: 1234567890, `b`: `123456789é`})");
+    check(RP_CALLS_XML, XML("get", PARAMETER("j", "[`None`, {`a`: true}]") PARAMETER("s", "")),
+          "get({`j`: [`None`, {`a`: true}], `s`: ``})");
+    check(RP_CALLS_XML, "a\n\n<function=get>\n</function>", "text(a) get({})");
+    check_text(RP_CALLS_XML, FUNCTION("got") "<functional>");
+}
+
+TEST(python_calls) {
+    check(RP_CALLS_PYTHON, "So." CALLS "[get(), get_all(a=True, b=-1e5, c=None)]" CALLS_END,
+          "text(So.) get({}) get_all({`a`: true, `b`: -1e5, `c`: null})");
+    check(RP_CALLS_PYTHON, CALLS "[get(a='`),\\'\n\\é', b=[{'c': False}, `'\\``])]" CALLS_END "d",
+          "get({`a`: `\\`),'\\n\\\\é`, `b`: [{`c`: false}, `'\\``]}) text(d)");
+    check_text(RP_CALLS_PYTHON, "[get()]");
+}
+
+TEST(xml_and_python_calls_that_are_cut_or_broken) {
+    check(RP_CALLS_XML, FUNCTION("get") "<parameter=a>\n12\n</par", "get?({`a`: `12)");
+    check(RP_CALLS_XML, FUNCTION("get") "<parameter=s>\n1" CALLS_END "a", "get?({`s`: `1) text(a)");
+    check(RP_CALLS_XML, FUNCTION("get") "é", "get?({) text(é)");
+    check(RP_CALLS_PYTHON, CALLS "[get(a='b", "get?({`a`: `b)");
+    check(RP_CALLS_PYTHON, CALLS "[get(1)]" CALLS_END, "get?({)");
+}
+
+TEST(a_list_may_have_a_closing_marker) {
+    check(CLOSED_ARRAY, "<TOOLCALL>[" BARE("get") ", " BARE("get") "]</TOOLCALL>\n",
+          "get({`a`: 1}) get({`a`: 1})");
 }
 
 TEST(granite_may_spell_its_marker) {
@@ -207,18 +245,24 @@ TEST(arguments_come_as_they_are_written_under_the_models_id) {
     rp_parts_free(&parts);
 }
 
-TEST(any_allocation_may_fail) {
-    static const char text[] = "\1a\n\2b " CALLS "get" ARGS "{\"c\": 1}";
-    const rp_reply_form form = rig_form(RP_CALLS_NAMED);
+static void check_allocations(rp_call_syntax syntax, const char *text, const char *parts) {
+    const rp_reply_form form = rig_form(syntax);
     rp_status status = RP_NO_MEMORY;
     for (int64_t successes = 0; status != RP_OK; successes++) {
         rp_buffer got = {0};
         rp_alloc_fail_after(successes);
-        status = rig_parse(&form, text, sizeof text - 1, 0, 1, 0, &got);
+        status = rig_parse(&form, text, strlen(text), 0, 1, 0, &got);
         rp_alloc_fail_after(-1);
-        if (status == RP_OK) assert_string_equal(got.data, "think(a) text(b ) get({\"c\": 1})");
+        if (status == RP_OK) assert_string_equal(got.data, parts);
         rp_buffer_free(&got);
     }
+}
+
+TEST(any_allocation_may_fail) {
+    check_allocations(RP_CALLS_NAMED, "\1a\n\2b " CALLS "get" ARGS "{\"c\": 1}",
+                      "think(a) text(b ) get({\"c\": 1})");
+    check_allocations(RP_CALLS_XML, XML("get", PARAMETER("c", "1")), "get({\"c\": 1})");
+    check_allocations(RP_CALLS_PYTHON, CALLS "[get(c=None)]", "get({\"c\": null})");
 }
 
 int main(void) {
@@ -229,6 +273,10 @@ int main(void) {
         cmocka_unit_test(a_call_that_is_cut_or_broken_keeps_its_text),
         cmocka_unit_test(llamas_calls),
         cmocka_unit_test(mistrals_calls),
+        cmocka_unit_test(xml_calls),
+        cmocka_unit_test(python_calls),
+        cmocka_unit_test(xml_and_python_calls_that_are_cut_or_broken),
+        cmocka_unit_test(a_list_may_have_a_closing_marker),
         cmocka_unit_test(granite_may_spell_its_marker),
         cmocka_unit_test(an_empty_list_of_calls_is_no_text),
         cmocka_unit_test(a_control_token_cannot_be_spelled),

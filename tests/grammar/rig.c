@@ -14,6 +14,7 @@ static const char WORDS[] =
     "|true|null|nu|12|007|1.|.5|e-"
     "|-1|0,|ab|abc|abcabc| a|a b|a.c|name|kind|left|2024|-02|@c.|\\n|\\u|\\ud83d|\\\"|é|é€|€|😀|aé"
     "|\xE2\x82|\x82\xAC|\xAC\"|a\xF0\x9F|<c|all>|ll>{|>[|<call>|a<call>1|<<|x</"
+    "|'s|',|='|a=|a>|>\n|')|\\'|a\n|\n</|\n\n|</parameter>|\n</parameter>\n|<parameter=|</function>"
     "|aaaaaaaaaaaaaaaaaaaaaaaa|aaaaaaaaaaaaaaaaaaaaaaaaa";
 
 /* In the alphabet of byte-level BPE. */
@@ -113,7 +114,7 @@ rp_status rig_wander(const rp_grammar *grammar, uint64_t seed, int n_steps, rp_b
     rp_matcher *matcher;
     RP_TRY(rp_matcher_create(grammar, rig_index(), false, &matcher, err));
     rp_threads dull;
-    rp_status status = rp_threads_start(&dull, grammar) ? RP_OK : rp_no_memory(err);
+    rp_status status = rp_threads_start(&dull, grammar, grammar->start) ? RP_OK : rp_no_memory(err);
     bool ended = false;
     for (int step = 0; step < n_steps && status == RP_OK && !ended; step++) {
         rp_draft draft = {.count = 2, .tokens = {0, '"', 'a'}};

@@ -152,7 +152,7 @@ static rp_status build_tools(const rp_json *schemas, rp_grammar **out) {
     rp_status status = RP_OK;
     for (size_t i = 0; i < 2 && status == RP_OK; i++) {
         const rp_json *schema = rp_json_at(schemas, i);
-        status = rp_grammar_arguments(b, "f", schema, false, &parts[i], &check_error);
+        status = rp_grammar_arguments(b, "f", schema, 0, &parts[i], &check_error);
     }
     if (status == RP_OK) {
         status = rp_grammar_finish(b, rp_grammar_sequence(b, parts, 2), out, &check_error);

@@ -1,6 +1,12 @@
 """Published chat templates, in our Jinja and in Python's."""
 
+import json
 import re
+
+import pytest
+from chat.test_chat import run
+
+from support.tool_models import HYBRIDS, write_tool_files
 
 WEATHER = {
     "name": "get_weather",
@@ -104,3 +110,36 @@ def test_every_template_renders_as_in_python(peer_models, ours, python):
                 faults.append(f"{path.stem}, {name}: {reply.get('error', 'another text')}")
     assert not faults, "\n".join(faults)
     assert n_rendered > 750
+
+
+def as_sent(message):
+    """Clients send arguments as a string."""
+    calls = [
+        call(index + 1, each["function"]["name"], json.dumps(each["function"]["arguments"]))
+        for index, each in enumerate(message.get("tool_calls", []))
+    ]
+    return message | {"tool_calls": calls}
+
+
+@pytest.mark.parametrize("family", sorted(HYBRIDS.keys() - {"lfm2"}))
+def test_adapting_a_hybrids_conversation_changes_no_byte(peer_models, python, tmp_path, family):
+    """LFM2's template is left out, as it shows no calls."""
+    template, end, _, _ = HYBRIDS[family]
+    source = (peer_models / "templates" / f"{template}.jinja").read_text()
+    requests, wanted = [], []
+    for name in ("question", "turns", "old thoughts", "tools", "after a call", "two calls"):
+        for on in (True,) if family == "nano2" else (True, False):
+            chat, switch = CHATS[name], {"enable_thinking": on}
+            sent = list(map(as_sent, chat["messages"]))
+            requests.append(
+                chat | {"messages": sent, "adapt": True, "chat_template_kwargs": switch}
+            )
+            named = [
+                each
+                | ({"thinking": each["reasoning_content"]} if "reasoning_content" in each else {})
+                for each in chat["messages"]
+            ]
+            tokens = {"bos_token": "<|im_start|>", "eos_token": end}
+            wanted.append(python(source, DEFAULTS | chat | tokens | switch | {"messages": named}))
+    replies = run(write_tool_files(tmp_path, family, peer_models), *requests)
+    assert [reply["text"] for reply in replies] == wanted

@@ -9,17 +9,28 @@ from server.talk import message
 from server.wire import CHAT, cached, client, refusal, script, stream
 
 from support.program import Server, reprise
-from support.tool_models import FAMILIES, LOOK, WAIT, byte_tokenizer, function, write_tool_model
+from support.tool_models import (
+    FAMILIES,
+    HYBRIDS,
+    LOOK,
+    WAIT,
+    byte_tokenizer,
+    function,
+    write_tool_model,
+)
 
 QUESTION = [message("system", "Be brief."), message("user", "Who is there?")]
 OPENERS = {"qwen2.5": "<tool_call>", "llama3": "<|python_tag|>", "nemo": "[TOOL_CALLS]"}
 OPENERS |= {"granite": "<|tool_call|>", "describing": "<tool_call>"}
+OPENERS |= {"coder": "<tool_call>", "lfm2": "<|tool_call_start|>"}
+# test_call_syntaxes.py has the other hybrids.
+SERVED = [name for name in FAMILIES if name not in HYBRIDS] + ["coder", "lfm2"]
 ANSWER = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"const": {"ok": True}}}}
 
 
 def families(*names):
     """Those with a real template need a download."""
-    marks = {name: [pytest.mark.model] if FAMILIES[name][0] else [] for name in names or FAMILIES}
+    marks = {name: [pytest.mark.model] if FAMILIES[name][0] else [] for name in names or SERVED}
     params = [pytest.param(name, marks=mark) for name, mark in marks.items()]
     return pytest.mark.parametrize("agent", params, indirect=True)
 
@@ -109,7 +120,9 @@ def test_the_openai_package_finishes_a_loop_whose_every_round_hits(agent):
         ) as events:
             kinds = [event.type for event in events]
             reply = events.get_final_completion()
-        assert kinds.count("tool_calls.function.arguments.delta") > 5
+        assert kinds.count("tool_calls.function.arguments.delta") > (
+            2 if agent.family in HYBRIDS else 5
+        )
         assert reply.choices[0].finish_reason == "tool_calls"
         assert reply.usage.prompt_tokens_details.cached_tokens >= known
         # Nemo's template writes an id after the arguments, where the stream has sent its own.
@@ -228,6 +241,18 @@ def test_a_limit_loses_no_text(agent):
     assert (said["content"], "tool_calls" in said, reason) == (head, False, "length")
     said, reason = agent.choice(max_tokens=len(head) + 4, **fields)
     assert (said["tool_calls"][0]["function"]["arguments"], reason) == ('{"lo', "length")
+
+
+@families("coder", "lfm2")
+def test_other_apis_get_xml_and_python_arguments_as_json(agent):
+    look = LOOK["function"]
+    body = {"messages": QUESTION[1:], "max_tokens": 900, "seed": 1}
+    body |= {"tools": [{"name": "look", "input_schema": look["parameters"]}]}
+    body |= {"tool_choice": {"type": "tool", "name": "look"}}
+    [block] = agent.server.call("/v1/messages", body)["content"]
+    check_call({"name": block["name"], "arguments": json.dumps(block["input"])})
+    body = {"input": "Hi", "tools": [{"type": "function"} | look], "tool_choice": "required"}
+    check_call(agent.server.call("/v1/responses", body | {"seed": 1})["output"][0])
 
 
 @families("small3.2")

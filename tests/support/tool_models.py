@@ -7,7 +7,7 @@ import json
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
-from support.models import CONTROL_TOKENS, write_tiny_model
+from support.models import CONTROL_TOKENS, TEMPLATE, write_tiny_model
 
 QWEN_TAGS = [
     f"<{end}{tag}>" for tag in ("tool_call", "tool_response", "think") for end in ("", "/")
@@ -44,6 +44,19 @@ FAMILIES = {
     "gemma": ("google-gemma-2-2b-it", "<end_of_turn>", ["<start_of_turn>", "<end_of_turn>"], []),
     "chatml": (None, "<|im_end|>", [], []),
 }
+LFM = ["<|tool_call_start|>", "<|tool_call_end|>"]
+NANO = ["<SPECIAL_10>", "<SPECIAL_11>", "<SPECIAL_12>"]
+HYBRIDS = {
+    "qwen3.5": ("Qwen3.5-4B", "<|im_end|>", [], QWEN_TAGS),
+    "coder": ("Qwen3-Coder", "<|im_end|>", [], QWEN_TAGS),
+    "nemotron3": ("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", "<|im_end|>", [], QWEN_TAGS),
+    "nano2": ("NVIDIA-Nemotron-Nano-v2", "<SPECIAL_12>", NANO, []),
+    "lfm2": ("LFM2-8B-A1B", "<|im_end|>", LFM, []),
+    "lfm2.5": ("LFM2.5-8B-A1B", "<|im_end|>", [], LFM + QWEN_TAGS[4:]),
+    "lfm3": ("LFM3", "<|im_end|>", QWEN_TAGS[:2], QWEN_TAGS[4:]),
+    "granite4": ("ibm-granite-granite-4.0", "<|end_of_text|>", GRANITE[:3], QWEN_TAGS),
+}
+FAMILIES |= HYBRIDS
 
 
 def byte_tokenizer(family):
@@ -57,18 +70,24 @@ def byte_tokenizer(family):
     return tokenizer
 
 
-def write_tool_model(folder, family, peer_models=None):
+def write_tool_files(folder, family, peer_models=None):
+    """The tokenizer and the template, without weights."""
     template, end, _, _ = FAMILIES[family]
-    tokenizer = byte_tokenizer(family)
-    write_tiny_model(folder, vocab_size=288, eos_token_id=tokenizer.token_to_id(end))
-    tokenizer.save(str(folder / "tokenizer.json"))
-    config = json.loads((folder / "tokenizer_config.json").read_text()) | {"eos_token": end}
+    folder.mkdir(exist_ok=True)
+    byte_tokenizer(family).save(str(folder / "tokenizer.json"))
+    config = {"bos_token": "<|im_start|>", "eos_token": end, "chat_template": TEMPLATE}
     if template:
         config["chat_template"] = (peer_models / "templates" / f"{template}.jinja").read_text()
     elif family == "describing":
         config["chat_template"] = DESCRIBING
     (folder / "tokenizer_config.json").write_text(json.dumps(config))
     return folder
+
+
+def write_tool_model(folder, family, peer_models=None):
+    end = byte_tokenizer(family).token_to_id(FAMILIES[family][1])
+    write_tiny_model(folder, vocab_size=288, eos_token_id=end)
+    return write_tool_files(folder, family, peer_models)
 
 
 def function(name, properties, **more):

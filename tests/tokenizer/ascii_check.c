@@ -29,7 +29,8 @@ static bool agrees(const rp_ascii_rules *rules, const rp_pattern *pattern, rp_se
 }
 
 bool ascii_matches_agree(const char *text, size_t size) {
-    static const char *const sources[] = {rp_gpt2_pattern, LLAMA3, QWEN2, rp_qwen35_pattern, rp_tekken_pattern};
+    static const char *const sources[] = {rp_gpt2_pattern, LLAMA3, QWEN2, rp_qwen35_pattern,
+                                          rp_tekken_pattern};
     static rp_pattern *patterns[RP_COUNT(sources)];
     rp_searcher *searcher;
     bool sound = rp_searcher_create(size, &searcher, NULL) == RP_OK;

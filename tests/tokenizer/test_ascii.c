@@ -6,8 +6,9 @@
 
 /* Of each class, one within ASCII and one beyond it; a long s, which folds to an s; and a
  * combining mark. */
-static const char *const CHARACTERS[] = {"'", "s",  "L",  "l",  "r", "E", "e", "7", "/",
-                                         " ", "\t", "\n", "\r", "é", "²", "—", "ſ", "\u00a0", "\u0301"};
+static const char *const CHARACTERS[] = {"'", "s", "L", "l",      "r",     "E",  "e",
+                                         "7", "/", " ", "\t",     "\n",    "\r", "é",
+                                         "²", "—", "ſ", "\u00a0", "\u0301"};
 
 static void check_agreement(rp_buffer *text) {
     if (!ascii_matches_agree(text->data, text->size)) fail_msg("on \"%s\"", text->data);

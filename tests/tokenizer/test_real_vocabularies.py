@@ -1,6 +1,7 @@
 """Real vocabularies, as GGUF files and rebuilt as tokenizer.json."""
 
 import struct
+import unicodedata
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models
@@ -10,7 +11,18 @@ from tokenizers.pre_tokenizers import ByteLevel, Sequence, Split
 from support import gguf_files
 from support.character_models import assemble
 from support.models import book
-from support.token_ids import LLAMA3, QWEN2, QWEN35, SCRIPTS, TEKKEN, check_ids, code, random_texts, run, save
+from support.token_ids import (
+    LLAMA3,
+    QWEN2,
+    QWEN35,
+    SCRIPTS,
+    TEKKEN,
+    check_ids,
+    code,
+    random_texts,
+    run,
+    save,
+)
 
 SEPARATOR = "\n__ggml_vocab_test__\n"
 MEGABYTES = [" " * 2**20, "a" * 2**20]
@@ -32,14 +44,15 @@ def read_array(path, key):
     return strings
 
 
-def check_recorded(path, vocabulary):
+def check_recorded(path, vocabulary, only_nfc=False):
     """llama.cpp's authors recorded these ids with the original tokenizers."""
     texts = vocabulary.with_suffix(".gguf.inp").read_bytes().decode()
     texts = texts.removesuffix(SEPARATOR).split(SEPARATOR)
     lines = vocabulary.with_suffix(".gguf.out").read_text().splitlines()
     assert len(texts) > 40
     for text, line, ids in zip(texts, lines, run(path, "encode", texts), strict=True):
-        assert ids.tolist() == list(map(int, line.split())), ascii(text)
+        if not only_nfc or unicodedata.is_normalized("NFC", text):
+            assert ids.tolist() == list(map(int, line.split())), ascii(text)
 
 
 def texts(*words):
@@ -126,8 +139,11 @@ def test_gemmas_vocabulary(peer_models, tmp_path):
 
 
 def test_qwen35s_vocabulary(peer_models):
+    """A few of its texts were recorded without the NFC that transformers applies."""
     path = peer_models / "ggml-vocab-qwen35.gguf"
-    check_recorded(path, path)
+    check_recorded(path, path, only_nfc=True)
+    composed, apart = run(path, "encode", ["r\u00e9sum\u00e9", "re\u0301sume\u0301"])
+    assert composed.tolist() == apart.tolist()
     check_remembered(path)
 
 
@@ -143,7 +159,10 @@ def test_a_name_stands_for_its_pipeline(peer_models, pre, tmp_path):
     pairs = [tuple(merge.split(" ")) for merge in merges]
     tokenizer = Tokenizer(models.BPE(vocab, pairs, ignore_merges="qwen" not in pre))
     tokenizer.normalizer = NFC() if "qwen" in pre else None
-    steps = [Split(Regex(PATTERNS[pre]), "isolated"), ByteLevel(add_prefix_space=False, use_regex=False)]
+    steps = [
+        Split(Regex(PATTERNS[pre]), "isolated"),
+        ByteLevel(add_prefix_space=False, use_regex=False),
+    ]
     tokenizer.pre_tokenizer = Sequence(steps)
     keys = {"model": "gpt2", "pre": pre, "tokens": tokens, "merges": merges, "add_bos_token": False}
     metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}

@@ -1,0 +1,31 @@
+#include "chat/arguments.h"
+
+#include "base/json_write.h"
+
+void rp_arguments_write_name(const rp_arguments *arguments, rp_part *call) {
+    if (call->text.size > 1) rp_buffer_text(&call->text, ", ");
+    rp_write_string(&(rp_writer){.out = &call->text}, NULL, rp_buffer_string(&arguments->name),
+                    arguments->name.size);
+    rp_buffer_text(&call->text, ": ");
+}
+
+void rp_arguments_write_held(rp_arguments *arguments, rp_part *call) {
+    const rp_slice held = {rp_buffer_string(&arguments->held), arguments->held.size};
+    const rp_json_word *word = rp_json_word_find(held);
+    rp_buffer_append(&call->text, word ? word->json : held.data, held.size);
+    rp_buffer_truncate(&arguments->held, 0);
+}
+
+void rp_arguments_begin_string(rp_arguments *arguments, rp_part *call) {
+    rp_buffer_byte(&call->text, '"');
+    for (size_t i = 0; i < arguments->held.size; i++) {
+        rp_write_string_byte(&call->text, arguments->held.data[i]);
+    }
+    rp_buffer_truncate(&arguments->held, 0);
+}
+
+void rp_arguments_end(rp_arguments *arguments, rp_part *call) {
+    if (call && arguments->held.size > 0) rp_arguments_begin_string(arguments, call);
+    rp_buffer_free(&arguments->name);
+    rp_buffer_free(&arguments->held);
+}
