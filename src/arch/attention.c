@@ -6,9 +6,18 @@
 
 static const rp_key window_key = {"sliding_window", "attention.sliding_window"};
 
+static float usual_divisor(const rp_config *config) {
+    return sqrtf((float)config->spec.attention[0].head_size);
+}
+
+rp_attention_plan rp_attention_without_rope(rp_config *config) {
+    config->rotary_size = config->spec.attention[0].head_size;
+    return (rp_attention_plan){.rope.type = RP_ROPE_NONE, .score_divisor = usual_divisor(config)};
+}
+
 rp_status rp_attention_read(rp_settings *s, rp_config *config, rp_attention_plan *out) {
     *out = (rp_attention_plan){.rope.theta = config->family->defaults.rope_theta,
-                               .score_divisor = sqrtf((float)config->spec.head_size)};
+                               .score_divisor = usual_divisor(config)};
     RP_TRY(rp_rope_read(s, config, &out->rope));
     out->window_rope = out->rope;
     return RP_OK;
@@ -21,14 +30,23 @@ rp_status rp_attention_read_window(rp_settings *s, int32_t usual, rp_attention_p
 }
 
 /* transformers puts YaRN's factor into the sines and cosines. Here rotations keep their length, so
- * that a shift can add any number of them, and the scores take the factor once for each side. */
+ * that a shift can add any number of them, and the scores take the factor once for each side. That
+ * cannot be done if RoPE turns only part of a head. */
 static rp_attention_spec make_kind(const rp_config *config, const rp_attention_plan *plan,
                                    const rp_rope *rope) {
-    const double factor = rope->type == RP_ROPE_YARN ? rope->attention_factor : 1;
-    rp_attention_spec kind = {.score_scale = (float)(factor * factor) / plan->score_divisor,
+    const rp_attention_spec *heads = &config->spec.attention[0];
+    const bool is_yarn = rope->type == RP_ROPE_YARN;
+    const bool has_gain =
+        rope->type == RP_ROPE_LONG || (is_yarn && config->rotary_size < heads->head_size);
+    const double factor = is_yarn && !has_gain ? rope->attention_factor : 1;
+    rp_attention_spec kind = {.n_heads = heads->n_heads,
+                              .n_kv_heads = heads->n_kv_heads,
+                              .head_size = heads->head_size,
+                              .score_scale = (float)(factor * factor) / plan->score_divisor,
+                              .rope_gain = has_gain ? (float)rope->attention_factor : 0,
                               .query_growth = plan->query_growth,
-                              .query_period = plan->query_period};
-    if (rope->type == RP_ROPE_LONG) kind.rope_gain = (float)rope->attention_factor;
+                              .query_period = plan->query_period,
+                              .has_gate = plan->has_gate};
     for (int32_t i = 0; i < config->rotary_size / 2; i++) {
         kind.rope_turns[i] = rp_rope_turns(rope, i, config->rotary_size);
     }
@@ -36,28 +54,16 @@ static rp_attention_spec make_kind(const rp_config *config, const rp_attention_p
 }
 
 void rp_attention_describe(const rp_attention_plan *plan, rp_config *config) {
-    config->spec.n_attention_kinds = 1;
-    config->spec.attention[0] = make_kind(config, plan, &plan->rope);
+    const rp_attention_spec kind = make_kind(config, plan, &plan->rope);
+    config->spec.attention[config->spec.n_attention_kinds++] = kind;
 }
 
-static rp_status read_layer_types(const rp_settings *s, rp_spec *spec) {
-    const rp_json *types = NULL;
-    RP_TRY(rp_json_field(s->json, "layer_types", RP_JSON_ARRAY, &types, s->err));
-    if (!types) return RP_OK;
-    if (rp_json_count(types) != (size_t)spec->n_layers) {
-        return rp_fail(s->err, RP_INVALID, "'layer_types' has %zu entries for %d layers",
-                       rp_json_count(types), spec->n_layers);
-    }
-    for (int32_t i = 0; i < spec->n_layers; i++) {
-        const rp_json *type = rp_json_at(types, (size_t)i);
-        spec->layers[i].attention = rp_json_equals(type, "sliding_attention");
-        if (spec->layers[i].attention || rp_json_equals(type, "full_attention")) continue;
-        const char *name = rp_json_string(type, NULL);
-        return rp_fail(s->err, RP_UNSUPPORTED,
-                       "'layer_types' has '%.40s'; only 'full_attention' and 'sliding_attention' "
-                       "are supported",
-                       name ? name : rp_json_type_name(rp_json_type_of(type)));
-    }
+static rp_status read_layer_types(rp_settings *s, rp_spec *spec) {
+    static const char *const types[] = {"full_attention", "sliding_attention", NULL};
+    int32_t kinds[RP_MAX_LAYERS];
+    for (int32_t i = 0; i < spec->n_layers; i++) kinds[i] = spec->layers[i].attention;
+    RP_TRY(rp_setting_choices(s, "layer_types", types, spec->n_layers, kinds));
+    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].attention = kinds[i];
     return RP_OK;
 }
 

@@ -8,8 +8,9 @@
 typedef struct {
     rp_rope rope, window_rope;
     float score_divisor;
-    float query_growth; /* these two are as in the spec */
+    float query_growth; /* these three are as in the spec */
     int32_t query_period;
+    bool has_gate;
     int32_t window; /* or 0 */
     /* Unless the settings list each layer's type, the layers from the first on have the window,
      * except every `full_period`th, if that is not 0. */
@@ -19,10 +20,13 @@ typedef struct {
 /* Llama's: one RoPE, no window, and scores divided by the root of a head's size. */
 rp_status rp_attention_read(rp_settings *settings, rp_config *config, rp_attention_plan *out);
 
+/* The same with no RoPE at all. */
+rp_attention_plan rp_attention_without_rope(rp_config *config);
+
 /* `usual` is the window of a model whose settings do not mention one. */
 rp_status rp_attention_read_window(rp_settings *settings, int32_t usual, rp_attention_plan *plan);
 
-/* Both make the spec's kinds of attention: kind 0 sees all tokens. The second also adds a kind for
+/* Both add a kind of attention to the spec, which sees all tokens. The second also adds a kind for
  * the layers that have the window, if any do. */
 void rp_attention_describe(const rp_attention_plan *plan, rp_config *config);
 rp_status rp_attention_describe_windows(rp_settings *settings, const rp_attention_plan *plan,

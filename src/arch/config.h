@@ -41,9 +41,10 @@ typedef struct {
 
     /* How the tensors become the spec's weights. */
     bool is_gguf, tied_embeddings;
-    int32_t rotary_size; /* RoPE turns this many of a head's first rows, in two halves */
-    float gain_offset;   /* is added to each stored weight of a norm */
-    float logit_scale;   /* goes into the gain of the last norm */
+    int32_t n_mtp_blocks; /* in a GGUF, the blocks after the spec's layers, which are left aside */
+    int32_t rotary_size;  /* RoPE turns this many of a head's first rows, in two halves */
+    float gain_offset;    /* is added to each stored weight of a norm */
+    float logit_scale;    /* goes into the gain of the last norm */
     const char
         *divisors_tensor; /* in a GGUF, it may hold a divisor for each of RoPE's frequencies */
 } rp_config;

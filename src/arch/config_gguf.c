@@ -1,5 +1,6 @@
 /* A GGUF model's metadata and the names of its tensors, as a configuration. */
 #include <math.h>
+#include <stdio.h>
 
 #include "arch/config_parts.h"
 #include "arch/family.h"
@@ -33,7 +34,8 @@ rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *er
 /* Llama 3's scaling and LongRoPE come as a divisor for each frequency. */
 static rp_status read_divisors(const rp_checkpoint *checkpoint, rp_config *out, rp_error *err) {
     const rp_tensor *tensor = rp_checkpoint_find(checkpoint, out->divisors_tensor);
-    if (!tensor && out->spec.attention[0].rope_gain == 0) return RP_OK;
+    const bool is_long = out->family->has_long_rope && out->spec.attention[0].rope_gain != 0;
+    if (!tensor && !is_long) return RP_OK;
     if (!tensor) return rp_fail(err, RP_INVALID, "the tensor %s is missing", out->divisors_tensor);
     const int32_t n = out->rotary_size / 2;
     for (int32_t i = 0; i < n; i++) {
@@ -51,12 +53,25 @@ static rp_status read_divisors(const rp_checkpoint *checkpoint, rp_config *out, 
     return RP_OK;
 }
 
+/* Whether the first layer with this mixer has the bias. */
+static bool has_bias(const rp_checkpoint *checkpoint, const rp_spec *spec, rp_mixer mixer,
+                     const char *name) {
+    int32_t layer = 0;
+    while (layer < spec->n_layers - 1 && spec->layers[layer].mixer != mixer) layer++;
+    char whole[64];
+    snprintf(whole, sizeof whole, "blk.%d.%s.bias", layer, name);
+    return rp_checkpoint_find(checkpoint, whole) != NULL;
+}
+
 void rp_config_add_gguf_tensors(const rp_checkpoint *checkpoint, rp_config *out) {
+    rp_spec *spec = &out->spec;
     out->tied_embeddings = !rp_checkpoint_find(checkpoint, "output.weight");
-    out->spec.heads_bias = rp_checkpoint_find(checkpoint, "blk.0.attn_q.bias") ||
-                           rp_checkpoint_find(checkpoint, "blk.0.attn_qkv.bias");
-    out->spec.output_bias = rp_checkpoint_find(checkpoint, "blk.0.attn_output.bias") != NULL;
-    out->spec.ffn_bias = rp_checkpoint_find(checkpoint, "blk.0.ffn_up.bias") != NULL;
+    spec->heads_bias = has_bias(checkpoint, spec, RP_MIXER_ATTENTION, "attn_q") ||
+                       has_bias(checkpoint, spec, RP_MIXER_ATTENTION, "attn_qkv");
+    spec->output_bias = has_bias(checkpoint, spec, RP_MIXER_ATTENTION, "attn_output");
+    spec->ffn_bias = rp_checkpoint_find(checkpoint, "blk.0.ffn_up.bias") != NULL;
+    spec->recurrence.has_bias = out->family->recurrence == RP_MIXER_MAMBA2 &&
+                                has_bias(checkpoint, spec, RP_MIXER_MAMBA2, "ssm_conv1d");
 }
 
 /* The metadata comes first: a foreign architecture says more than the types of its tensors. */

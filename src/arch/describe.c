@@ -4,8 +4,6 @@
 
 #include "arch/family.h"
 
-enum { MAX_HEADS = 4096 };
-
 static const rp_key heads_key = {"num_attention_heads", "attention.head_count"},
                     kv_heads_key = {"num_key_value_heads", "attention.head_count_kv"},
                     head_size_key = {"head_dim", "attention.key_length"},
@@ -15,42 +13,82 @@ static const char *short_name(const rp_settings *s, rp_key key) {
     return s->gguf ? key.gguf : key.json;
 }
 
-static rp_status check_heads(const rp_settings *s, const rp_spec *spec) {
-    if (spec->n_heads % spec->n_kv_heads != 0) {
+static rp_status check_heads(const rp_settings *s, const rp_attention_spec *a) {
+    if (a->n_heads % a->n_kv_heads != 0) {
         return rp_fail(s->err, RP_INVALID, "'%s' (%d) must be a multiple of '%s' (%d)",
-                       short_name(s, heads_key), spec->n_heads, short_name(s, kv_heads_key),
-                       spec->n_kv_heads);
+                       short_name(s, heads_key), a->n_heads, short_name(s, kv_heads_key),
+                       a->n_kv_heads);
     }
-    if (spec->head_size == 0 || spec->head_size % 2 != 0) {
+    if (a->head_size == 0 || a->head_size % 2 != 0) {
         return rp_fail(s->err, RP_INVALID, "%d heads of size %d: '%s' must be positive and even",
-                       spec->n_heads, spec->head_size, short_name(s, head_size_key));
+                       a->n_heads, a->head_size, short_name(s, head_size_key));
     }
-    if (spec->head_size <= RP_MAX_HEAD && spec->n_heads <= MAX_HEADS) return RP_OK;
+    if (a->head_size <= RP_MAX_HEAD && a->n_heads <= RP_MAX_HEADS) return RP_OK;
     return rp_fail(s->err, RP_UNSUPPORTED, "%d heads of size %d: the most is %d of size %d",
-                   spec->n_heads, spec->head_size, MAX_HEADS, RP_MAX_HEAD);
+                   a->n_heads, a->head_size, RP_MAX_HEADS, RP_MAX_HEAD);
 }
 
-static rp_status read_heads(rp_settings *s, const rp_family_defaults *usual, rp_spec *spec) {
+/* A GGUF may list them for each layer, with 0 where a hybrid model has no attention. */
+static rp_status read_kv_heads(rp_settings *s, rp_config *config) {
+    rp_spec *spec = &config->spec;
+    const rp_mixer other = config->family->recurrence;
+    int32_t counts[RP_MAX_LAYERS], stated = 0;
+    const int32_t n_blocks = spec->n_layers + config->n_mtp_blocks;
+    for (int32_t i = 0; i < n_blocks; i++) counts[i] = spec->attention[0].n_kv_heads;
+    const int32_t least = s->gguf && rp_mixer_is_recurrent(other) ? 0 : 1;
+    RP_TRY(rp_setting_for_layers(s, kv_heads_key, n_blocks, least, RP_MAX_MODEL_SIZE, counts));
+    for (int32_t i = 0; i < spec->n_layers; i++) {
+        if (counts[i] == 0) {
+            spec->layers[i].mixer = other;
+        } else if (stated == 0 || stated == counts[i]) {
+            spec->attention[0].n_kv_heads = stated = counts[i];
+        } else {
+            return rp_fail(s->err, RP_UNSUPPORTED,
+                           "'%s' has both %d and %d; all layers with attention must have the same",
+                           rp_setting_name(s, kv_heads_key), stated, counts[i]);
+        }
+    }
+    return RP_OK;
+}
+
+static rp_status read_heads(rp_settings *s, rp_config *config) {
     static const char *const like_keys[] = {"attention.value_length", "attention.key_length_swa",
                                             "attention.value_length_swa",
                                             "rope.dimension_count_swa"};
+    const rp_family_defaults *usual = &config->family->defaults;
+    rp_attention_spec *a = &config->spec.attention[0];
     const bool derives_kv = s->gguf || !usual->n_kv_heads || rp_setting_exists(s, kv_heads_key);
     const bool derives_size = s->gguf || !usual->head_size;
-    spec->n_kv_heads = derives_kv ? spec->n_heads : usual->n_kv_heads;
-    spec->head_size = derives_size ? spec->hidden_size / spec->n_heads : usual->head_size;
-    RP_TRY(rp_setting_int(s, kv_heads_key, 1, RP_MAX_MODEL_SIZE, &spec->n_kv_heads));
-    RP_TRY(rp_setting_int(s, head_size_key, 1, RP_MAX_MODEL_SIZE, &spec->head_size));
-    RP_TRY(check_heads(s, spec));
+    a->n_kv_heads = derives_kv ? a->n_heads : usual->n_kv_heads;
+    a->head_size = derives_size ? config->spec.hidden_size / a->n_heads : usual->head_size;
+    RP_TRY(read_kv_heads(s, config));
+    RP_TRY(rp_setting_int(s, head_size_key, 1, RP_MAX_MODEL_SIZE, &a->head_size));
+    RP_TRY(check_heads(s, a));
     for (size_t i = 0; i < RP_COUNT(like_keys); i++) {
-        RP_TRY(rp_setting_expect(s, RP_GGUF_KEY(like_keys[i]), spec->head_size));
+        RP_TRY(rp_setting_expect(s, RP_GGUF_KEY(like_keys[i]), a->head_size));
     }
+    return RP_OK;
+}
+
+/* A GGUF may list them for each layer, with 0 where a layer has only a mixer. */
+static rp_status read_ffn_sizes(rp_settings *s, rp_config *config) {
+    const rp_key key = {"intermediate_size", "feed_forward_length"};
+    const int32_t usual = config->family->defaults.ffn_size;
+    if (usual == 0) return RP_OK;
+    rp_spec *spec = &config->spec;
+    int32_t sizes[RP_MAX_LAYERS];
+    const int32_t n_blocks = spec->n_layers + config->n_mtp_blocks;
+    for (int32_t i = 0; i < n_blocks; i++) sizes[i] = usual;
+    const int32_t least = s->gguf && config->family->has_single_blocks ? 0 : 1;
+    RP_TRY(rp_setting_require(s, RP_GGUF_KEY(key.gguf)));
+    RP_TRY(rp_setting_for_layers(s, key, n_blocks, least, RP_MAX_MODEL_SIZE, sizes));
+    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].ffn.size = sizes[i];
     return RP_OK;
 }
 
 static rp_status read_sizes(rp_settings *s, rp_config *config) {
     const rp_family_defaults *usual = &config->family->defaults;
     rp_spec *spec = &config->spec;
-    int32_t ffn_size;
     const struct {
         rp_key key;
         int32_t *value, fallback, most;
@@ -60,12 +98,8 @@ static rp_status read_sizes(rp_settings *s, rp_config *config) {
          &spec->hidden_size,
          usual->hidden_size,
          RP_MAX_MODEL_SIZE},
-        {{"intermediate_size", "feed_forward_length"},
-         &ffn_size,
-         usual->ffn_size,
-         RP_MAX_MODEL_SIZE},
         {{"vocab_size", NULL}, &spec->vocabulary_size, usual->vocabulary_size, RP_MAX_MODEL_SIZE},
-        {heads_key, &spec->n_heads, usual->n_heads, RP_MAX_MODEL_SIZE},
+        {heads_key, &spec->attention[0].n_heads, usual->n_heads, RP_MAX_MODEL_SIZE},
         {{"max_position_embeddings", "context_length"},
          &config->context_size,
          usual->context_size,
@@ -76,10 +110,21 @@ static rp_status read_sizes(rp_settings *s, rp_config *config) {
         RP_TRY(rp_setting_require(s, RP_GGUF_KEY(fields[i].key.gguf)));
         RP_TRY(rp_setting_int(s, fields[i].key, 1, fields[i].most, fields[i].value));
     }
-    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].ffn.size = ffn_size;
+    if (config->family->has_mtp) {
+        RP_TRY(rp_setting_int(s, RP_GGUF_KEY("nextn_predict_layers"), 0, spec->n_layers - 1,
+                              &config->n_mtp_blocks));
+        spec->n_layers -= config->n_mtp_blocks;
+    }
+    RP_TRY(read_ffn_sizes(s, config));
+    const rp_key *own_key = &config->family->epsilon_key;
     spec->norm_epsilon = s->gguf ? 0 : usual->norm_epsilon;
-    RP_TRY(rp_setting_float(s, epsilon_key, 1e-30, 1, &spec->norm_epsilon));
-    return read_heads(s, usual, spec);
+    if (s->gguf || !own_key->json) {
+        RP_TRY(rp_setting_float(s, epsilon_key, 1e-30, 1, &spec->norm_epsilon));
+    }
+    if (!s->gguf || spec->norm_epsilon == 0) {
+        RP_TRY(rp_setting_float(s, *own_key, 1e-30, 1, &spec->norm_epsilon));
+    }
+    return read_heads(s, config);
 }
 
 static rp_status check_activation(const rp_settings *s, const rp_config *config) {
@@ -108,6 +153,22 @@ rp_status rp_describe_attention_bias(rp_settings *s, rp_spec *spec) {
     RP_TRY(rp_setting_bool(s, RP_JSON_KEY("attention_bias"), &spec->heads_bias));
     spec->output_bias = spec->heads_bias;
     return RP_OK;
+}
+
+rp_status rp_read_size(rp_settings *s, rp_key key, int32_t *size) {
+    RP_TRY(rp_setting_require(s, RP_GGUF_KEY(key.gguf)));
+    return rp_setting_int(s, key, 1, RP_MAX_MODEL_SIZE, size);
+}
+
+rp_status rp_read_sigmoid_router(rp_settings *s, float epsilon, rp_router_spec *router) {
+    enum { GGUF_SIGMOID = 2 };
+    *router =
+        (rp_router_spec){.is_sigmoid = true, .has_bias = true, .scale = 1, .epsilon = epsilon};
+    RP_TRY(rp_setting_expect(s, RP_GGUF_KEY("expert_gating_func"), GGUF_SIGMOID));
+    RP_TRY(rp_setting_expect(s, RP_KEY("norm_topk_prob", "expert_weights_norm"), true));
+    RP_TRY(rp_setting_expect(s, RP_KEY("n_group", "expert_group_count"), 1));
+    return rp_setting_float(s, RP_KEY("routed_scaling_factor", "expert_weights_scale"), 1e-3, 1e3,
+                            &router->scale);
 }
 
 rp_status rp_read_experts(rp_settings *s, rp_ffn_spec *ffn) {

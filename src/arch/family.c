@@ -5,13 +5,17 @@
 #include "base/buffer.h"
 
 static const rp_family *const families[] = {
-    &rp_llama,     &rp_mistral, &rp_ministral, &rp_ministral3, &rp_qwen2,       &rp_qwen3,
-    &rp_qwen3_moe, &rp_gemma3,  &rp_smollm3,   &rp_granite,    &rp_granite_moe, &rp_phi3,
+    &rp_llama,  &rp_mistral,    &rp_ministral,      &rp_ministral3,  &rp_qwen2,
+    &rp_qwen3,  &rp_qwen3_moe,  &rp_qwen3_next,     &rp_qwen3_5,     &rp_qwen3_5_moe,
+    &rp_gemma3, &rp_smollm3,    &rp_granite,        &rp_granite_moe, &rp_granite_hybrid,
+    &rp_phi3,   &rp_nemotron_h, &rp_nemotron_h_moe, &rp_lfm2,        &rp_lfm2_moe,
 };
 
 static const rp_wrapper wrappers[] = {
     {"mistral3", {&rp_mistral, &rp_ministral3}, RP_MODALITY_NONE},
     {"gemma3", {&rp_gemma3}, RP_MODALITY_NONE},
+    {"qwen3_5", {&rp_qwen3_5}, RP_MODALITY_NONE},
+    {"qwen3_5_moe", {&rp_qwen3_5_moe}, RP_MODALITY_NONE},
     {"idefics3", {&rp_llama}, RP_MODALITY_VISION},
     {"smolvlm", {&rp_llama}, RP_MODALITY_VISION},
     {"qwen2_audio", {&rp_qwen2}, RP_MODALITY_AUDIO},
@@ -37,7 +41,10 @@ static rp_status find(rp_gguf_string name, bool in_gguf, const rp_family **out, 
     rp_buffer known = {0};
     for (size_t i = 0; i < RP_COUNT(families); i++) {
         const char *own = name_of(families[i], in_gguf);
-        if (own) rp_buffer_printf(&known, "%s%s", i ? ", " : "", own);
+        /* Two families may differ only in their names in GGUF. */
+        const char *last = i > 0 ? name_of(families[i - 1], in_gguf) : NULL;
+        if (!own || (last && strcmp(own, last) == 0)) continue;
+        rp_buffer_printf(&known, "%s%s", i ? ", " : "", own);
     }
     for (size_t i = 0; !in_gguf && i < RP_COUNT(wrappers); i++) {
         rp_buffer_printf(&known, ", %s", wrappers[i].model_type);

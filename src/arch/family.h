@@ -7,9 +7,13 @@
 #include "arch/settings.h"
 #include "arch/tensor_names.h"
 
+enum { RP_MAX_HEADS = 4096 };
+
 /* What transformers takes for a field that config.json lacks. */
 typedef struct {
-    int32_t n_layers, hidden_size, ffn_size, vocabulary_size;
+    int32_t n_layers, hidden_size;
+    int32_t ffn_size; /* 0 if all layers have experts, and the settings have no such field */
+    int32_t vocabulary_size;
     int32_t n_heads, n_kv_heads, head_size; /* the last two may be 0: derived */
     int32_t context_size;
     int32_t end_token; /* or -1 */
@@ -22,16 +26,23 @@ struct rp_family {
     const char *model_type; /* in config.json */
     const char *gguf_name;  /* in general.architecture; NULL if it is converted as another family */
     rp_family_defaults defaults;
-    /* The sizes are read already, and the spec has Llama's layers, but for their attention. This
-     * describes that (see attention.h), and whatever else differs. */
+    /* The sizes are read already, with the heads in attention[0], and the spec has Llama's layers,
+     * but for their attention. This describes that (see attention.h), and whatever else differs. */
     rp_status (*describe)(rp_settings *settings, rp_config *config);
     const rp_tensor_rule *tensors; /* those that differ from the usual, or NULL */
+    rp_key epsilon_key;            /* of the norms, where it is not Llama's */
+    double rotary_part;  /* if not 0, RoPE may turn only part of a head, and this is the default */
+    rp_mixer recurrence; /* of a hybrid family: see hybrid.h */
+    bool has_single_blocks; /* a layer has either a mixer or a feed-forward */
+    bool has_long_rope;     /* any scaling of RoPE is LongRoPE */
+    bool has_mtp;           /* checkpoints may have layers for multi-token prediction, left aside */
     bool gguf_pairs_rows; /* llama.cpp's converter puts the two rows of a RoPE pair side by side */
-    bool has_long_rope;   /* RoPE may turn only part of a head, and any scaling is LongRoPE */
 };
 
 extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_ministral3, rp_qwen2, rp_qwen3,
-    rp_qwen3_moe, rp_gemma3, rp_smollm3, rp_granite, rp_granite_moe, rp_phi3;
+    rp_qwen3_moe, rp_qwen3_next, rp_qwen3_5, rp_qwen3_5_moe, rp_gemma3, rp_smollm3, rp_granite,
+    rp_granite_moe, rp_granite_hybrid, rp_phi3, rp_nemotron_h, rp_nemotron_h_moe, rp_lfm2,
+    rp_lfm2_moe;
 
 /* Both refuse with the list of those that there are. The first also takes a wrapper's type, and
  * gives its usual decoder. */
@@ -58,5 +69,22 @@ rp_status rp_describe_attention_bias(rp_settings *settings, rp_spec *spec);
 /* For `describe`: how many experts there are, and how many a token uses. *ffn holds the defaults.
  */
 rp_status rp_read_experts(rp_settings *settings, rp_ffn_spec *ffn);
+
+/* For `describe`: a router that scores by sigmoids and a bias, and does not group its experts. */
+rp_status rp_read_sigmoid_router(rp_settings *settings, float epsilon, rp_router_spec *router);
+
+/* For `describe`: a size that a GGUF must state. *size holds the default for config.json. */
+rp_status rp_read_size(rp_settings *settings, rp_key key, int32_t *size);
+
+/* What later families take over from earlier ones. */
+
+/* Qwen's experts, in the layers that have them. `experts` holds the defaults. */
+rp_status rp_describe_qwen_experts(rp_settings *settings, rp_ffn_spec experts, rp_spec *spec);
+
+/* Granite's attention and multipliers. `has_rope` is what config.json says. */
+rp_status rp_describe_granite(rp_settings *settings, bool has_rope, rp_config *config);
+
+/* Granite's experts in every layer. */
+rp_status rp_describe_granite_experts(rp_settings *settings, int32_t shared_size, rp_spec *spec);
 
 #endif

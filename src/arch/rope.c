@@ -35,6 +35,7 @@ double rp_yarn_magnitude(double factor, double weight) {
 }
 
 double rp_rope_turns(const rp_rope *rope, int32_t pair, int32_t rotary_size) {
+    if (rope->type == RP_ROPE_NONE) return 0;
     const double turns =
         rp_math_exp(-2.0 * pair / rotary_size * rp_math_log(rope->theta)) / (2 * M_PI);
     switch (rope->type) {
@@ -42,7 +43,8 @@ double rp_rope_turns(const rp_rope *rope, int32_t pair, int32_t rotary_size) {
     case RP_ROPE_LLAMA3: return llama3_turns(rope, turns);
     case RP_ROPE_YARN: return yarn_turns(rope, turns, pair, rotary_size);
     case RP_ROPE_LONG: return rope->divisors[pair] ? turns / rope->divisors[pair] : turns;
-    case RP_ROPE_DEFAULT: break;
+    case RP_ROPE_DEFAULT:
+    case RP_ROPE_NONE: break;
     }
     return turns;
 }

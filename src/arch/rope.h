@@ -12,6 +12,7 @@ typedef enum {
     RP_ROPE_LLAMA3,
     RP_ROPE_YARN,
     RP_ROPE_LONG,
+    RP_ROPE_NONE,
 } rp_rope_type;
 
 /* Fields that the type does not use are 0. */

@@ -153,15 +153,15 @@ typedef struct {
 static rp_status read_rope(const rp_json *model, rope_source from, rp_rope *rope, rp_config *out,
                            rp_error *err) {
     const rp_json *const places[] = {model, from.parameters, from.scaling};
-    double part = 1;
+    const double usual_part = out->family->rotary_part;
+    double part = usual_part != 0 ? usual_part : 1;
     for (size_t i = 0; i < RP_COUNT(places); i++) {
         const char *key = i == 0 ? from.theta_key : "rope_theta";
         RP_TRY(rp_json_field_number(places[i], key, 1, 1e30, &rope->theta, err));
         RP_TRY(rp_json_field_number(places[i], "partial_rotary_factor", 0, 1, &part, err));
     }
-    out->rotary_size = (int32_t)(out->spec.head_size * part);
-    if (part != 1 &&
-        (!out->family->has_long_rope || out->rotary_size == 0 || out->rotary_size % 2)) {
+    out->rotary_size = (int32_t)(out->spec.attention[0].head_size * part);
+    if (part != 1 && (usual_part == 0 || out->rotary_size == 0 || out->rotary_size % 2)) {
         return rp_fail(err, RP_UNSUPPORTED,
                        "a 'partial_rotary_factor' of %g is not supported in this model", part);
     }
@@ -201,8 +201,6 @@ static rp_status read_gguf_long_rope(rp_settings *s, rp_config *config, rp_rope 
     const rp_key gain = RP_GGUF_KEY("rope.scaling.attn_factor");
     RP_TRY(rp_setting_expect(s, RP_GGUF_KEY("rope.scale_linear"), 1));
     RP_TRY(rp_setting_expect(s, RP_GGUF_KEY("rope.scaling.factor"), 1));
-    RP_TRY(rp_setting_int(s, rotary_key, 2, config->spec.head_size, &config->rotary_size));
-    if (config->rotary_size % 2) return rp_fail(s->err, RP_INVALID, "'%s' must be even", s->key);
     rope->original_context = config->context_size;
     RP_TRY(rp_setting_int(s, RP_GGUF_KEY("rope.scaling.original_context_length"), 1,
                           RP_MAX_MODEL_CONTEXT, &rope->original_context));
@@ -213,11 +211,20 @@ static rp_status read_gguf_long_rope(rp_settings *s, rp_config *config, rp_rope 
     return rp_setting_number(s, gain, 1e-3, 1e3, &rope->attention_factor);
 }
 
+static rp_status read_gguf_rotary_size(rp_settings *s, rp_config *config) {
+    config->rotary_size = config->spec.attention[0].head_size;
+    if (config->family->rotary_part == 0) {
+        return rp_setting_expect(s, rotary_key, config->rotary_size);
+    }
+    RP_TRY(rp_setting_int(s, rotary_key, 2, config->rotary_size, &config->rotary_size));
+    if (config->rotary_size % 2) return rp_fail(s->err, RP_INVALID, "'%s' must be even", s->key);
+    return RP_OK;
+}
+
 static rp_status read_gguf_rope(rp_settings *s, rp_config *config, rp_rope *rope) {
-    config->rotary_size = config->spec.head_size;
+    RP_TRY(read_gguf_rotary_size(s, config));
     RP_TRY(rp_setting_number(s, RP_GGUF_KEY("rope.freq_base"), 1, 1e30, &rope->theta));
     if (config->family->has_long_rope) return read_gguf_long_rope(s, config, rope);
-    RP_TRY(rp_setting_expect(s, rotary_key, config->rotary_size));
     double factor = rope->factor;
     rope->factor = 0;
     RP_TRY(rp_setting_number(s, RP_GGUF_KEY("rope.scale_linear"), 0, 1e9, &factor));

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/buffer.h"
+
 /* Each has the value at which it changes nothing. */
 static const struct {
     const char *key;
@@ -83,6 +85,74 @@ rp_status rp_setting_float(rp_settings *s, rp_key key, double least, double most
     return RP_OK;
 }
 
+static rp_status check_length(rp_settings *s, const char *name, size_t count, int32_t n_layers) {
+    if (count == (size_t)n_layers) return RP_OK;
+    return rp_fail(s->err, RP_INVALID, "'%s' has %zu entries for %d layers", name, count, n_layers);
+}
+
+rp_status rp_setting_for_layers(rp_settings *s, rp_key key, int32_t n_layers, int32_t least,
+                                int32_t most, int32_t *out) {
+    const char *name = rp_setting_name(s, key);
+    const rp_gguf_entry *entry = s->gguf && name ? rp_gguf_find(s->gguf, name) : NULL;
+    if (!entry || !entry->is_array) {
+        for (int32_t i = 0; i < n_layers; i++) RP_TRY(rp_setting_int(s, key, least, most, &out[i]));
+        return RP_OK;
+    }
+    rp_gguf_array items = {0};
+    RP_TRY(rp_gguf_field_ints(s->gguf, name, &items, s->err));
+    RP_TRY(check_length(s, name, items.count, n_layers));
+    for (size_t i = 0; i < items.count; i++) {
+        const int64_t value = rp_gguf_int_at(&items, i);
+        if (value < least || value > most) {
+            return rp_fail(s->err, RP_INVALID, "'%s' must list integers from %d to %d", name, least,
+                           most);
+        }
+        out[i] = (int32_t)value;
+    }
+    return RP_OK;
+}
+
+static rp_status refuse_choice(rp_settings *s, const char *key, const rp_json *found,
+                               const char *const *names) {
+    const char *text = rp_json_string(found, NULL);
+    rp_buffer known = {0};
+    for (size_t i = 0; names[i]; i++) {
+        rp_buffer_printf(&known, "%s'%s'", i == 0 ? "" : names[i + 1] ? ", " : " and ", names[i]);
+    }
+    rp_error_set(s->err, "'%s' has '%.40s'; only %s are supported", key,
+                 text ? text : rp_json_type_name(rp_json_type_of(found)), rp_buffer_string(&known));
+    rp_buffer_free(&known);
+    return RP_UNSUPPORTED;
+}
+
+rp_status rp_setting_choices(rp_settings *s, const char *key, const char *const *names,
+                             int32_t n_layers, int32_t *out) {
+    const rp_json *list = NULL;
+    RP_TRY(rp_json_field(s->json, key, RP_JSON_ARRAY, &list, s->err));
+    if (!list) return RP_OK;
+    RP_TRY(check_length(s, key, rp_json_count(list), n_layers));
+    for (int32_t i = 0; i < n_layers; i++) {
+        const rp_json *item = rp_json_at(list, (size_t)i);
+        out[i] = 0;
+        while (names[out[i]] && !rp_json_equals(item, names[out[i]])) out[i]++;
+        if (!names[out[i]]) return refuse_choice(s, key, item, names);
+    }
+    return RP_OK;
+}
+
+rp_status rp_setting_layer_numbers(rp_settings *s, const char *key, int32_t n_layers, bool *out) {
+    const rp_json *list = NULL;
+    RP_TRY(rp_json_field(s->json, key, RP_JSON_ARRAY, &list, s->err));
+    if (list) memset(out, 0, (size_t)n_layers * sizeof *out);
+    for (size_t i = 0; i < rp_json_count(list); i++) {
+        int64_t layer;
+        if (rp_json_int(rp_json_at(list, i), &layer) && layer >= 0 && layer < n_layers) {
+            out[layer] = true;
+        }
+    }
+    return RP_OK;
+}
+
 rp_status rp_setting_flags(rp_settings *s, rp_key key, int32_t n_layers, bool *out) {
     const char *name = rp_setting_name(s, key);
     const rp_json *list = NULL;
@@ -92,10 +162,7 @@ rp_status rp_setting_flags(rp_settings *s, rp_key key, int32_t n_layers, bool *o
                    : rp_json_field(s->json, name, RP_JSON_ARRAY, &list, s->err));
     if (!list && !items.data) return RP_OK;
     const size_t count = list ? rp_json_count(list) : items.count;
-    if (count != (size_t)n_layers) {
-        return rp_fail(s->err, RP_INVALID, "'%s' has %zu entries for %d layers", name, count,
-                       n_layers);
-    }
+    RP_TRY(check_length(s, name, count, n_layers));
     for (size_t i = 0; i < count; i++) {
         const rp_json *item = rp_json_at(list, i);
         int64_t flag = list ? rp_json_is_true(item) : rp_gguf_int_at(&items, i);
@@ -130,6 +197,14 @@ rp_status rp_setting_expect(rp_settings *s, rp_key key, double wanted) {
         return RP_OK;
     }
     return rp_fail(s->err, RP_UNSUPPORTED, "'%s' is not supported, unless it is %g", name, wanted);
+}
+
+rp_status rp_setting_expect_name(rp_settings *s, const char *key, const char *wanted) {
+    char name[32];
+    RP_TRY(rp_read_name(s->json, key, wanted, name, sizeof name, s->err));
+    if (strcmp(name, wanted) == 0) return RP_OK;
+    return rp_fail(s->err, RP_UNSUPPORTED, "'%s' is '%s'; only '%s' is supported", key, name,
+                   wanted);
 }
 
 rp_status rp_settings_refuse_unclaimed(rp_settings *s) {

@@ -45,12 +45,27 @@ rp_status rp_setting_number(rp_settings *settings, rp_key key, double least, dou
 rp_status rp_setting_float(rp_settings *settings, rp_key key, double least, double most,
                            float *out);
 
+/* A GGUF's one integer for all layers, or its list with one for each. */
+rp_status rp_setting_for_layers(rp_settings *settings, rp_key key, int32_t n_layers, int32_t least,
+                                int32_t most, int32_t *out);
+
+/* A list in config.json with one of `names`, which end with NULL, for each layer. Gives indices. */
+rp_status rp_setting_choices(rp_settings *settings, const char *key, const char *const *names,
+                             int32_t n_layers, int32_t *out);
+
+/* Marks the layers whose numbers are in a list in config.json, and no others. */
+rp_status rp_setting_layer_numbers(rp_settings *settings, const char *key, int32_t n_layers,
+                                   bool *out);
+
 /* A list with a flag for each layer, written as a boolean or as 0 or 1. */
 rp_status rp_setting_flags(rp_settings *settings, rp_key key, int32_t n_layers, bool *out);
 
 /* Refuses any value but `wanted`, for which true is 1 and false is 0. A GGUF may give a list, with
  * one value for each layer. */
 rp_status rp_setting_expect(rp_settings *settings, rp_key key, double wanted);
+
+/* Refuses any string in config.json but `wanted`. */
+rp_status rp_setting_expect_name(rp_settings *settings, const char *key, const char *wanted);
 
 /* llama.cpp reads some weighty keys, which change the computation, in every architecture. This
  * refuses those that a GGUF sets and that its family has not asked for. */

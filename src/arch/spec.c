@@ -5,6 +5,13 @@
 
 #include "base/half.h"
 
+bool rp_spec_is_recurrent(const rp_spec *spec) {
+    bool any = false;
+    for (int32_t i = 0; i < spec->n_layers; i++)
+        any |= rp_mixer_is_recurrent(spec->layers[i].mixer);
+    return any;
+}
+
 int32_t rp_spec_window(const rp_spec *spec) {
     int32_t window = 0;
     for (int32_t i = 0; i < spec->n_attention_kinds; i++) {
@@ -21,22 +28,46 @@ static void hash_feature(rp_hash *hash, const char *name, int32_t place, uint64_
     rp_hash_number(hash, value);
 }
 
+static void hash_attention(const rp_spec *spec, int32_t i, rp_hash *hash) {
+    const rp_attention_spec *kind = &spec->attention[i], *first = spec->attention;
+    hash_feature(hash, "rope_gain", i, rp_float_bits(kind->rope_gain));
+    hash_feature(hash, "query_growth", i, rp_float_bits(kind->query_growth));
+    hash_feature(hash, "query_period", i, (uint64_t)kind->query_period);
+    hash_feature(hash, "n_heads", i, (uint64_t)(kind->n_heads - first->n_heads));
+    hash_feature(hash, "n_kv_heads", i, (uint64_t)(kind->n_kv_heads - first->n_kv_heads));
+    hash_feature(hash, "head_size", i, (uint64_t)(kind->head_size - first->head_size));
+    hash_feature(hash, "has_gate", i, kind->has_gate);
+}
+
+static void hash_layer(const rp_spec *spec, int32_t i, rp_hash *hash) {
+    const rp_ffn_spec *ffn = &spec->layers[i].ffn;
+    hash_feature(hash, "ffn_size", i, (uint64_t)(ffn->size - spec->layers[0].ffn.size));
+    hash_feature(hash, "n_experts", i, (uint64_t)ffn->n_experts);
+    hash_feature(hash, "n_used", i, (uint64_t)ffn->n_used);
+    hash_feature(hash, "mixer", i, spec->layers[i].mixer);
+    hash_feature(hash, "ffn_kind", i, ffn->kind);
+    hash_feature(hash, "is_sigmoid", i, ffn->router.is_sigmoid);
+    hash_feature(hash, "router_scale", i, rp_float_bits(ffn->router.scale));
+    hash_feature(hash, "router_epsilon", i, rp_float_bits(ffn->router.epsilon));
+    hash_feature(hash, "shared_size", i, (uint64_t)ffn->shared_size);
+    hash_feature(hash, "gates_shared", i, ffn->gates_shared);
+}
+
+static void hash_recurrence(const rp_recurrence_spec *r, rp_hash *hash) {
+    const uint64_t numbers[] = {r->n_taps,     r->n_heads,  r->n_key_heads,
+                                r->value_size, r->key_size, rp_float_bits(r->norm_epsilon)};
+    for (size_t i = 0; i < RP_COUNT(numbers); i++) {
+        hash_feature(hash, "recurrence", (int32_t)i, numbers[i]);
+    }
+}
+
 static void hash_features(const rp_spec *spec, bool scales_by_root, rp_hash *hash) {
     if (spec->embedding_scale != 1 && !scales_by_root) {
         hash_feature(hash, "embedding_scale", 0, rp_float_bits(spec->embedding_scale));
     }
-    for (int32_t i = 0; i < spec->n_attention_kinds; i++) {
-        const rp_attention_spec *kind = &spec->attention[i];
-        hash_feature(hash, "rope_gain", i, rp_float_bits(kind->rope_gain));
-        hash_feature(hash, "query_growth", i, rp_float_bits(kind->query_growth));
-        hash_feature(hash, "query_period", i, (uint64_t)kind->query_period);
-    }
-    for (int32_t i = 0; i < spec->n_layers; i++) {
-        const rp_ffn_spec *ffn = &spec->layers[i].ffn;
-        hash_feature(hash, "ffn_size", i, (uint64_t)(ffn->size - spec->layers[0].ffn.size));
-        hash_feature(hash, "n_experts", i, (uint64_t)ffn->n_experts);
-        hash_feature(hash, "n_used", i, (uint64_t)ffn->n_used);
-    }
+    for (int32_t i = 0; i < spec->n_attention_kinds; i++) hash_attention(spec, i, hash);
+    for (int32_t i = 0; i < spec->n_layers; i++) hash_layer(spec, i, hash);
+    hash_recurrence(&spec->recurrence, hash);
 }
 
 void rp_spec_hash(const rp_spec *spec, rp_hash *hash) {
@@ -47,9 +78,9 @@ void rp_spec_hash(const rp_spec *spec, rp_hash *hash) {
         spec->hidden_size,
         spec->layers[0].ffn.size,
         spec->vocabulary_size,
-        spec->n_heads,
-        spec->n_kv_heads,
-        spec->head_size,
+        spec->attention[0].n_heads,
+        spec->attention[0].n_kv_heads,
+        spec->attention[0].head_size,
         rp_float_bits(spec->norm_epsilon),
         spec->gate,
         scales_by_root,
@@ -57,9 +88,10 @@ void rp_spec_hash(const rp_spec *spec, rp_hash *hash) {
     for (size_t i = 0; i < RP_COUNT(numbers); i++) rp_hash_number(hash, numbers[i]);
     for (int kind = 0; kind < RP_MAX_ATTENTION_KINDS; kind++) {
         const rp_attention_spec *attention = &spec->attention[kind];
+        const int32_t n_pairs = rp_larger(attention->head_size, spec->attention[0].head_size) / 2;
         rp_hash_number(hash, (uint64_t)attention->window);
         rp_hash_number(hash, rp_float_bits(attention->score_scale));
-        rp_hash_bytes(hash, attention->rope_turns, (size_t)(spec->head_size / 2) * sizeof(double));
+        rp_hash_bytes(hash, attention->rope_turns, (size_t)n_pairs * sizeof(double));
     }
     for (int32_t i = 0; i < spec->n_layers; i++) {
         rp_hash_number(hash, (uint64_t)spec->layers[i].attention);

@@ -13,8 +13,10 @@
 
 enum { RP_MAX_LAYERS = 512, RP_MAX_ATTENTION_KINDS = 2, RP_MAX_ROPE_PAIRS = RP_MAX_HEAD / 2 };
 
-/* One way of attending, which any number of layers share. */
+/* One way of attending, which any number of layers share. n_heads is a multiple of n_kv_heads, and
+ * head_size is even. */
 typedef struct {
+    int32_t n_heads, n_kv_heads, head_size;
     int32_t window; /* how many tokens a query sees, its own included; or 0 for all */
     float score_scale;
     /* RoPE turns values i and i + head_size / 2 of each query and key as a pair, by this many whole
@@ -25,25 +27,65 @@ typedef struct {
     /* If not 0, a query is multiplied by 1 + growth * ln(1 + floor(position / period)). */
     float query_growth;
     int32_t query_period;
+    bool has_gate; /* each value of the output is multiplied by the sigmoid of a gate of its own */
 } rp_attention_spec;
 
-/* A gated feed-forward network, down(gate(x) * up(x)); or a mixture of experts, which are such
- * networks. A token takes the experts with the highest logits from the layer's router, and weights
- * them by a softmax over those logits. */
+/* What carries information between the tokens in a layer. The last three are recurrent: they keep a
+ * state of a fixed size, and no keys and values. A model has only one of those. */
+typedef enum {
+    RP_MIXER_ATTENTION,
+    RP_MIXER_NONE,
+    RP_MIXER_DELTA_NET,
+    RP_MIXER_MAMBA2,
+    RP_MIXER_SHORT_CONVOLUTION,
+} rp_mixer;
+
+/* What the recurrent layers have in common; backend/recurrence.h says what they compute. Mamba-2's
+ * groups are its key heads, and its state size is their size. The short convolution has one head of
+ * hidden_size values, and no key heads. */
 typedef struct {
+    int32_t n_taps;               /* of the convolution, from 2 to RP_MAX_TAPS */
+    int32_t n_heads, n_key_heads; /* the first is a multiple of the second */
+    int32_t value_size, key_size; /* multiples of RP_STRIP; the second is at most RP_MAX_HEAD */
+    float norm_epsilon;           /* of the norm on the heads' output */
+    bool has_bias;                /* on the convolution */
+} rp_recurrence_spec;
+
+typedef enum {
+    RP_FFN_GATED,        /* down(gate(x) * up(x)) */
+    RP_FFN_RELU_SQUARED, /* down(max(up(x), 0)^2) */
+    RP_FFN_NONE,
+} rp_ffn_kind;
+
+/* A token takes the experts with the highest scores. With {0}, a score is the router's logit, and
+ * the weights are a softmax over the chosen logits. */
+typedef struct {
+    /* A score is the logit's sigmoid instead, plus the expert's bias if it has one. A weight is
+     * then scale * sigmoid / (the sum of the chosen sigmoids + epsilon). */
+    bool is_sigmoid, has_bias;
+    float scale, epsilon;
+} rp_router_spec;
+
+/* A feed-forward network, or a mixture of experts, which are such networks. */
+typedef struct {
+    rp_ffn_kind kind;
     int32_t size;              /* of the inner activations */
-    int32_t n_experts, n_used; /* both 0 without experts */
+    int32_t n_experts, n_used; /* both 0 without experts, and so is all below */
+    rp_router_spec router;
+    int32_t shared_size; /* if not 0, every token also takes a shared expert of this size */
+    bool gates_shared;   /* its weight is the sigmoid of a logit of its own, and not 1 */
 } rp_ffn_spec;
 
+/* The mixer and then the feed-forward each read the residual through a norm, and add to it. */
 typedef struct {
-    int32_t attention; /* an index into the spec's `attention` */
+    rp_mixer mixer;
+    int32_t attention; /* an index into the spec's `attention`, or 0 with another mixer */
     rp_ffn_spec ffn;
 } rp_layer_spec;
 
-/* Sizes are positive and at most 2^24, n_heads is a multiple of n_kv_heads, head_size is even. */
+/* The sizes that are in use are positive and at most 2^24. Some layer has a mixer. */
 typedef struct {
     int32_t n_layers, hidden_size, vocabulary_size;
-    int32_t n_heads, n_kv_heads, head_size;
     float norm_epsilon;
     float embedding_scale; /* multiplies the embeddings of tokens */
     rp_gate gate;
@@ -52,8 +94,16 @@ typedef struct {
     bool heads_bias, output_bias, ffn_bias;
     int32_t n_attention_kinds;
     rp_attention_spec attention[RP_MAX_ATTENTION_KINDS]; /* zeros follow the last */
+    rp_recurrence_spec recurrence;                       /* {0} without recurrent layers */
     rp_layer_spec layers[RP_MAX_LAYERS];
 } rp_spec;
+
+static inline bool rp_mixer_is_recurrent(rp_mixer mixer) {
+    return mixer != RP_MIXER_ATTENTION && mixer != RP_MIXER_NONE;
+}
+
+/* Whether any layer is recurrent. */
+bool rp_spec_is_recurrent(const rp_spec *spec);
 
 /* The sliding window of the layers that have one, or 0. */
 int32_t rp_spec_window(const rp_spec *spec);

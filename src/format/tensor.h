@@ -37,7 +37,8 @@ typedef struct {
 
 extern const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT];
 
-enum { RP_TENSOR_MAX_DIMS = 4 };
+/* An encoder that also takes video has a convolution of five dimensions. */
+enum { RP_TENSOR_MAX_DIMS = 5 };
 
 typedef struct {
     const char *name;
@@ -47,13 +48,6 @@ typedef struct {
     const void *data;                  /* little-endian, at any alignment */
     size_t size;                       /* in bytes; agrees with the shape and lies in the file */
 } rp_tensor;
-
-/* The elements under one index of its first dimension. */
-static inline size_t rp_tensor_row_length(const rp_tensor *tensor) {
-    size_t length = 1;
-    for (int i = 1; i < tensor->n_dims; i++) length *= (size_t)tensor->shape[i];
-    return length;
-}
 
 /* Converts elements [first, first + count) to float. */
 void rp_tensor_read(const rp_tensor *tensor, size_t first, size_t count, float *out);

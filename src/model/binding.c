@@ -8,7 +8,7 @@
 
 rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
                           rp_weight_format wanted, rp_binding *binding, rp_error *err) {
-    *binder = (rp_binder){checkpoint, wanted, binding, "config.json", err};
+    *binder = (rp_binder){checkpoint, wanted, binding, "config.json", .err = err};
     *binding = (rp_binding){.used = rp_alloc(rp_checkpoint_count(checkpoint) + 1, sizeof(bool)),
                             .format = wanted};
     return binding->used ? RP_OK : rp_no_memory(err);
@@ -22,7 +22,7 @@ static void describe_shape(const int64_t *shape, int n_dims, char *out, size_t s
     }
 }
 
-/* Appending then cannot fail: after a tensor is taken, at most a bias and a matrix are. */
+/* Appending then cannot fail: after a tensor is taken, at most two sections are. */
 static rp_status make_room(rp_binding *binding, rp_error *err) {
     if (binding->n_sections + 2 <= binding->capacity) return RP_OK;
     const size_t capacity = 2 * binding->capacity + 64;
@@ -33,13 +33,23 @@ static rp_status make_room(rp_binding *binding, rp_error *err) {
     return RP_OK;
 }
 
-rp_status rp_binder_take(rp_binder *b, const char *name, rp_sizes sizes, rp_section *section) {
+static bool has_shape(const rp_binder *b, const rp_tensor *tensor, const int64_t *shape,
+                      int n_dims) {
+    for (int i = 0, j = 0;; i++, j++) {
+        while (b->skips_ones && i < tensor->n_dims && tensor->shape[i] == 1) i++;
+        while (b->skips_ones && j < n_dims && shape[j] == 1) j++;
+        if (i == tensor->n_dims || j == n_dims) return i == tensor->n_dims && j == n_dims;
+        if (tensor->shape[i] != shape[j]) return false;
+    }
+}
+
+rp_status rp_binder_take_rows(rp_binder *b, const char *name, rp_sizes sizes, rp_source rows,
+                              rp_section *section) {
     const rp_tensor *tensor = rp_checkpoint_find(b->checkpoint, name);
     if (!tensor) return rp_fail(b->err, RP_INVALID, "the tensor %s is missing", name);
     int n_dims = 1;
     while (n_dims < RP_TENSOR_MAX_DIMS && sizes.of[n_dims] > 0) n_dims++;
-    if (tensor->n_dims != n_dims ||
-        memcmp(tensor->shape, sizes.of, n_dims * sizeof *sizes.of) != 0) {
+    if (!has_shape(b, tensor, sizes.of, n_dims)) {
         char found[96], expected[96];
         describe_shape(tensor->shape, tensor->n_dims, found, sizeof found);
         describe_shape(sizes.of, n_dims, expected, sizeof expected);
@@ -48,19 +58,16 @@ rp_status rp_binder_take(rp_binder *b, const char *name, rp_sizes sizes, rp_sect
                        b->described_by, expected);
     }
     b->binding->used[rp_checkpoint_index(b->checkpoint, tensor)] = true;
-    section->sources[section->n_sources++] =
-        (rp_source){tensor, 0, (size_t)tensor->shape[0], rp_tensor_row_length(tensor)};
+    rows.tensor = tensor;
+    section->sources[section->n_sources++] = rows;
     return make_room(b->binding, b->err);
 }
 
-rp_status rp_binder_take_rows(rp_binder *b, const char *name, rp_sizes sizes, size_t first_row,
-                              size_t n_rows, rp_section *section) {
-    RP_TRY(rp_binder_take(b, name, sizes, section));
-    rp_source *source = &section->sources[section->n_sources - 1];
-    source->first_row = first_row;
-    source->n_rows = n_rows;
-    if (source->tensor->n_dims == 3) source->width = (size_t)sizes.of[2];
-    return RP_OK;
+rp_status rp_binder_take(rp_binder *b, const char *name, rp_sizes sizes, rp_section *section) {
+    rp_source all = {.n_rows = (size_t)sizes.of[0], .width = 1};
+    for (int i = 1; i < RP_TENSOR_MAX_DIMS && sizes.of[i] > 0; i++)
+        all.width *= (size_t)sizes.of[i];
+    return rp_binder_take_rows(b, name, sizes, all, section);
 }
 
 static uint64_t round_up(uint64_t n, uint64_t unit) {
@@ -87,12 +94,17 @@ static rp_matrix_format half_format(const rp_section *section) {
     return source_kind(section) == RP_FROM_BF16 ? RP_MATRIX_BF16 : RP_MATRIX_F16;
 }
 
+void rp_bind_taken_floats(rp_binder *b, rp_section floats) {
+    floats.kind = RP_SECTION_FLOATS;
+    const uint64_t count = (uint64_t)rp_section_rows(&floats) * floats.sources[0].width;
+    append(b->binding, floats, round_up(count, RP_BLOCK) * sizeof(float));
+}
+
 rp_status rp_bind_floats(rp_binder *b, const char *name, rp_sizes sizes, float addend,
                          const float **out) {
-    rp_section section = {.kind = RP_SECTION_FLOATS, .floats = out, .addend = addend};
+    rp_section section = {.floats = out, .addend = addend};
     RP_TRY(rp_binder_take(b, name, sizes, &section));
-    const uint64_t count = (uint64_t)sizes.of[0] * section.sources[0].width;
-    append(b->binding, section, round_up(count, RP_BLOCK) * sizeof(float));
+    rp_bind_taken_floats(b, section);
     return RP_OK;
 }
 
@@ -143,8 +155,12 @@ void rp_binding_free(rp_binding *binding) {
     *binding = (rp_binding){0};
 }
 
-/* Slices, factors and partial RoPE add nothing where they are not used, which keeps the keys of
- * other models' packs. */
+static void hash_order(const rp_order *order, rp_hash *hash) {
+    if (order->run > 0) rp_hash_bytes(hash, order, sizeof *order);
+}
+
+/* Slices, orders, factors and partial RoPE add nothing where they are not used, which keeps the
+ * keys of other models' packs. */
 static void hash_section(const rp_section *section, rp_hash *hash) {
     rp_hash_number(hash, section->size);
     rp_hash_number(hash, rp_float_bits(section->addend));
@@ -154,7 +170,9 @@ static void hash_section(const rp_section *section, rp_hash *hash) {
         const rp_source *source = &section->sources[i];
         rp_hash_field(hash, source->tensor->name, strlen(source->tensor->name));
         if (source->first_row > 0) rp_hash_number(hash, source->first_row);
+        hash_order(&source->order, hash);
     }
+    hash_order(&section->inputs, hash);
     if (section->factor != 0) rp_hash_number(hash, rp_float_bits(section->factor));
     if (section->heads.rotary_size < section->heads.size) {
         rp_hash_number(hash, (uint64_t)section->heads.size);

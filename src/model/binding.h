@@ -7,7 +7,7 @@
 #include "backend/pack.h"
 #include "format/checkpoint.h"
 
-enum { RP_SECTION_ALIGN = 64, RP_MAX_SOURCES = 3 };
+enum { RP_SECTION_ALIGN = 64, RP_MAX_SOURCES = 4 };
 
 typedef enum {
     RP_SECTION_EMBEDDINGS,
@@ -16,10 +16,22 @@ typedef enum {
     RP_SECTION_MATRIX
 } rp_section_kind;
 
+/* Where rows or values are stored, if not one after another. They come in runs, and run r begins at
+ * r / n_inner * outer_step + r % n_inner * inner_step. {0} keeps the stored order. */
+typedef struct {
+    int32_t run, n_inner, inner_step, outer_step;
+} rp_order;
+
+/* Runs that begin `step` apart. */
+static inline rp_order rp_interleaved(int32_t run, int32_t step) {
+    return (rp_order){.run = run, .n_inner = 1, .outer_step = step};
+}
+
 /* Some rows of a tensor, or all of them. A row of a bias is one value. */
 typedef struct {
     const rp_tensor *tensor;
     size_t first_row, n_rows, width;
+    rp_order order; /* of the rows, from first_row on */
 } rp_source;
 
 /* How the rows of each query and key head are stored. The back ends turn rows i and i + size / 2 as
@@ -31,6 +43,12 @@ typedef struct {
     bool side_by_side; /* or else rows 2i and 2i + 1 are a pair */
 } rp_head_order;
 
+typedef enum {
+    RP_AS_STORED,
+    RP_DECAY_RATE,     /* as stored, but never above zero */
+    RP_LOG_DECAY_RATE, /* x is stored for the rate -exp(x) */
+} rp_float_form;
+
 typedef struct {
     rp_section_kind kind;
     /* Where it is used. */
@@ -39,12 +57,21 @@ typedef struct {
     rp_linear *linear; /* of a bias or a matrix */
     float addend;      /* for each of the floats */
     float factor;      /* if not 0, it then multiplies them */
+    rp_float_form form;
+    bool is_transposed; /* the floats are the first value of each row, then the second, and so on */
     /* Their rows make the columns: one source after another, or for a gate in alternating runs. */
     rp_source sources[RP_MAX_SOURCES];
     int n_sources;
     rp_head_order heads; /* of the first two sources */
+    rp_order inputs;     /* of the values in each row of a matrix */
     uint64_t offset, size;
 } rp_section;
+
+static inline size_t rp_section_rows(const rp_section *section) {
+    size_t n_rows = section->sources[0].n_rows;
+    for (int i = 1; i < section->n_sources; i++) n_rows += section->sources[i].n_rows;
+    return n_rows;
+}
 
 typedef struct {
     rp_section *sections;
@@ -71,6 +98,7 @@ typedef struct {
     rp_binding *binding;
     const char *described_by; /* for messages */
     rp_error *err;
+    bool skips_ones; /* in shapes, as llama.cpp's converter adds and drops such dimensions */
 } rp_binder;
 
 typedef struct {
@@ -86,14 +114,15 @@ rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
 /* Adds a tensor to the section's sources. */
 rp_status rp_binder_take(rp_binder *binder, const char *name, rp_sizes sizes, rp_section *section);
 
-/* The same for some of its rows. The rows of a stack of matrices are counted through all of them.
- */
-rp_status rp_binder_take_rows(rp_binder *binder, const char *name, rp_sizes sizes, size_t first_row,
-                              size_t n_rows, rp_section *section);
+/* The same for some of its rows, which `rows` describes but for the tensor. The rows of a stack of
+ * matrices are counted through all of them. */
+rp_status rp_binder_take_rows(rp_binder *binder, const char *name, rp_sizes sizes, rp_source rows,
+                              rp_section *section);
 
 /* Each of these appends sections. Floats are followed by zeros up to a multiple of RP_BLOCK. */
 rp_status rp_bind_floats(rp_binder *binder, const char *name, rp_sizes sizes, float addend,
                          const float **out);
+void rp_bind_taken_floats(rp_binder *binder, rp_section floats);
 rp_status rp_bind_table(rp_binder *binder, const char *name, int32_t n_rows, int32_t width,
                         rp_embeddings *out);
 

@@ -5,62 +5,130 @@ _Static_assert((int)RP_MAX_ATTENTION_KINDS <= (int)RP_MAX_SHAPES, "each kind bec
 typedef struct {
     const rp_spec *spec;
     rp_program *program;
-    int32_t residual, heads, attended; /* buffers */
+    int32_t last_mixer; /* the layer */
+    /* Buffers. Those between a mixer's two products are for each kind of attention, and for the
+     * recurrent layers. The feed-forwards' come last. */
+    int32_t residual, heads[RP_MAX_ATTENTION_KINDS], attended[RP_MAX_ATTENTION_KINDS];
+    int32_t recurrent_in, recurrent_out, first_inner;
 } builder;
 
-static void add_shape(const builder *b, const rp_attention_spec *attention) {
-    const rp_spec *spec = b->spec;
+/* Layers share a buffer only if they have the same size, so that its padding stays zero. */
+static int32_t share_buffer(rp_program *p, int32_t other, int32_t width) {
+    const bool fits = other > 0 && other < p->n_buffers && p->buffers[other].width == width;
+    return fits ? other : rp_program_add_buffer(p, width, 0);
+}
+
+static void add_attention_shape(builder *b, int32_t kind) {
+    const rp_attention_spec *a = &b->spec->attention[kind];
+    const int32_t queries = a->n_heads * a->head_size, keys = a->n_kv_heads * a->head_size;
     bool has_rope = false;
-    for (int32_t i = 0; i < spec->head_size / 2; i++) has_rope |= attention->rope_turns[i] != 0;
+    for (int32_t i = 0; i < a->head_size / 2; i++) has_rope |= a->rope_turns[i] != 0;
     const rp_attention_shape shape = {
-        .n_heads = spec->n_heads,
-        .n_kv_heads = spec->n_kv_heads,
-        .head_size = spec->head_size,
-        .key_column = spec->n_heads * spec->head_size,
-        .value_column = (spec->n_heads + spec->n_kv_heads) * spec->head_size,
-        .window = attention->window,
-        .score_scale = attention->score_scale,
-        .query_growth = attention->query_growth,
-        .query_period = attention->query_period,
-        .rope_turns = has_rope ? attention->rope_turns : NULL,
-        .rope_gain = attention->rope_gain,
+        .n_heads = a->n_heads,
+        .n_kv_heads = a->n_kv_heads,
+        .head_size = a->head_size,
+        .key_column = queries,
+        .value_column = queries + keys,
+        .gate_column = queries + 2 * keys,
+        .gate_size = a->has_gate ? a->head_size : 0,
+        .window = a->window,
+        .score_scale = a->score_scale,
+        .query_growth = a->query_growth,
+        .query_period = a->query_period,
+        .rope_turns = has_rope ? a->rope_turns : NULL,
+        .rope_gain = a->rope_gain,
     };
     rp_program_add_shape(b->program, &shape);
+    const int32_t width = shape.gate_column + a->n_heads * shape.gate_size;
+    b->heads[kind] = share_buffer(b->program, b->heads[0], width);
+    b->attended[kind] = share_buffer(b->program, b->attended[0], queries);
+}
+
+static void add_recurrence_shape(builder *b, rp_mixer mixer) {
+    const rp_recurrence_spec *r = &b->spec->recurrence;
+    rp_recurrence_shape *shape = &b->program->recurrence;
+    *shape = (rp_recurrence_shape){.kind = RP_SHORT_CONVOLUTION,
+                                   .n_taps = r->n_taps,
+                                   .n_heads = r->n_heads,
+                                   .n_key_heads = r->n_key_heads,
+                                   .value_size = r->value_size,
+                                   .key_size = r->key_size,
+                                   .norm_epsilon = r->norm_epsilon,
+                                   .gate = RP_OUTPUT_SILU};
+    if (mixer == RP_MIXER_DELTA_NET) {
+        shape->kind = RP_DELTA_NET;
+        shape->norm_size = r->value_size;
+    } else if (mixer == RP_MIXER_MAMBA2) {
+        shape->kind = RP_MAMBA2;
+        shape->norm_size = r->n_heads / r->n_key_heads * r->value_size;
+    }
+    b->recurrent_in = rp_program_add_buffer(b->program, rp_recurrence_input_width(shape), 0);
+    b->recurrent_out = rp_program_add_buffer(b->program, rp_recurrence_output_width(shape), 0);
+}
+
+/* Once the last mixer has stored what later tokens need, only the rows that need logits matter. */
+static void keep_outputs(const builder *b, int32_t layer, int32_t also) {
+    if (layer != b->last_mixer) return;
+    rp_program_add(b->program, (rp_op){.kind = RP_OP_KEEP_OUTPUTS, .in = also, .out = b->residual});
 }
 
 static void add_attention(const builder *b, int32_t layer, const rp_layer_weights *weights) {
     rp_program *p = b->program;
-    const rp_attention_op attention = {b->spec->layers[layer].attention, layer, weights->attention};
-    rp_program_add_linear(p, b->residual, b->heads, &weights->qkv);
-    rp_program_add(p, (rp_op){RP_OP_STORE, b->heads, .attention = attention});
-    rp_program_add(p, (rp_op){RP_OP_OBSERVE, b->heads, .attention = attention});
-    /* Past the last keys and values, only the rows that need logits matter. */
-    if (layer == b->spec->n_layers - 1)
-        rp_program_add(p, (rp_op){.kind = RP_OP_KEEP_OUTPUTS, .out = b->residual});
-    rp_program_add(p, (rp_op){RP_OP_ATTEND, b->heads, b->attended, .attention = attention});
-    rp_program_add_linear(p, b->attended, b->residual, &weights->output);
+    const int32_t kind = b->spec->layers[layer].attention;
+    const int32_t heads = b->heads[kind], attended = b->attended[kind];
+    const rp_attention_op attention = {kind, p->n_kv_layers, weights->attention};
+    rp_program_add_linear(p, b->residual, heads, &weights->input);
+    rp_program_add(p, (rp_op){RP_OP_STORE, heads, .attention = attention});
+    rp_program_add(p, (rp_op){RP_OP_OBSERVE, heads, .attention = attention});
+    keep_outputs(b, layer, b->residual);
+    rp_program_add(p, (rp_op){RP_OP_ATTEND, heads, attended, .attention = attention});
+    rp_program_add_linear(p, attended, b->residual, &weights->output);
 }
 
-/* Layers share a buffer only if they have the same size, so that its padding stays zero. */
-static int32_t inner_buffer(const builder *b, int32_t size) {
-    for (int32_t i = b->attended + 1; i < b->program->n_buffers; i++) {
-        if (b->program->buffers[i].width == size) return i;
+static void add_recurrent(const builder *b, int32_t layer, const rp_layer_weights *weights) {
+    rp_program *p = b->program;
+    rp_program_add_linear(p, b->residual, b->recurrent_in, &weights->input);
+    if (p->recurrence.kind != RP_SHORT_CONVOLUTION) {
+        rp_linear decays = weights->decays;
+        decays.gain = weights->input.gain;
+        rp_program_add_linear(p, b->residual, b->recurrent_in, &decays);
     }
-    return rp_program_add_buffer(b->program, size, 0);
+    rp_program_add(p, (rp_op){RP_OP_RECUR, b->recurrent_in, b->recurrent_out,
+                              .recurrent = {p->n_state_layers, weights->recurrent}});
+    keep_outputs(b, layer, b->recurrent_out);
+    rp_program_add_linear(p, b->recurrent_out, b->residual, &weights->output);
 }
 
-static void add_feed_forward(const builder *b, const rp_ffn_spec *ffn,
-                             const rp_layer_weights *weights) {
-    if (ffn->n_experts > 0) {
-        const rp_experts experts = {weights->router, weights->gate_ups, weights->downs,
-                                    ffn->n_experts, .n_used = ffn->n_used};
-        rp_program_add(b->program,
-                       (rp_op){RP_OP_EXPERTS, b->residual, b->residual, .experts = experts});
-        return;
+static void add_experts(const builder *b, const rp_ffn_spec *ffn, const rp_layer_weights *weights) {
+    rp_routing routing = {.is_sigmoid = ffn->router.is_sigmoid,
+                          .normalizes = ffn->router.is_sigmoid,
+                          .epsilon = ffn->router.epsilon,
+                          .scale = ffn->router.scale,
+                          .bias = weights->router_bias};
+    if (ffn->shared_size > 0) {
+        routing.shared = ffn->gates_shared ? RP_GATED_SHARED_EXPERT : RP_SHARED_EXPERT;
     }
-    const int32_t inner = inner_buffer(b, ffn->size);
-    rp_program_add_linear(b->program, b->residual, inner, &weights->gate_up);
-    rp_program_add_linear(b->program, inner, b->residual, &weights->down);
+    const rp_experts experts = {weights->router, weights->gate_ups, weights->downs,
+                                ffn->n_experts,  ffn->n_used,       routing};
+    rp_program_add(b->program,
+                   (rp_op){RP_OP_EXPERTS, b->residual, b->residual, .experts = experts});
+}
+
+static void add_dense(const builder *b, const rp_ffn_spec *ffn, const rp_layer_weights *weights) {
+    rp_program *p = b->program;
+    int32_t inner = b->first_inner;
+    while (inner < p->n_buffers && p->buffers[inner].width != ffn->size) inner++;
+    inner = share_buffer(p, inner, ffn->size);
+    rp_program_add_linear(p, b->residual, inner, &weights->gate_up);
+    rp_program_add_linear(p, inner, b->residual, &weights->down);
+}
+
+static void add_layer(const builder *b, int32_t layer, const rp_layer_weights *weights) {
+    const rp_layer_spec *spec = &b->spec->layers[layer];
+    if (spec->mixer == RP_MIXER_ATTENTION) add_attention(b, layer, weights);
+    if (rp_mixer_is_recurrent(spec->mixer)) add_recurrent(b, layer, weights);
+    if (spec->ffn.kind == RP_FFN_NONE) return;
+    (spec->ffn.n_experts > 0 ? add_experts : add_dense)(b, &spec->ffn, weights);
 }
 
 void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t logit_rows,
@@ -69,15 +137,18 @@ void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t lo
     *p = (rp_program){.norm_epsilon = spec->norm_epsilon, .gate = spec->gate};
     builder b = {.spec = spec, .program = p};
     b.residual = rp_program_add_buffer(p, spec->hidden_size, 0);
-    b.heads = rp_program_add_buffer(p, (spec->n_heads + 2 * spec->n_kv_heads) * spec->head_size, 0);
-    b.attended = rp_program_add_buffer(p, spec->n_heads * spec->head_size, 0);
-    for (int32_t i = 0; i < spec->n_attention_kinds; i++) add_shape(&b, &spec->attention[i]);
+    for (int32_t i = 0; i < spec->n_attention_kinds; i++) add_attention_shape(&b, i);
+    for (int32_t layer = 0; layer < spec->n_layers; layer++) {
+        const rp_mixer mixer = spec->layers[layer].mixer;
+        if (mixer != RP_MIXER_NONE) b.last_mixer = layer;
+        if (rp_mixer_is_recurrent(mixer) && !b.recurrent_in) add_recurrence_shape(&b, mixer);
+    }
+    b.first_inner = p->n_buffers;
 
     rp_program_add(p, (rp_op){RP_OP_EMBED, .out = b.residual,
                               .embed = {weights->embeddings, spec->embedding_scale}});
     for (int32_t layer = 0; layer < spec->n_layers; layer++) {
-        add_attention(&b, layer, &weights->layers[layer]);
-        add_feed_forward(&b, &spec->layers[layer].ffn, &weights->layers[layer]);
+        add_layer(&b, layer, &weights->layers[layer]);
     }
     out->layers = rp_program_end_stage(p);
 

@@ -10,6 +10,10 @@
 
 #define LLAMA3 "'factor':8.0,'low_freq_factor':1,'high_freq_factor':4"
 #define GEMMA "'model_type':'gemma3_text',"
+#define QWEN3_5 "'model_type':'qwen3_5_text',"
+#define GRANITE4 "'model_type':'granitemoehybrid',"
+#define NEMOTRON "'model_type':'nemotron_h',"
+#define LFM "'model_type':'lfm2',"
 #define YARN(more) "'rope_scaling':{'type':'yarn','original_max_position_embeddings':512," more "}"
 
 /* `members` follow the model's type in config.json; `generation` is a whole file, or NULL. */
@@ -32,8 +36,9 @@ static rp_config read_config(const char *members, const char *generation) {
 }
 
 static void check_turns(const rp_config *c, int kind, double theta, double factor) {
-    for (int32_t i = 0; i < c->spec.head_size / 2; i++) {
-        const double want = pow(theta, -2.0 * i / c->spec.head_size) / factor / (2 * M_PI);
+    for (int32_t i = 0; i < c->spec.attention[0].head_size / 2; i++) {
+        const double want =
+            pow(theta, -2.0 * i / c->spec.attention[0].head_size) / factor / (2 * M_PI);
         check_near(c->spec.attention[kind].rope_turns[i] / want, 1, 1e-12);
     }
 }
@@ -43,7 +48,8 @@ TEST(absent_fields_have_the_defaults_of_transformers) {
     assert_string_equal(c.family->model_type, "llama");
     assert_true(c.spec.n_layers == 32 && c.spec.hidden_size == 4096 &&
                 c.spec.layers[0].ffn.size == 11008);
-    assert_true(c.spec.n_heads == 32 && c.spec.n_kv_heads == 32 && c.spec.head_size == 128);
+    assert_true(c.spec.attention[0].n_heads == 32 && c.spec.attention[0].n_kv_heads == 32 &&
+                c.spec.attention[0].head_size == 128);
     assert_true(c.spec.vocabulary_size == 32000 && c.context_size == 2048 &&
                 c.spec.norm_epsilon == 1e-6F);
     assert_false(c.tied_embeddings || c.spec.heads_bias || c.spec.output_bias || c.spec.ffn_bias);
@@ -59,7 +65,8 @@ TEST(given_fields_are_read) {
                     "'attention_bias':true,'mlp_bias':true,'unknown':NaN",
                     NULL);
     assert_true(c.spec.n_layers == 3 && c.spec.hidden_size == 96 && c.spec.layers[0].ffn.size == 5);
-    assert_true(c.spec.n_heads == 6 && c.spec.n_kv_heads == 2 && c.spec.head_size == 64);
+    assert_true(c.spec.attention[0].n_heads == 6 && c.spec.attention[0].n_kv_heads == 2 &&
+                c.spec.attention[0].head_size == 64);
     assert_true(c.spec.vocabulary_size == 7 && c.context_size == 9 && c.spec.norm_epsilon == 1e-5F);
     assert_true(c.tied_embeddings && c.spec.heads_bias && c.spec.output_bias && c.spec.ffn_bias);
 }
@@ -73,11 +80,62 @@ TEST(a_wrapped_model_is_read_from_its_text_config) {
         NULL);
     assert_true(c.is_wrapped && c.tied_embeddings && c.n_end_tokens == 2);
     assert_true(c.spec.hidden_size == 2560 && c.spec.attention[1].window == 1024);
-    assert_true(c.spec.n_heads == 8 && c.spec.n_kv_heads == 4 && c.spec.head_size == 256);
+    assert_true(c.spec.attention[0].n_heads == 8 && c.spec.attention[0].n_kv_heads == 4 &&
+                c.spec.attention[0].head_size == 256);
     assert_true(c.spec.attention[0].score_scale == 1.0F / 16);
     check_turns(&c, 0, 1e6, 8);
     check_turns(&c, 1, 1e4, 1);
     for (int i = 0; i < 34; i++) assert_int_equal(c.spec.layers[i].attention, i % 6 != 5);
+}
+
+/* Each layer as a letter, as Nemotron writes them; D is DeltaNet, and C a short convolution. */
+static void check_layers(const rp_config *c, const char *want) {
+    char got[RP_MAX_LAYERS + 1] = "";
+    for (int32_t i = 0; i < c->spec.n_layers; i++) {
+        const rp_layer_spec *layer = &c->spec.layers[i];
+        got[i] = "*-DMC"[layer->mixer];
+        if (layer->mixer == RP_MIXER_NONE && layer->ffn.n_experts > 0) got[i] = 'E';
+    }
+    assert_string_equal(got, want);
+}
+
+TEST(qwen3_5_is_read_from_within_its_wrapper) {
+    const rp_config c = read_config(
+        "'model_type':'qwen3_5_moe','vision_config':{},'text_config':{'num_hidden_layers':8,"
+        "'model_type':'qwen3_5_moe_text','mlp_only_layers':[],'output_gate_type':'swish',"
+        "'mtp_num_hidden_layers':1,'rope_parameters':{'mrope_section':[11,11,10],'rope_theta':1e7}"
+        "}",
+        NULL);
+    check_layers(&c, "DDD*DDD*");
+    assert_true(c.is_wrapped && c.rotary_size == 64 && c.spec.attention[0].has_gate);
+    assert_true(c.spec.attention[0].rope_turns[31] > 0 && c.spec.attention[0].rope_turns[32] == 0);
+    const rp_ffn_spec *ffn = &c.spec.layers[7].ffn;
+    assert_true(ffn->n_experts == 256 && ffn->n_used == 8 && ffn->shared_size == 512);
+    assert_true(c.spec.recurrence.n_heads == 32 && c.spec.recurrence.n_key_heads == 16);
+}
+
+TEST(nemotron_has_as_many_layers_as_it_lists_in_any_spelling) {
+    static const char *const spellings[] = {
+        NEMOTRON "'hybrid_override_pattern':'M-*EM','time_step_limit':[0.0,Infinity]",
+        NEMOTRON "'layers_block_type':['mamba','mlp','attention','moe','mamba']",
+        NEMOTRON "'num_hidden_layers':2,'time_step_limit':[0,{'__float__':'Infinity'}],"
+                 "'layer_types':['linear_attention','mlp','full_attention','moe','mamba']",
+    };
+    for (size_t i = 0; i < RP_COUNT(spellings); i++) {
+        const rp_config c = read_config(spellings[i], NULL);
+        check_layers(&c, "M-*EM");
+        assert_true(c.spec.layers[1].ffn.size == 21504 && c.spec.layers[4].ffn.kind == RP_FFN_NONE);
+    }
+}
+
+/* The settings are those of LFM2-1.2B and LFM2-350M. */
+TEST(lfm2_derives_the_size_of_its_feed_forward) {
+    const rp_config c = read_config(LFM "'block_ff_dim':12288,'num_hidden_layers':6,"
+                                        "'full_attn_idxs':[2,5]",
+                                    NULL);
+    check_layers(&c, "CC*CC*");
+    assert_int_equal(c.spec.layers[5].ffn.size, 8192);
+    assert_int_equal(read_config(LFM "'block_ff_dim':6656", NULL).spec.layers[0].ffn.size, 4608);
 }
 
 static int32_t window_of(const char *members) {
@@ -225,6 +283,27 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         {"'model_type':'ministral3'", RP_INVALID, "'llama_4_scaling_beta' is missing"},
         {"'model_type':'granitemoe','num_experts_per_tok':9", RP_INVALID, "only 8 experts"},
         {"'model_type':'qwen3_moe','norm_topk_prob':false", RP_UNSUPPORTED, "'norm_topk_prob'"},
+        {QWEN3_5 "'output_gate_type':'sigmoid'", RP_UNSUPPORTED, "'output_gate_type' is 'sigmoid'"},
+        {QWEN3_5 "'attn_output_gate':false", RP_UNSUPPORTED, "'attn_output_gate'"},
+        {QWEN3_5 "'num_hidden_layers':1,'layer_types':['sliding_attention']", RP_UNSUPPORTED,
+         "'layer_types' has 'sliding_attention'"},
+        {QWEN3_5 "'linear_key_head_dim':40", RP_UNSUPPORTED, "'linear_key_head_dim' gives"},
+        {QWEN3_5 "'linear_value_head_dim':8", RP_UNSUPPORTED, "only multiples of 16"},
+        {QWEN3_5 "'linear_num_key_heads':5", RP_INVALID, "'linear_num_key_heads' (5) must divide"},
+        {QWEN3_5 "'linear_conv_kernel_dim':9", RP_INVALID, "from 2 to 8"},
+        {GRANITE4 "'position_embedding_type':'alibi'", RP_UNSUPPORTED, "is 'alibi'"},
+        {GRANITE4 "'mamba_proj_bias':true", RP_UNSUPPORTED, "'mamba_proj_bias'"},
+        {GRANITE4 "'mamba_n_heads':100", RP_INVALID, "8192 values cannot be shared among 100"},
+        {GRANITE4 "'time_step_limit':[0,100]", RP_UNSUPPORTED, "'time_step_limit'"},
+        {NEMOTRON "'num_hidden_layers':4", RP_INVALID, "'hybrid_override_pattern' must list"},
+        {NEMOTRON "'hybrid_override_pattern':'M*G'", RP_UNSUPPORTED, "unknown block in layer 2"},
+        {NEMOTRON "'hybrid_override_pattern':'--'", RP_INVALID, "no layer has attention"},
+        {NEMOTRON "'hybrid_override_pattern':'ME','moe_latent_size':1024", RP_UNSUPPORTED,
+         "'moe_latent_size'"},
+        {NEMOTRON "'hybrid_override_pattern':'ME','n_group':8", RP_UNSUPPORTED, "'n_group'"},
+        {NEMOTRON "'mlp_hidden_act':'silu'", RP_UNSUPPORTED, "'mlp_hidden_act' is 'silu'"},
+        {LFM "'conv_bias':true", RP_UNSUPPORTED, "'conv_bias'"},
+        {LFM "'block_ff_dim':1", RP_INVALID, "a size of 0"},
         {"'model_type':null", RP_INVALID, "'model_type' is missing"},
         {"'eos_token_id':[1,'2']", RP_INVALID, "'eos_token_id'"},
         {"'eos_token_id':[0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,"
@@ -302,6 +381,9 @@ int main(void) {
         cmocka_unit_test(absent_fields_have_the_defaults_of_transformers),
         cmocka_unit_test(given_fields_are_read),
         cmocka_unit_test(a_wrapped_model_is_read_from_its_text_config),
+        cmocka_unit_test(qwen3_5_is_read_from_within_its_wrapper),
+        cmocka_unit_test(nemotron_has_as_many_layers_as_it_lists_in_any_spelling),
+        cmocka_unit_test(lfm2_derives_the_size_of_its_feed_forward),
         cmocka_unit_test(a_window_counts_only_where_the_family_uses_it),
         cmocka_unit_test(rope_settings_are_the_same_wherever_they_are_written),
         cmocka_unit_test(yarn_is_resolved_as_in_transformers),

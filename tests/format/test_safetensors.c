@@ -56,7 +56,7 @@ TEST(a_bad_header_is_refused_by_name) {
         {"{'w':{'dtype':'F32'}}", RP_INVALID, "'shape'"},
         {ONE("F8_E4M3", "4", "0,4"), RP_UNSUPPORTED, "'w' has the type F8_E4M3"},
         {ONE("I32", "1", "0,4"), RP_UNSUPPORTED, "I32"},
-        {ONE("F32", "1,1,1,1,1", "0,4"), RP_UNSUPPORTED, "5 dimensions"},
+        {ONE("F32", "1,1,1,1,1,1", "0,4"), RP_UNSUPPORTED, "6 dimensions"},
         {ONE("F32", "-1,-1", "0,4"), RP_INVALID, "'shape'"},
         {ONE("F32", "1.5", "0,4"), RP_INVALID, "'shape'"},
         {ONE("F32", "4611686018427387905", "0,4"), RP_INVALID, "'shape'"},

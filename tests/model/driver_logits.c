@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/buffer.h"
 #include "kv/seq.h"
 #include "model/model.h"
@@ -20,14 +21,18 @@ static void print_logits(rp_model *model, int32_t n_rows) {
     }
 }
 
+/* A recurrent state has the pages after those of the pool. */
 static rp_status run(rp_model *model, const rp_tokens *tokens, rp_error *err) {
     const int32_t n = (int32_t)tokens->count;
     const int32_t chunk = rp_runner_max_rows(rp_model_runner(model));
+    const int32_t n_state = rp_runner_state_pages(rp_model_runner(model));
     rp_pages pool;
     rp_seq seq = {0};
-    RP_TRY(rp_runner_reserve_pages(rp_model_runner(model), rp_pages_for(n), err));
+    RP_TRY(rp_runner_reserve_pages(rp_model_runner(model), rp_pages_for(n) + n_state, err));
     RP_TRY(rp_pages_init(&pool, rp_pages_for(n), NULL, NULL, err));
-    const rp_status status = rp_seq_reserve(&seq, n, err);
+    int32_t *state = rp_alloc((size_t)n_state + 1, sizeof *state);
+    for (int32_t i = 0; state && i < n_state; i++) state[i] = rp_pages_for(n) + i;
+    const rp_status status = state ? rp_seq_reserve(&seq, n, err) : rp_no_memory(err);
     while (status == RP_OK && seq.length < n) {
         const int32_t begin = seq.length, count = n - begin < chunk ? n - begin : chunk;
         rp_seq_extend(&seq, &pool, count);
@@ -36,10 +41,13 @@ static rp_status run(rp_model *model, const rp_tokens *tokens, rp_error *err) {
                                           .n_tokens = count,
                                           .n_outputs = count,
                                           .spans = seq.spans,
-                                          .n_spans = seq.n_spans},
+                                          .n_spans = seq.n_spans,
+                                          .state_from = begin > 0 ? state : NULL,
+                                          .state_to = state},
                          1);
         print_logits(model, count);
     }
+    rp_free(state);
     rp_seq_clear(&seq, &pool);
     rp_pages_free(&pool);
     return status;

@@ -95,8 +95,11 @@ FAULTS = {
         "phi3", {"rope.dimension_count": 7}
     ),
     "'phi3.rope.scale_linear' is not": lambda: of_family("phi3", {"rope.scale_linear": 2.0}),
-    "'granite.rope.scaling.finetuned' is not": lambda: of_family(
-        "granite", {"rope.scaling.finetuned": False}
+    "'llama.attention.head_count_kv' has both 1 and 2": lambda: changed(
+        {"llama.attention.head_count_kv": [1, 2]}
+    ),
+    "head_count_kv' must list integers from 1": lambda: changed(
+        {"llama.attention.head_count_kv": [1, 0]}
     ),
     "'smollm3.attention.sliding_window' is not": lambda: of_family(
         "smollm3", {"attention.sliding_window": 9}

@@ -1,10 +1,10 @@
-"""Writes GGUF files, sound or not. Sizes of blocks come from the `gguf` package."""
+"""Reads GGUF files and writes them, sound or not. Sizes of blocks come from the `gguf` package."""
 
 import struct
 from dataclasses import dataclass
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, GGUFValueType
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, GGUFReader, GGUFValueType
 
 VALUE_TYPES = {
     "uint8": GGUFValueType.UINT8,
@@ -82,6 +82,14 @@ def encode(metadata, tensors=(), version=3):
 def write(path, metadata, tensors=(), version=3):
     path.write_bytes(encode(metadata, tensors, version))
     return path
+
+
+def read(path):
+    """The metadata and the tensors, as `write` takes them."""
+    file = GGUFReader(path)
+    fields = {key: field for key, field in file.fields.items() if not key.startswith("GGUF.")}
+    metadata = {key: field.contents() for key, field in fields.items()}
+    return metadata, {t.name: Tensor(t.data, t.tensor_type.name) for t in file.tensors}
 
 
 def random_blocks(kind, rows, columns, seed=0):

@@ -221,13 +221,22 @@ def write_safetensors(path, tensors, dtype="BF16"):
     path.write_bytes(struct.pack("<Q", len(text)) + text + b"".join(body))
 
 
-def write_tiny_model(folder, dtype="BF16", seed=0, **changes):
-    """Writes a whole model folder. `changes` replace entries of config.json; None removes one."""
-    config = {key: value for key, value in (TINY_CONFIG | changes).items() if value is not None}
+def changed(config, changes):
+    """`changes` replace entries; None removes one."""
+    return {key: value for key, value in (config | changes).items() if value is not None}
+
+
+def write_folder(folder, config, tensors, dtype="BF16"):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "tokenizer.json").write_text(tiny_tokenizer(), encoding="utf-8")
     names = {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "chat_template": TEMPLATE}
     (folder / "tokenizer_config.json").write_text(json.dumps(names))
-    write_safetensors(folder / "model.safetensors", random_tensors(config, seed), dtype)
+    write_safetensors(folder / "model.safetensors", tensors, dtype)
     return folder
+
+
+def write_tiny_model(folder, dtype="BF16", seed=0, **changes):
+    """Writes a whole model folder. `changes` replace entries of config.json; None removes one."""
+    config = changed(TINY_CONFIG, changes)
+    return write_folder(folder, config, random_tensors(config, seed), dtype)

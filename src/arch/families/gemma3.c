@@ -37,8 +37,9 @@ static rp_status read_gguf(rp_settings *settings, rp_config *config, rp_attentio
 /* A GGUF has no key for it. It is the head's size, in all but the 62 layers of the 27B. */
 static int32_t usual_query_scalar(const rp_settings *settings, const rp_spec *spec) {
     if (!settings->gguf) return 256;
-    const bool is_27b = spec->n_layers == 62 && spec->hidden_size >= spec->n_heads;
-    return is_27b ? spec->hidden_size / spec->n_heads : spec->head_size;
+    const rp_attention_spec *heads = &spec->attention[0];
+    const bool is_27b = spec->n_layers == 62 && spec->hidden_size >= heads->n_heads;
+    return is_27b ? spec->hidden_size / heads->n_heads : heads->head_size;
 }
 
 static rp_status describe(rp_settings *settings, rp_config *config) {

@@ -3,14 +3,14 @@
 #include "arch/attention.h"
 #include "arch/family.h"
 
-static rp_status describe(rp_settings *settings, rp_config *config) {
+rp_status rp_describe_granite(rp_settings *settings, bool has_rope, rp_config *config) {
     rp_spec *spec = &config->spec;
-    rp_attention_plan plan;
     RP_TRY(rp_describe_attention_bias(settings, spec));
     RP_TRY(rp_setting_bool(settings, RP_JSON_KEY("mlp_bias"), &spec->ffn_bias));
-    /* In a GGUF, false stands for a model without RoPE. */
-    RP_TRY(rp_setting_expect(settings, RP_GGUF_KEY("rope.scaling.finetuned"), true));
-    RP_TRY(rp_attention_read(settings, config, &plan));
+    /* llama.cpp uses this key, whatever its name says, for whether there is RoPE. */
+    RP_TRY(rp_setting_bool(settings, RP_GGUF_KEY("rope.scaling.finetuned"), &has_rope));
+    rp_attention_plan plan = rp_attention_without_rope(config);
+    if (has_rope) RP_TRY(rp_attention_read(settings, config, &plan));
 
     float embeddings = 1, residual = 1, logits = 1;
     float scores = settings->gguf ? 1 / plan.score_divisor : 1;
@@ -34,6 +34,15 @@ static rp_status describe(rp_settings *settings, rp_config *config) {
     plan.score_divisor = 1 / scores;
     rp_attention_describe(&plan, config);
     return RP_OK;
+}
+
+static rp_status describe(rp_settings *settings, rp_config *config) {
+    /* Granite 4 without Mamba-2 and experts is converted as this family, and gives its size so. */
+    for (int32_t i = 0; i < config->spec.n_layers; i++) {
+        RP_TRY(rp_setting_int(settings, RP_GGUF_KEY("expert_shared_feed_forward_length"), 1,
+                              RP_MAX_MODEL_SIZE, &config->spec.layers[i].ffn.size));
+    }
+    return rp_describe_granite(settings, true, config);
 }
 
 const rp_family rp_granite = {

@@ -7,8 +7,8 @@
  * and Llama 3 have the same sizes, but no window and a larger base. */
 static bool is_first_mistral(const rp_spec *spec, const rp_rope *rope) {
     return spec->n_layers == 32 && spec->hidden_size == 4096 && spec->layers[0].ffn.size == 14336 &&
-           spec->n_heads == 32 && spec->n_kv_heads == 8 && rope->theta == 10000 &&
-           rope->type == RP_ROPE_DEFAULT;
+           spec->attention[0].n_heads == 32 && spec->attention[0].n_kv_heads == 8 &&
+           rope->theta == 10000 && rope->type == RP_ROPE_DEFAULT;
 }
 
 static rp_status describe(rp_settings *settings, rp_config *config) {

@@ -23,5 +23,6 @@ const rp_family rp_phi3 = {
     .defaults = {32, 3072, 8192, 32064, 32, 0, 0, 4096, 32000, 1e4, 1e-5F, false},
     .describe = describe,
     .tensors = tensors,
+    .rotary_part = 1,
     .has_long_rope = true,
 };

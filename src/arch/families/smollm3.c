@@ -25,7 +25,8 @@ static rp_status describe(rp_settings *settings, rp_config *config) {
     /* The plan has no window, so this refuses layers that `layer_types` lists as sliding. */
     RP_TRY(rp_attention_describe_windows(settings, &plan, config));
     /* The second kind turns nothing, and so lacks YaRN's factor too. */
-    spec->attention[spec->n_attention_kinds++].score_scale = 1 / plan.score_divisor;
+    plan = rp_attention_without_rope(config);
+    rp_attention_describe(&plan, config);
     return choose_layers(settings, spec);
 }
 

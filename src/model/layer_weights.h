@@ -1,0 +1,31 @@
+/* model/layer_weights.h: the weights of one of a decoder's layers.
+ *
+ * They are packed in this order: the mixer, the feed-forward, and the gains of attention's queries
+ * and keys. A linear layer is its norm's gain, its bias and its matrix. Gains and biases are there
+ * only if the family has them. */
+#ifndef RP_MODEL_LAYER_WEIGHTS_H
+#define RP_MODEL_LAYER_WEIGHTS_H
+
+#include "model/roles.h"
+
+typedef struct {
+    /* A mixer lies between these two. `input` has the gain of its norm. */
+    rp_linear input, output;
+    rp_attention_layer attention;
+    rp_recurrent_layer recurrent;
+    /* The columns that decide how a state decays and how much a token writes. They are few, and an
+     * error in them lasts, so they keep 16 bits. They share the gain of `input`. */
+    rp_linear decays;
+
+    rp_linear gate_up, down;
+    /* With experts, these take the place of gate_up and down. The router has the norm's gain and a
+     * matrix of 16 bits. The lists have an entry for each expert, with no gain, and then one for a
+     * shared expert. Both are in one allocation, which the caller frees. */
+    rp_linear router, *gate_ups, *downs;
+    const float *router_bias;
+} rp_layer_weights;
+
+/* For the binder's layer. */
+rp_status rp_layer_bind(rp_role_binder *binder, rp_layer_weights *out);
+
+#endif
