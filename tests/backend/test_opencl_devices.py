@@ -78,7 +78,7 @@ def test_f16_is_refused(grouped_model, device, flag):
         ({"memory": MIB // 2}, "no room for the weights; use --weight-format int4"),
         ({"memory": 3 * MIB}, "no room for a step; use a smaller --max-batch-tokens"),
         ({"memory": 100 * MIB}, "room for 32 MiB of KV, not 128; use a smaller --cache-size"),
-        ({"usable": 10 * MIB}, "no room for the cache; use .* int4 or a smaller --cache-size"),
+        ({"usable": 5 * MIB}, "no room for the cache; use .* int4 or a smaller --cache-size"),
     ],
 )
 def test_too_little_memory(grouped_model, device, changes, words):

@@ -58,10 +58,9 @@ static rp_status open_runner(rp_runner *runner, rp_error *err) {
     cl->loaded = runner->loaded->state;
     cl->kernels = &cl->variants[rp_cl_main_variant(cl->program)];
     RP_TRY(rp_cl_open_queue(runner->loaded->device->state, &cl->queue, err));
-    cl->pages = rp_alloc((size_t)cl->program->n_kv_layers, sizeof *cl->pages);
     cl->buffers = rp_alloc((size_t)cl->program->n_buffers, sizeof *cl->buffers);
     cl->observed_shapes = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->observed_shapes);
-    if (!cl->pages || !cl->buffers || !cl->observed_shapes) return rp_no_memory(err);
+    if (!cl->buffers || !cl->observed_shapes) return rp_no_memory(err);
     for (int v = 0; v < RP_CL_VARIANTS; v++) {
         if (cl->loaded->variants[v])
             rp_cl_check(&cl->queue,
@@ -84,14 +83,13 @@ static void close_runner(rp_runner *runner) {
     rp_cl_release(device, single, RP_COUNT(single));
     rp_cl_release(device, cl->angles, RP_MAX_SHAPES);
     rp_cl_release(device, cl->buffers, (size_t)cl->program->n_buffers);
-    rp_cl_release(device, cl->pages, (size_t)cl->program->n_kv_layers);
+    rp_cl_release(device, cl->banks, RP_CL_BANKS);
     for (int v = 0; v < RP_CL_VARIANTS; v++) rp_cl_release_kernels(&cl->variants[v]);
     rp_buffer_free(&cl->host_spans);
     rp_free(cl->observed_shapes);
     rp_free(cl->host_tasks.items);
     rp_free(cl->masses);
     rp_free(cl->buffers);
-    rp_free(cl->pages);
     rp_free(cl);
 }
 

@@ -18,6 +18,7 @@ static void define_integers(int size, rp_buffer *out) {
         {"TILE_ROWS", RP_CL_TILE_ROWS},
         {"FEW_ITEMS", RP_CL_FEW_ITEMS},
         {"FEW_ROWS", RP_CL_FEW_ROWS},
+        {"BANKS", RP_CL_BANKS},
         {"STRIP", RP_STRIP},
         {"MAX_GROUP", RP_MAX_GROUP},
         {"INT4_GROUP", RP_INT4_GROUP},

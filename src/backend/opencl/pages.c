@@ -1,29 +1,29 @@
-/* Pages on the device. Each layer has a buffer of its own, which keeps below a device's limit. */
+/* Pages on the device, with the bytes that they have on the CPU. A device limits the size of a
+ * buffer, so they are dealt out to several: page p is number p / RP_CL_BANKS in bank
+ * p % RP_CL_BANKS. */
 #include "backend/opencl/state.h"
 
-/* The bytes that one layer has of a page. */
-static size_t slice_size(const rp_runner *runner, int32_t layer) {
-    return runner->layer_offsets[layer + 1] - runner->layer_offsets[layer];
+static const rp_cl_buffer *bank_of(const rp_opencl *cl, int32_t page) {
+    return &cl->banks[page % RP_CL_BANKS];
+}
+
+static size_t offset_of(const rp_runner *runner, int32_t page) {
+    return (size_t)(page / RP_CL_BANKS) * rp_runner_page_size(runner);
 }
 
 uint64_t rp_cl_room_for_pages(const rp_runner *runner) {
     const rp_opencl *cl = runner->state;
     const rp_cl_device *device = cl->queue.device;
     const uint64_t left = device->free_memory, spare = rp_cl_attention_room(cl);
-    uint64_t room = left > spare ? left - spare : 0;
-    for (int32_t layer = 0; layer < cl->program->n_kv_layers; layer++) {
-        const uint64_t most_pages = device->info.largest_buffer / slice_size(runner, layer);
-        const uint64_t most = most_pages * rp_runner_page_size(runner);
-        if (most < room) room = most;
-    }
-    return room;
+    const uint64_t room = left > spare ? left - spare : 0, size = rp_runner_page_size(runner);
+    const uint64_t in_bank = size > 0 ? device->info.largest_buffer / size * size : 0;
+    return in_bank < room / RP_CL_BANKS ? in_bank * RP_CL_BANKS : room;
 }
 
 /* A size that cannot fit is refused without a fault, so a smaller one may follow. */
 rp_status rp_cl_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err) {
     rp_opencl *cl = runner->state;
-    const int32_t n_layers = cl->program->n_kv_layers;
-    rp_cl_release(cl->queue.device, cl->pages, (size_t)n_layers);
+    rp_cl_release(cl->queue.device, cl->banks, RP_CL_BANKS);
     const uint64_t room = rp_cl_room_for_pages(runner);
     const uint64_t size = rp_runner_page_size(runner) * (uint64_t)n_pages;
     if (size > room) {
@@ -33,9 +33,10 @@ rp_status rp_cl_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err)
                        cl->queue.device->info.name, (double)(room >> 20), (double)size / (1 << 20));
     }
     /* A driver finds the memory for a buffer, or fails to, only when it is first used. */
-    for (int32_t layer = 0; layer < n_layers && size > 0; layer++) {
-        if (rp_cl_reserve(&cl->queue, &cl->pages[layer], slice_size(runner, layer) * n_pages))
-            rp_cl_clear(&cl->queue, &cl->pages[layer], sizeof(cl_uint));
+    for (int32_t bank = 0; bank < rp_smaller(n_pages, RP_CL_BANKS) && size > 0; bank++) {
+        const size_t count = (size_t)rp_divide_up(n_pages - bank, RP_CL_BANKS);
+        if (rp_cl_reserve(&cl->queue, &cl->banks[bank], count * rp_runner_page_size(runner)))
+            rp_cl_clear(&cl->queue, &cl->banks[bank], sizeof(cl_uint));
     }
     rp_cl_finish(&cl->queue);
     return rp_cl_status(&cl->queue, "the cache", RP_CL_SAVE_MEMORY, err);
@@ -43,28 +44,20 @@ rp_status rp_cl_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err)
 
 void rp_cl_copy_page(rp_runner *runner, int32_t to, int32_t from) {
     rp_opencl *cl = runner->state;
-    for (int32_t layer = 0; layer < cl->program->n_kv_layers; layer++) {
-        const size_t size = slice_size(runner, layer);
-        rp_cl_copy(&cl->queue, &cl->pages[layer], to * size, &cl->pages[layer], from * size, size);
-    }
+    rp_cl_copy(&cl->queue, bank_of(cl, to), offset_of(runner, to), bank_of(cl, from),
+               offset_of(runner, from), rp_runner_page_size(runner));
 }
 
 bool rp_cl_read_page(const rp_runner *runner, int32_t page, void *bytes) {
     rp_opencl *cl = runner->state;
-    for (int32_t layer = 0; layer < cl->program->n_kv_layers; layer++) {
-        const size_t size = slice_size(runner, layer);
-        rp_cl_read(&cl->queue, &cl->pages[layer], page * size,
-                   (uint8_t *)bytes + runner->layer_offsets[layer], size);
-    }
+    rp_cl_read(&cl->queue, bank_of(cl, page), offset_of(runner, page), bytes,
+               rp_runner_page_size(runner));
     return rp_cl_finish(&cl->queue);
 }
 
 void rp_cl_write_page(rp_runner *runner, int32_t page, const void *bytes) {
     rp_opencl *cl = runner->state;
-    for (int32_t layer = 0; layer < cl->program->n_kv_layers; layer++) {
-        const size_t size = slice_size(runner, layer);
-        rp_cl_write(&cl->queue, &cl->pages[layer], page * size,
-                    (const uint8_t *)bytes + runner->layer_offsets[layer], size);
-    }
+    rp_cl_write(&cl->queue, bank_of(cl, page), offset_of(runner, page), bytes,
+                rp_runner_page_size(runner));
     rp_cl_finish(&cl->queue);
 }

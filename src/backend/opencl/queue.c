@@ -180,8 +180,13 @@ void rp_cl_launch(rp_cl_queue *queue, const rp_cl_kernels *kernels, rp_cl_kernel
     cl_kernel kernel = kernels->of[which];
     const size_t local[] = {which == RP_CL_MULTIPLY_FEW ? RP_CL_FEW_ITEMS : RP_CL_ITEMS, 1};
     const size_t global[] = {local[0] * (size_t)across, (size_t)down};
-    for (cl_uint i = 0; arguments[i].size > 0 && works(queue); i++)
-        rp_cl_check(queue, rp_cl.SetKernelArg(kernel, i, arguments[i].size, arguments[i].value));
+    cl_uint index = 0;
+    for (const rp_cl_argument *a = arguments; a->size > 0; a++) {
+        for (size_t i = 0; i < a->count && works(queue); i++) {
+            const void *value = (const char *)a->value + i * sizeof(rp_cl_buffer);
+            rp_cl_check(queue, rp_cl.SetKernelArg(kernel, index++, a->size, value));
+        }
+    }
     if (!works(queue) || across == 0 || down == 0) return;
     cl_event event;
     const cl_int code =

@@ -106,11 +106,14 @@ typedef struct {
 typedef struct {
     size_t size;
     const void *value;
+    size_t count; /* if above 1, it stands for that many arguments, from an array of buffers */
 } rp_cl_argument;
 
-#define RP_CL_BUFFER(buffer) ((rp_cl_argument){sizeof(cl_mem), &(buffer).memory})
-#define RP_CL_INT(value) ((rp_cl_argument){sizeof(cl_int), &(cl_int){(cl_int)(value)}})
-#define RP_CL_VALUE(variable) ((rp_cl_argument){sizeof(variable), &(variable)})
+#define RP_CL_VALUE(variable) ((rp_cl_argument){sizeof(variable), &(variable), 1})
+#define RP_CL_BUFFER(buffer) ((rp_cl_argument){sizeof(cl_mem), &(buffer).memory, 1})
+#define RP_CL_BUFFERS(array) ((rp_cl_argument){sizeof(cl_mem), &(array)->memory, RP_COUNT(array)})
+#define RP_CL_INT(value) RP_CL_VALUE((cl_int){(cl_int)(value)})
+#define RP_CL_LONG(value) RP_CL_VALUE((cl_long){(cl_long)(value)})
 
 /* Queues `across` by `down` work groups. The arguments end with one of size 0. */
 void rp_cl_launch(rp_cl_queue *queue, const rp_cl_kernels *kernels, rp_cl_kernel which,

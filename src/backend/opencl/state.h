@@ -70,7 +70,7 @@ typedef struct {
     rp_cl_kernels variants[RP_CL_VARIANTS];
     const rp_cl_kernels *kernels; /* the main variant */
 
-    rp_cl_buffer *pages;   /* for each KV layer: [page][KV head] tiles */
+    rp_cl_buffer banks[RP_CL_BANKS]; /* see pages.c */
     rp_cl_buffer *buffers; /* the program's, with the host's strides */
     rp_cl_buffer kept;     /* the rows that go on, which then take their buffer's place */
     rp_cl_buffer branch;   /* a product's output, before a gate, a norm or a sum */
@@ -118,7 +118,8 @@ void rp_cl_write_options(const rp_cl_device *device, int variant, rp_buffer *opt
 extern const unsigned char rp_cl_source[];
 extern const size_t rp_cl_source_size;
 
-/* pages.c */
+/* pages.c. The macro gives a kernel its PAGE_ARGUMENTS. */
+#define RP_CL_PAGES(cl) RP_CL_BUFFERS((cl)->banks), RP_CL_LONG(rp_runner_page_size((cl)->runner))
 uint64_t rp_cl_room_for_pages(const rp_runner *runner);
 rp_status rp_cl_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err);
 void rp_cl_copy_page(rp_runner *runner, int32_t to, int32_t from);

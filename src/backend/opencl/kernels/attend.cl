@@ -230,7 +230,7 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
             prepare_queries(h, t, spans[i].shift, heads, gain, angles, shifts, &w);
             do {
                 const span s = spans[i];
-                __global const uchar *tile = pages + tile_offset(s.page);
+                __global const uchar *tile = FIND_TILE(s.page);
                 weigh_tile(s, tile, &w, sums);
                 add_values(s, tile, &w, values);
                 MEET();
@@ -280,7 +280,7 @@ GROUP_OF(ITEMS) observe(ATTENTION_ARGUMENTS, __global float2 *masses) {
         do {
             float sums[CHAINS];
             EACH (k, CHAINS) sums[k] = 0;
-            weigh_tile(spans[i], pages + tile_offset(spans[i].page), &w, sums);
+            weigh_tile(spans[i], FIND_TILE(spans[i].page), &w, sums);
             EACH (k, CHAINS) w.lanes[ITEM + k * ITEMS] = sums[k];
             MEET();
             if (ITEM < t.count) {

@@ -13,6 +13,22 @@
 #define PART (ITEM % PARTS)
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); i++)
 
+/* The buffers that hold the pages (pages.c). OpenCL 1.2 has no arrays of buffers, so each is an
+ * argument, and those that no page has reached are NULL. */
+#define EACH_BANK(f)                                                                               \
+    f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13) f(14) f(15)
+#define DECLARE_BANK(i) __global uchar *bank##i,
+#define NAME_BANK(i) bank##i,
+#define CHOOSE_BANK(i) bank = (uint)page % BANKS == i ? bank##i : bank;
+#define PAGE_ARGUMENTS EACH_BANK(DECLARE_BANK) long page_size
+#define PAGES EACH_BANK(NAME_BANK) page_size
+
+static __global uchar *find_page(PAGE_ARGUMENTS, int page) {
+    __global uchar *bank = bank0;
+    EACH_BANK(CHOOSE_BANK)
+    return bank + (uint)page / BANKS * page_size;
+}
+
 /* A sum plus four products of bytes: unsigned ones, or nibbles, by signed ones; and signed by
  * signed. Without the extension it is written in the form that Intel's compiler turns into dp4a. */
 #if HAS_DOT_PRODUCT && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)

@@ -16,10 +16,7 @@ typedef struct {
 
 #define KV_HEAD ((int)get_group_id(1))
 #define SHIFT_DIGITS (1 << SHIFT_DIGIT_BITS)
-
-static size_t tile_offset(int page) {
-    return ((size_t)page * get_num_groups(1) + KV_HEAD) * TILE_SIZE;
-}
+#define FIND_TILE(page) (find_page(PAGES, page) + layer_offset + KV_HEAD * TILE_SIZE)
 
 static void copy_head(head_shape h, __global const float *head, __local float *out) {
     for (int i = PART; i < SIZE; i += PARTS) out[i] = i < h.head_size ? head[i] : 0;
@@ -70,7 +67,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
     __local float *own = x + ROW * SIZE;                                                           \
     const int wanted = get_group_id(0) * ROWS + ROW, row = min(wanted, n_rows - 1);                \
     const kv_slot at = slots[row];                                                                 \
-    __global uchar *tile = pages + tile_offset(at.page);                                           \
+    __global uchar *tile = FIND_TILE(at.page);                                                    \
     __global half *anchor = (__global half *)(tile + TILE_ANCHOR);                                 \
     heads += (size_t)row * h.heads_stride + KV_HEAD * h.head_size;                                 \
     read_turned(h, heads + h.key_column, gain, angles + row * h.angles_stride, shifts, at.shift,   \
@@ -78,7 +75,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
 
 #define HEAD_ARGUMENTS                                                                             \
     head_shape h, __global const float *heads, __global const float *gain,                         \
-        __global const float *angles, __global const float *shifts, __global uchar *pages
+        __global const float *angles, __global const float *shifts, PAGE_ARGUMENTS, long layer_offset
 
 GROUP_OF(ITEMS)
 store_anchors(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
