@@ -10,13 +10,17 @@ if(NOT APPLE)
 endif()
 
 set(kernels_text "")
-foreach(name common rows product experts store attend) # each may use those before it
+# Each file may use those before it. Recurrent layers have a program of their own, of the first
+# file and the last, so that no other model waits for their kernels to compile.
+set(before_rows "#if !IS_RECURRENT\n")
+set(before_recur "#else\n")
+foreach(name common rows product experts store attend recur)
     set(path ${PROJECT_SOURCE_DIR}/src/backend/opencl/kernels/${name}.cl)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
     file(READ ${path} text)
-    string(APPEND kernels_text "#line 1 \"${name}.cl\"\n${text}")
+    string(APPEND kernels_text "${before_${name}}#line 1 \"${name}.cl\"\n${text}")
 endforeach()
-file(WRITE ${PROJECT_BINARY_DIR}/generated/kernels.cl "${kernels_text}")
+file(WRITE ${PROJECT_BINARY_DIR}/generated/kernels.cl "${kernels_text}#endif\n")
 c_array(${PROJECT_BINARY_DIR}/generated/kernels.cl bytes)
 
 set(kernels_source ${PROJECT_BINARY_DIR}/generated/opencl_kernels.c)

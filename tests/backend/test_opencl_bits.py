@@ -73,8 +73,9 @@ def on_both(work, model, device, *flags):
     return results
 
 
-def test_each_operation(device):
-    run(BUILD / "tests" / "test_operations", device[1])
+@pytest.mark.parametrize("program", ["test_operations", "test_recurrence"])
+def test_each_operation(device, program):
+    run(BUILD / "tests" / program, device[1])
 
 
 @pytest.mark.long

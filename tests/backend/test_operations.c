@@ -513,8 +513,6 @@ int main(int argc, char **argv) {
         CASE(ties_go_to_the_lower_id_and_no_other_expert_is_read),
         CASE(attention_in_layers_of_different_shapes),
         CASE(embedding_and_keeping_outputs),
-    };
-    const struct CMUnitTest for_hybrids[] = {
         CASE(squared_relu_and_products_that_fill_part_of_a_row),
         CASE(shared_experts_and_sigmoid_routers),
         CASE(five_hundred_and_twelve_experts),
@@ -523,8 +521,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest for_encoders[] = {CASE(attention_in_both_directions),
                                               CASE(learnt_positions_and_layer_norm)};
     const struct CMUnitTest for_devices[] = {CASE(a_device_refuses_what_it_has_no_kernel_for)};
-    int n_failed = cmocka_run_group_tests(everywhere, NULL, NULL);
-    if (on_cpu) n_failed += cmocka_run_group_tests(for_hybrids, NULL, NULL);
+    const int n_failed = cmocka_run_group_tests(everywhere, NULL, NULL);
     return n_failed + (on_cpu ? cmocka_run_group_tests(for_encoders, NULL, NULL)
                               : cmocka_run_group_tests(for_devices, NULL, NULL));
 }

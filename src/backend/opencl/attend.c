@@ -4,14 +4,15 @@
 #include "base/alloc.h"
 
 enum {
-    TABLES_SIZE = 32 << 20,                         /* set aside for slots, spans and tasks */
+    TABLES_SIZE = 32 << 20,                         /* set aside for a step's tables */
     HELD_MASSES = RP_STATES_SIZE / sizeof(rp_mass), /* on the host, before a step waits for them */
 };
 
 /* The kernels have the same. */
 typedef struct {
     cl_int group, head_size, window, has_rope;
-    cl_int key_column, value_column, heads_stride, angles_stride, out_stride;
+    cl_int key_column, value_column, gate_column, gate_size;
+    cl_int heads_stride, angles_stride, out_stride;
     cl_float norm_epsilon;
 } head_shape;
 
@@ -23,6 +24,8 @@ static head_shape describe_heads(const rp_opencl *cl, const rp_op *op) {
                         .has_rope = shape->rope_turns != NULL,
                         .key_column = shape->key_column,
                         .value_column = shape->value_column,
+                        .gate_column = shape->gate_column,
+                        .gate_size = shape->gate_size,
                         .heads_stride = rp_cl_stride(cl, op->in),
                         .angles_stride =
                             (cl_int)cl->runner->step.angles[op->attention.shape].stride,
@@ -59,7 +62,7 @@ static void make_room(rp_opencl *cl, rp_cl_buffer *buffer, size_t size, size_t m
     rp_cl_reserve(&cl->queue, buffer, ample > size ? ample : size);
 }
 
-static void send(rp_opencl *cl, rp_cl_buffer *to, const void *bytes, size_t size) {
+void rp_cl_send(rp_opencl *cl, rp_cl_buffer *to, const void *bytes, size_t size) {
     make_room(cl, to, size, TABLES_SIZE);
     rp_cl_write(&cl->queue, to, 0, bytes, size);
 }
@@ -99,9 +102,9 @@ void rp_cl_plan_attention(rp_opencl *cl) {
     if (cl->host_spans.failed) rp_cl_check(&cl->queue, CL_OUT_OF_HOST_MEMORY);
     cl->host_tasks.count = 0;
     for (int32_t s = 0; s < cl->program->n_shapes; s++) plan_shape(cl, s);
-    send(cl, &cl->slots, step->slots, (size_t)step->n_rows * sizeof *step->slots);
-    send(cl, &cl->spans, cl->host_spans.data, cl->host_spans.size);
-    send(cl, &cl->tasks, cl->host_tasks.items, cl->host_tasks.count * sizeof(rp_cl_task));
+    rp_cl_send(cl, &cl->slots, step->slots, (size_t)step->n_rows * sizeof *step->slots);
+    rp_cl_send(cl, &cl->spans, cl->host_spans.data, cl->host_spans.size);
+    rp_cl_send(cl, &cl->tasks, cl->host_tasks.items, cl->host_tasks.count * sizeof(rp_cl_task));
 }
 
 /* The arguments that every kernel which reads heads begins with. */
@@ -109,8 +112,8 @@ void rp_cl_plan_attention(rp_opencl *cl) {
     RP_CL_VALUE(heads), RP_CL_BUFFER((cl)->buffers[(op)->in]),                                     \
         RP_CL_BUFFER(rp_cl_weights_of(cl, op)->gain),                                              \
         RP_CL_BUFFER((cl)->angles[(op)->attention.shape]),                                         \
-        RP_CL_BUFFER((cl)->loaded->shifts[(op)->attention.shape]),                                 \
-        RP_CL_PAGES(cl), RP_CL_LONG((cl)->runner->layer_offsets[(op)->attention.kv_layer])
+        RP_CL_BUFFER((cl)->loaded->shifts[(op)->attention.shape]), RP_CL_PAGES(cl),                \
+        RP_CL_LONG((cl)->runner->layer_offsets[(op)->attention.kv_layer])
 
 void rp_cl_store(rp_opencl *cl, const rp_op *op) {
     const rp_attention_shape *shape = &cl->program->shapes[op->attention.shape];
@@ -134,17 +137,16 @@ static void run_tasks(rp_opencl *cl, rp_cl_kernel kernel, const rp_op *op, const
                  RP_CL_BUFFER(cl->states));
 }
 
-/* The flush lets the device start on this layer while the next is being queued. */
 void rp_cl_attend(rp_opencl *cl, const rp_op *op) {
     const rp_attention_shape *shape = &cl->program->shapes[op->attention.shape];
     const rp_cl_plan *plan = &cl->plans[op->attention.shape][cl->rows];
     const head_shape heads = describe_heads(cl, op);
     run_tasks(cl, RP_CL_ATTEND, op, plan);
     RP_CL_LAUNCH(&cl->queue, &cl->variants[rp_cl_variant(shape)], RP_CL_GATHER, plan->n_runs,
-                 shape->n_kv_heads, RP_CL_VALUE(heads), RP_CL_BUFFER(cl->tasks),
-                 RP_CL_INT(plan->first_run), RP_CL_INT(plan->n_states), RP_CL_BUFFER(cl->states),
-                 RP_CL_BUFFER(cl->buffers[op->out]));
-    rp_cl_check(&cl->queue, rp_cl.Flush(cl->queue.handle));
+                 shape->n_kv_heads, RP_CL_VALUE(heads), RP_CL_BUFFER(cl->buffers[op->in]),
+                 RP_CL_BUFFER(cl->tasks), RP_CL_INT(plan->first_run), RP_CL_INT(plan->n_states),
+                 RP_CL_BUFFER(cl->states), RP_CL_BUFFER(cl->buffers[op->out]));
+    rp_cl_flush(&cl->queue);
 }
 
 void rp_cl_observe(rp_opencl *cl, const rp_op *op) {

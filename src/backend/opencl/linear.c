@@ -9,14 +9,20 @@ enum { MOST_FEW_ROWS = 2 * RP_CL_FEW_ROWS };
 typedef struct {
     const rp_cl_buffer *buffer;
     int32_t first, stride, width;
+    int32_t first_column; /* of a product's output */
 } rows;
 
-/* The kernels have the same. */
+/* The kernels have the same two. */
 typedef struct {
     cl_int n_inputs, group, first_column, n_columns, first_expert, n_experts;
-    cl_int n_rows, first_out_row, out_stride, adds;
+    cl_int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
     cl_uint low_halves;
 } product;
+
+typedef struct {
+    cl_int n_experts, n_used, has_shared, gates_shared, is_sigmoid, normalizes;
+    cl_float epsilon, scale;
+} routing;
 
 /* What a product multiplies. */
 typedef struct {
@@ -27,38 +33,64 @@ typedef struct {
 
 static rows rows_of(const rp_opencl *cl, int32_t buffer, int32_t first_row) {
     return (rows){&cl->buffers[buffer], rp_buffer_first_row(cl->program, buffer, first_row),
-                  rp_cl_stride(cl, buffer), cl->program->buffers[buffer].width};
+                  rp_cl_stride(cl, buffer), cl->program->buffers[buffer].width, 0};
 }
 
 static rows packed_rows(const rp_cl_buffer *buffer, int32_t width) {
-    return (rows){buffer, 0, width, width};
+    return (rows){buffer, 0, width, width, 0};
 }
+
+/* A kernel's input rows, and the gain of their RMS norm, or {0}. */
+#define ROW_ARGUMENTS(cl, in, gain)                                                                \
+    RP_CL_BUFFER(*(in).buffer), RP_CL_INT((in).stride), RP_CL_INT((in).first), RP_CL_BUFFER(gain), \
+        RP_CL_INT((in).width), RP_CL_VALUE((cl)->program->norm_epsilon)
 
 static void quantize(rp_opencl *cl, rows in, int32_t n_rows, rp_cl_buffer gain,
                      const rp_matrix *matrix, const rp_cl_quantized *out) {
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_QUANTIZE,
                  rp_divide_up(matrix->n_inputs / matrix->group, RP_CL_ROWS), n_rows,
-                 RP_CL_BUFFER(*in.buffer), RP_CL_INT(in.stride), RP_CL_INT(in.first),
-                 RP_CL_BUFFER(gain), RP_CL_INT(in.width), RP_CL_VALUE(cl->program->norm_epsilon),
-                 RP_CL_INT(matrix->n_inputs), RP_CL_INT(matrix->group), RP_CL_BUFFER(out->codes),
-                 RP_CL_BUFFER(out->scales));
+                 ROW_ARGUMENTS(cl, in, gain), RP_CL_INT(matrix->n_inputs), RP_CL_INT(matrix->group),
+                 RP_CL_BUFFER(out->codes), RP_CL_BUFFER(out->scales));
 }
 
+static product describe(const rp_cl_matrix *matrix, const rp_cl_part *part, int32_t n_rows,
+                        rows out, rp_linear_mode mode) {
+    return (product){.n_inputs = matrix->layout.n_inputs,
+                     .group = matrix->layout.group,
+                     .first_column = part->first_column,
+                     .n_columns = part->n_columns,
+                     .first_expert = part->first_expert,
+                     .n_experts = part->n_experts,
+                     .n_rows = n_rows,
+                     .first_out_row = out.first,
+                     .first_out_column = out.first_column,
+                     .out_stride = out.stride,
+                     .adds = mode == RP_LINEAR_ADD,
+                     .squares = mode == RP_LINEAR_RELU_SQUARED,
+                     .low_halves = 0x0F0F0F0F};
+}
+
+/* By an operation's 16-bit matrix, which takes rows of floats. `bias` may be {0}. */
+static void multiply_halves(rp_opencl *cl, const rp_op *op, rp_cl_buffer bias, rows in,
+                            int32_t n_rows, rows out) {
+    const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
+    const rp_cl_matrix *matrix = &weights->matrix;
+    for (const rp_cl_part *part = matrix->parts; part < matrix->parts + matrix->n_parts; part++) {
+        const product p = describe(matrix, part, n_rows, out, RP_LINEAR_STORE);
+        RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_MULTIPLY_HALVES,
+                     rp_divide_up(p.n_columns, RP_CL_ITEMS), n_rows,
+                     ROW_ARGUMENTS(cl, in, weights->gain), RP_CL_VALUE(p),
+                     RP_CL_BUFFER(part->buffer), RP_CL_INT(matrix->layout.format == RP_MATRIX_BF16),
+                     RP_CL_BUFFER(bias), RP_CL_BUFFER(*out.buffer));
+    }
+}
+
+/* The mode is any but RP_LINEAR_GATE. */
 static void multiply(rp_opencl *cl, const operands *o, const rp_cl_matrix *matrix, rows out,
-                     bool adds) {
+                     rp_linear_mode mode) {
     const bool are_few = o->tile_rows == RP_CL_FEW_ROWS;
     for (const rp_cl_part *part = matrix->parts; part < matrix->parts + matrix->n_parts; part++) {
-        const product p = {.n_inputs = matrix->layout.n_inputs,
-                           .group = matrix->layout.group,
-                           .first_column = part->first_column,
-                           .n_columns = part->n_columns,
-                           .first_expert = part->first_expert,
-                           .n_experts = part->n_experts,
-                           .n_rows = o->n_rows,
-                           .first_out_row = out.first,
-                           .out_stride = out.stride,
-                           .adds = adds,
-                           .low_halves = 0x0F0F0F0F};
+        const product p = describe(matrix, part, o->n_rows, out, mode);
         RP_CL_LAUNCH(&cl->queue, cl->kernels, are_few ? RP_CL_MULTIPLY_FEW : RP_CL_MULTIPLY_MANY,
                      rp_divide_up(p.n_columns, are_few ? RP_STRIP : RP_CL_ITEMS),
                      rp_divide_up(p.n_rows, o->tile_rows), RP_CL_VALUE(p),
@@ -70,33 +102,42 @@ static void multiply(rp_opencl *cl, const operands *o, const rp_cl_matrix *matri
 
 static void multiply_gated(rp_opencl *cl, const operands *o, const rp_cl_matrix *matrix, rows out) {
     const int32_t n_columns = matrix->layout.n_columns;
-    multiply(cl, o, matrix, packed_rows(&cl->branch, n_columns), false);
+    multiply(cl, o, matrix, packed_rows(&cl->branch, n_columns), RP_LINEAR_STORE);
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_GATE, rp_divide_up(n_columns / 2, RP_CL_ITEMS),
                  o->n_rows, RP_CL_BUFFER(cl->branch), RP_CL_INT(n_columns / 2),
                  RP_CL_INT(cl->program->gate == RP_GATE_GELU), RP_CL_BUFFER(*out.buffer),
                  RP_CL_INT(out.first), RP_CL_INT(out.stride));
 }
 
+static operands dense_operands(const rp_opencl *cl, int32_t n_rows, rp_cl_buffer bias) {
+    return (operands){&cl->quantized, n_rows,
+                      n_rows <= MOST_FEW_ROWS ? RP_CL_FEW_ROWS : RP_CL_TILE_ROWS, .bias = bias};
+}
+
 void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows) {
     const rp_linear *linear = &op->linear;
     const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
-    const rows out = rows_of(cl, op->out, first_row);
-    const operands o = {&cl->quantized, n_rows,
-                        n_rows <= MOST_FEW_ROWS ? RP_CL_FEW_ROWS : RP_CL_TILE_ROWS,
-                        .bias = weights->bias};
-    quantize(cl, rows_of(cl, op->in, first_row), n_rows, weights->gain, &linear->matrix, o.input);
+    const rows in = rows_of(cl, op->in, first_row);
+    rows out = rows_of(cl, op->out, first_row);
+    out.first_column = linear->first_column;
+    if (!rp_is_quantized(linear->matrix.format)) {
+        multiply_halves(cl, op, weights->bias, in, n_rows, out);
+        return;
+    }
+    const operands o = dense_operands(cl, n_rows, weights->bias);
+    quantize(cl, in, n_rows, weights->gain, &linear->matrix, o.input);
     if (linear->mode == RP_LINEAR_GATE) {
         multiply_gated(cl, &o, &weights->matrix, out);
     } else if (linear->output_gain) {
         multiply(cl, &o, &weights->matrix, packed_rows(&cl->branch, linear->matrix.n_columns),
-                 false);
+                 RP_LINEAR_STORE);
         RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ADD_NORMALIZED, 1, n_rows,
                      RP_CL_BUFFER(cl->branch), RP_CL_INT(linear->matrix.n_columns),
                      RP_CL_BUFFER(weights->output_gain), RP_CL_INT(out.width),
                      RP_CL_VALUE(cl->program->norm_epsilon), RP_CL_BUFFER(*out.buffer),
                      RP_CL_INT(out.first), RP_CL_INT(out.stride));
     } else {
-        multiply(cl, &o, &weights->matrix, out, linear->mode == RP_LINEAR_ADD);
+        multiply(cl, &o, &weights->matrix, out, linear->mode);
     }
 }
 
@@ -106,22 +147,45 @@ static int32_t count_tiles(int32_t n_choices, int32_t n_experts, int32_t tile_ro
 }
 
 static void route(rp_opencl *cl, const rp_op *op, rows in, int32_t n_rows) {
-    const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
-    const rp_matrix *router = &op->experts.router.matrix;
-    RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ROUTE, 1, n_rows, RP_CL_BUFFER(*in.buffer),
-                 RP_CL_INT(in.stride), RP_CL_INT(in.first), RP_CL_BUFFER(weights->gain),
-                 RP_CL_INT(in.width), RP_CL_VALUE(cl->program->norm_epsilon),
-                 RP_CL_BUFFER(weights->router), RP_CL_INT(router->format == RP_MATRIX_BF16),
-                 RP_CL_INT(router->n_inputs), RP_CL_INT(op->experts.n_experts),
-                 RP_CL_INT(op->experts.n_used), RP_CL_BUFFER(cl->experts.ids),
+    const rp_experts *e = &op->experts;
+    const rows logits = packed_rows(&cl->branch, e->router.matrix.n_columns);
+    const routing r = {.n_experts = e->n_experts,
+                       .n_used = e->n_used,
+                       .has_shared = e->routing.shared != RP_NO_SHARED_EXPERT,
+                       .gates_shared = e->routing.shared == RP_GATED_SHARED_EXPERT,
+                       .is_sigmoid = e->routing.is_sigmoid,
+                       .normalizes = e->routing.normalizes,
+                       .epsilon = e->routing.epsilon,
+                       .scale = e->routing.scale};
+    multiply_halves(cl, op, (rp_cl_buffer){0}, in, n_rows, logits);
+    RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ROUTE, 1, n_rows, RP_CL_VALUE(r),
+                 RP_CL_BUFFER(cl->branch), RP_CL_INT(logits.stride),
+                 RP_CL_BUFFER(rp_cl_weights_of(cl, op)->bias), RP_CL_BUFFER(cl->experts.ids),
                  RP_CL_BUFFER(cl->experts.weights));
 }
 
-void rp_cl_experts(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows) {
+/* Takes quantized rows through both products of their experts, and overwrites them on the way.
+ * `mode` is that of the first product. */
+static void feed_forward(rp_opencl *cl, const operands *o, const rp_cl_networks *networks,
+                         rp_linear_mode mode, const rp_cl_buffer *results) {
+    const int32_t n_columns = networks->ups.layout.n_columns;
+    const rows inner =
+        packed_rows(&cl->experts.inner, mode == RP_LINEAR_GATE ? n_columns / 2 : n_columns);
+    if (mode == RP_LINEAR_GATE) {
+        multiply_gated(cl, o, &networks->ups, inner);
+    } else {
+        multiply(cl, o, &networks->ups, inner, mode);
+    }
+    const rp_matrix *down = &networks->downs.layout;
+    quantize(cl, inner, o->n_rows, (rp_cl_buffer){0}, down, o->input);
+    multiply(cl, o, &networks->downs, packed_rows(results, down->n_columns), RP_LINEAR_STORE);
+}
+
+/* Leaves each choice's result in `branch`, at its place. */
+static void run_routed(rp_opencl *cl, const rp_op *op, rows in, int32_t n_rows) {
     const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
-    const rp_matrix *gate_up = &weights->matrix.layout, *down = &weights->downs.layout;
+    const rp_matrix *up = &weights->routed.ups.layout;
     const rp_cl_expert_buffers *b = &cl->experts;
-    const rows in = rows_of(cl, op->in, first_row), out = rows_of(cl, op->out, first_row);
     const int32_t n_used = op->experts.n_used, n_experts = op->experts.n_experts;
     const int32_t n_choices = n_rows * n_used;
     const int32_t tile_rows =
@@ -129,59 +193,84 @@ void rp_cl_experts(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_
     const int32_t n_tiles = count_tiles(n_choices, n_experts, tile_rows);
     const operands o = {&b->sorted, n_tiles * tile_rows, tile_rows,
                         .tile_experts = b->tile_experts};
-
-    route(cl, op, in, n_rows);
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_SORT_CHOICES, 1, 1, RP_CL_BUFFER(b->ids),
                  RP_CL_INT(n_choices), RP_CL_INT(n_experts), RP_CL_INT(tile_rows),
                  RP_CL_INT(n_tiles), RP_CL_BUFFER(b->places), RP_CL_BUFFER(b->tile_experts));
-    quantize(cl, in, n_rows, weights->gain, gate_up, &cl->quantized);
+    quantize(cl, in, n_rows, weights->gain, up, &cl->quantized);
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_SPREAD_ROWS, n_choices, 1, RP_CL_BUFFER(b->places),
-                 RP_CL_INT(n_used), RP_CL_INT(gate_up->n_inputs), RP_CL_INT(gate_up->group),
+                 RP_CL_INT(n_used), RP_CL_INT(up->n_inputs), RP_CL_INT(up->group),
                  RP_CL_BUFFER(cl->quantized.codes), RP_CL_BUFFER(cl->quantized.scales),
                  RP_CL_BUFFER(b->sorted.codes), RP_CL_BUFFER(b->sorted.scales));
+    feed_forward(cl, &o, &weights->routed, op->experts.gate_ups[0].mode, &cl->branch);
+}
 
-    const rows inner = packed_rows(&b->inner, gate_up->n_columns / 2);
-    multiply_gated(cl, &o, &weights->matrix, inner);
-    quantize(cl, inner, o.n_rows, (rp_cl_buffer){0}, down, &b->sorted);
-    multiply(cl, &o, &weights->downs, packed_rows(&cl->branch, down->n_columns), false);
+void rp_cl_experts(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows) {
+    const rp_experts *e = &op->experts;
+    const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
+    const rp_cl_expert_buffers *b = &cl->experts;
+    const rows in = rows_of(cl, op->in, first_row), out = rows_of(cl, op->out, first_row);
+    rp_cl_buffer shared = {0};
+    if (e->routing.shared != RP_NO_SHARED_EXPERT) {
+        const operands o = dense_operands(cl, n_rows, (rp_cl_buffer){0});
+        shared = b->shared_results;
+        quantize(cl, in, n_rows, weights->gain, &weights->shared.ups.layout, o.input);
+        feed_forward(cl, &o, &weights->shared, e->gate_ups[e->n_experts].mode, &shared);
+    }
+    route(cl, op, in, n_rows);
+    run_routed(cl, op, in, n_rows);
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ADD_RESULTS, rp_divide_up(out.width, RP_CL_ITEMS),
-                 n_rows, RP_CL_BUFFER(b->places), RP_CL_BUFFER(b->weights), RP_CL_INT(n_used),
-                 RP_CL_BUFFER(cl->branch), RP_CL_INT(down->n_columns), RP_CL_INT(out.width),
+                 n_rows, RP_CL_BUFFER(b->places), RP_CL_BUFFER(b->weights), RP_CL_INT(e->n_used),
+                 RP_CL_BUFFER(cl->branch), RP_CL_BUFFER(shared),
+                 RP_CL_INT(e->downs[0].matrix.n_columns), RP_CL_INT(out.width),
                  RP_CL_BUFFER(*out.buffer), RP_CL_INT(out.first), RP_CL_INT(out.stride));
 }
 
-static void reserve_quantized(rp_opencl *cl, rp_cl_quantized *quantized, size_t n_values) {
+static void reserve_quantized(rp_opencl *cl, rp_cl_quantized *quantized, size_t n_rows,
+                              int32_t width) {
+    const size_t n_values =
+        (n_rows + RP_CL_TILE_ROWS - 1) / RP_CL_TILE_ROWS * RP_CL_TILE_ROWS * width;
     rp_cl_reserve_zeros(&cl->queue, &quantized->codes, n_values);
     rp_cl_reserve_zeros(&cl->queue, &quantized->scales,
                         n_values / RP_INT4_GROUP * sizeof(cl_float2));
 }
 
-static void reserve_for_experts(rp_opencl *cl) {
-    const rp_expert_sizes most = rp_program_expert_sizes(cl->program);
-    const size_t n_choices = (size_t)cl->runner->max_rows * most.n_used;
-    const size_t n_rows = n_choices + (size_t)most.n_experts * RP_CL_TILE_ROWS;
+static void reserve_floats(rp_opencl *cl, rp_cl_buffer *buffer, size_t n_rows, int32_t width) {
+    rp_cl_reserve_zeros(&cl->queue, buffer, n_rows * (size_t)width * sizeof(float));
+}
+
+/* For this many rows to go through feed_forward, with the layout of one of a layer's experts. */
+static void reserve_network(rp_opencl *cl, const rp_experts *e, int32_t expert, size_t n_rows,
+                            rp_cl_quantized *quantized, rp_cl_buffer *results) {
+    const rp_matrix *up = &e->gate_ups[expert].matrix, *down = &e->downs[expert].matrix;
+    if (e->gate_ups[expert].mode == RP_LINEAR_GATE)
+        reserve_floats(cl, &cl->branch, n_rows, up->n_columns);
+    reserve_floats(cl, &cl->experts.inner, n_rows, down->n_inputs);
+    reserve_floats(cl, results, n_rows, down->n_columns);
+    reserve_quantized(cl, quantized, n_rows, rp_larger(up->n_inputs, down->n_inputs));
+}
+
+static void reserve_for_experts(rp_opencl *cl, const rp_experts *e, size_t max_rows) {
+    const size_t n_choices = max_rows * e->n_used;
+    const size_t n_sorted = n_choices + (size_t)e->n_experts * RP_CL_TILE_ROWS;
     rp_cl_expert_buffers *b = &cl->experts;
     rp_cl_reserve_zeros(&cl->queue, &b->ids, n_choices * sizeof(cl_int));
-    rp_cl_reserve_zeros(&cl->queue, &b->weights, n_choices * sizeof(float));
     rp_cl_reserve_zeros(&cl->queue, &b->places, n_choices * sizeof(cl_int));
-    rp_cl_reserve_zeros(&cl->queue, &b->tile_experts, n_rows / RP_CL_FEW_ROWS * sizeof(cl_int));
-    rp_cl_reserve_zeros(&cl->queue, &b->inner, n_rows * most.inner * sizeof(float));
-    rp_cl_reserve_zeros(&cl->queue, &cl->branch,
-                        n_rows * rp_larger(2 * most.inner, most.width) * sizeof(float));
-    reserve_quantized(cl, &b->sorted, n_rows * rp_larger(most.inner, most.width));
+    rp_cl_reserve_zeros(&cl->queue, &b->tile_experts, n_sorted / RP_CL_FEW_ROWS * sizeof(cl_int));
+    reserve_floats(cl, &b->weights, max_rows, rp_with_shared(&e->routing, e->n_used));
+    reserve_floats(cl, &cl->branch, max_rows, e->router.matrix.n_columns);
+    reserve_network(cl, e, 0, n_sorted, &b->sorted, &cl->branch);
+    if (e->routing.shared != RP_NO_SHARED_EXPERT)
+        reserve_network(cl, e, e->n_experts, max_rows, &cl->quantized, &b->shared_results);
 }
 
 void rp_cl_reserve_for_products(rp_opencl *cl) {
     const rp_program *program = cl->program;
-    const int32_t max_rows = cl->runner->max_rows;
-    reserve_for_experts(cl);
+    const size_t max_rows = (size_t)cl->runner->max_rows;
+    reserve_quantized(cl, &cl->quantized, max_rows, rp_program_widest_row(program));
     for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++) {
+        if (op->kind == RP_OP_EXPERTS) reserve_for_experts(cl, &op->experts, max_rows);
         if (op->kind != RP_OP_LINEAR) continue;
-        if (op->linear.mode != RP_LINEAR_GATE && !op->linear.output_gain) continue;
-        const size_t n_values = (size_t)max_rows * op->linear.matrix.n_columns;
-        rp_cl_reserve_zeros(&cl->queue, &cl->branch, n_values * sizeof(float));
+        if (op->linear.mode == RP_LINEAR_GATE || op->linear.output_gain)
+            reserve_floats(cl, &cl->branch, max_rows, op->linear.matrix.n_columns);
     }
-    reserve_quantized(cl, &cl->quantized,
-                      (size_t)rp_round_up(max_rows, RP_CL_TILE_ROWS) *
-                          rp_program_widest_row(program));
 }

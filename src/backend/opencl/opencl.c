@@ -44,10 +44,12 @@ static void reserve_rows(rp_opencl *cl) {
         rp_cl_reserve_zeros(&cl->queue, &cl->angles[s],
                             size_of_rows(&runner->step.angles[s], runner->max_rows));
     for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++) {
-        if (op->kind == RP_OP_KEEP_OUTPUTS)
-            rp_cl_reserve_zeros(&cl->queue, &cl->kept, cl->buffers[op->out].size);
+        if (op->kind != RP_OP_KEEP_OUTPUTS) continue;
+        rp_cl_reserve_zeros(&cl->queue, &cl->kept, cl->buffers[op->in].size);
+        rp_cl_reserve_zeros(&cl->queue, &cl->kept, cl->buffers[op->out].size);
     }
     rp_cl_reserve_for_products(cl);
+    rp_cl_reserve_for_recurrence(cl);
 }
 
 static rp_status open_runner(rp_runner *runner, rp_error *err) {
@@ -58,13 +60,14 @@ static rp_status open_runner(rp_runner *runner, rp_error *err) {
     cl->loaded = runner->loaded->state;
     cl->kernels = &cl->variants[rp_cl_main_variant(cl->program)];
     RP_TRY(rp_cl_open_queue(runner->loaded->device->state, &cl->queue, err));
+    cl->logs = rp_alloc((size_t)cl->program->n_state_layers, sizeof *cl->logs);
     cl->buffers = rp_alloc((size_t)cl->program->n_buffers, sizeof *cl->buffers);
     cl->observed_shapes = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->observed_shapes);
-    if (!cl->buffers || !cl->observed_shapes) return rp_no_memory(err);
+    if (!cl->logs || !cl->buffers || !cl->observed_shapes) return rp_no_memory(err);
     for (int v = 0; v < RP_CL_VARIANTS; v++) {
         if (cl->loaded->variants[v])
             rp_cl_check(&cl->queue,
-                        rp_cl_create_kernels(cl->loaded->variants[v], &cl->variants[v]));
+                        rp_cl_create_kernels(cl->loaded->variants[v], v, &cl->variants[v]));
     }
     reserve_rows(cl);
     rp_cl_finish(&cl->queue);
@@ -79,17 +82,21 @@ static void close_runner(rp_runner *runner) {
     rp_cl_buffer single[] = {cl->kept,  cl->branch,      cl->quantized.codes, cl->quantized.scales,
                              cl->slots, cl->spans,       cl->tasks,           cl->states,
                              e->ids,    e->weights,      e->places,           e->tile_experts,
-                             e->inner,  e->sorted.codes, e->sorted.scales};
+                             e->inner,  e->sorted.codes, e->sorted.scales,    e->shared_results,
+                             cl->legs};
     rp_cl_release(device, single, RP_COUNT(single));
     rp_cl_release(device, cl->angles, RP_MAX_SHAPES);
     rp_cl_release(device, cl->buffers, (size_t)cl->program->n_buffers);
+    rp_cl_release(device, cl->logs, (size_t)cl->program->n_state_layers);
     rp_cl_release(device, cl->banks, RP_CL_BANKS);
     for (int v = 0; v < RP_CL_VARIANTS; v++) rp_cl_release_kernels(&cl->variants[v]);
     rp_buffer_free(&cl->host_spans);
+    rp_buffer_free(&cl->host_legs);
     rp_free(cl->observed_shapes);
     rp_free(cl->host_tasks.items);
     rp_free(cl->masses);
     rp_free(cl->buffers);
+    rp_free(cl->logs);
     rp_free(cl);
 }
 
@@ -123,24 +130,31 @@ static void begin(rp_runner *runner) {
                     size_of_rows(&step->angles[s], step->n_rows));
     }
     rp_cl_plan_attention(cl);
+    rp_cl_plan_recurrence(cl);
 }
 
-static int32_t keep_outputs(rp_opencl *cl, int32_t buffer) {
+/* A copy within one buffer must not overlap itself, so the rows go by way of another. */
+static void move_outputs(rp_opencl *cl, int32_t buffer) {
     const rp_step *step = &cl->runner->step;
-    if (step->n_outputs == step->n_rows) return step->n_rows;
     const rp_rows *rows = &cl->runner->buffers[buffer];
-    const rp_cl_buffer all = cl->buffers[buffer];
+    const rp_cl_buffer *all = &cl->buffers[buffer];
     int32_t end = 0, n_kept = 0;
     for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
         end += item->n_tokens;
-        rp_cl_copy(&cl->queue, &cl->kept, size_of_rows(rows, n_kept), &all,
+        rp_cl_copy(&cl->queue, &cl->kept, size_of_rows(rows, n_kept), all,
                    size_of_rows(rows, end - item->n_outputs), size_of_rows(rows, item->n_outputs));
         n_kept += item->n_outputs;
     }
-    cl->buffers[buffer] = cl->kept;
-    cl->kept = all;
+    rp_cl_copy(&cl->queue, all, 0, &cl->kept, 0, size_of_rows(rows, n_kept));
+}
+
+static int32_t keep_outputs(rp_opencl *cl, const rp_op *op) {
+    const rp_step *step = &cl->runner->step;
+    if (step->n_outputs == step->n_rows) return step->n_rows;
+    move_outputs(cl, op->out);
+    if (op->in != op->out) move_outputs(cl, op->in);
     cl->rows = RP_OUTPUT_ROWS;
-    return n_kept;
+    return step->n_outputs;
 }
 
 static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows) {
@@ -157,9 +171,9 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_EXPERTS: rp_cl_experts(cl, op, first_row, n_rows); break;
         case RP_OP_STORE: rp_cl_store(cl, op); break;
         case RP_OP_OBSERVE: rp_cl_observe(cl, op); break;
-        case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op->out); break;
+        case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op); break;
         case RP_OP_ATTEND: rp_cl_attend(cl, op); break;
-        case RP_OP_RECUR:
+        case RP_OP_RECUR: rp_cl_recur(cl, op); break;
         case RP_OP_ADD_POSITIONS:
         case RP_OP_LAYER_NORM: RP_ASSERT(false); /* rp_cl_load refuses these */
         }
@@ -184,4 +198,5 @@ const rp_backend rp_opencl_backend = {
     .write_page = rp_cl_write_page,
     .begin = begin,
     .run = run,
+    .accept = rp_cl_accept,
 };

@@ -8,7 +8,8 @@
 _Static_assert((int)RP_CL_ITEMS == (int)RP_TILE && RP_CL_ROWS * RP_CL_ROWS == RP_BLOCK,
                "an item stands for a slot, or for an eighth of a block");
 
-static void define_integers(int size, rp_buffer *out) {
+static void define_integers(int variant, rp_buffer *out) {
+    const int size = (variant % RP_CL_SIZES + 1) * RP_BLOCK;
     const struct {
         const char *name;
         int64_t value;
@@ -31,6 +32,10 @@ static void define_integers(int size, rp_buffer *out) {
         {"LANES", RP_LANES},
         {"WEIGHT_BITS", RP_WEIGHT_BITS},
         {"SHIFT_DIGIT_BITS", RP_SHIFT_DIGIT_BITS},
+        {"MAX_TAPS", RP_MAX_TAPS},
+        {"DELTA_NET", RP_DELTA_NET},
+        {"SHORT_CONVOLUTION", RP_SHORT_CONVOLUTION},
+        {"IS_RECURRENT", variant >= RP_CL_SIZES},
         {"SIZE", size},
         {"STATE_SIZE", (int64_t)rp_state_size(size)},
         {"TILE_SIZE", (int64_t)rp_tile_size(RP_TILE_U8, size)},
@@ -56,6 +61,7 @@ static void define_floats(rp_buffer *out) {
         {"NO_LEVEL", RP_NO_LEVEL},       {"ROUNDER", RP_ROUNDER},
         {"LEAST_PEAK", RP_LEAST_PEAK},   {"LOG_MARGIN", RP_LOG_MARGIN},
         {"GELU_LINEAR", RP_GELU_LINEAR}, {"GELU_CUBIC", RP_GELU_CUBIC},
+        {"L2_EPSILON", RP_L2_EPSILON},   {"MOST_HALVINGS", RP_MOST_HALVINGS},
     };
     for (size_t i = 0; i < RP_COUNT(floats); i++) {
         rp_buffer_printf(out, "#define %s ", floats[i].name);
@@ -90,9 +96,10 @@ void rp_cl_write_options(const rp_cl_device *device, int variant, rp_buffer *opt
                      is_new && rp_cl_has_extension(device->id, "cl_khr_integer_dot_product"));
     rp_buffer_printf(options, "-w -cl-std=CL%s%s", is_new ? "3.0" : "1.2",
                      device->info.claims_exact ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
-    define_integers((variant + 1) * RP_BLOCK, source);
+    define_integers(variant, source);
     define_floats(source);
     define_polynomial("EXP2_FINE", &rp_exp2_fine, source);
     define_polynomial("EXP2_WEIGHT", &rp_exp2_weight, source);
+    define_polynomial("LOG_SERIES", &rp_log_series, source);
     rp_buffer_append(source, (const char *)rp_cl_source, rp_cl_source_size);
 }

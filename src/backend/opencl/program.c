@@ -13,6 +13,7 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
     [RP_CL_QUANTIZE] = "quantize",
     [RP_CL_MULTIPLY_MANY] = "multiply_many",
     [RP_CL_MULTIPLY_FEW] = "multiply_few",
+    [RP_CL_MULTIPLY_HALVES] = "multiply_halves",
     [RP_CL_GATE] = "gate",
     [RP_CL_ADD_NORMALIZED] = "add_normalized",
     [RP_CL_ROUTE] = "route",
@@ -24,6 +25,12 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
     [RP_CL_ATTEND] = "attend",
     [RP_CL_GATHER] = "gather",
     [RP_CL_OBSERVE] = "observe",
+    [RP_CL_CLEAR_PADDING] = "clear_padding",
+    [RP_CL_LOG_ROWS] = "log_rows",
+    [RP_CL_CONVOLVE] = "convolve",
+    [RP_CL_NORMALIZE_KEYS] = "normalize_keys",
+    [RP_CL_SCAN] = "scan",
+    [RP_CL_NORMALIZE_RESULTS] = "normalize_results",
 };
 
 static rp_status find_key(const rp_cl_device *d, const rp_buffer *options, const rp_buffer *source,
@@ -36,28 +43,33 @@ static rp_status find_key(const rp_cl_device *d, const rp_buffer *options, const
     return rp_hash_end(&hash, key, err);
 }
 
-cl_int rp_cl_create_kernels(cl_program program, rp_cl_kernels *out) {
+cl_int rp_cl_create_kernels(cl_program program, int variant, rp_cl_kernels *out) {
     cl_int code = CL_SUCCESS;
-    for (int i = 0; i < RP_CL_KERNELS && code == CL_SUCCESS; i++)
-        out->of[i] = rp_cl.CreateKernel(program, kernel_names[i], &code);
+    for (int i = 0; i < RP_CL_KERNELS && code == CL_SUCCESS; i++) {
+        if ((i >= RP_CL_FIRST_RECURRENT) == (variant >= RP_CL_SIZES))
+            out->of[i] = rp_cl.CreateKernel(program, kernel_names[i], &code);
+    }
     return code;
 }
 
 void rp_cl_release_kernels(rp_cl_kernels *kernels) {
-    for (int i = 0; i < RP_CL_KERNELS && kernels->of[i]; i++) rp_cl.ReleaseKernel(kernels->of[i]);
+    for (int i = 0; i < RP_CL_KERNELS; i++) {
+        if (kernels->of[i]) rp_cl.ReleaseKernel(kernels->of[i]);
+    }
 }
 
 /* A driver may refuse a program when it is built, or only when its kernels are made. */
-static cl_int build(const rp_cl_device *d, cl_program program, const char *options) {
+static cl_int build(const rp_cl_device *d, cl_program program, int variant, const char *options) {
     rp_cl_kernels kernels = {0};
     cl_int code = rp_cl.BuildProgram(program, 1, &d->id, options, NULL, NULL);
-    if (code == CL_SUCCESS) code = rp_cl_create_kernels(program, &kernels);
+    if (code == CL_SUCCESS) code = rp_cl_create_kernels(program, variant, &kernels);
     rp_cl_release_kernels(&kernels);
     return code;
 }
 
 /* NULL if no program was saved, or if the driver refuses it. */
-static cl_program recall(const rp_cl_device *d, const rp_digest *key, const char *options) {
+static cl_program recall(const rp_cl_device *d, int variant, const rp_digest *key,
+                         const char *options) {
     rp_buffer binary = {0};
     cl_program program = NULL;
     if (rp_cl_recall_program(d->program_folder, key, &binary)) {
@@ -66,7 +78,7 @@ static cl_program recall(const rp_cl_device *d, const rp_digest *key, const char
             rp_cl.CreateProgramWithBinary(d->context, 1, &d->id, &binary.size, &bytes, NULL, NULL);
     }
     rp_buffer_free(&binary);
-    if (!program || build(d, program, options) == CL_SUCCESS) return program;
+    if (!program || build(d, program, variant, options) == CL_SUCCESS) return program;
     rp_cl.ReleaseProgram(program);
     return NULL;
 }
@@ -98,13 +110,14 @@ static rp_status failed_build(const rp_cl_device *d, cl_program program, cl_int 
                    d->info.name, code);
 }
 
-static rp_status make_program(const rp_cl_device *d, const rp_digest *key, const char *options,
-                              const char *source, cl_program *out, rp_error *err) {
-    *out = recall(d, key, options);
+static rp_status make_program(const rp_cl_device *d, int variant, const rp_digest *key,
+                              const char *options, const char *source, cl_program *out,
+                              rp_error *err) {
+    *out = recall(d, variant, key, options);
     if (*out) return RP_OK;
     cl_int code = CL_SUCCESS;
     *out = rp_cl.CreateProgramWithSource(d->context, 1, &source, NULL, &code);
-    if (*out) code = build(d, *out, options);
+    if (*out) code = build(d, *out, variant, options);
     if (code != CL_SUCCESS) return failed_build(d, *out, code, err);
     save(d, *out, key);
     return RP_OK;
@@ -116,7 +129,8 @@ static rp_status make_variant(const rp_cl_device *d, int variant, rp_digest *key
     rp_cl_write_options(d, variant, &options, &source);
     rp_status status = options.failed || source.failed ? rp_no_memory(err)
                                                        : find_key(d, &options, &source, key, err);
-    if (status == RP_OK) status = make_program(d, key, options.data, source.data, out, err);
+    if (status == RP_OK)
+        status = make_program(d, variant, key, options.data, source.data, out, err);
     rp_buffer_free(&options);
     rp_buffer_free(&source);
     return status;
@@ -125,7 +139,7 @@ static rp_status make_variant(const rp_cl_device *d, int variant, rp_digest *key
 /* A driver's word is not enough, since replicas would share pages that differ. This tries division,
  * the root, a product that must not be fused, one that must, and a result that is denormal; then
  * the forms for which compilers have short cuts, and an f16 that is denormal. */
-static bool rounds_exactly(rp_cl_queue *queue, cl_program program) {
+static bool rounds_exactly(rp_cl_queue *queue, cl_program program, int variant) {
     enum { N = 16 * RP_CL_ITEMS };
     uint32_t got[N][8], wanted[N][8], seed = 1;
     for (int i = 0; i < N; i++) {
@@ -145,7 +159,7 @@ static bool rounds_exactly(rp_cl_queue *queue, cl_program program) {
     }
     rp_cl_buffer values = {0};
     rp_cl_kernels kernels = {0};
-    rp_cl_check(queue, rp_cl_create_kernels(program, &kernels));
+    rp_cl_check(queue, rp_cl_create_kernels(program, variant, &kernels));
     rp_cl_reserve(queue, &values, sizeof got);
     rp_cl_write(queue, &values, 0, got, sizeof got);
     RP_CL_LAUNCH(queue, &kernels, RP_CL_PROBE, N / RP_CL_ITEMS, 1, RP_CL_BUFFER(values));
@@ -161,13 +175,16 @@ rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err) {
     const rp_program *program = loaded->program;
     const int first = rp_cl_main_variant(program);
     RP_TRY(make_variant(queue->device, first, &own->key, &own->variants[first], err));
-    for (int32_t s = 0; s < program->n_shapes; s++) {
-        const int variant = rp_cl_variant(&program->shapes[s]);
+    bool is_needed[RP_CL_VARIANTS] = {0};
+    for (int32_t s = 0; s < program->n_shapes; s++)
+        is_needed[rp_cl_variant(&program->shapes[s])] = true;
+    if (program->n_state_layers > 0) is_needed[rp_cl_recurrent_variant(program)] = true;
+    for (int v = 0; v < RP_CL_VARIANTS; v++) {
         rp_digest key;
-        if (!own->variants[variant])
-            RP_TRY(make_variant(queue->device, variant, &key, &own->variants[variant], err));
+        if (is_needed[v] && v != first)
+            RP_TRY(make_variant(queue->device, v, &key, &own->variants[v], err));
     }
-    if (!rounds_exactly(queue, own->variants[first]) || !queue->device->info.claims_exact)
+    if (!rounds_exactly(queue, own->variants[first], first) || !queue->device->info.claims_exact)
         loaded->own_rounding = &own->key;
     return rp_cl_status(queue, "a first kernel", "close other programs", err);
 }

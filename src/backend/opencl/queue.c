@@ -144,6 +144,10 @@ void rp_cl_copy(rp_cl_queue *queue, const rp_cl_buffer *to, size_t to_at, const 
     track(queue, code, &event);
 }
 
+void rp_cl_flush(rp_cl_queue *queue) {
+    rp_cl_check(queue, rp_cl.Flush(queue->handle));
+}
+
 /* CL_SUCCESS, or the error with which the command has ended. */
 static cl_int outcome(cl_event event) {
     cl_int status = CL_COMPLETE;
@@ -180,6 +184,7 @@ void rp_cl_launch(rp_cl_queue *queue, const rp_cl_kernels *kernels, rp_cl_kernel
     cl_kernel kernel = kernels->of[which];
     const size_t local[] = {which == RP_CL_MULTIPLY_FEW ? RP_CL_FEW_ITEMS : RP_CL_ITEMS, 1};
     const size_t global[] = {local[0] * (size_t)across, (size_t)down};
+    if (across == 0 || down == 0) return;
     cl_uint index = 0;
     for (const rp_cl_argument *a = arguments; a->size > 0; a++) {
         for (size_t i = 0; i < a->count && works(queue); i++) {
@@ -187,7 +192,7 @@ void rp_cl_launch(rp_cl_queue *queue, const rp_cl_kernels *kernels, rp_cl_kernel
             rp_cl_check(queue, rp_cl.SetKernelArg(kernel, index++, a->size, value));
         }
     }
-    if (!works(queue) || across == 0 || down == 0) return;
+    if (!works(queue)) return;
     cl_event event;
     const cl_int code =
         rp_cl.EnqueueNDRangeKernel(queue->handle, kernel, 2, NULL, global, local, 0, NULL, &event);

@@ -76,6 +76,9 @@ void rp_cl_read(rp_cl_queue *queue, const rp_cl_buffer *from, size_t at, void *b
 void rp_cl_copy(rp_cl_queue *queue, const rp_cl_buffer *to, size_t to_at, const rp_cl_buffer *from,
                 size_t from_at, size_t size);
 
+/* Lets the device start on what has been queued, while the host queues more. */
+void rp_cl_flush(rp_cl_queue *queue);
+
 /* Waits for all that has been queued, by any thread. False if any command has ever failed. */
 bool rp_cl_finish(rp_cl_queue *queue);
 
@@ -84,6 +87,7 @@ typedef enum {
     RP_CL_QUANTIZE,
     RP_CL_MULTIPLY_MANY,
     RP_CL_MULTIPLY_FEW,
+    RP_CL_MULTIPLY_HALVES,
     RP_CL_GATE,
     RP_CL_ADD_NORMALIZED,
     RP_CL_ROUTE,
@@ -95,7 +99,14 @@ typedef enum {
     RP_CL_ATTEND,
     RP_CL_GATHER,
     RP_CL_OBSERVE,
+    RP_CL_CLEAR_PADDING,
+    RP_CL_LOG_ROWS,
+    RP_CL_CONVOLVE,
+    RP_CL_NORMALIZE_KEYS,
+    RP_CL_SCAN,
+    RP_CL_NORMALIZE_RESULTS,
     RP_CL_KERNELS,
+    RP_CL_FIRST_RECURRENT = RP_CL_CLEAR_PADDING,
 } rp_cl_kernel;
 
 /* A kernel object holds its arguments, so each queue needs its own. Starts as {0}. */

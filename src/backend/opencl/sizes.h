@@ -8,7 +8,7 @@ enum {
     RP_CL_TILE_ROWS = 16,  /* and through a product */
     RP_CL_FEW_ITEMS = 128, /* in a group of the product for few rows */
     RP_CL_FEW_ROWS = 4,
-    RP_CL_BANKS = 16, /* buffers that hold the pages; common.cl lists as many */
+    RP_CL_BANKS = 16,              /* buffers that hold the pages; common.cl lists as many */
     RP_CL_LOCAL_MEMORY = 16 << 10, /* the most that a kernel uses */
 };
 

@@ -9,8 +9,9 @@
 #include "base/buffer.h"
 
 /* The kernels are compiled once for each padded size of head that a program has. All other sizes
- * are arguments. Variant v is for heads of (v + 1) * RP_BLOCK values. */
-enum { RP_CL_VARIANTS = RP_MAX_HEAD / RP_BLOCK };
+ * are arguments. Variant v is for heads of (v % RP_CL_SIZES + 1) * RP_BLOCK values. Those from
+ * RP_CL_SIZES on have only the kernels of recurrent layers, and the others have all the rest. */
+enum { RP_CL_SIZES = RP_MAX_HEAD / RP_BLOCK, RP_CL_VARIANTS = 2 * RP_CL_SIZES };
 
 static inline int rp_cl_variant(const rp_attention_shape *shape) {
     return rp_padded_head_size(shape) / RP_BLOCK - 1;
@@ -19,6 +20,10 @@ static inline int rp_cl_variant(const rp_attention_shape *shape) {
 /* The variant whose kernels run the operations that have no heads. */
 static inline int rp_cl_main_variant(const rp_program *program) {
     return program->n_shapes > 0 ? rp_cl_variant(&program->shapes[0]) : 0;
+}
+
+static inline int rp_cl_recurrent_variant(const rp_program *program) {
+    return RP_CL_SIZES + rp_larger(program->recurrence.key_size - 1, 0) / RP_BLOCK;
 }
 
 /* What one buffer holds: some columns of a matrix, or all the columns of some experts. */
@@ -34,11 +39,18 @@ typedef struct {
     int32_t n_parts;
 } rp_cl_matrix;
 
+/* The feed-forward networks of some experts. */
+typedef struct {
+    rp_cl_matrix ups, downs;
+} rp_cl_networks;
+
 /* One operation's weights on the device. */
 typedef struct {
-    rp_cl_buffer gain; /* of its input rows, keys or queries */
-    rp_cl_buffer bias, output_gain, router;
-    rp_cl_matrix matrix, downs; /* of experts, the first is their gates and ups */
+    rp_cl_buffer gain; /* of its input rows, keys or queries, or of a recurrent layer's norm */
+    rp_cl_buffer bias; /* of its product, its router or its convolution */
+    rp_cl_buffer output_gain, taps, step_bias, rates, skips;
+    rp_cl_matrix matrix; /* of experts, their router */
+    rp_cl_networks routed, shared;
 } rp_cl_weights;
 
 /* A product's input. */
@@ -49,7 +61,7 @@ typedef struct {
 /* See kernels/experts.cl. */
 typedef struct {
     rp_cl_buffer ids, weights, places; /* for each choice */
-    rp_cl_buffer tile_experts, inner;
+    rp_cl_buffer tile_experts, inner, shared_results;
     rp_cl_quantized sorted;
 } rp_cl_expert_buffers;
 
@@ -71,17 +83,18 @@ typedef struct {
     const rp_cl_kernels *kernels; /* the main variant */
 
     rp_cl_buffer banks[RP_CL_BANKS]; /* see pages.c */
-    rp_cl_buffer *buffers; /* the program's, with the host's strides */
-    rp_cl_buffer kept;     /* the rows that go on, which then take their buffer's place */
-    rp_cl_buffer branch;   /* a product's output, before a gate, a norm or a sum */
+    rp_cl_buffer *buffers;           /* the program's, with the host's strides */
+    rp_cl_buffer kept;   /* the rows that go on, on their way to the front of their buffer */
+    rp_cl_buffer branch; /* what lies between two kernels of one operation */
     rp_cl_quantized quantized;
     rp_cl_expert_buffers experts;
+    rp_cl_buffer *logs; /* for each recurrent layer: the input of the tentative rows */
     rp_cl_buffer angles[RP_MAX_SHAPES];
 
     /* These grow with the sequences. The host's copies hold still until the step ends. */
-    rp_cl_buffer slots, spans, tasks;
+    rp_cl_buffer slots, spans, tasks, legs;
     rp_cl_buffer states; /* and before them, a layer's masses */
-    rp_buffer host_spans;
+    rp_buffer host_spans, host_legs;
     rp_cl_tasks host_tasks;
     rp_cl_plan plans[RP_MAX_SHAPES][RP_ROW_SETS];
     rp_row_set rows; /* those that are still computed */
@@ -107,7 +120,7 @@ void rp_cl_unload(rp_loaded *loaded);
 /* program.c: builds the variants that the program needs, or takes them from the cache, and finds
  * out whether they give the CPU's bits. */
 rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err);
-cl_int rp_cl_create_kernels(cl_program program, rp_cl_kernels *out);
+cl_int rp_cl_create_kernels(cl_program program, int variant, rp_cl_kernels *out);
 void rp_cl_release_kernels(rp_cl_kernels *kernels);
 
 /* options.c: the compiler's options, and the source with the definitions that go before it. */
@@ -131,11 +144,20 @@ void rp_cl_reserve_for_products(rp_opencl *cl);
 void rp_cl_experts(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
 void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
 
+/* recur.c */
+void rp_cl_reserve_for_recurrence(rp_opencl *cl);
+void rp_cl_plan_recurrence(rp_opencl *cl);
+void rp_cl_recur(rp_opencl *cl, const rp_op *op);
+void rp_cl_accept(rp_runner *runner);
+
 /* attend.c */
 void rp_cl_plan_attention(rp_opencl *cl);
 void rp_cl_store(rp_opencl *cl, const rp_op *op);
 void rp_cl_observe(rp_opencl *cl, const rp_op *op);
 void rp_cl_attend(rp_opencl *cl, const rp_op *op);
+
+/* Queues the write of one of a step's tables, whose buffer grows if it must. */
+void rp_cl_send(rp_opencl *cl, rp_cl_buffer *to, const void *bytes, size_t size);
 
 /* What the buffers that grow with the sequences may yet take. */
 uint64_t rp_cl_attention_room(const rp_opencl *cl);

@@ -12,9 +12,12 @@ typedef struct {
 /* The kernels have what a decoder needs, and none of what only the encoders do. */
 static bool has_kernels(const rp_program *program, const rp_op *op) {
     switch (op->kind) {
-    case RP_OP_LINEAR:
-        return rp_is_quantized(op->linear.matrix.format) && !op->linear.offset &&
-               op->linear.mode != RP_LINEAR_GELU_TANH && op->linear.mode != RP_LINEAR_GELU_ERF;
+    case RP_OP_LINEAR: {
+        const rp_linear *linear = &op->linear;
+        if (linear->offset) return false;
+        if (!rp_is_quantized(linear->matrix.format)) return linear->mode == RP_LINEAR_STORE;
+        return linear->mode != RP_LINEAR_GELU_TANH && linear->mode != RP_LINEAR_GELU_ERF;
+    }
     case RP_OP_EXPERTS: return rp_is_quantized(op->experts.downs[0].matrix.format);
     case RP_OP_ATTEND: {
         const rp_attention_shape *shape = &program->shapes[op->attention.shape];
@@ -22,18 +25,6 @@ static bool has_kernels(const rp_program *program, const rp_op *op) {
     }
     default: return op->kind != RP_OP_ADD_POSITIONS && op->kind != RP_OP_LAYER_NORM;
     }
-}
-
-static const char *lacking_feature(const rp_program *program, const rp_op *op) {
-    if (op->kind == RP_OP_RECUR) return "recurrent layers";
-    if (op->kind == RP_OP_ATTEND && program->shapes[op->attention.shape].gate_size > 0)
-        return "gated attention";
-    if (op->kind == RP_OP_LINEAR && op->linear.mode == RP_LINEAR_RELU_SQUARED)
-        return "squared ReLU";
-    if (op->kind != RP_OP_EXPERTS) return NULL;
-    if (op->experts.gate_ups[0].mode == RP_LINEAR_RELU_SQUARED) return "squared ReLU";
-    if (op->experts.routing.shared != RP_NO_SHARED_EXPERT) return "shared experts";
-    return op->experts.routing.is_sigmoid ? "sigmoid routers" : NULL;
 }
 
 static void upload_floats(loading *l, rp_cl_buffer *buffer, const float *values, size_t count) {
@@ -87,13 +78,32 @@ static void upload_matrices(loading *l, const rp_linear *linears, int32_t count,
         rp_map_drop(linears[e].matrix.data, rp_matrix_size(layout));
 }
 
+static void upload_networks(loading *l, const rp_experts *experts, int32_t first, int32_t count,
+                            rp_cl_networks *out) {
+    upload_matrices(l, experts->gate_ups + first, count, &out->ups);
+    upload_matrices(l, experts->downs + first, count, &out->downs);
+}
+
 static void upload_experts(loading *l, const rp_experts *experts, rp_cl_weights *out) {
-    const rp_matrix *router = &experts->router.matrix;
-    upload_floats(l, &out->gain, experts->router.gain, (size_t)router->n_inputs);
-    rp_cl_reserve(&l->queue, &out->router, rp_matrix_size(router));
-    rp_cl_write(&l->queue, &out->router, 0, router->data, rp_matrix_size(router));
-    upload_matrices(l, experts->gate_ups, experts->n_experts, &out->matrix);
-    upload_matrices(l, experts->downs, experts->n_experts, &out->downs);
+    upload_floats(l, &out->gain, experts->router.gain, (size_t)experts->router.matrix.n_inputs);
+    upload_floats(l, &out->bias, experts->routing.bias, (size_t)experts->n_experts);
+    upload_matrices(l, &experts->router, 1, &out->matrix);
+    upload_networks(l, experts, 0, experts->n_experts, &out->routed);
+    if (experts->routing.shared != RP_NO_SHARED_EXPERT)
+        upload_networks(l, experts, experts->n_experts, 1, &out->shared);
+}
+
+static void upload_recurrent(loading *l, const rp_recurrent_layer *layer, rp_cl_weights *out) {
+    const rp_recurrence_shape *shape = &l->program->recurrence;
+    const size_t n_channels = (size_t)rp_recurrence_channels(shape);
+    const int32_t n_gains =
+        shape->kind == RP_MAMBA2 ? rp_recurrence_output_width(shape) : shape->norm_size;
+    upload_floats(l, &out->taps, layer->taps, shape->n_taps * n_channels);
+    upload_floats(l, &out->bias, layer->bias, n_channels);
+    upload_floats(l, &out->step_bias, layer->step_bias, (size_t)shape->n_heads);
+    upload_floats(l, &out->rates, layer->rates, (size_t)shape->n_heads);
+    upload_floats(l, &out->skips, layer->skips, (size_t)shape->n_heads);
+    upload_floats(l, &out->gain, layer->gain, (size_t)n_gains);
 }
 
 static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
@@ -106,6 +116,8 @@ static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
         upload_matrices(l, linear, 1, &out->matrix);
     } else if (op->kind == RP_OP_EXPERTS) {
         upload_experts(l, &op->experts, out);
+    } else if (op->kind == RP_OP_RECUR) {
+        upload_recurrent(l, &op->recurrent.weights, out);
     } else if (op->kind == RP_OP_STORE || op->kind == RP_OP_OBSERVE || op->kind == RP_OP_ATTEND) {
         const rp_attention_layer *gains = &op->attention.gains;
         upload_floats(l, &out->gain, op->kind == RP_OP_STORE ? gains->key_gain : gains->query_gain,
@@ -128,10 +140,6 @@ static rp_status upload_all(loading *l, const rp_loaded *loaded, rp_error *err) 
 rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
     const rp_program *program = loaded->program;
     for (int32_t i = 0; i < program->n_ops; i++) {
-        const char *lacking = lacking_feature(program, &program->ops[i]);
-        if (lacking)
-            return rp_fail(err, RP_UNSUPPORTED, "an OpenCL device cannot run %s; use --device cpu",
-                           lacking);
         if (has_kernels(program, &program->ops[i])) continue;
         return rp_fail(err, RP_UNSUPPORTED,
                        "an OpenCL device runs only decoders with int8 or int4 weights; use one of "
@@ -158,10 +166,12 @@ void rp_cl_unload(rp_loaded *loaded) {
     rp_cl_device *device = loaded->device->state;
     rp_cl_loaded *own = loaded->state;
     for (rp_cl_weights *w = own->weights; w < own->weights + loaded->program->n_ops; w++) {
-        rp_cl_buffer vectors[] = {w->gain, w->bias, w->output_gain, w->router};
+        rp_cl_buffer vectors[] = {w->gain,      w->bias,  w->output_gain, w->taps,
+                                  w->step_bias, w->rates, w->skips};
         rp_cl_release(device, vectors, RP_COUNT(vectors));
-        release_matrix(device, &w->matrix);
-        release_matrix(device, &w->downs);
+        rp_cl_matrix matrices[] = {w->matrix, w->routed.ups, w->routed.downs, w->shared.ups,
+                                   w->shared.downs};
+        for (size_t i = 0; i < RP_COUNT(matrices); i++) release_matrix(device, &matrices[i]);
     }
     rp_cl_release(device, own->shifts, RP_MAX_SHAPES);
     for (int v = 0; v < RP_CL_VARIANTS; v++) {

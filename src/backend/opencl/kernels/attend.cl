@@ -240,10 +240,10 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
     } while (i < t.end);
 }
 
-/* Merges the states of a run's parts from the left, and writes its rows' outputs. */
+/* Merges the states of a run's parts from the left, and writes its rows' gated outputs. */
 GROUP_OF(ITEMS)
-gather(head_shape h, __global const task *tasks, int first_task, int n_states,
-       __global const float *states, __global float *out) {
+gather(head_shape h, __global const float *heads, __global const task *tasks, int first_task,
+       int n_states, __global const float *states, __global float *out) {
     __local float x[ROWS * SIZE], lanes[ROWS * LANES];
     const task t = tasks[first_task + get_group_id(0)];
     const int r = min(ROW, t.count - 1), own = t.first + r;
@@ -261,9 +261,13 @@ gather(head_shape h, __global const task *tasks, int first_task, int n_states,
     const float scale = 1 / (fold_lanes(lanes + ROW * LANES) * 64);
     for (int d = PART; d < SIZE; d += PARTS) x[ROW * SIZE + d] *= scale;
     rotate_blocks(x, ROWS * SIZE / 64);
-    out += (size_t)(t.out_row + own / h.group) * h.out_stride +
-           (KV_HEAD * h.group + own % h.group) * h.head_size;
-    for (int d = PART; d < h.head_size && ROW < t.count; d += PARTS) out[d] = x[ROW * SIZE + d];
+    const int token = own / h.group, head = KV_HEAD * h.group + own % h.group;
+    out += (size_t)(t.out_row + token) * h.out_stride + head * h.head_size;
+    heads += (size_t)(t.row + token) * h.heads_stride + h.gate_column + head * h.gate_size;
+    for (int d = PART; d < h.head_size && ROW < t.count; d += PARTS) {
+        const float result = x[ROW * SIZE + d];
+        out[d] = h.gate_size > 0 ? result * sigmoid(heads[min(d, h.gate_size - 1)]) : result;
+    }
 }
 
 /* For token eviction: each row's sum of weights in each tile, and its level. */

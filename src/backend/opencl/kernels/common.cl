@@ -72,6 +72,26 @@ static float exp2_by(float x, bool is_fine) {
     return as_float(as_uint(p) + (as_uint(shifted) << 23));
 }
 
+/* 1 + 2^-z, which a sigmoid divides by. */
+static float sigmoid_divisor(float z) {
+    return 1 + exp2_by(-larger(z, EXP2_FLOOR), true);
+}
+
+static float sigmoid(float x) {
+    return 1 / sigmoid_divisor(x * LOG2_E);
+}
+
+static float silu(float x) {
+    return x / sigmoid_divisor(x * LOG2_E);
+}
+
+/* One lane's part of the sum of n squares. */
+static float sum_squares(__global const float *x, int lane, int n) {
+    float sum = 0;
+    for (int i = lane; i < n; i += LANES) sum = fma(x[i], x[i], sum);
+    return sum;
+}
+
 static float fold_lanes(__local const float *lanes) {
     const float8 eight = vload8(0, lanes) + vload8(1, lanes);
     const float4 four = eight.lo + eight.hi;

@@ -3,47 +3,70 @@
  * The choices are sorted by expert into tiles, each of which holds rows of one expert. The last
  * tile of an expert is filled up with rows that mean nothing. */
 
-/* One row's logits and its choices, as kernel/route.c makes them. */
+/* As in linear.c. */
+typedef struct {
+    int n_experts, n_used, has_shared, gates_shared, is_sigmoid, normalizes;
+    float epsilon, scale;
+} routing;
+
+static void weigh_by_softmax(routing r, __global const float *logits, float top,
+                             __global const int *ids, __global float *weights,
+                             __local float *lanes) {
+    EACH (i, LANES) lanes[i] = 0;
+    for (int i = 0; i < r.n_used; i++) {
+        const float power = (logits[ids[i]] - top) * LOG2_E;
+        weights[i] = power > EXP2_FLOOR ? exp2_by(power, true) : 0;
+        lanes[i % LANES] += weights[i];
+    }
+    const float sum = fold_lanes(lanes);
+    for (int i = 0; i < r.n_used; i++) weights[i] /= sum;
+}
+
+static void weigh_by_sigmoid(routing r, __global const float *logits, __global const int *ids,
+                             __global float *weights) {
+    float sum = 0;
+    for (int i = 0; i < r.n_used; i++) {
+        weights[i] = sigmoid(logits[ids[i]]);
+        sum += weights[i];
+    }
+    const float divisor = r.normalizes ? sum + r.epsilon : 1;
+    for (int i = 0; i < r.n_used; i++) weights[i] = weights[i] / divisor * r.scale;
+}
+
+/* One row's choices, as kernel/route.c makes them. A shared expert has a weight after theirs, but
+ * no id. `bias` may be NULL. */
 GROUP_OF(ITEMS)
-route(__global const float *input, int stride, int first_row, __global const float *gain, int width,
-      float epsilon, __global const ushort *router, int is_bf16, int n, int n_experts, int n_used,
+route(routing r, __global const float *logits, int stride, __global const float *bias,
       __global int *ids, __global float *weights) {
-    __local float logits[MAX_EXPERTS], lanes[LANES];
+    __local float scores[MAX_EXPERTS], lanes[LANES];
     __local short ranks[MAX_EXPERTS];
-    input += (size_t)(first_row + get_group_id(1)) * stride;
-    const float scale = row_scale(input, width, epsilon, lanes);
-    for (int e = ITEM; e < n_experts; e += ITEMS) {
-        __global const ushort *column = router + e / STRIP * n * STRIP + e % STRIP;
-        float y = 0;
-        for (int i = 0; i < n; i++, column += STRIP) {
-            const float weight = is_bf16 ? as_float((uint)*column << 16)
-                                         : vload_half(0, (__global const half *)column);
-            y = fma(weight, input[i] * scale * gain[i], y);
-        }
-        logits[e] = larger(y, -INFINITY);
+    logits += get_group_id(1) * stride;
+    ids += get_group_id(1) * r.n_used;
+    weights += get_group_id(1) * (r.n_used + r.has_shared);
+    for (int e = ITEM; e < r.n_experts; e += ITEMS) {
+        float score = logits[e];
+        if (r.is_sigmoid) score = bias ? sigmoid(score) + bias[e] : sigmoid(score);
+        scores[e] = larger(score, -INFINITY);
     }
     MEET();
-    for (int e = ITEM; e < n_experts; e += ITEMS) {
+    for (int e = ITEM; e < r.n_experts; e += ITEMS) {
         int rank = 0;
-        for (int other = 0; other < n_experts; other++)
-            rank += logits[other] > logits[e] || (logits[other] == logits[e] && other < e);
+        for (int other = 0; other < r.n_experts; other++)
+            rank += scores[other] > scores[e] || (scores[other] == scores[e] && other < e);
         ranks[e] = rank;
     }
     MEET();
     if (ITEM == 0) {
-        const int first = get_group_id(1) * n_used;
-        const float top = largest_of(logits, n_experts, -INFINITY);
-        EACH (i, LANES) lanes[i] = 0;
-        for (int e = 0, i = 0; e < n_experts; e++) {
-            if (ranks[e] >= n_used) continue;
-            const float power = (logits[e] - top) * LOG2_E;
-            const float weight = power > EXP2_FLOOR ? exp2_by(power, true) : 0;
-            lanes[i % LANES] += weight;
-            ids[first + i] = e;
-            weights[first + i++] = weight;
+        for (int e = 0, i = 0; e < r.n_experts; e++) {
+            if (ranks[e] < r.n_used) ids[i++] = e;
         }
-        const float sum = fold_lanes(lanes);
-        for (int i = 0; i < n_used; i++) weights[first + i] /= sum;
+        if (r.is_sigmoid) {
+            weigh_by_sigmoid(r, logits, ids, weights);
+        } else {
+            const float top = largest_of(scores, r.n_experts, -INFINITY);
+            weigh_by_softmax(r, logits, top, ids, weights, lanes);
+        }
+        if (r.has_shared) weights[r.n_used] = r.gates_shared ? sigmoid(logits[r.n_experts]) : 1;
     }
 }
 
@@ -80,14 +103,18 @@ spread_rows(__global const int *places, int n_used, int n, int group, __global c
         out_scales[to * n / group + i] = scales[from * n / group + i];
 }
 
+/* Without a shared expert, `shared_results` is NULL. */
 GROUP_OF(ITEMS)
 add_results(__global const int *places, __global const float *weights, int n_used,
-            __global const float *results, int results_stride, int width, __global float *out,
-            int first_row, int stride) {
-    const int column = get_global_id(0), row = get_group_id(1);
+            __global const float *results, __global const float *shared_results, int results_stride,
+            int width, __global float *out, int first_row, int stride) {
+    const size_t column = get_global_id(0), row = get_group_id(1);
     if (column >= width) return;
+    places += row * n_used;
+    weights += row * (shared_results ? n_used + 1 : n_used);
     float sum = 0;
-    for (int i = row * n_used; i < (row + 1) * n_used; i++)
+    for (int i = 0; i < n_used; i++)
         sum += weights[i] * results[(size_t)places[i] * results_stride + column];
-    out[(size_t)(first_row + row) * stride + column] += sum;
+    if (shared_results) sum += weights[n_used] * shared_results[row * results_stride + column];
+    out[(first_row + row) * stride + column] += sum;
 }

@@ -8,7 +8,7 @@
 typedef struct {
     int n_inputs, group;
     int first_column, n_columns, first_expert, n_experts; /* of this part of the matrix */
-    int n_rows, first_out_row, out_stride, adds;
+    int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
     uint low_halves; /* 0x0F0F0F0F: as a constant, it would keep Intel's compiler from using dp4a */
 } product;
 
@@ -74,9 +74,29 @@ static float add_group(float y, int dot, float2 step, float2 scale, int group) {
 static void write_output(product p, __global const float *bias, __global float *out, int row,
                          int column, float y) {
     if (row >= p.n_rows || column >= p.n_columns) return;
-    out += (size_t)(p.first_out_row + row) * p.out_stride + p.first_column + column;
-    if (p.adds) y = *out + y;
-    *out = bias ? y + bias[p.first_column + column] : y;
+    out += (size_t)(p.first_out_row + row) * p.out_stride + p.first_out_column;
+    column += p.first_column;
+    if (p.adds) y = out[column] + y;
+    if (bias) y += bias[column];
+    out[column] = p.squares ? larger(y, 0) * larger(y, 0) : y;
+}
+
+/* For the few matrices that stay in 16 bits, such as routers: an item makes one output. */
+GROUP_OF(ITEMS)
+multiply_halves(ROW_ARGUMENTS, product p, __global const ushort *matrix, int is_bf16,
+                __global const float *bias, __global float *out) {
+    __local float squares[LANES];
+    const int row = get_group_id(1), column = min((int)get_global_id(0), p.n_columns - 1);
+    input += (size_t)(first_row + row) * stride;
+    matrix += (size_t)(column / STRIP) * p.n_inputs * STRIP + column % STRIP;
+    const float scale = row_scale(input, gain ? width : 0, epsilon, squares);
+    float y = 0;
+    for (int i = 0; i < p.n_inputs; i++, matrix += STRIP) {
+        const float weight =
+            is_bf16 ? as_float((uint)*matrix << 16) : vload_half(0, (__global const half *)matrix);
+        y = fma(weight, gain ? input[i] * scale * gain[i] : input[i], y);
+    }
+    write_output(p, bias, out, row, get_global_id(0), y);
 }
 
 /* For a prefill: an item takes one column through TILE_ROWS rows. The rows' buffers are padded to

@@ -2,22 +2,20 @@
 
 /* The scale of the RMS norm of a row's first n values. All items must call. */
 static float row_scale(__global const float *x, int n, float epsilon, __local float *squares) {
-    if (ITEM < LANES) {
-        float sum = 0;
-        for (int i = ITEM; i < n; i += LANES) sum = fma(x[i], x[i], sum);
-        squares[ITEM] = sum;
-    }
+    if (ITEM < LANES) squares[ITEM] = sum_squares(x, ITEM, n);
     MEET();
     return norm_scale(squares, max(n, 1), epsilon);
 }
 
+/* Rows of `width` values, and the gain of their RMS norm, which may be NULL. */
+#define ROW_ARGUMENTS                                                                              \
+    __global const float *input, int stride, int first_row, __global const float *gain, int width, \
+        float epsilon
+
 /* Normalizes and quantizes ROWS groups of one row, whose `width` values are padded with zeros up to
- * n. Each group gets its scale, and for int4 that times the sum of its codes. `gain` may be NULL.
- */
+ * n. Each group gets its scale, and for int4 that times the sum of its codes. */
 GROUP_OF(ITEMS)
-quantize(__global const float *input, int stride, int first_row, __global const float *gain,
-         int width, float epsilon, int n, int group, __global uint *codes,
-         __global float2 *scales) {
+quantize(ROW_ARGUMENTS, int n, int group, __global uint *codes, __global float2 *scales) {
     __local float x[ROWS * MAX_GROUP], squares[LANES], peaks[ITEMS];
     __local int sums[ITEMS];
     const int row = get_group_id(1), begin = get_group_id(0) * ROWS * group;
@@ -54,8 +52,7 @@ gate(__global const float *input, int n, int is_gelu, __global float *out, int f
     if (i >= n) return;
     __global const float *pair = input + row * 2 * n + i / GATE_RUN * 2 * GATE_RUN + i % GATE_RUN;
     const float x = pair[0], slope = is_gelu ? fma(x * x, GELU_CUBIC, GELU_LINEAR) : LOG2_E;
-    out[(first_row + row) * stride + i] =
-        x / (1 + exp2_by(-larger(x * slope, EXP2_FLOOR), true)) * pair[GATE_RUN];
+    out[(first_row + row) * stride + i] = x / sigmoid_divisor(x * slope) * pair[GATE_RUN];
 }
 
 GROUP_OF(ITEMS)

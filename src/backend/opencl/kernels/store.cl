@@ -4,7 +4,8 @@
 /* As in attend.c. */
 typedef struct {
     int group, head_size, window, has_rope;
-    int key_column, value_column, heads_stride, angles_stride, out_stride;
+    int key_column, value_column, gate_column, gate_size;
+    int heads_stride, angles_stride, out_stride;
     float norm_epsilon;
 } head_shape;
 
@@ -67,7 +68,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
     __local float *own = x + ROW * SIZE;                                                           \
     const int wanted = get_group_id(0) * ROWS + ROW, row = min(wanted, n_rows - 1);                \
     const kv_slot at = slots[row];                                                                 \
-    __global uchar *tile = FIND_TILE(at.page);                                                    \
+    __global uchar *tile = FIND_TILE(at.page);                                                     \
     __global half *anchor = (__global half *)(tile + TILE_ANCHOR);                                 \
     heads += (size_t)row * h.heads_stride + KV_HEAD * h.head_size;                                 \
     read_turned(h, heads + h.key_column, gain, angles + row * h.angles_stride, shifts, at.shift,   \
@@ -75,7 +76,8 @@ static void read_turned(head_shape h, __global const float *head, __global const
 
 #define HEAD_ARGUMENTS                                                                             \
     head_shape h, __global const float *heads, __global const float *gain,                         \
-        __global const float *angles, __global const float *shifts, PAGE_ARGUMENTS, long layer_offset
+        __global const float *angles, __global const float *shifts, PAGE_ARGUMENTS,                \
+        long layer_offset
 
 GROUP_OF(ITEMS)
 store_anchors(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
