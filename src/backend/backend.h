@@ -60,7 +60,8 @@ struct rp_runner {
     int32_t max_rows;
     size_t page_size;
     rp_state_layout state_layout;
-    /* A page is [KV layer][KV head] tiles. This has where each layer begins, and then their end. */
+    /* A page has each KV layer's tiles, one for each KV head, and any keys of its indexer. This has
+     * where each layer begins, and then their end. */
     size_t *layer_offsets;
     rp_rows *buffers; /* the host's copies, which take memory only once they are written */
     rp_step step;

@@ -19,9 +19,17 @@ int32_t rp_program_add_shape(rp_program *p, const rp_attention_shape *shape) {
     return p->n_shapes++;
 }
 
+static void place_convolution(rp_program *p, rp_convolution_op *convolution) {
+    convolution->log_column = p->convolved_channels;
+    convolution->state_offset = p->convolved_floats;
+    p->convolved_channels += convolution->n_channels;
+    p->convolved_floats += (size_t)rp_convolution_depth(convolution) * convolution->n_channels;
+}
+
 void rp_program_add(rp_program *p, rp_op op) {
     p->failed |= !rp_grow(&p->ops, &p->ops_capacity, (size_t)p->n_ops + 1, sizeof op);
     if (p->failed) return;
+    if (op.kind == RP_OP_CONVOLVE) place_convolution(p, &op.convolution);
     p->ops[p->n_ops++] = op;
     if (op.kind == RP_OP_STORE)
         p->n_kv_layers = rp_larger(p->n_kv_layers, op.attention.kv_layer + 1);

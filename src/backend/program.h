@@ -6,7 +6,10 @@
 #ifndef RP_BACKEND_PROGRAM_H
 #define RP_BACKEND_PROGRAM_H
 
+#include "backend/convolution.h"
+#include "backend/indexer.h"
 #include "backend/recurrence.h"
+#include "backend/streams.h"
 #include "kernel/route.h"
 
 /* Weights. */
@@ -57,7 +60,7 @@ typedef struct {
  * another inner size, and int8 weights where the others have int4 or the reverse. */
 typedef struct {
     rp_linear
-        router; /* has the gain of the input's RMS norm, and a 16-bit column for each expert */
+        router; /* has the gain of any RMS norm on the input, and a 16-bit column for each expert */
     const rp_linear *gate_ups, *downs; /* a shared expert comes after the n_experts others */
     int32_t n_experts, n_used;
     rp_routing routing;
@@ -90,7 +93,8 @@ typedef struct {
     int32_t query_period;
     /* Whole turns for one position, for each of a head's pairs; or NULL for no RoPE. */
     const double *rope_turns;
-    float rope_gain; /* if not 0, it multiplies the pairs that turn */
+    float rope_gain;          /* if not 0, it multiplies the pairs that turn */
+    rp_indexer_shape indexer; /* of sparse attention, which is causal and has no window */
 } rp_attention_shape;
 
 enum { RP_MAX_SHAPES = 4 };
@@ -99,6 +103,7 @@ typedef struct {
     int32_t shape;    /* an index into the program's */
     int32_t kv_layer; /* whose part of each page it uses */
     rp_attention_layer gains;
+    int32_t choices; /* for RP_OP_ATTEND with an indexer: the buffer that RP_OP_CHOOSE wrote */
 } rp_attention_op;
 
 typedef struct {
@@ -132,6 +137,17 @@ typedef enum {
     RP_OP_ATTEND,
     /* A recurrent layer between its two products, from `in` into `out`: see recurrence.h. */
     RP_OP_RECUR,
+    /* From `in` into `out`: see convolution.h. The program must also have an RP_OP_RECUR. */
+    RP_OP_CONVOLVE,
+    /* See streams.h. It runs from the step's row 0 on. */
+    RP_OP_STREAMS,
+    /* These two are the indexer's (indexer.h), and their gains are its own. Each row of `in` has
+     * the sum of the keys of the last block_size tokens. Where a row ends a block, their mean goes
+     * through the norm, is turned for the block's first position, and is written into its page. */
+    RP_OP_STORE_INDEX,
+    /* From the indexer's queries in `in`, the row of `out` with the same number gets the chosen
+     * blocks as ascending int32_t. Like queries, these rows stay where they are. */
+    RP_OP_CHOOSE,
 } rp_op_kind;
 
 typedef struct {
@@ -150,6 +166,8 @@ typedef struct {
         rp_experts experts;
         rp_attention_op attention;
         rp_recurrent_op recurrent;
+        rp_convolution_op convolution;
+        rp_stream_op streams;
     };
 } rp_op;
 
@@ -175,6 +193,9 @@ typedef struct {
     rp_buffer_shape *buffers;
     rp_attention_shape shapes[RP_MAX_SHAPES];
     int32_t n_ops, n_buffers, n_shapes, n_kv_layers, n_state_layers;
+    /* Of all RP_OP_CONVOLVE: their channels, and the floats that they keep in a state. */
+    int32_t convolved_channels;
+    size_t convolved_floats;
 
     size_t ops_capacity, buffers_capacity;
     int32_t n_staged; /* operations that are part of a stage */

@@ -35,14 +35,15 @@ rp_status rp_recurrence_check(const rp_recurrence_shape *s, rp_error *err) {
 }
 
 rp_state_layout rp_state_lay_out(const rp_recurrence_shape *shape, int32_t n_layers,
-                                 size_t *page_size) {
+                                 size_t convolved_floats, size_t *page_size) {
     rp_state_layout layout = {0};
     if (n_layers == 0) return layout;
     layout.strip_floats = (size_t)shape->key_size * RP_STRIP;
     layout.matrices_floats = (size_t)shape->key_size * (size_t)rp_recurrence_output_width(shape);
     layout.history_floats = (size_t)(shape->n_taps - 1) * (size_t)rp_recurrence_channels(shape);
     layout.history_begin = (size_t)n_layers * layout.matrices_floats;
-    layout.n_floats = layout.history_begin + (size_t)n_layers * layout.history_floats;
+    layout.convolutions_begin = layout.history_begin + (size_t)n_layers * layout.history_floats;
+    layout.n_floats = layout.convolutions_begin + convolved_floats;
 
     /* A program with no keys and values gets pages that hold the largest strip. */
     const size_t unit = layout.strip_floats > 0 ? layout.strip_floats : RP_STRIP;

@@ -16,6 +16,7 @@
  *
  *   matrices    [layer][strip][key_size][RP_STRIP]    strips count through all heads' columns
  *   history     [layer][n_taps - 1][channel]          the convolution's inputs, oldest first
+ *   then the last inputs of each RP_OP_CONVOLVE (convolution.h)
  *
  * Each page holds a whole number of strips. The bytes of a page that the state leaves are zero. */
 #ifndef RP_BACKEND_RECURRENCE_H
@@ -94,14 +95,14 @@ typedef struct {
     size_t strip_floats;    /* 0 for the short convolution */
     size_t matrices_floats; /* of one layer */
     size_t history_floats;  /* of one layer */
-    size_t history_begin, n_floats;
+    size_t history_begin, convolutions_begin, n_floats;
     size_t page_floats; /* a multiple of RP_STRIP */
     int32_t n_pages;
 } rp_state_layout;
 
 /* Raises *page_size, in bytes, if a page would not hold a strip. With no layers all is zero. */
 rp_state_layout rp_state_lay_out(const rp_recurrence_shape *shape, int32_t n_layers,
-                                 size_t *page_size);
+                                 size_t convolved_floats, size_t *page_size);
 
 /* How many floats of its page number `index` a state takes. */
 static inline size_t rp_state_page_floats(const rp_state_layout *layout, int32_t index) {

@@ -92,12 +92,13 @@ static void lay_out_page(rp_runner *runner) {
         if (op->kind != RP_OP_STORE) continue;
         const rp_attention_shape *shape = &program->shapes[op->attention.shape];
         offsets[op->attention.kv_layer + 1] =
-            shape->n_kv_heads * rp_tile_size(runner->tile_format, rp_padded_head_size(shape));
+            shape->n_kv_heads * rp_tile_size(runner->tile_format, rp_padded_head_size(shape)) +
+            rp_index_size(&shape->indexer);
     }
     for (int32_t i = 0; i < program->n_kv_layers; i++) offsets[i + 1] += offsets[i];
     runner->page_size = offsets[program->n_kv_layers];
-    runner->state_layout =
-        rp_state_lay_out(&program->recurrence, program->n_state_layers, &runner->page_size);
+    runner->state_layout = rp_state_lay_out(&program->recurrence, program->n_state_layers,
+                                            program->convolved_floats, &runner->page_size);
 }
 
 static rp_status start(rp_runner *runner, rp_error *err) {

@@ -21,6 +21,9 @@ enum { RP_ARITHMETIC_VERSION = 1 };
 /* In one layer, and for one token. */
 enum { RP_MAX_EXPERTS = 1024, RP_MAX_USED_EXPERTS = 32 };
 
+/* Residual streams, an indexer's query heads, and the tokens between a convolution's taps. */
+enum { RP_MAX_STREAMS = 16, RP_MAX_INDEX_HEADS = 64, RP_MAX_DILATION = 8 };
+
 /* GELU is the form with tanh. */
 typedef enum { RP_GATE_SILU, RP_GATE_GELU, RP_GATES } rp_gate;
 

@@ -57,6 +57,9 @@ typedef struct {
     const rp_attention_row *rows;
     int n_rows;
     int size;
+    /* NULL, or [n_tiles][RP_ATTEND_ROWS] in the place of the rows' ranges: bit j is set if the row
+     * sees slot j, which must be in use. */
+    const uint64_t *masks;
 } rp_attention;
 
 /* Offsets within a u8 tile, in bytes. */
@@ -95,6 +98,12 @@ static inline uint64_t rp_tile_mask(const rp_tile *tile, int32_t start, int32_t 
     const int32_t begin = rp_larger(start - tile->index, 0);
     const int32_t seen = rp_smaller(limit - tile->index, tile->count) - begin;
     return seen <= 0 ? 0 : UINT64_MAX >> (RP_TILE - seen) << (tile->first + begin);
+}
+
+/* The same for one of the attention's tiles and rows. */
+static inline uint64_t rp_attention_slots(const rp_attention *a, int tile, int row) {
+    if (a->masks) return a->masks[tile * RP_ATTEND_ROWS + row];
+    return rp_tile_mask(&a->tiles[tile], a->rows[row].start, a->rows[row].limit);
 }
 
 struct rp_kernels;

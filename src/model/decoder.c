@@ -76,7 +76,7 @@ static void add_attention(const builder *b, int32_t layer, const rp_layer_weight
     rp_program *p = b->program;
     const int32_t kind = b->spec->layers[layer].attention;
     const int32_t heads = b->heads[kind], attended = b->attended[kind];
-    const rp_attention_op attention = {kind, p->n_kv_layers, weights->attention};
+    const rp_attention_op attention = {kind, p->n_kv_layers, .gains = weights->attention};
     rp_program_add_linear(p, b->residual, heads, &weights->input);
     rp_program_add(p, (rp_op){RP_OP_STORE, heads, .attention = attention});
     rp_program_add(p, (rp_op){RP_OP_OBSERVE, heads, .attention = attention});

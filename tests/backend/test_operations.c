@@ -285,7 +285,7 @@ static void dull_attend(const layer *l, const rp_span *spans, int32_t token, int
         rp_query_prepare(&l->codec, scale, query);
         const rp_tile tile = {tile_of(l, head / rp_head_group(shape), s), 0, spans[s].count,
                               spans[s].index};
-        ref->attend[RP_TILE_U8](&(rp_attention){&tile, 1, 0, &row, 1, size});
+        ref->attend[RP_TILE_U8](&(rp_attention){&tile, 1, 0, &row, 1, size, NULL});
         if (s + 1 < N_PAGES && (shape->is_one_segment || (s + 1) % RP_SEGMENT != 0)) continue;
         rp_state_merge(total, state, size);
         rp_state_clear(state, size);
@@ -370,17 +370,18 @@ static void check_layers(const layer *layers, int32_t n_layers) {
         const rp_attention_shape *shape = &layers[i].shape;
         rp_program_add_buffer(&p, heads_width(shape), 0);
         rp_program_add_buffer(&p, shape->key_column, 0);
-        const rp_attention_op op = {rp_program_add_shape(&p, shape), i, layers[i].gains};
+        const rp_attention_op op = {rp_program_add_shape(&p, shape), i, .gains = layers[i].gains};
         rp_program_add(&p, (rp_op){RP_OP_STORE, 2 * i, .attention = op});
     }
     const rp_stage stores = rp_program_end_stage(&p);
     for (int32_t i = 0; i < n_layers; i++)
-        rp_program_add(&p, (rp_op){RP_OP_OBSERVE, 2 * i, .attention = {i, i, layers[i].gains}});
+        rp_program_add(
+            &p, (rp_op){RP_OP_OBSERVE, 2 * i, .attention = {i, i, .gains = layers[i].gains}});
     const int32_t unused = rp_program_add_buffer(&p, 1, 0);
     rp_program_add(&p, (rp_op){RP_OP_KEEP_OUTPUTS, .in = unused, .out = unused});
     for (int32_t i = 0; i < n_layers; i++)
-        rp_program_add(
-            &p, (rp_op){RP_OP_ATTEND, 2 * i, 2 * i + 1, .attention = {i, i, layers[i].gains}});
+        rp_program_add(&p, (rp_op){RP_OP_ATTEND, 2 * i, 2 * i + 1,
+                                   .attention = {i, i, .gains = layers[i].gains}});
     const rp_stage attends = rp_program_end_stage(&p);
 
     const rp_backend_options scalar = {.n_threads = 1, .max_batch_tokens = MAX_ROWS};

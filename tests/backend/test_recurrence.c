@@ -106,6 +106,21 @@ static void dull_norm(const rp_recurrence_shape *shape, const float *gain, doubl
     }
 }
 
+static void check_convolution(const model *m, int32_t layer) {
+    const rp_convolution_op *op = &m->program.ops[layer].convolution;
+    for (int32_t token = 0; token < LENGTH; token++) {
+        for (int32_t c = 0; c < op->n_channels; c++) {
+            double sum = 0;
+            for (int32_t t = op->n_taps - 1, row = token; t >= 0 && row >= 0;
+                 t--, row -= op->dilation) {
+                const double tap = op->taps ? op->taps[t * op->n_channels + c] : 1;
+                sum += tap * rp_row(&m->inputs[layer], row)[op->column + c];
+            }
+            check_near(rp_row(&m->outputs[layer], token)[c], sum, 1e-5);
+        }
+    }
+}
+
 static void check_against_doubles(const model *m, int32_t layer) {
     const rp_recurrence_shape *shape = &m->program.recurrence;
     const rp_recurrent_layer *weights = &m->program.ops[layer].recurrent.weights;
@@ -264,7 +279,8 @@ static void check_random_steps(const model *m, rp_backend_options way) {
     rig_close(&r);
 }
 
-static void check_shape(rp_recurrence_shape shape) {
+/* A convolution, if given, takes the place of the last layer. */
+static void check_program(rp_recurrence_shape shape, const rp_convolution_op *convolution) {
     model m = {.program = {.recurrence = shape}};
     rp_program *p = &m.program;
     for (int32_t i = 0; i < N_LAYERS; i++) {
@@ -272,15 +288,23 @@ static void check_shape(rp_recurrence_shape shape) {
         m.outputs[i] = random_rows(LENGTH, rp_recurrence_output_width(&shape));
         rp_program_add_buffer(p, rp_recurrence_input_width(&shape), 0);
         rp_program_add_buffer(p, rp_recurrence_output_width(&shape), 0);
-        rp_program_add(p, (rp_op){RP_OP_RECUR, 2 * i, 2 * i + 1,
-                                  .recurrent = {i, random_weights(&shape, i == 0)}});
+        rp_op op = {RP_OP_RECUR, 2 * i, 2 * i + 1,
+                    .recurrent = {i, random_weights(&shape, i == 0)}};
+        if (convolution && i == N_LAYERS - 1)
+            op = (rp_op){RP_OP_CONVOLVE, op.in, op.out, .convolution = *convolution};
+        rp_program_add(p, op);
     }
     const int32_t residual = rp_program_add_buffer(p, 1, 0);
     rp_program_add(p, (rp_op){RP_OP_KEEP_OUTPUTS, .in = 2 * N_LAYERS - 1, .out = residual});
     record(&m);
-    for (int32_t i = 0; i < N_LAYERS; i++) check_against_doubles(&m, i);
+    for (int32_t i = 0; i < N_LAYERS; i++)
+        (p->ops[i].kind == RP_OP_RECUR ? check_against_doubles : check_convolution)(&m, i);
     for (int way = 0; way < n_ways; way++) check_random_steps(&m, ways[way]);
     rp_program_free(p);
+}
+
+static void check_shape(rp_recurrence_shape shape) {
+    check_program(shape, NULL);
 }
 
 /* The sizes are the taps, the heads, the key heads, and the sizes of a value, a key and a norm. */
@@ -299,6 +323,13 @@ TEST(mamba_2) {
 TEST(short_convolution) {
     check_shape((rp_recurrence_shape){RP_SHORT_CONVOLUTION, 3, 1, .value_size = 48});
     check_shape((rp_recurrence_shape){RP_SHORT_CONVOLUTION, 7, 1, .value_size = 576});
+}
+
+TEST(convolution_of_its_own) {
+    const rp_recurrence_shape shape = {RP_SHORT_CONVOLUTION, 2, 1, .value_size = 272};
+    const float *taps = random_rows(1, 4 * 272).data;
+    check_program(shape, &(rp_convolution_op){32, 272, 4, 3, .taps = taps});
+    check_program(shape, &(rp_convolution_op){0, 272, 8, .dilation = 1});
 }
 
 TEST(sizes_without_a_kernel_are_refused) {
@@ -326,7 +357,7 @@ TEST(sizes_without_a_kernel_are_refused) {
 int main(int argc, char **argv) {
     if (!find_ways(argc, argv)) return 2;
     const struct CMUnitTest tests[] = {CASE(gated_delta_net), CASE(mamba_2),
-                                       CASE(short_convolution),
+                                       CASE(short_convolution), CASE(convolution_of_its_own),
                                        CASE(sizes_without_a_kernel_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

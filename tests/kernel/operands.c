@@ -120,7 +120,7 @@ void run_attention(const rp_kernels *kernels, const attention_problem *p, int fi
         const int count = n_tiles - t < RP_SEGMENT ? n_tiles - t : RP_SEGMENT;
         for (int r = 0; r < p->n_rows; r++) rp_state_clear(rows[r].state, size);
         kernels->attend[p->format](
-            &(rp_attention){tiles + t, count, n_tiles - t - count, rows, p->n_rows, size});
+            &(rp_attention){tiles + t, count, n_tiles - t - count, rows, p->n_rows, size, NULL});
         for (int r = 0; r < p->n_rows; r++)
             rp_state_merge(totals + r * state_size, rows[r].state, size);
     }

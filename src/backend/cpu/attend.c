@@ -43,8 +43,9 @@ static float *split_states(const head_view *v, const rp_query_run *run, int32_t 
 /* A task's rows. Each query is prepared for one shift at a time, when a span first needs it. */
 typedef struct {
     rp_attention_row rows[RP_ATTEND_ROWS];
+    int32_t step_rows[RP_ATTEND_ROWS];
     struct {
-        int32_t row, head;
+        int32_t head;
         int64_t shift;
     } sources[RP_ATTEND_ROWS];
     int32_t count;
@@ -57,7 +58,7 @@ static void add_rows(const head_view *v, const rp_query_run *run, float *states,
     const int32_t group = v->layer->group;
     for (int32_t r = 0; r < run->count; r++) {
         const int32_t token = (run->first + r) / group, at = set->count++;
-        set->sources[at].row = run->row + token;
+        set->step_rows[at] = run->row + token;
         set->sources[at].head = v->head * group + (run->first + r) % group;
         set->sources[at].shift = UNPREPARED;
         const rp_range seen = rp_visible_tokens(v->layer->shape, run->index + token);
@@ -69,7 +70,7 @@ static void add_rows(const head_view *v, const rp_query_run *run, float *states,
 
 static void prepare_query(const head_view *v, row_set *set, int32_t at, int64_t shift) {
     if (set->sources[at].shift == shift) return;
-    rp_read_query(v->layer, set->sources[at].row, set->sources[at].head, shift,
+    rp_read_query(v->layer, set->step_rows[at], set->sources[at].head, shift,
                   v->queries + at * v->query_size);
     set->sources[at].shift = shift;
 }
@@ -82,7 +83,9 @@ static void attend_spans(const head_view *v, const rp_query_run *run, int32_t be
     for (int32_t s = begin; s < end;) {
         const int64_t shift = run->spans[s].shift;
         rp_tile tiles[RP_SEGMENT + RP_TILES_AHEAD], *tile = tiles;
-        rp_attention attention = {tiles, 0, 0, set->rows + first_row, n_rows, layer->codec.size};
+        uint64_t masks[RP_SEGMENT][RP_ATTEND_ROWS];
+        rp_attention attention = {
+            tiles, 0, 0, set->rows + first_row, n_rows, .size = layer->codec.size};
         for (; s < end && run->spans[s].shift == shift; s++, attention.n_tiles++) {
             *tile++ = rp_span_tile(layer, &run->spans[s], v->head);
         }
@@ -90,6 +93,9 @@ static void attend_spans(const head_view *v, const rp_query_run *run, int32_t be
         while (attention.n_ahead < RP_TILES_AHEAD && s + attention.n_ahead < run->n_spans) {
             *tile++ = rp_span_tile(layer, &run->spans[s + attention.n_ahead++], v->head);
         }
+        if (layer->shape->indexer.n_heads > 0)
+            rp_cpu_keep_chosen(layer, set->step_rows + first_row, tiles, masks, &attention);
+        if (attention.n_tiles == 0) continue;
         for (int32_t r = 0; r < n_rows; r++) prepare_query(v, set, first_row + r, shift);
         layer->codec.kernels->attend[layer->codec.format](&attention);
     }
@@ -139,8 +145,7 @@ static void write_outputs(const head_view *v, const rp_query_run *run, float *to
 static void prefetch_rows(const rp_cpu_layer *layer, const rp_query_run *run, const row_set *set) {
     const size_t size = (size_t)layer->shape->head_size * sizeof(float);
     for (int32_t r = 0; r < set->count; r++) {
-        const int32_t row = set->sources[r].row,
-                      at = set->sources[r].head * layer->shape->head_size;
+        const int32_t row = set->step_rows[r], at = set->sources[r].head * layer->shape->head_size;
         rp_prefetch(rp_row(&layer->heads, row) + at, size);
         rp_prefetch_to_write(rp_row(&layer->output, row - run->row + run->out_row) + at, size);
     }
@@ -223,9 +228,10 @@ static void count_work(const rp_cpu_layer *layer, const rp_batch_item *item, rp_
     const rp_attention_shape *s = layer->shape;
     const int32_t n_tokens = rp_item_rows(item, layer->cpu->rows), length = rp_item_length(item);
     if (n_tokens == 0) return;
-    const uint64_t pairs = s->mask == RP_CAUSAL ? slots_seen(length, s->window) -
-                                                      slots_seen(length - n_tokens, s->window)
-                                                : (uint64_t)n_tokens * length;
+    const int32_t most = s->indexer.n_heads > 0 ? rp_first_sparse_token(&s->indexer) : s->window;
+    const uint64_t pairs = s->mask == RP_CAUSAL
+                               ? slots_seen(length, most) - slots_seen(length - n_tokens, most)
+                               : (uint64_t)n_tokens * length;
     const int32_t n_read = length - rp_visible_tokens(s, length - n_tokens).begin;
     profile->multiply_adds += 2 * pairs * s->n_heads * s->head_size;
     profile->bytes_read += (uint64_t)n_read * s->n_kv_heads * layer->tile_size / RP_TILE;

@@ -36,6 +36,8 @@ static rp_carver lay_out(rp_cpu *cpu, uint8_t *block) {
     for (int32_t s = 0; s < cpu->program->n_shapes; s++) lay_out_plan(cpu, s, &from);
     rp_cpu_lay_out_experts(cpu, &from);
     rp_cpu_lay_out_recurrence(cpu, &from);
+    rp_cpu_lay_out_convolutions(cpu, &from);
+    rp_cpu_lay_out_indexer(cpu, &from);
     cpu->states = rp_carve(&from, RP_STATES_SIZE, 1);
     return from;
 }
@@ -108,6 +110,7 @@ static void begin(rp_runner *runner) {
 
 static void accept_rows(rp_runner *runner) {
     rp_cpu_replay(runner->state);
+    rp_cpu_replay_convolutions(runner->state);
 }
 
 static void add_positions(const rp_step *step, const rp_op *op, int32_t width, const rp_rows *out) {
@@ -161,6 +164,10 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cpu, op, &rows); break;
         case RP_OP_ATTEND: rp_cpu_attend(cpu, op); break;
         case RP_OP_RECUR: rp_cpu_recur(cpu, op, rows); break;
+        case RP_OP_CONVOLVE: rp_cpu_convolve(cpu, op, rows); break;
+        case RP_OP_STREAMS: rp_cpu_streams(cpu, op, rows); break;
+        case RP_OP_STORE_INDEX: rp_cpu_store_index(cpu, op); break;
+        case RP_OP_CHOOSE: rp_cpu_choose(cpu, op); break;
         }
     }
 }

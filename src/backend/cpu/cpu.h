@@ -3,6 +3,7 @@
 #define RP_BACKEND_CPU_CPU_H
 
 #include "backend/backend.h"
+#include "backend/cpu/best_blocks.h"
 #include "backend/cpu/plan.h"
 #include "backend/cpu/split.h"
 
@@ -36,6 +37,26 @@ typedef struct {
     float query_gain[RP_MAX_HEAD], key_gain[RP_MAX_HEAD]; /* after DeltaNet's L2 norms */
 } rp_recurrence_memory;
 
+typedef struct {
+    rp_rows blocks; /* some rows for each thread */
+    rp_rows log;    /* the inputs of the tentative rows */
+    float *ones;    /* the taps of a plain sum */
+} rp_convolution_memory;
+
+/* Consecutive tokens of one sequence, for which the indexer chooses together. */
+typedef struct {
+    const rp_span *spans;
+    int32_t row, index; /* of the first: in the step, and in its sequence */
+    int32_t n_tokens;
+} rp_index_run;
+
+typedef struct {
+    rp_index_run *runs;
+    rp_rows queries;       /* of a run, for each thread */
+    rp_best_blocks *lists; /* for each token of a run, for each thread or part */
+    int32_t *candidates;   /* what the lists point into */
+} rp_indexer_memory;
+
 /* A runner's state. */
 typedef struct {
     rp_runner *runner;
@@ -55,6 +76,8 @@ typedef struct {
     rp_thread_time *times;
     rp_expert_memory experts;
     rp_recurrence_memory recurrence;
+    rp_convolution_memory convolutions;
+    rp_indexer_memory indexer;
 
     /* Ranges of the step's rows that go to consecutive slots within one strip of a tile. Threads
      * that take different strips write to different cache lines. */
@@ -89,7 +112,8 @@ typedef struct {
 void rp_cpu_linear(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
 void rp_cpu_layer_norm(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
 
-/* One row of a buffer through an RMS norm; or with an offset, through a LayerNorm. */
+/* One row of a buffer through an RMS norm; or with an offset, through a LayerNorm. Without a
+ * gain it is only copied. */
 void rp_cpu_normalize(const rp_cpu *cpu, int32_t buffer, const float *gain, const float *offset,
                       const float *x, float *out);
 
@@ -124,6 +148,14 @@ void rp_cpu_lay_out_recurrence(rp_cpu *cpu, rp_carver *from);
 void rp_cpu_recur(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
 void rp_cpu_replay(const rp_cpu *cpu);
 
+/* convolve.c */
+void rp_cpu_lay_out_convolutions(rp_cpu *cpu, rp_carver *from);
+void rp_cpu_convolve(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
+void rp_cpu_replay_convolutions(const rp_cpu *cpu);
+
+/* streams.c */
+void rp_cpu_streams(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
+
 /* One layer's attention, with all that its tasks look up. */
 typedef struct {
     const rp_cpu *cpu;
@@ -133,7 +165,7 @@ typedef struct {
     int32_t group;
     uint8_t *tiles; /* of page 0 */
     size_t tile_size;
-    rp_rows heads, output, angles, shifts;
+    rp_rows heads, output, angles, shifts, choices;
 } rp_cpu_layer;
 
 static inline uint8_t *rp_layer_tile(const rp_cpu_layer *layer, int32_t page, int32_t head) {
@@ -155,5 +187,15 @@ void rp_read_query(const rp_cpu_layer *layer, int32_t row, int32_t head, int64_t
 
 void rp_cpu_observe(const rp_cpu *cpu, const rp_op *op);
 void rp_cpu_attend(rp_cpu *cpu, const rp_op *op);
+
+/* indexer.c */
+void rp_cpu_lay_out_indexer(rp_cpu *cpu, rp_carver *from);
+void rp_cpu_store_index(const rp_cpu *cpu, const rp_op *op);
+void rp_cpu_choose(const rp_cpu *cpu, const rp_op *op);
+
+/* Gives `attention` the masks of what its rows chose, and takes out of its `tiles` those in which
+ * no row sees anything. For each of its rows, step_rows has the token's row in the step. */
+void rp_cpu_keep_chosen(const rp_cpu_layer *layer, const int32_t *step_rows, rp_tile *tiles,
+                        uint64_t (*masks)[RP_ATTEND_ROWS], rp_attention *attention);
 
 #endif

@@ -20,7 +20,8 @@ rp_cpu_layer rp_cpu_find_layer(const rp_cpu *cpu, const rp_op *op) {
                           .heads = runner->buffers[op->in],
                           .output = runner->buffers[op->out],
                           .angles = cpu->step->angles[op->attention.shape],
-                          .shifts = runner->loaded->shifts[op->attention.shape]};
+                          .shifts = runner->loaded->shifts[op->attention.shape],
+                          .choices = runner->buffers[op->attention.choices]};
 }
 
 /* Copies the head that begins at this column, and pads it. */

@@ -1,4 +1,6 @@
 /* A linear layer: prepares the input rows, then shares the product out among the threads. */
+#include <string.h>
+
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/prefetch.h"
 
@@ -20,8 +22,10 @@ void rp_cpu_normalize(const rp_cpu *cpu, int32_t buffer, const float *gain, cons
     const int32_t size = cpu->program->buffers[buffer].width, n = rp_round_up(size, RP_BLOCK);
     if (offset) {
         cpu->kernels->layer_norm(x, gain, offset, n, size, cpu->program->norm_epsilon, out);
-    } else {
+    } else if (gain) {
         cpu->kernels->normalize(x, gain, n, size, cpu->program->norm_epsilon, out);
+    } else {
+        memcpy(out, x, (size_t)n * sizeof *out);
     }
 }
 

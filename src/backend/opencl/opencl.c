@@ -174,6 +174,10 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op); break;
         case RP_OP_ATTEND: rp_cl_attend(cl, op); break;
         case RP_OP_RECUR: rp_cl_recur(cl, op); break;
+        case RP_OP_CONVOLVE:
+        case RP_OP_STREAMS:
+        case RP_OP_STORE_INDEX:
+        case RP_OP_CHOOSE:
         case RP_OP_ADD_POSITIONS:
         case RP_OP_LAYER_NORM: RP_ASSERT(false); /* rp_cl_load refuses these */
         }

@@ -140,6 +140,11 @@ static rp_status upload_all(loading *l, const rp_loaded *loaded, rp_error *err) 
 rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
     const rp_program *program = loaded->program;
     for (int32_t i = 0; i < program->n_ops; i++) {
+        if (program->ops[i].kind >= RP_OP_CONVOLVE) {
+            return rp_fail(err, RP_UNSUPPORTED,
+                           "an OpenCL device cannot run Qwen4's residual streams, n-grams or "
+                           "sparse attention; use --device cpu");
+        }
         if (has_kernels(program, &program->ops[i])) continue;
         return rp_fail(err, RP_UNSUPPORTED,
                        "an OpenCL device runs only decoders with int8 or int4 weights; use one of "

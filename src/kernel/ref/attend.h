@@ -96,7 +96,7 @@ static void attend_tile_f16(const uint8_t *tile, uint64_t mask, const float *que
 static void attend(const rp_attention *a, rp_tile_format format) {
     for (int t = 0; t < a->n_tiles; t++) {
         for (const rp_attention_row *row = a->rows; row < a->rows + a->n_rows; row++) {
-            const uint64_t mask = rp_tile_mask(&a->tiles[t], row->start, row->limit);
+            const uint64_t mask = rp_attention_slots(a, t, (int)(row - a->rows));
             if (!mask) continue;
             (format == RP_TILE_U8 ? attend_tile_u8 : attend_tile_f16)(
                 a->tiles[t].data, mask, row->query, a->size, row->state);

@@ -294,9 +294,10 @@ INLINE void attend(const bool is_u8, const int size, const rp_attention *a) {
     w.ahead.step = prefetch_step(size, &w, few_rows);
     for (int t = 0; t < a->n_tiles; t++) {
         const rp_tile *tile = &a->tiles[t];
-        const bool masked = rp_tile_mask(tile, greatest_start, least_limit) != UINT64_MAX;
-        for (int r = 0; masked && r < a->n_rows; r++)
-            w.masks[r] = rp_tile_mask(tile, a->rows[r].start, a->rows[r].limit);
+        uint64_t common = a->masks ? UINT64_MAX : rp_tile_mask(tile, greatest_start, least_limit);
+        for (int r = 0; (a->masks || common != UINT64_MAX) && r < a->n_rows; r++)
+            common &= w.masks[r] = rp_attention_slots(a, t, r);
+        const bool masked = common != UINT64_MAX;
         w.tile = tile->data;
         if (is_u8) aim_prefetcher(size, a, t, few_rows, &w);
         if (!is_u8) {
