@@ -52,10 +52,10 @@ endif()
 find_package(Threads REQUIRED)
 find_package(Iconv REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(library json-c libcrypto libpcre2-8 libutf8proc libxxhash libmicrohttpd libcurl zlib
-        libzstd)
+foreach(library json-c libcrypto libpcre2-8 libutf8proc libxxhash libmicrohttpd zlib libzstd)
     pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
 endforeach()
+pkg_check_modules(libcurl REQUIRED QUIET IMPORTED_TARGET libcurl>=7.84)
 
 # One library for each folder of src/, linked to the folders and system libraries that follow it.
 function(add_layer name)
@@ -93,11 +93,12 @@ add_layer(hub rp_speech rp_terminal PkgConfig::libcurl)
 add_layer(cli rp_server rp_hub)
 add_layer(tools rp_cli PkgConfig::libcurl)
 
-# With REPRISE_<part> off, the layer's SOURCES are left out, and it has RP_WITHOUT_<part> defined.
+# With REPRISE_<part> off, the layer's SOURCES are left out, and its RP_WITH_<part> is 0 instead of 1.
 # The libraries after NEEDS are linked. Those after LOADS are loaded at run time, so the build takes
 # only their headers.
 function(add_optional_part part layer)
     cmake_parse_arguments(PARSE_ARGV 2 its "" "" "SOURCES;NEEDS;LOADS")
+    target_compile_definitions(rp_${layer} PRIVATE RP_WITH_${part}=$<BOOL:${REPRISE_${part}}>)
     if(REPRISE_${part})
         foreach(library ${its_NEEDS})
             pkg_check_modules(${library} REQUIRED QUIET IMPORTED_TARGET ${library})
@@ -110,14 +111,13 @@ function(add_optional_part part layer)
     else()
         list(TRANSFORM its_SOURCES PREPEND src/${layer}/)
         set_source_files_properties(${its_SOURCES} PROPERTIES HEADER_FILE_ONLY ON)
-        target_compile_definitions(rp_${layer} PRIVATE RP_WITHOUT_${part})
     endif()
 endfunction()
 
 add_optional_part(IMAGES media SOURCES image_jpeg.c image_png.c image_webp.c png_text.c
                   NEEDS libjpeg libpng libwebp zlib)
 add_optional_part(SOUND media SOURCES sound_sndfile.c sound_mp3.c sound_ogg.c sound_vorbis.c
-                  NEEDS sndfile libmpg123 vorbisfile)
+                  NEEDS sndfile libmpg123 ogg vorbisfile)
 add_optional_part(EXTRA_FORMATS media
                   SOURCES ffmpeg.c heic_holes.c image_ffmpeg.c image_heif.c image_tiff.c
                           sound_containers.c sound_ffmpeg.c

@@ -60,6 +60,7 @@ libjpeg-dev has_library libjpeg
 libjson-c-dev has_library json-c
 libmicrohttpd-dev has_library libmicrohttpd
 libmpg123-dev has_library libmpg123
+libogg-dev has_library ogg
 libpcre2-dev has_library libpcre2-8
 libpng-dev has_library libpng
 libsndfile1-dev has_library sndfile

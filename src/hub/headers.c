@@ -1,17 +1,17 @@
 #include "hub/headers.h"
 
-#include <curl/curl.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <time.h>
 
-/* The value, if the line is that header's; else NULL. */
-static const char *value_of(const char *line, const char *name) {
-    const size_t size = strlen(name);
-    if (strncasecmp(line, name, size) != 0 || line[size] != ':') return NULL;
-    return line + size + 1 + strspn(line + size + 1, " ");
+enum { MAX_QUOTA_HEADERS = 16 };
+
+/* The value, or "" if the header does not come that often. */
+static const char *header(CURL *curl, const char *name, size_t index) {
+    struct curl_header *found;
+    const bool has = curl_easy_header(curl, name, index, CURLH_HEADER, -1, &found) == CURLHE_OK;
+    return has ? found->value : "";
 }
 
 static int64_t leading_number(const char *text) {
@@ -19,13 +19,6 @@ static int64_t leading_number(const char *text) {
     errno = 0;
     const int64_t number = strtoll(text, NULL, 10);
     return errno == 0 ? number : -1;
-}
-
-static void read_number(const char *line, const char *name, int64_t *out) {
-    const char *value = value_of(line, name);
-    if (!value) return;
-    if (strncasecmp(value, "bytes ", 6) == 0) value += 6;
-    *out = leading_number(value);
 }
 
 /* Retry-After holds a number of seconds, or a date. */
@@ -58,57 +51,41 @@ static int64_t seconds_to_renewal(const char *value) {
 }
 
 /* Where several headers ask for a wait, the longest counts. */
-static void read_wait(const char *line, rp_hub_reply *reply) {
-    const char *retry = value_of(line, "Retry-After"), *quotas = value_of(line, "RateLimit");
-    const int64_t seconds = retry                            ? seconds_to_retry(retry)
-                            : quotas && reply->status == 429 ? seconds_to_renewal(quotas)
-                                                             : -1;
-    if (seconds > reply->retry_after) reply->retry_after = seconds;
+static int64_t seconds_to_wait(CURL *curl, long status) {
+    int64_t longest = seconds_to_retry(header(curl, "Retry-After", 0));
+    for (size_t i = 0; status == 429 && i < MAX_QUOTA_HEADERS; i++) {
+        const int64_t seconds = seconds_to_renewal(header(curl, "RateLimit", i));
+        if (seconds > longest) longest = seconds;
+    }
+    return longest;
 }
 
-static void read_word(const char *line, const char *name, char *out, size_t capacity) {
-    const char *value = value_of(line, name);
-    if (!value) return;
+/* Fills `out` only if it is empty. */
+static void read_word(CURL *curl, const char *name, char *out, size_t capacity) {
+    const char *value = header(curl, name, 0);
     if (strncmp(value, "W/", 2) == 0) value += 2;
     if (*value == '"') value++;
-    size_t size = strcspn(value, "\" ");
-    if (size >= capacity) size = 0;
+    size_t size = 0;
+    while (value[size] > ' ' && value[size] <= '~' && value[size] != '"') size++;
+    if (out[0] || size >= capacity) return;
     memcpy(out, value, size);
     out[size] = '\0';
 }
 
-void rp_hub_headers_read(rp_hub_headers *headers, const char *line, size_t size) {
-    char text[256] = {0};
-    for (size_t i = 0; i < size && i + 1 < sizeof text; i++) {
-        text[i] = line[i] > ' ' && line[i] <= '~' ? line[i] : ' ';
+/* For a file that it redirects, the hub describes the target in the X-Linked headers. */
+void rp_hub_headers_read(CURL *curl, bool from_hub, rp_hub_reply *reply) {
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status);
+    const bool is_file = reply->status == 200;
+    const char *range = header(curl, "Content-Range", 0);
+    reply->range_start = leading_number(range + strcspn(range, "0123456789*"));
+    reply->retry_after = seconds_to_wait(curl, reply->status);
+    reply->error_code[0] = '\0';
+    read_word(curl, "X-Error-Code", reply->error_code, sizeof reply->error_code);
+    read_word(curl, "X-Repo-Commit", reply->commit, sizeof reply->commit);
+    read_word(curl, "X-Linked-Etag", reply->etag, sizeof reply->etag);
+    if (is_file && (from_hub || *header(curl, "X-Repo-Commit", 0))) {
+        read_word(curl, "ETag", reply->etag, sizeof reply->etag);
     }
-    rp_hub_reply *plain = &headers->plain, *linked = &headers->linked;
-    if (strncmp(text, "HTTP/", 5) == 0) {
-        *plain = *linked = RP_HUB_NO_REPLY;
-        plain->status = strtol(text + strcspn(text, " "), NULL, 10);
-    }
-    read_word(text, "X-Repo-Commit", plain->commit, sizeof plain->commit);
-    read_word(text, "X-Error-Code", plain->error_code, sizeof plain->error_code);
-    read_word(text, "ETag", plain->etag, sizeof plain->etag);
-    read_word(text, "X-Linked-Etag", linked->etag, sizeof linked->etag);
-    read_number(text, "Content-Length", &plain->size);
-    read_number(text, "X-Linked-Size", &linked->size);
-    read_number(text, "Content-Range", &plain->range_start);
-    read_wait(text, plain);
-}
-
-void rp_hub_headers_merge(const rp_hub_headers *headers, bool from_hub, rp_hub_reply *reply) {
-    const rp_hub_reply *plain = &headers->plain, *linked = &headers->linked;
-    const bool is_file = plain->status == 200;
-    reply->status = plain->status;
-    reply->range_start = plain->range_start;
-    reply->retry_after = plain->retry_after;
-    memcpy(reply->error_code, plain->error_code, sizeof reply->error_code);
-    if (!reply->commit[0]) memcpy(reply->commit, plain->commit, sizeof reply->commit);
-    if (!reply->etag[0]) memcpy(reply->etag, linked->etag, sizeof reply->etag);
-    if (!reply->etag[0] && is_file && (from_hub || plain->commit[0])) {
-        memcpy(reply->etag, plain->etag, sizeof reply->etag);
-    }
-    if (reply->size < 0) reply->size = linked->size;
-    if (reply->size < 0 && is_file) reply->size = plain->size;
+    if (reply->size < 0) reply->size = leading_number(header(curl, "X-Linked-Size", 0));
+    if (reply->size < 0 && is_file) reply->size = leading_number(header(curl, "Content-Length", 0));
 }

@@ -36,12 +36,12 @@ struct rp_hub_client {
 
 /* One URL of a request. */
 typedef struct {
+    CURL *curl;
     const rp_hub_request *request;
     rp_hub_reply *reply;
     rp_error *err;
     origin server;
     bool at_hub, noticed;
-    rp_hub_headers headers;
     rp_status sink_status;
     double heard, patience; /* when bytes last came, and how long to wait for more */
 } exchange;
@@ -76,8 +76,8 @@ static bool same_origin(const origin *a, const origin *b) {
 static size_t on_header(const char *line, size_t size, size_t count, void *context) {
     exchange *current = context;
     current->heard = rp_now();
-    rp_hub_headers_read(&current->headers, line, size * count);
-    if (size * count <= 2) rp_hub_headers_merge(&current->headers, current->at_hub, current->reply);
+    const bool is_last = line[0] == '\r' || line[0] == '\n';
+    if (is_last) rp_hub_headers_read(current->curl, current->at_hub, current->reply);
     return size * count;
 }
 
@@ -279,7 +279,7 @@ static rp_status follow(rp_hub_client *client, const rp_hub_request *request, rp
                         rp_hub_reply *reply, rp_error *err) {
     for (int i = 0; i <= MAX_REDIRECTS; i++) {
         if (url->failed) return rp_no_memory(err);
-        exchange current = {.request = request, .reply = reply, .err = err};
+        exchange current = {.curl = client->curl, .request = request, .reply = reply, .err = err};
         RP_TRY(perform(client, url->data, &current));
         const char *next = NULL;
         curl_easy_getinfo(client->curl, CURLINFO_REDIRECT_URL, &next);

@@ -2,27 +2,31 @@
 
 #include "base/alloc.h"
 #include "media/allowance.h"
+#include "media/foreign.h"
 #include "media/image_formats.h"
 
 typedef struct {
     rp_signature signatures[2];
     rp_status (*read)(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err);
+    const char *option;
 } image_format;
 
 static const image_format formats[] = {
-    {{RP_SIGNATURE(0, "\xff\xd8"), RP_SIGNATURE(2, "\xff")}, rp_jpeg_read},
-    {{RP_SIGNATURE(0, "\x89"), RP_SIGNATURE(1, "PNG")}, rp_png_read},
-    {{RP_SIGNATURE(0, "RIFF"), RP_SIGNATURE(8, "WEBP")}, rp_webp_read},
-    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "he")}, rp_heif_read},
-    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "avi")}, rp_heif_read},
-    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "mif")}, rp_heif_read},
-    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "msf1")}, rp_heif_read},
-    {{RP_SIGNATURE(0, "GIF8"), RP_SIGNATURE(5, "a")}, rp_gif_read},
-    {{RP_SIGNATURE(0, "BM"), RP_SIGNATURE(15, "\0\0\0")}, rp_bmp_read}, /* its header is short */
-    {{RP_SIGNATURE(0, "II"), RP_SIGNATURE(2, "*\0")}, rp_tiff_read},
-    {{RP_SIGNATURE(0, "MM"), RP_SIGNATURE(2, "\0*")}, rp_tiff_read},
-    {{RP_SIGNATURE(0, "II"), RP_SIGNATURE(2, "+\0")}, rp_tiff_read}, /* BigTIFF */
-    {{RP_SIGNATURE(0, "MM"), RP_SIGNATURE(2, "\0+")}, rp_tiff_read},
+    {{RP_SIGNATURE(0, "\xff\xd8"), RP_SIGNATURE(2, "\xff")}, RP_READER(IMAGES, rp_jpeg_read)},
+    {{RP_SIGNATURE(0, "\x89"), RP_SIGNATURE(1, "PNG")}, RP_READER(IMAGES, rp_png_read)},
+    {{RP_SIGNATURE(0, "RIFF"), RP_SIGNATURE(8, "WEBP")}, RP_READER(IMAGES, rp_webp_read)},
+    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "he")}, RP_READER(EXTRA_FORMATS, rp_heif_read)},
+    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "avi")}, RP_READER(EXTRA_FORMATS, rp_heif_read)},
+    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "mif")}, RP_READER(EXTRA_FORMATS, rp_heif_read)},
+    {{RP_SIGNATURE(4, "ftyp"), RP_SIGNATURE(8, "msf1")}, RP_READER(EXTRA_FORMATS, rp_heif_read)},
+    {{RP_SIGNATURE(0, "GIF8"), RP_SIGNATURE(5, "a")}, RP_READER(EXTRA_FORMATS, rp_gif_read)},
+    /* BMP's header is short. */
+    {{RP_SIGNATURE(0, "BM"), RP_SIGNATURE(15, "\0\0\0")}, RP_READER(EXTRA_FORMATS, rp_bmp_read)},
+    {{RP_SIGNATURE(0, "II"), RP_SIGNATURE(2, "*\0")}, RP_READER(EXTRA_FORMATS, rp_tiff_read)},
+    {{RP_SIGNATURE(0, "MM"), RP_SIGNATURE(2, "\0*")}, RP_READER(EXTRA_FORMATS, rp_tiff_read)},
+    /* BigTIFF. */
+    {{RP_SIGNATURE(0, "II"), RP_SIGNATURE(2, "+\0")}, RP_READER(EXTRA_FORMATS, rp_tiff_read)},
+    {{RP_SIGNATURE(0, "MM"), RP_SIGNATURE(2, "\0+")}, RP_READER(EXTRA_FORMATS, rp_tiff_read)},
 };
 
 static const image_format *find_format(const uint8_t *bytes, size_t size) {
@@ -116,8 +120,9 @@ static rp_status flatten(rp_raster *raster, rp_error *err) {
 
 static rp_status read_raster(const uint8_t *bytes, size_t size, rp_raster *out, rp_error *err) {
     const image_format *format = find_format(bytes, size);
-    return format ? format->read(bytes, size, out, err)
-                  : rp_fail(err, RP_UNSUPPORTED, "the file is no " RP_IMAGE_FORMATS);
+    if (!format) return rp_fail(err, RP_UNSUPPORTED, "the file is no " RP_IMAGE_FORMATS);
+    return format->read ? format->read(bytes, size, out, err)
+                        : rp_media_left_out(err, format->option);
 }
 
 rp_status rp_image_measure(const uint8_t *bytes, size_t size, int32_t *width, int32_t *height,

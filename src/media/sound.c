@@ -95,24 +95,26 @@ typedef struct {
     const char *name;
     rp_signature signatures[2]; /* the second may be empty */
     rp_status (*read)(const uint8_t *bytes, size_t size, rp_sound_sink *sink, rp_error *err);
+    const char *option;
 } format;
 
 /* The first match counts. */
 static const format FORMATS[] = {
-    {"WAV", {RP_SIGNATURE(0, "RIFF"), RP_SIGNATURE(8, "WAVE")}, rp_read_wav},
-    {"WAV", {RP_SIGNATURE(0, "RIFX"), RP_SIGNATURE(8, "WAVE")}, rp_read_wav},
-    {"WAV", {RP_SIGNATURE(0, "RF64"), RP_SIGNATURE(8, "WAVE")}, rp_read_wav},
-    {"FLAC", {RP_SIGNATURE(0, "fLaC")}, rp_read_flac},
-    {"Ogg", {RP_SIGNATURE(0, "OggS")}, rp_read_ogg},
-    {"M4A", {RP_SIGNATURE(4, "ftypM4A")}, rp_read_mp4},
-    {"MP4", {RP_SIGNATURE(4, "ftyp")}, rp_read_mp4},
-    {"WebM", {RP_SIGNATURE(0, "\x1a\x45\xdf\xa3")}, rp_read_webm},
-    {"AAC", {RP_SIGNATURE(0, "\xff\xf0")}, rp_read_aac}, /* of MPEG-4 or -2, with or without CRC */
-    {"AAC", {RP_SIGNATURE(0, "\xff\xf1")}, rp_read_aac},
-    {"AAC", {RP_SIGNATURE(0, "\xff\xf8")}, rp_read_aac},
-    {"AAC", {RP_SIGNATURE(0, "\xff\xf9")}, rp_read_aac},
+    {"WAV", {RP_SIGNATURE(0, "RIFF"), RP_SIGNATURE(8, "WAVE")}, RP_READER(SOUND, rp_read_wav)},
+    {"WAV", {RP_SIGNATURE(0, "RIFX"), RP_SIGNATURE(8, "WAVE")}, RP_READER(SOUND, rp_read_wav)},
+    {"WAV", {RP_SIGNATURE(0, "RF64"), RP_SIGNATURE(8, "WAVE")}, RP_READER(SOUND, rp_read_wav)},
+    {"FLAC", {RP_SIGNATURE(0, "fLaC")}, RP_READER(SOUND, rp_read_flac)},
+    {"Ogg", {RP_SIGNATURE(0, "OggS")}, RP_READER(SOUND, rp_read_ogg)},
+    {"M4A", {RP_SIGNATURE(4, "ftypM4A")}, RP_READER(EXTRA_FORMATS, rp_read_mp4)},
+    {"MP4", {RP_SIGNATURE(4, "ftyp")}, RP_READER(EXTRA_FORMATS, rp_read_mp4)},
+    {"WebM", {RP_SIGNATURE(0, "\x1a\x45\xdf\xa3")}, RP_READER(EXTRA_FORMATS, rp_read_webm)},
+    /* Of MPEG-4 or -2, with or without a CRC. */
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf0")}, RP_READER(EXTRA_FORMATS, rp_read_aac)},
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf1")}, RP_READER(EXTRA_FORMATS, rp_read_aac)},
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf8")}, RP_READER(EXTRA_FORMATS, rp_read_aac)},
+    {"AAC", {RP_SIGNATURE(0, "\xff\xf9")}, RP_READER(EXTRA_FORMATS, rp_read_aac)},
 };
-static const format MP3 = {.name = "MP3", .read = rp_read_mp3};
+static const format MP3 = {"MP3", {{0}}, RP_READER(SOUND, rp_read_mp3)};
 
 /* Before its first frame may stand padding, the end of a frame where a broadcast was joined, or the
  * rest of a tag that states too short a length. A decoder would find a few frames in any file. */
@@ -162,6 +164,7 @@ rp_status rp_sound_decode(const uint8_t *bytes, size_t size, rp_sound *out, rp_e
         return rp_fail(err, RP_UNSUPPORTED, "the file is %s%snot " RP_SOUND_FORMATS,
                        name ? name : "", name ? ", and " : "");
     }
+    if (!found->read) return rp_media_left_out(err, found->option);
     rp_sound_sink sink = {0};
     rp_status status = found->read(body.data, body.size, &sink, err);
     if (status == RP_OK) status = finish(&sink, out, err);

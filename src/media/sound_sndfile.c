@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "media/bytes.h"
-#include "media/crc.h"
 #include "media/sound_readers.h"
 
 /* What libsndfile sees as one file: a head of our making, if any, and then the body. */
@@ -105,10 +104,15 @@ static rp_bytes find_flac_frames(rp_bytes file) {
 
 /* Each frame ends with its CRC-16, so that of any number of whole frames is 0. */
 static bool are_whole_frames(rp_bytes frames) {
-    rp_crc crc;
-    rp_crc_begin(&crc, 0x8005U << 16);
-    rp_crc_add(&crc, frames.data, frames.size);
-    return crc.sum == 0;
+    uint16_t table[256], sum = 0;
+    for (unsigned byte = 0; byte < 256; byte++) {
+        unsigned entry = byte << 8;
+        for (int bit = 0; bit < 8; bit++) entry = entry << 1 ^ (entry & 0x8000 ? 0x8005 : 0);
+        table[byte] = (uint16_t)entry;
+    }
+    for (size_t i = 0; i < frames.size; i++)
+        sum = (uint16_t)(sum << 8 ^ table[sum >> 8 ^ frames.data[i]]);
+    return sum == 0;
 }
 
 /* Programs that split a file between frames leave the whole's length in the header of a part. */
