@@ -41,6 +41,10 @@ rp_status rp_json_parse(const char *text, size_t size, rp_json_mode mode, rp_jso
  * Messages have the path. */
 rp_status rp_json_load(const char *folder, const char *name, rp_json **out, rp_error *err);
 
+/* Reads a \uXXXX at the text's start, or a surrogate pair of them, as rp_json_parse does. Returns
+ * how many bytes that took: 0 if there is none. */
+size_t rp_json_unicode_escape(const char *text, size_t size, int32_t *code);
+
 void rp_json_free(rp_json **json);
 
 rp_json_type rp_json_type_of(const rp_json *json);

@@ -24,12 +24,12 @@ typedef struct {
     size_t control; /* where a string first holds an unescaped control character, or 0 */
 } scan;
 
-/* The code unit of a \uXXXX escape at `at`, or -1. */
-static int32_t escaped_unit(const scan *s, size_t at) {
-    if (s->size - at < 6 || s->text[at] != '\\' || s->text[at + 1] != 'u') return -1;
+/* The code unit of a \uXXXX escape at the text's start, or -1. */
+static int32_t escaped_unit(const char *text, size_t size) {
+    if (size < 6 || text[0] != '\\' || text[1] != 'u') return -1;
     int32_t unit = 0;
-    for (size_t i = at + 2; i < at + 6; i++) {
-        const int c = (unsigned char)s->text[i], letter = c | 0x20;
+    for (size_t i = 2; i < 6; i++) {
+        const int c = (unsigned char)text[i], letter = c | 0x20;
         const bool is_digit = c >= '0' && c <= '9';
         if (!is_digit && (letter < 'a' || letter > 'f')) return -1;
         unit = unit * 16 + (is_digit ? c - '0' : letter - 'a' + 10);
@@ -37,18 +37,25 @@ static int32_t escaped_unit(const scan *s, size_t at) {
     return unit;
 }
 
-static void rewrite_surrogate(scan *s, int32_t unit) {
-    rp_buffer_append(&s->clean, s->text + s->copied, s->at - s->copied);
-    s->at += 6;
-    int32_t code = RP_REPLACEMENT_CHARACTER;
-    const int32_t low = escaped_unit(s, s->at);
-    if (unit < 0xDC00 && low >= 0xDC00 && low <= 0xDFFF) {
-        code = 0x10000 + ((unit - 0xD800) << 10) + (low - 0xDC00);
-        s->at += 6;
-    }
+static bool is_surrogate(int32_t unit) {
+    return unit >= 0xD800 && unit <= 0xDFFF;
+}
+
+size_t rp_json_unicode_escape(const char *text, size_t size, int32_t *code) {
+    const int32_t unit = *code = escaped_unit(text, size);
+    if (!is_surrogate(unit)) return unit < 0 ? 0 : 6;
+    const int32_t low = escaped_unit(text + 6, size - 6);
+    const bool is_pair = unit < 0xDC00 && low >= 0xDC00 && low <= 0xDFFF;
+    *code = is_pair ? 0x10000 + ((unit - 0xD800) << 10) + (low - 0xDC00) : RP_REPLACEMENT_CHARACTER;
+    return is_pair ? 12 : 6;
+}
+
+static void rewrite_surrogate(scan *s) {
+    int32_t code;
     char bytes[4];
+    rp_buffer_append(&s->clean, s->text + s->copied, s->at - s->copied);
+    s->copied = s->at += rp_json_unicode_escape(s->text + s->at, s->size - s->at, &code);
     rp_buffer_append(&s->clean, bytes, rp_utf8_encode(code, bytes));
-    s->copied = s->at;
 }
 
 /* Moves past the string that opens at s->at, and returns whether it holds an escaped NUL. */
@@ -61,10 +68,10 @@ static bool scan_string(scan *s) {
             s->at++;
             continue;
         }
-        const int32_t unit = escaped_unit(s, s->at);
+        const int32_t unit = escaped_unit(s->text + s->at, s->size - s->at);
         has_nul |= unit == 0;
-        if (unit >= 0xD800 && unit <= 0xDFFF) {
-            rewrite_surrogate(s, unit);
+        if (is_surrogate(unit)) {
+            rewrite_surrogate(s);
         } else {
             s->at += 2;
         }

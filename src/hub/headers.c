@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <time.h>
 
 enum { MAX_QUOTA_HEADERS = 16 };
@@ -77,7 +78,7 @@ void rp_hub_headers_read(CURL *curl, bool from_hub, rp_hub_reply *reply) {
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status);
     const bool is_file = reply->status == 200;
     const char *range = header(curl, "Content-Range", 0);
-    reply->range_start = leading_number(range + strcspn(range, "0123456789*"));
+    reply->range_start = strncasecmp(range, "bytes ", 6) == 0 ? leading_number(range + 6) : -1;
     reply->retry_after = seconds_to_wait(curl, reply->status);
     reply->error_code[0] = '\0';
     read_word(curl, "X-Error-Code", reply->error_code, sizeof reply->error_code);

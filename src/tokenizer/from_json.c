@@ -6,13 +6,14 @@
 #include "format/gguf_model.h"
 #include "tokenizer/stages.h"
 
-/* `lists` is empty if they are still in the definition. */
 static rp_status load(rp_tokenizer *t, const rp_json *definition, rp_lists *lists, rp_error *err) {
     const rp_json *model = rp_json_get(definition, "model"), *added = NULL;
     RP_TRY(rp_bpe_check(model, err));
     RP_TRY(rp_stages_begin(t, definition, err));
     RP_TRY(rp_json_field(definition, "added_tokens", RP_JSON_ARRAY, &added, err));
-    if (lists->ids.count == 0) RP_TRY(rp_lists_from_tree(lists, model, err));
+    if (rp_json_type_of(rp_json_get(model, "merges")) != RP_JSON_ARRAY) {
+        return rp_fail(err, RP_INVALID, "a BPE model must have an array of 'merges'");
+    }
     RP_TRY(rp_vocabulary_load(&t->vocabulary, lists, rp_json_count(added), err));
     RP_TRY(rp_added_load(&t->added, added, &t->normalizer, &t->vocabulary, err));
     RP_TRY(rp_bpe_load(&t->bpe, model, &t->vocabulary, err));
@@ -22,26 +23,15 @@ static rp_status load(rp_tokenizer *t, const rp_json *definition, rp_lists *list
     return rp_stages_finish(t, err);
 }
 
-static rp_status create(const rp_json *definition, rp_lists *lists, rp_tokenizer **out,
-                        rp_error *err) {
-    *out = rp_alloc(1, sizeof **out);
-    const rp_status status = *out ? load(*out, definition, lists, err) : rp_no_memory(err);
-    if (status != RP_OK) rp_tokenizer_free(out);
-    rp_lists_free(lists);
-    return status;
-}
-
-rp_status rp_tokenizer_create(const rp_json *definition, rp_tokenizer **out, rp_error *err) {
-    rp_lists lists = {0};
-    return create(definition, &lists, out, err);
-}
-
 rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, rp_error *err) {
-    *out = NULL;
+    *out = rp_alloc(1, sizeof **out);
+    if (!*out) return rp_no_memory(err);
     rp_lists lists = {0};
-    rp_json *definition = rp_lists_from_text(&lists, text, size);
-    if (!definition) RP_TRY(rp_json_parse(text, size, RP_JSON_FILE, &definition, err));
-    const rp_status status = create(definition, &lists, out, err);
+    rp_json *definition;
+    rp_status status = rp_lists_read(text, size, &lists, &definition, err);
+    if (status == RP_OK) status = load(*out, definition, &lists, err);
+    if (status != RP_OK) rp_tokenizer_free(out);
+    rp_lists_free(&lists);
     rp_json_free(&definition);
     return status;
 }

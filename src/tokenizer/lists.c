@@ -1,6 +1,5 @@
 #include "tokenizer/lists.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
@@ -36,52 +35,13 @@ rp_status rp_lists_add_merge(rp_lists *lists, const char *text, size_t size, rp_
     return RP_OK;
 }
 
-static bool append_string(rp_buffer *out, const rp_json *string) {
-    size_t size;
-    const char *text = rp_json_string(string, &size);
-    if (!text || strlen(text) < size) return false;
-    rp_buffer_append(out, text, size + 1);
-    return true;
-}
-
-static bool append_merge(rp_buffer *out, const rp_json *merge) {
-    const size_t start = out->size;
-    if (append_string(out, merge)) return split_merge(out, start);
-    return rp_json_count(merge) == 2 && append_string(out, rp_json_at(merge, 0)) &&
-           append_string(out, rp_json_at(merge, 1));
-}
-
-rp_status rp_lists_from_tree(rp_lists *lists, const rp_json *model, rp_error *err) {
-    const rp_json *vocab = rp_json_get(model, "vocab"), *merges = rp_json_get(model, "merges");
-    for (rp_json_member member = {0}; rp_json_next(vocab, &member);) {
-        int64_t id;
-        if (!rp_json_int(member.value, &id) || id < 0 || id > RP_MAX_ID) {
-            return rp_fail(err, RP_INVALID, "the id of '%s' must be an integer from 0 to %d",
-                           member.key, RP_MAX_ID);
-        }
-        rp_buffer_append(&lists->tokens, member.key, strlen(member.key) + 1);
-        rp_tokens_push(&lists->ids, (int32_t)id);
-    }
-    if (rp_json_type_of(merges) != RP_JSON_ARRAY) {
-        return rp_fail(err, RP_INVALID, "a BPE model must have an array of 'merges'");
-    }
-    for (; lists->n_merges < rp_json_count(merges); lists->n_merges++) {
-        if (!append_merge(&lists->merges, rp_json_at(merges, lists->n_merges)) &&
-            !has_failed(lists)) {
-            return rp_fail(err, RP_INVALID, "merge %zu must be \"a b\" or [\"a\", \"b\"]",
-                           lists->n_merges);
-        }
-    }
-    return has_failed(lists) ? rp_no_memory(err) : RP_OK;
-}
-
 /* Every function on a reader returns false to give up. What it skips, json-c checks later. */
 typedef struct {
     const char *at, *end;
-    const char *copied; /* the text before this is in `rest`, less the lists */
+    const char *copied; /* the text before this is in `rest`, with the lists emptied */
     rp_buffer rest, key;
     rp_lists *lists;
-    bool has_model, has_vocab, has_merges;
+    rp_error *err;
 } reader;
 
 static char peek(reader *r) {
@@ -98,24 +58,17 @@ static bool take(reader *r, char wanted) {
     return true;
 }
 
-/* Reads what follows a backslash. */
+/* Starts at the backslash. */
 static bool read_escape(reader *r, rp_buffer *out) {
     static const char names[] = "\"\\/bfnrt", values[] = "\"\\/\b\f\n\r\t";
-    if (r->end - r->at < 5) return false;
-    const char kind = *r->at++, *name = memchr(names, kind, sizeof names - 1);
-    if (name) rp_buffer_byte(out, values[name - names]);
-    if (kind != 'u') return name != NULL;
-    char text[5] = {0};
-    memcpy(text, r->at, 4);
-    r->at += 4;
-    if (strspn(text, "0123456789abcdefABCDEF") < 4) return false;
-    const int32_t code = (int32_t)strtol(text, NULL, 16);
-    if (code >= 0xD800 && code <= 0xDFFF) return false;
-    if (code == 0) {
-        rp_buffer_byte(out, RP_SPELLED_NUL);
-    } else {
-        rp_buffer_append(out, text, rp_utf8_encode(code, text));
-    }
+    int32_t code;
+    const size_t size = rp_json_unicode_escape(r->at, (size_t)(r->end - r->at), &code);
+    const char *name = r->end - r->at > 1 ? memchr(names, r->at[1], sizeof names - 1) : NULL;
+    if (size == 0 && !name) return false;
+    r->at += name ? 2 : size;
+    char bytes[4] = {RP_SPELLED_NUL};
+    if (name) code = (unsigned char)values[name - names];
+    rp_buffer_append(out, bytes, code == 0 ? 1 : rp_utf8_encode(code, bytes));
     return true;
 }
 
@@ -124,9 +77,9 @@ static bool read_string(reader *r, rp_buffer *out) {
     if (!take(r, '"')) return false;
     for (;;) {
         const char *start = r->at, *at = start;
-        while (at < r->end && *at != '"' && *at != '\\' && (uint8_t)*at >= ' ') at++;
+        while (at < r->end && *at != '"' && *at != '\\' && *at) at++;
         if (at == r->end) return false;
-        r->at = at + 1;
+        r->at = at + (*at == '"');
         const size_t size = (size_t)(at - start);
         if (*at == '"') {
             rp_buffer_append(out, start, size + 1);
@@ -166,34 +119,38 @@ static bool read_items(reader *r, char open, char close, bool (*read_item)(reade
 }
 
 static bool read_token(reader *r) {
-    if (!read_string(r, &r->lists->tokens) || !take(r, ':')) return false;
-    if (peek(r) == '0') { /* no digit may follow */
-        r->at++;
-        rp_tokens_push(&r->lists->ids, 0);
-        return true;
-    }
+    rp_buffer *tokens = &r->lists->tokens;
+    const size_t start = tokens->size;
+    if (!read_string(r, tokens) || !take(r, ':')) return false;
     int32_t id = 0;
-    for (; r->at < r->end && *r->at >= '0' && *r->at <= '9' && id <= RP_MAX_ID; r->at++) {
-        id = id * 10 + (*r->at - '0');
+    const bool is_zero = take(r, '0'); /* then no digit may follow */
+    while (!is_zero && r->at < r->end && *r->at >= '0' && *r->at <= '9' && id <= RP_MAX_ID) {
+        id = id * 10 + (*r->at++ - '0');
     }
     rp_tokens_push(&r->lists->ids, id);
-    return id > 0 && id <= RP_MAX_ID;
+    if ((is_zero || id > 0) && id <= RP_MAX_ID && (peek(r) == ',' || peek(r) == '}')) return true;
+    rp_error_set(r->err, "the id of '%s' must be an integer from 0 to %d", tokens->data + start,
+                 RP_MAX_ID);
+    return false;
 }
 
 static bool read_merge(reader *r) {
     rp_buffer *out = &r->lists->merges;
-    const size_t start = out->size;
-    r->lists->n_merges++;
-    if (!take(r, '[')) return read_string(r, out) && split_merge(out, start);
-    return read_string(r, out) && take(r, ',') && read_string(r, out) && take(r, ']');
+    const size_t start = out->size, index = r->lists->n_merges++;
+    if (take(r, '[') ? read_string(r, out) && take(r, ',') && read_string(r, out) && take(r, ']')
+                     : read_string(r, out) && split_merge(out, start)) {
+        return true;
+    }
+    rp_error_set(r->err, "merge %zu must be \"a b\" or [\"a\", \"b\"]", index);
+    return false;
 }
 
-/* Reads a list, and leaves null in its place. */
+/* Reads a list, and leaves only its brackets. A value of another type stays as it is. */
 static bool cut_list(reader *r, char open, char close, bool (*read_item)(reader *)) {
-    rp_buffer_append(&r->rest, r->copied, (size_t)(r->at - r->copied));
-    rp_buffer_text(&r->rest, "null");
+    if (peek(r) != open) return skip_value(r);
+    rp_buffer_append(&r->rest, r->copied, (size_t)(r->at + 1 - r->copied));
     const bool is_read = read_items(r, open, close, read_item);
-    r->copied = r->at;
+    r->copied = r->at - 1;
     return is_read;
 }
 
@@ -202,40 +159,46 @@ static bool read_key(reader *r) {
     return read_string(r, &r->key) && take(r, ':');
 }
 
-static bool is_first(bool *seen) {
-    const bool was_seen = *seen;
-    *seen = true;
-    return !was_seen;
-}
-
+/* Of a repeated key the last counts, as in json-c. */
 static bool read_model_member(reader *r) {
     if (!read_key(r)) return false;
     if (strcmp(r->key.data, "vocab") == 0) {
-        return is_first(&r->has_vocab) && cut_list(r, '{', '}', read_token);
+        rp_buffer_truncate(&r->lists->tokens, 0);
+        r->lists->ids.count = 0;
+        return cut_list(r, '{', '}', read_token);
     }
-    if (strcmp(r->key.data, "merges") == 0) {
-        return is_first(&r->has_merges) && cut_list(r, '[', ']', read_merge);
-    }
-    return skip_value(r);
+    if (strcmp(r->key.data, "merges") != 0) return skip_value(r);
+    rp_buffer_truncate(&r->lists->merges, 0);
+    r->lists->n_merges = 0;
+    return cut_list(r, '[', ']', read_merge);
 }
 
 static bool read_root_member(reader *r) {
     if (!read_key(r)) return false;
-    if (strcmp(r->key.data, "model") != 0) return skip_value(r);
-    return is_first(&r->has_model) && read_items(r, '{', '}', read_model_member);
+    if (strcmp(r->key.data, "model") != 0 || peek(r) != '{') return skip_value(r);
+    rp_lists_free(r->lists);
+    return read_items(r, '{', '}', read_model_member);
 }
 
-rp_json *rp_lists_from_text(rp_lists *lists, const char *text, size_t size) {
-    reader r = {.at = text, .end = text + size, .copied = text, .lists = lists};
+rp_status rp_lists_read(const char *text, size_t size, rp_lists *lists, rp_json **rest,
+                        rp_error *err) {
+    rp_error cause = {.message = "it must hold a JSON object, with no comma after a last item"};
+    reader r = {.at = text, .end = text + size, .copied = text, .lists = lists, .err = &cause};
     r.at += rp_utf8_bom_size(text, size);
-    rp_json *rest = NULL;
-    if (size < INT32_MAX && read_items(&r, '{', '}', read_root_member) && lists->ids.count > 0 &&
-        r.has_merges && !has_failed(lists) && rp_utf8_valid_prefix(text, size) == size) {
+    *rest = NULL;
+    rp_status status = RP_INVALID;
+    if (rp_utf8_valid_prefix(text, size) == size && read_items(&r, '{', '}', read_root_member)) {
         rp_buffer_append(&r.rest, r.copied, (size_t)(r.end - r.copied));
-        if (!r.rest.failed) rp_json_parse(r.rest.data, r.rest.size, RP_JSON_FILE, &rest, NULL);
+        status = RP_OK;
     }
+    if (has_failed(lists) || r.rest.failed || r.key.failed) status = RP_NO_MEMORY;
+    if (status == RP_OK)
+        status = rp_json_parse(r.rest.data, r.rest.size, RP_JSON_FILE, rest, &cause);
     rp_buffer_free(&r.rest);
     rp_buffer_free(&r.key);
-    if (!rest) rp_lists_free(lists);
-    return rest;
+    if (status != RP_INVALID) return status == RP_OK ? RP_OK : rp_no_memory(err);
+    /* A fault in the JSON itself comes first, and with its place in the whole text. */
+    RP_TRY(rp_json_parse(text, size, RP_JSON_FILE, rest, err));
+    rp_json_free(rest);
+    return rp_fail(err, RP_INVALID, "%s", cause.message);
 }

@@ -1,9 +1,9 @@
 /* tokenizer/lists.h: the model's "vocab" and "merges", as the file spells them.
  *
  * They are nearly all of tokenizer.json. For Llama 3, a tree of them takes json-c over 100 MB and
- * most of the time that a server needs to start, so they can be read from the text instead. */
-#ifndef RP_TEXT_LISTS_H
-#define RP_TEXT_LISTS_H
+ * most of the time that a server needs to start, so they are read from the text instead. */
+#ifndef RP_TOKENIZER_LISTS_H
+#define RP_TOKENIZER_LISTS_H
 
 #include "base/buffer.h"
 #include "base/json.h"
@@ -21,13 +21,11 @@ typedef struct {
     size_t n_merges;
 } rp_lists;
 
-/* Merges may be written "a b" or ["a", "b"]. `lists` must be freed on failure too. */
-rp_status rp_lists_from_tree(rp_lists *lists, const rp_json *model, rp_error *err);
-
-/* Reads the lists from a whole tokenizer.json, and returns a tree of the rest, which the caller
- * owns. On anything out of the ordinary it returns NULL and leaves `lists` empty: a tree of the
- * whole text then gives the lists or the error. */
-rp_json *rp_lists_from_text(rp_lists *lists, const char *text, size_t size);
+/* Reads the lists from a whole tokenizer.json, and gives a tree of the rest, in which they are
+ * empty. Merges may be written "a b" or ["a", "b"]. The caller frees both, `lists` on failure too.
+ */
+rp_status rp_lists_read(const char *text, size_t size, rp_lists *lists, rp_json **rest,
+                        rp_error *err);
 
 /* Appends a merge that is written "a b". */
 rp_status rp_lists_add_merge(rp_lists *lists, const char *text, size_t size, rp_error *err);

@@ -18,13 +18,12 @@ typedef struct rp_tokenizer rp_tokenizer;
 
 /* Reads tokenizer.json in a model's folder, or a GGUF. A part that we lack is refused by name. */
 rp_status rp_tokenizer_open(const char *model, rp_tokenizer **out, rp_error *err);
-rp_status rp_tokenizer_create(const rp_json *definition, rp_tokenizer **out, rp_error *err);
 void rp_tokenizer_free(rp_tokenizer **tokenizer);
 
 /* From a folder's tokenizer.json, whatever GGUF files it holds. */
 rp_status rp_tokenizer_open_folder(const char *folder, rp_tokenizer **out, rp_error *err);
 
-/* From the file's text: far quicker than making a tree for rp_tokenizer_create. */
+/* From the text of a tokenizer.json. */
 rp_status rp_tokenizer_parse(const char *text, size_t size, rp_tokenizer **out, rp_error *err);
 
 /* From the `tokenizer.ggml` keys of a GGUF file, which may be closed afterwards. */

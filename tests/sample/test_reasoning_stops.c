@@ -21,11 +21,9 @@ static const rp_reasoning_marks CONTROLS = {.open = {"{", 7}, .close = {"}", 8}}
 /* `wanted` is the reply's text, followed by "!" if the stop string ended it. */
 static void check(rp_reasoning_marks marks, const char *stop, const char *said,
                   const char *wanted) {
-    rp_json *json;
     rp_tokenizer *tokenizer;
     rp_reply_text *reply;
-    check_ok(rp_json_parse(DEFINITION, strlen(DEFINITION), RP_JSON_FILE, &json, &check_error));
-    check_ok(rp_tokenizer_create(json, &tokenizer, &check_error));
+    check_ok(rp_tokenizer_parse(DEFINITION, strlen(DEFINITION), &tokenizer, &check_error));
     check_ok(rp_reply_text_create(tokenizer, &(rp_stop){stop, strlen(stop)}, 1, true, &reply,
                                   &check_error));
     rp_reply_text_skip_reasoning(reply, marks);
@@ -41,7 +39,6 @@ static void check(rp_reasoning_marks marks, const char *stop, const char *said,
     rp_buffer_free(&text);
     rp_reply_text_free(&reply);
     rp_tokenizer_free(&tokenizer);
-    rp_json_free(&json);
 }
 
 TEST(a_stop_string_passes_over_the_reasoning) {

@@ -19,10 +19,7 @@ static rp_tokenizer *tokenizer;
 
 static int set_up(void **state) {
     (void)state;
-    rp_json *json;
-    check_ok(rp_json_parse(DEFINITION, strlen(DEFINITION), RP_JSON_FILE, &json, &check_error));
-    check_ok(rp_tokenizer_create(json, &tokenizer, &check_error));
-    rp_json_free(&json);
+    check_ok(rp_tokenizer_parse(DEFINITION, strlen(DEFINITION), &tokenizer, &check_error));
     return 0;
 }
 

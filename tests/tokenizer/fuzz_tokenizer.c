@@ -56,29 +56,54 @@ static void encode_repaired(const rp_tokenizer *tokenizer, const char *bytes, si
     rp_buffer_free(&text);
 }
 
-static bool same_bytes(const rp_buffer *a, const rp_buffer *b) {
-    return a->size == b->size && memcmp(rp_buffer_string(a), rp_buffer_string(b), a->size) == 0;
+/* Moves past the next spelling of a list. */
+static void expect(const char **list, const char *spelling) {
+    if (!spelling || strcmp(*list, spelling) != 0) abort();
+    *list += strlen(spelling) + 1;
 }
 
-/* What the reader of text accepts, json-c must read alike, though it folds repeated tokens
- * and has no key with a NUL. */
-static void compare_lists(const char *text, size_t size) {
-    rp_lists quick = {0}, slow = {0};
-    rp_json *rest = rp_lists_from_text(&quick, text, size), *whole = NULL;
-    if (rest && !memmem(text, size, "\\u0000", 6)) {
-        if (rp_json_parse(text, size, RP_JSON_FILE, &whole, NULL) != RP_OK) abort();
-        if (rp_lists_from_tree(&slow, rp_json_get(whole, "model"), NULL) != RP_OK) abort();
-        if (!same_bytes(&quick.merges, &slow.merges) || quick.ids.count < slow.ids.count) abort();
-        if (quick.ids.count == slow.ids.count &&
-            (!same_bytes(&quick.tokens, &slow.tokens) ||
-             memcmp(quick.ids.ids, slow.ids.ids, quick.ids.count * sizeof(int32_t)) != 0)) {
+static void compare_vocab(const rp_lists *lists, const rp_json *vocab) {
+    if (rp_json_count(vocab) < lists->ids.count) return; /* json-c folds repeated tokens */
+    const char *token = lists->tokens.data;
+    size_t count = 0;
+    for (rp_json_member member = {0}; rp_json_next(vocab, &member); count++) {
+        if (count == lists->ids.count || rp_json_double(member.value) != lists->ids.ids[count])
             abort();
+        expect(&token, member.key);
+    }
+}
+
+static void compare_merges(const rp_lists *lists, const rp_json *merges) {
+    if (rp_json_count(merges) != lists->n_merges) abort();
+    const char *at = lists->merges.data;
+    for (size_t i = 0; i < lists->n_merges; i++) {
+        const rp_json *merge = rp_json_at(merges, i);
+        const char *joined = rp_json_string(merge, NULL);
+        if (joined) {
+            const size_t size = strlen(at);
+            if (strncmp(joined, at, size) != 0 || joined[size] != ' ') abort();
+            at += size + 1;
+            expect(&at, joined + size + 1);
         }
+        for (size_t k = 0; !joined && k < 2; k++)
+            expect(&at, rp_json_string(rp_json_at(merge, k), NULL));
+    }
+}
+
+/* What the reader of the lists accepts, json-c must read alike, though it has no key with a NUL. */
+static void compare_lists(const char *text, size_t size) {
+    rp_lists lists = {0};
+    rp_json *rest, *whole = NULL;
+    if (rp_lists_read(text, size, &lists, &rest, NULL) == RP_OK &&
+        !memmem(text, size, "\\u0000", 6)) {
+        if (rp_json_parse(text, size, RP_JSON_FILE, &whole, NULL) != RP_OK) abort();
+        const rp_json *model = rp_json_get(whole, "model"), *merges = rp_json_get(model, "merges");
+        compare_vocab(&lists, rp_json_get(model, "vocab"));
+        if (rp_json_type_of(merges) == RP_JSON_ARRAY) compare_merges(&lists, merges);
     }
     rp_json_free(&rest);
     rp_json_free(&whole);
-    rp_lists_free(&quick);
-    rp_lists_free(&slow);
+    rp_lists_free(&lists);
 }
 
 /* On the end of the input only, since the comparison takes quadratic time. */

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "tokenizer/lists.h"
 #include "tokenizer/tokenizer.h"
 
 enum { A, B, AB, SPACE, AA, SPACES, LESS, MORE, CC, ACUTE, DOT, K, LESS_A, TAG, START, TOOL, KK };
@@ -181,6 +180,8 @@ TEST(what_is_wrong_or_unsupported_is_named) {
         {"", "`merges`:[`b a`]", RP_INVALID, "'b' and 'a'"},
         {"", "`vocab`:[]", RP_INVALID, "'vocab'"},
         {"", "`vocab`:{`a`:-1}", RP_INVALID, "the id of 'a'"},
+        {"", "`vocab`:{`a`:0.5}", RP_INVALID, "the id of 'a'"},
+        {"", "`vocab`:{`a`:09}", RP_INVALID, "malformed number"},
         {"", "`vocab`:{`a`:0,`b`:0}", RP_INVALID, "two tokens have the id 0"},
         {"", "`unk_token`:`?`", RP_INVALID, "unk_token '?'"},
         {"`model`:null", "", RP_INVALID, "'model'"},
@@ -222,42 +223,28 @@ TEST(what_is_wrong_or_unsupported_is_named) {
     }
 }
 
-/* Both readers of the vocabulary and merges must agree, also where one leaves it to the other. */
 TEST(any_spelling_of_the_lists_gives_the_same_tokens) {
     static const char *const models[] = {
         "`model`:{`vocab`:{`a`:0,`Ġ`:1,`Ġa`:2,`\\`\\\\`:3},`merges`:[`Ġ a`]}",
         ("\r\n`x` : [{`model`:`}\\``}] ,\t`mod\\u0065l` : { `merges` : [ [ `\\u0120` , `a` ] ] ,"
          " `vocab` : { `\\u0061` : 0 , `\\u0120a` : 2 , `Ġ` : 1 , `\\u0022\\u005C` : 3 } }"),
-        "`model`:{`vocab`:{`a`:0.0,`Ġ`:1,`Ġa`:2,`\\`\\\\`:3,`\\ud83d\\ude00`:4},`merges`:[`Ġ a`]}",
+        "`model`:{`vocab`:{`a`:0,`Ġ`:1,`Ġa`:2,`\\`\\\\`:3,`\\ud83d\\ude00`:4},`merges`:[`Ġ a`]}",
     };
     for (size_t i = 0; i < RP_COUNT(models); i++) {
         rp_buffer text = {0};
         rp_buffer_printf(&text, "\uFEFF{%s,`pre_tokenizer`:" BYTE_LEVEL "}\n", models[i]);
         for (char *at = text.data; (at = strchr(at, '`'));) *at = '"';
-        rp_json *json;
-        rp_tokenizer *tokenizers[2];
-        check_ok(rp_json_parse(text.data, text.size, RP_JSON_FILE, &json, &check_error));
-        check_ok(rp_tokenizer_create(json, &tokenizers[0], &check_error));
-        check_ok(rp_tokenizer_parse(text.data, text.size, &tokenizers[1], &check_error));
-        for (size_t k = 0; k < RP_COUNT(tokenizers); k++) {
-            check_ids(tokenizers[k], "a  a", NULL, false, IDS(0, 1, 2));
-            assert_int_equal(rp_tokenizer_find(tokenizers[k], "\"\\", 2), 3);
-            rp_tokenizer_free(&tokenizers[k]);
-        }
+        rp_tokenizer *tokenizer;
+        check_ok(rp_tokenizer_parse(text.data, text.size, &tokenizer, &check_error));
+        check_ids(tokenizer, "a  a", NULL, false, IDS(0, 1, 2));
+        assert_int_equal(rp_tokenizer_find(tokenizer, "\"\\", 2), 3);
+        rp_tokenizer_free(&tokenizer);
         for (size_t size = 0; size + 1 < text.size; size++) {
-            check_fails(rp_tokenizer_parse(text.data, size, tokenizers, &check_error), RP_INVALID,
+            check_fails(rp_tokenizer_parse(text.data, size, &tokenizer, &check_error), RP_INVALID,
                         "invalid");
         }
-        rp_json_free(&json);
         rp_buffer_free(&text);
     }
-}
-
-TEST(an_id_with_a_leading_zero_is_left_to_the_json_parser) {
-    static const char text[] = "{\"model\":{\"vocab\":{\"a\":09},\"merges\":[]}}";
-    rp_lists lists = {0};
-    assert_null(rp_lists_from_text(&lists, text, strlen(text)));
-    assert_int_equal(lists.ids.count, 0);
 }
 
 TEST(errors_name_the_file) {
@@ -364,7 +351,6 @@ static void fail_each_allocation(const char *top, const char *model) {
 TEST(any_allocation_may_fail) {
     const char *const bytes = TEMPLATE("14") ",`pre_tokenizer`:{`type`:`ByteLevel`}";
     fail_each_allocation(bytes, "`unk_token`:`b`");
-    /* A repeated key takes it through a tree. */
     fail_each_allocation(bytes, "`merges`:[`a b`,[`a`,`a`]]");
     fail_each_allocation(METASPACE, "`unk_token`:`b`");
     fail_each_allocation(PREPEND, "");
@@ -404,7 +390,6 @@ int main(void) {
         cmocka_unit_test(an_empty_token_keeps_its_id),
         cmocka_unit_test(what_is_wrong_or_unsupported_is_named),
         cmocka_unit_test(any_spelling_of_the_lists_gives_the_same_tokens),
-        cmocka_unit_test(an_id_with_a_leading_zero_is_left_to_the_json_parser),
         cmocka_unit_test(errors_name_the_file),
         cmocka_unit_test(a_text_that_fails_adds_no_tokens),
         cmocka_unit_test(a_megabyte_of_one_thing),
