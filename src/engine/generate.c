@@ -53,6 +53,9 @@ static int32_t closing_token(const rp_sequence *sequence) {
 
 /* Returns the next token, or -1 if memory runs out. */
 static int32_t pick(rp_engine *engine, rp_sequence *sequence, const float *logits) {
+    const rp_request *request = &sequence->job->request;
+    if (request->choose_token)
+        return request->choose_token(request->choose_context, reply_length(sequence), logits);
     rp_matcher *matcher = sequence->matcher;
     int32_t token = closing_token(sequence);
     if (!matcher)

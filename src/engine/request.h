@@ -41,10 +41,11 @@ typedef struct {
     rp_reasoning_marks reasoning; /* stop strings count only after it */
     bool limits_reasoning;        /* the block is closed once the reply has this many tokens: */
     int32_t reasoning_budget;
-    bool ignore_end;    /* the model's end tokens do not end the reply */
-    bool show_control;  /* control tokens appear in the text */
-    bool drops_space;   /* the reply's text loses a space at its start */
-    int32_t n_logprobs; /* negative: no logprobs; else this many alternatives for each token */
+    bool ignore_end;       /* the model's end tokens do not end the reply */
+    bool show_control;     /* control tokens appear in the text */
+    bool drops_space;      /* the reply's text loses a space at its start */
+    bool only_reads_cache; /* it adds nothing, whatever the mode of reuse */
+    int32_t n_logprobs;    /* negative: no logprobs; else this many alternatives for each token */
     /* Negative: none. Else logprobs for the prompt's tokens from this index on (never for token 0),
      * and a cache hit ends before the token that predicts the first of them. */
     int32_t prompt_logprobs_from;
@@ -56,6 +57,11 @@ typedef struct {
     int32_t draft_tokens, draft_ngram;
     /* Token eviction: the tokens that each choice may hold after the prompt; 0 for all. */
     int32_t kv_budget;
+    /* For measuring a model. Unless NULL, it takes the sampler's place: the engine's thread calls
+     * it with the logits for each of the reply's tokens in turn, and it returns that token. It may
+     * be called until the job is done, so do not free the job sooner. */
+    int32_t (*choose_token)(void *context, int32_t index, const float *logits);
+    void *choose_context;
 } rp_request;
 
 typedef enum {

@@ -139,7 +139,7 @@ static rp_status create_job(rp_engine *engine, const rp_request *request, rp_job
         .pipe = {-1, -1},
         .sequences = rp_alloc((size_t)request->n_choices, sizeof *job->sequences),
         .n_live = request->n_choices,
-        .feeds_cache = request->reuse != RP_REUSE_OFF,
+        .feeds_cache = request->reuse != RP_REUSE_OFF && !request->only_reads_cache,
         .next_logprob = from < 0 ? n_prompt : rp_smaller(rp_larger(from, 1), n_prompt),
         .current.progress.total = n_prompt,
         .published.progress.total = n_prompt,
