@@ -37,15 +37,17 @@ enum {
 
 static const double ASKING_SECONDS = 0.05; /* how often a request that waits checks on its client */
 
-void rp_budget_init(rp_budget *budget, uint64_t limit) {
-    *budget = (rp_budget){.limit = limit};
+rp_status rp_budget_init(rp_budget *budget, uint64_t limit, size_t max_keys, rp_error *err) {
+    *budget = (rp_budget){.limit = limit, .keys = rp_alloc(max_keys, sizeof *budget->keys)};
     pthread_mutex_init(&budget->lock, NULL);
     rp_cond_init_timed(&budget->changed);
+    return budget->keys ? RP_OK : rp_no_memory(err);
 }
 
 void rp_budget_destroy(rp_budget *budget) {
     pthread_cond_destroy(&budget->changed);
     pthread_mutex_destroy(&budget->lock);
+    rp_free(budget->keys);
 }
 
 static uint64_t share(const rp_budget *budget, int sixteenths) {
@@ -56,15 +58,6 @@ static bool is_small(const rp_budget *budget, size_t bytes) {
     return bytes <= SMALL_REQUEST_BYTES && bytes <= budget->limit / 64;
 }
 
-/* The functions down to raise_admitted need the lock. */
-
-/* What all the requests but one hold. The favoured one does not count among the admitted. */
-typedef struct {
-    uint64_t all, admitted;
-    uint64_t key, key_admitted, key_small; /* of those with the same key as that one */
-    uint64_t key_lasting; /* `key`, less what parsing and decoding take for a moment */
-} holdings;
-
 static size_t lasting_bytes(const rp_charge *charge) {
     if (charge->has_turn) return 0;
     const bool is_decoding = !charge->is_admitted && charge->parsed_bytes > 0;
@@ -72,47 +65,56 @@ static size_t lasting_bytes(const rp_charge *charge) {
                                                                : charge->bytes;
 }
 
-static holdings sum_others(const rp_budget *budget, const rp_charge *charge) {
-    holdings sum = {0};
-    for (const rp_charge *other = budget->charges; other; other = other->next) {
-        if (other == charge) continue;
-        const uint64_t admitted =
-            other->is_admitted && other != budget->favoured ? other->bytes : 0;
-        sum.all += other->bytes;
-        sum.admitted += admitted;
-        if (!charge || !rp_digest_equal(&other->key, &charge->key)) continue;
-        sum.key += other->bytes;
-        sum.key_admitted += admitted;
-        if (is_small(budget, other->bytes)) sum.key_small += other->bytes;
-        sum.key_lasting += lasting_bytes(other);
-    }
-    return sum;
+/* Adds the charge to the totals, or with a `sign` of -1 takes it out. Needs the lock. */
+static void count(const rp_charge *charge, int sign) {
+    rp_budget *budget = charge->budget;
+    const uint64_t bytes = (uint64_t)sign * charge->bytes;
+    const uint64_t admitted = charge->is_admitted && charge != budget->favoured ? bytes : 0;
+    budget->all += bytes;
+    budget->admitted += admitted;
+    charge->key->all += bytes;
+    charge->key->admitted += admitted;
+    charge->key->small += is_small(budget, charge->bytes) ? bytes : 0;
+    charge->key->lasting += (uint64_t)sign * lasting_bytes(charge);
 }
 
+/* Between these two a charge may change, and the totals are those of all other requests. */
+static void lock_for(const rp_charge *charge) {
+    pthread_mutex_lock(&charge->budget->lock);
+    count(charge, -1);
+}
+
+static void unlock_for(const rp_charge *charge) {
+    count(charge, 1);
+    pthread_mutex_unlock(&charge->budget->lock);
+}
+
+/* The functions down to raise_admitted need lock_for. */
+
 /* Whether the request may hold `bytes`, as an admitted one or not. */
-static bool fits(const rp_charge *charge, const holdings *others, size_t bytes, bool as_admitted) {
+static bool fits(const rp_charge *charge, size_t bytes, bool as_admitted) {
     const rp_budget *budget = charge->budget;
-    const uint64_t all = others->all + bytes;
-    const uint64_t admitted = as_admitted ? others->admitted + bytes : 0;
-    const uint64_t key_admitted = as_admitted ? others->key_admitted + bytes : 0;
+    const uint64_t all = budget->all + bytes;
+    const uint64_t admitted = as_admitted ? budget->admitted + bytes : 0;
+    const uint64_t key_admitted = as_admitted ? charge->key->admitted + bytes : 0;
     if (is_small(budget, bytes) && all <= budget->limit &&
-        others->key_small + bytes <= share(budget, ONE_KEY_SMALL) &&
+        charge->key->small + bytes <= share(budget, ONE_KEY_SMALL) &&
         admitted <= share(budget, ALL_ADMITTED_WITH_SMALL)) {
         return true;
     }
     /* A crowd turns a request away until it has been parsed, and once more at its admission. */
     const bool minds_crowd = !charge->is_admitted && (as_admitted || charge->parsed_bytes == 0);
-    return all <= share(budget, ALL_KEYS) && others->key + bytes <= share(budget, ONE_KEY) &&
-           (!minds_crowd || others->key_lasting <= share(budget, KEY_IS_CROWDED)) &&
+    return all <= share(budget, ALL_KEYS) && charge->key->all + bytes <= share(budget, ONE_KEY) &&
+           (!minds_crowd || charge->key->lasting <= share(budget, KEY_IS_CROWDED)) &&
            admitted <= share(budget, ALL_ADMITTED) &&
            key_admitted <= share(budget, ONE_KEY_ADMITTED);
 }
 
-static void raise_to(rp_charge *charge, const holdings *others, size_t bytes) {
+static void raise_to(rp_charge *charge, size_t bytes) {
     rp_budget *budget = charge->budget;
     charge->bytes = bytes;
     if (bytes > charge->peak) charge->peak = bytes;
-    if (others->all + bytes > budget->peak) budget->peak = others->all + bytes;
+    if (budget->all + bytes > budget->peak) budget->peak = budget->all + bytes;
 }
 
 static bool is_within_most(rp_charge *charge, size_t bytes, bool as_admitted) {
@@ -131,9 +133,8 @@ static bool raise_arriving(rp_charge *charge, size_t bytes, bool as_admitted) {
     rp_budget *budget = charge->budget;
     const bool was_refused = charge->refusal.kind != RP_FAULT_NONE;
     if (is_within_most(charge, bytes, as_admitted)) {
-        const holdings others = sum_others(budget, charge);
-        if (fits(charge, &others, bytes, as_admitted)) {
-            raise_to(charge, &others, bytes);
+        if (fits(charge, bytes, as_admitted)) {
+            raise_to(charge, bytes);
             return true;
         }
         rp_fault_set(&charge->refusal, RP_FAULT_OVERLOADED,
@@ -148,14 +149,13 @@ static bool raise_arriving(rp_charge *charge, size_t bytes, bool as_admitted) {
 /* Makes the request the favoured one if it has to be and can be. */
 static bool try_to_grow(rp_charge *charge, size_t bytes) {
     rp_budget *budget = charge->budget;
-    const holdings others = sum_others(budget, charge);
-    if (fits(charge, &others, bytes, true)) {
+    if (fits(charge, bytes, true)) {
         if (budget->favoured == charge) budget->favoured = NULL;
     } else {
         if (!budget->favoured) budget->favoured = charge;
-        if (budget->favoured != charge || others.all + bytes > budget->limit) return false;
+        if (budget->favoured != charge || budget->all + bytes > budget->limit) return false;
     }
-    raise_to(charge, &others, bytes);
+    raise_to(charge, bytes);
     return true;
 }
 
@@ -165,10 +165,11 @@ static bool raise_admitted(rp_charge *charge, size_t bytes) {
     bool is_wanted = true;
     budget->n_paused++;
     while (is_wanted && !try_to_grow(charge, bytes)) {
+        count(charge, 1);
         rp_cond_wait_until(&budget->changed, &budget->lock, rp_now() + ASKING_SECONDS);
         pthread_mutex_unlock(&budget->lock);
         is_wanted = charge->is_wanted(charge->context);
-        pthread_mutex_lock(&budget->lock);
+        lock_for(charge);
     }
     budget->n_paused--;
     if (!is_wanted)
@@ -197,14 +198,14 @@ static bool follow_meter(rp_meter *meter, size_t new_used) {
     }
     if (bytes < charge->reserved) bytes = charge->reserved;
     bool is_granted = true;
-    pthread_mutex_lock(&budget->lock);
+    lock_for(charge);
     if (new_used > meter->used && bytes > charge->bytes) {
         is_granted = charge->is_admitted ? raise_admitted(charge, bytes)
                                          : raise_arriving(charge, bytes, false);
     } else if (bytes < charge->bytes) {
         charge->bytes = bytes;
     }
-    pthread_mutex_unlock(&budget->lock);
+    unlock_for(charge);
     if (is_granted) set_range(charge, new_used);
     return is_granted;
 }
@@ -221,8 +222,8 @@ static void give_back_memory(rp_charge *charge, size_t still_held) {
 
 rp_budget_stats rp_budget_read_stats(rp_budget *budget) {
     pthread_mutex_lock(&budget->lock);
-    const rp_budget_stats stats = {sum_others(budget, NULL).all, budget->peak, budget->limit,
-                                   budget->n_refused, budget->n_paused};
+    const rp_budget_stats stats = {budget->all, budget->peak, budget->limit, budget->n_refused,
+                                   budget->n_paused};
     pthread_mutex_unlock(&budget->lock);
     return stats;
 }
@@ -230,24 +231,22 @@ rp_budget_stats rp_budget_read_stats(rp_budget *budget) {
 void rp_charge_open(rp_charge *charge, rp_budget *budget, const rp_digest *key,
                     bool (*is_wanted)(void *context), void *context) {
     pthread_mutex_lock(&budget->lock);
+    size_t index = 0;
+    while (index < budget->n_keys && !rp_digest_equal(&budget->keys[index].key, key)) index++;
+    if (index == budget->n_keys) budget->keys[budget->n_keys++].key = *key;
+    pthread_mutex_unlock(&budget->lock);
     *charge = (rp_charge){.meter.ask = follow_meter,
                           .budget = budget,
                           .is_wanted = is_wanted,
                           .context = context,
-                          .next = budget->charges,
-                          .key = *key};
-    budget->charges = charge;
-    pthread_mutex_unlock(&budget->lock);
+                          .key = &budget->keys[index]};
 }
 
 void rp_charge_close(rp_charge *charge) {
     rp_budget *budget = charge->budget;
     if (!budget) return;
     give_back_memory(charge, 0);
-    pthread_mutex_lock(&budget->lock);
-    rp_charge **link = &budget->charges;
-    while (*link != charge) link = &(*link)->next;
-    *link = charge->next;
+    lock_for(charge);
     if (budget->favoured == charge) budget->favoured = NULL;
     if (budget->n_paused > 0) pthread_cond_broadcast(&budget->changed);
     pthread_mutex_unlock(&budget->lock);
@@ -263,7 +262,7 @@ static bool must_wait_for_turn(const rp_charge *charge, size_t body_size) {
     for (int i = 0; i < budget->n_parsing; i++) {
         const rp_charge *other = budget->parsing[i];
         if (other->body_size > huge) huge_bytes += other->body_size;
-        key_has_turn |= rp_digest_equal(&other->key, &charge->key);
+        key_has_turn |= other->key == charge->key;
     }
     return budget->n_parsing >= (key_has_turn ? COMMON_TURNS : RP_MAX_PARSING) ||
            (body_size > huge && huge_bytes > 0 && huge_bytes + body_size > most_together);
@@ -279,15 +278,16 @@ void rp_charge_begin_parsing(rp_charge *charge, size_t body_size) {
         pthread_cond_wait(&budget->changed, &budget->lock);
     budget->parsing[budget->n_parsing++] = charge;
     charge->body_size = body_size;
+    count(charge, -1);
     charge->has_turn = true;
-    pthread_mutex_unlock(&budget->lock);
+    unlock_for(charge);
 }
 
 void rp_charge_end_parsing(rp_charge *charge) {
     rp_budget *budget = charge->budget;
     charge->must_stay_small = false;
     give_back_memory(charge, charge->bytes);
-    pthread_mutex_lock(&budget->lock);
+    lock_for(charge);
     charge->parsed_bytes = charge->bytes;
     if (charge->has_turn) {
         rp_charge **place = budget->parsing;
@@ -296,7 +296,7 @@ void rp_charge_end_parsing(rp_charge *charge) {
         charge->has_turn = false;
         pthread_cond_broadcast(&budget->changed);
     }
-    pthread_mutex_unlock(&budget->lock);
+    unlock_for(charge);
 }
 
 size_t rp_charge_room(const rp_charge *charge) {
@@ -308,9 +308,9 @@ size_t rp_charge_room(const rp_charge *charge) {
 bool rp_charge_admit(rp_charge *charge, size_t more) {
     const size_t bytes = charge->meter.used + more;
     give_back_memory(charge, bytes);
-    pthread_mutex_lock(&charge->budget->lock);
+    lock_for(charge);
     charge->is_admitted = raise_arriving(charge, bytes, true);
-    pthread_mutex_unlock(&charge->budget->lock);
+    unlock_for(charge);
     if (!charge->is_admitted) return false;
     charge->reserved = bytes;
     set_range(charge, charge->meter.used);
@@ -322,8 +322,8 @@ void rp_charge_settle(rp_charge *charge, size_t bytes) {
     charge->reserved = 0;
     charge->meter.used = bytes;
     follow_meter(&charge->meter, bytes);
-    pthread_mutex_lock(&charge->budget->lock);
+    lock_for(charge);
     /* If it is within the shares now, it need not keep another from being favoured. */
     if (charge->budget->favoured == charge) try_to_grow(charge, charge->bytes);
-    pthread_mutex_unlock(&charge->budget->lock);
+    unlock_for(charge);
 }

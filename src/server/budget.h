@@ -27,11 +27,20 @@ typedef struct rp_charge rp_charge;
 
 enum { RP_MAX_PARSING = 8 };
 
+/* What the requests with one API key hold, in bytes. */
+typedef struct {
+    rp_digest key;
+    uint64_t all, admitted, small;
+    uint64_t lasting; /* all, less what parsing and decoding take for a moment */
+} rp_key_holdings;
+
 typedef struct {
     uint64_t limit;
     pthread_mutex_t lock; /* over all that follows */
     pthread_cond_t changed;
-    rp_charge *charges;
+    uint64_t all, admitted; /* bytes; the favoured request does not count as admitted */
+    rp_key_holdings *keys;  /* those that have sent a request */
+    size_t n_keys;
     rp_charge *favoured; /* the admitted request that may go beyond the shares, or NULL */
     rp_charge *parsing[RP_MAX_PARSING]; /* those that have a turn */
     int n_parsing;
@@ -51,8 +60,7 @@ struct rp_charge {
     bool needs_turn;      /* and an allocation was refused for that reason */
 
     /* Changed only under the budget's lock. */
-    rp_charge *next;
-    rp_digest key;
+    rp_key_holdings *key;
     size_t bytes;     /* a little more than the meter shows */
     size_t body_size; /* while it has a turn at being parsed */
     bool has_turn;
@@ -60,7 +68,8 @@ struct rp_charge {
     bool is_admitted;
 };
 
-void rp_budget_init(rp_budget *budget, uint64_t limit);
+/* Charges may have up to `max_keys` different keys. The caller destroys it, on failure too. */
+rp_status rp_budget_init(rp_budget *budget, uint64_t limit, size_t max_keys, rp_error *err);
 void rp_budget_destroy(rp_budget *budget);
 
 typedef struct {

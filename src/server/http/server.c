@@ -157,17 +157,18 @@ rp_status rp_server_start(const rp_server_options *options, rp_server **out, rp_
     server->facts = (rp_server_facts){.needs_key = options->n_api_keys > 0, .started = time(NULL)};
     server->timeout_seconds =
         options->timeout_seconds ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
-    rp_budget_init(&server->budget,
-                   options->request_memory ? options->request_memory : RP_AMPLE_REQUEST_MEMORY);
+    const uint64_t memory =
+        options->request_memory ? options->request_memory : RP_AMPLE_REQUEST_MEMORY;
 
     int listener = -1;
     bool on_loopback = false;
-    rp_status status = open_listener(options->host, options->port, &listener, err);
+    /* Requests with no known key count as one more. */
+    rp_status status = rp_budget_init(&server->budget, memory, options->n_api_keys + 1, err);
+    if (status == RP_OK) status = open_listener(options->host, options->port, &listener, err);
     if (status == RP_OK) status = name_listener(listener, server, &on_loopback, err);
     if (status == RP_OK) status = rp_access_open(&server->access, options, on_loopback, err);
     if (status == RP_OK)
-        status = rp_watchdog_start(count_connections(options, server->budget.limit),
-                                   &server->watchdog, err);
+        status = rp_watchdog_start(count_connections(options, memory), &server->watchdog, err);
     if (status != RP_OK && listener >= 0) close(listener);
     if (status == RP_OK) status = start_daemon(server, listener, err);
     if (status != RP_OK) {
