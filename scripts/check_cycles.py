@@ -24,7 +24,7 @@ def dependencies(source: Path, folder: str) -> dict[str, set[str]]:
     graph = {}
     for name, text in texts.items():
         # Comments use nothing. Nor does a function's declaration, which is in the first column.
-        code = re.sub(r"/\*.*?\*/|^\w[^(={;\n]*\(", "", text, flags=re.M | re.S)
+        code = re.sub(r"/\*.*?\*/|^\w[^(={;\n]*[(;]", "", text, flags=re.M | re.S)
         used = {homes[word] for word in re.findall(r"\w+", code) if word in homes}
         included = set(re.findall(r'^#include "([^"]+)"', text, re.M)) & set(texts)
         # A header's macros and inline functions may call its own source file.

@@ -1,3 +1,5 @@
+/* libcurl's parser is not used: the library does not link it, and it refuses a password with a bare
+ * @ or / in it, as generated ones often have. */
 #include "tier/url.h"
 
 #include <ctype.h>

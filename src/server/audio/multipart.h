@@ -1,4 +1,7 @@
-/* server/audio/multipart.h: the fields of a multipart/form-data body, where they lie. */
+/* server/audio/multipart.h: the fields of a multipart/form-data body, where they lie.
+ *
+ * libmicrohttpd's parser is not used: it needs a live connection, so it could not be fuzzed here,
+ * and a recording would have to be copied out of it. */
 #ifndef RP_SERVER_AUDIO_MULTIPART_H
 #define RP_SERVER_AUDIO_MULTIPART_H
 

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/slice.h"
 
 static rp_status hash_key(const char *key, size_t size, rp_digest *out, rp_error *err) {
     rp_hash hash;
@@ -29,14 +30,6 @@ rp_status rp_access_open(rp_access *access, const rp_server_options *options, bo
         if (!key[0]) return rp_fail(err, RP_INVALID, "an API key must not be empty");
         RP_TRY(hash_key(key, strlen(key), &access->keys[i], err));
     }
-    for (size_t i = 0; i < access->n_origins; i++) {
-        const char *origin = access->origins[i];
-        if (!strstr(origin, "://") && strcmp(origin, "*") != 0 && strcmp(origin, "null") != 0) {
-            return rp_fail(err, RP_INVALID,
-                           "'%s' is no web origin; write one as https://example.org, or * for any",
-                           origin);
-        }
-    }
     return RP_OK;
 }
 
@@ -45,23 +38,18 @@ void rp_access_close(rp_access *access) {
     *access = (rp_access){0};
 }
 
-typedef struct {
-    const char *text;
-    size_t size;
-} slice;
-
-static slice whole(const char *text) {
-    return (slice){text, strlen(text)};
+static rp_slice whole(const char *text) {
+    return (rp_slice){text, strlen(text)};
 }
 
-static bool same(slice a, slice b) {
-    return a.size == b.size && strncasecmp(a.text, b.text, a.size) == 0;
+static bool same(rp_slice a, rp_slice b) {
+    return a.size == b.size && strncasecmp(a.data, b.data, a.size) == 0;
 }
 
 /* "name" from "name:80", and "::1" from "[::1]:80". */
-static slice host_name(const char *authority) {
-    if (authority[0] == '[') return (slice){authority + 1, strcspn(authority + 1, "]")};
-    return (slice){authority, strcspn(authority, ":/")};
+static rp_slice host_name(const char *authority) {
+    if (authority[0] == '[') return (rp_slice){authority + 1, strcspn(authority + 1, "]")};
+    return (rp_slice){authority, strcspn(authority, ":/")};
 }
 
 static const char *after_scheme(const char *origin) {
@@ -69,11 +57,11 @@ static const char *after_scheme(const char *origin) {
     return mark ? mark + 3 : NULL;
 }
 
-static bool is_loopback_name(slice name) {
+static bool is_loopback_name(rp_slice name) {
     if (same(name, whole("localhost"))) return true;
     char text[INET6_ADDRSTRLEN] = "";
     if (name.size >= sizeof text) return false;
-    memcpy(text, name.text, name.size);
+    memcpy(text, name.data, name.size);
     struct in_addr v4;
     struct in6_addr v6;
     return (inet_pton(AF_INET, text, &v4) == 1 && ntohl(v4.s_addr) >> 24 == 127) ||
@@ -82,7 +70,7 @@ static bool is_loopback_name(slice name) {
 
 /* The name of a listed origin passes too, for a reverse proxy that hands its own Host on. */
 static bool is_our_host(const rp_access *access, const char *host) {
-    const slice name = host_name(host);
+    const rp_slice name = host_name(host);
     if (is_loopback_name(name) || same(name, whole(access->host))) return true;
     for (size_t i = 0; i < access->n_origins; i++) {
         const char *authority = after_scheme(access->origins[i]);
@@ -95,8 +83,8 @@ static bool is_allowed_origin(const rp_access *access, const char *host, const c
     const char *authority = after_scheme(origin);
     if (host && authority && same(whole(authority), whole(host))) return true;
     for (size_t i = 0; i < access->n_origins; i++) {
-        slice listed = whole(access->origins[i]);
-        if (listed.text[listed.size - 1] == '/') listed.size--;
+        rp_slice listed = whole(access->origins[i]);
+        if (listed.data[listed.size - 1] == '/') listed.size--;
         if (same(listed, whole("*")) || same(listed, whole(origin))) return true;
     }
     return false;
@@ -121,10 +109,10 @@ bool rp_access_check_site(const rp_access *access, const char *host, const char 
 }
 
 /* Hashes have one length and every one is compared, so the time taken tells nothing of a key. */
-static rp_status match_key(const rp_access *access, slice given, rp_digest *key, bool *known,
+static rp_status match_key(const rp_access *access, rp_slice given, rp_digest *key, bool *known,
                            rp_error *err) {
-    while (given.size > 0 && strchr(" \t", given.text[given.size - 1])) given.size--;
-    RP_TRY(hash_key(given.text, given.size, key, err));
+    while (given.size > 0 && strchr(" \t", given.data[given.size - 1])) given.size--;
+    RP_TRY(hash_key(given.data, given.size, key, err));
     for (size_t i = 0; i < access->n_keys; i++) *known |= rp_digest_equal(key, &access->keys[i]);
     return RP_OK;
 }
@@ -149,7 +137,8 @@ static rp_status read_credential(const rp_access *access, const char *authorizat
         bool known = false;
         RP_TRY(match_key(access, whole(text), &key, &known, err));
         if (semicolon && !known) {
-            RP_TRY(match_key(access, (slice){text, (size_t)(semicolon - text)}, &key, &known, err));
+            RP_TRY(
+                match_key(access, (rp_slice){text, (size_t)(semicolon - text)}, &key, &known, err));
             if (known || access->n_keys == 0) out->fields[i] = semicolon + 1;
         }
         if (!out->known) out->key = key;

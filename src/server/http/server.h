@@ -16,7 +16,7 @@ typedef struct {
     int port;                  /* 0: any free one */
     const char *const *api_keys;
     size_t n_api_keys;
-    const char *const *cors_origins; /* such as "https://example.org", or "*" */
+    const char *const *cors_origins; /* each as "https://example.org", "null" or "*" */
     size_t n_cors_origins;
     uint64_t request_memory;  /* bytes that all requests share outside the KV cache; 0: ample */
     int max_connections;      /* beyond this many, the idlest are closed; 0: the default */
