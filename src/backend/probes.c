@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
-enum { BLOCK_SIZE = 512 << 20, PIECE_SIZE = 2 << 20, PIECES = BLOCK_SIZE / PIECE_SIZE };
+enum { BLOCK_SIZE = 512 << 20, SLICE_SIZE = 2 << 20, SLICES = BLOCK_SIZE / SLICE_SIZE };
 enum { PEAK_TRIES = 40, PEAK_ROUNDS = 20000, PEAK_TASKS = 32, READ_TRIES = 3, MOST_STREAMS = 8 };
 
 typedef struct {
@@ -20,15 +20,15 @@ static void multiply(void *context, int task, int thread) {
     ((const probe *)context)->kernels->peak_probe(PEAK_ROUNDS);
 }
 
-static void fill_piece(void *context, int task, int thread) {
+static void fill_slice(void *context, int task, int thread) {
     (void)thread;
-    memset(((const probe *)context)->block + (size_t)task * PIECE_SIZE, 1, PIECE_SIZE);
+    memset(((const probe *)context)->block + (size_t)task * SLICE_SIZE, 1, SLICE_SIZE);
 }
 
-static void read_piece(void *context, int task, int thread) {
+static void read_slice(void *context, int task, int thread) {
     const probe *p = context;
     (void)thread;
-    p->kernels->read_probe(p->block + (size_t)task * PIECE_SIZE, PIECE_SIZE, p->n_streams);
+    p->kernels->read_probe(p->block + (size_t)task * SLICE_SIZE, SLICE_SIZE, p->n_streams);
 }
 
 /* Raises *best to the rate of one run whose tasks each do `amount`. */
@@ -58,10 +58,10 @@ rp_status rp_runner_probe_bandwidth(rp_runner *runner, double *bytes, rp_error *
     probe p = {workers->kernels, rp_reserve(BLOCK_SIZE), 1};
     if (!p.block) return rp_no_memory(err);
     *bytes = 0;
-    rp_pool_run(workers->pool, fill_piece, &p, PIECES);
+    rp_pool_run(workers->pool, fill_slice, &p, SLICES);
     for (int i = 0; i < READ_TRIES; i++) {
         for (p.n_streams = 1; p.n_streams <= MOST_STREAMS; p.n_streams *= 2) {
-            time_run(workers, read_piece, &p, PIECES, PIECE_SIZE, bytes);
+            time_run(workers, read_slice, &p, SLICES, SLICE_SIZE, bytes);
         }
     }
     rp_unreserve(p.block, BLOCK_SIZE);

@@ -39,13 +39,13 @@ static rp_status convert(const char *bytes, size_t size, const char *encoding, r
     char *next = (char *)bytes;
     *is_whole = true;
     for (bool is_flushed = false; *is_whole && !is_flushed && !out->failed;) {
-        char piece[4096], *end = piece;
-        size_t room = sizeof piece;
+        char block[4096], *end = block;
+        size_t room = sizeof block;
         /* A last call without input releases a letter that was waiting for a combining mark. */
         is_flushed = size == 0;
         const size_t result = iconv(converter, is_flushed ? NULL : &next, &size, &end, &room);
         *is_whole = result != (size_t)-1 || errno == E2BIG;
-        rp_buffer_append(out, piece, (size_t)(end - piece));
+        rp_buffer_append(out, block, (size_t)(end - block));
     }
     iconv_close(converter);
     return RP_OK;

@@ -1,4 +1,4 @@
-/* base/json_build.h: a JSON tree made of new values and of pieces of other trees.
+/* base/json_build.h: a JSON tree made of new values and of parts of other trees.
  *
  * Each call takes a parent, and the member's key or NULL for an array's next item. A key must
  * outlive the tree. A lack of memory sets `failed`, and a parent that is NULL takes nothing, so a

@@ -89,7 +89,7 @@ static rp_stop *list_stops(const rp_texts *texts) {
 }
 
 /* A file or a pipe gets the model's exact text. */
-static rp_status print_piece(const char *text, size_t size, rp_error *err) {
+static rp_status print_text(const char *text, size_t size, rp_error *err) {
     if (isatty(STDOUT_FILENO)) {
         rp_terminal_write(stdout, text, size);
     } else {
@@ -134,7 +134,7 @@ static rp_status print_parts(const reply *answer, rp_error *err) {
     if (!said) return RP_OK;
     const char *text = rp_part_text(said, &size);
     said->text_sent += size;
-    return size > 0 ? print_piece(text, size, err) : RP_OK;
+    return size > 0 ? print_text(text, size, err) : RP_OK;
 }
 
 static rp_status take_event(const rp_event *event, reply *out, rp_error *err) {
@@ -182,7 +182,7 @@ static rp_status stream_reply(rp_job *job, reply *out, rp_error *err) {
     const rp_buffer *text = text_of(out);
     const bool ends_line = text->size && text->data[text->size - 1] == '\n';
     if (!ends_line && (status == RP_OK || text->size)) {
-        const rp_status ended = print_piece("\n", 1, status == RP_OK ? err : NULL);
+        const rp_status ended = print_text("\n", 1, status == RP_OK ? err : NULL);
         if (status == RP_OK) status = ended;
     }
     return status;
@@ -283,7 +283,7 @@ static rp_status take_turn(rp_dialogue *dialogue, rp_request *request, rp_user_m
                                 .n_stops = request->n_stops};
     const rp_cut cut = prompt.cut;
     rp_prompt_free(&prompt);
-    if (status == RP_CANCELLED && out->interrupted) return print_piece("\n", 1, err);
+    if (status == RP_CANCELLED && out->interrupted) return print_text("\n", 1, err);
     if (status != RP_OK) return status;
 
     rp_history_name_losses(&dialogue->history, cut);

@@ -27,9 +27,9 @@ rp_status rp_input_take_typed(const char *text, size_t size, const char *name, r
 }
 
 static rp_status read_all(int fd, const char *name, rp_buffer *out, rp_error *err) {
-    char piece[1 << 16];
+    char block[1 << 16];
     for (;;) {
-        const ssize_t size = read(fd, piece, sizeof piece);
+        const ssize_t size = read(fd, block, sizeof block);
         if (size == 0) return RP_OK;
         if (size < 0 && errno == EAGAIN) { /* an inherited pipe may be non-blocking */
             poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
@@ -40,7 +40,7 @@ static rp_status read_all(int fd, const char *name, rp_buffer *out, rp_error *er
             return rp_fail(err, RP_INVALID, "%s is longer than %d MiB", name,
                            RP_MAX_INPUT_BYTES >> 20);
         }
-        rp_buffer_append(out, piece, (size_t)size);
+        rp_buffer_append(out, block, (size_t)size);
         if (out->failed) return rp_no_memory(err);
     }
 }

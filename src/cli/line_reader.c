@@ -124,8 +124,8 @@ static rp_status read_ahead(rp_line_reader *reader, rp_line_result *result, rp_e
             break;
         }
         if (!readable) continue;
-        char piece[4096];
-        const ssize_t size = read(STDIN_FILENO, piece, sizeof piece);
+        char block[4096];
+        const ssize_t size = read(STDIN_FILENO, block, sizeof block);
         if (size < 0 && (errno == EINTR || errno == EAGAIN)) continue;
         if (size < 0) return rp_fail_errno(err, "cannot read", "standard input");
         if (size == 0) {
@@ -134,7 +134,7 @@ static rp_status read_ahead(rp_line_reader *reader, rp_line_result *result, rp_e
         }
         reader->at = 0;
         rp_buffer_truncate(&reader->ahead, 0);
-        rp_buffer_append(&reader->ahead, piece, (size_t)size);
+        rp_buffer_append(&reader->ahead, block, (size_t)size);
         if (reader->ahead.failed) return rp_no_memory(err);
         if (!reader->has_started && !isatty(STDIN_FILENO))
             RP_TRY(decode_if_wide(&reader->ahead, err));

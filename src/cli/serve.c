@@ -28,8 +28,8 @@ static void free_copies(rp_texts *list) {
     rp_free(list->items);
 }
 
-/* Adds each piece between commas, trimmed, unless it is empty. */
-static rp_status add_pieces(rp_texts *list, const char *text, rp_error *err) {
+/* Adds each item between commas, trimmed, unless it is empty. */
+static rp_status add_items(rp_texts *list, const char *text, rp_error *err) {
     while (*text) {
         text += strspn(text, " \t");
         const size_t length = strcspn(text, ",");
@@ -75,7 +75,7 @@ static bool is_origin(const char *text) {
 
 static rp_exit gather_origins(const rp_options *options, rp_texts *origins, rp_error *err) {
     for (size_t i = 0; i < options->cors_origins.count; i++) {
-        const rp_status status = add_pieces(origins, options->cors_origins.items[i], err);
+        const rp_status status = add_items(origins, options->cors_origins.items[i], err);
         if (status != RP_OK) return RP_EXIT_FAILURE;
     }
     for (size_t i = 0; i < origins->count; i++) {

@@ -210,15 +210,15 @@ static bool take_quantifier(parser *p, node *repeat) {
 static int32_t parse_sequence(parser *p) {
     int32_t all = 0;
     while (p->at < p->end && *p->at != '|' && *p->at != ')') {
-        int32_t piece = parse_atom(p);
+        int32_t factor = parse_atom(p);
         node repeat;
         if (take_quantifier(p, &repeat)) {
             take(p, "?"); /* a lazy one matches the same strings */
-            repeat.first = piece;
-            piece = add_node(p, repeat);
+            repeat.first = factor;
+            factor = add_node(p, repeat);
             if (take_quantifier(p, &repeat)) refuse(p, "a misplaced quantifier");
         }
-        all = all ? add_node(p, (node){.kind = BOTH, .first = all, .second = piece}) : piece;
+        all = all ? add_node(p, (node){.kind = BOTH, .first = all, .second = factor}) : factor;
     }
     return all;
 }

@@ -22,7 +22,7 @@ typedef struct {
     bool transient;      /* the request failed, or was refused, in a way that may not recur */
 } rp_hub_reply;
 
-/* Takes a piece of the body of a 200 or 206. A failure ends the request, which returns it. */
+/* Takes a part of the body of a 200 or 206. A failure ends the request, which returns it. */
 typedef rp_status rp_hub_sink(void *context, const rp_hub_reply *reply, const char *bytes,
                               size_t size, rp_error *err);
 

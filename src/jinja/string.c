@@ -88,7 +88,7 @@ rp_value rp_string_split(rp_heap *heap, rp_value string, rp_value separator, int
                          rp_side from) {
     const bool at_spaces = separator.kind != RP_VALUE_STRING, forward = from == RP_SIDE_LEFT;
     if (!at_spaces && separator.size == 0) return rp_value_fail(heap, "the separator is empty");
-    const rp_value pieces = rp_list_new(heap);
+    const rp_value parts = rp_list_new(heap);
     for (;; limit -= limit > 0) {
         if (at_spaces) string = rp_string_strip(heap, string, RP_NONE, from);
         const size_t at = limit == 0  ? RP_NOWHERE
@@ -99,14 +99,14 @@ rp_value rp_string_split(rp_heap *heap, rp_value string, rp_value separator, int
         const size_t after = at_spaces ? rp_string_after(string, at) : at + separator.size;
         const rp_value left = rp_string_slice(string, 0, at);
         const rp_value right = rp_string_slice(string, after, string.size);
-        rp_list_push(heap, pieces, forward ? left : right);
+        rp_list_push(heap, parts, forward ? left : right);
         string = forward ? right : left;
     }
-    if (!at_spaces || string.size > 0) rp_list_push(heap, pieces, string);
-    if (forward) return pieces;
+    if (!at_spaces || string.size > 0) rp_list_push(heap, parts, string);
+    if (forward) return parts;
     const rp_value in_order = rp_list_new(heap);
-    for (size_t i = rp_list_count(pieces); i-- > 0;) {
-        rp_list_push(heap, in_order, rp_list_at(pieces, i));
+    for (size_t i = rp_list_count(parts); i-- > 0;) {
+        rp_list_push(heap, in_order, rp_list_at(parts, i));
     }
     return in_order;
 }

@@ -1,7 +1,7 @@
-/* sample/reply_text.h: a reply's tokens into pieces of text that are safe to send.
+/* sample/reply_text.h: a reply's tokens into text that is safe to send.
  *
- * Each piece is valid UTF-8. Bytes are held back while they may still become a character or a stop
- * string, so no part of a stop string is ever released, and nothing before one is lost. */
+ * What it releases is valid UTF-8. Bytes are held back while they may still become a character or a
+ * stop string, so no part of a stop string is ever released, and nothing before one is lost. */
 #ifndef RP_SAMPLE_REPLY_TEXT_H
 #define RP_SAMPLE_REPLY_TEXT_H
 

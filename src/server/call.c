@@ -71,11 +71,11 @@ const rp_text_owner *rp_call_owner(const rp_call *call, rp_text_owner *room) {
 }
 
 /* Appends a string or a token id to the prompt. */
-static rp_status read_piece(const rp_call *call, const rp_json *piece, const char *key,
-                            bool text_allowed, rp_prompt *prompt, rp_error *err) {
+static rp_status read_element(const rp_call *call, const rp_json *element, const char *key,
+                              bool text_allowed, rp_prompt *prompt, rp_error *err) {
     const rp_tokenizer *tokenizer = call->service->tokenizer;
     size_t size;
-    const char *text = rp_json_string(piece, &size);
+    const char *text = rp_json_string(element, &size);
     if (text && text_allowed) {
         const bool add_special = call->settings.add_special && prompt->tokens.count == 0;
         rp_text_owner owner;
@@ -89,7 +89,7 @@ static rp_status read_piece(const rp_call *call, const rp_json *piece, const cha
         if (at_least) return rp_refuse_long_prompt(context_size, at_least, true, err);
     } else {
         int32_t id;
-        RP_TRY(rp_read_token_id(call->service, piece, key, &id, err));
+        RP_TRY(rp_read_token_id(call->service, element, key, &id, err));
         rp_tokens_push(&prompt->tokens, id);
         if (call->settings.echo) text = rp_tokenizer_bytes(tokenizer, id, &size);
     }
@@ -106,11 +106,11 @@ static rp_status read_prompt(const rp_call *call, const rp_json *value, const ch
     };
     const rp_json_type type = rp_json_type_of(value);
     if (type == RP_JSON_STRING && forms & RP_PROMPT_TEXT) {
-        RP_TRY(read_piece(call, value, key, true, prompt, err));
+        RP_TRY(read_element(call, value, key, true, prompt, err));
     } else if (type == RP_JSON_ARRAY && forms & RP_PROMPT_IDS) {
         for (size_t i = 0; i < rp_json_count(value); i++) {
             const bool text_allowed = forms & RP_PROMPT_MIXED;
-            RP_TRY(read_piece(call, rp_json_at(value, i), key, text_allowed, prompt, err));
+            RP_TRY(read_element(call, rp_json_at(value, i), key, text_allowed, prompt, err));
         }
     } else {
         return rp_fail_field(err, RP_INVALID, key, "must be %s, or a list of such prompts, not %s",

@@ -18,7 +18,7 @@ typedef struct {
 
 void rp_bar_begin(rp_bar *bar, const char *label, rp_bar_unit unit, uint64_t start);
 
-/* Cheap enough to call for every piece of work. */
+/* Cheap enough to call for every step of the work. */
 void rp_bar_update(rp_bar *bar, uint64_t done, uint64_t total);
 
 /* Erases the bar. May be called again. */

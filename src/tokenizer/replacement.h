@@ -37,7 +37,7 @@ void rp_replacement_apply(const rp_replacement *replacement, rp_marked_text text
 /* Appends `count` marks, which are plain if any of the `size` old ones is. */
 void rp_marks_carry(const uint8_t *old, size_t size, size_t count, rp_buffer *out);
 
-/* Which pieces of a text get a space in front. Added tokens cut a text into pieces. */
+/* Which fragments of a text get a space in front. Added tokens cut a text into fragments. */
 typedef enum {
     RP_PREPEND_NEVER,
     RP_PREPEND_FIRST,  /* the one at the text's start, unless it starts with a space */

@@ -107,7 +107,7 @@ typedef struct {
     const char *text;
     const char *for_patterns; /* the same, through rp_unicode_for_patterns */
     size_t size;
-} piece;
+} fragment;
 
 typedef struct {
     const rp_split_step *end;
@@ -116,21 +116,22 @@ typedef struct {
     rp_error *err;
 } walk;
 
-static rp_status split(const walk *w, const rp_split_step *step, piece whole);
+static rp_status split(const walk *w, const rp_split_step *step, fragment whole);
 
-/* Hands a part of the piece to the step that follows. */
-static inline rp_status pass_on(const walk *w, const rp_split_step *step, piece whole, size_t begin,
-                                size_t end) {
+/* Hands a part of the fragment to the step that follows. */
+static inline rp_status pass_on(const walk *w, const rp_split_step *step, fragment whole,
+                                size_t begin, size_t end) {
     if (begin == end) return RP_OK;
     if (step + 1 == w->end) { /* once for each word, so it is spared the call of split() */
         w->state->sink(w->state->context, whole.text + begin, end - begin);
         return RP_OK;
     }
-    return split(w, step + 1, (piece){whole.text + begin, whole.for_patterns + begin, end - begin});
+    return split(w, step + 1,
+                 (fragment){whole.text + begin, whole.for_patterns + begin, end - begin});
 }
 
 /* Passes over ASCII that holds no digit, eight bytes at a time. The last byte is never passed. */
-static size_t skip_to_digits(piece whole, size_t at) {
+static size_t skip_to_digits(fragment whole, size_t at) {
     const uint64_t each = 0x0101010101010101U;
     for (uint64_t bytes; at + sizeof bytes < whole.size; at += sizeof bytes) {
         memcpy(&bytes, whole.text + at, sizeof bytes);
@@ -140,7 +141,7 @@ static size_t skip_to_digits(piece whole, size_t at) {
     return at;
 }
 
-static rp_status split_digits(const walk *w, const rp_split_step *step, piece whole) {
+static rp_status split_digits(const walk *w, const rp_split_step *step, fragment whole) {
     size_t begin = 0;
     bool after_digit = false;
     for (size_t at = 0, size; at < whole.size; at += size) {
@@ -161,7 +162,7 @@ static rp_status split_digits(const walk *w, const rp_split_step *step, piece wh
     return pass_on(w, step, whole, begin, whole.size);
 }
 
-static rp_status split_pattern(const walk *w, const rp_split_step *step, piece whole) {
+static rp_status split_pattern(const walk *w, const rp_split_step *step, fragment whole) {
     const char *subject = step->is_literal ? whole.text : whole.for_patterns;
     for (size_t from = 0, done = 0, last_end = SIZE_MAX; done < whole.size;) {
         size_t begin = from, end = from;
@@ -192,11 +193,11 @@ static const char *with_space(rp_buffer *buffer, const char *text, size_t size) 
     return buffer->failed ? NULL : buffer->data;
 }
 
-static rp_status prefix_space(const walk *w, const rp_split_step *step, piece whole) {
+static rp_status prefix_space(const walk *w, const rp_split_step *step, fragment whole) {
     if (whole.text[0] == ' ') return split(w, step + 1, whole);
-    const piece spaced = {with_space(&w->state->spaced, whole.text, whole.size),
-                          with_space(&w->state->spaced_stand_ins, whole.for_patterns, whole.size),
-                          whole.size + 1};
+    const fragment spaced = {
+        with_space(&w->state->spaced, whole.text, whole.size),
+        with_space(&w->state->spaced_stand_ins, whole.for_patterns, whole.size), whole.size + 1};
     return spaced.text && spaced.for_patterns ? split(w, step + 1, spaced) : rp_no_memory(w->err);
 }
 
@@ -204,15 +205,15 @@ static bool starts_with(const char *text, size_t size, const rp_short_text *star
     return size >= start->size && memcmp(text, start->text, start->size) == 0;
 }
 
-static bool needs_prefix(const rp_metaspace *metaspace, piece whole, bool is_first) {
+static bool needs_prefix(const rp_metaspace *metaspace, fragment whole, bool is_first) {
     if (metaspace->prepend == RP_PREPEND_GGUF && is_first) return true;
     if (metaspace->prepend == RP_PREPEND_NEVER) return false;
     if (metaspace->prepend == RP_PREPEND_FIRST && !is_first) return false;
     return whole.text[0] != ' ' && !starts_with(whole.text, whole.size, &metaspace->spaces.to);
 }
 
-/* It is the last step, so its pieces are words. */
-static rp_status split_metaspace(const walk *w, const rp_split_step *step, piece whole) {
+/* It is the last step, so its fragments are words. */
+static rp_status split_metaspace(const walk *w, const rp_split_step *step, fragment whole) {
     const rp_metaspace *metaspace = &step->metaspace;
     const rp_short_text *mark = &metaspace->spaces.to;
     rp_buffer *spaced = &w->state->spaced;
@@ -236,8 +237,8 @@ static rp_status split_metaspace(const walk *w, const rp_split_step *step, piece
     return RP_OK;
 }
 
-static rp_status split(const walk *w, const rp_split_step *step, piece whole) {
-    static rp_status (*const kinds[])(const walk *, const rp_split_step *, piece) = {
+static rp_status split(const walk *w, const rp_split_step *step, fragment whole) {
+    static rp_status (*const kinds[])(const walk *, const rp_split_step *, fragment) = {
         [RP_SPLIT_DIGITS] = split_digits,
         [RP_SPLIT_PATTERN] = split_pattern,
         [RP_SPLIT_PREFIX_SPACE] = prefix_space,
@@ -251,7 +252,7 @@ static rp_status split(const walk *w, const rp_split_step *step, piece whole) {
 rp_status rp_splitter_apply(const rp_splitter *splitter, const char *text, size_t size,
                             bool is_first, rp_split_state *state, rp_error *err) {
     if (size == 0) return RP_OK;
-    piece whole = {text, text, size};
+    fragment whole = {text, text, size};
     if (splitter->has_regex)
         whole.for_patterns = rp_unicode_for_patterns(text, size, &state->stand_ins);
     if (!whole.for_patterns) return rp_no_memory(err);

@@ -1,5 +1,5 @@
 /* tokenizer/splitter.h: the "pre_tokenizer" of tokenizer.json, which cuts a text into words.
- * Each step cuts the pieces of the one before, and sees nothing outside its piece. */
+ * Each step cuts the fragments of the one before, and sees nothing outside its fragment. */
 #ifndef RP_TEXT_SPLITTER_H
 #define RP_TEXT_SPLITTER_H
 
@@ -24,7 +24,7 @@ typedef struct {
     rp_pattern *pattern;
     const rp_ascii_rules *ascii; /* NULL unless the pattern is a known one */
     bool is_literal, drops_matches, drops_gaps;
-    bool joins_previous, joins_next; /* a match and the gap on that side are one piece */
+    bool joins_previous, joins_next; /* a match and the gap on that side are one fragment */
     rp_metaspace metaspace;
 } rp_split_step;
 

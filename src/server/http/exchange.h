@@ -63,7 +63,7 @@ typedef struct {
 /* The library's callbacks. Their closure is the server. */
 enum MHD_Result rp_exchange_receive(void *closure, struct MHD_Connection *connection,
                                     const char *path, const char *method, const char *version,
-                                    const char *piece, size_t *piece_size, void **state);
+                                    const char *chunk, size_t *chunk_size, void **state);
 void rp_exchange_complete(void *closure, struct MHD_Connection *connection, void **state,
                           enum MHD_RequestTerminationCode code);
 

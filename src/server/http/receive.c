@@ -1,4 +1,4 @@
-/* A request's way in. The library calls once for the headers, once for each piece of the body, and
+/* A request's way in. The library calls once for the headers, once for each chunk of the body, and
  * once at the end.
  *
  * A reply sent while the client is still writing reaches it as a broken pipe. So a fault found on
@@ -172,15 +172,15 @@ static enum MHD_Result take_headers(rp_server *server, struct MHD_Connection *co
 }
 
 /* A body is charged as its bytes come, so announcing a large one holds nothing. */
-static void keep_piece(rp_exchange *exchange, const char *piece, size_t size) {
+static void keep_chunk(rp_exchange *exchange, const char *chunk, size_t size) {
     const uint64_t declared = declared_size(exchange);
     rp_exchange_begin_metering(exchange);
-    rp_buffer_append_within(&exchange->body, piece, size, declared ? declared : MAX_BODY_BYTES);
+    rp_buffer_append_within(&exchange->body, chunk, size, declared ? declared : MAX_BODY_BYTES);
     rp_exchange_end_metering(exchange,
                              exchange->body.failed ? rp_no_memory(&exchange->fault.error) : RP_OK);
 }
 
-static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size_t size) {
+static enum MHD_Result take_chunk(rp_exchange *exchange, const char *chunk, size_t size) {
     exchange->received += size;
     if (exchange->received > MAX_DISCARDED_BYTES) return MHD_NO;
     extend_deadline(exchange);
@@ -188,7 +188,7 @@ static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size
 
     check_size(exchange, exchange->received);
     if (exchange->fault.kind == RP_FAULT_NONE && rp_route_reads_body(exchange->route)) {
-        keep_piece(exchange, piece, size);
+        keep_chunk(exchange, chunk, size);
     }
     if (exchange->fault.kind != RP_FAULT_NONE) rp_exchange_release(exchange);
     return MHD_YES;
@@ -196,14 +196,14 @@ static enum MHD_Result take_piece(rp_exchange *exchange, const char *piece, size
 
 enum MHD_Result rp_exchange_receive(void *closure, struct MHD_Connection *connection,
                                     const char *path, const char *method, const char *version,
-                                    const char *piece, size_t *piece_size, void **state) {
+                                    const char *chunk, size_t *chunk_size, void **state) {
     (void)version;
     rp_exchange *exchange = *state;
     if (!exchange) return take_headers(closure, connection, path, method, state);
-    const size_t size = *piece_size;
-    *piece_size = 0;
+    const size_t size = *chunk_size;
+    *chunk_size = 0;
     if (exchange->responding) return MHD_YES;
-    return size > 0 ? take_piece(exchange, piece, size) : respond(exchange);
+    return size > 0 ? take_chunk(exchange, chunk, size) : respond(exchange);
 }
 
 void rp_exchange_complete(void *closure, struct MHD_Connection *connection, void **state,

@@ -8,10 +8,10 @@ const HEADING = /^#{1,6} +/;
 const INLINE = /(`[^`\n]+`|\*\*[^*\s][^*\n]*\*\*|(?<![\w*])\*[^*\s][^*\n]*(?<!\s)\*(?![\w*]))/;
 
 function inline(text) {
-    return text.split(INLINE).map((piece, index) => {
-        if (index % 2 === 0) return piece;
-        if (piece.startsWith("**")) return element("strong", {}, piece.slice(2, -2));
-        return element(piece[0] === "`" ? "code" : "em", {}, piece.slice(1, -1));
+    return text.split(INLINE).map((part, index) => {
+        if (index % 2 === 0) return part;
+        if (part.startsWith("**")) return element("strong", {}, part.slice(2, -2));
+        return element(part[0] === "`" ? "code" : "em", {}, part.slice(1, -1));
     });
 }
 
