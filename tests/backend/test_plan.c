@@ -1,18 +1,24 @@
 #include "backend/cpu/plan.h"
+#include "base/bounds.h"
 #include "support/check.h"
 
-enum { MAX_ITEMS = 12, MAX_SPANS = 130, ROOM = 20000 };
+enum { PAGE = RP_PAGE_TOKENS, SEGMENT = RP_SEGMENT * PAGE, LONG = 8 * SEGMENT };
+enum { MAX_ITEMS = 12, MAX_SPANS = LONG / PAGE, ROOM = 20000 };
 
 static rp_span spans[MAX_ITEMS][MAX_SPANS];
 static rp_batch_item items[MAX_ITEMS];
 
 /* The first `n_shared` blocks are pages that all items have in common. */
 static void set_item(int index, int32_t length, int32_t n_tokens, int32_t n_shared) {
-    const int32_t n_spans = (length + 63) / 64;
+    const int32_t n_spans = (length + PAGE - 1) / PAGE;
     for (int32_t s = 0; s < n_spans; s++) {
-        const int32_t count = s + 1 < n_spans ? 64 : length - 64 * s;
-        spans[index][s] = (rp_span){
-            s < n_shared ? s : 100 * (index + 1) + s, 0, (int16_t)count, 64 * s, 64 * s, 0};
+        const int32_t count = s + 1 < n_spans ? PAGE : length - PAGE * s;
+        spans[index][s] = (rp_span){s < n_shared ? s : MAX_SPANS * (index + 1) + s,
+                                    0,
+                                    (int16_t)count,
+                                    PAGE * s,
+                                    PAGE * s,
+                                    0};
     }
     items[index] = (rp_batch_item){
         .n_tokens = n_tokens, .n_outputs = 1, .spans = spans[index], .n_spans = n_spans};
@@ -36,37 +42,53 @@ static rp_attention_plan make_plan(int32_t n_items, int32_t group, int32_t max_s
     return plan;
 }
 
-TEST(one_decode_is_a_task_for_each_segment) {
-    set_item(0, 3000, 1, 0);
-    assert_int_equal(make_plan(1, 3, 1000, 1, 0).n_tasks, 3);
+/* How many times a page is read: once for all of a task's runs if they share it. */
+static int32_t count_page_reads(const rp_attention_plan *plan) {
+    int32_t count = 0;
+    for (const rp_attention_task *task = plan->tasks; task < plan->tasks + plan->n_tasks; task++) {
+        const int32_t begin = task->segment < 0 ? 0 : RP_SEGMENT * task->segment;
+        const int32_t end = task->segment < 0 ? MAX_SPANS : begin + RP_SEGMENT;
+        for (int32_t m = 0; m < task->n_members; m++) {
+            const rp_query_run *run = &plan->runs[plan->members[task->member + m]];
+            const int32_t first = rp_larger(begin + (m > 0 ? task->n_shared : 0), run->first_span);
+            count += rp_larger(rp_smaller(end, run->n_spans) - first, 0);
+        }
+    }
+    return count;
 }
 
-/* Each of two KV heads has six query heads, and half of 64 threads. */
-TEST(one_sequence_has_work_for_many_threads) {
+TEST(a_long_sequence_has_work_for_every_thread) {
     static const int32_t n_tokens[] = {1, 2, 20, 256};
-    for (size_t i = 0; i < sizeof n_tokens / sizeof *n_tokens; i++) {
-        set_item(0, 8192, n_tokens[i], 0);
-        assert_in_range(make_plan(1, 6, 15000, 32, 0).n_tasks, 32, ROOM);
+    for (size_t i = 0; i < RP_COUNT(n_tokens); i++) {
+        set_item(0, LONG, n_tokens[i], 0);
+        for (int32_t n_threads = 1; n_threads <= 32; n_threads *= 2)
+            assert_in_range(make_plan(1, 6, 15000, n_threads, 0).n_tasks, n_threads, ROOM);
     }
-    set_item(0, 100, 1, 0);
-    assert_int_equal(make_plan(1, 6, 15000, 32, 0).n_tasks, 1);
+}
+
+TEST(a_decode_of_one_page_is_not_worth_another_thread) {
+    set_item(0, PAGE, 1, 0);
+    assert_int_equal(make_plan(1, 2, 15000, 32, 0).n_tasks, 1);
 }
 
 TEST(decodes_read_the_pages_that_they_share_once) {
-    for (int i = 0; i < 5; i++) set_item(i, 2600 + 64 * i, 1, 40);
-    const rp_attention_plan plan = make_plan(5, 3, 1000, 1, 0);
-    assert_int_equal(plan.n_tasks, 3);
-    for (int segment = 0; segment < 3; segment++) {
-        assert_int_equal(plan.tasks[segment].n_members, 5);
-        assert_int_equal(plan.tasks[segment].n_shared, segment < 2 ? 16 : 8);
+    enum { N_DECODES = 5, N_SHARED = 5 * RP_SEGMENT / 2 };
+    int32_t n_pages = N_SHARED;
+    for (int i = 0; i < N_DECODES; i++) {
+        set_item(i, PAGE * (N_SHARED + i) + 1, 1, N_SHARED);
+        n_pages += i + 1;
+        const rp_attention_plan plan = make_plan(i + 1, RP_ATTEND_ROWS / N_DECODES, 1000, 1, 0);
+        assert_int_equal(count_page_reads(&plan), n_pages);
     }
 }
 
-TEST(a_window_leaves_out_the_segments_before_it) {
-    set_item(0, 8192, 1, 0);
-    assert_int_equal(make_plan(1, 3, 1000, 1, 1024).n_tasks, 1);
-    const rp_attention_plan plan = make_plan(1, 3, 1000, 1, 1025);
-    assert_true(plan.n_tasks == 2 && plan.runs[0].first_span == 111 && plan.n_states == 6);
+TEST(a_window_reads_no_page_before_it) {
+    set_item(0, LONG, 1, 0);
+    for (int32_t window = SEGMENT - 1; window <= SEGMENT + 1; window++) {
+        const rp_attention_plan plan = make_plan(1, 3, 1000, 1, window);
+        assert_int_equal(count_page_reads(&plan), (window + PAGE - 1) / PAGE);
+        assert_in_range(plan.n_states, 0, 3 * ((window + SEGMENT - 1) / SEGMENT));
+    }
 }
 
 /* A bit for each segment in which some row of the run sees a token. */
@@ -74,8 +96,8 @@ static int segments_seen(const rp_attention_plan *plan, const rp_query_run *run)
     const int32_t oldest =
         rp_visible_tokens(plan->shape, run->index + run->first / plan->shape->n_heads).begin;
     const int32_t newest = run->index + (run->first + run->count - 1) / plan->shape->n_heads;
-    assert_int_equal(run->first_span, oldest / 64);
-    return (2 << newest / 1024) - (1 << oldest / 1024);
+    assert_int_equal(run->first_span, oldest / PAGE);
+    return (2 << newest / SEGMENT) - (1 << oldest / SEGMENT);
 }
 
 static void check_task(const rp_attention_plan *plan, const rp_attention_task *task,
@@ -88,7 +110,8 @@ static void check_task(const rp_attention_plan *plan, const rp_attention_task *t
         const int bits = task->segment < 0 ? segments_seen(plan, run) : 1 << task->segment;
         assert_int_equal(seen[index] & bits, 0);
         seen[index] |= (uint8_t)bits;
-        for (int32_t s = 16 * task->segment; s < 16 * task->segment + task->n_shared; s++) {
+        for (int32_t s = RP_SEGMENT * task->segment;
+             s < RP_SEGMENT * task->segment + task->n_shared; s++) {
             assert_true(s < run->n_spans);
             assert_memory_equal(&run->spans[s], &lead->spans[s], sizeof(rp_span));
         }
@@ -105,9 +128,9 @@ TEST(every_row_meets_every_segment_once) {
         const int32_t max_states = random_below(&seed, 300);
         int32_t n_tokens = 0;
         for (int i = 0; i < n_items; i++) {
-            const int32_t old = random_below(&seed, 3000),
+            const int32_t old = random_below(&seed, 3 * SEGMENT),
                           added = random_below(&seed, 3) ? 1 : 1 + random_below(&seed, 100);
-            set_item(i, old + added, added, random_below(&seed, old / 64 + 1));
+            set_item(i, old + added, added, random_below(&seed, old / PAGE + 1));
             n_tokens += added;
         }
         const rp_attention_plan plan =
@@ -128,10 +151,10 @@ TEST(every_row_meets_every_segment_once) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_decode_is_a_task_for_each_segment),
-        cmocka_unit_test(one_sequence_has_work_for_many_threads),
+        cmocka_unit_test(a_long_sequence_has_work_for_every_thread),
+        cmocka_unit_test(a_decode_of_one_page_is_not_worth_another_thread),
         cmocka_unit_test(decodes_read_the_pages_that_they_share_once),
-        cmocka_unit_test(a_window_leaves_out_the_segments_before_it),
+        cmocka_unit_test(a_window_reads_no_page_before_it),
         cmocka_unit_test(every_row_meets_every_segment_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
