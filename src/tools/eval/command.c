@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/bounds.h"
 #include "base/encoding.h"
+#include "cache/eviction.h"
 #include "cli/documents.h"
 #include "cli/input.h"
 #include "cli/runtime.h"
@@ -96,7 +97,7 @@ static rp_status check_ids(const rp_tokens *tokens, const rp_config *config, rp_
 
 static rp_status check_lengths(const rp_eval *eval, rp_error *err) {
     const rp_corpus *corpus = &eval->corpus;
-    const int32_t trained = rp_model_config(eval->model)->context_size;
+    const int32_t trained = rp_eval_config(eval)->context_size;
     const int32_t context = eval->options->context_size ? eval->options->context_size : trained;
     const int32_t edited = rp_eval_runs(eval, RP_EVAL_SHIFT) ? rp_corpus_longest(corpus) : 0;
     const int32_t plain = rp_eval_settings_longest(eval), longest = edited > plain ? edited : plain;
@@ -124,10 +125,10 @@ static rp_status check_lengths(const rp_eval *eval, rp_error *err) {
     return RP_OK;
 }
 
-static rp_status open_corpus(rp_eval *eval, const rp_tokenizer *tokenizer, const rp_buffer *text,
-                             rp_error *err) {
+static rp_status open_corpus(rp_eval *eval, const rp_buffer *text, rp_error *err) {
+    const rp_tokenizer *tokenizer = eval->service->tokenizer;
     const rp_options *options = eval->options;
-    const rp_config *config = rp_model_config(eval->model);
+    const rp_config *config = rp_eval_config(eval);
     rp_corpus *corpus = &eval->corpus;
     *corpus = (rp_corpus){
         .depth = options->depth,
@@ -184,12 +185,33 @@ static void settle_first_format(rp_options *options, rp_weight_format in_use) {
     }
 }
 
-static rp_status run(rp_options *options, const rp_buffer *text, rp_error *err) {
+/* A recurrent model can neither shift nor evict. Only a test that was named is refused. */
+static rp_status fit_to_recurrence(const rp_options *given, rp_options *options, rp_error *err) {
+    const char *named = rp_ints_has(&given->tests, RP_EVAL_SHIFT)              ? "--tests shift"
+                        : rp_ints_has(&given->tests, RP_EVAL_EVICTION)         ? "--tests eviction"
+                        : given->kv_budgets.count && options->kv_budgets.count ? "--kv-budget"
+                                                                               : NULL;
+    if (named) {
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "%s: this model has recurrent layers, whose tokens can be neither shifted "
+                       "nor evicted; measure it with --tests formats,recall and no budget",
+                       named);
+    }
+    if (given->tests.count == 0) options->tests = (rp_ints){{RP_EVAL_FORMATS, RP_EVAL_RECALL}, 2};
+    options->kv_budgets.count = 0;
+    return RP_OK;
+}
+
+/* `options` are those given, with every list filled in. */
+static rp_status run(const rp_options *given, rp_options *options, const rp_buffer *text,
+                     rp_error *err) {
     rp_runtime runtime;
     rp_status status = rp_runtime_open_model(options, &runtime, err);
     if (status == RP_OK) settle_first_format(options, runtime.backend.weight_format);
-    rp_eval eval = {.options = options, .model = runtime.service.model};
-    if (status == RP_OK) status = open_corpus(&eval, runtime.service.tokenizer, text, err);
+    if (status == RP_OK && rp_runner_state_pages(rp_model_runner(runtime.service.model)) > 0)
+        status = fit_to_recurrence(given, options, err);
+    rp_eval eval = {.options = options, .service = &runtime.service};
+    if (status == RP_OK) status = open_corpus(&eval, text, err);
     if (status == RP_OK) status = measure(&eval, err);
     if (status == RP_OK) status = report(&eval, err);
 
@@ -215,7 +237,7 @@ rp_exit rp_command_eval(const rp_options *options, rp_error *err) {
         rp_error_set(err, "there is no text; name one with --file, or pipe one in");
         result = RP_EXIT_USAGE;
     }
-    if (result == RP_EXIT_OK) result = rp_exit_for(run(&filled, &text, err));
+    if (result == RP_EXIT_OK) result = rp_exit_for(run(options, &filled, &text, err));
     rp_buffer_free(&text);
     return result;
 }

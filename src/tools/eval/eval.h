@@ -2,7 +2,7 @@
  *
  *   command.c    flags into a corpus and facts     edits.c   the prompts and their edits
  *   settings.c   the rows for formats and budgets  facts.c   what recall plants and asks
- *   shift.c      the rows for shifted reuse        trial.c   prompts into KV, and KV into scores
+ *   shift.c      the rows for shifted reuse        trial.c   requests to the engine, scored
  *   table.c      the rows as text                  score.c   logits into KL and perplexity
  *   json.c       the rows as JSON */
 #ifndef RP_TOOLS_EVAL_EVAL_H
@@ -37,7 +37,7 @@ typedef struct {
 
 typedef struct {
     const rp_options *options; /* with every list filled in */
-    rp_model *model;           /* in the first formats of the lists */
+    const rp_service *service; /* with no engine, and in the first formats of the lists */
     rp_corpus corpus;
     rp_facts facts; /* none without recall */
     rp_setting_row *settings;
@@ -49,6 +49,18 @@ typedef struct {
 static inline bool rp_eval_runs(const rp_eval *eval, rp_eval_test test) {
     return rp_ints_has(&eval->options->tests, (int32_t)test);
 }
+
+static inline const rp_config *rp_eval_config(const rp_eval *eval) {
+    return rp_model_config(eval->service->model);
+}
+
+/* In the logits of one sample's scored tokens. */
+static inline size_t rp_eval_sample_floats(const rp_eval *eval) {
+    return (size_t)eval->corpus.n_scored * (size_t)rp_eval_config(eval)->spec.vocabulary_size;
+}
+
+/* Room for the logits of `count` samples, which the caller frees. */
+rp_status rp_eval_reserve_logits(const rp_eval *eval, size_t count, float **out, rp_error *err);
 
 /* The most tokens in a sequence of rp_eval_settings. */
 int32_t rp_eval_settings_longest(const rp_eval *eval);

@@ -91,7 +91,7 @@ void rp_eval_write_json(const rp_eval *eval, rp_buffer *out) {
     rp_write_text(&writer, "version", RP_VERSION);
     rp_write_text(&writer, "model", rp_options_model(options));
     write_formats(&writer, (rp_weight_format)options->weight_format,
-                  (rp_kv_format)options->kv_format, rp_model_fingerprint(eval->model));
+                  (rp_kv_format)options->kv_format, rp_model_fingerprint(eval->service->model));
     rp_write_int(&writer, "depth", eval->corpus.depth);
     rp_write_int(&writer, "tokens", eval->corpus.n_scored);
     rp_write_uint(&writer, "seed", eval->corpus.seed);

@@ -8,15 +8,13 @@ typedef struct {
     const rp_corpus *corpus;
     rp_shift_row *rows;
     size_t n_rows;
-    rp_rig rig;
-    int32_t sample;
     int32_t group_size;
-    rp_trial original; /* the sample's prompt, before any edit */
-    rp_tokens text;    /* the prompt at hand, and its continuation */
+    float *yardstick; /* its logits */
+    rp_tokens text;   /* the prompt at hand, and its continuation */
 } experiment;
 
-/* Beside a group's trials: the original, the yardstick, and the two donors of a rolling prompt. */
-enum { OTHER_TRIALS = 4 };
+/* The original, and of a rolling prompt the first turn, two donors and the turn at hand. */
+enum { N_CACHED = 5 };
 
 static rp_status add_group(rp_eval *eval, rp_edit edit, int32_t turns, rp_error *err) {
     const rp_ints *runs = &eval->options->least_runs;
@@ -44,91 +42,72 @@ static rp_status add_rows(rp_eval *eval, rp_error *err) {
     return RP_OK;
 }
 
-static int32_t prompt_length(const experiment *work) {
-    return (int32_t)work->text.count - work->corpus->n_scored;
-}
-
-/* Of the prompt at hand. */
-static rp_status start_trial(experiment *work, const rp_trial *donor, int32_t least_run,
-                             rp_trial *out, rp_error *err) {
+/* Runs the trial on the prompt at hand. */
+static rp_status run(const experiment *work, rp_rig *rig, rp_trial *trial, rp_error *err) {
     if (work->text.failed) return rp_no_memory(err);
-    return rp_trial_create(&work->rig, work->text.ids, prompt_length(work), donor,
-                           (rp_approximation){.least_run = least_run}, out, err);
+    trial->text = work->text.ids;
+    trial->n_prompt = (int32_t)work->text.count - work->corpus->n_scored;
+    return rp_rig_run(rig, trial, 1, err);
 }
 
-/* Each turn drops the oldest passage and adds the next, with the turn before as its donor. */
-static rp_status roll(experiment *work, const rp_trial *first, const rp_shift_row *row,
-                      rp_trial *out, rp_error *err) {
-    rp_status status = RP_OK;
-    for (int32_t left = row->turns - 1; status == RP_OK && left >= 0; left--) {
-        rp_trial next = {0};
-        rp_corpus_prompt(work->corpus, work->sample, left, &work->text);
-        status = start_trial(work, out->rig ? out : first, row->least_run, &next, err);
-        rp_trial_free(out);
-        *out = next;
+/* Each turn drops the oldest passage and adds the next. This leaves all but the last turn in a
+ * cache of their own, where they cannot draw on the original, and the last at hand. */
+static rp_status roll(experiment *work, rp_rig *rig, int32_t sample, const rp_shift_row *row,
+                      rp_error *err) {
+    RP_TRY(rp_rig_flush(rig, true, err));
+    /* Without shifting, no turn owes anything to those before it. */
+    for (int32_t left = row->least_run ? row->turns : 1; left > 0; left--) {
+        rp_corpus_prompt(work->corpus, sample, left, &work->text);
+        rp_trial turn = {.least_run = row->least_run,
+                         .is_apart = true,
+                         .is_quick = row->least_run > 0 && left < row->turns};
+        RP_TRY(run(work, rig, &turn, err));
     }
-    return status;
+    rp_corpus_prompt(work->corpus, sample, 0, &work->text);
+    return RP_OK;
 }
 
-/* Leaves the edited prompt at hand. */
-static rp_status start_group(experiment *work, const rp_shift_row *rows, rp_trial *trials,
-                             rp_error *err) {
-    if (rows->edit != RP_EDIT_ROLLING) {
-        rp_corpus_edit(work->corpus, work->sample, rows->edit, &work->text);
-        for (int32_t i = 0; i < work->group_size; i++) {
-            RP_TRY(start_trial(work, &work->original, rows[i].least_run, &trials[i], err));
-        }
-        return RP_OK;
-    }
-    rp_trial first = {0};
-    rp_corpus_prompt(work->corpus, work->sample, rows->turns, &work->text);
-    rp_status status = start_trial(work, NULL, 0, &first, err);
-    for (int32_t i = 0; status == RP_OK && i < work->group_size; i++) {
-        status = roll(work, &first, &rows[i], &trials[i], err);
-    }
-    rp_trial_free(&first);
-    return status;
-}
-
-static rp_status measure_group(experiment *work, rp_shift_row *rows, rp_error *err) {
-    rp_trial yardstick = {0}, trials[RP_MAX_LIST] = {0};
-    rp_score scores[RP_MAX_LIST] = {0};
-    rp_status status = start_group(work, rows, trials, err);
+static rp_status measure_group(experiment *work, rp_rig *rig, int32_t sample, rp_shift_row *rows,
+                               rp_error *err) {
+    /* Again for each group, since a long roll may have pushed it out of the cache. */
+    rp_corpus_prompt(work->corpus, sample, 0, &work->text);
+    RP_TRY(run(work, rig, &(rp_trial){.is_quick = rows > work->rows}, err));
 
     /* An exact hit has a cold run's bits, so the yardstick takes what it can from the original.
      * The control is the check on that, and takes nothing. */
-    const rp_trial *donor = rows->edit == RP_EDIT_NONE ? NULL : &work->original;
-    if (status == RP_OK) status = start_trial(work, donor, 0, &yardstick, err);
-    if (status == RP_OK) {
-        rp_trials_compare(&yardstick, trials, work->group_size,
-                          work->text.ids + prompt_length(work) - 1, work->corpus->n_scored, scores);
+    const bool rolls = rows->edit == RP_EDIT_ROLLING;
+    const int32_t n_scored = work->corpus->n_scored;
+    rp_corpus_edit(work->corpus, sample, rows->edit, &work->text);
+    rp_trial yardstick = {.n_scored = n_scored,
+                          .is_cold = rows->edit == RP_EDIT_NONE,
+                          .is_quick = rolls,
+                          .copies = {work->yardstick}};
+    RP_TRY(run(work, rig, &yardstick, err));
+
+    for (rp_shift_row *row = rows; row < rows + work->group_size; row++) {
+        if (rolls) RP_TRY(roll(work, rig, sample, row, err));
+        rp_trial trial = {.n_scored = n_scored,
+                          .least_run = row->least_run,
+                          .is_apart = rolls,
+                          .is_quick = row->least_run > 0,
+                          .yardstick = work->yardstick};
+        RP_TRY(run(work, rig, &trial, err));
+        row->scores[sample] = trial.score;
+        row->n_prefix += trial.cache.prefix_tokens;
+        row->n_shifted += trial.cache.shifted_tokens;
+        row->n_computed += trial.cache.computed_tokens;
     }
-    for (int32_t i = 0; i < work->group_size; i++) {
-        if (!work->rig.dry) {
-            rows[i].scores[work->sample] = scores[i];
-            rows[i].n_prefix += trials[i].n_prefix;
-            rows[i].n_shifted += trials[i].n_shifted;
-            rows[i].n_computed += trials[i].n_computed;
-        }
-        rp_trial_free(&trials[i]);
-    }
-    rp_trial_free(&yardstick);
-    return status;
+    return RP_OK;
 }
 
-static rp_status measure(void *context, rp_error *err) {
+static rp_status measure(rp_rig *rig, void *context, rp_error *err) {
     experiment *work = context;
-    rp_status status = RP_OK;
-    for (int32_t sample = 0; status == RP_OK && sample < work->corpus->n_samples; sample++) {
-        work->sample = sample;
-        rp_corpus_prompt(work->corpus, sample, 0, &work->text);
-        status = start_trial(work, NULL, 0, &work->original, err);
-        for (size_t i = 0; status == RP_OK && i < work->n_rows; i += (size_t)work->group_size) {
-            status = measure_group(work, work->rows + i, err);
-        }
-        rp_trial_free(&work->original);
+    for (int32_t sample = 0; sample < work->corpus->n_samples; sample++) {
+        for (size_t i = 0; i < work->n_rows; i += (size_t)work->group_size)
+            RP_TRY(measure_group(work, rig, sample, work->rows + i, err));
+        RP_TRY(rp_rig_flush(rig, false, err));
     }
-    return status;
+    return RP_OK;
 }
 
 rp_status rp_eval_shift(rp_eval *eval, rp_error *err) {
@@ -137,10 +116,11 @@ rp_status rp_eval_shift(rp_eval *eval, rp_error *err) {
                        .rows = eval->shifts,
                        .n_rows = eval->n_shifts,
                        .group_size = eval->options->least_runs.count};
-    rp_status status = rp_rig_open(eval->model, work.group_size + OTHER_TRIALS,
-                                   rp_corpus_longest(work.corpus), &work.rig, err);
-    if (status == RP_OK) status = rp_rig_run(&work.rig, "shifted reuse", measure, &work, err);
-    rp_rig_close(&work.rig);
+    RP_TRY(rp_eval_reserve_logits(eval, 1, &work.yardstick, err));
+    const rp_experiment trials = {"shifted reuse", rp_corpus_longest(work.corpus), N_CACHED,
+                                  measure, &work};
+    const rp_status status = rp_experiment_run(eval->service, &trials, err);
+    rp_free(work.yardstick);
     rp_tokens_free(&work.text);
     return status;
 }

@@ -1,76 +1,60 @@
-/* tools/eval/trial.h: prompts computed with the engine's planner, eviction and model, but with no
- * engine, and compared on what follows them. Main thread only. */
+/* tools/eval/trial.h: requests to the engine whose replies are given, so that the logits on the way
+ * can be scored. Main thread only. */
 #ifndef RP_TOOLS_EVAL_TRIAL_H
 #define RP_TOOLS_EVAL_TRIAL_H
 
-#include "cache/eviction.h"
-#include "model/model.h"
+#include "service/service.h"
 #include "terminal/progress.h"
 #include "tools/eval/score.h"
 
-/* A model and its pages. It must not move while it is open. */
+/* One request. Its reply is the text after its prompt: `n_unscored` tokens, then `n_scored`.
+ *
+ * A trial with a reply adds nothing to the cache, so that no trial depends on another. One with no
+ * reply is there to fill the cache, with all of its prompt but the last token. */
 typedef struct {
-    rp_model *model;
-    rp_pages pool;
-    int32_t n_tokens; /* the most in one trial */
-    float *kept;      /* [RP_LOGIT_ROWS][vocabulary]: the yardstick's logits, while others run */
-    bool dry;         /* tokens are only counted: nothing is computed or scored */
+    const int32_t *text;
+    int32_t n_prompt, n_unscored, n_scored;
+    int32_t least_run; /* of shifted reuse; 0: exact */
+    int32_t budget;    /* of token eviction; 0: none */
+    bool is_cold;      /* it takes nothing from the cache */
+    bool is_apart;     /* it has a second cache, which rp_rig_flush can empty by itself */
+    bool is_quick;     /* most of its prompt is cached, so the progress bar leaves that out */
+
+    /* Each is NULL or has a row of logits for each scored token. */
+    const float *yardstick; /* with none, the trial is its own */
+    float *copies[2];       /* receive the trial's */
+
+    /* What came of it. */
+    rp_score score;
+    rp_cache_report cache;
+    int32_t vocabulary_size;
+} rp_trial;
+
+/* An engine, and the progress of all its trials. */
+typedef struct {
+    rp_engine *engine;
+    bool dry; /* tokens are only counted: nothing is computed or scored */
     uint64_t done, total;
     rp_bar bar;
 } rp_rig;
 
-/* With room for `n_trials` at once, each of at most `n_tokens`, scored ones included. It takes
- * over the model's pages. The caller closes *out, on failure too. */
-rp_status rp_rig_open(rp_model *model, int32_t n_trials, int32_t n_tokens, rp_rig *out,
-                      rp_error *err);
-void rp_rig_close(rp_rig *rig);
-
-/* Calls `work` twice: dry, since only the planner knows how much there is to compute, and then in
- * earnest with a progress bar. */
-rp_status rp_rig_run(rp_rig *rig, const char *label, rp_status (*work)(void *, rp_error *),
-                     void *context, rp_error *err);
-
-/* {0} is exact. */
 typedef struct {
-    int32_t least_run; /* runs of so many tokens or more are shifted */
-    int32_t budget;    /* of token eviction */
-} rp_approximation;
+    const char *label;
+    int32_t n_tokens; /* the most in one trial, its reply included */
+    int32_t n_cached; /* how many trials of that length the cache must hold */
+    rp_status (*run)(rp_rig *rig, void *context, rp_error *err);
+    void *context;
+} rp_experiment;
 
-/* A prompt with all but its last token computed: that one gives the first scored logits. */
-typedef struct {
-    rp_rig *rig;
-    int32_t *tokens; /* its own copy of the prompt */
-    rp_seq seq;
-    rp_eviction eviction;
-    int32_t n_prompt;
-    int32_t n_prefix, n_shifted, n_computed; /* they add up to the prompt, as in a reply */
-} rp_trial;
+/* Starts an engine on the service's model, and runs the experiment twice: dry, to count its tokens,
+ * and then in earnest with a progress bar. */
+rp_status rp_experiment_run(const rp_service *service, const rp_experiment *experiment,
+                            rp_error *err);
 
-/* Takes what it can from `donor`, a trial on the same rig; with none it is cold. Nothing is shifted
- * from a donor that has been fed. The caller frees *out, on failure too. */
-rp_status rp_trial_create(rp_rig *rig, const int32_t *prompt, int32_t n_prompt,
-                          const rp_trial *donor, rp_approximation how, rp_trial *out,
-                          rp_error *err);
+/* Runs up to RP_MAX_FACTS trials together, and waits for them. */
+rp_status rp_rig_run(rp_rig *rig, rp_trial *trials, int32_t count, rp_error *err);
 
-/* Accepts {0}, and leaves it so. */
-void rp_trial_free(rp_trial *trial);
-
-/* Computes the next tokens, of which the first ever is the prompt's last. */
-void rp_trial_feed(rp_trial *trial, const int32_t *tokens, int32_t count);
-
-/* Each is NULL or has a row of logits for each scored token. */
-typedef struct {
-    const float *yardstick; /* with none, the trial is its own */
-    float *copies[2];       /* receive the trial's */
-} rp_logit_use;
-
-/* Feeds it `n_scored` tokens of `text`, and adds to the score, if there is one, how it predicts
- * the token after each. */
-void rp_trial_score(rp_trial *trial, const int32_t *text, int32_t n_scored, rp_logit_use use,
-                    rp_score *score);
-
-/* The same for several trials, each with a score, in step with a yardstick on their rig. */
-void rp_trials_compare(rp_trial *yardstick, rp_trial *trials, int32_t n_trials, const int32_t *text,
-                       int32_t n_scored, rp_score *scores);
+/* Empties the first cache, or the one for trials that are apart. */
+rp_status rp_rig_flush(rp_rig *rig, bool apart, rp_error *err);
 
 #endif
