@@ -10,11 +10,12 @@ if(NOT APPLE)
 endif()
 
 set(kernels_text "")
-# Each file may use those before it. Recurrent layers have a program of their own, of the first
-# file and the last, so that no other model waits for their kernels to compile.
-set(before_rows "#if !IS_RECURRENT\n")
-set(before_recur "#else\n")
-foreach(name common rows product experts store attend recur)
+# A program has the first two files, and those of one set of kernels (rp_cl_kernel_set). Each file
+# may use those before it.
+set(before_rows "#if KERNEL_SET == BASIC_SET\n")
+set(before_recur "#elif KERNEL_SET == RECURRENT_SET\n")
+set(before_streams "#else\n")
+foreach(name common step rows product experts store attend recur streams indexer)
     set(path ${PROJECT_SOURCE_DIR}/src/backend/opencl/kernels/${name}.cl)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
     file(READ ${path} text)

@@ -73,9 +73,9 @@ def on_both(work, model, device, *flags):
     return results
 
 
-@pytest.mark.parametrize("program", ["test_operations", "test_recurrence"])
+@pytest.mark.parametrize("program", ["operations", "recurrence", "streams", "indexer"])
 def test_each_operation(device, program):
-    run(BUILD / "tests" / program, device[1])
+    run(BUILD / "tests" / f"test_{program}", device[1])
 
 
 @pytest.mark.long

@@ -13,11 +13,13 @@ typedef struct {
     cl_int group, head_size, window, has_rope;
     cl_int key_column, value_column, gate_column, gate_size;
     cl_int heads_stride, angles_stride, out_stride;
+    cl_int n_chosen, block_size, choices_stride; /* zeros for dense attention */
     cl_float norm_epsilon;
 } head_shape;
 
 static head_shape describe_heads(const rp_opencl *cl, const rp_op *op) {
     const rp_attention_shape *shape = &cl->program->shapes[op->attention.shape];
+    const bool is_sparse = op->kind == RP_OP_ATTEND && shape->indexer.n_heads > 0;
     return (head_shape){.group = rp_head_group(shape),
                         .head_size = shape->head_size,
                         .window = shape->window,
@@ -30,6 +32,9 @@ static head_shape describe_heads(const rp_opencl *cl, const rp_op *op) {
                         .angles_stride =
                             (cl_int)cl->runner->step.angles[op->attention.shape].stride,
                         .out_stride = rp_cl_stride(cl, op->out),
+                        .n_chosen = is_sparse ? shape->indexer.n_chosen : 0,
+                        .block_size = is_sparse ? shape->indexer.block_size : 0,
+                        .choices_stride = is_sparse ? rp_cl_stride(cl, op->attention.choices) : 0,
                         .norm_epsilon = cl->program->norm_epsilon};
 }
 
@@ -62,9 +67,18 @@ static void make_room(rp_opencl *cl, rp_cl_buffer *buffer, size_t size, size_t m
     rp_cl_reserve(&cl->queue, buffer, ample > size ? ample : size);
 }
 
-void rp_cl_send(rp_opencl *cl, rp_cl_buffer *to, const void *bytes, size_t size) {
+static void send(rp_opencl *cl, rp_cl_buffer *to, const void *bytes, size_t size) {
     make_room(cl, to, size, TABLES_SIZE);
     rp_cl_write(&cl->queue, to, 0, bytes, size);
+}
+
+void rp_cl_send_buffer(rp_opencl *cl, rp_cl_buffer *to, const rp_buffer *table) {
+    if (table->failed) rp_cl_check(&cl->queue, CL_OUT_OF_HOST_MEMORY);
+    send(cl, to, table->data, table->size);
+}
+
+void rp_cl_grow_states(rp_opencl *cl, size_t size) {
+    make_room(cl, &cl->states, size, most_for_states(cl));
 }
 
 static size_t masses_in_layer(const rp_opencl *cl, int32_t shape) {
@@ -88,8 +102,8 @@ static void plan_shape(rp_opencl *cl, int32_t index) {
     if (cl->host_tasks.failed || !rp_grow(&cl->masses, &cl->masses_capacity, held, sizeof(rp_mass)))
         rp_cl_check(&cl->queue, CL_OUT_OF_HOST_MEMORY);
     const int32_t n_states = rp_larger(plans[RP_ALL_ROWS].n_states, plans[RP_OUTPUT_ROWS].n_states);
-    make_room(cl, &cl->states, (size_t)n_states * state_size(shape), most_for_states(cl));
-    make_room(cl, &cl->states, n_masses * sizeof(rp_mass), most_for_states(cl));
+    rp_cl_grow_states(cl, (size_t)n_states * state_size(shape));
+    rp_cl_grow_states(cl, n_masses * sizeof(rp_mass));
 }
 
 void rp_cl_plan_attention(rp_opencl *cl) {
@@ -99,12 +113,11 @@ void rp_cl_plan_attention(rp_opencl *cl) {
         rp_buffer_append(&cl->host_spans, (const char *)item->spans,
                          (size_t)item->n_spans * sizeof(rp_span));
     }
-    if (cl->host_spans.failed) rp_cl_check(&cl->queue, CL_OUT_OF_HOST_MEMORY);
     cl->host_tasks.count = 0;
     for (int32_t s = 0; s < cl->program->n_shapes; s++) plan_shape(cl, s);
-    rp_cl_send(cl, &cl->slots, step->slots, (size_t)step->n_rows * sizeof *step->slots);
-    rp_cl_send(cl, &cl->spans, cl->host_spans.data, cl->host_spans.size);
-    rp_cl_send(cl, &cl->tasks, cl->host_tasks.items, cl->host_tasks.count * sizeof(rp_cl_task));
+    send(cl, &cl->slots, step->slots, (size_t)step->n_rows * sizeof *step->slots);
+    rp_cl_send_buffer(cl, &cl->spans, &cl->host_spans);
+    send(cl, &cl->tasks, cl->host_tasks.items, cl->host_tasks.count * sizeof(rp_cl_task));
 }
 
 /* The arguments that every kernel which reads heads begins with. */
@@ -134,7 +147,7 @@ static void run_tasks(rp_opencl *cl, rp_cl_kernel kernel, const rp_op *op, const
     RP_CL_LAUNCH(&cl->queue, &cl->variants[rp_cl_variant(shape)], kernel, plan->n_tasks,
                  shape->n_kv_heads, HEAD_ARGUMENTS(cl, op, heads), RP_CL_BUFFER(cl->spans),
                  RP_CL_BUFFER(cl->tasks), RP_CL_INT(plan->first_task), RP_CL_INT(plan->n_states),
-                 RP_CL_BUFFER(cl->states));
+                 RP_CL_BUFFER(cl->buffers[op->attention.choices]), RP_CL_BUFFER(cl->states));
 }
 
 void rp_cl_attend(rp_opencl *cl, const rp_op *op) {

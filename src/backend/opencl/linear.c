@@ -234,18 +234,14 @@ static void reserve_quantized(rp_opencl *cl, rp_cl_quantized *quantized, size_t 
                         n_values / RP_INT4_GROUP * sizeof(cl_float2));
 }
 
-static void reserve_floats(rp_opencl *cl, rp_cl_buffer *buffer, size_t n_rows, int32_t width) {
-    rp_cl_reserve_zeros(&cl->queue, buffer, n_rows * (size_t)width * sizeof(float));
-}
-
 /* For this many rows to go through feed_forward, with the layout of one of a layer's experts. */
 static void reserve_network(rp_opencl *cl, const rp_experts *e, int32_t expert, size_t n_rows,
                             rp_cl_quantized *quantized, rp_cl_buffer *results) {
     const rp_matrix *up = &e->gate_ups[expert].matrix, *down = &e->downs[expert].matrix;
     if (e->gate_ups[expert].mode == RP_LINEAR_GATE)
-        reserve_floats(cl, &cl->branch, n_rows, up->n_columns);
-    reserve_floats(cl, &cl->experts.inner, n_rows, down->n_inputs);
-    reserve_floats(cl, results, n_rows, down->n_columns);
+        rp_cl_reserve_floats(cl, &cl->branch, n_rows, up->n_columns);
+    rp_cl_reserve_floats(cl, &cl->experts.inner, n_rows, down->n_inputs);
+    rp_cl_reserve_floats(cl, results, n_rows, down->n_columns);
     reserve_quantized(cl, quantized, n_rows, rp_larger(up->n_inputs, down->n_inputs));
 }
 
@@ -256,8 +252,8 @@ static void reserve_for_experts(rp_opencl *cl, const rp_experts *e, size_t max_r
     rp_cl_reserve_zeros(&cl->queue, &b->ids, n_choices * sizeof(cl_int));
     rp_cl_reserve_zeros(&cl->queue, &b->places, n_choices * sizeof(cl_int));
     rp_cl_reserve_zeros(&cl->queue, &b->tile_experts, n_sorted / RP_CL_FEW_ROWS * sizeof(cl_int));
-    reserve_floats(cl, &b->weights, max_rows, rp_with_shared(&e->routing, e->n_used));
-    reserve_floats(cl, &cl->branch, max_rows, e->router.matrix.n_columns);
+    rp_cl_reserve_floats(cl, &b->weights, max_rows, rp_with_shared(&e->routing, e->n_used));
+    rp_cl_reserve_floats(cl, &cl->branch, max_rows, e->router.matrix.n_columns);
     reserve_network(cl, e, 0, n_sorted, &b->sorted, &cl->branch);
     if (e->routing.shared != RP_NO_SHARED_EXPERT)
         reserve_network(cl, e, e->n_experts, max_rows, &cl->quantized, &b->shared_results);
@@ -271,6 +267,6 @@ void rp_cl_reserve_for_products(rp_opencl *cl) {
         if (op->kind == RP_OP_EXPERTS) reserve_for_experts(cl, &op->experts, max_rows);
         if (op->kind != RP_OP_LINEAR) continue;
         if (op->linear.mode == RP_LINEAR_GATE || op->linear.output_gain)
-            reserve_floats(cl, &cl->branch, max_rows, op->linear.matrix.n_columns);
+            rp_cl_reserve_floats(cl, &cl->branch, max_rows, op->linear.matrix.n_columns);
     }
 }

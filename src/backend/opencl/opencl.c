@@ -50,6 +50,7 @@ static void reserve_rows(rp_opencl *cl) {
     }
     rp_cl_reserve_for_products(cl);
     rp_cl_reserve_for_recurrence(cl);
+    rp_cl_reserve_for_indexer(cl);
 }
 
 static rp_status open_runner(rp_runner *runner, rp_error *err) {
@@ -60,7 +61,7 @@ static rp_status open_runner(rp_runner *runner, rp_error *err) {
     cl->loaded = runner->loaded->state;
     cl->kernels = &cl->variants[rp_cl_main_variant(cl->program)];
     RP_TRY(rp_cl_open_queue(runner->loaded->device->state, &cl->queue, err));
-    cl->logs = rp_alloc((size_t)cl->program->n_state_layers, sizeof *cl->logs);
+    cl->logs = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->logs);
     cl->buffers = rp_alloc((size_t)cl->program->n_buffers, sizeof *cl->buffers);
     cl->observed_shapes = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->observed_shapes);
     if (!cl->logs || !cl->buffers || !cl->observed_shapes) return rp_no_memory(err);
@@ -83,15 +84,16 @@ static void close_runner(rp_runner *runner) {
                              cl->slots, cl->spans,       cl->tasks,           cl->states,
                              e->ids,    e->weights,      e->places,           e->tile_experts,
                              e->inner,  e->sorted.codes, e->sorted.scales,    e->shared_results,
-                             cl->legs};
+                             cl->legs,  cl->index_rows};
     rp_cl_release(device, single, RP_COUNT(single));
     rp_cl_release(device, cl->angles, RP_MAX_SHAPES);
     rp_cl_release(device, cl->buffers, (size_t)cl->program->n_buffers);
-    rp_cl_release(device, cl->logs, (size_t)cl->program->n_state_layers);
+    rp_cl_release(device, cl->logs, (size_t)cl->program->n_ops);
     rp_cl_release(device, cl->banks, RP_CL_BANKS);
     for (int v = 0; v < RP_CL_VARIANTS; v++) rp_cl_release_kernels(&cl->variants[v]);
     rp_buffer_free(&cl->host_spans);
     rp_buffer_free(&cl->host_legs);
+    rp_buffer_free(&cl->host_index_rows);
     rp_free(cl->observed_shapes);
     rp_free(cl->host_tasks.items);
     rp_free(cl->masses);
@@ -130,6 +132,7 @@ static void begin(rp_runner *runner) {
                     size_of_rows(&step->angles[s], step->n_rows));
     }
     rp_cl_plan_attention(cl);
+    rp_cl_plan_choices(cl);
     rp_cl_plan_recurrence(cl);
 }
 
@@ -173,11 +176,11 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_OBSERVE: rp_cl_observe(cl, op); break;
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op); break;
         case RP_OP_ATTEND: rp_cl_attend(cl, op); break;
-        case RP_OP_RECUR: rp_cl_recur(cl, op); break;
-        case RP_OP_CONVOLVE:
-        case RP_OP_STREAMS:
-        case RP_OP_STORE_INDEX:
-        case RP_OP_CHOOSE:
+        case RP_OP_RECUR:
+        case RP_OP_CONVOLVE: rp_cl_recur(cl, op); break;
+        case RP_OP_STREAMS: rp_cl_streams(cl, op, n_rows); break;
+        case RP_OP_STORE_INDEX: rp_cl_store_index(cl, op); break;
+        case RP_OP_CHOOSE: rp_cl_choose_blocks(cl, op); break;
         case RP_OP_ADD_POSITIONS:
         case RP_OP_LAYER_NORM: RP_ASSERT(false); /* rp_cl_load refuses these */
         }

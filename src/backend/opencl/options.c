@@ -32,10 +32,12 @@ static void define_integers(int variant, rp_buffer *out) {
         {"LANES", RP_LANES},
         {"WEIGHT_BITS", RP_WEIGHT_BITS},
         {"SHIFT_DIGIT_BITS", RP_SHIFT_DIGIT_BITS},
-        {"MAX_TAPS", RP_MAX_TAPS},
+        {"MAX_HEAD", RP_MAX_HEAD},
+        {"WINDOW", RP_MAX_TAPS * RP_MAX_DILATION},
         {"DELTA_NET", RP_DELTA_NET},
-        {"SHORT_CONVOLUTION", RP_SHORT_CONVOLUTION},
-        {"IS_RECURRENT", variant >= RP_CL_SIZES},
+        {"BASIC_SET", RP_CL_BASIC_SET},
+        {"RECURRENT_SET", RP_CL_RECURRENT_SET},
+        {"KERNEL_SET", variant / RP_CL_SIZES},
         {"SIZE", size},
         {"STATE_SIZE", (int64_t)rp_state_size(size)},
         {"TILE_SIZE", (int64_t)rp_tile_size(RP_TILE_U8, size)},
@@ -57,11 +59,17 @@ static void define_floats(rp_buffer *out) {
         const char *name;
         float value;
     } floats[] = {
-        {"LOG2_E", RP_LOG2_E},           {"EXP2_FLOOR", RP_EXP2_FLOOR},
-        {"NO_LEVEL", RP_NO_LEVEL},       {"ROUNDER", RP_ROUNDER},
-        {"LEAST_PEAK", RP_LEAST_PEAK},   {"LOG_MARGIN", RP_LOG_MARGIN},
-        {"GELU_LINEAR", RP_GELU_LINEAR}, {"GELU_CUBIC", RP_GELU_CUBIC},
-        {"L2_EPSILON", RP_L2_EPSILON},   {"MOST_HALVINGS", RP_MOST_HALVINGS},
+        {"LOG2_E", RP_LOG2_E},
+        {"EXP2_FLOOR", RP_EXP2_FLOOR},
+        {"NO_LEVEL", RP_NO_LEVEL},
+        {"ROUNDER", RP_ROUNDER},
+        {"LEAST_PEAK", RP_LEAST_PEAK},
+        {"LOG_MARGIN", RP_LOG_MARGIN},
+        {"GELU_LINEAR", RP_GELU_LINEAR},
+        {"GELU_CUBIC", RP_GELU_CUBIC},
+        {"L2_EPSILON", RP_L2_EPSILON},
+        {"MOST_HALVINGS", RP_MOST_HALVINGS},
+        {"LEAST_STREAM_SCORE", RP_LEAST_STREAM_SCORE},
     };
     for (size_t i = 0; i < RP_COUNT(floats); i++) {
         rp_buffer_printf(out, "#define %s ", floats[i].name);

@@ -31,7 +31,23 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
     [RP_CL_NORMALIZE_KEYS] = "normalize_keys",
     [RP_CL_SCAN] = "scan",
     [RP_CL_NORMALIZE_RESULTS] = "normalize_results",
+    [RP_CL_SPREAD_STREAMS] = "spread_streams",
+    [RP_CL_NORMALIZE_STREAMS] = "normalize_streams",
+    [RP_CL_WEIGH_STREAMS] = "weigh_streams",
+    [RP_CL_MIX_STREAMS] = "mix_streams",
+    [RP_CL_ADD_TO_STREAMS] = "add_to_streams",
+    [RP_CL_GATE_STREAMS] = "gate_streams",
+    [RP_CL_STORE_INDEX] = "store_index",
+    [RP_CL_PREPARE_INDEX_QUERIES] = "prepare_index_queries",
+    [RP_CL_SCORE_BLOCKS] = "score_blocks",
+    [RP_CL_CHOOSE_BLOCKS] = "choose_blocks",
 };
+
+/* Where each set's kernels begin. */
+static const rp_cl_kernel first_kernels[] = {[RP_CL_BASIC_SET] = RP_CL_PROBE,
+                                             [RP_CL_RECURRENT_SET] = RP_CL_CLEAR_PADDING,
+                                             [RP_CL_RARE_SET] = RP_CL_SPREAD_STREAMS,
+                                             RP_CL_KERNELS};
 
 static rp_status find_key(const rp_cl_device *d, const rp_buffer *options, const rp_buffer *source,
                           rp_digest *key, rp_error *err) {
@@ -45,10 +61,9 @@ static rp_status find_key(const rp_cl_device *d, const rp_buffer *options, const
 
 cl_int rp_cl_create_kernels(cl_program program, int variant, rp_cl_kernels *out) {
     cl_int code = CL_SUCCESS;
-    for (int i = 0; i < RP_CL_KERNELS && code == CL_SUCCESS; i++) {
-        if ((i >= RP_CL_FIRST_RECURRENT) == (variant >= RP_CL_SIZES))
-            out->of[i] = rp_cl.CreateKernel(program, kernel_names[i], &code);
-    }
+    const rp_cl_kernel *first = &first_kernels[variant / RP_CL_SIZES];
+    for (rp_cl_kernel i = first[0]; i < first[1] && code == CL_SUCCESS; i++)
+        out->of[i] = rp_cl.CreateKernel(program, kernel_names[i], &code);
     return code;
 }
 
@@ -179,6 +194,8 @@ rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err) {
     for (int32_t s = 0; s < program->n_shapes; s++)
         is_needed[rp_cl_variant(&program->shapes[s])] = true;
     if (program->n_state_layers > 0) is_needed[rp_cl_recurrent_variant(program)] = true;
+    for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++)
+        is_needed[RP_CL_RARE_VARIANT] |= op->kind == RP_OP_STREAMS || op->kind == RP_OP_STORE_INDEX;
     for (int v = 0; v < RP_CL_VARIANTS; v++) {
         rp_digest key;
         if (is_needed[v] && v != first)

@@ -105,8 +105,17 @@ typedef enum {
     RP_CL_NORMALIZE_KEYS,
     RP_CL_SCAN,
     RP_CL_NORMALIZE_RESULTS,
+    RP_CL_SPREAD_STREAMS,
+    RP_CL_NORMALIZE_STREAMS,
+    RP_CL_WEIGH_STREAMS,
+    RP_CL_MIX_STREAMS,
+    RP_CL_ADD_TO_STREAMS,
+    RP_CL_GATE_STREAMS,
+    RP_CL_STORE_INDEX,
+    RP_CL_PREPARE_INDEX_QUERIES,
+    RP_CL_SCORE_BLOCKS,
+    RP_CL_CHOOSE_BLOCKS,
     RP_CL_KERNELS,
-    RP_CL_FIRST_RECURRENT = RP_CL_CLEAR_PADDING,
 } rp_cl_kernel;
 
 /* A kernel object holds its arguments, so each queue needs its own. Starts as {0}. */

@@ -8,10 +8,20 @@
 #include "backend/opencl/sizes.h"
 #include "base/buffer.h"
 
-/* The kernels are compiled once for each padded size of head that a program has. All other sizes
- * are arguments. Variant v is for heads of (v % RP_CL_SIZES + 1) * RP_BLOCK values. Those from
- * RP_CL_SIZES on have only the kernels of recurrent layers, and the others have all the rest. */
-enum { RP_CL_SIZES = RP_MAX_HEAD / RP_BLOCK, RP_CL_VARIANTS = 2 * RP_CL_SIZES };
+/* Each set of kernels is compiled by itself, so that no model waits for those that it lacks. It is
+ * compiled once for each padded size of head that a program has; all other sizes are arguments.
+ * Variant v has set v / RP_CL_SIZES, for heads of (v % RP_CL_SIZES + 1) * RP_BLOCK values. */
+typedef enum {
+    RP_CL_BASIC_SET,
+    RP_CL_RECURRENT_SET,
+    RP_CL_RARE_SET, /* for residual streams and the indexer, which need only one variant */
+} rp_cl_kernel_set;
+
+enum {
+    RP_CL_SIZES = RP_MAX_HEAD / RP_BLOCK,
+    RP_CL_RARE_VARIANT = RP_CL_RARE_SET * RP_CL_SIZES,
+    RP_CL_VARIANTS,
+};
 
 static inline int rp_cl_variant(const rp_attention_shape *shape) {
     return rp_padded_head_size(shape) / RP_BLOCK - 1;
@@ -23,7 +33,8 @@ static inline int rp_cl_main_variant(const rp_program *program) {
 }
 
 static inline int rp_cl_recurrent_variant(const rp_program *program) {
-    return RP_CL_SIZES + rp_larger(program->recurrence.key_size - 1, 0) / RP_BLOCK;
+    return RP_CL_RECURRENT_SET * RP_CL_SIZES +
+           rp_larger(program->recurrence.key_size - 1, 0) / RP_BLOCK;
 }
 
 /* What one buffer holds: some columns of a matrix, or all the columns of some experts. */
@@ -48,7 +59,7 @@ typedef struct {
 typedef struct {
     rp_cl_buffer gain; /* of its input rows, keys or queries, or of a recurrent layer's norm */
     rp_cl_buffer bias; /* of its product, its router or its convolution */
-    rp_cl_buffer output_gain, taps, step_bias, rates, skips;
+    rp_cl_buffer output_gain, taps, step_bias, rates, skips, key_gain, query_gain;
     rp_cl_matrix matrix; /* of experts, their router */
     rp_cl_networks routed, shared;
 } rp_cl_weights;
@@ -88,13 +99,13 @@ typedef struct {
     rp_cl_buffer branch; /* what lies between two kernels of one operation */
     rp_cl_quantized quantized;
     rp_cl_expert_buffers experts;
-    rp_cl_buffer *logs; /* for each recurrent layer: the input of the tentative rows */
+    rp_cl_buffer *logs; /* for each operation: if it has state, the tentative rows' input */
     rp_cl_buffer angles[RP_MAX_SHAPES];
 
     /* These grow with the sequences. The host's copies hold still until the step ends. */
-    rp_cl_buffer slots, spans, tasks, legs;
-    rp_cl_buffer states; /* and before them, a layer's masses */
-    rp_buffer host_spans, host_legs;
+    rp_cl_buffer slots, spans, tasks, legs, index_rows;
+    rp_cl_buffer states; /* and before them, a layer's masses or its blocks' scores */
+    rp_buffer host_spans, host_legs, host_index_rows;
     rp_cl_tasks host_tasks;
     rp_cl_plan plans[RP_MAX_SHAPES][RP_ROW_SETS];
     rp_row_set rows; /* those that are still computed */
@@ -111,6 +122,16 @@ static inline const rp_cl_weights *rp_cl_weights_of(const rp_opencl *cl, const r
 
 static inline int32_t rp_cl_stride(const rp_opencl *cl, int32_t buffer) {
     return (int32_t)cl->runner->buffers[buffer].stride;
+}
+
+static inline void rp_cl_reserve_floats(rp_opencl *cl, rp_cl_buffer *buffer, size_t n_rows,
+                                        int32_t width) {
+    rp_cl_reserve_zeros(&cl->queue, buffer, n_rows * (size_t)width * sizeof(float));
+}
+
+/* The work groups that take this many groups of values through a norm. */
+static inline int32_t rp_cl_norm_tasks(int32_t n_groups) {
+    return rp_divide_up(n_groups, RP_CL_ITEMS / RP_LANES);
 }
 
 /* weights.c */
@@ -147,8 +168,17 @@ void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_r
 /* recur.c */
 void rp_cl_reserve_for_recurrence(rp_opencl *cl);
 void rp_cl_plan_recurrence(rp_opencl *cl);
-void rp_cl_recur(rp_opencl *cl, const rp_op *op);
+void rp_cl_recur(rp_opencl *cl, const rp_op *op); /* or RP_OP_CONVOLVE */
 void rp_cl_accept(rp_runner *runner);
+
+/* streams.c */
+void rp_cl_streams(rp_opencl *cl, const rp_op *op, int32_t n_rows);
+
+/* indexer.c */
+void rp_cl_reserve_for_indexer(rp_opencl *cl);
+void rp_cl_plan_choices(rp_opencl *cl);
+void rp_cl_store_index(rp_opencl *cl, const rp_op *op);
+void rp_cl_choose_blocks(rp_opencl *cl, const rp_op *op);
 
 /* attend.c */
 void rp_cl_plan_attention(rp_opencl *cl);
@@ -157,7 +187,10 @@ void rp_cl_observe(rp_opencl *cl, const rp_op *op);
 void rp_cl_attend(rp_opencl *cl, const rp_op *op);
 
 /* Queues the write of one of a step's tables, whose buffer grows if it must. */
-void rp_cl_send(rp_opencl *cl, rp_cl_buffer *to, const void *bytes, size_t size);
+void rp_cl_send_buffer(rp_opencl *cl, rp_cl_buffer *to, const rp_buffer *table);
+
+/* Makes `states` at least this large. */
+void rp_cl_grow_states(rp_opencl *cl, size_t size);
 
 /* What the buffers that grow with the sequences may yet take. */
 uint64_t rp_cl_attention_room(const rp_opencl *cl);

@@ -106,22 +106,48 @@ static void upload_recurrent(loading *l, const rp_recurrent_layer *layer, rp_cl_
     upload_floats(l, &out->gain, layer->gain, (size_t)n_gains);
 }
 
+static void upload_linear(loading *l, const rp_linear *linear, rp_cl_weights *out) {
+    const size_t n_columns = (size_t)linear->matrix.n_columns;
+    upload_floats(l, &out->gain, linear->gain, (size_t)linear->matrix.n_inputs);
+    upload_floats(l, &out->bias, linear->bias, n_columns);
+    upload_floats(l, &out->output_gain, linear->output_gain, n_columns);
+    upload_matrices(l, linear, 1, &out->matrix);
+}
+
+/* The gain of the keys that it stores, or of the queries that it reads. */
+static void upload_head_gain(loading *l, const rp_op *op, rp_cl_weights *out) {
+    const rp_attention_shape *shape = &l->program->shapes[op->attention.shape];
+    const rp_attention_layer *gains = &op->attention.gains;
+    const bool stores = op->kind == RP_OP_STORE || op->kind == RP_OP_STORE_INDEX;
+    const bool indexes = op->kind == RP_OP_STORE_INDEX || op->kind == RP_OP_CHOOSE;
+    const int32_t size = indexes ? shape->indexer.head_size : shape->head_size;
+    upload_floats(l, &out->gain, stores ? gains->key_gain : gains->query_gain,
+                  (size_t)rp_round_up(size, RP_BLOCK));
+}
+
+static void upload_streams(loading *l, const rp_stream_op *streams, rp_cl_weights *out) {
+    const size_t count = (size_t)streams->n_streams * streams->width;
+    upload_floats(l, &out->gain, streams->gain, count);
+    upload_floats(l, &out->key_gain, streams->key_gain, count);
+    upload_floats(l, &out->query_gain, streams->query_gain, count);
+}
+
 static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
-    if (op->kind == RP_OP_LINEAR) {
-        const rp_linear *linear = &op->linear;
-        const size_t n_columns = (size_t)linear->matrix.n_columns;
-        upload_floats(l, &out->gain, linear->gain, (size_t)linear->matrix.n_inputs);
-        upload_floats(l, &out->bias, linear->bias, n_columns);
-        upload_floats(l, &out->output_gain, linear->output_gain, n_columns);
-        upload_matrices(l, linear, 1, &out->matrix);
-    } else if (op->kind == RP_OP_EXPERTS) {
-        upload_experts(l, &op->experts, out);
-    } else if (op->kind == RP_OP_RECUR) {
-        upload_recurrent(l, &op->recurrent.weights, out);
-    } else if (op->kind == RP_OP_STORE || op->kind == RP_OP_OBSERVE || op->kind == RP_OP_ATTEND) {
-        const rp_attention_layer *gains = &op->attention.gains;
-        upload_floats(l, &out->gain, op->kind == RP_OP_STORE ? gains->key_gain : gains->query_gain,
-                      (size_t)rp_padded_head_size(&l->program->shapes[op->attention.shape]));
+    switch (op->kind) {
+    case RP_OP_LINEAR: upload_linear(l, &op->linear, out); break;
+    case RP_OP_EXPERTS: upload_experts(l, &op->experts, out); break;
+    case RP_OP_RECUR: upload_recurrent(l, &op->recurrent.weights, out); break;
+    case RP_OP_STREAMS: upload_streams(l, &op->streams, out); break;
+    case RP_OP_CONVOLVE:
+        upload_floats(l, &out->taps, op->convolution.taps,
+                      (size_t)op->convolution.n_taps * op->convolution.n_channels);
+        break;
+    case RP_OP_STORE:
+    case RP_OP_OBSERVE:
+    case RP_OP_ATTEND:
+    case RP_OP_STORE_INDEX:
+    case RP_OP_CHOOSE: upload_head_gain(l, op, out); break;
+    default: break;
     }
 }
 
@@ -140,11 +166,6 @@ static rp_status upload_all(loading *l, const rp_loaded *loaded, rp_error *err) 
 rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
     const rp_program *program = loaded->program;
     for (int32_t i = 0; i < program->n_ops; i++) {
-        if (program->ops[i].kind >= RP_OP_CONVOLVE) {
-            return rp_fail(err, RP_UNSUPPORTED,
-                           "an OpenCL device cannot run Qwen4's residual streams, n-grams or "
-                           "sparse attention; use --device cpu");
-        }
         if (has_kernels(program, &program->ops[i])) continue;
         return rp_fail(err, RP_UNSUPPORTED,
                        "an OpenCL device runs only decoders with int8 or int4 weights; use one of "
@@ -171,8 +192,8 @@ void rp_cl_unload(rp_loaded *loaded) {
     rp_cl_device *device = loaded->device->state;
     rp_cl_loaded *own = loaded->state;
     for (rp_cl_weights *w = own->weights; w < own->weights + loaded->program->n_ops; w++) {
-        rp_cl_buffer vectors[] = {w->gain,      w->bias,  w->output_gain, w->taps,
-                                  w->step_bias, w->rates, w->skips};
+        rp_cl_buffer vectors[] = {w->gain,  w->bias,  w->output_gain, w->taps,      w->step_bias,
+                                  w->rates, w->skips, w->key_gain,    w->query_gain};
         rp_cl_release(device, vectors, RP_COUNT(vectors));
         rp_cl_matrix matrices[] = {w->matrix, w->routed.ups, w->routed.downs, w->shared.ups,
                                    w->shared.downs};

@@ -10,14 +10,7 @@
 #define CHAINS (ROWS * LANES / ITEMS) /* partial sums of the weights that one item keeps */
 #define CHAIN_ROW(k) ((ITEM + (k)*ITEMS) / LANES)
 
-/* As in backend/batch.h and plan.h. */
-typedef struct {
-    int page;
-    short first, count;
-    int index, position;
-    long shift;
-} span;
-
+/* As in plan.h. */
 typedef struct {
     int row, out_row, index, first, count, spans, begin, end, state, n_parts;
 } task;
@@ -27,11 +20,13 @@ typedef struct {
     float query_scales[ROWS], tops[ROWS], levels[ROWS], shrinks[ROWS], factors[ROWS];
     uint codes[ROWS * SIZE / 4], weights[ROWS * TILE / 4];
     int starts[ROWS], limits[ROWS];
+    ulong
+        masks[ROWS]; /* in sparse attention, the slots of the next tile that each row has chosen */
 } workspace;
 
 #define ATTENTION_ARGUMENTS                                                                        \
     HEAD_ARGUMENTS, __global const span *spans, __global const task *tasks, int first_task,        \
-        int n_states
+        int n_states, __global const int *choices
 
 /* Rows past the last see nothing. */
 static void begin_task(head_shape h, task t, __local workspace *w) {
@@ -58,8 +53,44 @@ static void prepare_queries(head_shape h, task t, long shift, __global const flo
     MEET();
 }
 
+/* The slots that one of a task's rows has chosen in the tile from index `begin` on, with those
+ * after its last whole block. */
+static ulong chosen_slots(head_shape h, task t, int r, __global const int *choices, int begin) {
+    const int token = (t.first + r) / h.group, index = t.index + token;
+    if (r >= t.count) return 0;
+    if (!is_sparse(index, h.block_size, h.n_chosen)) return ULONG_MAX;
+    const int tail = (index + 1) / h.block_size * h.block_size - begin;
+    ulong slots = tail < TILE ? ULONG_MAX << max(tail, 0) : 0;
+    choices += (size_t)(t.row + token) * h.choices_stride;
+    int low = 0;
+    for (int high = h.n_chosen; low < high;) {
+        const int middle = (low + high) / 2;
+        const bool is_before = choices[middle] * h.block_size < begin;
+        low = is_before ? middle + 1 : low;
+        high = is_before ? high : middle;
+    }
+    for (; low < h.n_chosen && choices[low] * h.block_size < begin + TILE; low++)
+        slots |= ((1UL << h.block_size) - 1) << (choices[low] * h.block_size - begin);
+    return slots;
+}
+
+/* For span i, which in sparse attention is tile i. All items must meet before they read them. */
+static void find_masks(head_shape h, task t, __global const int *choices, int i,
+                       __local workspace *w) {
+    if (h.n_chosen > 0 && ITEM < ROWS) w->masks[ITEM] = chosen_slots(h, t, ITEM, choices, i * TILE);
+}
+
+/* A tile of which no row has chosen anything is not read. */
+static span empty_if_unchosen(head_shape h, span s, __local const workspace *w) {
+    if (h.n_chosen == 0) return s;
+    ulong slots = 0;
+    EACH (r, ROWS) slots |= w->masks[r];
+    if (slots == 0) s.count = 0;
+    return s;
+}
+
 /* A slot that a row does not see scores -infinity. */
-static void find_scores(span s, __global const uchar *tile, __local workspace *w,
+static void find_scores(head_shape h, span s, __global const uchar *tile, __local workspace *w,
                         float scores[ROWS]) {
     __global const uint *keys =
         (__global const uint *)(tile + ITEM / STRIP * STRIP * SIZE) + ITEM % STRIP;
@@ -73,7 +104,8 @@ static void find_scores(span s, __global const uchar *tile, __local workspace *w
         EACH (r, ROWS) dots[r] = signed_dot(dots[r], word, w->codes[r * SIZE / 4 + q]);
     }
     EACH (r, ROWS) {
-        const bool is_seen = is_used && index >= w->starts[r] && index < w->limits[r];
+        const bool is_seen = is_used && index >= w->starts[r] && index < w->limits[r] &&
+                             (h.n_chosen == 0 || (w->masks[r] >> ITEM & 1));
         scores[r] =
             is_seen ? fma((float)dots[r] * scales[0], w->query_scales[r], scales[TILE]) : -INFINITY;
     }
@@ -119,10 +151,10 @@ static void raise_level(int r, int n_maxima, __local workspace *w) {
 
 /* Leaves the tile's weights in the workspace, and adds them to the item's partial sums. All
  * items must call, and meet before the next call. */
-static void weigh_tile(span s, __global const uchar *tile, __local workspace *w,
+static void weigh_tile(head_shape h, span s, __global const uchar *tile, __local workspace *w,
                        float sums[CHAINS]) {
     float scores[ROWS];
-    find_scores(s, tile, w, scores);
+    find_scores(h, s, tile, w, scores);
     multiply_anchor(tile, w);
     const int n_maxima = find_maxima(scores, w);
     MEET();
@@ -220,6 +252,7 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
     spans += t.spans;
     states += (get_group_id(1) * n_states + t.state) * STATE_SIZE;
     if (ITEM < ROWS) levels[ITEM] = NO_LEVEL;
+    find_masks(h, t, choices, t.begin, &w);
     begin_task(h, t, &w);
     int i = t.begin;
     do {
@@ -229,10 +262,11 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
             const int stop = end_of_shift(spans, i, end);
             prepare_queries(h, t, spans[i].shift, heads, gain, angles, shifts, &w);
             do {
-                const span s = spans[i];
+                const span s = empty_if_unchosen(h, spans[i], &w);
                 __global const uchar *tile = FIND_TILE(s.page);
-                weigh_tile(s, tile, &w, sums);
+                weigh_tile(h, s, tile, &w, sums);
                 add_values(s, tile, &w, values);
+                find_masks(h, t, choices, i + 1, &w);
                 MEET();
             } while (++i < stop);
         } while (i < end);
@@ -284,7 +318,7 @@ GROUP_OF(ITEMS) observe(ATTENTION_ARGUMENTS, __global float2 *masses) {
         do {
             float sums[CHAINS];
             EACH (k, CHAINS) sums[k] = 0;
-            weigh_tile(spans[i], FIND_TILE(spans[i].page), &w, sums);
+            weigh_tile(h, spans[i], FIND_TILE(spans[i].page), &w, sums);
             EACH (k, CHAINS) w.lanes[ITEM + k * ITEMS] = sums[k];
             MEET();
             if (ITEM < t.count) {

@@ -103,6 +103,19 @@ static float norm_scale(__local const float *squares, int size, float epsilon) {
     return 1 / sqrt(fold_lanes(squares) / (float)size + epsilon);
 }
 
+/* Where a row has several norms, LANES items take one group of its values. Each reads and writes
+ * only the values of its own lane. */
+#define NORM_GROUP ((int)get_global_id(0) / LANES)
+#define EACH_OF_LANE(i, n) for (int i = ITEM % LANES; i < (n); i += LANES)
+
+/* The scale that divides the sum of n squares by `size`. All items must call. */
+static float group_scale(__global const float *x, int n, int size, float epsilon,
+                         __local float *squares) {
+    squares[ITEM] = sum_squares(x, ITEM % LANES, n);
+    MEET();
+    return norm_scale(squares + ITEM / LANES * LANES, size, epsilon);
+}
+
 static float largest_of(__local const float *x, int n, float least) {
     for (int i = 0; i < n; i++) least = larger(x[i], least);
     return least;

@@ -1,13 +1,19 @@
-/* A recurrent layer (backend/recurrence.h). SIZE is its key_size, rounded up to a multiple of 64.
+/* Recurrent layers (backend/recurrence.h), and convolutions by themselves (convolution.h). SIZE is
+ * the key_size, rounded up to a multiple of 64.
  *
  * In `convolve` an item takes one channel of one sequence, and in `scan` one column of a head's
- * matrix. It keeps its part of the state in registers from the sequence's first row to its last,
- * and no other item touches that part in the pages. */
+ * matrix. It holds its part of the state from the sequence's first row to its last, and no other
+ * item touches that part in the pages. */
 
-/* As in recur.c. */
+/* These two are as in recur.c. */
 typedef struct {
-    long matrices, history, page_floats; /* the first two are where this layer's begin in a state */
-    int kind, n_taps, n_heads, n_key_heads, value_size, key_size, norm_size, has_sigmoid_gate;
+    long history, page_floats;
+    int n_channels, n_taps, dilation, has_silu, adds, is_gated, column, input_stride, out_stride;
+} convolution;
+
+typedef struct {
+    long matrices, page_floats;
+    int kind, n_heads, n_key_heads, value_size, key_size, norm_size, has_sigmoid_gate;
     int n_channels, width, input_stride, out_stride;
     float norm_epsilon;
 } recurrence;
@@ -23,9 +29,8 @@ typedef struct {
 #define EACH_LEG(l) for (__global const leg *l = FIRST_LEG; l < LEG_AT(get_group_id(1) + 1); l++)
 
 /* Float `at` of the state whose pages are listed from table[list] on. */
-static __global float *find_float(STATE_ARGUMENTS, recurrence r, int list, long at) {
-    return (__global float *)find_page(PAGES, table[list + at / r.page_floats]) +
-           at % r.page_floats;
+static __global float *find_float(STATE_ARGUMENTS, long page_floats, int list, long at) {
+    return (__global float *)find_page(PAGES, table[list + at / page_floats]) + at % page_floats;
 }
 
 /* A work group takes one page of one leg's new state. */
@@ -40,57 +45,46 @@ GROUP_OF(ITEMS) clear_padding(STATE_ARGUMENTS, long page_floats, long n_floats) 
 
 GROUP_OF(ITEMS)
 log_rows(__global const int *table, int list, __global const float *input, int stride,
-         __global float *log) {
+         int first_column, int width, __global float *logged) {
     const size_t column = get_global_id(0), row = table[list + get_group_id(1)];
-    if (column < stride) log[get_group_id(1) * stride + column] = input[row * stride + column];
+    if (column < width)
+        logged[get_group_id(1) * width + column] = input[row * stride + first_column + column];
 }
 
-/* The taps of a convolution, which are the last of MAX_TAPS so that their indices are constants. */
-#define EACH_TAP(t, end)                                                                           \
-    EACH (t, end)                                                                                  \
-        if (t >= unused)
-
-/* The short convolution ends here, in `out`, which is NULL in a replay. The others go on from
- * `mixed`. */
+/* `window` is a ring of the last inputs, and `oldest` is where the first that still counts lies.
+ * `taps` and `bias` may be NULL, and so may `out` if only the history is wanted. */
 GROUP_OF(ITEMS)
-convolve(STATE_ARGUMENTS, recurrence r, __global const float *input, __global const float *taps,
-         __global const float *bias, __global float *mixed, __global float *out) {
-    const int channel = get_global_id(0), unused = MAX_TAPS - r.n_taps, from = FIRST_LEG->from;
-    if (channel >= r.n_channels) return;
-    const bool is_short = r.kind == SHORT_CONVOLUTION;
-    const long history = r.history + channel - (long)unused * r.n_channels;
-    float weights[MAX_TAPS] = {0}, window[MAX_TAPS] = {0};
-    EACH_TAP (t, MAX_TAPS) weights[t] = taps[(t - unused) * r.n_channels + channel];
-    EACH_TAP (t, MAX_TAPS - 1) {
-        if (from) window[t] = *find_float(PAGES, table, r, from, history + t * r.n_channels);
+convolve(STATE_ARGUMENTS, convolution c, __global const float *input, __global const float *taps,
+         __global const float *bias, __global float *out) {
+    const int channel = get_global_id(0), depth = (c.n_taps - 1) * c.dilation;
+    const int from = FIRST_LEG->from;
+    if (channel >= c.n_channels) return;
+    float window[WINDOW];
+    uint oldest = 0;
+    for (int i = 0; i < depth; i++) {
+        const long at = c.history + i * c.n_channels + channel;
+        window[i] = from ? *find_float(PAGES, table, c.page_floats, from, at) : 0;
     }
     EACH_LEG (l) {
-        for (size_t row = l->row; row < l->row + l->n_rows; row++) {
-            __global const float *x = input + row * r.input_stride + channel;
-            window[MAX_TAPS - 1] = is_short ? x[0] * x[2 * r.width] : x[0];
+        for (size_t row = l->row; row < l->row + l->n_rows; row++, oldest++) {
+            __global const float *x = input + row * c.input_stride + c.column + channel;
+            window[(oldest + depth) % WINDOW] = c.is_gated ? x[0] * x[2 * c.n_channels] : x[0];
+            if (!out) continue;
             float sum = bias ? bias[channel] : 0;
-            EACH_TAP (t, MAX_TAPS) sum = fma(weights[t], window[t], sum);
-            EACH (t, MAX_TAPS - 1) window[t] = window[t + 1];
-            if (!is_short) mixed[row * r.n_channels + channel] = silu(sum);
-            if (is_short && out) out[row * r.out_stride + channel] = sum * x[r.width];
+            for (int t = 0; t < c.n_taps; t++) {
+                const float tap = taps ? taps[t * c.n_channels + channel] : 1;
+                sum = fma(tap, window[(oldest + t * c.dilation) % WINDOW], sum);
+            }
+            if (c.has_silu) sum = silu(sum);
+            if (c.is_gated) sum *= x[c.n_channels];
+            __global float *y = out + row * c.out_stride + channel;
+            *y = c.adds ? *y + sum : sum;
         }
-        EACH_TAP (t, MAX_TAPS - 1) {
-            if (l->to) *find_float(PAGES, table, r, l->to, history + t * r.n_channels) = window[t];
+        for (int i = 0; i < depth && l->to; i++) {
+            const long at = c.history + i * c.n_channels + channel;
+            *find_float(PAGES, table, c.page_floats, l->to, at) = window[(oldest + i) % WINDOW];
         }
     }
-}
-
-/* In the norms, LANES items take one group of a row's values. Each reads and writes only the values
- * of its own lane. */
-#define NORM_GROUP ((int)get_global_id(0) / LANES)
-#define EACH_OF_LANE(i, n) for (int i = ITEM % LANES; i < (n); i += LANES)
-
-/* The scale that divides the sum of n squares by `size`. All items must call. */
-static float group_scale(__global const float *x, int n, int size, float epsilon,
-                         __local float *squares) {
-    squares[ITEM] = sum_squares(x, ITEM % LANES, n);
-    MEET();
-    return norm_scale(squares + ITEM / LANES * LANES, size, epsilon);
 }
 
 /* DeltaNet's L2 norms of queries and keys, in place. */
@@ -158,7 +152,7 @@ scan(STATE_ARGUMENTS, recurrence r, __global const float *input, __global const 
     float16 s[SIZE / 16];
     EACH (p, SIZE / 16) s[p] = 0;
     if (from) {
-        __global const float *old = find_float(PAGES, table, r, from, at);
+        __global const float *old = find_float(PAGES, table, r.page_floats, from, at);
         EACH_PART (p) s[p] = read_part(old + 16 * p * STRIP);
     }
     EACH_LEG (l) {
@@ -184,7 +178,7 @@ scan(STATE_ARGUMENTS, recurrence r, __global const float *input, __global const 
             if (out) out[row * r.out_stride + column] = result;
         }
         if (!l->to) continue;
-        __global float *kept = find_float(PAGES, table, r, l->to, at);
+        __global float *kept = find_float(PAGES, table, r.page_floats, l->to, at);
         EACH_PART (p) write_part(s[p], kept + 16 * p * STRIP);
     }
 }

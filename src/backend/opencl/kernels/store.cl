@@ -6,14 +6,9 @@ typedef struct {
     int group, head_size, window, has_rope;
     int key_column, value_column, gate_column, gate_size;
     int heads_stride, angles_stride, out_stride;
+    int n_chosen, block_size, choices_stride;
     float norm_epsilon;
 } head_shape;
-
-/* As in backend/step.h. */
-typedef struct {
-    int page, slot;
-    long shift;
-} kv_slot;
 
 #define KV_HEAD ((int)get_group_id(1))
 #define SHIFT_DIGITS (1 << SHIFT_DIGIT_BITS)
@@ -21,11 +16,6 @@ typedef struct {
 
 static void copy_head(head_shape h, __global const float *head, __local float *out) {
     for (int i = PART; i < SIZE; i += PARTS) out[i] = i < h.head_size ? head[i] : 0;
-}
-
-static float2 turn(float2 x, __global const float *angles, int n_pairs, int pair, float sign) {
-    const float cosine = angles[pair], sine = sign * angles[n_pairs + pair];
-    return (float2)(x.s0 * cosine - x.s1 * sine, x.s1 * cosine + x.s0 * sine);
 }
 
 /* Each row's items name their own head, angles and shift. x gets the heads after the norm, RoPE,
