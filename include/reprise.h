@@ -326,7 +326,11 @@ reprise_status reprise_decode(reprise_context *context, const reprise_batch_item
 const float *reprise_logits(const reprise_context *context, size_t row);
 
 /* Sequences. These go by position. Ranges are [begin, end), and a negative bound is open. None
- * computes or copies KV, and none changes a sequence that it was not asked to. */
+ * computes or copies KV, and none changes a sequence that it was not asked to.
+ *
+ * With recurrent layers, each sequence also has a state that stands for all of its tokens. So it
+ * can be removed or copied only as a whole, which copies that state, and it cannot be shifted. The
+ * rest is REPRISE_UNSUPPORTED, as are REPRISE_REUSE_SHIFT and `kv_budget`. */
 
 /* Leaves a hole and moves nothing. A negative `seq` means every sequence, in this call only. */
 reprise_status reprise_seq_remove(reprise_context *context, int32_t seq, int32_t begin,

@@ -3,6 +3,7 @@
 import pytest
 
 from support import peer_files
+from support.hybrid_models import write_tiny_hybrid
 from support.media_models import SPEECH_MODEL, VISION_MODEL
 from support.models import SMALL_MODEL, download, write_tiny_model
 from support.program import Server, unavailable
@@ -69,6 +70,12 @@ def transformers():
 def tiny_model(tmp_path_factory):
     """The folder of a small random Llama. Copy it before changing it."""
     return write_tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def hybrid_model(tmp_path_factory):
+    """The folder of a small random Qwen3.5, whose recurrent layers have a long memory."""
+    return write_tiny_hybrid(tmp_path_factory.mktemp("hybrid"), "qwen3.5")
 
 
 @pytest.fixture(scope="session")

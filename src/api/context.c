@@ -2,6 +2,7 @@
 #include "api/context.h"
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 
 enum { MAX_SEQUENCES = 4096 };
 
@@ -13,8 +14,18 @@ reprise_status reprise_context_options_defaults(reprise_context_options *options
     return rp_api_result(rp_layout_write(&LAYOUT, &ours, options, size, &err), &err);
 }
 
-static void copy_page(void *runner, int32_t to, int32_t from) {
-    rp_runner_copy_page(runner, to, from);
+static rp_status create_pages(reprise_context *context, int32_t n_tokens, rp_error *err) {
+    rp_runner *runner = rp_model_runner(context->weights);
+    const int32_t state_pages = rp_runner_state_pages(runner), n_seqs = context->n_seqs;
+    /* Each sequence may leave its last page part empty, and the two at the edges of a hole. */
+    const int64_t n_pages = rp_pages_for(n_tokens) + (3 + (int64_t)state_pages) * n_seqs;
+    if (n_pages > INT32_MAX) return rp_no_memory(err);
+    RP_TRY(rp_pages_open(&context->pages, runner, (int32_t)n_pages, err));
+    if (state_pages == 0) return RP_OK;
+    context->states = rp_alloc((size_t)n_seqs, sizeof *context->states);
+    if (!context->states) return rp_no_memory(err);
+    for (int32_t i = 0; i < n_seqs; i++) context->states[i] = rp_state_take(&context->pages);
+    return RP_OK;
 }
 
 static rp_status create(reprise_context *context, const reprise_context_options *theirs,
@@ -30,13 +41,8 @@ static rp_status create(reprise_context *context, const reprise_context_options 
     context->step = rp_alloc((size_t)n_seqs, sizeof *context->step);
     if (!context->seqs || !context->step) return rp_no_memory(err);
     context->n_seqs = n_seqs;
-
-    /* Each sequence may leave its last page part empty, and the two at the edges of a hole. */
-    const int32_t n_pages = rp_pages_for(n_tokens) + 3 * n_seqs;
     RP_TRY(rp_bundle_borrow(context->model->bundle, &context->weights, err));
-    rp_runner *runner = rp_model_runner(context->weights);
-    RP_TRY(rp_runner_reserve_pages(runner, n_pages, err));
-    return rp_pages_init(&context->pages, n_pages, copy_page, runner, err);
+    return create_pages(context, n_tokens, err);
 }
 
 reprise_status reprise_context_create(reprise_model *model, const reprise_context_options *options,
@@ -66,6 +72,7 @@ void reprise_context_free(reprise_context *context) {
     rp_bundle_give_back(context->model->bundle, &context->weights);
     reprise_model_free(context->model);
     rp_free(context->seqs);
+    rp_free(context->states);
     rp_free(context->step);
     rp_free(context->logits);
     rp_free(context);
@@ -77,16 +84,49 @@ rp_status rp_api_check_seq(const reprise_context *context, const char *name, int
     return rp_check_range(name, seq, 0, context->n_seqs - 1, err);
 }
 
+/* For a model with recurrent layers, whose sequences run from position 0 without a hole: how many
+ * of one's tokens lie in a range. */
+static int32_t count_within(const rp_seq *seq, int32_t begin, int32_t end) {
+    const int32_t last = end < 0 ? seq->length : rp_smaller(end, seq->length);
+    return rp_larger(last - rp_larger(begin, 0), 0);
+}
+
+/* A recurrent state stands for all of its sequence's tokens, so those cannot be parted. */
+static rp_status check_whole(const reprise_context *context, int32_t seq, int32_t begin,
+                             int32_t end, const char *action, rp_error *err) {
+    const rp_seq *whole = &context->seqs[seq];
+    const int32_t count = count_within(whole, begin, end);
+    if (!context->states || count == 0 || count == whole->length) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "a model with recurrent layers cannot %s a part of sequence %d; to come back to "
+                   "a position, copy the whole sequence while it ends there",
+                   action, seq);
+}
+
 reprise_status reprise_seq_remove(reprise_context *context, int32_t seq, int32_t begin,
                                   int32_t end) {
     rp_error err;
     const int32_t first = seq < 0 ? 0 : seq;
     rp_status status = rp_api_check_seq(context, "seq", first, &err);
+    const int32_t count = status == RP_OK && seq < 0 ? context->n_seqs : 1;
+    for (int32_t i = first; status == RP_OK && i < first + count; i++) {
+        status = check_whole(context, i, begin, end, "remove", &err);
+    }
     if (status == RP_OK) {
-        status = rp_seq_remove(&context->seqs[first], seq < 0 ? context->n_seqs : 1,
-                               &context->pages, begin, end, &err);
+        status = rp_seq_remove(&context->seqs[first], count, &context->pages, begin, end, &err);
     }
     return rp_api_result(status, &err);
+}
+
+static rp_status copy(reprise_context *context, int32_t from, int32_t to, int32_t begin,
+                      int32_t end, rp_error *err) {
+    const rp_seq *source = &context->seqs[from];
+    RP_TRY(check_whole(context, from, begin, end, "copy", err));
+    RP_TRY(rp_seq_copy(source, &context->seqs[to], &context->pages, begin, end, err));
+    if (context->states && count_within(source, begin, end) > 0) {
+        rp_state_copy(&context->pages, context->states[to], context->states[from]);
+    }
+    return RP_OK;
 }
 
 reprise_status reprise_seq_copy(reprise_context *context, int32_t from, int32_t to, int32_t begin,
@@ -94,10 +134,7 @@ reprise_status reprise_seq_copy(reprise_context *context, int32_t from, int32_t 
     rp_error err;
     rp_status status = rp_api_check_seq(context, "from", from, &err);
     if (status == RP_OK) status = rp_api_check_seq(context, "to", to, &err);
-    if (status == RP_OK) {
-        status = rp_seq_copy(&context->seqs[from], &context->seqs[to], &context->pages, begin, end,
-                             &err);
-    }
+    if (status == RP_OK) status = copy(context, from, to, begin, end, &err);
     return rp_api_result(status, &err);
 }
 
@@ -112,6 +149,12 @@ reprise_status reprise_seq_shift(reprise_context *context, int32_t seq, int32_t 
                                  int32_t distance) {
     rp_error err;
     rp_status status = rp_api_check_seq(context, "seq", seq, &err);
+    if (status == RP_OK && context->states && distance != 0 &&
+        count_within(&context->seqs[seq], begin, end) > 0) {
+        status = rp_fail(&err, RP_UNSUPPORTED,
+                         "a model with recurrent layers cannot shift tokens; empty the sequence, "
+                         "and decode them again");
+    }
     if (status == RP_OK) {
         status = rp_seq_shift(&context->seqs[seq], &context->pages, begin, end, distance, &err);
     }

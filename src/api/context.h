@@ -4,12 +4,14 @@
 
 #include "api/model.h"
 #include "kv/edit.h"
+#include "kv/states.h"
 
 struct reprise_context {
     reprise_model *model;
     rp_model *weights;
     rp_pages pages;
     rp_seq *seqs;
+    rp_state *states; /* each sequence's own, after all its tokens; NULL without recurrent layers */
     int32_t n_seqs;
 
     rp_batch_item *step; /* room for n_seqs items */

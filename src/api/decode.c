@@ -102,17 +102,21 @@ static void run(reprise_context *context, const reprise_batch_item *items, size_
     context->n_rows = 0;
     for (size_t i = 0; i < n_items; i++) {
         rp_seq *seq = &context->seqs[items[i].seq];
+        const rp_state state = context->states ? context->states[items[i].seq] : NULL;
         const int32_t total = (int32_t)items[i].n_tokens;
         for (int32_t done = 0; done < total;) {
             const int32_t count = total - done < room ? total - done : room;
             const int32_t wanted = (int32_t)items[i].n_logits - (total - done - count);
             const int32_t n_outputs = wanted < 0 ? 0 : wanted < count ? wanted : count;
+            const bool is_empty = seq->length == 0;
             rp_seq_extend(seq, &context->pages, count);
             context->step[n_in_step++] = (rp_batch_item){.tokens = items[i].tokens + done,
                                                          .n_tokens = count,
                                                          .n_outputs = n_outputs,
                                                          .spans = seq->spans,
-                                                         .n_spans = seq->n_spans};
+                                                         .n_spans = seq->n_spans,
+                                                         .state_from = is_empty ? NULL : state,
+                                                         .state_to = state};
             done += count;
             room -= count;
             if (room > 0) continue;

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/assert.h"
 #include "base/bounds.h"
-#include "cache/tree.h"
+#include "cache/thinning.h"
 
 bool rp_tenant_equal(const rp_tenant *a, const rp_tenant *b) {
     return memcmp(a, b, sizeof *a) == 0;
@@ -19,7 +19,8 @@ rp_status rp_cache_create(rp_pages *pool, rp_cache **out, rp_error *err) {
     cache->top = (rp_node){.newer = &cache->top, .older = &cache->top, .page = -1, .block = -2};
     cache->by_page = rp_alloc((size_t)pool->capacity, sizeof *cache->by_page);
     cache->tags = rp_alloc((size_t)pool->capacity, sizeof *cache->tags);
-    if (cache->by_page && cache->tags) return RP_OK;
+    cache->by_state = rp_alloc((size_t)rp_states_capacity(pool), sizeof *cache->by_state);
+    if (cache->by_page && cache->tags && cache->by_state) return RP_OK;
     rp_cache_free(out);
     return rp_no_memory(err);
 }
@@ -32,6 +33,7 @@ void rp_cache_free(rp_cache **cache) {
     rp_free(top->children);
     rp_free((*cache)->by_page);
     rp_free((*cache)->tags);
+    rp_free((*cache)->by_state);
     rp_free(*cache);
     *cache = NULL;
 }
@@ -154,6 +156,16 @@ void rp_cache_touch(rp_cache *cache, const rp_seq *seq) {
     }
 }
 
+/* Pages that lead to no checkpoint serve no hit, so they go before any checkpoint does. Otherwise
+ * checkpoints give way for as long as they take most of what the cache could give up. */
+static bool checkpoint_goes_before(const rp_pages *pool, const rp_node *oldest) {
+    const int32_t idle = pool->n_used - pool->n_active;
+    const int32_t in_states = (pool->states.n_used - pool->states.n_active) * pool->states.n_pages;
+    if (in_states == idle) return true;
+    return in_states > idle / 2 && pool->pages[oldest->page].holders == 0 &&
+           rp_node_is_needed(oldest);
+}
+
 /* The oldest node is a leaf, unless only pages below it were held, by shifted sequences. */
 int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
     const rp_pages *pool = cache->pool;
@@ -162,6 +174,8 @@ int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
         rp_node *oldest = cache->top.newer, *parent = oldest->parent;
         if (oldest->block == RP_DONOR_BLOCK) {
             rp_donor_entry_remove(cache, (rp_donor_entry *)oldest);
+        } else if (checkpoint_goes_before(pool, oldest)) {
+            rp_thin_cache(cache);
         } else if (pool->pages[oldest->page].holders > 0) {
             rp_node_touch(cache, oldest);
         } else {
@@ -172,15 +186,11 @@ int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
     return n_used - pool->n_used;
 }
 
-static bool has_key(const rp_node *root, const rp_digest *key) {
-    return memcmp(root->tokens, key, sizeof *key) == 0;
-}
-
 int64_t rp_cache_flush(rp_cache *cache, const rp_digest *key) {
     int64_t n_tokens = 0;
     for (size_t i = cache->top.n_children; i-- > 0;) {
         rp_node *root = cache->top.children[i];
-        if (has_key(root, key)) n_tokens += rp_node_remove_tree(cache, root);
+        if (rp_root_has_key(root, key)) n_tokens += rp_node_remove_tree(cache, root);
     }
     for (rp_donor_entry *entry = cache->donors, *next; entry; entry = next) {
         next = entry->next;
@@ -217,7 +227,8 @@ rp_status rp_cache_list(const rp_cache *cache, const rp_digest *key, rp_cache_ru
         return rp_no_memory(err);
     }
     for (size_t i = 0; i < cache->top.n_children; i++) {
-        if (has_key(cache->top.children[i], key)) queue_children(&list, cache->top.children[i], -1);
+        if (rp_root_has_key(cache->top.children[i], key))
+            queue_children(&list, cache->top.children[i], -1);
     }
     for (size_t i = 0; i < list.count; i++) {
         rp_cache_run *run = &list.runs[i];

@@ -11,7 +11,8 @@
  * C3. A sequence that has a node's page among its exact blocks holds the pages of that node's
  *     ancestors. So every page that no sequence holds can be freed.
  *
- * It knows no model: KV is a function of the tokens. Engine thread only. */
+ * It knows no model: KV is a function of the tokens. So is a recurrent state, and the tree keeps
+ * those too (cache/checkpoints.h). Engine thread only. */
 #ifndef RP_CACHE_CACHE_H
 #define RP_CACHE_CACHE_H
 
@@ -65,7 +66,8 @@ bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *token
 void rp_cache_touch(rp_cache *cache, const rp_seq *seq);
 
 /* Evicts what was least recently used until `n_free` pages are free, or none can go. Returns how
- * many it freed. */
+ * many it freed. No page that a checkpoint needs goes while checkpoints take more than half of the
+ * pages that no sequence holds. */
 int32_t rp_cache_evict(rp_cache *cache, int32_t n_free);
 
 /* Forgets all the tenants with this key. Returns the number of tokens in their nodes and donors. */

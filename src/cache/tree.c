@@ -100,7 +100,69 @@ rp_node *rp_node_add(rp_cache *cache, rp_node *parent, size_t place, const int32
     return node;
 }
 
+bool rp_root_has_key(const rp_node *root, const rp_digest *key) {
+    return memcmp(root->tokens, key, sizeof *key) == 0;
+}
+
+static bool lies_within(const rp_state_entry *entry, const int32_t *tokens, int32_t count) {
+    return entry->count <= count &&
+           memcmp(entry->tokens, tokens, (size_t)entry->count * sizeof *tokens) == 0;
+}
+
+rp_state_entry *rp_node_last_checkpoint(const rp_node *anchor, const int32_t *tokens,
+                                        int32_t count) {
+    rp_state_entry *last = NULL;
+    for (; anchor && !last; anchor = anchor->parent) {
+        for (rp_state_entry *entry = anchor->checkpoints; entry; entry = entry->next) {
+            if ((!last || entry->count > last->count) && lies_within(entry, tokens, count))
+                last = entry;
+        }
+        tokens = anchor->tokens;
+        count = anchor->count;
+    }
+    return last;
+}
+
+rp_state_entry *rp_state_entry_before(const rp_state_entry *entry) {
+    return rp_node_last_checkpoint(entry->anchor, entry->tokens, entry->count - 1);
+}
+
+void rp_state_entry_remove(rp_cache *cache, rp_state_entry *entry) {
+    rp_state_entry **link = &entry->anchor->checkpoints;
+    while (*link != entry) link = &(*link)->next;
+    *link = entry->next;
+    cache->by_state[rp_state_number(cache->pool, entry->checkpoint.state)] = NULL;
+    rp_state_uncache(cache->pool, entry->checkpoint.state);
+    rp_free(entry);
+}
+
+/* A checkpoint that lies within this node and in none of its siblings, or NULL. The siblings are
+ * sorted, so if any has the checkpoint's tokens, one of the node's two neighbours has. */
+static rp_state_entry *find_own_checkpoint(const rp_node *node) {
+    const rp_node *parent = node->parent;
+    if (!parent->checkpoints) return NULL;
+    const size_t place = rp_node_find(parent, node->tokens, node->count).place;
+    const rp_node *left = place > 0 ? parent->children[place - 1] : NULL;
+    const rp_node *right = place + 1 < parent->n_children ? parent->children[place + 1] : NULL;
+    for (rp_state_entry *entry = parent->checkpoints; entry; entry = entry->next) {
+        if (lies_within(entry, node->tokens, node->count) &&
+            !(left && lies_within(entry, left->tokens, left->count)) &&
+            !(right && lies_within(entry, right->tokens, right->count))) {
+            return entry;
+        }
+    }
+    return NULL;
+}
+
+/* What lies below a node is not searched, and counts as a need. */
+bool rp_node_is_needed(const rp_node *node) {
+    return node->n_children > 0 || find_own_checkpoint(node);
+}
+
 void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf) {
+    RP_ASSERT(!leaf->checkpoints); /* C4 */
+    for (rp_state_entry *entry; (entry = find_own_checkpoint(leaf));)
+        rp_state_entry_remove(cache, entry);
     rp_node *parent = leaf->parent;
     const size_t place = rp_node_find(parent, leaf->tokens, leaf->count).place;
     rp_node **at = parent->children + place;
@@ -116,7 +178,9 @@ int64_t rp_node_remove_tree(rp_cache *cache, rp_node *node) {
     const rp_node *above = node->parent;
     int64_t n_tokens = 0;
     while (node != above) {
-        while (node->n_children > 0) node = node->children[node->n_children - 1];
+        for (; node->n_children > 0; node = node->children[node->n_children - 1]) {
+            while (node->checkpoints) rp_state_entry_remove(cache, node->checkpoints);
+        }
         rp_node *parent = node->parent;
         if (node->page >= 0) n_tokens += node->count;
         rp_node_remove_leaf(cache, node);

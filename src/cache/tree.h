@@ -2,6 +2,7 @@
 #ifndef RP_CACHE_TREE_H
 #define RP_CACHE_TREE_H
 
+#include "cache/checkpoints.h"
 #include "cache/donors.h"
 
 /* A tenant's root is a node with no page, whose tokens spell the tenant. The roots are the children
@@ -14,8 +15,9 @@ typedef struct rp_node {
     size_t n_children, capacity;
     /* The LRU list, a ring through the nodes with a page, the donors and the top node. */
     struct rp_node *newer, *older;
-    int32_t page;  /* or -1 */
-    int32_t block; /* its place in a sequence; -1 for a root */
+    struct rp_state_entry *checkpoints; /* those that lie within its children */
+    int32_t page;                       /* or -1 */
+    int32_t block;                      /* its place in a sequence; -1 for a root */
     int32_t count;
     int32_t tokens[RP_PAGE_TOKENS];
 } rp_node;
@@ -33,12 +35,26 @@ typedef struct rp_donor_entry {
     rp_span spans[]; /* followed by the tokens */
 } rp_donor_entry;
 
+/* A checkpoint belongs to the node of the last whole block before it, its anchor, and has the rest
+ * of its tokens itself. Several children may begin with those, and it serves them all. */
+typedef struct rp_state_entry {
+    rp_state_checkpoint checkpoint;
+    rp_node *anchor;
+    struct rp_state_entry *next; /* of the same anchor */
+    uint64_t used_at;            /* the cache's n_added at that time */
+    int32_t n_saved;             /* tokens since the checkpoint before it, when last measured */
+    int32_t count;               /* from 1 to RP_PAGE_TOKENS */
+    int32_t tokens[RP_PAGE_TOKENS];
+} rp_state_entry;
+
 struct rp_cache {
     rp_pages *pool;
-    rp_node top;            /* top.older is the newest node, and top.newer the oldest */
-    rp_node **by_page;      /* each page's node, or NULL */
-    uint64_t *tags;         /* of the pages that have been given one */
-    rp_donor_entry *donors; /* newest first */
+    rp_node top;               /* top.older is the newest node, and top.newer the oldest */
+    rp_node **by_page;         /* each page's node, or NULL */
+    uint64_t *tags;            /* of the pages that have been given one */
+    rp_donor_entry *donors;    /* newest first */
+    rp_state_entry **by_state; /* for each state's number: its checkpoint, or NULL */
+    uint64_t n_added;          /* checkpoints, ever; their ages are counted in these */
 };
 
 typedef struct {
@@ -57,6 +73,7 @@ rp_node *rp_node_add(rp_cache *cache, rp_node *parent, size_t place, const int32
 void rp_node_lengthen(rp_cache *cache, rp_node *node, const int32_t *tokens, int32_t count,
                       int32_t page);
 
+/* The checkpoints that need it go too. */
 void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf);
 
 /* Removes a node with all below it. Returns the number of tokens in their pages. */
@@ -65,6 +82,19 @@ int64_t rp_node_remove_tree(rp_cache *cache, rp_node *node);
 /* Moves it to the new end of the LRU list; or takes it out of that list. */
 void rp_node_touch(rp_cache *cache, rp_node *node);
 void rp_node_unlink(rp_node *node);
+
+/* The last checkpoint on the path that leads through `anchor` and then `count` more tokens; or the
+ * one before an entry. NULL if there is none. */
+rp_state_entry *rp_node_last_checkpoint(const rp_node *anchor, const int32_t *tokens,
+                                        int32_t count);
+rp_state_entry *rp_state_entry_before(const rp_state_entry *entry);
+
+/* Whether some checkpoint could not be used without this node. */
+bool rp_node_is_needed(const rp_node *node);
+
+void rp_state_entry_remove(rp_cache *cache, rp_state_entry *entry);
+
+bool rp_root_has_key(const rp_node *root, const rp_digest *key);
 
 /* The tenant's root, or NULL. */
 rp_node *rp_tree_root(const rp_cache *cache, const rp_tenant *tenant);

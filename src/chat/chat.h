@@ -81,6 +81,7 @@ typedef struct {
     int32_t n_media;
     int32_t *message_ends; /* for each message as it was sent, the token after its text */
     int32_t n_messages;
+    int32_t forks[4];             /* zeros, unless service/forks.h sets them */
     rp_cut cut;                   /* these messages have no tokens */
     const rp_chat_format *format; /* of the reply; it belongs to the chat */
     rp_thinking thinking;

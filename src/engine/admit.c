@@ -2,9 +2,9 @@
 
 #include "base/assert.h"
 #include "base/clock.h"
+#include "engine/checkpointing.h"
 #include "engine/generate.h"
 #include "engine/lifecycle.h"
-#include "engine/reuse.h"
 #include "engine/tiering.h"
 
 typedef enum { ADMITTED, SKIPPED, NO_SEAT, NO_PAGES } outcome;
@@ -21,8 +21,10 @@ static void set_lineage(rp_sequence *sequence, const rp_donor_match *shifted) {
 }
 
 /* The rest of its start, once it has its seat and its pages. */
-static void start(rp_engine *engine, rp_sequence *sequence, rp_cache_report report, bool fetches) {
+static void start(rp_engine *engine, rp_sequence *sequence, const rp_admission *plan,
+                  bool fetches) {
     rp_job *job = sequence->job;
+    const rp_cache_report report = plan->report;
     const bool is_fetching = fetches && rp_tiering_fetch(engine, sequence);
     sequence->waiter_rank = INT32_MAX;
     sequence->n_inserted = sequence->n_attached = sequence->kv.length;
@@ -35,6 +37,7 @@ static void start(rp_engine *engine, rp_sequence *sequence, rp_cache_report repo
         job->started_at = rp_now();
         engine->counts.prefix_tokens += (uint64_t)report.prefix_tokens;
         engine->counts.shifted_tokens += (uint64_t)report.shifted_tokens;
+        engine->counts.gap_tokens += (uint64_t)plan->n_gap;
     }
     rp_lifecycle_advance(engine, sequence, 0);
     rp_generate_finish_if_computed(engine, sequence);
@@ -65,10 +68,11 @@ static outcome try_admit(rp_engine *engine, rp_sequence *sequence, int32_t most_
     if (fits) {
         if (plan.shifted.source) set_lineage(sequence, &plan.shifted);
         rp_sequence_attach(sequence, &engine->pages, &plan.prefix, &plan.shifted.plan);
+        rp_checkpointing_start(engine, sequence, &plan);
         rp_running_add(running, sequence);
         RP_ASSERT(rp_running_spare_pages(running, &engine->pages) == spare_after);
         sequence->overtook = most_pages != INT32_MAX;
-        start(engine, sequence, plan.report, fetches);
+        start(engine, sequence, &plan, fetches);
     } else {
         sequence->pages_wanted = plan.n_pages;
         sequence->refused_at = engine->epoch;

@@ -1,4 +1,5 @@
-/* engine/admit.h: who gets to run. A sequence needs a seat, and pages for all the tokens it has.
+/* engine/admit.h: who gets to run. A sequence needs a seat, and pages for all the tokens it has and
+ * for its recurrent state.
  *
  * Both go by age, with three exceptions:
  * - A paused sequence gives way to anyone.

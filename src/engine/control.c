@@ -83,7 +83,7 @@ typedef struct {
     const rp_digest *key;
     rp_cache_run *runs;
     size_t count;
-    int32_t n_donors;
+    int32_t n_donors, n_checkpoints;
     rp_status status;
     rp_error *err;
 } listing;
@@ -91,6 +91,7 @@ typedef struct {
 static void list(rp_engine *engine, void *context) {
     listing *l = context;
     l->n_donors = rp_cache_count_donors(engine->cache, l->key);
+    l->n_checkpoints = rp_cache_count_checkpoints(engine->cache, l->key);
     l->status = rp_cache_list(engine->cache, l->key, &l->runs, &l->count, l->err);
 }
 
@@ -118,9 +119,16 @@ rp_status rp_engine_write_cache(rp_engine *engine, const rp_digest *key, rp_writ
         n_tokens += (uint64_t)l.runs[i].n_tokens;
         n_pages += (uint64_t)l.runs[i].n_pages;
     }
+    const rp_runner *runner = rp_model_runner(engine->model);
+    const uint64_t page_size = rp_runner_page_size(runner);
     rp_write_uint(writer, "tokens", n_tokens);
     rp_write_uint(writer, "pages", n_pages);
-    rp_write_uint(writer, "bytes", n_pages * rp_runner_page_size(rp_model_runner(engine->model)));
+    rp_write_uint(writer, "bytes", n_pages * page_size);
+    if (engine->info.is_recurrent) {
+        const uint64_t state_size = (uint64_t)rp_runner_state_pages(runner) * page_size;
+        rp_write_int(writer, "checkpoints", l.n_checkpoints);
+        rp_write_uint(writer, "checkpoint_bytes", (uint64_t)l.n_checkpoints * state_size);
+    }
     rp_write_int(writer, "donors", l.n_donors);
     rp_write_array(writer, "nodes");
     for (size_t i = 0; i < l.count; i++) write_run(writer, &l.runs[i]);

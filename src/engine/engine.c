@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "base/log.h"
 #include "engine/loop.h"
 #include "engine/tiering.h"
@@ -11,8 +12,10 @@ enum { DEFAULT_SEQUENCES = 64, MAX_PAGES = 1 << 24, NOTES_SHARE = 64, MOST_NOTES
 const double rp_latency_bounds[RP_LATENCY_BUCKETS] = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
                                                       1,     2.5,  5,     10,   30,  120,  600};
 
-static void copy_page(void *runner, int32_t to, int32_t from) {
-    rp_runner_copy_page(runner, to, from);
+/* What a sequence may need besides the pages of its tokens: one to copy its last page into, its own
+ * recurrent state, and the checkpoint that it resumes at. */
+static int32_t count_spare_pages(const rp_engine *engine) {
+    return 1 + 2 * rp_runner_state_pages(rp_model_runner(engine->model));
 }
 
 /* How the cache's bytes are divided. */
@@ -27,7 +30,8 @@ static cache_split split_cache(const rp_engine *engine) {
     const rp_config *config = rp_model_config(engine->model);
     const rp_encoder_config *encoder = &config->encoder;
     const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
-    cache_split share = {.kv = engine->options.cache_bytes, .least_cache = 2 * page_size};
+    cache_split share = {.kv = engine->options.cache_bytes,
+                         .least_cache = (uint64_t)(1 + count_spare_pages(engine)) * page_size};
     if (!encoder->modality && !engine->options.transcribes) return share;
     share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;
     share.kv -= share.notes;
@@ -53,13 +57,13 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     const cache_split share = split_cache(engine);
     const uint64_t fitting = share.kv / page_size;
     const int32_t n_pages = fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
-    if (n_pages < 2) {
+    const int32_t n_spare = count_spare_pages(engine);
+    if (n_pages <= n_spare) {
         return rp_fail(err, RP_INVALID,
                        "the cache size is too small: this model needs %lluK or more",
                        (unsigned long long)(share.least_cache + 1023) / 1024);
     }
-    /* One page is spare, for a sequence that must copy its last one. */
-    const int32_t most = (n_pages - 1) * RP_PAGE_TOKENS;
+    const int32_t most = (n_pages - n_spare) * RP_PAGE_TOKENS;
     int32_t *context_size = &engine->options.context_size;
     if (*context_size <= 0) *context_size = rp_model_config(engine->model)->context_size;
     if (*context_size > most) {
@@ -74,8 +78,7 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     if (share.outputs)
         RP_TRY(rp_encoding_start(&engine->encoding, engine->model, &engine->monitor, share.outputs,
                                  err));
-    RP_TRY(rp_runner_reserve_pages(runner, n_pages, err));
-    RP_TRY(rp_pages_init(&engine->pages, n_pages, copy_page, runner, err));
+    RP_TRY(rp_pages_open(&engine->pages, runner, n_pages, err));
     return rp_cache_create(&engine->pages, &engine->cache, err);
 }
 
@@ -97,10 +100,48 @@ static rp_status index_tokens(rp_engine *engine, rp_error *err) {
                                  (size_t)config->n_end_tokens + 1, &engine->token_index, err);
 }
 
+/* Running sequences' states get half of the pool at most, so that tokens and checkpoints have room.
+ */
+static int32_t count_seats(const rp_engine *engine) {
+    const int32_t asked = engine->options.max_sequences;
+    const int32_t count =
+        rp_smaller(asked > 0 ? asked : DEFAULT_SEQUENCES, engine->budget.max_tokens);
+    const int32_t most = rp_states_capacity(&engine->pages) / 2;
+    if (!engine->info.is_recurrent || count <= most) return count;
+    if (asked > 0) {
+        rp_log(RP_LOG_WARNING,
+               "a step has at most %d sequences, not %d: the cache size holds no more of their "
+               "recurrent states",
+               most, count);
+    }
+    return most;
+}
+
+static rp_status create_batch(rp_engine *engine, rp_error *err) {
+    engine->running.n_seats = engine->options.max_sequences = count_seats(engine);
+    const size_t n_seats = (size_t)engine->running.n_seats;
+    const size_t n_saves = engine->info.is_recurrent ? (size_t)engine->budget.max_tokens : 0;
+    engine->running.items = rp_alloc(n_seats, sizeof *engine->running.items);
+    engine->batch = rp_alloc(n_seats, sizeof *engine->batch);
+    engine->items = rp_alloc(n_seats, sizeof *engine->items);
+    engine->demands = rp_alloc(n_seats, sizeof *engine->demands);
+    engine->drafts = rp_alloc(n_seats, sizeof *engine->drafts);
+    engine->n_accepted = rp_alloc(n_seats, sizeof *engine->n_accepted);
+    engine->saves = rp_alloc(n_saves, sizeof *engine->saves);
+    engine->saved = rp_alloc(n_saves, sizeof *engine->saved);
+    const bool fits = engine->running.items && engine->batch && engine->items && engine->demands &&
+                      engine->drafts && engine->n_accepted && engine->saves && engine->saved;
+    return fits ? RP_OK : rp_no_memory(err);
+}
+
 static rp_status create_parts(rp_engine *engine, rp_error *err) {
     const rp_config *config = rp_model_config(engine->model);
     const rp_runner *runner = rp_model_runner(engine->model);
     engine->info.encoder = config->encoder;
+    engine->info.is_recurrent = rp_runner_state_pages(runner) > 0;
+    if (engine->info.is_recurrent && engine->options.kv_budget > 0) {
+        return rp_fail(err, RP_UNSUPPORTED, RP_CANNOT_EVICT);
+    }
     RP_TRY(create_pages(engine, err));
     RP_TRY(rp_tiering_start(engine, err));
     RP_TRY(index_tokens(engine, err));
@@ -108,20 +149,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     engine->info.vocabulary_size = config->spec.vocabulary_size;
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
     engine->budget = find_budget(engine->model);
-
-    int32_t *most = &engine->options.max_sequences;
-    if (*most <= 0) *most = DEFAULT_SEQUENCES;
-    if (*most > engine->budget.max_tokens) *most = engine->budget.max_tokens;
-    engine->running.n_seats = *most;
-    engine->running.items = rp_alloc((size_t)*most, sizeof *engine->running.items);
-    engine->batch = rp_alloc((size_t)*most, sizeof *engine->batch);
-    engine->items = rp_alloc((size_t)*most, sizeof *engine->items);
-    engine->demands = rp_alloc((size_t)*most, sizeof *engine->demands);
-    engine->drafts = rp_alloc((size_t)*most, sizeof *engine->drafts);
-    if (!engine->running.items || !engine->batch || !engine->items || !engine->demands ||
-        !engine->drafts) {
-        return rp_no_memory(err);
-    }
+    RP_TRY(create_batch(engine, err));
     return rp_sampler_space_create(rp_runner_kernels(runner), config->spec.vocabulary_size,
                                    &engine->space, err);
 }
@@ -140,6 +168,9 @@ static void destroy(rp_engine *engine) {
     rp_free(engine->items);
     rp_free(engine->demands);
     rp_free(engine->drafts);
+    rp_free(engine->n_accepted);
+    rp_free(engine->saves);
+    rp_free(engine->saved);
     pthread_cond_destroy(&engine->monitor.news_taken);
     pthread_cond_destroy(&engine->monitor.news_came);
     pthread_mutex_destroy(&engine->monitor.lock);

@@ -17,9 +17,9 @@ typedef struct rp_job rp_job;
 enum { RP_MAX_WAITING = 256, RP_KEY_WAITING = 16 };
 
 typedef struct {
-    uint64_t cache_bytes;              /* a hard bound on all KV, and what is kept of media */
+    uint64_t cache_bytes;              /* a hard bound on all KV, states and cached media */
     int32_t context_size;              /* 0: the model's. Lowered to what the cache can hold */
-    int32_t max_sequences;             /* in one step; 0: the default */
+    int32_t max_sequences;             /* in one step; 0: the default. Lowered for large states */
     rp_reuse reuse;                    /* the default for requests */
     int32_t least_run;                 /* likewise; 0: RP_DEFAULT_LEAST_RUN */
     int32_t draft_tokens, draft_ngram; /* likewise; 0: no prompt lookup */
@@ -44,6 +44,7 @@ typedef struct {
     int32_t context_size, vocabulary_size;
     char fingerprint[RP_DIGEST_HEX_SIZE];
     rp_encoder_config encoder;
+    bool is_recurrent; /* some layers are, so it can neither shift nor evict tokens */
 } rp_engine_info;
 
 const rp_engine_info *rp_engine_describe(const rp_engine *engine);
@@ -64,6 +65,9 @@ rp_status rp_engine_submit(rp_engine *engine, const rp_request *requests, size_t
  * with `is_least` a lower bound on it. */
 rp_status rp_refuse_long_prompt(int32_t context_size, size_t n_tokens, bool is_least,
                                 rp_error *err);
+
+/* Returns RP_UNSUPPORTED, for a request that asks a recurrent model for shifted reuse. */
+rp_status rp_refuse_shift(rp_error *err);
 
 /* About the most memory that the engine takes for a request outside the KV cache, while its replies
  * are short. Each further token of a reply adds RP_ENGINE_BYTES_PER_TOKEN. Media and the grammar,
@@ -122,6 +126,9 @@ typedef struct {
     /* Since the start. */
     uint64_t prefix_tokens, shifted_tokens, computed_tokens; /* of prompts */
     uint64_t recomputed_tokens; /* again, after a preemption or for a further choice */
+    uint64_t
+        gap_tokens; /* of prompts: cached, but computed since they follow the last checkpoint */
+    uint64_t saved_checkpoints;
     uint64_t generated_tokens;
     uint64_t drafted_tokens, accepted_tokens, evicted_tokens;
     uint64_t finished, cancelled, failed, refused; /* requests; refused means a full queue */
@@ -132,7 +139,8 @@ typedef struct {
     /* Now. */
     uint64_t waiting, running;                               /* requests */
     uint64_t kv_bytes_used, kv_bytes_active, kv_bytes_limit; /* active: held by running requests */
-    uint64_t media_bytes_used, media_bytes_limit;            /* encoders' outputs, and notes */
+    uint64_t state_bytes_used; /* the part of kv_bytes_used that is recurrent state */
+    uint64_t media_bytes_used, media_bytes_limit; /* encoders' outputs, and notes */
 } rp_engine_stats;
 
 rp_engine_stats rp_engine_read_stats(rp_engine *engine);
@@ -147,7 +155,8 @@ int rp_engine_read_tiers(rp_engine *engine, const rp_digest *key, rp_tier_stats 
 rp_status rp_engine_flush(rp_engine *engine, const rp_digest *key, int64_t *n_tokens,
                           rp_error *err);
 
-/* Writes the members "tokens", "pages", "bytes", "donors" and "nodes" into the open object.
+/* Writes the members "tokens", "pages", "bytes", "donors" and "nodes" into the open object, and for
+ * a recurrent model "checkpoints" and "checkpoint_bytes".
  * "donors" counts the sequences that are kept for shifted reuse; the rest is the exact tree.
  * "nodes" is a flat array of runs without a branch, parents first: {"id", "parent" (or null),
  * "start", "tokens", "active"}. It holds no token ids. */

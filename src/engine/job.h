@@ -32,6 +32,9 @@ typedef struct {
     rp_chain *chain; /* or NULL */
     uint64_t *loans; /* of the pages that are being filled, else NULL */
     int32_t n_loans, n_fetches;
+    /* While a checkpoint is read too: its chain, and the pages of tokens that come before it. */
+    rp_chain *checkpoint;
+    int32_t checkpoint_pages;
     int32_t n_written; /* pages that it has handed to the tiers */
 } rp_job_tiering;
 

@@ -2,7 +2,7 @@
 
 #include "base/assert.h"
 #include "base/bounds.h"
-#include "engine/reuse.h"
+#include "engine/checkpointing.h"
 #include "engine/tiering.h"
 
 void rp_lifecycle_advance(rp_engine *engine, rp_sequence *sequence, int32_t count) {
@@ -44,8 +44,9 @@ void rp_lifecycle_evict(rp_engine *engine, rp_sequence *sequence) {
 }
 
 static void suspend(rp_engine *engine, rp_sequence *sequence) {
-    rp_tiering_collect(engine, sequence);
+    const bool is_fetched = rp_tiering_collect(engine, sequence);
     leave_to_cache(engine, sequence);
+    rp_checkpointing_leave(engine, sequence, is_fetched);
     rp_sequence_release(sequence, &engine->pages);
     rp_running_remove(&engine->running, sequence);
     RP_ASSERT(engine->running.count > 0 || engine->pages.n_active == 0); /* Q1 */
@@ -63,7 +64,7 @@ void rp_lifecycle_end_fetches(rp_engine *engine, const rp_digest *key) {
         rp_job *job = engine->running.items[i]->job;
         if (!job->tiering.loans) continue;
         const bool is_flushed = key && rp_digest_equal(key, &job->request.tenant.key);
-        if (!is_flushed && rp_chain_is_reading(job->tiering.chain)) continue;
+        if (!is_flushed && rp_tiering_is_reading(job)) continue;
         job->tiering.n_fetches++;
         suspend(engine, engine->running.items[i]);
     }

@@ -51,6 +51,8 @@ static void publish(rp_engine *engine, rp_engine_task *tasks, bool stopped) {
     const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
     counts->kv_bytes_used = page_size * (uint64_t)engine->pages.n_used;
     counts->kv_bytes_active = page_size * (uint64_t)engine->pages.n_active;
+    const rp_state_table *states = &engine->pages.states;
+    counts->state_bytes_used = page_size * (uint64_t)states->n_pages * (uint64_t)states->n_used;
     counts->media_bytes_used = rp_store_used(engine->encoding.outputs);
     counts->encoded_pieces = engine->encoding.n_encoded;
     counts->running = 0;

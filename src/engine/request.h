@@ -23,6 +23,15 @@ typedef enum {
     RP_REUSE_SHIFT, /* also reuses tokens that have moved, which is approximate */
 } rp_reuse;
 
+/* The places at which later requests of a chat tend to leave its prompt. */
+typedef enum {
+    RP_FORK_SYSTEM, /* after the system prompt and the tools, where another chat does */
+    RP_FORK_USER,   /* before the last user message, which may be edited */
+    RP_FORK_TURN,   /* before the reasoning of the first reply to that, which templates drop */
+    RP_FORK_REPLY,  /* before the reasoning of the reply that is asked for */
+    RP_MAX_FORKS,
+} rp_fork;
+
 /* Start from rp_engine_default_request. Submitting copies or holds all that it points to. */
 typedef struct {
     const int32_t *prompt;
@@ -30,6 +39,8 @@ typedef struct {
     /* In order. The prompt has the encoder's placeholder at each of their tokens. */
     const rp_media_span *media;
     int32_t n_media;
+    /* For each rp_fork, the tokens before it, or 0. They place checkpoints, and change no reply. */
+    int32_t forks[RP_MAX_FORKS];
     int32_t max_tokens; /* negative: no limit; 0 only fills the cache; lowered to what fits */
     int32_t n_choices;
     rp_sampling sampling;
@@ -72,7 +83,8 @@ typedef enum {
 } rp_miss;
 
 /* How the prompt's KV was obtained. The three counts add up to the prompt's length. A
- * shifted token makes the reply approximate. */
+ * shifted token makes the reply approximate. With recurrent layers the prefix ends at a checkpoint,
+ * which may lie before `miss_token`. */
 typedef struct {
     int32_t prefix_tokens, shifted_tokens, computed_tokens;
     rp_miss miss;

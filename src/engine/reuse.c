@@ -23,15 +23,27 @@ static rp_prefix_match match_prefix(const rp_engine *engine, const rp_sequence *
 }
 
 /* A job that keeps out of the cache still computes its prompt only once: its choices share the
- * pages of one that runs. Returns those, or NULL. */
-static const rp_seq *find_sibling(const rp_engine *engine, const rp_job *job, int32_t usable) {
+ * pages of one that runs. Returns that one, or NULL. */
+static const rp_sequence *find_sibling(const rp_engine *engine, const rp_job *job, int32_t usable) {
     for (int32_t i = 0; !job->feeds_cache && usable > 0 && i < engine->running.count; i++) {
         const rp_sequence *other = engine->running.items[i];
-        if (other->job == job &&
-            other->kv.exact_length >= rp_smaller(usable, job->request.n_prompt))
-            return &other->kv;
+        const bool has_prompt =
+            engine->info.is_recurrent
+                ? other->for_siblings.state != NULL
+                : other->kv.exact_length >= rp_smaller(usable, job->request.n_prompt);
+        if (other->job == job && has_prompt) return other;
     }
     return NULL;
+}
+
+static void share_with_sibling(const rp_sequence *sibling, int32_t length, rp_admission *out) {
+    out->is_from_sibling = true;
+    if (sibling->for_siblings.state) {
+        out->checkpoint = sibling->for_siblings;
+        length = out->checkpoint.length;
+    }
+    for (const rp_span *block = sibling->kv.spans; length > 0; length -= RP_PAGE_TOKENS)
+        rp_seq_view_block(&out->prefix, block++->page, rp_smaller(length, RP_PAGE_TOKENS));
 }
 
 static void report_miss(rp_cache_report *report, int32_t length, bool diverged) {
@@ -67,7 +79,7 @@ static int32_t count_unheld(const rp_pages *pool, const rp_span *spans, int32_t 
     return count;
 }
 
-/* A sequence costs the cached pages that it pins, and those that it has yet to compute. */
+/* A sequence costs the cached pages that it pins, those that it has yet to compute, and a state. */
 static rp_status count_pages(const rp_pages *pool, const rp_sequence *sequence, rp_admission *out) {
     bool *seen = rp_alloc((size_t)pool->n_used + (size_t)pool->n_freed, sizeof *seen);
     if (!seen) return RP_NO_MEMORY;
@@ -78,6 +90,8 @@ static rp_status count_pages(const rp_pages *pool, const rp_sequence *sequence, 
     out->n_pages += count_unheld(pool, started.kv.spans, started.kv.n_spans, seen);
     out->n_pages += count_unheld(pool, started.plan.spans, started.plan.n_spans, seen);
     rp_free(seen);
+    const rp_state resumed = out->checkpoint.state;
+    out->n_pages += pool->states.n_pages * (1 + (resumed && rp_state_holders(pool, resumed) == 0));
     return RP_OK;
 }
 
@@ -85,17 +99,20 @@ rp_status rp_admission_plan(const rp_engine *engine, const rp_sequence *sequence
                             rp_admission *out) {
     const rp_job *job = sequence->job;
     const int32_t usable = count_usable(sequence, exact_only), n_prompt = job->request.n_prompt;
-    const rp_seq *sibling = find_sibling(engine, job, usable);
+    const rp_sequence *sibling = find_sibling(engine, job, usable);
     *out = (rp_admission){.report.miss = RP_MISS_OFF};
     rp_cache_report *report = &out->report;
     RP_TRY(rp_seq_reserve(&out->prefix, (int32_t)sequence->tokens.count, NULL));
     if (sibling) {
-        const rp_span *block = sibling->spans;
-        for (int32_t left = rp_smaller(usable, n_prompt); left > 0; left -= RP_PAGE_TOKENS)
-            rp_seq_view_block(&out->prefix, block++->page, rp_smaller(left, RP_PAGE_TOKENS));
+        share_with_sibling(sibling, rp_smaller(usable, n_prompt), out);
     } else if (job->request.reuse != RP_REUSE_OFF) {
         const rp_prefix_match match = match_prefix(engine, sequence);
         report->prefix_tokens = rp_smaller(rp_media_trusted(&job->media, match.length), usable);
+        if (engine->info.is_recurrent) {
+            out->checkpoint = rp_cache_find_checkpoint(&match, report->prefix_tokens);
+            out->n_gap = report->prefix_tokens - out->checkpoint.length;
+            report->prefix_tokens = out->checkpoint.length;
+        }
         report_miss(report, match.length, match.diverged);
         rp_cache_view(&match, report->prefix_tokens, &out->prefix);
         if (may_shift(job) && !exact_only) RP_TRY(plan_shift(engine, sequence, usable, out));
@@ -129,6 +146,10 @@ bool rp_reuse_still_waits(rp_engine *engine, const rp_sequence *sequence) {
         rp_sequence *other = engine->running.items[i];
         if (other->age != sequence->awaited_age) continue;
         if (!is_prefilling(other) || other->n_inserted >= awaited) return false;
+        if (engine->info.is_recurrent) {
+            if (other->kv.length >= awaited) return false;
+            rp_save_plan_add_fork(&other->save_plan, awaited);
+        }
         if (other->kv.length >= awaited && withholds_page(engine, other)) {
             rp_reuse_insert(engine, other, true);
             return false;
@@ -146,9 +167,14 @@ bool rp_reuse_begins_to_wait(rp_engine *engine, rp_sequence *sequence, bool exac
     const rp_job *job = sequence->job;
     const int32_t usable = count_usable(sequence, exact_only);
     if (job->request.reuse == RP_REUSE_OFF || find_sibling(engine, job, usable)) return false;
-    const int32_t cached = rp_media_trusted(&job->media, match_prefix(engine, sequence).length);
+    const rp_prefix_match match = match_prefix(engine, sequence);
+    const int32_t cached = rp_media_trusted(&job->media, match.length);
+    const bool is_recurrent = engine->info.is_recurrent;
     sequence->awaited_age = 0;
-    sequence->awaited_tokens = cached;
+    sequence->awaited_tokens =
+        is_recurrent ? rp_cache_find_checkpoint(&match, rp_smaller(cached, usable)).length +
+                           RP_LEAST_SAVED - 1
+                     : cached;
     for (int32_t i = 0; i < engine->running.count; i++) {
         const rp_sequence *other = engine->running.items[i];
         const rp_request *theirs = &other->job->request;
@@ -158,7 +184,9 @@ bool rp_reuse_begins_to_wait(rp_engine *engine, rp_sequence *sequence, bool exac
         }
         const int32_t common = rp_common_prefix(theirs->prompt, sequence->tokens.ids,
                                                 rp_smaller(theirs->n_prompt, usable));
-        if (common <= sequence->awaited_tokens || common <= other->n_inserted) continue;
+        /* A recurrent state can only be saved where the other has yet to pass. */
+        const int32_t passed = is_recurrent ? other->kv.length : other->n_inserted;
+        if (common <= sequence->awaited_tokens || common <= passed) continue;
         sequence->awaited_age = other->age;
         sequence->awaited_tokens = common;
     }

@@ -86,9 +86,7 @@ rp_sequence *rp_running_overtaker(const rp_running *running, const rp_pages *poo
         if (!other->overtook || other->age < waiting->age) continue;
         victim = other;
         n_overtakers++;
-        gain += rp_sequence_pages_needed(other, pool);
-        for (int32_t s = 0; s < other->kv.n_spans; s++)
-            gain += pool->pages[other->kv.spans[s].page].holders == 1;
+        gain += rp_sequence_pages_needed(other, pool) + rp_sequence_own_pages(other, pool);
     }
     if (!victim || n_overtakers == running->count) return victim;
     return rp_running_spare_pages(running, pool) + gain >= waiting->pages_wanted ? victim : NULL;

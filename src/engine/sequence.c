@@ -51,6 +51,9 @@ void rp_sequence_release(rp_sequence *sequence, rp_pages *pool) {
     rp_plan_free(&sequence->plan);
     sequence->next_span = 0;
     rp_seq_clear(&sequence->kv, pool);
+    rp_state_release(pool, &sequence->live);
+    rp_state_release(pool, &sequence->resumed);
+    rp_state_release(pool, &sequence->for_siblings.state);
     rp_drafter_free(&sequence->drafter);
 }
 
@@ -71,6 +74,17 @@ static int32_t gap_end(const rp_sequence *sequence, int32_t span) {
 int32_t rp_sequence_gap(const rp_sequence *sequence) {
     return rp_smaller(gap_end(sequence, sequence->next_span) - rp_seq_end(&sequence->kv),
                       rp_eviction_room(&sequence->eviction, &sequence->kv));
+}
+
+int32_t rp_sequence_own_pages(const rp_sequence *sequence, const rp_pages *pool) {
+    const rp_state states[] = {sequence->live, sequence->resumed, sequence->for_siblings.state};
+    int32_t count = 0;
+    for (size_t i = 0; i < RP_COUNT(states); i++) {
+        if (states[i] && rp_state_holders(pool, states[i]) == 1) count += pool->states.n_pages;
+    }
+    for (int32_t i = 0; i < sequence->kv.n_spans; i++)
+        count += pool->pages[sequence->kv.spans[i].page].holders == 1;
+    return count;
 }
 
 int32_t rp_sequence_pages_needed(const rp_sequence *sequence, const rp_pages *pool) {

@@ -8,6 +8,7 @@
 #include "cache/donors.h"
 #include "cache/eviction.h"
 #include "engine/job.h"
+#include "engine/save_plan.h"
 #include "grammar/matcher.h"
 #include "sample/sampler.h"
 
@@ -34,6 +35,13 @@ typedef struct rp_sequence {
     int32_t waiter_rank; /* the best rank (engine/budget.h) among those that wait for it */
     bool overtook;       /* it passed an older sequence that lacked pages */
     rp_drafter drafter;
+
+    /* While it runs, if the model has recurrent layers. It holds each state that is not NULL. */
+    rp_state live;    /* its own; after its first step, the state after all of `kv` */
+    rp_state resumed; /* until then, the checkpoint that it starts from */
+    rp_state_checkpoint
+        for_siblings; /* where its job's other choices start, if not from the cache */
+    rp_save_plan save_plan;
 
     /* While it is in a step. */
     int32_t step_begin; /* the index of the first token that is computed */
@@ -66,6 +74,9 @@ void rp_sequence_graft(rp_sequence *sequence, rp_pages *pool);
 
 /* Tokens to compute before the plan's next span, the next eviction, or the end. */
 int32_t rp_sequence_gap(const rp_sequence *sequence);
+
+/* The pages that would be let go with it, since no other sequence holds them. */
+int32_t rp_sequence_own_pages(const rp_sequence *sequence, const rp_pages *pool);
 
 /* The further pages that it may need to compute all of its tokens. */
 int32_t rp_sequence_pages_needed(const rp_sequence *sequence, const rp_pages *pool);

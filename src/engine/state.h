@@ -6,8 +6,10 @@
  *   loop.c                                    the engine thread
  *   admit.c, step.c                           who runs; and one forward pass
  *   generate.c, lifecycle.c                   logits into events; starting and stopping sequences
+ *   checkpointing.c                           recurrent state from and to the cache
  *   reuse.c, tiering.c                        KV from and to the cache and the tiers
- *   encoding, running, sequence, job, media, budget    types that do not know the engine */
+ *   encoding, running, sequence, job, media, budget, save_plan    types that do not know the engine
+ */
 #ifndef RP_ENGINE_STATE_H
 #define RP_ENGINE_STATE_H
 
@@ -15,6 +17,8 @@
 #include "engine/encoding.h"
 
 #define RP_SHUTTING_DOWN "the server is shutting down"
+#define RP_CANNOT_EVICT                                                                            \
+    "token eviction cannot work on a model with recurrent layers; set no KV budget"
 
 /* A function to run on the engine thread between steps, for a caller who waits. */
 typedef struct rp_engine_task {
@@ -41,10 +45,13 @@ struct rp_engine {
     rp_buffer text; /* scratch for a token's text */
     rp_job *jobs;   /* oldest first; linked and unlinked under the lock, for others to count */
     rp_running running;
-    rp_sequence **batch; /* a step's sequences; the next three arrays are parallel to it */
+    rp_sequence **batch; /* a step's sequences; the next four arrays are parallel to it */
     rp_batch_item *items;
     rp_demand *demands;
     rp_draft_demand *drafts;
+    int32_t *n_accepted;        /* of its drafts */
+    rp_state_save *saves;       /* a step's, of all items; there is room for one after each row */
+    rp_state_checkpoint *saved; /* what each of those becomes */
     uint64_t last_age;
     uint64_t epoch; /* rises when a sequence that was refused pages may fare better; never 0 */
     rp_engine_stats counts;

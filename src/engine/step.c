@@ -2,6 +2,7 @@
 
 #include "base/bounds.h"
 #include "base/clock.h"
+#include "engine/checkpointing.h"
 #include "engine/generate.h"
 #include "engine/lifecycle.h"
 
@@ -97,6 +98,8 @@ static void add_drafts(rp_engine *engine, int32_t n_items) {
     for (int32_t i = 0; wanted && i < n_items; i++) {
         if (engine->drafts[i].depth > 0) propose(engine->batch[i], &engine->drafts[i]);
     }
+    if (engine->info.is_recurrent) /* which leaves no more rows than may be tentative */
+        n_rows = rp_larger(n_rows, engine->budget.max_tokens - RP_MAX_TENTATIVE_ROWS);
     rp_token_budget_share_drafts(&engine->budget, n_rows, engine->drafts, n_items);
 
     for (int32_t i = 0; i < n_items; i++) {
@@ -152,12 +155,24 @@ static void hand_out_logits(rp_engine *engine, int32_t n_items) {
         for (int32_t index = begin; index < end; index++) {
             const bool is_draft = index >= end - sequence->draft.count;
             if (is_draft && !accept_draft(engine, sequence, index)) break;
+            engine->n_accepted[i] += is_draft;
             const float *logits = logits_of(engine->model, &window, output + index - begin);
             if (rp_model_fault(engine->model)) return;
             rp_generate_from_logits(engine, sequence, index, logits);
         }
         rp_generate_finish_if_computed(engine, sequence);
     }
+}
+
+/* A sequence that has just ended may have left its state to the cache. Nothing has read that state
+ * or taken its pages since, so it is not too late to complete it. */
+static void add_accepted_to_states(rp_engine *engine, int32_t n_items) {
+    int32_t total = 0;
+    for (int32_t i = 0; i < n_items; i++) total += engine->n_accepted[i];
+    if (total == 0 || rp_model_fault(engine->model)) return;
+    rp_runner *runner = rp_model_runner(engine->model);
+    rp_runner_accept(runner, engine->n_accepted);
+    rp_runner_wait(runner); /* a tier may be the next to write those pages */
 }
 
 bool rp_engine_step(rp_engine *engine) {
@@ -167,16 +182,20 @@ bool rp_engine_step(rp_engine *engine) {
     if (n_items == 0) return false;
     rp_encoding_embed(&engine->encoding, engine->batch, engine->items, n_items);
     add_drafts(engine, n_items);
+    rp_checkpointing_begin_step(engine, n_items);
     for (int32_t i = 0; i < n_items; i++)
         rp_eviction_observe(&engine->batch[i]->eviction, &engine->batch[i]->kv, &engine->items[i]);
     rp_model_forward(engine->model, engine->items, n_items);
     engine->counts.steps++;
     for (int32_t i = 0; i < n_items; i++) {
         rp_sequence *sequence = engine->batch[i];
+        engine->n_accepted[i] = 0;
         rp_seq_retract(&sequence->kv, &engine->pages, sequence->draft.count);
         rp_lifecycle_advance(engine, sequence, engine->items[i].n_tokens - sequence->draft.count);
+        rp_checkpointing_end_step(engine, sequence, &engine->items[i]);
     }
     if (!rp_model_fault(engine->model)) hand_out_logits(engine, n_items);
+    if (engine->info.is_recurrent) add_accepted_to_states(engine, n_items);
     engine->step_seconds = rp_now() - start;
     return true;
 }

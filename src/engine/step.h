@@ -5,7 +5,8 @@
  *
  * For speculative decoding, a decode's draft tokens are computed as further rows, in slots that are
  * its own only during the pass. A slot is claimed again, as it is, once sampling has drawn the
- * token in it. So the sequence and the cache go through the same states as without drafts. */
+ * token in it. So the sequence and the cache go through the same states as without drafts. A
+ * recurrent state takes in the accepted ones when the step ends. */
 #ifndef RP_ENGINE_STEP_H
 #define RP_ENGINE_STEP_H
 

@@ -27,6 +27,12 @@ rp_status rp_refuse_long_prompt(int32_t context_size, size_t n_tokens, bool is_l
                    context_size, is_least ? "at least " : "", n_tokens);
 }
 
+rp_status rp_refuse_shift(rp_error *err) {
+    return rp_fail_field(err, RP_UNSUPPORTED, "reuse",
+                         "is refused: shifted reuse cannot work on a model with recurrent layers; "
+                         "ask for exact reuse");
+}
+
 static rp_status check(const rp_engine *engine, const rp_request *request, rp_error *err) {
     if (request->n_prompt < 1) return rp_fail_field(err, RP_INVALID, "prompt", "has no tokens");
     if (request->n_prompt > engine->info.context_size) {
@@ -39,6 +45,10 @@ static rp_status check(const rp_engine *engine, const rp_request *request, rp_er
     if (request->reuse == RP_REUSE_SHIFT && request->least_run < 1) {
         return rp_fail_field(err, RP_INVALID, "n_cache_reuse",
                              "must be at least 1 for shifted reuse");
+    }
+    if (engine->info.is_recurrent && request->reuse == RP_REUSE_SHIFT) return rp_refuse_shift(err);
+    if (engine->info.is_recurrent && request->kv_budget > 0) {
+        return rp_fail_field(err, RP_UNSUPPORTED, "kv_budget", "is refused: " RP_CANNOT_EVICT);
     }
     if (request->n_logprobs > RP_MAX_TOP_LOGPROBS) {
         return rp_fail_field(err, RP_INVALID, "top_logprobs", "must be at most %d",
@@ -164,8 +174,11 @@ static rp_status create_job(rp_engine *engine, const rp_request *request, rp_job
     for (int32_t i = 0; i < own->n_choices; i++)
         job->sequences[i] = (rp_sequence){.job = job, .index = i};
     if (engine->tiers && job->feeds_cache) { /* ask the tiers now, not after the current step */
+        /* A checkpoint cannot be rewound, so one after the first logits would be of no use. */
+        const int32_t n_sought =
+            engine->info.is_recurrent ? rp_job_first_output(job, n_prompt) : n_prompt;
         job->tiering.chain = rp_chain_open(engine->tiers, &own->tenant.key, &own->tenant.salt,
-                                           own->prompt, n_prompt);
+                                           own->prompt, n_sought);
     }
     *out = job;
     return RP_OK;

@@ -36,6 +36,7 @@ rp_status rp_tiering_start(rp_engine *engine, rp_error *err) {
         .fingerprint = *rp_model_fingerprint(engine->model),
         .page_tokens = RP_PAGE_TOKENS,
         .page_size = rp_runner_page_size(rp_model_runner(engine->model)),
+        .state_pages = engine->pages.states.n_pages,
         .debt_folder = rp_model_pack_folder(engine->model),
         .read = read_page,
         .write = write_page,
@@ -66,12 +67,24 @@ static int32_t usable(const rp_job *job) {
     return rp_job_first_output(job, job->request.n_prompt);
 }
 
+static rp_prefix_match match_prompt(const rp_engine *engine, const rp_job *job) {
+    const rp_request *request = &job->request;
+    return rp_cache_match(engine->cache, &request->tenant, request->prompt, request->n_prompt);
+}
+
+/* The whole pages between RAM's last checkpoint and that of the tiers; -1 if that is not known. */
+static int32_t count_checkpoint_gain(const rp_job *job, const rp_prefix_match *match) {
+    const int32_t resumable = rp_cache_find_checkpoint(match, usable(job)).length;
+    if (resumable / RP_PAGE_TOKENS == usable(job) / RP_PAGE_TOKENS) return 0;
+    const int32_t end = rp_chain_find_checkpoint(job->tiering.chain);
+    return end < 0 ? -1 : rp_larger(end - rp_pages_for(resumable), 0);
+}
+
 /* The pages that the tiers would add to those in RAM, or -1 if that is not known yet. */
 static int32_t count_gain(const rp_engine *engine, const rp_job *job) {
     if (!may_fetch(job)) return 0;
-    const rp_request *request = &job->request;
-    const rp_prefix_match match =
-        rp_cache_match(engine->cache, &request->tenant, request->prompt, request->n_prompt);
+    const rp_prefix_match match = match_prompt(engine, job);
+    if (engine->info.is_recurrent) return count_checkpoint_gain(job, &match);
     if (match.length >= usable(job)) return 0;
     const int32_t begin = match.length / RP_PAGE_TOKENS;
     const int32_t end = rp_chain_find(job->tiering.chain, begin, rp_pages_for(usable(job)));
@@ -86,29 +99,95 @@ bool rp_tiering_has_more(const rp_engine *engine, const rp_job *job) {
     return count_gain(engine, job) > 0;
 }
 
-bool rp_tiering_fetch(rp_engine *engine, rp_sequence *sequence) {
+/* Starts to fill `count` new pages after the sequence's last. The job has room for their loans. */
+static void read_pages(rp_engine *engine, const rp_sequence *sequence, int32_t count) {
     rp_job_tiering *own = &sequence->job->tiering;
     rp_pages *pool = &engine->pages;
-    rp_seq *seq = &sequence->kv;
-    const int32_t begin = seq->length / RP_PAGE_TOKENS;
-    const int32_t end = rp_chain_find(own->chain, begin, rp_pages_for(usable(sequence->job)));
-    const int32_t count = rp_smaller(end - begin, rp_pages_available(pool));
-    own->loans = count > 0 ? rp_alloc((size_t)count, sizeof *own->loans) : NULL;
-    if (!own->loans) return false;
-
-    rp_seq_keep_blocks(seq, pool, begin);
     engine->counts.evicted_pages += (uint64_t)rp_cache_evict(engine->cache, count);
     for (own->n_loans = 0; own->n_loans < count; own->n_loans++) {
         own->loans[own->n_loans] = rp_loans_lend(pool->loans, rp_pages_take(pool));
     }
-    rp_chain_read(own->chain, begin, own->loans, count);
+    rp_chain_read(own->chain, sequence->kv.n_spans, own->loans, count);
+}
+
+static bool fetch_pages(rp_engine *engine, rp_sequence *sequence) {
+    rp_job_tiering *own = &sequence->job->tiering;
+    const int32_t begin = sequence->kv.length / RP_PAGE_TOKENS;
+    const int32_t end = rp_chain_find(own->chain, begin, rp_pages_for(usable(sequence->job)));
+    const int32_t count = rp_smaller(end - begin, rp_pages_available(&engine->pages));
+    own->loans = count > 0 ? rp_alloc((size_t)count, sizeof *own->loans) : NULL;
+    if (!own->loans) return false;
+    rp_seq_keep_blocks(&sequence->kv, &engine->pages, begin);
+    read_pages(engine, sequence, count);
     return true;
 }
 
-void rp_tiering_collect(rp_engine *engine, rp_sequence *sequence) {
+/* The caller frees the loans. NULL if memory runs out. */
+static uint64_t *lend_state(const rp_pages *pool, rp_state state) {
+    uint64_t *loans = rp_alloc((size_t)pool->states.n_pages, sizeof *loans);
+    for (int32_t i = 0; loans && i < pool->states.n_pages; i++)
+        loans[i] = rp_loans_lend(pool->loans, state[i]);
+    return loans;
+}
+
+/* Pages that RAM has after its own last checkpoint are held, not read. Either way they take the
+ * room that the admission has left for computing them. */
+static bool fetch_checkpoint(rp_engine *engine, rp_sequence *sequence) {
+    rp_job *job = sequence->job;
+    rp_job_tiering *own = &job->tiering;
+    rp_pages *pool = &engine->pages;
+    const int32_t end = rp_chain_find_checkpoint(own->chain);
+    if (end * RP_PAGE_TOKENS <= sequence->kv.length) return false;
+    const rp_prefix_match match = match_prompt(engine, job);
+    const int32_t begin =
+        rp_smaller(rp_media_trusted(&job->media, match.length) / RP_PAGE_TOKENS, end);
+    uint64_t *loans = rp_alloc((size_t)(end - begin), sizeof *loans);
+    uint64_t *state_loans = lend_state(pool, sequence->live);
+    own->checkpoint = loans && state_loans ? rp_chain_open_checkpoint(own->chain, end) : NULL;
+    if (own->checkpoint) rp_chain_read(own->checkpoint, 0, state_loans, pool->states.n_pages);
+    rp_free(state_loans);
+    if (!own->checkpoint) {
+        rp_free(loans);
+        return false;
+    }
+    own->loans = loans;
+    own->checkpoint_pages = end;
+    rp_state_release(pool, &sequence->resumed);
+    rp_seq_keep_blocks(&sequence->kv, pool, 0);
+    rp_cache_view(&match, begin * RP_PAGE_TOKENS, &sequence->kv);
+    rp_seq_hold(&sequence->kv, pool);
+    read_pages(engine, sequence, end - begin);
+    return true;
+}
+
+bool rp_tiering_fetch(rp_engine *engine, rp_sequence *sequence) {
+    return (engine->info.is_recurrent ? fetch_checkpoint : fetch_pages)(engine, sequence);
+}
+
+bool rp_tiering_is_reading(const rp_job *job) {
+    const rp_job_tiering *own = &job->tiering;
+    return rp_chain_is_reading(own->chain) ||
+           (own->checkpoint && rp_chain_is_reading(own->checkpoint));
+}
+
+static bool collect_checkpoint(rp_pages *pool, rp_sequence *sequence, bool is_cut_short) {
+    rp_job_tiering *own = &sequence->job->tiering;
+    const bool is_whole = rp_chain_stop(own->checkpoint) == pool->states.n_pages &&
+                          sequence->kv.n_spans == own->checkpoint_pages;
+    rp_chain_close(&own->checkpoint);
+    for (int32_t i = 0; i < pool->states.n_pages; i++)
+        rp_loans_recall(pool->loans, sequence->live[i]);
+    if (is_whole) return true;
+    if (!is_cut_short) rp_chain_skip_checkpoint(own->chain, own->checkpoint_pages);
+    rp_state_release(pool, &sequence->live);
+    return false;
+}
+
+bool rp_tiering_collect(rp_engine *engine, rp_sequence *sequence) {
     rp_job_tiering *own = &sequence->job->tiering;
     rp_pages *pool = &engine->pages;
-    if (!own->loans) return;
+    if (!own->loans) return false;
+    const bool is_cut_short = rp_tiering_is_reading(sequence->job);
     const int32_t n_filled = rp_chain_stop(own->chain) - sequence->kv.n_spans;
     for (int32_t i = 0; i < own->n_loans; i++) {
         const int32_t page = rp_loan_page(own->loans[i]);
@@ -122,12 +201,17 @@ void rp_tiering_collect(rp_engine *engine, rp_sequence *sequence) {
     rp_free(own->loans);
     own->loans = NULL;
     own->n_loans = 0;
+    return own->checkpoint && collect_checkpoint(pool, sequence, is_cut_short);
+}
+
+static bool writes_back(const rp_sequence *sequence) {
+    return sequence->job->tiering.chain && sequence->index == 0;
 }
 
 /* Only whole pages: a partly filled one may still hold bytes of the page's last user. */
 void rp_tiering_write_back(rp_engine *engine, rp_sequence *sequence) {
     rp_job_tiering *own = &sequence->job->tiering;
-    if (!own->chain || sequence->index > 0) return;
+    if (!writes_back(sequence)) return;
     const int32_t end = sequence->kv.exact_length / RP_PAGE_TOKENS;
     for (int32_t count; own->n_written < end; own->n_written += count) {
         uint64_t loans[PAGES_AT_ONCE];
@@ -138,4 +222,29 @@ void rp_tiering_write_back(rp_engine *engine, rp_sequence *sequence) {
         }
         if (!rp_chain_offer(own->chain, sequence->tokens.ids, loans, count)) return;
     }
+}
+
+void rp_tiering_offer_checkpoint(rp_engine *engine, const rp_sequence *sequence, int32_t limit) {
+    if (!writes_back(sequence)) return;
+    const rp_job *job = sequence->job;
+    const rp_prefix_match match =
+        rp_cache_match(engine->cache, &job->request.tenant, sequence->tokens.ids, limit);
+    const rp_state_checkpoint found = rp_cache_find_tiered_checkpoint(&match, limit);
+    uint64_t *loans = found.state ? lend_state(&engine->pages, found.state) : NULL;
+    if (loans) rp_chain_offer_checkpoint(job->tiering.chain, found.length / RP_PAGE_TOKENS, loans);
+    rp_free(loans);
+}
+
+/* The tiers' answer is from the time of the request's arrival, and RAM knows what they got since.
+ * Without an answer, they are taken to have all that the sequence starts with. */
+void rp_tiering_describe(const rp_sequence *sequence, const rp_prefix_match *match,
+                         rp_save_query *query) {
+    if (!writes_back(sequence)) return;
+    rp_chain *chain = sequence->job->tiering.chain;
+    const int32_t stored = rp_chain_find_checkpoint(chain);
+    const int32_t offered = rp_cache_find_tiered_checkpoint(match, query->resumed).length;
+    query->tiered = stored < 0 ? query->resumed : rp_larger(stored * RP_PAGE_TOKENS, offered);
+    const int32_t end = query->last_hit / RP_PAGE_TOKENS;
+    const int32_t found = rp_chain_find(chain, query->resumed / RP_PAGE_TOKENS, end);
+    if (found > 0 && found < end) query->left_tiers = found * RP_PAGE_TOKENS;
 }

@@ -15,7 +15,28 @@ rp_status rp_pages_init(rp_pages *pool, int32_t capacity, rp_page_copier *copy, 
     return rp_no_memory(err);
 }
 
+rp_status rp_pages_init_states(rp_pages *pool, int32_t state_pages, rp_error *err) {
+    if (state_pages == 0) return RP_OK;
+    rp_state_table *table = &pool->states;
+    table->n_pages = state_pages;
+    table->lists = rp_alloc((size_t)pool->capacity, sizeof *table->lists);
+    table->freed = rp_alloc((size_t)rp_states_capacity(pool), sizeof *table->freed);
+    return table->lists && table->freed ? RP_OK : rp_no_memory(err);
+}
+
+static void copy_page(void *runner, int32_t to, int32_t from) {
+    rp_runner_copy_page(runner, to, from);
+}
+
+rp_status rp_pages_open(rp_pages *pool, rp_runner *runner, int32_t capacity, rp_error *err) {
+    RP_TRY(rp_runner_reserve_pages(runner, capacity, err));
+    RP_TRY(rp_pages_init(pool, capacity, copy_page, runner, err));
+    return rp_pages_init_states(pool, rp_runner_state_pages(runner), err);
+}
+
 void rp_pages_free(rp_pages *pool) {
+    rp_free(pool->states.lists);
+    rp_free(pool->states.freed);
     rp_free(pool->pages);
     rp_free(pool->freed);
     *pool = (rp_pages){0};

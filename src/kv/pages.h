@@ -1,5 +1,9 @@
 /* kv/pages.h: who holds which page. The pages' bytes are the backend's.
  *
+ * Layers whose memory has the same lifetime form a group, and all groups draw on one pool, so they
+ * share one bound. Attention layers have a page for every 64 tokens (seq.h). Recurrent layers have
+ * a fixed number of pages for each sequence (states.h).
+ *
  * P1. A page is free exactly when no sequence holds it and the cache has no reference to it.
  * P2. Slots [0, filled) are committed and never change. A span that ends with them may claim the
  *     next ones; anyone else must copy the page first.
@@ -10,7 +14,7 @@
 
 #include <stdbool.h>
 
-#include "backend/batch.h"
+#include "backend/runner.h"
 #include "base/error.h"
 #include "kv/loans.h"
 
@@ -21,6 +25,13 @@ typedef struct {
 } rp_page;
 
 typedef void rp_page_copier(void *context, int32_t to, int32_t from);
+
+/* Which pages make up recurrent states. It is {0} for a model without recurrent layers. */
+typedef struct {
+    int32_t n_pages;                           /* in one state */
+    int32_t *lists;                            /* [rp_states_capacity][n_pages] */
+    int32_t n_used, n_active, *freed, n_freed; /* as below, but of states */
+} rp_state_table;
 
 /* Others may read these fields. */
 typedef struct {
@@ -33,11 +44,27 @@ typedef struct {
     rp_page_copier *copy;
     void *context;
     rp_loans *loans; /* NULL, unless its owner lends pages */
+    rp_state_table states;
 } rp_pages;
 
+/* A pool of new pages in the runner, with the groups that its model has. The caller frees it, on
+ * failure too. */
+rp_status rp_pages_open(rp_pages *pool, rp_runner *runner, int32_t capacity, rp_error *err);
+
+/* The same in two parts, for pages whose bytes are elsewhere. A state may have 0 pages. */
 rp_status rp_pages_init(rp_pages *pool, int32_t capacity, rp_page_copier *copy, void *context,
                         rp_error *err);
+rp_status rp_pages_init_states(rp_pages *pool, int32_t state_pages, rp_error *err);
 void rp_pages_free(rp_pages *pool);
+
+/* The most states that can exist at once; and a bound on the numbers that any has had so far. */
+static inline int32_t rp_states_capacity(const rp_pages *pool) {
+    return pool->states.n_pages > 0 ? pool->capacity / pool->states.n_pages : 0;
+}
+
+static inline int32_t rp_states_numbered(const rp_pages *pool) {
+    return pool->states.n_used + pool->states.n_freed;
+}
 
 /* Pages that no sequence holds: the free ones, and those that the cache can give up. */
 static inline int32_t rp_pages_available(const rp_pages *pool) {

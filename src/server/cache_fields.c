@@ -40,6 +40,8 @@ static rp_status read_reuse(const rp_field_input *input, rp_error *err) {
                              "must be \"exact\", \"shift\" or \"off\"");
     } else if (input->call->service->allow_shift) {
         *reuse = input->settings->never_shift ? RP_REUSE_EXACT : RP_REUSE_SHIFT;
+    } else if (input->call->service->info.is_recurrent) {
+        return rp_refuse_shift(err);
     } else {
         return rp_fail_field(err, RP_UNSUPPORTED, input->name,
                              "may be \"shift\" only if the server was started with --allow-shift");

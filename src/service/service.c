@@ -1,5 +1,9 @@
 #include "service/service.h"
 
+#include <string.h>
+
+#include "base/log.h"
+#include "service/forks.h"
 #include "service/machine.h"
 
 /* On a small machine the default cache stretches to hold this many tokens. */
@@ -30,6 +34,13 @@ static uint64_t default_cache_bytes(const rp_service *service) {
 
 rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_error *err) {
     if (options.cache_bytes == 0) options.cache_bytes = default_cache_bytes(service);
+    const bool shifts = service->allow_shift || options.reuse == RP_REUSE_SHIFT;
+    if (shifts && rp_runner_state_pages(rp_model_runner(service->model)) > 0) {
+        rp_log(RP_LOG_WARNING, "shifted reuse cannot work on a model with recurrent layers, so "
+                               "reuse is exact");
+        service->allow_shift = false;
+        if (options.reuse == RP_REUSE_SHIFT) options.reuse = RP_REUSE_EXACT;
+    }
     options.transcribes = service->speech != NULL;
     options.extra_end_token = rp_chat_end_token(service->chat);
     RP_TRY(rp_engine_start(service->model, service->tokenizer, &options, &service->engine, err));
@@ -68,6 +79,9 @@ rp_status rp_service_prepare(const rp_service *service, rp_conversation conversa
     conversation.adapt = true;
     const rp_status status = rp_intake_render(&intake, &conversation, out, err);
     rp_buffer_free(&out->text);
+    if (status == RP_OK && service->info.is_recurrent && !out->is_only_counted) {
+        rp_prompt_find_forks(out, conversation.messages, service->tokenizer);
+    }
     return status;
 }
 
@@ -76,6 +90,7 @@ void rp_request_set_prompt(rp_request *request, const rp_prompt *prompt) {
     request->n_prompt = (int32_t)prompt->tokens.count;
     request->media = prompt->media;
     request->n_media = prompt->n_media;
+    memcpy(request->forks, prompt->forks, sizeof request->forks);
     request->drops_space = prompt->drops_space;
     if (!prompt->format) return;
     request->reasoning = rp_chat_format_reasoning(prompt->format, prompt->thinking);

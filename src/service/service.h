@@ -39,7 +39,8 @@ rp_status rp_service_open(rp_bundle *bundle, rp_service *out, rp_error *err);
 rp_status rp_service_add_speech(rp_service *service, const char *folder, rp_error *err);
 
 /* Starts the engine. The bundle must have its chat. With a `cache_bytes` of 0, the cache gets
- * half of the memory that the weights leave. `transcribes` and `extra_end_token` are set here. */
+ * half of the memory that the weights leave. `transcribes` and `extra_end_token` are set here.
+ * For a model with recurrent layers, shifted reuse is turned off, with a line in the log. */
 rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_error *err);
 
 /* Accepts {0}, and leaves it so. Every job must have been freed. */

@@ -6,9 +6,17 @@
 #include "tier/names.h"
 #include "tier/state.h"
 
-static void destroy(rp_chain *chain) {
+void rp_chain_destroy(rp_chain *chain) {
     rp_free(chain->links);
     rp_free(chain);
+}
+
+void rp_chain_enlist(rp_chain *chain) {
+    rp_tiers *tiers = chain->tiers;
+    chain->number = ++tiers->n_chains;
+    chain->next = tiers->chains;
+    tiers->chains = chain;
+    pthread_cond_broadcast(&tiers->changed);
 }
 
 /* A run of tokens below zero spells a hash, so a page that cuts one is named by its rest too. */
@@ -47,14 +55,14 @@ rp_chain *rp_chain_open(rp_tiers *tiers, const rp_digest *key, const rp_digest *
                         .reading_from = -1};
     if (rp_name_root(&tiers->options.fingerprint, &account->secret, salt, &chain->root) != RP_OK ||
         !add_links(chain, prompt, n_prompt)) {
-        destroy(chain);
+        rp_chain_destroy(chain);
         return NULL;
     }
+    for (int t = 0; t < tiers->count && tiers->options.state_pages > 0; t++) {
+        chain->lanes[t].n_unprobed = chain->n_prompt_links;
+    }
     pthread_mutex_lock(&tiers->lock);
-    chain->number = ++tiers->n_chains;
-    chain->next = tiers->chains;
-    tiers->chains = chain;
-    pthread_cond_broadcast(&tiers->changed);
+    rp_chain_enlist(chain);
     pthread_mutex_unlock(&tiers->lock);
     return chain;
 }
@@ -86,7 +94,7 @@ static void sweep(rp_tiers *tiers) {
             link = &chain->next;
         } else {
             *link = chain->next;
-            destroy(chain);
+            rp_chain_destroy(chain);
         }
     }
 }

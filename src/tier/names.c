@@ -9,7 +9,7 @@ enum { STRETCH_ROUNDS = 50000, OWNER_SIZE = 8 };
 static const uint8_t TAG_START[4] = {0x7A, 0x99, 0xED, 0x01};
 
 /* Each kind of name begins with its own number, so no two kinds can meet. */
-typedef enum { MARK, ROOT, LINK, PAGE } name_kind;
+typedef enum { MARK, ROOT, LINK, PAGE, STATE } name_kind;
 
 static rp_status join(name_kind kind, const rp_digest *first, const void *rest, size_t size,
                       rp_digest *out) {
@@ -40,6 +40,10 @@ rp_status rp_name_root(const rp_digest *fingerprint, const rp_digest *secret, co
 rp_status rp_name_link(const rp_digest *previous, const int32_t *tokens, int32_t count,
                        rp_digest *out) {
     return join(LINK, previous, tokens, (size_t)count * sizeof *tokens, out);
+}
+
+rp_status rp_name_state(const rp_digest *key, int32_t part, rp_digest *out) {
+    return join(STATE, key, &part, sizeof part, out);
 }
 
 rp_digest rp_name_draw_generation(void) {

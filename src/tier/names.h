@@ -3,6 +3,7 @@
  *     secret   = PBKDF2(the API key's hash)              so each guess at a key is slow
  *     key[-1]  = H(version, fingerprint, secret, salt)
  *     key[i]   = H(key[i - 1], the tokens of page i, and the rest of a piece of media that it cuts)
+ *     key[i,j] = H(key[i], j), for part j of the recurrent state after page i; named as below
  *     name[i]  = H(generation, key[i]), with a tag in place of its first 12 bytes
  *     tag      = four fixed bytes, and the first eight of the name of the API key's mark
  *
@@ -28,6 +29,7 @@ rp_status rp_name_root(const rp_digest *fingerprint, const rp_digest *secret, co
                        rp_digest *out);
 rp_status rp_name_link(const rp_digest *previous, const int32_t *tokens, int32_t count,
                        rp_digest *out);
+rp_status rp_name_state(const rp_digest *key, int32_t part, rp_digest *out);
 rp_digest rp_name_draw_generation(void);
 
 /* With a NULL mark, the name has no tag. */

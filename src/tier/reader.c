@@ -115,12 +115,38 @@ static rp_status ask_pages(rp_tier *tier, rp_chain *chain) {
     return status;
 }
 
+/* Goes backwards from the end of the store's unbroken run of pages. */
+static rp_status ask_checkpoint(rp_tier *tier, rp_chain *chain) {
+    rp_worker *w = &tier->reader;
+    rp_lane *lane = &chain->lanes[tier->index];
+    int32_t end = 0;
+    while (end < lane->n_unprobed && chain->links[end].presence[tier->index] == RP_PRESENT) end++;
+    lane->n_unprobed = end;
+    if (end == 0) return RP_OK;
+    const int32_t count = rp_smaller(end, RP_BATCH_ITEMS), begin = end - count;
+    memcpy(w->links, chain->links + begin, (size_t)count * sizeof(rp_chain_link));
+    begin_attempt(tier);
+    rp_probe probe;
+    const rp_status status = rp_chain_probe_checkpoints(chain, w, begin, count, &probe);
+    end_attempt(tier, status);
+    RP_TRY(status);
+    if (probe.is_whole) lane->checkpoint = rp_larger(lane->checkpoint, probe.n_pages);
+    lane->n_unprobed = probe.is_whole ? 0 : probe.n_pages - 1;
+    return RP_OK;
+}
+
+static rp_status ask_next(rp_tier *tier, rp_chain *chain) {
+    const rp_lane *lane = &chain->lanes[tier->index];
+    if (!lane->has_generation) return ask_generation(tier, chain);
+    return (lane->n_asked < chain->n_prompt_links ? ask_pages : ask_checkpoint)(tier, chain);
+}
+
 static void ask(rp_tier *tier, rp_chain *chain) {
     rp_lane *lane = &chain->lanes[tier->index];
-    if ((lane->has_generation ? ask_pages : ask_generation)(tier, chain) != RP_OK) {
+    if (ask_next(tier, chain) != RP_OK) {
         rp_chain_shut(chain, tier->index);
     } else if (lane->state == RP_LANE_ASKING && lane->has_generation &&
-               lane->n_asked == chain->n_prompt_links) {
+               lane->n_asked == chain->n_prompt_links && lane->n_unprobed == 0) {
         lane->state = RP_LANE_OPEN;
     }
 }
@@ -172,6 +198,7 @@ static void fetch(rp_tier *tier, rp_chain *chain) {
     if (f.rest == RP_SUSPECT) {
         rp_log(RP_LOG_WARNING, "a page in %s is damaged; it is replaced, with those that follow it",
                w->store->place);
+        if (chain->is_branch) rp_chain_discard_checkpoint(chain, w);
     }
     end_attempt(tier, status);
 

@@ -56,6 +56,8 @@ typedef struct {
     bool has_generation, drops_writes;
     rp_digest generation;
     int32_t n_asked, n_handled; /* of the prompt's pages; of those offered */
+    int32_t n_unprobed;         /* the first pages, after which a checkpoint is yet to be sought */
+    int32_t checkpoint;         /* the pages before the last one that was found or offered */
     uint64_t turns[2];          /* when the reader and the writer last served it */
 } rp_lane;
 
@@ -77,6 +79,7 @@ struct rp_chain {
 
     int n_workers;
     bool closed;
+    bool is_branch; /* its pages are those of a checkpoint */
 };
 
 typedef struct rp_tier rp_tier;
@@ -171,6 +174,10 @@ void rp_worker_report(rp_worker *worker, rp_status status, const char *consequen
 
 /* chain.c */
 
+/* Lets the workers see a new chain. One that they have never seen may be destroyed. */
+void rp_chain_enlist(rp_chain *chain);
+void rp_chain_destroy(rp_chain *chain);
+
 /* The nearest tier that is up and has the page; else one of these. */
 enum { RP_NOWHERE = -1, RP_UNKNOWN = -2 };
 int rp_chain_source(const rp_chain *chain, int32_t page);
@@ -192,6 +199,21 @@ rp_status rp_chain_name(const rp_chain *chain, rp_worker *worker, const rp_diges
 
 /* Without the lock. Gives one of those its name without a tag instead. */
 rp_status rp_chain_untag(rp_worker *worker, const rp_digest *generation, int32_t index);
+
+/* checkpoint.c, for the reader and without the lock */
+
+/* No checkpoint lies after more pages than `n_pages`, among those that were probed. */
+typedef struct {
+    int32_t n_pages;
+    bool is_whole; /* one lies there, with all of its parts */
+} rp_probe;
+
+/* Seeks a checkpoint after each of the worker's first `count` links, the pages from `begin` on. */
+rp_status rp_chain_probe_checkpoints(const rp_chain *chain, rp_worker *w, int32_t begin,
+                                     int32_t count, rp_probe *out);
+
+/* Removes all parts of a damaged checkpoint, so that it can be written anew. */
+void rp_chain_discard_checkpoint(const rp_chain *branch, rp_worker *w);
 
 /* reader.c and writer.c: the threads' work, until `stopping`. */
 void rp_reader_work(rp_worker *worker);

@@ -31,6 +31,7 @@ typedef struct {
     rp_digest fingerprint;
     int32_t page_tokens;
     size_t page_size;
+    int32_t state_pages;     /* in a checkpoint of recurrent state; 0 for a model that has none */
     double patience;         /* in seconds; 0: the default */
     const char *debt_folder; /* keeps unfinished flushes (debts.h), or NULL; only for the start */
 
@@ -91,5 +92,23 @@ int32_t rp_chain_stop(rp_chain *chain);
 /* Offers the next pages, from page 0 on. `tokens` are the whole sequence's. False if memory runs
  * out, and then none is offered. */
 bool rp_chain_offer(rp_chain *chain, const int32_t *tokens, const uint64_t *loans, int32_t count);
+
+/* A checkpoint is the recurrent state after a chain's first `n_pages` pages. It is stored as
+ * `state_pages` pages, under the same rules as the others. */
+
+/* The `n_pages` of the prompt's last checkpoint that one store has whole, with all the pages before
+ * it. 0 if there is none, and -1 if that is not known yet. */
+int32_t rp_chain_find_checkpoint(rp_chain *chain);
+
+/* A chain of that checkpoint's pages, to read, stop and close. NULL if memory runs out. */
+rp_chain *rp_chain_open_checkpoint(rp_chain *chain, int32_t n_pages);
+
+/* It could not be read, or the pages before it could not. The stores are asked for an earlier one.
+ */
+void rp_chain_skip_checkpoint(rp_chain *chain, int32_t n_pages);
+
+/* Offers it to the stores that are not known to have it, or a later one. The pages before it must
+ * have been offered. If memory runs out, nothing is. */
+void rp_chain_offer_checkpoint(rp_chain *chain, int32_t n_pages, const uint64_t *loans);
 
 #endif

@@ -36,6 +36,10 @@ def test_the_calls(tiny_model, media_model, part):
     assert all(line.startswith(b"[") for line in lines), "only cmocka may print"
 
 
+def test_the_calls_on_a_recurrent_model(hybrid_model):
+    run(driver("api_recurrent"), hybrid_model)
+
+
 @pytest.mark.parametrize("formats", [("int8", "u8"), ("f16", "f16"), ("int4", "u8")])
 def test_logits_are_the_models_own_bit_for_bit(tiny_model, formats):
     tokens = np.array(random_ids(300, 1), "<i4").tobytes()

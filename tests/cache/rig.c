@@ -10,8 +10,13 @@ static void copy_slots(void *context, int32_t to, int32_t from) {
 }
 
 void rig_open(rig *r, int32_t n_pages) {
+    rig_open_recurrent(r, n_pages, 0);
+}
+
+void rig_open_recurrent(rig *r, int32_t n_pages, int32_t state_pages) {
     r->slots = rp_alloc((size_t)n_pages, sizeof r->slots[0]);
     check_ok(rp_pages_init(&r->pool, n_pages, copy_slots, r, &check_error));
+    check_ok(rp_pages_init_states(&r->pool, state_pages, &check_error));
     check_ok(rp_cache_create(&r->pool, &r->cache, &check_error));
 }
 

@@ -22,6 +22,7 @@ typedef struct {
 } request;
 
 void rig_open(rig *r, int32_t n_pages);
+void rig_open_recurrent(rig *r, int32_t n_pages, int32_t state_pages);
 void rig_close(rig *r);
 
 rp_tenant tenant_number(int number);

@@ -44,6 +44,7 @@ static rp_storage *disk;
 static script scripts[N_PROMPTS];
 static rp_media *pictures[MAX_PICTURES];
 static int n_pictures;
+static bool is_recurrent; /* then nothing is shifted or evicted */
 static bool recording;
 static int n_rounds;
 static atomic_int n_checked;
@@ -70,7 +71,7 @@ static rp_request request_for(const script *s) {
         request.sampling.bias = bias;
         request.sampling.n_bias = RP_COUNT(bias);
     }
-    if ((s - scripts) % 3 == 0) request.kv_budget = 256;
+    if ((s - scripts) % 3 == 0 && !is_recurrent) request.kv_budget = 256;
     return request;
 }
 
@@ -171,7 +172,7 @@ static void submit(call *c, uint64_t *seed) {
     request.n_choices = 1 + random_below(seed, N_CHOICES);
     request.tenant.key = key_number(random_below(seed, 4) == 0);
     if (random_below(seed, 8) == 0) request.reuse = RP_REUSE_OFF;
-    if (random_below(seed, 3) == 0) request.reuse = RP_REUSE_SHIFT;
+    if (random_below(seed, 3) == 0 && !is_recurrent) request.reuse = RP_REUSE_SHIFT;
     request.draft_tokens = random_below(seed, RP_MAX_DRAFT_TOKENS + 1);
     request.draft_ngram = 1 + random_below(seed, 4);
     request.least_run = 1 << random_below(seed, 6);
@@ -236,9 +237,13 @@ static void report(void) {
     rp_write_uint(&writer, "preemptions", s.preemptions);
     rp_write_uint(&writer, "evicted_pages", s.evicted_pages);
     rp_write_uint(&writer, "prefix_tokens", s.prefix_tokens);
-    rp_write_uint(&writer, "shifted_tokens", s.shifted_tokens);
     rp_write_uint(&writer, "accepted_tokens", s.accepted_tokens);
-    rp_write_uint(&writer, "evicted_tokens", s.evicted_tokens);
+    if (is_recurrent) {
+        rp_write_uint(&writer, "gap_tokens", s.gap_tokens);
+    } else {
+        rp_write_uint(&writer, "shifted_tokens", s.shifted_tokens);
+        rp_write_uint(&writer, "evicted_tokens", s.evicted_tokens);
+    }
     if (n_pictures > 0) rp_write_uint(&writer, "encoded_pieces", s.encoded_pieces);
     rp_tier_stats tiers[RP_MAX_TIERS];
     if (rp_engine_read_tiers(engine, NULL, tiers) > 0) {
@@ -268,7 +273,10 @@ int main(int argc, char **argv) {
     rp_error err;
     require(rp_model_open(argv[1], &options, &model, &err) == RP_OK, err.message);
     require(rp_tokenizer_open(argv[1], &tokenizer, &err) == RP_OK, err.message);
-    const uint64_t n_pages = n_pictures > 0 ? 60 : 22; /* the outputs take their share */
+    const uint64_t state_pages = (uint64_t)rp_runner_state_pages(rp_model_runner(model));
+    is_recurrent = state_pages > 0;
+    /* The encoder's outputs take their share. */
+    const uint64_t n_pages = (n_pictures > 0 ? 60 : 22) + 6 * state_pages;
     const rp_engine_options limits = {.cache_bytes =
                                           n_pages * rp_runner_page_size(rp_model_runner(model)),
                                       .max_sequences = 6,

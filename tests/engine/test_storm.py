@@ -27,6 +27,11 @@ def test_a_storm_over_a_small_disk_tier(tiny_model, tmp_path):
     assert all(counts[name] > 0 for name in ("checked", "failed", "preemptions", "read_pages"))
 
 
+def test_a_storm_on_a_recurrent_model(hybrid_model, tmp_path):
+    counts = storm(hybrid_model, 4, tmp_path, rounds=150)
+    assert all(count > 0 for count in counts.values()), counts
+
+
 def test_a_storm_of_pictures_leaves_nothing_behind(tmp_path):
     pictures = [tmp_path / f"{index}.png" for index in range(8)]
     for index, path in enumerate(pictures):

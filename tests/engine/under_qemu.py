@@ -7,6 +7,7 @@ import pytest
 
 from engine.test_contract import TINY_FINGERPRINT, TINY_HASHES, answer, format_flags, long_prompt
 from engine.test_family_contract import SHORT_GEMMA_HASH, short_hash
+from engine.test_hybrid_contract import HASH, PROMPT, pinned
 from engine.test_media import HASHES, SENSES, pinned_chat
 from support.media_chat import ask
 from support.models import GEMMA, write_tiny_model
@@ -57,6 +58,11 @@ def test_windows_and_gelu_give_the_pinned_hash(tmp_path):
     model = write_tiny_model(tmp_path / "gemma", **GEMMA)
     with Server(model, "--threads", 1, program=emulated(tmp_path, "neon")) as server:
         assert short_hash(server) == SHORT_GEMMA_HASH
+
+
+def test_recurrent_layers_give_the_pinned_hash(hybrid_model, tmp_path):
+    with Server(hybrid_model, "--threads", 1, program=emulated(tmp_path, "neon")) as server:
+        assert pinned(server, PROMPT) == (HASH, 0)
 
 
 @pytest.mark.parametrize("sense", SENSES)

@@ -19,6 +19,7 @@ static uint64_t loans[MOST_PAGES];
 static atomic_int n_wrong, lapsed = -1;
 static atomic_bool hangs;
 static atomic_int n_hanging;
+static int32_t state_pages;
 
 static bool read_page(void *owner, uint64_t loan, void *bytes) {
     (void)owner;
@@ -65,6 +66,7 @@ static rp_status try_start(const rp_path *folder, double patience, rp_tiers **ou
                                       .fingerprint = {{5}},
                                       .page_tokens = PAGE_TOKENS,
                                       .page_size = PAGE_SIZE,
+                                      .state_pages = state_pages,
                                       .patience = patience,
                                       .read = read_page,
                                       .write = write_page,
@@ -122,6 +124,70 @@ TEST(a_long_chain_comes_back_in_batches_up_to_a_page_that_had_left) {
     lapsed = -1;
     rp_tiers_free(&tiers);
     scratch_remove(&folder);
+}
+
+/* Stores a chain with checkpoints after 2 pages and after `last`. */
+static void store_checkpoints(rp_tiers *tiers, int32_t n_pages, int32_t last) {
+    rp_chain *chain = open_chain(tiers, &NO_KEY, n_pages);
+    if (chain && rp_chain_offer(chain, tokens, loans, n_pages)) {
+        rp_chain_offer_checkpoint(chain, 2, loans);
+        rp_chain_offer_checkpoint(chain, last, loans);
+    }
+    rp_chain_close(&chain);
+    wait_until(stats(tiers).pending_pages == 0);
+}
+
+/* Reads the last checkpoint of a chain. Returns the pages before it, or 0. */
+static int32_t read_checkpoint(rp_tiers *tiers, int32_t n_pages) {
+    rp_chain *chain = open_chain(tiers, &NO_KEY, n_pages);
+    const int32_t found = chain ? rp_chain_find_checkpoint(chain) : 0;
+    rp_chain *branch = found > 0 ? rp_chain_open_checkpoint(chain, found) : NULL;
+    if (branch) rp_chain_read(branch, 0, loans, state_pages);
+    wait_until(!branch || !rp_chain_is_reading(branch));
+    const bool is_whole = branch && rp_chain_stop(branch) == state_pages;
+    rp_chain_close(&branch);
+    rp_chain_close(&chain);
+    assert_int_equal(n_wrong, 0);
+    return is_whole ? found : 0;
+}
+
+TEST(the_last_whole_checkpoint_is_found_however_many_batches_that_takes) {
+    const rp_path folder = scratch_create();
+    state_pages = 290;
+    rp_tiers *tiers = start(&folder);
+    store_checkpoints(tiers, 270, 2);
+    lapsed = 280;
+    store_checkpoints(tiers, 270, 265);
+    lapsed = -1;
+    assert_int_equal(read_checkpoint(tiers, 270), 2);
+    store_checkpoints(tiers, 270, 265);
+    assert_int_equal(stats(tiers).written_pages, 270 + 2 * 290);
+    assert_int_equal(read_checkpoint(tiers, 270), 265);
+    assert_int_equal(read_checkpoint(tiers, 264), 2);
+    assert_int_equal(read_checkpoint(tiers, 1), 0);
+    rp_tiers_free(&tiers);
+    state_pages = 0;
+    scratch_remove(&folder);
+}
+
+TEST(a_failed_allocation_costs_a_checkpoint_and_nothing_else) {
+    state_pages = 3;
+    for (int successes = 0; successes < 16; successes++) {
+        const rp_path folder = scratch_create();
+        rp_tiers *tiers = start(&folder);
+        rp_alloc_fail_after(successes);
+        store_checkpoints(tiers, 5, 4);
+        const int32_t found = read_checkpoint(tiers, 5);
+        rp_alloc_fail_after(-1);
+        assert_true(found == 0 || found == 2 || found == 4);
+        rp_tiers_free(&tiers); /* the store may count as down for a second */
+        tiers = start(&folder);
+        store_checkpoints(tiers, 5, 4);
+        assert_int_equal(read_checkpoint(tiers, 5), 4);
+        rp_tiers_free(&tiers);
+        scratch_remove(&folder);
+    }
+    state_pages = 0;
 }
 
 /* A scratch folder with a copy of a sample, which is what `use` has stored with KEY. */
@@ -279,6 +345,8 @@ int main(int argc, char **argv) {
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_chain_comes_back_in_batches_up_to_a_page_that_had_left),
+        cmocka_unit_test(the_last_whole_checkpoint_is_found_however_many_batches_that_takes),
+        cmocka_unit_test(a_failed_allocation_costs_a_checkpoint_and_nothing_else),
         cmocka_unit_test(version_1_is_read_under_the_same_names_and_only_its_key_deletes_it),
         cmocka_unit_test(an_untagged_page_gets_its_tag_when_it_is_used),
         cmocka_unit_test(a_request_from_before_a_flush_adds_nothing_in_any_process),

@@ -1,0 +1,50 @@
+/* cache/checkpoints.h: saved states of a model's recurrent layers, at places in the tree.
+ *
+ *   root -- [64] -- [64 ...*...] -- [64] -- [40 ..*]      * a checkpoint
+ *                          ^ resumable   ^ matched
+ *
+ * A recurrent state cannot be rewound. So of the tokens that a lookup has *matched*, only those up
+ * to the last checkpoint are *resumable*, and the rest are computed again, to the same bits. Where
+ * checkpoints lie therefore decides the time that a prompt takes, and never its reply.
+ *
+ * C4. The tree has all of the tokens before a checkpoint.
+ * C5. After a checkpoint is added, the path up to it has at most RP_PATH_CHECKPOINTS.
+ *
+ * A checkpoint's *worth* is the tokens that it saves over the one before it, divided by its age.
+ * Wherever one must go, the one of least worth does, so a long path keeps many near its end and a
+ * few further back. rp_cache_evict weighs checkpoints against pages. Engine thread only. */
+#ifndef RP_CACHE_CHECKPOINTS_H
+#define RP_CACHE_CHECKPOINTS_H
+
+#include "cache/cache.h"
+#include "kv/states.h"
+
+enum { RP_PATH_CHECKPOINTS = 16 };
+
+typedef struct {
+    rp_state state; /* NULL for no checkpoint, and then the length is 0 */
+    int32_t length; /* the tokens that the state has taken in */
+    bool is_guess;  /* no request is known to resume here, so it has an eighth of the worth */
+    bool is_tiered; /* it was given to the tiers, or came from them */
+} rp_state_checkpoint;
+
+/* The last checkpoint within the first `limit` tokens of a match. It changes nothing. The state is
+ * good until the cache next changes, unless it is held. */
+rp_state_checkpoint rp_cache_find_checkpoint(const rp_prefix_match *match, int32_t limit);
+
+/* The same among those that are tiered. */
+rp_state_checkpoint rp_cache_find_tiered_checkpoint(const rp_prefix_match *match, int32_t limit);
+
+/* Marks that last checkpoint, if there is one, as just used and as no guess. */
+void rp_cache_use_checkpoint(rp_cache *cache, const rp_prefix_match *match, int32_t limit);
+
+/* Caches the state, which the caller holds, as that after the first checkpoint.length tokens. If
+ * the cache has a checkpoint there, it keeps that one. It does nothing if the tree lacks some of
+ * the tokens, or if memory runs out. */
+void rp_cache_add_checkpoint(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
+                             rp_state_checkpoint checkpoint);
+
+/* Of all the tenants with this key. */
+int32_t rp_cache_count_checkpoints(const rp_cache *cache, const rp_digest *key);
+
+#endif

@@ -1,0 +1,64 @@
+#include "cache/thinning.h"
+
+#include "base/assert.h"
+
+enum { GUESS_DISCOUNT = 8, MOST_SEARCHES = 8 };
+
+static double worth(const rp_cache *cache, const rp_state_entry *entry) {
+    const double age = (double)(cache->n_added - entry->used_at + 1);
+    return entry->n_saved / age / (entry->checkpoint.is_guess ? GUESS_DISCOUNT : 1);
+}
+
+/* Brings n_saved up to date. Returns the checkpoint before it, or NULL. */
+static rp_state_entry *measure(rp_state_entry *entry) {
+    rp_state_entry *before = rp_state_entry_before(entry);
+    entry->n_saved = entry->checkpoint.length - (before ? before->checkpoint.length : 0);
+    return before;
+}
+
+/* Requests that would have resumed at it now resume at the one before, which gets its standing. */
+static void drop(rp_cache *cache, rp_state_entry *entry) {
+    rp_state_entry *heir = rp_state_entry_before(entry);
+    if (heir) {
+        if (heir->used_at < entry->used_at) heir->used_at = entry->used_at;
+        heir->checkpoint.is_guess &= entry->checkpoint.is_guess;
+    }
+    rp_state_entry_remove(cache, entry);
+}
+
+void rp_thin_path(rp_cache *cache, rp_state_entry *added) {
+    for (;;) {
+        rp_state_entry *least = NULL;
+        int32_t count = 1;
+        for (rp_state_entry *entry = measure(added), *before; entry; entry = before, count++) {
+            before = measure(entry);
+            if (!least || worth(cache, entry) < worth(cache, least)) least = entry;
+        }
+        if (!least || count <= RP_PATH_CHECKPOINTS) return;
+        drop(cache, least);
+    }
+}
+
+static rp_state_entry *find_least(const rp_cache *cache) {
+    rp_state_entry *least = NULL;
+    for (int32_t i = 0; i < rp_states_numbered(cache->pool); i++) {
+        rp_state_entry *entry = cache->by_state[i];
+        if (!entry || rp_state_holders(cache->pool, entry->checkpoint.state) > 0) continue;
+        if (!least || worth(cache, entry) < worth(cache, least)) least = entry;
+    }
+    return least;
+}
+
+/* Measuring every checkpoint would walk the whole tree. So only the candidate is measured, and the
+ * search is repeated if it saves more than was thought, since the one before it has gone. */
+void rp_thin_cache(rp_cache *cache) {
+    for (int n_searches = 1;; n_searches++) {
+        rp_state_entry *least = find_least(cache);
+        RP_ASSERT(least);
+        const int32_t thought = least->n_saved;
+        measure(least);
+        if (least->n_saved > thought && n_searches < MOST_SEARCHES) continue;
+        drop(cache, least);
+        return;
+    }
+}

@@ -1,0 +1,98 @@
+#include "engine/save_plan.h"
+
+#include <string.h>
+
+#include "base/bounds.h"
+
+/* Regular guesses take as many bytes as the KV between them, within these bounds on the pages. */
+enum { LEAST_SPACING = 8, MOST_SPACING = 64 };
+
+/* The tiers' checkpoints take up to four times the bytes of their KV. But eight pages always earn
+ * one: computing those takes far longer than writing a state does. */
+enum { TIER_FACTOR = 4, MOST_TIER_SPACING = 8 };
+
+/* The guess near a prompt's end leaves room for a question, and must save a good many tokens. */
+enum { QUESTION_TOKENS = 128, LEAST_DOCUMENT = 256 };
+
+static int32_t page_start(int32_t length) {
+    return length - length % RP_PAGE_TOKENS;
+}
+
+static void add(rp_save_plan *plan, int32_t length, rp_save_reason reason) {
+    rp_save_point *at = plan->points, *end = plan->points + plan->count;
+    while (at < end && at->length < length) at++;
+    if (at < end && at->length == length) {
+        if (at->reason < reason) at->reason = reason;
+    } else if (length > plan->saved && plan->count < RP_MAX_SAVE_POINTS) {
+        memmove(at + 1, at, (size_t)(end - at) * sizeof *at);
+        *at = (rp_save_point){length, reason};
+        plan->count++;
+    }
+}
+
+void rp_save_plan_add_fork(rp_save_plan *plan, int32_t length) {
+    add(plan, length, RP_SAVE_FORK);
+}
+
+static int32_t guess_after(const rp_save_plan *plan, int32_t length) {
+    return length - length % plan->spacing + plan->spacing;
+}
+
+rp_save_plan rp_save_plan_create(const rp_save_query *query) {
+    const int32_t n_pages = rp_smaller(rp_larger(query->state_pages, LEAST_SPACING), MOST_SPACING);
+    rp_save_plan plan = {.saved = query->resumed, .spacing = n_pages * RP_PAGE_TOKENS};
+    plan.next_guess = guess_after(&plan, query->resumed);
+    for (int i = 0; i < RP_MAX_FORKS; i++) rp_save_plan_add_fork(&plan, query->forks[i]);
+    rp_save_plan_add_fork(&plan, query->last_hit);
+    rp_save_plan_add_fork(&plan, query->first_scored);
+    rp_save_plan_add_fork(&plan, query->left_tree);
+    const int32_t question = page_start(query->last_hit - QUESTION_TOKENS);
+    if (question - query->resumed >= LEAST_DOCUMENT) add(&plan, question, RP_SAVE_GUESS);
+    if (query->tiered < 0) return plan;
+
+    plan.tier_spacing = RP_PAGE_TOKENS * rp_smaller(rp_divide_up(query->state_pages, TIER_FACTOR),
+                                                    MOST_TIER_SPACING);
+    plan.next_tiered = query->tiered + plan.tier_spacing;
+    const int32_t lasting[] = {query->forks[RP_FORK_SYSTEM], query->left_tree, query->left_tiers,
+                               query->last_hit};
+    for (size_t i = 0; i < RP_COUNT(lasting); i++) {
+        add(&plan, page_start(lasting[i]), RP_SAVE_FOR_TIER);
+    }
+    return plan;
+}
+
+/* Takes out the first point up to `end`; its length is 0 if there is none. A guess that accepted
+ * drafts have passed is made up for at once. */
+static rp_save_point take_point(rp_save_plan *plan, int32_t begin, int32_t end) {
+    rp_save_point point = {rp_larger(plan->next_guess, begin + 1), RP_SAVE_GUESS};
+    const bool is_listed = plan->count > 0 && plan->points[0].length <= point.length;
+    if (is_listed) point = plan->points[0];
+    if (plan->spacing == 0 || point.length > end) return (rp_save_point){0};
+    if (is_listed) memmove(plan->points, plan->points + 1, (size_t)--plan->count * sizeof point);
+    if (point.length >= plan->next_guess) {
+        plan->next_guess = guess_after(plan, point.length);
+        if (point.reason < RP_SAVE_GUESS) point.reason = RP_SAVE_GUESS;
+    }
+    return point;
+}
+
+bool rp_save_plan_next(rp_save_plan *plan, int32_t begin, int32_t end, rp_state_checkpoint *out) {
+    for (rp_save_point point; (point = take_point(plan, begin, end)).length > 0;) {
+        const bool is_tiered = plan->tier_spacing > 0 && point.length % RP_PAGE_TOKENS == 0 &&
+                               point.length >= plan->next_tiered;
+        const bool is_for_ram =
+            point.reason != RP_SAVE_FOR_TIER && point.length - plan->saved >= RP_LEAST_SAVED;
+        if (!is_tiered && !is_for_ram) continue;
+        /* One for the tiers must stay in RAM until it is written, so it is no guess. */
+        *out = (rp_state_checkpoint){.length = point.length,
+                                     .is_guess = point.reason != RP_SAVE_FORK && !is_tiered,
+                                     .is_tiered = is_tiered};
+        return true;
+    }
+    return false;
+}
+
+void rp_save_plan_confirm(rp_save_plan *plan, const rp_state_checkpoint *checkpoint) {
+    plan->saved = checkpoint->length;
+    if (checkpoint->is_tiered) plan->next_tiered += plan->tier_spacing;
+}
