@@ -63,6 +63,11 @@ typedef struct rp_kernels {
      * either input. */
     void (*gate_output[RP_OUTPUT_GATES])(const float *gates, const float *x, int n, float *out);
 
+    /* Adds to n values of `out`, a multiple of RP_STRIP, the sum of each row times its weight. The
+     * sum goes from zero through the rows in order, and each product is rounded. */
+    void (*add_weighted)(const float *const *rows, const float *weights, int n_rows, int n,
+                         float *out);
+
     void (*convolve)(const rp_convolution *convolution);
     /* For a multiple of RP_STRIP values: step = softplus(step + bias), decay = e^(step * rate). */
     void (*find_decays)(float *steps, int n, float bias, float rate, float *decays);

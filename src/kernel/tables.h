@@ -22,8 +22,9 @@ extern const rp_kernels rp_kernels_neon;
         .product_columns = PRODUCT_COLUMNS, .attend = {attend_u8, attend_f16}, .maximum = maximum, \
         .exponentials = exponentials, .find_between = find_between, .sum_above = sum_above,        \
         .relu_squared = relu_squared, .gate_output = {gate_by_silu, gate_by_sigmoid},              \
-        .convolve = convolve, .find_decays = find_decays, .scan_delta = scan_delta,                \
-        .scan_mamba = scan_mamba, .peak_probe = peak_probe, .read_probe = read_probe,              \
+        .add_weighted = add_weighted, .convolve = convolve, .find_decays = find_decays,            \
+        .scan_delta = scan_delta, .scan_mamba = scan_mamba, .peak_probe = peak_probe,              \
+        .read_probe = read_probe,                                                                  \
     }
 
 #endif

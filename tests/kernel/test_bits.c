@@ -29,7 +29,7 @@ TEST(row_kernels) {
         struct {
             float normalized[N], rotated[N], gated[RP_GATES][N], peak;
             float centered[N], bent[RP_GELUS][N], squared[N], opened[RP_OUTPUT_GATES][N];
-            float steps[N], decays[N];
+            float steps[N], decays[N], summed[N];
             uint8_t bytes[2][N], quantized[2][2 * N];
         } results[2];
         memset(results, 0, sizeof results);
@@ -46,6 +46,8 @@ TEST(row_kernels) {
                 k->gate_output[g](x, trial % 3 ? x + N : NULL, N - trial, results[i].opened[g]);
             k->find_decays(memcpy(results[i].steps, x, N * sizeof *x), N, x[N], 1 - (float)trial,
                            results[i].decays);
+            k->add_weighted((const float *[]){x, x + 3, x + N}, x + trial, 1 + trial % 3, N,
+                            memcpy(results[i].summed, x, N * sizeof *x));
             results[i].peak = k->peak(x, N);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 0, results[i].bytes[0]);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 128, results[i].bytes[1]);

@@ -20,6 +20,7 @@ typedef struct {
 
 /* Each row makes as many choices as it takes experts, and they lie in the order of the rows. */
 typedef struct {
+    rp_rows logits; /* the router's */
     int32_t *ids;
     float *weights;
     int32_t *ranks;       /* each choice's place, once they are sorted by expert */

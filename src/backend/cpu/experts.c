@@ -21,7 +21,9 @@ typedef struct {
     const uint8_t *inputs; /* the rows as the routed experts take them */
     size_t input_size;     /* bytes from one of them to the next */
     int32_t n_taken;       /* choices of each row */
-    int32_t n_row_tasks, n_groups, n_parts;
+    int32_t n_row_tasks, n_groups;
+    int32_t n_whole; /* the first groups are each one task, and the others n_parts tasks */
+    int32_t n_parts;
 } work;
 
 void rp_cpu_lay_out_experts(rp_cpu *cpu, rp_carver *from) {
@@ -30,6 +32,7 @@ void rp_cpu_lay_out_experts(rp_cpu *cpu, rp_carver *from) {
     const int32_t n_held = most.n_used > 0 ? cpu->n_threads * RP_TASK_ROWS : 0;
     const int32_t n_inner = rp_larger(n_choices, n_held);
     rp_expert_memory *m = &cpu->experts;
+    m->logits = rp_carve_rows(from, cpu->runner->max_rows, most.n_experts);
     m->ids = rp_carve(from, (size_t)n_choices, sizeof *m->ids);
     m->weights = rp_carve(from, (size_t)n_choices, sizeof *m->weights);
     m->ranks = rp_carve(from, (size_t)n_choices, sizeof *m->ranks);
@@ -42,39 +45,39 @@ void rp_cpu_lay_out_experts(rp_cpu *cpu, rp_carver *from) {
     m->results = rp_carve_rows(from, n_choices, most.width);
 }
 
-static void route_block(const work *w, int32_t first, int32_t count, int thread) {
+static void prepare_rows(void *context, int task, int thread) {
+    const work *w = context;
     const rp_cpu *cpu = w->cpu;
-    float *logits = rp_row(&cpu->scratch, thread);
-    float *rotated = rp_row(&w->memory->gathered, thread * RP_TASK_ROWS);
-    const rp_experts *e = w->experts;
-    const rp_matrix *router = &e->router.matrix, *gate_up = &e->gate_ups[0].matrix;
-    for (int32_t r = first; r < first + count; r++) {
-        rp_cpu_normalize(cpu, w->op->in, e->router.gain, NULL, rp_row(&w->rows.input, r),
-                         rp_row(&w->normalized, r));
-    }
-    cpu->kernels->multiply[router->format](
-        &(rp_product){.matrix = router,
-                      .n_columns = router->n_columns,
-                      .rows = (const uint8_t *)rp_row(&w->normalized, first),
-                      .row_size = w->normalized.stride * sizeof(float),
-                      .n_rows = count,
-                      .out = logits,
-                      .out_stride = (size_t)router->n_columns});
-    for (int32_t r = first; r < first + count; r++, logits += router->n_columns) {
-        rp_choose_experts(cpu->kernels, &e->routing, logits, e->n_experts, e->n_used,
-                          w->memory->ids + r * w->n_taken, w->memory->weights + r * w->n_taken);
+    const rp_matrix *gate_up = &w->experts->gate_ups[0].matrix;
+    const int32_t end = rp_cut(w->rows.n_rows, w->n_row_tasks, task + 1);
+    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r++) {
+        float *row = rp_row(&w->normalized, r);
+        rp_cpu_normalize(cpu, w->op->in, w->experts->router.gain, NULL, rp_row(&w->rows.input, r),
+                         row);
         if (!rp_is_quantized(gate_up->format)) continue;
-        rp_quantize_row(cpu->kernels, gate_up, rp_row(&w->normalized, r), rotated,
+        rp_quantize_row(cpu->kernels, gate_up, row, rp_row(&cpu->scratch, thread),
                         cpu->prepared + r * w->input_size);
     }
 }
 
-static void route_rows(void *context, int task, int thread) {
+static void choose_experts(void *context, int task, int thread) {
     const work *w = context;
+    const rp_experts *e = w->experts;
+    const rp_expert_memory *m = w->memory;
+    (void)thread;
     const int32_t end = rp_cut(w->rows.n_rows, w->n_row_tasks, task + 1);
-    const int32_t most = (int32_t)w->cpu->scratch.stride / w->experts->router.matrix.n_columns;
-    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r += most)
-        route_block(w, r, rp_smaller(end - r, most), thread);
+    for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r++) {
+        rp_choose_experts(w->cpu->kernels, &e->routing, rp_row(&m->logits, r), e->n_experts,
+                          e->n_used, m->ids + r * w->n_taken, m->weights + r * w->n_taken);
+    }
+}
+
+/* The router's product is shared out like any other, since one row alone reads up to megabytes. */
+static void route(work *w) {
+    const rp_op router = {RP_OP_LINEAR, .linear = {.matrix = w->experts->router.matrix}};
+    rp_run_tasks(w->cpu, RP_TIME_REST, prepare_rows, w, w->n_row_tasks);
+    rp_cpu_linear(w->cpu, &router, (rp_operands){w->normalized, w->memory->logits, w->rows.n_rows});
+    rp_run_tasks(w->cpu, RP_TIME_REST, choose_experts, w, w->n_row_tasks);
 }
 
 /* A counting sort. An expert with more than RP_TASK_ROWS rows gets several, equal groups. */
@@ -190,19 +193,20 @@ static void whole_task(void *context, int task, int thread) {
 
 static void up_task(void *context, int task, int thread) {
     const work *w = context;
-    const rp_expert_group *group = &w->memory->groups[task / w->n_parts];
+    const rp_expert_group *group = &w->memory->groups[w->n_whole + task / w->n_parts];
     multiply_up(w, group, task % w->n_parts, group->first, thread);
 }
 
 static void inner_task(void *context, int task, int thread) {
     const work *w = context;
     (void)thread;
-    prepare_inner(w, &w->memory->groups[task], w->memory->groups[task].first);
+    const rp_expert_group *group = &w->memory->groups[w->n_whole + task];
+    prepare_inner(w, group, group->first);
 }
 
 static void down_task(void *context, int task, int thread) {
     const work *w = context;
-    const rp_expert_group *group = &w->memory->groups[task / w->n_parts];
+    const rp_expert_group *group = &w->memory->groups[w->n_whole + task / w->n_parts];
     (void)thread;
     multiply_down(w, group, task % w->n_parts, group->first);
 }
@@ -214,34 +218,29 @@ static void multiply_groups(work *w) {
     const int32_t fewest_columns =
         rp_smaller(rp_smaller(e->gate_ups[0].matrix.n_columns, last->matrix.n_columns),
                    e->downs[0].matrix.n_columns);
-    const int32_t n_tasks = cpu->n_threads > 1 ? TASKS_PER_THREAD * cpu->n_threads : 1;
-    w->n_parts = rp_smaller(rp_divide_up(n_tasks, w->n_groups),
-                            rp_divide_up(fewest_columns, RP_GATE_COLUMNS));
-    if (w->n_parts == 1) {
-        rp_run_tasks(cpu, RP_TIME_PRODUCTS, whole_task, w, w->n_groups);
-        return;
-    }
-    rp_run_tasks(cpu, RP_TIME_PRODUCTS, up_task, w, w->n_groups * w->n_parts);
-    rp_run_tasks(cpu, RP_TIME_REST, inner_task, w, w->n_groups);
-    rp_run_tasks(cpu, RP_TIME_PRODUCTS, down_task, w, w->n_groups * w->n_parts);
+    const int32_t most_parts = rp_divide_up(fewest_columns, RP_GATE_COLUMNS), n = cpu->n_threads;
+    /* Many groups go whole, but for those that would be a last round with idle threads. */
+    const bool are_many = n == 1 || w->n_groups >= TASKS_PER_THREAD * n;
+    w->n_whole = most_parts == 1 ? w->n_groups : are_many ? w->n_groups / n * n : 0;
+    w->n_parts = 1;
+    rp_run_tasks(cpu, RP_TIME_PRODUCTS, whole_task, w, w->n_whole);
+    const int32_t n_split = w->n_groups - w->n_whole;
+    if (n_split == 0) return;
+    w->n_parts = rp_smaller(are_many ? n : rp_divide_up(TASKS_PER_THREAD * n, n_split), most_parts);
+    rp_run_tasks(cpu, RP_TIME_PRODUCTS, up_task, w, n_split * w->n_parts);
+    rp_run_tasks(cpu, RP_TIME_REST, inner_task, w, n_split);
+    rp_run_tasks(cpu, RP_TIME_PRODUCTS, down_task, w, n_split * w->n_parts);
 }
 
-/* The results have left the cache, so all of a row's are read side by side. Their padding is zero,
- * and keeps the output's so. */
+/* The results' padding is zero, and keeps the output's so. */
 static void add_row(const work *w, int32_t row) {
     const rp_expert_memory *m = w->memory;
-    const int32_t n_used = w->n_taken, width = w->experts->downs[0].matrix.n_columns;
-    const float *weights = m->weights + row * n_used, *results[RP_MAX_USED_EXPERTS + 1];
-    for (int32_t i = 0; i < n_used; i++)
-        results[i] = rp_row(&m->results, m->ranks[row * n_used + i]);
-    float *out = rp_row(&w->rows.output, row);
-    for (int32_t at = 0; at < width; at += RP_STRIP) {
-        float sums[RP_STRIP] = {0};
-        for (int32_t i = 0; i < n_used; i++) {
-            for (int32_t c = 0; c < RP_STRIP; c++) sums[c] += weights[i] * results[i][at + c];
-        }
-        for (int32_t c = 0; c < RP_STRIP; c++) out[at + c] += sums[c];
-    }
+    const float *results[RP_MAX_USED_EXPERTS + 1];
+    for (int32_t i = 0; i < w->n_taken; i++)
+        results[i] = rp_row(&m->results, m->ranks[row * w->n_taken + i]);
+    w->cpu->kernels->add_weighted(results, m->weights + row * w->n_taken, w->n_taken,
+                                  w->experts->downs[0].matrix.n_columns,
+                                  rp_row(&w->rows.output, row));
 }
 
 static void add_results(void *context, int task, int thread) {
@@ -260,8 +259,7 @@ void rp_cpu_experts(const rp_cpu *cpu, const rp_op *op, rp_operands rows) {
     w.input_size = rp_prepared_size(gate_up);
     w.n_taken = rp_with_shared(&experts->routing, experts->n_used);
     w.n_row_tasks = rp_row_task_count(cpu, rows.n_rows, gate_up->n_inputs);
-    rp_run_tasks(cpu, RP_TIME_REST, route_rows, &w, w.n_row_tasks);
-    rp_count_product(&cpu->runner->profile, &experts->router.matrix, rows.n_rows);
+    route(&w);
     sort_choices(&w);
     multiply_groups(&w);
     rp_run_tasks(cpu, RP_TIME_REST, add_results, &w, w.n_row_tasks);

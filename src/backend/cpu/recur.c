@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/prefetch.h"
 
 enum {
     BLOCK_ROWS = RP_MAX_TENTATIVE_ROWS, /* so no block needs the state after tentative rows */
@@ -15,6 +16,7 @@ enum {
     LEAST_STRIPS = 4,                   /* that are worth a task's own queries and keys */
     SCANNED_STRIPS = 4,                 /* in one call of the kernel */
     TASKS_PER_THREAD = 4,
+    ROWS_AHEAD = 4, /* A task takes so little of each row that the CPU does not fetch ahead. */
     MOST_CHANNELS = 2 * RP_MAX_HEAD + MOST_STRIPS * RP_STRIP,
 };
 
@@ -116,6 +118,10 @@ static void convolve_block(const task_view *v, int32_t first, int32_t n_rows) {
     const int32_t n_taps = w->shape->n_taps;
     for (const channel_run *run = v->runs; run < v->runs + RP_COUNT(v->runs); run++) {
         for (int32_t r = 0; r < n_rows; r++) {
+            if (r + ROWS_AHEAD < n_rows) {
+                rp_prefetch(rp_row(&w->input, first + r + ROWS_AHEAD) + run->channel,
+                            (size_t)run->count * sizeof(float));
+            }
             read_channels(w, first + r, run->channel, run->count,
                           rp_row(&v->block, n_taps - 1 + r) + run->at);
         }
@@ -245,12 +251,17 @@ static void finish_columns(const work *w, int32_t row, int32_t column, int32_t c
 
 static void write_block(const task_view *v, int32_t first, int32_t n_rows) {
     const work *w = v->w;
+    const int32_t gate_column = rp_recurrence_channels(w->shape) + v->column;
+    const size_t size = (size_t)w->n_columns * sizeof(float);
     for (int32_t r = 0; r < n_rows; r++) {
         float *x = rp_row(&v->block, r);
+        const int32_t ahead = first + rp_smaller(r + ROWS_AHEAD, n_rows - 1);
+        if (w->finishes) rp_prefetch(rp_row(&w->input, ahead) + gate_column, size);
+        rp_prefetch_to_write(rp_row(&w->output, ahead) + v->column, size);
         if (w->finishes) {
             finish_columns(w, first + r, v->column, w->n_columns, x);
         } else {
-            memcpy(rp_row(&w->output, first + r) + v->column, x, (size_t)w->n_columns * sizeof *x);
+            memcpy(rp_row(&w->output, first + r) + v->column, x, size);
         }
     }
 }

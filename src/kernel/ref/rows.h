@@ -130,6 +130,15 @@ static void gate_by_sigmoid(const float *gates, const float *x, int n, float *ou
     gate_output(RP_OUTPUT_SIGMOID, gates, x, n, out);
 }
 
+static void add_weighted(const float *const *rows, const float *weights, int n_rows, int n,
+                         float *out) {
+    for (int i = 0; i < n; i++) {
+        float sum = 0;
+        for (int r = 0; r < n_rows; r++) sum += weights[r] * rows[r][i];
+        out[i] += sum;
+    }
+}
+
 static float maximum(const float *x, size_t n) {
     float top = -INFINITY;
     for (size_t i = 0; i < n; i++) top = rp_max(x[i], top);

@@ -210,6 +210,16 @@ static void gate_by_sigmoid(const float *gates, const float *x, int n, float *ou
     gate_output(RP_OUTPUT_SIGMOID, gates, x, n, out);
 }
 
+/* The rows have left the cache, so they are read side by side. */
+static void add_weighted(const float *const *rows, const float *weights, int n_rows, int n,
+                         float *out) {
+    for (int i = 0; i < n; i += WIDTH) {
+        vf sum = vf_set(0);
+        for (int r = 0; r < n_rows; r++) sum += vf_set(weights[r]) * vf_load(rows[r] + i);
+        vf_store(out + i, vf_load(out + i) + sum);
+    }
+}
+
 static float maximum(const float *x, size_t n) {
     const size_t whole = n - n % RP_BLOCK;
     vf tops[RP_BLOCK / WIDTH];
