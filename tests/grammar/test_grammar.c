@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "grammar/network.h"
+#include "grammar/parameters.h"
 #include "grammar/rig.h"
 
 static const char SCHEMA[] =
@@ -188,12 +190,33 @@ TEST(a_tool_that_cannot_be_used_leaves_no_trace_and_no_lack_of_memory_loosens_on
     rp_json_free(&schemas);
 }
 
+TEST(a_lack_of_memory_does_not_turn_a_parameter_into_a_string) {
+    rp_json *schema = parse("{\"additionalProperties\":{\"anyOf\":[{\"maxLength\":9},"
+                            "{\"items\":{\"pattern\":\"a|[A-Z].{20,100}\"}}]}}");
+    const rp_parameter parameter = {{"k", 1}, {"[\"a\",\"a\"]", 9}, true};
+    rp_grammar *grammar;
+    check_ok(rig_compile(schema, RP_SCHEMA_XML, &grammar, &check_error));
+    rp_status status = RP_NO_MEMORY;
+    rp_value_reading reading = RP_READ_UNDECIDED;
+    for (int64_t n = 0; status != RP_OK; n++) {
+        rp_alloc_fail_after(n);
+        status =
+            rp_grammar_read_parameter(grammar, grammar->start, &parameter, &reading, &check_error);
+        rp_alloc_fail_after(-1);
+        if (status != RP_OK) check_fails(status, RP_NO_MEMORY, "out of memory");
+    }
+    assert_int_equal(reading, RP_READ_AS_JSON);
+    rp_grammar_free(&grammar);
+    rp_json_free(&schema);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(free_text_is_constrained_only_after_its_marker),
         cmocka_unit_test(a_draft_is_cut_where_it_is_forbidden_and_goes_on_with_forced_text),
         cmocka_unit_test(masks_stay_right_while_a_pattern_counts_up_to_its_bound),
         cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(a_lack_of_memory_does_not_turn_a_parameter_into_a_string),
         cmocka_unit_test(any_allocation_of_a_lazy_automaton_may_fail),
         cmocka_unit_test(
             a_tool_that_cannot_be_used_leaves_no_trace_and_no_lack_of_memory_loosens_one),

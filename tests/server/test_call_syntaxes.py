@@ -7,8 +7,11 @@ import shutil
 
 import pytest
 from chat.test_chat import message, run
+from grammar.test_call_forms import PYTHON, SINGLE, WORDS, XML
+from grammar.test_random_schemas import random_schema
 from jsonschema import Draft202012Validator
 
+from support.schemas import STRICT, run_grammar
 from support.tool_models import HYBRIDS, write_tool_files
 
 QUESTION = [message("system", "Be brief."), message("user", "Who is there?")]
@@ -229,6 +232,31 @@ def test_any_text_that_is_allowed_is_valid_and_comes_back_the_same(folders):
     allowed = [reply for reply in play(folders["coder"], texts) if reply["allowed"]]
     assert 80 < len(allowed) < 220 and all(is_valid(calls_of(reply)[0][1]) for reply in allowed)
     check_hits(folders["coder"], allowed)
+
+
+@pytest.mark.parametrize(
+    ("family", "flags", "frame"),
+    [
+        ("coder", XML | WORDS, "<tool_call>\n<function=f>\n{}\n</tool_call>"),
+        ("lfm2", PYTHON | WORDS, python("f{}")),
+        ("lfm2.5", PYTHON | WORDS | SINGLE, python("f{}")),
+    ],
+    ids=["xml", "double", "single"],
+)
+def test_random_walks_of_the_grammar_become_valid_json(folders, family, flags, frame):
+    requests, schemas = [], []
+    for seed in range(20):
+        schema = random_schema(random.Random(seed), False)
+        walks = run_grammar(schema, (), flags | STRICT).get("replies", [])
+        for walk in walks if "properties" in schema else []:
+            tools = [tool("f", **schema)]
+            tools[0]["function"]["strict"] = True
+            requests.append({"messages": QUESTION, "tools": tools, "said": frame.format(walk)})
+            schemas.append(schema)
+    assert len(requests) > 20
+    for schema, reply in zip(schemas, run(folders[family], *requests, name="calls"), strict=True):
+        [(_, arguments)] = calls_of(reply)
+        Draft202012Validator(schema).validate(arguments)
 
 
 @pytest.mark.parametrize("family", HYBRIDS)
