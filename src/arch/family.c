@@ -41,9 +41,10 @@ static rp_status find(rp_gguf_string name, bool in_gguf, const rp_family **out, 
     rp_buffer known = {0};
     for (size_t i = 0; i < RP_COUNT(families); i++) {
         const char *own = name_of(families[i], in_gguf);
-        /* Two families may differ only in their names in GGUF. */
+        /* Two families may differ only in their names in GGUF. A wrapper's name stands for its
+         * "_text" form too, which keeps the list within a message. */
         const char *last = i > 0 ? name_of(families[i - 1], in_gguf) : NULL;
-        if (!own || (last && strcmp(own, last) == 0)) continue;
+        if (!own || strstr(own, "_text") || (last && strcmp(own, last) == 0)) continue;
         rp_buffer_printf(&known, "%s%s", i ? ", " : "", own);
     }
     for (size_t i = 0; !in_gguf && i < RP_COUNT(wrappers); i++) {

@@ -103,7 +103,10 @@ rp_status rp_runnable_allow_gguf(rp_model_use use, rp_error *err) {
 
 void rp_runnable_advise(rp_error *err, const char *advice, const char *names) {
     const rp_error cause = *err;
-    rp_error_set(err, "%.300s; %s%s", cause.message, advice, names);
+    /* A long cause is cut to leave room for the advice, but never below half of the message. */
+    const size_t size = sizeof cause.message, rest = sizeof "; " + strlen(advice) + strlen(names);
+    const int room = (int)(rest < size / 2 ? size - rest : size / 2);
+    rp_error_set(err, "%.*s; %s%s", room, cause.message, advice, names);
 }
 
 void rp_runnable_suggest(rp_model_use use, bool is_gguf, rp_status status, rp_error *err) {

@@ -9,6 +9,7 @@ from hub.mock_hub import INDEX, LARGE, NAME, WEIGHTS, Hub, contents
 
 from support.gguf_files import encode, random_blocks
 from support.gguf_models import tiny_gguf, write_parts
+from support.hybrid_models import write_tiny_hybrid
 from support.media_models import write_tiny_smolvlm, write_tiny_whisper
 from support.models import LLAMA3_ROPE, TINY_CONFIG, random_tensors, write_safetensors
 from support.program import reprise
@@ -60,6 +61,8 @@ def shard(hub, tensors):
     ("fields", "words"),
     [
         ({"model_type": "gpt2"}, "the architecture 'gpt2' is not supported"),
+        ({"model_type": "x" * 40}, "qwen2_audio; models to try"),  # the whole list
+        ({"model_type": "nemotron_h", "hybrid_override_pattern": "ME", "n_group": 8}, "'n_group'"),
         ({"model_type": None}, "'model_type' is missing"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantized (awq)"),
         ({"rope_scaling": {"rope_type": "longrope"}}, "longrope"),
@@ -93,6 +96,12 @@ def test_tensors_that_do_not_make_the_model_are_refused(hub):
     assert "score.weight has no place in the llama model" in refusal(hub, "pull", NAME)
     del hub.files["2.safetensors"]
     assert "has no 2.safetensors" in refusal(hub, "pull", NAME)
+
+
+def test_a_hybrid_arrives_with_its_image_encoder_and_its_drafting_layer(hub):
+    hub.files = contents(write_tiny_hybrid(hub.home / "qwen", "qwen3.5-moe", has_vision=True))
+    assert command(hub, "pull", NAME).returncode == 0
+    assert hub.downloads(WEIGHTS) == [FIRST_RANGE, None]
 
 
 def test_a_commit_that_cannot_run_leaves_the_older_one_in_use(hub):

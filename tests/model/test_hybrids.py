@@ -115,7 +115,7 @@ def quantized(tensors, kinds):
         ("nemotron-moe", {"ssm_in": "Q4_0", "ssm_out": "Q8_0", "_shexp": "Q4_0"}),
     ],
 )
-def test_quantized_heads_keep_their_codes_when_they_are_reordered(
+def test_quantized_tensors_are_sliced_and_reordered_as_floats_are(
     tmp_path, converted, variant, kinds
 ):
     metadata, tensors = read(converted[variant])

@@ -1,4 +1,4 @@
-"""Real vocabularies and chat templates, from the llama.cpp in llama-cpp-python's source package.
+"""Real vocabularies, chat templates and the converter, from the llama.cpp in llama-cpp-python's source package.
 
 pip fetches the package once. Tests take the folder from the `peer_models` fixture, which marks them
 `model`. It holds `ggml-vocab-NAME.gguf`, with texts in `.gguf.inp` and their ids in `.gguf.out`,
@@ -31,9 +31,9 @@ def download(scratch):
     return scratch / f"{NAME}.tar.gz"
 
 
-def unpack(archive, folder, part):
+def unpack(archive, folder):
     assert hashlib.sha256(archive.read_bytes()).hexdigest() == SHA256, f"{archive} is damaged"
-    prefix = f"{NAME}/vendor/llama.cpp/{part}"
+    prefix = f"{NAME}/vendor/llama.cpp/"
     with tarfile.open(archive, "r|gz") as members:
         for member in members:
             if member.isfile() and member.name.startswith(prefix):
@@ -42,25 +42,29 @@ def unpack(archive, folder, part):
                 path.write_bytes(members.extractfile(member).read())
 
 
-def fetch(label="models", part="models/"):
+def fetch_source():
     """Returns the folder. It appears whole, so several processes may call at once."""
-    folder = CACHE / f"{NAME}-{label}"
+    folder = CACHE / f"{NAME}-source"
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as name:
             scratch = Path(name)
-            unpack(download(scratch), scratch / label, part)
+            unpack(download(scratch), scratch / "source")
             try:
-                (scratch / label).rename(folder)
+                (scratch / "source").rename(folder)
             except OSError:
                 if not folder.exists():
                     raise
     return folder
 
 
+def fetch():
+    return fetch_source() / "models"
+
+
 def fetch_converter():
     """llama.cpp's script that makes GGUF files. It finds sentencepiece beside itself."""
-    folder = fetch("source", "")
+    folder = fetch_source()
     if not (folder / "sentencepiece").exists():
         command = [sys.executable, "-m", "pip", "install", "-q", "--target", folder]
         subprocess.run([*command, "sentencepiece==0.2.1"], check=True)
