@@ -36,6 +36,7 @@ static void define_integers(int variant, rp_buffer *out) {
         {"WINDOW", RP_MAX_TAPS * RP_MAX_DILATION},
         {"DELTA_NET", RP_DELTA_NET},
         {"BASIC_SET", RP_CL_BASIC_SET},
+        {"SPARSE_SET", RP_CL_SPARSE_SET},
         {"RECURRENT_SET", RP_CL_RECURRENT_SET},
         {"KERNEL_SET", variant / RP_CL_SIZES},
         {"SIZE", size},

@@ -43,11 +43,12 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
     [RP_CL_CHOOSE_BLOCKS] = "choose_blocks",
 };
 
-/* Where each set's kernels begin. */
-static const rp_cl_kernel first_kernels[] = {[RP_CL_BASIC_SET] = RP_CL_PROBE,
-                                             [RP_CL_RECURRENT_SET] = RP_CL_CLEAR_PADDING,
-                                             [RP_CL_RARE_SET] = RP_CL_SPREAD_STREAMS,
-                                             RP_CL_KERNELS};
+static const rp_range set_kernels[] = {
+    [RP_CL_BASIC_SET] = {RP_CL_PROBE, RP_CL_CLEAR_PADDING},
+    [RP_CL_SPARSE_SET] = {RP_CL_PROBE, RP_CL_CLEAR_PADDING},
+    [RP_CL_RECURRENT_SET] = {RP_CL_CLEAR_PADDING, RP_CL_SPREAD_STREAMS},
+    [RP_CL_RARE_SET] = {RP_CL_SPREAD_STREAMS, RP_CL_KERNELS},
+};
 
 static rp_status find_key(const rp_cl_device *d, const rp_buffer *options, const rp_buffer *source,
                           rp_digest *key, rp_error *err) {
@@ -61,8 +62,8 @@ static rp_status find_key(const rp_cl_device *d, const rp_buffer *options, const
 
 cl_int rp_cl_create_kernels(cl_program program, int variant, rp_cl_kernels *out) {
     cl_int code = CL_SUCCESS;
-    const rp_cl_kernel *first = &first_kernels[variant / RP_CL_SIZES];
-    for (rp_cl_kernel i = first[0]; i < first[1] && code == CL_SUCCESS; i++)
+    const rp_range kernels = set_kernels[variant / RP_CL_SIZES];
+    for (int32_t i = kernels.begin; i < kernels.end && code == CL_SUCCESS; i++)
         out->of[i] = rp_cl.CreateKernel(program, kernel_names[i], &code);
     return code;
 }

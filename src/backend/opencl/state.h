@@ -13,6 +13,7 @@
  * Variant v has set v / RP_CL_SIZES, for heads of (v % RP_CL_SIZES + 1) * RP_BLOCK values. */
 typedef enum {
     RP_CL_BASIC_SET,
+    RP_CL_SPARSE_SET, /* the same, but attention has masks, which take registers */
     RP_CL_RECURRENT_SET,
     RP_CL_RARE_SET, /* for residual streams and the indexer, which need only one variant */
 } rp_cl_kernel_set;
@@ -24,7 +25,8 @@ enum {
 };
 
 static inline int rp_cl_variant(const rp_attention_shape *shape) {
-    return rp_padded_head_size(shape) / RP_BLOCK - 1;
+    const int set = shape->indexer.n_heads > 0 ? RP_CL_SPARSE_SET : RP_CL_BASIC_SET;
+    return set * RP_CL_SIZES + rp_padded_head_size(shape) / RP_BLOCK - 1;
 }
 
 /* The variant whose kernels run the operations that have no heads. */

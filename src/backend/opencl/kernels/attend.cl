@@ -6,6 +6,7 @@
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
 
+#define HAS_MASKS (KERNEL_SET == SPARSE_SET && h.n_chosen > 0)
 #define BLOCKS (SIZE / ITEMS)
 #define CHAINS (ROWS * LANES / ITEMS) /* partial sums of the weights that one item keeps */
 #define CHAIN_ROW(k) ((ITEM + (k)*ITEMS) / LANES)
@@ -77,12 +78,12 @@ static ulong chosen_slots(head_shape h, task t, int r, __global const int *choic
 /* For span i, which in sparse attention is tile i. All items must meet before they read them. */
 static void find_masks(head_shape h, task t, __global const int *choices, int i,
                        __local workspace *w) {
-    if (h.n_chosen > 0 && ITEM < ROWS) w->masks[ITEM] = chosen_slots(h, t, ITEM, choices, i * TILE);
+    if (HAS_MASKS && ITEM < ROWS) w->masks[ITEM] = chosen_slots(h, t, ITEM, choices, i * TILE);
 }
 
 /* A tile of which no row has chosen anything is not read. */
 static span empty_if_unchosen(head_shape h, span s, __local const workspace *w) {
-    if (h.n_chosen == 0) return s;
+    if (!HAS_MASKS) return s;
     ulong slots = 0;
     EACH (r, ROWS) slots |= w->masks[r];
     if (slots == 0) s.count = 0;
@@ -105,7 +106,7 @@ static void find_scores(head_shape h, span s, __global const uchar *tile, __loca
     }
     EACH (r, ROWS) {
         const bool is_seen = is_used && index >= w->starts[r] && index < w->limits[r] &&
-                             (h.n_chosen == 0 || (w->masks[r] >> ITEM & 1));
+                             (!HAS_MASKS || (w->masks[r] >> ITEM & 1));
         scores[r] =
             is_seen ? fma((float)dots[r] * scales[0], w->query_scales[r], scales[TILE]) : -INFINITY;
     }

@@ -12,7 +12,7 @@ typedef struct {
 
 #define KV_HEAD ((int)get_group_id(1))
 #define SHIFT_DIGITS (1 << SHIFT_DIGIT_BITS)
-#define FIND_TILE(page) (find_page(PAGES, page) + layer_offset + KV_HEAD * TILE_SIZE)
+#define FIND_TILE(page) (find_page(PAGES, page) + (layer_offset + KV_HEAD * TILE_SIZE))
 
 static void copy_head(head_shape h, __global const float *head, __local float *out) {
     for (int i = PART; i < SIZE; i += PARTS) out[i] = i < h.head_size ? head[i] : 0;
@@ -67,7 +67,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
 #define HEAD_ARGUMENTS                                                                             \
     head_shape h, __global const float *heads, __global const float *gain,                         \
         __global const float *angles, __global const float *shifts, PAGE_ARGUMENTS,                \
-        long layer_offset
+        uint layer_offset
 
 GROUP_OF(ITEMS)
 store_anchors(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
