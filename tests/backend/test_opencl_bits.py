@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from tier.places import PAGE
 
-from engine import test_media
+from engine import test_hybrid_contract, test_media
 from engine.test_contract import (
     REAL_SHORT_HASH,
     TINY_FINGERPRINT,
@@ -30,6 +30,7 @@ from support.generate import (
 )
 from support.gguf_files import write
 from support.gguf_models import tiny_gguf
+from support.hybrid_models import write_tiny_hybrid
 from support.media_models import write_tiny_smolvlm
 from support.models import FAMILIES, GEMMA, write_tiny_model
 from support.program import BUILD, Server, driver, run, unavailable
@@ -112,6 +113,44 @@ def test_each_family(tmp_path, device, family):
     assert other == cpu
 
 
+def forks_and_drafts(server, length=150, n_tokens=30):
+    """A hybrid model saves its state inside a chunk, resumes from it, and replays drafts."""
+    prompt, cut = random_ids(length, 1), length * 2 // 3
+    results = [generate(server, prompt, n_tokens, REPETITIVE)]
+    results.append(generate(server, [*prompt[:cut], 2, 7], 1))
+    results += generate_all(server, [[*prompt[:cut], 3], prompt], n_tokens, REPETITIVE)
+    assert [result.cached for result in results] == [0, 0, cut, length - 1]
+    assert metrics(server)["draft_tokens_accepted_total"] > 0
+    return digest(*results)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "weights", "changes"),
+    [
+        ("qwen3.5-moe", "int4", {"linear_key_head_dim": 128}),
+        ("granite4", "int8", {}),
+        ("nemotron-moe", "int8", {}),
+        ("lfm2-moe", "int8", {}),
+    ],
+    ids=["delta", "mamba", "squared-relu", "convolution"],
+)
+def test_each_kind_of_hybrid(tmp_path, device, name, weights, changes):
+    model = write_tiny_hybrid(tmp_path, name, **changes)
+    cpu, other = on_both(forks_and_drafts, model, device, "--weight-format", weights)
+    assert other == cpu
+
+
+@pytest.mark.parametrize("writer", ["cpu", "device"])
+def test_a_checkpoint_passes_between_the_cpu_and_the_device(hybrid_model, device, tmp_path, writer):
+    results, passed = [], 5 * PAGE
+    for where in ((), device) if writer == "cpu" else (device, ()):
+        with Server(hybrid_model, "--cache-dir", tmp_path, *where) as server:
+            results.append(test_hybrid_contract.pinned(server, test_hybrid_contract.PROMPT))
+            passed = 0 if has_own_fingerprint(server) else passed
+    assert results == [(test_hybrid_contract.HASH, 0), (test_hybrid_contract.HASH, passed)]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("weights", ["int8", "int4"])
 def test_odd_sizes_with_biases_and_the_largest_head(tmp_path, device, weights):
@@ -159,6 +198,22 @@ def test_a_real_model_cold_cached_and_batched(small_model, device):
     assert {digest(cold), digest(cached), digest(batched)} == {REAL_SHORT_HASH}
 
 
+def simulate(work, model, weights):
+    """Oclgrind is slow, so very small models take a short way through every kernel."""
+    if not OCLGRIND.exists():
+        unavailable("Oclgrind is not installed")
+    flags = "--allow-shift", "--weight-format", weights, "--cache-size", "4M"
+    checks = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNIFORM_WRITES": "1", "OCLGRIND_CHECK_API": "1"}
+    env = checks | {"OCL_ICD_VENDORS": str(OCLGRIND), "OCLGRIND_LOG": str(model / "log")}
+    with Server(model, *flags) as server:
+        want = work(server)
+    with Server(model, *flags, "--device", "opencl:0", env=env) as server:
+        assert work(server) == want
+        assert "Oclgrind Simulator" in server.log()
+        assert not re.search("OpenCL runtime error|FATAL", server.log())
+    assert (model / "log").read_text() == ""
+
+
 def shift_a_pair(server):
     prompt = random_ids(70, 1)
     pair = generate_all(server, [prompt, prompt[:3] + [5]], 2, reuse="shift")
@@ -198,18 +253,5 @@ def prefill_and_decode(server):
     ids=["shift", "evict", "wide", "experts"],
 )
 def test_oclgrind_finds_no_race_or_bad_access(tmp_path, work, weights, changes):
-    """The simulator is slow, so very small models take a short way through every kernel."""
-    if not OCLGRIND.exists():
-        unavailable("Oclgrind is not installed")
     small = {"hidden_size": 40, "intermediate_size": 72, "head_dim": 16}
-    model = write_tiny_model(tmp_path, **small | changes)
-    flags = "--allow-shift", "--weight-format", weights, "--cache-size", "4M"
-    checks = {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_UNIFORM_WRITES": "1", "OCLGRIND_CHECK_API": "1"}
-    env = checks | {"OCL_ICD_VENDORS": str(OCLGRIND), "OCLGRIND_LOG": str(tmp_path / "log")}
-    with Server(model, *flags) as server:
-        want = work(server)
-    with Server(model, *flags, "--device", "opencl:0", env=env) as server:
-        assert work(server) == want
-        assert "Oclgrind Simulator" in server.log()
-        assert not re.search("OpenCL runtime error|FATAL", server.log())
-    assert (tmp_path / "log").read_text() == ""
+    simulate(work, write_tiny_model(tmp_path, **small | changes), weights)
