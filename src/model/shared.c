@@ -6,7 +6,11 @@
 #include "base/log.h"
 #include "model/model.h"
 
-enum { DEFAULT_BATCH_TOKENS = 256 };
+enum {
+    LEAST_DEFAULT_TOKENS = 256, /* in a step */
+    MOST_DEFAULT_TOKENS = 2048,
+    EXPERT_ROWS = 32, /* With fewer, a prefill waits for each expert's weights to be read. */
+};
 
 static rp_status find_fingerprint(rp_shared_model *model, rp_error *err) {
     const rp_digest *own_rounding = rp_loaded_own_rounding(model->loaded);
@@ -66,13 +70,23 @@ static void log_warnings(const rp_shared_model *model) {
     }
 }
 
+static int32_t default_batch_tokens(const rp_spec *spec) {
+    int32_t tokens = LEAST_DEFAULT_TOKENS;
+    for (int32_t i = 0; i < spec->n_layers; i++) {
+        const rp_ffn_spec *ffn = &spec->layers[i].ffn;
+        if (ffn->n_experts > 0)
+            tokens = rp_larger(tokens, EXPERT_ROWS * ffn->n_experts / ffn->n_used);
+    }
+    return rp_smaller(rp_round_up(tokens, RP_PAGE_TOKENS), MOST_DEFAULT_TOKENS);
+}
+
 static rp_status take_options(rp_shared_model *model, const rp_model_options *options,
                               rp_error *err) {
     model->options = options->backend;
     int32_t *max_tokens = &model->options.max_batch_tokens;
     if (*max_tokens < 0 || *max_tokens > RP_MAX_BATCH_TOKENS)
         return rp_fail(err, RP_INVALID, "a step can take at most %d tokens", RP_MAX_BATCH_TOKENS);
-    if (*max_tokens == 0) *max_tokens = DEFAULT_BATCH_TOKENS;
+    if (*max_tokens == 0) *max_tokens = default_batch_tokens(&model->config.spec);
     if (options->pack_folder) {
         model->pack_folder = rp_copy_text(options->pack_folder, strlen(options->pack_folder));
         if (!model->pack_folder) return rp_no_memory(err);
