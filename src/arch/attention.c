@@ -31,13 +31,13 @@ rp_status rp_attention_read_window(rp_settings *s, int32_t usual, rp_attention_p
 
 /* transformers puts YaRN's factor into the sines and cosines. Here rotations keep their length, so
  * that a shift can add any number of them, and the scores take the factor once for each side. That
- * cannot be done if RoPE turns only part of a head. */
+ * cannot be done if RoPE turns only part of a head, which may be an indexer's. */
 static rp_attention_spec make_kind(const rp_config *config, const rp_attention_plan *plan,
                                    const rp_rope *rope) {
     const rp_attention_spec *heads = &config->spec.attention[0];
     const bool is_yarn = rope->type == RP_ROPE_YARN;
-    const bool has_gain =
-        rope->type == RP_ROPE_LONG || (is_yarn && config->rotary_size < heads->head_size);
+    const bool is_partial = config->rotary_size < heads->head_size || config->family->has_indexer;
+    const bool has_gain = rope->type == RP_ROPE_LONG || (is_yarn && is_partial);
     const double factor = is_yarn && !has_gain ? rope->attention_factor : 1;
     rp_attention_spec kind = {.n_heads = heads->n_heads,
                               .n_kv_heads = heads->n_kv_heads,

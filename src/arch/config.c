@@ -87,6 +87,10 @@ static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err)
     RP_TRY(rp_json_field(model, "text_config", RP_JSON_OBJECT, &text, err));
     const rp_status status = read_wrapped(text, wrapper, out, err);
     RP_TRY(rp_error_context(err, status, "text_config"));
+    if (out->spec.ngrams.longest > 0) {
+        RP_TRY(rp_json_field_int(model, "image_token_id", 0, RP_MAX_MODEL_SIZE - 1,
+                                 &out->spec.ngrams.image_token, err));
+    }
     if (wrapper->modality) RP_TRY(rp_config_read_encoder(model, wrapper->modality, out, err));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
     return read_end_tokens(model, out, err);

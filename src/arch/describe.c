@@ -155,9 +155,13 @@ rp_status rp_describe_attention_bias(rp_settings *s, rp_spec *spec) {
     return RP_OK;
 }
 
-rp_status rp_read_size(rp_settings *s, rp_key key, int32_t *size) {
+rp_status rp_read_stated(rp_settings *s, rp_key key, int32_t least, int32_t most, int32_t *out) {
     RP_TRY(rp_setting_require(s, RP_GGUF_KEY(key.gguf)));
-    return rp_setting_int(s, key, 1, RP_MAX_MODEL_SIZE, size);
+    return rp_setting_int(s, key, least, most, out);
+}
+
+rp_status rp_read_size(rp_settings *s, rp_key key, int32_t *size) {
+    return rp_read_stated(s, key, 1, RP_MAX_MODEL_SIZE, size);
 }
 
 rp_status rp_read_sigmoid_router(rp_settings *s, float epsilon, rp_router_spec *router) {

@@ -5,10 +5,11 @@
 #include "base/buffer.h"
 
 static const rp_family *const families[] = {
-    &rp_llama,  &rp_mistral,    &rp_ministral,      &rp_ministral3,  &rp_qwen2,
-    &rp_qwen3,  &rp_qwen3_moe,  &rp_qwen3_next,     &rp_qwen3_5,     &rp_qwen3_5_moe,
-    &rp_gemma3, &rp_smollm3,    &rp_granite,        &rp_granite_moe, &rp_granite_hybrid,
-    &rp_phi3,   &rp_nemotron_h, &rp_nemotron_h_moe, &rp_lfm2,        &rp_lfm2_moe,
+    &rp_llama,          &rp_mistral,     &rp_ministral,      &rp_ministral3, &rp_qwen2,
+    &rp_qwen3,          &rp_qwen3_moe,   &rp_qwen3_next,     &rp_qwen3_5,    &rp_qwen3_5_moe,
+    &rp_qwen4_exp,      &rp_qwen4,       &rp_qwen4_moe,      &rp_gemma3,     &rp_smollm3,
+    &rp_granite,        &rp_granite_moe, &rp_granite_hybrid, &rp_phi3,       &rp_nemotron_h,
+    &rp_nemotron_h_moe, &rp_lfm2,        &rp_lfm2_moe,
 };
 
 static const rp_wrapper wrappers[] = {
@@ -16,6 +17,9 @@ static const rp_wrapper wrappers[] = {
     {"gemma3", {&rp_gemma3}, RP_MODALITY_NONE},
     {"qwen3_5", {&rp_qwen3_5}, RP_MODALITY_NONE},
     {"qwen3_5_moe", {&rp_qwen3_5_moe}, RP_MODALITY_NONE},
+    {"qwen4_exp", {&rp_qwen4_exp}, RP_MODALITY_NONE},
+    {"qwen4", {&rp_qwen4}, RP_MODALITY_NONE},
+    {"qwen4_moe", {&rp_qwen4_moe}, RP_MODALITY_NONE},
     {"idefics3", {&rp_llama}, RP_MODALITY_VISION},
     {"smolvlm", {&rp_llama}, RP_MODALITY_VISION},
     {"qwen2_audio", {&rp_qwen2}, RP_MODALITY_AUDIO},

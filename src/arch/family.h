@@ -34,15 +34,16 @@ struct rp_family {
     double rotary_part;  /* if not 0, RoPE may turn only part of a head, and this is the default */
     rp_mixer recurrence; /* of a hybrid family: see hybrid.h */
     bool has_single_blocks; /* a layer has either a mixer or a feed-forward */
+    bool has_indexer;       /* its attention is sparse, and `layer_types` may say so */
     bool has_long_rope;     /* any scaling of RoPE is LongRoPE */
     bool has_mtp;           /* checkpoints may have layers for multi-token prediction, left aside */
     bool gguf_pairs_rows; /* llama.cpp's converter puts the two rows of a RoPE pair side by side */
 };
 
 extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_ministral3, rp_qwen2, rp_qwen3,
-    rp_qwen3_moe, rp_qwen3_next, rp_qwen3_5, rp_qwen3_5_moe, rp_gemma3, rp_smollm3, rp_granite,
-    rp_granite_moe, rp_granite_hybrid, rp_phi3, rp_nemotron_h, rp_nemotron_h_moe, rp_lfm2,
-    rp_lfm2_moe;
+    rp_qwen3_moe, rp_qwen3_next, rp_qwen3_5, rp_qwen3_5_moe, rp_qwen4_exp, rp_qwen4, rp_qwen4_moe,
+    rp_gemma3, rp_smollm3, rp_granite, rp_granite_moe, rp_granite_hybrid, rp_phi3, rp_nemotron_h,
+    rp_nemotron_h_moe, rp_lfm2, rp_lfm2_moe;
 
 /* Both refuse with the list of those that there are. The first also takes a wrapper's type, and
  * gives its usual decoder. */
@@ -75,6 +76,10 @@ rp_status rp_read_sigmoid_router(rp_settings *settings, float epsilon, rp_router
 
 /* For `describe`: a size that a GGUF must state. *size holds the default for config.json. */
 rp_status rp_read_size(rp_settings *settings, rp_key key, int32_t *size);
+
+/* The same with other bounds. */
+rp_status rp_read_stated(rp_settings *settings, rp_key key, int32_t least, int32_t most,
+                         int32_t *out);
 
 /* What later families take over from earlier ones. */
 

@@ -7,8 +7,9 @@
 rp_status rp_hybrid_choose_layers(rp_settings *s, const bool *attends, const char *own_name,
                                   rp_config *config) {
     enum { ATTENDS, ALSO_ATTENDS, RECURS };
-    const char *const names[] = {"full_attention", "attention", "linear_attention", own_name, NULL};
     rp_spec *spec = &config->spec;
+    const char *const also = config->family->has_indexer ? "indexed_attention" : "attention";
+    const char *const names[] = {"full_attention", also, "linear_attention", own_name, NULL};
     int32_t types[RP_MAX_LAYERS];
     for (int32_t i = 0; i < spec->n_layers; i++) types[i] = attends[i] ? ATTENDS : RECURS;
     RP_TRY(rp_setting_choices(s, "layer_types", names, spec->n_layers, types));
@@ -16,12 +17,6 @@ rp_status rp_hybrid_choose_layers(rp_settings *s, const bool *attends, const cha
         if (types[i] > ALSO_ATTENDS) spec->layers[i].mixer = config->family->recurrence;
     }
     return RP_OK;
-}
-
-static rp_status read_stated(rp_settings *s, rp_key key, int32_t least, int32_t most,
-                             int32_t *out) {
-    RP_TRY(rp_setting_require(s, RP_GGUF_KEY(key.gguf)));
-    return rp_setting_int(s, key, least, most, out);
 }
 
 /* The kernels work on whole strips. */
@@ -60,10 +55,10 @@ rp_status rp_hybrid_describe_scan(rp_settings *s, const rp_recurrence_keys *keys
     rp_recurrence_spec *r = &config->spec.recurrence;
     *r = usual;
     r->norm_epsilon = config->spec.norm_epsilon;
-    RP_TRY(read_stated(s, RP_KEY(keys->n_taps, "ssm.conv_kernel"), 2, RP_MAX_TAPS, &r->n_taps));
-    RP_TRY(read_stated(s, heads, 1, RP_MAX_HEADS, &r->n_heads));
-    RP_TRY(read_stated(s, key_heads, 1, RP_MAX_HEADS, &r->n_key_heads));
-    RP_TRY(read_stated(s, key_size, 1, RP_MAX_HEAD, &r->key_size));
+    RP_TRY(rp_read_stated(s, RP_KEY(keys->n_taps, "ssm.conv_kernel"), 2, RP_MAX_TAPS, &r->n_taps));
+    RP_TRY(rp_read_stated(s, heads, 1, RP_MAX_HEADS, &r->n_heads));
+    RP_TRY(rp_read_stated(s, key_heads, 1, RP_MAX_HEADS, &r->n_key_heads));
+    RP_TRY(rp_read_stated(s, key_size, 1, RP_MAX_HEAD, &r->key_size));
     RP_TRY(check_strips(s, key_size, r->key_size));
     RP_TRY(rp_setting_expect(s, RP_GGUF_KEY("ssm.norm_epsilon"), r->norm_epsilon));
     if (r->n_heads % r->n_key_heads != 0) {
@@ -79,7 +74,7 @@ rp_status rp_hybrid_describe_short_convolution(rp_settings *s, rp_key taps_key, 
     if (!rp_spec_is_recurrent(spec)) return RP_OK;
     spec->recurrence =
         (rp_recurrence_spec){.n_taps = usual_taps, .n_heads = 1, .value_size = spec->hidden_size};
-    RP_TRY(read_stated(s, taps_key, 2, RP_MAX_TAPS, &spec->recurrence.n_taps));
+    RP_TRY(rp_read_stated(s, taps_key, 2, RP_MAX_TAPS, &spec->recurrence.n_taps));
     return check_strips(s, RP_KEY("hidden_size", "embedding_length"), spec->hidden_size);
 }
 

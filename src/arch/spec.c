@@ -28,6 +28,10 @@ static void hash_feature(rp_hash *hash, const char *name, int32_t place, uint64_
     rp_hash_number(hash, value);
 }
 
+static void hash_list(rp_hash *hash, const char *name, const uint64_t *numbers, size_t count) {
+    for (size_t i = 0; i < count; i++) hash_feature(hash, name, (int32_t)i, numbers[i]);
+}
+
 static void hash_attention(const rp_spec *spec, int32_t i, rp_hash *hash) {
     const rp_attention_spec *kind = &spec->attention[i], *first = spec->attention;
     hash_feature(hash, "rope_gain", i, rp_float_bits(kind->rope_gain));
@@ -55,10 +59,26 @@ static void hash_layer(const rp_spec *spec, int32_t i, rp_hash *hash) {
 
 static void hash_recurrence(const rp_recurrence_spec *r, rp_hash *hash) {
     const uint64_t numbers[] = {r->n_taps,     r->n_heads,  r->n_key_heads,
-                                r->value_size, r->key_size, rp_float_bits(r->norm_epsilon)};
-    for (size_t i = 0; i < RP_COUNT(numbers); i++) {
-        hash_feature(hash, "recurrence", (int32_t)i, numbers[i]);
-    }
+                                r->value_size, r->key_size, rp_float_bits(r->norm_epsilon),
+                                r->gate};
+    hash_list(hash, "recurrence", numbers, RP_COUNT(numbers));
+}
+
+static void hash_streams_and_indexer(const rp_stream_spec *s, const rp_indexer_spec *x,
+                                     rp_hash *hash) {
+    const uint64_t streams[] = {s->count, s->rank};
+    const uint64_t indexer[] = {x->n_heads, x->head_size, x->n_turned, x->block_size, x->n_chosen};
+    hash_list(hash, "streams", streams, RP_COUNT(streams));
+    hash_list(hash, "indexer", indexer, RP_COUNT(indexer));
+}
+
+static void hash_ngrams(const rp_ngram_spec *n, rp_hash *hash) {
+    const uint64_t numbers[] = {n->layer,  n->longest,   n->heads_per_length, n->head_size,
+                                n->n_taps, n->end_token, n->image_token};
+    hash_list(hash, "ngrams", numbers, RP_COUNT(numbers));
+    hash_list(hash, "ngram_multipliers", n->multipliers, RP_COUNT(n->multipliers));
+    hash_list(hash, "ngram_first_rows", n->first_rows, RP_COUNT(n->first_rows));
+    hash_list(hash, "ngram_n_rows", n->n_rows, RP_COUNT(n->n_rows));
 }
 
 static void hash_features(const rp_spec *spec, bool scales_by_root, rp_hash *hash) {
@@ -68,6 +88,8 @@ static void hash_features(const rp_spec *spec, bool scales_by_root, rp_hash *has
     for (int32_t i = 0; i < spec->n_attention_kinds; i++) hash_attention(spec, i, hash);
     for (int32_t i = 0; i < spec->n_layers; i++) hash_layer(spec, i, hash);
     hash_recurrence(&spec->recurrence, hash);
+    hash_streams_and_indexer(&spec->streams, &spec->indexer, hash);
+    hash_ngrams(&spec->ngrams, hash);
 }
 
 void rp_spec_hash(const rp_spec *spec, rp_hash *hash) {

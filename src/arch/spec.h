@@ -49,6 +49,7 @@ typedef struct {
     int32_t value_size, key_size; /* multiples of RP_STRIP; the second is at most RP_MAX_HEAD */
     float norm_epsilon;           /* of the norm on the heads' output */
     bool has_bias;                /* on the convolution */
+    rp_output_gate gate;
 } rp_recurrence_spec;
 
 typedef enum {
@@ -83,6 +84,35 @@ typedef struct {
     rp_ffn_spec ffn;
 } rp_layer_spec;
 
+/* Several residual streams in the place of one; backend/streams.h says what they compute. They
+ * take the place of the blocks' norms and of the final one. hidden_size is a multiple of RP_BLOCK.
+ */
+typedef struct {
+    int32_t count; /* from 2 to RP_MAX_STREAMS */
+    int32_t rank;  /* of the gates by which a block mixes them */
+} rp_stream_spec;
+
+/* Makes all attention sparse. The fields are those of backend/indexer.h. */
+typedef struct {
+    int32_t n_heads, head_size, n_turned, block_size, n_chosen;
+} rp_indexer_spec;
+
+enum { RP_MAX_INDEX_BUDGET = 1 << 16, RP_MAX_NGRAM = 8, RP_MAX_NGRAM_HEADS = 64 };
+
+/* Before one layer, the streams take in an embedding of the n-grams that end with the token. Each
+ * length from 2 on has some heads. An n-gram's hash is the exclusive or of id * multiplier over its
+ * tokens, and a head takes the table's row first_row + hash % n_rows. */
+typedef struct {
+    int32_t layer;
+    int32_t longest, heads_per_length, head_size;
+    int32_t n_taps;      /* of a convolution, which lie `longest` tokens apart */
+    int32_t end_token;   /* stands for the tokens before an end token, or before the start */
+    int32_t image_token; /* stands for those of an encoder */
+    /* Safetensors hold these as tensors, so they are zeros until the weights are loaded. The first
+     * multiplier is for the last token. */
+    uint64_t multipliers[RP_MAX_NGRAM], first_rows[RP_MAX_NGRAM_HEADS], n_rows[RP_MAX_NGRAM_HEADS];
+} rp_ngram_spec;
+
 /* The sizes that are in use are positive and at most 2^24. Some layer has a mixer. */
 typedef struct {
     int32_t n_layers, hidden_size, vocabulary_size;
@@ -95,8 +125,22 @@ typedef struct {
     int32_t n_attention_kinds;
     rp_attention_spec attention[RP_MAX_ATTENTION_KINDS]; /* zeros follow the last */
     rp_recurrence_spec recurrence;                       /* {0} without recurrent layers */
+    /* Each is {0} in a model without it. The last two need recurrent layers, and n-grams need
+     * streams too. */
+    rp_stream_spec streams;
+    rp_indexer_spec indexer;
+    rp_ngram_spec ngrams;
     rp_layer_spec layers[RP_MAX_LAYERS];
 } rp_spec;
+
+/* Of all streams together. */
+static inline int32_t rp_streams_width(const rp_spec *spec) {
+    return spec->streams.count * spec->hidden_size;
+}
+
+static inline int32_t rp_ngram_heads(const rp_ngram_spec *ngrams) {
+    return (ngrams->longest - 1) * ngrams->heads_per_length;
+}
 
 static inline bool rp_mixer_is_recurrent(rp_mixer mixer) {
     return mixer != RP_MIXER_ATTENTION && mixer != RP_MIXER_NONE;

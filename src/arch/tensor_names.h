@@ -57,6 +57,36 @@ typedef enum {
     RP_ROLE_SHARED_GATE,
     RP_ROLE_SHARED_UP,
     RP_ROLE_SHARED_DOWN,
+
+    /* With several residual streams, for the mixer, the feed-forward and the output head. */
+    RP_ROLE_FUSED_MIXER_STREAMS_DOWN,
+    RP_ROLE_MIXER_STREAMS_DOWN,
+    RP_ROLE_MIXER_STREAMS_WEIGHTS,
+    RP_ROLE_MIXER_STREAMS_UP,
+    RP_ROLE_FUSED_FFN_STREAMS_DOWN,
+    RP_ROLE_FFN_STREAMS_DOWN,
+    RP_ROLE_FFN_STREAMS_WEIGHTS,
+    RP_ROLE_FFN_STREAMS_UP,
+    RP_ROLE_FINAL_STREAMS_DOWN,
+    RP_ROLE_FINAL_STREAMS_UP,
+
+    RP_ROLE_FUSED_INDEX_QK,
+    RP_ROLE_INDEX_QUERY,
+    RP_ROLE_INDEX_KEY,
+    RP_ROLE_INDEX_QUERY_NORM,
+    RP_ROLE_INDEX_KEY_NORM,
+
+    RP_ROLE_NGRAM_TABLE,
+    RP_ROLE_NGRAM_SHARD, /* some of the table's rows; # is the shard's number */
+    RP_ROLE_NGRAM_MULTIPLIERS,
+    RP_ROLE_NGRAM_FIRST_ROWS,
+    RP_ROLE_NGRAM_ROW_COUNTS,
+    RP_ROLE_NGRAM_KEY,
+    RP_ROLE_NGRAM_VALUE,
+    RP_ROLE_NGRAM_KEY_NORM,
+    RP_ROLE_NGRAM_QUERY_NORM,
+    RP_ROLE_NGRAM_OUTPUT_NORM,
+    RP_ROLE_NGRAM_CONVOLUTION,
 } rp_tensor_role;
 
 /* Names stand between the layer's number and ".weight" or ".bias". One that ends in $ is whole

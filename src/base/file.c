@@ -83,9 +83,21 @@ rp_status rp_map_open(const char *path, rp_map *out, rp_error *err) {
     return status;
 }
 
-void rp_map_drop(const void *data, size_t size) {
+static void advise(const void *data, size_t size, int advice) {
     const size_t lead = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
-    if (size) madvise((char *)data - lead, size + lead, MADV_DONTNEED);
+    if (size) madvise((char *)data - lead, size + lead, advice);
+}
+
+void rp_map_drop(const void *data, size_t size) {
+    advise(data, size, MADV_DONTNEED);
+}
+
+void rp_map_prefetch(const void *data, size_t size) {
+    advise(data, size, MADV_WILLNEED);
+}
+
+void rp_map_expect_scattered_reads(const void *data, size_t size) {
+    advise(data, size, MADV_RANDOM);
 }
 
 void rp_map_close(rp_map *map) {

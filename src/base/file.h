@@ -39,6 +39,12 @@ rp_status rp_map_descriptor(int fd, const char *path, rp_map *out, rp_error *err
 /* Takes a mapped range out of this process's resident memory. It can still be read. */
 void rp_map_drop(const void *data, size_t size);
 
+/* Has the system start reading a mapped range, and does not wait for it. */
+void rp_map_prefetch(const void *data, size_t size);
+
+/* Keeps the system from reading around each place in a mapped range that is touched. */
+void rp_map_expect_scattered_reads(const void *data, size_t size);
+
 /* Accepts a map that is {0}, and leaves it so. */
 void rp_map_close(rp_map *map);
 

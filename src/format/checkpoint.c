@@ -14,6 +14,7 @@
 
 typedef struct {
     char name[64]; /* for messages */
+    rp_checkpoint_file file;
     rp_map map;
     rp_json *header; /* of safetensors, for the tensors' names */
     rp_tensor *tensors;
@@ -96,6 +97,7 @@ static rp_status open_shard(const source *from, size_t index, shard *out, rp_has
     if (!realpath(path.text, resolved) || stat(resolved, &info) != 0) {
         return rp_fail_errno(err, "cannot open", path.text);
     }
+    out->file = (rp_checkpoint_file){path, info};
     size_t header_size = 0;
     RP_TRY(from->gguf.n_parts ? read_gguf(&from->gguf, index, path.text, out, &header_size, err)
                               : read_safetensors(path.text, out, &header_size, err));
@@ -301,6 +303,11 @@ const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char 
 
 size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor) {
     return (size_t)(find_entry(checkpoint, tensor->name) - checkpoint->entries);
+}
+
+const rp_checkpoint_file *rp_checkpoint_file_of(const rp_checkpoint *checkpoint,
+                                                const rp_tensor *tensor) {
+    return &checkpoint->shards[find_entry(checkpoint, tensor->name)->shard].file;
 }
 
 const char *rp_checkpoint_path(const rp_checkpoint *checkpoint) {

@@ -4,7 +4,10 @@
 #ifndef RP_FORMAT_CHECKPOINT_H
 #define RP_FORMAT_CHECKPOINT_H
 
+#include <sys/stat.h>
+
 #include "base/error.h"
+#include "base/file.h"
 #include "base/hash.h"
 #include "format/tensor.h"
 
@@ -36,6 +39,15 @@ size_t rp_checkpoint_count(const rp_checkpoint *checkpoint);
 const rp_tensor *rp_checkpoint_at(const rp_checkpoint *checkpoint, size_t index);
 const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char *name);
 size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor);
+
+typedef struct {
+    rp_path path;
+    struct stat status; /* from just before it was mapped */
+} rp_checkpoint_file;
+
+/* The file that holds one of its tensors. An outline has none. */
+const rp_checkpoint_file *rp_checkpoint_file_of(const rp_checkpoint *checkpoint,
+                                                const rp_tensor *tensor);
 
 /* The resolved path of its first file. */
 const char *rp_checkpoint_path(const rp_checkpoint *checkpoint);

@@ -25,6 +25,7 @@ const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT] = {
     [RP_DTYPE_Q6_K] = {"Q6_K", 256, 210, rp_unpack_q6_k, false},
     [RP_DTYPE_IQ4_NL] = {"IQ4_NL", 32, 18, rp_unpack_iq4_nl, false},
     [RP_DTYPE_IQ4_XS] = {"IQ4_XS", 256, 136, rp_unpack_iq4_xs, false},
+    [RP_DTYPE_I64] = {"I64", 1, 8, NULL, false},
 };
 
 static inline uint16_t load_half(const char *bytes, size_t index) {

@@ -25,13 +25,14 @@ typedef enum {
     RP_DTYPE_Q6_K,
     RP_DTYPE_IQ4_NL,
     RP_DTYPE_IQ4_XS,
+    RP_DTYPE_I64, /* for constants, and never for weights */
     RP_DTYPE_COUNT,
 } rp_dtype;
 
 typedef struct {
     const char *name;
     size_t length, size;       /* of a block, in elements and in bytes */
-    rp_block_unpacker *unpack; /* NULL for floats, whose blocks are single elements */
+    rp_block_unpacker *unpack; /* NULL for plain numbers, whose blocks are single elements */
     bool has_nibbles;          /* codes are 0 to 15, and each 32 share a step and a minimum */
 } rp_dtype_info;
 
@@ -49,7 +50,7 @@ typedef struct {
     size_t size;                       /* in bytes; agrees with the shape and lies in the file */
 } rp_tensor;
 
-/* Converts elements [first, first + count) to float. */
+/* Converts elements [first, first + count) of weights to float. */
 void rp_tensor_read(const rp_tensor *tensor, size_t first, size_t count, float *out);
 
 /* Unpacks the block of a quantized tensor that holds this element. */

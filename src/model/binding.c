@@ -43,10 +43,16 @@ static bool has_shape(const rp_binder *b, const rp_tensor *tensor, const int64_t
     }
 }
 
-rp_status rp_binder_take_rows(rp_binder *b, const char *name, rp_sizes sizes, rp_source rows,
-                              rp_section *section) {
-    const rp_tensor *tensor = rp_checkpoint_find(b->checkpoint, name);
+static rp_status use_tensor(rp_binder *b, const char *name, rp_sizes sizes, bool has_integers,
+                            const rp_tensor **out) {
+    const rp_tensor *tensor = *out = rp_checkpoint_find(b->checkpoint, name);
     if (!tensor) return rp_fail(b->err, RP_INVALID, "the tensor %s is missing", name);
+    if ((tensor->dtype == RP_DTYPE_I64) != has_integers) {
+        return rp_fail(b->err, RP_UNSUPPORTED,
+                       "the tensor %s has the type %s; use a copy of the model that has it in %s",
+                       name, rp_dtypes[tensor->dtype].name,
+                       has_integers ? "I64" : "BF16, F16 or F32");
+    }
     int n_dims = 1;
     while (n_dims < RP_TENSOR_MAX_DIMS && sizes.of[n_dims] > 0) n_dims++;
     if (!has_shape(b, tensor, sizes.of, n_dims)) {
@@ -58,7 +64,17 @@ rp_status rp_binder_take_rows(rp_binder *b, const char *name, rp_sizes sizes, rp
                        b->described_by, expected);
     }
     b->binding->used[rp_checkpoint_index(b->checkpoint, tensor)] = true;
-    rows.tensor = tensor;
+    return RP_OK;
+}
+
+rp_status rp_binder_take_integers(rp_binder *b, const char *name, int32_t count,
+                                  const rp_tensor **out) {
+    return use_tensor(b, name, RP_SIZES(count), true, out);
+}
+
+rp_status rp_binder_take_rows(rp_binder *b, const char *name, rp_sizes sizes, rp_source rows,
+                              rp_section *section) {
+    RP_TRY(use_tensor(b, name, sizes, false, &rows.tensor));
     section->sources[section->n_sources++] = rows;
     return make_room(b->binding, b->err);
 }
@@ -118,6 +134,13 @@ rp_status rp_bind_table(rp_binder *b, const char *name, int32_t n_rows, int32_t 
     RP_TRY(rp_binder_take(b, name, RP_SIZES(n_rows, width), &section));
     out->format = half_format(&section);
     append(b->binding, section, (uint64_t)n_rows * (uint64_t)width * sizeof(uint16_t));
+    return RP_OK;
+}
+
+rp_status rp_bind_digest(rp_binder *b, const char *name, rp_sizes sizes) {
+    rp_section section = {.kind = RP_SECTION_DIGEST};
+    RP_TRY(rp_binder_take(b, name, sizes, &section));
+    append(b->binding, section, sizeof(rp_digest));
     return RP_OK;
 }
 
@@ -193,6 +216,7 @@ void rp_binding_attach(const rp_binding *binding, const uint8_t *packed) {
         case RP_SECTION_FLOATS: *section->floats = data; break;
         case RP_SECTION_BIAS: section->linear->bias = data; break;
         case RP_SECTION_MATRIX: section->linear->matrix.data = data; break;
+        case RP_SECTION_DIGEST: break;
         }
     }
 }

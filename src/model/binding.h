@@ -13,7 +13,8 @@ typedef enum {
     RP_SECTION_EMBEDDINGS,
     RP_SECTION_FLOATS,
     RP_SECTION_BIAS,
-    RP_SECTION_MATRIX
+    RP_SECTION_MATRIX,
+    RP_SECTION_DIGEST, /* stands for a tensor that stays in its file */
 } rp_section_kind;
 
 /* Where rows or values are stored, if not one after another. They come in runs, and run r begins at
@@ -119,12 +120,17 @@ rp_status rp_binder_take(rp_binder *binder, const char *name, rp_sizes sizes, rp
 rp_status rp_binder_take_rows(rp_binder *binder, const char *name, rp_sizes sizes, rp_source rows,
                               rp_section *section);
 
+/* Takes a list of 64-bit integers, which is not packed. */
+rp_status rp_binder_take_integers(rp_binder *binder, const char *name, int32_t count,
+                                  const rp_tensor **out);
+
 /* Each of these appends sections. Floats are followed by zeros up to a multiple of RP_BLOCK. */
 rp_status rp_bind_floats(rp_binder *binder, const char *name, rp_sizes sizes, float addend,
                          const float **out);
 void rp_bind_taken_floats(rp_binder *binder, rp_section floats);
 rp_status rp_bind_table(rp_binder *binder, const char *name, int32_t n_rows, int32_t width,
                         rp_embeddings *out);
+rp_status rp_bind_digest(rp_binder *binder, const char *name, rp_sizes sizes);
 
 /* Multiplies the floats that were bound last. */
 void rp_binder_scale_last(rp_binder *binder, float factor);

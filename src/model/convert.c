@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "model/digest.h"
 #include "model/sources.h"
 
 enum { CHUNK_SIZE = 4 << 20 };
@@ -80,10 +81,21 @@ static rp_status convert_section(const rp_workers *workers, const rp_section *se
     return status == RP_OK ? sink(context, padding, section->size % unit, err) : status;
 }
 
+static rp_status digest_section(const rp_workers *workers, const rp_section *section,
+                                rp_pack_sink *sink, void *context, rp_error *err) {
+    rp_digest padded[RP_SECTION_ALIGN / sizeof(rp_digest)] = {0};
+    bool is_finite = false;
+    RP_TRY(rp_digest_tensor(workers, section->sources[0].tensor, padded, &is_finite, err));
+    if (!is_finite) return bad_weight(section, err);
+    return sink(context, (const uint8_t *)padded, sizeof padded, err);
+}
+
 rp_status rp_convert(const rp_binding *binding, const rp_workers *workers, rp_pack_sink *sink,
                      void *context, rp_error *err) {
     for (size_t i = 0; i < binding->n_sections; i++) {
-        RP_TRY(convert_section(workers, &binding->sections[i], sink, context, err));
+        const rp_section *section = &binding->sections[i];
+        RP_TRY((section->kind == RP_SECTION_DIGEST ? digest_section : convert_section)(
+            workers, section, sink, context, err));
     }
     return RP_OK;
 }

@@ -6,9 +6,11 @@ typedef struct {
     const rp_spec *spec;
     rp_program *program;
     int32_t last_mixer; /* the layer */
+    rp_residual residual;
     /* Buffers. Those between a mixer's two products are for each kind of attention, and for the
      * recurrent layers. The feed-forwards' come last. */
-    int32_t residual, heads[RP_MAX_ATTENTION_KINDS], attended[RP_MAX_ATTENTION_KINDS];
+    int32_t heads[RP_MAX_ATTENTION_KINDS], attended[RP_MAX_ATTENTION_KINDS];
+    int32_t index_heads, index_sums, choices;
     int32_t recurrent_in, recurrent_out, first_inner;
 } builder;
 
@@ -21,6 +23,7 @@ static int32_t share_buffer(rp_program *p, int32_t other, int32_t width) {
 static void add_attention_shape(builder *b, int32_t kind) {
     const rp_attention_spec *a = &b->spec->attention[kind];
     const int32_t queries = a->n_heads * a->head_size, keys = a->n_kv_heads * a->head_size;
+    const rp_indexer_spec *x = &b->spec->indexer;
     bool has_rope = false;
     for (int32_t i = 0; i < a->head_size / 2; i++) has_rope |= a->rope_turns[i] != 0;
     const rp_attention_shape shape = {
@@ -37,11 +40,19 @@ static void add_attention_shape(builder *b, int32_t kind) {
         .query_period = a->query_period,
         .rope_turns = has_rope ? a->rope_turns : NULL,
         .rope_gain = a->rope_gain,
+        .indexer = {x->n_heads, x->head_size, x->n_turned, x->block_size, x->n_chosen},
     };
     rp_program_add_shape(b->program, &shape);
     const int32_t width = shape.gate_column + a->n_heads * shape.gate_size;
     b->heads[kind] = share_buffer(b->program, b->heads[0], width);
     b->attended[kind] = share_buffer(b->program, b->attended[0], queries);
+}
+
+static void add_indexer_buffers(builder *b) {
+    const rp_indexer_spec *x = &b->spec->indexer;
+    b->index_heads = rp_program_add_buffer(b->program, (x->n_heads + 1) * x->head_size, 0);
+    b->index_sums = rp_program_add_buffer(b->program, x->head_size, 0);
+    b->choices = rp_program_add_buffer(b->program, x->n_chosen, 0);
 }
 
 static void add_recurrence_shape(builder *b, rp_mixer mixer) {
@@ -54,7 +65,7 @@ static void add_recurrence_shape(builder *b, rp_mixer mixer) {
                                    .value_size = r->value_size,
                                    .key_size = r->key_size,
                                    .norm_epsilon = r->norm_epsilon,
-                                   .gate = RP_OUTPUT_SILU};
+                                   .gate = r->gate};
     if (mixer == RP_MIXER_DELTA_NET) {
         shape->kind = RP_DELTA_NET;
         shape->norm_size = r->value_size;
@@ -69,34 +80,57 @@ static void add_recurrence_shape(builder *b, rp_mixer mixer) {
 /* Once the last mixer has stored what later tokens need, only the rows that need logits matter. */
 static void keep_outputs(const builder *b, int32_t layer, int32_t also) {
     if (layer != b->last_mixer) return;
-    rp_program_add(b->program, (rp_op){.kind = RP_OP_KEEP_OUTPUTS, .in = also, .out = b->residual});
+    rp_program_add(b->program,
+                   (rp_op){.kind = RP_OP_KEEP_OUTPUTS, .in = also, .out = b->residual.streams});
+}
+
+/* A block may begin before the chunk does, so its keys are summed by a convolution, which keeps the
+ * last few in the recurrent state. */
+static void add_index_keys(const builder *b, const rp_linear *projection, rp_attention_op index) {
+    const rp_indexer_spec *x = &b->spec->indexer;
+    const rp_convolution_op sum = {.column = x->n_heads * x->head_size,
+                                   .n_channels = x->head_size,
+                                   .n_taps = x->block_size,
+                                   .dilation = 1};
+    rp_program_add_linear(b->program, b->residual.input, b->index_heads, projection);
+    rp_program_add(b->program,
+                   (rp_op){RP_OP_CONVOLVE, b->index_heads, b->index_sums, .convolution = sum});
+    rp_program_add(b->program, (rp_op){RP_OP_STORE_INDEX, b->index_sums, .attention = index});
 }
 
 static void add_attention(const builder *b, int32_t layer, const rp_layer_weights *weights) {
     rp_program *p = b->program;
     const int32_t kind = b->spec->layers[layer].attention;
     const int32_t heads = b->heads[kind], attended = b->attended[kind];
-    const rp_attention_op attention = {kind, p->n_kv_layers, .gains = weights->attention};
-    rp_program_add_linear(p, b->residual, heads, &weights->input);
+    const rp_attention_op attention = {kind, p->n_kv_layers, weights->attention, b->choices};
+    const rp_attention_op index = {kind, p->n_kv_layers, .gains = weights->index_gains};
+    const bool is_sparse = b->spec->indexer.n_heads > 0;
+    rp_program_add_linear(p, b->residual.input, heads, &weights->input);
     rp_program_add(p, (rp_op){RP_OP_STORE, heads, .attention = attention});
-    rp_program_add(p, (rp_op){RP_OP_OBSERVE, heads, .attention = attention});
-    keep_outputs(b, layer, b->residual);
+    if (is_sparse) {
+        add_index_keys(b, &weights->index, index);
+    } else {
+        rp_program_add(p, (rp_op){RP_OP_OBSERVE, heads, .attention = attention});
+    }
+    keep_outputs(b, layer, b->residual.streams);
+    if (is_sparse)
+        rp_program_add(p, (rp_op){RP_OP_CHOOSE, b->index_heads, b->choices, .attention = index});
     rp_program_add(p, (rp_op){RP_OP_ATTEND, heads, attended, .attention = attention});
-    rp_program_add_linear(p, attended, b->residual, &weights->output);
+    rp_program_add_linear(p, attended, b->residual.output, &weights->output);
 }
 
 static void add_recurrent(const builder *b, int32_t layer, const rp_layer_weights *weights) {
     rp_program *p = b->program;
-    rp_program_add_linear(p, b->residual, b->recurrent_in, &weights->input);
+    rp_program_add_linear(p, b->residual.input, b->recurrent_in, &weights->input);
     if (p->recurrence.kind != RP_SHORT_CONVOLUTION) {
         rp_linear decays = weights->decays;
         decays.gain = weights->input.gain;
-        rp_program_add_linear(p, b->residual, b->recurrent_in, &decays);
+        rp_program_add_linear(p, b->residual.input, b->recurrent_in, &decays);
     }
     rp_program_add(p, (rp_op){RP_OP_RECUR, b->recurrent_in, b->recurrent_out,
                               .recurrent = {p->n_state_layers, weights->recurrent}});
     keep_outputs(b, layer, b->recurrent_out);
-    rp_program_add_linear(p, b->recurrent_out, b->residual, &weights->output);
+    rp_program_add_linear(p, b->recurrent_out, b->residual.output, &weights->output);
 }
 
 static void add_experts(const builder *b, const rp_ffn_spec *ffn, const rp_layer_weights *weights) {
@@ -110,8 +144,8 @@ static void add_experts(const builder *b, const rp_ffn_spec *ffn, const rp_layer
     }
     const rp_experts experts = {weights->router, weights->gate_ups, weights->downs,
                                 ffn->n_experts,  ffn->n_used,       routing};
-    rp_program_add(b->program,
-                   (rp_op){RP_OP_EXPERTS, b->residual, b->residual, .experts = experts});
+    rp_program_add(b->program, (rp_op){RP_OP_EXPERTS, b->residual.input, b->residual.output,
+                                       .experts = experts});
 }
 
 static void add_dense(const builder *b, const rp_ffn_spec *ffn, const rp_layer_weights *weights) {
@@ -119,16 +153,22 @@ static void add_dense(const builder *b, const rp_ffn_spec *ffn, const rp_layer_w
     int32_t inner = b->first_inner;
     while (inner < p->n_buffers && p->buffers[inner].width != ffn->size) inner++;
     inner = share_buffer(p, inner, ffn->size);
-    rp_program_add_linear(p, b->residual, inner, &weights->gate_up);
-    rp_program_add_linear(p, inner, b->residual, &weights->down);
+    rp_program_add_linear(p, b->residual.input, inner, &weights->gate_up);
+    rp_program_add_linear(p, inner, b->residual.output, &weights->down);
 }
 
 static void add_layer(const builder *b, int32_t layer, const rp_layer_weights *weights) {
     const rp_layer_spec *spec = &b->spec->layers[layer];
-    if (spec->mixer == RP_MIXER_ATTENTION) add_attention(b, layer, weights);
-    if (rp_mixer_is_recurrent(spec->mixer)) add_recurrent(b, layer, weights);
-    if (spec->ffn.kind == RP_FFN_NONE) return;
-    (spec->ffn.n_experts > 0 ? add_experts : add_dense)(b, &spec->ffn, weights);
+    if (spec->mixer != RP_MIXER_NONE) {
+        rp_residual_open_block(&b->residual, &weights->before_mixer);
+        (spec->mixer == RP_MIXER_ATTENTION ? add_attention : add_recurrent)(b, layer, weights);
+        rp_residual_close_block(&b->residual);
+    }
+    if (spec->ffn.kind != RP_FFN_NONE) {
+        rp_residual_open_block(&b->residual, &weights->before_ffn);
+        (spec->ffn.n_experts > 0 ? add_experts : add_dense)(b, &spec->ffn, weights);
+        rp_residual_close_block(&b->residual);
+    }
 }
 
 void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t logit_rows,
@@ -136,7 +176,9 @@ void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t lo
     rp_program *p = &out->program;
     *p = (rp_program){.norm_epsilon = spec->norm_epsilon, .gate = spec->gate};
     builder b = {.spec = spec, .program = p};
-    b.residual = rp_program_add_buffer(p, spec->hidden_size, 0);
+    b.residual = rp_residual_begin(spec, p);
+    out->ngrams = rp_ngrams_begin(spec, p);
+    if (spec->indexer.n_heads > 0) add_indexer_buffers(&b);
     for (int32_t i = 0; i < spec->n_attention_kinds; i++) add_attention_shape(&b, i);
     for (int32_t layer = 0; layer < spec->n_layers; layer++) {
         const rp_mixer mixer = spec->layers[layer].mixer;
@@ -145,14 +187,18 @@ void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t lo
     }
     b.first_inner = p->n_buffers;
 
-    rp_program_add(p, (rp_op){RP_OP_EMBED, .out = b.residual,
+    rp_program_add(p, (rp_op){RP_OP_EMBED, .out = b.residual.output,
                               .embed = {weights->embeddings, spec->embedding_scale}});
+    rp_residual_spread(&b.residual);
     for (int32_t layer = 0; layer < spec->n_layers; layer++) {
+        if (spec->ngrams.longest > 0 && layer == spec->ngrams.layer)
+            rp_ngrams_add(&out->ngrams, &weights->ngrams, &b.residual);
         add_layer(&b, layer, &weights->layers[layer]);
     }
+    rp_residual_end(&b.residual, &weights->before_head);
     out->layers = rp_program_end_stage(p);
 
     out->logits = rp_program_add_buffer(p, spec->vocabulary_size, logit_rows);
-    rp_program_add_linear(p, b.residual, out->logits, &weights->head);
+    rp_program_add_linear(p, b.residual.input, out->logits, &weights->head);
     out->head = rp_program_end_stage(p);
 }

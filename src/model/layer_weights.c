@@ -17,6 +17,21 @@ static rp_head_order head_order(const rp_role_binder *b) {
                            config->is_gguf && config->family->gguf_pairs_rows};
 }
 
+static rp_status bind_indexer(rp_role_binder *b, rp_layer_weights *out) {
+    const rp_spec *spec = &b->config->spec;
+    const int32_t size = spec->indexer.head_size;
+    const rp_linear_recipe recipe = {
+        .parts = {rp_all_rows(RP_ROLE_INDEX_QUERY, spec->indexer.n_heads * size),
+                  rp_all_rows(RP_ROLE_INDEX_KEY, size)},
+        .fused = RP_ROLE_FUSED_INDEX_QK,
+        .n_inputs = spec->hidden_size};
+    const rp_head_order plain = {0};
+    out->index = (rp_linear){.output = RP_HEADS, .mode = RP_LINEAR_STORE};
+    RP_TRY(rp_bind_linear(b, &recipe, &out->index));
+    RP_TRY(rp_bind_gain(b, RP_ROLE_INDEX_QUERY_NORM, size, plain, &out->index_gains.query_gain));
+    return rp_bind_gain(b, RP_ROLE_INDEX_KEY_NORM, size, plain, &out->index_gains.key_gain);
+}
+
 /* A row of heads has the queries, the keys, the values, and then any gates. */
 static rp_status bind_attention(rp_role_binder *b, rp_layer_weights *out) {
     const rp_spec *spec = &b->config->spec;
@@ -39,6 +54,7 @@ static rp_status bind_attention(rp_role_binder *b, rp_layer_weights *out) {
                                      .n_inputs = queries,
                                      .has_bias = spec->output_bias};
     RP_TRY(rp_bind_linear(b, &input, &out->input));
+    if (spec->indexer.n_heads > 0) RP_TRY(bind_indexer(b, out));
     if (spec->norms_outputs) RP_TRY(rp_bind_norm(b, RP_ROLE_OUTPUT_NORM, &out->output.output_gain));
     return rp_bind_linear(b, &output, &out->output);
 }
@@ -48,7 +64,7 @@ static rp_status bind_mixer(rp_role_binder *b, rp_layer_weights *out) {
     if (mixer == RP_MIXER_NONE) return RP_OK;
     out->input = (rp_linear){.output = RP_HEADS, .mode = RP_LINEAR_STORE};
     out->output = (rp_linear){.output = RP_RESIDUAL, .mode = RP_LINEAR_ADD};
-    RP_TRY(rp_bind_norm(b, RP_ROLE_MIXER_NORM, &out->input.gain));
+    RP_TRY(rp_residual_bind(b, RP_ROLE_MIXER_NORM, &out->input.gain, &out->before_mixer));
     return mixer == RP_MIXER_ATTENTION ? bind_attention(b, out) : rp_recurrent_bind(b, out);
 }
 
@@ -67,14 +83,15 @@ static const ffn_roles shared_roles = {RP_ROLE_FUSED_SHARED_GATE_UP, RP_ROLE_SHA
 static rp_status bind_network(rp_role_binder *b, const ffn_roles *roles, int32_t inner,
                               rp_linear *gate_up, rp_linear *down) {
     const rp_spec *spec = &b->config->spec;
-    const bool is_dense = roles == &dense_roles, has_bias = spec->ffn_bias && is_dense;
+    const bool has_bias = spec->ffn_bias && roles == &dense_roles;
     rp_linear_recipe in = {.parts = {rp_all_rows(roles->up, inner)},
                            .n_inputs = spec->hidden_size,
                            .has_bias = has_bias};
     const rp_linear_recipe out = {.parts = {rp_all_rows(roles->down, spec->hidden_size)},
                                   .n_inputs = inner,
                                   .has_bias = has_bias};
-    *gate_up = (rp_linear){.output = RP_INNER, .mode = RP_LINEAR_RELU_SQUARED};
+    gate_up->output = RP_INNER;
+    gate_up->mode = RP_LINEAR_RELU_SQUARED;
     *down = (rp_linear){.output = RP_RESIDUAL, .mode = RP_LINEAR_ADD};
     if (layer_of(b)->ffn.kind == RP_FFN_GATED) {
         gate_up->mode = RP_LINEAR_GATE;
@@ -82,7 +99,6 @@ static rp_status bind_network(rp_role_binder *b, const ffn_roles *roles, int32_t
         in.parts[1] = in.parts[0];
         in.parts[0].role = roles->gate;
     }
-    if (is_dense) RP_TRY(rp_bind_norm(b, RP_ROLE_FFN_NORM, &gate_up->gain));
     RP_TRY(rp_bind_linear(b, &in, gate_up));
     if (spec->norms_outputs) RP_TRY(rp_bind_norm(b, RP_ROLE_DOWN_NORM, &down->output_gain));
     return rp_bind_linear(b, &out, down);
@@ -95,7 +111,7 @@ static rp_status bind_router(rp_role_binder *b, const rp_ffn_spec *ffn, rp_layer
                                .keeps_16_bits = true};
     if (ffn->gates_shared) recipe.parts[1] = rp_all_rows(RP_ROLE_SHARED_ROUTER, 1);
     out->router = (rp_linear){.output = RP_INNER, .mode = RP_LINEAR_STORE};
-    RP_TRY(rp_bind_norm(b, RP_ROLE_FFN_NORM, &out->router.gain));
+    RP_TRY(rp_residual_bind(b, RP_ROLE_FFN_NORM, &out->router.gain, &out->before_ffn));
     RP_TRY(rp_bind_linear(b, &recipe, &out->router));
     if (!ffn->router.has_bias) return RP_OK;
     return rp_bind_floats(b->to, rp_role_name(b, RP_ROLE_ROUTER_BIAS).text,
@@ -130,6 +146,7 @@ static rp_status bind_feed_forward(rp_role_binder *b, rp_layer_weights *out) {
     const rp_ffn_spec *ffn = &layer_of(b)->ffn;
     if (ffn->kind == RP_FFN_NONE) return RP_OK;
     if (ffn->n_experts > 0) return bind_experts(b, ffn, out);
+    RP_TRY(rp_residual_bind(b, RP_ROLE_FFN_NORM, &out->gate_up.gain, &out->before_ffn));
     return bind_network(b, &dense_roles, ffn->size, &out->gate_up, &out->down);
 }
 

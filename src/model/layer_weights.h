@@ -6,7 +6,7 @@
 #ifndef RP_MODEL_LAYER_WEIGHTS_H
 #define RP_MODEL_LAYER_WEIGHTS_H
 
-#include "model/roles.h"
+#include "model/residual.h"
 
 typedef struct {
     /* A mixer lies between these two. `input` has the gain of its norm. */
@@ -16,6 +16,11 @@ typedef struct {
     /* The columns that decide how a state decays and how much a token writes. They are few, and an
      * error in them lasts, so they keep 16 bits. They share the gain of `input`. */
     rp_linear decays;
+    /* Of sparse attention: the indexer's queries and then its key, and their gains. */
+    rp_linear index;
+    rp_attention_layer index_gains;
+    /* With several residual streams, these take the place of the gains on the blocks' inputs. */
+    rp_mixing_weights before_mixer, before_ffn;
 
     rp_linear gate_up, down;
     /* With experts, these take the place of gate_up and down. The router has the norm's gain and a

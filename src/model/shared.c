@@ -35,6 +35,10 @@ static rp_status load_weights(rp_shared_model *model, const char *path,
     rp_binding binding;
     rp_status status = rp_weights_bind(&model->config, checkpoint, options->backend.weight_format,
                                        &binding, &model->weights, err);
+    if (status == RP_OK && model->config.spec.ngrams.longest > 0) {
+        status = rp_ngram_table_open(checkpoint, &model->weights.ngrams.table,
+                                     &model->config.spec.ngrams, &model->ngram_table, err);
+    }
     if (status == RP_OK)
         status = rp_pack_open(checkpoint, &binding, workers, options, &model->pack, err);
     if (status == RP_OK) rp_binding_attach(&binding, model->pack.weights);
@@ -47,7 +51,8 @@ static rp_status load_weights(rp_shared_model *model, const char *path,
                                  &model->encoder, err);
     }
     if (model->encoder) model->weight_bytes += rp_encoder_tower(model->encoder)->weight_bytes;
-    rp_checkpoint_close(&checkpoint);
+    model->checkpoint = checkpoint;
+    if (!model->ngram_table) rp_checkpoint_close(&model->checkpoint);
     return rp_error_context(err, status, "%s", path);
 }
 
@@ -135,6 +140,8 @@ void rp_shared_model_release(rp_shared_model **shared) {
     rp_loaded_free(&model->loaded);
     rp_device_close(&model->device);
     rp_program_free(&model->decoder.program);
+    rp_ngram_table_close(&model->ngram_table);
+    rp_checkpoint_close(&model->checkpoint);
     rp_weights_free(&model->weights);
     rp_pack_close(&model->pack);
     rp_free(model->pack_folder);
@@ -143,11 +150,13 @@ void rp_shared_model_release(rp_shared_model **shared) {
 
 void rp_shared_model_check(rp_shared_model *shared) {
     rp_pack_map_check(&shared->pack.file);
+    if (shared->ngram_table) rp_ngram_table_check(shared->ngram_table);
     if (shared->encoder) rp_pack_map_check(&rp_encoder_tower(shared->encoder)->pack.file);
 }
 
 const char *rp_shared_model_fault(const rp_shared_model *shared) {
     const char *fault = rp_pack_map_fault(&shared->pack.file);
+    if (!fault && shared->ngram_table) fault = rp_ngram_table_fault(shared->ngram_table);
     if (fault || !shared->encoder) return fault;
     return rp_pack_map_fault(&rp_encoder_tower(shared->encoder)->pack.file);
 }

@@ -15,6 +15,9 @@ typedef struct rp_shared_model {
     rp_config config;
     rp_pack pack;
     rp_weights weights;
+    /* NULL unless the model has an n-gram table, which is read from the checkpoint in place. */
+    rp_checkpoint *checkpoint;
+    rp_ngram_table *ngram_table;
     rp_decoder decoder;
     rp_device *device;
     rp_loaded *loaded;
@@ -26,7 +29,8 @@ typedef struct rp_shared_model {
     atomic_int holders;
 } rp_shared_model;
 
-/* `path` is a folder or a GGUF file, which is not read again afterwards. The caller holds *out. */
+/* `path` is a folder or a GGUF file, of which only an n-gram table is read again afterwards. The
+ * caller holds *out. */
 rp_status rp_shared_model_load(const char *path, const rp_model_options *options,
                                rp_shared_model **out, rp_error *err);
 rp_shared_model *rp_shared_model_hold(rp_shared_model *shared);
@@ -34,7 +38,7 @@ rp_shared_model *rp_shared_model_hold(rp_shared_model *shared);
 /* Clears *shared, which may be NULL. The last holder frees it. */
 void rp_shared_model_release(rp_shared_model **shared);
 
-/* Looks whether a file of packed weights has been damaged while in use. */
+/* Looks whether a file of weights has been damaged while in use. */
 void rp_shared_model_check(rp_shared_model *shared);
 
 /* NULL, or what a check has found, for good. */

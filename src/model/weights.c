@@ -23,12 +23,13 @@ static rp_status bind_all(rp_role_binder *b, rp_weights *weights) {
     for (b->layer = 0; b->layer < config->spec.n_layers; b->layer++) {
         RP_TRY(rp_layer_bind(b, &weights->layers[b->layer]));
     }
+    RP_TRY(rp_ngrams_bind(b, &weights->ngrams));
     b->layer = -1;
 
     rp_linear *linear = &weights->head;
     *linear = (rp_linear){.output = RP_LOGITS, .mode = RP_LINEAR_STORE};
     rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
-    RP_TRY(rp_bind_norm(b, RP_ROLE_FINAL_NORM, &linear->gain));
+    RP_TRY(rp_residual_bind(b, RP_ROLE_FINAL_NORM, &linear->gain, &weights->before_head));
     if (config->logit_scale != 1) rp_binder_scale_last(b->to, config->logit_scale);
     RP_TRY(rp_binder_take(b->to, stored_name(b, b->head, table.text), RP_SIZES(vocabulary, hidden),
                           &matrix));
@@ -98,5 +99,6 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
 void rp_weights_free(rp_weights *weights) {
     for (int32_t i = 0; i < weights->n_layers; i++) rp_free(weights->layers[i].gate_ups);
     rp_free(weights->layers);
+    rp_free(weights->ngrams.table.parts);
     *weights = (rp_weights){0};
 }

@@ -40,6 +40,29 @@ static void check_ffn(const rp_ffn_spec *ffn) {
     if (ffn->router.is_sigmoid && !isnormal(ffn->router.scale)) abort();
 }
 
+static void check_indexer(const rp_spec *s) {
+    const rp_indexer_spec *x = &s->indexer;
+    if (x->n_heads > RP_MAX_INDEX_HEADS || x->head_size > RP_MAX_HEAD || x->head_size % RP_STRIP)
+        abort();
+    if (2 * x->n_turned > rp_smaller(x->head_size, s->attention[0].head_size)) abort();
+    if (x->block_size < 2 || x->block_size > RP_MAX_TAPS || RP_TILE % x->block_size) abort();
+    if (x->n_chosen < 1 || x->n_chosen > RP_MAX_INDEX_BUDGET || !rp_spec_is_recurrent(s)) abort();
+}
+
+static void check_streams(const rp_spec *s) {
+    const rp_ngram_spec *n = &s->ngrams;
+    check_size(rp_streams_width(s));
+    check_size(s->streams.rank);
+    if (s->streams.count > RP_MAX_STREAMS || s->hidden_size % RP_BLOCK) abort();
+    if (n->longest == 0) return;
+    check_size(rp_ngram_heads(n) * n->head_size);
+    check_size(n->end_token + 1);
+    check_size(n->image_token + 1);
+    if (n->layer < 0 || n->layer >= s->n_layers || n->n_taps < 2 || n->n_taps > RP_MAX_TAPS)
+        abort();
+    if (n->longest > RP_MAX_NGRAM || rp_ngram_heads(n) > RP_MAX_NGRAM_HEADS) abort();
+}
+
 static void check_spec(const rp_spec *s, rp_mixer recurrence) {
     const int32_t sizes[] = {s->n_layers, s->hidden_size, s->vocabulary_size, s->n_attention_kinds};
     for (size_t i = 0; i < RP_COUNT(sizes); i++) check_size(sizes[i]);
@@ -47,6 +70,8 @@ static void check_spec(const rp_spec *s, rp_mixer recurrence) {
     if (!isnormal(s->norm_epsilon) || !isnormal(s->embedding_scale)) abort();
     for (int32_t i = 0; i < s->n_attention_kinds; i++) check_attention(&s->attention[i]);
     if (rp_spec_is_recurrent(s)) check_recurrence(s, recurrence);
+    if (s->indexer.n_heads > 0) check_indexer(s);
+    if (s->streams.count > 0 || s->ngrams.longest > 0) check_streams(s);
     bool has_mixer = false;
     for (const rp_layer_spec *layer = s->layers; layer < s->layers + s->n_layers; layer++) {
         if (layer->attention >= s->n_attention_kinds) abort();

@@ -89,6 +89,9 @@ def read(path):
     file = GGUFReader(path)
     fields = {key: field for key, field in file.fields.items() if not key.startswith("GGUF.")}
     metadata = {key: field.contents() for key, field in fields.items()}
+    for key, field in fields.items():
+        if field.types == [GGUFValueType.ARRAY, GGUFValueType.UINT64]:
+            metadata[key] = np.uint64(metadata[key])
     return metadata, {t.name: Tensor(t.data, t.tensor_type.name) for t in file.tensors}
 
 

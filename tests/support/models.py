@@ -210,12 +210,13 @@ def write_safetensors(path, tensors, dtype="BF16"):
     header, body = {"__metadata__": {"format": "pt"}}, []
     offset = 0
     for name, values in tensors.items():
-        if dtype == "BF16":
+        kind = "I64" if values.dtype == np.int64 else dtype
+        if kind == "BF16":
             data = (values.astype("<f4").view("<u4") >> 16).astype("<u2").tobytes()
         else:
-            data = values.astype({"F16": "<f2", "F32": "<f4"}[dtype]).tobytes()
+            data = values.astype({"F16": "<f2", "F32": "<f4", "I64": "<i8"}[kind]).tobytes()
         offsets = [offset, offset := offset + len(data)]
-        header[name] = {"dtype": dtype, "shape": list(values.shape), "data_offsets": offsets}
+        header[name] = {"dtype": kind, "shape": list(values.shape), "data_offsets": offsets}
         body.append(data)
     text = json.dumps(header).encode()
     path.write_bytes(struct.pack("<Q", len(text)) + text + b"".join(body))

@@ -23,7 +23,9 @@ static rp_status describe_delta_net(rp_settings *settings, rp_config *config) {
                                             "linear_key_head_dim"};
     const rp_recurrence_spec usual = {
         .n_taps = 4, .n_heads = 32, .n_key_heads = 16, .value_size = 128, .key_size = 128};
-    if (!rp_json_equals(rp_json_get(settings->json, "output_gate_type"), "silu")) {
+    /* Qwen4, which has the streams, reads this key itself. */
+    if (config->spec.streams.count == 0 &&
+        !rp_json_equals(rp_json_get(settings->json, "output_gate_type"), "silu")) {
         RP_TRY(rp_setting_expect_name(settings, "output_gate_type", "swish")); /* the same */
     }
     RP_TRY(choose_layers(settings, config));
