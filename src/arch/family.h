@@ -37,6 +37,9 @@ struct rp_family {
     bool has_indexer;       /* its attention is sparse, and `layer_types` may say so */
     bool has_long_rope;     /* any scaling of RoPE is LongRoPE */
     bool has_mtp;           /* checkpoints may have layers for multi-token prediction, left aside */
+    /* Packing leaves out model/balance.h. Users have stored pages of this family, which hit only
+     * while its bits stay the same. A new family has no reason to set this. */
+    bool is_unbalanced;
     bool gguf_pairs_rows; /* llama.cpp's converter puts the two rows of a RoPE pair side by side */
 };
 

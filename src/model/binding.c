@@ -153,7 +153,9 @@ void rp_bind_matrix(rp_binder *b, rp_section bias, rp_section matrix, bool keeps
     const int32_t n_inputs = (int32_t)matrix.sources[0].width;
     rp_matrix layout =
         rp_pack_layout(b->wanted, n_inputs, n_columns, matrix.linear->output, source_kind(&matrix));
-    if (keeps_16_bits) layout.format = half_format(&matrix);
+    /* Balanced weights are no longer bf16 values, and f16 rounds them more finely. */
+    if (keeps_16_bits)
+        layout.format = b->binding->is_balanced ? RP_MATRIX_F16 : half_format(&matrix);
     matrix.linear->matrix = layout;
     if (bias.n_sources) append(b->binding, bias, (uint64_t)layout.n_columns * sizeof(float));
     append(b->binding, matrix, rp_matrix_size(&layout));
@@ -205,6 +207,7 @@ static void hash_section(const rp_section *section, rp_hash *hash) {
 
 void rp_binding_hash(const rp_binding *binding, rp_hash *hash) {
     for (size_t i = 0; i < binding->n_sections; i++) hash_section(&binding->sections[i], hash);
+    if (binding->is_balanced) rp_hash_number(hash, RP_BALANCE_VERSION);
 }
 
 void rp_binding_attach(const rp_binding *binding, const uint8_t *packed) {

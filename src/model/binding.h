@@ -9,6 +9,9 @@
 
 enum { RP_SECTION_ALIGN = 64, RP_MAX_SOURCES = 4 };
 
+/* Part of the key of a balanced pack. */
+enum { RP_BALANCE_VERSION = 1 };
+
 typedef enum {
     RP_SECTION_EMBEDDINGS,
     RP_SECTION_FLOATS,
@@ -80,6 +83,7 @@ typedef struct {
     bool *used;   /* for each tensor of the checkpoint */
     uint8_t part; /* each part of a checkpoint has its own pack: 0, or 1 for an encoder */
     rp_weight_format format; /* RP_WEIGHTS_AUTO only if the layers' matrices differ */
+    bool is_balanced;        /* by model/balance.h; set before any section is added */
     uint64_t size;
 } rp_binding;
 

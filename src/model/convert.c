@@ -4,15 +4,38 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "model/balance.h"
 #include "model/digest.h"
 #include "model/sources.h"
 
 enum { CHUNK_SIZE = 4 << 20 };
 
-static bool convert_vector(const rp_section *section, size_t first, size_t count, float *out) {
+typedef struct {
+    const rp_section *section;
+    rp_factors factors;
+} scaled_section;
+
+static void read_column(const void *context, int32_t column, float *weights) {
+    const scaled_section *from = context;
+    const float *inputs = from->factors.inputs;
+    const float factor = from->factors.outputs ? from->factors.outputs[column] : 1;
+    const size_t n = from->section->sources[0].width;
+    rp_section_read_column(from->section, column, weights);
+    for (size_t i = 0; inputs && i < n; i++) weights[i] *= inputs[i];
+    for (size_t i = 0; factor != 1 && i < n; i++) weights[i] *= factor;
+}
+
+/* An int4 matrix has no factors. */
+static bool read_groups(const void *context, int32_t column, rp_int4_group *groups) {
+    const scaled_section *from = context;
+    return rp_section_read_groups(from->section, column, groups);
+}
+
+static bool convert_vector(const scaled_section *from, size_t first, size_t count, float *out) {
     bool finite = true;
     for (size_t i = 0; i < count; i++) {
-        out[i] = rp_section_read_float(section, first + i);
+        out[i] = rp_section_read_float(from->section, first + i);
+        if (from->factors.outputs) out[i] *= from->factors.outputs[first + i];
         finite &= isfinite(out[i]) != 0;
     }
     return finite;
@@ -38,15 +61,15 @@ static size_t unit_size(const rp_section *section) {
     return section->kind == RP_SECTION_EMBEDDINGS ? sizeof(uint16_t) : sizeof(float);
 }
 
-static bool convert_units(const rp_workers *workers, const rp_section *section, size_t first,
+static bool convert_units(const rp_workers *workers, const scaled_section *from, size_t first,
                           size_t count, float *scratch, uint8_t *out) {
+    const rp_section *section = from->section;
     if (section->kind == RP_SECTION_EMBEDDINGS) {
         return convert_table(&section->sources[0], section->table->format, first, count,
                              (uint16_t *)out);
     }
-    if (section->kind != RP_SECTION_MATRIX)
-        return convert_vector(section, first, count, (float *)out);
-    const rp_column_source columns = {rp_section_read_column, rp_section_read_groups, section};
+    if (section->kind != RP_SECTION_MATRIX) return convert_vector(from, first, count, (float *)out);
+    const rp_column_source columns = {read_column, read_groups, from};
     return rp_pack_strips(workers, &section->linear->matrix, (int32_t)first, (int32_t)count,
                           &columns, scratch, out);
 }
@@ -60,9 +83,10 @@ static rp_status bad_weight(const rp_section *section, rp_error *err) {
                    section->form == RP_AS_STORED ? "its packed format" : "a rate of decay");
 }
 
-static rp_status convert_section(const rp_workers *workers, const rp_section *section,
+static rp_status convert_section(const rp_workers *workers, const scaled_section *from,
                                  rp_pack_sink *sink, void *context, rp_error *err) {
     static const uint8_t padding[RP_SECTION_ALIGN];
+    const rp_section *section = from->section;
     const size_t unit = unit_size(section), n_units = section->size / unit;
     const size_t most = CHUNK_SIZE / unit < n_units ? CHUNK_SIZE / unit + 1 : n_units;
     uint8_t *chunk = rp_realloc(NULL, most, unit);
@@ -71,7 +95,7 @@ static rp_status convert_section(const rp_workers *workers, const rp_section *se
     rp_status status = chunk && scratch ? RP_OK : rp_no_memory(err);
     for (size_t first = 0; status == RP_OK && first < n_units; first += most) {
         const size_t count = n_units - first < most ? n_units - first : most;
-        status = convert_units(workers, section, first, count, scratch, chunk)
+        status = convert_units(workers, from, first, count, scratch, chunk)
                      ? sink(context, chunk, count * unit, err)
                      : bad_weight(section, err);
         rp_section_drop_sources(section);
@@ -92,10 +116,16 @@ static rp_status digest_section(const rp_workers *workers, const rp_section *sec
 
 rp_status rp_convert(const rp_binding *binding, const rp_workers *workers, rp_pack_sink *sink,
                      void *context, rp_error *err) {
-    for (size_t i = 0; i < binding->n_sections; i++) {
-        const rp_section *section = &binding->sections[i];
-        RP_TRY((section->kind == RP_SECTION_DIGEST ? digest_section : convert_section)(
-            workers, section, sink, context, err));
+    rp_balancer *balancer = NULL;
+    if (binding->is_balanced) RP_TRY(rp_balancer_create(binding, workers, &balancer, err));
+    rp_status status = RP_OK;
+    for (size_t i = 0; status == RP_OK && i < binding->n_sections; i++) {
+        scaled_section from = {.section = &binding->sections[i]};
+        if (balancer) from.factors = rp_balancer_next(balancer, from.section);
+        status = from.section->kind == RP_SECTION_DIGEST
+                     ? digest_section(workers, from.section, sink, context, err)
+                     : convert_section(workers, &from, sink, context, err);
     }
-    return RP_OK;
+    rp_balancer_free(&balancer);
+    return status;
 }

@@ -27,12 +27,12 @@ HASHES = {
     "qwen3": "cdbd02fcd63b2b1e",
     "mistral": "085055b6c3230eee",
     "gemma3": "bc6c8178fd988c87",
-    "smollm3": "4092ff52cef3e21d",
-    "granite": "4640bdd445d96c82",
-    "phi3": "d83233a77fdc428d",
-    "ministral3": "92d441648100d8ee",
-    "granite-moe": "f6638b79eac97c8f",
-    "qwen3-moe": "d3b714701a4df47e",
+    "smollm3": "caab47d7c3afc453",
+    "granite": "884f4e3450f5ad41",
+    "phi3": "08f0b63b3aa20e13",
+    "ministral3": "2b137259adfef172",
+    "granite-moe": "448c25c55fbedb97",
+    "qwen3-moe": "5dde349522f642f6",
 }
 SHORT_GEMMA_HASH = "84927f4ffad407f7"
 

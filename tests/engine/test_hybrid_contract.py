@@ -8,7 +8,7 @@ from support.generate import REPETITIVE, digest, flush, generate, generate_all, 
 from support.hybrid_models import write_tiny_hybrid
 from support.program import Server
 
-HASH = "54cf933b2836d936"
+HASH = "277cdf7b860686ce"
 PROMPT = random_ids(330, 1)
 REPLY = 70
 

@@ -17,8 +17,8 @@ from support.generate import (
 from support.program import Server
 from support.qwen4_models import write_tiny_qwen4
 
-HASHES = {"u8": "e901f1d87ae40e2f", "f16": "26d9b237a57e9214"}
-SHORT_HASH = "6f15f77104e8fa48"
+HASHES = {"u8": "136ef09f2cdf133b", "f16": "fe1c5b2faf53c6c7"}
+SHORT_HASH = "4ab5446a26d44dde"
 PROMPT = random_ids(1100, 1)  # more than one segment of attention
 PLAIN = {"reuse": "off", "num_assistant_tokens": 0}
 

@@ -131,13 +131,18 @@ def test_int4_on_a_tiny_checkpoint(transformers, tmp_path, variant):
     assert divergence(want, ours(folder, "int4", "u8", ids)) < 0.12
 
 
-@pytest.fixture(scope="module")
-def passages(transformers, small_model):
+def book_passages(transformers, folder, count, length):
+    """The passages that benchmarks/accuracy.py reads, each with transformers' log-probabilities."""
     from tokenizers import Tokenizer
 
-    ids = Tokenizer.from_file(str(small_model / "tokenizer.json")).encode(book()).ids
-    pieces = [ids[i * (len(ids) // 4) :][:1024] for i in range(4)]
-    return [(ids, theirs(transformers, small_model, ids).astype(np.float32)) for ids in pieces]
+    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(book()).ids
+    pieces = [ids[i * (len(ids) // count) :][:length] for i in range(count)]
+    return [(ids, theirs(transformers, folder, ids).astype(np.float32)) for ids in pieces]
+
+
+@pytest.fixture(scope="module")
+def passages(transformers, small_model):
+    return book_passages(transformers, small_model, 4, 1024)
 
 
 def test_f16_logprobs_match_on_a_real_model(small_model, passages):

@@ -70,4 +70,5 @@ const rp_family rp_gemma3 = {
     .defaults = {26, 2304, 9216, 262208, 8, 4, 256, 131072, 1, 1e6, 1e-6F, true},
     .describe = describe,
     .tensors = tensors,
+    .is_unbalanced = true,
 };

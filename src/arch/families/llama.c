@@ -33,4 +33,5 @@ const rp_family rp_llama = {
     .defaults = {32, 4096, 11008, 32000, 32, 0, 0, 2048, 2, 1e4, 1e-6F, false},
     .describe = describe,
     .gguf_pairs_rows = true,
+    .is_unbalanced = true,
 };

@@ -12,6 +12,7 @@ static rp_status describe(rp_settings *settings, rp_config *config) {
 #define DEFAULTS                                                                                   \
     { 32, 4096, 14336, 32000, 32, 8, 0, 131072, 2, 1e4, 1e-6F, false }
 
-const rp_family rp_mistral = {.model_type = "mistral", .defaults = DEFAULTS, .describe = describe};
+const rp_family rp_mistral = {
+    .model_type = "mistral", .defaults = DEFAULTS, .describe = describe, .is_unbalanced = true};
 const rp_family rp_ministral = {
-    .model_type = "ministral", .defaults = DEFAULTS, .describe = describe};
+    .model_type = "ministral", .defaults = DEFAULTS, .describe = describe, .is_unbalanced = true};

@@ -71,6 +71,7 @@ const rp_family rp_qwen2 = {
     .gguf_name = "qwen2",
     .defaults = {32, 4096, 22016, 151936, 32, 32, 0, 32768, -1, 1e4, 1e-6F, false},
     .describe = describe_qwen2,
+    .is_unbalanced = true,
 };
 
 const rp_family rp_qwen3 = {
@@ -78,4 +79,5 @@ const rp_family rp_qwen3 = {
     .gguf_name = "qwen3",
     .defaults = {32, 4096, 22016, 151936, 32, 32, 128, 32768, -1, 1e4, 1e-6F, false},
     .describe = describe_qwen3,
+    .is_unbalanced = true,
 };
