@@ -12,10 +12,8 @@ enum { DEFAULT_SEQUENCES = 64, MAX_PAGES = 1 << 24, NOTES_SHARE = 64, MOST_NOTES
 const double rp_latency_bounds[RP_LATENCY_BUCKETS] = {0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
                                                       1,     2.5,  5,     10,   30,  120,  600};
 
-/* What a sequence may need besides the pages of its tokens: one to copy its last page into, its own
- * recurrent state, and the checkpoint that it resumes at. */
-static int32_t count_spare_pages(const rp_engine *engine) {
-    return 1 + 2 * rp_runner_state_pages(rp_model_runner(engine->model));
+int32_t rp_engine_spare_pages(const rp_model *model) {
+    return 1 + 2 * rp_runner_state_pages(rp_model_runner(model));
 }
 
 /* How the cache's bytes are divided. */
@@ -31,7 +29,8 @@ static cache_split split_cache(const rp_engine *engine) {
     const rp_encoder_config *encoder = &config->encoder;
     const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
     cache_split share = {.kv = engine->options.cache_bytes,
-                         .least_cache = (uint64_t)(1 + count_spare_pages(engine)) * page_size};
+                         .least_cache =
+                             (uint64_t)(1 + rp_engine_spare_pages(engine->model)) * page_size};
     if (!encoder->modality && !engine->options.transcribes) return share;
     share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;
     share.kv -= share.notes;
@@ -57,7 +56,7 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
     const cache_split share = split_cache(engine);
     const uint64_t fitting = share.kv / page_size;
     const int32_t n_pages = fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
-    const int32_t n_spare = count_spare_pages(engine);
+    const int32_t n_spare = rp_engine_spare_pages(engine->model);
     if (n_pages <= n_spare) {
         return rp_fail(err, RP_INVALID,
                        "the cache size is too small: this model needs %lluK or more",

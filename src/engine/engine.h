@@ -29,6 +29,10 @@ typedef struct {
     const rp_storage *near_storage, *far_storage; /* tiers below RAM, or NULL; only for the start */
 } rp_engine_options;
 
+/* The pages that a cache needs besides those of a context's tokens: one to copy the last page into,
+ * and for recurrent layers a sequence's own state and the checkpoint that it resumes at. */
+int32_t rp_engine_spare_pages(const struct rp_model *model);
+
 /* The model and the tokenizer must outlive the engine, which is the model's only user. */
 rp_status rp_engine_start(struct rp_model *model, const struct rp_tokenizer *tokenizer,
                           const rp_engine_options *options, rp_engine **out, rp_error *err);

@@ -24,10 +24,11 @@ static uint64_t default_cache_bytes(const rp_service *service) {
     const rp_runner *runner = rp_model_runner(service->model);
     const uint64_t weights = rp_model_weight_bytes(service->model) +
                              (service->speech ? rp_speech_weight_bytes(service->speech) : 0);
-    const uint64_t wanted = (LONG_CONTEXT / RP_PAGE_TOKENS + 1) * rp_runner_page_size(runner);
+    const uint64_t spare = (uint64_t)rp_engine_spare_pages(service->model);
+    const uint64_t wanted = (LONG_CONTEXT / RP_PAGE_TOKENS + spare) * rp_runner_page_size(runner);
     const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights, wanted);
     const uint64_t half = rp_runner_room_for_pages(runner) / 2,
-                   least = 4 * rp_runner_page_size(runner);
+                   least = (3 + spare) * rp_runner_page_size(runner);
     const uint64_t on_device = half > least ? half : least;
     return in_machine < on_device ? in_machine : on_device;
 }

@@ -155,7 +155,7 @@ def test_an_agent_computes_little_more_than_it_would_without_recurrence(
 ):
     n_tokens, plain = count_for_an_agent(write_tool_model(tmp_path, "qwen3.5", peer_models))
     assert plain < n_tokens / 5
-    # The small cache has room for the conversation's KV and about ten states.
-    for flags in (), ("--cache-size", "4M"):
+    # The small cache has room for the conversation's KV and about six states.
+    for flags in (), ("--cache-size", "2600K"):
         got_tokens, hybrid = count_for_an_agent(qwen, *flags)
         assert got_tokens == n_tokens and plain <= hybrid <= 1.2 * plain

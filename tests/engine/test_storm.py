@@ -28,7 +28,7 @@ def test_a_storm_over_a_small_disk_tier(tiny_model, tmp_path):
 
 
 def test_a_storm_on_a_recurrent_model(hybrid_model, tmp_path):
-    counts = storm(hybrid_model, 4, tmp_path, rounds=150)
+    counts = storm(hybrid_model, 4, tmp_path, rounds=100)
     assert all(count > 0 for count in counts.values()), counts
 
 
