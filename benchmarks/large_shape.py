@@ -1,6 +1,6 @@
 """Write a large checkpoint of random weights, for runs of speed and memory.
 
-    large_shape.py SMOLLM2_FOLDER OUT_FOLDER [--shape NAME] [--layers N] [--vocabulary N]
+    large_shape.py SMOLLM2_FOLDER OUT_FOLDER [--shape NAME] [--set KEY N]...
 
 The tokenizer and the chat template are SmolLM2's. Every run writes the same bytes: 2.8 GB for 1.4b,
 15 for qwen2.5-7b, 8.4 for qwen3.5-4b, and for qwen3.5-35b-a3b 2 and then 1.7 for each layer.
@@ -187,8 +187,14 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="a SmolLM2 Instruct folder")
     parser.add_argument("out", type=Path, help="a folder that does not exist yet")
     parser.add_argument("--shape", choices=SHAPES, default="1.4b")
-    parser.add_argument("--layers", type=int, help="instead of the shape's own number")
-    parser.add_argument("--vocabulary", type=int, help="likewise; at least the tokenizer's 49152")
+    parser.add_argument(
+        "--set",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("KEY", "N"),
+        help="change a number in config.json, such as num_hidden_layers",
+    )
     args = parser.parse_args()
     for name in ("config.json", *COPIED):
         if not (args.source / name).is_file():
@@ -197,8 +203,10 @@ def main() -> None:
         parser.error(f"{args.out} exists already")
 
     config = json.loads((args.source / "config.json").read_text()) | SHAPES[args.shape]
-    config["num_hidden_layers"] = args.layers or config["num_hidden_layers"]
-    config["vocab_size"] = args.vocabulary or config["vocab_size"]
+    for key, number in args.set:
+        if key not in config or not number.isdecimal():
+            parser.error(f"--set {key} {number}: give a key of config.json and a whole number")
+        config[key] = int(number)
     if "rope_parameters" in config:
         del config["rope_theta"]
     args.out.mkdir(parents=True)
