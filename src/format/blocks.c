@@ -1,9 +1,11 @@
 /* Each comment gives a block's fields, with their sizes in bytes. `d` and `m` are f16. */
 #include "format/blocks.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/half.h"
+#include "format/codebooks.h"
 
 static float half_at(const uint8_t *bytes) {
     return rp_f16_to_float((uint16_t)(bytes[0] | bytes[1] << 8));
@@ -71,10 +73,12 @@ void rp_unpack_q8_0(const uint8_t *restrict block, rp_unpacked *restrict out) {
     memcpy(out->codes, block + 2, 32);
 }
 
-/* 16 bytes of indices into IQ4's uneven grid. */
-static void read_levels(const uint8_t *restrict bytes, int8_t *restrict codes) {
-    static const int8_t levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+static const int8_t IQ4_LEVELS[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                       1,    13,   25,  38,  53,  69,  89,  113};
+
+/* 16 bytes of indices into 16 unevenly spaced levels. */
+static void read_levels(const uint8_t *restrict bytes, const int8_t *levels,
+                        int8_t *restrict codes) {
     for (int i = 0; i < 16; i++) {
         codes[i] = levels[bytes[i] & 15];
         codes[16 + i] = levels[bytes[i] >> 4];
@@ -84,7 +88,7 @@ static void read_levels(const uint8_t *restrict bytes, int8_t *restrict codes) {
 /* [d][indices 16] */
 void rp_unpack_iq4_nl(const uint8_t *restrict block, rp_unpacked *restrict out) {
     scale_group(out, 0, half_at(block), 0);
-    read_levels(block + 2, out->codes);
+    read_levels(block + 2, IQ4_LEVELS, out->codes);
 }
 
 /* [d][scales' top bits 2][scales' nibbles 4][indices 128] */
@@ -93,7 +97,54 @@ void rp_unpack_iq4_xs(const uint8_t *restrict block, rp_unpacked *restrict out) 
     for (int g = 0; g < 8; g++) {
         const int low = block[4 + g / 2] >> g % 2 * 4 & 15, top = block[2 + g / 4] >> g % 4 * 2 & 3;
         scale_group(out, g, d * (float)((low | top << 4) - 32), 0);
-        read_levels(block + 8 + 16 * g, out->codes + 32 * g);
+        read_levels(block + 8 + 16 * g, IQ4_LEVELS, out->codes + 32 * g);
+    }
+}
+
+/* [exponent 1][indices 16]. The levels are those of a 4-bit float, doubled to make them whole. */
+void rp_unpack_mxfp4(const uint8_t *restrict block, rp_unpacked *restrict out) {
+    static const int8_t levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    scale_group(out, 0, ldexpf(1, block[0] - 128), 0);
+    read_levels(block + 1, levels, out->codes);
+}
+
+/* Four weights, from a codebook's entry and a bit for each that is negative. */
+static void read_entry(unsigned entry, unsigned signs, const int8_t *levels,
+                       int8_t *restrict codes) {
+    for (int i = 0; i < 4; i++) {
+        const int8_t level = levels[entry >> 3 * i & 7];
+        codes[i] = (int8_t)(signs >> i & 1 ? -level : level);
+    }
+}
+
+/* [d][indices 64][a word for each group 32]. A word has 7 signs for each 8 weights, and then the
+ * scale. The eighth sign makes the number of negative weights even. */
+void rp_unpack_iq3_xxs(const uint8_t *restrict block, rp_unpacked *restrict out) {
+    static const int8_t levels[8] = {4, 12, 20, 28, 36, 44, 52, 62};
+    for (int g = 0; g < 8; g++) {
+        uint32_t word;
+        memcpy(&word, block + 66 + 4 * g, sizeof word);
+        scale_group(out, g, half_at(block) * (float)(2 * (word >> 28) + 1) / 4, 0);
+        for (int i = 0; i < 8; i++) {
+            const unsigned seven = word >> i / 2 * 7 & 127;
+            const unsigned signs = seven | (unsigned)__builtin_parity(seven) << 7;
+            read_entry(rp_iq3_xxs_codebook[block[2 + 8 * g + i]], signs >> i % 2 * 4, levels,
+                       out->codes + 32 * g + 4 * i);
+        }
+    }
+}
+
+/* [d][indices 64][their ninth bits 8][signs 32][scales' nibbles 4] */
+void rp_unpack_iq3_s(const uint8_t *restrict block, rp_unpacked *restrict out) {
+    static const int8_t levels[8] = {1, 3, 5, 7, 9, 11, 13, 15};
+    for (int g = 0; g < 8; g++) {
+        const int scale = block[106 + g / 2] >> g % 2 * 4 & 15;
+        scale_group(out, g, half_at(block) * (float)(2 * scale + 1), 0);
+    }
+    for (int i = 0; i < 64; i++) {
+        const int index = block[2 + i] | (block[66 + i / 8] >> i % 8 & 1) << 8;
+        read_entry(rp_iq3_s_codebook[index], block[74 + i / 2] >> i % 2 * 4, levels,
+                   out->codes + 4 * i);
     }
 }
 

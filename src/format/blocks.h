@@ -17,10 +17,10 @@ typedef void rp_block_unpacker(const uint8_t *restrict block, rp_unpacked *restr
 
 /* Blocks of 32 weights. */
 rp_block_unpacker rp_unpack_q4_0, rp_unpack_q4_1, rp_unpack_q5_0, rp_unpack_q5_1, rp_unpack_q8_0,
-    rp_unpack_iq4_nl;
+    rp_unpack_iq4_nl, rp_unpack_mxfp4;
 
 /* Blocks of 256. */
 rp_block_unpacker rp_unpack_q2_k, rp_unpack_q3_k, rp_unpack_q4_k, rp_unpack_q5_k, rp_unpack_q6_k,
-    rp_unpack_iq4_xs;
+    rp_unpack_iq4_xs, rp_unpack_iq3_xxs, rp_unpack_iq3_s;
 
 #endif

@@ -25,6 +25,9 @@ const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT] = {
     [RP_DTYPE_Q6_K] = {"Q6_K", 256, 210, rp_unpack_q6_k, false},
     [RP_DTYPE_IQ4_NL] = {"IQ4_NL", 32, 18, rp_unpack_iq4_nl, false},
     [RP_DTYPE_IQ4_XS] = {"IQ4_XS", 256, 136, rp_unpack_iq4_xs, false},
+    [RP_DTYPE_IQ3_XXS] = {"IQ3_XXS", 256, 98, rp_unpack_iq3_xxs, false},
+    [RP_DTYPE_IQ3_S] = {"IQ3_S", 256, 110, rp_unpack_iq3_s, false},
+    [RP_DTYPE_MXFP4] = {"MXFP4", 32, 17, rp_unpack_mxfp4, false},
     [RP_DTYPE_I64] = {"I64", 1, 8, NULL, false},
 };
 

@@ -25,6 +25,9 @@ typedef enum {
     RP_DTYPE_Q6_K,
     RP_DTYPE_IQ4_NL,
     RP_DTYPE_IQ4_XS,
+    RP_DTYPE_IQ3_XXS,
+    RP_DTYPE_IQ3_S,
+    RP_DTYPE_MXFP4,
     RP_DTYPE_I64, /* for constants, and never for weights */
     RP_DTYPE_COUNT,
 } rp_dtype;

@@ -10,7 +10,7 @@ from support.gguf_files import Tensor, random_blocks, write
 from support.program import driver
 
 QUANTIZED = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS"]
-QUANTIZED += [f"Q{bits}_K" for bits in range(2, 7)]
+QUANTIZED += [f"Q{bits}_K" for bits in range(2, 7)] + ["IQ3_XXS", "IQ3_S"]
 
 
 def read_tensor(path, name, chunk):
@@ -18,7 +18,7 @@ def read_tensor(path, name, chunk):
     return np.frombuffer(output, np.float32)
 
 
-@pytest.mark.parametrize("kind", ["F32", "F16", "BF16", *QUANTIZED])
+@pytest.mark.parametrize("kind", ["F32", "F16", "BF16", "MXFP4", *QUANTIZED])
 def test_a_tensor_has_the_values_of_the_reference(tmp_path, kind):
     if kind in QUANTIZED:
         tensor = random_blocks(kind, 9, 512)
@@ -30,3 +30,12 @@ def test_a_tensor_has_the_values_of_the_reference(tmp_path, kind):
     want = dequantize(tensor.data, GGMLQuantizationType[kind]).ravel()
     for chunk in 512, 301, 1:
         assert np.array_equal(read_tensor(path, "t", chunk), want)
+
+
+@pytest.mark.parametrize("kind", ["IQ3_XXS", "IQ3_S"])
+def test_every_entry_of_a_codebook(tmp_path, kind):
+    tensor = random_blocks(kind, 8, 256)
+    tensor.data[:, 2:66] = np.arange(512).reshape(8, 64) % 256
+    tensor.data[:, 66:74] = np.repeat([0, 255], 4)[:, None]  # in IQ3_S, the indices' ninth bits
+    want = dequantize(tensor.data, GGMLQuantizationType[kind]).ravel()
+    assert np.array_equal(read_tensor(write(tmp_path / "t.gguf", {}, {"t": tensor}), "t", 64), want)
