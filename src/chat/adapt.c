@@ -374,3 +374,28 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
     if (format->alternates) messages = alternate(heap, messages);
     rp_set_member(heap, variables, "messages", messages);
 }
+
+static void set_default(rp_heap *heap, rp_value variables, const char *name, rp_value value) {
+    if (rp_member(heap, variables, name).kind != RP_VALUE_UNDEFINED) return;
+    rp_set_member(heap, variables, name, value);
+}
+
+/* The higher of two that are as near. RP_DEGREE_UNSAID if the template refuses them all. */
+static int nearest_degree(const rp_chat_format *format, int wanted) {
+    for (int away = 0; away < RP_DEGREE_COUNT; away++) {
+        const int above = wanted + away, below = wanted - away;
+        if (above < RP_DEGREE_COUNT && format->takes_degree[above]) return above;
+        if (below > RP_DEGREE_UNSAID && format->takes_degree[below]) return below;
+    }
+    return RP_DEGREE_UNSAID;
+}
+
+/* Nemotron's templates have a switch for their one lower degree. */
+void rp_chat_set_degree(const rp_chat_format *format, rp_reasoning_degree degree, rp_heap *heap,
+                        rp_value variables) {
+    if (degree == RP_DEGREE_UNSAID || is_false(rp_member(heap, variables, "enable_thinking"))) return;
+    const char *name = rp_degree_names[nearest_degree(format, (int)degree)];
+    if (name) set_default(heap, variables, "reasoning_effort", rp_value_text(name));
+    set_default(heap, variables, "low_effort", rp_value_bool(degree <= RP_DEGREE_LOW));
+    set_default(heap, variables, "medium_effort", rp_value_bool(degree <= RP_DEGREE_MEDIUM));
+}

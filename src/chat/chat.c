@@ -161,6 +161,7 @@ static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap
         return rp_fail_field(err, RP_INVALID, "messages",
                              "end with the start of the reply, which can only be text");
     }
+    rp_chat_set_degree(prompt->format, conversation->degree, heap, variables);
     if (conversation->adapt) rp_chat_adapt(prompt->format, heap, variables);
     RP_TRY(rp_chat_split_contents(shown, prompt->format->needs_parts, heap, variables, err));
     const rp_jinja_limits limits = limits_for(heap, (uint64_t)conversation->messages->count);

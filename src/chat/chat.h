@@ -64,6 +64,7 @@ typedef struct {
     bool prefill; /* the last message's text follows the generation prompt, as the reply's start */
     bool adapt;   /* it may be rewritten to suit the template, and so that calls can be parsed */
     rp_reasoning_effort effort;
+    rp_reasoning_degree degree;
     rp_cut cut;                       /* {0}, except from the pruner */
     const rp_text_owner *owner;       /* or NULL, if the tokenizer is to keep nothing */
     const rp_attachment *attachments; /* one for each of the messages' files */

@@ -19,6 +19,9 @@
     "\"integer\",\"description\":\"k\"}},\"required\":[\"k\"]}}}]"
 #define MESSAGES(list) "\"messages\":[" list "]"
 
+const char *const rp_degree_names[RP_DEGREE_COUNT] = {NULL,   "minimal", "low", "medium",
+                                                      "high", "xhigh",   "max"};
+
 typedef enum {
     THINKING_ON,
     THINKING_OFF,
@@ -38,14 +41,15 @@ typedef enum {
     LOOP_WITH_USER,
     OFFER,
     OFFER_WITH_SYSTEM,
-    SAMPLE_COUNT,
+    FIRST_DEGREE, /* THINKING_ON with each `reasoning_effort` */
+    SAMPLE_COUNT = FIRST_DEGREE + RP_DEGREE_COUNT - RP_DEGREE_MINIMAL,
 } sample;
 
 #define REASONED_LOOP                                                                              \
     "{" TOOLS "," MESSAGES(                                                                        \
         USER "," STEP("\"reasoning_content\":\"probe_thought\",\"tool_calls\":[" CALL "]")) "}"
 
-static const char *const samples[SAMPLE_COUNT] = {
+static const char *const samples[FIRST_DEGREE] = {
     [THINKING_ON] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":true}}",
     [THINKING_OFF] = "{" MESSAGES(USER) ",\"variables\":{\"enable_thinking\":false}}",
     [RENAMED_ON] = "{" MESSAGES(USER) ",\"variables\":{\"thinking\":true}}",
@@ -113,7 +117,8 @@ static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, sam
                         bool as_parts, rp_buffer *out, rp_error *err) {
     static const rp_jinja_limits limits = {.steps = 200000, .memory = 4 << 20};
     rp_json *json = NULL;
-    RP_TRY(rp_json_parse(samples[which], strlen(samples[which]), RP_JSON_REQUEST, &json, err));
+    const char *source = samples[which < FIRST_DEGREE ? which : THINKING_ON];
+    RP_TRY(rp_json_parse(source, strlen(source), RP_JSON_REQUEST, &json, err));
     rp_message_list messages;
     rp_status status = rp_messages_read(rp_json_get(json, "messages"), &messages, NULL);
     const rp_conversation conversation = {.messages = &messages,
@@ -128,6 +133,10 @@ static rp_status render(const rp_chat_config *config, const rp_jinja *jinja, sam
     }
     if (which == LOOP_WITH_THINKING)
         rp_add_thinking(&heap, rp_member(&heap, variables, "messages"));
+    if (which >= FIRST_DEGREE) {
+        const char *name = rp_degree_names[RP_DEGREE_MINIMAL + which - FIRST_DEGREE];
+        rp_set_member(&heap, variables, "reasoning_effort", rp_value_text(name));
+    }
     rp_shown_media none = {.conversation = &conversation};
     if (status == RP_OK) status = rp_chat_split_contents(&none, as_parts, &heap, variables, NULL);
     rp_shown_media_free(&none);
@@ -382,6 +391,9 @@ static void describe(rp_chat_format *format, const rp_buffer *texts,
     find_syntax(format, texts);
     find_value_spelling(format, &texts[LOOP_WITH_VALUES]);
     find_thinking(format, texts, tokenizer);
+    for (int i = FIRST_DEGREE; i < SAMPLE_COUNT; i++) {
+        format->takes_degree[RP_DEGREE_MINIMAL + i - FIRST_DEGREE] = texts[i].size > 0;
+    }
     for (size_t i = 0; i < RP_MARKER_COUNT; i++) {
         format->markers[i].control = find_control(tokenizer, format->markers[i].text);
     }

@@ -41,6 +41,21 @@ enum { RP_INSTRUCTION_SIZE = 1024 };
 
 #define RP_NO_THINK "/no_think"
 
+/* How much a model that reasons is asked to. */
+typedef enum {
+    RP_DEGREE_UNSAID,
+    RP_DEGREE_MINIMAL,
+    RP_DEGREE_LOW,
+    RP_DEGREE_MEDIUM,
+    RP_DEGREE_HIGH,
+    RP_DEGREE_XHIGH,
+    RP_DEGREE_MAX,
+    RP_DEGREE_COUNT,
+} rp_reasoning_degree;
+
+/* As requests and templates spell them. The first is NULL. */
+extern const char *const rp_degree_names[RP_DEGREE_COUNT];
+
 typedef struct {
     rp_call_syntax syntax;
     rp_marker markers[RP_MARKER_COUNT];
@@ -59,6 +74,8 @@ typedef struct {
     /* Tokens such as <｜User｜> that the template puts around turns, but are no control tokens. */
     int32_t turn_marks[RP_MAX_TURN_MARKS];
     uint32_t n_turn_marks;
+
+    bool takes_degree[RP_DEGREE_COUNT]; /* it does not refuse this `reasoning_effort` */
 
     bool generic;           /* the template's own syntax is none of ours, so we write the calls */
     bool shows_calls;       /* in any syntax */

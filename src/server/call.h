@@ -24,6 +24,7 @@ typedef struct {
     bool show_ids;        /* the reply lists its token ids */
     bool logprob_text;    /* SGLang's logprobs come with each token's text */
     rp_reasoning_effort effort;
+    rp_reasoning_degree degree;
     /* Each is NULL or a field's name: one that asks to leave the reasoning out of the reply, and
      * one that cannot be honoured if the model may reason. */
     const char *hides_reasoning, *unmet_by_reasoning;

@@ -51,6 +51,7 @@ static rp_status render(reading *r, const rp_json *body, const rp_message_list *
         .add_generation_prompt = call->settings.add_generation_prompt,
         .prefill = call->settings.prefill,
         .effort = call->settings.effort,
+        .degree = call->settings.degree,
     };
     RP_TRY(
         rp_json_field(body, "chat_template_kwargs", RP_JSON_OBJECT, &conversation.variables, err));

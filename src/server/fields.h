@@ -50,6 +50,9 @@ rp_field_reader rp_field_thinking, rp_field_reasoning_budget;
 /* Once off, it stays off. */
 void rp_switch_reasoning(rp_settings *settings, bool on);
 
+/* Returns whether the value names a degree of reasoning. Of several, the lowest holds. */
+bool rp_read_degree(rp_settings *settings, const rp_json *name);
+
 rp_field_reader rp_field_flag, rp_field_int, rp_field_float;
 rp_field_reader rp_field_limit, rp_field_seed, rp_field_stops, rp_field_n_probs;
 

@@ -14,13 +14,21 @@ static rp_status read_switch(const rp_field_input *input, rp_error *err) {
     return RP_OK;
 }
 
-/* No template that we know has degrees of thinking, so all but "none" only switch it on. */
+bool rp_read_degree(rp_settings *settings, const rp_json *name) {
+    for (rp_reasoning_degree degree = RP_DEGREE_MINIMAL; degree < RP_DEGREE_COUNT; degree++) {
+        if (!rp_json_equals(name, rp_degree_names[degree])) continue;
+        if (settings->degree == RP_DEGREE_UNSAID || degree < settings->degree) {
+            settings->degree = degree;
+        }
+        return true;
+    }
+    return false;
+}
+
 static rp_status read_effort(const rp_field_input *input, rp_error *err) {
-    static const char *const efforts[] = {"none", "minimal", "low", "medium",
-                                          "high", "xhigh",   "max"};
-    for (size_t i = 0; i < RP_COUNT(efforts); i++) {
-        if (!rp_json_equals(input->value, efforts[i])) continue;
-        rp_switch_reasoning(input->settings, i > 0);
+    const bool on = rp_read_degree(input->settings, input->value);
+    if (on || rp_json_equals(input->value, "none")) {
+        rp_switch_reasoning(input->settings, on);
         return RP_OK;
     }
     return rp_fail_field(err, RP_INVALID, input->name,

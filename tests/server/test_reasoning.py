@@ -176,6 +176,28 @@ def test_each_spelling_of_the_switch_is_heeded(server, path):
             assert prompt_size(server, path, **fields) == size, fields
 
 
+def test_an_effort_becomes_the_nearest_that_the_template_takes(tmp_path):
+    """Qwen3.8's template knows three, and refuses any other."""
+    folder = write_tiny_model(tmp_path)
+    (folder / "chat_template.jinja").write_text(
+        "{% set marks = {'low': 1, 'medium': 2, 'xhigh': 3, 'unsaid': 0} %}"
+        "{{ '<|im_end|>' * marks[reasoning_effort | default('unsaid')] }}"
+        "{{ '<|im_end|>' * 10 if low_effort }}{{ '<|im_end|>' * 20 if medium_effort }}"
+        "{{ messages[0].content }}"
+    )
+    wanted = {"none": 0, "minimal": 31, "low": 31, "medium": 22, "high": 3, "xhigh": 3, "max": 3}
+    thinks, medium = {"thinking": {"type": "adaptive"}}, {"output_config": {"effort": "medium"}}
+    own = {"reasoning_effort": "high", "chat_template_kwargs": {"reasoning_effort": "low"}}
+    cases = [(CHAT, {"reasoning_effort": name}, count) for name, count in wanted.items()]
+    cases += [(CHAT, own, 1), (CHAT, {"reasoning_effort": "max", "think": "medium"}, 22)]
+    cases += [(RESPONSES, {"reasoning": {"effort": "medium"}}, 22)]
+    cases += [(MESSAGES, thinks | medium, 22), (MESSAGES, medium, 0)]
+    with Server(folder, "--threads", 1) as server:
+        plain = prompt_size(server, CHAT)
+        for path, fields, count in cases:
+            assert prompt_size(server, path, **fields) == plain + count, fields
+
+
 def test_a_template_whose_switch_is_named_thinking(tmp_path):
     folder = write_tiny_model(tmp_path)
     (folder / "chat_template.jinja").write_text("{{ messages[0].content }}{{ '!' if thinking }}")

@@ -194,6 +194,7 @@ rp_status rp_anthropic_read(const rp_json *body, rp_call *call, rp_error *err) {
     RP_TRY(rp_fields_read_shared(body, call, err));
     RP_TRY(rp_fields_read(fields, body, call, &call->settings, err));
     RP_TRY(rp_fields_read_chat(body, call, err));
+    rp_read_degree(&call->settings, rp_json_get(rp_json_get(body, "output_config"), "effort"));
     if (call->settings.effort == RP_EFFORT_USUAL) call->settings.effort = RP_EFFORT_NONE;
     return rp_translate(&source, body, call, NULL, err);
 }
