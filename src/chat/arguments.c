@@ -25,7 +25,12 @@ void rp_arguments_begin_string(rp_arguments *arguments, rp_part *call) {
 }
 
 void rp_arguments_end(rp_arguments *arguments, rp_part *call) {
-    if (call && arguments->held.size > 0) rp_arguments_begin_string(arguments, call);
+    if (call && arguments->waits) {
+        rp_xml_arguments_settle(arguments, call);
+    } else if (call && arguments->held.size > 0) {
+        rp_arguments_begin_string(arguments, call);
+    }
+    rp_buffer_free(&arguments->text);
     rp_buffer_free(&arguments->name);
     rp_buffer_free(&arguments->held);
 }

@@ -19,6 +19,9 @@ typedef struct {
     rp_value_reading reading;
     size_t matched; /* bytes of the line break and the tag that would end the value */
     bool at_start;  /* that line break is the one before the value */
+    int32_t branch;
+    rp_buffer text; /* all that has come, from the first tag on */
+    bool waits;     /* a value depends on the branch, so nothing is written until the end */
 
     /* Python */
     char quote;
@@ -29,6 +32,9 @@ typedef struct {
  * arguments have ended. */
 bool rp_xml_arguments_take(rp_arguments *arguments, char byte, rp_part *call);
 bool rp_python_arguments_take(rp_arguments *arguments, char byte, rp_part *call);
+
+/* Writes what has waited for the branch. */
+void rp_xml_arguments_settle(rp_arguments *arguments, rp_part *call);
 
 /* The next three are for the two readers. This writes the name, with the signs around it. */
 void rp_arguments_write_name(const rp_arguments *arguments, rp_part *call);

@@ -82,7 +82,7 @@ static void close_part(rp_reply_parser *p) {
     part->closed = true;
     if (part->kind != RP_PART_CALL) return;
     rp_arguments_end(&p->arguments, part);
-    p->failed |= part->text.failed;
+    p->failed |= p->arguments.failed || part->text.failed;
     if (p->failed) return;
     rp_json *json = NULL;
     const rp_status status =

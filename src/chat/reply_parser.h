@@ -24,6 +24,10 @@ static inline bool rp_is_name_byte(char byte) {
 typedef rp_status rp_parameter_reader(const void *context, size_t function,
                                       const rp_parameter *parameter, rp_value_reading *out);
 
+/* Tells in the same way which branch the text of a call's arguments follows. */
+typedef rp_status rp_branch_finder(const void *context, size_t function, rp_slice text,
+                                   int32_t *out);
+
 /* What a reply may hold. All that it points to must outlive the parser and its parts. */
 typedef struct {
     const rp_chat_format *format;
@@ -31,6 +35,7 @@ typedef struct {
     const char *const *names; /* of the functions that may be called */
     size_t n_names;
     rp_parameter_reader *read_parameter; /* needed if there are names and calls are XML */
+    rp_branch_finder *find_branch;       /* the same */
     const void *context;
     const rp_stop *stops; /* for a block that becomes the answer; the engine has cut any other */
     size_t n_stops;

@@ -177,5 +177,7 @@ rp_grammar_part rp_compile_members(rp_compiler *c, const rp_member_rule *rules, 
     if (!RP_LIST_PUSH(&b->effort, g->objects, object)) return RP_FAIL;
     const bool may_be_empty = !needs_one && object.n_required == 0;
     const int32_t inside = rp_state_fork(b, name, may_be_empty ? brace : RP_FAIL);
-    return nest(c, opening, rp_state_add(b, RP_STATE_NEEDS, least_members(b, &object), 0, inside));
+    g->objects.items[index].rule =
+        nest(c, opening, rp_state_add(b, RP_STATE_NEEDS, least_members(b, &object), 0, inside));
+    return g->objects.items[index].rule;
 }

@@ -68,6 +68,7 @@ typedef struct {
     int32_t least, most;       /* members; `least` is at most 1 or n_required */
     rp_quoting quoting;        /* of their names */
     rp_grammar_part arguments; /* the XML arguments that it is one form of, or RP_FAIL */
+    rp_grammar_part rule;      /* takes the whole object */
 } rp_object;
 
 struct rp_grammar {

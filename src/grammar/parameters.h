@@ -16,4 +16,9 @@ rp_status rp_grammar_read_parameter(const rp_grammar *grammar, rp_grammar_part a
                                     const rp_parameter *parameter, rp_value_reading *out,
                                     rp_error *err);
 
+/* The first branch that allows a call whose arguments start with this text, or RP_NO_BRANCH. With
+ * that, a parameter is JSON if any branch allows it. */
+rp_status rp_grammar_find_branch(const rp_grammar *grammar, rp_grammar_part arguments,
+                                 rp_slice text, int32_t *out, rp_error *err);
+
 #endif

@@ -271,6 +271,11 @@ static rp_status read_parameter(const void *context, size_t function, const rp_p
     return rp_grammar_read_parameter(s->grammar, s->arguments[function], parameter, out, NULL);
 }
 
+static rp_status find_branch(const void *context, size_t function, rp_slice text, int32_t *out) {
+    const signatures *s = context;
+    return rp_grammar_find_branch(s->grammar, s->arguments[function], text, out, NULL);
+}
+
 rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *settings,
                             rp_error *err) {
     const rp_grammar *json = settings->request.grammar;
@@ -291,6 +296,7 @@ rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *s
     }
     known->grammar = settings->request.grammar;
     call->form.read_parameter = read_parameter;
+    call->form.find_branch = find_branch;
     call->form.context = known;
     rp_grammar_builder_free(&c.builder);
     return status;

@@ -68,12 +68,21 @@ static inline const rp_json_word *rp_json_word_find(rp_slice text) {
 #define RP_XML_PARAMETER_END "</parameter>"
 #define RP_XML_FUNCTION_END "</function>"
 
+/* A function's schema may be a union of objects, its branches. Those have numbers above 0. */
+enum { RP_BRANCH_UNKNOWN = 0, RP_NO_BRANCH = -1 };
+
 /* A parameter of such a call, with as much of its value as has come. */
 typedef struct {
     rp_slice name, text;
     bool is_whole;
+    int32_t branch; /* that the call follows */
 } rp_parameter;
 
-typedef enum { RP_READ_AS_STRING, RP_READ_AS_JSON, RP_READ_UNDECIDED } rp_value_reading;
+typedef enum {
+    RP_READ_AS_STRING,
+    RP_READ_AS_JSON,
+    RP_READ_UNDECIDED, /* until more of the value has come */
+    RP_READ_BY_BRANCH, /* the value is whole, but the branch is unknown and they differ on it */
+} rp_value_reading;
 
 #endif

@@ -45,6 +45,18 @@ static rp_status read_parameter(const void *context, size_t function, const rp_p
                                  : RP_READ_UNDECIDED;
     if (strcmp(parameter->name.data, "s") == 0) *out = RP_READ_AS_STRING;
     if (strcmp(parameter->name.data, "j") == 0) *out = RP_READ_AS_JSON;
+    if (strcmp(parameter->name.data, "u") == 0 && *out == RP_READ_AS_JSON) {
+        *out = parameter->branch == RP_BRANCH_UNKNOWN ? RP_READ_BY_BRANCH
+               : parameter->branch == 1               ? RP_READ_AS_STRING
+                                                      : RP_READ_AS_JSON;
+    }
+    return RP_OK;
+}
+
+/* The parameter `u` is a string in a call that also has `s`. */
+static rp_status find_branch(const void *context, size_t function, rp_slice text, int32_t *out) {
+    (void)context, (void)function;
+    *out = strstr(text.data, "=s>") ? 1 : 2;
     return RP_OK;
 }
 
@@ -53,7 +65,8 @@ rp_reply_form rig_form(rp_call_syntax syntax) {
     return (rp_reply_form){.format = rig_format(syntax),
                            .names = names,
                            .n_names = 2,
-                           .read_parameter = read_parameter};
+                           .read_parameter = read_parameter,
+ .find_branch = find_branch};
 }
 
 static void require(bool condition) {

@@ -105,6 +105,10 @@ TEST(xml_calls) {
     check(RP_CALLS_XML, XML("get", PARAMETER("j", "[`None`, {`a`: true}]") PARAMETER("s", "")),
           "get({`j`: [`None`, {`a`: true}], `s`: ``})");
     check(RP_CALLS_XML, "a\n\n<function=get>\n</function>", "text(a) get({})");
+    check(RP_CALLS_XML, XML("get", PARAMETER("a", "1") PARAMETER("u", "2") PARAMETER("s", "3")),
+          "get({`a`: 1, `u`: `2`, `s`: `3`})");
+    check(RP_CALLS_XML, FUNCTION("get") PARAMETER("u", "2") "<parameter=a>\n3",
+          "get?({`u`: 2, `a`: `3)");
     check_text(RP_CALLS_XML, FUNCTION("got") "<functional>");
 }
 
@@ -262,6 +266,7 @@ TEST(any_allocation_may_fail) {
     check_allocations(RP_CALLS_NAMED, "\1a\n\2b " CALLS "get" ARGS "{\"c\": 1}",
                       "think(a) text(b ) get({\"c\": 1})");
     check_allocations(RP_CALLS_XML, XML("get", PARAMETER("c", "1")), "get({\"c\": 1})");
+    check_allocations(RP_CALLS_XML, XML("get", PARAMETER("u", "1")), "get({\"u\": 1})");
     check_allocations(RP_CALLS_PYTHON, CALLS "[get(c=None)]", "get({\"c\": null})");
 }
 

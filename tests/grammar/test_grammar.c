@@ -193,7 +193,7 @@ TEST(a_tool_that_cannot_be_used_leaves_no_trace_and_no_lack_of_memory_loosens_on
 TEST(a_lack_of_memory_does_not_turn_a_parameter_into_a_string) {
     rp_json *schema = parse("{\"additionalProperties\":{\"anyOf\":[{\"maxLength\":9},"
                             "{\"items\":{\"pattern\":\"a|[A-Z].{20,100}\"}}]}}");
-    const rp_parameter parameter = {{"k", 1}, {"[\"a\",\"a\"]", 9}, true};
+    const rp_parameter parameter = {{"k", 1}, {"[\"a\",\"a\"]", 9}, true, RP_BRANCH_UNKNOWN};
     rp_grammar *grammar;
     check_ok(rig_compile(schema, RP_SCHEMA_XML, &grammar, &check_error));
     rp_status status = RP_NO_MEMORY;

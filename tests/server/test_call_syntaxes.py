@@ -200,6 +200,21 @@ def test_what_a_model_writes_otherwise_than_its_template_is_understood(folders):
     assert [calls_of(reply) for reply in replies] == [[("edit", each)] for each in cases.values()]
 
 
+def test_the_branch_of_a_union_decides_what_a_value_is(folders):
+    branches = [
+        {"properties": {"by": {"const": by}, "key": key, "n": INTEGER}, "required": ["by"]}
+        for by, key in [("id", INTEGER), ("name", STRING), ("flag", {"type": "boolean"})]
+    ]
+    wanted = [{"n": 11, "key": 15, "by": "id"}, {"n": 11, "key": "15", "by": "name"}]
+    wanted += [{"by": "name", "key": "True", "n": 12}, {"key": True, "by": "flag"}]
+    wanted += [{"key": "Ann", "by": "name"}]
+    texts = [spell("coder", ("find", each), ("find", each)) for each in wanted]
+    replies = play(folders["coder"], texts, tools=[tool("find", anyOf=branches)])
+    assert [dumps(calls_of(reply)) for reply in replies] == [
+        dumps([("find", each)] * 2) for each in wanted
+    ]
+
+
 def test_a_call_without_its_marker_is_constrained_and_barred_like_any_other(folders):
     [wrong] = play(folders["coder"], [xml("edit", {"count": 1}).removeprefix("<tool_call>\n")])
     barred, free = play(folders["coder"], ["<function=now>", "<functional>"], tool_choice="none")
