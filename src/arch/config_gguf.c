@@ -63,8 +63,16 @@ static bool has_bias(const rp_checkpoint *checkpoint, const rp_spec *spec, rp_mi
     return rp_checkpoint_find(checkpoint, whole) != NULL;
 }
 
+/* Ollama's files of LFM2 state the size from before config.json's rule has adjusted it. */
+static void take_ffn_size(const rp_checkpoint *checkpoint, rp_spec *spec) {
+    const rp_tensor *gate = rp_checkpoint_find(checkpoint, "blk.0.ffn_gate.weight");
+    if (!gate || gate->shape[0] > RP_MAX_MODEL_SIZE) return;
+    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].ffn.size = (int32_t)gate->shape[0];
+}
+
 void rp_config_add_gguf_tensors(const rp_checkpoint *checkpoint, rp_config *out) {
     rp_spec *spec = &out->spec;
+    if (out->family == &rp_lfm2) take_ffn_size(checkpoint, spec);
     out->tied_embeddings = !rp_checkpoint_find(checkpoint, "output.weight");
     spec->heads_bias = has_bias(checkpoint, spec, RP_MIXER_ATTENTION, "attn_q") ||
                        has_bias(checkpoint, spec, RP_MIXER_ATTENTION, "attn_qkv");

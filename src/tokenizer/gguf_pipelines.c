@@ -14,7 +14,7 @@ typedef struct {
 } byte_pipeline;
 
 static const byte_pipeline PIPELINES[] = {
-    {{"default", "gpt-2", "phi-2"}, .pattern = rp_gpt2_pattern},
+    {{"default", "gpt-2", "phi-2", "granite-docling"}, .pattern = rp_gpt2_pattern},
     {{"mpt", "olmo"}, .pattern = rp_gpt2_pattern, .nfc = true},
     {{"smollm", "starcoder", "refact"}, .pattern = rp_gpt2_pattern, .splits_digits = true},
     {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"},
@@ -41,7 +41,7 @@ static const struct {
 };
 
 /* Older files name no pre-tokenizer, and some converters write "default" for one
- * that they do not know. These vocabularies are recognized by their first special token. */
+ * that they do not know. These vocabularies are recognized by one special token. */
 static const struct {
     size_t id;
     const char *token, *pipeline;
@@ -49,6 +49,8 @@ static const struct {
     {128000, "<|begin_of_text|>", "llama-bpe"},
     {151643, "<|endoftext|>", "qwen2"},
     {248044, "<|endoftext|>", "qwen35"},
+    {10, "<|tool_call_start|>", "lfm2"},
+    {999, "<SPECIAL_999>", "tekken"},
 };
 
 /* Leaves *name alone if the vocabulary is none of those. */

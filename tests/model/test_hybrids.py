@@ -154,6 +154,14 @@ def test_a_file_with_the_keys_and_names_of_ollamas_converter(tmp_path, converted
     assert np.array_equal(*(ours(path, "int8", "u8", IDS[:20]) for path in paths))
 
 
+def test_ollamas_file_of_lfm2_misnames_a_norm_and_misstates_a_size(tmp_path, converted):
+    metadata, tensors = read(converted["lfm2"])
+    tensors["output_norm.weight"] = tensors.pop("token_embd_norm.weight")
+    metadata["lfm2.feed_forward_length"] = 200
+    paths = write(tmp_path / "sha256-0123", metadata, tensors), converted["lfm2"]
+    assert np.array_equal(*(ours(path, "int8", "u8", IDS[:20]) for path in paths))
+
+
 @pytest.mark.parametrize(
     ("variant", "key", "value", "words"),
     [

@@ -63,6 +63,7 @@ static rp_status describe_moe(rp_settings *settings, rp_config *config) {
 
 static const rp_tensor_rule tensors[] = {
     {RP_ROLE_FINAL_NORM, "embedding_norm", "token_embd_norm"},
+    {RP_ROLE_FINAL_NORM, NULL, "output_norm"}, /* Ollama's */
     {RP_ROLE_MIXER_NORM, "operator_norm", NULL},
     {RP_ROLE_QUERY_NORM, "self_attn.q_layernorm", NULL},
     {RP_ROLE_KEY_NORM, "self_attn.k_layernorm", NULL},
