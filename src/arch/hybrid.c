@@ -1,6 +1,6 @@
 #include "arch/hybrid.h"
 
-#include <math.h>
+#include <float.h>
 
 #include "arch/family.h"
 
@@ -82,9 +82,10 @@ rp_status rp_hybrid_expect_free_step(rp_settings *s, const char *key) {
     const rp_json *bounds = NULL;
     RP_TRY(rp_json_field(s->json, key, RP_JSON_ARRAY, &bounds, s->err));
     if (!bounds) return RP_OK;
-    /* transformers 4 writes Infinity, and transformers 5 an object that stands for it. */
+    /* transformers 4 writes Infinity, transformers 5 an object that stands for it, and some
+     * publishers a number that no float exceeds. */
     const rp_json *upper = rp_json_at(bounds, 1);
-    const bool is_unbounded = rp_json_double(upper) == INFINITY ||
+    const bool is_unbounded = rp_json_double(upper) >= FLT_MAX ||
                               rp_json_equals(rp_json_get(upper, "__float__"), "Infinity");
     if (is_unbounded && rp_json_double(rp_json_at(bounds, 0)) == 0) return RP_OK;
     return rp_fail(s->err, RP_UNSUPPORTED, "'%s' is not supported, unless it is [0, Infinity]",

@@ -117,7 +117,8 @@ TEST(qwen3_5_is_read_from_within_its_wrapper) {
 TEST(nemotron_has_as_many_layers_as_it_lists_in_any_spelling) {
     static const char *const spellings[] = {
         NEMOTRON "'hybrid_override_pattern':'M-*EM','time_step_limit':[0.0,Infinity]",
-        NEMOTRON "'layers_block_type':['mamba','mlp','attention','moe','mamba']",
+        NEMOTRON "'layers_block_type':['mamba','mlp','attention','moe','mamba'],"
+                 "'time_step_limit':[0.0,1e308]",
         NEMOTRON "'num_hidden_layers':2,'time_step_limit':[0,{'__float__':'Infinity'}],"
                  "'layer_types':['linear_attention','mlp','full_attention','moe','mamba']",
     };
