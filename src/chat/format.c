@@ -68,7 +68,7 @@ static const char *const samples[FIRST_DEGREE] = {
     [LOOP_WITH_REASONING] = REASONED_LOOP,
     [LOOP_WITH_THINKING] = REASONED_LOOP,
     [LOOP_WITH_VALUES] = "{" TOOLS "," MESSAGES(
-        USER "," STEP("\"tool_calls\":[" CALL_WITH("\"b\":true,\"s\":\"probe_text\"") "]")) "}",
+        USER "," STEP("\"tool_calls\":[" CALL_WITH("\"b\":true,\"s\":\"probe_text\",\"l\":[\"probe_item\"]") "]")) "}",
     [LOOP_WITH_USER] = "{" TOOLS "," MESSAGES(
         USER ",{\"role\":\"assistant\"},{\"role\":\"user\",\"content\":\"probe_result\"}") "}",
     [OFFER] = "{" TOOLS "," MESSAGES(USER) "}",
@@ -247,6 +247,7 @@ static void find_value_spelling(rp_chat_format *format, const rp_buffer *values)
     format->python_words = (is_python && format->omits_calls) || holds(values, "(b=True") ||
                            holds(values, "<parameter=b>\nTrue");
     format->single_quotes = is_python && holds(values, "s='probe_text'");
+    format->json_lists = format->single_quotes && holds(values, "l=[\"probe_item\"]");
 }
 
 static int32_t find_control(const rp_tokenizer *tokenizer, const char *text) {
@@ -275,7 +276,10 @@ static void find_shown_reasoning(rp_chat_format *format, const rp_buffer *texts)
     const rp_buffer *named = &texts[LOOP_WITH_THINKING];
     format->renames_reasoning =
         holds(named, "probe_thought") && !holds(&texts[LOOP_WITH_REASONING], "probe_thought");
-    format->copies_reasoning = holds(named, "<think>probe_thought</think>");
+    const rp_buffer *on = &texts[THINKING_ON];
+    const bool opens_line = ends_with(on->data, on->size, "<think>\n");
+    format->copies_reasoning = holds(named, "<think>probe_thought</think>") ||
+                               (opens_line && holds(named, "<think>\nprobe_thought</think>"));
     const char *off = strstr(rp_buffer_string(&texts[THINKING_OFF]), "probe_question");
     const char *loop = strstr(rp_buffer_string(&texts[LOOP]), "probe_question");
     format->shows_no_thought = off && loop && strncmp(loop, off, strlen(off)) == 0;

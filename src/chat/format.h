@@ -87,6 +87,7 @@ typedef struct {
     bool shows_no_thought;  /* a call without reasoning is shown as if reasoning had been off */
     bool python_words;      /* an argument is True, False or None */
     bool single_quotes;     /* around the strings of a Python call */
+    bool json_lists;        /* but not around those in a list */
     bool result_is_user;    /* it shows a tool's result exactly as it shows the user's words */
     bool needs_parts;       /* it shows a content only if that is a list of parts */
     bool spaces_reply; /* it writes a space before a reply, which the generation prompt lacks */

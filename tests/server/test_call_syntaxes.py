@@ -166,6 +166,33 @@ def test_reasoning_and_text_before_a_call_hit_too(folders, family, start, though
     check_hits(folders[family], [reply])
 
 
+@pytest.mark.parametrize(
+    ("family", "old", "new", "text"),
+    [
+        # LFM2.5-2.6B writes lists as JSON, beside strings in single quotes.
+        (
+            "lfm2.5",
+            "arg_value is mapping",
+            "arg_value is iterable",
+            python("""edit(text='a', items=[{"name": "b", "done": true}], on=True)"""),
+        ),
+        # Nemotron 3.5 adds no line breaks around the end of the reasoning.
+        ("nemotron3", r'"\n</think>\n"', '"</think>"', "Hm.\n</think>\n" + xml("now", {})),
+    ],
+    ids=["lists", "reasoning"],
+)
+def test_the_habits_of_a_familys_later_template_are_followed(
+    folders, tmp_path, family, old, new, text
+):
+    folder = shutil.copytree(folders[family], tmp_path / "later")
+    template = json.loads((folder / "tokenizer_config.json").read_text())["chat_template"]
+    assert old in template
+    (folder / "chat_template.jinja").write_text(template.replace(old, new))
+    replies = play(folder, [text])
+    assert len(calls_of(replies[0])) == 1
+    check_hits(folder, replies)
+
+
 @pytest.mark.parametrize("family", ["coder", "lfm2", "lfm2.5"])
 def test_what_the_schema_forbids_cannot_be_written(folders, family):
     wrong = [{"count": 9}, {"count": "ten"}, {"on": 1}, {"mode": "slow"}, {"code": "ABC"}]

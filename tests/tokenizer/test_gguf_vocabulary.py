@@ -146,3 +146,12 @@ def test_what_is_wrong_or_unsupported_is_named(keys, words, tmp_path):
     command = [driver("tokenizer"), write(tmp_path, keys), "bytes"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and words in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize(("at", "mark"), [(10, "<|tool_call_start|>"), (999, "<SPECIAL_999>")])
+def test_lfms_and_nemotrons_vocabularies_are_known_by_a_token(tmp_path, at, mark):
+    """Unlike GPT-2's pattern, theirs lets a sign start a word."""
+    tokens = ["(", "a", "(a", *(f"<{n}>" for n in range(3, at))]
+    keys = {"model": "gpt2", "pre": "default", "merges": ["( a"], "add_bos_token": False}
+    for last, ids in (mark, [2]), ("<other>", [0, 1]):
+        assert run(write(tmp_path, keys | {"tokens": [*tokens, last]}), "encode", ["(a"]) == [ids]
