@@ -393,7 +393,8 @@ static int nearest_degree(const rp_chat_format *format, int wanted) {
 /* Nemotron's templates have a switch for their one lower degree. */
 void rp_chat_set_degree(const rp_chat_format *format, rp_reasoning_degree degree, rp_heap *heap,
                         rp_value variables) {
-    if (degree == RP_DEGREE_UNSAID || is_false(rp_member(heap, variables, "enable_thinking"))) return;
+    if (degree == RP_DEGREE_UNSAID || is_false(rp_member(heap, variables, "enable_thinking")))
+        return;
     const char *name = rp_degree_names[nearest_degree(format, (int)degree)];
     if (name) set_default(heap, variables, "reasoning_effort", rp_value_text(name));
     set_default(heap, variables, "low_effort", rp_value_bool(degree <= RP_DEGREE_LOW));

@@ -67,8 +67,8 @@ static const char *const samples[FIRST_DEGREE] = {
         USER "," STEP("\"content\":\"probe_text\",\"tool_calls\":[" CALL "," CALL "]")) "}",
     [LOOP_WITH_REASONING] = REASONED_LOOP,
     [LOOP_WITH_THINKING] = REASONED_LOOP,
-    [LOOP_WITH_VALUES] = "{" TOOLS "," MESSAGES(
-        USER "," STEP("\"tool_calls\":[" CALL_WITH("\"b\":true,\"s\":\"probe_text\",\"l\":[\"probe_item\"]") "]")) "}",
+    [LOOP_WITH_VALUES] = "{" TOOLS "," MESSAGES(USER "," STEP("\"tool_calls\":[" CALL_WITH(
+        "\"b\":true,\"s\":\"probe_text\",\"l\":[\"probe_item\"]") "]")) "}",
     [LOOP_WITH_USER] = "{" TOOLS "," MESSAGES(
         USER ",{\"role\":\"assistant\"},{\"role\":\"user\",\"content\":\"probe_result\"}") "}",
     [OFFER] = "{" TOOLS "," MESSAGES(USER) "}",

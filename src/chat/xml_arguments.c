@@ -36,7 +36,8 @@ static bool take_in_tag(rp_arguments *a, char byte, rp_part *call) {
 static void decide(rp_arguments *a, bool is_whole, rp_part *call) {
     const rp_parameter parameter = {{rp_buffer_string(&a->name), a->name.size},
                                     {rp_buffer_string(&a->held), a->held.size},
-                                    is_whole, a->branch};
+                                    is_whole,
+                                    a->branch};
     const rp_reply_form *form = a->form;
     a->failed |= form->read_parameter(form->context, a->function, &parameter, &a->reading) != RP_OK;
     a->waits |= a->reading == RP_READ_BY_BRANCH;
@@ -103,7 +104,8 @@ bool rp_xml_arguments_take(rp_arguments *a, char byte, rp_part *call) {
 void rp_xml_arguments_settle(rp_arguments *a, rp_part *call) {
     const rp_slice text = {rp_buffer_string(&a->text), a->text.size};
     rp_arguments again = {.form = a->form, .function = a->function, .branch = RP_NO_BRANCH};
-    again.failed = a->form->find_branch(a->form->context, a->function, text, &again.branch) != RP_OK;
+    again.failed =
+        a->form->find_branch(a->form->context, a->function, text, &again.branch) != RP_OK;
     rp_part whole = {0};
     rp_buffer_byte(&whole.text, '{');
     for (size_t i = 0; i < text.size; i++) take(&again, text.data[i], &whole);

@@ -93,7 +93,7 @@ typedef enum {
     RP_SCHEMA_PYTHON = 32,         /* (a="b", c=1) */
     RP_SCHEMA_PYTHON_WORDS = 64,   /* an argument is True, False or None, as Python spells them */
     RP_SCHEMA_SINGLE_QUOTES = 128, /* Python's strings have these, and its lists are as it prints */
-    RP_SCHEMA_JSON_LISTS = 256, /* with those quotes, lists are JSON all the same */
+    RP_SCHEMA_JSON_LISTS = 256,    /* with those quotes, lists are JSON all the same */
 } rp_schema_flag;
 
 /* One JSON value that is valid under `schema`, with no space around it. NULL allows any value.

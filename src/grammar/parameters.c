@@ -91,9 +91,10 @@ static readings read_in_branch(const rp_grammar *g, const rp_object *object,
     for (int32_t k = 0; k < object->n_named + object->n_others; k++) {
         const rp_member *member = &g->members.items[object->first + k];
         const bool applies =
-            k < object->n_named ? is_named(g, member, name)
-                                : rp_automaton_accepts(&g->strings.items[member->automaton].automaton,
-                                                       name.data, name.size, effort);
+            k < object->n_named
+                ? is_named(g, member, name)
+                : rp_automaton_accepts(&g->strings.items[member->automaton].automaton, name.data,
+                                       name.size, effort);
         may.as_string |= applies && leads_anywhere(g, member->string);
         may.as_json = may.as_json || (applies && may_be_json(g, member, parameter, effort));
     }

@@ -7,7 +7,7 @@
 rp_form rp_form_of_container(const rp_compiler *c, rp_form form, bool is_object) {
     if (form == RP_FORM_CALL || form == RP_FORM_REPR) return form;
     const bool is_repr = !is_object && rp_form_quoting(c, form) == RP_QUOTING_SINGLE &&
- !(c->flags & RP_SCHEMA_JSON_LISTS);
+                         !(c->flags & RP_SCHEMA_JSON_LISTS);
     return is_repr ? RP_FORM_REPR : RP_FORM_JSON;
 }
 

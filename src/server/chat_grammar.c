@@ -88,7 +88,7 @@ static rp_status arguments_of(const composer *c, const rp_function *function, pa
                            (is_xml ? RP_SCHEMA_XML : 0) | (is_python ? RP_SCHEMA_PYTHON : 0) |
                            (format->python_words ? RP_SCHEMA_PYTHON_WORDS : 0) |
                            (format->single_quotes ? RP_SCHEMA_SINGLE_QUOTES : 0) |
-(format->json_lists ? RP_SCHEMA_JSON_LISTS : 0);
+                           (format->json_lists ? RP_SCHEMA_JSON_LISTS : 0);
     const rp_status status =
         rp_grammar_arguments(c->builder, function->name, function->parameters, flags, out, err);
     return rp_error_in_field(err, status,

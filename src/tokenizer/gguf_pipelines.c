@@ -46,10 +46,8 @@ static const struct {
     size_t id;
     const char *token, *pipeline;
 } KNOWN_VOCABULARIES[] = {
-    {128000, "<|begin_of_text|>", "llama-bpe"},
-    {151643, "<|endoftext|>", "qwen2"},
-    {248044, "<|endoftext|>", "qwen35"},
-    {10, "<|tool_call_start|>", "lfm2"},
+    {128000, "<|begin_of_text|>", "llama-bpe"}, {151643, "<|endoftext|>", "qwen2"},
+    {248044, "<|endoftext|>", "qwen35"},        {10, "<|tool_call_start|>", "lfm2"},
     {999, "<SPECIAL_999>", "tekken"},
 };
 

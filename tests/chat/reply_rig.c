@@ -66,7 +66,7 @@ rp_reply_form rig_form(rp_call_syntax syntax) {
                            .names = names,
                            .n_names = 2,
                            .read_parameter = read_parameter,
- .find_branch = find_branch};
+                           .find_branch = find_branch};
 }
 
 static void require(bool condition) {

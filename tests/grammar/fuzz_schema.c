@@ -14,7 +14,8 @@ static void read_parameters(const rp_grammar *grammar, const rp_json *schema) {
     for (rp_json_member member = {0}; rp_json_next(rp_json_get(schema, "properties"), &member);) {
         const rp_parameter parameter = {{member.key, strlen(member.key)},
                                         rp_json_slice(rp_json_get(member.value, "default")),
-                                        true, RP_BRANCH_UNKNOWN};
+                                        true,
+                                        RP_BRANCH_UNKNOWN};
         rp_value_reading reading;
         rp_json *value = NULL;
         if (rp_grammar_read_parameter(grammar, grammar->start, &parameter, &reading, NULL) !=

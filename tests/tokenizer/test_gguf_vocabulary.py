@@ -154,4 +154,5 @@ def test_lfms_and_nemotrons_vocabularies_are_known_by_a_token(tmp_path, at, mark
     tokens = ["(", "a", "(a", *(f"<{n}>" for n in range(3, at))]
     keys = {"model": "gpt2", "pre": "default", "merges": ["( a"], "add_bos_token": False}
     for last, ids in (mark, [2]), ("<other>", [0, 1]):
-        assert run(write(tmp_path, keys | {"tokens": [*tokens, last]}), "encode", ["(a"]) == [ids]
+        [got] = run(write(tmp_path, keys | {"tokens": [*tokens, last]}), "encode", ["(a"])
+        assert list(got) == ids
