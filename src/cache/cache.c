@@ -156,14 +156,9 @@ void rp_cache_touch(rp_cache *cache, const rp_seq *seq) {
     }
 }
 
-/* Pages that lead to no checkpoint serve no hit, so they go before any checkpoint does. Otherwise
- * checkpoints give way for as long as they take most of what the cache could give up. */
-static bool checkpoint_goes_before(const rp_pages *pool, const rp_node *oldest) {
-    const int32_t idle = pool->n_used - pool->n_active;
-    const int32_t in_states = (pool->states.n_used - pool->states.n_active) * pool->states.n_pages;
-    if (in_states == idle) return true;
-    return in_states > idle / 2 && pool->pages[oldest->page].holders == 0 &&
-           rp_node_is_needed(oldest);
+static bool only_states_are_idle(const rp_pages *pool) {
+    const rp_state_table *states = &pool->states;
+    return pool->n_used - pool->n_active == (states->n_used - states->n_active) * states->n_pages;
 }
 
 /* The oldest node is a leaf, unless only pages below it were held, by shifted sequences. */
@@ -172,12 +167,15 @@ int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
     const int32_t n_used = pool->n_used;
     while (pool->capacity - pool->n_used < n_free && pool->n_used > pool->n_active) {
         rp_node *oldest = cache->top.newer, *parent = oldest->parent;
+        rp_state_entry *needing;
         if (oldest->block == RP_DONOR_BLOCK) {
             rp_donor_entry_remove(cache, (rp_donor_entry *)oldest);
-        } else if (checkpoint_goes_before(pool, oldest)) {
-            rp_thin_cache(cache);
+        } else if (only_states_are_idle(pool)) {
+            rp_thin_cache(cache, NULL);
         } else if (pool->pages[oldest->page].holders > 0) {
             rp_node_touch(cache, oldest);
+        } else if ((needing = rp_node_own_checkpoint(oldest))) {
+            rp_thin_cache(cache, needing);
         } else {
             rp_node_remove_tree(cache, oldest);
             remove_if_empty_root(cache, parent);

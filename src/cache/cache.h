@@ -66,8 +66,8 @@ bool rp_cache_tag(rp_cache *cache, const rp_tenant *tenant, const int32_t *token
 void rp_cache_touch(rp_cache *cache, const rp_seq *seq);
 
 /* Evicts what was least recently used until `n_free` pages are free, or none can go. Returns how
- * many it freed. No page that a checkpoint needs goes while checkpoints take more than half of the
- * pages that no sequence holds. */
+ * many it freed. A page that a checkpoint needs waits until that checkpoint has gone, which may be
+ * after others of less worth. */
 int32_t rp_cache_evict(rp_cache *cache, int32_t n_free);
 
 /* Forgets all the tenants with this key. Returns the number of tokens in their nodes and donors. */

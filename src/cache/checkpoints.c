@@ -27,11 +27,17 @@ rp_state_checkpoint rp_cache_find_tiered_checkpoint(const rp_prefix_match *match
     return entry ? entry->checkpoint : (rp_state_checkpoint){0};
 }
 
-void rp_cache_use_checkpoint(rp_cache *cache, const rp_prefix_match *match, int32_t limit) {
+void rp_cache_renew_checkpoint(rp_cache *cache, const rp_prefix_match *match, int32_t limit) {
     rp_state_entry *entry = find_entry(match, limit);
+    if (entry) entry->used_at = cache->n_added;
+}
+
+void rp_cache_resume_at_checkpoint(rp_cache *cache, const rp_prefix_match *match, bool goes_on) {
+    rp_state_entry *entry = find_entry(match, match->length);
     if (!entry) return;
     entry->used_at = cache->n_added;
-    entry->checkpoint.is_guess = false;
+    entry->checkpoint.is_guess = goes_on && !entry->was_passed;
+    entry->was_passed |= goes_on;
 }
 
 void rp_cache_add_checkpoint(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,

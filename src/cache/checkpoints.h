@@ -24,7 +24,7 @@ enum { RP_PATH_CHECKPOINTS = 16 };
 typedef struct {
     rp_state state; /* NULL for no checkpoint, and then the length is 0 */
     int32_t length; /* the tokens that the state has taken in */
-    bool is_guess;  /* no request is known to resume here, so it has an eighth of the worth */
+    bool is_guess;  /* a request is unlikely to resume here, so it has an eighth of the worth */
     bool is_tiered; /* it was given to the tiers, or came from them */
 } rp_state_checkpoint;
 
@@ -35,8 +35,13 @@ rp_state_checkpoint rp_cache_find_checkpoint(const rp_prefix_match *match, int32
 /* The same among those that are tiered. */
 rp_state_checkpoint rp_cache_find_tiered_checkpoint(const rp_prefix_match *match, int32_t limit);
 
-/* Marks that last checkpoint, if there is one, as just used and as no guess. */
-void rp_cache_use_checkpoint(rp_cache *cache, const rp_prefix_match *match, int32_t limit);
+/* Marks that last checkpoint, if there is one, as just used. */
+void rp_cache_renew_checkpoint(rp_cache *cache, const rp_prefix_match *match, int32_t limit);
+
+/* The same for the one at which a request resumes. If its prompt is the first that goes on from
+ * there, it is most likely a conversation's next turn, and the checkpoint has served: it becomes a
+ * guess. Otherwise it is shared or repeated, and is no guess. */
+void rp_cache_resume_at_checkpoint(rp_cache *cache, const rp_prefix_match *match, bool goes_on);
 
 /* Caches the state, which the caller holds, as that after the first checkpoint.length tokens. If
  * the cache has a checkpoint there, it keeps that one. It does nothing if the tree lacks some of

@@ -4,8 +4,8 @@
 
 enum { GUESS_DISCOUNT = 8, MOST_SEARCHES = 8 };
 
-static double worth(const rp_cache *cache, const rp_state_entry *entry) {
-    const double age = (double)(cache->n_added - entry->used_at + 1);
+static double worth(const rp_cache *cache, const rp_state_entry *entry, int32_t added_age) {
+    const double age = (double)(cache->n_added - entry->used_at + 1) + added_age;
     return entry->n_saved / age / (entry->checkpoint.is_guess ? GUESS_DISCOUNT : 1);
 }
 
@@ -32,11 +32,17 @@ void rp_thin_path(rp_cache *cache, rp_state_entry *added) {
         int32_t count = 1;
         for (rp_state_entry *entry = measure(added), *before; entry; entry = before, count++) {
             before = measure(entry);
-            if (!least || worth(cache, entry) < worth(cache, least)) least = entry;
+            if (!least || worth(cache, entry, 0) < worth(cache, least, 0)) least = entry;
         }
         if (!least || count <= RP_PATH_CHECKPOINTS) return;
         drop(cache, least);
     }
+}
+
+/* Conversations take turns, so in the whole cache one that was just served is hardly likelier to be
+ * next than the others. Without this its spare checkpoints would push out their only ones. */
+static double worth_in_cache(const rp_cache *cache, const rp_state_entry *entry) {
+    return worth(cache, entry, rp_states_capacity(cache->pool) / 2);
 }
 
 static rp_state_entry *find_least(const rp_cache *cache) {
@@ -44,21 +50,34 @@ static rp_state_entry *find_least(const rp_cache *cache) {
     for (int32_t i = 0; i < rp_states_numbered(cache->pool); i++) {
         rp_state_entry *entry = cache->by_state[i];
         if (!entry || rp_state_holders(cache->pool, entry->checkpoint.state) > 0) continue;
-        if (!least || worth(cache, entry) < worth(cache, least)) least = entry;
+        if (!least || worth_in_cache(cache, entry) < worth_in_cache(cache, least)) least = entry;
     }
     return least;
 }
 
 /* Measuring every checkpoint would walk the whole tree. So only the candidate is measured, and the
  * search is repeated if it saves more than was thought, since the one before it has gone. */
-void rp_thin_cache(rp_cache *cache) {
+static rp_state_entry *measure_least(const rp_cache *cache) {
     for (int n_searches = 1;; n_searches++) {
         rp_state_entry *least = find_least(cache);
-        RP_ASSERT(least);
+        if (!least) return NULL;
         const int32_t thought = least->n_saved;
         measure(least);
-        if (least->n_saved > thought && n_searches < MOST_SEARCHES) continue;
-        drop(cache, least);
-        return;
+        if (least->n_saved <= thought || n_searches == MOST_SEARCHES) return least;
     }
+}
+
+/* The last checkpoint of a branch also keeps the pages since the one before it. */
+static bool is_worth_less_for_its_pages(const rp_cache *cache, rp_state_entry *last,
+                                        const rp_state_entry *other) {
+    measure(last);
+    const int32_t state_pages = cache->pool->states.n_pages;
+    return worth_in_cache(cache, last) / (state_pages + rp_pages_for(last->n_saved)) <
+           worth_in_cache(cache, other) / state_pages;
+}
+
+void rp_thin_cache(rp_cache *cache, rp_state_entry *last) {
+    rp_state_entry *least = measure_least(cache);
+    RP_ASSERT(least || last);
+    drop(cache, !least || (last && is_worth_less_for_its_pages(cache, last, least)) ? last : least);
 }

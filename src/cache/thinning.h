@@ -7,7 +7,9 @@
 /* Restores C5 for a checkpoint that was just added, which stays. */
 void rp_thin_path(rp_cache *cache, rp_state_entry *added);
 
-/* Frees the checkpoint of least worth among those that no sequence holds. There must be one. */
-void rp_thin_cache(rp_cache *cache);
+/* Drops the checkpoint of least worth among those that no sequence holds; or else `last`, which
+ * lies in a leaf that is next to go, if that is worth less for the pages that it keeps. Without
+ * `last`, there must be such a checkpoint. */
+void rp_thin_cache(rp_cache *cache, rp_state_entry *last);
 
 #endif

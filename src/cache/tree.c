@@ -136,9 +136,8 @@ void rp_state_entry_remove(rp_cache *cache, rp_state_entry *entry) {
     rp_free(entry);
 }
 
-/* A checkpoint that lies within this node and in none of its siblings, or NULL. The siblings are
- * sorted, so if any has the checkpoint's tokens, one of the node's two neighbours has. */
-static rp_state_entry *find_own_checkpoint(const rp_node *node) {
+/* The siblings are sorted, so if any has a checkpoint's tokens, one of the two neighbours has. */
+rp_state_entry *rp_node_own_checkpoint(const rp_node *node) {
     const rp_node *parent = node->parent;
     if (!parent->checkpoints) return NULL;
     const size_t place = rp_node_find(parent, node->tokens, node->count).place;
@@ -154,14 +153,9 @@ static rp_state_entry *find_own_checkpoint(const rp_node *node) {
     return NULL;
 }
 
-/* What lies below a node is not searched, and counts as a need. */
-bool rp_node_is_needed(const rp_node *node) {
-    return node->n_children > 0 || find_own_checkpoint(node);
-}
-
 void rp_node_remove_leaf(rp_cache *cache, rp_node *leaf) {
     RP_ASSERT(!leaf->checkpoints); /* C4 */
-    for (rp_state_entry *entry; (entry = find_own_checkpoint(leaf));)
+    for (rp_state_entry *entry; (entry = rp_node_own_checkpoint(leaf));)
         rp_state_entry_remove(cache, entry);
     rp_node *parent = leaf->parent;
     const size_t place = rp_node_find(parent, leaf->tokens, leaf->count).place;

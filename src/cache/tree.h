@@ -43,6 +43,7 @@ typedef struct rp_state_entry {
     struct rp_state_entry *next; /* of the same anchor */
     uint64_t used_at;            /* the cache's n_added at that time */
     int32_t n_saved;             /* tokens since the checkpoint before it, when last measured */
+    bool was_passed;             /* a prompt has resumed at it, and gone on */
     int32_t count;               /* from 1 to RP_PAGE_TOKENS */
     int32_t tokens[RP_PAGE_TOKENS];
 } rp_state_entry;
@@ -89,8 +90,8 @@ rp_state_entry *rp_node_last_checkpoint(const rp_node *anchor, const int32_t *to
                                         int32_t count);
 rp_state_entry *rp_state_entry_before(const rp_state_entry *entry);
 
-/* Whether some checkpoint could not be used without this node. */
-bool rp_node_is_needed(const rp_node *node);
+/* A checkpoint that lies within this node and in none of its siblings, or NULL. */
+rp_state_entry *rp_node_own_checkpoint(const rp_node *node);
 
 void rp_state_entry_remove(rp_cache *cache, rp_state_entry *entry);
 

@@ -27,9 +27,10 @@ static void plan_saves(rp_engine *engine, rp_sequence *sequence, const rp_cache_
     if (job->feeds_cache) {
         const rp_prefix_match match =
             rp_cache_match(engine->cache, &request->tenant, sequence->tokens.ids, query.resumed);
-        rp_cache_use_checkpoint(engine->cache, &match, query.resumed);
+        const bool goes_on = query.last_hit - query.resumed >= RP_LEAST_SAVED;
+        rp_cache_resume_at_checkpoint(engine->cache, &match, goes_on);
         for (int i = 0; i < RP_MAX_FORKS; i++)
-            rp_cache_use_checkpoint(engine->cache, &match, request->forks[i]);
+            rp_cache_renew_checkpoint(engine->cache, &match, request->forks[i]);
         rp_tiering_describe(sequence, &match, &query);
     }
     sequence->save_plan = rp_save_plan_create(&query);

@@ -42,7 +42,10 @@ rp_save_plan rp_save_plan_create(const rp_save_query *query) {
     const int32_t n_pages = rp_smaller(rp_larger(query->state_pages, LEAST_SPACING), MOST_SPACING);
     rp_save_plan plan = {.saved = query->resumed, .spacing = n_pages * RP_PAGE_TOKENS};
     plan.next_guess = guess_after(&plan, query->resumed);
-    for (int i = 0; i < RP_MAX_FORKS; i++) rp_save_plan_add_fork(&plan, query->forks[i]);
+    add(&plan, query->forks[RP_FORK_SYSTEM], RP_SAVE_GUESS);
+    add(&plan, query->forks[RP_FORK_USER], RP_SAVE_GUESS);
+    rp_save_plan_add_fork(&plan, query->forks[RP_FORK_TURN]);
+    rp_save_plan_add_fork(&plan, query->forks[RP_FORK_REPLY]);
     rp_save_plan_add_fork(&plan, query->last_hit);
     rp_save_plan_add_fork(&plan, query->first_scored);
     rp_save_plan_add_fork(&plan, query->left_tree);

@@ -4,10 +4,10 @@
  * A checkpoint can be as large as the KV of thousands of tokens, so each needs a reason:
  *
  *   fork    A later request is likely to leave the sequence here: the request says so, as a chat
- *           does at its turns; or this one has just left the tree here; or another waits for it.
+ *           does at its replies; or this one has just left the tree here; or another waits for it.
  *           So is the place before the first logits, for a repeat and for the other choices.
- *   guess   Every so many tokens; and a little before the end of a long prompt, where another
- *           question on the same document would begin.
+ *   guess   Every so many tokens; a little before the end of a long prompt, where another question
+ *           on the same document would begin; and where a new chat or an edit would leave a chat.
  *   tier    The tiers keep whole pages, so they get the page boundary before a fork instead, and
  *           at most one checkpoint for every `tier_spacing` tokens.
  *

@@ -160,13 +160,37 @@ TEST(many_checkpoints_of_one_chat_take_neither_the_pages_nor_the_checkpoint_of_a
     rig_close(&r);
 }
 
+TEST(a_spare_checkpoint_goes_before_the_pages_of_a_long_chat) {
+    open_rig(MOST_KNOWN);
+    RUN(letters(MAX_LENGTH, 1), MAX_LENGTH);
+    RUN(letters(MAX_LENGTH, 2), 8, MAX_LENGTH);
+    rp_cache_evict(r.cache, r.pool.capacity - r.pool.n_used + 1);
+    assert_int_equal(resumable(letters(MAX_LENGTH, 1), MAX_LENGTH), MAX_LENGTH);
+    assert_int_equal(resumable(letters(MAX_LENGTH, 2), MAX_LENGTH), MAX_LENGTH);
+    rig_close(&r);
+}
+
+TEST(a_checkpoint_that_one_prompt_has_passed_goes_early_and_one_that_two_have_stays) {
+    for (int n_prompts = 1; n_prompts <= 2; n_prompts++) {
+        open_rig(MOST_KNOWN);
+        const request start = letters(100, 1), all = letters(130, 1);
+        RUN(start, 100);
+        const rp_prefix_match match = rig_match(&r, &start);
+        for (int i = 0; i < n_prompts; i++) rp_cache_resume_at_checkpoint(r.cache, &match, true);
+        RUN(all, 130);
+        rp_cache_evict(r.cache, r.pool.capacity - r.pool.n_used + 1);
+        assert_int_equal(resumable(all, 130), n_prompts == 1 ? 130 : 100);
+        rig_close(&r);
+    }
+}
+
 TEST(a_path_keeps_few_checkpoints_among_them_the_newest_and_one_that_is_in_use) {
     open_rig(MOST_KNOWN * STATE_PAGES);
     const request all = letters(MAX_LENGTH, 1);
     for (int32_t length = 8; length <= MAX_LENGTH; length += 8) {
         RUN(letters(length, 1), length);
         const rp_prefix_match match = rig_match(&r, &all);
-        rp_cache_use_checkpoint(r.cache, &match, 24);
+        rp_cache_renew_checkpoint(r.cache, &match, 24);
         assert_in_range(r.pool.states.n_used, 1, RP_PATH_CHECKPOINTS); /* C5 */
     }
     assert_int_equal(resumable(all, 24), 24);
@@ -195,6 +219,9 @@ int main(void) {
         cmocka_unit_test(pages_that_lead_to_no_checkpoint_go_before_any_checkpoint),
         cmocka_unit_test(
             many_checkpoints_of_one_chat_take_neither_the_pages_nor_the_checkpoint_of_another),
+        cmocka_unit_test(a_spare_checkpoint_goes_before_the_pages_of_a_long_chat),
+        cmocka_unit_test(
+            a_checkpoint_that_one_prompt_has_passed_goes_early_and_one_that_two_have_stays),
         cmocka_unit_test(a_path_keeps_few_checkpoints_among_them_the_newest_and_one_that_is_in_use),
         cmocka_unit_test(a_checkpoint_that_a_sequence_holds_keeps_its_pages_through_a_flush),
     };

@@ -6,6 +6,7 @@ import sys
 import pytest
 from server.wire import CHAT, COMPUTED, TEXT, cached, ids, metrics, refusal, text
 
+from engine.test_hybrid_contract import small_cache
 from support.generate import flush
 from support.hybrid_models import write_tiny_hybrid
 from support.models import book
@@ -139,6 +140,19 @@ def test_a_chat_forks_at_its_turns(qwen, thinks):
         assert gap("Another chat") == len("user\n")
         gap("A" + first, system=False)
         assert gap("B" + first, system=False) < 8 + len("user\n")
+
+
+def test_chats_that_take_turns_in_a_small_cache_each_keep_their_checkpoint(qwen):
+    chats = [[{"role": "system", "content": f"{index}. " + "Be brief. " * 9}] for index in range(8)]
+    with Server(qwen, "-t", 1, *small_cache(qwen, 13, 40)) as server:
+        for turn in range(3):
+            for chat in chats:
+                chat.append({"role": "user", "content": "And what came after that?"})
+                body = {"messages": chat, "max_tokens": 10, "ignore_eos": True, "temperature": 0}
+                assert server.call(CHAT, body)["cache"]["computed_tokens"] < 80 or turn == 0
+                chat.append({"role": "assistant", "content": "Nothing."})
+        now = metrics(server)
+    assert now["checkpoints_total"] > 4 * 13
 
 
 def count_for_an_agent(model, *flags):

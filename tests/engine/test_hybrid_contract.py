@@ -27,7 +27,7 @@ def fork(length, seed=0):
 def small_cache(model, n_states, n_pages):
     """The flag for a cache of just that size."""
     with Server(model, "-t", 1) as server:
-        generate(server, PROMPT[:20], 1)
+        generate(server, [5] * 20, 1)
         shown = server.call("/cache")
     size = n_states * shown["checkpoint_bytes"] + n_pages * shown["bytes"]
     return "--cache-size", f"{size // 1024 + 1}K"
