@@ -8,7 +8,7 @@ option(REPRISE_IMAGES "Read pictures, with libjpeg, libpng and libwebp" ON)
 option(REPRISE_SOUND "Read recordings, with libsndfile, libmpg123 and libvorbis" ON)
 option(REPRISE_EXTRA_FORMATS "Read MP4, WebM, HEIC and more, with FFmpeg, libheif and libtiff" ON)
 option(REPRISE_VALKEY "Use hiredis for --cache-url" ON)
-option(REPRISE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+option(REPRISE_FUZZ "Link the tests' libFuzzer targets too (needs clang)" OFF)
 set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -37,15 +37,12 @@ if(REPRISE_WERROR)
     add_compile_options(-Werror)
 endif()
 if(REPRISE_SANITIZE)
-    add_compile_options(-g -fno-omit-frame-pointer -fsanitize=${REPRISE_SANITIZE}
+    add_compile_options(-g1 -fno-omit-frame-pointer -fsanitize=${REPRISE_SANITIZE}
                         -fno-sanitize-recover=all)
     add_link_options(-fsanitize=${REPRISE_SANITIZE})
 endif()
-if(REPRISE_FUZZ)
-    add_compile_options(-fsanitize=fuzzer-no-link)
-endif()
 # A broken invariant stops the program (base/assert.h), but never in a build for users.
-if(REPRISE_TESTS OR REPRISE_FUZZ OR CMAKE_BUILD_TYPE STREQUAL Debug)
+if(REPRISE_TESTS OR CMAKE_BUILD_TYPE STREQUAL Debug)
     add_compile_definitions(RP_CHECK_INVARIANTS)
 endif()
 
@@ -63,6 +60,10 @@ function(add_layer name)
     list(FILTER sources EXCLUDE REGEX "/tier/valkey\\.c$")
     add_library(rp_${name} STATIC ${sources})
     target_link_libraries(rp_${name} PUBLIC ${ARGN})
+    # No fuzzer runs a model, and tracing the branches of its loops would slow the other tests.
+    if(REPRISE_FUZZ AND NOT name MATCHES "^(kernel|backend|kv|cache|model|sample|engine|speech)$")
+        target_compile_options(rp_${name} PRIVATE -fsanitize=fuzzer-no-link)
+    endif()
 endfunction()
 
 add_layer(base PkgConfig::json-c PkgConfig::libcrypto Threads::Threads Iconv::Iconv m
@@ -123,6 +124,12 @@ add_optional_part(EXTRA_FORMATS media
                           sound_containers.c sound_ffmpeg.c
                   LOADS libavformat>=59.27 libavcodec libavutil libheif>=1.15 libtiff-4>=4.5)
 
+# Tracing these loops over pixels and samples would teach a fuzzer little, and slow the tests.
+if(REPRISE_FUZZ)
+    set_source_files_properties(src/media/mel.c src/media/resample.c src/media/resize.c
+        PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()
+
 # Only these files may use newer instructions; they run after a check of the CPU.
 set(vector_flags)
 # Unrolled and then instrumented, each takes many minutes to compile.
@@ -173,63 +180,58 @@ add_executable(reprise src/main.c)
 target_link_libraries(reprise PRIVATE rp_tools)
 
 # libreprise: api/ and the layers below it. Its users see include/ and nothing of src/.
-if(NOT REPRISE_FUZZ)
-    set(library_layers api service speech engine chat grammar sample model cache tier kv media
-        jinja tokenizer backend arch format kernel base)
-    list(TRANSFORM library_layers REPLACE "(.+)" "$<TARGET_OBJECTS:rp_\\1>" OUTPUT_VARIABLE objects)
-    add_library(reprise_shared SHARED ${objects})
-    add_library(reprise_static STATIC ${objects})
-    # As plain flags, so that a user of the shared library needs no other development package.
-    set(library_needs)
-    foreach(layer ${library_layers})
-        get_target_property(needs rp_${layer} LINK_LIBRARIES)
-        list(FILTER needs INCLUDE REGEX "^PkgConfig::")
-        list(TRANSFORM needs REPLACE "^PkgConfig::" "")
-        foreach(need ${needs})
-            list(APPEND library_needs ${${need}_LDFLAGS})
-        endforeach()
+set(library_layers api service speech engine chat grammar sample model cache tier kv media
+    jinja tokenizer backend arch format kernel base)
+list(TRANSFORM library_layers REPLACE "(.+)" "$<TARGET_OBJECTS:rp_\\1>" OUTPUT_VARIABLE objects)
+add_library(reprise_shared SHARED ${objects})
+add_library(reprise_static STATIC ${objects})
+# As plain flags, so that a user of the shared library needs no other development package.
+set(library_needs)
+foreach(layer ${library_layers})
+    get_target_property(needs rp_${layer} LINK_LIBRARIES)
+    list(FILTER needs INCLUDE REGEX "^PkgConfig::")
+    list(TRANSFORM needs REPLACE "^PkgConfig::" "")
+    foreach(need ${needs})
+        list(APPEND library_needs ${${need}_LDFLAGS})
     endforeach()
-    foreach(folder ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES})
-        list(REMOVE_ITEM library_needs -L${folder} -L${folder}/)
-    endforeach()
-    list(APPEND library_needs -pthread -lm)
-    if(CMAKE_DL_LIBS)
-        list(APPEND library_needs -l${CMAKE_DL_LIBS})
-    endif()
-    if(NOT Iconv_IS_BUILT_IN)
-        list(APPEND library_needs -liconv)
-    endif()
-    list(REMOVE_DUPLICATES library_needs)
-    foreach(library reprise_shared reprise_static)
-        set_target_properties(${library} PROPERTIES OUTPUT_NAME reprise LINKER_LANGUAGE C)
-        target_include_directories(${library} INTERFACE
-            $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-        target_link_libraries(${library} PRIVATE ${library_needs})
-    endforeach()
-    set_target_properties(reprise_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-    if(NOT APPLE) # or the linker exports its _end and _edata, since a library that we need does
-        file(CONFIGURE OUTPUT exports.map CONTENT "{ global: reprise_*; local: *; };\n")
-        target_link_options(reprise_shared PRIVATE
-            "LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map")
-    endif()
-    include(cmake/install.cmake)
-
-    add_executable(example_generate examples/generate.c)
-    target_link_libraries(example_generate PRIVATE reprise_shared)
-    add_executable(example_media examples/media.c)
-    target_link_libraries(example_media PRIVATE reprise_shared)
-    add_executable(example_context_shift examples/context_shift.c)
-    target_link_libraries(example_context_shift PRIVATE reprise_static)
+endforeach()
+foreach(folder ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES})
+    list(REMOVE_ITEM library_needs -L${folder} -L${folder}/)
+endforeach()
+list(APPEND library_needs -pthread -lm)
+if(CMAKE_DL_LIBS)
+    list(APPEND library_needs -l${CMAKE_DL_LIBS})
 endif()
+if(NOT Iconv_IS_BUILT_IN)
+    list(APPEND library_needs -liconv)
+endif()
+list(REMOVE_DUPLICATES library_needs)
+foreach(library reprise_shared reprise_static)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME reprise LINKER_LANGUAGE C)
+    target_include_directories(${library} INTERFACE
+        $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    target_link_libraries(${library} PRIVATE ${library_needs})
+endforeach()
+set_target_properties(reprise_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(NOT APPLE) # or the linker exports its _end and _edata, since a library that we need does
+    file(CONFIGURE OUTPUT exports.map CONTENT "{ global: reprise_*; local: *; };\n")
+    target_link_options(reprise_shared PRIVATE
+        "LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map")
+endif()
+include(cmake/install.cmake)
 
-if(REPRISE_TESTS AND NOT REPRISE_FUZZ)
+add_executable(example_generate examples/generate.c)
+target_link_libraries(example_generate PRIVATE reprise_shared)
+add_executable(example_media examples/media.c)
+target_link_libraries(example_media PRIVATE reprise_shared)
+add_executable(example_context_shift examples/context_shift.c)
+target_link_libraries(example_context_shift PRIVATE reprise_static)
+
+if(REPRISE_TESTS)
     add_executable(token_costs benchmarks/token_costs.c)
     target_link_libraries(token_costs PRIVATE rp_chat rp_sample)
     add_executable(mask_costs benchmarks/mask_costs.c)
     target_link_libraries(mask_costs PRIVATE rp_grammar)
-endif()
-
-if(REPRISE_TESTS OR REPRISE_FUZZ)
     enable_testing()
     add_subdirectory(tests)
 endif()

@@ -17,12 +17,14 @@ run_tests_in() { # FOLDER [PYTEST ARGUMENTS...]
     ctest --test-dir "$folder" -j "$jobs" --output-on-failure --timeout 900
     grep -B1 '^\[  SKIPPED \] [a-z]' "$folder/Testing/Temporary/LastTest.log" |
         grep '^skipped' | sort | uniq -c
-    (cd "$root" && REPRISE_BUILD=$folder "$python" -m pytest -q "$@")
+    # Each of the two workers has one core, and OpenMP's spare threads would spin on the other's.
+    (cd "$root" && OMP_NUM_THREADS=1 REPRISE_BUILD=$folder \
+        "$python" -m pytest -q -n 2 --dist loadfile "$@")
 }
 
 run_quick() {
     build_tests
-    run_tests_in build-test -m 'not model and not clone' -n 2 --dist loadfile \
+    run_tests_in build-test -m 'not model and not clone' \
         --deselect tests/backend/test_opencl_bits.py::test_oclgrind "$@"
 }
 
@@ -31,7 +33,7 @@ run_format() {
     "$python" -m ruff format -q "$root"
 }
 
-run_lint() {
+check_sources() {
     say "Linting"
     c_files | xargs -0 clang-format --dry-run --Werror
     (
@@ -41,45 +43,69 @@ run_lint() {
         "$python" -m mypy --no-error-summary scripts benchmarks
         "$python" scripts/check_layers.py src
     )
-    # clang-tidy needs the commands of a clang build, which is configured but never made.
-    cmake -S "$root" -B "$root/build-lint" -DCMAKE_C_COMPILER=clang -DREPRISE_TESTS=ON >/dev/null
-    c_files '*.c' |
-        xargs -0 -n 4 -P "$jobs" clang-tidy -p "$root/build-lint" --quiet \
-            --extra-arg=-fno-caret-diagnostics
 }
 
-# These builds use clang, so its warnings are errors too.
+# clang-tidy runs in the background at the lowest priority, so that it takes the time in which other
+# stages leave a core idle. It needs the commands of a clang build, which is configured but not made.
+start_clang_tidy() {
+    cmake -S "$root" -B "$root/build-lint" -DCMAKE_C_COMPILER=clang -DREPRISE_TESTS=ON >/dev/null
+    c_files '*.c' |
+        nice -n 19 xargs -0 -n 4 -P "$jobs" clang-tidy -p "$root/build-lint" --quiet \
+            --extra-arg=-fno-caret-diagnostics >"$root/build-lint/clang-tidy.log" 2>&1 &
+    tidy_pid=$!
+    trap 'kill "$tidy_pid" 2>/dev/null || true' EXIT
+    trap 'exit 130' HUP INT TERM
+}
+
+finish_clang_tidy() {
+    say "Waiting for clang-tidy"
+    status=0
+    wait "$tidy_pid" || status=$?
+    trap - EXIT HUP INT TERM
+    cat "$root/build-lint/clang-tidy.log"
+    return "$status"
+}
+
+run_lint() {
+    check_sources
+    start_clang_tidy
+    finish_clang_tidy
+}
+
+# These builds use clang, so its warnings are errors too. lld links them in half the time.
 build_sanitized() { # FOLDER SANITIZERS [CMAKE FLAGS...]
     name=$1 sanitizers=$2
     shift 2
     build "$name" -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS_RELEASE=-O1 -DREPRISE_WERROR=ON \
+        -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -DREPRISE_TESTS=ON \
         "-DREPRISE_SANITIZE=$sanitizers" "$@"
 }
 
-run_sanitize() {
-    build_sanitized build-asan address,undefined -DREPRISE_TESTS=ON
-    run_tests_in build-asan -m 'not model and not long' -n 2 --dist loadfile
-    build_sanitized build-tsan thread -DREPRISE_TESTS=ON
-    export TSAN_OPTIONS=halt_on_error=1
-    run_tests_in build-tsan -m 'not model and not long' -n 2 --dist loadfile \
-        tests/engine tests/server tests/api
+build_asan() {
+    build_sanitized build-asan address,undefined -DREPRISE_FUZZ=ON
 }
 
-# What a target finds, it keeps in build-fuzz/; the seeds in tests/data/fuzz/ stay as they are.
+run_asan() {
+    build_asan
+    run_tests_in build-asan -m 'not model and not long and not clone'
+}
+
+run_tsan() {
+    build_sanitized build-tsan thread
+    export TSAN_OPTIONS=halt_on_error=1
+    run_tests_in build-tsan -m 'not model and not long' tests/engine tests/server tests/api
+}
+
+run_sanitize() {
+    run_asan
+    run_tsan
+}
+
 run_fuzz() {
-    build_sanitized build-fuzz address,undefined -DREPRISE_FUZZ=ON
+    build_asan
     say "Fuzzing each target for ${1:-300} s"
-    # shellcheck disable=SC2016
-    printf '%s\0' "$root"/build-fuzz/tests/fuzz_* | xargs -0 -n 1 -P "$jobs" sh -c '
-        root=$0 seconds=$1 target=$2 name=${2##*/fuzz_}
-        corpus=$root/build-fuzz/corpus/$name
-        mkdir -p "$corpus"
-        if ! "$target" "-max_total_time=$seconds" -timeout=60 "-artifact_prefix=$corpus-" \
-            "$corpus" "$root/tests/data/fuzz/$name" >"$corpus.log" 2>&1; then
-            tail -n 60 "$corpus.log" >&2
-            exit 1
-        fi
-        echo "$name: $(tail -n 1 "$corpus.log")"' "$root" "${1:-300}"
+    printf '%s\0' "$root"/build-asan/tests/fuzz_* |
+        xargs -0 -n 1 -P "$jobs" "$root/scripts/fuzz.sh" "${1:-300}"
 }
 
 timed() { # COMMAND...
@@ -89,12 +115,21 @@ timed() { # COMMAND...
 }
 
 run_test() {
-    timed run_lint
+    timed check_sources
+    start_clang_tidy
     timed build_tests
-    timed run_tests_in build-test -n 2 --dist loadfile
+    timed run_tests_in build-test -m 'not clone'
+    timed run_asan
     timed run_fuzz 5
-    timed run_sanitize
+    timed run_tsan
     timed run_arm
+    timed finish_clang_tidy
+}
+
+# The tests of an installation, with those that build a clone of the repository.
+check_packages() {
+    build_tests
+    (cd "$root" && "$python" -m pytest -q tests/install)
 }
 
 run_weights() {

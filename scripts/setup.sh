@@ -142,6 +142,8 @@ git has git
 groff-base has groff
 libcmocka-dev has_library cmocka
 libsimde-dev compiles "${CC:-cc}" '#include <simde/simde-common.h>'
+lld has ld.lld
+ninja-build has ninja
 ocl-icd-libopencl1 /sbin/ldconfig -p 2>/dev/null | grep -qF libOpenCL.so.1
 oclgrind has oclgrind
 openssl has openssl
@@ -153,6 +155,7 @@ libclang-rt-dev compiles clang '' -fsanitize=address
 END
     install_python
     install_services
+    export CMAKE_GENERATOR=Ninja # for new build folders: make spends seconds on so many targets
 }
 
 # Makes $targets. The compilers' output is shown only if the build fails.

@@ -11,6 +11,9 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rp_base PkgConfig::cmocka)
 
+# TSan has nothing to find in the C tests of these.
+set(layers_without_threads kernel format arch kv cache sample grammar terminal cli tools)
+
 foreach(layer base kernel format arch backend tokenizer jinja media kv tier cache model sample
         grammar engine chat speech service api server terminal hub cli tools)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
@@ -23,8 +26,8 @@ foreach(layer base kernel format arch backend tokenizer jinja media kv tier cach
         target_link_libraries(helpers_${layer} PUBLIC ${libraries})
         set(libraries helpers_${layer})
     endif()
-    if(REPRISE_FUZZ)
-        list(FILTER sources INCLUDE REGEX "/fuzz_[^/]*$")
+    if(REPRISE_SANITIZE STREQUAL thread AND layer IN_LIST layers_without_threads)
+        list(FILTER sources INCLUDE REGEX "/driver_[^/]*$")
     endif()
     foreach(source ${sources})
         get_filename_component(name ${source} NAME_WE)
@@ -32,6 +35,7 @@ foreach(layer base kernel format arch backend tokenizer jinja media kv tier cach
             add_library(${name} OBJECT ${source})
         elseif(name MATCHES "^fuzz_")
             add_executable(${name} ${source})
+            target_compile_options(${name} PRIVATE -fsanitize=fuzzer)
             target_link_options(${name} PRIVATE -fsanitize=fuzzer)
         else()
             add_executable(${name} ${source})
@@ -45,16 +49,14 @@ endforeach()
 target_link_libraries(helpers_arch PUBLIC helpers_format)
 
 # The ways to wait that other systems take.
-if(NOT REPRISE_FUZZ)
-    add_executable(test_posix_wait base/test_wait.c ${PROJECT_SOURCE_DIR}/src/base/wait.c)
-    target_compile_definitions(test_posix_wait PRIVATE RP_PLAIN_POSIX)
-    target_link_libraries(test_posix_wait PRIVATE test_support)
-    add_test(NAME base/test_posix_wait COMMAND test_posix_wait)
-endif()
+add_executable(test_posix_wait base/test_wait.c ${PROJECT_SOURCE_DIR}/src/base/wait.c)
+target_compile_definitions(test_posix_wait PRIVATE RP_PLAIN_POSIX)
+target_link_libraries(test_posix_wait PRIVATE test_support)
+add_test(NAME base/test_posix_wait COMMAND test_posix_wait)
 
 # The kernel tests and the program once more, with AVX-VNNI and AVX-512 emulated, for CPUs that lack
 # them.
-if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE AND NOT REPRISE_FUZZ)
+if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE)
     add_library(emulated OBJECT emulated/avx_vnni.c emulated/avx512.c
         ${PROJECT_SOURCE_DIR}/src/kernel/select.c)
     target_link_libraries(emulated PRIVATE rp_base)
@@ -72,10 +74,8 @@ if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE AND NOT REPRISE_FUZZ)
     target_link_libraries(reprise_emulated PRIVATE emulated rp_tools)
 endif()
 
-if(TARGET driver_encoder)
-    target_link_libraries(driver_encoder PRIVATE rp_media)
-endif()
+target_link_libraries(driver_encoder PRIVATE rp_media)
 
-if(NOT APPLE AND NOT REPRISE_FUZZ)
+if(NOT APPLE)
     add_library(opencl_layer MODULE emulated/opencl_layer.c)
 endif()

@@ -40,6 +40,14 @@ def from_tarball(packages, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def from_build(tmp_path_factory):
+    skip_if_sanitized("a sanitized library links only into a sanitized program")
+    prefix = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD, "--prefix", prefix)
+    return prefix
+
+
+@pytest.fixture(scope="session")
 def from_clone(tmp_path_factory):
     """Built from a clone of what git would commit here. The clone is gone when this returns."""
     skip_if_sanitized("it makes a build of its own")

@@ -25,7 +25,7 @@ endforeach()
 """
 
 
-@pytest.fixture(params=["from_deb", "from_tarball", FROM_CLONE])
+@pytest.fixture(params=["from_deb", "from_tarball", "from_build", FROM_CLONE])
 def prefix(request):
     return request.getfixturevalue(request.param)
 
@@ -92,10 +92,9 @@ def test_the_unit_starts_the_program_where_it_is_installed(from_deb, from_tarbal
         assert f'\nExecStart="{place}/bin/reprise" serve $REPRISE_FLAGS\n' in unit
 
 
-@pytest.mark.clone
-def test_systemd_accepts_the_unit(from_clone):
+def test_systemd_accepts_the_unit(from_build):
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd is not installed")
-    unit = from_clone / "lib/systemd/system/reprise.service"
+    unit = from_build / "lib/systemd/system/reprise.service"
     done = run("systemd-analyze", "verify", "--man=no", unit)
     assert b"reprise" not in done.stdout + done.stderr

@@ -76,8 +76,10 @@ VARIANTS = {
 
 
 def log_softmax(logits):
-    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+    """Only the sums are in float64, since a real model gives 50 million logits at a time."""
+    shifted = logits - logits.max(-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(-1, np.float64, keepdims=True)).astype(shifted.dtype)
+    return shifted
 
 
 def ours(folder, weights, kv, ids):
@@ -99,7 +101,7 @@ def theirs(transformers, folder, ids):
 
 
 def divergence(want, got):
-    return (np.exp(want) * (want - got)).sum(-1).mean()
+    return (np.exp(want) * (want - got)).sum(-1, np.float64).mean()
 
 
 def errors(want, got):
@@ -137,7 +139,7 @@ def book_passages(transformers, folder, count, length):
 
     ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(book()).ids
     pieces = [ids[i * (len(ids) // count) :][:length] for i in range(count)]
-    return [(ids, theirs(transformers, folder, ids).astype(np.float32)) for ids in pieces]
+    return [(ids, theirs(transformers, folder, ids)) for ids in pieces]
 
 
 @pytest.fixture(scope="module")
