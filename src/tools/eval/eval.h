@@ -23,8 +23,9 @@ typedef struct {
     int32_t budget;
     rp_digest fingerprint;
     uint64_t weight_bytes, page_bytes;
-    rp_score *scores;   /* one for each sample; NULL if only recall is measured */
-    rp_answer *answers; /* one for each fact */
+    int32_t state_pages; /* of a recurrent model */
+    rp_score *scores;    /* one for each sample; NULL if only recall is measured */
+    rp_answer *answers;  /* one for each fact */
 } rp_setting_row;
 
 typedef struct {
@@ -65,7 +66,7 @@ rp_status rp_eval_reserve_logits(const rp_eval *eval, size_t count, float **out,
 /* The most tokens in a sequence of rp_eval_settings. */
 int32_t rp_eval_settings_longest(const rp_eval *eval);
 
-/* The KV that the longest such sequence holds once its prompt is computed. */
+/* The KV and state that the longest such sequence holds once its prompt is computed. */
 uint64_t rp_eval_kv_bytes(const rp_eval *eval, const rp_setting_row *row);
 
 /* Facts whose whole number was the likeliest answer. */

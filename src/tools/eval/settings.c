@@ -30,7 +30,8 @@ int32_t rp_eval_settings_longest(const rp_eval *eval) {
 uint64_t rp_eval_kv_bytes(const rp_eval *eval, const rp_setting_row *row) {
     const int32_t all = rp_pages_for(rp_eval_settings_longest(eval));
     const int32_t allowed = row->budget / RP_PAGE_TOKENS;
-    return row->page_bytes * (uint64_t)(allowed > 0 && allowed < all ? allowed : all);
+    return row->page_bytes *
+           (uint64_t)((allowed > 0 && allowed < all ? allowed : all) + row->state_pages);
 }
 
 int32_t rp_eval_recalled(const rp_eval *eval, const rp_setting_row *row, bool later) {
@@ -176,6 +177,7 @@ static rp_status measure_on(experiment *work, const rp_service *service, rp_erro
         row->fingerprint = *rp_model_fingerprint(service->model);
         row->weight_bytes = rp_model_weight_bytes(service->model);
         row->page_bytes = rp_runner_page_size(rp_model_runner(service->model));
+        row->state_pages = rp_runner_state_pages(rp_model_runner(service->model));
     }
     char label[48];
     snprintf(label, sizeof label, "%s weights, %s KV",

@@ -88,14 +88,16 @@ def logprobs(model, ids, *formats):
     return logits - np.log(np.exp(logits).sum(1, keepdims=True))
 
 
-def test_the_figures_are_those_of_cold_runs(tiny_model):
+@pytest.mark.parametrize("kind", ["tiny_model", "hybrid_model"])
+def test_the_figures_are_those_of_cold_runs(request, kind):
     """In a text that is just long enough, the one sample can lie in only one place."""
+    model = request.getfixturevalue(kind)
     tokenizer = Tokenizer.from_str(tiny_tokenizer())
     text = TEXT[:1600].strip()
     clock = tokenizer.encode("Current time: 09:41:07\n\n").ids
     ids = clock + tokenizer.encode(text + "\n\n").ids[DEPTH // 16 :]
-    flags = [*ALL, *DEFAULTS, "--samples", 1, "--tokens", len(ids) - DEPTH, "--kv-budget", 0]
-    row = results(tiny_model, *flags, text=text)["int8", "u8", 0]
+    flags = [*DEFAULTS, "--samples", 1, "--tokens", len(ids) - DEPTH, "--kv-budget", 0]
+    row = results(model, "--tests", "formats,recall", *flags, text=text)["int8", "u8", 0]
 
     assert len({fact["owner"] for fact in row["facts"]}) == 3
     for place, fact in enumerate(row["facts"]):
@@ -104,7 +106,7 @@ def test_the_figures_are_those_of_cold_runs(tiny_model):
         ids[fact["position"] : fact["position"] + len(statement)] = statement
         middle = len(clock) + (place + 0.5) * (DEPTH - len(clock)) / 3
         assert fact["position"] + len(statement) / 2 == pytest.approx(middle, abs=2)
-    p, q = (logprobs(tiny_model, ids, *pair)[DEPTH - 1 : -1] for pair in (PAIRS[-1], PAIRS[0]))
+    p, q = (logprobs(model, ids, *pair)[DEPTH - 1 : -1] for pair in (PAIRS[-1], PAIRS[0]))
     assert row["kl"] == pytest.approx((np.exp(p) * (p - q)).sum(1).mean(), rel=1e-6)
     assert row["same_top"] == (p.argmax(1) == q.argmax(1)).mean()
 
@@ -113,9 +115,21 @@ def test_the_figures_are_those_of_cold_runs(tiny_model):
         cue = f"\n\nQuestion: What is the {subject}?\nAnswer: The {subject} is"
         number = tokenizer.encode(f" {fact['number']}").ids
         fed = ids[:DEPTH] + tokenizer.encode(cue).ids + number
-        answer = logprobs(tiny_model, fed, *PAIRS[0])[-len(number) - 1 : -1]
+        answer = logprobs(model, fed, *PAIRS[0])[-len(number) - 1 : -1]
         assert fact["loss"] == pytest.approx(-answer[range(len(number)), number].sum(), rel=1e-9)
         assert fact["recalled"] == (list(answer.argmax(1)) == number)
+
+
+def test_a_hybrid_gets_the_tests_that_it_can_take(hybrid_model):
+    found = results(hybrid_model, *DEFAULTS, "--samples", 1)
+    assert list(found) == [("int8", "u8", 0), ("f16", "f16", 0)]
+    row = found["int8", "u8", 0]
+    assert row["kl"] > 0 and len(row["facts"]) == 3
+    assert row["kv_bytes"] > (DEPTH + SCORED + 63) * row["kv_bytes_per_token"]  # and the state
+    for flag, value in [("--tests", "shift"), ("--tests", "eviction"), ("--kv-budget", 256)]:
+        result = run(hybrid_model, flag, value)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert flag in result.stderr and "this model has recurrent layers" in result.stderr
 
 
 def test_the_table_has_the_figures_of_the_json(tiny_model, rows):
