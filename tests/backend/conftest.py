@@ -14,7 +14,10 @@ def pocl(tmp_path_factory):
     libraries = ["libpocl", "libLLVM", "libclang", "libstdc++", "libOpenCL", "oclgrind"]
     leaks.write_text("".join(f"leak:{name}\n" for name in libraries))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LSAN_OPTIONS", f"suppressions={leaks}:print_suppressions=0")
+        # LeakSanitizer guesses the size of a loaded library's thread-local storage from its
+        # address, and crashes when it guesses wrong.
+        options = f"suppressions={leaks}:print_suppressions=0:intercept_tls_get_addr=0"
+        patch.setenv("LSAN_OPTIONS", options)
         patch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")  # or it compiles each kernel twice
         # Each shape of model takes ten seconds to compile, so the next run finds it again.
         patch.setenv("POCL_CACHE_DIR", str(TOOLS / "pocl"))

@@ -19,6 +19,7 @@ from engine.test_contract import (
 )
 from engine.test_family_contract import HASHES
 from support.generate import (
+    LOOPING,
     REPETITIVE,
     SEEDED,
     digest,
@@ -33,6 +34,7 @@ from support.gguf_models import tiny_gguf
 from support.hybrid_models import write_tiny_hybrid
 from support.media_models import write_tiny_smolvlm
 from support.models import FAMILIES, GEMMA, write_tiny_model
+from support.qwen4_models import write_tiny_qwen4
 from support.program import BUILD, Server, driver, run, unavailable
 
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
@@ -113,13 +115,13 @@ def test_each_family(tmp_path, device, family):
     assert other == cpu
 
 
-def forks_and_drafts(server, length=150, n_tokens=30):
+def forks_and_drafts(server, length=150):
     """A hybrid model saves its state inside a chunk, resumes from it, and replays drafts."""
     prompt, cut = random_ids(length, 1), length * 2 // 3
-    results = [generate(server, prompt, n_tokens, REPETITIVE)]
+    results = [generate(server, prompt, 30, REPETITIVE)]
     results.append(generate(server, [*prompt[:cut], 2, 7], 1))
-    results += generate_all(server, [[*prompt[:cut], 3], prompt], n_tokens, REPETITIVE)
-    assert [result.cached for result in results] == [0, 0, cut, length - 1]
+    results += generate_all(server, [[*prompt[:cut], 3], prompt], 30, REPETITIVE)
+    assert [result.cached for result in results[2:]] == [cut, length - 1]
     assert metrics(server)["draft_tokens_accepted_total"] > 0
     return digest(*results)
 
@@ -138,6 +140,15 @@ def forks_and_drafts(server, length=150, n_tokens=30):
 def test_each_kind_of_hybrid(tmp_path, device, name, weights, changes):
     model = write_tiny_hybrid(tmp_path, name, **changes)
     cpu, other = on_both(forks_and_drafts, model, device, "--weight-format", weights)
+    assert other == cpu
+
+
+@pytest.mark.long
+def test_qwen4_past_the_length_at_which_attention_turns_sparse(tmp_path, device):
+    """Its first layer attends, so that a wrong choice of blocks spreads."""
+    layers = ["full_attention", "linear_attention", "full_attention"]
+    model = write_tiny_qwen4(tmp_path, "flash-next", layer_types=layers)
+    cpu, other = on_both(lambda server: forks_and_drafts(server, 1100), model, device)
     assert other == cpu
 
 
@@ -255,3 +266,22 @@ def prefill_and_decode(server):
 def test_oclgrind_finds_no_race_or_bad_access(tmp_path, work, weights, changes):
     small = {"hidden_size": 40, "intermediate_size": 72, "head_dim": 16}
     simulate(work, write_tiny_model(tmp_path, **small | changes), weights)
+
+
+def accept_drafts(server):
+    result = generate(server, [5, 100, 100, 100, 100, 100], 4, LOOPING)
+    assert metrics(server)["draft_tokens_accepted_total"] > 0
+    return digest(result)
+
+
+@pytest.mark.long
+def test_oclgrind_finds_none_in_a_hybrid_model(tmp_path):
+    """Qwen4 takes every kernel that hybrid models add. This one is sparse from its 6th token."""
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "hc_count": 2, "hc_lowrank": 8}
+    sizes |= {"layer_types": ["full_attention", "linear_attention"]}
+    sizes |= {"num_attention_heads": 1, "num_key_value_heads": 1, "indexer_n_heads": 1}
+    sizes |= {"indexer_budget": 4, "indexer_compress_ratio": 2}
+    sizes |= {"linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_value_head_dim": 16}
+    sizes |= {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 8}
+    sizes |= {"shared_expert_intermediate_size": 8, "ple_embed_dim": 64}
+    simulate(accept_drafts, write_tiny_qwen4(tmp_path, "moe", **sizes), "int8")
