@@ -34,8 +34,8 @@ from support.gguf_models import tiny_gguf
 from support.hybrid_models import write_tiny_hybrid
 from support.media_models import write_tiny_smolvlm
 from support.models import FAMILIES, GEMMA, write_tiny_model
-from support.qwen4_models import write_tiny_qwen4
 from support.program import BUILD, Server, driver, run, unavailable
+from support.qwen4_models import write_tiny_qwen4
 
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 

@@ -16,8 +16,7 @@ uint64_t rp_cl_room_for_pages(const rp_runner *runner) {
     const rp_cl_device *device = cl->queue.device;
     const uint64_t left = device->free_memory, spare = rp_cl_attention_room(cl);
     const uint64_t room = left > spare ? left - spare : 0, size = rp_runner_page_size(runner);
-    if (size == 0 || size > INT32_MAX) return 0; /* the kernels' offsets in a page have 32 bits */
-    const uint64_t in_bank = device->info.largest_buffer / size * size;
+    const uint64_t in_bank = size > 0 ? device->info.largest_buffer / size * size : 0;
     return in_bank < room / RP_CL_BANKS ? in_bank * RP_CL_BANKS : room;
 }
 

@@ -21,13 +21,18 @@ typedef struct {
     float query_scales[ROWS], tops[ROWS], levels[ROWS], shrinks[ROWS], factors[ROWS];
     uint codes[ROWS * SIZE / 4], weights[ROWS * TILE / 4];
     int starts[ROWS], limits[ROWS];
-    ulong
-        masks[ROWS]; /* in sparse attention, the slots of the next tile that each row has chosen */
+    __global uchar *banks[BANKS];
+    ulong masks[ROWS]; /* in sparse attention, the slots of a tile that each row has chosen */
 } workspace;
 
 #define ATTENTION_ARGUMENTS                                                                        \
     HEAD_ARGUMENTS, __global const span *spans, __global const task *tasks, int first_task,        \
         int n_states, __global const int *choices
+
+/* The banks' addresses, at this head's tiles, are kept in the workspace, which spares registers. */
+#define KEEP_BANKS(w)                                                                              \
+    if (ITEM < BANKS) (w).banks[ITEM] = FIND_TILE(ITEM)
+#define KEPT_TILE(w, page) ((w).banks[(uint)(page) % BANKS] + (uint)(page) / BANKS * page_size)
 
 /* Rows past the last see nothing. */
 static void begin_task(head_shape h, task t, __local workspace *w) {
@@ -254,6 +259,7 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
     states += (get_group_id(1) * n_states + t.state) * STATE_SIZE;
     if (ITEM < ROWS) levels[ITEM] = NO_LEVEL;
     find_masks(h, t, choices, t.begin, &w);
+    KEEP_BANKS(w);
     begin_task(h, t, &w);
     int i = t.begin;
     do {
@@ -264,7 +270,7 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
             prepare_queries(h, t, spans[i].shift, heads, gain, angles, shifts, &w);
             do {
                 const span s = empty_if_unchosen(h, spans[i], &w);
-                __global const uchar *tile = FIND_TILE(s.page);
+                __global const uchar *tile = KEPT_TILE(w, s.page);
                 weigh_tile(h, s, tile, &w, sums);
                 add_values(s, tile, &w, values);
                 find_masks(h, t, choices, i + 1, &w);
@@ -311,6 +317,7 @@ GROUP_OF(ITEMS) observe(ATTENTION_ARGUMENTS, __global float2 *masses) {
     const task t = tasks[first_task + get_group_id(0)];
     spans += t.spans;
     masses += get_group_id(1) * n_states + t.state;
+    KEEP_BANKS(w);
     begin_task(h, t, &w);
     int i = t.begin;
     do {
@@ -319,7 +326,7 @@ GROUP_OF(ITEMS) observe(ATTENTION_ARGUMENTS, __global float2 *masses) {
         do {
             float sums[CHAINS];
             EACH (k, CHAINS) sums[k] = 0;
-            weigh_tile(h, spans[i], FIND_TILE(spans[i].page), &w, sums);
+            weigh_tile(h, spans[i], KEPT_TILE(w, spans[i].page), &w, sums);
             EACH (k, CHAINS) w.lanes[ITEM + k * ITEMS] = sums[k];
             MEET();
             if (ITEM < t.count) {

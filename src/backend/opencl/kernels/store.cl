@@ -67,7 +67,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
 #define HEAD_ARGUMENTS                                                                             \
     head_shape h, __global const float *heads, __global const float *gain,                         \
         __global const float *angles, __global const float *shifts, PAGE_ARGUMENTS,                \
-        uint layer_offset
+        long layer_offset
 
 GROUP_OF(ITEMS)
 store_anchors(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
