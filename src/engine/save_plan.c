@@ -11,6 +11,9 @@ enum { LEAST_SPACING = 8, MOST_SPACING = 64 };
  * one: computing those takes far longer than writing a state does. */
 enum { TIER_FACTOR = 4, MOST_TIER_SPACING = 8 };
 
+/* A shorter prefix earns one too, from this length on, if many prompts are likely to share it. */
+enum { LEAST_SHARED = 128 };
+
 /* The guess near a prompt's end leaves room for a question, and must save a good many tokens. */
 enum { QUESTION_TOKENS = 128, LEAST_DOCUMENT = 256 };
 
@@ -56,6 +59,9 @@ rp_save_plan rp_save_plan_create(const rp_save_query *query) {
     plan.tier_spacing = RP_PAGE_TOKENS * rp_smaller(rp_divide_up(query->state_pages, TIER_FACTOR),
                                                     MOST_TIER_SPACING);
     plan.next_tiered = query->tiered + plan.tier_spacing;
+    const int32_t system = query->forks[RP_FORK_SYSTEM];
+    const int32_t shared = page_start(system >= LEAST_SHARED ? system : query->left_tree);
+    if (query->tiered == 0 && shared >= LEAST_SHARED) plan.shared = shared;
     const int32_t lasting[] = {query->forks[RP_FORK_SYSTEM], query->left_tree, query->left_tiers,
                                query->last_hit};
     for (size_t i = 0; i < RP_COUNT(lasting); i++) {
@@ -82,7 +88,7 @@ static rp_save_point take_point(rp_save_plan *plan, int32_t begin, int32_t end) 
 bool rp_save_plan_next(rp_save_plan *plan, int32_t begin, int32_t end, rp_state_checkpoint *out) {
     for (rp_save_point point; (point = take_point(plan, begin, end)).length > 0;) {
         const bool is_tiered = plan->tier_spacing > 0 && point.length % RP_PAGE_TOKENS == 0 &&
-                               point.length >= plan->next_tiered;
+                               (point.length >= plan->next_tiered || point.length == plan->shared);
         const bool is_for_ram =
             point.reason != RP_SAVE_FOR_TIER && point.length - plan->saved >= RP_LEAST_SAVED;
         if (!is_tiered && !is_for_ram) continue;
@@ -97,5 +103,6 @@ bool rp_save_plan_next(rp_save_plan *plan, int32_t begin, int32_t end, rp_state_
 
 void rp_save_plan_confirm(rp_save_plan *plan, const rp_state_checkpoint *checkpoint) {
     plan->saved = checkpoint->length;
-    if (checkpoint->is_tiered) plan->next_tiered += plan->tier_spacing;
+    if (checkpoint->is_tiered && checkpoint->length >= plan->next_tiered)
+        plan->next_tiered += plan->tier_spacing;
 }

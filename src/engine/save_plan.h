@@ -9,7 +9,8 @@
  *   guess   Every so many tokens; a little before the end of a long prompt, where another question
  *           on the same document would begin; and where a new chat or an edit would leave a chat.
  *   tier    The tiers keep whole pages, so they get the page boundary before a fork instead, and
- *           at most one checkpoint for every `tier_spacing` tokens.
+ *           at most one checkpoint for every `tier_spacing` tokens. A system prompt or another
+ *           shared prefix gets one sooner.
  *
  * A plan of {0} saves nothing. */
 #ifndef RP_ENGINE_SAVE_PLAN_H
@@ -35,6 +36,7 @@ typedef struct {
     int32_t spacing, next_guess; /* of the regular guesses */
     int32_t tier_spacing;        /* 0 if the tiers get nothing */
     int32_t next_tiered;         /* the least length of the next checkpoint for them */
+    int32_t shared;              /* a length at which they get one in any case, or 0 */
 } rp_save_plan;
 
 /* What is known when a sequence is admitted. All but the first are lengths in tokens. */

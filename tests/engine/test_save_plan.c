@@ -80,12 +80,27 @@ TEST(the_tiers_keep_up_with_a_chat_without_a_write_for_each_small_step) {
     assert_in_range(n_written, 10, 20);
 }
 
+TEST(the_tiers_get_a_short_prefix_only_if_it_is_shared_and_at_no_cost_to_the_prompt) {
+    const int32_t forks[RP_MAX_FORKS] = {[RP_FORK_SYSTEM] = 200};
+    assert_int_equal(follow((rp_save_query){.last_hit = 400}, 256).n_tiered, 0);
+    assert_int_equal(follow((rp_save_query){.last_hit = 400, .left_tree = 100}, 256).n_tiered, 0);
+    assert_int_equal(follow((rp_save_query){.last_hit = 400, .left_tree = 300}, 256).last_tiered,
+                     256);
+    assert_int_equal(follow((rp_save_query){.last_hit = 400, .forks = forks}, 256).last_tiered,
+                     192);
+    const saves made = follow((rp_save_query){.last_hit = 600, .forks = forks}, 256);
+    assert_int_equal(made.n_tiered, 2);
+    assert_int_equal(made.last_tiered, 576);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_fork_is_served_whatever_the_chunks_and_near_ones_share_a_checkpoint),
         cmocka_unit_test(a_long_document_gets_guesses_that_take_about_as_much_as_its_kv),
         cmocka_unit_test(a_guess_that_drafts_have_passed_is_made_up_for),
         cmocka_unit_test(the_tiers_keep_up_with_a_chat_without_a_write_for_each_small_step),
+        cmocka_unit_test(
+            the_tiers_get_a_short_prefix_only_if_it_is_shared_and_at_no_cost_to_the_prompt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
