@@ -7,6 +7,7 @@ from engine.test_contract import ISAS, program_for
 from support.generate import REPETITIVE, digest, flush, generate, generate_all, metrics, random_ids
 from support.hybrid_models import write_tiny_hybrid
 from support.program import Server
+from support.qwen4_models import write_tiny_qwen4
 
 HASH = "277cdf7b860686ce"
 PROMPT = random_ids(330, 1)
@@ -112,6 +113,15 @@ def test_a_preempted_sequence_goes_on_with_the_same_bits(hybrid_model, server):
     want = [generate(server, prompt, 1300, REPETITIVE) for prompt in prompts]
     with Server(hybrid_model, "-t", 1, *small_cache(hybrid_model, 4, 2)) as small:
         assert digest(*generate_all(small, prompts, 1300, REPETITIVE)) == digest(*want)
+        assert metrics(small)["preemptions_total"] > 0
+
+
+def test_a_preempted_qwen4_keeps_its_ngrams_and_its_sparse_attention(tmp_path):
+    model = write_tiny_qwen4(tmp_path, "flash-next")
+    prompts = [random_ids(130, 2), PROMPT[:203]]
+    with Server(model, "-t", 1, *small_cache(model, 4, 2)) as small:
+        want = [generate(small, prompt, 600, REPETITIVE, reuse="off") for prompt in prompts]
+        assert digest(*generate_all(small, prompts, 600, REPETITIVE)) == digest(*want)
         assert metrics(small)["preemptions_total"] > 0
 
 
