@@ -14,6 +14,7 @@ from support.program import ROOT, Server, output, reprise
 from support.tool_models import LOOK, write_tool_files, write_tool_model
 
 PROMPT = ids(300, 1)
+AGENT = ROOT / "benchmarks" / "agent_chat.py"
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +158,7 @@ def test_chats_that_take_turns_in_a_small_cache_each_keep_their_checkpoint(qwen)
 
 def count_for_an_agent(model, *flags):
     with Server(model, "-t", 1, "--ctx-size", 32768, *flags) as server:
-        said = output(sys.executable, ROOT / "benchmarks" / "agent_chat.py", server.url)
+        said = output(sys.executable, AGENT, server.url)
     n_requests, n_tokens, n_computed = map(int, re.findall(r"\d+", said))
     assert n_requests == 35
     return n_tokens, n_computed
@@ -173,3 +174,12 @@ def test_an_agent_computes_little_more_than_it_would_without_recurrence(
     for flags in (), ("--cache-size", "2600K"):
         got_tokens, hybrid = count_for_an_agent(qwen, *flags)
         assert got_tokens == n_tokens and plain <= hybrid <= 1.2 * plain
+
+
+@pytest.mark.long
+def test_so_do_two_agents_with_subagents_and_edits(qwen):
+    """A model without recurrent layers would compute all but the gaps."""
+    with Server(qwen, "-t", 1, "--ctx-size", 32768) as server:
+        output(sys.executable, AGENT, "--busy", server.url)
+        now = metrics(server)
+    assert now[COMPUTED] <= 1.05 * (now[COMPUTED] - now["checkpoint_gap_tokens_total"])
