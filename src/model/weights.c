@@ -86,8 +86,7 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
     rp_binder to;
     RP_TRY(rp_binder_begin(&to, checkpoint, wanted, binding, err));
     if (config->is_gguf) to.described_by = "the metadata";
-    binding->is_balanced =
-        !config->family->is_unbalanced && (wanted == RP_WEIGHTS_AUTO || wanted == RP_WEIGHTS_INT8);
+    binding->is_balanced = !config->family->is_unbalanced && wanted != RP_WEIGHTS_F16;
     to.skips_ones = config->is_gguf;
     rp_role_binder b = rp_role_binder_begin(config, &to);
     if (!weights->layers) return rp_no_memory(err);

@@ -54,14 +54,13 @@ def error_of_int8(model, weights="int8"):
 
 
 @pytest.mark.parametrize("channels", CHANNELS)
-def test_outliers_cost_less_and_other_formats_keep_their_bits(tmp_path, channels):
+def test_outliers_cost_less_and_f16_keeps_its_bits(tmp_path, channels):
     tensors = plant_outliers(random_tensors(TINY_CONFIG | LLAMA), *CHANNELS[channels])
     llama, granite = (
         with_tensors(write_tiny_model(tmp_path / kind["model_type"], **kind), tensors)
         for kind in (LLAMA, GRANITE)
     )
-    for weights in "f16", "int4":
-        assert np.array_equal(ours(granite, weights, "u8", IDS), ours(llama, weights, "u8", IDS))
+    assert np.array_equal(ours(granite, "f16", "u8", IDS), ours(llama, "f16", "u8", IDS))
     assert error_of_int8(granite) < error_of_int8(llama) / 2
 
 
