@@ -1,7 +1,7 @@
 /* tokenizer/added.h: the "added_tokens" of tokenizer.json, which are found in a text before it
  * is split: the leftmost first, and there the longest. */
-#ifndef RP_TEXT_ADDED_H
-#define RP_TEXT_ADDED_H
+#ifndef RP_TOKENIZER_ADDED_H
+#define RP_TOKENIZER_ADDED_H
 
 #include "tokenizer/normalizer.h"
 #include "tokenizer/vocabulary.h"

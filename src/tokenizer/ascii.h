@@ -1,7 +1,7 @@
 /* tokenizer/ascii.h: what the patterns of GPT-2, Llama 3, Qwen and Tekken match in ASCII text,
  * without the cost of starting a regular expression for each word. */
-#ifndef RP_TEXT_ASCII_H
-#define RP_TEXT_ASCII_H
+#ifndef RP_TOKENIZER_ASCII_H
+#define RP_TOKENIZER_ASCII_H
 
 #include <stddef.h>
 

@@ -4,8 +4,8 @@
  * normalizer may shorten the text, a splitter may drop parts of it, an added token may swallow the
  * spaces around it, and the vocabulary may lack a byte. So each byte value has a weight, which is
  * the least that it adds to the tokens' total size, and is 0 wherever there is doubt. */
-#ifndef RP_TEXT_BOUND_H
-#define RP_TEXT_BOUND_H
+#ifndef RP_TOKENIZER_BOUND_H
+#define RP_TOKENIZER_BOUND_H
 
 #include "tokenizer/added.h"
 #include "tokenizer/bpe.h"

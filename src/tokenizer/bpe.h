@@ -1,7 +1,7 @@
 /* tokenizer/bpe.h: the "model" of tokenizer.json, which turns one word into tokens.
  * A word starts as its bytes or, in a model such as SentencePiece's, as its characters. */
-#ifndef RP_TEXT_BPE_H
-#define RP_TEXT_BPE_H
+#ifndef RP_TOKENIZER_BPE_H
+#define RP_TOKENIZER_BPE_H
 
 #include "tokenizer/merges.h"
 

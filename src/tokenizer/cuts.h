@@ -3,8 +3,8 @@
  * SentencePiece's models merge over a whole text. But a merge across two characters makes a token
  * in which they stand side by side, so where no token holds the pair, the text can be cut without
  * changing an id. That gives short words, which are quick to merge and can be remembered. */
-#ifndef RP_TEXT_CUTS_H
-#define RP_TEXT_CUTS_H
+#ifndef RP_TOKENIZER_CUTS_H
+#define RP_TOKENIZER_CUTS_H
 
 #include "tokenizer/bpe.h"
 #include "tokenizer/splitter.h"

@@ -1,7 +1,7 @@
 /* tokenizer/decoder.h: the "decoder" of tokenizer.json, applied to every token at load, so
  * that a token's bytes never depend on its neighbours. */
-#ifndef RP_TEXT_DECODER_H
-#define RP_TEXT_DECODER_H
+#ifndef RP_TOKENIZER_DECODER_H
+#define RP_TOKENIZER_DECODER_H
 
 #include "tokenizer/replacement.h"
 #include "tokenizer/vocabulary.h"

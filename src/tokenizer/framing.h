@@ -1,7 +1,7 @@
 /* tokenizer/framing.h: the "post_processor" of tokenizer.json: the tokens that go before and
  * after a single text. Its other work, on offsets and pairs of texts, has no bearing on us. */
-#ifndef RP_TEXT_FRAMING_H
-#define RP_TEXT_FRAMING_H
+#ifndef RP_TOKENIZER_FRAMING_H
+#define RP_TOKENIZER_FRAMING_H
 
 #include "base/buffer.h"
 #include "base/json.h"

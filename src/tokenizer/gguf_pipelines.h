@@ -1,7 +1,7 @@
 /* tokenizer/gguf_pipelines.h: a GGUF file only names its tokenizer. This gives the parts of
  * the tokenizer.json that the name stands for. */
-#ifndef RP_TEXT_GGUF_PIPELINES_H
-#define RP_TEXT_GGUF_PIPELINES_H
+#ifndef RP_TOKENIZER_GGUF_PIPELINES_H
+#define RP_TOKENIZER_GGUF_PIPELINES_H
 
 #include "base/json.h"
 #include "format/gguf.h"

@@ -1,7 +1,7 @@
 /* tokenizer/memo.h: the tokens of recent runs of words, under a digest of the run and its
  * owner. The number of entries is fixed; the least recently used give way. Any thread may call. */
-#ifndef RP_TEXT_MEMO_H
-#define RP_TEXT_MEMO_H
+#ifndef RP_TOKENIZER_MEMO_H
+#define RP_TOKENIZER_MEMO_H
 
 #include "base/buffer.h"
 #include "base/hash.h"

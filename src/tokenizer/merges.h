@@ -1,7 +1,7 @@
 /* tokenizer/merges.h: the ranked merges of a BPE model, and their application to a word.
  * This works on ids alone, whatever the first symbols were: bytes, or characters. */
-#ifndef RP_TEXT_MERGES_H
-#define RP_TEXT_MERGES_H
+#ifndef RP_TOKENIZER_MERGES_H
+#define RP_TOKENIZER_MERGES_H
 
 #include "tokenizer/vocabulary.h"
 

@@ -1,6 +1,6 @@
 /* tokenizer/normalizer.h: the "normalizer" of tokenizer.json. */
-#ifndef RP_TEXT_NORMALIZER_H
-#define RP_TEXT_NORMALIZER_H
+#ifndef RP_TOKENIZER_NORMALIZER_H
+#define RP_TOKENIZER_NORMALIZER_H
 
 #include "tokenizer/replacement.h"
 

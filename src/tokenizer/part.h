@@ -1,7 +1,7 @@
 /* tokenizer/part.h: the stages of tokenizer.json all have one shape: null, an object with a
  * "type", or a "Sequence" of those. Each stage lists the types that it knows. */
-#ifndef RP_TEXT_PART_H
-#define RP_TEXT_PART_H
+#ifndef RP_TOKENIZER_PART_H
+#define RP_TOKENIZER_PART_H
 
 #include "base/json.h"
 

@@ -1,7 +1,7 @@
 /* tokenizer/pattern.h: the regular expressions of tokenizer.json, on PCRE2.
  * They are written for Oniguruma; syntax that the two read differently is refused. */
-#ifndef RP_TEXT_PATTERN_H
-#define RP_TEXT_PATTERN_H
+#ifndef RP_TOKENIZER_PATTERN_H
+#define RP_TOKENIZER_PATTERN_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* tokenizer/replacement.h: one character in place of a short string, as SentencePiece's
  * tokenizers write U+2581 for a space. The normalizer, the splitter and the decoder all do it. */
-#ifndef RP_TEXT_REPLACEMENT_H
-#define RP_TEXT_REPLACEMENT_H
+#ifndef RP_TOKENIZER_REPLACEMENT_H
+#define RP_TOKENIZER_REPLACEMENT_H
 
 #include "base/buffer.h"
 #include "base/json.h"

@@ -2,8 +2,8 @@
  *
  * A word's tokens depend on nothing but its bytes, so a run's depend on nothing but its words. The
  * text is split afresh every time: recalled ids are exact, whatever stood around them. */
-#ifndef RP_TEXT_RUN_H
-#define RP_TEXT_RUN_H
+#ifndef RP_TOKENIZER_RUN_H
+#define RP_TOKENIZER_RUN_H
 
 #include "tokenizer/bpe.h"
 #include "tokenizer/memo.h"

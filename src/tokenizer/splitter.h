@@ -1,7 +1,7 @@
 /* tokenizer/splitter.h: the "pre_tokenizer" of tokenizer.json, which cuts a text into words.
  * Each step cuts the fragments of the one before, and sees nothing outside its fragment. */
-#ifndef RP_TEXT_SPLITTER_H
-#define RP_TEXT_SPLITTER_H
+#ifndef RP_TOKENIZER_SPLITTER_H
+#define RP_TOKENIZER_SPLITTER_H
 
 #include "base/buffer.h"
 #include "base/json.h"

@@ -2,8 +2,8 @@
  * A text goes through the stages in this order:
  *
  *   added tokens -> normalizer -> normalized added tokens -> splitter -> cuts -> BPE -> framing */
-#ifndef RP_TEXT_STAGES_H
-#define RP_TEXT_STAGES_H
+#ifndef RP_TOKENIZER_STAGES_H
+#define RP_TOKENIZER_STAGES_H
 
 #include "tokenizer/added.h"
 #include "tokenizer/bound.h"

@@ -3,8 +3,8 @@
  * That package takes its regular expressions from Unicode 16, its digits from Unicode 17 and its
  * normalization from Unicode 9. The tables here make up the difference for a PCRE2 and a utf8proc
  * of Unicode 14 to 16. A test compares every code point with the package. */
-#ifndef RP_TEXT_UNICODE_H
-#define RP_TEXT_UNICODE_H
+#ifndef RP_TOKENIZER_UNICODE_H
+#define RP_TOKENIZER_UNICODE_H
 
 #include <stdbool.h>
 #include <stddef.h>

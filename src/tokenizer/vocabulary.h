@@ -6,8 +6,8 @@
  *
  * In a model of characters, such as SentencePiece's, a token's bytes here are its spelling, and
  * only the tokens that were added to the model are literal. */
-#ifndef RP_TEXT_VOCABULARY_H
-#define RP_TEXT_VOCABULARY_H
+#ifndef RP_TOKENIZER_VOCABULARY_H
+#define RP_TOKENIZER_VOCABULARY_H
 
 #include <stdbool.h>
 #include <stdint.h>
