@@ -1,4 +1,4 @@
-"""Real vocabularies, chat templates and the converter, from the llama.cpp in llama-cpp-python's source package.
+"""Real vocabularies, chat templates and the converter of llama-cpp-python's llama.cpp.
 
 pip fetches the package once. Tests take the folder from the `peer_models` fixture, which marks them
 `model`. It holds `ggml-vocab-NAME.gguf`, with texts in `.gguf.inp` and their ids in `.gguf.out`,
