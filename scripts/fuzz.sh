@@ -12,4 +12,4 @@ if ! "$target" "-max_total_time=$seconds" -timeout=60 "-artifact_prefix=$corpus-
     tail -n 60 "$corpus.log" >&2
     exit 1
 fi
-echo "$name: $(tail -n 1 "$corpus.log")"
+echo "$name: $(grep ^Done "$corpus.log")"

@@ -5,6 +5,13 @@
 #include "media/tiles.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+const char *__lsan_default_suppressions(void);
+
+/* libheif 1.15 loses 40 bytes of dav1d's when an AVIF file has an empty item. What we fail to free
+ * still shows, since it always includes memory of libheif's own. */
+const char *__lsan_default_suppressions(void) {
+    return "leak:libdav1d.so\n";
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     rp_image image;
