@@ -1,6 +1,6 @@
 """Published models of several gigabytes, from safetensors and from GGUF. `./dev weights` runs this.
 
-It needs 14 GB of memory, and 30 GB of disk. With -s it prints the distances from transformers."""
+It needs 16 GB of memory, and 30 GB of disk. With -s it prints the distances from transformers."""
 
 import gc
 import os
@@ -13,18 +13,19 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
-from model.test_against_transformers import divergence, errors, ours, theirs
+from model.test_against_transformers import book_passages, divergence, errors, ours, theirs
 from support import peer_files
 from support.generate import SEEDED, generate
 from support.models import book, download
 from support.program import Server
 from support.token_ids import SCRIPTS, check_ids, code, random_texts
 
-MODELS = [
-    "HuggingFaceTB/SmolLM3-3B",
-    "ibm-granite/granite-3.3-2b-instruct",
-    "ibm-granite/granite-3.1-1b-a400m-instruct",
-]
+# A number of passages and the divergence of llama.cpp's Q8_0 on them: see docs/quality.md.
+MODELS = {
+    "HuggingFaceTB/SmolLM3-3B": (4, 0.00235),
+    "ibm-granite/granite-3.3-2b-instruct": (2, 0.00198),
+    "ibm-granite/granite-3.1-1b-a400m-instruct": (4, 0.00505),
+}
 QUESTION = [
     {"role": "system", "content": "Answer in one word. /no_think"},
     {"role": "user", "content": "What is the capital of France?"},
@@ -32,8 +33,13 @@ QUESTION = [
 
 
 @pytest.fixture(scope="module", params=MODELS, ids=lambda name: name.split("/")[1])
-def folder(request):
-    return download(request.param)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def folder(name):
+    return download(name)
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +49,11 @@ def passage(transformers, folder):
     want = theirs(transformers, folder, ids)
     gc.collect()
     return ids, want
+
+
+@pytest.fixture(scope="module")
+def passages(transformers, name, folder):
+    return book_passages(transformers, folder, MODELS[name][0], 512)
 
 
 @pytest.fixture(scope="module", params=["safetensors", "gguf"])
@@ -60,12 +71,17 @@ def model(request, folder, tmp_path_factory):
 
 def test_logits_match_those_of_transformers(passage, model):
     ids, want = passage
-    exact, usual = ours(model, "f16", "f16", ids), ours(model, "auto", "u8", ids)
+    exact = ours(model, "f16", "f16", ids)
     each = errors(want, exact)
     print(f"\nf16: largest error {each.max():.4f}, median {np.median(each):.4f}, ", end="")
-    print(f"KL {divergence(want, exact):.2g}; defaults: KL {divergence(want, usual):.2g}")
+    print(f"KL {divergence(want, exact):.2g}")
     assert np.median(each) < 0.01 and divergence(want, exact) < 1e-4
-    assert divergence(want, usual) < 0.01
+
+
+def test_the_defaults_lose_less_than_q8_0_in_llama_cpp(name, passages, model):
+    mean = np.mean([divergence(want, ours(model, "auto", "u8", ids)) for ids, want in passages])
+    print(f"\ndefaults: KL {mean:.3g}")
+    assert mean <= MODELS[name][1]
 
 
 def test_text_becomes_the_same_tokens(folder, model):
