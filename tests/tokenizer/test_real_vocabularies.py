@@ -12,6 +12,7 @@ from support import gguf_files
 from support.character_models import assemble
 from support.models import book
 from support.token_ids import (
+    GPT_4O,
     LLAMA3,
     QWEN2,
     QWEN35,
@@ -147,7 +148,7 @@ def test_qwen35s_vocabulary(peer_models):
     check_remembered(path)
 
 
-PATTERNS = {"qwen2": QWEN2, "qwen35": QWEN35, "tekken": TEKKEN, "lfm2": LLAMA3}
+PATTERNS = {"qwen2": QWEN2, "qwen35": QWEN35, "tekken": TEKKEN, "lfm2": LLAMA3, "gpt-4o": GPT_4O}
 
 
 @pytest.mark.parametrize("pre", PATTERNS)
@@ -157,7 +158,7 @@ def test_a_name_stands_for_its_pipeline(peer_models, pre, tmp_path):
     tokens, merges = read_array(path, "tokens")[:20256], read_array(path, "merges")[:20000]
     vocab = {token: index for index, token in enumerate(tokens)}
     pairs = [tuple(merge.split(" ")) for merge in merges]
-    tokenizer = Tokenizer(models.BPE(vocab, pairs, ignore_merges="qwen" not in pre))
+    tokenizer = Tokenizer(models.BPE(vocab, pairs, ignore_merges=pre in ("tekken", "lfm2")))
     tokenizer.normalizer = NFC() if "qwen" in pre else None
     steps = [
         Split(Regex(PATTERNS[pre]), "isolated"),
