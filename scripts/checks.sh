@@ -90,10 +90,17 @@ run_asan() {
     run_tests_in build-asan -m 'not model and not long and not clone'
 }
 
+# The server's other tests send one request at a time, which shows TSan no new meeting of threads.
+# Neither does another instruction set.
 run_tsan() {
     build_sanitized build-tsan thread
     export TSAN_OPTIONS=halt_on_error=1
-    run_tests_in build-tsan -m 'not model and not long' tests/engine tests/server tests/api
+    set -- tests/engine tests/api tests/server/http
+    for name in budget load long_context media_input openai_routes reuse salts structured_output \
+        translation; do
+        set -- "$@" "tests/server/test_$name.py"
+    done
+    run_tests_in build-tsan -m 'not model and not long' -k 'not any_instruction_set' "$@"
 }
 
 run_sanitize() {

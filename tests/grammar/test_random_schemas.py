@@ -160,6 +160,7 @@ def test_a_number_with_an_exponent_is_taken_if_it_is_within_its_bounds():
         assert all(low <= float(text) <= high for text in result["replies"])
 
 
+@pytest.mark.long
 def test_2048_members_come_in_any_order_and_only_once():
     names = [f"k{index}" for index in range(2048)]
     schema = {"properties": dict.fromkeys(names, {"type": "null"}), "required": names[::2]}
