@@ -43,8 +43,6 @@ typedef struct {
     /* For each rp_fork, the tokens before it, or 0. They place checkpoints, and change no reply. */
     int32_t forks[RP_MAX_FORKS];
     int32_t n_choices;
-    /* Token eviction: the tokens that each choice may hold after the prompt; 0 for all. */
-    int32_t kv_budget;
     rp_sampling sampling;
     /* NULL, or what the reply must keep to. Where nothing more can follow, it finishes with
      * RP_FINISH_END_TOKEN, though it has no such token. */
@@ -68,6 +66,8 @@ typedef struct {
     /* Prompt lookup: the most drafts in a step, and the longest run to search for. With 0 for
      * either it is off. Both are lowered to their limits. */
     int32_t draft_tokens, draft_ngram;
+    /* Token eviction: the tokens that each choice may hold after the prompt; 0 for all. */
+    int32_t kv_budget;
     /* For measuring a model. Unless NULL, it takes the sampler's place: the engine's thread calls
      * it with the logits for each of the reply's tokens in turn, and it returns that token. It may
      * be called until the job is done, so do not free the job sooner. */
