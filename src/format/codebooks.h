@@ -1,4 +1,4 @@
-/* format/codebooks.h: the constants that define GGUF's IQ3 types.
+/* format/codebooks.h: the constants that define GGUF's IQ3 types, as ggml chose them.
  *
  * A block holds an index for each four weights. An entry has their magnitudes, as levels from 0 to
  * 7: one octal digit each, with the first weight's last. */
