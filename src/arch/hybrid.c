@@ -58,7 +58,7 @@ rp_status rp_hybrid_describe_scan(rp_settings *s, const rp_recurrence_keys *keys
     RP_TRY(rp_read_stated(s, RP_KEY(keys->n_taps, "ssm.conv_kernel"), 2, RP_MAX_TAPS, &r->n_taps));
     RP_TRY(rp_read_stated(s, heads, 1, RP_MAX_HEADS, &r->n_heads));
     RP_TRY(rp_read_stated(s, key_heads, 1, RP_MAX_HEADS, &r->n_key_heads));
-    RP_TRY(rp_read_stated(s, key_size, 1, RP_MAX_HEAD, &r->key_size));
+    RP_TRY(rp_read_stated(s, key_size, 1, RP_MAX_SCAN_KEYS, &r->key_size));
     RP_TRY(check_strips(s, key_size, r->key_size));
     RP_TRY(rp_setting_expect(s, RP_GGUF_KEY("ssm.norm_epsilon"), r->norm_epsilon));
     if (r->n_heads % r->n_key_heads != 0) {

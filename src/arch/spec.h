@@ -46,7 +46,7 @@ typedef enum {
 typedef struct {
     int32_t n_taps;               /* of the convolution, from 2 to RP_MAX_TAPS */
     int32_t n_heads, n_key_heads; /* the first is a multiple of the second */
-    int32_t value_size, key_size; /* multiples of RP_STRIP; the second is at most RP_MAX_HEAD */
+    int32_t value_size, key_size; /* multiples of RP_STRIP; keys up to RP_MAX_SCAN_KEYS */
     float norm_epsilon;           /* of the norm on the heads' output */
     bool has_bias;                /* on the convolution */
     rp_output_gate gate;

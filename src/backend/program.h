@@ -50,10 +50,16 @@ typedef struct {
     int32_t first_column;
 } rp_linear;
 
-/* If not NULL, heads go through an RMS norm before RoPE. Each gain is padded to RP_BLOCK. */
 typedef struct {
+    /* If not NULL, heads go through an RMS norm before RoPE. Each gain is padded to RP_BLOCK. */
     const float *query_gain, *key_gain;
+    const float
+        *sinks; /* NULL, or one for each query head (kernel/tile.h); not scaled as scores are */
 } rp_attention_layer;
+
+static inline float rp_head_sink(const rp_attention_layer *layer, int32_t head) {
+    return layer->sinks ? layer->sinks[head] : RP_NO_SINK;
+}
 
 /* Each expert is a feed-forward network without a bias. The mode of its gate_up is RP_LINEAR_GATE
  * or RP_LINEAR_RELU_SQUARED. All of a layer's have one layout, but that a shared expert may have

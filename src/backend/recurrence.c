@@ -15,10 +15,10 @@ rp_status rp_recurrence_check(const rp_recurrence_shape *s, rp_error *err) {
                        s->value_size, RP_STRIP);
     }
     if (s->kind == RP_SHORT_CONVOLUTION) return RP_OK;
-    if (!is_in_strips(s->key_size, RP_MAX_HEAD)) {
+    if (!is_in_strips(s->key_size, RP_MAX_SCAN_KEYS)) {
         return rp_fail(err, RP_UNSUPPORTED,
                        "a recurrent state of %d rows: it must be a multiple of %d, up to %d",
-                       s->key_size, RP_STRIP, RP_MAX_HEAD);
+                       s->key_size, RP_STRIP, RP_MAX_SCAN_KEYS);
     }
     if (s->n_key_heads < 1 || s->n_heads < 1 || s->n_heads % s->n_key_heads != 0) {
         return rp_fail(err, RP_UNSUPPORTED, "%d recurrent heads do not make %d equal groups",
@@ -47,7 +47,7 @@ rp_state_layout rp_state_lay_out(const rp_recurrence_shape *shape, int32_t n_lay
 
     /* A program with no keys and values gets pages that hold the largest strip. */
     const size_t unit = layout.strip_floats > 0 ? layout.strip_floats : RP_STRIP;
-    if (*page_size == 0) *page_size = sizeof(float) * RP_MAX_HEAD * RP_STRIP;
+    if (*page_size == 0) *page_size = sizeof(float) * RP_MAX_SCAN_KEYS * RP_STRIP;
     if (*page_size < unit * sizeof(float)) *page_size = unit * sizeof(float);
     layout.page_floats = *page_size / sizeof(float) / unit * unit;
     layout.n_pages = (int32_t)((layout.n_floats + layout.page_floats - 1) / layout.page_floats);

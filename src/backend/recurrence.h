@@ -37,7 +37,7 @@ typedef struct {
     int32_t n_heads;     /* of values. Head h takes key head h / (n_heads / n_key_heads) */
     int32_t n_key_heads; /* Mamba-2's groups */
     int32_t value_size;  /* a multiple of RP_STRIP */
-    int32_t key_size;    /* a multiple of RP_STRIP, up to RP_MAX_HEAD */
+    int32_t key_size;    /* a multiple of RP_STRIP, up to RP_MAX_SCAN_KEYS */
     /* The output goes through an RMS norm in groups of this many values, a multiple of RP_STRIP.
      * DeltaNet's gate comes after the norm, and Mamba-2's before it. */
     int32_t norm_size;

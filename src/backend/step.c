@@ -123,10 +123,11 @@ void rp_step_embed(const rp_step *step, const rp_op *op, int32_t width, const rp
     }
 }
 
-void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares) {
-    float top = RP_NO_LEVEL;
+void rp_add_shares(rp_mass *masses, int32_t n_spans, float sink, uint64_t *shares) {
+    const rp_mass sunk = rp_sink_mass(sink);
+    float top = sunk.level;
     for (int32_t s = 0; s < n_spans; s++) top = rp_max(masses[s].level, top);
-    double total = 0;
+    double total = sunk.sum * rp_exp2(sunk.level - top, &rp_exp2_fine);
     for (int32_t s = 0; s < n_spans; s++) {
         masses[s].sum *= rp_exp2(masses[s].level - top, &rp_exp2_fine);
         total += masses[s].sum;

@@ -91,12 +91,8 @@ static inline rp_range rp_visible_spans(const rp_attention_shape *shape, const r
  * made tasks of their own. */
 enum { RP_STATES_SIZE = 32 << 20 };
 
-/* For RP_OP_OBSERVE: one query row's weights in one span come to sum * 2^level. */
-typedef struct {
-    float sum, level;
-} rp_mass;
-
-/* Adds to each span's share its part of the row's total. Overwrites the masses. */
-void rp_add_shares(rp_mass *masses, int32_t n_spans, uint64_t *shares);
+/* For RP_OP_OBSERVE, from one query row's mass in each span. Adds to each span's share its part of
+ * the row's total, of which the sink has a part too. Overwrites the masses. */
+void rp_add_shares(rp_mass *masses, int32_t n_spans, float sink, uint64_t *shares);
 
 #endif

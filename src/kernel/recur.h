@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { RP_MAX_TAPS = 8 };
+enum { RP_MAX_TAPS = 8, RP_MAX_SCAN_KEYS = 256 /* the largest key_size */ };
 
 /* A causal convolution of each channel, in place. There are n_taps - 1 + n_rows rows of inputs, and
  * row r becomes the result for rows r to r + n_taps - 1. Each result is a chain of fused

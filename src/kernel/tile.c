@@ -93,6 +93,23 @@ void rp_state_merge(float *total, const float *segment, int size) {
     total[n] = level;
 }
 
+rp_mass rp_sink_mass(float sink) {
+    if (sink == RP_NO_SINK) return (rp_mass){0, RP_NO_LEVEL};
+    const float score = sink * RP_LOG2_E, level = ceilf(score);
+    return (rp_mass){rp_exp2(score - level, &rp_exp2_fine), level};
+}
+
+/* Like a merge with a segment that has one weight, in its first lane, and no values. */
+void rp_state_add_sink(float *total, int size, float sink) {
+    if (sink == RP_NO_SINK) return;
+    const int n = size + RP_LANES;
+    const rp_mass mass = rp_sink_mass(sink);
+    const float level = rp_max(total[n], mass.level), old = power_of_two(total[n] - level);
+    for (int i = 0; i < n; i++) total[i] *= old;
+    total[size] += mass.sum * power_of_two(mass.level - level);
+    total[n] = level;
+}
+
 void rp_state_finish(const rp_head_codec *codec, float *state) {
     const int size = codec->size;
     const bool rotated = codec->format == RP_TILE_U8;

@@ -22,6 +22,7 @@
 #ifndef RP_KERNEL_TILE_H
 #define RP_KERNEL_TILE_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -31,7 +32,7 @@ enum {
     RP_TILE = 64,
     RP_SEGMENT = 16,
     RP_LANES = 16, /* a float sum keeps this many partial sums, then folds them by halves */
-    RP_MAX_HEAD = 256,
+    RP_MAX_HEAD = 512,
     RP_ATTEND_ROWS = 16,
     RP_TILES_AHEAD = 4,
 };
@@ -129,6 +130,19 @@ void rp_state_clear(float *state, int size);
 
 /* Adds the next segment's state to `total`. */
 void rp_state_merge(float *total, const float *segment, int size);
+
+/* Some weights of a softmax, which come to sum * 2^level. The level is an integer. */
+typedef struct {
+    float sum, level;
+} rp_mass;
+
+/* A sink is a logit of a head's own. It takes its share of the softmax, and has no value. */
+#define RP_NO_SINK (-INFINITY)
+
+rp_mass rp_sink_mass(float sink);
+
+/* Call it once for a row, when all of its segments are merged. */
+void rp_state_add_sink(float *total, int size, float sink);
 
 /* Leaves attention's output in the state's first `size` floats. */
 void rp_state_finish(const rp_head_codec *codec, float *state);

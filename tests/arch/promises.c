@@ -29,7 +29,8 @@ static void check_recurrence(const rp_spec *s, rp_mixer mixer) {
         return;
     }
     check_size(r->n_key_heads * r->key_size);
-    if (r->n_heads % r->n_key_heads || r->key_size % RP_STRIP || r->key_size > RP_MAX_HEAD) abort();
+    if (r->n_heads % r->n_key_heads || r->key_size % RP_STRIP || r->key_size > RP_MAX_SCAN_KEYS)
+        abort();
     if (!isnormal(r->norm_epsilon)) abort();
 }
 

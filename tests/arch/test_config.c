@@ -261,7 +261,7 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         {"'vocab_size':4294967297", RP_INVALID, "'vocab_size'"},
         {"'hidden_size':8", RP_INVALID, "'head_dim'"},
         {"'head_dim':63", RP_INVALID, "'head_dim'"},
-        {"'head_dim':16777216", RP_UNSUPPORTED, "the most is 4096 of size 256"},
+        {"'head_dim':16777216", RP_UNSUPPORTED, "the most is 4096 of size 512"},
         {"'hidden_act':'silu\\u0000x'", RP_INVALID, "'hidden_act'"},
         {"'hidden_act':'gelu'", RP_UNSUPPORTED, "activation 'gelu'"},
         {GEMMA "'final_logit_softcapping':30.0", RP_UNSUPPORTED, "'final_logit_softcapping'"},

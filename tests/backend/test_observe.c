@@ -11,6 +11,7 @@ enum { WIDTH = (N_HEADS + 2 * N_KV_HEADS) * SIZE };
 typedef uint64_t shares[N_OBSERVED][N_SPANS];
 
 static float heads[LENGTH][WIDTH];
+static const float sinks[N_HEADS] = {RP_NO_SINK, 9.5F, -4, 12, 0, 8};
 
 static double turns(int d) {
     return pow(10000, -(double)(d % HALF) / HALF) / (2 * M_PI);
@@ -54,6 +55,7 @@ static void observe(rp_kv_format format, rp_isa isa, int n_threads, int32_t chun
     for (int d = 0; d < HALF; d++) rope_turns[d] = turns(d);
     rp_program program = attention_program((rp_attention_shape){
         N_HEADS, N_KV_HEADS, SIZE, .score_scale = 0.25F, .rope_turns = rope_turns});
+    for (int32_t i = 0; i < program.n_ops; i++) program.ops[i].attention.gains.sinks = sinks;
     const rp_backend_options options = {
         .kv_format = format, .isa = isa, .n_threads = n_threads, .max_batch_tokens = 2 + STEP};
     rig r;
@@ -80,7 +82,7 @@ static void turn(int32_t token, int head, double *out) {
 }
 
 static void add_true_shares(int32_t token, int head, double *out) {
-    double query[SIZE], key[SIZE], masses[N_SPANS] = {0}, total = 0;
+    double query[SIZE], key[SIZE], masses[N_SPANS] = {0}, total = exp((double)sinks[head]);
     turn(token, head, query);
     for (int32_t other = 0; other <= token; other++) {
         turn(other, N_HEADS + head / GROUP, key);

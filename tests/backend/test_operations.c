@@ -290,6 +290,7 @@ static void dull_attend(const layer *l, const rp_span *spans, int32_t token, int
         rp_state_merge(total, state, size);
         rp_state_clear(state, size);
     }
+    rp_state_add_sink(total, size, rp_head_sink(&l->gains, head));
     rp_state_finish(&l->codec, total);
     for (int32_t i = 0; shape->gate_size > 0 && i < shape->head_size; i++) {
         const int32_t column = shape->gate_column + head * shape->gate_size + i % shape->gate_size;
@@ -315,7 +316,8 @@ static layer random_layer(rp_attention_shape shape, bool has_gains) {
                .want = random_rows(N_ASKED, shape.key_column),
                .codec = {ref, RP_TILE_U8, rp_padded_head_size(&shape)}};
     if (has_gains)
-        l.gains = (rp_attention_layer){random_rows(1, size).data, random_rows(1, size).data};
+        l.gains = (rp_attention_layer){.query_gain = random_rows(1, size).data,
+                                       .key_gain = random_rows(1, size).data};
     l.tiles = hold((size_t)shape.n_kv_heads * N_PAGES, rp_tile_size(RP_TILE_U8, l.codec.size));
     rp_rope_fill_shifts(&shape, &l.shifts);
     rp_span spans[N_PAGES];

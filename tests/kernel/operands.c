@@ -62,7 +62,8 @@ void run_product(const rp_kernels *kernels, const rp_matrix *matrix, const float
 
 attention_problem random_attention(uint64_t *seed, rp_tile_format format, int size, int n_tokens,
                                    int n_rows, pattern kind) {
-    attention_problem p = {format, size, n_tokens, n_rows, 0, NULL, NULL, NULL, {0}, {0}};
+    attention_problem p = {format, size, n_tokens, n_rows, 0,         NULL,
+                           NULL,   NULL, {0},      {0},    RP_NO_SINK};
     if (random_below(seed, 3) == 0) p.skipped = random_below(seed, RP_TILE);
     const size_t count = (size_t)(p.skipped + n_tokens) * size;
     p.queries = random_floats(seed, (size_t)n_rows * size, kind == OUTLIERS ? NORMAL : kind);
@@ -125,6 +126,7 @@ void run_attention(const rp_kernels *kernels, const attention_problem *p, int fi
             rp_state_merge(totals + r * state_size, rows[r].state, size);
     }
     for (int r = 0; r < p->n_rows; r++) {
+        rp_state_add_sink(totals + r * state_size, size, p->sink);
         rp_state_finish(&codec, totals + r * state_size);
         memcpy(out + r * size, totals + r * state_size, size * sizeof(float));
     }

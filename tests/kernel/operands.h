@@ -29,6 +29,7 @@ typedef struct {
     int skipped; /* slots at the start of the first tile that are not part of the sequence */
     float *queries, *keys, *values; /* [n_rows] or [n_tokens] of `size`, the skipped ones first */
     int32_t starts[RP_ATTEND_ROWS], limits[RP_ATTEND_ROWS];
+    float sink;
 } attention_problem;
 
 attention_problem random_attention(uint64_t *seed, rp_tile_format format, int size, int n_tokens,

@@ -225,7 +225,8 @@ TEST(attention_whatever_the_unwritten_slots_hold) {
     for (int trial = 0; trial < 5 * RP_ATTEND_ROWS * RP_TILE_FORMATS; trial++) {
         /* Heads of one block, of two, and of more have a kernel each: every row count meets all. */
         const int kind = (trial / (2 * RP_ATTEND_ROWS) + trial / 2) % 3;
-        const int size = RP_BLOCK * (1 + kind + (kind == 2 ? random_below(&seed, 2) : 0));
+        const int size =
+            RP_BLOCK * (1 + kind + (kind == 2 ? random_below(&seed, 2) * (1 + trial % 5) : 0));
         const int n_tokens =
             trial % 11 ? 1 + random_below(&seed, 300) : 1000 + random_below(&seed, 200);
         attention_problem problem = random_attention(&seed, (rp_tile_format)(trial % 2), size,

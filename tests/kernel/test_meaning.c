@@ -166,7 +166,10 @@ static double attention_error(const attention_problem *p) {
     run_attention(ref(), p, 0xFF, out);
     double error = 0, norm = 0;
     for (int r = 0; r < p->n_rows; r++) {
-        double sums[RP_MAX_HEAD] = {0}, total = 0;
+        double sums[RP_MAX_HEAD] = {0}, first = 0;
+        for (int d = 0; d < p->size; d++) first += p->queries[r * p->size + d] * p->keys[d];
+        double total =
+            exp(p->sink - first / sqrt(p->size)); /* all is relative to the first score */
         for (int j = p->skipped + p->starts[r]; j < p->skipped + p->limits[r]; j++) {
             double score = 0;
             for (int d = 0; d < p->size; d++) {
@@ -189,8 +192,20 @@ TEST(attention_is_close_to_exact) {
     uint64_t seed = 4;
     for (int trial = 0; trial < 12; trial++) {
         const rp_tile_format format = (rp_tile_format)(trial % 2);
-        attention_problem p =
-            random_attention(&seed, format, trial % 3 ? 64 : 128, 1 + trial * 211, 5, NORMAL);
+        const int size = trial / 2 == 1 ? RP_MAX_HEAD : trial % 3 ? 64 : 128;
+        attention_problem p = random_attention(&seed, format, size, 1 + trial * 211, 5, NORMAL);
+        check_near(attention_error(&p), 0, format == RP_TILE_U8 ? 0.03 : 0.001);
+        free_attention(&p);
+    }
+}
+
+TEST(a_sink_takes_its_share_once_however_many_segments_there_are) {
+    static const float sinks[] = {-1e30F, -3.3F, 0, 7.6F, 30};
+    uint64_t seed = 6;
+    for (size_t i = 0; i < 2 * RP_COUNT(sinks); i++) {
+        const rp_tile_format format = (rp_tile_format)(i % 2);
+        attention_problem p = random_attention(&seed, format, 64, i / 2 == 3 ? 2100 : 3, 3, NORMAL);
+        p.sink = sinks[i / 2];
         check_near(attention_error(&p), 0, format == RP_TILE_U8 ? 0.03 : 0.001);
         free_attention(&p);
     }
@@ -215,6 +230,7 @@ int main(void) {
         cmocka_unit_test(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest),
         cmocka_unit_test(int4_takes_groups_without_spread_and_groups_at_its_limit),
         cmocka_unit_test(attention_is_close_to_exact),
+        cmocka_unit_test(a_sink_takes_its_share_once_however_many_segments_there_are),
         cmocka_unit_test(the_anchor_absorbs_a_large_key_bias),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

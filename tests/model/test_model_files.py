@@ -234,7 +234,7 @@ FAULTS = {
     "more-layers": (set_config(num_hidden_layers=500), ["model.layers.2.", "missing"]),
     "architecture": (set_config(model_type="mamba"), ["mamba", "llama"]),
     "activation": (set_config(hidden_act="relu"), ["relu"]),
-    "head-size": (set_config(head_dim=512), ["512"]),
+    "head-size": (set_config(head_dim=514), ["514"]),
     "rope-type": (set_config(rope_scaling={"rope_type": "longrope"}), ["longrope"]),
 }
 

@@ -136,6 +136,7 @@ static void write_outputs(const head_view *v, const rp_query_run *run, float *to
                       head = v->head * group + (run->first + r) % group;
         float *total = totals + r * v->state_size;
         float *out = rp_row(&layer->output, run->out_row + token);
+        rp_state_add_sink(total, layer->codec.size, rp_head_sink(&layer->gains, head));
         rp_state_finish(&layer->codec, total);
         write_head(layer, run->row + token, head, total, out + head * head_size);
     }

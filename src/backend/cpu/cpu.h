@@ -34,8 +34,8 @@ typedef struct {
 /* recur.c says how a thread uses its part of the first four. */
 typedef struct {
     rp_rows blocks, steps, decays, spares;
-    rp_rows log;                                          /* RP_MAX_TENTATIVE_ROWS for each layer */
-    float query_gain[RP_MAX_HEAD], key_gain[RP_MAX_HEAD]; /* after DeltaNet's L2 norms */
+    rp_rows log; /* RP_MAX_TENTATIVE_ROWS for each layer */
+    float query_gain[RP_MAX_SCAN_KEYS], key_gain[RP_MAX_SCAN_KEYS]; /* after DeltaNet's L2 norms */
 } rp_recurrence_memory;
 
 typedef struct {

@@ -101,7 +101,9 @@ static void observe_item(const rp_cpu_layer *layer, const rp_batch_item *item, i
         for (int32_t k = 0; k < count; k++) {
             const run r = find_run(&p, k);
             for (int32_t i = 0; i < r.count; i++) {
+                const int32_t head = r.head * group + (r.first + i) % group;
                 rp_add_shares(r.masses + (size_t)i * item->n_spans, item->n_spans,
+                              rp_head_sink(&layer->gains, head),
                               item->shares + (size_t)((r.first + i) / group) * item->shares_stride);
             }
         }

@@ -17,7 +17,7 @@ enum {
     SCANNED_STRIPS = 4,                 /* in one call of the kernel */
     TASKS_PER_THREAD = 4,
     ROWS_AHEAD = 4, /* A task takes so little of each row that the CPU does not fetch ahead. */
-    MOST_CHANNELS = 2 * RP_MAX_HEAD + MOST_STRIPS * RP_STRIP,
+    MOST_CHANNELS = 2 * RP_MAX_SCAN_KEYS + MOST_STRIPS * RP_STRIP,
 };
 
 typedef struct {

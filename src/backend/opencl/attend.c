@@ -176,7 +176,7 @@ void rp_cl_observe(rp_opencl *cl, const rp_op *op) {
 static rp_mass *add_head(const rp_step *step, int32_t group, rp_mass *masses) {
     for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
         for (int32_t r = 0; r < item->n_observed * group; r++, masses += item->n_spans) {
-            rp_add_shares(masses, item->n_spans,
+            rp_add_shares(masses, item->n_spans, RP_NO_SINK,
                           item->shares + (size_t)(r / group) * item->shares_stride);
         }
     }
