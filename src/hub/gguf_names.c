@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "format/gguf_model.h"
+#include "format/mmproj.h"
 
 #define VARIANT "UD-" /* Unsloth's own mix of types, beside the plain one of the same name */
 
@@ -28,12 +29,6 @@ void rp_gguf_list_add(rp_buffer *list, const char *path) {
     if (rp_hub_is_safe_path(path) && rp_gguf_parse_name(path, &(rp_gguf_name){0})) {
         rp_buffer_append(list, path, strlen(path) + 1);
     }
-}
-
-/* The path after `path`, or the first for NULL. */
-static const char *next(const rp_buffer *list, const char *path) {
-    path = path ? path + strlen(path) + 1 : list->data;
-    return path && path < list->data + list->size ? path : NULL;
 }
 
 static void change_case(char *text, size_t size, int (*change)(int)) {
@@ -144,7 +139,7 @@ rp_status rp_gguf_list_choose(const rp_buffer *list, const char *tag, rp_hub_fil
     if (list->failed) return rp_no_memory(err);
     const char *chosen = NULL, *rival = NULL;
     int best = 0;
-    for (const char *path = NULL; (path = next(list, path));) {
+    for (const char *path = NULL; (path = rp_gguf_list_next(list, path));) {
         const int found = closeness(path, tag);
         if (found > best) {
             best = found;
@@ -193,13 +188,15 @@ static bool names_type_that_runs(const char *tag) {
 /* With `refused` as NULL, all tags are written. */
 static void write_tags(const rp_buffer *list, const char *refused, rp_buffer *out) {
     rp_buffer seen = {0};
-    for (const char *path = NULL; (path = next(list, path)) && out->size < sizeof(rp_error);) {
+    for (const char *path = NULL;
+         (path = rp_gguf_list_next(list, path)) && out->size < sizeof(rp_error);) {
         if (rp_gguf_role_of(path) == RP_GGUF_NO_MODEL) continue;
         const rp_hub_file tag = tag_of(path);
         if (refused && (!names_type_that_runs(tag.text) || !strcasecmp(tag.text, refused)))
             continue;
-        const char *earlier = next(&seen, NULL);
-        while (earlier && strcasecmp(earlier, tag.text) != 0) earlier = next(&seen, earlier);
+        const char *earlier = rp_gguf_list_next(&seen, NULL);
+        while (earlier && strcasecmp(earlier, tag.text) != 0)
+            earlier = rp_gguf_list_next(&seen, earlier);
         if (earlier) continue;
         rp_buffer_printf(out, "%s%s", seen.size ? ", " : "", tag.text);
         rp_buffer_append(&seen, tag.text, strlen(tag.text) + 1);
