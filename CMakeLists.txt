@@ -127,6 +127,7 @@ add_optional_part(EXTRA_FORMATS media
 # Tracing these loops over pixels and samples would teach a fuzzer little, and slow the tests.
 if(REPRISE_FUZZ)
     set_source_files_properties(src/media/mel.c src/media/resample.c src/media/resize.c
+        src/media/spectrum.c
         PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 endif()
 

@@ -1,5 +1,5 @@
-/* driver_sound FILE [MELS]: prints a recording's samples, or the mel frames of its first window, as
- * float32. Before that, each allocation fails in turn if FAIL_ALLOCATIONS is set. */
+/* driver_sound FILE [MELS [gemma]]: prints a recording's samples, or the mel frames of its first
+ * window, as float32. Before that, each allocation fails in turn if FAIL_ALLOCATIONS is set. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,15 +9,17 @@
 #include "media/mel.h"
 #include "media/sound.h"
 
-static rp_status print(const rp_map *file, int32_t n_mels, rp_error *err) {
+static rp_status print(const rp_map *file, int32_t n_mels, bool is_gemma, rp_error *err) {
     static float frames[RP_WINDOW_FRAMES * 128];
     rp_sound sound;
     RP_TRY(rp_sound_decode((const uint8_t *)file->data, file->size, &sound, err));
     rp_status status = RP_OK;
     if (n_mels) {
         const int32_t count = rp_smaller(sound.n_samples, RP_WINDOW_SAMPLES);
-        status = rp_mel_window(sound.samples, count, n_mels, frames, err);
-        if (status == RP_OK) fwrite(frames, sizeof(float) * RP_WINDOW_FRAMES, n_mels, stdout);
+        const int32_t n_frames = is_gemma ? rp_mel_gemma_frames(count) : RP_WINDOW_FRAMES;
+        status =
+            (is_gemma ? rp_mel_gemma : rp_mel_window)(sound.samples, count, n_mels, frames, err);
+        if (status == RP_OK) fwrite(frames, sizeof(float) * n_mels, n_frames, stdout);
     } else {
         fwrite(sound.samples, sizeof(float), (size_t)sound.n_samples, stdout);
     }
@@ -34,7 +36,7 @@ int main(int argc, char **argv) {
     rp_status status;
     do {
         rp_alloc_fail_after(successes++);
-        status = print(&file, n_mels, &err);
+        status = print(&file, n_mels, argc > 3, &err);
     } while (status == RP_NO_MEMORY && successes > 0);
     if (status != RP_OK)
         fprintf(stderr, "%s\n", err.message);

@@ -295,6 +295,17 @@ def test_mel_frames_match_transformers(transformers, decode, n_mels):
         np.testing.assert_allclose(got, want, rtol=0, atol=2e-4)
 
 
+def test_gemmas_mel_frames_match_transformers(transformers, decode):
+    extractor = transformers.Gemma4AudioFeatureExtractor()
+    sweep = np.sin(np.arange(480000) ** 2 / 3e5) / 2 + noise(480000)[:, 0] / 50
+    for samples in (sweep, sweep[:1600], sweep[:1601], sweep[:20001] / 1e4, sweep[:4000] * 0):
+        samples = samples.astype(np.float32)
+        want = extractor([samples])
+        got = decode(encode(samples, subtype="FLOAT"), 128, "gemma").reshape(-1, 128)
+        real = want.input_features[0][want.input_features_mask[0]]
+        np.testing.assert_allclose(got, real, rtol=0, atol=2e-4)
+
+
 # MP4, WebM and AAC
 
 # At 48 kHz. It rises, so it matches itself only where it is not shifted.
