@@ -60,6 +60,10 @@ typedef struct {
     float *out;
     size_t out_stride; /* in floats */
     bool add;
+    /* If not NULL, the matrix is in the cache already, and many rows prefetch these bytes instead.
+     */
+    const void *ahead;
+    size_t ahead_size;
 } rp_product;
 
 static inline int32_t rp_round_up(int32_t n, int32_t unit) {

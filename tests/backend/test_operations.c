@@ -59,7 +59,7 @@ static void dull_linear(const rp_linear *linear, const float *in, int32_t in_wid
     if (adds_at_once) memcpy(y, out, (size_t)out_width * sizeof *y);
     ref->multiply[matrix->format](&(rp_product){matrix, 0, matrix->n_columns,
                                                 (const uint8_t *)(quantized ? codes : x), 0, 1, y,
-                                                0, adds_at_once});
+                                                0, .add = adds_at_once});
     for (int32_t c = 0; linear->bias && c < matrix->n_columns; c++) y[c] += linear->bias[c];
     if (linear->mode == RP_LINEAR_GATE) ref->gate[RP_GATE_SILU](y, matrix->n_columns / 2, y);
     if (linear->mode == RP_LINEAR_GELU_TANH) ref->gelu[RP_GELU_TANH](y, matrix->n_columns);

@@ -46,7 +46,7 @@ void run_product(const rp_kernels *kernels, const rp_matrix *matrix, const float
                           n_rows,
                           out,
                           (size_t)n_columns,
-                          add};
+                          .add = add};
     const size_t row_size = rp_quantized_size(n, matrix->group);
     uint8_t *quantized = rp_alloc((size_t)n_rows, row_size);
     float *scratch = rp_alloc((size_t)n, sizeof *scratch);

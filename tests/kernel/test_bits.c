@@ -195,8 +195,8 @@ TEST(int8_sums_at_their_largest) {
             memcpy(rows[r] + N, &trailer, sizeof trailer);
         }
         float got[ROWS * RP_STRIP];
-        kernels->multiply[RP_MATRIX_INT8](
-            &(rp_product){&matrix, 0, RP_STRIP, rows[0], ROW_SIZE, ROWS, got, RP_STRIP, false});
+        kernels->multiply[RP_MATRIX_INT8](&(rp_product){&matrix, 0, RP_STRIP, rows[0], ROW_SIZE,
+                                                        ROWS, got, RP_STRIP, .add = false});
         for (size_t i = 0; i < RP_COUNT(got); i++)
             assert_int_equal((int)got[i], 127 * pair * N / 2);
     }

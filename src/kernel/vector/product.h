@@ -1,15 +1,20 @@
 /* kernel/vector/product.h: the matrix products.
  *
  * A panel of one or more strips stays in the cache while all the rows go past it, and meanwhile the
- * next panel is fetched. With only one tile of rows there is nothing to reuse: speed is then a
- * matter of reading memory, which several streams do better than one. The strips of such a tile lie
- * far apart, so that each stream runs on from one tile into the next. */
+ * next panel is fetched. With only one or two tiles of rows there is little to reuse: speed is then
+ * a matter of reading memory, which several streams do better than one. The strips of such a tile
+ * lie far apart, so that each stream runs on from one tile into the next. */
 #ifndef RP_KERNEL_VECTOR_PRODUCT_H
 #define RP_KERNEL_VECTOR_PRODUCT_H
 
 #include "kernel/vector/dots.h"
 
-enum { STRIP_REGISTERS = RP_STRIP / WIDTH };
+enum {
+    STRIP_REGISTERS = RP_STRIP / WIDTH,
+    BYTES_IN_FLIGHT =
+        8192,             /* in all of a tile's streams: what memory delivers during its latency */
+    TWIN_DISTANCE = 3072, /* in each of the streams of twin tiles */
+};
 
 typedef enum {
     STREAM,      /* one tile of rows: prefetch within the panel's own strips */
@@ -19,9 +24,14 @@ typedef enum {
 
 INLINE byte_tile product_shape(const int R, const int C, const fetching mode) {
     const int lines = 4 * C / STRIP_REGISTERS; /* of the panel, for every 16 inputs */
-    const int distance = C > STRIP_REGISTERS ? 512 : 3072;
-    if (mode == STREAM) return (byte_tile){R, C, false, 0, distance};
+    if (mode == STREAM) return (byte_tile){R, C, false, 0, BYTES_IN_FLIGHT * STRIP_REGISTERS / C};
     return (byte_tile){R, C, false, mode == FEW_PASSES ? lines / 2 : 1, 0};
+}
+
+/* The width of a panel that several tiles of rows pass. For int8 it is narrow enough that AVX-512
+ * holds the float sums in registers too, which nearly halves the cost of a group's end. */
+INLINE int panel_registers(const rp_matrix_format format) {
+    return format == RP_MATRIX_INT8 ? 2 : PRODUCT_COLUMNS / WIDTH;
 }
 
 typedef struct {
@@ -31,7 +41,7 @@ typedef struct {
     size_t spread; /* from one of its strips to the next, in strips */
     const uint8_t *rows;
     float *out;
-    uintptr_t ahead, ahead_step;
+    uintptr_t ahead, ahead_size, ahead_step; /* what to prefetch, unless it streams */
 } product_tile;
 
 INLINE float *tile_output(const product_tile *t, int r, int c) {
@@ -62,30 +72,66 @@ INLINE void start_tile(const int R, const int C, const product_tile *t, const ui
     }
 }
 
+/* Adds one group to y. Its codes start at `strips`, and at `at` in the rows. */
+INLINE void add_group(const byte_tile shape, const product_tile *t, const uint8_t *strips,
+                      size_t group, const uint8_t *const *rows, size_t at, prefetcher *ahead,
+                      vf y[MAX_ROWS][MAX_REGISTERS]) {
+    const int R = shape.rows, C = shape.registers;
+    const size_t gap = t->spread * t->strip_size;
+    vi sums[MAX_ROWS][MAX_REGISTERS];
+    UNROLL (r, R)
+        UNROLL (c, C) sums[r][c] = vi_broadcast(rows[r] + at + group);
+    byte_dots(shape, strips, gap, rows, at, group, sums, ahead);
+    UNROLL (c, C) {
+        const uint8_t *scales = strips + group * RP_STRIP + register_offset(c, gap, 2);
+        prefetch_stream(shape, c, scales);
+        const vf scale = vf_load_bf16(scales);
+        UNROLL (r, R) {
+            const vf row_scale = vf_broadcast(rows[r] + at + group + sizeof(int32_t));
+            y[r][c] = vf_fma(vf_from_int(sums[r][c]) * scale, row_scale, y[r][c]);
+        }
+    }
+    /* Unless there is room for both, the registers are for the integer sums. */
+    if (WIDTH == 8 || R * C > 12) __asm__ volatile("" : : "r"(y) : "memory");
+}
+
 INLINE void tile_int8(const int R, const int C, const fetching mode, const product_tile *t) {
-    const rp_product *p = t->product;
-    const size_t group = (size_t)p->matrix->group, gap = t->spread * t->strip_size;
-    const byte_tile shape = product_shape(R, C, mode);
+    const size_t group = (size_t)t->product->matrix->group;
     const uint8_t *rows[MAX_ROWS], *strips = t->strips;
     prefetcher ahead = {{t->ahead}, t->ahead_step, false};
     vf y[MAX_ROWS][MAX_REGISTERS];
     start_tile(R, C, t, rows, y);
     for (size_t at = 0; strips < t->strips + t->strip_size; at += group + RP_ROW_TRAILER) {
-        vi sums[MAX_ROWS][MAX_REGISTERS];
-        UNROLL (r, R)
-            UNROLL (c, C) sums[r][c] = vi_broadcast(rows[r] + at + group);
-        byte_dots(shape, strips, gap, rows, at, group, sums, &ahead);
-        UNROLL (c, C) {
-            const vf scale = vf_load_bf16(strips + group * RP_STRIP + register_offset(c, gap, 2));
-            UNROLL (r, R) {
-                const vf row_scale = vf_broadcast(rows[r] + at + group + sizeof(int32_t));
-                y[r][c] = vf_fma(vf_from_int(sums[r][c]) * scale, row_scale, y[r][c]);
-            }
-        }
-        __asm__ volatile("" : : "r"(y) : "memory"); /* the registers are for the integer sums */
+        add_group(product_shape(R, C, mode), t, strips, group, rows, at, &ahead, y);
         strips += rp_strip_group_size((int32_t)group);
     }
     write_tile(R, C, t, y);
+}
+
+/* Two tiles of rows take each group in turn, and each prefetches half of it in every stream. */
+INLINE void twin_tiles_int8(const int n_rows, const product_tile *t) {
+    const int C = PRODUCT_COLUMNS / WIDTH, half = 2 * C / STRIP_REGISTERS;
+    const byte_tile first = {n_rows / 2, C, false, half, 0};
+    const byte_tile second = {n_rows - first.rows, C, false, half, 0};
+    const rp_product *p = t->product;
+    const size_t group = (size_t)p->matrix->group;
+    product_tile twin = *t;
+    twin.rows += first.rows * p->row_size;
+    twin.out += first.rows * p->out_stride;
+    const uint8_t *rows[MAX_ROWS], *twin_rows[MAX_ROWS], *strips = t->strips;
+    vf y[MAX_ROWS][MAX_REGISTERS], twin_y[MAX_ROWS][MAX_REGISTERS];
+    start_tile(first.rows, C, t, rows, y);
+    start_tile(second.rows, C, &twin, twin_rows, twin_y);
+    for (size_t at = 0; strips < t->strips + t->strip_size; at += group + RP_ROW_TRAILER) {
+        prefetcher ahead = {.step = LINE + 2 /* for the scales */, .takes_turns = true};
+        UNROLL (i, RP_TILES_AHEAD)
+            ahead.at[i] = (uintptr_t)strips + i * t->spread * t->strip_size + TWIN_DISTANCE;
+        add_group(first, t, strips, group, rows, at, &ahead, y);
+        add_group(second, t, strips, group, twin_rows, at, &ahead, twin_y);
+        strips += rp_strip_group_size((int32_t)group);
+    }
+    write_tile(first.rows, C, t, y);
+    write_tile(second.rows, C, &twin, twin_y);
 }
 
 INLINE void tile_int4(const int R, const int C, const fetching mode, const product_tile *t) {
@@ -149,59 +195,72 @@ INLINE void run_passes(const rp_matrix_format format, const int C, const fetchin
                        int n_passes, product_tile t) {
     const rp_product *p = t.product;
     t.spread = 1; /* as it is already, but now a constant */
-    const size_t panel_size = t.strip_size * (size_t)(C / STRIP_REGISTERS);
-    const size_t share = panel_size / (size_t)n_passes;
+    const size_t share = t.ahead_size / (size_t)n_passes;
     const size_t count = (size_t)(p->matrix->n_inputs / 16) * product_shape(1, C, mode).prefetches;
-    t.ahead = (uintptr_t)t.strips + panel_size;
     t.ahead_step = share / count + 1;
-    for (int left = p->n_rows;; left -= MAX_ROWS) {
-        WITH_ROWS(left < MAX_ROWS ? left : MAX_ROWS, MAX_ROWS, run_tile(format, R, C, mode, &t));
-        if (left <= MAX_ROWS) return;
-        t.rows += MAX_ROWS * p->row_size;
-        t.out += MAX_ROWS * p->out_stride;
+    /* The rows are shared out evenly, since a tile of very few is slow. */
+    const int fewest = p->n_rows / n_passes, n_larger = p->n_rows % n_passes;
+    for (int pass = 0; pass < n_passes; pass++) {
+        const int n_rows = fewest + (pass < n_larger);
+        UNROLL (i, MAX_ROWS / 2 + 1) {
+            if (n_rows == MAX_ROWS - i) run_tile(format, MAX_ROWS - i, C, mode, &t);
+        }
+        t.rows += n_rows * p->row_size;
+        t.out += n_rows * p->out_stride;
         t.ahead += share;
     }
+}
+
+/* Twin tiles pay where arithmetic is so fast that their rows still wait for memory. */
+INLINE int most_streamed_rows(const rp_matrix_format format) {
+    const bool has_twins = format == RP_MATRIX_INT8 && PRODUCT_COLUMNS == RP_TILES_AHEAD * RP_STRIP;
+    return has_twins ? 2 * MAX_ROWS : MAX_ROWS;
 }
 
 /* Takes all the rows through one panel of `registers`, which is one strip or a full tile. */
 INLINE void multiply_panel(const rp_matrix_format format, int registers, product_tile t) {
     const rp_product *p = t.product;
-    if (p->n_rows <= MAX_ROWS && registers > STRIP_REGISTERS) {
-        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, tile_registers(R), STREAM, &t));
-        return;
-    }
-    if (p->n_rows <= MAX_ROWS) {
+    const int n_passes = (p->n_rows + MAX_ROWS - 1) / MAX_ROWS, C = panel_registers(format);
+    const bool is_strip = registers == STRIP_REGISTERS;
+    if (n_passes == 1 && is_strip) {
         WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, STRIP_REGISTERS, STREAM, &t));
-        return;
-    }
-    const int n_passes = (p->n_rows + MAX_ROWS - 1) / MAX_ROWS;
-    if (PRODUCT_COLUMNS / RP_STRIP > 1 && registers == STRIP_REGISTERS) {
+    } else if (n_passes == 1) {
+        WITH_ROWS(p->n_rows, MAX_ROWS, run_tile(format, R, tile_registers(R), STREAM, &t));
+    } else if (is_strip && C > STRIP_REGISTERS) {
         run_passes(format, STRIP_REGISTERS, FEW_PASSES, n_passes, t);
-    } else if (rp_is_quantized(format) && n_passes <= PRODUCT_COLUMNS / 4) {
-        run_passes(format, PRODUCT_COLUMNS / WIDTH, FEW_PASSES, n_passes, t);
+    } else if (most_streamed_rows(format) > MAX_ROWS && n_passes == 2) {
+        WITH_ROWS(p->n_rows - MAX_ROWS, MAX_ROWS, twin_tiles_int8(MAX_ROWS + R, &t));
+    } else if (rp_is_quantized(format) && n_passes <= 4 * C / STRIP_REGISTERS) {
+        run_passes(format, C, FEW_PASSES, n_passes, t);
     } else {
-        run_passes(format, PRODUCT_COLUMNS / WIDTH, MANY_PASSES, n_passes, t);
+        run_passes(format, C, MANY_PASSES, n_passes, t);
     }
 }
 
 INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
     const size_t strip_size = rp_strip_size(p->matrix), n_strips = (size_t)p->n_columns / RP_STRIP;
     const uint8_t *strips = p->matrix->data + (size_t)p->first_column / RP_STRIP * strip_size;
-    const int widest = tile_registers(p->n_rows);
+    const bool streams = p->n_rows <= most_streamed_rows(format);
+    const int widest = streams ? tile_registers(p->n_rows) : panel_registers(format);
     const size_t panel_strips = (size_t)widest / STRIP_REGISTERS,
                  n_panels = n_strips / panel_strips;
-    const bool streams = p->n_rows <= MAX_ROWS;
+    /* Each strip fetches this much of what comes next. */
+    const size_t share = p->ahead ? p->ahead_size / n_strips : strip_size;
     for (size_t i = 0; i < n_panels + n_strips % panel_strips; i++) {
         const bool is_full = i < n_panels;
         const size_t strip = !is_full  ? n_panels * (panel_strips - 1) + i
                              : streams ? i
                                        : i * panel_strips;
+        const size_t width = is_full ? panel_strips : 1;
+        const uintptr_t next = p->ahead ? (uintptr_t)p->ahead : (uintptr_t)strips + width * share;
         const product_tile tile = {.product = p,
                                    .strips = strips + strip * strip_size,
                                    .strip_size = strip_size,
                                    .spread = streams ? n_panels : 1,
                                    .rows = p->rows,
-                                   .out = p->out + strip * RP_STRIP};
+                                   .out = p->out + strip * RP_STRIP,
+                                   .ahead = next + strip * share,
+                                   .ahead_size = width * share};
         multiply_panel(format, is_full ? widest : STRIP_REGISTERS, tile);
     }
 }
