@@ -2,6 +2,8 @@
 #ifndef RP_BASE_POOL_H
 #define RP_BASE_POOL_H
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 typedef struct rp_pool rp_pool;
@@ -9,9 +11,13 @@ typedef struct rp_pool rp_pool;
 /* `thread` is below the pool's size and names the scratch memory that the task may use. */
 typedef void rp_task(void *context, int task, int thread);
 
-/* The caller of rp_pool_run is one of the n_threads. */
+/* The caller of rp_pool_run is one of the n_threads. The others may move themselves among the CPUs
+ * that the creator may use (base/placement.h), but the caller is never moved. */
 rp_status rp_pool_create(int n_threads, rp_pool **out, rp_error *err);
 void rp_pool_free(rp_pool **pool);
+
+/* The NUMA nodes that the threads have to spread over, for base/numa.h. */
+uint64_t rp_pool_nodes(const rp_pool *pool);
 
 /* Runs tasks 0 to n_tasks - 1, and returns when all are done. Each thread goes through an equal
  * range of them in order, so it meets the same data in loop after loop; then it takes the last

@@ -12,6 +12,22 @@ static struct timespec to_timespec(double seconds) {
 
 #if defined(__linux__) && !defined(RP_PLAIN_POSIX)
 
+void rp_semaphore_init(rp_semaphore *semaphore) {
+    sem_init(semaphore, 0, 0);
+}
+
+void rp_semaphore_destroy(rp_semaphore *semaphore) {
+    sem_destroy(semaphore);
+}
+
+void rp_semaphore_post(rp_semaphore *semaphore) {
+    sem_post(semaphore);
+}
+
+void rp_semaphore_wait(rp_semaphore *semaphore) {
+    while (sem_wait(semaphore) != 0 && errno == EINTR) continue;
+}
+
 void rp_cond_init_timed(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -34,6 +50,31 @@ int rp_poll_with_peer(struct pollfd *polled, size_t count, int socket, int milli
 }
 
 #else
+
+void rp_semaphore_init(rp_semaphore *semaphore) {
+    pthread_mutex_init(&semaphore->lock, NULL);
+    pthread_cond_init(&semaphore->posted, NULL);
+    semaphore->count = 0;
+}
+
+void rp_semaphore_destroy(rp_semaphore *semaphore) {
+    pthread_cond_destroy(&semaphore->posted);
+    pthread_mutex_destroy(&semaphore->lock);
+}
+
+void rp_semaphore_post(rp_semaphore *semaphore) {
+    pthread_mutex_lock(&semaphore->lock);
+    semaphore->count++;
+    pthread_cond_signal(&semaphore->posted);
+    pthread_mutex_unlock(&semaphore->lock);
+}
+
+void rp_semaphore_wait(rp_semaphore *semaphore) {
+    pthread_mutex_lock(&semaphore->lock);
+    while (semaphore->count == 0) pthread_cond_wait(&semaphore->posted, &semaphore->lock);
+    semaphore->count--;
+    pthread_mutex_unlock(&semaphore->lock);
+}
 
 void rp_cond_init_timed(pthread_cond_t *condition) {
     pthread_cond_init(condition, NULL);

@@ -9,6 +9,23 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#if defined(__linux__) && !defined(RP_PLAIN_POSIX)
+#include <semaphore.h>
+typedef sem_t rp_semaphore;
+#else /* macOS has no unnamed semaphores */
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t posted;
+    int count;
+} rp_semaphore;
+#endif
+
+/* Each post lets one wait end. On Linux a post takes no lock, so it waits for no other thread. */
+void rp_semaphore_init(rp_semaphore *semaphore);
+void rp_semaphore_destroy(rp_semaphore *semaphore);
+void rp_semaphore_post(rp_semaphore *semaphore);
+void rp_semaphore_wait(rp_semaphore *semaphore);
+
 /* For a condition that rp_cond_wait_until will wait on. */
 void rp_cond_init_timed(pthread_cond_t *condition);
 

@@ -149,8 +149,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
     engine->budget = find_budget(engine->model);
     RP_TRY(create_batch(engine, err));
-    return rp_sampler_space_create(rp_runner_kernels(runner), config->spec.vocabulary_size,
-                                   &engine->space, err);
+    return rp_picker_open(&engine->picker, engine->model, err);
 }
 
 static void destroy(rp_engine *engine) {
@@ -159,7 +158,7 @@ static void destroy(rp_engine *engine) {
     rp_store_free(&engine->notes);
     rp_cache_free(&engine->cache);
     rp_pages_free(&engine->pages);
-    rp_sampler_space_free(&engine->space);
+    rp_picker_close(&engine->picker);
     rp_token_index_free(&engine->token_index);
     rp_buffer_free(&engine->text);
     rp_free(engine->running.items);

@@ -1,5 +1,6 @@
 #include "engine/generate.h"
 
+#include "base/bounds.h"
 #include "base/clock.h"
 #include "engine/lifecycle.h"
 
@@ -51,19 +52,18 @@ static int32_t closing_token(const rp_sequence *sequence) {
     return rp_reply_text_closing_token(sequence->text);
 }
 
-/* Returns the next token, or -1 if memory runs out. */
-static int32_t pick(rp_engine *engine, rp_sequence *sequence, const float *logits) {
+/* The next token where the sampler alone does not decide it, or -1 if memory runs out. */
+static int32_t pick_constrained(rp_engine *engine, rp_sequence *sequence, const float *logits) {
     const rp_request *request = &sequence->job->request;
     if (request->choose_token)
         return request->choose_token(request->choose_context, reply_length(sequence), logits);
     rp_matcher *matcher = sequence->matcher;
     int32_t token = closing_token(sequence);
-    if (!matcher)
-        return token >= 0 ? token : rp_sampler_pick(sequence->sampler, engine->space, logits);
+    if (!matcher) return token;
     const uint64_t *allowed = rp_matcher_mask(matcher);
     if (!allowed) return -1;
     if (token < 0 || !rp_token_set_has(allowed, token)) {
-        token = rp_matcher_pick(matcher, sequence->sampler, engine->space, logits);
+        token = rp_matcher_pick(matcher, sequence->sampler, engine->picker.spaces[0], logits);
         if (token < 0) return -1;
     }
     const bool was_free = rp_matcher_is_free(matcher);
@@ -76,21 +76,13 @@ static bool is_finished(const rp_sequence *sequence) {
     return sequence->matcher && rp_matcher_is_finished(sequence->matcher);
 }
 
-static void generate(rp_engine *engine, rp_sequence *sequence, const float *logits) {
+static void generate(rp_engine *engine, rp_sequence *sequence, const rp_pick *pick) {
     const rp_request *request = &sequence->job->request;
-    if (is_finished(sequence)) { /* the grammar allows only the empty reply */
-        finish(engine, sequence, RP_FINISH_END_TOKEN, -1);
-        return;
-    }
-    const int32_t token = pick(engine, sequence, logits);
-    if (token < 0) {
-        rp_lifecycle_abort(engine, sequence->job, RP_NO_MEMORY, NULL);
-        return;
-    }
-    rp_event event = {.type = RP_EVENT_TOKEN, .token = token, .index = reply_length(sequence)};
-    if (request->n_logprobs >= 0) {
-        rp_logprobs_compute(engine->space, logits, token, request->n_logprobs, &event.logprobs);
-    }
+    const int32_t token = pick->token;
+    rp_event event = {.type = RP_EVENT_TOKEN,
+                      .token = token,
+                      .index = reply_length(sequence),
+                      .logprobs = pick->logprobs};
     rp_tokens_push(&sequence->tokens, token);
     if (sequence->tokens.failed || rp_sampler_accept(sequence->sampler, token, NULL) != RP_OK ||
         rp_seq_reserve(&sequence->kv, sequence->kv.length + 1, NULL) != RP_OK) {
@@ -114,19 +106,56 @@ static void generate(rp_engine *engine, rp_sequence *sequence, const float *logi
     }
 }
 
+bool rp_generate_plan_pick(const rp_sequence *sequence, int32_t index, rp_pick *out) {
+    const rp_request *request = &sequence->job->request;
+    if (sequence->state != RP_SEQUENCE_RUNNING) return false;
+    if (index + 1 < request->n_prompt) {
+        *out = (rp_pick){.token = request->prompt[index + 1],
+                         .n_top = rp_larger(request->n_logprobs, 0)};
+        return true;
+    }
+    *out = (rp_pick){.sampler = sequence->sampler, .n_top = request->n_logprobs};
+    return request->max_tokens > 0 && !request->choose_token && !sequence->matcher &&
+           closing_token(sequence) < 0;
+}
+
+/* False if the sequence has ended instead. */
+static bool pick_now(rp_engine *engine, rp_sequence *sequence, int32_t index, const float *logits,
+                     rp_pick *out) {
+    if (!rp_generate_plan_pick(sequence, index, out)) {
+        if (is_finished(sequence)) { /* the grammar allows only the empty reply */
+            finish(engine, sequence, RP_FINISH_END_TOKEN, -1);
+            return false;
+        }
+        *out = (rp_pick){.token = pick_constrained(engine, sequence, logits),
+                         .n_top = sequence->job->request.n_logprobs};
+        if (out->token < 0) {
+            rp_lifecycle_abort(engine, sequence->job, RP_NO_MEMORY, NULL);
+            return false;
+        }
+    }
+    out->logits = logits;
+    rp_picker_run(&engine->picker, out, 1);
+    return true;
+}
+
 void rp_generate_from_logits(rp_engine *engine, rp_sequence *sequence, int32_t index,
-                             const float *logits) {
+                             const float *logits, const rp_pick *ready) {
     rp_job *job = sequence->job;
-    const rp_request *request = &job->request;
+    const bool is_reply = index + 1 >= job->request.n_prompt;
     if (sequence->state != RP_SEQUENCE_RUNNING) return; /* its job failed earlier in this step */
-    if (index + 1 >= request->n_prompt) {
-        if (request->max_tokens > 0) generate(engine, sequence, logits);
+    if (is_reply && job->request.max_tokens == 0) return;
+    rp_pick own;
+    if (!ready && !pick_now(engine, sequence, index, logits, &own)) return;
+    const rp_pick *pick = ready ? ready : &own;
+    if (is_reply) {
+        generate(engine, sequence, pick);
         return;
     }
-    rp_event event = {
-        .type = RP_EVENT_PROMPT_TOKEN, .token = request->prompt[index + 1], .index = index + 1};
-    const int32_t n_top = request->n_logprobs > 0 ? request->n_logprobs : 0;
-    rp_logprobs_compute(engine->space, logits, event.token, n_top, &event.logprobs);
+    rp_event event = {.type = RP_EVENT_PROMPT_TOKEN,
+                      .token = pick->token,
+                      .index = index + 1,
+                      .logprobs = pick->logprobs};
     job->next_logprob = index + 2;
     emit(engine, sequence, &event);
 }

@@ -8,13 +8,15 @@
  *   generate.c, lifecycle.c                   logits into events; starting and stopping sequences
  *   checkpointing.c                           recurrent state from and to the cache
  *   reuse.c, tiering.c                        KV from and to the cache and the tiers
- *   encoding, running, sequence, job, media, budget, save_plan    types that do not know the engine
+ *   encoding, running, sequence, job, media, budget, picks, save_plan    these do not know the
+ * engine
  */
 #ifndef RP_ENGINE_STATE_H
 #define RP_ENGINE_STATE_H
 
 #include "engine/budget.h"
 #include "engine/encoding.h"
+#include "engine/picks.h"
 
 #define RP_SHUTTING_DOWN "the server is shutting down"
 #define RP_CANNOT_EVICT                                                                            \
@@ -41,7 +43,7 @@ struct rp_engine {
     /* The engine thread's. */
     rp_pages pages;
     rp_cache *cache;
-    rp_sampler_space *space;
+    rp_picker picker;
     rp_buffer text; /* scratch for a token's text */
     rp_job *jobs;   /* oldest first; linked and unlinked under the lock, for others to count */
     rp_running running;

@@ -132,17 +132,43 @@ typedef struct {
     const float *rows;
     size_t stride;
     int32_t begin, end, total; /* of the step's outputs: those in `rows`, and all */
+    rp_pick picks[RP_LOGIT_ROWS];
+    const rp_pick *ready[RP_LOGIT_ROWS]; /* for each row, one of `picks` or NULL */
 } logit_window;
 
-/* Outputs are asked for in order. Some may be left out. */
-static const float *logits_of(rp_model *model, logit_window *window, int32_t output) {
-    if (output >= window->end) {
-        const int32_t left = window->total - output;
-        window->begin = output;
-        window->end = output + rp_smaller(left, RP_LOGIT_ROWS);
-        window->rows = rp_model_logits(model, output, window->end - output, &window->stride);
+/* Samples the window's rows on all threads. A draft's row must wait for the token before it. */
+static void pick_ahead(rp_engine *engine, logit_window *window) {
+    int32_t n_picks = 0;
+    for (int32_t i = 0, first = 0; first < window->end; first += engine->items[i++].n_outputs) {
+        const rp_sequence *sequence = engine->batch[i];
+        const rp_batch_item *item = &engine->items[i];
+        const int32_t end = rp_smaller(first + item->n_outputs, window->end);
+        for (int32_t output = rp_larger(first, window->begin); output < end; output++) {
+            const int32_t row = output - window->begin,
+                          rows_left = first + item->n_outputs - output;
+            const int32_t index = sequence->step_begin + item->n_tokens - rows_left;
+            window->ready[row] = NULL;
+            rp_pick *pick = &window->picks[n_picks];
+            if (rows_left <= sequence->draft.count || !rp_generate_plan_pick(sequence, index, pick))
+                continue;
+            pick->logits = window->rows + (size_t)row * window->stride;
+            window->ready[row] = pick;
+            n_picks++;
+        }
     }
-    return window->rows + (size_t)(output - window->begin) * window->stride;
+    rp_picker_run(&engine->picker, window->picks, n_picks);
+}
+
+/* Returns the output's row in the window. Outputs are asked for in order. Some may be left out. */
+static int32_t bring_output(rp_engine *engine, logit_window *window, int32_t output) {
+    if (output >= window->end) {
+        const int32_t count = rp_smaller(window->total - output, RP_LOGIT_ROWS);
+        window->begin = output;
+        window->end = output + count;
+        window->rows = rp_model_logits(engine->model, output, count, &window->stride);
+        if (!rp_model_fault(engine->model)) pick_ahead(engine, window);
+    }
+    return output - window->begin;
 }
 
 static void hand_out_logits(rp_engine *engine, int32_t n_items) {
@@ -156,9 +182,10 @@ static void hand_out_logits(rp_engine *engine, int32_t n_items) {
             const bool is_draft = index >= end - sequence->draft.count;
             if (is_draft && !accept_draft(engine, sequence, index)) break;
             engine->n_accepted[i] += is_draft;
-            const float *logits = logits_of(engine->model, &window, output + index - begin);
+            const int32_t row = bring_output(engine, &window, output + index - begin);
             if (rp_model_fault(engine->model)) return;
-            rp_generate_from_logits(engine, sequence, index, logits);
+            rp_generate_from_logits(engine, sequence, index,
+                                    window.rows + (size_t)row * window.stride, window.ready[row]);
         }
         rp_generate_finish_if_computed(engine, sequence);
     }

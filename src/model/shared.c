@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/log.h"
+#include "base/numa.h"
 #include "model/model.h"
 
 enum {
@@ -109,6 +110,12 @@ static rp_status load(rp_shared_model *model, const char *path, const rp_model_o
     rp_workers workers;
     RP_TRY(rp_workers_start(model->options.n_threads, model->options.isa, &workers, err));
     const rp_status status = load_weights(model, path, options, &workers, err);
+    if (status == RP_OK && model->options.device.kind == RP_DEVICE_CPU) {
+        rp_numa_interleave(rp_pool_nodes(workers.pool), model->pack.weights,
+                           rp_pack_is_file(&model->pack) ? model->pack.file.map.size
+                                                         : model->pack.memory_size,
+                           workers.pool);
+    }
     rp_workers_stop(&workers);
     RP_TRY(status);
     rp_decoder_build(&model->config.spec, &model->weights, RP_LOGIT_ROWS, &model->decoder);

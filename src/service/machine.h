@@ -5,21 +5,13 @@
 #ifndef RP_SERVICE_MACHINE_H
 #define RP_SERVICE_MACHINE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { RP_MAX_CPUS = 4096 };
+#include "base/topology.h"
 
-typedef struct {
-    bool has[RP_MAX_CPUS]; /* by the system's numbers for logical CPUs */
-} rp_cpu_set;
-
-/* The CPUs that this process may run on. Where the system does not say, one for each core. */
-rp_cpu_set rp_machine_affinity(void);
-
-/* The physical cores among `cpus`, and no more than the whole CPUs in the cgroup's quota. At least
- * one. */
+/* The cores among `cpus` that are worth a thread, and no more than the whole CPUs in the cgroup's
+ * quota. At least one. */
 int rp_machine_threads(const char *root, const rp_cpu_set *cpus);
 
 /* That of this process on this machine: the default for the program and the library. */

@@ -21,6 +21,23 @@ TEST(a_wait_ends_at_its_deadline_without_spinning) {
     pthread_cond_destroy(&never);
 }
 
+static void *post_twice(void *semaphore) {
+    rp_semaphore_post(semaphore);
+    rp_semaphore_post(semaphore);
+    return NULL;
+}
+
+TEST(a_semaphore_loses_no_post) {
+    rp_semaphore semaphore;
+    rp_semaphore_init(&semaphore);
+    post_twice(&semaphore);
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, post_twice, &semaphore), 0);
+    for (int i = 0; i < 4; i++) rp_semaphore_wait(&semaphore);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    rp_semaphore_destroy(&semaphore);
+}
+
 TEST(a_peer_that_hangs_up_ends_the_wait_and_one_that_writes_does_not) {
     int sockets[2], ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets), 0);
@@ -44,6 +61,7 @@ TEST(a_peer_that_hangs_up_ends_the_wait_and_one_that_writes_does_not) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_ends_at_its_deadline_without_spinning),
+        cmocka_unit_test(a_semaphore_loses_no_post),
         cmocka_unit_test(a_peer_that_hangs_up_ends_the_wait_and_one_that_writes_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

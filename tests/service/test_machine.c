@@ -9,24 +9,8 @@
 
 static rp_path root;
 
-static int make_root(void **state) {
-    (void)state;
-    root = scratch_create();
-    return 0;
-}
-
-static int remove_root(void **state) {
-    (void)state;
-    scratch_remove(&root);
-    return 0;
-}
-
 static void put(const char *name, const char *text) {
-    rp_path folder;
-    check_ok(rp_path_join(&folder, root.text, name, &check_error));
-    *strrchr(folder.text, '/') = '\0';
-    check_ok(rp_make_folders(folder.text, 0700, &check_error));
-    scratch_write(&root, name, text, strlen(text));
+    scratch_write_text(&root, name, text);
 }
 
 /* With the CPUs [first, end) allowed. */
@@ -146,20 +130,18 @@ TEST(the_cpus_name) {
     assert_string_equal(name, "Some CPU @ 2GHz");
 }
 
-#define WITH_ROOT(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
-        WITH_ROOT(with_no_files_each_cpu_is_a_core),
-        WITH_ROOT(siblings_count_once_within_the_mask),
-        WITH_ROOT(a_quota_is_rounded_down_but_not_to_nothing),
-        WITH_ROOT(an_ancestors_limit_binds_and_a_neighbours_does_not),
-        WITH_ROOT(a_limit_above_the_machines_memory_changes_nothing),
-        WITH_ROOT(version_1_in_a_container_that_sees_only_its_own_group),
-        WITH_ROOT(version_1_on_a_host),
-        WITH_ROOT(the_cache_gets_half_of_what_the_weights_leave),
-        WITH_ROOT(a_small_machines_cache_stretches_to_three_fifths_for_a_long_context),
-        WITH_ROOT(the_cpus_name),
+        with_scratch(with_no_files_each_cpu_is_a_core, &root),
+        with_scratch(siblings_count_once_within_the_mask, &root),
+        with_scratch(a_quota_is_rounded_down_but_not_to_nothing, &root),
+        with_scratch(an_ancestors_limit_binds_and_a_neighbours_does_not, &root),
+        with_scratch(a_limit_above_the_machines_memory_changes_nothing, &root),
+        with_scratch(version_1_in_a_container_that_sees_only_its_own_group, &root),
+        with_scratch(version_1_on_a_host, &root),
+        with_scratch(the_cache_gets_half_of_what_the_weights_leave, &root),
+        with_scratch(a_small_machines_cache_stretches_to_three_fifths_for_a_long_context, &root),
+        with_scratch(the_cpus_name, &root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -63,3 +63,21 @@ void scratch_write(const rp_path *folder, const char *name, const void *bytes, s
     assert_int_equal(fwrite(bytes, 1, size, file), size);
     assert_int_equal(fclose(file), 0);
 }
+
+void scratch_write_text(const rp_path *folder, const char *name, const char *text) {
+    rp_path parent;
+    check_ok(rp_path_join(&parent, folder->text, name, &check_error));
+    *strrchr(parent.text, '/') = '\0';
+    check_ok(rp_make_folders(parent.text, 0700, &check_error));
+    scratch_write(folder, name, text, strlen(text));
+}
+
+int scratch_set_up(void **folder) {
+    *(rp_path *)*folder = scratch_create();
+    return 0;
+}
+
+int scratch_tear_down(void **folder) {
+    scratch_remove(*folder);
+    return 0;
+}

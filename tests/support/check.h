@@ -38,4 +38,13 @@ rp_path scratch_create(void);
 void scratch_remove(const rp_path *folder);
 void scratch_write(const rp_path *folder, const char *name, const void *bytes, size_t size);
 
+/* Also makes the folders in `name`. */
+void scratch_write_text(const rp_path *folder, const char *name, const char *text);
+
+/* A test for cmocka's list, for which the rp_path at `folder` is a scratch folder of its own. */
+#define with_scratch(test, folder)                                                                 \
+    cmocka_unit_test_prestate_setup_teardown(test, scratch_set_up, scratch_tear_down, folder)
+int scratch_set_up(void **folder);
+int scratch_tear_down(void **folder);
+
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/numa.h"
 
 static void lay_out_plan(rp_cpu *cpu, int32_t index, rp_carver *from) {
     const rp_attention_shape *shape = &cpu->program->shapes[index];
@@ -73,6 +74,7 @@ static rp_status reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err
         return rp_fail(err, RP_NO_MEMORY, "cannot reserve %.1f GiB for KV; lower the cache size",
                        (double)cpu->page_size * n_pages / (1 << 30));
     }
+    rp_numa_interleave_new(rp_pool_nodes(runner->workers->pool), pages, size);
     rp_unreserve(cpu->pages, cpu->pages_size);
     cpu->pages = pages;
     cpu->pages_size = size;
