@@ -9,6 +9,7 @@
 #include "backend/convolution.h"
 #include "backend/indexer.h"
 #include "backend/recurrence.h"
+#include "backend/rowwise.h"
 #include "backend/streams.h"
 #include "kernel/route.h"
 
@@ -61,9 +62,12 @@ static inline float rp_head_sink(const rp_attention_layer *layer, int32_t head) 
     return layer->sinks ? layer->sinks[head] : RP_NO_SINK;
 }
 
-/* Each expert is a feed-forward network without a bias. The mode of its gate_up is RP_LINEAR_GATE
- * or RP_LINEAR_RELU_SQUARED. All of a layer's have one layout, but that a shared expert may have
- * another inner size, and int8 weights where the others have int4 or the reverse. */
+/* Each expert is a feed-forward network. The mode of its gate_up is RP_LINEAR_GATE or
+ * RP_LINEAR_RELU_SQUARED. All of a layer's have one layout, but that a shared expert may have
+ * another inner size, and int8 weights where the others have int4 or the reverse.
+ *
+ * The router may have a bias, and so may both products of all routed experts. If gate_ups[0] has a
+ * gain, all experts read the input through a norm with that gain in the place of the router's. */
 typedef struct {
     rp_linear
         router; /* has the gain of any RMS norm on the input, and a 16-bit column for each expert */
@@ -83,7 +87,9 @@ typedef enum {
 /* What some layers' attention has in common. A step is planned once for each shape. */
 typedef struct {
     int32_t n_heads, n_kv_heads, head_size;
-    int32_t key_column, value_column; /* in a row of heads, where the queries come first */
+    /* In a row of heads, where the queries come first. The two may be the same. */
+    int32_t key_column, value_column;
+    bool norms_values; /* each goes through an RMS norm with a gain of ones */
     /* If gate_size is not 0, each head has that many values from gate_column on, whose sigmoids
      * multiply its output. It is head_size, or 1 for one gate on the whole head. */
     int32_t gate_column, gate_size;
@@ -107,7 +113,7 @@ enum { RP_MAX_SHAPES = 4 };
 
 typedef struct {
     int32_t shape;    /* an index into the program's */
-    int32_t kv_layer; /* whose part of each page it uses */
+    int32_t kv_layer; /* whose part of each page it uses; several layers may read one */
     rp_attention_layer gains;
     int32_t choices; /* for RP_OP_ATTEND with an indexer: the buffer that RP_OP_CHOOSE wrote */
 } rp_attention_op;
@@ -139,6 +145,9 @@ typedef enum {
      * and of `in` if that is another buffer. No operation that writes pages may follow.
      * Queries and their gates stay where they are, and RP_OP_ATTEND finds them there. */
     RP_OP_KEEP_OUTPUTS,
+    /* Moves the rows at the front of `out` back to where they stood before RP_OP_KEEP_OUTPUTS. So
+     * RP_OP_ATTEND finds the queries of a later layer, which reads an earlier layer's KV. */
+    RP_OP_RETURN_OUTPUTS,
     /* From the queries in `in` and the pages, into `out`. */
     RP_OP_ATTEND,
     /* A recurrent layer between its two products, from `in` into `out`: see recurrence.h. */
@@ -147,6 +156,8 @@ typedef enum {
     RP_OP_CONVOLVE,
     /* See streams.h. It runs from the step's row 0 on. */
     RP_OP_STREAMS,
+    /* See rowwise.h. An action with one buffer has it as both `in` and `out`. */
+    RP_OP_ROWWISE,
     /* These two are the indexer's (indexer.h), and their gains are its own. Each row of `in` has
      * the sum of the keys of the last block_size tokens. Where a row ends a block, their mean goes
      * through the norm, is turned for the block's first position, and is written into its page. */
@@ -174,6 +185,7 @@ typedef struct {
         rp_recurrent_op recurrent;
         rp_convolution_op convolution;
         rp_stream_op streams;
+        rp_rowwise_op rowwise;
     };
 } rp_op;
 

@@ -18,6 +18,12 @@
 #define RP_GELU_LINEAR 2.30220820F
 #define RP_GELU_CUBIC 0.102943240F
 
+/* The clamped gate is g * sigmoid(SLOPE g) * (up + 1), with g at most LIMIT and up within LIMIT of
+ * zero. */
+#define RP_CLAMPED_SLOPE 1.702
+#define RP_CLAMPED_LIMIT 7.0F
+#define RP_CLAMPED_POWER 2.45546696F /* SLOPE * log2(e) */
+
 /* Constant term first. */
 typedef struct {
     int degree;

@@ -24,8 +24,8 @@ enum { RP_MAX_EXPERTS = 1024, RP_MAX_USED_EXPERTS = 32 };
 /* Residual streams, an indexer's query heads, and the tokens between a convolution's taps. */
 enum { RP_MAX_STREAMS = 16, RP_MAX_INDEX_HEADS = 64, RP_MAX_DILATION = 8 };
 
-/* GELU is the form with tanh. */
-typedef enum { RP_GATE_SILU, RP_GATE_GELU, RP_GATES } rp_gate;
+/* GELU is the form with tanh. The clamped gate is gpt-oss's: see exp2.h. */
+typedef enum { RP_GATE_SILU, RP_GATE_GELU, RP_GATE_CLAMPED, RP_GATES } rp_gate;
 
 typedef enum { RP_GELU_TANH, RP_GELU_ERF, RP_GELUS } rp_gelu;
 
@@ -36,7 +36,7 @@ typedef struct rp_kernels {
     /* In these, n is a multiple of RP_BLOCK, and `out` may be x. */
 
     /* RMS norm of `size` values that are followed by zeros up to n, which here need only be a
-     * multiple of RP_STRIP. */
+     * multiple of RP_STRIP. A NULL gain stands for ones. */
     void (*normalize)(const float *x, const float *gain, int n, int size, float epsilon,
                       float *out);
     /* The same once their mean is taken off, and then plus `offset`. */

@@ -53,6 +53,8 @@ void rp_choose_experts(const rp_kernels *kernels, const rp_routing *routing, flo
     } else {
         choose_by_softmax(kernels, logits, n_experts, n_used, ids, weights);
     }
+    for (int32_t i = 0; routing->expert_scales && i < n_used; i++)
+        weights[i] *= routing->expert_scales[ids[i]];
     if (routing->shared == RP_NO_SHARED_EXPERT) return;
     ids[n_used] = n_experts;
     weights[n_used] = 1;

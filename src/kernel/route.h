@@ -18,6 +18,8 @@ typedef struct {
     bool is_sigmoid, normalizes;
     float epsilon, scale;
     const float *bias; /* for each expert, or NULL */
+    /* For each routed expert, or NULL. Its finished weight is multiplied by this. */
+    const float *expert_scales;
 } rp_routing;
 
 /* A number of experts, and the shared one if there is one. */

@@ -17,7 +17,8 @@ extern const rp_kernels rp_kernels_neon;
     {                                                                                              \
         .normalize = normalize, .rotate = rotate, .peak = peak, .round_bytes = round_bytes,        \
         .quantize = quantize, .quantize_for_int4 = quantize_for_int4,                              \
-        .gate = {gate_silu, gate_gelu}, .layer_norm = layer_norm, .gelu = {gelu_tanh, gelu_erf},   \
+        .gate = {gate_silu, gate_gelu, gate_clamped}, .layer_norm = layer_norm,                    \
+        .gelu = {gelu_tanh, gelu_erf},                                                             \
         .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_int4},                   \
         .product_columns = PRODUCT_COLUMNS, .attend = {attend_u8, attend_f16}, .maximum = maximum, \
         .exponentials = exponentials, .find_between = find_between, .sum_above = sum_above,        \

@@ -142,6 +142,17 @@ static int32_t keep_outputs(rp_cpu *cpu, const rp_op *op, const rp_operands *row
     return step->n_outputs;
 }
 
+/* From the last item on, so that no row is overwritten before it has moved. */
+static void return_outputs(const rp_step *step, const rp_rows *rows) {
+    int32_t end = step->n_rows, n_kept = step->n_outputs;
+    for (int32_t i = step->n_items; i-- > 0 && n_kept < end; end -= step->items[i].n_tokens) {
+        const int32_t count = step->items[i].n_outputs;
+        n_kept -= count;
+        memmove(rp_row(rows, end - count), rp_row(rows, n_kept),
+                (size_t)count * rows->stride * sizeof(float));
+    }
+}
+
 static rp_rows rows_of(const rp_runner *runner, int32_t buffer, int32_t first_row) {
     return rp_rows_from(runner->buffers[buffer],
                         rp_buffer_first_row(runner->program, buffer, first_row));
@@ -164,10 +175,12 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_STORE: rp_cpu_store(cpu, op); break;
         case RP_OP_OBSERVE: rp_cpu_observe(cpu, op); break;
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cpu, op, &rows); break;
+        case RP_OP_RETURN_OUTPUTS: return_outputs(cpu->step, &rows.output); break;
         case RP_OP_ATTEND: rp_cpu_attend(cpu, op); break;
         case RP_OP_RECUR: rp_cpu_recur(cpu, op, rows); break;
         case RP_OP_CONVOLVE: rp_cpu_convolve(cpu, op, rows); break;
         case RP_OP_STREAMS: rp_cpu_streams(cpu, op, rows); break;
+        case RP_OP_ROWWISE: rp_cpu_rowwise(cpu, op, rows); break;
         case RP_OP_STORE_INDEX: rp_cpu_store_index(cpu, op); break;
         case RP_OP_CHOOSE: rp_cpu_choose(cpu, op); break;
         }

@@ -157,6 +157,9 @@ void rp_cpu_replay_convolutions(const rp_cpu *cpu);
 /* streams.c */
 void rp_cpu_streams(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
 
+/* rowwise.c */
+void rp_cpu_rowwise(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
+
 /* One layer's attention, with all that its tasks look up. */
 typedef struct {
     const rp_cpu *cpu;

@@ -49,11 +49,11 @@ static void prepare_rows(void *context, int task, int thread) {
     const work *w = context;
     const rp_cpu *cpu = w->cpu;
     const rp_matrix *gate_up = &w->experts->gate_ups[0].matrix;
+    const float *own = w->experts->gate_ups[0].gain, *gain = own ? own : w->experts->router.gain;
     const int32_t end = rp_cut(w->rows.n_rows, w->n_row_tasks, task + 1);
     for (int32_t r = rp_cut(w->rows.n_rows, w->n_row_tasks, task); r < end; r++) {
         float *row = rp_row(&w->normalized, r);
-        rp_cpu_normalize(cpu, w->op->in, w->experts->router.gain, NULL, rp_row(&w->rows.input, r),
-                         row);
+        rp_cpu_normalize(cpu, w->op->in, gain, NULL, rp_row(&w->rows.input, r), row);
         if (!rp_is_quantized(gate_up->format)) continue;
         rp_quantize_row(cpu->kernels, gate_up, row, rp_row(&cpu->scratch, thread),
                         cpu->prepared + r * w->input_size);
@@ -74,9 +74,15 @@ static void choose_experts(void *context, int task, int thread) {
 
 /* The router's product is shared out like any other, since one row alone reads up to megabytes. */
 static void route(work *w) {
-    const rp_op router = {RP_OP_LINEAR, .linear = {.matrix = w->experts->router.matrix}};
+    rp_op router = {RP_OP_LINEAR, w->op->in, .linear = w->experts->router};
+    rp_operands rows = {w->rows.input, w->memory->logits, w->rows.n_rows};
+    /* A router with a norm of its own goes first, since it overwrites the prepared rows. */
+    const bool shares_norm = !w->experts->gate_ups[0].gain;
+    if (!shares_norm) rp_cpu_linear(w->cpu, &router, rows);
     rp_run_tasks(w->cpu, RP_TIME_REST, prepare_rows, w, w->n_row_tasks);
-    rp_cpu_linear(w->cpu, &router, (rp_operands){w->normalized, w->memory->logits, w->rows.n_rows});
+    router.linear.gain = NULL;
+    rows.input = w->normalized;
+    if (shares_norm) rp_cpu_linear(w->cpu, &router, rows);
     rp_run_tasks(w->cpu, RP_TIME_REST, choose_experts, w, w->n_row_tasks);
 }
 
@@ -170,16 +176,17 @@ static void prepare_inner(const work *w, const rp_expert_group *group, int32_t i
 }
 
 static void multiply_down(const work *w, const rp_expert_group *group, int32_t part,
-                          int32_t inner_row) {
+                          int32_t inner_row, int thread) {
     const rp_expert_memory *m = w->memory;
-    const rp_matrix *down = &w->experts->downs[group->expert].matrix;
+    const rp_linear *linear = &w->experts->downs[group->expert];
+    const rp_matrix *down = &linear->matrix;
     rp_product product = part_of(w, group, down, part);
     product.rows = (const uint8_t *)rp_row(
         rp_is_quantized(down->format) ? &m->quantized : &m->inner, inner_row);
     product.row_size = inner_size(w, down);
-    product.out = rp_row(&m->results, group->first) + product.first_column;
+    product.out = rp_row(&m->results, group->first);
     product.out_stride = m->results.stride;
-    w->cpu->kernels->multiply[down->format](&product);
+    rp_cpu_multiply(w->cpu, linear, product, thread);
 }
 
 /* One thread takes a group all the way, so its inner rows never leave that thread's cache. */
@@ -188,7 +195,7 @@ static void whole_task(void *context, int task, int thread) {
     const rp_expert_group *group = &w->memory->groups[task];
     multiply_up(w, group, 0, thread * RP_TASK_ROWS, thread);
     prepare_inner(w, group, thread * RP_TASK_ROWS);
-    multiply_down(w, group, 0, thread * RP_TASK_ROWS);
+    multiply_down(w, group, 0, thread * RP_TASK_ROWS, thread);
 }
 
 static void up_task(void *context, int task, int thread) {
@@ -207,8 +214,7 @@ static void inner_task(void *context, int task, int thread) {
 static void down_task(void *context, int task, int thread) {
     const work *w = context;
     const rp_expert_group *group = &w->memory->groups[w->n_whole + task / w->n_parts];
-    (void)thread;
-    multiply_down(w, group, task % w->n_parts, group->first);
+    multiply_down(w, group, task % w->n_parts, group->first, thread);
 }
 
 static void multiply_groups(work *w) {

@@ -71,6 +71,10 @@ static void store_row(const rp_cpu_layer *layer, int32_t row, int32_t head, int 
     read_turned(layer, row, shape->key_column + head * shape->head_size, layer->gains.key_gain,
                 to->shift, key);
     copy_head(layer, row, shape->value_column + head * shape->head_size, value);
+    if (shape->norms_values) {
+        layer->codec.kernels->normalize(value, NULL, layer->codec.size, shape->head_size,
+                                        layer->cpu->program->norm_epsilon, value);
+    }
     rp_tile_store(&layer->codec, rp_layer_tile(layer, to->page, head), to->slot, key, value);
 }
 

@@ -181,6 +181,8 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_STREAMS: rp_cl_streams(cl, op, n_rows); break;
         case RP_OP_STORE_INDEX: rp_cl_store_index(cl, op); break;
         case RP_OP_CHOOSE: rp_cl_choose_blocks(cl, op); break;
+        case RP_OP_RETURN_OUTPUTS:
+        case RP_OP_ROWWISE:
         case RP_OP_ADD_POSITIONS:
         case RP_OP_LAYER_NORM: RP_ASSERT(false); /* rp_cl_load refuses these */
         }

@@ -18,10 +18,14 @@ static bool has_kernels(const rp_program *program, const rp_op *op) {
         if (!rp_is_quantized(linear->matrix.format)) return linear->mode == RP_LINEAR_STORE;
         return linear->mode != RP_LINEAR_GELU_TANH && linear->mode != RP_LINEAR_GELU_ERF;
     }
-    case RP_OP_EXPERTS: return rp_is_quantized(op->experts.downs[0].matrix.format);
+    case RP_OP_EXPERTS:
+        return rp_is_quantized(op->experts.downs[0].matrix.format) &&
+               program->gate != RP_GATE_CLAMPED;
+    case RP_OP_RETURN_OUTPUTS:
+    case RP_OP_ROWWISE: return false;
     case RP_OP_ATTEND: {
         const rp_attention_shape *shape = &program->shapes[op->attention.shape];
-        return shape->mask == RP_CAUSAL && !shape->is_one_segment;
+        return shape->mask == RP_CAUSAL && !shape->is_one_segment && !shape->norms_values;
     }
     default: return op->kind != RP_OP_ADD_POSITIONS && op->kind != RP_OP_LAYER_NORM;
     }

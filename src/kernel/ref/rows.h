@@ -12,7 +12,7 @@ static void normalize(const float *x, const float *gain, int n, int size, float 
     float lanes[RP_LANES] = {0};
     for (int i = 0; i < n; i++) lanes[i % RP_LANES] = fmaf(x[i], x[i], lanes[i % RP_LANES]);
     const float scale = 1 / sqrtf(rp_fold_lanes(lanes) / (float)size + epsilon);
-    for (int i = 0; i < n; i++) out[i] = x[i] * scale * gain[i];
+    for (int i = 0; i < n; i++) out[i] = gain ? x[i] * scale * gain[i] : x[i] * scale;
 }
 
 static void layer_norm(const float *x, const float *gain, const float *offset, int n, int size,
@@ -107,6 +107,19 @@ static void gate_silu(const float *x, int n, float *out) {
 
 static void gate_gelu(const float *x, int n, float *out) {
     gate(true, x, n, out);
+}
+
+static float at_most_limit(float x) {
+    return -rp_max(-x, -RP_CLAMPED_LIMIT);
+}
+
+static void gate_clamped(const float *x, int n, float *out) {
+    for (int i = 0; i < n; i++) {
+        const float *pair = x + i / RP_GATE_RUN * 2 * RP_GATE_RUN + i % RP_GATE_RUN;
+        const float value = at_most_limit(pair[0]);
+        const float up = rp_max(at_most_limit(pair[RP_GATE_RUN]), -RP_CLAMPED_LIMIT);
+        out[i] = value / sigmoid_divisor(value * RP_CLAMPED_POWER) * (up + 1);
+    }
 }
 
 static void relu_squared(float *x, int n) {

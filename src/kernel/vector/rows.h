@@ -17,8 +17,9 @@ static void normalize(const float *x, const float *gain, int n, int size, float 
         }
     }
     const vf scale = vf_set(1 / sqrtf(vf_fold(vf_join_lanes(lanes), SUM) / (float)size + epsilon));
-    for (int i = 0; i < n; i += WIDTH)
+    for (int i = 0; gain && i < n; i += WIDTH)
         vf_store(out + i, vf_load(x + i) * scale * vf_load(gain + i));
+    for (int i = 0; !gain && i < n; i += WIDTH) vf_store(out + i, vf_load(x + i) * scale);
 }
 
 static void layer_norm(const float *x, const float *gain, const float *offset, int n, int size,
@@ -158,21 +159,36 @@ static void gelu_erf(float *x, int n) {
     }
 }
 
-INLINE void gate(const bool is_gelu, const float *x, int n, float *out) {
+INLINE vf at_most_limit(vf x) {
+    return -vf_max(-x, vf_set(-RP_CLAMPED_LIMIT));
+}
+
+INLINE vf gate_pair(const rp_gate kind, vf value, vf up) {
+    if (kind != RP_GATE_CLAMPED) return activate(kind == RP_GATE_GELU, value) * up;
+    value = at_most_limit(value);
+    up = vf_max(at_most_limit(up), vf_set(-RP_CLAMPED_LIMIT));
+    return value / sigmoid_divisor(value * vf_set(RP_CLAMPED_POWER)) * (up + vf_set(1));
+}
+
+INLINE void gate(const rp_gate kind, const float *x, int n, float *out) {
     for (int i = 0; i < n; i += RP_GATE_RUN, x += 2 * RP_GATE_RUN) {
         UNROLL (c, RP_GATE_RUN / WIDTH) {
             const vf value = vf_load(x + c * WIDTH), up = vf_load(x + RP_GATE_RUN + c * WIDTH);
-            vf_store(out + i + c * WIDTH, activate(is_gelu, value) * up);
+            vf_store(out + i + c * WIDTH, gate_pair(kind, value, up));
         }
     }
 }
 
 static void gate_silu(const float *x, int n, float *out) {
-    gate(false, x, n, out);
+    gate(RP_GATE_SILU, x, n, out);
 }
 
 static void gate_gelu(const float *x, int n, float *out) {
-    gate(true, x, n, out);
+    gate(RP_GATE_GELU, x, n, out);
+}
+
+static void gate_clamped(const float *x, int n, float *out) {
+    gate(RP_GATE_CLAMPED, x, n, out);
 }
 
 static void relu_squared(float *x, int n) {
