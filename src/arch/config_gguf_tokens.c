@@ -12,9 +12,10 @@ static const char *const end_keys[] = {
 
 /* These count whatever their type, which older files often have wrong. */
 static const char *const end_texts[] = {
-    "<|eot_id|>",    "<|eom_id|>",    "<|end_of_text|>", "<|im_end|>",
-    "<|endoftext|>", "<|end|>",       "<end_of_turn>",   "<end_of_utterance>",
-    "<|fim_pad|>",   "<|repo_name|>", "<|file_sep|>",    "<｜end▁of▁sentence｜>",
+    "<|eot_id|>",       "<|eom_id|>",    "<|end_of_text|>", "<|im_end|>",
+    "<|endoftext|>",    "<turn|>",       "<end_of_turn>",   "<end_of_utterance>",
+    "<|fim_pad|>",      "<|repo_name|>", "<|file_sep|>",    "<｜end▁of▁sentence｜>",
+    "<|tool_response>", "<|return|>",    "<|call|>",
 };
 
 /* These count only as control tokens: to Qwen and Gemma, </s> is a piece of HTML. */
@@ -61,13 +62,17 @@ rp_status rp_config_read_gguf_tokens(const rp_gguf *file, rp_config *out, rp_err
     out->spec.vocabulary_size = count_embeddings(file, (int32_t)tokens.count);
     RP_TRY(add_stated_ends(file, out, err));
     rp_gguf_string text;
+    int64_t end = -1; /* of <|end|>, which ends Phi's turns, but only one message of gpt-oss's */
+    bool has_channels = false;
     for (size_t id = 0; rp_gguf_next_string(&tokens, &text); id++) {
         if (text.size == 0 || text.data[text.size - 1] != '>') continue;
+        if (rp_gguf_equals(text, "<|end|>")) end = (int64_t)id;
+        has_channels |= rp_gguf_equals(text, "<|channel|>");
         const bool is_control = id < types.count && rp_gguf_int_at(&types, id) == CONTROL_TYPE;
         if (is_among(text, end_texts, RP_COUNT(end_texts)) ||
             (is_control && is_among(text, control_end_texts, RP_COUNT(control_end_texts)))) {
             RP_TRY(rp_config_add_end_token((int64_t)id, out, err));
         }
     }
-    return RP_OK;
+    return has_channels ? RP_OK : rp_config_add_end_token(end, out, err);
 }

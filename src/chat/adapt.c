@@ -1,5 +1,7 @@
 #include "chat/adapt.h"
 
+#include "chat/gemma_turns.h"
+#include "chat/harmony.h"
 #include "chat/messages.h"
 #include "jinja/builtin.h"
 
@@ -11,10 +13,6 @@ static const char GENERIC_CLOSING[] =
     "\n</tools>\n\nIf no function is needed, or you have its result, answer in plain text. To call "
     "a function, reply in exactly this form:\n"
     "<tool_call>\n{\"name\": \"NAME\", \"arguments\": {\"KEY\": \"VALUE\"}}\n</tool_call>";
-
-static bool has_role(rp_heap *heap, rp_value message, const char *role) {
-    return rp_string_is(rp_member(heap, message, "role"), role);
-}
 
 static rp_value calls_of(rp_heap *heap, rp_value message) {
     return rp_member(heap, message, "tool_calls");
@@ -132,7 +130,7 @@ static void spell_calls(const rp_chat_format *format, bool with_reasoning, rp_he
 
 static rp_value spell_results(rp_heap *heap, rp_value messages, size_t *at) {
     rp_value text = rp_value_text("");
-    for (; has_role(heap, rp_list_at(messages, *at), "tool"); ++*at) {
+    for (; rp_has_role(heap, rp_list_at(messages, *at), "tool"); ++*at) {
         text = add(heap, text, text.size > 0 ? "\n<tool_response>\n" : "<tool_response>\n");
         text = rp_string_concat(heap, text, content_of(heap, rp_list_at(messages, *at)));
         text = add(heap, text, "\n</tool_response>");
@@ -145,7 +143,7 @@ static rp_value spell_loops(const rp_chat_format *format, bool may_think, rp_hea
     const rp_value out = rp_list_new(heap);
     for (size_t at = 0; at < rp_list_count(messages) && heap->status == RP_OK;) {
         const rp_value message = rp_list_at(messages, at);
-        if (has_role(heap, message, "tool") && (format->generic || format->result_is_user)) {
+        if (rp_has_role(heap, message, "tool") && (format->generic || format->result_is_user)) {
             rp_list_push(heap, out, new_message(heap, "user", spell_results(heap, messages, &at)));
             continue;
         }
@@ -159,7 +157,7 @@ static rp_value spell_loops(const rp_chat_format *format, bool may_think, rp_hea
 /* Adds a paragraph to the system message. Returns false if the conversation has none. */
 static bool extend_system(rp_heap *heap, rp_value messages, rp_value text) {
     const rp_value first = rp_list_at(messages, 0);
-    if (!has_role(heap, first, "system")) return false;
+    if (!rp_has_role(heap, first, "system")) return false;
     rp_set_member(heap, first, "content", paragraphs(heap, content_of(heap, first), text));
     return true;
 }
@@ -208,7 +206,7 @@ static void shorten_id(rp_heap *heap, rp_value holder, const char *key) {
 static void shorten_ids(rp_heap *heap, rp_value messages) {
     for (size_t i = 0; i < rp_list_count(messages); i++) {
         const rp_value message = rp_list_at(messages, i), calls = calls_of(heap, message);
-        if (has_role(heap, message, "tool")) shorten_id(heap, message, "tool_call_id");
+        if (rp_has_role(heap, message, "tool")) shorten_id(heap, message, "tool_call_id");
         for (size_t k = 0; k < rp_list_count(calls); k++) {
             shorten_id(heap, rp_list_at(calls, k), "id");
         }
@@ -219,7 +217,7 @@ static void shorten_ids(rp_heap *heap, rp_value messages) {
 static void fetch_result(rp_heap *heap, rp_value messages, size_t at, rp_value call) {
     enum { REACH = 64 };
     const rp_value id = rp_member(heap, call, "id"), first = rp_list_at(messages, at);
-    for (size_t i = at; i < at + REACH && has_role(heap, rp_list_at(messages, i), "tool"); i++) {
+    for (size_t i = at; i < at + REACH && rp_has_role(heap, rp_list_at(messages, i), "tool"); i++) {
         const rp_value result = rp_list_at(messages, i);
         if (!rp_value_equal(heap, id, rp_member(heap, result, "tool_call_id"))) continue;
         rp_list_set(heap, messages, at, result);
@@ -234,13 +232,13 @@ static rp_value split_calls(rp_heap *heap, rp_value messages) {
         const rp_value message = rp_list_at(messages, at++), calls = calls_of(heap, message);
         if (rp_list_count(calls) < 2) rp_list_push(heap, out, message);
         for (size_t i = 0; rp_list_count(calls) >= 2 && i < rp_list_count(calls); i++) {
-            const rp_value content = i == 0 ? content_of(heap, message) : rp_value_text("");
-            const rp_value single = new_message(heap, "assistant", content),
+            const rp_value single = new_message(heap, "assistant", rp_value_text("")),
                            one = rp_list_new(heap);
+            if (i == 0) rp_dict_update(heap, single, message); /* its text and reasoning */
             rp_list_push(heap, one, rp_list_at(calls, i));
             rp_set_member(heap, single, "tool_calls", one);
             rp_list_push(heap, out, single);
-            if (!has_role(heap, rp_list_at(messages, at), "tool")) continue;
+            if (!rp_has_role(heap, rp_list_at(messages, at), "tool")) continue;
             fetch_result(heap, messages, at, rp_list_at(calls, i));
             rp_list_push(heap, out, rp_list_at(messages, at++));
         }
@@ -248,7 +246,7 @@ static rp_value split_calls(rp_heap *heap, rp_value messages) {
     return out;
 }
 
-/* Arguments that are no JSON object, as after a limit, are still a string. XML and Python calls can
+/* Arguments that are no JSON object, as after a limit, are still a string. Calls without JSON can
  * show that only as the value of an argument. */
 static void wrap_broken_arguments(rp_heap *heap, rp_value messages) {
     for (size_t i = 0; i < rp_list_count(messages); i++) {
@@ -266,9 +264,9 @@ static void wrap_broken_arguments(rp_heap *heap, rp_value messages) {
 
 static void fold_system(rp_heap *heap, rp_value messages) {
     const rp_value first = rp_list_at(messages, 0), second = rp_list_at(messages, 1);
-    if (!has_role(heap, first, "system")) return;
+    if (!rp_has_role(heap, first, "system")) return;
     rp_set_member(heap, first, "role", rp_value_text("user"));
-    if (!has_role(heap, second, "user")) return;
+    if (!rp_has_role(heap, second, "user")) return;
     rp_set_member(heap, first, "content",
                   paragraphs(heap, content_of(heap, first), content_of(heap, second)));
     rp_list_remove(heap, messages, 1, 2);
@@ -277,7 +275,7 @@ static void fold_system(rp_heap *heap, rp_value messages) {
 static void demote_later_systems(rp_heap *heap, rp_value messages) {
     for (size_t i = 1; i < rp_list_count(messages); i++) {
         const rp_value message = rp_list_at(messages, i);
-        if (!has_role(heap, message, "system")) continue;
+        if (!rp_has_role(heap, message, "system")) continue;
         rp_set_member(heap, message, "role", rp_value_text("user"));
     }
 }
@@ -289,25 +287,25 @@ static rp_value alternate(rp_heap *heap, rp_value messages) {
     rp_value last = RP_UNDEFINED;
     for (size_t i = 0; i < rp_list_count(messages); i++) {
         const rp_value message = rp_list_at(messages, i);
-        if (has_role(heap, message, "assistant")) {
-            if (rp_list_count(out) == 0 || has_role(heap, last, "system")) {
+        if (rp_has_role(heap, message, "assistant")) {
+            if (rp_list_count(out) == 0 || rp_has_role(heap, last, "system")) {
                 rp_list_push(heap, out, last = new_message(heap, "user", rp_value_text("Hello.")));
             }
             const bool is_empty = content_of(heap, message).size == 0;
             if (is_empty && rp_list_count(calls_of(heap, message)) == 0) continue;
         }
-        const bool is_user = has_role(heap, message, "user");
-        const bool is_result = has_role(heap, message, "tool");
+        const bool is_user = rp_has_role(heap, message, "user");
+        const bool is_result = rp_has_role(heap, message, "tool");
         const bool last_called = rp_list_count(calls_of(heap, last)) > 0;
         if (i > 0 && !is_result && !last_called &&
-            has_role(heap, last, is_user ? "user" : "assistant")) {
+            rp_has_role(heap, last, is_user ? "user" : "assistant")) {
             const rp_value text =
                 paragraphs(heap, content_of(heap, last), content_of(heap, message));
             rp_dict_update(heap, last, message);
             rp_set_member(heap, last, "content", text);
             continue;
         }
-        if (is_user && (last_called || has_role(heap, last, "tool"))) {
+        if (is_user && (last_called || rp_has_role(heap, last, "tool"))) {
             rp_list_push(heap, out, new_message(heap, "assistant", rp_value_text("OK.")));
         }
         rp_list_push(heap, out, last = message);
@@ -343,7 +341,8 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
     rp_value messages = rp_member(heap, variables, "messages");
     const bool has_tools = rp_list_count(tools) > 0, called = has_calls(heap, messages);
     if (format->renames_reasoning) rp_add_thinking(heap, messages);
-    if (format->switches_think && !format->shows_no_thought && is_false(thinking)) {
+    if (format->switches_think && !format->shows_no_thought && !format->think_label &&
+        is_false(thinking)) {
         keep_empty_thoughts(heap, messages);
     }
     if (format->heeds_no_think && is_false(thinking)) {
@@ -364,6 +363,11 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
         messages = spell_loops(format, !is_false(thinking), heap, messages);
     } else if (format->syntax == RP_CALLS_BARE) {
         messages = split_calls(heap, messages);
+    } else if (format->syntax == RP_CALLS_HARMONY) {
+        rp_harmony_adapt(heap, messages, tools);
+        messages = split_calls(heap, messages);
+    } else if (format->syntax == RP_CALLS_GEMMA) {
+        messages = rp_gemma_adapt(format, rp_value_truth(thinking), heap, messages);
     } else if (!format->markers[RP_CALL_CLOSE].text) { /* Mistral's two syntaxes */
         shorten_ids(heap, messages);
     }
@@ -390,11 +394,18 @@ static int nearest_degree(const rp_chat_format *format, int wanted) {
     return RP_DEGREE_UNSAID;
 }
 
+bool rp_chat_thinking_is_off(rp_heap *heap, rp_value variables) {
+    return is_false(rp_member(heap, variables, "enable_thinking"));
+}
+
 /* Nemotron's templates have a switch for their one lower degree. */
 void rp_chat_set_degree(const rp_chat_format *format, rp_reasoning_degree degree, rp_heap *heap,
                         rp_value variables) {
-    if (degree == RP_DEGREE_UNSAID || is_false(rp_member(heap, variables, "enable_thinking")))
-        return;
+    if (rp_chat_thinking_is_off(heap, variables)) {
+        /* gpt-oss is told an effort in any case, and is kept from reasoning by other means. */
+        degree = format->syntax == RP_CALLS_HARMONY ? RP_DEGREE_LOW : RP_DEGREE_UNSAID;
+    }
+    if (degree == RP_DEGREE_UNSAID) return;
     const char *name = rp_degree_names[nearest_degree(format, (int)degree)];
     if (name) set_default(heap, variables, "reasoning_effort", rp_value_text(name));
     set_default(heap, variables, "low_effort", rp_value_bool(degree <= RP_DEGREE_LOW));

@@ -9,6 +9,8 @@
  * A failure shows only in the heap's status. */
 void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variables);
 
+bool rp_chat_thinking_is_off(rp_heap *heap, rp_value variables);
+
 /* Adds the variables by which templates are told a degree of reasoning, but for those that the dict
  * has already. */
 void rp_chat_set_degree(const rp_chat_format *format, rp_reasoning_degree degree, rp_heap *heap,

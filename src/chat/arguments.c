@@ -3,7 +3,8 @@
 #include "base/json_write.h"
 
 void rp_arguments_write_name(const rp_arguments *arguments, rp_part *call) {
-    if (call->text.size > 1) rp_buffer_text(&call->text, ", ");
+    const bool is_first = call->text.size == 0 || call->text.data[call->text.size - 1] == '{';
+    if (!is_first) rp_buffer_text(&call->text, ", ");
     rp_write_string(&(rp_writer){.out = &call->text}, NULL, rp_buffer_string(&arguments->name),
                     arguments->name.size);
     rp_buffer_text(&call->text, ": ");
@@ -33,4 +34,5 @@ void rp_arguments_end(rp_arguments *arguments, rp_part *call) {
     rp_buffer_free(&arguments->text);
     rp_buffer_free(&arguments->name);
     rp_buffer_free(&arguments->held);
+    rp_buffer_free(&arguments->closers);
 }

@@ -1,4 +1,4 @@
-/* chat/arguments.h: the arguments of an XML or Python call into a JSON object, byte by byte.
+/* chat/arguments.h: the arguments of a call that has no JSON into a JSON object, byte by byte.
  *
  * The JSON only grows, and does not depend on where the text was split. The readers trust the
  * grammar: from text that it would have refused, they may make a call that is not complete. */
@@ -26,17 +26,21 @@ typedef struct {
     /* Python */
     char quote;
     size_t depth;
+
+    /* Gemma 4 */
+    rp_buffer closers; /* a bracket for each array and object that is open within the arguments */
 } rp_arguments;
 
-/* Both take the byte after the call's head or after the last one, and return false once the
+/* These take the byte after the call's head or after the last one, and return false once the
  * arguments have ended. */
 bool rp_xml_arguments_take(rp_arguments *arguments, char byte, rp_part *call);
 bool rp_python_arguments_take(rp_arguments *arguments, char byte, rp_part *call);
+bool rp_gemma_arguments_take(rp_arguments *arguments, char byte, rp_part *call);
 
 /* Writes what has waited for the branch. */
 void rp_xml_arguments_settle(rp_arguments *arguments, rp_part *call);
 
-/* The next three are for the two readers. This writes the name, with the signs around it. */
+/* The next three are for the readers. This writes the name, with the signs around it. */
 void rp_arguments_write_name(const rp_arguments *arguments, rp_part *call);
 
 /* Writes what is held as it is, or as JSON's word if it is True, False or None. */

@@ -1,5 +1,7 @@
 #include "chat/call_markup.h"
 
+#include "chat/harmony.h"
+
 enum { MAX_MARKUP = 256 + RP_MAX_FUNCTION_NAME };
 
 rp_markup rp_markup_begin(const rp_reply_form *form, const char *text, size_t size, bool ended) {
@@ -38,7 +40,7 @@ static void word(rp_markup *m, const char *text) {
 
 void rp_markup_marker(rp_markup *markup, rp_marker_kind kind) {
     const rp_marker *marker = &markup->form->format->markers[kind];
-    const char control[] = {(char)(RP_CONTROL_BYTE + kind), 0};
+    const char control[] = {rp_control_byte(kind), 0};
     if (marker->text) {
         exact(markup, marker->control >= 0 ? control : marker->text);
     } else if (is_going(markup)) {
@@ -71,6 +73,22 @@ static bool maybe_marker(rp_markup *m, rp_marker_kind kind) {
     rp_markup tried = *m;
     rp_markup_marker(&tried, kind);
     return adopt(m, &tried);
+}
+
+static bool maybe_exact(rp_markup *m, const char *text) {
+    rp_markup tried = *m;
+    exact(&tried, text);
+    return adopt(m, &tried);
+}
+
+void rp_markup_text(rp_markup *markup, const char *text) {
+    exact(markup, text);
+}
+
+void rp_markup_think_open(rp_markup *markup) {
+    const char *label = markup->form->format->think_label;
+    rp_markup_marker(markup, RP_THINK_OPEN);
+    if (label && is_going(markup)) maybe_exact(markup, label);
 }
 
 static void open_calls(rp_markup *m) {
@@ -135,8 +153,17 @@ static size_t python_head(rp_markup *m) {
     return function;
 }
 
+static size_t gemma_head(rp_markup *m) {
+    rp_markup_marker(m, RP_CALL_OPEN);
+    exact(m, RP_GEMMA_CALL);
+    const size_t function = function_name(m);
+    exact(m, "{");
+    return function;
+}
+
 rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call) {
     const rp_call_syntax syntax = markup->form->format->syntax;
+    if (syntax == RP_CALLS_GEMMA) return (rp_call_head){.function = gemma_head(markup)};
     if (syntax == RP_CALLS_XML) return (rp_call_head){.function = xml_head(markup)};
     const bool is_list = rp_calls_are_listed(syntax);
     rp_call_head head = {0};
@@ -161,6 +188,42 @@ rp_call_head rp_markup_head(rp_markup *markup, bool fresh, bool after_call) {
     return head;
 }
 
+/* Takes one byte of a header, or the channel or the recipient that starts there. */
+static void header_field(rp_markup *m, bool may_call, rp_header *header) {
+    if (maybe_marker(m, RP_THINK_OPEN)) {
+        const bool reasons = maybe_exact(m, RP_REASONING_CHANNEL);
+        if (header->kind != RP_PART_CALL) header->kind = reasons ? RP_PART_REASONING : RP_PART_TEXT;
+        return;
+    }
+    rp_markup tried = *m;
+    exact(&tried, RP_HARMONY_RECIPIENT);
+    const size_t function = function_name(&tried);
+    if (may_call && adopt(m, &tried)) {
+        *header = (rp_header){RP_PART_CALL, function};
+    } else if (has_byte(m)) {
+        m->at++;
+    }
+}
+
+rp_header rp_markup_header(rp_markup *markup, bool may_call) {
+    const bool sees_all = markup->end - markup->at < MAX_MARKUP;
+    rp_header header = {.kind = RP_PART_TEXT};
+    while (is_going(markup) && !maybe_marker(markup, RP_HEADER_END)) {
+        header_field(markup, may_call, &header);
+    }
+    if (markup->state == RP_MATCH_NO && sees_all) {
+        markup->state = RP_MATCH_YES;
+        return (rp_header){.kind = RP_PART_TEXT};
+    }
+    if (header.kind != RP_PART_CALL) return header;
+    if (maybe_word(markup, "{")) {
+        markup->at--;
+    } else {
+        header.kind = RP_PART_TEXT;
+    }
+    return header;
+}
+
 void rp_markup_no_calls(rp_markup *markup) {
     open_calls(markup);
     word(markup, "[");
@@ -169,7 +232,7 @@ void rp_markup_no_calls(rp_markup *markup) {
 
 static void whole_tail(rp_markup *m) {
     const rp_call_syntax syntax = m->form->format->syntax;
-    if (syntax == RP_CALLS_NAMED) return;
+    if (syntax == RP_CALLS_NAMED || syntax == RP_CALLS_HARMONY) return;
     if (syntax == RP_CALLS_ARRAY) {
         rp_markup tried = *m;
         word(&tried, ",");

@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "chat/adapt.h"
 #include "chat/config.h"
+#include "chat/gemma_turns.h"
+#include "chat/harmony.h"
 #include "chat/media.h"
 #include "chat/spans.h"
 #include "jinja/text.h"
@@ -147,6 +149,19 @@ static rp_status add_prefill(const rp_chat *chat, const rp_chat_format *format, 
     return heap->status == RP_OK ? RP_OK : rp_no_memory(err);
 }
 
+/* gpt-oss's template has no switch for reasoning. The header of the answer takes its place, except
+ * where a call may come instead. Returns what the prompt then says of reasoning. */
+static rp_thinking end_harmony_prompt(const rp_conversation *conversation, bool is_prefilled,
+                                      rp_heap *heap, rp_value variables, rp_value *text) {
+    if (!conversation->add_generation_prompt) return RP_THINKING_UNSAID;
+    if (!is_prefilled && !(conversation->adapt && rp_chat_thinking_is_off(heap, variables))) {
+        return RP_THINKING_UNSAID;
+    }
+    if (!is_prefilled && rp_json_count(conversation->tools) > 0) return RP_THINKING_BARRED;
+    *text = rp_string_concat(heap, *text, rp_value_text(RP_HARMONY_FINAL));
+    return RP_THINKING_CLOSED;
+}
+
 static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap *heap,
                              rp_value *out, rp_prompt *prompt, rp_error *err) {
     const rp_conversation *conversation = shown->conversation;
@@ -168,11 +183,16 @@ static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
     rp_error_blame(err, status, "the chat template failed on ", "messages", ": ");
     RP_TRY(status);
+    if (conversation->adapt && prompt->format->misplaces_text) *out = rp_gemma_finish(heap, *out);
     RP_TRY(rp_chat_mark_up(shown, heap, out, err));
     const bool is_prefilled = prefill.size > 0;
     prompt->drops_space =
         conversation->add_generation_prompt && !is_prefilled && spaces_reply(chat, prompt->format);
     prompt->thinking = is_prefilled ? RP_THINKING_CLOSED : find_thinking(prompt->format, *out);
+    if (prompt->format->syntax == RP_CALLS_HARMONY) {
+        prompt->thinking = end_harmony_prompt(conversation, is_prefilled, heap, variables, out);
+    }
+    if (heap->status != RP_OK) return rp_no_memory(err);
     return is_prefilled ? add_prefill(chat, prompt->format, heap, prefill, out, err) : RP_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "chat/format.h"
 
+#include "chat/harmony.h"
 #include "chat/media.h"
 #include "chat/message_json.h"
 #include "chat/messages.h"
@@ -216,6 +217,57 @@ static void set_usual_spacing(rp_chat_format *format) {
     format->after_open[0] = format->before_close[0] = '\n';
 }
 
+static int32_t find_control(const rp_tokenizer *tokenizer, const char *text) {
+    const int32_t id = text ? rp_tokenizer_find(tokenizer, text, strlen(text)) : -1;
+    return id >= 0 && rp_tokenizer_is_control(tokenizer, id) ? id : -1;
+}
+
+/* `texts` ends with NULL. */
+static bool are_control(const rp_tokenizer *tokenizer, const char *const *texts) {
+    while (*texts && find_control(tokenizer, *texts) >= 0) texts++;
+    return !*texts;
+}
+
+/* Gemma 4's calls and reasoning. Returns false for any other template, as the next does. */
+static bool find_gemma(rp_chat_format *format, const rp_buffer *texts,
+                       const rp_tokenizer *tokenizer) {
+    static const char *const tokens[] = {"<|channel>",   "<channel|>", "<|tool_call>",
+                                         "<tool_call|>", "<|\"|>",     NULL};
+    static const rp_marker_kind kinds[] = {RP_THINK_OPEN, RP_THINK_CLOSE, RP_CALL_OPEN,
+                                           RP_CALL_CLOSE, RP_STRING_QUOTE};
+    if (!holds(&texts[LOOP], "<|tool_call>" RP_GEMMA_CALL "probe_name{k:1}<tool_call|>") ||
+        !are_control(tokenizer, tokens)) {
+        return false;
+    }
+    format->syntax = RP_CALLS_GEMMA;
+    for (size_t i = 0; i < RP_COUNT(kinds); i++) format->markers[kinds[i]].text = tokens[i];
+    format->think_label = "thought";
+    format->switches_think = texts[THINKING_ON].size != texts[THINKING_OFF].size;
+    format->misplaces_text = holds_after(&texts[LOOP_WITH_TEXT], "<tool_call|>", "probe_text");
+    format->drops_no_thought = holds(&texts[THINKING_OFF], RP_GEMMA_NO_THOUGHT) &&
+                               !holds(&texts[LOOP], RP_GEMMA_NO_THOUGHT "<|tool_call>");
+    format->embeds_results = holds(&texts[LOOP], "<|turn>tool");
+    return true;
+}
+
+static bool find_harmony(rp_chat_format *format, const rp_buffer *texts,
+                         const rp_tokenizer *tokenizer) {
+    static const char *const tokens[] = {RP_HARMONY_START,     RP_HARMONY_CHANNEL,
+                                         RP_HARMONY_CONSTRAIN, RP_HARMONY_MESSAGE,
+                                         RP_HARMONY_END,       NULL};
+    const rp_buffer *prompt = &texts[THINKING_ON];
+    if (!ends_with(prompt->data, prompt->size, RP_HARMONY_START "assistant") ||
+        !are_control(tokenizer, tokens)) {
+        return false;
+    }
+    format->syntax = RP_CALLS_HARMONY;
+    format->markers[RP_THINK_OPEN].text = RP_HARMONY_CHANNEL;
+    format->markers[RP_THINK_CLOSE].text = RP_HARMONY_END;
+    format->markers[RP_HEADER_END].text = RP_HARMONY_MESSAGE;
+    format->renames_reasoning = true;
+    return true;
+}
+
 static void find_syntax(rp_chat_format *format, const rp_buffer *texts) {
     const rp_buffer *loop = &texts[LOOP];
     const char *end;
@@ -248,11 +300,6 @@ static void find_value_spelling(rp_chat_format *format, const rp_buffer *values)
                            holds(values, "<parameter=b>\nTrue");
     format->single_quotes = is_python && holds(values, "s='probe_text'");
     format->json_lists = format->single_quotes && holds(values, "l=[\"probe_item\"]");
-}
-
-static int32_t find_control(const rp_tokenizer *tokenizer, const char *text) {
-    const int32_t id = text ? rp_tokenizer_find(tokenizer, text, strlen(text)) : -1;
-    return id >= 0 && rp_tokenizer_is_control(tokenizer, id) ? id : -1;
 }
 
 /* Whether the template ignores `reasoning_content`, but leaves a block in a content as it is. */
@@ -392,11 +439,17 @@ static bool goes_on_with_space(const rp_buffer *text, const rp_buffer *start) {
 
 static void describe(rp_chat_format *format, const rp_buffer *texts,
                      const rp_tokenizer *tokenizer) {
-    find_syntax(format, texts);
-    find_value_spelling(format, &texts[LOOP_WITH_VALUES]);
-    find_thinking(format, texts, tokenizer);
+    if (!find_gemma(format, texts, tokenizer) && !find_harmony(format, texts, tokenizer)) {
+        find_syntax(format, texts);
+        find_value_spelling(format, &texts[LOOP_WITH_VALUES]);
+        find_thinking(format, texts, tokenizer);
+    }
     for (int i = FIRST_DEGREE; i < SAMPLE_COUNT; i++) {
-        format->takes_degree[RP_DEGREE_MINIMAL + i - FIRST_DEGREE] = texts[i].size > 0;
+        const int degree = RP_DEGREE_MINIMAL + i - FIRST_DEGREE;
+        /* gpt-oss's template prints any word, but the model knows three. */
+        const bool is_known = format->syntax != RP_CALLS_HARMONY ||
+                              (degree >= RP_DEGREE_LOW && degree <= RP_DEGREE_HIGH);
+        format->takes_degree[degree] = texts[i].size > 0 && is_known;
     }
     for (size_t i = 0; i < RP_MARKER_COUNT; i++) {
         format->markers[i].control = find_control(tokenizer, format->markers[i].text);
@@ -446,7 +499,9 @@ rp_status rp_chat_format_probe(const rp_chat_config *config, const rp_jinja *jin
 }
 
 rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *text, size_t size) {
+    if (format->syntax == RP_CALLS_HARMONY) return RP_THINKING_UNSAID;
     while (size > 0 && rp_is_json_space(text[size - 1])) size--;
+    if (ends_with(text, size, format->think_label)) size -= strlen(format->think_label);
     if (ends_with(text, size, format->markers[RP_THINK_OPEN].text)) return RP_THINKING_OPEN;
     if (ends_with(text, size, format->markers[RP_THINK_CLOSE].text)) return RP_THINKING_CLOSED;
     return RP_THINKING_UNSAID;
@@ -454,7 +509,8 @@ rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *te
 
 rp_reasoning_marks rp_chat_format_reasoning(const rp_chat_format *format, rp_thinking thinking) {
     return (rp_reasoning_marks){format->markers[RP_THINK_OPEN], format->markers[RP_THINK_CLOSE],
-                                thinking == RP_THINKING_OPEN, format->markers[RP_ANSWER_OPEN]};
+                                thinking == RP_THINKING_OPEN, format->markers[RP_ANSWER_OPEN],
+                                format->markers[RP_HEADER_END]};
 }
 
 void rp_spell_id(uint64_t number, char *out, size_t count) {

@@ -12,7 +12,9 @@ typedef enum {
     RP_CALLS_ARRAY, /* [TOOL_CALLS][{"name": "f", "arguments": {}}], with ids or a closing marker */
     RP_CALLS_NAMED, /* [TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{}, perhaps without the id */
     RP_CALLS_XML,   /* <tool_call><function=f><parameter=k>v</parameter></function></tool_call> */
-    RP_CALLS_PYTHON, /* <|tool_call_start|>[f(k="v")]<|tool_call_end|> */
+    RP_CALLS_PYTHON,  /* <|tool_call_start|>[f(k="v")]<|tool_call_end|> */
+    RP_CALLS_GEMMA,   /* <|tool_call>call:f{k:<|"|>v<|"|>}<tool_call|> */
+    RP_CALLS_HARMONY, /* a message of its own, whose header has to=functions.f; see harmony.h */
 } rp_call_syntax;
 
 /* Whether one marker opens all of a message's calls, which stand in square brackets. */
@@ -21,7 +23,7 @@ static inline bool rp_calls_are_listed(rp_call_syntax syntax) {
 }
 
 static inline bool rp_arguments_are_json(rp_call_syntax syntax) {
-    return syntax != RP_CALLS_XML && syntax != RP_CALLS_PYTHON;
+    return syntax != RP_CALLS_XML && syntax != RP_CALLS_PYTHON && syntax != RP_CALLS_GEMMA;
 }
 
 typedef enum {
@@ -33,6 +35,8 @@ typedef enum {
     RP_CALL_ARGUMENTS,
     RP_ANSWER_OPEN, /* Granite puts <response> and </response> around what follows its reasoning */
     RP_ANSWER_CLOSE,
+    RP_STRING_QUOTE, /* Gemma 4's */
+    RP_HEADER_END,   /* harmony's <|message|>. <|channel|> and <|end|> are the first two kinds */
     RP_MARKER_COUNT,
 } rp_marker_kind;
 
@@ -40,6 +44,8 @@ enum { RP_SHORT_ID_SIZE = 9, RP_SPACING_SIZE = 4, RP_MAX_TURN_MARKS = 16 };
 enum { RP_INSTRUCTION_SIZE = 1024 };
 
 #define RP_NO_THINK "/no_think"
+#define RP_GEMMA_CALL "call:" /* stands between Gemma 4's marker and the function's name */
+#define RP_GEMMA_NO_THOUGHT "<|channel>thought\n<channel|>"
 
 /* How much a model that reasons is asked to. */
 typedef enum {
@@ -61,6 +67,8 @@ typedef struct {
     rp_marker markers[RP_MARKER_COUNT];
     /* Plain text that opens calls as well as the control token RP_CALL_OPEN does; or NULL. */
     const char *call_alias;
+    /* The channel's name that follows RP_THINK_OPEN, with a line break after it; or NULL. */
+    const char *think_label;
     /* White space: between text and a call, between two calls, and inside the markers. */
     char after_text[RP_SPACING_SIZE], between_calls[RP_SPACING_SIZE];
     char after_open[RP_SPACING_SIZE], before_close[RP_SPACING_SIZE];
@@ -89,6 +97,9 @@ typedef struct {
     bool single_quotes;     /* around the strings of a Python call */
     bool json_lists;        /* but not around those in a list */
     bool result_is_user;    /* it shows a tool's result exactly as it shows the user's words */
+    bool misplaces_text;    /* it shows the text that came before calls after their results */
+    bool drops_no_thought;  /* only the prompt has the empty block that switches reasoning off */
+    bool embeds_results;    /* it reads results from the calling message's "tool_responses" */
     bool needs_parts;       /* it shows a content only if that is a list of parts */
     bool spaces_reply; /* it writes a space before a reply, which the generation prompt lacks */
     bool alternates;   /* it refuses two user messages in a row */
@@ -108,7 +119,13 @@ typedef enum {
     RP_THINKING_UNSAID, /* the model decides */
     RP_THINKING_OPEN,   /* the reply starts inside a reasoning block */
     RP_THINKING_CLOSED, /* the prompt has closed one, or begun the answer */
+    RP_THINKING_BARRED, /* only the grammar keeps the reply's first message from being reasoning */
 } rp_thinking;
+
+static inline bool rp_may_reason(const rp_chat_format *format, rp_thinking thinking) {
+    return format->markers[RP_THINK_OPEN].text &&
+           (thinking == RP_THINKING_UNSAID || thinking == RP_THINKING_OPEN);
+}
 
 /* From the last bytes of a prompt that the template itself wrote. */
 rp_thinking rp_chat_format_thinking(const rp_chat_format *format, const char *text, size_t size);

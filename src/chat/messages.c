@@ -22,6 +22,10 @@ rp_value rp_member(rp_heap *heap, rp_value dict, const char *key) {
     return index ? rp_list_at(dict, index) : RP_UNDEFINED;
 }
 
+bool rp_has_role(rp_heap *heap, rp_value message, const char *role) {
+    return rp_string_is(rp_member(heap, message, "role"), role);
+}
+
 rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b) {
     if (a.size > 0 && b.size > 0) a = rp_string_concat(heap, a, separator);
     return rp_string_concat(heap, a, b);
@@ -165,7 +169,7 @@ static rp_value make_message(reader *r) {
 }
 
 static bool is_system(rp_heap *heap, rp_value message) {
-    return rp_string_is(rp_member(heap, message, "role"), "system");
+    return rp_has_role(heap, message, "system");
 }
 
 static bool is_within(rp_message_range range, int32_t index) {

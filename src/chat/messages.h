@@ -15,6 +15,8 @@ enum { RP_MARK_ATTACHMENT = 1 << 30 };
 rp_value rp_member(rp_heap *heap, rp_value dict, const char *key);
 void rp_set_member(rp_heap *heap, rp_value dict, const char *key, rp_value value);
 
+bool rp_has_role(rp_heap *heap, rp_value message, const char *role);
+
 /* The separator comes only between two texts that are not empty. */
 rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b);
 

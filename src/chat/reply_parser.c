@@ -2,6 +2,8 @@
  *              ^  v                          ^
  *            EARLY_CALL ---------------------+
  *
+ * In the harmony format, a HEADER comes before REASONING, TEXT and ARGUMENTS, and after them.
+ *
  * Each step looks at the input's first byte, and takes it, or takes the markup that starts there,
  * or waits for more. */
 #include "chat/reply_parser.h"
@@ -10,8 +12,9 @@
 #include "base/hash.h"
 #include "chat/arguments.h"
 #include "chat/call_markup.h"
+#include "chat/harmony.h"
 
-typedef enum { START, REASONING, EARLY_CALL, AFTER_REASONING, TEXT, ARGUMENTS, TAIL } phase;
+typedef enum { START, REASONING, EARLY_CALL, AFTER_REASONING, TEXT, ARGUMENTS, TAIL, HEADER } phase;
 
 /* A control token whose place in the text has not been reached yet. */
 typedef struct {
@@ -164,7 +167,8 @@ static bool step_start(rp_reply_parser *p) {
         hold_space(p);
         return true;
     }
-    const rp_markup open = look_for(p, RP_THINK_OPEN);
+    rp_markup open = look(p);
+    rp_markup_think_open(&open);
     if (open.state == RP_MATCH_UNDECIDED) return false;
     if (open.state == RP_MATCH_YES) take_markup(p, &open);
     const bool thinks = open.state == RP_MATCH_YES || p->form.thinking == RP_THINKING_OPEN;
@@ -328,16 +332,18 @@ static bool step_json_arguments(rp_reply_parser *p) {
 }
 
 static bool step_arguments(rp_reply_parser *p) {
-    if (rp_arguments_are_json(p->form.format->syntax)) return step_json_arguments(p);
-    if ((uint8_t)peek(p) >= RP_CONTROL_BYTE) {
+    const rp_call_syntax syntax = p->form.format->syntax;
+    if (rp_arguments_are_json(syntax)) return step_json_arguments(p);
+    if ((uint8_t)peek(p) >= RP_CONTROL_BYTE && peek(p) != rp_control_byte(RP_STRING_QUOTE)) {
         end_arguments(p, TAIL);
         return true;
     }
     rp_arguments *arguments = &p->arguments;
     rp_part *call = open_part(p);
     const char byte = peek(p);
-    const bool goes_on = p->form.format->syntax == RP_CALLS_XML
-                             ? rp_xml_arguments_take(arguments, byte, call)
+    const bool goes_on = syntax == RP_CALLS_XML ? rp_xml_arguments_take(arguments, byte, call)
+                         : syntax == RP_CALLS_GEMMA
+                             ? rp_gemma_arguments_take(arguments, byte, call)
                              : rp_python_arguments_take(arguments, byte, call);
     p->failed |=
         arguments->failed || arguments->name.failed || arguments->held.failed || call->text.failed;
@@ -355,8 +361,58 @@ static bool step_tail(rp_reply_parser *p) {
     return true;
 }
 
+/* The steps of the harmony format. A reply may start with a recipient, or with no header at all. */
+
+static bool step_harmony_start(rp_reply_parser *p) {
+    rp_markup recipient = look(p);
+    rp_markup_text(&recipient, RP_HARMONY_RECIPIENT);
+    if (p->form.thinking == RP_THINKING_CLOSED) recipient.state = RP_MATCH_NO;
+    if (recipient.state == RP_MATCH_UNDECIDED) return false;
+    p->phase = recipient.state == RP_MATCH_YES ? HEADER : TEXT;
+    return true;
+}
+
+/* Messages of one kind that follow each other become paragraphs of one part. */
+static bool step_header(rp_reply_parser *p) {
+    const size_t count = p->parts->count;
+    rp_markup markup = look(p);
+    rp_header header = rp_markup_header(&markup, !(p->form.one_call && p->parts->n_calls > 0));
+    if (markup.state == RP_MATCH_UNDECIDED) return false;
+    if (markup.state == RP_MATCH_NO) header.kind = RP_PART_TEXT;
+    if (count > 0 && header.kind == RP_PART_REASONING) { /* only the first part is reasoning */
+        if (p->parts->items[count - 1].kind != RP_PART_REASONING) header.kind = RP_PART_TEXT;
+        if (p->parts->items[count - 1].closed) header.kind = RP_PART_TEXT;
+    }
+    drop_spaces(p);
+    if (open_part(p) && open_part(p)->kind != header.kind) close_part(p);
+    p->phase = header.kind == RP_PART_REASONING ? REASONING : TEXT;
+    if (markup.state == RP_MATCH_NO) {
+        take_byte(p, RP_PART_TEXT);
+        return true;
+    }
+    take_markup(p, &markup);
+    if (open_part(p)) rp_buffer_text(&p->spaces, "\n\n");
+    if (header.kind == RP_PART_CALL) start_call(p, (rp_call_head){.function = header.function});
+    return true;
+}
+
+static bool step_body(rp_reply_parser *p) {
+    if (peek(p) == rp_control_byte(RP_THINK_OPEN) || peek(p) == rp_control_byte(RP_THINK_CLOSE)) {
+        p->phase = HEADER;
+    } else {
+        take_byte(p, p->phase == REASONING ? RP_PART_REASONING : RP_PART_TEXT);
+    }
+    return true;
+}
+
+typedef bool step(rp_reply_parser *p);
+
 static void run(rp_reply_parser *p) {
-    static bool (*const steps[])(rp_reply_parser *) = {
+    static step *const harmony_steps[] = {
+        [START] = step_harmony_start, [HEADER] = step_header,       [REASONING] = step_body,
+        [TEXT] = step_body,           [ARGUMENTS] = step_arguments, [TAIL] = step_tail,
+    };
+    static step *const usual_steps[] = {
         [START] = step_start,
         [REASONING] = step_reasoning,
         [EARLY_CALL] = step_early_call,
@@ -365,6 +421,7 @@ static void run(rp_reply_parser *p) {
         [ARGUMENTS] = step_arguments,
         [TAIL] = step_tail,
     };
+    step *const *steps = p->form.format->syntax == RP_CALLS_HARMONY ? harmony_steps : usual_steps;
     p->failed |= p->input.failed;
     while (!p->failed && p->at < p->input.size && steps[p->phase](p)) continue;
     p->failed |= p->spaces.failed;
@@ -392,7 +449,7 @@ static void note_token(rp_reply_parser *p, int32_t token, size_t end) {
 static void enter_due_markers(rp_reply_parser *p) {
     while (p->next_due < p->n_due && p->due[p->next_due].offset <= p->received) {
         const rp_marker_kind kind = p->due[p->next_due++].kind;
-        rp_buffer_byte(&p->input, (char)(RP_CONTROL_BYTE + kind));
+        rp_buffer_byte(&p->input, rp_control_byte(kind));
         p->to_skip = spelled_size(p, kind);
     }
 }
@@ -443,7 +500,7 @@ rp_status rp_reply_parser_finish(rp_reply_parser *parser, rp_error *err) {
     parser->ended = true;
     run(parser);
     const bool follows_call = parser->fresh && parser->parts->n_calls > 0;
-    if (!follows_call) {
+    if (!follows_call && parser->form.format->syntax != RP_CALLS_HARMONY) {
         const bool thinks = parser->phase == REASONING ||
                             (parser->phase == START && parser->form.thinking == RP_THINKING_OPEN);
         release_spaces(parser, thinks ? RP_PART_REASONING : RP_PART_TEXT);

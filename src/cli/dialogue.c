@@ -52,7 +52,7 @@ static rp_status render(const rp_dialogue *dialogue, const rp_request *request,
     const rp_status status = messages.failed ? rp_no_memory(err)
                                              : rp_service_prepare(dialogue->service, conversation,
                                                                   request, &how, out, err);
-    if (dialogue->grammar) out->thinking = RP_THINKING_UNSAID; /* the reply is all JSON */
+    if (dialogue->grammar) out->thinking = RP_THINKING_CLOSED; /* the reply is all JSON */
     rp_messages_free(&messages);
     return status;
 }

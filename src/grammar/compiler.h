@@ -10,11 +10,13 @@ enum { RP_RULE_BUCKETS = 1024 };
 /* Where a value stands, which decides how it is written. */
 typedef enum {
     RP_FORM_JSON,
-    RP_FORM_CALL,       /* the object of an XML or Python call's arguments, and their names */
-    RP_FORM_XML_STRING, /* a parameter's value if it is a string, with the line break after it */
-    RP_FORM_XML_TYPED,  /* the same if it is anything else, without that line break */
-    RP_FORM_KEYWORD,    /* an argument of a Python call */
-    RP_FORM_REPR,       /* a list as Python prints it, and all within */
+    RP_FORM_CALL,         /* the object of an XML or Python call's arguments, and their names */
+    RP_FORM_XML_STRING,   /* a parameter's value if it is a string, with the line break after it */
+    RP_FORM_XML_TYPED,    /* the same if it is anything else, without that line break */
+    RP_FORM_KEYWORD,      /* an argument of a Python call */
+    RP_FORM_REPR,         /* a list as Python prints it, and all within */
+    RP_FORM_GEMMA,        /* a value at any depth of a Gemma 4 call */
+    RP_FORM_GEMMA_OBJECT, /* an object there, and its names */
 } rp_form;
 
 typedef struct {
@@ -46,11 +48,23 @@ typedef struct {
 /* The form of an array or object that stands in `form`. */
 rp_form rp_form_of_container(const rp_compiler *c, rp_form form, bool is_object);
 
+/* The form of the items or the members' values of a container whose form is `form`. */
+rp_form rp_form_of_item(rp_form form);
+
+/* What stands between items, and after a name with its closer, under canonical spacing. */
+const char *rp_form_comma(rp_form form);
+const char *rp_form_colon(rp_form form);
+
 rp_quoting rp_form_quoting(const rp_compiler *c, rp_form form);
 unsigned rp_form_types(rp_form form);
 
 /* `word` is "true", "false" or "null". */
 const char *rp_form_word(const rp_compiler *c, rp_form form, const char *word);
+
+/* Whether the form's names have no escapes, so that some cannot be written. */
+static inline bool rp_form_limits_names(rp_form form) {
+    return form == RP_FORM_CALL || form == RP_FORM_GEMMA_OBJECT;
+}
 
 /* Appends the string with its opening and its closer. */
 void rp_form_spell_string(const rp_compiler *c, rp_form form, rp_slice text, rp_buffer *out);

@@ -9,13 +9,13 @@ static int32_t space(rp_compiler *c, int32_t next) {
 }
 
 static int32_t comma(rp_compiler *c, int32_t next) {
-    return rp_state_text(c->builder, c->canonical ? ", " : ",", space(c, next));
+    return rp_state_text(c->builder, c->canonical ? rp_form_comma(c->form) : ",", space(c, next));
 }
 
 static int32_t colon(rp_compiler *c, int32_t next) {
+    if (c->canonical) return rp_state_text(c->builder, rp_form_colon(c->form), next);
     const int32_t spaced = rp_state_text(c->builder, " ", next);
-    return rp_state_text(c->builder, ":",
-                         c->canonical ? spaced : rp_state_fork(c->builder, spaced, next));
+    return rp_state_text(c->builder, ":", rp_state_fork(c->builder, spaced, next));
 }
 
 /* `inside` is what follows the opening bracket and its space. */
@@ -75,8 +75,7 @@ void rp_compile_member_value(rp_compiler *c, const rp_terms *terms, rp_member_ru
         rule->string = rp_compile_value(c, terms, RP_FORM_XML_STRING);
         rule->value = rp_compile_value(c, terms, RP_FORM_XML_TYPED);
     } else {
-        rule->value =
-            rp_compile_value(c, terms, c->form == RP_FORM_CALL ? RP_FORM_KEYWORD : c->form);
+        rule->value = rp_compile_value(c, terms, rp_form_of_item(c->form));
     }
 }
 
@@ -86,8 +85,7 @@ static rp_member make_member(rp_compiler *c, const rp_member_rule *rule, int32_t
     rp_member member = {
         .rank = rule->rank, .automaton = rule->automaton, .required = rule->required};
     if (!is_xml(c)) {
-        member.state = rp_state_call(b, rule->value, after);
-        if (c->form != RP_FORM_CALL) member.state = colon(c, member.state);
+        member.state = colon(c, rp_state_call(b, rule->value, after));
         return member;
     }
     member.string = rule->string;

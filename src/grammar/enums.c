@@ -79,7 +79,8 @@ bool rp_terms_admit(rp_effort *effort, const rp_terms *terms, int32_t index, con
     return !(type & RP_TYPE_NUMBER) || rp_terms_bound(terms, value);
 }
 
-/* With canonical spacing. False if it is too deep, or holds a number that is not finite. */
+/* With canonical spacing. False if it is too deep, or holds a number that is not finite or a name
+ * that cannot be written. */
 static bool spell(const rp_compiler *c, rp_form form, const rp_json *value, int depth,
                   rp_buffer *out) {
     rp_writer writer = {.out = out};
@@ -94,13 +95,16 @@ static bool spell(const rp_compiler *c, rp_form form, const rp_json *value, int 
         rp_buffer_byte(out, type == RP_JSON_ARRAY ? '[' : '{');
         rp_json_member member = {0};
         for (size_t i = 0; i < rp_json_count(value); i++) {
-            if (i) rp_buffer_text(out, ", ");
+            if (i) rp_buffer_text(out, rp_form_comma(form));
             if (rp_json_next(value, &member)) {
+                if (rp_form_limits_names(form) &&
+                    (strchr(" }", member.key[0]) || strchr(member.key, ':')))
+                    return false;
                 rp_form_spell_string(c, form, (rp_slice){member.key, strlen(member.key)}, out);
-                rp_buffer_text(out, ": ");
+                rp_buffer_text(out, rp_form_colon(form));
             }
-            if (!spell(c, form, member.key ? member.value : rp_json_at(value, i), depth + 1, out))
-                return false;
+            const rp_json *item = member.key ? member.value : rp_json_at(value, i);
+            if (!spell(c, rp_form_of_item(form), item, depth + 1, out)) return false;
         }
         rp_buffer_byte(out, type == RP_JSON_ARRAY ? ']' : '}');
     } else if (text) {
@@ -169,7 +173,7 @@ static rp_grammar_part write_in_any_order(rp_compiler *c, rp_form form, const rp
         rule = rp_grammar_literal(b, "]");
         for (size_t i = count; i-- > 0;) {
             rule = rp_state_call(b, write_in_any_order(c, inner, rp_json_at(value, i)), rule);
-            rule = rp_state_text(b, i > 0 ? ", " : "[", rule);
+            rule = rp_state_text(b, i > 0 ? rp_form_comma(inner) : "[", rule);
         }
     } else {
         rp_member_rule *members = rp_effort_alloc(&b->effort, count, sizeof *members),
@@ -177,7 +181,8 @@ static rp_grammar_part write_in_any_order(rp_compiler *c, rp_form form, const rp
         if (!members) return RP_FAIL;
         for (rp_json_member member = {0}; rp_json_next(value, &member); at++) {
             *at = (rp_member_rule){.name = member.key,
-                                   .value = write_in_any_order(c, inner, member.value),
+                                   .value =
+                                       write_in_any_order(c, rp_form_of_item(inner), member.value),
                                    .required = true,
                                    .rank = (int32_t)(at - members)};
         }
@@ -218,7 +223,7 @@ rp_status rp_terms_admit_name(rp_compiler *c, const rp_terms *terms, const char 
         listed = rp_json_equals(value, name) && rp_terms_admit(effort, terms, index, value);
     }
     *out = listed;
-    if (!listed || (terms->count == 0 && c->form != RP_FORM_CALL)) return RP_OK;
+    if (!listed || (terms->count == 0 && !rp_form_limits_names(c->form))) return RP_OK;
     rp_string_spec spec;
     int32_t automaton;
     RP_TRY(rp_compile_string_terms(c, terms, &spec, &automaton));

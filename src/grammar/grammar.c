@@ -8,6 +8,7 @@ enum { MAX_INDENT = 40, MAX_MARKER_SIZE = 255 };
 rp_status rp_grammar_builder_create(rp_grammar_builder **out, rp_error *err) {
     rp_grammar_builder *builder = *out = rp_alloc(1, sizeof *builder);
     if (!builder) return rp_no_memory(err);
+    builder->quote = -1;
     builder->effort.left = RP_MAX_EFFORT;
     builder->patterns.left = (size_t)3 * RP_MAX_EFFORT;
     builder->proofs.left = RP_MAX_EFFORT / 2;
@@ -51,6 +52,10 @@ rp_grammar_part rp_grammar_byte(rp_grammar_builder *builder, const bool members[
 
 rp_grammar_part rp_grammar_token(rp_grammar_builder *builder, int32_t token) {
     return rp_state_add(builder, RP_STATE_TOKEN, token, 0, RP_RETURN);
+}
+
+void rp_grammar_set_quote(rp_grammar_builder *builder, int32_t token) {
+    builder->quote = token;
 }
 
 static int32_t indent_of(rp_grammar_builder *builder, uint8_t byte) {

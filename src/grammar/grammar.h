@@ -94,7 +94,11 @@ typedef enum {
     RP_SCHEMA_PYTHON_WORDS = 64,   /* an argument is True, False or None, as Python spells them */
     RP_SCHEMA_SINGLE_QUOTES = 128, /* Python's strings have these, and its lists are as it prints */
     RP_SCHEMA_JSON_LISTS = 256,    /* with those quotes, lists are JSON all the same */
+    RP_SCHEMA_GEMMA = 512, /* {a:<|"|>b<|"|>,c:[1,2]}, where the quote is a token of its own */
 } rp_schema_flag;
+
+/* Names that token, before any schema with RP_SCHEMA_GEMMA. */
+void rp_grammar_set_quote(rp_grammar_builder *builder, int32_t token);
 
 /* One JSON value that is valid under `schema`, with no space around it. NULL allows any value.
  * References are resolved within `schema`, which is not needed afterwards. Fails with RP_INVALID

@@ -277,7 +277,8 @@ void rp_mask_find(rp_threads *threads, const rp_token_index *index, rp_kept_sets
     }
     /* Strings other than JSON's are closed by tokens without a quote, so those are tried too. */
     const bool others_close = quotings & ~(1U << RP_QUOTING_JSON);
-    const bool plain_close = quotings & ~(1U << RP_QUOTING_JSON | 1U << RP_QUOTING_NONE);
+    const bool plain_close =
+        quotings & ~(1U << RP_QUOTING_JSON | 1U << RP_QUOTING_NONE | 1U << RP_QUOTING_TOKEN);
     for (size_t i = 0; plain_close && i < index->n_words; i++) mask[i] &= ~index->closing[i];
     if (in_free_text) {
         try_the_rest(&s);

@@ -29,6 +29,12 @@ int32_t rp_network_add_text(rp_grammar_builder *builder, const char *bytes, size
 }
 
 int32_t rp_state_bytes(rp_grammar_builder *builder, const char *bytes, size_t size, int32_t next) {
+    for (size_t end = size; builder->quote >= 0 && end > 0; end--) {
+        if (bytes[end - 1] != RP_QUOTE_BYTE[0]) continue;
+        next = rp_state_bytes(builder, bytes + end, size - end, next);
+        next = rp_state_add(builder, RP_STATE_TOKEN, builder->quote, 0, next);
+        size = end - 1;
+    }
     if (size == 0) return next;
     const int32_t at = rp_network_add_text(builder, bytes, size);
     return rp_state_add(builder, RP_STATE_LITERAL, at, (int32_t)size, next);

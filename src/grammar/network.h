@@ -95,6 +95,7 @@ struct rp_grammar_builder {
     /* Patterns, and the proofs that a loose oneOf is exact, have allowances of their own. */
     rp_effort patterns, proofs;
     size_t n_settled; /* states whose need is known */
+    int32_t quote;    /* the token that RP_QUOTE_BYTE stands for in a literal, or -1 */
     /* What is the same is made once, for all of the builder's schemas. */
     rp_grammar_part space, any_arguments;
     RP_LIST(struct rp_number_rule) numbers;

@@ -220,14 +220,17 @@ static rp_status compile_schema(rp_grammar_builder *builder, const char *tool,
                        rp_json_type_name(type));
     }
     const bool is_call = flags & (RP_SCHEMA_XML | RP_SCHEMA_PYTHON);
-    if (is_call) flags |= RP_SCHEMA_CANONICAL | RP_SCHEMA_OBJECT;
+    const bool is_gemma = flags & RP_SCHEMA_GEMMA;
+    if (is_call || is_gemma) flags |= RP_SCHEMA_CANONICAL | RP_SCHEMA_OBJECT;
     rp_noted_keywords noted = {0};
     rp_compiler c = {
         .builder = builder,
         .reader = {schema, tool, flags & RP_SCHEMA_STRICT, builder, &builder->effort, &noted, err},
         .flags = flags,
         .canonical = flags & RP_SCHEMA_CANONICAL,
-        .form = is_call ? RP_FORM_CALL : RP_FORM_JSON,
+        .form = is_call    ? RP_FORM_CALL
+                : is_gemma ? RP_FORM_GEMMA
+                           : RP_FORM_JSON,
         .parameters = flags & RP_SCHEMA_OBJECT ? schema : NULL};
     const rp_status status =
         compile(&c, flags & RP_SCHEMA_OBJECT ? RP_TYPE_OBJECT : RP_TYPE_ANY, out);

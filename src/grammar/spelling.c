@@ -4,11 +4,28 @@
 #include "base/json_write.h"
 #include "grammar/compiler.h"
 
+static bool is_gemma(rp_form form) {
+    return form == RP_FORM_GEMMA || form == RP_FORM_GEMMA_OBJECT;
+}
+
 rp_form rp_form_of_container(const rp_compiler *c, rp_form form, bool is_object) {
+    if (is_gemma(form)) return is_object ? RP_FORM_GEMMA_OBJECT : RP_FORM_GEMMA;
     if (form == RP_FORM_CALL || form == RP_FORM_REPR) return form;
     const bool is_repr = !is_object && rp_form_quoting(c, form) == RP_QUOTING_SINGLE &&
                          !(c->flags & RP_SCHEMA_JSON_LISTS);
     return is_repr ? RP_FORM_REPR : RP_FORM_JSON;
+}
+
+rp_form rp_form_of_item(rp_form form) {
+    return form == RP_FORM_CALL ? RP_FORM_KEYWORD : is_gemma(form) ? RP_FORM_GEMMA : form;
+}
+
+const char *rp_form_comma(rp_form form) {
+    return is_gemma(form) ? "," : ", ";
+}
+
+const char *rp_form_colon(rp_form form) {
+    return rp_form_limits_names(form) ? "" : ": ";
 }
 
 rp_quoting rp_form_quoting(const rp_compiler *c, rp_form form) {
@@ -18,6 +35,8 @@ rp_quoting rp_form_quoting(const rp_compiler *c, rp_form form) {
     case RP_FORM_KEYWORD:
         return c->flags & RP_SCHEMA_SINGLE_QUOTES ? RP_QUOTING_SINGLE : RP_QUOTING_JSON;
     case RP_FORM_REPR: return RP_QUOTING_SINGLE;
+    case RP_FORM_GEMMA: return RP_QUOTING_TOKEN;
+    case RP_FORM_GEMMA_OBJECT: return RP_QUOTING_COLON;
     default: return RP_QUOTING_JSON;
     }
 }

@@ -127,6 +127,7 @@ static const char *barred_pattern(rp_quoting quoting) {
     case RP_QUOTING_NONE: return "(^|\\n)" RP_XML_PARAMETER_END;
     case RP_QUOTING_XML_NAME: return "[>\\x00-\\x1f]";
     case RP_QUOTING_KEYWORD: return "^$|^ |[=()\\x00-\\x1f]";
+    case RP_QUOTING_COLON: return "^$|^[ }]|[:\\x00-\\x1f]";
     default: return NULL;
     }
 }
@@ -193,6 +194,12 @@ bool rp_strings_include(rp_compiler *c, int32_t automaton, const char *text, siz
 int32_t rp_compile_string(rp_compiler *c, rp_state_kind kind, int32_t automaton, int32_t next) {
     if (!rp_strings_exist(c, automaton)) return RP_FAIL;
     const rp_quoting quoting = rp_form_quoting(c, c->form);
-    return rp_state_text(c->builder, rp_quoting_opening(quoting),
-                         rp_state_add(c->builder, kind, automaton, (int32_t)quoting, next));
+    const bool has_token = quoting == RP_QUOTING_TOKEN;
+    if (has_token) next = rp_state_text(c->builder, RP_QUOTE_BYTE, next);
+    int32_t inside = rp_state_add(c->builder, kind, automaton, (int32_t)quoting, next);
+    /* No byte closes such a string, so its state can be left only after a character. */
+    if (has_token && rp_strings_include(c, automaton, "", 0)) {
+        inside = rp_state_fork(c->builder, inside, next);
+    }
+    return rp_state_text(c->builder, rp_quoting_opening(quoting), inside);
 }

@@ -124,6 +124,12 @@ static bool scan_inside(rp_string_scan *s, const rp_automaton *a, uint8_t byte) 
 
 rp_scan_result rp_string_scan_byte(rp_string_scan *scan, const rp_automaton *automaton,
                                    uint8_t byte) {
+    if (scan->quoting == RP_QUOTING_TOKEN) {
+        if (!scan_inside(scan, automaton, byte)) return RP_SCAN_REFUSED;
+        const bool may_end =
+            scan->phase == BETWEEN && rp_automaton_may_end(automaton, scan->state, scan->length);
+        return may_end ? RP_SCAN_EITHER : RP_SCAN_INSIDE;
+    }
     if (scan->phase != BETWEEN || byte != (uint8_t)rp_quoting_closer(scan->quoting)) {
         return scan_inside(scan, automaton, byte) ? RP_SCAN_INSIDE : RP_SCAN_REFUSED;
     }

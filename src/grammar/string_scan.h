@@ -16,17 +16,22 @@ typedef enum {
     RP_QUOTING_NONE,     /* an XML parameter's value, which any line break may close */
     RP_QUOTING_XML_NAME, /* <parameter=NAME> */
     RP_QUOTING_KEYWORD,  /* NAME= */
+    RP_QUOTING_COLON,    /* NAME: */
+    RP_QUOTING_TOKEN,    /* a control token on both sides, which has states of its own */
 } rp_quoting;
 
 /* The closers that a plain token may hold (token_index.h). */
-#define RP_PLAIN_CLOSERS "'>="
+#define RP_PLAIN_CLOSERS "'>=:"
+
+/* Spells that token while a grammar is built. UTF-8 never has this byte. */
+#define RP_QUOTE_BYTE "\xFF"
 
 static inline char rp_quoting_closer(rp_quoting quoting) {
-    return "\"'\n>="[quoting];
+    return "\"'\n>=:" RP_QUOTE_BYTE[quoting];
 }
 
 static inline const char *rp_quoting_opening(rp_quoting quoting) {
-    static const char *const openings[] = {"\"", "'", "", RP_XML_PARAMETER, ""};
+    static const char *const openings[] = {"\"", "'", "", RP_XML_PARAMETER, "", "", RP_QUOTE_BYTE};
     return openings[quoting];
 }
 
@@ -39,7 +44,7 @@ typedef struct {
     uint16_t quoting;
 } rp_string_scan;
 
-/* Only RP_QUOTING_NONE gives the last: the string may be closed, or may go on. */
+/* Only RP_QUOTING_NONE and RP_QUOTING_TOKEN give the last: the string may end, or may go on. */
 typedef enum { RP_SCAN_REFUSED, RP_SCAN_INSIDE, RP_SCAN_CLOSED, RP_SCAN_EITHER } rp_scan_result;
 
 rp_scan_result rp_string_scan_byte(rp_string_scan *scan, const rp_automaton *automaton,

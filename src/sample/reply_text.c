@@ -6,7 +6,11 @@
  *
  * Only the answer reaches the matchers:
  *
- *   OPENING -> REASONING -> AFTER_REASONING -> ANSWER_OPENING -> ANSWER,  or  OPENING -> ANSWER */
+ *   OPENING -> REASONING -> AFTER_REASONING -> ANSWER_OPENING -> ANSWER,  or  OPENING -> ANSWER
+ *
+ * Where the reply is a series of messages:
+ *
+ *   ANSWER <-> HEADER -> REASONING_HEADER -> REASONING -> HEADER */
 #include "sample/reply_text.h"
 
 #include <string.h>
@@ -24,7 +28,15 @@ typedef struct {
 
 /* While OPENING, the text so far is white space and perhaps the start of the opening marker.
  * ANSWER_OPENING is the same for the marker that may open the answer, without the white space. */
-typedef enum { ANSWER, OPENING, REASONING, AFTER_REASONING, ANSWER_OPENING } phase;
+typedef enum {
+    ANSWER,
+    OPENING,
+    REASONING,
+    AFTER_REASONING,
+    ANSWER_OPENING,
+    HEADER,
+    REASONING_HEADER,
+} phase;
 
 struct rp_reply_text {
     const rp_tokenizer *tokenizer;
@@ -37,7 +49,7 @@ struct rp_reply_text {
     int stopped_by;
     phase phase;
     rp_reasoning_marks marks;
-    size_t marker_matched; /* bytes of the marker that would end this phase */
+    size_t marker_matched; /* bytes of the marker that would end this phase; SIZE_MAX if none can */
     rp_buffer opening;     /* held back until it is known whether it starts the answer */
     size_t n_matchers;
     matcher matchers[];
@@ -133,7 +145,7 @@ static void end_opening(rp_reply_text *reply, bool was_marker, rp_buffer *out) {
     reply->marker_matched = 0;
 }
 
-/* Returns whether the marker is now complete. Markers are ASCII, and none repeats its first byte,
+/* Returns whether the marker is now complete. Markers are ASCII, and no tag repeats its first byte,
  * so a match that fails can start again only at this byte. */
 static bool follow_marker(rp_reply_text *reply, const rp_marker *marker, char byte) {
     if (marker->control >= 0) return false;
@@ -156,7 +168,18 @@ static void take_opening(rp_reply_text *reply, const char *bytes, size_t size, r
     if (is_whole || reply->marker_matched <= matched) end_opening(reply, is_whole, out);
 }
 
+/* A channel's name comes first after its marker, so a recipient's name cannot pass for it. */
+static void follow_header(rp_reply_text *reply, char byte) {
+    if (reply->marker_matched == SIZE_MAX) return;
+    if (byte != RP_REASONING_CHANNEL[reply->marker_matched++]) {
+        reply->marker_matched = SIZE_MAX;
+    } else if (reply->marker_matched == strlen(RP_REASONING_CHANNEL)) {
+        reply->phase = REASONING_HEADER;
+    }
+}
+
 static void take_character(rp_reply_text *reply, const char *bytes, size_t size, rp_buffer *out) {
+    if (reply->phase == HEADER) follow_header(reply, bytes[0]);
     if (reply->phase == AFTER_REASONING && bytes[0] != '\n') {
         reply->phase = reply->marks.answer.text ? ANSWER_OPENING : ANSWER;
         reply->marker_matched = 0;
@@ -202,7 +225,7 @@ void rp_reply_text_drop_space(rp_reply_text *reply) {
 void rp_reply_text_skip_reasoning(rp_reply_text *reply, rp_reasoning_marks marks) {
     if (!marks.open.text) return;
     reply->marks = marks;
-    reply->phase = marks.starts_open ? REASONING : OPENING;
+    reply->phase = marks.starts_open ? REASONING : marks.header_end.text ? ANSWER : OPENING;
 }
 
 int32_t rp_reply_text_closing_token(const rp_reply_text *reply) {
@@ -220,7 +243,22 @@ void rp_reply_text_heed_stops(rp_reply_text *reply, bool heed) {
     reply->ignores_stops = !heed;
 }
 
+/* No stop string can be completed from what was held back. */
+static void release_held(rp_reply_text *reply, rp_buffer *out) {
+    if (reply->stopped_by < 0 && reply->held_size > 0) {
+        rp_buffer_append(out, reply->held, reply->held_size);
+    }
+    reply->held_size = 0;
+    for (size_t i = 0; i < reply->n_matchers; i++) reply->matchers[i].matched = 0;
+}
+
 int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {
+    const rp_reasoning_marks *marks = &reply->marks;
+    if (marks->header_end.text && (token == marks->open.control || token == marks->close.control)) {
+        release_held(reply, out);
+        reply->phase = HEADER;
+        reply->marker_matched = SIZE_MAX;
+    }
     if (reply->phase == OPENING && token == reply->marks.open.control) {
         end_opening(reply, true, out);
     }
@@ -233,6 +271,10 @@ int rp_reply_text_push(rp_reply_text *reply, int32_t token, rp_buffer *out) {
     if (reply->phase == REASONING && token == reply->marks.close.control) {
         reply->phase = AFTER_REASONING;
     }
+    if (reply->phase == HEADER && token == marks->open.control) reply->marker_matched = 0;
+    if (reply->phase >= HEADER && token == marks->header_end.control) {
+        reply->phase = reply->phase == HEADER ? ANSWER : REASONING;
+    }
     reply->drops_space = false;
     return reply->stopped_by;
 }
@@ -244,10 +286,7 @@ size_t rp_reply_text_held(const rp_reply_text *reply) {
 int rp_reply_text_finish(rp_reply_text *reply, rp_buffer *out) {
     if (reply->partial_size > 0) take_replacement(reply, out);
     if (is_opening(reply)) end_opening(reply, false, out);
-    if (reply->stopped_by < 0 && reply->held_size > 0) {
-        rp_buffer_append(out, reply->held, reply->held_size);
-    }
-    reply->partial_size = reply->held_size = 0;
-    for (size_t i = 0; i < reply->n_matchers; i++) reply->matchers[i].matched = 0;
+    release_held(reply, out);
+    reply->partial_size = 0;
     return reply->stopped_by;
 }

@@ -11,9 +11,7 @@ typedef struct {
 /* Settles the reply's form, and gives the settings its grammar. */
 static rp_status shape_reply(reading *r, const rp_prompt *prompt, rp_settings *settings,
                              rp_error *err) {
-    const bool may_reason =
-        prompt->format->markers[RP_THINK_OPEN].text && prompt->thinking != RP_THINKING_CLOSED;
-    if (may_reason && settings->unmet_by_reasoning) {
+    if (rp_may_reason(prompt->format, prompt->thinking) && settings->unmet_by_reasoning) {
         return rp_fail_field(err, RP_UNSUPPORTED, settings->unmet_by_reasoning,
                              "is not supported with this value: the reply has the reasoning in a "
                              "part of its own. Leave it out, or switch reasoning off");

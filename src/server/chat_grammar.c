@@ -2,6 +2,7 @@
 
 #include "grammar/parameters.h"
 #include "server/bare_call.h"
+#include "server/harmony_grammar.h"
 #include "server/output_format.h"
 
 /* A small model that has been made to call may never stop by itself. */
@@ -86,6 +87,7 @@ static rp_status arguments_of(const composer *c, const rp_function *function, pa
     }
     const unsigned flags = (function->strict ? RP_SCHEMA_STRICT : 0) |
                            (is_xml ? RP_SCHEMA_XML : 0) | (is_python ? RP_SCHEMA_PYTHON : 0) |
+                           (format->syntax == RP_CALLS_GEMMA ? RP_SCHEMA_GEMMA : 0) |
                            (format->python_words ? RP_SCHEMA_PYTHON_WORDS : 0) |
                            (format->single_quotes ? RP_SCHEMA_SINGLE_QUOTES : 0) |
                            (format->json_lists ? RP_SCHEMA_JSON_LISTS : 0);
@@ -101,29 +103,34 @@ static part after_name(const composer *c, const rp_tools *tools) {
                                : rp_bare_call_after_name(c->builder);
     }
     if (c->format->syntax == RP_CALLS_XML) return literal(c, ">\n");
-    if (c->format->syntax == RP_CALLS_PYTHON) return literal(c, "");
+    if (c->format->syntax == RP_CALLS_PYTHON || c->format->syntax == RP_CALLS_GEMMA)
+        return literal(c, "");
     if (c->format->syntax != RP_CALLS_NAMED) return literal(c, "\", \"arguments\": ");
     const part arguments = marker(c, RP_CALL_ARGUMENTS);
     if (!c->format->markers[RP_CALL_ID].text) return arguments;
     return RP_SEQUENCE(c->builder, marker(c, RP_CALL_ID), short_id(c), arguments);
 }
 
-/* Any one function, from its name to the end of its arguments. */
-static rp_status any_function(const composer *c, const rp_tools *tools, part *out, rp_error *err) {
-    part options[RP_MAX_TOOLS];
-    const part between = after_name(c, tools);
+static rp_status compile_signatures(const composer *c, const rp_tools *tools, rp_error *err) {
     /* Strict tools come first, so that loose ones cannot use up the builder's allowance. */
     for (int strict = 1; strict >= 0; strict--) {
         for (size_t i = 0; i < tools->count; i++) {
             const rp_function *function = &tools->functions[i];
             if (function->strict != strict) continue;
-            part *arguments = &c->signatures->arguments[i];
-            RP_TRY(arguments_of(c, function, arguments, err));
-            options[i] = RP_SEQUENCE(c->builder, literal(c, function->name), between, *arguments);
+            RP_TRY(arguments_of(c, function, &c->signatures->arguments[i], err));
         }
     }
-    *out = rp_grammar_choice(c->builder, options, tools->count);
     return RP_OK;
+}
+
+/* Any one function, from its name to the end of its arguments. */
+static part any_function(const composer *c, const rp_tools *tools, part between) {
+    part options[RP_MAX_TOOLS];
+    for (size_t i = 0; i < tools->count; i++) {
+        options[i] = RP_SEQUENCE(c->builder, literal(c, tools->functions[i].name), between,
+                                 c->signatures->arguments[i]);
+    }
+    return rp_grammar_choice(c->builder, options, tools->count);
 }
 
 static part list_of(const composer *c, part item, part separator, int32_t most) {
@@ -134,6 +141,7 @@ static part list_of(const composer *c, part item, part separator, int32_t most) 
 /* What comes between a call's marker, with its white space, and the name. */
 static part before_name(const composer *c) {
     if (c->format->syntax == RP_CALLS_XML) return literal(c, RP_XML_FUNCTION);
+    if (c->format->syntax == RP_CALLS_GEMMA) return literal(c, RP_GEMMA_CALL);
     const bool is_object =
         c->format->syntax != RP_CALLS_NAMED && c->format->syntax != RP_CALLS_PYTHON;
     return literal(c, is_object ? "{\"name\": \"" : "");
@@ -216,15 +224,10 @@ static part some_text(const composer *c) {
                        text_without(c, RP_CALL_OPEN));
 }
 
-static rp_status compose_answer(const composer *c, const rp_tools *tools, const rp_grammar *json,
-                                part *out, rp_error *err) {
+static part compose_answer(const composer *c, const rp_tools *tools, const rp_grammar *json) {
     rp_grammar_builder *b = c->builder;
-    if (tools->count == 0) {
-        *out = json ? rp_grammar_embed(b, json) : text_without(c, RP_CALL_OPEN);
-        return RP_OK;
-    }
-    part function;
-    RP_TRY(any_function(c, tools, &function, err));
+    if (tools->count == 0) return json ? rp_grammar_embed(b, json) : text_without(c, RP_CALL_OPEN);
+    const part function = any_function(c, tools, after_name(c, tools));
     const int32_t most = tools->one_call ? 1 : tools->required ? MAX_REQUIRED_CALLS : MAX_CALLS;
     const bool is_bare = c->format->syntax == RP_CALLS_BARE;
     const part rest = calls_after_marker(c, function, most);
@@ -232,22 +235,17 @@ static rp_status compose_answer(const composer *c, const rp_tools *tools, const 
         c->format->prefers_alias ? literal(c, c->format->call_alias) : marker(c, RP_CALL_OPEN);
     const part space = literal(c, c->thinking == RP_THINKING_CLOSED ? c->format->before_calls : "");
     const part start = is_bare ? literal(c, "") : RP_SEQUENCE(b, space, open);
-    if (tools->required) {
-        *out = RP_SEQUENCE(b, start, rest);
-    } else if (json) {
+    if (tools->required) return RP_SEQUENCE(b, start, rest);
+    if (json) {
         const part value = rp_grammar_embed(b, json);
-        *out = RP_CHOICE(b, RP_SEQUENCE(b, start, or_no_calls(c, rest, value)), value);
-    } else if (is_bare) {
-        *out = text_or_bare_call(c, function);
-    } else {
-        const part after_marker = or_no_calls(c, rest, some_text(c));
-        *out = RP_CHOICE(b, RP_SEQUENCE(b, text_through(c, RP_CALL_OPEN), after_marker),
-                         text_without(c, RP_CALL_OPEN));
-        if (c->format->syntax == RP_CALLS_XML) {
-            *out = RP_CHOICE(b, *out, text_and_unmarked_calls(c, function, most));
-        }
+        return RP_CHOICE(b, RP_SEQUENCE(b, start, or_no_calls(c, rest, value)), value);
     }
-    return RP_OK;
+    if (is_bare) return text_or_bare_call(c, function);
+    const part after_marker = or_no_calls(c, rest, some_text(c));
+    const part answer = RP_CHOICE(b, RP_SEQUENCE(b, text_through(c, RP_CALL_OPEN), after_marker),
+                                  text_without(c, RP_CALL_OPEN));
+    if (c->format->syntax != RP_CALLS_XML) return answer;
+    return RP_CHOICE(b, answer, text_and_unmarked_calls(c, function, most));
 }
 
 /* Where the answer is not free, a model that is not known to think must not escape into that. */
@@ -266,6 +264,18 @@ static part add_reasoning(const composer *c, bool answer_is_free, part answer) {
     return RP_SEQUENCE(b, block, answer);
 }
 
+static part compose_reply(const composer *c, const rp_tools *tools, const rp_grammar *json) {
+    if (c->format->syntax != RP_CALLS_HARMONY) {
+        return add_reasoning(c, !json && !tools->required, compose_answer(c, tools, json));
+    }
+    const rp_harmony_grammar harmony = {c->builder, c->tokenizer,
+                                        tools->count > 0 && tools->required};
+    const rp_harmony_calls between = rp_harmony_after_name(&harmony);
+    const rp_harmony_calls calls = {any_function(c, tools, between.before_channel),
+                                    any_function(c, tools, between.after_channel)};
+    return rp_harmony_reply(&harmony, c->thinking, tools->count > 0 ? &calls : NULL, json);
+}
+
 static rp_status read_parameter(const void *context, size_t function, const rp_parameter *parameter,
                                 rp_value_reading *out) {
     const signatures *s = context;
@@ -281,7 +291,8 @@ rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *s
                             rp_error *err) {
     const rp_grammar *json = settings->request.grammar;
     const bool adds_to_json = tools->count > 0 || call->form.format->markers[RP_THINK_OPEN].text;
-    if (!(json ? adds_to_json : tools->offered)) return RP_OK;
+    const bool has_headers = call->form.format->syntax == RP_CALLS_HARMONY;
+    if (!has_headers && !(json ? adds_to_json : tools->offered)) return RP_OK;
     signatures *known = rp_call_alloc(call, 1, sizeof *known + tools->count * sizeof(part));
     if (!known) return rp_no_memory(err);
     composer c = {NULL, call->service->tokenizer, call->form.format, call->form.thinking, known};
@@ -289,11 +300,11 @@ rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *s
     for (const rp_tool_note *at = call->tool_notes; at && tools->count > 0; at = at->next) {
         rp_unenforced_add(c.builder, &at->note);
     }
-    part answer;
-    rp_status status = compose_answer(&c, tools, json, &answer, err);
+    rp_grammar_set_quote(c.builder, c.format->markers[RP_STRING_QUOTE].control);
+    rp_status status = compile_signatures(&c, tools, err);
     if (status == RP_OK) {
-        const part reply = add_reasoning(&c, !json && !tools->required, answer);
-        status = rp_call_set_grammar(call, settings, c.builder, reply, err);
+        status =
+            rp_call_set_grammar(call, settings, c.builder, compose_reply(&c, tools, json), err);
     }
     known->grammar = settings->request.grammar;
     call->form.read_parameter = read_parameter;

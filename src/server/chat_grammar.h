@@ -13,7 +13,7 @@
 
 /* Replaces the grammar of `settings`, which is the response format's or NULL. The call has its
  * form already, which gets its reader of parameters here. A reply with neither tools nor a response
- * format stays free. */
+ * format stays free, unless it has harmony's headers. */
 rp_status rp_chat_constrain(rp_call *call, const rp_tools *tools, rp_settings *settings,
                             rp_error *err);
 

@@ -16,8 +16,10 @@ typedef enum { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE } token_
 typedef struct {
     const rp_gguf *file;
     rp_tokenizer *tokenizer;
+    rp_gguf_string architecture;
     rp_gguf_array tokens, types, scores; /* the last two may be empty */
     int32_t bos, eos, unknown;           /* or -1 */
+    bool is_gemma4;
     rp_tokens added;
     rp_scored_id *scored; /* the normal tokens */
     size_t n_scored;
@@ -32,13 +34,16 @@ static rp_status check_count(const loader *l, const char *key, const rp_gguf_arr
 
 static rp_status read_keys(loader *l, rp_error *err) {
     const bool is_sentencepiece = l->tokenizer->vocabulary.of_characters;
+    /* Gemma 4's scores are all the same, and its merges are listed. */
+    const bool has_scores =
+        is_sentencepiece && !(l->is_gemma4 && rp_gguf_find(l->file, KEY("merges")));
     RP_TRY(rp_gguf_field_strings(l->file, KEY("tokens"), &l->tokens, err));
     const size_t count = l->tokens.count;
     if (count == 0) return rp_fail(err, RP_INVALID, "'" KEY("tokens") "' is missing or empty");
     RP_TRY(rp_vocabulary_create(&l->tokenizer->vocabulary, count, count, err));
     RP_TRY(rp_gguf_field_ints(l->file, KEY("token_type"), &l->types, err));
     if (l->types.count > 0) RP_TRY(check_count(l, KEY("token_type"), &l->types, err));
-    if (is_sentencepiece) {
+    if (has_scores) {
         RP_TRY(rp_gguf_field_numbers(l->file, KEY("scores"), &l->scores, err));
         RP_TRY(check_count(l, KEY("scores"), &l->scores, err));
     }
@@ -63,10 +68,13 @@ static bool is_padding(rp_gguf_string text, int32_t id) {
     return rp_gguf_equals(text, name);
 }
 
-/* Some published files call these normal tokens, though their templates need them whole. */
-static bool marks_a_turn(rp_gguf_string text) {
-    static const char *const names[] = {"<start_of_turn>", "<end_of_turn>", "<|im_start|>",
-                                        "<|im_end|>", "<|eot_id|>"};
+/* Control tokens that files give another type. Some published files call the first five normal
+ * tokens, and the converter makes Gemma 4's user-defined, so that llama.cpp prints them. */
+static bool is_known_control(rp_gguf_string text) {
+    static const char *const names[] = {"<start_of_turn>",  "<end_of_turn>",    "<|im_start|>",
+                                        "<|im_end|>",       "<|eot_id|>",       "<|channel>",
+                                        "<channel|>",       "<|tool_call>",     "<tool_call|>",
+                                        "<|tool_response>", "<tool_response|>", "<|\"|>"};
     for (size_t i = 0; text.data[0] == '<' && i < RP_COUNT(names); i++) {
         if (rp_gguf_equals(text, names[i])) return true;
     }
@@ -101,8 +109,8 @@ static rp_status put_token(loader *l, int32_t id, rp_gguf_string text, rp_error 
     if (rp_utf8_valid_prefix(text.data, text.size) < text.size) {
         return rp_fail(err, RP_INVALID, "token %d is not UTF-8", id);
     }
-    const bool control =
-        type == CONTROL || type == UNKNOWN || id == l->bos || id == l->eos || marks_a_turn(text);
+    const bool control = type == CONTROL || type == UNKNOWN || id == l->bos || id == l->eos ||
+                         is_known_control(text);
     if (control || type == USER_DEFINED) return put_added(l, id, text, control, err);
     if (type == UNUSED) return RP_OK;
     if (type == NORMAL && l->scores.count > 0) {
@@ -140,7 +148,7 @@ static rp_status read_merges(const rp_gguf *file, rp_lists *lists, rp_error *err
 
 static rp_status load_merges(loader *l, rp_error *err) {
     rp_tokenizer *t = l->tokenizer;
-    if (t->vocabulary.of_characters) {
+    if (l->scores.count > 0) {
         return rp_merges_from_scores(&t->bpe.merges, l->scored, l->n_scored, &t->vocabulary, err);
     }
     rp_lists lists = {0};
@@ -165,28 +173,34 @@ static rp_status add_frame(const loader *l, const char *key, bool is_wanted, int
 
 /* Phi-3's own tokens follow Llama 2's 32,000 and <|endoftext|>. Its tokenizer.json has them take
  * the white space after them, which a GGUF cannot say. */
-static rp_status strip_as_phi3(const loader *l, rp_error *err) {
+static void strip_as_phi3(const loader *l) {
     enum { FIRST_OWN_TOKEN = 32001 };
-    rp_gguf_string architecture = {0};
-    RP_TRY(rp_gguf_field_string(l->file, "general.architecture", &architecture, err));
-    if (rp_gguf_equals(architecture, "phi3") && l->tokenizer->vocabulary.of_characters) {
+    if (rp_gguf_equals(l->architecture, "phi3") && l->tokenizer->vocabulary.of_characters) {
         rp_added_strip_after(&l->tokenizer->added, FIRST_OWN_TOKEN);
     }
-    return RP_OK;
 }
 
 static rp_status load(loader *l, const rp_json *definition, bool adds_bos, rp_error *err) {
     rp_tokenizer *t = l->tokenizer;
     RP_TRY(rp_stages_begin(t, definition, err));
     if (rp_tokenizer_has_prefix_space(t)) t->splitter.steps[0].metaspace.prepend = RP_PREPEND_GGUF;
+    rp_gguf_string model = {0};
+    RP_TRY(rp_gguf_field_string(l->file, KEY("model"), &model, err));
+    RP_TRY(rp_gguf_field_string(l->file, "general.architecture", &l->architecture, err));
+    l->is_gemma4 = rp_gguf_equals(model, "gemma4") || rp_gguf_equals(l->architecture, "gemma4");
     RP_TRY(read_keys(l, err));
     const rp_status status = put_tokens(l, err);
     RP_TRY(rp_error_context(err, status, "'" KEY("tokens") "'"));
-    RP_TRY(strip_as_phi3(l, err));
+    strip_as_phi3(l);
     RP_TRY(rp_bpe_load(&t->bpe, rp_json_get(definition, "model"), &t->vocabulary, err));
     if (is_token(l, l->unknown)) t->bpe.unknown_id = l->unknown;
     RP_TRY(load_merges(l, err));
     RP_TRY(add_frame(l, KEY("add_bos_token"), adds_bos, l->bos, &t->framing.before, err));
+    /* Early files of Gemma 4 say false, though it writes nonsense without that token. */
+    if (l->is_gemma4 && t->framing.before.count == 0 && is_token(l, l->bos)) {
+        rp_tokens_push(&t->framing.before, l->bos);
+        if (t->framing.before.failed) return rp_no_memory(err);
+    }
     RP_TRY(add_frame(l, KEY("add_eos_token"), false, l->eos, &t->framing.after, err));
     return rp_stages_finish(t, err);
 }

@@ -37,6 +37,7 @@ static const struct {
     {"granite", {{"refact"}, .pattern = rp_gpt2_pattern}},
     {"granitemoe", {{"refact"}, .pattern = rp_gpt2_pattern}},
     {"granitehybrid", {{"refact"}, .pattern = rp_gpt2_pattern}},
+    {"gpt-oss", {{"gpt-4o"}, .pattern = rp_gpt4o_pattern, .ignore_merges = true}},
     {"smollm3", {{"smaug-bpe"}, .pattern = rp_llama3_pattern, .ignore_merges = true}},
 };
 
@@ -139,8 +140,11 @@ rp_status rp_gguf_pipeline(const rp_gguf *file, rp_json **out, bool *adds_bos, r
     RP_TRY(rp_gguf_field_string(file, "tokenizer.ggml.model", &model, err));
     if (!model.data) return rp_fail(err, RP_INVALID, "'tokenizer.ggml.model' is missing");
     rp_buffer text = {0};
-    if (rp_gguf_equals(model, "llama")) {
-        bool has_prefix = !rp_gguf_equals(architecture, "gemma3"); /* Ollama omits the key */
+    if (rp_gguf_equals(model, "llama") || rp_gguf_equals(model, "gemma4")) {
+        /* Ollama omits the key. */
+        bool has_prefix = rp_gguf_equals(model, "llama") &&
+                          !rp_gguf_equals(architecture, "gemma3") &&
+                          !rp_gguf_equals(architecture, "gemma4");
         RP_TRY(rp_gguf_field_bool(file, "tokenizer.ggml.add_space_prefix", &has_prefix, err));
         write_sentencepiece(has_prefix, &text);
         *adds_bos = true;
@@ -152,7 +156,7 @@ rp_status rp_gguf_pipeline(const rp_gguf *file, rp_json **out, bool *adds_bos, r
     } else {
         return rp_fail(err, RP_UNSUPPORTED,
                        "'tokenizer.ggml.model' is '%.*s', which is not supported; these are: "
-                       "gpt2, llama",
+                       "gemma4, gpt2, llama",
                        rp_gguf_shown(model), model.data);
     }
     const rp_status status = text.failed

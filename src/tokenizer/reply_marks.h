@@ -27,7 +27,13 @@ typedef struct {
     rp_marker open, close;
     bool starts_open; /* the prompt has opened the block */
     rp_marker answer; /* text that may follow the block, and is no part of the answer it opens */
+    /* If it has a text, the reply is a series of messages, as in gpt-oss's harmony format. Their
+     * headers run from `open` or `close` up to this, and all three are control tokens. */
+    rp_marker header_end;
 } rp_reasoning_marks;
+
+/* The channel that the header of such a message names, if the message is reasoning. */
+#define RP_REASONING_CHANNEL "analysis"
 
 static inline bool rp_is_json_space(char byte) {
     return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';

@@ -9,7 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size == 0) return 0;
-    rp_reply_form form = rig_form(data[0] & 32 ? RP_CALLS_XML + (data[0] & 3) % 3 : data[0] & 3);
+    const int syntax = (data[0] & 3) + (data[0] & 32 ? RP_CALLS_XML : 0);
+    rp_reply_form form =
+        rig_form(data[0] & 128 && syntax == 0 ? CLOSED_ARRAY : (rp_call_syntax)syntax);
     form.one_call = data[0] & 4;
     form.show_control = data[0] & 8;
     if (data[0] & 64 && form.format->markers[RP_THINK_OPEN].text) form.thinking = RP_THINKING_OPEN;

@@ -30,6 +30,15 @@ const rp_chat_format *rig_format(rp_call_syntax syntax) {
          .after_text = "\n\n"},
         {.syntax = RP_CALLS_PYTHON,
          .markers = {[RP_CALL_OPEN] = {"<|tool_call_start|>", 3}, {"<|tool_call_end|>", 4}}},
+        {.syntax = RP_CALLS_GEMMA,
+         .markers = {{"<|channel>", 1},
+                     {"<channel|>", 2},
+                     {"<|tool_call>", 3},
+                     {"<tool_call|>", 4},
+                     [RP_STRING_QUOTE] = {"<|\"|>", 5}},
+         .think_label = "thought"},
+        {.syntax = RP_CALLS_HARMONY,
+         .markers = {{"<|channel|>", 1}, {"<|end|>", 2}, [RP_HEADER_END] = {"<|message|>", 6}}},
         {.syntax = RP_CALLS_ARRAY,
          .markers = {[RP_CALL_OPEN] = {"<TOOLCALL>", -1}, {"</TOOLCALL>", -1}}},
     };
@@ -100,6 +109,13 @@ static rp_status release(rp_reply_parser *parser, int32_t token, const rp_buffer
                                 spelled->size - *released, NULL);
 }
 
+static const rp_marker *find_control(const rp_chat_format *format, char byte) {
+    for (size_t kind = 0; byte >= 1 && kind < RP_MARKER_COUNT; kind++) {
+        if (format->markers[kind].control == byte) return &format->markers[kind];
+    }
+    return NULL;
+}
+
 rp_status rig_parse(const rp_reply_form *form, const char *text, size_t size, size_t first,
                     size_t step, size_t lag, rp_buffer *out) {
     rp_parts parts = {0};
@@ -110,9 +126,8 @@ rp_status rig_parse(const rp_reply_form *form, const char *text, size_t size, si
     size -= ends_turn;
     rp_status status = rp_reply_parser_create(form, &parts, &parser, NULL);
     for (size_t i = 0; i < size && status == RP_OK; i++) {
-        const rp_marker *marker =
-            text[i] >= 1 && text[i] <= RP_MARKER_COUNT ? &form->format->markers[text[i] - 1] : NULL;
-        const bool is_control = marker && marker->control == text[i];
+        const rp_marker *marker = find_control(form->format, text[i]);
+        const bool is_control = marker != NULL;
         if (!is_control) rp_buffer_byte(&spelled, text[i]);
         if (is_control && form->show_control) rp_buffer_text(&spelled, marker->text);
         if (is_control || (i + 1 >= first && (i + 1 - first) % step == 0)) {

@@ -4,7 +4,7 @@
 
 #include "chat/reply_parser.h"
 
-/* In a text, the bytes 1 to 6 stand for the control tokens of the markers, in their order. */
+/* In a text, the bytes 1 to 6 stand for the control tokens that the format gives those ids. */
 #define CALLS "\3"
 #define CALLS_END "\4"
 #define ID "\5"
@@ -14,7 +14,7 @@
 #define END "\7"
 
 /* Nemotron Nano's list, which has a closing marker. */
-#define CLOSED_ARRAY ((rp_call_syntax)(RP_CALLS_PYTHON + 1))
+#define CLOSED_ARRAY ((rp_call_syntax)(RP_CALLS_HARMONY + 1))
 
 /* As the models have them: Qwen's and Nemotron's markers and Granite's alias and <response> are
  * text, and the others' are control tokens. */

@@ -13,7 +13,10 @@ from support.tool_models import FAMILIES, HYBRIDS, LOOK, QWEN_TAGS, byte_tokeniz
 RULES, QUESTION = message("system", "RULES"), message("user", "QUESTION")
 TURN_MARKS = ["<\uff5cUser\uff5c>", "<\uff5cAssistant\uff5c>"]
 REAL = [family for family in FAMILIES if family != "chatml"]
-WITH_JSON = [family for family in REAL if family not in HYBRIDS] + ["nano2", "granite4"]
+WITH_JSON = [family for family in REAL if family not in [*HYBRIDS, "gemma4"]] + [
+    "nano2",
+    "granite4",
+]
 
 
 def call(id_, arguments='{"zone":"a"}'):
@@ -169,7 +172,7 @@ def test_an_agents_untidy_conversation_loses_nothing(render, family):
     reply = render(family, *messages)
     words = ["RULES", "QUESTION", "MORE", "FIRST", "SECOND", "HURRY", "REMINDER", "THIRD"]
     assert re.findall("|".join(words), reply["text"]) == words
-    assert len(re.findall(r"""zone(": "|=['"]|>\n)a\b""", reply["text"])) == 3
+    assert len(re.findall(r"""zone(": "|=['"]|>\n|:<\|"\|>)a\b""", reply["text"])) == 3
     assert reply["ends"] == sorted(reply["ends"])
 
 

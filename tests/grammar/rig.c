@@ -14,7 +14,8 @@ static const char WORDS[] =
     "|true|null|nu|12|007|1.|.5|e-"
     "|-1|0,|ab|abc|abcabc| a|a b|a.c|name|kind|left|2024|-02|@c.|\\n|\\u|\\ud83d|\\\"|é|é€|€|😀|aé"
     "|\xE2\x82|\x82\xAC|\xAC\"|a\xF0\x9F|<c|all>|ll>{|>[|<call>|a<call>1|<<|x</"
-    "|'s|',|='|a=|a>|>\n|')|\\'|a\n|\n</|\n\n|</parameter>|\n</parameter>\n|<parameter=|</function>"
+    "|'s|',|='|a=|a:|:[|a>|>\n|')|\\'|a\n|\n</|\n\n|</parameter>|\n</parameter>\n|<parameter=|</"
+    "function>"
     "|aaaaaaaaaaaaaaaaaaaaaaaa|aaaaaaaaaaaaaaaaaaaaaaaaa";
 
 /* In the alphabet of byte-level BPE. */
@@ -60,6 +61,7 @@ rp_status rig_compile(const rp_json *schema, unsigned flags, rp_grammar **out, r
     *out = NULL;
     rp_grammar_builder *builder;
     RP_TRY(rp_grammar_builder_create(&builder, err));
+    rp_grammar_set_quote(builder, RIG_CONTROL);
     rp_grammar_part value;
     rp_status status = rp_grammar_json(builder, schema, flags, &value, err);
     if (status == RP_OK) status = rp_grammar_finish(builder, value, out, err);

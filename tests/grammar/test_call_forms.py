@@ -1,4 +1,6 @@
-"""Arguments as XML and as Python. The driver compares each mask with a dull one on its walks."""
+"""Arguments as XML, as Python and as Gemma 4 writes them.
+
+The driver compares each mask with a dull one on its walks."""
 
 import random
 
@@ -8,7 +10,7 @@ from jsonschema import Draft202012Validator
 
 from support.schemas import STRICT, run_grammar
 
-XML, PYTHON, WORDS, SINGLE = 16, 32, 64, 128
+XML, PYTHON, WORDS, SINGLE, GEMMA = 16, 32, 64, 128, 512
 
 
 def accepted(schema, flags, *texts):
@@ -20,7 +22,9 @@ def xml(**members):
     return "".join(lines) + "</function>"
 
 
-@pytest.mark.parametrize("flags", [XML, XML | WORDS, PYTHON | WORDS, PYTHON | WORDS | SINGLE])
+@pytest.mark.parametrize(
+    "flags", [XML, XML | WORDS, PYTHON | WORDS, PYTHON | WORDS | SINGLE, GEMMA]
+)
 def test_masks_are_exact_and_lead_to_no_dead_end(flags):
     results = [run_grammar(random_schema(random.Random(s), True), (), flags) for s in range(15)]
     assert all("no object meets" in result.get("error", "no object meets") for result in results)
@@ -54,7 +58,9 @@ def test_no_string_holds_the_tag_that_would_end_it():
     assert accepted(schema, XML, xml(k="a"), xml(k=end)) == [True, False]
 
 
-@pytest.mark.parametrize(("flags", "name"), [(XML, "a>b"), (PYTHON, "a=b"), (PYTHON, "")])
+@pytest.mark.parametrize(
+    ("flags", "name"), [(XML, "a>b"), (PYTHON, "a=b"), (PYTHON, ""), (GEMMA, "a:b")]
+)
 def test_a_name_that_cannot_be_written_is_refused_if_it_is_required(flags, name):
     assert "no object meets" in run_grammar({"required": [name]}, (), flags)["error"]
 

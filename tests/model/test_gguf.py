@@ -222,9 +222,17 @@ def test_the_tokenizer_templates_and_defaults_come_from_the_metadata(tmp_path, t
     assert b"<|im_start|><|im_end|>" in with_tools
 
 
-def test_a_turn_ends_on_stated_tokens_and_on_those_known_by_their_text(tmp_path):
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {505: "<|eot_id|>", 506: "<end_of_turn>", 507: "</s>", 508: "<eos>", 509: "<other>"},
+        {505: "<|end|>", 506: "<|tool_response>", 507: "<tool_call|>", 508: "<turn|>", 509: "<a>"},
+        {505: "<|return|>", 506: "<|call|>", 507: "<|end|>", 508: "<eos>", 509: "<|channel|>"},
+    ],
+    ids=["usual", "gemma4", "gpt-oss"],
+)
+def test_a_turn_ends_on_stated_tokens_and_on_those_known_by_their_text(tmp_path, texts):
     metadata, tensors = tiny_gguf()
-    texts = {505: "<|eot_id|>", 506: "<end_of_turn>", 507: "</s>", 508: "<eos>", 509: "<other>"}
     del metadata["tokenizer.ggml.merges"][-7:]
     for token, text in texts.items():
         metadata["tokenizer.ggml.tokens"][token] = text

@@ -149,7 +149,9 @@ def test_required_calls_end_though_the_model_would_go_on(agent):
     calls = said["tool_calls"]
     assert (said["content"], reason) == (None, "tool_calls")
     assert (
-        len({call["id"] for call in calls}) == len(calls) == (1 if agent.family == "llama3" else 8)
+        len({call["id"] for call in calls})
+        == len(calls)
+        == (1 if agent.family in ("llama3", "gpt-oss") else 8)
     )
     for call in calls:
         check_call(call["function"])

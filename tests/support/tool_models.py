@@ -56,7 +56,16 @@ HYBRIDS = {
     "lfm3": ("LFM3", "<|im_end|>", QWEN_TAGS[:2], QWEN_TAGS[4:]),
     "granite4": ("ibm-granite-granite-4.0", "<|end_of_text|>", GRANITE[:3], QWEN_TAGS),
 }
-FAMILIES |= HYBRIDS
+GEMMA4 = [f"<|{name}>" for name in ("turn", "channel", "tool", "tool_call", "tool_response")]
+GEMMA4 += [f"<{token[2:-1]}|>" for token in GEMMA4] + ['<|"|>', "<|think|>"]
+HARMONY = [
+    f"<|{n}|>" for n in ("start", "channel", "constrain", "message", "end", "call", "return")
+]
+CHANNELLED = {
+    "gemma4": ("google-gemma-4-31B-it", "<turn|>", GEMMA4, []),
+    "gpt-oss": ("openai-gpt-oss-120b", "<|return|>", HARMONY, []),
+}
+FAMILIES |= HYBRIDS | CHANNELLED
 
 
 def byte_tokenizer(family):

@@ -121,7 +121,7 @@ def last_token(keys, token):
     ("keys", "words"),
     [
         ({}, "'tokenizer.ggml.model' is missing"),
-        ({"model": "t5"}, "'t5', which is not supported; these are: gpt2, llama"),
+        ({"model": "t5"}, "'t5', which is not supported; these are: gemma4, gpt2, llama"),
         (GPT2 | {"pre": "bloom"}, "'bloom', which is not supported; these are: default, gpt-2"),
         (GPT2 | {"tokens": None}, "'tokenizer.ggml.tokens' is missing"),
         (GPT2 | {"tokens": [1, 2]}, "'tokenizer.ggml.tokens'"),

@@ -66,7 +66,8 @@ def check_remembered(path):
 
 
 @pytest.mark.parametrize(
-    "name", ["llama-spm", "phi-3", "llama-bpe", "qwen2", "gpt-2", "starcoder", "refact", "mpt"]
+    "name",
+    ["llama-spm", "phi-3", "llama-bpe", "qwen2", "gpt-2", "starcoder", "refact", "mpt", "gemma-4"],
 )
 def test_gguf_files_give_the_recorded_ids(peer_models, name):
     path = peer_models / f"ggml-vocab-{name}.gguf"
@@ -119,6 +120,7 @@ def test_gemmas_vocabulary(peer_models, tmp_path):
     check_ids(save(tokenizer, tmp_path), samples, "again", tokenizer)
     check_recorded(tmp_path, path)
     check_remembered(tmp_path)
+    check_ids(path, samples[:2], reference=tokenizer)
 
     # The converter makes runs of white space user-defined, and scores fall as ids rise.
     runs = {token for token in tokens if len(token) > 1 and set(token) == {"▁"}}
