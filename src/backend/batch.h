@@ -2,6 +2,7 @@
 #ifndef RP_BACKEND_BATCH_H
 #define RP_BACKEND_BATCH_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 enum { RP_PAGE_TOKENS = 64, RP_MAX_POSITION = 1 << 30, RP_WHOLE_SHARE = 1 << 30 };
@@ -26,6 +27,15 @@ typedef struct {
     const int32_t *pages;
 } rp_state_save;
 
+/* A picture among a sequence's tokens. Shapes say what it changes: its tokens may see each other,
+ * and RoPE may turn them by their row and column. In the second case all of them stand at the
+ * position of the first, and the text after them goes on from the end of the longer side. */
+typedef struct {
+    int32_t begin, end; /* its tokens' positions */
+    int32_t columns;    /* of its tokens, which come row by row */
+    int32_t lag;        /* by how much it and all earlier pictures set RoPE's later positions back */
+} rp_picture;
+
 /* One sequence's part of a step. Its spans list all of its tokens in order, and the last n_tokens
  * slots are the ones to compute. No other item of the batch reads or writes those slots, or the
  * pages that this one writes a state into. */
@@ -45,6 +55,10 @@ typedef struct {
     /* For cross attention: the spans of the other sequence, such as an encoder's output. */
     int32_t n_cross_spans;
     const rp_span *cross_spans;
+    /* All of the sequence's pictures, in order. If the tokens of one see each other, the item must
+     * not end inside it. It may begin there. */
+    const rp_picture *pictures;
+    int32_t n_pictures;
 
     /* For recurrent layers. A state is a list of rp_runner_state_pages pages. The item starts from
      * `state_from`, or from zeros if that is NULL, and leaves its state in `state_to`. The two are
@@ -72,6 +86,28 @@ static inline int32_t rp_item_span_at(const rp_batch_item *item, int32_t index) 
         *(item->spans[middle].index <= index ? &low : &high) = middle;
     }
     return low;
+}
+
+/* The last picture that begins at this position or before it, or NULL. */
+static inline const rp_picture *rp_item_picture_at(const rp_batch_item *item, int32_t position) {
+    int32_t count = 0;
+    for (int32_t most = item->n_pictures; count < most;) {
+        const int32_t middle = count + (most - count) / 2;
+        if (item->pictures[middle].begin <= position) {
+            count = middle + 1;
+        } else {
+            most = middle;
+        }
+    }
+    return count > 0 ? &item->pictures[count - 1] : NULL;
+}
+
+/* How many tokens of the same picture follow the new token with this index; 0 for text. */
+static inline int32_t rp_item_tokens_ahead(const rp_batch_item *item, int32_t index) {
+    const rp_span *last = &item->spans[item->n_spans - 1];
+    const int32_t position = index + (last->position - last->index);
+    const rp_picture *picture = rp_item_picture_at(item, position);
+    return picture && position < picture->end ? picture->end - position - 1 : 0;
 }
 
 #endif

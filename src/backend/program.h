@@ -95,6 +95,7 @@ typedef struct {
     int32_t gate_column, gate_size;
     rp_attention_mask mask;
     int32_t window; /* how many tokens a causal query sees, its own included; or 0 for all */
+    bool sees_ahead; /* a causal query within a picture also sees the rest of that picture */
     /* One softmax state goes through all of the tiles, however many they are. That rounds otherwise
      * than merging segments does. */
     bool is_one_segment;
@@ -105,6 +106,9 @@ typedef struct {
     int32_t query_period;
     /* Whole turns for one position, for each of a head's pairs; or NULL for no RoPE. */
     const double *rope_turns;
+    /* If not 0, pictures have positions on three axes (batch.h). So many of the pairs 1, 4, 7, ...
+     * turn by a token's row, and so many of the pairs 2, 5, 8, ... by its column. */
+    int32_t row_pairs, column_pairs;
     float rope_gain;          /* if not 0, it multiplies the pairs that turn */
     rp_indexer_shape indexer; /* of sparse attention, which is causal and has no window */
 } rp_attention_shape;

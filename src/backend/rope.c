@@ -4,9 +4,11 @@
 
 enum { DIGITS = 1 << RP_SHIFT_DIGIT_BITS };
 
-static void fill_angles(const rp_attention_shape *shape, double position, double gain, float *out) {
+/* Of n_pairs pairs, which lie `step` apart from the pair `first` on. */
+static void fill_pairs(const rp_attention_shape *shape, int32_t first, int32_t step,
+                       int32_t n_pairs, double position, double gain, float *out) {
     const int32_t half = shape->head_size / 2;
-    for (int32_t i = 0; shape->rope_turns && i < half; i++) {
+    for (int32_t i = first; shape->rope_turns && i < half && n_pairs-- > 0; i += step) {
         const double turns = shape->rope_turns[i], length = turns != 0 ? gain : 1;
         double sine, cosine;
         rp_math_sincos_turns(turns * position, &sine, &cosine);
@@ -15,11 +17,34 @@ static void fill_angles(const rp_attention_shape *shape, double position, double
     }
 }
 
+static void fill_angles(const rp_attention_shape *shape, double position, double gain, float *out) {
+    fill_pairs(shape, 0, 1, shape->head_size / 2, position, gain, out);
+}
+
+static double gain_of(const rp_attention_shape *shape) {
+    return shape->rope_gain != 0 ? shape->rope_gain : 1;
+}
+
 void rp_rope_fill_row(const rp_attention_shape *shape, int32_t position, float *out) {
-    fill_angles(shape, position, shape->rope_gain != 0 ? shape->rope_gain : 1, out);
+    fill_angles(shape, position, gain_of(shape), out);
     const int32_t periods = shape->query_growth != 0 ? position / shape->query_period : 0;
     const double growth = periods > 0 ? 1 + shape->query_growth * rp_math_log(1.0 + periods) : 1;
     out[shape->head_size] = (float)(shape->score_scale * growth);
+}
+
+void rp_rope_fill_token(const rp_attention_shape *shape, const rp_batch_item *item,
+                        int32_t position, float *out) {
+    const rp_picture *picture = shape->row_pairs > 0 ? rp_item_picture_at(item, position) : NULL;
+    if (!picture || position >= picture->end) {
+        rp_rope_fill_row(shape, position - (picture ? picture->lag : 0), out);
+        return;
+    }
+    const int32_t corner = picture->begin - (picture > item->pictures ? picture[-1].lag : 0);
+    const int32_t row = (position - picture->begin) / picture->columns;
+    const int32_t column = (position - picture->begin) % picture->columns;
+    rp_rope_fill_row(shape, corner, out);
+    fill_pairs(shape, 1, 3, shape->row_pairs, corner + row, gain_of(shape), out);
+    fill_pairs(shape, 2, 3, shape->column_pairs, corner + column, gain_of(shape), out);
 }
 
 void rp_rope_fill_shifts(const rp_attention_shape *shape, const rp_rows *shifts) {

@@ -5,6 +5,7 @@
 #ifndef RP_BACKEND_ROPE_H
 #define RP_BACKEND_ROPE_H
 
+#include "backend/batch.h"
 #include "backend/program.h"
 #include "backend/rows.h"
 
@@ -12,6 +13,10 @@ enum { RP_SHIFT_DIGIT_BITS = 6, RP_SHIFT_ROWS = 11 << RP_SHIFT_DIGIT_BITS };
 
 /* The angles of a token at this position, followed by the factor of its scores. */
 void rp_rope_fill_row(const rp_attention_shape *shape, int32_t position, float *out);
+
+/* The same for an item's token, whose pictures may give it other positions. */
+void rp_rope_fill_token(const rp_attention_shape *shape, const rp_batch_item *item,
+                        int32_t position, float *out);
 
 /* RP_SHIFT_ROWS rows: the angles of every digit at every place. */
 void rp_rope_fill_shifts(const rp_attention_shape *shape, const rp_rows *shifts);

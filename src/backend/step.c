@@ -13,6 +13,7 @@ void rp_step_lay_out(rp_step *step, const rp_program *program, int32_t max_rows,
     step->cross_items = rp_carve(from, (size_t)max_rows, sizeof *step->cross_items);
     step->slots = rp_carve(from, (size_t)max_rows, sizeof *step->slots);
     step->positions = rp_carve(from, (size_t)max_rows, sizeof *step->positions);
+    step->n_ahead = rp_carve(from, (size_t)max_rows, sizeof *step->n_ahead);
     for (int32_t s = 0; s < program->n_shapes; s++)
         step->angles[s] = rp_carve_rows(from, max_rows, program->shapes[s].head_size);
     /* An item has a leg for each save, of which it has no more than rows, and two more. */
@@ -72,6 +73,7 @@ static void add_item(rp_step *step, const rp_batch_item *item) {
         for (int32_t i = rp_larger(first - span->index, 0); i < span->count; i++) {
             step->opens_page |= span->first + i == 0;
             step->slots[step->n_rows] = (rp_kv_slot){span->page, span->first + i, span->shift};
+            step->n_ahead[step->n_rows] = rp_item_tokens_ahead(item, span->index + i);
             step->positions[step->n_rows++] = span->position + i;
         }
     }
@@ -80,6 +82,14 @@ static void add_item(rp_step *step, const rp_batch_item *item) {
     cross->spans = item->cross_spans;
     cross->n_spans = item->n_cross_spans;
     step->n_outputs += item->n_outputs;
+}
+
+static void fill_angles(rp_step *step, const rp_attention_shape *shape, const rp_rows *angles) {
+    int32_t row = 0;
+    for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
+        for (const int32_t end = row + item->n_tokens; row < end; row++)
+            rp_rope_fill_token(shape, item, step->positions[row], rp_row(angles, row));
+    }
 }
 
 void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item *items,
@@ -91,11 +101,8 @@ void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item
         if (program->n_state_layers > 0) add_legs(step, &items[i], step->n_rows);
         add_item(step, &items[i]);
     }
-    for (int32_t s = 0; s < program->n_shapes; s++) {
-        for (int32_t row = 0; row < step->n_rows; row++)
-            rp_rope_fill_row(&program->shapes[s], step->positions[row],
-                             rp_row(&step->angles[s], row));
-    }
+    for (int32_t s = 0; s < program->n_shapes; s++)
+        fill_angles(step, &program->shapes[s], &step->angles[s]);
 }
 
 static void embed_token(const rp_op *op, int32_t token, int32_t width, float *out) {

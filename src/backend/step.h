@@ -36,6 +36,7 @@ typedef struct {
     int32_t n_items, n_rows, n_outputs;
     rp_kv_slot *slots;
     int32_t *positions;
+    int32_t *n_ahead;              /* for each row, see rp_item_tokens_ahead */
     bool opens_page;               /* some row goes to a slot 0, and so sets its page's anchor */
     rp_rows angles[RP_MAX_SHAPES]; /* see rp_rope_fill_row */
 
@@ -74,17 +75,21 @@ typedef struct {
     int32_t begin, end;
 } rp_range;
 
-/* The indices of the tokens that the token with this index sees. */
-static inline rp_range rp_visible_tokens(const rp_attention_shape *shape, int32_t index) {
+/* The indices of the tokens that the token with this index sees, if n_ahead tokens of its picture
+ * follow it. */
+static inline rp_range rp_visible_tokens(const rp_attention_shape *shape, int32_t index,
+                                         int32_t n_ahead) {
     if (shape->mask != RP_CAUSAL) return (rp_range){0, INT32_MAX};
-    return (rp_range){shape->window > 0 ? rp_larger(index + 1 - shape->window, 0) : 0, index + 1};
+    return (rp_range){shape->window > 0 ? rp_larger(index + 1 - shape->window, 0) : 0,
+                      index + 1 + (shape->sees_ahead ? n_ahead : 0)};
 }
 
 /* The item's spans in which the tokens from index `first` to index `last` see anything. */
 static inline rp_range rp_visible_spans(const rp_attention_shape *shape, const rp_batch_item *item,
                                         int32_t first, int32_t last) {
-    return (rp_range){rp_item_span_at(item, rp_visible_tokens(shape, first).begin),
-                      rp_item_span_at(item, rp_visible_tokens(shape, last).end - 1) + 1};
+    const int32_t end = rp_visible_tokens(shape, last, rp_item_tokens_ahead(item, last)).end;
+    return (rp_range){rp_item_span_at(item, rp_visible_tokens(shape, first, 0).begin),
+                      rp_item_span_at(item, end - 1) + 1};
 }
 
 /* Once the softmax states of a step take this many bytes, a long sequence's segments are no longer

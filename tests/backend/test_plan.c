@@ -94,7 +94,7 @@ TEST(a_window_reads_no_page_before_it) {
 /* A bit for each segment in which some row of the run sees a token. */
 static int segments_seen(const rp_attention_plan *plan, const rp_query_run *run) {
     const int32_t oldest =
-        rp_visible_tokens(plan->shape, run->index + run->first / plan->shape->n_heads).begin;
+        rp_visible_tokens(plan->shape, run->index + run->first / plan->shape->n_heads, 0).begin;
     const int32_t newest = run->index + (run->first + run->count - 1) / plan->shape->n_heads;
     assert_int_equal(run->first_span, oldest / PAGE);
     return (2 << newest / SEGMENT) - (1 << oldest / SEGMENT);

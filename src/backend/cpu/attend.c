@@ -61,7 +61,8 @@ static void add_rows(const head_view *v, const rp_query_run *run, float *states,
         set->step_rows[at] = run->row + token;
         set->sources[at].head = v->head * group + (run->first + r) % group;
         set->sources[at].shift = UNPREPARED;
-        const rp_range seen = rp_visible_tokens(v->layer->shape, run->index + token);
+        const rp_range seen = rp_visible_tokens(v->layer->shape, run->index + token,
+                                                v->layer->cpu->step->n_ahead[run->row + token]);
         set->rows[at] = (rp_attention_row){v->queries + at * v->query_size,
                                            states + r * v->state_size, seen.begin, seen.end};
         rp_state_clear(set->rows[at].state, v->layer->codec.size);
@@ -233,7 +234,7 @@ static void count_work(const rp_cpu_layer *layer, const rp_batch_item *item, rp_
     const uint64_t pairs = s->mask == RP_CAUSAL
                                ? slots_seen(length, most) - slots_seen(length - n_tokens, most)
                                : (uint64_t)n_tokens * length;
-    const int32_t n_read = length - rp_visible_tokens(s, length - n_tokens).begin;
+    const int32_t n_read = length - rp_visible_tokens(s, length - n_tokens, 0).begin;
     profile->multiply_adds += 2 * pairs * s->n_heads * s->head_size;
     profile->bytes_read += (uint64_t)n_read * s->n_kv_heads * layer->tile_size / RP_TILE;
 }

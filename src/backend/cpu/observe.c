@@ -42,7 +42,8 @@ static void prepare_rows(const pass *p, const run *r, int64_t shift, int thread,
         float *query = rp_row(&layer->cpu->scratch, thread) +
                        i * (query_size + rp_state_size(layer->codec.size));
         rp_read_query(layer, p->row + token, r->head * group + member, shift, query);
-        const rp_range seen = rp_visible_tokens(layer->shape, p->index + token);
+        const rp_range seen = rp_visible_tokens(layer->shape, p->index + token,
+                                                layer->cpu->step->n_ahead[p->row + token]);
         rows[i] = (rp_attention_row){query, query + query_size, seen.begin, seen.end};
     }
 }
