@@ -70,7 +70,7 @@ add_layer(base PkgConfig::json-c PkgConfig::libcrypto Threads::Threads Iconv::Ic
           ${CMAKE_DL_LIBS})
 target_include_directories(rp_base PUBLIC src)
 add_layer(kernel rp_base)
-add_layer(format rp_base)
+add_layer(format rp_kernel)
 add_layer(arch rp_format rp_kernel)
 add_layer(backend rp_kernel)
 add_layer(tokenizer rp_format PkgConfig::libpcre2-8 PkgConfig::libutf8proc)

@@ -9,7 +9,7 @@ from pathlib import Path
 LAYERS: dict[str, set[str]] = {
     "base": set(),
     "kernel": set(),
-    "format": set(),
+    "format": {"kernel"},
     "arch": {"format", "kernel"},
     "backend": {"kernel"},
     "tokenizer": {"format"},

@@ -9,7 +9,7 @@ add_compile_definitions(RP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC rp_base PkgConfig::cmocka)
+target_link_libraries(test_support PUBLIC rp_kernel rp_base PkgConfig::cmocka)
 
 # TSan has nothing to find in the C tests of these.
 set(layers_without_threads kernel format arch kv cache sample grammar terminal cli tools)

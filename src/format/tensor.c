@@ -10,25 +10,31 @@
 #endif
 
 const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT] = {
-    [RP_DTYPE_F32] = {"F32", 1, 4, NULL, false},
-    [RP_DTYPE_F16] = {"F16", 1, 2, NULL, false},
-    [RP_DTYPE_BF16] = {"BF16", 1, 2, NULL, false},
-    [RP_DTYPE_Q8_0] = {"Q8_0", 32, 34, rp_unpack_q8_0, false},
-    [RP_DTYPE_Q4_0] = {"Q4_0", 32, 18, rp_unpack_q4_0, true},
-    [RP_DTYPE_Q4_1] = {"Q4_1", 32, 20, rp_unpack_q4_1, true},
-    [RP_DTYPE_Q5_0] = {"Q5_0", 32, 22, rp_unpack_q5_0, false},
-    [RP_DTYPE_Q5_1] = {"Q5_1", 32, 24, rp_unpack_q5_1, false},
-    [RP_DTYPE_Q2_K] = {"Q2_K", 256, 84, rp_unpack_q2_k, false},
-    [RP_DTYPE_Q3_K] = {"Q3_K", 256, 110, rp_unpack_q3_k, false},
-    [RP_DTYPE_Q4_K] = {"Q4_K", 256, 144, rp_unpack_q4_k, true},
-    [RP_DTYPE_Q5_K] = {"Q5_K", 256, 176, rp_unpack_q5_k, false},
-    [RP_DTYPE_Q6_K] = {"Q6_K", 256, 210, rp_unpack_q6_k, false},
-    [RP_DTYPE_IQ4_NL] = {"IQ4_NL", 32, 18, rp_unpack_iq4_nl, false},
-    [RP_DTYPE_IQ4_XS] = {"IQ4_XS", 256, 136, rp_unpack_iq4_xs, false},
-    [RP_DTYPE_IQ3_XXS] = {"IQ3_XXS", 256, 98, rp_unpack_iq3_xxs, false},
-    [RP_DTYPE_IQ3_S] = {"IQ3_S", 256, 110, rp_unpack_iq3_s, false},
-    [RP_DTYPE_MXFP4] = {"MXFP4", 32, 17, rp_unpack_mxfp4, false},
-    [RP_DTYPE_I64] = {"I64", 1, 8, NULL, false},
+    [RP_DTYPE_F32] = {"F32", 1, 4, .unpack = NULL},
+    [RP_DTYPE_F16] = {"F16", 1, 2, .unpack = NULL},
+    [RP_DTYPE_BF16] = {"BF16", 1, 2, .unpack = NULL},
+    [RP_DTYPE_Q8_0] = {"Q8_0", 32, 34, .unpack = rp_unpack_q8_0},
+    [RP_DTYPE_Q4_0] = {"Q4_0", 32, 18, rp_unpack_q4_0, RP_CODING_Q4},
+    [RP_DTYPE_Q4_1] = {"Q4_1", 32, 20, rp_unpack_q4_1, RP_CODING_Q4},
+    [RP_DTYPE_Q5_0] = {"Q5_0", 32, 22, rp_unpack_q5_0, RP_CODING_Q5},
+    [RP_DTYPE_Q5_1] = {"Q5_1", 32, 24, rp_unpack_q5_1, RP_CODING_Q5},
+    [RP_DTYPE_Q2_K] = {"Q2_K", 256, 84, rp_unpack_q2_k, RP_CODING_Q2},
+    [RP_DTYPE_Q3_K] = {"Q3_K", 256, 110, rp_unpack_q3_k, RP_CODING_Q3},
+    [RP_DTYPE_Q4_K] = {"Q4_K", 256, 144, rp_unpack_q4_k, RP_CODING_Q4},
+    [RP_DTYPE_Q5_K] = {"Q5_K", 256, 176, rp_unpack_q5_k, RP_CODING_Q5},
+    [RP_DTYPE_Q6_K] = {"Q6_K", 256, 210, rp_unpack_q6_k, RP_CODING_Q6},
+    [RP_DTYPE_IQ4_NL] = {"IQ4_NL", 32, 18, rp_unpack_iq4_nl, RP_CODING_IQ4},
+    [RP_DTYPE_IQ4_XS] = {"IQ4_XS", 256, 136, rp_unpack_iq4_xs, RP_CODING_IQ4},
+    [RP_DTYPE_IQ3_XXS] = {"IQ3_XXS", 256, 98, rp_unpack_iq3_xxs, RP_CODING_IQ3_XXS},
+    [RP_DTYPE_IQ3_S] = {"IQ3_S", 256, 110, rp_unpack_iq3_s, RP_CODING_IQ3_S},
+    [RP_DTYPE_MXFP4] = {"MXFP4", 32, 17, rp_unpack_mxfp4, RP_CODING_MXFP4},
+    [RP_DTYPE_IQ2_XXS] = {"IQ2_XXS", 256, 66, rp_unpack_iq2_xxs, RP_CODING_IQ2_XXS},
+    [RP_DTYPE_IQ2_XS] = {"IQ2_XS", 256, 74, rp_unpack_iq2_xs, RP_CODING_IQ2_XS},
+    [RP_DTYPE_IQ2_S] = {"IQ2_S", 256, 82, rp_unpack_iq2_s, RP_CODING_IQ2_S},
+    [RP_DTYPE_IQ1_S] = {"IQ1_S", 256, 50, rp_unpack_iq1_s, RP_CODING_IQ1_S},
+    [RP_DTYPE_IQ1_M] = {"IQ1_M", 256, 56, rp_unpack_iq1_m, RP_CODING_IQ1_M},
+    [RP_DTYPE_NVFP4] = {"NVFP4", 64, 36, rp_unpack_nvfp4, RP_CODING_NVFP4},
+    [RP_DTYPE_I64] = {"I64", 1, 8, .unpack = NULL},
 };
 
 static inline uint16_t load_half(const char *bytes, size_t index) {
@@ -37,7 +43,12 @@ static inline uint16_t load_half(const char *bytes, size_t index) {
     return half;
 }
 
-static void scale_block(const rp_unpacked *restrict block, size_t length, float *restrict out) {
+static void scale_block(const rp_dtype_info *type, rp_unpacked *restrict block,
+                        float *restrict out) {
+    const size_t length = type->length;
+    const uint8_t *levels = rp_codings[type->coding].levels;
+    for (size_t i = 0; levels && i < length; i++)
+        block->codes[i] = (int8_t)(levels[block->codes[i]] - 128);
     for (size_t run = 0; run < length / RP_SCALE_RUN; run++, out += RP_SCALE_RUN) {
         const int8_t *codes = block->codes + run * RP_SCALE_RUN;
         const float step = block->steps[run], minimum = block->minimums[run];
@@ -53,7 +64,7 @@ static void read_blocks(const rp_tensor *tensor, size_t first, size_t count, flo
         rp_unpacked block;
         float whole[RP_MAX_BLOCK_LENGTH];
         type->unpack(bytes, &block);
-        scale_block(&block, type->length, n == type->length ? out : whole);
+        scale_block(type, &block, n == type->length ? out : whole);
         if (n < type->length) memcpy(out, whole + skip, n * sizeof *out);
         out += n;
         count -= n;

@@ -28,6 +28,12 @@ typedef enum {
     RP_DTYPE_IQ3_XXS,
     RP_DTYPE_IQ3_S,
     RP_DTYPE_MXFP4,
+    RP_DTYPE_IQ2_XXS,
+    RP_DTYPE_IQ2_XS,
+    RP_DTYPE_IQ2_S,
+    RP_DTYPE_IQ1_S,
+    RP_DTYPE_IQ1_M,
+    RP_DTYPE_NVFP4,
     RP_DTYPE_I64, /* for constants, and never for weights */
     RP_DTYPE_COUNT,
 } rp_dtype;
@@ -36,7 +42,7 @@ typedef struct {
     const char *name;
     size_t length, size;       /* of a block, in elements and in bytes */
     rp_block_unpacker *unpack; /* NULL for plain numbers, whose blocks are single elements */
-    bool has_nibbles;          /* codes are 0 to 15, and each 32 share a step and a minimum */
+    rp_coding coding; /* that can keep its codes; RP_CODING_Q8 if they are bytes, or it has none */
 } rp_dtype_info;
 
 extern const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT];

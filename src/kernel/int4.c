@@ -5,7 +5,7 @@
 #include "kernel/exp2.h"
 
 /* Sums are kept in lanes, which fixes their order and lets the compiler use vectors. */
-enum { N = RP_INT4_GROUP, LARGEST_CODE = 15, LANES = 8 };
+enum { N = RP_INT4_GROUP, LANES = 8 };
 
 typedef struct {
     float step, minimum;
@@ -17,19 +17,19 @@ static float fold(const float lanes[LANES]) {
            ((lanes[2] + lanes[6]) + (lanes[3] + lanes[7]));
 }
 
-static void nearest_codes(const float *restrict x, grid g, float *restrict codes) {
+static void nearest_codes(const float *restrict x, grid g, float last_code, float *restrict codes) {
     const float inverse = g.step > RP_LEAST_PEAK ? 1 / g.step : 0;
     for (int i = 0; i < N; i++) {
         const float code = rp_max((x[i] - g.minimum) * inverse, 0);
-        codes[i] = code < LARGEST_CODE ? code : LARGEST_CODE;
+        codes[i] = code < last_code ? code : last_code;
     }
     for (int i = 0; i < N; i++) codes[i] = (codes[i] + RP_ROUNDER) - RP_ROUNDER;
 }
 
 /* The least-squares grid for the codes that `start` gives. The mean of x is zero. */
-static grid refit(const float *x, grid start) {
+static grid refit(const float *x, grid start, float last_code) {
     float codes[N], sums[LANES] = {0}, squares[LANES] = {0}, products[LANES] = {0};
-    nearest_codes(x, start, codes);
+    nearest_codes(x, start, last_code, codes);
     for (int i = 0; i < N; i += LANES) {
         for (int j = 0; j < LANES; j++) {
             sums[j] += codes[i + j];
@@ -45,7 +45,7 @@ static grid refit(const float *x, grid start) {
 
 /* The error has many local minima, so the search starts from grids whose ends lie a little inside
  * or outside the extremes. */
-static grid search(const float *x) {
+static grid search(const float *x, float last_code) {
     static const float insets[] = {0, 0.35F, -0.25F, 0.7F}; /* in steps */
     float low = 0, high = 0;
     for (int i = 0; i < N; i++) {
@@ -55,25 +55,45 @@ static grid search(const float *x) {
     grid best = {0, 0, 0};
     for (int below = 0; below < 4; below++) {
         for (int above = 0; above < 4; above++) {
-            const float step = (high - low) / (LARGEST_CODE + insets[below] + insets[above]);
-            const grid found = refit(x, (grid){step, low + insets[below] * step, 0});
+            const float step = (high - low) / (last_code + insets[below] + insets[above]);
+            const grid found = refit(x, (grid){step, low + insets[below] * step, 0}, last_code);
             if (found.gain > best.gain) best = found;
         }
     }
-    return refit(x, best);
+    return refit(x, best, last_code);
 }
 
-rp_int4_group rp_int4_fit(const float weights[N]) {
+static grid fit_chunk(const float *weights, float last_code) {
     float x[N], sums[LANES] = {0};
     for (int i = 0; i < N; i++) sums[i % LANES] += weights[i];
     const float mean = fold(sums) / N;
     for (int i = 0; i < N; i++) x[i] = weights[i] - mean;
-    const grid found = search(x);
+    const grid found = search(x, last_code);
+    return (grid){found.step, found.minimum + mean, 0};
+}
 
+void rp_fit_block(rp_coding coding, int32_t length, const float *weights, float factor,
+                  rp_unpacked *out) {
+    const float last_code = (float)rp_last_code(&rp_codings[coding]);
+    for (int at = 0; at < length; at += N) {
+        const grid found = fit_chunk(weights + at, last_code);
+        float codes[N];
+        nearest_codes(weights + at, found, last_code, codes);
+        for (int i = 0; i < N; i++) out->codes[at + i] = (int8_t)codes[i];
+        for (int i = at / RP_SCALE_RUN; i < (at + N) / RP_SCALE_RUN; i++) {
+            out->steps[i] = found.step * factor;
+            out->minimums[i] = found.minimum * factor;
+        }
+    }
+}
+
+rp_int4_group rp_int4_fit(const float weights[N]) {
+    const grid found = fit_chunk(weights, 15);
+    float x[N];
     rp_int4_group group = {.step = rp_float_to_f16(found.step),
-                           .minimum = rp_float_to_f16(found.minimum + mean)};
+                           .minimum = rp_float_to_f16(found.minimum)};
     nearest_codes(weights, (grid){rp_f16_to_float(group.step), rp_f16_to_float(group.minimum), 0},
-                  x);
+                  15, x);
     for (int i = 0; i < N; i++) group.codes[i] = (uint8_t)x[i];
     return group;
 }

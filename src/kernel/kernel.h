@@ -76,6 +76,10 @@ typedef struct rp_kernels {
 
     void (*multiply[RP_MATRIX_FORMATS])(const rp_product *product);
     int product_columns; /* products are fastest on multiples of this many columns */
+    /* Writes the rp_widened matrix of some columns of a coded one. Its product has the same bits,
+     * and is the faster way for more than `coded_rows` rows. */
+    void (*widen)(const rp_matrix *coded, int32_t first_column, int32_t n_columns, uint8_t *out);
+    int coded_rows;
 
     /* Takes up to RP_ATTEND_ROWS rows through some consecutive tiles of one segment. */
     void (*attend[RP_TILE_FORMATS])(const rp_attention *attention);

@@ -19,13 +19,13 @@ extern const rp_kernels rp_kernels_neon;
         .quantize = quantize, .quantize_for_int4 = quantize_for_int4,                              \
         .gate = {gate_silu, gate_gelu, gate_clamped}, .layer_norm = layer_norm,                    \
         .gelu = {gelu_tanh, gelu_erf},                                                             \
-        .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_int4},                   \
-        .product_columns = PRODUCT_COLUMNS, .attend = {attend_u8, attend_f16}, .maximum = maximum, \
-        .exponentials = exponentials, .find_between = find_between, .sum_above = sum_above,        \
-        .relu_squared = relu_squared, .gate_output = {gate_by_silu, gate_by_sigmoid},              \
-        .add_weighted = add_weighted, .convolve = convolve, .find_decays = find_decays,            \
-        .scan_delta = scan_delta, .scan_mamba = scan_mamba, .peak_probe = peak_probe,              \
-        .read_probe = read_probe,                                                                  \
+        .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_int4, multiply_coded},   \
+        .widen = widen, .coded_rows = CODED_ROWS, .product_columns = PRODUCT_COLUMNS,              \
+        .attend = {attend_u8, attend_f16}, .maximum = maximum, .exponentials = exponentials,       \
+        .find_between = find_between, .sum_above = sum_above, .relu_squared = relu_squared,        \
+        .gate_output = {gate_by_silu, gate_by_sigmoid}, .add_weighted = add_weighted,              \
+        .convolve = convolve, .find_decays = find_decays, .scan_delta = scan_delta,                \
+        .scan_mamba = scan_mamba, .peak_probe = peak_probe, .read_probe = read_probe,              \
     }
 
 #endif

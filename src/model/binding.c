@@ -101,7 +101,7 @@ static rp_source_kind source_kind(const rp_section *section) {
     bool all_bf16 = true, all_nibbles = true;
     for (int i = 0; i < section->n_sources; i++) {
         all_bf16 &= section->sources[i].tensor->dtype == RP_DTYPE_BF16;
-        all_nibbles &= rp_dtypes[section->sources[i].tensor->dtype].has_nibbles;
+        all_nibbles &= rp_dtypes[section->sources[i].tensor->dtype].coding == RP_CODING_Q4;
     }
     return all_bf16 ? RP_FROM_BF16 : all_nibbles ? RP_FROM_NIBBLES : RP_FROM_OTHER;
 }

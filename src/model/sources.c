@@ -61,7 +61,7 @@ bool rp_section_read_groups(const void *context, int32_t column, rp_int4_group *
     const rp_section *section = context;
     size_t start;
     const rp_source *source = find_row(section, (size_t)column, &start);
-    if (!source || !rp_dtypes[source->tensor->dtype].has_nibbles) return false;
+    if (!source || rp_dtypes[source->tensor->dtype].coding != RP_CODING_Q4) return false;
     if (source->width % RP_INT4_GROUP != 0 || section->inputs.run % RP_INT4_GROUP != 0)
         return false;
     const size_t length = rp_dtypes[source->tensor->dtype].length;

@@ -11,6 +11,7 @@
 #include "backend/ways.h"
 #include "base/half.h"
 #include "kernel/exp2.h"
+#include "support/coded.h"
 
 enum { WIDTH = 200, MAX_WIDTH = 640 };
 static const float EPSILON = 1e-3F;
@@ -28,6 +29,15 @@ static rp_rows copy_of(rp_rows rows, int32_t n_rows) {
 static rp_matrix random_matrix(rp_matrix_format format, int32_t n_inputs, int32_t n_columns) {
     const rp_weight_format wanted = format == RP_MATRIX_INT4 ? RP_WEIGHTS_INT4 : RP_WEIGHTS_INT8;
     rp_matrix matrix = rp_pack_layout(wanted, n_inputs, n_columns, RP_INNER, RP_FROM_OTHER);
+    if (format == RP_MATRIX_CODED) {
+        const bool is_second_kind = n_columns / RP_STRIP % 2;
+        static const rp_coding codings[][2] = {{RP_CODING_Q4, RP_CODING_IQ2_XS},
+                                               {RP_CODING_Q5, RP_CODING_Q6}};
+        matrix = coded_layout(matrix, codings[is_second_kind], 2, !is_second_kind);
+        uint8_t *codes = hold(rp_matrix_size(&matrix), 1);
+        fill_coded(&seed, &matrix, n_columns, codes, NULL);
+        return matrix;
+    }
     matrix.format = format;
     uint8_t *data = hold(rp_matrix_size(&matrix), 1);
     for (int32_t c = 0; c < matrix.n_columns; c++) {
@@ -105,7 +115,7 @@ TEST(linear_layers) {
     const float *gain = random_rows(1, WIDTH).data, *other = random_rows(1, WIDTH).data;
     const float *bias = random_rows(1, WIDTH).data, *output_gain = random_rows(1, 80).data;
     for (rp_matrix_format format = 0; format < RP_MATRIX_FORMATS; format++) {
-        if (!on_cpu && !rp_is_quantized(format)) continue;
+        if (!on_cpu && (!rp_is_quantized(format) || format == RP_MATRIX_CODED)) continue;
         check_linear((rp_linear){.gain = gain, .bias = bias}, format);
         check_linear((rp_linear){.mode = RP_LINEAR_ADD, .bias = bias}, format);
         check_linear((rp_linear){.mode = RP_LINEAR_ADD, .output_gain = output_gain}, format);
@@ -190,6 +200,7 @@ TEST(mixtures_of_experts) {
     check_experts(random_experts(RP_MATRIX_INT4, 5, 1));
     check_experts(random_experts(RP_MATRIX_INT8, 18, 18));
     if (on_cpu) check_experts(random_experts(RP_MATRIX_BF16, 6, 2));
+    if (on_cpu) check_experts(random_experts(RP_MATRIX_CODED, 3, 2));
 }
 
 TEST(shared_experts_and_sigmoid_routers) {

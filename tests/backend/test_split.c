@@ -2,7 +2,7 @@
 #include "support/check.h"
 
 static rp_matrix matrix(int32_t n_inputs, int32_t n_columns) {
-    return (rp_matrix){NULL, RP_MATRIX_INT8, n_inputs, n_columns, RP_BLOCK};
+    return (rp_matrix){NULL, RP_MATRIX_INT8, n_inputs, n_columns, .group = RP_BLOCK};
 }
 
 TEST(the_parts_tile_the_product) {

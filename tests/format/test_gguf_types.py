@@ -10,7 +10,8 @@ from support.gguf_files import Tensor, random_blocks, write
 from support.program import driver
 
 QUANTIZED = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS"]
-QUANTIZED += [f"Q{bits}_K" for bits in range(2, 7)] + ["IQ3_XXS", "IQ3_S"]
+QUANTIZED += [f"Q{bits}_K" for bits in range(2, 7)] + ["NVFP4"]
+CODEBOOKS = ["IQ3_XXS", "IQ3_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ1_S", "IQ1_M"]
 
 
 def read_tensor(path, name, chunk):
@@ -32,10 +33,9 @@ def test_a_tensor_has_the_values_of_the_reference(tmp_path, kind):
         assert np.array_equal(read_tensor(path, "t", chunk), want)
 
 
-@pytest.mark.parametrize("kind", ["IQ3_XXS", "IQ3_S"])
+@pytest.mark.parametrize("kind", CODEBOOKS)
 def test_every_entry_of_a_codebook(tmp_path, kind):
-    tensor = random_blocks(kind, 8, 256)
-    tensor.data[:, 2:66] = np.arange(512).reshape(8, 64) % 256
-    tensor.data[:, 66:74] = np.repeat([0, 255], 4)[:, None]  # in IQ3_S, the indices' ninth bits
+    """The largest codebook has 2,048 entries, and each of those is drawn 32 times on average."""
+    tensor = random_blocks(kind, 2048, 256)
     want = dequantize(tensor.data, GGMLQuantizationType[kind]).ravel()
     assert np.array_equal(read_tensor(write(tmp_path / "t.gguf", {}, {"t": tensor}), "t", 64), want)

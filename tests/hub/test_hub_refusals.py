@@ -15,7 +15,7 @@ from support.models import LLAMA3_ROPE, TINY_CONFIG, random_tensors, write_safet
 from support.program import reprise
 
 METADATA, TENSORS = tiny_gguf()
-FOREIGN = {"blk.1.attn_q.weight": random_blocks("IQ2_XS", 2, 256)}
+FOREIGN = {"blk.1.attn_q.weight": random_blocks("TQ2_0", 2, 256)}
 FIRST_RANGE = "bytes=0-65535"
 TAGGED = f"{NAME}:Q4_K_M"
 FILE = "m-Q4_K_M.gguf"
@@ -171,7 +171,7 @@ def test_a_foreign_type_in_the_last_part_gets_the_tags_that_may_run(hub):
     hub.files = {f"Q2_K/{path.name}".replace("tiny", "m-Q2_K"): path.read_bytes() for path in parts}
     hub.files |= dict.fromkeys(["m-IQ3_M.gguf", FILE, "m-bf16.gguf", "mtp-m-Q8_0.gguf"], b"")
     message = refusal(hub, "run", "-m", f"{NAME}:Q2_K", "Hi")
-    assert "unsupported type IQ2_XS" in message and message.endswith("other tags: Q4_K_M, bf16\n")
+    assert "unsupported type TQ2_0" in message and message.endswith("other tags: Q4_K_M, bf16\n")
 
 
 def with_long_header(tensors):
@@ -181,7 +181,7 @@ def with_long_header(tensors):
 def test_a_long_header_comes_in_ranges_that_double_and_survive_a_cut(hub):
     hub.files = {FILE: with_long_header(TENSORS | FOREIGN)}
     hub.body_faults[FILE] = [{}, {"cut": 1000}, {"status": 503}]
-    assert "IQ2_XS" in refusal(hub, "pull", TAGGED)
+    assert "TQ2_0" in refusal(hub, "pull", TAGGED)
     ranges = ["0-65535", "65536-131071", "66536-131071", "66536-131071", "131072-262143"]
     assert hub.downloads(FILE) == [f"bytes={text}" for text in ranges]
 
@@ -195,7 +195,7 @@ def test_a_server_that_ignores_ranges_is_left_after_the_header(hub):
 
     hub.files = {FILE: with_long_header(TENSORS | FOREIGN)}
     hub.body_faults[FILE] = [stall]
-    assert "IQ2_XS" in refusal(hub, "pull", TAGGED)
+    assert "TQ2_0" in refusal(hub, "pull", TAGGED)
     assert hub.downloads(FILE) == [FIRST_RANGE]
 
 

@@ -22,13 +22,18 @@ float *random_floats(uint64_t *seed, size_t count, pattern kind) {
 
 rp_matrix pack_matrix(const rp_kernels *kernels, rp_matrix layout, const float *weights) {
     if (layout.format == RP_MATRIX_INT4) layout.group = RP_INT4_GROUP;
-    const size_t n = (size_t)layout.n_inputs, strip_size = rp_strip_size(&layout);
-    uint8_t *data = rp_alloc((size_t)layout.n_columns / RP_STRIP, strip_size);
+    if (layout.format == RP_MATRIX_CODED && layout.parts[0].n_strips == 0) {
+        layout.parts[0] =
+            (rp_matrix_part){RP_CODING_Q4, (int16_t)layout.group, layout.n_columns / RP_STRIP};
+        layout.is_rotated = true;
+    }
+    const size_t n = (size_t)layout.n_inputs;
+    uint8_t *data = rp_alloc(rp_matrix_size(&layout), 1);
     float *column = rp_alloc(n, sizeof *column);
     for (int c = 0; c < layout.n_columns; c++) {
         memcpy(column, weights + c * n, n * sizeof *column);
-        assert_true(rp_pack_column(kernels, &layout, column, c % RP_STRIP,
-                                   data + c / RP_STRIP * strip_size));
+        assert_true(
+            rp_pack_column(kernels, &layout, column, c, data + rp_find_strip(&layout, c).offset));
     }
     rp_free(column);
     layout.data = data;

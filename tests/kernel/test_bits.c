@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "kernel/operands.h"
 #include "kernel/tables.h"
+#include "support/coded.h"
 
 static const rp_kernels *const ref = &rp_kernels_ref;
 static rp_isa isa;
@@ -153,7 +154,7 @@ TEST(products_of_every_shape) {
         const int n_rows = 1 + trial / RP_MATRIX_FORMATS % ROWS;
         const int group = RP_BLOCK * (1 + random_below(&seed, 4));
         const rp_matrix layout = {NULL, (rp_matrix_format)(trial % RP_MATRIX_FORMATS),
-                                  group * (1 + random_below(&seed, 2)), COLUMNS, group};
+                                  group * (1 + random_below(&seed, 2)), COLUMNS, .group = group};
         const pattern kind = (pattern)random_below(&seed, N_PATTERNS);
         float *weights =
             random_floats(&seed, (size_t)COLUMNS * layout.n_inputs, kind == SPIKES ? kind : NORMAL);
@@ -176,6 +177,50 @@ TEST(products_of_every_shape) {
     }
 }
 
+static void check_coded_product(const rp_kernels *kernels, uint64_t *seed, const rp_matrix *matrix,
+                                int n_rows) {
+    const int first = RP_STRIP * random_below(seed, 3);
+    const int count = matrix->n_columns - first - RP_STRIP * random_below(seed, 2);
+    rp_matrix widened = rp_widened(matrix, count, NULL);
+    const size_t n_bytes = rp_matrix_size(&widened), size = (size_t)n_rows * count;
+    uint8_t *want_bytes = rp_alloc(n_bytes, 1), *got_bytes = rp_alloc(n_bytes, 1);
+    ref->widen(matrix, first, count, want_bytes);
+    kernels->widen(matrix, first, count, got_bytes);
+    assert_memory_equal(want_bytes, got_bytes, n_bytes);
+
+    widened.data = want_bytes;
+    const bool add = random_below(seed, 2);
+    float *rows = random_floats(seed, (size_t)n_rows * matrix->n_inputs, NORMAL);
+    float *want = random_floats(seed, size, NORMAL);
+    float *got = memcpy(rp_alloc(size, sizeof *got), want, size * sizeof *got);
+    run_product(ref, &widened, rows, n_rows, 0, count, add, want);
+    run_product(kernels, matrix, rows, n_rows, first, count, add, got);
+    assert_memory_equal(want, got, size * sizeof *got);
+    void *const owned[] = {want_bytes, got_bytes, rows, want, got};
+    for (size_t i = 0; i < RP_COUNT(owned); i++) rp_free(owned[i]);
+}
+
+/* Each coding goes through each size of tile, beside one or two other codings. */
+TEST(a_coded_product_is_that_of_its_widened_strips) {
+    static const int n_rows[] = {1, 2, 3, 7, 21};
+    const rp_kernels *kernels = subject();
+    uint64_t seed = 9;
+    for (int i = 0; i < RP_CODINGS; i++) {
+        const int group = RP_BLOCK * (1 + i % 3), n_parts = 2 + i % 2;
+        const rp_coding codings[] = {(rp_coding)i, (rp_coding)((i + 5) % RP_CODINGS), RP_CODING_Q4};
+        const rp_matrix shape = {.n_inputs = group == 192 ? 384 : 512,
+                                 .n_columns = 160,
+                                 .group = group,
+                                 .is_rotated = true};
+        rp_matrix matrix = coded_layout(shape, codings, n_parts, i % 4 == 0);
+        uint8_t *data = rp_alloc(rp_matrix_size(&matrix), 1);
+        fill_coded(&seed, &matrix, matrix.n_columns, data, NULL);
+        for (size_t r = 0; r < RP_COUNT(n_rows); r++)
+            check_coded_product(kernels, &seed, &matrix, n_rows[r]);
+        rp_free(data);
+    }
+}
+
 /* The largest weight times each pair of codes that a row may hold, all along the longest group. */
 TEST(int8_sums_at_their_largest) {
     enum { N = RP_MAX_GROUP, ROWS = 4, ROW_SIZE = N + RP_ROW_TRAILER };
@@ -184,7 +229,7 @@ TEST(int8_sums_at_their_largest) {
     memset(strip, 255, sizeof strip);
     const uint16_t bf16_one = 0x3F80;
     for (int c = 0; c < RP_STRIP; c++) memcpy(strip + RP_STRIP * N + 2 * c, &bf16_one, 2);
-    const rp_matrix matrix = {strip, RP_MATRIX_INT8, N, RP_STRIP, N};
+    const rp_matrix matrix = {strip, RP_MATRIX_INT8, N, RP_STRIP, .group = N};
     for (int pair = -128; pair <= 128; pair++) {
         const struct {
             int32_t correction;
@@ -209,7 +254,7 @@ TEST(int4_sums_at_their_largest) {
     float weights[RP_STRIP * N], x[N], got[RP_STRIP];
     for (int i = 0; i < RP_STRIP * N; i++) weights[i] = i % RP_INT4_GROUP == i / N ? 0 : 15;
     const rp_matrix matrix =
-        pack_matrix(ref, (rp_matrix){NULL, RP_MATRIX_INT4, N, RP_STRIP, 0}, weights);
+        pack_matrix(ref, (rp_matrix){NULL, RP_MATRIX_INT4, N, .n_columns = RP_STRIP}, weights);
     for (int sign = -1; sign <= 1; sign += 2) {
         for (int i = 0; i < N; i++) x[i] = (float)sign * 127;
         run_product(kernels, &matrix, x, 1, 0, RP_STRIP, false, got);
@@ -249,6 +294,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(convolutions_of_every_length),
         cmocka_unit_test(scans_of_every_shape),
         cmocka_unit_test(products_of_every_shape),
+        cmocka_unit_test(a_coded_product_is_that_of_its_widened_strips),
         cmocka_unit_test(int8_sums_at_their_largest),
         cmocka_unit_test(int4_sums_at_their_largest),
         cmocka_unit_test(attention_whatever_the_unwritten_slots_hold),

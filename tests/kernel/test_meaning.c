@@ -6,6 +6,7 @@
 #include "kernel/exp2.h"
 #include "kernel/int4.h"
 #include "kernel/operands.h"
+#include "support/coded.h"
 
 static const rp_kernels *ref(void) {
     return rp_kernels_select(RP_ISA_SCALAR);
@@ -96,13 +97,13 @@ TEST(no_pair_of_codes_can_saturate) {
 TEST(products_are_close_to_exact) {
     enum { N = 384, COLUMNS = 32 };
     /* Of an output's deviation. */
-    static const double tolerances[RP_MATRIX_FORMATS] = {0.05, 0.001, 0.02, 0.25};
+    static const double tolerances[RP_MATRIX_FORMATS] = {0.05, 0.001, 0.02, 0.25, 0.25};
     uint64_t seed = 3;
     float *weights = random_floats(&seed, (size_t)N * COLUMNS, NORMAL),
           *x = random_floats(&seed, N, OUTLIERS);
     for (int format = 0; format < RP_MATRIX_FORMATS; format++) {
         const rp_matrix matrix = pack_matrix(
-            ref(), (rp_matrix){NULL, (rp_matrix_format)format, N, COLUMNS, 192}, weights);
+            ref(), (rp_matrix){NULL, (rp_matrix_format)format, N, COLUMNS, .group = 192}, weights);
         float out[COLUMNS];
         run_product(ref(), &matrix, x, 1, 0, COLUMNS, false, out);
         for (int c = 0; c < COLUMNS; c++) {
@@ -117,6 +118,29 @@ TEST(products_are_close_to_exact) {
     }
     rp_free(weights);
     rp_free(x);
+}
+
+/* A wrong field or a code that wraps around would be off by far more than these roundings. */
+TEST(encoding_moves_no_weight_by_much_of_its_blocks_largest) {
+    enum { N = 512, COLUMNS = 64 };
+    static float want[COLUMNS][N];
+    uint64_t seed = 11;
+    for (rp_coding coding = 0; coding < RP_CODINGS; coding++) {
+        const rp_matrix shape = {.n_inputs = N, .n_columns = COLUMNS, .group = 128};
+        rp_matrix matrix = coded_layout(shape, &coding, 1, false);
+        uint8_t *data = rp_alloc(rp_matrix_size(&matrix), 1);
+        fill_coded(&seed, &matrix, COLUMNS, data, want[0]);
+        for (int c = 0; c < COLUMNS; c++) {
+            float got[N];
+            rp_read_column(ref(), &matrix, c, got);
+            for (int i = 0; i < N; i++) {
+                const float largest =
+                    ref()->peak(&want[c][i - i % RP_MAX_BLOCK_LENGTH], RP_MAX_BLOCK_LENGTH);
+                check_near(got[i], want[c][i], 0.03 * largest);
+            }
+        }
+        rp_free(data);
+    }
 }
 
 static double int4_error(const float *weights) {
@@ -227,6 +251,7 @@ int main(void) {
         cmocka_unit_test(steps_and_decays_down_to_the_least_that_counts),
         cmocka_unit_test(no_pair_of_codes_can_saturate),
         cmocka_unit_test(products_are_close_to_exact),
+        cmocka_unit_test(encoding_moves_no_weight_by_much_of_its_blocks_largest),
         cmocka_unit_test(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest),
         cmocka_unit_test(int4_takes_groups_without_spread_and_groups_at_its_limit),
         cmocka_unit_test(attention_is_close_to_exact),

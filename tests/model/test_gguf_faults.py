@@ -14,7 +14,7 @@ from support.program import reprise
 METADATA, TENSORS = tiny_gguf("Q4_0")
 SOUND = encode(METADATA, TENSORS)
 QUERY = "blk.0.attn_q.weight"
-FOREIGN = {QUERY: random_blocks("IQ2_XS", 2, 256)}
+FOREIGN = {QUERY: random_blocks("TQ2_0", 2, 256)}
 
 
 def load(model):
@@ -71,7 +71,7 @@ FAULTS = {
     "a shape that no Q4_0 tensor": lambda: patched(SHAPE, "<Q", 100),
     "has a shape that no": lambda: patched(SHAPE + 8, "<Q", 2**62),
     "an unknown type (number 999)": lambda: patched(SHAPE + 16, "<I", 999),
-    "type IQ2_XS (number 17); reprise runs: F32, F16": lambda: changed(tensors=FOREIGN),
+    "type TQ2_0 (number 35); reprise runs: F32, F16": lambda: changed(tensors=FOREIGN),
     "must be a power of two": lambda: changed({"general.alignment": 24}),
     "'mamba' is not supported; reprise runs: llama": lambda: changed(
         {"general.architecture": "mamba"}, FOREIGN

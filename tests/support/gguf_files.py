@@ -20,7 +20,7 @@ VALUE_TYPES = {
     "float64": GGUFValueType.FLOAT64,
 }
 # Where a block's f16 fields are, if not just at its start.
-HALVES = {"Q2_K": [80, 82], "Q3_K": [108], "Q6_K": [208]}
+HALVES = {"Q2_K": [80, 82], "Q3_K": [108], "Q6_K": [208], "IQ1_M": [], "MXFP4": [], "NVFP4": []}
 HALVES |= {kind: [0, 2] for kind in ["Q4_1", "Q5_1", "Q4_K", "Q5_K"]}
 
 
@@ -103,4 +103,10 @@ def random_blocks(kind, rows, columns, seed=0):
     for at in HALVES.get(kind, [0]):
         halves = random.uniform(-2e-4, 2e-4, (len(data), 1)).astype(np.float16)
         data[:, at : at + 2] = halves.view(np.uint8)
+    if kind == "IQ1_M":  # the top nibble of its f16
+        data[:, 55] &= 0x8F
+    if kind == "MXFP4":
+        data[:, 0] = 118 + data[:, 0] % 4
+    if kind == "NVFP4":
+        data[:, :4] &= 0x7F
     return Tensor(data.reshape(rows, -1), kind)

@@ -35,6 +35,7 @@ static rp_carver lay_out(rp_cpu *cpu, uint8_t *block) {
     cpu->prepared = (uint8_t *)rp_carve_rows(&from, rows, widest).data;
     cpu->branch = rp_carve_rows(&from, rows, widest).data;
     for (int32_t s = 0; s < cpu->program->n_shapes; s++) lay_out_plan(cpu, s, &from);
+    rp_cpu_lay_out_panels(cpu, &from);
     rp_cpu_lay_out_experts(cpu, &from);
     rp_cpu_lay_out_recurrence(cpu, &from);
     rp_cpu_lay_out_convolutions(cpu, &from);

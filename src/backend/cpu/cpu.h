@@ -72,8 +72,10 @@ typedef struct {
     rp_carver memory;  /* holds all that follows */
     rp_rows scratch;   /* one for each thread */
     uint8_t *prepared; /* a product's input rows, normalized and quantized */
-    float *branch;     /* a product's output before a norm, or the experts' input after one */
-    float *states;     /* softmax states of the runs that are split by segment */
+    uint8_t *panels;   /* for each thread, some widened columns of a coded matrix */
+    size_t panel_size;
+    float *branch; /* a product's output before a norm, or the experts' input after one */
+    float *states; /* softmax states of the runs that are split by segment */
     rp_thread_time *times;
     rp_expert_memory experts;
     rp_recurrence_memory recurrence;
@@ -117,6 +119,8 @@ void rp_cpu_layer_norm(const rp_cpu *cpu, const rp_op *op, rp_operands rows);
  * gain it is only copied. */
 void rp_cpu_normalize(const rp_cpu *cpu, int32_t buffer, const float *gain, const float *offset,
                       const float *x, float *out);
+
+void rp_cpu_lay_out_panels(rp_cpu *cpu, rp_carver *from);
 
 /* A product with the layer's bias and activation. Here `product.out` is where column 0 would go,
  * and with RP_LINEAR_GATE it gets one value for each two columns. */

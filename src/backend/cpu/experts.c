@@ -142,8 +142,7 @@ static void multiply_up(const work *w, const rp_expert_group *group, int32_t par
     const rp_matrix *matrix = &gate_up->matrix, *routed = &w->experts->gate_ups[0].matrix;
     const size_t size = rp_prepared_size(matrix);
     const bool has_own_format =
-        rp_is_quantized(matrix->format) &&
-        (matrix->format != routed->format || matrix->group != routed->group);
+        rp_is_quantized(matrix->format) && !rp_take_same_rows(matrix, routed);
     for (int32_t r = 0; r < group->count; r++) {
         const int32_t row = m->sorted_rows[group->first + r];
         if (has_own_format) {

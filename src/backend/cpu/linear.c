@@ -66,8 +66,46 @@ static void prepare(work *w) {
     run_on_rows(prepare_rows, matrix->n_inputs, w);
 }
 
-static void multiply(const rp_cpu *cpu, const rp_linear *linear, const rp_product *product) {
-    cpu->kernels->multiply[product->matrix->format](product);
+/* Many rows go through a coded matrix as through an int8 one, of which a few columns at a time are
+ * widened. Meanwhile the next ones are fetched. */
+static void multiply_widened(const rp_cpu *cpu, const rp_product *whole, int thread) {
+    const rp_matrix *coded = whole->matrix;
+    const int32_t width = cpu->kernels->product_columns;
+    uint8_t *panel = cpu->panels + (size_t)thread * cpu->panel_size;
+    for (int32_t done = 0; done < whole->n_columns; done += width) {
+        rp_product part = *whole;
+        part.first_column = 0;
+        part.n_columns = rp_smaller(whole->n_columns - done, width);
+        part.out += done;
+        const rp_matrix widened = rp_widened(coded, part.n_columns, panel);
+        part.matrix = &widened;
+        const int32_t first = whole->first_column + done;
+        const rp_strips next = rp_find_strip(coded, (first + part.n_columns) % coded->n_columns);
+        part.ahead = coded->data + next.offset;
+        part.ahead_size = next.size * (size_t)rp_divide_up(width / RP_STRIP, next.step);
+        cpu->kernels->widen(coded, first, part.n_columns, panel);
+        cpu->kernels->multiply[RP_MATRIX_INT8](&part);
+    }
+}
+
+void rp_cpu_lay_out_panels(rp_cpu *cpu, rp_carver *from) {
+    const rp_matrix largest = {.format = RP_MATRIX_INT8,
+                               .n_inputs =
+                                   rp_round_up(rp_program_widest_row(cpu->program), RP_BLOCK),
+                               .n_columns = cpu->kernels->product_columns,
+                               .group = RP_BLOCK};
+    cpu->panel_size = (rp_matrix_size(&largest) + 63) / 64 * 64;
+    cpu->panels = rp_carve(from, (size_t)cpu->n_threads, cpu->panel_size);
+}
+
+static void multiply(const rp_cpu *cpu, const rp_linear *linear, const rp_product *product,
+                     int thread) {
+    const rp_matrix_format format = product->matrix->format;
+    if (format == RP_MATRIX_CODED && product->n_rows > cpu->kernels->coded_rows) {
+        multiply_widened(cpu, product, thread);
+    } else {
+        cpu->kernels->multiply[format](product);
+    }
     const rp_linear_mode mode = linear->mode;
     if (!linear->bias && mode != RP_LINEAR_RELU_SQUARED) return;
     const float *bias = linear->bias ? linear->bias + product->first_column : NULL;
@@ -92,7 +130,7 @@ static void multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_
         if (part.n_columns > width) part.n_columns = width;
         part.out = scratch;
         part.out_stride = (size_t)part.n_columns;
-        multiply(cpu, linear, &part);
+        multiply(cpu, linear, &part, thread);
         for (int32_t r = 0; r < part.n_rows; r++) {
             cpu->kernels->gate[cpu->program->gate](
                 scratch + r * part.out_stride, part.n_columns / 2,
@@ -107,7 +145,7 @@ void rp_cpu_multiply(const rp_cpu *cpu, const rp_linear *linear, rp_product prod
         multiply_gated(cpu, linear, &product, thread);
     } else {
         product.out += product.first_column;
-        multiply(cpu, linear, &product);
+        multiply(cpu, linear, &product, thread);
     }
 }
 

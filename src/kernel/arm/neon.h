@@ -175,6 +175,42 @@ INLINE vi vi_widen(vi sum) {
     return sum;
 }
 
+/* So widened codes are made without the offset that unsigned bytes need. */
+#define RP_SIGNED_CODES
+enum { CODE_OFFSET = 0 };
+
+INLINE vi vi_dot_codes(vi sum, vi codes, vi signed_bytes) {
+    return (vi){vdotq_s32(sum.low, (int8x16_t)codes.low, (int8x16_t)signed_bytes.low),
+                vdotq_s32(sum.high, (int8x16_t)codes.high, (int8x16_t)signed_bytes.high)};
+}
+
+INLINE vi vi_load_table(const uint8_t *table) {
+    return (vi){(int32x4_t)vld1q_u8(table), (int32x4_t)vld1q_u8(table)};
+}
+
+INLINE vi vi_look_up(vi table, vi indices) {
+    return (vi){(int32x4_t)vqtbl1q_u8((uint8x16_t)table.low, (uint8x16_t)indices.low),
+                (int32x4_t)vqtbl1q_u8((uint8x16_t)table.low, (uint8x16_t)indices.high)};
+}
+
+INLINE vi vi_spread_bytes(const uint8_t *bytes) {
+    const uint16x8_t high = vshll_n_u8(vld1_u8(bytes), 8);
+    return (vi){(int32x4_t)vzip1q_u16(high, high), (int32x4_t)vzip2q_u16(high, high)};
+}
+
+INLINE vi vi_high_bytes(vi even, vi odd) {
+    return (vi){(int32x4_t)vtrn2q_u8((uint8x16_t)even.low, (uint8x16_t)odd.low),
+                (int32x4_t)vtrn2q_u8((uint8x16_t)even.high, (uint8x16_t)odd.high)};
+}
+
+INLINE int32x4_t gather_four(const uint32_t *table, int32x4_t i) {
+    return (int32x4_t)(uint32x4_t){table[i[0]], table[i[1]], table[i[2]], table[i[3]]};
+}
+
+INLINE vi vi_gather(const uint32_t *table, vi indices) {
+    return (vi){gather_four(table, indices.low), gather_four(table, indices.high)};
+}
+
 /* Like the reference, it keeps each value's low byte. */
 INLINE void vi_store_bytes(uint8_t *out, const vi x[4], bool is_signed) {
     (void)is_signed;

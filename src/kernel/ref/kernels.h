@@ -3,6 +3,7 @@
 #define RP_KERNEL_REF_KERNELS_H
 
 #include "kernel/ref/attend.h"
+#include "kernel/ref/coded.h"
 #include "kernel/ref/filter.h"
 #include "kernel/ref/probes.h"
 #include "kernel/ref/product.h"

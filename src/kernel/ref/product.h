@@ -79,6 +79,11 @@ static void strip_half(const rp_matrix *matrix, const uint16_t *strip, const flo
     }
 }
 
+static void write_strip(const rp_product *p, int32_t row, int32_t column, const float y[RP_STRIP]) {
+    float *out = p->out + row * p->out_stride + column;
+    for (int c = 0; c < RP_STRIP; c++) out[c] = p->add ? out[c] + y[c] : y[c];
+}
+
 static void multiply(const rp_product *p) {
     const rp_matrix *matrix = p->matrix;
     for (int column = 0; column < p->n_columns; column += RP_STRIP) {
@@ -94,8 +99,7 @@ static void multiply(const rp_product *p) {
             } else {
                 strip_half(matrix, (const uint16_t *)strip, (const float *)row, y);
             }
-            float *out = p->out + r * p->out_stride + column;
-            for (int c = 0; c < RP_STRIP; c++) out[c] = p->add ? out[c] + y[c] : y[c];
+            write_strip(p, r, column, y);
         }
     }
 }

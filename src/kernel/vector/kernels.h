@@ -16,6 +16,10 @@
  *   vi_nibbles(bytes, high)  the low or the high four bits of each byte
  *   vi_dot_nibbles(sum, n, s), vi_widen(sum)
  *                            like vi_dot, up to eight times from zero; vi_widen gives the int32s
+ *   vi_spread_bytes(bytes)   WIDTH bytes, each as the high byte of both 16-bit halves of its lane
+ *   vi_high_bytes(even, odd) the high bytes of their 16-bit halves, in turns
+ *   vi_look_up(table, i)     for each byte, one of the 16 that vi_load_table has loaded
+ *   vi_gather(table, i)      table[i] in each lane
  *   vi_store_bytes(out, x)   4 * WIDTH values, in order
  *
  * and loads, stores and conversions that do what their names say. */
@@ -24,6 +28,7 @@
 
 #include "kernel/tables.h"
 #include "kernel/vector/attend.h"
+#include "kernel/vector/coded.h"
 #include "kernel/vector/filter.h"
 #include "kernel/vector/probes.h"
 #include "kernel/vector/product.h"

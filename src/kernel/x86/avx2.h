@@ -134,6 +134,29 @@ INLINE vi vi_widen(vi sum) {
     return _mm256_madd_epi16(sum, _mm256_set1_epi16(1));
 }
 
+INLINE vi vi_load_table(const uint8_t *table) {
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+}
+
+INLINE vi vi_look_up(vi table, vi indices) {
+    return _mm256_shuffle_epi8(table, indices);
+}
+
+INLINE vi vi_spread_bytes(const uint8_t *bytes) {
+    const vi order = _mm256_setr_epi32(0x00800080, 0x01800180, 0x02800280, 0x03800380, 0x04800480,
+                                       0x05800580, 0x06800680, 0x07800780);
+    return vi_look_up(_mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)bytes)), order);
+}
+
+INLINE vi vi_high_bytes(vi even, vi odd) {
+    return _mm256_or_si256(_mm256_srli_epi16(even, 8),
+                           _mm256_and_si256(odd, _mm256_set1_epi16(-256)));
+}
+
+INLINE vi vi_gather(const uint32_t *table, vi indices) {
+    return _mm256_i32gather_epi32((const int *)table, indices, 4);
+}
+
 INLINE void vi_store_bytes(uint8_t *out, const vi x[4], bool is_signed) {
     const vi low = _mm256_packs_epi32(x[0], x[1]), high = _mm256_packs_epi32(x[2], x[3]);
     const vi bytes = is_signed ? _mm256_packs_epi16(low, high) : _mm256_packus_epi16(low, high);

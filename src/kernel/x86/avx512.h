@@ -139,6 +139,29 @@ INLINE vi vi_widen(vi sum) {
     return sum;
 }
 
+INLINE vi vi_load_table(const uint8_t *table) {
+    return _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
+}
+
+INLINE vi vi_look_up(vi table, vi indices) {
+    return _mm512_shuffle_epi8(table, indices);
+}
+
+INLINE vi vi_spread_bytes(const uint8_t *bytes) {
+    const vi lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const vi both = _mm512_or_si512(_mm512_slli_epi32(lanes, 8), _mm512_slli_epi32(lanes, 24));
+    return vi_look_up(vi_load_table(bytes), _mm512_or_si512(both, vi_set(0x00800080)));
+}
+
+INLINE vi vi_high_bytes(vi even, vi odd) {
+    const vi down = _mm512_set4_epi32(0x0F0F0D0D, 0x0B0B0909, 0x07070505, 0x03030101);
+    return _mm512_mask_shuffle_epi8(odd, 0x5555555555555555, even, down);
+}
+
+INLINE vi vi_gather(const uint32_t *table, vi indices) {
+    return _mm512_i32gather_epi32(indices, table, 4);
+}
+
 INLINE void vi_store_bytes(uint8_t *out, const vi x[4], bool is_signed) {
     const vi low = _mm512_packs_epi32(x[0], x[1]), high = _mm512_packs_epi32(x[2], x[3]);
     const vi bytes = is_signed ? _mm512_packs_epi16(low, high) : _mm512_packus_epi16(low, high);

@@ -13,10 +13,10 @@ enum {
     ZSTD_WINDOW_LOG = 23, /* 8 MiB, the most that RFC 9659 allows in HTTP */
 };
 
-rp_coding rp_coding_find(const char *name) {
+rp_content_coding rp_coding_find(const char *name) {
     static const struct {
         const char *name;
-        rp_coding coding;
+        rp_content_coding coding;
     } codings[] = {{"", RP_CODING_NONE},
                    {"identity", RP_CODING_NONE},
                    {"gzip", RP_CODING_GZIP},
@@ -106,8 +106,8 @@ static rp_status decode_zstd(const rp_buffer *in, size_t limit, rp_buffer *out, 
     return status;
 }
 
-rp_status rp_coding_decode(rp_coding coding, const rp_buffer *in, size_t limit, rp_buffer *out,
-                           rp_error *err) {
+rp_status rp_coding_decode(rp_content_coding coding, const rp_buffer *in, size_t limit,
+                           rp_buffer *out, rp_error *err) {
     return coding == RP_CODING_GZIP ? decode_gzip(in, limit, out, err)
                                     : decode_zstd(in, limit, out, err);
 }

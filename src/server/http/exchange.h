@@ -48,7 +48,7 @@ typedef struct {
     rp_fault_writer *write_fault;
     bool must_close; /* where the next request would start is in doubt */
     uint64_t received;
-    rp_coding coding;
+    rp_content_coding coding;
     rp_buffer body;
     rp_charge charge; /* open if the route reads a body, or once its reply has turned out large */
 

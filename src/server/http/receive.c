@@ -84,7 +84,7 @@ static enum MHD_Result read_coding(void *closure, enum MHD_ValueKind kind, const
     (void)kind;
     rp_exchange *exchange = closure;
     if (strcasecmp(name, "Content-Encoding") != 0 || !value) return MHD_YES;
-    const rp_coding coding = rp_coding_find(value);
+    const rp_content_coding coding = rp_coding_find(value);
     if (coding == RP_CODING_NONE) return MHD_YES;
     if (coding == RP_CODING_UNKNOWN || exchange->coding != RP_CODING_NONE) {
         rp_fault_set(&exchange->fault, RP_FAULT_CODING,
