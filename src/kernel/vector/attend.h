@@ -15,69 +15,55 @@ typedef struct {
     uint8_t weights[RP_ATTEND_ROWS][RP_TILE];
     vf maxima[RP_ATTEND_ROWS], anchor_sums[RP_ATTEND_ROWS];
     float tops[RP_ATTEND_ROWS], factors[RP_ATTEND_ROWS], levels[RP_ATTEND_ROWS];
+    /* From find_levels to raise_levels. A bit is set for each row whose level rises. */
+    float next_factors[RP_ATTEND_ROWS], shrinks[RP_ATTEND_ROWS];
+    uint32_t risen;
     uint64_t masks[RP_ATTEND_ROWS];
-    const rp_attention_row *rows;
-    const uint8_t *tile;
+    const float *queries[RP_ATTEND_ROWS];
+    float *states[RP_ATTEND_ROWS];
     int n_rows;
+    int32_t greatest_start, least_limit; /* of the rows */
     prefetcher ahead;
 } workspace;
 
-/* The lines that a pass of R rows reads for every 16 inputs. */
-INLINE int pass_lines(const int R) {
-    return 4 * tile_registers(R) * WIDTH / RP_STRIP;
+/* The rows go through a u8 tile in passes of ATTEND_ROWS. Up to two of those wait for memory. */
+typedef enum { QUICK_PASS /* a single one, on AVX-512 */, SOME_PASSES, MORE_PASSES } passes;
+
+INLINE passes count_passes(int n_rows) {
+    if (WIDTH > 8 && n_rows <= ATTEND_ROWS) return QUICK_PASS;
+    return n_rows <= 2 * ATTEND_ROWS ? SOME_PASSES : MORE_PASSES;
 }
 
-/* A tile's worth of bytes is prefetched during a tile's passes, so few must each fetch more. */
-INLINE byte_tile attention_tile(const int R, const bool signed_columns, const bool few_rows) {
-    const int lines = pass_lines(R), prefetches = few_rows ? lines : (5 * lines + 15) / 16;
-    return (byte_tile){R, tile_registers(R), signed_columns, prefetches, 0};
+/* A tile's worth of bytes is prefetched during a tile's passes, so few must each fetch more. A
+ * quick pass reads strip after strip if its rows are enough to keep the multipliers busy. */
+INLINE byte_tile attention_tile(const int R, const bool signed_columns, const passes kind) {
+    const int C = kind == QUICK_PASS && R > 2 ? RP_STRIP / WIDTH : tile_registers(R);
+    const int lines = 4 * C * WIDTH / RP_STRIP; /* for every 16 inputs */
+    return (byte_tile){R, C, signed_columns, kind == MORE_PASSES ? (5 * lines + 15) / 16 : lines,
+                       0};
 }
 
-INLINE prefetcher copy_prefetcher(const workspace *w, const bool few_rows) {
+INLINE prefetcher copy_prefetcher(const workspace *w, const passes kind) {
     prefetcher ahead = w->ahead;
-    ahead.takes_turns = few_rows;
+    ahead.takes_turns = kind == SOME_PASSES;
     return ahead;
 }
 
-INLINE void prefetch_burst(workspace *w) {
-    prefetcher ahead = copy_prefetcher(w, true);
+INLINE void prefetch_burst(const passes kind, workspace *w) {
+    if (kind == MORE_PASSES) return;
+    prefetcher ahead = copy_prefetcher(w, kind);
     UNROLL (i, BURST) prefetch_next(&ahead);
     w->ahead = ahead;
 }
 
-INLINE void scores_u8(const int R, const bool few_rows, const int size, workspace *w, int first) {
-    const byte_tile shape = attention_tile(R, false, few_rows);
-    const uint8_t *tile = w->tile, *queries[MAX_ROWS];
-    const float *scales = (const float *)(tile + rp_tile_scales(size));
-    prefetcher ahead = copy_prefetcher(w, few_rows);
-    UNROLL (r, R) queries[r] = (const uint8_t *)(w->rows[first + r].query + size);
-    for (int slot = 0; slot < RP_TILE; slot += shape.registers * WIDTH) {
-        vi sums[MAX_ROWS][MAX_REGISTERS];
-        UNROLL (r, R)
-            UNROLL (c, shape.registers) sums[r][c] = vi_broadcast(queries[r] + size);
-        byte_dots(shape, tile + slot * size, (size_t)RP_STRIP * size, queries, 0, (size_t)size,
-                  sums, &ahead);
-        UNROLL (r, R) {
-            const vf query_scale = vf_broadcast(queries[r] + size + sizeof(int32_t));
-            UNROLL (c, shape.registers) {
-                const int j = slot + c * WIDTH;
-                const vf dot = vf_from_int(sums[r][c]) * vf_load(scales + j);
-                vf_store(w->scores[first + r] + j,
-                         vf_fma(dot, query_scale, vf_load(scales + RP_TILE + j)));
-            }
-        }
-    }
-    w->ahead = ahead;
-}
-
-INLINE void scores_f16(const int R, const int size, workspace *w, int first) {
+INLINE void scores_f16(const int R, const int size, const uint8_t *tile, workspace *w, int first) {
     const int C = tile_registers(R);
     const float *queries[MAX_ROWS];
-    UNROLL (r, R) queries[r] = w->rows[first + r].query;
+    UNROLL (r, R) queries[r] = w->queries[first + r];
     for (int slot = 0; slot < RP_TILE; slot += C * WIDTH) {
         vf sums[MAX_ROWS][MAX_REGISTERS];
-        float_dots(R, C, false, w->tile + 2 * slot, 2 * (size_t)RP_STRIP, 2 * (size_t)RP_TILE,
-                   queries, 0, size, sums);
+        float_dots(R, C, false, tile + 2 * slot, 2 * (size_t)RP_STRIP, 2 * (size_t)RP_TILE, queries,
+                   0, size, sums);
         UNROLL (r, R)
             UNROLL (c, C) vf_store(w->scores[first + r] + slot + c * WIDTH, sums[r][c]);
     }
@@ -97,26 +83,30 @@ INLINE void find_maxima(const bool masked, workspace *w) {
     }
 }
 
-INLINE void multiply_anchor(const int size, workspace *w, size_t offset) {
-    const uint8_t *halves = w->tile + offset;
-    vf anchor[RP_MAX_HEAD / WIDTH];
-    for (int d = 0; d < size; d += WIDTH) anchor[d / WIDTH] = vf_load_f16(halves + 2 * d);
-    for (int r = 0; r < w->n_rows; r++) {
-        const float *query = w->rows[r].query;
-        vf lanes[LANE_REGISTERS];
-        UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
-        for (int d = 0; d < size; d += RP_BLOCK) {
+/* Several rows at a time, since each is a chain. Those past the last repeat it. */
+INLINE void multiply_anchor(const int size, const uint8_t *anchor, workspace *w) {
+    enum { R = 4 };
+    for (int first = 0; first < w->n_rows; first += R) {
+        vf lanes[R][LANE_REGISTERS];
+        UNROLL (r, R)
+            UNROLL (c, LANE_REGISTERS) lanes[r][c] = vf_set(0);
+        for (int block = 0; block < size; block += RP_BLOCK) {
             UNROLL (c, RP_BLOCK / WIDTH) {
-                vf *lane = &lanes[c % LANE_REGISTERS];
-                *lane = vf_fma(vf_load(query + d + c * WIDTH), anchor[d / WIDTH + c], *lane);
+                const int d = block + c * WIDTH;
+                const vf values = vf_load_f16(anchor + 2 * d);
+                UNROLL (r, R) {
+                    vf *lane = &lanes[r][c % LANE_REGISTERS];
+                    *lane = vf_fma(vf_load(w->queries[first + r] + d), values, *lane);
+                }
             }
         }
-        w->anchor_sums[r] = vf_join_lanes(lanes);
+        UNROLL (r, R) w->anchor_sums[first + r] = vf_join_lanes(lanes[r]);
     }
 }
 
-/* Fills in `tops` and `factors`, and rescales the few states whose level rises. */
-INLINE void raise_levels(const bool is_u8, const int size, workspace *w) {
+/* Leaves the states and `factors` as they are, for the tile before. */
+INLINE void find_levels(const bool is_u8, workspace *w) {
+    uint32_t risen = 0;
     for (int first = 0; first < w->n_rows; first += WIDTH) {
         const vf top = vf_fold_rows(w->maxima + first, MAXIMUM), old = vf_load(w->levels + first);
         const vf level =
@@ -124,62 +114,104 @@ INLINE void raise_levels(const bool is_u8, const int size, workspace *w) {
         const vf raised = vf_max(vf_ceil(level), old);
         vf_store(w->tops + first, top);
         vf_store(w->levels + first, raised);
-        vf_store(w->factors + first, vf_exp2(level - raised, &rp_exp2_fine));
+        vf_store(w->next_factors + first, vf_exp2(level - raised, &rp_exp2_fine));
+        vf_store(w->shrinks + first, vf_exp2(old - raised, &rp_exp2_fine));
+        risen |= vf_greater(raised, old) << first; /* never an unused row: its top is -infinity */
+    }
+    w->risen = risen;
+}
 
-        uint32_t risen = vf_greater(raised, old); /* never an unused row: its top is -infinity */
-        if (!risen) continue;
-        float shrink[WIDTH];
-        vf_store(shrink, vf_exp2(old - raised, &rp_exp2_fine));
-        for (; risen; risen &= risen - 1) {
-            const int r = __builtin_ctz(risen);
-            float *state = w->rows[first + r].state;
-            for (int i = 0; i < size + RP_LANES; i += WIDTH) {
-                vf_store(state + i, vf_load(state + i) * vf_set(shrink[r]));
-            }
-        }
+/* Rescales the few states whose level rises. */
+INLINE void raise_levels(const int size, workspace *w) {
+    memcpy(w->factors, w->next_factors, sizeof w->factors);
+    for (uint32_t risen = w->risen; risen; risen &= risen - 1) {
+        const int r = __builtin_ctz(risen);
+        const vf shrink = vf_set(w->shrinks[r]);
+        float *state = w->states[r];
+        for (int i = 0; i < size + RP_LANES; i += WIDTH)
+            vf_store(state + i, vf_load(state + i) * shrink);
     }
 }
 
-INLINE void find_weights(const bool is_u8, const bool masked, const int size, workspace *w) {
-    const float *inverses = (const float *)(w->tile + rp_tile_scales(size)) + 2 * RP_TILE;
-    for (int r = 0; r < w->n_rows; r++) {
-        const vf top = vf_set(w->tops[r]);
-        vf lanes[LANE_REGISTERS];
-        vi codes[4];
-        UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
-        UNROLL (c, TILE_REGISTERS) {
-            float *scores = w->scores[r] + c * WIDTH;
-            vf weight = vf_exp2(vf_load(scores) - top, is_u8 ? &rp_exp2_weight : &rp_exp2_fine);
-            vf *lane = &lanes[c % LANE_REGISTERS];
-            vf sum = is_u8 ? vf_fma(weight, vf_load(inverses + c * WIDTH), *lane) : *lane + weight;
-            if (masked) {
-                const uint32_t bits = (uint32_t)(w->masks[r] >> c * WIDTH);
-                weight = vf_select(bits, weight, vf_set(0));
-                sum = vf_select(bits, sum, *lane);
-            }
-            *lane = sum;
-            codes[c % 4] = vi_round(weight);
-            if (!is_u8) vf_store(scores, weight);
-            if (is_u8 && c % 4 == 3) vi_store_bytes(w->weights[r] + (c - 3) * WIDTH, codes, false);
+INLINE void weigh_row(const bool is_u8, const bool masked, const int size, const uint8_t *tile,
+                      workspace *w, int r) {
+    const float *inverses = (const float *)(tile + rp_tile_scales(size)) + 2 * RP_TILE;
+    const vf top = vf_set(w->tops[r]);
+    vf lanes[LANE_REGISTERS];
+    vi codes[4];
+    UNROLL (c, LANE_REGISTERS) lanes[c] = vf_set(0);
+    UNROLL (c, TILE_REGISTERS) {
+        float *scores = w->scores[r] + c * WIDTH;
+        vf weight = vf_exp2(vf_load(scores) - top, is_u8 ? &rp_exp2_weight : &rp_exp2_fine);
+        vf *lane = &lanes[c % LANE_REGISTERS];
+        vf sum = is_u8 ? vf_fma(weight, vf_load(inverses + c * WIDTH), *lane) : *lane + weight;
+        if (masked) {
+            const uint32_t bits = (uint32_t)(w->masks[r] >> c * WIDTH);
+            weight = vf_select(bits, weight, vf_set(0));
+            sum = vf_select(bits, sum, *lane);
         }
-        float *total = w->rows[r].state + size;
-        UNROLL (c, LANE_REGISTERS) {
-            vf_store(total + c * WIDTH,
-                     vf_fma(lanes[c], vf_set(w->factors[r]), vf_load(total + c * WIDTH)));
+        *lane = sum;
+        codes[c % 4] = vi_round(weight);
+        if (!is_u8) vf_store(scores, weight);
+        if (is_u8 && c % 4 == 3) vi_store_bytes(w->weights[r] + (c - 3) * WIDTH, codes, false);
+    }
+    float *total = w->states[r] + size;
+    UNROLL (c, LANE_REGISTERS) {
+        vf_store(total + c * WIDTH,
+                 vf_fma(lanes[c], vf_set(w->factors[r]), vf_load(total + c * WIDTH)));
+    }
+}
+
+INLINE void find_weights(const bool is_u8, bool masked, const int size, const uint8_t *tile,
+                         workspace *w) {
+    for (int r = 0; masked && r < w->n_rows; r++) weigh_row(is_u8, true, size, tile, w, r);
+    for (int r = 0; !masked && r < w->n_rows; r++) weigh_row(is_u8, false, size, tile, w, r);
+}
+
+/* With `weighs`, the rows' scores of the tile before are turned into weights between the products,
+ * which leave idle the units that those mostly need. */
+INLINE void scores_u8(const int R, const passes kind, const bool weighs, const int size,
+                      const uint8_t *tile, const uint8_t *before, workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, false, kind);
+    const uint8_t *queries[MAX_ROWS];
+    const float *scales = (const float *)(tile + rp_tile_scales(size));
+    const int n_parts = weighs ? R : 1;
+    const size_t part = (size_t)(size / n_parts);
+    prefetcher ahead = copy_prefetcher(w, kind);
+    UNROLL (r, R) queries[r] = (const uint8_t *)(w->queries[first + r] + size);
+    for (int slot = 0; slot < RP_TILE; slot += shape.registers * WIDTH) {
+        vi sums[MAX_ROWS][MAX_REGISTERS];
+        UNROLL (r, R)
+            UNROLL (c, shape.registers) sums[r][c] = vi_broadcast(queries[r] + size);
+        _Pragma("GCC unroll 1") for (int r = 0; r < n_parts; r++) {
+            if (weighs) weigh_row(true, false, size, before, w, first + r);
+            byte_dots(shape, tile + slot * size + r * part * RP_STRIP, (size_t)RP_STRIP * size,
+                      queries, r * part, part, sums, &ahead);
+        }
+        UNROLL (r, R) {
+            const vf query_scale = vf_broadcast(queries[r] + size + sizeof(int32_t));
+            UNROLL (c, shape.registers) {
+                const int j = slot + c * WIDTH;
+                const vf dot = vf_from_int(sums[r][c]) * vf_load(scales + j);
+                vf_store(w->scores[first + r] + j,
+                         vf_fma(dot, query_scale, vf_load(scales + RP_TILE + j)));
+            }
         }
     }
+    w->ahead = ahead;
 }
 
 INLINE void add_to_state(const workspace *w, int row, int d, const int C, const vf *sums) {
-    float *state = w->rows[row].state + d;
+    float *state = w->states[row] + d;
     const vf factor = vf_set(w->factors[row]);
     UNROLL (c, C) vf_store(state + c * WIDTH, vf_fma(sums[c], factor, vf_load(state + c * WIDTH)));
 }
 
-INLINE void values_u8(const int R, const bool few_rows, const int size, workspace *w, int first) {
-    const byte_tile shape = attention_tile(R, true, few_rows);
-    const uint8_t *values = w->tile + rp_tile_values(size), *weights[MAX_ROWS];
-    prefetcher ahead = copy_prefetcher(w, few_rows);
+INLINE void values_u8(const int R, const passes kind, const int size, const uint8_t *tile,
+                      workspace *w, int first) {
+    const byte_tile shape = attention_tile(R, true, kind);
+    const uint8_t *values = tile + rp_tile_values(size), *weights[MAX_ROWS];
+    prefetcher ahead = copy_prefetcher(w, kind);
     UNROLL (r, R) weights[r] = w->weights[first + r];
     for (int d = 0; d < size; d += shape.registers * WIDTH) {
         vi sums[MAX_ROWS][MAX_REGISTERS];
@@ -198,7 +230,8 @@ INLINE void values_u8(const int R, const bool few_rows, const int size, workspac
 }
 
 /* The rows must see the same slots. No other slot is read, since it might hold a NaN. */
-INLINE void values_f16(const int R, const int size, workspace *w, int first, uint64_t mask) {
+INLINE void values_f16(const int R, const int size, const uint8_t *tile, workspace *w, int first,
+                       uint64_t mask) {
     if (!mask) return;
     const int C = tile_registers(R);
     const size_t slot_size = 2 * (size_t)size;
@@ -206,109 +239,162 @@ INLINE void values_f16(const int R, const int size, workspace *w, int first, uin
     UNROLL (r, R) weights[r] = w->scores[first + r];
     for (int d = 0; d < size; d += C * WIDTH) {
         vf sums[MAX_ROWS][MAX_REGISTERS];
-        float_dots(R, C, false, w->tile + RP_TILE * slot_size + 2 * d, 2 * (size_t)RP_STRIP,
-                   slot_size, weights, __builtin_ctzll(mask), RP_TILE - __builtin_clzll(mask),
-                   sums);
+        float_dots(R, C, false, tile + RP_TILE * slot_size + 2 * d, 2 * (size_t)RP_STRIP, slot_size,
+                   weights, __builtin_ctzll(mask), RP_TILE - __builtin_clzll(mask), sums);
         UNROLL (r, R) add_to_state(w, first + r, d, C, sums[r]);
     }
 }
 
-INLINE void softmax(const bool is_u8, bool masked, const int size, workspace *w) {
+/* From a tile's scores to what raise_levels needs. */
+INLINE void measure_tile(const bool is_u8, bool masked, const int size, const uint8_t *tile,
+                         workspace *w) {
+    multiply_anchor(size, tile + (is_u8 ? rp_tile_anchor(size) : rp_f16_tile_anchor(size)), w);
     if (masked) {
         find_maxima(true, w);
-        raise_levels(is_u8, size, w);
-        find_weights(is_u8, true, size, w);
     } else {
         find_maxima(false, w);
-        raise_levels(is_u8, size, w);
-        find_weights(is_u8, false, size, w);
     }
+    find_levels(is_u8, w);
+}
+
+INLINE void softmax(const bool is_u8, bool masked, const int size, const uint8_t *tile,
+                    workspace *w) {
+    measure_tile(is_u8, masked, size, tile, w);
+    raise_levels(size, w);
+    find_weights(is_u8, masked, size, tile, w);
 }
 
 INLINE int pass_rows(const workspace *w, int first) {
     return w->n_rows - first < ATTEND_ROWS ? w->n_rows - first : ATTEND_ROWS;
 }
 
-INLINE void attend_tile_u8(const bool few_rows, bool masked, const int size, workspace *w) {
-    multiply_anchor(size, w, rp_tile_anchor(size));
+INLINE void score_tile_u8(const passes kind, const int size, const uint8_t *tile, workspace *w) {
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_u8(R, few_rows, size, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS,
+                  scores_u8(R, kind, false, size, tile, NULL, w, first));
     }
-    if (few_rows) prefetch_burst(w);
-    softmax(true, masked, size, w);
-    if (few_rows) prefetch_burst(w);
+    prefetch_burst(kind, w);
+}
+
+INLINE void add_values_u8(const passes kind, const int size, const uint8_t *tile, workspace *w) {
+    prefetch_burst(kind, w);
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, few_rows, size, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_u8(R, kind, size, tile, w, first));
     }
 }
 
-INLINE void attend_tile_f16(bool masked, const int size, workspace *w) {
+INLINE void attend_tile_f16(bool masked, const int size, const uint8_t *tile, workspace *w) {
     for (int first = 0; first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_f16(R, size, w, first));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, scores_f16(R, size, tile, w, first));
     }
-    multiply_anchor(size, w, rp_f16_tile_anchor(size));
-    softmax(false, masked, size, w);
-    for (int row = 0; masked && row < w->n_rows; row++) values_f16(1, size, w, row, w->masks[row]);
+    softmax(false, masked, size, tile, w);
+    for (int row = 0; masked && row < w->n_rows; row++)
+        values_f16(1, size, tile, w, row, w->masks[row]);
     for (int first = 0; !masked && first < w->n_rows; first += ATTEND_ROWS) {
-        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS, values_f16(R, size, w, first, UINT64_MAX));
+        WITH_ROWS(pass_rows(w, first), ATTEND_ROWS,
+                  values_f16(R, size, tile, w, first, UINT64_MAX));
     }
 }
 
 /* The distance between prefetches that spreads one tile's bytes over one tile's work. */
-INLINE size_t prefetch_step(const int size, const workspace *w, bool few_rows) {
-    const size_t passes = (size_t)(w->n_rows + ATTEND_ROWS - 1) / ATTEND_ROWS;
-    const size_t lines = (size_t)2 * RP_TILE * size / LINE;
-    const size_t each = (size_t)attention_tile(ATTEND_ROWS, false, few_rows).prefetches;
+INLINE size_t prefetch_step(const int size, int n_rows, passes kind) {
+    const byte_tile shape = attention_tile(ATTEND_ROWS, false, kind);
+    const size_t n_passes = (size_t)(n_rows + ATTEND_ROWS - 1) / ATTEND_ROWS;
+    const size_t turns =
+        (size_t)2 * RP_TILE * size / (16 * shape.registers * WIDTH); /* of a pass */
     const size_t count =
-        passes * lines * each / (size_t)pass_lines(ATTEND_ROWS) + (few_rows ? 2 * BURST : 0);
+        n_passes * turns * shape.prefetches + (kind == MORE_PASSES ? 0 : 2 * BURST);
     return rp_tile_size(RP_TILE_U8, size) / count + 1;
 }
 
-/* Tiles lie scattered, and memory delivers several of them at once faster than one. So for
- * few rows each is fetched in quarters, during the four tiles before it. */
-INLINE void aim_prefetcher(const int size, const rp_attention *a, int t, bool few_rows,
+/* Tiles lie scattered. For some passes it measures fastest to fetch each in quarters, during the
+ * four tiles before it. The others fetch the next tile as one stream. */
+INLINE void aim_prefetcher(const int size, const rp_attention *a, int t, passes kind,
                            workspace *w) {
     const size_t part = rp_tile_size(RP_TILE_U8, size) / RP_TILES_AHEAD;
     UNROLL (i, RP_TILES_AHEAD) {
-        const int later = t + (few_rows ? RP_TILES_AHEAD - i : 1);
+        const int later = t + (kind == SOME_PASSES ? RP_TILES_AHEAD - i : 1);
         w->ahead.at[i] =
             (uintptr_t)a->tiles[later < a->n_tiles + a->n_ahead ? later : t].data + i * part;
     }
 }
 
+INLINE void open_workspace(const int size, const rp_attention *a, workspace *w) {
+    w->n_rows = a->n_rows;
+    w->greatest_start = 0;
+    w->least_limit = INT32_MAX;
+    for (int r = 0; r < RP_ATTEND_ROWS; r++) {
+        const rp_attention_row *row = &a->rows[rp_smaller(r, a->n_rows - 1)];
+        w->queries[r] = row->query;
+        w->states[r] = row->state;
+        w->maxima[r] = vf_set(-INFINITY);
+        w->anchor_sums[r] = vf_set(0);
+        w->levels[r] = r < a->n_rows ? row->state[size + RP_LANES] : 0;
+        w->greatest_start = rp_larger(w->greatest_start, row->start);
+        w->least_limit = rp_smaller(w->least_limit, row->limit);
+    }
+}
+
+INLINE void close_workspace(const int size, const workspace *w) {
+    for (int r = 0; r < w->n_rows; r++) w->states[r][size + RP_LANES] = w->levels[r];
+}
+
+/* Returns whether some row does not see all of tile t. Only then are the masks filled in. */
+INLINE bool find_masks(const rp_attention *a, int t, workspace *w) {
+    uint64_t common =
+        a->masks ? UINT64_MAX : rp_tile_mask(&a->tiles[t], w->greatest_start, w->least_limit);
+    for (int r = 0; (a->masks || common != UINT64_MAX) && r < a->n_rows; r++)
+        common &= w->masks[r] = rp_attention_slots(a, t, r);
+    return common != UINT64_MAX;
+}
+
+/* Whole passes of many rows. Each turn scores one tile and finishes the one before, so that
+ * nothing waits for the long chain of operations that leads to a tile's levels. */
+INLINE void attend_overlapped(const int size, const rp_attention *a, workspace *w) {
+    bool masked = false;
+    for (int t = 0; t <= a->n_tiles; t++) {
+        const bool scores = t<a->n_tiles, weighs = t> 0 && scores && !masked;
+        const uint8_t *tile = scores ? a->tiles[t].data : NULL;
+        const uint8_t *before = t > 0 ? a->tiles[t - 1].data : NULL;
+        if (scores) aim_prefetcher(size, a, t, MORE_PASSES, w);
+        if (before && !weighs) find_weights(true, masked, size, before, w);
+        for (int first = 0; weighs && first < w->n_rows; first += ATTEND_ROWS)
+            scores_u8(ATTEND_ROWS, MORE_PASSES, true, size, tile, before, w, first);
+        for (int first = 0; scores && !weighs && first < w->n_rows; first += ATTEND_ROWS)
+            scores_u8(ATTEND_ROWS, MORE_PASSES, false, size, tile, NULL, w, first);
+        if (scores) masked = find_masks(a, t, w);
+        if (scores) measure_tile(true, masked, size, tile, w);
+        for (int first = 0; before && first < w->n_rows; first += ATTEND_ROWS)
+            values_u8(ATTEND_ROWS, MORE_PASSES, size, before, w, first);
+        if (scores) raise_levels(size, w);
+    }
+}
+
 INLINE void attend(const bool is_u8, const int size, const rp_attention *a) {
     workspace w;
-    w.rows = a->rows;
-    w.n_rows = a->n_rows;
-    int32_t greatest_start = 0, least_limit = INT32_MAX;
-    for (int r = 0; r < RP_ATTEND_ROWS; r++) {
-        w.maxima[r] = vf_set(-INFINITY);
-        w.anchor_sums[r] = vf_set(0);
-        w.levels[r] = r < a->n_rows ? a->rows[r].state[size + RP_LANES] : 0;
-    }
-    for (int r = 0; r < a->n_rows; r++) {
-        greatest_start = rp_larger(greatest_start, a->rows[r].start);
-        least_limit = rp_smaller(least_limit, a->rows[r].limit);
-    }
-    const bool few_rows = a->n_rows <= 2 * ATTEND_ROWS;
-    w.ahead.step = prefetch_step(size, &w, few_rows);
-    for (int t = 0; t < a->n_tiles; t++) {
-        const rp_tile *tile = &a->tiles[t];
-        uint64_t common = a->masks ? UINT64_MAX : rp_tile_mask(tile, greatest_start, least_limit);
-        for (int r = 0; (a->masks || common != UINT64_MAX) && r < a->n_rows; r++)
-            common &= w.masks[r] = rp_attention_slots(a, t, r);
-        const bool masked = common != UINT64_MAX;
-        w.tile = tile->data;
-        if (is_u8) aim_prefetcher(size, a, t, few_rows, &w);
+    open_workspace(size, a, &w);
+    const passes kind = count_passes(a->n_rows);
+    const bool overlaps = is_u8 && tile_registers(ATTEND_ROWS) == TILE_REGISTERS &&
+                          kind == MORE_PASSES && a->n_rows % ATTEND_ROWS == 0;
+    w.ahead.step = prefetch_step(size, a->n_rows, kind);
+    if (overlaps) attend_overlapped(size, a, &w);
+    for (int t = 0; !overlaps && t < a->n_tiles; t++) {
+        const uint8_t *tile = a->tiles[t].data;
+        const bool masked = find_masks(a, t, &w);
         if (!is_u8) {
-            attend_tile_f16(masked, size, &w);
-        } else if (few_rows) {
-            attend_tile_u8(true, masked, size, &w);
-        } else {
-            attend_tile_u8(false, masked, size, &w);
+            attend_tile_f16(masked, size, tile, &w);
+            continue;
+        }
+        aim_prefetcher(size, a, t, kind, &w);
+        UNROLL (k, MORE_PASSES + 1) {
+            if (kind == (passes)k) score_tile_u8((passes)k, size, tile, &w);
+        }
+        softmax(true, masked, size, tile, &w);
+        UNROLL (k, MORE_PASSES + 1) {
+            if (kind == (passes)k) add_values_u8((passes)k, size, tile, &w);
         }
     }
-    for (int r = 0; r < a->n_rows; r++) a->rows[r].state[size + RP_LANES] = w.levels[r];
+    close_workspace(size, &w);
 }
 
 /* With a constant size, the short loops unroll and the anchor stays in registers. */
