@@ -17,6 +17,7 @@ enum { WIDTH = 200, MAX_WIDTH = 640 };
 static const float EPSILON = 1e-3F;
 
 static const rp_kernels *ref;
+static rp_gate gate; /* of the program under test */
 
 static rp_rows copy_of(rp_rows rows, int32_t n_rows) {
     float *data = hold((size_t)n_rows * rows.stride, sizeof(float));
@@ -71,7 +72,7 @@ static void dull_linear(const rp_linear *linear, const float *in, int32_t in_wid
                                                 (const uint8_t *)(quantized ? codes : x), 0, 1, y,
                                                 0, .add = adds_at_once});
     for (int32_t c = 0; linear->bias && c < matrix->n_columns; c++) y[c] += linear->bias[c];
-    if (linear->mode == RP_LINEAR_GATE) ref->gate[RP_GATE_SILU](y, matrix->n_columns / 2, y);
+    if (linear->mode == RP_LINEAR_GATE) ref->gate[gate](y, matrix->n_columns / 2, y);
     if (linear->mode == RP_LINEAR_GELU_TANH) ref->gelu[RP_GELU_TANH](y, matrix->n_columns);
     if (linear->mode == RP_LINEAR_GELU_ERF) ref->gelu[RP_GELU_ERF](y, matrix->n_columns);
     for (int32_t c = 0; linear->mode == RP_LINEAR_RELU_SQUARED && c < out_width; c++)
@@ -83,7 +84,7 @@ static void dull_linear(const rp_linear *linear, const float *in, int32_t in_wid
 /* The operation takes buffer 0 into buffer 1, and runs in chunks of several sizes. */
 static void check_by_rows(rp_op op, rp_rows in, rp_rows before, int32_t out_width, rp_rows want) {
     static const int32_t ends[] = {1, 4, 13, MAX_ROWS};
-    rp_program program = {.norm_epsilon = EPSILON};
+    rp_program program = {.norm_epsilon = EPSILON, .gate = gate};
     op.in = rp_program_add_buffer(&program, WIDTH, 0);
     op.out = rp_program_add_buffer(&program, out_width, 0);
     rp_program_add(&program, op);
@@ -180,7 +181,7 @@ static void dull_experts(const rp_experts *experts, const float *in, float *out)
         const int32_t size = ids[i] < experts->n_experts ? INNER : SHARED_INNER;
         float inner[SHARED_INNER] = {0}, result[WIDTH] = {0};
         rp_linear gate_up = experts->gate_ups[ids[i]];
-        gate_up.gain = experts->router.gain;
+        gate_up.gain = experts->gate_ups[0].gain ? experts->gate_ups[0].gain : experts->router.gain;
         dull_linear(&gate_up, in, WIDTH, inner, size);
         dull_linear(&experts->downs[ids[i]], inner, size, result, WIDTH);
         for (int32_t c = 0; c < WIDTH; c++) sum[c] += weights[i] * result[c];
@@ -215,6 +216,25 @@ TEST(shared_experts_and_sigmoid_routers) {
     if (on_cpu) check_experts(routed_experts(RP_MATRIX_BF16, RP_LINEAR_GATE, gated, 3, 1));
 }
 
+/* The biases are large enough for both of the gate's limits to matter. */
+TEST(experts_with_biases_scales_a_norm_of_their_own_and_the_clamped_gate) {
+    enum { N = 5 };
+    const rp_routing routing = {.expert_scales = random_rows(1, N).data};
+    rp_experts experts = routed_experts(RP_MATRIX_INT8, RP_LINEAR_GATE, routing, N, 2);
+    rp_linear *gate_ups = (rp_linear *)experts.gate_ups, *downs = (rp_linear *)experts.downs;
+    experts.router.bias = random_rows(1, N).data;
+    for (int32_t e = 0; e < N; e++) {
+        float *bias = random_rows(1, 2 * INNER).data;
+        for (int32_t c = 0; c < 2 * INNER; c++) bias[c] *= 6;
+        gate_ups[e].bias = bias;
+        downs[e].bias = random_rows(1, WIDTH).data;
+    }
+    gate_ups[0].gain = random_rows(1, WIDTH).data;
+    gate = RP_GATE_CLAMPED;
+    check_experts(experts);
+    gate = RP_GATE_SILU;
+}
+
 /* Seven networks stand in for all of them. */
 TEST(five_hundred_and_twelve_experts) {
     enum { N = 512 };
@@ -240,9 +260,67 @@ TEST(ties_go_to_the_lower_id_and_no_other_expert_is_read) {
     check_experts(experts);
 }
 
+/* Between products. */
+
+static void dull_rowwise(const rp_rowwise_op *op, float *in, float *out, int32_t width) {
+    const bool adds_norm = op->action == RP_ROWWISE_ADD_NORM;
+    for (int32_t at = 0; adds_norm && at < width; at += op->size)
+        ref->normalize(in + at, op->gain, op->size, op->size, op->epsilon, in + at);
+    if (op->action == RP_ROWWISE_GATE) ref->gelu[RP_GELU_TANH](out, width);
+    for (int32_t c = 0; c < width; c++) {
+        float sigmoid = out[c] * (2 / op->factor);
+        ref->gate_output[RP_OUTPUT_SIGMOID](&sigmoid, NULL, 1, &sigmoid);
+        switch (op->action) {
+        case RP_ROWWISE_ADD_NORM: out[c] += in[c]; break;
+        case RP_ROWWISE_GATE: out[c] *= in[op->column + c]; break;
+        case RP_ROWWISE_SCALE: out[c] *= op->factor; break;
+        case RP_ROWWISE_CAP: out[c] = sigmoid * (2 * op->factor) - op->factor; break;
+        }
+        if (adds_norm) in[c] = 0;
+    }
+}
+
+static void check_rowwise(rp_rowwise_op rowwise, int32_t in_width, int32_t out_width) {
+    enum { N = 20, CUT = 3 };
+    const rp_rows in = random_rows(N, in_width), out = random_rows(N, out_width);
+    const rp_rows want_in = copy_of(in, N), want_out = copy_of(out, N);
+    for (int32_t r = 0; r < N; r++)
+        dull_rowwise(&rowwise, rp_row(&want_in, r), rp_row(&want_out, r), out_width);
+    rp_program p = {0};
+    rp_program_add_buffer(&p, in_width, 0);
+    rp_program_add_buffer(&p, out_width, 0);
+    rp_program_add(&p, (rp_op){RP_OP_ROWWISE, 0, 1, .rowwise = rowwise});
+    for (int way = 0; way < n_ways; way++) {
+        rig r;
+        rig_open(&r, &p, ways[way], 0);
+        put(r.runner, 0, in, N);
+        put(r.runner, 1, out, N);
+        rp_runner_run(r.runner, (rp_stage){0, 1}, 0, CUT);
+        rp_runner_run(r.runner, (rp_stage){0, 1}, CUT, N - CUT);
+        expect(r.runner, 0, want_in, N);
+        expect(r.runner, 1, want_out, N);
+        rig_close(&r);
+    }
+    rp_program_free(&p);
+}
+
+TEST(actions_on_each_row) {
+    rp_rowwise_op norm = {RP_ROWWISE_ADD_NORM, WIDTH, .factor = 1, .epsilon = 0.1F,
+                          .gain = random_rows(1, WIDTH).data};
+    check_rowwise(norm, WIDTH, WIDTH);
+    norm.size = 48;
+    check_rowwise(norm, 3 * 48, 3 * 48);
+    check_rowwise((rp_rowwise_op){RP_ROWWISE_GATE, .column = 80, .factor = 1}, WIDTH, 80);
+    check_rowwise((rp_rowwise_op){RP_ROWWISE_SCALE, .factor = 0.3F}, 1, WIDTH);
+    check_rowwise((rp_rowwise_op){RP_ROWWISE_CAP, .factor = 1.5F}, 1, 1100);
+}
+
 /* Attention, over one sequence that is longer than a segment. */
 
 enum { LENGTH = 1100, N_PAGES = LENGTH / RP_PAGE_TOKENS + 1, N_ASKED = 9 };
+
+/* It holds all but the last three of the tokens that are asked for. */
+static const rp_picture picture = {.begin = LENGTH - 20 + 7, .end = LENGTH - 3 + 7, .columns = 1};
 
 static int32_t lay_out_spans(int32_t length, rp_span *spans) {
     int32_t s = 0;
@@ -285,9 +363,10 @@ static void dull_attend(const layer *l, const rp_span *spans, int32_t token, int
     const rp_attention_shape *shape = &l->shape;
     const int size = l->codec.size;
     const bool is_causal = shape->mask == RP_CAUSAL;
+    const int32_t end = rp_larger(token + 1, shape->sees_ahead ? picture.end - 7 : 0);
     float query[2 * RP_MAX_HEAD], state[2 * RP_MAX_HEAD], total[2 * RP_MAX_HEAD];
     const rp_attention_row row = {query, state, shape->window ? token + 1 - shape->window : 0,
-                                  is_causal ? token + 1 : LENGTH};
+                                  is_causal ? end : LENGTH};
     rp_state_clear(total, size);
     rp_state_clear(state, size);
     for (int32_t s = 0; s < N_PAGES; s++) {
@@ -315,7 +394,7 @@ static int32_t heads_width(const rp_attention_shape *shape) {
     return shape->gate_column + shape->n_heads * shape->gate_size;
 }
 
-/* `want` gets the outputs of the last N_ASKED tokens. */
+/* `want` gets the outputs of the last N_ASKED tokens. A layer with gains has sinks too. */
 static layer random_layer(rp_attention_shape shape, bool has_gains) {
     const int32_t size = shape.head_size;
     shape.key_column = shape.n_heads * size;
@@ -328,7 +407,8 @@ static layer random_layer(rp_attention_shape shape, bool has_gains) {
                .codec = {ref, RP_TILE_U8, rp_padded_head_size(&shape)}};
     if (has_gains)
         l.gains = (rp_attention_layer){.query_gain = random_rows(1, size).data,
-                                       .key_gain = random_rows(1, size).data};
+                                       .key_gain = random_rows(1, size).data,
+                                       .sinks = random_rows(1, shape.n_heads).data};
     l.tiles = hold((size_t)shape.n_kv_heads * N_PAGES, rp_tile_size(RP_TILE_U8, l.codec.size));
     rp_rope_fill_shifts(&shape, &l.shifts);
     rp_span spans[N_PAGES];
@@ -340,6 +420,7 @@ static layer random_layer(rp_attention_shape shape, bool has_gains) {
                   key);
         memcpy(value, rp_row(&l.heads, token) + shape.value_column + head * size,
                size * sizeof *value);
+        if (shape.norms_values) ref->normalize(value, NULL, l.codec.size, size, EPSILON, value);
         rp_tile_store(&l.codec, tile_of(&l, head, span), token % RP_PAGE_TOKENS, key, value);
     }
     for (int32_t i = 0; i < N_ASKED * shape.n_heads; i++) {
@@ -366,7 +447,9 @@ static void run_layers(rp_runner *runner, const layer *layers, int32_t n_layers,
                                     .shares = out[0],
                                     .shares_stride = N_PAGES,
                                     .cross_spans = spans,
-                                    .n_cross_spans = n_spans};
+                                    .n_cross_spans = n_spans,
+                                    .pictures = &picture,
+                                    .n_pictures = 1};
         for (int32_t i = 0; i < n_layers; i++)
             put(runner, 2 * i, rp_rows_from(layers[i].heads, at), count);
         rp_runner_run(runner, stores, 0, rp_runner_begin(runner, &item, 1));
@@ -435,12 +518,25 @@ TEST(gates_on_the_output_of_attention) {
     check_layers(layers, RP_COUNT(layers));
 }
 
+TEST(the_largest_head_norms_on_values_and_a_picture_whose_tokens_see_each_other) {
+    const layer layers[] = {
+        random_layer(
+            (rp_attention_shape){2, 1, RP_MAX_HEAD, .norms_values = true, .score_scale = 0.05F},
+            true),
+        random_layer((rp_attention_shape){4, 2, 40, .norms_values = true, .window = 30,
+                                          .sees_ahead = true, .score_scale = 0.2F},
+                     true),
+    };
+    check_layers(layers, RP_COUNT(layers));
+}
+
 /* The rest of a decoder's operations. */
 
-TEST(embedding_and_keeping_outputs) {
+TEST(embedding_and_keeping_and_returning_outputs) {
     enum { N_TOKENS = 5 };
     static const int32_t tokens[] = {4, -1, 0, 2, 2, 1}, kept[] = {1, 2, 5};
     const rp_rows given = random_rows(1, WIDTH), want = random_rows(RP_COUNT(kept), WIDTH);
+    const rp_rows changed = random_rows(RP_COUNT(kept), WIDTH);
     uint16_t table[N_TOKENS * WIDTH];
     for (size_t i = 0; i < RP_COUNT(table); i++) table[i] = rp_float_to_f16(random_normal(&seed));
     for (size_t i = 0; i < RP_COUNT(kept) * WIDTH; i++) {
@@ -456,11 +552,17 @@ TEST(embedding_and_keeping_outputs) {
     rp_program_add_buffer(&p, WIDTH, 0);
     rp_program_add(&p, (rp_op){RP_OP_EMBED, .embed = {{table, RP_MATRIX_F16}, 1.7F}});
     rp_program_add(&p, (rp_op){.kind = RP_OP_KEEP_OUTPUTS});
+    rp_program_add(&p, (rp_op){.kind = RP_OP_RETURN_OUTPUTS});
     for (int way = 0; way < n_ways; way++) {
         rig r;
         rig_open(&r, &p, ways[way], 0);
         rp_runner_run(r.runner, (rp_stage){0, 2}, 0, rp_runner_begin(r.runner, items, 3));
         expect(r.runner, 0, want, RP_COUNT(kept));
+        put(r.runner, 0, changed, RP_COUNT(kept));
+        rp_runner_run(r.runner, (rp_stage){2, 3}, 0, RP_COUNT(kept));
+        const rp_rows got = rp_runner_read(r.runner, 0, RP_COUNT(tokens));
+        for (int32_t i = 0; i < (int32_t)RP_COUNT(kept); i++)
+            assert_memory_equal(rp_row(&got, kept[i]), rp_row(&changed, i), WIDTH * sizeof(float));
         rig_close(&r);
     }
     rp_program_free(&p);
@@ -526,11 +628,14 @@ int main(int argc, char **argv) {
         CASE(mixtures_of_experts),
         CASE(ties_go_to_the_lower_id_and_no_other_expert_is_read),
         CASE(attention_in_layers_of_different_shapes),
-        CASE(embedding_and_keeping_outputs),
+        CASE(embedding_and_keeping_and_returning_outputs),
         CASE(squared_relu_and_products_that_fill_part_of_a_row),
         CASE(shared_experts_and_sigmoid_routers),
         CASE(five_hundred_and_twelve_experts),
         CASE(gates_on_the_output_of_attention),
+        CASE(experts_with_biases_scales_a_norm_of_their_own_and_the_clamped_gate),
+        CASE(actions_on_each_row),
+        CASE(the_largest_head_norms_on_values_and_a_picture_whose_tokens_see_each_other),
     };
     const struct CMUnitTest for_encoders[] = {CASE(attention_in_both_directions),
                                               CASE(learnt_positions_and_layer_norm)};

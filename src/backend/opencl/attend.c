@@ -10,7 +10,7 @@ enum {
 
 /* The kernels have the same. */
 typedef struct {
-    cl_int group, head_size, window, has_rope;
+    cl_int group, head_size, window, sees_ahead, has_rope, norms_values;
     cl_int key_column, value_column, gate_column, gate_size;
     cl_int heads_stride, angles_stride, out_stride;
     cl_int n_chosen, block_size, choices_stride; /* zeros for dense attention */
@@ -23,7 +23,9 @@ static head_shape describe_heads(const rp_opencl *cl, const rp_op *op) {
     return (head_shape){.group = rp_head_group(shape),
                         .head_size = shape->head_size,
                         .window = shape->window,
+                        .sees_ahead = shape->sees_ahead,
                         .has_rope = shape->rope_turns != NULL,
+                        .norms_values = shape->norms_values,
                         .key_column = shape->key_column,
                         .value_column = shape->value_column,
                         .gate_column = shape->gate_column,
@@ -114,7 +116,12 @@ void rp_cl_plan_attention(rp_opencl *cl) {
                          (size_t)item->n_spans * sizeof(rp_span));
     }
     cl->host_tasks.count = 0;
-    for (int32_t s = 0; s < cl->program->n_shapes; s++) plan_shape(cl, s);
+    bool sees_ahead = false;
+    for (int32_t s = 0; s < cl->program->n_shapes; s++) {
+        plan_shape(cl, s);
+        sees_ahead |= cl->program->shapes[s].sees_ahead;
+    }
+    if (sees_ahead) send(cl, &cl->n_ahead, step->n_ahead, (size_t)step->n_rows * sizeof(int32_t));
     send(cl, &cl->slots, step->slots, (size_t)step->n_rows * sizeof *step->slots);
     rp_cl_send_buffer(cl, &cl->spans, &cl->host_spans);
     send(cl, &cl->tasks, cl->host_tasks.items, cl->host_tasks.count * sizeof(rp_cl_task));
@@ -147,7 +154,8 @@ static void run_tasks(rp_opencl *cl, rp_cl_kernel kernel, const rp_op *op, const
     RP_CL_LAUNCH(&cl->queue, &cl->variants[rp_cl_variant(shape)], kernel, plan->n_tasks,
                  shape->n_kv_heads, HEAD_ARGUMENTS(cl, op, heads), RP_CL_BUFFER(cl->spans),
                  RP_CL_BUFFER(cl->tasks), RP_CL_INT(plan->first_task), RP_CL_INT(plan->n_states),
-                 RP_CL_BUFFER(cl->buffers[op->attention.choices]), RP_CL_BUFFER(cl->states));
+                 RP_CL_BUFFER(cl->buffers[op->attention.choices]), RP_CL_BUFFER(cl->n_ahead),
+                 RP_CL_BUFFER(cl->states));
 }
 
 void rp_cl_attend(rp_opencl *cl, const rp_op *op) {
@@ -158,7 +166,8 @@ void rp_cl_attend(rp_opencl *cl, const rp_op *op) {
     RP_CL_LAUNCH(&cl->queue, &cl->variants[rp_cl_variant(shape)], RP_CL_GATHER, plan->n_runs,
                  shape->n_kv_heads, RP_CL_VALUE(heads), RP_CL_BUFFER(cl->buffers[op->in]),
                  RP_CL_BUFFER(cl->tasks), RP_CL_INT(plan->first_run), RP_CL_INT(plan->n_states),
-                 RP_CL_BUFFER(cl->states), RP_CL_BUFFER(cl->buffers[op->out]));
+                 RP_CL_BUFFER(cl->states), RP_CL_BUFFER(rp_cl_weights_of(cl, op)->sinks),
+                 RP_CL_BUFFER(cl->buffers[op->out]));
     rp_cl_flush(&cl->queue);
 }
 
@@ -166,17 +175,18 @@ void rp_cl_observe(rp_opencl *cl, const rp_op *op) {
     const size_t count = masses_in_layer(cl, op->attention.shape);
     if (count == 0 || rp_cl_fault(&cl->queue)) return;
     if (cl->n_masses + count > cl->masses_capacity) rp_cl_add_shares(cl);
-    cl->observed_shapes[cl->n_observed++] = op->attention.shape;
+    cl->observed_ops[cl->n_observed++] = (int32_t)(op - cl->program->ops);
     run_tasks(cl, RP_CL_OBSERVE, op, &cl->plans[op->attention.shape][RP_OBSERVED_ROWS]);
     rp_cl_read(&cl->queue, &cl->states, 0, cl->masses + cl->n_masses, count * sizeof(rp_mass));
     cl->n_masses += count;
 }
 
 /* Returns the masses that follow this KV head's. */
-static rp_mass *add_head(const rp_step *step, int32_t group, rp_mass *masses) {
+static rp_mass *add_head(const rp_step *step, const rp_attention_layer *layer, int32_t head,
+                         int32_t group, rp_mass *masses) {
     for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
         for (int32_t r = 0; r < item->n_observed * group; r++, masses += item->n_spans) {
-            rp_add_shares(masses, item->n_spans, RP_NO_SINK,
+            rp_add_shares(masses, item->n_spans, rp_head_sink(layer, head * group + r % group),
                           item->shares + (size_t)(r / group) * item->shares_stride);
         }
     }
@@ -188,9 +198,10 @@ void rp_cl_add_shares(rp_opencl *cl) {
     const int32_t n_layers = rp_cl_finish(&cl->queue) ? cl->n_observed : 0;
     rp_mass *masses = cl->masses;
     for (int32_t i = 0; i < n_layers; i++) {
-        const rp_attention_shape *shape = &cl->program->shapes[cl->observed_shapes[i]];
+        const rp_attention_op *op = &cl->program->ops[cl->observed_ops[i]].attention;
+        const rp_attention_shape *shape = &cl->program->shapes[op->shape];
         for (int32_t head = 0; head < shape->n_kv_heads; head++)
-            masses = add_head(&cl->runner->step, rp_head_group(shape), masses);
+            masses = add_head(&cl->runner->step, &op->gains, head, rp_head_group(shape), masses);
     }
     cl->n_observed = 0;
     cl->n_masses = 0;

@@ -14,7 +14,7 @@ typedef struct {
 
 /* The kernels have the same two. */
 typedef struct {
-    cl_int n_inputs, group, first_column, n_columns, first_expert, n_experts;
+    cl_int n_inputs, group, first_column, n_columns, first_expert, n_experts, all_columns;
     cl_int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
     cl_uint low_halves;
 } product;
@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     const rp_cl_quantized *input;
     int32_t n_rows, tile_rows;
-    rp_cl_buffer tile_experts, bias; /* each may be {0} */
+    rp_cl_buffer tile_experts; /* {0} without experts */
 } operands;
 
 static rows rows_of(const rp_opencl *cl, int32_t buffer, int32_t first_row) {
@@ -61,6 +61,7 @@ static product describe(const rp_cl_matrix *matrix, const rp_cl_part *part, int3
                      .n_columns = part->n_columns,
                      .first_expert = part->first_expert,
                      .n_experts = part->n_experts,
+                     .all_columns = matrix->layout.n_columns,
                      .n_rows = n_rows,
                      .first_out_row = out.first,
                      .first_out_column = out.first_column,
@@ -70,9 +71,8 @@ static product describe(const rp_cl_matrix *matrix, const rp_cl_part *part, int3
                      .low_halves = 0x0F0F0F0F};
 }
 
-/* By an operation's 16-bit matrix, which takes rows of floats. `bias` may be {0}. */
-static void multiply_halves(rp_opencl *cl, const rp_op *op, rp_cl_buffer bias, rows in,
-                            int32_t n_rows, rows out) {
+/* By an operation's 16-bit matrix, which takes rows of floats. */
+static void multiply_halves(rp_opencl *cl, const rp_op *op, rows in, int32_t n_rows, rows out) {
     const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
     const rp_cl_matrix *matrix = &weights->matrix;
     for (const rp_cl_part *part = matrix->parts; part < matrix->parts + matrix->n_parts; part++) {
@@ -81,7 +81,7 @@ static void multiply_halves(rp_opencl *cl, const rp_op *op, rp_cl_buffer bias, r
                      rp_divide_up(p.n_columns, RP_CL_ITEMS), n_rows,
                      ROW_ARGUMENTS(cl, in, weights->gain), RP_CL_VALUE(p),
                      RP_CL_BUFFER(part->buffer), RP_CL_INT(matrix->layout.format == RP_MATRIX_BF16),
-                     RP_CL_BUFFER(bias), RP_CL_BUFFER(*out.buffer));
+                     RP_CL_BUFFER(matrix->bias), RP_CL_BUFFER(*out.buffer));
     }
 }
 
@@ -95,7 +95,7 @@ static void multiply(rp_opencl *cl, const operands *o, const rp_cl_matrix *matri
                      rp_divide_up(p.n_columns, are_few ? RP_STRIP : RP_CL_ITEMS),
                      rp_divide_up(p.n_rows, o->tile_rows), RP_CL_VALUE(p),
                      RP_CL_BUFFER(part->buffer), RP_CL_BUFFER(o->tile_experts),
-                     RP_CL_BUFFER(o->bias), RP_CL_BUFFER(o->input->codes),
+                     RP_CL_BUFFER(matrix->bias), RP_CL_BUFFER(o->input->codes),
                      RP_CL_BUFFER(o->input->scales), RP_CL_BUFFER(*out.buffer));
     }
 }
@@ -105,13 +105,36 @@ static void multiply_gated(rp_opencl *cl, const operands *o, const rp_cl_matrix 
     multiply(cl, o, matrix, packed_rows(&cl->branch, n_columns), RP_LINEAR_STORE);
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_GATE, rp_divide_up(n_columns / 2, RP_CL_ITEMS),
                  o->n_rows, RP_CL_BUFFER(cl->branch), RP_CL_INT(n_columns / 2),
-                 RP_CL_INT(cl->program->gate == RP_GATE_GELU), RP_CL_BUFFER(*out.buffer),
-                 RP_CL_INT(out.first), RP_CL_INT(out.stride));
+                 RP_CL_INT(cl->program->gate), RP_CL_BUFFER(*out.buffer), RP_CL_INT(out.first),
+                 RP_CL_INT(out.stride));
 }
 
-static operands dense_operands(const rp_opencl *cl, int32_t n_rows, rp_cl_buffer bias) {
+static operands dense_operands(const rp_opencl *cl, int32_t n_rows) {
     return (operands){&cl->quantized, n_rows,
-                      n_rows <= MOST_FEW_ROWS ? RP_CL_FEW_ROWS : RP_CL_TILE_ROWS, .bias = bias};
+                      .tile_rows = n_rows <= MOST_FEW_ROWS ? RP_CL_FEW_ROWS : RP_CL_TILE_ROWS};
+}
+
+#define IN_AND_OUT(in, out)                                                                        \
+    RP_CL_BUFFER(*(in).buffer), RP_CL_INT((in).first), RP_CL_INT((in).stride),                     \
+        RP_CL_BUFFER(*(out).buffer), RP_CL_INT((out).first), RP_CL_INT((out).stride)
+
+/* Normalizes each run of `size` values by itself, and clears `in`. */
+static void add_normalized(rp_opencl *cl, rows in, rows out, int32_t n_rows, rp_cl_buffer gain,
+                           int32_t size, float epsilon) {
+    RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ADD_NORMALIZED, out.width / size, n_rows,
+                 IN_AND_OUT(in, out), RP_CL_BUFFER(gain), RP_CL_INT(size), RP_CL_VALUE(epsilon));
+}
+
+void rp_cl_rowwise(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows) {
+    const rp_rowwise_op *r = &op->rowwise;
+    const rows in = rows_of(cl, op->in, first_row), out = rows_of(cl, op->out, first_row);
+    if (r->action == RP_ROWWISE_ADD_NORM) {
+        add_normalized(cl, in, out, n_rows, rp_cl_weights_of(cl, op)->gain, r->size, r->epsilon);
+        return;
+    }
+    RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ACT_ON_VALUES, rp_divide_up(out.width, RP_CL_ITEMS),
+                 n_rows, IN_AND_OUT(in, out), RP_CL_INT(r->action), RP_CL_INT(out.width),
+                 RP_CL_INT(r->column), RP_CL_VALUE(r->factor));
 }
 
 void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows) {
@@ -121,21 +144,18 @@ void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_r
     rows out = rows_of(cl, op->out, first_row);
     out.first_column = linear->first_column;
     if (!rp_is_quantized(linear->matrix.format)) {
-        multiply_halves(cl, op, weights->bias, in, n_rows, out);
+        multiply_halves(cl, op, in, n_rows, out);
         return;
     }
-    const operands o = dense_operands(cl, n_rows, weights->bias);
+    const operands o = dense_operands(cl, n_rows);
     quantize(cl, in, n_rows, weights->gain, &linear->matrix, o.input);
     if (linear->mode == RP_LINEAR_GATE) {
         multiply_gated(cl, &o, &weights->matrix, out);
     } else if (linear->output_gain) {
-        multiply(cl, &o, &weights->matrix, packed_rows(&cl->branch, linear->matrix.n_columns),
-                 RP_LINEAR_STORE);
-        RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ADD_NORMALIZED, 1, n_rows,
-                     RP_CL_BUFFER(cl->branch), RP_CL_INT(linear->matrix.n_columns),
-                     RP_CL_BUFFER(weights->output_gain), RP_CL_INT(out.width),
-                     RP_CL_VALUE(cl->program->norm_epsilon), RP_CL_BUFFER(*out.buffer),
-                     RP_CL_INT(out.first), RP_CL_INT(out.stride));
+        const rows branch = packed_rows(&cl->branch, linear->matrix.n_columns);
+        multiply(cl, &o, &weights->matrix, branch, RP_LINEAR_STORE);
+        add_normalized(cl, branch, out, n_rows, weights->output_gain, out.width,
+                       cl->program->norm_epsilon);
     } else {
         multiply(cl, &o, &weights->matrix, out, linear->mode);
     }
@@ -148,6 +168,7 @@ static int32_t count_tiles(int32_t n_choices, int32_t n_experts, int32_t tile_ro
 
 static void route(rp_opencl *cl, const rp_op *op, rows in, int32_t n_rows) {
     const rp_experts *e = &op->experts;
+    const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
     const rows logits = packed_rows(&cl->branch, e->router.matrix.n_columns);
     const routing r = {.n_experts = e->n_experts,
                        .n_used = e->n_used,
@@ -157,10 +178,10 @@ static void route(rp_opencl *cl, const rp_op *op, rows in, int32_t n_rows) {
                        .normalizes = e->routing.normalizes,
                        .epsilon = e->routing.epsilon,
                        .scale = e->routing.scale};
-    multiply_halves(cl, op, (rp_cl_buffer){0}, in, n_rows, logits);
+    multiply_halves(cl, op, in, n_rows, logits);
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_ROUTE, 1, n_rows, RP_CL_VALUE(r),
-                 RP_CL_BUFFER(cl->branch), RP_CL_INT(logits.stride),
-                 RP_CL_BUFFER(rp_cl_weights_of(cl, op)->bias), RP_CL_BUFFER(cl->experts.ids),
+                 RP_CL_BUFFER(cl->branch), RP_CL_INT(logits.stride), RP_CL_BUFFER(weights->bias),
+                 RP_CL_BUFFER(weights->expert_scales), RP_CL_BUFFER(cl->experts.ids),
                  RP_CL_BUFFER(cl->experts.weights));
 }
 
@@ -181,6 +202,10 @@ static void feed_forward(rp_opencl *cl, const operands *o, const rp_cl_networks 
     multiply(cl, o, &networks->downs, packed_rows(results, down->n_columns), RP_LINEAR_STORE);
 }
 
+static rp_cl_buffer experts_gain(const rp_cl_weights *weights) {
+    return weights->expert_gain.memory ? weights->expert_gain : weights->gain;
+}
+
 /* Leaves each choice's result in `branch`, at its place. */
 static void run_routed(rp_opencl *cl, const rp_op *op, rows in, int32_t n_rows) {
     const rp_cl_weights *weights = rp_cl_weights_of(cl, op);
@@ -196,7 +221,7 @@ static void run_routed(rp_opencl *cl, const rp_op *op, rows in, int32_t n_rows) 
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_SORT_CHOICES, 1, 1, RP_CL_BUFFER(b->ids),
                  RP_CL_INT(n_choices), RP_CL_INT(n_experts), RP_CL_INT(tile_rows),
                  RP_CL_INT(n_tiles), RP_CL_BUFFER(b->places), RP_CL_BUFFER(b->tile_experts));
-    quantize(cl, in, n_rows, weights->gain, up, &cl->quantized);
+    quantize(cl, in, n_rows, experts_gain(weights), up, &cl->quantized);
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_SPREAD_ROWS, n_choices, 1, RP_CL_BUFFER(b->places),
                  RP_CL_INT(n_used), RP_CL_INT(up->n_inputs), RP_CL_INT(up->group),
                  RP_CL_BUFFER(cl->quantized.codes), RP_CL_BUFFER(cl->quantized.scales),
@@ -211,9 +236,9 @@ void rp_cl_experts(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_
     const rows in = rows_of(cl, op->in, first_row), out = rows_of(cl, op->out, first_row);
     rp_cl_buffer shared = {0};
     if (e->routing.shared != RP_NO_SHARED_EXPERT) {
-        const operands o = dense_operands(cl, n_rows, (rp_cl_buffer){0});
+        const operands o = dense_operands(cl, n_rows);
         shared = b->shared_results;
-        quantize(cl, in, n_rows, weights->gain, &weights->shared.ups.layout, o.input);
+        quantize(cl, in, n_rows, experts_gain(weights), &weights->shared.ups.layout, o.input);
         feed_forward(cl, &o, &weights->shared, e->gate_ups[e->n_experts].mode, &shared);
     }
     route(cl, op, in, n_rows);

@@ -44,7 +44,7 @@ static void reserve_rows(rp_opencl *cl) {
         rp_cl_reserve_zeros(&cl->queue, &cl->angles[s],
                             size_of_rows(&runner->step.angles[s], runner->max_rows));
     for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++) {
-        if (op->kind != RP_OP_KEEP_OUTPUTS) continue;
+        if (op->kind != RP_OP_KEEP_OUTPUTS && op->kind != RP_OP_RETURN_OUTPUTS) continue;
         rp_cl_reserve_zeros(&cl->queue, &cl->kept, cl->buffers[op->in].size);
         rp_cl_reserve_zeros(&cl->queue, &cl->kept, cl->buffers[op->out].size);
     }
@@ -59,12 +59,12 @@ static rp_status open_runner(rp_runner *runner, rp_error *err) {
     cl->runner = runner;
     cl->program = runner->program;
     cl->loaded = runner->loaded->state;
-    cl->kernels = &cl->variants[rp_cl_main_variant(cl->program)];
+    cl->kernels = &cl->variants[RP_CL_MAIN_VARIANT];
     RP_TRY(rp_cl_open_queue(runner->loaded->device->state, &cl->queue, err));
     cl->logs = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->logs);
     cl->buffers = rp_alloc((size_t)cl->program->n_buffers, sizeof *cl->buffers);
-    cl->observed_shapes = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->observed_shapes);
-    if (!cl->logs || !cl->buffers || !cl->observed_shapes) return rp_no_memory(err);
+    cl->observed_ops = rp_alloc((size_t)cl->program->n_ops, sizeof *cl->observed_ops);
+    if (!cl->logs || !cl->buffers || !cl->observed_ops) return rp_no_memory(err);
     for (int v = 0; v < RP_CL_VARIANTS; v++) {
         if (cl->loaded->variants[v])
             rp_cl_check(&cl->queue,
@@ -84,7 +84,7 @@ static void close_runner(rp_runner *runner) {
                              cl->slots, cl->spans,       cl->tasks,           cl->states,
                              e->ids,    e->weights,      e->places,           e->tile_experts,
                              e->inner,  e->sorted.codes, e->sorted.scales,    e->shared_results,
-                             cl->legs,  cl->index_rows};
+                             cl->legs,  cl->index_rows,  cl->n_ahead};
     rp_cl_release(device, single, RP_COUNT(single));
     rp_cl_release(device, cl->angles, RP_MAX_SHAPES);
     rp_cl_release(device, cl->buffers, (size_t)cl->program->n_buffers);
@@ -94,7 +94,7 @@ static void close_runner(rp_runner *runner) {
     rp_buffer_free(&cl->host_spans);
     rp_buffer_free(&cl->host_legs);
     rp_buffer_free(&cl->host_index_rows);
-    rp_free(cl->observed_shapes);
+    rp_free(cl->observed_ops);
     rp_free(cl->host_tasks.items);
     rp_free(cl->masses);
     rp_free(cl->buffers);
@@ -136,19 +136,32 @@ static void begin(rp_runner *runner) {
     rp_cl_plan_recurrence(cl);
 }
 
-/* A copy within one buffer must not overlap itself, so the rows go by way of another. */
-static void move_outputs(rp_opencl *cl, int32_t buffer) {
+/* Copies each item's output rows between their places in a buffer and the front of `kept`. A copy
+ * within one buffer must not overlap itself, so rows go by way of that. */
+static void copy_outputs(rp_opencl *cl, int32_t buffer, bool is_to_kept) {
     const rp_step *step = &cl->runner->step;
     const rp_rows *rows = &cl->runner->buffers[buffer];
     const rp_cl_buffer *all = &cl->buffers[buffer];
-    int32_t end = 0, n_kept = 0;
+    size_t end = 0, kept = 0;
     for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
-        end += item->n_tokens;
-        rp_cl_copy(&cl->queue, &cl->kept, size_of_rows(rows, n_kept), all,
-                   size_of_rows(rows, end - item->n_outputs), size_of_rows(rows, item->n_outputs));
-        n_kept += item->n_outputs;
+        const size_t size = size_of_rows(rows, item->n_outputs);
+        end += size_of_rows(rows, item->n_tokens);
+        if (is_to_kept) {
+            rp_cl_copy(&cl->queue, &cl->kept, kept, all, end - size, size);
+        } else {
+            rp_cl_copy(&cl->queue, all, end - size, &cl->kept, kept, size);
+        }
+        kept += size;
     }
-    rp_cl_copy(&cl->queue, all, 0, &cl->kept, 0, size_of_rows(rows, n_kept));
+}
+
+static size_t size_of_outputs(const rp_opencl *cl, int32_t buffer) {
+    return size_of_rows(&cl->runner->buffers[buffer], cl->runner->step.n_outputs);
+}
+
+static void move_outputs(rp_opencl *cl, int32_t buffer) {
+    copy_outputs(cl, buffer, true);
+    rp_cl_copy(&cl->queue, &cl->buffers[buffer], 0, &cl->kept, 0, size_of_outputs(cl, buffer));
 }
 
 static int32_t keep_outputs(rp_opencl *cl, const rp_op *op) {
@@ -158,6 +171,12 @@ static int32_t keep_outputs(rp_opencl *cl, const rp_op *op) {
     if (op->in != op->out) move_outputs(cl, op->in);
     cl->rows = RP_OUTPUT_ROWS;
     return step->n_outputs;
+}
+
+static void return_outputs(rp_opencl *cl, int32_t buffer) {
+    if (cl->rows == RP_ALL_ROWS) return;
+    rp_cl_copy(&cl->queue, &cl->kept, 0, &cl->buffers[buffer], 0, size_of_outputs(cl, buffer));
+    copy_outputs(cl, buffer, false);
 }
 
 static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows) {
@@ -175,14 +194,14 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         case RP_OP_STORE: rp_cl_store(cl, op); break;
         case RP_OP_OBSERVE: rp_cl_observe(cl, op); break;
         case RP_OP_KEEP_OUTPUTS: n_rows = keep_outputs(cl, op); break;
+        case RP_OP_RETURN_OUTPUTS: return_outputs(cl, op->out); break;
         case RP_OP_ATTEND: rp_cl_attend(cl, op); break;
         case RP_OP_RECUR:
         case RP_OP_CONVOLVE: rp_cl_recur(cl, op); break;
         case RP_OP_STREAMS: rp_cl_streams(cl, op, n_rows); break;
+        case RP_OP_ROWWISE: rp_cl_rowwise(cl, op, first_row, n_rows); break;
         case RP_OP_STORE_INDEX: rp_cl_store_index(cl, op); break;
         case RP_OP_CHOOSE: rp_cl_choose_blocks(cl, op); break;
-        case RP_OP_RETURN_OUTPUTS:
-        case RP_OP_ROWWISE:
         case RP_OP_ADD_POSITIONS:
         case RP_OP_LAYER_NORM: RP_ASSERT(false); /* rp_cl_load refuses these */
         }

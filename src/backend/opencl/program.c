@@ -16,6 +16,7 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
     [RP_CL_MULTIPLY_HALVES] = "multiply_halves",
     [RP_CL_GATE] = "gate",
     [RP_CL_ADD_NORMALIZED] = "add_normalized",
+    [RP_CL_ACT_ON_VALUES] = "act_on_values",
     [RP_CL_ROUTE] = "route",
     [RP_CL_SORT_CHOICES] = "sort_choices",
     [RP_CL_SPREAD_ROWS] = "spread_rows",
@@ -44,8 +45,9 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
 };
 
 static const rp_range set_kernels[] = {
-    [RP_CL_BASIC_SET] = {RP_CL_PROBE, RP_CL_CLEAR_PADDING},
-    [RP_CL_SPARSE_SET] = {RP_CL_PROBE, RP_CL_CLEAR_PADDING},
+    [RP_CL_MAIN_SET] = {RP_CL_PROBE, RP_CL_STORE_ANCHORS},
+    [RP_CL_ATTENTION_SET] = {RP_CL_STORE_ANCHORS, RP_CL_CLEAR_PADDING},
+    [RP_CL_SPARSE_SET] = {RP_CL_STORE_ANCHORS, RP_CL_CLEAR_PADDING},
     [RP_CL_RECURRENT_SET] = {RP_CL_CLEAR_PADDING, RP_CL_SPREAD_STREAMS},
     [RP_CL_RARE_SET] = {RP_CL_SPREAD_STREAMS, RP_CL_KERNELS},
 };
@@ -186,10 +188,25 @@ static bool rounds_exactly(rp_cl_queue *queue, cl_program program, int variant) 
     return memcmp(got, wanted, sizeof got) == 0;
 }
 
+static rp_status check_local_memory(const rp_cl_device *d, const rp_program *program,
+                                    rp_error *err) {
+    cl_ulong size = 0;
+    rp_cl.GetDeviceInfo(d->id, CL_DEVICE_LOCAL_MEM_SIZE, sizeof size, &size, NULL);
+    for (int32_t s = 0; s < program->n_shapes && size / 2 < RP_CL_LOCAL_MEMORY; s++) {
+        if (program->shapes[s].head_size <= RP_CL_SMALL_HEAD) continue;
+        return rp_fail(err, RP_UNSUPPORTED,
+                       "%s has too little local memory for heads of %d values; choose another "
+                       "device, " RP_CL_USE_THE_CPU,
+                       d->info.name, program->shapes[s].head_size);
+    }
+    return RP_OK;
+}
+
 rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err) {
     rp_cl_loaded *own = loaded->state;
     const rp_program *program = loaded->program;
-    const int first = rp_cl_main_variant(program);
+    const int first = RP_CL_MAIN_VARIANT;
+    RP_TRY(check_local_memory(queue->device, program, err));
     RP_TRY(make_variant(queue->device, first, &own->key, &own->variants[first], err));
     bool is_needed[RP_CL_VARIANTS] = {0};
     for (int32_t s = 0; s < program->n_shapes; s++)
@@ -199,8 +216,7 @@ rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err) {
         is_needed[RP_CL_RARE_VARIANT] |= op->kind == RP_OP_STREAMS || op->kind == RP_OP_STORE_INDEX;
     for (int v = 0; v < RP_CL_VARIANTS; v++) {
         rp_digest key;
-        if (is_needed[v] && v != first)
-            RP_TRY(make_variant(queue->device, v, &key, &own->variants[v], err));
+        if (is_needed[v]) RP_TRY(make_variant(queue->device, v, &key, &own->variants[v], err));
     }
     if (!rounds_exactly(queue, own->variants[first], first) || !queue->device->info.claims_exact)
         loaded->own_rounding = &own->key;

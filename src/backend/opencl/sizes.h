@@ -8,8 +8,11 @@ enum {
     RP_CL_TILE_ROWS = 16,  /* and through a product */
     RP_CL_FEW_ITEMS = 128, /* in a group of the product for few rows */
     RP_CL_FEW_ROWS = 4,
-    RP_CL_BANKS = 16,              /* buffers that hold the pages; common.cl lists as many */
-    RP_CL_LOCAL_MEMORY = 16 << 10, /* the most that a kernel uses */
+    RP_CL_BANKS = 16, /* buffers that hold the pages; common.cl lists as many */
+    /* No kernel uses more local memory, but that attention takes up to twice as much for heads of
+     * more than RP_CL_SMALL_HEAD values. */
+    RP_CL_LOCAL_MEMORY = 16 << 10,
+    RP_CL_SMALL_HEAD = 256,
 };
 
 #endif

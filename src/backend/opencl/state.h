@@ -8,30 +8,28 @@
 #include "backend/opencl/sizes.h"
 #include "base/buffer.h"
 
-/* Each set of kernels is compiled by itself, so that no model waits for those that it lacks. It is
- * compiled once for each padded size of head that a program has; all other sizes are arguments.
- * Variant v has set v / RP_CL_SIZES, for heads of (v % RP_CL_SIZES + 1) * RP_BLOCK values. */
+/* Each set of kernels is compiled by itself, so that no model waits for those that it lacks. The
+ * first three are compiled once for each padded size of head that a program has; all other sizes
+ * are arguments. Variant v has set v / RP_CL_SIZES, for heads of (v % RP_CL_SIZES + 1) * RP_BLOCK
+ * values. */
 typedef enum {
-    RP_CL_BASIC_SET,
+    RP_CL_ATTENTION_SET,
     RP_CL_SPARSE_SET, /* the same, but attention has masks, which take registers */
     RP_CL_RECURRENT_SET,
-    RP_CL_RARE_SET, /* for residual streams and the indexer, which need only one variant */
+    RP_CL_MAIN_SET, /* products and what lies between them, which every program has */
+    RP_CL_RARE_SET, /* residual streams and the indexer */
 } rp_cl_kernel_set;
 
 enum {
     RP_CL_SIZES = RP_MAX_HEAD / RP_BLOCK,
+    RP_CL_MAIN_VARIANT = RP_CL_MAIN_SET * RP_CL_SIZES,
     RP_CL_RARE_VARIANT = RP_CL_RARE_SET * RP_CL_SIZES,
     RP_CL_VARIANTS,
 };
 
 static inline int rp_cl_variant(const rp_attention_shape *shape) {
-    const int set = shape->indexer.n_heads > 0 ? RP_CL_SPARSE_SET : RP_CL_BASIC_SET;
+    const int set = shape->indexer.n_heads > 0 ? RP_CL_SPARSE_SET : RP_CL_ATTENTION_SET;
     return set * RP_CL_SIZES + rp_padded_head_size(shape) / RP_BLOCK - 1;
-}
-
-/* The variant whose kernels run the operations that have no heads. */
-static inline int rp_cl_main_variant(const rp_program *program) {
-    return program->n_shapes > 0 ? rp_cl_variant(&program->shapes[0]) : 0;
 }
 
 static inline int rp_cl_recurrent_variant(const rp_program *program) {
@@ -50,6 +48,7 @@ typedef struct {
     rp_matrix layout;
     rp_cl_part *parts;
     int32_t n_parts;
+    rp_cl_buffer bias; /* for each expert and column, or {0} */
 } rp_cl_matrix;
 
 /* The feed-forward networks of some experts. */
@@ -60,8 +59,9 @@ typedef struct {
 /* One operation's weights on the device. */
 typedef struct {
     rp_cl_buffer gain; /* of its input rows, keys or queries, or of a recurrent layer's norm */
-    rp_cl_buffer bias; /* of its product, its router or its convolution */
-    rp_cl_buffer output_gain, taps, step_bias, rates, skips, key_gain, query_gain;
+    rp_cl_buffer bias; /* of its convolution, or of the scores by which it chooses experts */
+    rp_cl_buffer output_gain, taps, step_bias, rates, skips, key_gain, query_gain, sinks;
+    rp_cl_buffer expert_gain, expert_scales;
     rp_cl_matrix matrix; /* of experts, their router */
     rp_cl_networks routed, shared;
 } rp_cl_weights;
@@ -105,17 +105,17 @@ typedef struct {
     rp_cl_buffer angles[RP_MAX_SHAPES];
 
     /* These grow with the sequences. The host's copies hold still until the step ends. */
-    rp_cl_buffer slots, spans, tasks, legs, index_rows;
+    rp_cl_buffer slots, n_ahead, spans, tasks, legs, index_rows;
     rp_cl_buffer states; /* and before them, a layer's masses or its blocks' scores */
     rp_buffer host_spans, host_legs, host_index_rows;
     rp_cl_tasks host_tasks;
     rp_cl_plan plans[RP_MAX_SHAPES][RP_ROW_SETS];
     rp_row_set rows; /* those that are still computed */
 
-    /* Masses that are not in the shares yet: [layer][KV head][mass], and each layer's shape. */
+    /* Masses that are not in the shares yet: [layer][KV head][mass], and each layer's operation. */
     rp_mass *masses;
     size_t n_masses, masses_capacity;
-    int32_t *observed_shapes, n_observed;
+    int32_t *observed_ops, n_observed;
 } rp_opencl;
 
 static inline const rp_cl_weights *rp_cl_weights_of(const rp_opencl *cl, const rp_op *op) {
@@ -166,6 +166,7 @@ void rp_cl_write_page(rp_runner *runner, int32_t page, const void *bytes);
 void rp_cl_reserve_for_products(rp_opencl *cl);
 void rp_cl_experts(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
 void rp_cl_linear(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
+void rp_cl_rowwise(rp_opencl *cl, const rp_op *op, int32_t first_row, int32_t n_rows);
 
 /* recur.c */
 void rp_cl_reserve_for_recurrence(rp_opencl *cl);

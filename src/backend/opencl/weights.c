@@ -18,14 +18,10 @@ static bool has_kernels(const rp_program *program, const rp_op *op) {
         if (!rp_is_quantized(linear->matrix.format)) return linear->mode == RP_LINEAR_STORE;
         return linear->mode != RP_LINEAR_GELU_TANH && linear->mode != RP_LINEAR_GELU_ERF;
     }
-    case RP_OP_EXPERTS:
-        return rp_is_quantized(op->experts.downs[0].matrix.format) &&
-               program->gate != RP_GATE_CLAMPED;
-    case RP_OP_RETURN_OUTPUTS:
-    case RP_OP_ROWWISE: return false;
+    case RP_OP_EXPERTS: return rp_is_quantized(op->experts.downs[0].matrix.format);
     case RP_OP_ATTEND: {
         const rp_attention_shape *shape = &program->shapes[op->attention.shape];
-        return shape->mask == RP_CAUSAL && !shape->is_one_segment && !shape->norms_values;
+        return shape->mask == RP_CAUSAL && !shape->is_one_segment;
     }
     default: return op->kind != RP_OP_ADD_POSITIONS && op->kind != RP_OP_LAYER_NORM;
     }
@@ -53,6 +49,13 @@ static int32_t most_in_buffer(const loading *l, size_t size, int32_t count) {
     return fitting < 1 ? 1 : fitting < (uint64_t)count ? (int32_t)fitting : count;
 }
 
+static void upload_biases(loading *l, const rp_linear *linears, int32_t count, rp_cl_buffer *out) {
+    const size_t size = (size_t)linears->matrix.n_columns * sizeof(float);
+    if (!linears->bias || !rp_cl_reserve(&l->queue, out, count * size)) return;
+    for (int32_t e = 0; e < count; e++)
+        rp_cl_write(&l->queue, out, e * size, linears[e].bias, size);
+}
+
 static void upload_matrices(loading *l, const rp_linear *linears, int32_t count,
                             rp_cl_matrix *out) {
     const rp_matrix *layout = &linears->matrix;
@@ -60,6 +63,7 @@ static void upload_matrices(loading *l, const rp_linear *linears, int32_t count,
     const int32_t n_columns =
         RP_STRIP * most_in_buffer(l, rp_strip_size(layout), layout->n_columns / RP_STRIP);
     out->layout = *layout;
+    upload_biases(l, linears, count, &out->bias);
     out->parts = rp_alloc((size_t)rp_divide_up(count, n_experts) *
                               rp_divide_up(layout->n_columns, n_columns),
                           sizeof *out->parts);
@@ -89,7 +93,11 @@ static void upload_networks(loading *l, const rp_experts *experts, int32_t first
 }
 
 static void upload_experts(loading *l, const rp_experts *experts, rp_cl_weights *out) {
-    upload_floats(l, &out->gain, experts->router.gain, (size_t)experts->router.matrix.n_inputs);
+    const size_t n_inputs = (size_t)experts->router.matrix.n_inputs;
+    upload_floats(l, &out->gain, experts->router.gain, n_inputs);
+    upload_floats(l, &out->expert_gain, experts->gate_ups[0].gain, n_inputs);
+    upload_floats(l, &out->expert_scales, experts->routing.expert_scales,
+                  (size_t)experts->n_experts);
     upload_floats(l, &out->bias, experts->routing.bias, (size_t)experts->n_experts);
     upload_matrices(l, &experts->router, 1, &out->matrix);
     upload_networks(l, experts, 0, experts->n_experts, &out->routed);
@@ -111,15 +119,13 @@ static void upload_recurrent(loading *l, const rp_recurrent_layer *layer, rp_cl_
 }
 
 static void upload_linear(loading *l, const rp_linear *linear, rp_cl_weights *out) {
-    const size_t n_columns = (size_t)linear->matrix.n_columns;
     upload_floats(l, &out->gain, linear->gain, (size_t)linear->matrix.n_inputs);
-    upload_floats(l, &out->bias, linear->bias, n_columns);
-    upload_floats(l, &out->output_gain, linear->output_gain, n_columns);
+    upload_floats(l, &out->output_gain, linear->output_gain, (size_t)linear->matrix.n_columns);
     upload_matrices(l, linear, 1, &out->matrix);
 }
 
-/* The gain of the keys that it stores, or of the queries that it reads. */
-static void upload_head_gain(loading *l, const rp_op *op, rp_cl_weights *out) {
+/* The gain of the keys that it stores, or of the queries that it reads; and any sinks. */
+static void upload_heads(loading *l, const rp_op *op, rp_cl_weights *out) {
     const rp_attention_shape *shape = &l->program->shapes[op->attention.shape];
     const rp_attention_layer *gains = &op->attention.gains;
     const bool stores = op->kind == RP_OP_STORE || op->kind == RP_OP_STORE_INDEX;
@@ -127,6 +133,8 @@ static void upload_head_gain(loading *l, const rp_op *op, rp_cl_weights *out) {
     const int32_t size = indexes ? shape->indexer.head_size : shape->head_size;
     upload_floats(l, &out->gain, stores ? gains->key_gain : gains->query_gain,
                   (size_t)rp_round_up(size, RP_BLOCK));
+    if (op->kind == RP_OP_ATTEND)
+        upload_floats(l, &out->sinks, gains->sinks, (size_t)shape->n_heads);
 }
 
 static void upload_streams(loading *l, const rp_stream_op *streams, rp_cl_weights *out) {
@@ -142,6 +150,9 @@ static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
     case RP_OP_EXPERTS: upload_experts(l, &op->experts, out); break;
     case RP_OP_RECUR: upload_recurrent(l, &op->recurrent.weights, out); break;
     case RP_OP_STREAMS: upload_streams(l, &op->streams, out); break;
+    case RP_OP_ROWWISE:
+        upload_floats(l, &out->gain, op->rowwise.gain, (size_t)op->rowwise.size);
+        break;
     case RP_OP_CONVOLVE:
         upload_floats(l, &out->taps, op->convolution.taps,
                       (size_t)op->convolution.n_taps * op->convolution.n_channels);
@@ -150,7 +161,7 @@ static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
     case RP_OP_OBSERVE:
     case RP_OP_ATTEND:
     case RP_OP_STORE_INDEX:
-    case RP_OP_CHOOSE: upload_head_gain(l, op, out); break;
+    case RP_OP_CHOOSE: upload_heads(l, op, out); break;
     default: break;
     }
 }
@@ -189,6 +200,7 @@ rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
 static void release_matrix(rp_cl_device *device, rp_cl_matrix *matrix) {
     for (int32_t i = 0; i < matrix->n_parts; i++)
         rp_cl_release(device, &matrix->parts[i].buffer, 1);
+    rp_cl_release(device, &matrix->bias, 1);
     rp_free(matrix->parts);
 }
 
@@ -196,8 +208,9 @@ void rp_cl_unload(rp_loaded *loaded) {
     rp_cl_device *device = loaded->device->state;
     rp_cl_loaded *own = loaded->state;
     for (rp_cl_weights *w = own->weights; w < own->weights + loaded->program->n_ops; w++) {
-        rp_cl_buffer vectors[] = {w->gain,  w->bias,  w->output_gain, w->taps,      w->step_bias,
-                                  w->rates, w->skips, w->key_gain,    w->query_gain};
+        rp_cl_buffer vectors[] = {w->gain,       w->bias,  w->output_gain, w->taps,
+                                  w->step_bias,  w->rates, w->skips,       w->key_gain,
+                                  w->query_gain, w->sinks, w->expert_gain, w->expert_scales};
         rp_cl_release(device, vectors, RP_COUNT(vectors));
         rp_cl_matrix matrices[] = {w->matrix, w->routed.ups, w->routed.downs, w->shared.ups,
                                    w->shared.downs};

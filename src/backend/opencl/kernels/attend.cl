@@ -27,7 +27,7 @@ typedef struct {
 
 #define ATTENTION_ARGUMENTS                                                                        \
     HEAD_ARGUMENTS, __global const span *spans, __global const task *tasks, int first_task,        \
-        int n_states, __global const int *choices
+        int n_states, __global const int *choices, __global const int *n_ahead
 
 /* The banks' addresses, at this head's tiles, are kept in the workspace, which spares registers. */
 #define KEEP_BANKS(w)                                                                              \
@@ -35,11 +35,12 @@ typedef struct {
 #define KEPT_TILE(w, page) ((w).banks[(uint)(page) % BANKS] + (uint)(page) / BANKS * page_size)
 
 /* Rows past the last see nothing. */
-static void begin_task(head_shape h, task t, __local workspace *w) {
+static void begin_task(head_shape h, task t, __global const int *n_ahead, __local workspace *w) {
     if (ITEM < ROWS) {
-        const int limit = ITEM < t.count ? t.index + (t.first + ITEM) / h.group + 1 : 0;
-        w->limits[ITEM] = limit;
-        w->starts[ITEM] = h.window > 0 ? max(limit - h.window, 0) : 0;
+        const int token = (t.first + ITEM) / h.group,
+                  end = ITEM < t.count ? t.index + token + 1 : 0;
+        w->limits[ITEM] = h.sees_ahead && ITEM < t.count ? end + n_ahead[t.row + token] : end;
+        w->starts[ITEM] = h.window > 0 ? max(end - h.window, 0) : 0;
         w->levels[ITEM] = NO_LEVEL;
     }
 }
@@ -260,7 +261,7 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
     if (ITEM < ROWS) levels[ITEM] = NO_LEVEL;
     find_masks(h, t, choices, t.begin, &w);
     KEEP_BANKS(w);
-    begin_task(h, t, &w);
+    begin_task(h, t, n_ahead, &w);
     int i = t.begin;
     do {
         const bool is_first = i == t.begin;
@@ -281,13 +282,24 @@ GROUP_OF(ITEMS) attend(ATTENTION_ARGUMENTS, __global float *states) {
     } while (i < t.end);
 }
 
-/* Merges the states of a run's parts from the left, and writes its rows' gated outputs. */
+/* As rp_state_add_sink, for one of a state's sums. */
+static float add_sink(float total, float level, float sink, bool is_first_lane) {
+    const float score = sink * LOG2_E, own = ceil(score), higher = larger(level, own);
+    total *= power_of_two(level - higher);
+    return is_first_lane ? total + exp2_by(score - own, true) * power_of_two(own - higher) : total;
+}
+
+/* Merges the states of a run's parts from the left, and writes its rows' gated outputs. `sinks` may
+ * be NULL. */
 GROUP_OF(ITEMS)
 gather(head_shape h, __global const float *heads, __global const task *tasks, int first_task,
-       int n_states, __global const float *states, __global float *out) {
+       int n_states, __global const float *states, __global const float *sinks,
+       __global float *out) {
     __local float x[ROWS * SIZE], lanes[ROWS * LANES];
     const task t = tasks[first_task + get_group_id(0)];
     const int r = min(ROW, t.count - 1), own = t.first + r;
+    const int token = own / h.group, head = KV_HEAD * h.group + own % h.group;
+    const float sink = sinks ? sinks[head] : NO_SINK;
     states += (get_group_id(1) * n_states + t.state + r) * STATE_SIZE;
     for (int i = PART; i < SIZE + LANES; i += PARTS) {
         float total = 0, level = NO_LEVEL;
@@ -296,13 +308,13 @@ gather(head_shape h, __global const float *heads, __global const task *tasks, in
             total = merge(total, level, state[i], state[SIZE + LANES]);
             level = larger(level, state[SIZE + LANES]);
         }
+        if (sink != NO_SINK) total = add_sink(total, level, sink, i == SIZE);
         *(i < SIZE ? x + ROW * SIZE + i : lanes + ROW * LANES + i - SIZE) = total;
     }
     MEET();
     const float scale = 1 / (fold_lanes(lanes + ROW * LANES) * 64);
     for (int d = PART; d < SIZE; d += PARTS) x[ROW * SIZE + d] *= scale;
     rotate_blocks(x, ROWS * SIZE / 64);
-    const int token = own / h.group, head = KV_HEAD * h.group + own % h.group;
     out += (size_t)(t.out_row + token) * h.out_stride + head * h.head_size;
     heads += (size_t)(t.row + token) * h.heads_stride + h.gate_column + head * h.gate_size;
     for (int d = PART; d < h.head_size && ROW < t.count; d += PARTS) {
@@ -318,7 +330,7 @@ GROUP_OF(ITEMS) observe(ATTENTION_ARGUMENTS, __global float2 *masses) {
     spans += t.spans;
     masses += get_group_id(1) * n_states + t.state;
     KEEP_BANKS(w);
-    begin_task(h, t, &w);
+    begin_task(h, t, n_ahead, &w);
     int i = t.begin;
     do {
         const int stop = end_of_shift(spans, i, t.end);

@@ -157,14 +157,3 @@ static float row_peak(__local const float *row, int n, bool pairs, __local float
     MEET();
     return largest_of(peaks + ROW * PARTS, PARTS, LEAST_PEAK);
 }
-
-/* For program.c: the operations in which devices differ. */
-GROUP_OF(ITEMS) probe(__global float8 *values) {
-    __local ushort halves[ITEMS];
-    const float8 x = values[get_global_id(0)];
-    vstore_half_rte(x.s4, ITEM, (__local half *)halves);
-    MEET();
-    values[get_global_id(0)] =
-        (float8)(x.s0 / x.s1, sqrt(x.s0), x.s0 * x.s1 - x.s2, fma(x.s0, x.s1, -x.s2) * x.s3,
-                 vload_half(ITEM, (__local half *)halves), 1 / sqrt(x.s5), x.s1 / 127, 1 / x.s0);
-}

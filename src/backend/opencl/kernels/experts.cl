@@ -34,10 +34,10 @@ static void weigh_by_sigmoid(routing r, __global const float *logits, __global c
 }
 
 /* One row's choices, as kernel/route.c makes them. A shared expert has a weight after theirs, but
- * no id. `bias` may be NULL. */
+ * no id. `bias` and `scales` may be NULL. */
 GROUP_OF(ITEMS)
 route(routing r, __global const float *logits, int stride, __global const float *bias,
-      __global int *ids, __global float *weights) {
+      __global const float *scales, __global int *ids, __global float *weights) {
     __local float scores[MAX_EXPERTS], lanes[LANES];
     __local short ranks[MAX_EXPERTS];
     logits += get_group_id(1) * stride;
@@ -66,6 +66,7 @@ route(routing r, __global const float *logits, int stride, __global const float 
             const float top = largest_of(scores, r.n_experts, -INFINITY);
             weigh_by_softmax(r, logits, top, ids, weights, lanes);
         }
+        for (int i = 0; scales && i < r.n_used; i++) weights[i] *= scales[ids[i]];
         if (r.has_shared) weights[r.n_used] = r.gates_shared ? sigmoid(logits[r.n_experts]) : 1;
     }
 }

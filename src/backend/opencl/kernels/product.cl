@@ -8,6 +8,7 @@
 typedef struct {
     int n_inputs, group;
     int first_column, n_columns, first_expert, n_experts; /* of this part of the matrix */
+    int all_columns;                                      /* of the whole */
     int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
     uint low_halves; /* 0x0F0F0F0F: as a constant, it would keep Intel's compiler from using dp4a */
 } product;
@@ -30,6 +31,12 @@ static __global const uchar *find_expert(__global const uchar *part,
     if (expert >= 0 && expert < p->n_experts) return find_column(part, *p, expert * p->n_columns);
     p->n_inputs = p->n_rows = 0;
     return part;
+}
+
+/* NULL if there is none. An empty product must not read it. */
+static __global const float *find_bias(__global const float *biases,
+                                       __global const int *tile_experts, product p) {
+    return biases && tile_experts ? biases + tile_experts[get_group_id(1)] * p.all_columns : biases;
 }
 
 /* A group's step, and for int4 its minimum. */
@@ -107,6 +114,7 @@ multiply_many(product p, __global const uchar *matrix, __global const int *tile_
               __global float *out) {
     __local uint stage[TILE_ROWS * STAGE / 4];
     matrix = find_expert(matrix, tile_experts, &p);
+    bias = find_bias(bias, tile_experts, p);
     const int column = get_global_id(0), first_row = get_group_id(1) * TILE_ROWS;
     const int n_groups = p.n_inputs / p.group;
     __global const uchar *weights = find_column(matrix, p, min(column, p.n_columns - 1));
@@ -142,6 +150,7 @@ multiply_few(product p, __global const uchar *matrix, __global const int *tile_e
     __local int dots[ROUND][FEW_ROWS][STRIP];
     __local float2 steps[ROUND][STRIP];
     matrix = find_expert(matrix, tile_experts, &p);
+    bias = find_bias(bias, tile_experts, p);
     const int within = ITEM % STRIP, slice = ITEM / STRIP, first_row = get_group_id(1) * FEW_ROWS;
     const int column = get_group_id(0) * STRIP + within, n_groups = p.n_inputs / p.group;
     __global const uchar *weights = find_column(matrix, p, column);

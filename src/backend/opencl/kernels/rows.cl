@@ -44,23 +44,64 @@ quantize(ROW_ARGUMENTS, int n, int group, __global uint *codes, __global float2 
     }
 }
 
+static float gelu(float x) {
+    return x / sigmoid_divisor(x * fma(x * x, GELU_CUBIC, GELU_LINEAR));
+}
+
+static float gate_pair(int kind, float x, float up) {
+    if (kind != GATE_CLAMPED) return (kind == GATE_GELU ? gelu(x) : silu(x)) * up;
+    x = -larger(-x, -CLAMPED_LIMIT);
+    up = larger(-larger(-up, -CLAMPED_LIMIT), -CLAMPED_LIMIT);
+    return x / sigmoid_divisor(x * CLAMPED_POWER) * (up + 1);
+}
+
 GROUP_OF(ITEMS)
-gate(__global const float *input, int n, int is_gelu, __global float *out, int first_row,
-     int stride) {
+gate(__global const float *input, int n, int kind, __global float *out, int first_row, int stride) {
     const int i = get_global_id(0);
     const size_t row = get_group_id(1);
     if (i >= n) return;
     __global const float *pair = input + row * 2 * n + i / GATE_RUN * 2 * GATE_RUN + i % GATE_RUN;
-    const float x = pair[0], slope = is_gelu ? fma(x * x, GELU_CUBIC, GELU_LINEAR) : LOG2_E;
-    out[(first_row + row) * stride + i] = x / sigmoid_divisor(x * slope) * pair[GATE_RUN];
+    out[(first_row + row) * stride + i] = gate_pair(kind, pair[0], pair[GATE_RUN]);
 }
 
+/* Two buffers, each with the first of its rows and their stride. */
+#define IN_AND_OUT                                                                                 \
+    __global float *input, int input_row, int input_stride, __global float *out, int out_row,      \
+        int out_stride
+
+/* A work group adds the norm of one run of `size` values, and leaves zeros in its place. */
 GROUP_OF(ITEMS)
-add_normalized(__global const float *input, int input_stride, __global const float *gain, int width,
-               float epsilon, __global float *out, int first_row, int stride) {
+add_normalized(IN_AND_OUT, __global const float *gain, int size, float epsilon) {
     __local float squares[LANES];
-    input += get_group_id(1) * input_stride;
-    out += (first_row + get_group_id(1)) * stride;
-    const float scale = row_scale(input, width, epsilon, squares);
-    for (int i = ITEM; i < width; i += ITEMS) out[i] += input[i] * scale * gain[i];
+    input += (input_row + get_group_id(1)) * input_stride + get_group_id(0) * size;
+    out += (out_row + get_group_id(1)) * out_stride + get_group_id(0) * size;
+    const float scale = row_scale(input, size, epsilon, squares);
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    for (int i = ITEM; i < size; i += ITEMS) {
+        out[i] += gain ? input[i] * scale * gain[i] : input[i] * scale;
+        input[i] = 0;
+    }
+}
+
+/* The other actions of backend/rowwise.h. */
+GROUP_OF(ITEMS) act_on_values(IN_AND_OUT, int action, int width, int column, float factor) {
+    const int i = get_global_id(0);
+    if (i >= width) return;
+    input += (input_row + get_group_id(1)) * input_stride + column;
+    out += (out_row + get_group_id(1)) * out_stride;
+    const float x = out[i];
+    out[i] = action == ROWWISE_GATE    ? gelu(x) * input[i]
+             : action == ROWWISE_SCALE ? x * factor
+                                       : sigmoid(x * (2 / factor)) * (2 * factor) - factor;
+}
+
+/* For program.c: the operations in which devices differ. */
+GROUP_OF(ITEMS) probe(__global float8 *values) {
+    __local ushort halves[ITEMS];
+    const float8 x = values[get_global_id(0)];
+    vstore_half_rte(x.s4, ITEM, (__local half *)halves);
+    MEET();
+    values[get_global_id(0)] =
+        (float8)(x.s0 / x.s1, sqrt(x.s0), x.s0 * x.s1 - x.s2, fma(x.s0, x.s1, -x.s2) * x.s3,
+                 vload_half(ITEM, (__local half *)halves), 1 / sqrt(x.s5), x.s1 / 127, 1 / x.s0);
 }

@@ -3,7 +3,7 @@
 
 /* As in attend.c. */
 typedef struct {
-    int group, head_size, window, has_rope;
+    int group, head_size, window, sees_ahead, has_rope, norms_values;
     int key_column, value_column, gate_column, gate_size;
     int heads_stride, angles_stride, out_stride;
     int n_chosen, block_size, choices_stride;
@@ -14,8 +14,20 @@ typedef struct {
 #define SHIFT_DIGITS (1 << SHIFT_DIGIT_BITS)
 #define FIND_TILE(page) (find_page(PAGES, page) + (layer_offset + KV_HEAD * TILE_SIZE))
 
-static void copy_head(head_shape h, __global const float *head, __local float *out) {
-    for (int i = PART; i < SIZE; i += PARTS) out[i] = i < h.head_size ? head[i] : 0;
+/* Copies and pads a head. Returns the scale of its RMS norm, which means nothing unless it is
+ * wanted. All items must call. */
+static float read_head(head_shape h, __global const float *head, bool wants_scale,
+                       __local float *own, __local float *squares) {
+    MEET();
+    for (int i = PART; i < SIZE; i += PARTS) own[i] = i < h.head_size ? head[i] : 0;
+    MEET();
+    for (int lane = PART; lane < LANES; lane += PARTS) {
+        float sum = 0;
+        for (int i = lane; wants_scale && i < SIZE; i += LANES) sum = fma(own[i], own[i], sum);
+        squares[ROW * LANES + lane] = sum;
+    }
+    MEET();
+    return norm_scale(squares + ROW * LANES, h.head_size, h.norm_epsilon);
 }
 
 /* Each row's items name their own head, angles and shift. x gets the heads after the norm, RoPE,
@@ -24,16 +36,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
                         __global const float *angles, __global const float *shifts, long shift,
                         float factor, __local float *x, __local float *squares) {
     __local float *own = x + ROW * SIZE;
-    MEET();
-    copy_head(h, head, own);
-    MEET();
-    for (int lane = PART; lane < LANES; lane += PARTS) {
-        float sum = 0;
-        for (int i = lane; gain && i < SIZE; i += LANES) sum = fma(own[i], own[i], sum);
-        squares[ROW * LANES + lane] = sum;
-    }
-    MEET();
-    const float scale = norm_scale(squares + ROW * LANES, h.head_size, h.norm_epsilon);
+    const float scale = read_head(h, head, gain != 0, own, squares);
     const int n_pairs = h.head_size / 2;
     for (int i = PART; i < n_pairs; i += PARTS) {
         float2 pair = (float2)(own[i], own[n_pairs + i]);
@@ -88,9 +91,9 @@ store_slots(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
         (__global uint *)(tile + at.slot / STRIP * STRIP * SIZE) + at.slot % STRIP;
     for (int q = PART; q < SIZE / 4 && wanted == row; q += PARTS)
         keys[q * STRIP] = without_offset(round_four(own + 4 * q, 127 / peak));
-    MEET();
 
-    copy_head(h, heads + h.value_column, own);
+    const float scale = read_head(h, heads + h.value_column, h.norms_values, own, squares);
+    for (int d = PART; d < h.head_size && h.norms_values; d += PARTS) own[d] *= scale;
     rotate_blocks(x, ROWS * SIZE / 64);
     const float least = row_peak(own, SIZE, false, peaks) / 127;
     const float log_scale = (float)(as_int(least) - 0x3F800000) * 0x1p-23F + LOG_MARGIN;
