@@ -13,10 +13,12 @@ set(kernels_text "")
 # A program has the first two files, and those of one set of kernels (rp_cl_kernel_set). Each file
 # may use those before it.
 set(before_rows "#if KERNEL_SET == MAIN_SET\n")
+set(before_coding "#endif\n#if KERNEL_SET == MAIN_SET || KERNEL_SET == CODED_SET\n")
+set(before_experts "#endif\n#if KERNEL_SET == MAIN_SET\n")
 set(before_store "#elif KERNEL_SET == ATTENTION_SET || KERNEL_SET == SPARSE_SET\n")
 set(before_recur "#elif KERNEL_SET == RECURRENT_SET\n")
 set(before_streams "#else\n")
-foreach(name common step rows product experts store attend recur streams indexer)
+foreach(name common step rows coding product experts store attend recur streams indexer)
     set(path ${PROJECT_SOURCE_DIR}/src/backend/opencl/kernels/${name}.cl)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
     file(READ ${path} text)

@@ -101,9 +101,9 @@ static void check_by_rows(rp_op op, rp_rows in, rp_rows before, int32_t out_widt
     rp_program_free(&program);
 }
 
-static void check_linear(rp_linear linear, rp_matrix_format format) {
-    enum { OUT = 80 };
-    linear.matrix = random_matrix(format, WIDTH, linear.mode == RP_LINEAR_GATE ? 2 * OUT : OUT);
+enum { OUT = 80 };
+
+static void check_product(rp_linear linear) {
     const int32_t width = linear.first_column + OUT;
     const rp_rows in = random_rows(MAX_ROWS, WIDTH), before = random_rows(MAX_ROWS, width);
     const rp_rows want = copy_of(before, MAX_ROWS);
@@ -112,11 +112,31 @@ static void check_linear(rp_linear linear, rp_matrix_format format) {
     check_by_rows((rp_op){RP_OP_LINEAR, .linear = linear}, in, before, width, want);
 }
 
+static void check_linear(rp_linear linear, rp_matrix_format format) {
+    linear.matrix = random_matrix(format, WIDTH, linear.mode == RP_LINEAR_GATE ? 2 * OUT : OUT);
+    check_product(linear);
+}
+
+/* In one block of several groups, and in two blocks after a rotation. */
+TEST(every_coding) {
+    for (int i = 0; i < 2 * RP_CODINGS; i += RP_MAX_PARTS) {
+        rp_coding codings[RP_MAX_PARTS];
+        for (int part = 0; part < RP_MAX_PARTS; part++) codings[part] = (i + part) % RP_CODINGS;
+        const rp_matrix shape = {
+            .n_inputs = 256, .n_columns = OUT, .group = 64, .is_rotated = i >= RP_CODINGS};
+        rp_matrix matrix = coded_layout(shape, codings, RP_MAX_PARTS, false);
+        for (int part = 0; matrix.is_rotated && part < RP_MAX_PARTS; part++)
+            matrix.parts[part].block = (int16_t)rp_smaller(matrix.parts[part].block, 128);
+        fill_coded(&seed, &matrix, OUT, hold(rp_matrix_size(&matrix), 1), NULL);
+        check_product((rp_linear){.matrix = matrix});
+    }
+}
+
 TEST(linear_layers) {
     const float *gain = random_rows(1, WIDTH).data, *other = random_rows(1, WIDTH).data;
     const float *bias = random_rows(1, WIDTH).data, *output_gain = random_rows(1, 80).data;
     for (rp_matrix_format format = 0; format < RP_MATRIX_FORMATS; format++) {
-        if (!on_cpu && (!rp_is_quantized(format) || format == RP_MATRIX_CODED)) continue;
+        if (!on_cpu && !rp_is_quantized(format)) continue;
         check_linear((rp_linear){.gain = gain, .bias = bias}, format);
         check_linear((rp_linear){.mode = RP_LINEAR_ADD, .bias = bias}, format);
         check_linear((rp_linear){.mode = RP_LINEAR_ADD, .output_gain = output_gain}, format);
@@ -201,7 +221,7 @@ TEST(mixtures_of_experts) {
     check_experts(random_experts(RP_MATRIX_INT4, 5, 1));
     check_experts(random_experts(RP_MATRIX_INT8, 18, 18));
     if (on_cpu) check_experts(random_experts(RP_MATRIX_BF16, 6, 2));
-    if (on_cpu) check_experts(random_experts(RP_MATRIX_CODED, 3, 2));
+    check_experts(random_experts(RP_MATRIX_CODED, 3, 2));
 }
 
 TEST(shared_experts_and_sigmoid_routers) {
@@ -625,6 +645,7 @@ int main(int argc, char **argv) {
     ref = rp_kernels_select(RP_ISA_SCALAR);
     const struct CMUnitTest everywhere[] = {
         CASE(linear_layers),
+        CASE(every_coding),
         CASE(mixtures_of_experts),
         CASE(ties_go_to_the_lower_id_and_no_other_expert_is_read),
         CASE(attention_in_layers_of_different_shapes),

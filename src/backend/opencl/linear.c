@@ -12,9 +12,16 @@ typedef struct {
     int32_t first_column; /* of a product's output */
 } rows;
 
-/* The kernels have the same two. */
+/* The kernels have the same three. */
 typedef struct {
-    cl_int n_inputs, group, first_column, n_columns, first_expert, n_experts, all_columns;
+    cl_int low_bits, high_bits, run, runs, zero, unit, has_levels;
+    cl_int n_indices, index_bits, sign_bits, scale_bits, chunk_bits;
+    cl_int length, runs_at, scales_at, size;
+} coding;
+
+typedef struct {
+    coding coding;
+    cl_int n_inputs, group, first_column, n_columns, step, first_expert, n_experts, all_columns;
     cl_int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
     cl_uint low_halves;
 } product;
@@ -50,15 +57,42 @@ static void quantize(rp_opencl *cl, rows in, int32_t n_rows, rp_cl_buffer gain,
     RP_CL_LAUNCH(&cl->queue, cl->kernels, RP_CL_QUANTIZE,
                  rp_divide_up(matrix->n_inputs / matrix->group, RP_CL_ROWS), n_rows,
                  ROW_ARGUMENTS(cl, in, gain), RP_CL_INT(matrix->n_inputs), RP_CL_INT(matrix->group),
-                 RP_CL_BUFFER(out->codes), RP_CL_BUFFER(out->scales));
+                 RP_CL_INT(rp_is_rotated(matrix)), RP_CL_BUFFER(out->codes),
+                 RP_CL_BUFFER(out->scales));
+}
+
+static coding describe_coding(const rp_matrix *matrix, const rp_strips *strips) {
+    if (!rp_is_quantized(matrix->format)) return (coding){0};
+    if (matrix->format == RP_MATRIX_INT4)
+        return (coding){.length = RP_INT4_GROUP, .size = RP_INT4_SIZE};
+    const rp_coding_info *info = &rp_codings[strips->coding];
+    const rp_block_layout layout = rp_coded_layout(strips->coding, strips->block);
+    return (coding){.low_bits = info->low_bits,
+                    .high_bits = info->high_bits,
+                    .run = info->run,
+                    .runs = (cl_int)info->runs,
+                    .zero = info->zero,
+                    .unit = info->unit,
+                    .has_levels = info->levels != NULL,
+                    .n_indices = info->codebook.n_indices,
+                    .index_bits = info->codebook.index_bits,
+                    .sign_bits = info->codebook.sign_bits,
+                    .scale_bits = info->codebook.scale_bits,
+                    .chunk_bits = rp_codebook_chunk_bits(info),
+                    .length = strips->block,
+                    .runs_at = (cl_int)layout.runs,
+                    .scales_at = (cl_int)layout.scales,
+                    .size = (cl_int)layout.size};
 }
 
 static product describe(const rp_cl_matrix *matrix, const rp_cl_part *part, int32_t n_rows,
                         rows out, rp_linear_mode mode) {
-    return (product){.n_inputs = matrix->layout.n_inputs,
+    return (product){.coding = describe_coding(&matrix->layout, &part->strips),
+                     .n_inputs = matrix->layout.n_inputs,
                      .group = matrix->layout.group,
-                     .first_column = part->first_column,
-                     .n_columns = part->n_columns,
+                     .first_column = part->strips.first * RP_STRIP,
+                     .n_columns = part->strips.count * RP_STRIP,
+                     .step = part->strips.step,
                      .first_expert = part->first_expert,
                      .n_experts = part->n_experts,
                      .all_columns = matrix->layout.n_columns,
@@ -89,14 +123,17 @@ static void multiply_halves(rp_opencl *cl, const rp_op *op, rows in, int32_t n_r
 static void multiply(rp_opencl *cl, const operands *o, const rp_cl_matrix *matrix, rows out,
                      rp_linear_mode mode) {
     const bool are_few = o->tile_rows == RP_CL_FEW_ROWS;
+    const rp_cl_kernels *kernels =
+        matrix->layout.format == RP_MATRIX_CODED ? &cl->variants[RP_CL_CODED_VARIANT] : cl->kernels;
     for (const rp_cl_part *part = matrix->parts; part < matrix->parts + matrix->n_parts; part++) {
         const product p = describe(matrix, part, o->n_rows, out, mode);
-        RP_CL_LAUNCH(&cl->queue, cl->kernels, are_few ? RP_CL_MULTIPLY_FEW : RP_CL_MULTIPLY_MANY,
-                     rp_divide_up(p.n_columns, are_few ? RP_STRIP : RP_CL_ITEMS),
-                     rp_divide_up(p.n_rows, o->tile_rows), RP_CL_VALUE(p),
-                     RP_CL_BUFFER(part->buffer), RP_CL_BUFFER(o->tile_experts),
-                     RP_CL_BUFFER(matrix->bias), RP_CL_BUFFER(o->input->codes),
-                     RP_CL_BUFFER(o->input->scales), RP_CL_BUFFER(*out.buffer));
+        RP_CL_LAUNCH(
+            &cl->queue, kernels, are_few ? RP_CL_MULTIPLY_FEW : RP_CL_MULTIPLY_MANY,
+            rp_divide_up(p.n_columns, are_few ? RP_STRIP : RP_CL_ITEMS),
+            rp_divide_up(p.n_rows, o->tile_rows), RP_CL_VALUE(p), RP_CL_BUFFER(part->buffer),
+            RP_CL_BUFFER(cl->loaded->tables[part->strips.coding]), RP_CL_BUFFER(o->tile_experts),
+            RP_CL_BUFFER(matrix->bias), RP_CL_BUFFER(o->input->codes),
+            RP_CL_BUFFER(o->input->scales), RP_CL_BUFFER(*out.buffer));
     }
 }
 

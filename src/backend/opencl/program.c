@@ -46,6 +46,7 @@ static const char *const kernel_names[RP_CL_KERNELS] = {
 
 static const rp_range set_kernels[] = {
     [RP_CL_MAIN_SET] = {RP_CL_PROBE, RP_CL_STORE_ANCHORS},
+    [RP_CL_CODED_SET] = {RP_CL_MULTIPLY_MANY, RP_CL_MULTIPLY_HALVES},
     [RP_CL_ATTENTION_SET] = {RP_CL_STORE_ANCHORS, RP_CL_CLEAR_PADDING},
     [RP_CL_SPARSE_SET] = {RP_CL_STORE_ANCHORS, RP_CL_CLEAR_PADDING},
     [RP_CL_RECURRENT_SET] = {RP_CL_CLEAR_PADDING, RP_CL_SPREAD_STREAMS},
@@ -202,6 +203,19 @@ static rp_status check_local_memory(const rp_cl_device *d, const rp_program *pro
     return RP_OK;
 }
 
+static bool has_coded_weights(const rp_op *op) {
+    if (op->kind != RP_OP_EXPERTS)
+        return op->kind == RP_OP_LINEAR && op->linear.matrix.format == RP_MATRIX_CODED;
+    const rp_experts *experts = &op->experts;
+    for (int32_t e = 0; e < rp_with_shared(&experts->routing, experts->n_experts); e++) {
+        if (experts->gate_ups[e].matrix.format == RP_MATRIX_CODED ||
+            experts->downs[e].matrix.format == RP_MATRIX_CODED) {
+            return true;
+        }
+    }
+    return false;
+}
+
 rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err) {
     rp_cl_loaded *own = loaded->state;
     const rp_program *program = loaded->program;
@@ -212,8 +226,10 @@ rp_status rp_cl_build(rp_cl_queue *queue, rp_loaded *loaded, rp_error *err) {
     for (int32_t s = 0; s < program->n_shapes; s++)
         is_needed[rp_cl_variant(&program->shapes[s])] = true;
     if (program->n_state_layers > 0) is_needed[rp_cl_recurrent_variant(program)] = true;
-    for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++)
+    for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++) {
         is_needed[RP_CL_RARE_VARIANT] |= op->kind == RP_OP_STREAMS || op->kind == RP_OP_STORE_INDEX;
+        is_needed[RP_CL_CODED_VARIANT] |= has_coded_weights(op);
+    }
     for (int v = 0; v < RP_CL_VARIANTS; v++) {
         rp_digest key;
         if (is_needed[v]) RP_TRY(make_variant(queue->device, v, &key, &own->variants[v], err));

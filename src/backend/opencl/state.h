@@ -16,13 +16,15 @@ typedef enum {
     RP_CL_ATTENTION_SET,
     RP_CL_SPARSE_SET, /* the same, but attention has masks, which take registers */
     RP_CL_RECURRENT_SET,
-    RP_CL_MAIN_SET, /* products and what lies between them, which every program has */
-    RP_CL_RARE_SET, /* residual streams and the indexer */
+    RP_CL_MAIN_SET,  /* products and what lies between them, which every program has */
+    RP_CL_CODED_SET, /* the two integer products again, for weights that must be widened */
+    RP_CL_RARE_SET,  /* residual streams and the indexer */
 } rp_cl_kernel_set;
 
 enum {
     RP_CL_SIZES = RP_MAX_HEAD / RP_BLOCK,
     RP_CL_MAIN_VARIANT = RP_CL_MAIN_SET * RP_CL_SIZES,
+    RP_CL_CODED_VARIANT = RP_CL_CODED_SET * RP_CL_SIZES,
     RP_CL_RARE_VARIANT = RP_CL_RARE_SET * RP_CL_SIZES,
     RP_CL_VARIANTS,
 };
@@ -37,10 +39,11 @@ static inline int rp_cl_recurrent_variant(const rp_program *program) {
            rp_larger(program->recurrence.key_size - 1, 0) / RP_BLOCK;
 }
 
-/* What one buffer holds: some columns of a matrix, or all the columns of some experts. */
+/* What one buffer holds: some strips of a matrix that have one coding, for one or more experts. */
 typedef struct {
     rp_cl_buffer buffer;
-    int32_t first_column, n_columns, first_expert, n_experts;
+    rp_strips strips;
+    int32_t first_expert, n_experts;
 } rp_cl_part;
 
 /* A matrix, or one for each expert, cut into parts that each fit a buffer. */
@@ -83,7 +86,8 @@ typedef struct {
     cl_program variants[RP_CL_VARIANTS];
     rp_digest key; /* of the main variant: the device, its driver and the kernels */
     rp_cl_buffer shifts[RP_MAX_SHAPES];
-    rp_cl_weights weights[]; /* for each operation */
+    rp_cl_buffer tables[RP_CODINGS]; /* see kernels/coding.cl; {0} for those that it lacks */
+    rp_cl_weights weights[];         /* for each operation */
 } rp_cl_loaded;
 
 /* The state of an rp_runner. */

@@ -6,6 +6,7 @@
 typedef struct {
     rp_cl_queue queue;
     const rp_program *program;
+    rp_cl_loaded *own;
     bool is_mapped;
 } loading;
 
@@ -32,14 +33,26 @@ static void upload_floats(loading *l, rp_cl_buffer *buffer, const float *values,
         rp_cl_write(&l->queue, buffer, 0, values, count * sizeof *values);
 }
 
+static void upload_tables(loading *l, rp_coding coding) {
+    enum { N_LEVELS = 16 };
+    const rp_coding_info *info = &rp_codings[coding];
+    rp_cl_buffer *tables = &l->own->tables[coding];
+    if (!info->levels || tables->memory) return;
+    cl_uint levels[N_LEVELS];
+    for (int i = 0; i < N_LEVELS; i++) levels[i] = info->levels[i];
+    const size_t size = info->codebook.entries ? sizeof(cl_uint) << info->codebook.index_bits : 0;
+    rp_cl_reserve(&l->queue, tables, sizeof levels + size);
+    rp_cl_write(&l->queue, tables, 0, levels, sizeof levels);
+    rp_cl_write(&l->queue, tables, sizeof levels, info->codebook.entries, size);
+    rp_cl_finish(&l->queue);
+}
+
 static void upload_part(loading *l, const rp_linear *linears, rp_cl_part *part) {
-    const size_t strip_size = rp_strip_size(&linears->matrix);
-    const size_t size = part->n_columns / RP_STRIP * strip_size;
+    const size_t size = (size_t)part->strips.count * part->strips.size;
     rp_cl_reserve(&l->queue, &part->buffer, part->n_experts * size);
     for (int32_t i = 0; i < part->n_experts; i++) {
-        const uint8_t *data = linears[part->first_expert + i].matrix.data;
         rp_cl_write(&l->queue, &part->buffer, i * size,
-                    data + part->first_column / RP_STRIP * strip_size, size);
+                    linears[part->first_expert + i].matrix.data + part->strips.offset, size);
     }
 }
 
@@ -56,30 +69,40 @@ static void upload_biases(loading *l, const rp_linear *linears, int32_t count, r
         rp_cl_write(&l->queue, out, e * size, linears[e].bias, size);
 }
 
-static void upload_matrices(loading *l, const rp_linear *linears, int32_t count,
-                            rp_cl_matrix *out) {
-    const rp_matrix *layout = &linears->matrix;
-    const int32_t n_experts = most_in_buffer(l, rp_matrix_size(layout), count);
-    const int32_t n_columns =
-        RP_STRIP * most_in_buffer(l, rp_strip_size(layout), layout->n_columns / RP_STRIP);
-    out->layout = *layout;
-    upload_biases(l, linears, count, &out->bias);
-    out->parts = rp_alloc((size_t)rp_divide_up(count, n_experts) *
-                              rp_divide_up(layout->n_columns, n_columns),
-                          sizeof *out->parts);
-    if (!out->parts) {
+/* Adds these strips of `count` experts, in as many parts as they need. */
+static void upload_strips(loading *l, const rp_linear *linears, int32_t count, rp_strips all,
+                          rp_cl_matrix *out) {
+    const int32_t n_experts = most_in_buffer(l, all.size * (size_t)all.count, count);
+    const int32_t n_strips = most_in_buffer(l, all.size, all.count);
+    const size_t n_new = (size_t)rp_divide_up(count, n_experts) * rp_divide_up(all.count, n_strips);
+    rp_cl_part *parts = rp_realloc(out->parts, out->n_parts + n_new, sizeof *parts);
+    if (!parts) {
         rp_cl_check(&l->queue, CL_OUT_OF_HOST_MEMORY);
         return;
     }
+    out->parts = parts;
     for (int32_t e = 0; e < count; e += n_experts) {
-        for (int32_t c = 0; c < layout->n_columns; c += n_columns) {
-            rp_cl_part *part = &out->parts[out->n_parts++];
-            *part = (rp_cl_part){.first_column = c,
-                                 .n_columns = rp_smaller(layout->n_columns - c, n_columns),
-                                 .first_expert = e,
-                                 .n_experts = rp_smaller(count - e, n_experts)};
+        for (int32_t done = 0; done < all.count; done += n_strips) {
+            rp_cl_part *part = &parts[out->n_parts++];
+            *part = (rp_cl_part){
+                .strips = all, .first_expert = e, .n_experts = rp_smaller(count - e, n_experts)};
+            part->strips.offset += (size_t)done * all.size;
+            part->strips.first += done * all.step;
+            part->strips.count = rp_smaller(all.count - done, n_strips);
             upload_part(l, linears, part);
         }
+    }
+    upload_tables(l, all.coding);
+}
+
+static void upload_matrices(loading *l, const rp_linear *linears, int32_t count,
+                            rp_cl_matrix *out) {
+    const rp_matrix *layout = &linears->matrix;
+    out->layout = *layout;
+    upload_biases(l, linears, count, &out->bias);
+    for (int part = 0; part < RP_MAX_PARTS; part++) {
+        const rp_strips strips = rp_part_strips(layout, part, 0, layout->n_columns);
+        if (strips.count > 0) upload_strips(l, linears, count, strips, out);
     }
     rp_cl_finish(&l->queue);
     for (int32_t e = 0; l->is_mapped && e < count; e++)
@@ -167,7 +190,7 @@ static void upload(loading *l, const rp_op *op, rp_cl_weights *out) {
 }
 
 static rp_status upload_all(loading *l, const rp_loaded *loaded, rp_error *err) {
-    rp_cl_loaded *own = loaded->state;
+    rp_cl_loaded *own = l->own;
     for (int32_t s = 0; s < l->program->n_shapes; s++) {
         const rp_rows *shifts = &loaded->shifts[s];
         upload_floats(l, &own->shifts[s], shifts->data, RP_SHIFT_ROWS * shifts->stride);
@@ -189,7 +212,7 @@ rp_status rp_cl_load(rp_loaded *loaded, bool is_mapped, rp_error *err) {
     loaded->state =
         rp_alloc(1, sizeof(rp_cl_loaded) + (size_t)program->n_ops * sizeof(rp_cl_weights));
     if (!loaded->state) return rp_no_memory(err);
-    loading l = {.program = program, .is_mapped = is_mapped};
+    loading l = {.program = program, .own = loaded->state, .is_mapped = is_mapped};
     rp_status status = rp_cl_open_queue(loaded->device->state, &l.queue, err);
     if (status == RP_OK) status = rp_cl_build(&l.queue, loaded, err);
     if (status == RP_OK) status = upload_all(&l, loaded, err);
@@ -217,6 +240,7 @@ void rp_cl_unload(rp_loaded *loaded) {
         for (size_t i = 0; i < RP_COUNT(matrices); i++) release_matrix(device, &matrices[i]);
     }
     rp_cl_release(device, own->shifts, RP_MAX_SHAPES);
+    rp_cl_release(device, own->tables, RP_CODINGS);
     for (int v = 0; v < RP_CL_VARIANTS; v++) {
         if (own->variants[v]) rp_cl.ReleaseProgram(own->variants[v]);
     }

@@ -6,20 +6,18 @@
 #define ROUND 32 /* groups whose integer sums are made side by side */
 
 typedef struct {
+    coding coding;
     int n_inputs, group;
-    int first_column, n_columns, first_expert, n_experts; /* of this part of the matrix */
-    int all_columns;                                      /* of the whole */
+    /* Of this part of the matrix, whose strips lie `step` apart in the whole. */
+    int first_column, n_columns, step, first_expert, n_experts;
+    int all_columns;
     int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
     uint low_halves; /* 0x0F0F0F0F: as a constant, it would keep Intel's compiler from using dp4a */
 } product;
 
-static int group_size(int group) {
-    return group == INT4_GROUP ? INT4_SIZE : STRIP * (group + 2);
-}
-
 /* Where a column's first codes are. */
 static __global const uchar *find_column(__global const uchar *matrix, product p, int column) {
-    const size_t strip_size = (size_t)(p.n_inputs / p.group) * group_size(p.group);
+    const size_t strip_size = (size_t)(p.n_inputs / p.coding.length) * p.coding.size;
     return matrix + column / STRIP * strip_size + 4 * (column % STRIP);
 }
 
@@ -39,23 +37,44 @@ static __global const float *find_bias(__global const float *biases,
     return biases && tile_experts ? biases + tile_experts[get_group_id(1)] * p.all_columns : biases;
 }
 
-/* A group's step, and for int4 its minimum. */
-static float2 read_step(__global const uchar *codes, int group, int column) {
-    codes -= 2 * (column % STRIP);
-    if (group != INT4_GROUP) {
-        return (float2)(as_float((uint)((__global const ushort *)(codes + group * STRIP))[0] << 16),
-                        0);
-    }
-    __global const half *steps = (__global const half *)(codes + INT4_CODES);
-    return (float2)(vload_half(0, steps), vload_half(STRIP, steps));
+/* A column's first codes in the block that has this input. */
+static __global const uint *find_block(__global const uchar *column, product p, int input) {
+    return (__global const uint *)(column + input / p.coding.length * p.coding.size);
 }
 
-/* sums[r] = one group of a column . that of row r, whose words are inputs[r * stride] and on. */
-#define GROUP_DOTS(sums, n_rows, codes, group, inputs, stride)                                     \
+/* A block's step, and for int4 its minimum. `within` is the column's place in its strip. */
+static float2 read_step(__global const uint *words, product p, int within) {
+    __global const uchar *block = (__global const uchar *)(words - within);
+    if (p.group != INT4_GROUP) {
+        return (
+            float2)(as_float((uint)((__global const ushort *)(block + p.coding.scales_at))[within]
+                             << 16),
+                    0);
+    }
+    __global const half *steps = (__global const half *)(block + INT4_CODES);
+    return (float2)(vload_half(within, steps), vload_half(STRIP + within, steps));
+}
+
+/* sums[r] = a column's group from input `at` on . that of row r, whose words are
+ * inputs[r * stride] and on. `words` is the group's block. */
+#if KERNEL_SET == CODED_SET
+#define GROUP_DOTS(sums, n_rows, words, at, inputs, stride)                                        \
     do {                                                                                           \
-        __global const uint *words = (__global const uint *)(codes);                               \
+        const int first = (at) % p.coding.length;                                                  \
+        int2 run = 0;                                                                              \
         EACH (r, n_rows) (sums)[r] = 0;                                                            \
-        if ((group) == INT4_GROUP) {                                                               \
+        for (int q = 0; q < p.group / 4; q++) {                                                    \
+            if (q % 4 == 0 && p.coding.runs != RUNS_NONE)                                          \
+                run = read_run(p.coding, words, within, first + 4 * q);                            \
+            const uint word = widen_quad(p.coding, words, tables, run, first + 4 * q);             \
+            EACH (r, n_rows) (sums)[r] = signed_dot((sums)[r], word, (inputs)[r * (stride) + q]);  \
+        }                                                                                          \
+    } while (0)
+#else
+#define GROUP_DOTS(sums, n_rows, words, at, inputs, stride)                                        \
+    do {                                                                                           \
+        EACH (r, n_rows) (sums)[r] = 0;                                                            \
+        if (p.group == INT4_GROUP) {                                                               \
             EACH (q, 4) {                                                                          \
                 const uint word = words[q * STRIP];                                                \
                 const uint low = word & p.low_halves, high = word >> 4 & p.low_halves;             \
@@ -65,13 +84,14 @@ static float2 read_step(__global const uchar *codes, int group, int column) {
                 }                                                                                  \
             }                                                                                      \
         } else {                                                                                   \
-            for (int q = 0; q < (group) / 4; q++) {                                                \
+            for (int q = 0; q < p.group / 4; q++) {                                                \
                 const uint word = without_offset(words[q * STRIP]);                                \
                 EACH (r, n_rows)                                                                   \
                     (sums)[r] = signed_dot((sums)[r], word, (inputs)[r * (stride) + q]);           \
             }                                                                                      \
         }                                                                                          \
     } while (0)
+#endif
 
 static float add_group(float y, int dot, float2 step, float2 scale, int group) {
     y = fma((float)dot * step.s0, scale.s0, y);
@@ -82,12 +102,13 @@ static void write_output(product p, __global const float *bias, __global float *
                          int column, float y) {
     if (row >= p.n_rows || column >= p.n_columns) return;
     out += (size_t)(p.first_out_row + row) * p.out_stride + p.first_out_column;
-    column += p.first_column;
+    column = p.first_column + column / STRIP * p.step * STRIP + column % STRIP;
     if (p.adds) y = out[column] + y;
     if (bias) y += bias[column];
     out[column] = p.squares ? larger(y, 0) * larger(y, 0) : y;
 }
 
+#if KERNEL_SET == MAIN_SET
 /* For the few matrices that stay in 16 bits, such as routers: an item makes one output. */
 GROUP_OF(ITEMS)
 multiply_halves(ROW_ARGUMENTS, product p, __global const ushort *matrix, int is_bf16,
@@ -105,19 +126,21 @@ multiply_halves(ROW_ARGUMENTS, product p, __global const ushort *matrix, int is_
     }
     write_output(p, bias, out, row, get_global_id(0), y);
 }
+#endif
 
 /* For a prefill: an item takes one column through TILE_ROWS rows. The rows' buffers are padded to
  * that many. */
 GROUP_OF(ITEMS)
-multiply_many(product p, __global const uchar *matrix, __global const int *tile_experts,
-              __global const float *bias, __global const uint *codes, __global const float2 *scales,
-              __global float *out) {
+multiply_many(product p, __global const uchar *matrix, __global const uint *tables,
+              __global const int *tile_experts, __global const float *bias,
+              __global const uint *codes, __global const float2 *scales, __global float *out) {
     __local uint stage[TILE_ROWS * STAGE / 4];
     matrix = find_expert(matrix, tile_experts, &p);
     bias = find_bias(bias, tile_experts, p);
     const int column = get_global_id(0), first_row = get_group_id(1) * TILE_ROWS;
-    const int n_groups = p.n_inputs / p.group;
-    __global const uchar *weights = find_column(matrix, p, min(column, p.n_columns - 1));
+    const int n_groups = p.n_inputs / p.group, own = min(column, p.n_columns - 1),
+              within = own % STRIP;
+    __global const uchar *weights = find_column(matrix, p, own);
     codes += (size_t)first_row * p.n_inputs / 4;
     scales += (size_t)first_row * n_groups;
     float y[TILE_ROWS];
@@ -130,10 +153,11 @@ multiply_many(product p, __global const uchar *matrix, __global const int *tile_
                 stage[r * STAGE / 4 + q] = codes[(r * p.n_inputs + begin) / 4 + q];
         }
         MEET();
-        for (int at = 0; at < count; at += p.group, weights += group_size(p.group), scales++) {
+        for (int at = 0; at < count; at += p.group, scales++) {
+            __global const uint *words = find_block(weights, p, begin + at);
             int sums[TILE_ROWS];
-            GROUP_DOTS(sums, TILE_ROWS, weights, p.group, stage + at / 4, STAGE / 4);
-            const float2 step = read_step(weights, p.group, min(column, p.n_columns - 1));
+            GROUP_DOTS(sums, TILE_ROWS, words, begin + at, stage + at / 4, STAGE / 4);
+            const float2 step = read_step(words, p, within);
             EACH (r, TILE_ROWS)
                 y[r] = add_group(y[r], sums[r], step, scales[r * n_groups], p.group);
         }
@@ -144,9 +168,9 @@ multiply_many(product p, __global const uchar *matrix, __global const int *tile_
 /* For decoding, where the columns alone are too few to keep a GPU busy. The integer sums of a
  * strip's groups are made side by side, and then one item for each output adds them up in order. */
 GROUP_OF(FEW_ITEMS)
-multiply_few(product p, __global const uchar *matrix, __global const int *tile_experts,
-             __global const float *bias, __global const uint *codes, __global const float2 *scales,
-             __global float *out) {
+multiply_few(product p, __global const uchar *matrix, __global const uint *tables,
+             __global const int *tile_experts, __global const float *bias,
+             __global const uint *codes, __global const float2 *scales, __global float *out) {
     __local int dots[ROUND][FEW_ROWS][STRIP];
     __local float2 steps[ROUND][STRIP];
     matrix = find_expert(matrix, tile_experts, &p);
@@ -160,12 +184,12 @@ multiply_few(product p, __global const uchar *matrix, __global const int *tile_e
         const int count = min(n_groups - begin, ROUND);
         MEET();
         for (int g = slice; g < count; g += FEW_ITEMS / STRIP) {
-            __global const uchar *own = weights + (begin + g) * group_size(p.group);
+            const int at = (begin + g) * p.group;
+            __global const uint *words = find_block(weights, p, at);
             int sums[FEW_ROWS];
-            GROUP_DOTS(sums, FEW_ROWS, own, p.group, codes + (begin + g) * p.group / 4,
-                       p.n_inputs / 4);
+            GROUP_DOTS(sums, FEW_ROWS, words, at, codes + at / 4, p.n_inputs / 4);
             EACH (r, FEW_ROWS) dots[g][r][within] = sums[r];
-            steps[g][within] = read_step(own, p.group, column);
+            steps[g][within] = read_step(words, p, within);
         }
         MEET();
         for (int g = 0; g < count && slice < FEW_ROWS; g++) {

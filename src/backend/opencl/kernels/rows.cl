@@ -15,7 +15,8 @@ static float row_scale(__global const float *x, int n, float epsilon, __local fl
 /* Normalizes and quantizes ROWS groups of one row, whose `width` values are padded with zeros up to
  * n. Each group gets its scale, and for int4 that times the sum of its codes. */
 GROUP_OF(ITEMS)
-quantize(ROW_ARGUMENTS, int n, int group, __global uint *codes, __global float2 *scales) {
+quantize(ROW_ARGUMENTS, int n, int group, int rotates, __global uint *codes,
+         __global float2 *scales) {
     __local float x[ROWS * MAX_GROUP], squares[LANES], peaks[ITEMS];
     __local int sums[ITEMS];
     const int row = get_group_id(1), begin = get_group_id(0) * ROWS * group;
@@ -26,7 +27,7 @@ quantize(ROW_ARGUMENTS, int n, int group, __global uint *codes, __global float2 
         const int at = begin + i;
         x[i] = at >= width ? 0 : gain ? input[at] * scale * gain[at] : input[at];
     }
-    rotate_blocks(x, is_int8 ? ROWS * group / 64 : 0);
+    rotate_blocks(x, rotates ? ROWS * group / 64 : 0);
 
     const int start = begin + ROW * group;
     const float top = row_peak(x + ROW * group, group, is_int8, peaks);
