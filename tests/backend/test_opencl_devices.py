@@ -142,14 +142,14 @@ def test_kernels_are_compiled_once_listed_and_cleared(grouped_model, device, tmp
         return trace.read_text().split("k")[0], done.stdout
 
     (first, text), second = start(), start()
-    assert (first, second) == ("s", ("b", text))
-    (program,) = home.rglob("*-opencl.program")
+    assert (first, second) == ("ss", ("bb", text))  # the products, and attention
+    program, _ = home.rglob("*-opencl.program")
     damaged = bytearray(program.read_bytes())
     damaged[-100] ^= 1
     program.write_bytes(damaged)
-    assert [start(), start()] == [("s", text), ("b", text)]
+    assert [start(), start()] in ([(mended, text), ("bb", text)] for mended in ("sb", "bs"))
     env |= fake(stale_binary=1)
-    assert start() == ("bs", text)
+    assert start() == ("bsbs", text)
     assert re.search(r"iB  opencl  \w+-opencl\n", reprise("cache", env=env).stdout)
     reprise("cache", "clear", env=env)
     assert not program.exists()
