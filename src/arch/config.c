@@ -5,19 +5,10 @@
 #include "arch/config_parts.h"
 #include "arch/family.h"
 #include "format/folder.h"
+#include "format/quantization.h"
 
 #define MODEL_FILE "config.json"
 #define GENERATION_FILE "generation_config.json"
-
-static rp_status refuse_quantized(const rp_json *model, rp_error *err) {
-    const rp_json *settings = rp_json_get(model, "quantization_config");
-    if (!settings) return RP_OK;
-    const char *method = rp_json_string(rp_json_get(settings, "quant_method"), NULL);
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "'quantization_config' says that the weights are quantized (%.40s); use the "
-                   "model's BF16, F16 or F32 release, which reprise quantizes itself",
-                   method ? method : "by an unnamed method");
-}
 
 rp_status rp_config_add_end_token(int64_t id, rp_config *out, rp_error *err) {
     if (id < 0 || id >= out->spec.vocabulary_size) return RP_OK;
@@ -79,7 +70,7 @@ static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err)
             "Whisper only transcribes; give it as the speech model, beside a chat model");
     }
     RP_TRY(rp_family_find(type, &out->family, err));
-    RP_TRY(refuse_quantized(model, err));
+    RP_TRY(rp_quantization_parse(model, &(rp_quantization){0}, err));
     const rp_wrapper *wrapper = rp_wrapper_find(type);
     out->is_wrapped = wrapper != NULL;
     if (!wrapper) return read_decoder(model, out, err);

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "format/folder.h"
 #include "format/gguf_model.h"
+#include "format/quantized_join.h"
 #include "format/safetensors.h"
 
 typedef struct {
@@ -31,6 +32,7 @@ typedef struct {
 typedef struct {
     const rp_tensor *tensor;
     size_t shard;
+    bool is_part; /* of a quantized matrix */
 } entry;
 
 struct rp_checkpoint {
@@ -38,6 +40,8 @@ struct rp_checkpoint {
     size_t n_shards, shard_capacity;
     entry *entries; /* sorted by name */
     size_t count;
+    rp_joined **joined; /* the quantized matrices, to which entries point too */
+    size_t n_joined;
     rp_digest location, stamp;
     char path[PATH_MAX];
 };
@@ -152,23 +156,14 @@ static int compare_entries(const void *a, const void *b) {
     return strcmp(((const entry *)a)->tensor->name, ((const entry *)b)->tensor->name);
 }
 
-static const entry *find_entry(const rp_checkpoint *checkpoint, const char *name) {
+static entry *find_entry(const rp_checkpoint *checkpoint, const char *name) {
     const entry key = {.tensor = &(rp_tensor){.name = name}};
     return bsearch(&key, checkpoint->entries, checkpoint->count, sizeof key, compare_entries);
 }
 
-/* A tensor that a shard holds and the index omits is listed too, so that model/ can refuse it. */
-static rp_status sort_tensors(rp_checkpoint *checkpoint, const char *model, rp_error *err) {
-    size_t count = 0;
-    for (size_t i = 0; i < checkpoint->n_shards; i++) count += checkpoint->shards[i].count;
-    entry *entries = checkpoint->entries = rp_alloc(count, sizeof *entries);
-    if (!entries) return rp_no_memory(err);
-    for (size_t i = 0; i < checkpoint->n_shards; i++) {
-        const shard *file = &checkpoint->shards[i];
-        for (size_t j = 0; j < file->count; j++) {
-            entries[checkpoint->count++] = (entry){&file->tensors[j], i};
-        }
-    }
+static rp_status sort_entries(rp_checkpoint *checkpoint, const char *model, rp_error *err) {
+    entry *entries = checkpoint->entries;
+    const size_t count = checkpoint->count;
     qsort(entries, count, sizeof *entries, compare_entries);
     for (size_t i = 1; i < count; i++) {
         if (compare_entries(&entries[i - 1], &entries[i]) != 0) continue;
@@ -184,6 +179,21 @@ static rp_status sort_tensors(rp_checkpoint *checkpoint, const char *model, rp_e
                        model, entries[i].tensor->name, a->name, b->name);
     }
     return RP_OK;
+}
+
+/* A tensor that a shard holds and the index omits is listed too, so that model/ can refuse it. */
+static rp_status sort_tensors(rp_checkpoint *checkpoint, const char *model, rp_error *err) {
+    size_t count = 0;
+    for (size_t i = 0; i < checkpoint->n_shards; i++) count += checkpoint->shards[i].count;
+    entry *entries = checkpoint->entries = rp_alloc(count, sizeof *entries);
+    if (!entries) return rp_no_memory(err);
+    for (size_t i = 0; i < checkpoint->n_shards; i++) {
+        const shard *file = &checkpoint->shards[i];
+        for (size_t j = 0; j < file->count; j++) {
+            entries[checkpoint->count++] = (entry){.tensor = &file->tensors[j], .shard = i};
+        }
+    }
+    return sort_entries(checkpoint, model, err);
 }
 
 static rp_status check_index(const rp_checkpoint *checkpoint, const char *folder,
@@ -213,13 +223,77 @@ static rp_status check_total(const rp_checkpoint *checkpoint, const rp_gguf_mode
     return rp_error_context(err, status, "%s", gguf->path.text);
 }
 
+static const rp_tensor *take_part(void *context, const char *name) {
+    entry *found = find_entry(context, name);
+    if (found) found->is_part = true;
+    return found ? found->tensor : NULL;
+}
+
+/* A config.json that is missing or damaged is left for its own reader to name. */
+static rp_status read_quantization(const char *folder, rp_quantization *out, rp_error *err) {
+    rp_json *config = NULL;
+    if (rp_json_load(folder, "config.json", &config, NULL) == RP_NO_MEMORY)
+        return rp_no_memory(err);
+    const rp_status status = rp_quantization_parse(config, out, err);
+    rp_json_free(&config);
+    return status;
+}
+
+/* The settings change what the same bytes mean, so they are part of the stamp. */
+static rp_status restamp(rp_checkpoint *checkpoint, const rp_quantization *settings,
+                         rp_error *err) {
+    rp_hash stamp;
+    rp_hash_begin(&stamp);
+    rp_hash_bytes(&stamp, &checkpoint->stamp, sizeof checkpoint->stamp);
+    rp_hash_bytes(&stamp, settings, sizeof *settings);
+    return rp_hash_end(&stamp, &checkpoint->stamp, err);
+}
+
+/* Sets joined[i] for each entry that holds the codes of a matrix, and marks the other parts. */
+static rp_status find_matrices(rp_checkpoint *checkpoint, const char *folder, rp_error *err) {
+    rp_quantization settings;
+    RP_TRY(read_quantization(folder, &settings, err));
+    checkpoint->joined = rp_alloc(checkpoint->count, sizeof(rp_joined *));
+    if (!checkpoint->joined) return rp_no_memory(err);
+    checkpoint->n_joined = checkpoint->count;
+    const rp_part_source parts = {&settings, take_part, checkpoint};
+    for (size_t i = 0; i < checkpoint->count; i++) {
+        RP_TRY(
+            rp_quantized_join(&parts, checkpoint->entries[i].tensor, &checkpoint->joined[i], err));
+    }
+    return restamp(checkpoint, &settings, err);
+}
+
+/* Puts one entry in the place of each quantized matrix's parts. */
+static rp_status join_parts(rp_checkpoint *checkpoint, const char *folder, rp_error *err) {
+    entry *entries = checkpoint->entries;
+    size_t at = 0, n_kept = 0;
+    while (at < checkpoint->count && !rp_tensor_is_raw(entries[at].tensor)) at++;
+    if (at < checkpoint->count) RP_TRY(find_matrices(checkpoint, folder, err));
+    for (size_t i = 0; i < checkpoint->count; i++) {
+        entry kept = entries[i];
+        if (checkpoint->joined && checkpoint->joined[i])
+            kept.tensor = &checkpoint->joined[i]->tensor;
+        if (kept.is_part || rp_tensor_scales_activations(kept.tensor)) continue;
+        if (rp_tensor_is_raw(kept.tensor)) {
+            return rp_safetensors_refuse_type(kept.tensor, rp_dtypes[kept.tensor->dtype].name, err);
+        }
+        entries[n_kept++] = kept;
+    }
+    checkpoint->count = n_kept;
+    return checkpoint->joined ? sort_entries(checkpoint, "once its parts are joined", err) : RP_OK;
+}
+
 static rp_status gather(rp_checkpoint *checkpoint, source *from, rp_error *err) {
     RP_TRY(rp_gguf_model_open(from->model, &from->gguf, err));
     if (!from->gguf.n_parts) RP_TRY(rp_shards_read(from->model, &from->names, err));
     RP_TRY(open_shards(checkpoint, from, err));
     RP_TRY(sort_tensors(checkpoint, from->model, err));
     if (from->gguf.n_parts > 1) return check_total(checkpoint, &from->gguf, err);
-    return check_index(checkpoint, from->model, &from->names, err);
+    if (from->gguf.n_parts > 0) return RP_OK;
+    RP_TRY(check_index(checkpoint, from->model, &from->names, err));
+    const rp_status status = join_parts(checkpoint, from->model, err);
+    return rp_error_context(err, status, "%s", from->model);
 }
 
 rp_status rp_checkpoint_open(const char *model, rp_checkpoint **out, rp_error *err) {
@@ -271,8 +345,9 @@ rp_status rp_checkpoint_add_header(rp_checkpoint **outline, const rp_file_header
     return rp_error_context(err, status, "%s", file->name);
 }
 
-rp_status rp_checkpoint_end_outline(rp_checkpoint *outline, rp_error *err) {
-    return sort_tensors(outline, "the weights", err);
+rp_status rp_checkpoint_end_outline(rp_checkpoint *outline, const char *folder, rp_error *err) {
+    RP_TRY(sort_tensors(outline, "the weights", err));
+    return outline->shards[0].header ? join_parts(outline, folder, err) : RP_OK;
 }
 
 void rp_checkpoint_close(rp_checkpoint **checkpoint) {
@@ -282,6 +357,8 @@ void rp_checkpoint_close(rp_checkpoint **checkpoint) {
         rp_free((*checkpoint)->shards[i].tensors);
         rp_map_close(&(*checkpoint)->shards[i].map);
     }
+    for (size_t i = 0; i < (*checkpoint)->n_joined; i++) rp_free((*checkpoint)->joined[i]);
+    rp_free((*checkpoint)->joined);
     rp_free((*checkpoint)->shards);
     rp_free((*checkpoint)->entries);
     rp_free(*checkpoint);
@@ -303,6 +380,21 @@ const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char 
 
 size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor) {
     return (size_t)(find_entry(checkpoint, tensor->name) - checkpoint->entries);
+}
+
+bool rp_checkpoint_is_empty_bias(const rp_checkpoint *checkpoint, const rp_tensor *tensor) {
+    const char *ending = strrchr(tensor->name, '.');
+    if (!ending || strcmp(ending, ".bias") != 0) return false;
+    char name[256];
+    snprintf(name, sizeof name, "%.*s.weight", (int)(ending - tensor->name), tensor->name);
+    const rp_tensor *matrix = rp_checkpoint_find(checkpoint, name);
+    if (!matrix || !matrix->quantized) return false;
+    for (size_t i = 0; tensor->data && i < rp_part_count(tensor); i++) {
+        float value;
+        rp_tensor_read(tensor, i, 1, &value);
+        if (value != 0) return false;
+    }
+    return true;
 }
 
 const rp_checkpoint_file *rp_checkpoint_file_of(const rp_checkpoint *checkpoint,

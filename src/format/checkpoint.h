@@ -1,6 +1,8 @@
 /* format/checkpoint.h: the tensors of a model, from one safetensors file, the shards that its
  * index names, or the parts of a GGUF. Opening reads headers only. Views last until it is closed.
- */
+ *
+ * The parts of a quantized matrix appear as one tensor (quantized_join.h), for which the folder's
+ * config.json is read too. */
 #ifndef RP_FORMAT_CHECKPOINT_H
 #define RP_FORMAT_CHECKPOINT_H
 
@@ -31,14 +33,19 @@ typedef struct {
 rp_status rp_checkpoint_add_header(rp_checkpoint **outline, const rp_file_header *file,
                                    rp_error *err);
 
-/* Once all headers are added, makes the tensors available to the functions below. */
-rp_status rp_checkpoint_end_outline(rp_checkpoint *outline, rp_error *err);
+/* Once all headers are added, makes the tensors available to the functions below. `folder` has the
+ * config.json. RP_NOT_FOUND if the headers alone do not tell the tensors' shapes. */
+rp_status rp_checkpoint_end_outline(rp_checkpoint *outline, const char *folder, rp_error *err);
 
 /* Tensors are in the order of their names, however they were sharded. */
 size_t rp_checkpoint_count(const rp_checkpoint *checkpoint);
 const rp_tensor *rp_checkpoint_at(const rp_checkpoint *checkpoint, size_t index);
 const rp_tensor *rp_checkpoint_find(const rp_checkpoint *checkpoint, const char *name);
 size_t rp_checkpoint_index(const rp_checkpoint *checkpoint, const rp_tensor *tensor);
+
+/* Whether this is a bias of zeros, which AutoGPTQ saves beside every matrix that has none. In an
+ * outline, any bias of a quantized matrix may be one. */
+bool rp_checkpoint_is_empty_bias(const rp_checkpoint *checkpoint, const rp_tensor *tensor);
 
 typedef struct {
     rp_path path;

@@ -49,6 +49,13 @@ static rp_status malformed(const rp_tensor *tensor, const char *field, rp_error 
                    tensor->name, field);
 }
 
+rp_status rp_safetensors_refuse_type(const rp_tensor *tensor, const char *type, rp_error *err) {
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "tensor '%.120s' has the type %.20s; use a copy of the model in BF16, F16 or "
+                   "F32, which reprise quantizes itself",
+                   tensor->name, type);
+}
+
 static rp_status read_dtype(const rp_json *dtype, rp_tensor *tensor, rp_error *err) {
     for (int i = 0; i < RP_DTYPE_COUNT; i++) {
         if (rp_dtypes[i].unpack || !rp_json_equals(dtype, rp_dtypes[i].name)) continue;
@@ -57,10 +64,7 @@ static rp_status read_dtype(const rp_json *dtype, rp_tensor *tensor, rp_error *e
     }
     const char *name = rp_json_string(dtype, NULL);
     if (!name) return malformed(tensor, "dtype", err);
-    return rp_fail(err, RP_UNSUPPORTED,
-                   "tensor '%.120s' has the type %.20s; use a copy of the model in BF16, F16 or "
-                   "F32, which reprise quantizes itself",
-                   tensor->name, name);
+    return rp_safetensors_refuse_type(tensor, name, err);
 }
 
 /* Also sets the tensor's size. */

@@ -21,6 +21,9 @@ rp_status rp_safetensors_parse(const char *bytes, size_t size, rp_safetensors *o
 /* Whether the first bytes of a file are enough to parse its header, or to find it damaged. */
 bool rp_safetensors_holds_header(const char *bytes, size_t size);
 
+/* The failure for a tensor whose type is of no use. */
+rp_status rp_safetensors_refuse_type(const rp_tensor *tensor, const char *type, rp_error *err);
+
 /* Accepts a file that is {0}, and leaves it so. */
 void rp_safetensors_free(rp_safetensors *file);
 

@@ -1,9 +1,11 @@
 #include "format/tensor.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/half.h"
+#include "format/quantized.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "tensors are read in place, which needs a little-endian CPU"
@@ -35,6 +37,12 @@ const rp_dtype_info rp_dtypes[RP_DTYPE_COUNT] = {
     [RP_DTYPE_IQ1_M] = {"IQ1_M", 256, 56, rp_unpack_iq1_m, RP_CODING_IQ1_M},
     [RP_DTYPE_NVFP4] = {"NVFP4", 64, 36, rp_unpack_nvfp4, RP_CODING_NVFP4},
     [RP_DTYPE_I64] = {"I64", 1, 8, .unpack = NULL},
+    [RP_DTYPE_I32] = {"I32", 1, 4, .unpack = NULL},
+    [RP_DTYPE_I8] = {"I8", 1, 1, .unpack = NULL},
+    [RP_DTYPE_U8] = {"U8", 1, 1, .unpack = NULL},
+    [RP_DTYPE_F8_E4M3] = {"F8_E4M3", 1, 1, .unpack = NULL},
+    [RP_DTYPE_F8_E5M2] = {"F8_E5M2", 1, 1, .unpack = NULL},
+    [RP_DTYPE_F8_E8M0] = {"F8_E8M0", 1, 1, .unpack = NULL},
 };
 
 static inline uint16_t load_half(const char *bytes, size_t index) {
@@ -71,9 +79,32 @@ static void read_blocks(const rp_tensor *tensor, size_t first, size_t count, flo
     }
 }
 
+/* E4M3 has no infinity, and one NaN of each sign. Shifted into an f16, its exponent is 8 too low.
+ */
+static inline float e4m3_to_float(uint8_t byte) {
+    const float value = rp_f16_to_float((uint16_t)((byte & 0x80) << 8 | (byte & 0x7F) << 7)) * 256;
+    return (byte & 0x7F) == 0x7F ? NAN : value;
+}
+
+/* One element of the types that are not read in bulk. */
+static float read_number(const rp_tensor *tensor, size_t index) {
+    const uint8_t *bytes = (const uint8_t *)tensor->data + index * rp_dtypes[tensor->dtype].size;
+    int64_t wide = 0;
+    memcpy(&wide, bytes, rp_dtypes[tensor->dtype].size);
+    if (tensor->dtype != RP_DTYPE_F8_E8M0) {
+        return (float)(tensor->dtype == RP_DTYPE_I32 ? (int32_t)(uint32_t)wide : wide);
+    }
+    return wide == UINT8_MAX ? NAN : ldexpf(1, (int)wide - 127);
+}
+
 /* The loops have no branches, so that the compiler vectorizes them. */
 void rp_tensor_read(const rp_tensor *tensor, size_t first, size_t count, float *out) {
+    if (tensor->quantized) {
+        rp_quantized_read(tensor->quantized, first, count, out);
+        return;
+    }
     const char *bytes = tensor->data;
+    const uint8_t *codes = tensor->data;
     switch (tensor->dtype) {
     case RP_DTYPE_F32:
         if (count) memcpy(out, bytes + first * sizeof *out, count * sizeof *out);
@@ -84,12 +115,32 @@ void rp_tensor_read(const rp_tensor *tensor, size_t first, size_t count, float *
     case RP_DTYPE_BF16:
         for (size_t i = 0; i < count; i++) out[i] = rp_bf16_to_float(load_half(bytes, first + i));
         break;
+    case RP_DTYPE_F8_E4M3:
+        for (size_t i = 0; i < count; i++) out[i] = e4m3_to_float(codes[first + i]);
+        break;
+    case RP_DTYPE_F8_E5M2:
+        for (size_t i = 0; i < count; i++)
+            out[i] = rp_f16_to_float((uint16_t)(codes[first + i] << 8));
+        break;
+    case RP_DTYPE_I8:
+        for (size_t i = 0; i < count; i++) out[i] = (int8_t)codes[first + i];
+        break;
+    case RP_DTYPE_I64:
+    case RP_DTYPE_I32:
+    case RP_DTYPE_U8:
+    case RP_DTYPE_F8_E8M0:
+        for (size_t i = 0; i < count; i++) out[i] = read_number(tensor, first + i);
+        break;
     default: read_blocks(tensor, first, count, out);
     }
 }
 
 void rp_tensor_unpack(const rp_tensor *tensor, size_t element, rp_unpacked *out) {
     const rp_dtype_info *type = &rp_dtypes[tensor->dtype];
+    if (tensor->quantized) {
+        rp_quantized_unpack(tensor->quantized, element - element % type->length, type->length, out);
+        return;
+    }
     type->unpack((const uint8_t *)tensor->data + element / type->length * type->size, out);
 }
 

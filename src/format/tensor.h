@@ -35,6 +35,13 @@ typedef enum {
     RP_DTYPE_IQ1_M,
     RP_DTYPE_NVFP4,
     RP_DTYPE_I64, /* for constants, and never for weights */
+    /* The rest are only parts of quantized weights (quantized.h). Floats come last. */
+    RP_DTYPE_I32,
+    RP_DTYPE_I8,
+    RP_DTYPE_U8,
+    RP_DTYPE_F8_E4M3,
+    RP_DTYPE_F8_E5M2,
+    RP_DTYPE_F8_E8M0,
     RP_DTYPE_COUNT,
 } rp_dtype;
 
@@ -57,6 +64,9 @@ typedef struct {
     int64_t shape[RP_TENSOR_MAX_DIMS]; /* row-major; a row is made of whole blocks */
     const void *data;                  /* little-endian, at any alignment */
     size_t size;                       /* in bytes; agrees with the shape and lies in the file */
+    /* If this is set, the weights are stored in several parts, and the tensor has no data or size
+     * of its own. Its type is then one with the same codes, or F32. */
+    const struct rp_quantized *quantized;
 } rp_tensor;
 
 /* Converts elements [first, first + count) of weights to float. */

@@ -51,7 +51,9 @@ rp_status rp_hub_preview_add(rp_hub_preview *preview, const char *file, int64_t 
 
 rp_status rp_hub_preview_finish(rp_hub_preview *preview, rp_error *err) {
     if (preview->has_given_up) return RP_OK;
-    RP_TRY(rp_checkpoint_end_outline(preview->outline, err));
+    const rp_status status =
+        rp_checkpoint_end_outline(preview->outline, preview->pull->store.snapshot.text, err);
+    if (status != RP_OK) return status == RP_NOT_FOUND ? RP_OK : status;
     return rp_runnable_check_tensors(&preview->check, preview->outline, err);
 }
 

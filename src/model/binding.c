@@ -140,6 +140,10 @@ rp_status rp_bind_table(rp_binder *b, const char *name, int32_t n_rows, int32_t 
 rp_status rp_bind_digest(rp_binder *b, const char *name, rp_sizes sizes) {
     rp_section section = {.kind = RP_SECTION_DIGEST};
     RP_TRY(rp_binder_take(b, name, sizes, &section));
+    if (section.sources[0].tensor->quantized) {
+        return rp_fail(b->err, RP_UNSUPPORTED,
+                       "the table %s is quantized; use the model's BF16 or GGUF release", name);
+    }
     append(b->binding, section, sizeof(rp_digest));
     return RP_OK;
 }
@@ -167,6 +171,8 @@ rp_status rp_binder_check_rest(const rp_binder *b, const char *model_type,
     for (size_t i = 0; i < rp_checkpoint_count(b->checkpoint); i++) {
         const char *name = rp_checkpoint_at(b->checkpoint, i)->name;
         if (b->binding->used[i] || is_spare(context, name)) continue;
+        if (rp_checkpoint_is_empty_bias(b->checkpoint, rp_checkpoint_at(b->checkpoint, i)))
+            continue;
         return rp_fail(b->err, RP_UNSUPPORTED,
                        "the tensor %.200s has no place in the %s model that %s describes", name,
                        model_type, b->described_by);

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/half.h"
 #include "base/math.h"
+#include "format/quantized.h"
 
 static size_t stored_place(const rp_order *order, size_t place) {
     if (order->run == 0) return place;
@@ -109,6 +110,11 @@ void rp_section_drop_sources(const rp_section *section) {
         const rp_dtype_info *type = &rp_dtypes[source->tensor->dtype];
         const size_t row_size = source->width / type->length * type->size;
         const size_t n_rows = stored_place(&source->order, source->n_rows - 1) + 1;
+        if (source->tensor->quantized) {
+            rp_quantized_drop(source->tensor->quantized, source->first_row * source->width,
+                              n_rows * source->width);
+            continue;
+        }
         rp_map_drop((const char *)source->tensor->data + source->first_row * row_size,
                     n_rows * row_size);
     }

@@ -250,7 +250,7 @@ TEST(what_cannot_be_honoured_is_refused_by_name) {
         {"'rope_parameters':{'full_attention':{}}", RP_UNSUPPORTED, "'full_attention'"},
         {"'partial_rotary_factor':0.5", RP_UNSUPPORTED, "'partial_rotary_factor' of 0.5"},
         {"'rope_parameters':{'partial_rotary_factor':0.5}", RP_UNSUPPORTED, "partial_rotary"},
-        {"'quantization_config':{'quant_method':'awq'}", RP_UNSUPPORTED, "quantized (awq); use"},
+        {"'quantization_config':{'quant_method':'hqq'}", RP_UNSUPPORTED, "quant_method 'hqq'"},
         {"'rope_scaling':{'type':'linear'}", RP_INVALID, "'factor' is missing"},
         {"'rope_scaling':{'type':'llama3'," LLAMA3 ",'low_freq_factor':4}", RP_INVALID, "above"},
         {"'rope_scaling':'linear'", RP_INVALID, "'rope_scaling' must be an object"},

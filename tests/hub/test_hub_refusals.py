@@ -64,7 +64,7 @@ def shard(hub, tensors):
         ({"model_type": "x" * 40}, "qwen2_audio; models to try"),  # the whole list
         ({"model_type": "nemotron_h", "hybrid_override_pattern": "ME", "n_group": 8}, "'n_group'"),
         ({"model_type": None}, "'model_type' is missing"),
-        ({"quantization_config": {"quant_method": "awq"}}, "quantized (awq)"),
+        ({"quantization_config": {"quant_method": "bitsandbytes"}}, "quant_method 'bitsandbytes'"),
         ({"rope_scaling": {"rope_type": "longrope"}}, "longrope"),
     ],
 )
