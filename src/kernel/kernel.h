@@ -46,6 +46,8 @@ typedef struct rp_kernels {
     void (*rotate)(const float *x, int n, float *out);
     /* The largest magnitude. */
     float (*peak)(const float *x, int n);
+    /* In place. */
+    void (*subtract_f16)(float *x, const uint16_t *halves, int n);
     /* Rounds x * factor, which must lie within [-127, 127], and adds `offset`, 0 or 128. */
     void (*round_bytes)(const float *x, int n, float factor, int offset, uint8_t *out);
     /* These write a row for int8 and a row for int4 (matrix.h). `group` divides n. */

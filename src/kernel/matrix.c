@@ -142,9 +142,15 @@ void rp_quantize_row(const rp_kernels *kernels, const rp_matrix *matrix, const f
         kernels->quantize_for_int4(x, matrix->n_inputs, out);
         return;
     }
-    if (rp_is_rotated(matrix)) {
-        kernels->rotate(x, matrix->n_inputs, scratch);
-        x = scratch;
+    /* In pieces of whole groups that stay in the first cache, while later ones are fetched. */
+    enum { PIECE = 768, AHEAD = 2 * PIECE, LINE = 16 };
+    const bool rotates = rp_is_rotated(matrix);
+    for (int32_t at = 0; at < matrix->n_inputs; at += PIECE) {
+        const int32_t n = rp_smaller(PIECE, matrix->n_inputs - at);
+        const int32_t end = rp_smaller(at + AHEAD + PIECE, matrix->n_inputs);
+        if (rotates) kernels->rotate(x + at, n, scratch);
+        for (int32_t i = at + AHEAD; i < end; i += LINE) __builtin_prefetch(x + i);
+        kernels->quantize(rotates ? scratch : x + at, n, matrix->group,
+                          out + rp_quantized_size(at, matrix->group));
     }
-    kernels->quantize(x, matrix->n_inputs, matrix->group, out);
 }

@@ -15,8 +15,8 @@ extern const rp_kernels rp_kernels_neon;
 /* A table's entries, from the static functions that ref/kernels.h or vector/kernels.h define. */
 #define RP_KERNEL_TABLE                                                                            \
     {                                                                                              \
-        .normalize = normalize, .rotate = rotate, .peak = peak, .round_bytes = round_bytes,        \
-        .quantize = quantize, .quantize_for_int4 = quantize_for_int4,                              \
+        .normalize = normalize, .rotate = rotate, .peak = peak, .subtract_f16 = subtract_f16,      \
+        .round_bytes = round_bytes, .quantize = quantize, .quantize_for_int4 = quantize_for_int4,  \
         .gate = {gate_silu, gate_gelu, gate_clamped}, .layer_norm = layer_norm,                    \
         .gelu = {gelu_tanh, gelu_erf},                                                             \
         .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_int4, multiply_coded},   \

@@ -9,13 +9,15 @@ static uint16_t saturated_f16(float x) {
     return rp_float_to_f16(-rp_max(-rp_max(x, -65504.0F), -65504.0F));
 }
 
-static void subtract_anchor(uint16_t *anchor, int size, int slot, float *key) {
+static void subtract_anchor(const rp_kernels *kernels, uint16_t *anchor, int size, int slot,
+                            float *key) {
     for (int d = 0; slot == 0 && d < size; d++) anchor[d] = saturated_f16(key[d]);
-    for (int d = 0; d < size; d++) key[d] -= rp_f16_to_float(anchor[d]);
+    kernels->subtract_f16(key, anchor, size);
 }
 
-static void store_f16(uint16_t *tile, int size, int slot, float *key, const float *value) {
-    subtract_anchor(tile + rp_f16_tile_anchor(size) / sizeof *tile, size, slot, key);
+static void store_f16(const rp_kernels *kernels, uint16_t *tile, int size, int slot, float *key,
+                      const float *value) {
+    subtract_anchor(kernels, tile + rp_f16_tile_anchor(size) / sizeof *tile, size, slot, key);
     for (int d = 0; d < size; d++) {
         tile[d * RP_TILE + slot] = saturated_f16(key[d]);
         tile[(RP_TILE + slot) * size + d] = saturated_f16(value[d]);
@@ -24,7 +26,7 @@ static void store_f16(uint16_t *tile, int size, int slot, float *key, const floa
 
 static void store_key(const rp_kernels *kernels, uint8_t *tile, int size, int slot, float *key) {
     kernels->rotate(key, size, key);
-    subtract_anchor((uint16_t *)(tile + rp_tile_anchor(size)), size, slot, key);
+    subtract_anchor(kernels, (uint16_t *)(tile + rp_tile_anchor(size)), size, slot, key);
 
     const float peak = rp_max(kernels->peak(key, size), RP_LEAST_PEAK);
     uint8_t codes[RP_MAX_HEAD];
@@ -55,7 +57,7 @@ static void store_value(const rp_kernels *kernels, uint8_t *tile, int size, int 
 
 void rp_tile_store(const rp_head_codec *codec, uint8_t *tile, int slot, float *key, float *value) {
     if (codec->format == RP_TILE_F16) {
-        store_f16((uint16_t *)tile, codec->size, slot, key, value);
+        store_f16(codec->kernels, (uint16_t *)tile, codec->size, slot, key, value);
     } else {
         store_key(codec->kernels, tile, codec->size, slot, key);
         store_value(codec->kernels, tile, codec->size, slot, value);

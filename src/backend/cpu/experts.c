@@ -86,6 +86,17 @@ static void route(work *w) {
     rp_run_tasks(w->cpu, RP_TIME_REST, choose_experts, w, w->n_row_tasks);
 }
 
+/* The largest first, so that the threads end on small ones and wait little for each other. Few are
+ * out of order in a decode, and a prefill can afford an insertion sort. */
+static void order_groups(rp_expert_group *groups, int32_t count) {
+    for (int32_t i = 1; i < count; i++) {
+        const rp_expert_group group = groups[i];
+        int32_t at = i;
+        for (; at > 0 && groups[at - 1].count < group.count; at--) groups[at] = groups[at - 1];
+        groups[at] = group;
+    }
+}
+
 /* A counting sort. An expert with more than RP_TASK_ROWS rows gets several, equal groups. */
 static void sort_choices(work *w) {
     const rp_experts *experts = w->experts;
@@ -113,6 +124,7 @@ static void sort_choices(work *w) {
         m->ranks[i] = next[m->ids[i]]++;
         m->sorted_rows[m->ranks[i]] = i / w->n_taken;
     }
+    order_groups(m->groups, w->n_groups);
 }
 
 /* The product of a group's rows with one of n_parts ranges of a matrix's columns. */
@@ -191,7 +203,10 @@ static void multiply_down(const work *w, const rp_expert_group *group, int32_t p
 /* One thread takes a group all the way, so its inner rows never leave that thread's cache. */
 static void whole_task(void *context, int task, int thread) {
     const work *w = context;
-    const rp_expert_group *group = &w->memory->groups[task];
+    /* Each thread has a range of the tasks, so the groups are dealt out to those in turn. */
+    const int32_t n = w->cpu->n_threads, each = w->n_whole / n;
+    const int32_t dealt = task < each * n ? task % each * n + task / each : task;
+    const rp_expert_group *group = &w->memory->groups[dealt];
     multiply_up(w, group, 0, thread * RP_TASK_ROWS, thread);
     prepare_inner(w, group, thread * RP_TASK_ROWS);
     multiply_down(w, group, 0, thread * RP_TASK_ROWS, thread);

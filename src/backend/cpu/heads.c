@@ -78,12 +78,14 @@ static void store_row(const rp_cpu_layer *layer, int32_t row, int32_t head, int 
     rp_tile_store(&layer->codec, rp_layer_tile(layer, to->page, head), to->slot, key, value);
 }
 
+/* Each head starts at another strip, so that threads do not wait at the same page fault. */
 static void store_anchors(void *context, int task, int thread) {
     const storing *s = context;
     const rp_cpu *cpu = s->layer.cpu;
-    for (const rp_range *strip = cpu->strips; strip < cpu->strips + cpu->n_strips; strip++) {
-        if (cpu->step->slots[strip->begin].slot == 0)
-            store_row(&s->layer, strip->begin, task, thread);
+    const int32_t first = rp_cut(cpu->n_strips, s->layer.shape->n_kv_heads, task);
+    for (int32_t i = 0; i < cpu->n_strips; i++) {
+        const int32_t row = cpu->strips[(first + i) % cpu->n_strips].begin;
+        if (cpu->step->slots[row].slot == 0) store_row(&s->layer, row, task, thread);
     }
 }
 

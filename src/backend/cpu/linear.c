@@ -4,6 +4,8 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/prefetch.h"
 
+enum { PREFETCHED_INPUTS = 2048 }; /* of the next row; rp_quantize_row fetches the rest */
+
 typedef struct {
     const rp_cpu *cpu;
     const rp_op *op;
@@ -38,7 +40,8 @@ static void prepare_rows(void *context, int task, int thread) {
         const float *x = rp_row(&w->input, r);
         uint8_t *out = cpu->prepared + (size_t)r * w->row_size;
         if (r + 1 < end) {
-            rp_prefetch(rp_row(&w->input, r + 1), (size_t)matrix->n_inputs * sizeof *x);
+            rp_prefetch(rp_row(&w->input, r + 1),
+                        (size_t)rp_smaller(matrix->n_inputs, PREFETCHED_INPUTS) * sizeof *x);
             rp_prefetch_to_write(out + w->row_size, w->row_size);
         }
         const bool quantized = rp_is_quantized(matrix->format);
@@ -132,9 +135,11 @@ static void multiply_gated(const rp_cpu *cpu, const rp_linear *linear, const rp_
         part.out_stride = (size_t)part.n_columns;
         multiply(cpu, linear, &part, thread);
         for (int32_t r = 0; r < part.n_rows; r++) {
-            cpu->kernels->gate[cpu->program->gate](
-                scratch + r * part.out_stride, part.n_columns / 2,
-                whole->out + (size_t)r * whole->out_stride + done / 2);
+            const int32_t n = part.n_columns / 2;
+            float *out = whole->out + (size_t)r * whole->out_stride + done / 2;
+            /* For the next part, of this task or of the one that follows it. */
+            if (width <= 2 * RP_GATE_COLUMNS) rp_prefetch_to_write(out + n, n * sizeof *out);
+            cpu->kernels->gate[cpu->program->gate](scratch + r * part.out_stride, n, out);
         }
     }
 }

@@ -4,7 +4,7 @@ enum {
     STREAMING_ROWS = 8,    /* up to here a product is bound by memory, not by arithmetic */
     STREAM_SIZE = 1 << 20, /* bytes of weights in one such task: each start is a cold one */
     TASK_WORK = 3 << 20,   /* multiply-adds that make a cold start negligible */
-    MOST_ROUNDS = 24,
+    MOST_ROUNDS = 64,
     ROW_UNIT = 4,
     LEAST_ROWS = 16, /* that are worth a task's reading its columns */
 };

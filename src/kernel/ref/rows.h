@@ -43,6 +43,10 @@ static float peak(const float *x, int n) {
     return top;
 }
 
+static void subtract_f16(float *x, const uint16_t *halves, int n) {
+    for (int i = 0; i < n; i++) x[i] -= rp_f16_to_float(halves[i]);
+}
+
 static void round_bytes(const float *x, int n, float factor, int offset, uint8_t *out) {
     for (int i = 0; i < n; i++) out[i] = (uint8_t)((uint32_t)rp_round(x[i] * factor) + offset);
 }

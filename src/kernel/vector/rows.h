@@ -76,6 +76,10 @@ static float peak(const float *x, int n) {
     return largest_magnitude(x, n, false, 0);
 }
 
+static void subtract_f16(float *x, const uint16_t *halves, int n) {
+    for (int i = 0; i < n; i += WIDTH) vf_store(x + i, vf_load(x + i) - vf_load_f16(halves + i));
+}
+
 /* Returns the codes' sums, lane by lane. */
 INLINE vi write_codes(const float *x, int n, float factor, int offset, uint8_t *out) {
     vi total = vi_set(0);
