@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     int32_t begin, end; /* its tokens' positions */
     int32_t columns;    /* of its tokens, which come row by row */
-    int32_t lag;        /* by how much it and all earlier pictures set RoPE's later positions back */
+    int32_t lag; /* by how much it and all earlier pictures set RoPE's later positions back */
 } rp_picture;
 
 /* One sequence's part of a step. Its spans list all of its tokens in order, and the last n_tokens
@@ -109,5 +109,9 @@ static inline int32_t rp_item_tokens_ahead(const rp_batch_item *item, int32_t in
     const rp_picture *picture = rp_item_picture_at(item, position);
     return picture && position < picture->end ? picture->end - position - 1 : 0;
 }
+
+/* Works on the new tokens [begin, end) of an item, whose token 0 has row `item_row` of the step. */
+typedef void rp_rows_task(void *context, const rp_batch_item *item, int32_t begin, int32_t end,
+                          int32_t item_row);
 
 #endif

@@ -177,10 +177,15 @@ void rp_runner_write_page(rp_runner *runner, int32_t page, const void *bytes) {
 }
 
 int32_t rp_runner_begin(rp_runner *runner, const rp_batch_item *items, int32_t n_items) {
-    rp_step_build(&runner->step, runner->program, items, n_items);
+    rp_step_build(&runner->step, runner->program, runner->workers->pool, items, n_items);
     RP_ASSERT(runner->step.n_rows <= runner->max_rows);
     runner->backend->begin(runner);
     return runner->step.n_rows;
+}
+
+void rp_runner_share_rows(const rp_runner *runner, int32_t row_work, rp_rows_task *task,
+                          void *context) {
+    rp_step_share_rows(&runner->step, runner->workers->pool, row_work, task, context);
 }
 
 void rp_runner_run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows) {

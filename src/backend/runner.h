@@ -77,6 +77,11 @@ void rp_runner_write_page(rp_runner *runner, int32_t page, const void *bytes);
  * hold still for as long as stages run in it. */
 int32_t rp_runner_begin(rp_runner *runner, const rp_batch_item *items, int32_t n_items);
 
+/* Runs a task on all of the step's rows, on as many of the host's threads as it is worth. A row
+ * costs about as much as copying `row_work` values. */
+void rp_runner_share_rows(const rp_runner *runner, int32_t row_work, rp_rows_task *task,
+                          void *context);
+
 /* Runs a stage on rows [first_row, first_row + n_rows). Only norms, products and experts may be
  * given other rows than the step's. */
 void rp_runner_run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows);

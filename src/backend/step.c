@@ -8,6 +8,10 @@
 
 _Static_assert((int)RP_PAGE_TOKENS == (int)RP_TILE, "a page holds one tile of each head");
 
+/* Counted in values that are copied: what makes a task worth handing to another thread, and what a
+ * sine and its cosine cost. */
+enum { TASK_WORK = 32 << 10, ANGLE_WORK = 32 };
+
 void rp_step_lay_out(rp_step *step, const rp_program *program, int32_t max_rows, rp_carver *from) {
     step->items = rp_carve(from, (size_t)max_rows, sizeof *step->items);
     step->cross_items = rp_carve(from, (size_t)max_rows, sizeof *step->cross_items);
@@ -84,16 +88,50 @@ static void add_item(rp_step *step, const rp_batch_item *item) {
     step->n_outputs += item->n_outputs;
 }
 
-static void fill_angles(rp_step *step, const rp_attention_shape *shape, const rp_rows *angles) {
-    int32_t row = 0;
-    for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
-        for (const int32_t end = row + item->n_tokens; row < end; row++)
-            rp_rope_fill_token(shape, item, step->positions[row], rp_row(angles, row));
+typedef struct {
+    const rp_step *step;
+    rp_rows_task *task;
+    void *context;
+    int32_t rows_each;
+} sharing;
+
+static void take_rows(void *context, int task, int thread) {
+    const sharing *s = context;
+    (void)thread;
+    const int32_t begin = task * s->rows_each,
+                  end = rp_smaller(begin + s->rows_each, s->step->n_rows);
+    const rp_batch_item *item = s->step->items;
+    for (int32_t row = 0; row < end; row += item++->n_tokens) {
+        const int32_t first = rp_larger(begin - row, 0),
+                      last = rp_smaller(end - row, item->n_tokens);
+        if (first < last) s->task(s->context, item, first, last, row);
     }
 }
 
-void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item *items,
-                   int32_t n_items) {
+void rp_step_share_rows(const rp_step *step, rp_pool *pool, int32_t row_work, rp_rows_task *task,
+                        void *context) {
+    sharing s = {step, task, context, rp_divide_up(TASK_WORK, row_work)};
+    rp_pool_run(pool, take_rows, &s, rp_divide_up(step->n_rows, s.rows_each));
+}
+
+typedef struct {
+    const rp_step *step;
+    const rp_program *program;
+} turning;
+
+static void fill_angles(void *context, const rp_batch_item *item, int32_t begin, int32_t end,
+                        int32_t item_row) {
+    const turning *t = context;
+    for (int32_t s = 0; s < t->program->n_shapes; s++) {
+        for (int32_t row = item_row + begin; row < item_row + end; row++) {
+            rp_rope_fill_token(&t->program->shapes[s], item, t->step->positions[row],
+                               rp_row(&t->step->angles[s], row));
+        }
+    }
+}
+
+void rp_step_build(rp_step *step, const rp_program *program, rp_pool *pool,
+                   const rp_batch_item *items, int32_t n_items) {
     step->n_items = step->n_rows = step->n_outputs = 0;
     step->opens_page = false;
     step->states.n_sequences = step->n_tentative = 0;
@@ -101,8 +139,11 @@ void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item
         if (program->n_state_layers > 0) add_legs(step, &items[i], step->n_rows);
         add_item(step, &items[i]);
     }
+    int32_t row_work = 1;
     for (int32_t s = 0; s < program->n_shapes; s++)
-        fill_angles(step, &program->shapes[s], &step->angles[s]);
+        row_work +=
+            program->shapes[s].rope_turns ? program->shapes[s].head_size / 2 * ANGLE_WORK : 0;
+    rp_step_share_rows(step, pool, row_work, fill_angles, &(turning){step, program});
 }
 
 static void embed_token(const rp_op *op, int32_t token, int32_t width, float *out) {
@@ -115,19 +156,30 @@ static void embed_token(const rp_op *op, int32_t token, int32_t width, float *ou
     }
 }
 
-void rp_step_embed(const rp_step *step, const rp_op *op, int32_t width, const rp_rows *out) {
-    int32_t row = 0;
-    for (const rp_batch_item *item = step->items; item < step->items + step->n_items; item++) {
-        const float *given = item->embedded;
-        for (int32_t i = 0; i < item->n_tokens; i++, row++) {
-            if (item->tokens[i] >= 0) {
-                embed_token(op, item->tokens[i], width, rp_row(out, row));
-            } else {
-                memcpy(rp_row(out, row), given, (size_t)width * sizeof *given);
-                given += width;
-            }
+typedef struct {
+    const rp_op *op;
+    int32_t width;
+    const rp_rows *out;
+} embedding;
+
+static void embed_rows(void *context, const rp_batch_item *item, int32_t begin, int32_t end,
+                       int32_t item_row) {
+    const embedding *e = context;
+    size_t n_given = 0;
+    for (int32_t i = 0; item->embedded && i < begin; i++) n_given += item->tokens[i] < 0;
+    for (int32_t i = begin; i < end; i++) {
+        float *out = rp_row(e->out, item_row + i);
+        if (item->tokens[i] >= 0) {
+            embed_token(e->op, item->tokens[i], e->width, out);
+        } else {
+            memcpy(out, item->embedded + n_given++ * e->width, (size_t)e->width * sizeof *out);
         }
     }
+}
+
+void rp_step_embed(const rp_step *step, rp_pool *pool, const rp_op *op, int32_t width,
+                   const rp_rows *out) {
+    rp_step_share_rows(step, pool, width, embed_rows, &(embedding){op, width, out});
 }
 
 void rp_add_shares(rp_mass *masses, int32_t n_spans, float sink, uint64_t *shares) {

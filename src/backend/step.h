@@ -8,6 +8,7 @@
 #include "backend/batch.h"
 #include "backend/program.h"
 #include "backend/rows.h"
+#include "base/pool.h"
 
 /* Where a row's key and value go. The OpenCL kernels have the same. */
 typedef struct {
@@ -47,14 +48,19 @@ typedef struct {
 } rp_step;
 
 void rp_step_lay_out(rp_step *step, const rp_program *program, int32_t max_rows, rp_carver *from);
-void rp_step_build(rp_step *step, const rp_program *program, const rp_batch_item *items,
-                   int32_t n_items);
+void rp_step_build(rp_step *step, const rp_program *program, rp_pool *pool,
+                   const rp_batch_item *items, int32_t n_items);
+
+/* See rp_runner_share_rows. */
+void rp_step_share_rows(const rp_step *step, rp_pool *pool, int32_t row_work, rp_rows_task *task,
+                        void *context);
 
 /* Fills in `replay`, for rp_runner_accept. */
 void rp_step_accept(rp_step *step, const int32_t *n_accepted);
 
 /* RP_OP_EMBED, into rows that are `width` wide. */
-void rp_step_embed(const rp_step *step, const rp_op *op, int32_t width, const rp_rows *out);
+void rp_step_embed(const rp_step *step, rp_pool *pool, const rp_op *op, int32_t width,
+                   const rp_rows *out);
 
 /* Which of each item's last rows an operation is for. */
 typedef enum { RP_ALL_ROWS, RP_OUTPUT_ROWS, RP_OBSERVED_ROWS, RP_ROW_SETS } rp_row_set;
