@@ -33,13 +33,17 @@ static const double YIELD_AFTER_SECONDS = 2e-4, SLEEP_AFTER_SECONDS = 1e-3;
 static const double MOVE_SECONDS = 0.25;
 
 enum { TEAM_SIZE = 8, SPINS_BETWEEN_CHECKS = 128 };
-enum { APART = 128 }; /* bytes that keep two fields off one cache line */
+enum { LINE = 64, LINES_BETWEEN_CHECKS = 8 };
+enum { MOST_PREFETCHED = 256 << 10 }; /* by one thread; this fits any core's L2 cache */
+enum { APART = 128 };                 /* bytes that keep two fields off one cache line */
 
 typedef struct {
-    _Alignas(32) rp_task *task;
+    _Alignas(LINE) rp_task *task;
     void *context;
     atomic_uint stocked; /* a bit for each member whose range has tasks left */
     atomic_int unfinished;
+    _Atomic(const char *) ahead; /* copies of the pool's */
+    atomic_size_t ahead_share;
     char apart[APART];
 } team;
 
@@ -53,6 +57,8 @@ typedef struct {
     pthread_t handle;
     int index;
     double turn_end, next_move;
+    const char *ahead; /* what it has begun to prefetch, and how far it has come */
+    size_t n_fetched;
     char also_apart[APART];
 } member;
 
@@ -63,6 +69,8 @@ struct rp_pool {
     rp_placement placement;
     char apart[APART];
     atomic_int n_sleeping;
+    const char *ahead; /* see rp_pool_prefetch_later */
+    size_t ahead_share;
     char also_apart[APART];
     member members[]; /* the first is the caller */
 };
@@ -132,9 +140,26 @@ static void doze(member *self) {
     begin_turn(self);
 }
 
+/* Goes on from where it was in an earlier wait. The team's two fields may be of different loops,
+ * which is harmless, since a prefetch cannot fault. */
+static void prefetch_while_idle(member *self) {
+    const team *own = &self->pool->teams[self->index / TEAM_SIZE];
+    const char *ahead = atomic_load_explicit(&own->ahead, memory_order_relaxed);
+    const size_t share = atomic_load_explicit(&own->ahead_share, memory_order_relaxed);
+    if (ahead != self->ahead) self->n_fetched = 0;
+    self->ahead = ahead;
+    const size_t end = share < MOST_PREFETCHED ? share : MOST_PREFETCHED;
+    while (ahead && self->n_fetched < end && !is_wait_over(self)) {
+        for (int i = 0; i < LINES_BETWEEN_CHECKS && self->n_fetched < end;
+             i++, self->n_fetched += LINE)
+            __builtin_prefetch(ahead + share * (size_t)self->index + self->n_fetched, 0, 2);
+    }
+}
+
 /* May return before the wait is over. The caller yields only to the pool's own threads: all of
  * them would be idle for as long as another program had its CPU. */
 static void idle(member *self) {
+    prefetch_while_idle(self);
     double start = 0;
     for (int spins = 1; !is_wait_over(self); spins++) {
         relax();
@@ -259,6 +284,11 @@ uint64_t rp_pool_nodes(const rp_pool *pool) {
     return rp_topology_spanned_nodes(&pool->placement.topology, pool->n_threads);
 }
 
+void rp_pool_prefetch_later(rp_pool *pool, const void *data, size_t size) {
+    pool->ahead = data;
+    pool->ahead_share = size / (size_t)pool->n_threads;
+}
+
 static uint64_t range_begin(int index, int n_tasks, int n_ranges) {
     return (uint64_t)index * (uint64_t)n_tasks / (uint64_t)n_ranges;
 }
@@ -278,6 +308,8 @@ void rp_pool_run(rp_pool *pool, rp_task *task, void *context, int n_tasks) {
         team *next = &pool->teams[first / TEAM_SIZE];
         next->task = task;
         next->context = context;
+        atomic_store_explicit(&next->ahead, pool->ahead, memory_order_relaxed);
+        atomic_store_explicit(&next->ahead_share, pool->ahead_share, memory_order_relaxed);
         atomic_store_explicit(&next->stocked, (1U << (end - first)) - 1, memory_order_relaxed);
         atomic_store_explicit(&next->unfinished, (int)count, memory_order_relaxed);
     }

@@ -25,4 +25,8 @@ uint64_t rp_pool_nodes(const rp_pool *pool);
  * put aside holds nobody up unless it is in one. One caller at a time. */
 void rp_pool_run(rp_pool *pool, rp_task *task, void *context, int n_tasks);
 
+/* Names memory that a later loop will read in equal, consecutive shares; or with NULL, none. From
+ * the next loop on, a thread that has to wait prefetches the start of its share meanwhile. */
+void rp_pool_prefetch_later(rp_pool *pool, const void *data, size_t size);
+
 #endif

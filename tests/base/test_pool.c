@@ -35,6 +35,7 @@ TEST(each_task_runs_once_and_scratch_is_never_shared) {
         for (int round = 0; round < 3000; round++) {
             tally t = {.slow_task = round % 50 == 0 ? random_below(&seed, 8) : -1};
             const int n_tasks = random_below(&seed, MAX_TASKS);
+            rp_pool_prefetch_later(pool, round % 3 ? &t : NULL, sizeof t);
             rp_pool_run(pool, count_task, &t, n_tasks);
             for (int i = 0; i < MAX_TASKS; i++) assert_int_equal(t.runs[i], i < n_tasks);
             assert_false(atomic_load(&t.overlapped));

@@ -159,6 +159,23 @@ static rp_rows rows_of(const rp_runner *runner, int32_t buffer, int32_t first_ro
                         rp_buffer_first_row(runner->program, buffer, first_row));
 }
 
+/* NULL for an operation that has none. */
+static const rp_matrix *first_matrix(const rp_op *op) {
+    if (op->kind == RP_OP_EXPERTS) return &op->experts.router.matrix;
+    return op->kind == RP_OP_LINEAR ? &op->linear.matrix : NULL;
+}
+
+/* A step of few rows is bound by memory. So threads that wait, during this product or the small
+ * operations after it, begin to read the next one's weights. */
+static void announce_next_matrix(const rp_cpu *cpu, const rp_op *op, int32_t n_rows) {
+    enum { FEW_ROWS = 8 };
+    const rp_op *end = cpu->program->ops + cpu->program->n_ops;
+    const rp_matrix *next = NULL;
+    while (n_rows <= FEW_ROWS && !next && ++op < end) next = first_matrix(op);
+    rp_pool_prefetch_later(cpu->runner->workers->pool, next ? next->data : NULL,
+                           next ? rp_matrix_size(next) : 0);
+}
+
 static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_rows) {
     rp_cpu *cpu = runner->state;
     const rp_program *program = cpu->program;
@@ -167,6 +184,7 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         const int32_t width = program->buffers[op->out].width;
         const rp_operands rows = {rows_of(runner, op->in, first_row),
                                   rows_of(runner, op->out, first_row), n_rows};
+        if (first_matrix(op)) announce_next_matrix(cpu, op, n_rows);
         switch (op->kind) {
         case RP_OP_EMBED:
             rp_step_embed(cpu->step, runner->workers->pool, op, width, &rows.output);
