@@ -56,7 +56,7 @@ typedef struct {
     rp_pool *pool;
     pthread_t handle;
     int index;
-    double turn_end, next_move;
+    double turn_end, last_try; /* the second, to find a better CPU */
     const char *ahead; /* what it has begun to prefetch, and how far it has come */
     size_t n_fetched;
     char also_apart[APART];
@@ -96,8 +96,9 @@ static void begin_turn(member *self) {
     rp_placement_note(placement, self->index);
     if (!is_worker(self)) return;
     const double now = rp_now();
-    if (now >= self->next_move || rp_placement_is_shared(placement, self->index)) {
-        self->next_move = now + MOVE_SECONDS;
+    const bool is_shared = rp_placement_is_shared(placement, self->index);
+    if (now - self->last_try >= (is_shared ? TURN_SECONDS : MOVE_SECONDS)) {
+        self->last_try = now;
         rp_cpu_set better;
         if (rp_placement_find_better(placement, self->index, &better)) {
             rp_move_thread(&better);
