@@ -23,6 +23,7 @@ typedef struct {
     void (*write)(rp_runner *runner, int32_t buffer, int32_t n_rows);
     void (*read)(rp_runner *runner, int32_t buffer, int32_t n_rows); /* a wait follows */
     void (*wait)(rp_runner *runner);
+    void (*set_window)(rp_runner *runner, int32_t page); /* its row of window_table has changed */
 
     rp_status (*open)(rp_runner *runner, rp_error *err);
     void (*close)(rp_runner *runner);
@@ -60,16 +61,26 @@ struct rp_runner {
     int32_t max_rows;
     size_t page_size;
     rp_state_layout state_layout;
-    /* A page has each KV layer's tiles, one for each KV head, and any keys of its indexer. This has
-     * where each layer begins, and then their end. */
-    size_t *layer_offsets;
+    rp_window_shape windows;
+    int32_t *window_table; /* [page][windows.n_pages] */
+    /* A KV layer has a tile for each KV head, and any keys of its indexer. The first has where each
+     * layer begins in a whole page, and then their end. The second has where each begins now, as if
+     * a page's window pages followed it: see rp_block_page. */
+    size_t *whole_offsets, *layer_offsets;
     rp_rows *buffers; /* the host's copies, which take memory only once they are written */
     rp_step step;
-    rp_carver memory; /* holds the three fields above */
+    rp_carver memory; /* holds the four fields above */
     rp_profile profile;
     bool is_timed;
     void *state;
 };
+
+/* The page that has a block's bytes from part * page_size on. No tile lies across two pages. For a
+ * page that has no window pages now, the result is still some page of the pool. */
+static inline int32_t rp_block_page(const rp_runner *runner, int32_t page, int32_t part) {
+    return part == 0 ? page
+                     : runner->window_table[(size_t)page * runner->windows.n_pages + part - 1];
+}
 
 static inline int32_t rp_buffer_rows(const rp_runner *runner, int32_t buffer) {
     const int32_t own = runner->program->buffers[buffer].n_rows;

@@ -1,4 +1,6 @@
 /* What devices, loaded programs and runners do in the same way for every back end. */
+#include <string.h>
+
 #include "backend/backend.h"
 #include "base/alloc.h"
 #include "base/assert.h"
@@ -74,6 +76,7 @@ static rp_carver lay_out(rp_runner *runner, uint8_t *block) {
     const rp_program *program = runner->program;
     rp_carver from = {block, 0};
     runner->layer_offsets = rp_carve(&from, (size_t)program->n_kv_layers + 1, sizeof(size_t));
+    runner->whole_offsets = rp_carve(&from, (size_t)program->n_kv_layers + 1, sizeof(size_t));
     runner->buffers = rp_carve(&from, (size_t)program->n_buffers, sizeof(rp_rows));
     rp_step_lay_out(&runner->step, program, runner->max_rows, &from);
     for (int32_t i = 0; i < program->n_buffers; i++) {
@@ -84,28 +87,11 @@ static rp_carver lay_out(rp_runner *runner, uint8_t *block) {
     return from;
 }
 
-/* Each KV layer has the size that the operations which store into it call for. */
-static void lay_out_page(rp_runner *runner) {
-    const rp_program *program = runner->program;
-    size_t *offsets = runner->layer_offsets;
-    for (const rp_op *op = program->ops; op < program->ops + program->n_ops; op++) {
-        if (op->kind != RP_OP_STORE) continue;
-        const rp_attention_shape *shape = &program->shapes[op->attention.shape];
-        offsets[op->attention.kv_layer + 1] =
-            shape->n_kv_heads * rp_tile_size(runner->tile_format, rp_padded_head_size(shape)) +
-            rp_index_size(&shape->indexer);
-    }
-    for (int32_t i = 0; i < program->n_kv_layers; i++) offsets[i + 1] += offsets[i];
-    runner->page_size = offsets[program->n_kv_layers];
-    runner->state_layout = rp_state_lay_out(&program->recurrence, program->n_state_layers,
-                                            program->convolved_floats, &runner->page_size);
-}
-
 static rp_status start(rp_runner *runner, rp_error *err) {
     uint8_t *block = rp_reserve(lay_out(runner, NULL).size);
     if (!block) return rp_no_memory(err);
     runner->memory = lay_out(runner, block);
-    lay_out_page(runner);
+    rp_runner_join_windows(runner);
     return runner->backend->open(runner, err);
 }
 
@@ -128,6 +114,7 @@ void rp_runner_close(rp_runner **runner) {
     if (!*runner) return;
     if ((*runner)->state) (*runner)->backend->close(*runner);
     rp_unreserve((*runner)->memory.block, (*runner)->memory.size);
+    rp_free((*runner)->window_table);
     rp_free(*runner);
     *runner = NULL;
 }
@@ -161,7 +148,23 @@ uint64_t rp_runner_room_for_pages(const rp_runner *runner) {
 }
 
 rp_status rp_runner_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err) {
+    const size_t row_size = (size_t)runner->windows.n_pages * sizeof *runner->window_table;
+    if (row_size > 0) {
+        rp_free(runner->window_table);
+        runner->window_table = rp_alloc((size_t)n_pages, row_size);
+        if (!runner->window_table) return rp_no_memory(err);
+    }
     return runner->backend->reserve_pages(runner, n_pages, err);
+}
+
+rp_window_shape rp_runner_windows(const rp_runner *runner) {
+    return runner->windows;
+}
+
+void rp_runner_set_window(rp_runner *runner, int32_t page, const int32_t *pages) {
+    const size_t count = (size_t)runner->windows.n_pages;
+    memcpy(runner->window_table + (size_t)page * count, pages, count * sizeof *pages);
+    if (runner->backend->set_window) runner->backend->set_window(runner, page);
 }
 
 void rp_runner_copy_page(rp_runner *runner, int32_t to, int32_t from) {

@@ -70,6 +70,41 @@ void rp_runner_copy_page(rp_runner *runner, int32_t to, int32_t from);
 bool rp_runner_read_page(const rp_runner *runner, int32_t page, void *bytes);
 void rp_runner_write_page(rp_runner *runner, int32_t page, const void *bytes);
 
+/* Windows. A *block* is RP_PAGE_TOKENS slots of every KV layer. At first a page holds a whole
+ * block. With the windows split off, pages are smaller: the one that a span names has the full
+ * layers, and the layers with a sliding window lie in further pages, which only the spans within a
+ * step's windows need to have.
+ *
+ *     whole   [w w f w w f]        split   [f f] -> [w w][w w]
+ */
+
+enum { RP_MAX_WINDOW_PAGES = 31 };
+
+typedef struct {
+    int32_t n_tokens; /* the widest window */
+    int32_t n_pages;  /* the window pages of one block; 0 while pages are whole */
+} rp_window_shape;
+
+/* These change the size of a page, and with it the pages in a state, so the pages must be reserved
+ * anew. They stay whole if the program has too few windowed layers to gain from a split. */
+rp_window_shape rp_runner_split_windows(rp_runner *runner);
+void rp_runner_join_windows(rp_runner *runner);
+
+rp_window_shape rp_runner_windows(const rp_runner *runner);
+
+/* The size of a whole page, also while the windows are split off. */
+uint64_t rp_runner_block_size(const rp_runner *runner);
+
+/* Between steps: gives a page its window pages. */
+void rp_runner_set_window(rp_runner *runner, int32_t page, const int32_t *pages);
+
+/* For split pages; any thread may call, as above, while the page keeps its window pages. The first
+ * reads only the page, with zeros where no layer lies. The others take the bytes of a whole page.
+ * False after a fault, or if memory runs out. */
+bool rp_runner_read_first_page(const rp_runner *runner, int32_t page, void *bytes);
+bool rp_runner_read_block(const rp_runner *runner, int32_t page, void *bytes);
+bool rp_runner_write_block(rp_runner *runner, int32_t page, bool has_window, const void *bytes);
+
 /* A step. On the CPU nothing here allocates or fails. A device only queues its work, until
  * rp_runner_wait or rp_runner_read. */
 

@@ -6,6 +6,7 @@
 #include "base/assert.h"
 #include "base/bounds.h"
 #include "cache/thinning.h"
+#include "cache/windows.h"
 
 bool rp_tenant_equal(const rp_tenant *a, const rp_tenant *b) {
     return memcmp(a, b, sizeof *a) == 0;
@@ -19,8 +20,9 @@ rp_status rp_cache_create(rp_pages *pool, rp_cache **out, rp_error *err) {
     cache->top = (rp_node){.newer = &cache->top, .older = &cache->top, .page = -1, .block = -2};
     cache->by_page = rp_alloc((size_t)pool->capacity, sizeof *cache->by_page);
     cache->tags = rp_alloc((size_t)pool->capacity, sizeof *cache->tags);
-    cache->by_state = rp_alloc((size_t)rp_states_capacity(pool), sizeof *cache->by_state);
-    if (cache->by_page && cache->tags && cache->by_state) return RP_OK;
+    cache->window_keepers =
+        rp_alloc(rp_has_windows(pool) ? (size_t)pool->capacity : 0, sizeof *cache->window_keepers);
+    if (cache->by_page && cache->tags && cache->window_keepers) return RP_OK;
     rp_cache_free(out);
     return rp_no_memory(err);
 }
@@ -33,7 +35,8 @@ void rp_cache_free(rp_cache **cache) {
     rp_free(top->children);
     rp_free((*cache)->by_page);
     rp_free((*cache)->tags);
-    rp_free((*cache)->by_state);
+    rp_free((*cache)->window_keepers);
+    rp_free((*cache)->entries);
     rp_free(*cache);
     *cache = NULL;
 }
@@ -88,14 +91,17 @@ void rp_cache_view(const rp_prefix_match *match, int32_t length, rp_seq *view) {
     }
 }
 
-/* Returns the node that covers the block's tokens, or NULL if memory ran out. */
+/* Returns the node that covers the block's tokens, or NULL if the block must wait. */
 static rp_node *insert_block(rp_cache *cache, rp_node *parent, const int32_t *tokens, int32_t count,
                              rp_seq *seq) {
     const int32_t block = parent->block + 1, page = seq->spans[block].page;
     const rp_lookup found = rp_node_find(parent, tokens, count);
     if (found.child && found.common == count) {
-        if (count == RP_PAGE_TOKENS) rp_seq_replace(seq, cache->pool, block, found.child->page);
-        return found.child;
+        if (count == RP_PAGE_TOKENS)
+            return rp_seq_replace(seq, cache->pool, block, found.child->page) ? found.child : NULL;
+        const bool brings_window = rp_window_exists(cache->pool, page) &&
+                                   !rp_window_exists(cache->pool, found.child->page);
+        if (!brings_window || count < found.child->count) return found.child;
     }
     if (found.child && found.common == found.child->count) {
         rp_node_lengthen(cache, found.child, tokens, count, page);
@@ -156,22 +162,28 @@ void rp_cache_touch(rp_cache *cache, const rp_seq *seq) {
     }
 }
 
-static bool only_states_are_idle(const rp_pages *pool) {
+/* Whether the pages that no sequence holds are all recurrent states or window pages. */
+static bool all_tokens_are_held(const rp_pages *pool) {
     const rp_state_table *states = &pool->states;
-    return pool->n_used - pool->n_active == (states->n_used - states->n_active) * states->n_pages;
+    const rp_window_table *windows = &pool->windows;
+    return pool->n_used - pool->n_active ==
+           (states->n_used - states->n_active) * states->n_pages +
+               (windows->n_used - windows->n_active) * windows->shape.n_pages;
 }
 
 /* The oldest node is a leaf, unless only pages below it were held, by shifted sequences. */
 int32_t rp_cache_evict(rp_cache *cache, int32_t n_free) {
-    const rp_pages *pool = cache->pool;
+    rp_pages *pool = cache->pool;
     const int32_t n_used = pool->n_used;
     while (pool->capacity - pool->n_used < n_free && pool->n_used > pool->n_active) {
+        if (rp_drop_loose_window(cache)) continue;
         rp_node *oldest = cache->top.newer, *parent = oldest->parent;
         rp_state_entry *needing;
         if (oldest->block == RP_DONOR_BLOCK) {
             rp_donor_entry_remove(cache, (rp_donor_entry *)oldest);
-        } else if (only_states_are_idle(pool)) {
-            rp_thin_cache(cache, NULL);
+        } else if (all_tokens_are_held(pool)) {
+            if (!rp_thin_cache(cache, NULL))
+                rp_pages_drop_window(pool, rp_window_oldest(pool, RP_WINDOWS_KEPT));
         } else if (pool->pages[oldest->page].holders > 0) {
             rp_node_touch(cache, oldest);
         } else if ((needing = rp_node_own_checkpoint(oldest))) {
@@ -235,6 +247,7 @@ rp_status rp_cache_list(const rp_cache *cache, const rp_digest *key, rp_cache_ru
         for (;; node = node->children[0]) {
             run->n_tokens += node->count;
             run->n_pages++;
+            run->n_windows += rp_window_exists(cache->pool, node->page);
             if (node->n_children != 1) break;
         }
         queue_children(&list, node, run->id);

@@ -45,13 +45,18 @@ typedef struct {
 rp_prefix_match rp_cache_match(const rp_cache *cache, const rp_tenant *tenant,
                                const int32_t *tokens, int32_t n_tokens);
 
+/* The longest part of a match, of at most `limit` tokens, that has the window pages to go on from
+ * (S4). In a pool without windows any part has. It changes nothing. */
+rp_prefix_match rp_cache_find_window(const rp_cache *cache, const rp_prefix_match *match,
+                                     int32_t limit);
+
 /* Lists the first `length` tokens of a match in a view (kv/seq.h), which is empty and has room. */
 void rp_cache_view(const rp_prefix_match *match, int32_t length, rp_seq *view);
 
 /* Inserts the first `length` tokens of a sequence, all computed and exact. Where the cache has a
- * full block already, the sequence takes that page and gives up its own. If memory runs out, the
- * rest is left for the next call. A sequence that lived through a flush of its tenant must not be
- * inserted. */
+ * full block already, the sequence takes that page and gives up its own. If that cannot be done yet
+ * (rp_seq_replace) or memory runs out, the rest is left for the next call. A sequence that lived
+ * through a flush of its tenant must not be inserted. */
 void rp_cache_insert(rp_cache *cache, const rp_tenant *tenant, const int32_t *tokens,
                      int32_t length, rp_seq *seq);
 
@@ -67,7 +72,7 @@ void rp_cache_touch(rp_cache *cache, const rp_seq *seq);
 
 /* Evicts what was least recently used until `n_free` pages are free, or none can go. Returns how
  * many it freed. A page that a checkpoint needs waits until that checkpoint has gone, which may be
- * after others of less worth. */
+ * after others of less worth. Window pages that no checkpoint or donor keeps go first of all. */
 int32_t rp_cache_evict(rp_cache *cache, int32_t n_free);
 
 /* Forgets all the tenants with this key. Returns the number of tokens in their nodes and donors. */
@@ -77,7 +82,8 @@ int64_t rp_cache_flush(rp_cache *cache, const rp_digest *key);
 typedef struct {
     int32_t id, parent; /* counted from 0; -1 for no parent */
     int32_t start, n_tokens, n_pages;
-    bool active; /* a sequence holds some of it */
+    int32_t n_windows; /* its pages that have window pages */
+    bool active;       /* a sequence holds some of it */
 } rp_cache_run;
 
 /* Lists the runs of all the tenants with this key, parents first. The caller frees *out. */

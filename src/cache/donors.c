@@ -10,11 +10,19 @@
 /* Donors may share nearly all their pages, so the pool does not bound their own memory. */
 enum { MAX_DONORS = 4096, TOKENS_FOR_EACH_SLOT = 8 };
 
+static void count_kept_windows(rp_cache *cache, const rp_donor_entry *entry, int32_t change) {
+    for (int32_t i = entry->donor.n_spans - 1; rp_has_windows(cache->pool) && i >= 0; i--) {
+        if (i == 0 || i >= entry->first_window)
+            rp_count_window_keeper(cache, entry->spans[i].page, change);
+    }
+}
+
 void rp_donor_entry_remove(rp_cache *cache, rp_donor_entry *entry) {
     rp_donor_entry **link = &cache->donors;
     while (*link != entry) link = &(*link)->next;
     *link = entry->next;
     rp_node_unlink(&entry->node);
+    count_kept_windows(cache, entry, -1);
     for (int32_t i = 0; i < entry->donor.n_spans; i++)
         rp_pages_uncache(cache->pool, entry->spans[i].page);
     rp_free(entry);
@@ -95,6 +103,11 @@ void rp_cache_donate(rp_cache *cache, const rp_tenant *tenant, const rp_donation
         (rp_donor){memcpy(entry->spans + seq->n_spans, donation->tokens, tokens_size), seq->length,
                    memcpy(entry->spans, seq->spans, spans_size), seq->n_spans};
     for (int32_t i = 0; i < seq->n_spans; i++) rp_pages_cache(cache->pool, seq->spans[i].page);
+    const rp_batch_item all = {.spans = seq->spans, .n_spans = seq->n_spans};
+    const int32_t fork = rp_smaller(donation->fork, seq->length);
+    entry->first_window =
+        rp_item_span_at(&all, fork - RP_PAGE_TOKENS - rp_window_reach(cache->pool));
+    count_kept_windows(cache, entry, 1);
 
     entry->next = cache->donors;
     cache->donors = entry;

@@ -36,6 +36,7 @@ typedef struct {
     rp_lineage lineage;
     const int32_t *tokens;
     const rp_seq *seq;
+    int32_t fork; /* the next turn is likely to have at least this many of its tokens */
 } rp_donation;
 
 /* Stores a shifted sequence as a donor. Turn n of a conversation is dropped when turn n + 2 is

@@ -1,5 +1,7 @@
 #include "cache/plan.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/bounds.h"
 #include "cache/cache.h"
@@ -131,10 +133,37 @@ static bool drop_partial_media(rp_plan *plan, const rp_reuse_query *query) {
     return changed;
 }
 
+bool rp_plan_needs_window(const rp_plan *plan, int32_t index, const rp_pages *pool) {
+    if (!rp_has_windows(pool)) return false;
+    const rp_span *span = &plan->spans[index], *last = &plan->spans[plan->n_spans - 1];
+    if (span->position == 0) return true; /* S4 */
+    const int32_t out_of_reach = rp_span_end(span) + rp_window_reach(pool);
+    for (; rp_span_end(span) < out_of_reach; span++) {
+        if (span == last || span[1].position != rp_span_end(span)) return true;
+    }
+    return false;
+}
+
+/* A span that is dropped leaves a gap, which needs the spans before it in turn. So this goes
+ * backwards, and gathers those that stay at the end of the list. True if it dropped any. */
+static bool drop_lacking_windows(rp_plan *plan, const rp_pages *pool) {
+    int32_t first = plan->n_spans;
+    for (int32_t i = plan->n_spans - 1; i >= 0; i--) {
+        plan->spans[first - 1] = plan->spans[i];
+        first -= rp_window_exists(pool, plan->spans[i].page) ||
+                 !rp_plan_needs_window(plan, first - 1, pool);
+    }
+    if (first == 0) return false;
+    plan->n_spans -= first;
+    memmove(plan->spans, plan->spans + first, (size_t)plan->n_spans * sizeof *plan->spans);
+    return true;
+}
+
 static void bound_spans(rp_plan *plan, const rp_reuse_query *query) {
     do {
         merge_spans(plan, query);
-    } while (drop_partial_media(plan, query));
+    } while (drop_partial_media(plan, query) ||
+             (query->pool && drop_lacking_windows(plan, query->pool)));
     plan->n_reused = 0;
     for (int32_t i = 0; i < plan->n_spans; i++) plan->n_reused += plan->spans[i].count;
 }

@@ -1,5 +1,5 @@
 /* cache/plan.h: which tokens of a prompt to take from a donor, and which to compute. A pure
- * function of the two.
+ * function of the two, and of the window pages that there are.
  *
  *   donor    a b c d e f g h i
  *   prompt   a b c g h i k l m      a b c are an exact hit, g h i move by -3, k l m are computed
@@ -11,6 +11,8 @@
  * - Nothing moves to or from position 0, where models park their attention.
  * - A picture or a recording is taken whole or not at all, so a run's start is computed only up
  *   to it.
+ * - Computed tokens need the window pages of the spans just before them. A span that lacks them is
+ *   computed too.
  * - Each break costs attention a partly empty tile. Where there would be more than
  *   rp_plan_max_spans, the spans that are cheapest to compute are computed instead. */
 #ifndef RP_CACHE_PLAN_H
@@ -34,6 +36,7 @@ typedef struct {
     int32_t least_run; /* the fewest tokens that are worth moving */
     const rp_token_range *media; /* pictures and recordings, in order */
     int32_t n_media;
+    const rp_pages *pool; /* tells which pages have window pages; NULL if there are no windows */
 } rp_reuse_query;
 
 /* A computed sequence with no holes: each token's position is its index. */
@@ -72,6 +75,9 @@ rp_status rp_plan_create(const rp_reuse_query *query, const rp_donor *donor, rp_
  * they save a least run. `common` and `runs` stay the first donor's. On failure nothing changes. */
 rp_status rp_plan_fill(rp_plan *plan, const rp_reuse_query *query, const rp_plan *other,
                        rp_error *err);
+
+/* Whether tokens that are computed will need the window pages of span `index`. */
+bool rp_plan_needs_window(const rp_plan *plan, int32_t index, const rp_pages *pool);
 
 /* A *gap* is the tokens that are computed before span `index`, or with n_spans after the last. */
 rp_token_range rp_plan_gap(const rp_plan *plan, int32_t index, const rp_reuse_query *query);

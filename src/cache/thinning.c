@@ -1,11 +1,11 @@
 #include "cache/thinning.h"
 
-#include "base/assert.h"
-
 enum { GUESS_DISCOUNT = 8, MOST_SEARCHES = 8 };
 
 static double worth(const rp_cache *cache, const rp_state_entry *entry, int32_t added_age) {
     const double age = (double)(cache->n_added - entry->used_at + 1) + added_age;
+    if (!entry->checkpoint.state)
+        return entry->checkpoint.is_guess ? -age / entry->n_saved : 1 / age;
     return entry->n_saved / age / (entry->checkpoint.is_guess ? GUESS_DISCOUNT : 1);
 }
 
@@ -16,9 +16,10 @@ static rp_state_entry *measure(rp_state_entry *entry) {
     return before;
 }
 
-/* Requests that would have resumed at it now resume at the one before, which gets its standing. */
+/* Requests that would have resumed at it now resume at the one before, which gets its standing.
+ * Without a state it does not: the newest guesses would keep the oldest forks alive. */
 static void drop(rp_cache *cache, rp_state_entry *entry) {
-    rp_state_entry *heir = rp_state_entry_before(entry);
+    rp_state_entry *heir = entry->checkpoint.state ? rp_state_entry_before(entry) : NULL;
     if (heir) {
         if (heir->used_at < entry->used_at) heir->used_at = entry->used_at;
         heir->checkpoint.is_guess &= entry->checkpoint.is_guess;
@@ -47,9 +48,10 @@ static double worth_in_cache(const rp_cache *cache, const rp_state_entry *entry)
 
 static rp_state_entry *find_least(const rp_cache *cache) {
     rp_state_entry *least = NULL;
-    for (int32_t i = 0; i < rp_states_numbered(cache->pool); i++) {
-        rp_state_entry *entry = cache->by_state[i];
-        if (!entry || rp_state_holders(cache->pool, entry->checkpoint.state) > 0) continue;
+    for (size_t i = 0; i < cache->n_entries; i++) {
+        rp_state_entry *entry = cache->entries[i];
+        const rp_state state = entry->checkpoint.state;
+        if (state && rp_state_holders(cache->pool, state) > 0) continue;
         if (!least || worth_in_cache(cache, entry) < worth_in_cache(cache, least)) least = entry;
     }
     return least;
@@ -70,14 +72,16 @@ static rp_state_entry *measure_least(const rp_cache *cache) {
 /* The last checkpoint of a branch also keeps the pages since the one before it. */
 static bool is_worth_less_for_its_pages(const rp_cache *cache, rp_state_entry *last,
                                         const rp_state_entry *other) {
+    if (!last->checkpoint.state) return !other->checkpoint.is_guess;
     measure(last);
     const int32_t state_pages = cache->pool->states.n_pages;
     return worth_in_cache(cache, last) / (state_pages + rp_pages_for(last->n_saved)) <
            worth_in_cache(cache, other) / state_pages;
 }
 
-void rp_thin_cache(rp_cache *cache, rp_state_entry *last) {
+bool rp_thin_cache(rp_cache *cache, rp_state_entry *last) {
     rp_state_entry *least = measure_least(cache);
-    RP_ASSERT(least || last);
+    if (!least && !last) return false;
     drop(cache, !least || (last && is_worth_less_for_its_pages(cache, last, least)) ? last : least);
+    return true;
 }

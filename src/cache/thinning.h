@@ -8,8 +8,8 @@
 void rp_thin_path(rp_cache *cache, rp_state_entry *added);
 
 /* Drops the checkpoint of least worth among those that no sequence holds; or else `last`, which
- * lies in a leaf that is next to go, if that is worth less for the pages that it keeps. Without
- * `last`, there must be such a checkpoint. */
-void rp_thin_cache(rp_cache *cache, rp_state_entry *last);
+ * lies in a leaf that is next to go, if that is worth less for the pages that it keeps. False if
+ * there is neither. */
+bool rp_thin_cache(rp_cache *cache, rp_state_entry *last);
 
 #endif

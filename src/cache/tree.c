@@ -127,12 +127,54 @@ rp_state_entry *rp_state_entry_before(const rp_state_entry *entry) {
     return rp_node_last_checkpoint(entry->anchor, entry->tokens, entry->count - 1);
 }
 
+bool rp_node_has_checkpoint(const rp_node *node) {
+    const rp_state_entry *entry = node->parent->checkpoints;
+    while (entry && !lies_within(entry, node->tokens, node->count)) entry = entry->next;
+    return entry != NULL;
+}
+
+void rp_count_window_keeper(rp_cache *cache, int32_t page, int32_t change) {
+    cache->window_keepers[page] += change;
+    if (cache->window_keepers[page] == 0) rp_window_give_up(cache->pool, page);
+}
+
+/* The anchor and the nodes above it are full, so their pages never change. The window is counted
+ * from the anchor's end, so that a prompt which leaves before the checkpoint loses only a page. */
+static void count_kept_windows(rp_cache *cache, const rp_state_entry *entry, int32_t change) {
+    const int32_t last_beyond = entry->anchor->block - rp_pages_for(rp_window_reach(cache->pool));
+    for (const rp_node *node = entry->anchor; node->block >= 0; node = node->parent) {
+        if (node->block > last_beyond || node->block == 0)
+            rp_count_window_keeper(cache, node->page, change);
+    }
+}
+
+void rp_state_entry_add(rp_cache *cache, rp_state_entry *entry) {
+    entry->next = entry->anchor->checkpoints;
+    entry->anchor->checkpoints = entry;
+    entry->number = cache->n_entries++;
+    cache->entries[entry->number] = entry;
+    if (entry->checkpoint.state) rp_state_cache(cache->pool, entry->checkpoint.state);
+    if (rp_has_windows(cache->pool)) count_kept_windows(cache, entry, 1);
+}
+
+static void give_up_windows(rp_cache *cache, const rp_state_entry *entry) {
+    for (size_t i = 0; i < entry->anchor->n_children; i++) {
+        const rp_node *child = entry->anchor->children[i];
+        if (lies_within(entry, child->tokens, child->count))
+            rp_window_give_up(cache->pool, child->page);
+    }
+    count_kept_windows(cache, entry, -1);
+}
+
 void rp_state_entry_remove(rp_cache *cache, rp_state_entry *entry) {
     rp_state_entry **link = &entry->anchor->checkpoints;
     while (*link != entry) link = &(*link)->next;
     *link = entry->next;
-    cache->by_state[rp_state_number(cache->pool, entry->checkpoint.state)] = NULL;
-    rp_state_uncache(cache->pool, entry->checkpoint.state);
+    rp_state_entry *last = cache->entries[--cache->n_entries];
+    last->number = entry->number;
+    cache->entries[last->number] = last;
+    if (entry->checkpoint.state) rp_state_uncache(cache->pool, entry->checkpoint.state);
+    if (rp_has_windows(cache->pool)) give_up_windows(cache, entry);
     rp_free(entry);
 }
 

@@ -31,6 +31,7 @@ typedef struct rp_donor_entry {
     rp_tenant tenant;
     uint64_t id;
     rp_lineage lineage;
+    int32_t first_window; /* it keeps the window pages of the spans from this one on */
     rp_donor donor;
     rp_span spans[]; /* followed by the tokens */
 } rp_donor_entry;
@@ -41,6 +42,7 @@ typedef struct rp_state_entry {
     rp_state_checkpoint checkpoint;
     rp_node *anchor;
     struct rp_state_entry *next; /* of the same anchor */
+    size_t number;               /* its place in the cache's list */
     uint64_t used_at;            /* the cache's n_added at that time */
     int32_t n_saved;             /* tokens since the checkpoint before it, when last measured */
     bool was_passed;             /* a prompt has resumed at it, and gone on */
@@ -50,12 +52,14 @@ typedef struct rp_state_entry {
 
 struct rp_cache {
     rp_pages *pool;
-    rp_node top;               /* top.older is the newest node, and top.newer the oldest */
-    rp_node **by_page;         /* each page's node, or NULL */
-    uint64_t *tags;            /* of the pages that have been given one */
-    rp_donor_entry *donors;    /* newest first */
-    rp_state_entry **by_state; /* for each state's number: its checkpoint, or NULL */
-    uint64_t n_added;          /* checkpoints, ever; their ages are counted in these */
+    rp_node top;              /* top.older is the newest node, and top.newer the oldest */
+    rp_node **by_page;        /* each page's node, or NULL */
+    uint64_t *tags;           /* of the pages that have been given one */
+    rp_donor_entry *donors;   /* newest first */
+    int32_t *window_keepers;  /* for each page: checkpoints and donors that keep its window pages */
+    rp_state_entry **entries; /* all checkpoints, in no order */
+    size_t n_entries, entries_capacity;
+    uint64_t n_added; /* checkpoints, ever; their ages are counted in these */
 };
 
 typedef struct {
@@ -93,7 +97,15 @@ rp_state_entry *rp_state_entry_before(const rp_state_entry *entry);
 /* A checkpoint that lies within this node and in none of its siblings, or NULL. */
 rp_state_entry *rp_node_own_checkpoint(const rp_node *node);
 
+/* Whether any checkpoint lies within it. */
+bool rp_node_has_checkpoint(const rp_node *node);
+
+/* Links in an entry whose anchor is set. The cache's list must have room. */
+void rp_state_entry_add(rp_cache *cache, rp_state_entry *entry);
 void rp_state_entry_remove(rp_cache *cache, rp_state_entry *entry);
+
+/* Adds 1 or -1 to those that keep a page's window pages (windows.h). */
+void rp_count_window_keeper(rp_cache *cache, int32_t page, int32_t change);
 
 bool rp_root_has_key(const rp_node *root, const rp_digest *key);
 

@@ -70,7 +70,9 @@ static outcome try_admit(rp_engine *engine, rp_sequence *sequence, int32_t most_
         rp_sequence_attach(sequence, &engine->pages, &plan.prefix, &plan.shifted.plan);
         rp_checkpointing_start(engine, sequence, &plan);
         rp_running_add(running, sequence);
-        RP_ASSERT(rp_running_spare_pages(running, &engine->pages) == spare_after);
+        /* One that now shares its window pages can no longer count on freeing them. */
+        RP_ASSERT(rp_running_spare_pages(running, &engine->pages) == spare_after ||
+                  rp_has_windows(&engine->pages));
         sequence->overtook = most_pages != INT32_MAX;
         start(engine, sequence, &plan, fetches);
     } else {

@@ -1,9 +1,11 @@
-/* engine/checkpointing.h: a sequence's recurrent state, from the checkpoint that it resumes at to
- * those that it leaves in the cache. Each call does nothing for a model without recurrent layers.
+/* engine/checkpointing.h: a sequence's checkpoints, from the one that it resumes at to those that
+ * it leaves in the cache. Each call does nothing for a model with neither recurrent layers nor
+ * windows. With only windows, a checkpoint is a mark in the tree, made once its tokens are there.
  *
- * Neither end costs a copy. The first step reads the checkpoint and writes the sequence's own
- * state, and when the sequence stops, the cache takes that over. A checkpoint on the way is a
- * second output of the step that passes it, and is left out if there are no pages for it.
+ * For a recurrent state, neither end costs a copy. The first step reads the checkpoint and writes
+ * the sequence's own state, and when the sequence stops, the cache takes that over. A checkpoint on
+ * the way is a second output of the step that passes it, and is left out if there are no pages for
+ * it.
  *
  * Engine thread only. */
 #ifndef RP_ENGINE_CHECKPOINTING_H

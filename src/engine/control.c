@@ -114,19 +114,22 @@ rp_status rp_engine_write_cache(rp_engine *engine, const rp_digest *key, rp_writ
     listing l = {.key = key, .err = err};
     RP_TRY(run_task(engine, list, &l, err));
     RP_TRY(l.status);
-    uint64_t n_tokens = 0, n_pages = 0;
+    uint64_t n_tokens = 0, n_pages = 0, n_windows = 0;
     for (size_t i = 0; i < l.count; i++) {
         n_tokens += (uint64_t)l.runs[i].n_tokens;
         n_pages += (uint64_t)l.runs[i].n_pages;
+        n_windows += (uint64_t)l.runs[i].n_windows;
     }
     const rp_runner *runner = rp_model_runner(engine->model);
     const uint64_t page_size = rp_runner_page_size(runner);
     rp_write_uint(writer, "tokens", n_tokens);
     rp_write_uint(writer, "pages", n_pages);
-    rp_write_uint(writer, "bytes", n_pages * page_size);
+    const uint64_t window_size = (uint64_t)rp_runner_windows(runner).n_pages * page_size;
+    rp_write_uint(writer, "bytes", n_pages * page_size + n_windows * window_size);
+    if (window_size > 0) rp_write_uint(writer, "window_bytes", n_windows * window_size);
+    if (engine->info.has_checkpoints) rp_write_int(writer, "checkpoints", l.n_checkpoints);
     if (engine->info.is_recurrent) {
         const uint64_t state_size = (uint64_t)rp_runner_state_pages(runner) * page_size;
-        rp_write_int(writer, "checkpoints", l.n_checkpoints);
         rp_write_uint(writer, "checkpoint_bytes", (uint64_t)l.n_checkpoints * state_size);
     }
     rp_write_int(writer, "donors", l.n_donors);

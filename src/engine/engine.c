@@ -50,27 +50,50 @@ static cache_split split_cache(const rp_engine *engine) {
     return share;
 }
 
+static int32_t count_pages(const rp_runner *runner, uint64_t bytes) {
+    const uint64_t fitting = bytes / rp_runner_page_size(runner);
+    return fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
+}
+
+/* The longest sequence that so many bytes hold, with pages as the runner has them now. */
+static int32_t count_tokens(const rp_model *model, uint64_t bytes) {
+    const rp_runner *runner = rp_model_runner(model);
+    const rp_window_shape windows = rp_runner_windows(runner);
+    const int32_t n_spare =
+        rp_engine_spare_pages(model) +
+        windows.n_pages * rp_most_window_blocks(windows, rp_runner_max_rows(runner));
+    return rp_larger(count_pages(runner, bytes) - n_spare, 0) * RP_PAGE_TOKENS;
+}
+
+/* Windows get pages of their own only if that makes room: some of those pages are partly empty. */
+static void choose_pages(const rp_engine *engine, uint64_t bytes) {
+    rp_runner *runner = rp_model_runner(engine->model);
+    const int32_t in_whole_pages = count_tokens(engine->model, bytes);
+    if (rp_runner_split_windows(runner).n_tokens >= engine->options.context_size ||
+        count_tokens(engine->model, bytes) <= in_whole_pages) {
+        rp_runner_join_windows(runner);
+    }
+}
+
 static rp_status create_pages(rp_engine *engine, rp_error *err) {
     rp_runner *runner = rp_model_runner(engine->model);
-    const uint64_t page_size = rp_runner_page_size(runner);
     const cache_split share = split_cache(engine);
-    const uint64_t fitting = share.kv / page_size;
-    const int32_t n_pages = fitting < MAX_PAGES ? (int32_t)fitting : MAX_PAGES;
-    const int32_t n_spare = rp_engine_spare_pages(engine->model);
-    if (n_pages <= n_spare) {
+    int32_t *context_size = &engine->options.context_size;
+    if (*context_size <= 0) *context_size = rp_model_config(engine->model)->context_size;
+    choose_pages(engine, share.kv);
+    const int32_t n_pages = count_pages(runner, share.kv);
+    const int32_t most = count_tokens(engine->model, share.kv);
+    if (most == 0) {
         return rp_fail(err, RP_INVALID,
                        "the cache size is too small: this model needs %lluK or more",
                        (unsigned long long)(share.least_cache + 1023) / 1024);
     }
-    const int32_t most = (n_pages - n_spare) * RP_PAGE_TOKENS;
-    int32_t *context_size = &engine->options.context_size;
-    if (*context_size <= 0) *context_size = rp_model_config(engine->model)->context_size;
     if (*context_size > most) {
         rp_log(RP_LOG_WARNING, "the context is %d tokens, not %d: the cache size holds no more",
                most, *context_size);
         *context_size = most;
     }
-    engine->counts.kv_bytes_limit = page_size * (uint64_t)n_pages;
+    engine->counts.kv_bytes_limit = rp_runner_page_size(runner) * (uint64_t)n_pages;
     engine->counts.media_bytes_limit = share.outputs + share.notes;
     engine->published = engine->counts;
     if (share.notes) RP_TRY(rp_store_create(share.notes, &engine->notes, err));
@@ -142,6 +165,7 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
         return rp_fail(err, RP_UNSUPPORTED, RP_CANNOT_EVICT);
     }
     RP_TRY(create_pages(engine, err));
+    engine->info.has_checkpoints = engine->info.is_recurrent || rp_has_windows(&engine->pages);
     RP_TRY(rp_tiering_start(engine, err));
     RP_TRY(index_tokens(engine, err));
     engine->info.context_size = engine->options.context_size;
@@ -158,6 +182,7 @@ static void destroy(rp_engine *engine) {
     rp_store_free(&engine->notes);
     rp_cache_free(&engine->cache);
     rp_pages_free(&engine->pages);
+    rp_runner_join_windows(rp_model_runner(engine->model)); /* for the model's next user */
     rp_picker_close(&engine->picker);
     rp_token_index_free(&engine->token_index);
     rp_buffer_free(&engine->text);

@@ -48,7 +48,8 @@ typedef struct {
     int32_t context_size, vocabulary_size;
     char fingerprint[RP_DIGEST_HEX_SIZE];
     rp_encoder_config encoder;
-    bool is_recurrent; /* some layers are, so it can neither shift nor evict tokens */
+    bool is_recurrent;    /* some layers are, so it can neither shift nor evict tokens */
+    bool has_checkpoints; /* for those or for windows, so a request's `forks` matter */
 } rp_engine_info;
 
 const rp_engine_info *rp_engine_describe(const rp_engine *engine);
@@ -143,7 +144,8 @@ typedef struct {
     /* Now. */
     uint64_t waiting, running;                               /* requests */
     uint64_t kv_bytes_used, kv_bytes_active, kv_bytes_limit; /* active: held by running requests */
-    uint64_t state_bytes_used; /* the part of kv_bytes_used that is recurrent state */
+    uint64_t state_bytes_used;  /* the part of kv_bytes_used that is recurrent state */
+    uint64_t window_bytes_used; /* likewise, window pages */
     uint64_t media_bytes_used, media_bytes_limit; /* encoders' outputs, and notes */
 } rp_engine_stats;
 
@@ -160,7 +162,8 @@ rp_status rp_engine_flush(rp_engine *engine, const rp_digest *key, int64_t *n_to
                           rp_error *err);
 
 /* Writes the members "tokens", "pages", "bytes", "donors" and "nodes" into the open object, and for
- * a recurrent model "checkpoints" and "checkpoint_bytes".
+ * a recurrent model "checkpoints" and "checkpoint_bytes". Where windows have pages of their own, it
+ * writes "checkpoints" and "window_bytes", which are a part of "bytes".
  * "donors" counts the sequences that are kept for shifted reuse; the rest is the exact tree.
  * "nodes" is a flat array of runs without a branch, parents first: {"id", "parent" (or null),
  * "start", "tokens", "active"}. It holds no token ids. */

@@ -32,10 +32,12 @@ typedef struct {
     rp_chain *chain; /* or NULL */
     uint64_t *loans; /* of the pages that are being filled, else NULL */
     int32_t n_loans, n_fetches;
+    int32_t n_taken; /* the pages of those loans, with their window pages */
     /* While a checkpoint is read too: its chain, and the pages of tokens that come before it. */
     rp_chain *checkpoint;
     int32_t checkpoint_pages;
     int32_t n_written; /* pages that it has handed to the tiers */
+    int32_t n_blocks;  /* those of which it has handed them the window pages, or never will */
 } rp_job_tiering;
 
 struct rp_job {

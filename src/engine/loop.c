@@ -53,6 +53,9 @@ static void publish(rp_engine *engine, rp_engine_task *tasks, bool stopped) {
     counts->kv_bytes_active = page_size * (uint64_t)engine->pages.n_active;
     const rp_state_table *states = &engine->pages.states;
     counts->state_bytes_used = page_size * (uint64_t)states->n_pages * (uint64_t)states->n_used;
+    const rp_window_table *windows = &engine->pages.windows;
+    counts->window_bytes_used =
+        page_size * (uint64_t)windows->shape.n_pages * (uint64_t)windows->n_used;
     counts->media_bytes_used = rp_store_used(engine->encoding.outputs);
     counts->encoded_pieces = engine->encoding.n_encoded;
     counts->running = 0;

@@ -22,6 +22,24 @@ static rp_prefix_match match_prefix(const rp_engine *engine, const rp_sequence *
                           (int32_t)sequence->tokens.count);
 }
 
+/* The longest part of a match from which the sequence can go on, and for recurrent layers the
+ * checkpoint there. Each of the conditions may cut it short for the others. */
+static rp_prefix_match find_resumable(const rp_engine *engine, const rp_sequence *sequence,
+                                      const rp_prefix_match *match, int32_t usable,
+                                      rp_state_checkpoint *checkpoint) {
+    const rp_job_media *media = &sequence->job->media;
+    int32_t limit = rp_smaller(rp_media_trusted(media, match->length), usable);
+    for (;;) {
+        if (engine->info.is_recurrent) {
+            *checkpoint = rp_cache_find_checkpoint(match, limit);
+            limit = checkpoint->length;
+        }
+        const rp_prefix_match found = rp_cache_find_window(engine->cache, match, limit);
+        if (found.length == limit) return found;
+        limit = rp_media_trusted(media, found.length);
+    }
+}
+
 /* A job that keeps out of the cache still computes its prompt only once: its choices share the
  * pages of one that runs. Returns that one, or NULL. */
 static const rp_sequence *find_sibling(const rp_engine *engine, const rp_job *job, int32_t usable) {
@@ -36,7 +54,9 @@ static const rp_sequence *find_sibling(const rp_engine *engine, const rp_job *jo
     return NULL;
 }
 
-static void share_with_sibling(const rp_sequence *sibling, int32_t length, rp_admission *out) {
+/* It shares nothing if the sibling has slid on, and the prompt's last window pages have gone. */
+static void share_with_sibling(const rp_pages *pool, const rp_sequence *sibling, int32_t length,
+                               rp_admission *out) {
     out->is_from_sibling = true;
     if (sibling->for_siblings.state) {
         out->checkpoint = sibling->for_siblings;
@@ -44,6 +64,10 @@ static void share_with_sibling(const rp_sequence *sibling, int32_t length, rp_ad
     }
     for (const rp_span *block = sibling->kv.spans; length > 0; length -= RP_PAGE_TOKENS)
         rp_seq_view_block(&out->prefix, block++->page, rp_smaller(length, RP_PAGE_TOKENS));
+    if (rp_seq_view_window(&out->prefix, pool)) return;
+    out->prefix = (rp_seq){.spans = out->prefix.spans, .capacity = out->prefix.capacity};
+    out->checkpoint = (rp_state_checkpoint){0};
+    out->is_from_sibling = false;
 }
 
 static void report_miss(rp_cache_report *report, int32_t length, bool diverged) {
@@ -60,7 +84,8 @@ static rp_status plan_shift(const rp_engine *engine, const rp_sequence *sequence
                                   .usable = usable,
                                   .least_run = job->request.least_run,
                                   .media = job->media.items,
-                                  .n_media = job->media.n_items};
+                                  .n_media = job->media.n_items,
+                                  .pool = rp_has_windows(&engine->pages) ? &engine->pages : NULL};
     RP_TRY(rp_cache_find_donor(engine->cache, &job->request.tenant, &query, &out->shifted, NULL));
     const rp_plan *plan = &out->shifted.plan;
     out->report.shifted_tokens = plan->n_reused;
@@ -79,6 +104,23 @@ static int32_t count_unheld(const rp_pages *pool, const rp_span *spans, int32_t 
     return count;
 }
 
+/* The same for the window pages that a sequence would hold. It clears `seen` for those. */
+static int32_t count_unheld_windows(const rp_pages *pool, const rp_sequence *started, bool *seen) {
+    const int32_t n_spans = started->kv.n_spans;
+    int32_t count = 0;
+    for (int32_t i = 0; i < n_spans + started->plan.n_spans; i++) {
+        const bool is_planned = i >= n_spans;
+        const int32_t page =
+            is_planned ? started->plan.spans[i - n_spans].page : started->kv.spans[i].page;
+        const bool holds = is_planned ? rp_plan_needs_window(&started->plan, i - n_spans, pool)
+                                      : rp_seq_holds_window(&started->kv, pool, i);
+        if (!holds) continue;
+        count += rp_window_holders(pool, page) == 0 && seen[page];
+        seen[page] = false;
+    }
+    return count * pool->windows.shape.n_pages;
+}
+
 /* A sequence costs the cached pages that it pins, those that it has yet to compute, and a state. */
 static rp_status count_pages(const rp_pages *pool, const rp_sequence *sequence, rp_admission *out) {
     bool *seen = rp_alloc((size_t)pool->n_used + (size_t)pool->n_freed, sizeof *seen);
@@ -89,6 +131,7 @@ static rp_status count_pages(const rp_pages *pool, const rp_sequence *sequence, 
     out->n_pages = rp_sequence_pages_needed(&started, pool);
     out->n_pages += count_unheld(pool, started.kv.spans, started.kv.n_spans, seen);
     out->n_pages += count_unheld(pool, started.plan.spans, started.plan.n_spans, seen);
+    out->n_pages += count_unheld_windows(pool, &started, seen);
     rp_free(seen);
     const rp_state resumed = out->checkpoint.state;
     out->n_pages += pool->states.n_pages * (1 + (resumed && rp_state_holders(pool, resumed) == 0));
@@ -104,17 +147,16 @@ rp_status rp_admission_plan(const rp_engine *engine, const rp_sequence *sequence
     rp_cache_report *report = &out->report;
     RP_TRY(rp_seq_reserve(&out->prefix, (int32_t)sequence->tokens.count, NULL));
     if (sibling) {
-        share_with_sibling(sibling, rp_smaller(usable, n_prompt), out);
+        share_with_sibling(&engine->pages, sibling, rp_smaller(usable, n_prompt), out);
     } else if (job->request.reuse != RP_REUSE_OFF) {
         const rp_prefix_match match = match_prefix(engine, sequence);
-        report->prefix_tokens = rp_smaller(rp_media_trusted(&job->media, match.length), usable);
-        if (engine->info.is_recurrent) {
-            out->checkpoint = rp_cache_find_checkpoint(&match, report->prefix_tokens);
-            out->n_gap = report->prefix_tokens - out->checkpoint.length;
-            report->prefix_tokens = out->checkpoint.length;
-        }
+        const rp_prefix_match hit =
+            find_resumable(engine, sequence, &match, usable, &out->checkpoint);
+        report->prefix_tokens = hit.length;
+        out->n_gap = rp_smaller(rp_media_trusted(&job->media, match.length), usable) - hit.length;
         report_miss(report, match.length, match.diverged);
-        rp_cache_view(&match, report->prefix_tokens, &out->prefix);
+        rp_cache_view(&hit, hit.length, &out->prefix);
+        rp_seq_view_window(&out->prefix, &engine->pages);
         if (may_shift(job) && !exact_only) RP_TRY(plan_shift(engine, sequence, usable, out));
     }
     report->computed_tokens = n_prompt - report->prefix_tokens - report->shifted_tokens;
@@ -146,10 +188,8 @@ bool rp_reuse_still_waits(rp_engine *engine, const rp_sequence *sequence) {
         rp_sequence *other = engine->running.items[i];
         if (other->age != sequence->awaited_age) continue;
         if (!is_prefilling(other) || other->n_inserted >= awaited) return false;
-        if (engine->info.is_recurrent) {
-            if (other->kv.length >= awaited) return false;
-            rp_save_plan_add_fork(&other->save_plan, awaited);
-        }
+        if (engine->info.is_recurrent && other->kv.length >= awaited) return false;
+        if (other->kv.length < awaited) rp_save_plan_add_fork(&other->save_plan, awaited);
         if (other->kv.length >= awaited && withholds_page(engine, other)) {
             rp_reuse_insert(engine, other, true);
             return false;
@@ -168,13 +208,11 @@ bool rp_reuse_begins_to_wait(rp_engine *engine, rp_sequence *sequence, bool exac
     const int32_t usable = count_usable(sequence, exact_only);
     if (job->request.reuse == RP_REUSE_OFF || find_sibling(engine, job, usable)) return false;
     const rp_prefix_match match = match_prefix(engine, sequence);
-    const int32_t cached = rp_media_trusted(&job->media, match.length);
+    rp_state_checkpoint checkpoint;
+    const int32_t resumable = find_resumable(engine, sequence, &match, usable, &checkpoint).length;
     const bool is_recurrent = engine->info.is_recurrent;
     sequence->awaited_age = 0;
-    sequence->awaited_tokens =
-        is_recurrent ? rp_cache_find_checkpoint(&match, rp_smaller(cached, usable)).length +
-                           RP_LEAST_SAVED - 1
-                     : cached;
+    sequence->awaited_tokens = resumable + (is_recurrent ? RP_LEAST_SAVED - 1 : 0);
     for (int32_t i = 0; i < engine->running.count; i++) {
         const rp_sequence *other = engine->running.items[i];
         const rp_request *theirs = &other->job->request;
@@ -228,7 +266,9 @@ void rp_reuse_insert(rp_engine *engine, rp_sequence *sequence, bool all) {
     }
     rp_tiering_write_back(engine, sequence);
     if (all && kv->length > kv->exact_length && kv->length > sequence->n_inserted) {
-        const rp_donation donation = {sequence->age, sequence->lineage, sequence->tokens.ids, kv};
+        const int32_t turn = job->request.forks[RP_FORK_TURN];
+        const rp_donation donation = {sequence->age, sequence->lineage, sequence->tokens.ids, kv,
+                                      turn > 0 ? turn : job->request.n_prompt};
         rp_cache_donate(engine->cache, &job->request.tenant, &donation);
         sequence->n_inserted = kv->length;
     }

@@ -14,7 +14,7 @@ typedef struct {
     rp_donor_match shifted;         /* what it would take from elsewhere; {0} for nothing */
     rp_state_checkpoint checkpoint; /* for recurrent layers, the state at the prefix's end */
     bool is_from_sibling;           /* both are another choice's, not the cache's */
-    int32_t n_gap;                  /* tokens that were matched, but lie after the checkpoint */
+    int32_t n_gap;                  /* tokens that were matched, but lie after the prefix */
     rp_cache_report report;
     int32_t n_pages; /* by how many the spare pages would fall */
 } rp_admission;

@@ -17,6 +17,10 @@ enum { LEAST_SHARED = 128 };
 /* The guess near a prompt's end leaves room for a question, and must save a good many tokens. */
 enum { QUESTION_TOKENS = 128, LEAST_DOCUMENT = 256 };
 
+/* Regular guesses keep at most a quarter of the window pages. A prompt that adds two windows of
+ * text may well be a document, on which other conversations will follow. */
+enum { WINDOWS_APART = 4, DOCUMENT_WINDOWS = 2 };
+
 static int32_t page_start(int32_t length) {
     return length - length % RP_PAGE_TOKENS;
 }
@@ -34,16 +38,42 @@ static void add(rp_save_plan *plan, int32_t length, rp_save_reason reason) {
 }
 
 void rp_save_plan_add_fork(rp_save_plan *plan, int32_t length) {
-    add(plan, length, RP_SAVE_FORK);
+    if (plan->spacing > 0) add(plan, length, RP_SAVE_FORK);
 }
 
 static int32_t guess_after(const rp_save_plan *plan, int32_t length) {
     return length - length % plan->spacing + plan->spacing;
 }
 
+static int32_t question_start(const rp_save_query *query) {
+    return page_start(query->last_hit - QUESTION_TOKENS);
+}
+
+static rp_save_plan plan_windows(const rp_save_query *query) {
+    const int32_t n_pages = rp_larger(WINDOWS_APART * rp_pages_for(query->window), LEAST_SPACING);
+    rp_save_plan plan = {.least_saved = 1, .spacing = n_pages * RP_PAGE_TOKENS};
+    plan.next_guess = guess_after(&plan, query->resumed);
+    for (int i = 0; i < RP_MAX_FORKS; i++) rp_save_plan_add_fork(&plan, query->forks[i]);
+    rp_save_plan_add_fork(&plan, query->resumed);
+    rp_save_plan_add_fork(&plan, query->last_hit);
+    rp_save_plan_add_fork(&plan, query->first_scored);
+    rp_save_plan_add_fork(&plan, query->left_tiers);
+    /* If it has had to compute its way there, a checkpoint was wanted. */
+    const bool was_missed = query->left_tree - query->resumed > RP_PAGE_TOKENS;
+    add(&plan, query->left_tree, was_missed ? RP_SAVE_SHARED : RP_SAVE_FORK);
+    const int32_t question = question_start(query), n_new = question - query->resumed;
+    if (n_new >= LEAST_DOCUMENT)
+        add(&plan, question,
+            n_new / DOCUMENT_WINDOWS >= query->window ? RP_SAVE_SHARED : RP_SAVE_FORK);
+    return plan;
+}
+
 rp_save_plan rp_save_plan_create(const rp_save_query *query) {
+    if (query->state_pages == 0) return plan_windows(query);
     const int32_t n_pages = rp_smaller(rp_larger(query->state_pages, LEAST_SPACING), MOST_SPACING);
-    rp_save_plan plan = {.saved = query->resumed, .spacing = n_pages * RP_PAGE_TOKENS};
+    rp_save_plan plan = {.saved = query->resumed,
+                         .least_saved = RP_LEAST_SAVED,
+                         .spacing = n_pages * RP_PAGE_TOKENS};
     plan.next_guess = guess_after(&plan, query->resumed);
     add(&plan, query->forks[RP_FORK_SYSTEM], RP_SAVE_GUESS);
     add(&plan, query->forks[RP_FORK_USER], RP_SAVE_GUESS);
@@ -52,7 +82,7 @@ rp_save_plan rp_save_plan_create(const rp_save_query *query) {
     rp_save_plan_add_fork(&plan, query->last_hit);
     rp_save_plan_add_fork(&plan, query->first_scored);
     rp_save_plan_add_fork(&plan, query->left_tree);
-    const int32_t question = page_start(query->last_hit - QUESTION_TOKENS);
+    const int32_t question = question_start(query);
     if (question - query->resumed >= LEAST_DOCUMENT) add(&plan, question, RP_SAVE_GUESS);
     if (query->tiered < 0) return plan;
 
@@ -90,12 +120,13 @@ bool rp_save_plan_next(rp_save_plan *plan, int32_t begin, int32_t end, rp_state_
         const bool is_tiered = plan->tier_spacing > 0 && point.length % RP_PAGE_TOKENS == 0 &&
                                (point.length >= plan->next_tiered || point.length == plan->shared);
         const bool is_for_ram =
-            point.reason != RP_SAVE_FOR_TIER && point.length - plan->saved >= RP_LEAST_SAVED;
+            point.reason != RP_SAVE_FOR_TIER && point.length - plan->saved >= plan->least_saved;
         if (!is_tiered && !is_for_ram) continue;
         /* One for the tiers must stay in RAM until it is written, so it is no guess. */
         *out = (rp_state_checkpoint){.length = point.length,
-                                     .is_guess = point.reason != RP_SAVE_FORK && !is_tiered,
-                                     .is_tiered = is_tiered};
+                                     .is_guess = point.reason < RP_SAVE_FORK && !is_tiered,
+                                     .is_tiered = is_tiered,
+                                     .is_shared = point.reason == RP_SAVE_SHARED};
         return true;
     }
     return false;

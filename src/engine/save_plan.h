@@ -1,5 +1,5 @@
-/* engine/save_plan.h: where a running sequence saves its recurrent state as checkpoints. It only
- * decides; engine/checkpointing.h acts.
+/* engine/save_plan.h: where a running sequence leaves checkpoints. It only decides;
+ * engine/checkpointing.h acts.
  *
  * A checkpoint can be as large as the KV of thousands of tokens, so each needs a reason:
  *
@@ -12,6 +12,10 @@
  *           at most one checkpoint for every `tier_spacing` tokens. A system prompt or another
  *           shared prefix gets one sooner.
  *
+ * A checkpoint without a state only keeps window pages. It costs little beside a neighbour, and can
+ * be made after the fact. So those lie at all the places above, however close, also before the one
+ * that the sequence starts from, and only the regular ones are guesses.
+ *
  * A plan of {0} saves nothing. */
 #ifndef RP_ENGINE_SAVE_PLAN_H
 #define RP_ENGINE_SAVE_PLAN_H
@@ -19,10 +23,11 @@
 #include "cache/checkpoints.h"
 #include "engine/request.h"
 
-/* A checkpoint is not made fewer than RP_LEAST_SAVED tokens after the one before it. */
+/* A state is not saved fewer than RP_LEAST_SAVED tokens after the one before it. */
 enum { RP_LEAST_SAVED = 8, RP_MAX_SAVE_POINTS = 24 };
 
-typedef enum { RP_SAVE_FOR_TIER, RP_SAVE_GUESS, RP_SAVE_FORK } rp_save_reason; /* weakest first */
+/* Weakest first. The last is a fork that other conversations are likely to need too. */
+typedef enum { RP_SAVE_FOR_TIER, RP_SAVE_GUESS, RP_SAVE_FORK, RP_SAVE_SHARED } rp_save_reason;
 
 typedef struct {
     int32_t length;
@@ -33,6 +38,7 @@ typedef struct {
     rp_save_point points[RP_MAX_SAVE_POINTS]; /* those still ahead, in order */
     int32_t count;
     int32_t saved;               /* the length of the sequence's latest checkpoint */
+    int32_t least_saved;         /* the fewest tokens from that to the next */
     int32_t spacing, next_guess; /* of the regular guesses */
     int32_t tier_spacing;        /* 0 if the tiers get nothing */
     int32_t next_tiered;         /* the least length of the next checkpoint for them */
@@ -41,7 +47,8 @@ typedef struct {
 
 /* What is known when a sequence is admitted. All but the first are lengths in tokens. */
 typedef struct {
-    int32_t state_pages;
+    int32_t state_pages;  /* 0 for a model that has only windows */
+    int32_t window;       /* 0 where pages are whole */
     int32_t resumed;      /* the checkpoint that it starts from */
     int32_t last_hit;     /* all of the prompt but its last token, whose logits are needed */
     int32_t first_scored; /* less, if it wants the logprobs of its prompt too */

@@ -38,16 +38,24 @@ void rp_sequence_free_parts(rp_sequence *sequence) {
 void rp_sequence_attach(rp_sequence *sequence, rp_pages *pool, rp_seq *prefix, rp_plan *plan) {
     RP_ASSERT(!sequence->kv.spans && !sequence->plan.spans); /* Q1 */
     rp_seq_hold(prefix, pool);
-    for (int32_t i = 0; i < plan->n_spans; i++) rp_pages_hold(pool, plan->spans[i].page);
+    for (int32_t i = 0; i < plan->n_spans; i++) {
+        rp_pages_hold(pool, plan->spans[i].page);
+        if (rp_plan_needs_window(plan, i, pool)) rp_window_hold(pool, plan->spans[i].page);
+    }
     sequence->kv = *prefix;
     sequence->plan = *plan;
     *prefix = (rp_seq){0};
     *plan = (rp_plan){0};
 }
 
+static void release_planned(const rp_plan *plan, int32_t index, rp_pages *pool) {
+    if (rp_plan_needs_window(plan, index, pool)) rp_window_release(pool, plan->spans[index].page);
+    rp_pages_release(pool, plan->spans[index].page);
+}
+
 void rp_sequence_release(rp_sequence *sequence, rp_pages *pool) {
     for (int32_t i = sequence->next_span; i < sequence->plan.n_spans; i++)
-        rp_pages_release(pool, sequence->plan.spans[i].page);
+        release_planned(&sequence->plan, i, pool);
     rp_plan_free(&sequence->plan);
     sequence->next_span = 0;
     rp_seq_clear(&sequence->kv, pool);
@@ -62,7 +70,7 @@ void rp_sequence_graft(rp_sequence *sequence, rp_pages *pool) {
         const rp_span *span = &sequence->plan.spans[sequence->next_span];
         if (span->position != sequence->kv.length) return;
         rp_seq_graft(&sequence->kv, pool, *span);
-        rp_pages_release(pool, span->page);
+        release_planned(&sequence->plan, sequence->next_span, pool);
     }
 }
 
@@ -84,14 +92,29 @@ int32_t rp_sequence_own_pages(const rp_sequence *sequence, const rp_pages *pool)
     }
     for (int32_t i = 0; i < sequence->kv.n_spans; i++)
         count += pool->pages[sequence->kv.spans[i].page].holders == 1;
-    return count;
+    return count + rp_seq_count_windows(&sequence->kv, pool, 1) * pool->windows.shape.n_pages;
+}
+
+/* For so many new blocks, while it has `n_own` blocks' window pages to itself. It gives those up as
+ * it slides on, so it never needs more than it can hold at once. */
+static int32_t pages_for_blocks(const rp_pages *pool, int32_t n_blocks, int32_t n_own) {
+    const int32_t n_windows = rp_smaller(n_blocks, rp_larger(pool->windows.most_held - n_own, 0));
+    return n_blocks + n_windows * pool->windows.shape.n_pages;
 }
 
 int32_t rp_sequence_pages_needed(const rp_sequence *sequence, const rp_pages *pool) {
-    int32_t total = rp_seq_pages_needed(&sequence->kv, pool, rp_sequence_gap(sequence));
+    const rp_seq *kv = &sequence->kv;
+    /* Shifted spans are partly empty, so a window may have any number of them. */
+    const int32_t n_own =
+        sequence->plan.n_spans > 0
+            ? 0
+            : rp_seq_count_windows(kv, pool, sequence->state == RP_SEQUENCE_RUNNING);
+    int32_t total =
+        pages_for_blocks(pool, rp_seq_blocks_needed(kv, pool, rp_sequence_gap(sequence)), n_own);
     for (int32_t i = sequence->next_span; i < sequence->plan.n_spans; i++) {
         const int32_t gap = gap_end(sequence, i + 1) - rp_span_end(&sequence->plan.spans[i]);
-        if (gap > 0) total += rp_pages_for(gap) + 1; /* at most: its page may have to be copied */
+        /* At most: its page may have to be copied. */
+        if (gap > 0) total += pages_for_blocks(pool, rp_pages_for(gap) + 1, 0);
     }
-    return total - sequence->job->tiering.n_loans;
+    return total - sequence->job->tiering.n_taken;
 }

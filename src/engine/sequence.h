@@ -78,7 +78,8 @@ int32_t rp_sequence_gap(const rp_sequence *sequence);
 /* The pages that would be let go with it, since no other sequence holds them. */
 int32_t rp_sequence_own_pages(const rp_sequence *sequence, const rp_pages *pool);
 
-/* The further pages that it may need to compute all of its tokens. */
+/* The further pages that it may need to compute all of its tokens. While it waits, `kv` may be a
+ * view. */
 int32_t rp_sequence_pages_needed(const rp_sequence *sequence, const rp_pages *pool);
 
 static inline int32_t rp_sequence_first_output(const rp_sequence *sequence) {

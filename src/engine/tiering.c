@@ -6,21 +6,50 @@
 /* In a full pool, what was fetched may be evicted before its job runs. */
 enum { MOST_FETCHES = 3, PAGES_AT_ONCE = 256 };
 
-static bool read_page(void *owner, uint64_t loan, void *bytes) {
+/* A loan's number is that of a page, or of a page with its window pages. */
+static int32_t lent_page(const rp_pages *pool, uint64_t loan) {
+    return rp_loan_page(loan) % pool->capacity;
+}
+
+static bool lends_window(const rp_pages *pool, uint64_t loan) {
+    return rp_loan_page(loan) >= pool->capacity;
+}
+
+static uint64_t lend_with_window(const rp_pages *pool, int32_t page) {
+    return rp_loans_lend(pool->loans, rp_window_loan_number(pool, page));
+}
+
+static bool read_page(void *owner, uint64_t loan, rp_record_kind kind, void *bytes) {
     const rp_engine *engine = owner;
-    if (!rp_loans_enter(engine->pages.loans, loan)) return false;
-    const bool is_read =
-        rp_runner_read_page(rp_model_runner(engine->model), rp_loan_page(loan), bytes);
-    rp_loans_leave(engine->pages.loans, loan);
+    const rp_pages *pool = &engine->pages;
+    const bool is_split = kind == RP_RECORD_PAGE && rp_has_windows(pool);
+    if (!rp_loans_enter(pool->loans, loan)) return false;
+    const bool is_read = (kind == RP_RECORD_BLOCK ? rp_runner_read_block
+                          : is_split              ? rp_runner_read_first_page
+                                     : rp_runner_read_page)(rp_model_runner(engine->model),
+                                                            lent_page(pool, loan), bytes);
+    rp_loans_leave(pool->loans, loan);
     return is_read && !rp_model_fault(engine->model);
 }
 
-static bool write_page(void *owner, uint64_t loan, const void *bytes) {
+static bool write_page(void *owner, uint64_t loan, rp_record_kind kind, const void *bytes) {
     const rp_engine *engine = owner;
-    if (!rp_loans_enter(engine->pages.loans, loan)) return false;
-    rp_runner_write_page(rp_model_runner(engine->model), rp_loan_page(loan), bytes);
-    rp_loans_leave(engine->pages.loans, loan);
-    return true;
+    const rp_pages *pool = &engine->pages;
+    rp_runner *runner = rp_model_runner(engine->model);
+    const int32_t page = lent_page(pool, loan);
+    if (!rp_loans_enter(pool->loans, loan)) return false;
+    bool is_written = true;
+    if (kind == RP_RECORD_BLOCK) {
+        is_written = rp_runner_write_block(runner, page, lends_window(pool, loan), bytes);
+    } else {
+        rp_runner_write_page(runner, page, bytes);
+    }
+    rp_loans_leave(pool->loans, loan);
+    return is_written;
+}
+
+static int32_t count_window_blocks(const rp_pages *pool) {
+    return rp_has_windows(pool) ? rp_pages_for(rp_window_reach(pool)) : 0;
 }
 
 static void wake(void *owner) {
@@ -36,6 +65,8 @@ rp_status rp_tiering_start(rp_engine *engine, rp_error *err) {
         .fingerprint = *rp_model_fingerprint(engine->model),
         .page_tokens = RP_PAGE_TOKENS,
         .page_size = rp_runner_page_size(rp_model_runner(engine->model)),
+        .block_size = rp_runner_block_size(rp_model_runner(engine->model)),
+        .window_blocks = count_window_blocks(&engine->pages),
         .state_pages = engine->pages.states.n_pages,
         .debt_folder = rp_model_pack_folder(engine->model),
         .read = read_page,
@@ -44,7 +75,8 @@ rp_status rp_tiering_start(rp_engine *engine, rp_error *err) {
         .owner = engine,
     };
     if (!options.stores[0] && !options.stores[1]) return RP_OK;
-    RP_TRY(rp_loans_create(engine->pages.capacity, &engine->pages.loans, err));
+    const int32_t n_loans = engine->pages.capacity * (rp_has_windows(&engine->pages) ? 2 : 1);
+    RP_TRY(rp_loans_create(n_loans, &engine->pages.loans, err));
     return rp_tiers_start(&options, &engine->tiers, err);
 }
 
@@ -80,14 +112,24 @@ static int32_t count_checkpoint_gain(const rp_job *job, const rp_prefix_match *m
     return end < 0 ? -1 : rp_larger(end - rp_pages_for(resumable), 0);
 }
 
+/* Where a fetch from page `begin` on would end, or -1 if that is not known yet. A hit may end one
+ * token before the last page does, if its window then begins in the same page. */
+static int32_t find_end(const rp_engine *engine, const rp_job *job, int32_t begin) {
+    rp_chain *chain = job->tiering.chain;
+    if (!rp_has_windows(&engine->pages))
+        return rp_chain_find(chain, begin, rp_pages_for(usable(job)));
+    const int32_t slack = rp_window_reach(&engine->pages) % RP_PAGE_TOKENS != 0;
+    return rp_chain_find_window(chain, begin, (usable(job) + slack) / RP_PAGE_TOKENS);
+}
+
 /* The pages that the tiers would add to those in RAM, or -1 if that is not known yet. */
 static int32_t count_gain(const rp_engine *engine, const rp_job *job) {
     if (!may_fetch(job)) return 0;
     const rp_prefix_match match = match_prompt(engine, job);
     if (engine->info.is_recurrent) return count_checkpoint_gain(job, &match);
-    if (match.length >= usable(job)) return 0;
-    const int32_t begin = match.length / RP_PAGE_TOKENS;
-    const int32_t end = rp_chain_find(job->tiering.chain, begin, rp_pages_for(usable(job)));
+    const int32_t resumable = rp_cache_find_window(engine->cache, &match, usable(job)).length;
+    if (resumable == usable(job)) return 0;
+    const int32_t begin = resumable / RP_PAGE_TOKENS, end = find_end(engine, job, begin);
     return end < 0 ? -1 : end - begin;
 }
 
@@ -99,22 +141,33 @@ bool rp_tiering_has_more(const rp_engine *engine, const rp_job *job) {
     return count_gain(engine, job) > 0;
 }
 
-/* Starts to fill `count` new pages after the sequence's last. The job has room for their loans. */
-static void read_pages(rp_engine *engine, const rp_sequence *sequence, int32_t count) {
+/* Starts to fill up to `count` new pages after the sequence's last, as far as the pool has them.
+ * The job has room for their loans. */
+static void read_pages(rp_engine *engine, rp_sequence *sequence, int32_t count) {
     rp_job_tiering *own = &sequence->job->tiering;
     rp_pages *pool = &engine->pages;
-    engine->counts.evicted_pages += (uint64_t)rp_cache_evict(engine->cache, count);
+    const int32_t begin = sequence->kv.n_spans, end = begin + count;
+    rp_seq_slide(&sequence->kv, pool, end * RP_PAGE_TOKENS - 1);
     for (own->n_loans = 0; own->n_loans < count; own->n_loans++) {
-        own->loans[own->n_loans] = rp_loans_lend(pool->loans, rp_pages_take(pool));
+        const bool has_window =
+            rp_is_in_window(begin + own->n_loans, end, count_window_blocks(pool));
+        const int32_t n_pages = 1 + (has_window ? pool->windows.shape.n_pages : 0);
+        if (n_pages > rp_pages_available(pool)) break;
+        engine->counts.evicted_pages += (uint64_t)rp_cache_evict(engine->cache, n_pages);
+        const int32_t page = rp_pages_take(pool);
+        if (has_window) rp_window_take(pool, page);
+        own->loans[own->n_loans] =
+            has_window ? lend_with_window(pool, page) : rp_loans_lend(pool->loans, page);
+        own->n_taken += n_pages;
     }
-    rp_chain_read(own->chain, sequence->kv.n_spans, own->loans, count);
+    rp_chain_read(own->chain, begin, own->loans, own->n_loans);
 }
 
 static bool fetch_pages(rp_engine *engine, rp_sequence *sequence) {
     rp_job_tiering *own = &sequence->job->tiering;
     const int32_t begin = sequence->kv.length / RP_PAGE_TOKENS;
-    const int32_t end = rp_chain_find(own->chain, begin, rp_pages_for(usable(sequence->job)));
-    const int32_t count = rp_smaller(end - begin, rp_pages_available(&engine->pages));
+    const int32_t count = rp_smaller(find_end(engine, sequence->job, begin) - begin,
+                                     rp_pages_available(&engine->pages));
     own->loans = count > 0 ? rp_alloc((size_t)count, sizeof *own->loans) : NULL;
     if (!own->loans) return false;
     rp_seq_keep_blocks(&sequence->kv, &engine->pages, begin);
@@ -130,8 +183,8 @@ static uint64_t *lend_state(const rp_pages *pool, rp_state state) {
     return loans;
 }
 
-/* Pages that RAM has after its own last checkpoint are held, not read. Either way they take the
- * room that the admission has left for computing them. */
+/* Pages that RAM has after its own last checkpoint are held, not read, unless they may lack their
+ * window pages. Either way they take the room that the admission has left for computing them. */
 static bool fetch_checkpoint(rp_engine *engine, rp_sequence *sequence) {
     rp_job *job = sequence->job;
     rp_job_tiering *own = &job->tiering;
@@ -139,8 +192,9 @@ static bool fetch_checkpoint(rp_engine *engine, rp_sequence *sequence) {
     const int32_t end = rp_chain_find_checkpoint(own->chain);
     if (end * RP_PAGE_TOKENS <= sequence->kv.length) return false;
     const rp_prefix_match match = match_prompt(engine, job);
-    const int32_t begin =
-        rp_smaller(rp_media_trusted(&job->media, match.length) / RP_PAGE_TOKENS, end);
+    const int32_t held =
+        rp_has_windows(pool) ? sequence->kv.length : rp_media_trusted(&job->media, match.length);
+    const int32_t begin = rp_smaller(held / RP_PAGE_TOKENS, end);
     uint64_t *loans = rp_alloc((size_t)(end - begin), sizeof *loans);
     uint64_t *state_loans = lend_state(pool, sequence->live);
     own->checkpoint = loans && state_loans ? rp_chain_open_checkpoint(own->chain, end) : NULL;
@@ -153,9 +207,11 @@ static bool fetch_checkpoint(rp_engine *engine, rp_sequence *sequence) {
     own->loans = loans;
     own->checkpoint_pages = end;
     rp_state_release(pool, &sequence->resumed);
-    rp_seq_keep_blocks(&sequence->kv, pool, 0);
-    rp_cache_view(&match, begin * RP_PAGE_TOKENS, &sequence->kv);
-    rp_seq_hold(&sequence->kv, pool);
+    rp_seq_keep_blocks(&sequence->kv, pool, rp_has_windows(pool) ? begin : 0);
+    if (!rp_has_windows(pool)) {
+        rp_cache_view(&match, begin * RP_PAGE_TOKENS, &sequence->kv);
+        rp_seq_hold(&sequence->kv, pool);
+    }
     read_pages(engine, sequence, end - begin);
     return true;
 }
@@ -190,17 +246,18 @@ bool rp_tiering_collect(rp_engine *engine, rp_sequence *sequence) {
     const bool is_cut_short = rp_tiering_is_reading(sequence->job);
     const int32_t n_filled = rp_chain_stop(own->chain) - sequence->kv.n_spans;
     for (int32_t i = 0; i < own->n_loans; i++) {
-        const int32_t page = rp_loan_page(own->loans[i]);
-        rp_loans_recall(pool->loans, page);
+        const int32_t page = lent_page(pool, own->loans[i]);
+        rp_loans_recall(pool->loans, rp_loan_page(own->loans[i]));
         if (i < n_filled) {
             pool->pages[page].filled = RP_PAGE_TOKENS;
             rp_seq_share(&sequence->kv, pool, page, RP_PAGE_TOKENS);
         }
+        if (lends_window(pool, own->loans[i])) rp_window_release(pool, page);
         rp_pages_release(pool, page);
     }
     rp_free(own->loans);
     own->loans = NULL;
-    own->n_loans = 0;
+    own->n_loans = own->n_taken = 0;
     return own->checkpoint && collect_checkpoint(pool, sequence, is_cut_short);
 }
 
@@ -224,12 +281,33 @@ void rp_tiering_write_back(rp_engine *engine, rp_sequence *sequence) {
     }
 }
 
+/* A checkpoint before a prompt's last token also stands for the page that this token ends. */
+void rp_tiering_offer_window(rp_engine *engine, const rp_sequence *sequence, int32_t length) {
+    rp_job_tiering *own = &sequence->job->tiering;
+    const rp_pages *pool = &engine->pages;
+    if (!writes_back(sequence) || !rp_has_windows(pool)) return;
+    const int32_t end = rp_smaller(length + 1, sequence->kv.exact_length) / RP_PAGE_TOKENS;
+    for (int32_t count; own->n_blocks < end; own->n_blocks += count) {
+        uint64_t loans[PAGES_AT_ONCE];
+        count = rp_smaller(end - own->n_blocks, PAGES_AT_ONCE);
+        for (int32_t i = 0; i < count; i++) {
+            const int32_t block = own->n_blocks + i, page = sequence->kv.spans[block].page;
+            const bool is_wanted =
+                rp_is_in_window(block, length / RP_PAGE_TOKENS, count_window_blocks(pool));
+            loans[i] = is_wanted && rp_window_exists(pool, page) ? lend_with_window(pool, page)
+                                                                 : RP_NO_LOAN;
+        }
+        if (!rp_chain_offer_blocks(own->chain, sequence->tokens.ids, loans, count)) return;
+    }
+}
+
 void rp_tiering_offer_checkpoint(rp_engine *engine, const rp_sequence *sequence, int32_t limit) {
     if (!writes_back(sequence)) return;
     const rp_job *job = sequence->job;
     const rp_prefix_match match =
         rp_cache_match(engine->cache, &job->request.tenant, sequence->tokens.ids, limit);
     const rp_state_checkpoint found = rp_cache_find_tiered_checkpoint(&match, limit);
+    rp_tiering_offer_window(engine, sequence, found.length);
     uint64_t *loans = found.state ? lend_state(&engine->pages, found.state) : NULL;
     if (loans) rp_chain_offer_checkpoint(job->tiering.chain, found.length / RP_PAGE_TOKENS, loans);
     rp_free(loans);

@@ -7,7 +7,8 @@
  * bounded, shared and preempted by the same rules as a prefill.
  *
  * With recurrent layers a fetch goes up to a checkpoint, which it reads into the sequence's own
- * state. */
+ * state. With windows it goes up to a page before which the tiers have a window's whole blocks, and
+ * takes window pages for those alone. */
 #ifndef RP_ENGINE_TIERING_H
 #define RP_ENGINE_TIERING_H
 
@@ -34,6 +35,9 @@ bool rp_tiering_collect(rp_engine *engine, rp_sequence *sequence);
 
 /* Hands its whole exact pages to the tiers, which copy those that they lack. */
 void rp_tiering_write_back(rp_engine *engine, rp_sequence *sequence);
+
+/* Hands them the whole blocks of the window before a checkpoint. A job's calls go forwards. */
+void rp_tiering_offer_window(rp_engine *engine, const rp_sequence *sequence, int32_t length);
 
 /* Hands them the cache's last tiered checkpoint within the sequence's first `limit` tokens. */
 void rp_tiering_offer_checkpoint(rp_engine *engine, const rp_sequence *sequence, int32_t limit);

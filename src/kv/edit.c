@@ -95,11 +95,13 @@ rp_status rp_seq_remove(rp_seq *seqs, int32_t n_seqs, rp_pages *pool, int32_t be
 
 void rp_seq_drop_spans(rp_seq *seq, rp_pages *pool, const bool *dropped) {
     const int32_t n_spans = seq->n_spans;
+    int32_t first_window = seq->first_window;
     seq->n_spans = seq->length = 0;
     for (int32_t i = 0; i < n_spans; i++) {
         rp_span span = seq->spans[i];
         if (dropped[i]) {
-            rp_pages_release(pool, span.page);
+            rp_seq_release_span(seq, pool, i);
+            first_window -= i < seq->first_window;
             seq->exact_length = rp_smaller(seq->exact_length, span.position);
         } else {
             span.index = seq->length;
@@ -107,6 +109,7 @@ void rp_seq_drop_spans(rp_seq *seq, rp_pages *pool, const bool *dropped) {
             seq->length += span.count;
         }
     }
+    seq->first_window = first_window;
     RP_ASSERT(rp_seq_is_valid(seq, pool));
 }
 

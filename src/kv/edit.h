@@ -6,7 +6,9 @@
  *
  * Only span lists change, so an edit never shows in a sequence that shares the pages. Ranges are
  * half-open, a negative bound is open, and holes within a range are left out of it. A failed call
- * changes nothing. One thread at a time for each pool. */
+ * changes nothing. One thread at a time for each pool.
+ *
+ * An edit can bring any token into a sliding window, so the pool's pages must be whole. */
 #ifndef RP_KV_EDIT_H
 #define RP_KV_EDIT_H
 
@@ -16,7 +18,8 @@
 rp_status rp_seq_remove(rp_seq *seqs, int32_t n_seqs, rp_pages *pool, int32_t begin, int32_t end,
                         rp_error *err);
 
-/* Removes the whole spans whose flag is set, in one pass. */
+/* Removes the whole spans whose flag is set, in one pass. This alone works in a pool with windows,
+ * if the first span stays and S4 still holds. */
 void rp_seq_drop_spans(rp_seq *seq, rp_pages *pool, const bool *dropped);
 
 /* Gives `to` the range's tokens at the same positions, which must be vacant there. */

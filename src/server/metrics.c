@@ -50,6 +50,8 @@ static const metric series[] = {
     {"kv_limit_bytes", "", STAT(kv_bytes_limit), "gauge", "The bound on all KV."},
     {"state_used_bytes", "", STAT(state_bytes_used), "gauge",
      "The part of the KV in memory that is recurrent state."},
+    {"window_used_bytes", "", STAT(window_bytes_used), "gauge",
+     "The part of the KV in memory that is in the pages of sliding windows."},
     {"encoded_pieces_total", "", STAT(encoded_pieces), "counter",
      "Tiles of pictures and windows of sound that the model's encoder has run on."},
     {"transcripts_total", "", STAT(transcripts), "counter", "Recordings that were transcribed."},

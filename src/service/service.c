@@ -80,7 +80,7 @@ rp_status rp_service_prepare(const rp_service *service, rp_conversation conversa
     conversation.adapt = true;
     const rp_status status = rp_intake_render(&intake, &conversation, out, err);
     rp_buffer_free(&out->text);
-    if (status == RP_OK && service->info.is_recurrent && !out->is_only_counted) {
+    if (status == RP_OK && service->info.has_checkpoints && !out->is_only_counted) {
         rp_prompt_find_forks(out, conversation.messages, service->tokenizer);
     }
     return status;

@@ -43,34 +43,63 @@ static bool add_links(rp_chain *chain, const int32_t *tokens, int32_t n_tokens) 
     return true;
 }
 
-rp_chain *rp_chain_open(rp_tiers *tiers, const rp_digest *key, const rp_digest *salt,
+/* A chain that no worker knows yet. NULL if memory runs out. */
+static rp_chain *create(rp_tiers *tiers, rp_account *account, const rp_digest *root,
                         const int32_t *prompt, int32_t n_prompt) {
-    rp_account *account = rp_tiers_account(tiers, key);
-    rp_chain *chain = account ? rp_alloc(1, sizeof *chain) : NULL;
+    rp_chain *chain = rp_alloc(1, sizeof *chain);
     if (!chain) return NULL;
     *chain = (rp_chain){.tiers = tiers,
                         .account = account,
                         .opened_at = rp_stored_clock(),
+                        .root = *root,
                         .n_prompt_links = n_prompt / tiers->options.page_tokens,
                         .reading_from = -1};
-    if (rp_name_root(&tiers->options.fingerprint, &account->secret, salt, &chain->root) != RP_OK ||
-        !add_links(chain, prompt, n_prompt)) {
-        rp_chain_destroy(chain);
+    if (add_links(chain, prompt, n_prompt)) return chain;
+    rp_chain_destroy(chain);
+    return NULL;
+}
+
+/* Puts a chain of split pages in front of one that becomes its whole blocks, or else frees that. */
+static rp_chain *split(rp_chain *blocks, const int32_t *prompt, int32_t n_prompt) {
+    rp_digest root;
+    rp_chain *chain = NULL;
+    if (rp_name_split_root(&blocks->root, blocks->tiers->options.page_size, &root) == RP_OK)
+        chain = create(blocks->tiers, blocks->account, &root, prompt, n_prompt);
+    blocks->kind = RP_RECORD_BLOCK;
+    if (chain) chain->blocks = blocks;
+    if (!chain) rp_chain_destroy(blocks);
+    return chain;
+}
+
+rp_chain *rp_chain_open(rp_tiers *tiers, const rp_digest *key, const rp_digest *salt,
+                        const int32_t *prompt, int32_t n_prompt) {
+    rp_account *account = rp_tiers_account(tiers, key);
+    rp_digest root;
+    if (!account ||
+        rp_name_root(&tiers->options.fingerprint, &account->secret, salt, &root) != RP_OK)
         return NULL;
-    }
+    rp_chain *chain = create(tiers, account, &root, prompt, n_prompt);
+    if (chain && tiers->options.window_blocks > 0) chain = split(chain, prompt, n_prompt);
+    if (!chain) return NULL;
     for (int t = 0; t < tiers->count && tiers->options.state_pages > 0; t++) {
         chain->lanes[t].n_unprobed = chain->n_prompt_links;
     }
     pthread_mutex_lock(&tiers->lock);
-    rp_chain_enlist(chain);
+    for (rp_chain *each = chain; each; each = each->blocks) rp_chain_enlist(each);
     pthread_mutex_unlock(&tiers->lock);
     return chain;
 }
 
+int32_t rp_chain_count_pending(const rp_chain *chain, int tier) {
+    int32_t count = 0;
+    for (int32_t i = chain->lanes[tier].n_handled; i < chain->n_offered; i++)
+        count += chain->links[i].source != RP_NO_LOAN;
+    return count;
+}
+
 void rp_chain_drop_writes(rp_chain *chain, int tier) {
     rp_lane *lane = &chain->lanes[tier];
-    chain->tiers->tiers[tier].counts.dropped_pages +=
-        (uint64_t)(chain->n_offered - lane->n_handled);
+    chain->tiers->tiers[tier].counts.dropped_pages += (uint64_t)rp_chain_count_pending(chain, tier);
     lane->n_handled = chain->n_offered;
     lane->drops_writes = true;
 }
@@ -103,8 +132,10 @@ void rp_chain_close(rp_chain **chain) {
     if (!*chain) return;
     rp_tiers *tiers = (*chain)->tiers;
     pthread_mutex_lock(&tiers->lock);
-    (*chain)->closed = true;
-    (*chain)->read_end = 0;
+    for (rp_chain *each = *chain; each; each = each->blocks) {
+        each->closed = true;
+        each->read_end = 0;
+    }
     sweep(tiers);
     pthread_mutex_unlock(&tiers->lock);
     *chain = NULL;
@@ -162,8 +193,9 @@ int rp_chain_source(const rp_chain *chain, int32_t page) {
 bool rp_chain_is_asking(rp_chain *chain) {
     bool is_asking = false;
     pthread_mutex_lock(&chain->tiers->lock);
-    for (int t = 0; t < chain->tiers->count; t++) {
-        is_asking |= chain->lanes[t].state == RP_LANE_ASKING && !chain->tiers->tiers[t].down;
+    for (const rp_chain *each = chain; each; each = each->blocks) {
+        for (int t = 0; t < chain->tiers->count; t++)
+            is_asking |= each->lanes[t].state == RP_LANE_ASKING && !chain->tiers->tiers[t].down;
     }
     pthread_mutex_unlock(&chain->tiers->lock);
     return is_asking;
@@ -178,11 +210,43 @@ int32_t rp_chain_find(rp_chain *chain, int32_t begin, int32_t end) {
     return source == RP_UNKNOWN ? -1 : begin;
 }
 
-void rp_chain_read(rp_chain *chain, int32_t begin, const uint64_t *loans, int32_t count) {
+int32_t rp_chain_find_window(rp_chain *chain, int32_t begin, int32_t end) {
+    const int32_t window_blocks = chain->tiers->options.window_blocks;
+    int32_t found = begin, n_blocks = window_blocks; /* those in a row that end here */
+    end = rp_smaller(end, chain->n_prompt_links);
     pthread_mutex_lock(&chain->tiers->lock);
-    for (int32_t i = 0; i < count; i++) chain->links[begin + i].target = loans[i];
-    chain->read_next = begin;
-    chain->read_end = begin + count;
+    for (int32_t i = begin; i < end; i++) {
+        const int as_block = rp_chain_source(chain->blocks, i), as_page = rp_chain_source(chain, i);
+        if (as_block == RP_UNKNOWN || as_page == RP_UNKNOWN) found = -1;
+        if (found < 0 || (as_block < 0 && (as_page < 0 || i == 0))) break;
+        n_blocks = as_block < 0 ? 0 : n_blocks + 1;
+        if (n_blocks >= window_blocks) found = i + 1;
+    }
+    pthread_mutex_unlock(&chain->tiers->lock);
+    return found;
+}
+
+void rp_chain_skip_unwanted(rp_chain *chain) {
+    while (chain->read_next < chain->read_end &&
+           chain->links[chain->read_next].target == RP_NO_LOAN)
+        chain->read_next++;
+}
+
+void rp_chain_read(rp_chain *chain, int32_t begin, const uint64_t *loans, int32_t count) {
+    const int32_t end = begin + count, window_blocks = chain->tiers->options.window_blocks;
+    pthread_mutex_lock(&chain->tiers->lock);
+    for (int32_t i = begin; i < end; i++) {
+        const bool as_block = chain->blocks && (rp_is_in_window(i, end, window_blocks) ||
+                                                rp_chain_source(chain, i) < 0);
+        chain->links[i].target = as_block ? RP_NO_LOAN : loans[i - begin];
+        if (chain->blocks)
+            chain->blocks->links[i].target = as_block ? loans[i - begin] : RP_NO_LOAN;
+    }
+    for (rp_chain *each = chain; each; each = each->blocks) {
+        each->read_next = begin;
+        each->read_end = end;
+        rp_chain_skip_unwanted(each);
+    }
     pthread_cond_broadcast(&chain->tiers->changed);
     pthread_mutex_unlock(&chain->tiers->lock);
 }
@@ -193,18 +257,25 @@ bool rp_chain_batch_is_out(const rp_chain *chain) {
 
 bool rp_chain_is_reading(rp_chain *chain) {
     pthread_mutex_lock(&chain->tiers->lock);
-    const bool is_reading =
-        chain->read_next < chain->read_end &&
-        (rp_chain_batch_is_out(chain) || rp_chain_source(chain, chain->read_next) != RP_NOWHERE);
+    bool is_reading = false;
+    for (const rp_chain *each = chain; each; each = each->blocks) {
+        is_reading |=
+            each->read_next < each->read_end &&
+            (rp_chain_batch_is_out(each) || rp_chain_source(each, each->read_next) != RP_NOWHERE);
+    }
     pthread_mutex_unlock(&chain->tiers->lock);
     return is_reading;
 }
 
 int32_t rp_chain_stop(rp_chain *chain) {
     pthread_mutex_lock(&chain->tiers->lock);
-    const int32_t end = chain->read_end = chain->read_next;
-    chain->reading_from = -1;
-    chain->read_batch++;
+    int32_t end = INT32_MAX;
+    for (rp_chain *each = chain; each; each = each->blocks) {
+        end = rp_smaller(end, each->read_next);
+        each->read_end = each->read_next;
+        each->reading_from = -1;
+        each->read_batch++;
+    }
     pthread_mutex_unlock(&chain->tiers->lock);
     return end;
 }
@@ -221,4 +292,9 @@ bool rp_chain_offer(rp_chain *chain, const int32_t *tokens, const uint64_t *loan
     pthread_cond_broadcast(&tiers->changed);
     pthread_mutex_unlock(&tiers->lock);
     return fits;
+}
+
+bool rp_chain_offer_blocks(rp_chain *chain, const int32_t *tokens, const uint64_t *loans,
+                           int32_t count) {
+    return rp_chain_offer(chain->blocks, tokens, loans, count);
 }

@@ -17,7 +17,7 @@ static rp_chain *create_branch(const rp_chain *chain, int32_t n_pages) {
                          .n_prompt_links = n_parts,
                          .n_links = n_parts,
                          .reading_from = -1,
-                         .is_branch = true};
+                         .kind = RP_RECORD_STATE};
     for (int t = 0; t < RP_MAX_TIERS; t++) branch->lanes[t].state = RP_LANE_SHUT;
     bool is_named = branch->links != NULL;
     for (int32_t i = 0; is_named && i < n_parts; i++) {
@@ -38,6 +38,7 @@ static rp_lane open_lane(const rp_lane *lane) {
 }
 
 int32_t rp_chain_find_checkpoint(rp_chain *chain) {
+    if (chain->blocks && rp_chain_is_asking(chain->blocks)) return -1;
     int32_t last = 0;
     pthread_mutex_lock(&chain->tiers->lock);
     for (int t = 0; t < chain->tiers->count && last >= 0; t++) {

@@ -9,7 +9,7 @@ enum { STRETCH_ROUNDS = 50000, OWNER_SIZE = 8 };
 static const uint8_t TAG_START[4] = {0x7A, 0x99, 0xED, 0x01};
 
 /* Each kind of name begins with its own number, so no two kinds can meet. */
-typedef enum { MARK, ROOT, LINK, PAGE, STATE } name_kind;
+typedef enum { MARK, ROOT, LINK, PAGE, STATE, SPLIT_ROOT } name_kind;
 
 static rp_status join(name_kind kind, const rp_digest *first, const void *rest, size_t size,
                       rp_digest *out) {
@@ -35,6 +35,10 @@ rp_status rp_name_root(const rp_digest *fingerprint, const rp_digest *secret, co
                        rp_digest *out) {
     const rp_digest tenant[] = {*secret, *salt};
     return join(ROOT, fingerprint, tenant, sizeof tenant, out);
+}
+
+rp_status rp_name_split_root(const rp_digest *root, uint64_t page_size, rp_digest *out) {
+    return join(SPLIT_ROOT, root, &page_size, sizeof page_size, out);
 }
 
 rp_status rp_name_link(const rp_digest *previous, const int32_t *tokens, int32_t count,

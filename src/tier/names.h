@@ -4,6 +4,7 @@
  *     key[-1]  = H(version, fingerprint, secret, salt)
  *     key[i]   = H(key[i - 1], the tokens of page i, and the rest of a piece of media that it cuts)
  *     key[i,j] = H(key[i], j), for part j of the recurrent state after page i; named as below
+ *     key[-1]  = H(key[-1], the size of a page), for pages that lack their windowed layers
  *     name[i]  = H(generation, key[i]), with a tag in place of its first 12 bytes
  *     tag      = four fixed bytes, and the first eight of the name of the API key's mark
  *
@@ -27,6 +28,7 @@ rp_status rp_name_secret(const rp_digest *api_key, rp_digest *out);
 rp_status rp_name_mark(const rp_digest *secret, rp_digest *out);
 rp_status rp_name_root(const rp_digest *fingerprint, const rp_digest *secret, const rp_digest *salt,
                        rp_digest *out);
+rp_status rp_name_split_root(const rp_digest *root, uint64_t page_size, rp_digest *out);
 rp_status rp_name_link(const rp_digest *previous, const int32_t *tokens, int32_t count,
                        rp_digest *out);
 rp_status rp_name_state(const rp_digest *key, int32_t part, rp_digest *out);

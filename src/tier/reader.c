@@ -153,6 +153,7 @@ static void ask(rp_tier *tier, rp_chain *chain) {
 
 typedef struct {
     rp_worker *worker;
+    const rp_chain *chain;
     int32_t n_filled;
     rp_presence rest; /* what is known of the pages after those */
 } fetching;
@@ -162,10 +163,12 @@ static bool take_page(void *context, size_t index, const void *bytes, size_t siz
     const rp_worker *w = f->worker;
     rp_tiers *tiers = w->tier->tiers;
     const void *page =
-        bytes ? rp_record_open(bytes, size, &w->items[index].name, tiers->options.page_size) : NULL;
+        bytes ? rp_record_open(bytes, size, &w->items[index].name, rp_chain_record_size(f->chain))
+              : NULL;
     if (!page) f->rest = bytes ? RP_SUSPECT : RP_ABSENT;
     if (!page || !rp_tiers_visit_owner(tiers)) return false;
-    const bool filled = tiers->options.write(tiers->options.owner, w->links[index].target, page);
+    const bool filled =
+        tiers->options.write(tiers->options.owner, w->links[index].target, f->chain->kind, page);
     rp_tiers_leave_owner(tiers);
     f->n_filled += filled;
     return filled;
@@ -174,19 +177,20 @@ static bool take_page(void *context, size_t index, const void *bytes, size_t siz
 static void fetch(rp_tier *tier, rp_chain *chain) {
     rp_worker *w = &tier->reader;
     const int t = tier->index;
-    const size_t size = RP_RECORD_HEADER + tier->tiers->options.page_size;
+    const size_t size = RP_RECORD_HEADER + rp_chain_record_size(chain);
     const int32_t begin = chain->read_next;
     const int32_t most = rp_smaller(
         chain->read_end - begin, rp_smaller(RP_BATCH_ITEMS, (int32_t)(RP_BATCH_BYTES / size) + 1));
     int32_t count = 0;
     for (; count < most && rp_chain_source(chain, begin + count) == t; count++) {
+        if (chain->links[begin + count].target == RP_NO_LOAN) break;
         w->links[count] = chain->links[begin + count];
     }
     const uint64_t batch = ++chain->read_batch;
     chain->reading_from = t;
 
     begin_attempt(tier);
-    fetching f = {w, 0, RP_PRESENT};
+    fetching f = {w, chain, 0, RP_PRESENT};
     rp_status status = rp_chain_name(chain, w, &chain->lanes[t].generation, begin, count);
     for (int32_t i = 0; status == RP_OK && i < count; i++) {
         if (w->links[i].is_untagged[t]) status = rp_chain_untag(w, &chain->lanes[t].generation, i);
@@ -198,7 +202,7 @@ static void fetch(rp_tier *tier, rp_chain *chain) {
     if (f.rest == RP_SUSPECT) {
         rp_log(RP_LOG_WARNING, "a page in %s is damaged; it is replaced, with those that follow it",
                w->store->place);
-        if (chain->is_branch) rp_chain_discard_checkpoint(chain, w);
+        if (chain->kind == RP_RECORD_STATE) rp_chain_discard_checkpoint(chain, w);
     }
     end_attempt(tier, status);
 
@@ -214,6 +218,7 @@ static void fetch(rp_tier *tier, rp_chain *chain) {
     chain->reading_from = -1;
     chain->read_next += f.n_filled;
     if (f.n_filled < count && f.rest == RP_PRESENT) chain->read_end = 0; /* a loan has lapsed */
+    rp_chain_skip_unwanted(chain);
 }
 
 static bool wants_reader(const rp_chain *chain, int t) {

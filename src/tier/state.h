@@ -79,7 +79,8 @@ struct rp_chain {
 
     int n_workers;
     bool closed;
-    bool is_branch; /* its pages are those of a checkpoint */
+    rp_record_kind kind;
+    rp_chain *blocks; /* the same tokens as RP_RECORD_BLOCK, or NULL. Only the owner follows it */
 };
 
 typedef struct rp_tier rp_tier;
@@ -183,6 +184,18 @@ enum { RP_NOWHERE = -1, RP_UNKNOWN = -2 };
 int rp_chain_source(const rp_chain *chain, int32_t page);
 
 bool rp_chain_batch_is_out(const rp_chain *chain);
+
+/* Moves read_next past the pages that are left out. */
+void rp_chain_skip_unwanted(rp_chain *chain);
+
+/* The pages that have been offered and are yet to be dealt with by this tier. */
+int32_t rp_chain_count_pending(const rp_chain *chain, int tier);
+
+/* Of a record's contents. */
+static inline size_t rp_chain_record_size(const rp_chain *chain) {
+    const rp_tiers_options *options = &chain->tiers->options;
+    return chain->kind == RP_RECORD_BLOCK ? options->block_size : options->page_size;
+}
 
 /* Nothing more is read from this tier, or written to it. */
 void rp_chain_shut(rp_chain *chain, int tier);

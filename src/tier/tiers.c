@@ -128,7 +128,9 @@ static rp_status add_tier(rp_tiers *tiers, const rp_storage *store, rp_error *er
     rp_tier *tier = &tiers->tiers[tiers->count];
     tier->index = tiers->count;
     tier->counts = (rp_tier_stats){.name = store->kind->name, .limit_bytes = store->limit_bytes};
-    tier->record = rp_alloc(RP_RECORD_HEADER + tiers->options.page_size, 1);
+    const rp_tiers_options *o = &tiers->options;
+    tier->record = rp_alloc(
+        RP_RECORD_HEADER + (o->block_size > o->page_size ? o->block_size : o->page_size), 1);
     if (!tier->record) return rp_no_memory(err);
     RP_TRY(rp_debts_init(tiers->options.debt_folder, store, &tier->debts, err));
     RP_TRY(rp_tier_load_debts(tier, err));
@@ -166,7 +168,7 @@ rp_status rp_tiers_start(const rp_tiers_options *options, rp_tiers **out, rp_err
 uint64_t rp_tier_count_pending(const rp_tier *tier) {
     uint64_t count = 0;
     for (const rp_chain *chain = tier->tiers->chains; chain; chain = chain->next) {
-        count += (uint64_t)(chain->n_offered - chain->lanes[tier->index].n_handled);
+        count += (uint64_t)rp_chain_count_pending(chain, tier->index);
     }
     return count;
 }

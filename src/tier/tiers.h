@@ -26,19 +26,29 @@ typedef struct rp_chain rp_chain;
 
 enum { RP_MAX_TIERS = 2, RP_MAX_BACKLOG = 256 }; /* the second in closed chains */
 
+/* What a record holds. A model whose windows are split off (backend/runner.h) stores each page
+ * without its window pages, and those before a checkpoint also as whole blocks. A block has the
+ * name and the bytes that a page has where pages are whole, so either serves the other. */
+typedef enum { RP_RECORD_PAGE, RP_RECORD_STATE, RP_RECORD_BLOCK } rp_record_kind;
+
+/* In a list of loans, a page that is left out. */
+#define RP_NO_LOAN UINT64_MAX
+
 typedef struct {
     const rp_storage *stores[RP_MAX_TIERS]; /* the nearest first, or NULL; they are cloned */
     rp_digest fingerprint;
     int32_t page_tokens;
     size_t page_size;
+    size_t block_size;       /* of a page with its window pages */
+    int32_t window_blocks;   /* that a window reaches back over; 0 where pages are whole */
     int32_t state_pages;     /* in a checkpoint of recurrent state; 0 for a model that has none */
     double patience;         /* in seconds; 0: the default */
     const char *debt_folder; /* keeps unfinished flushes (debts.h), or NULL; only for the start */
 
     /* Called on the tiers' threads. A loan is the owner's name for a page; the first two return
      * false if it has taken the page back. `wake` says that an answer may have changed. */
-    bool (*read)(void *owner, uint64_t loan, void *bytes);
-    bool (*write)(void *owner, uint64_t loan, const void *bytes);
+    bool (*read)(void *owner, uint64_t loan, rp_record_kind kind, void *bytes);
+    bool (*write)(void *owner, uint64_t loan, rp_record_kind kind, const void *bytes);
     void (*wake)(void *owner);
     void *owner;
 } rp_tiers_options;
@@ -82,7 +92,17 @@ bool rp_chain_is_asking(rp_chain *chain);
 /* Where the run of stored pages from `begin` on ends, at most at `end`. -1: it is not known yet. */
 int32_t rp_chain_find(rp_chain *chain, int32_t begin, int32_t end);
 
-/* Starts to fill the pages from `begin` on, in order. They must have been found. */
+/* The same for a model with windows: the run is cut back to where a request can resume, if it has
+ * the window pages before `begin`. */
+int32_t rp_chain_find_window(rp_chain *chain, int32_t begin, int32_t end);
+
+/* Whether a request that resumes after `end` pages needs this one's window pages. */
+static inline bool rp_is_in_window(int32_t page, int32_t end, int32_t window_blocks) {
+    return window_blocks > 0 && (page == 0 || page >= end - window_blocks);
+}
+
+/* Starts to fill the pages from `begin` on, in order. They must have been found. Those that are in
+ * the window at their end come from whole blocks, and any other may. */
 void rp_chain_read(rp_chain *chain, int32_t begin, const uint64_t *loans, int32_t count);
 bool rp_chain_is_reading(rp_chain *chain);
 
@@ -92,6 +112,10 @@ int32_t rp_chain_stop(rp_chain *chain);
 /* Offers the next pages, from page 0 on. `tokens` are the whole sequence's. False if memory runs
  * out, and then none is offered. */
 bool rp_chain_offer(rp_chain *chain, const int32_t *tokens, const uint64_t *loans, int32_t count);
+
+/* The same for whole blocks, of which any may be left out. */
+bool rp_chain_offer_blocks(rp_chain *chain, const int32_t *tokens, const uint64_t *loans,
+                           int32_t count);
 
 /* A checkpoint is the recurrent state after a chain's first `n_pages` pages. It is stored as
  * `state_pages` pages, under the same rules as the others. */

@@ -19,25 +19,28 @@ static bool wants_writer(const rp_chain *chain, int t) {
     return chain->lanes[t].state == RP_LANE_OPEN && chain->lanes[t].n_handled < chain->n_offered;
 }
 
-static rp_status write_page(rp_worker *w, int32_t index, tally *done) {
+static rp_status write_page(rp_worker *w, const rp_chain *chain, int32_t index, tally *done) {
     rp_tiers *tiers = w->tier->tiers;
     const rp_tiers_options *o = &tiers->options;
     uint8_t *record = w->tier->record;
     if (!rp_tiers_visit_owner(tiers)) return RP_OK;
-    const bool is_lent = o->read(o->owner, w->links[index].source, record + RP_RECORD_HEADER);
+    const bool is_lent =
+        o->read(o->owner, w->links[index].source, chain->kind, record + RP_RECORD_HEADER);
     rp_tiers_leave_owner(tiers);
     done->dropped += !is_lent;
     if (!is_lent) return RP_OK;
-    rp_record_seal(record, &w->items[index].name, o->page_size);
-    RP_TRY(w->store->kind->add(w->store, &w->items[index], record, RP_RECORD_HEADER + o->page_size,
-                               &w->err));
+    const size_t size = rp_chain_record_size(chain);
+    rp_record_seal(record, &w->items[index].name, size);
+    RP_TRY(
+        w->store->kind->add(w->store, &w->items[index], record, RP_RECORD_HEADER + size, &w->err));
     done->written++;
     w->present[index] = true;
     return RP_OK;
 }
 
 /* It asks again first: another request or process may have stored them since the lookup. */
-static rp_status write_batch(rp_worker *w, int32_t count, tally *done, int32_t *n_handled) {
+static rp_status write_batch(rp_worker *w, const rp_chain *chain, int32_t count, tally *done,
+                             int32_t *n_handled) {
     const rp_storage_kind *kind = w->store->kind;
     for (int32_t i = 0; i < count; i++) {
         if (w->links[i].presence[w->tier->index] != RP_SUSPECT) continue;
@@ -45,7 +48,7 @@ static rp_status write_batch(rp_worker *w, int32_t count, tally *done, int32_t *
     }
     RP_TRY(kind->touch(w->store, w->items, (size_t)count, w->present, &w->err));
     for (; *n_handled < count; ++*n_handled) {
-        if (!w->present[*n_handled]) RP_TRY(write_page(w, *n_handled, done));
+        if (!w->present[*n_handled]) RP_TRY(write_page(w, chain, *n_handled, done));
     }
     return RP_OK;
 }
@@ -77,27 +80,29 @@ static rp_status store_batch(rp_worker *w, const rp_chain *chain, int32_t begin,
                              tally *done, int32_t *n_handled) {
     const rp_digest *generation = &chain->lanes[w->tier->index].generation;
     RP_TRY(rp_chain_name(chain, w, generation, begin, count));
-    const rp_status status = write_batch(w, count, done, n_handled);
+    const rp_status status = write_batch(w, chain, count, done, n_handled);
     if (done->written > 0 && (status == RP_OK || status == RP_BUSY)) {
         RP_TRY(undo_if_flushed(w, chain, *n_handled, done));
     }
     return status == RP_OK ? remove_untagged(w, generation, count) : status;
 }
 
-static bool is_stored(const rp_chain_link *link, int t) {
-    return link->presence[t] == RP_PRESENT && !link->is_untagged[t];
+static bool needs_no_write(const rp_chain_link *link, int t) {
+    return link->source == RP_NO_LOAN || (link->presence[t] == RP_PRESENT && !link->is_untagged[t]);
 }
 
 static void serve(rp_worker *w, rp_chain *chain) {
     rp_tier *tier = w->tier;
     const int t = tier->index;
     rp_lane *lane = &chain->lanes[t];
-    while (wants_writer(chain, t) && is_stored(&chain->links[lane->n_handled], t)) {
+    while (wants_writer(chain, t) && needs_no_write(&chain->links[lane->n_handled], t)) {
         lane->n_handled++;
     }
     const int32_t begin = lane->n_handled;
-    const int32_t fitting = (int32_t)(RP_BATCH_BYTES / tier->tiers->options.page_size) + 1;
-    const int32_t count = rp_smaller(chain->n_offered - begin, rp_smaller(fitting, RP_BATCH_ITEMS));
+    const int32_t fitting = (int32_t)(RP_BATCH_BYTES / rp_chain_record_size(chain)) + 1;
+    const int32_t most = rp_smaller(chain->n_offered - begin, rp_smaller(fitting, RP_BATCH_ITEMS));
+    int32_t count = 0;
+    while (count < most && chain->links[begin + count].source != RP_NO_LOAN) count++;
     if (count == 0) return;
     memcpy(w->links, chain->links + begin, (size_t)count * sizeof(rp_chain_link));
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tier.places import PAGE
+from tier.places import PAGE, Disk, settled
 
-from engine import test_hybrid_contract, test_media
+from engine import test_hybrid_contract, test_media, test_windows
 from engine.test_contract import (
     REAL_SHORT_HASH,
     TINY_FINGERPRINT,
@@ -186,6 +186,22 @@ def test_the_library_with_a_gguf_file(tmp_path, device):
     tokens = np.array(random_ids(300, 1), "<i4").tobytes()
     want = run(driver("api_logits"), path, "auto", "u8", input=tokens).stdout
     assert run(driver("api_logits"), path, "auto", "u8", device[1], input=tokens).stdout == want
+
+
+def test_window_pages_that_are_dropped_and_stored(tmp_path, device):
+    """The prompts are longer than the cache would hold in whole pages."""
+    model = write_tiny_model(tmp_path / "model", **test_windows.MODELS["gemma3"])
+    disk = Disk(tmp_path / "pages")
+    prompt, results = random_ids(9 * PAGE + 10, 1), []
+    for where in device, ():
+        with Server(model, *test_windows.small_cache(8), *disk.flags, *where) as server:
+            first = generate(server, prompt, 4, SEEDED)
+            settled(server, disk)
+            evicting = generate(server, [*prompt[:300], 1], 4, SEEDED, kv_budget=256)
+            results.append(digest(first, evicting))
+            if has_own_fingerprint(server):
+                return
+    assert first.cached == 9 * PAGE and results[0] == results[1]
 
 
 @pytest.mark.parametrize("writer", ["cpu", "device"])

@@ -129,13 +129,10 @@ static void check_wholes(const rp_plan *plan) {
 static int32_t build_from_two(text *prompt, const text *from, const text *also, int32_t least_run) {
     const int32_t most =
         from->seq.exact_length < prompt->count - 1 ? from->seq.exact_length : prompt->count - 1;
-    const rp_reuse_query query = {prompt->tokens,
-                                  prompt->count,
-                                  rp_common_prefix(prompt->tokens, from->tokens, most),
-                                  prompt->count - 1,
-                                  least_run,
-                                  media,
-                                  n_media};
+    const rp_reuse_query query = {
+        prompt->tokens,    prompt->count, rp_common_prefix(prompt->tokens, from->tokens, most),
+        prompt->count - 1, least_run,     media,
+        n_media,           NULL};
     rp_plan plan = plan_from(&query, from);
     if (also) {
         rp_plan other = plan_from(&query, also);

@@ -3,7 +3,9 @@
  * the start of what its request gets alone and without drafts, and in the end every page must be
  * free. Prints what happened, as JSON.
  *
- *     driver_storm FOLDER SEED ROUNDS [PICTURE | FOLDER OF THE DISK TIER]... */
+ *     driver_storm FOLDER SEED ROUNDS [PICTURE | FOLDER OF THE DISK TIER | --window=TOKENS]...
+ *
+ * No family has both recurrent layers and a sliding window, so the last gives any model one. */
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -11,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/backend.h"
 #include "base/alloc.h"
 #include "base/half.h"
 #include "engine/engine.h"
@@ -45,6 +48,7 @@ static script scripts[N_PROMPTS];
 static rp_media *pictures[MAX_PICTURES];
 static int n_pictures;
 static bool is_recurrent; /* then nothing is shifted or evicted */
+static bool has_windows;
 static bool recording;
 static int n_rounds;
 static atomic_int n_checked;
@@ -238,9 +242,8 @@ static void report(void) {
     rp_write_uint(&writer, "evicted_pages", s.evicted_pages);
     rp_write_uint(&writer, "prefix_tokens", s.prefix_tokens);
     rp_write_uint(&writer, "accepted_tokens", s.accepted_tokens);
-    if (is_recurrent) {
-        rp_write_uint(&writer, "gap_tokens", s.gap_tokens);
-    } else {
+    if (is_recurrent || has_windows) rp_write_uint(&writer, "gap_tokens", s.gap_tokens);
+    if (!is_recurrent) {
         rp_write_uint(&writer, "shifted_tokens", s.shifted_tokens);
         rp_write_uint(&writer, "evicted_tokens", s.evicted_tokens);
     }
@@ -256,9 +259,12 @@ static void report(void) {
 
 int main(int argc, char **argv) {
     require(argc >= 4 && argc <= 4 + MAX_PICTURES,
-            "usage: driver_storm FOLDER SEED ROUNDS [PICTURE | FOLDER]...");
+            "usage: driver_storm FOLDER SEED ROUNDS [PICTURE | FOLDER | --window=TOKENS]...");
+    int32_t window = 0;
     for (int i = 4; i < argc; i++) {
-        if (rp_is_folder(argv[i])) {
+        if (strncmp(argv[i], "--window=", 9) == 0) {
+            window = (int32_t)strtol(argv[i] + 9, NULL, 10);
+        } else if (rp_is_folder(argv[i])) {
             require(rp_folder_storage_open(argv[i], 1 << 20, &disk, NULL) == RP_OK, "no disk tier");
         } else {
             read_picture(argv[i]);
@@ -273,10 +279,11 @@ int main(int argc, char **argv) {
     rp_error err;
     require(rp_model_open(argv[1], &options, &model, &err) == RP_OK, err.message);
     require(rp_tokenizer_open(argv[1], &tokenizer, &err) == RP_OK, err.message);
+    if (window > 0) ((rp_program *)rp_model_runner(model)->program)->shapes[0].window = window;
     const uint64_t state_pages = (uint64_t)rp_runner_state_pages(rp_model_runner(model));
     is_recurrent = state_pages > 0;
     /* The encoder's outputs take their share. */
-    const uint64_t n_pages = (n_pictures > 0 ? 60 : 22) + 6 * state_pages;
+    const uint64_t n_pages = (n_pictures > 0 ? 60 : window > 0 ? 16 : 22) + 6 * state_pages;
     const rp_engine_options limits = {.cache_bytes =
                                           n_pages * rp_runner_page_size(rp_model_runner(model)),
                                       .max_sequences = 6,
@@ -284,6 +291,8 @@ int main(int argc, char **argv) {
                                       .extra_end_token = -1,
                                       .near_storage = disk};
     require(rp_engine_start(model, tokenizer, &limits, &engine, &err) == RP_OK, err.message);
+    has_windows = rp_runner_windows(rp_model_runner(model)).n_pages > 0;
+    require(has_windows || window == 0, "the windows have no pages of their own");
     record_scripts(seed);
     storm(seed);
     report();

@@ -21,15 +21,15 @@ static atomic_bool hangs;
 static atomic_int n_hanging;
 static int32_t state_pages;
 
-static bool read_page(void *owner, uint64_t loan, void *bytes) {
-    (void)owner;
+static bool read_page(void *owner, uint64_t loan, rp_record_kind kind, void *bytes) {
+    (void)owner, (void)kind;
     memset(bytes, (int)(loan % 251) + 1, PAGE_SIZE);
     return (int)loan != lapsed;
 }
 
-static bool write_page(void *owner, uint64_t loan, const void *bytes) {
+static bool write_page(void *owner, uint64_t loan, rp_record_kind kind, const void *bytes) {
     uint8_t want[PAGE_SIZE];
-    const bool is_lent = read_page(owner, loan, want);
+    const bool is_lent = read_page(owner, loan, kind, want);
     n_wrong += memcmp(bytes, want, sizeof want) != 0;
     return is_lent;
 }

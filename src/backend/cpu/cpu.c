@@ -51,8 +51,7 @@ static rp_status open_runner(rp_runner *runner, rp_error *err) {
                     .program = runner->program,
                     .step = &runner->step,
                     .kernels = runner->workers->kernels,
-                    .n_threads = runner->workers->count,
-                    .page_size = rp_runner_page_size(runner)};
+                    .n_threads = runner->workers->count};
     uint8_t *block = rp_reserve(lay_out(cpu, NULL).size);
     if (!block) return rp_no_memory(err);
     cpu->memory = lay_out(cpu, block);
@@ -69,6 +68,7 @@ static void close_runner(rp_runner *runner) {
 static rp_status reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err) {
     rp_cpu *cpu = runner->state;
     size_t size;
+    cpu->page_size = runner->page_size;
     uint8_t *pages =
         __builtin_mul_overflow(cpu->page_size, (size_t)n_pages, &size) ? NULL : rp_reserve(size);
     if (!pages) {

@@ -171,13 +171,18 @@ typedef struct {
     rp_attention_layer gains;
     rp_head_codec codec;
     int32_t group;
-    uint8_t *tiles; /* of page 0 */
-    size_t tile_size;
+    size_t offset, tile_size; /* of its first tile in a block, and of each */
     rp_rows heads, output, angles, shifts, choices;
 } rp_cpu_layer;
 
 static inline uint8_t *rp_layer_tile(const rp_cpu_layer *layer, int32_t page, int32_t head) {
-    return layer->tiles + (size_t)page * layer->cpu->page_size + (size_t)head * layer->tile_size;
+    const rp_cpu *cpu = layer->cpu;
+    size_t at = layer->offset + (size_t)head * layer->tile_size;
+    if (at >= cpu->page_size) {
+        page = rp_block_page(cpu->runner, page, (int32_t)(at / cpu->page_size));
+        at %= cpu->page_size;
+    }
+    return cpu->pages + (size_t)page * cpu->page_size + at;
 }
 
 static inline rp_tile rp_span_tile(const rp_cpu_layer *layer, const rp_span *span, int32_t head) {

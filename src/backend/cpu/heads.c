@@ -15,7 +15,7 @@ rp_cpu_layer rp_cpu_find_layer(const rp_cpu *cpu, const rp_op *op) {
                           .gains = op->attention.gains,
                           .codec = codec,
                           .group = rp_head_group(shape),
-                          .tiles = cpu->pages + runner->layer_offsets[op->attention.kv_layer],
+                          .offset = runner->layer_offsets[op->attention.kv_layer],
                           .tile_size = rp_tile_size(codec.format, codec.size),
                           .heads = runner->buffers[op->in],
                           .output = runner->buffers[op->out],

@@ -66,12 +66,10 @@ static void weigh_tiles(void *context, int task, int thread) {
         const int32_t n_ahead = rp_smaller(RP_TILES_AHEAD, end - s - 1);
         for (int32_t i = 0; i <= n_ahead; i++) tiles[i] = rp_span_tile(layer, span + i, r.head);
         for (int32_t i = 0; i < r.count; i++) rp_state_clear(rows[i].state, size);
-        layer->codec.kernels->attend[layer->codec.format](&(rp_attention){.tiles = tiles,
-                                                                          .n_tiles = 1,
-                                                                          .n_ahead = n_ahead,
-                                                                          .rows = rows,
-                                                                          .n_rows = r.count,
-                                                                          .size = size});
+        const rp_attention attention = {tiles, 1, n_ahead, rows, r.count, .size = size};
+        /* A span before the first row's window may have no window pages. */
+        if (r.count > 0 && span->index + span->count > rows[0].start)
+            layer->codec.kernels->attend[layer->codec.format](&attention);
         for (int32_t i = 0; i < r.count; i++) {
             float *lanes = rows[i].state + size;
             r.masses[(size_t)i * n_spans + s] = (rp_mass){rp_fold_lanes(lanes), lanes[RP_LANES]};

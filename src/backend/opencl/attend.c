@@ -133,7 +133,8 @@ void rp_cl_plan_attention(rp_opencl *cl) {
         RP_CL_BUFFER(rp_cl_weights_of(cl, op)->gain),                                              \
         RP_CL_BUFFER((cl)->angles[(op)->attention.shape]),                                         \
         RP_CL_BUFFER((cl)->loaded->shifts[(op)->attention.shape]), RP_CL_PAGES(cl),                \
-        RP_CL_LONG((cl)->runner->layer_offsets[(op)->attention.kv_layer])
+        RP_CL_LONG((cl)->runner->layer_offsets[(op)->attention.kv_layer]),                         \
+        RP_CL_BUFFER((cl)->window_table), RP_CL_INT((cl)->runner->windows.n_pages)
 
 void rp_cl_store(rp_opencl *cl, const rp_op *op) {
     const rp_attention_shape *shape = &cl->program->shapes[op->attention.shape];

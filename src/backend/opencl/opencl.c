@@ -90,6 +90,7 @@ static void close_runner(rp_runner *runner) {
     rp_cl_release(device, cl->buffers, (size_t)cl->program->n_buffers);
     rp_cl_release(device, cl->logs, (size_t)cl->program->n_ops);
     rp_cl_release(device, cl->banks, RP_CL_BANKS);
+    rp_cl_release(device, &cl->window_table, 1);
     for (int v = 0; v < RP_CL_VARIANTS; v++) rp_cl_release_kernels(&cl->variants[v]);
     rp_buffer_free(&cl->host_spans);
     rp_buffer_free(&cl->host_legs);
@@ -218,6 +219,7 @@ const rp_backend rp_opencl_backend = {
     .write = write_rows,
     .read = read_rows,
     .wait = wait_for_device,
+    .set_window = rp_cl_set_window,
     .open = open_runner,
     .close = close_runner,
     .reserve_pages = rp_cl_reserve_pages,

@@ -11,6 +11,11 @@ static size_t offset_of(const rp_runner *runner, int32_t page) {
     return (size_t)(page / RP_CL_BANKS) * rp_runner_page_size(runner);
 }
 
+/* Of the table of window pages. */
+static size_t row_size(const rp_runner *runner) {
+    return (size_t)runner->windows.n_pages * sizeof *runner->window_table;
+}
+
 uint64_t rp_cl_room_for_pages(const rp_runner *runner) {
     const rp_opencl *cl = runner->state;
     const rp_cl_device *device = cl->queue.device;
@@ -38,8 +43,18 @@ rp_status rp_cl_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err)
         if (rp_cl_reserve(&cl->queue, &cl->banks[bank], count * rp_runner_page_size(runner)))
             rp_cl_clear(&cl->queue, &cl->banks[bank], sizeof(cl_uint));
     }
+    rp_cl_release(cl->queue.device, &cl->window_table, 1);
+    if (runner->windows.n_pages > 0)
+        rp_cl_reserve_zeros(&cl->queue, &cl->window_table, (size_t)n_pages * row_size(runner));
     rp_cl_finish(&cl->queue);
     return rp_cl_status(&cl->queue, "the cache", RP_CL_SAVE_MEMORY, err);
+}
+
+void rp_cl_set_window(rp_runner *runner, int32_t page) {
+    rp_opencl *cl = runner->state;
+    const size_t at = (size_t)page * row_size(runner);
+    rp_cl_write(&cl->queue, &cl->window_table, at, (const uint8_t *)runner->window_table + at,
+                row_size(runner));
 }
 
 void rp_cl_copy_page(rp_runner *runner, int32_t to, int32_t from) {

@@ -100,6 +100,7 @@ typedef struct {
     const rp_cl_kernels *kernels; /* the main variant */
 
     rp_cl_buffer banks[RP_CL_BANKS]; /* see pages.c */
+    rp_cl_buffer window_table;       /* the runner's */
     rp_cl_buffer *buffers;           /* the program's, with the host's strides */
     rp_cl_buffer kept;   /* the rows that go on, on their way to the front of their buffer */
     rp_cl_buffer branch; /* what lies between two kernels of one operation */
@@ -162,6 +163,7 @@ extern const size_t rp_cl_source_size;
 #define RP_CL_PAGES(cl) RP_CL_BUFFERS((cl)->banks), RP_CL_LONG(rp_runner_page_size((cl)->runner))
 uint64_t rp_cl_room_for_pages(const rp_runner *runner);
 rp_status rp_cl_reserve_pages(rp_runner *runner, int32_t n_pages, rp_error *err);
+void rp_cl_set_window(rp_runner *runner, int32_t page);
 void rp_cl_copy_page(rp_runner *runner, int32_t to, int32_t from);
 bool rp_cl_read_page(const rp_runner *runner, int32_t page, void *bytes);
 void rp_cl_write_page(rp_runner *runner, int32_t page, const void *bytes);

@@ -20,7 +20,7 @@ typedef struct {
     float queries[ROWS * SIZE], lanes[ROWS * LANES], scores[ROWS * TILE], maxima[ROWS * ITEMS];
     float query_scales[ROWS], tops[ROWS], levels[ROWS], shrinks[ROWS], factors[ROWS];
     uint codes[ROWS * SIZE / 4], weights[ROWS * TILE / 4];
-    int starts[ROWS], limits[ROWS];
+    int starts[ROWS], limits[ROWS], part;
     __global uchar *banks[BANKS];
     ulong masks[ROWS]; /* in sparse attention, the slots of a tile that each row has chosen */
 } workspace;
@@ -31,8 +31,13 @@ typedef struct {
 
 /* The banks' addresses, at this head's tiles, are kept in the workspace, which spares registers. */
 #define KEEP_BANKS(w)                                                                              \
+    if (ITEM == 0) (w).part = TILE_PART;                                                           \
     if (ITEM < BANKS) (w).banks[ITEM] = FIND_TILE(ITEM)
-#define KEPT_TILE(w, page) ((w).banks[(uint)(page) % BANKS] + (uint)(page) / BANKS * page_size)
+#define KEPT_TILE(w, page) kept_tile(&(w), BLOCK_PAGE(page, (w).part), page_size)
+
+static __global uchar *kept_tile(__local const workspace *w, uint page, long page_size) {
+    return w->banks[page % BANKS] + page / BANKS * page_size;
+}
 
 /* Rows past the last see nothing. */
 static void begin_task(head_shape h, task t, __global const int *n_ahead, __local workspace *w) {

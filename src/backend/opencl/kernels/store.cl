@@ -12,7 +12,13 @@ typedef struct {
 
 #define KV_HEAD ((int)get_group_id(1))
 #define SHIFT_DIGITS (1 << SHIFT_DIGIT_BITS)
-#define FIND_TILE(page) (find_page(PAGES, page) + (layer_offset + KV_HEAD * TILE_SIZE))
+
+/* This head's tile lies in one of a block's pages, as in rp_block_page. */
+#define TILE_OFFSET (layer_offset + KV_HEAD * TILE_SIZE)
+#define TILE_PART ((int)(TILE_OFFSET / page_size))
+#define BLOCK_PAGE(page, part)                                                                     \
+    ((part) == 0 ? (page) : window_table[(size_t)(page)*window_pages + (part)-1])
+#define FIND_TILE(page) (find_page(PAGES, page) + TILE_OFFSET % page_size)
 
 /* Copies and pads a head. Returns the scale of its RMS norm, which means nothing unless it is
  * wanted. All items must call. */
@@ -61,7 +67,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
     __local float *own = x + ROW * SIZE;                                                           \
     const int wanted = get_group_id(0) * ROWS + ROW, row = min(wanted, n_rows - 1);                \
     const kv_slot at = slots[row];                                                                 \
-    __global uchar *tile = FIND_TILE(at.page);                                                     \
+    __global uchar *tile = FIND_TILE(BLOCK_PAGE(at.page, TILE_PART));                              \
     __global half *anchor = (__global half *)(tile + TILE_ANCHOR);                                 \
     heads += (size_t)row * h.heads_stride + KV_HEAD * h.head_size;                                 \
     read_turned(h, heads + h.key_column, gain, angles + row * h.angles_stride, shifts, at.shift,   \
@@ -70,7 +76,7 @@ static void read_turned(head_shape h, __global const float *head, __global const
 #define HEAD_ARGUMENTS                                                                             \
     head_shape h, __global const float *heads, __global const float *gain,                         \
         __global const float *angles, __global const float *shifts, PAGE_ARGUMENTS,                \
-        long layer_offset
+        long layer_offset, __global const int *window_table, int window_pages
 
 GROUP_OF(ITEMS)
 store_anchors(HEAD_ARGUMENTS, __global const kv_slot *slots, int n_rows) {
