@@ -1,8 +1,9 @@
-"""Decode speed with prompt lookup on and off, in turns: copying, editing, and new text.
+"""Decode speed with speculative decoding on and off, in turns: copying, editing, and new text.
 
-    lookup.py MODEL [--llama URL] [--depth N] [-- FLAGS OF THE SERVER]
+    lookup.py MODEL [--new-text] [--peer NAME=URL]... [--depth N] [-- FLAGS OF THE SERVER]
 
-It starts build/reprise on loopback. A llama.cpp server is measured as it was started.
+It starts build/reprise on loopback; `--draft-model` may be among its flags. A peer is a
+llama-server, which is measured as it was started.
 """
 
 import argparse
@@ -16,6 +17,11 @@ QUESTIONS = [
     "Write a short story about a lighthouse keeper.",
     "Explain how a refrigerator works.",
     "What should I see on a first visit to Lisbon, and why?",
+]
+PROGRAMS = [
+    "Write a Python function that merges overlapping intervals, with tests.",
+    "Write a C program that counts the lines, words and bytes of standard input.",
+    "Write a JavaScript class for a least-recently-used cache.",
 ]
 
 
@@ -46,22 +52,27 @@ def rewrites(server: Client, text: str, before: str, count: int, word: str) -> l
     raise SystemExit("this model does not give the passages back")
 
 
-def tasks(server: Client, depth: int, count: int) -> Iterator[tuple[str, list[dict[str, Any]]]]:
+def tasks(
+    server: Client, depth: int, count: int, only_new: bool
+) -> Iterator[tuple[str, list[dict[str, Any]]]]:
     text = " ".join(BOOK.read_text(encoding="utf-8").split())
     before = text[200_000 : 200_000 + 4 * depth] + "\n\n" if depth else ""
-    yield "copy", rewrites(server, text, before, count, "and")
-    yield "light edit", rewrites(server, text, before, count, "&")
-    sampling = {"n_predict": count, "temperature": 0.8, "top_k": 40, "top_p": 0.95}
+    if not only_new:
+        yield "copy", rewrites(server, text, before, count, "and")
+        yield "light edit", rewrites(server, text, before, count, "&")
     chat = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
-    yield "new text", [sampling | {"prompt": before + chat.format(q)} for q in QUESTIONS]
+    for temperature in 0, 0.8:
+        sampling = {"n_predict": count, "temperature": temperature, "top_k": 40, "top_p": 0.95}
+        for name, questions in ("prose", QUESTIONS), ("code", PROGRAMS):
+            bodies = [sampling | {"prompt": before + chat.format(q)} for q in questions]
+            yield f"{name} at {temperature}", bodies
 
 
 def compare(
-    name: str, bodies: list[dict[str, Any]], ours: Client, llama: Client | None, repeats: int
+    name: str, bodies: list[dict[str, Any]], ours: Client, peers: dict[str, Client], repeats: int
 ) -> None:
     rivals = {"off": (ours, {"num_assistant_tokens": 0}), "on": (ours, {})}
-    if llama:
-        rivals["llama.cpp"] = (llama, {})
+    rivals |= {peer: (client, {}) for peer, client in peers.items()}
     seconds = dict.fromkeys(rivals, 0.0)
     drafted = accepted = tokens = 0
     for body in bodies:
@@ -73,13 +84,13 @@ def compare(
             seconds[rival] += 1 / max(map(speed, replies[rival]))
         on, off = replies["on"][0], replies["off"][0]
         if on["content"] != off["content"]:
-            raise SystemExit("prompt lookup changed a reply")
+            raise SystemExit("drafts changed a reply")
         drafted += on["timings"]["draft_n"]
         accepted += on["timings"]["draft_n_accepted"]
         tokens += on["timings"]["predicted_n"]
     rates = ", ".join(f"{rival} {len(bodies) / total:.1f}" for rival, total in seconds.items())
     print(
-        f"{name:10} {seconds['off'] / seconds['on']:.2f}x; tokens/s: {rates};"
+        f"{name:12} {seconds['off'] / seconds['on']:.2f}x; tokens/s: {rates};"
         f" {tokens} tokens, {drafted} drafts, {accepted} accepted",
         flush=True,
     )
@@ -89,15 +100,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("flags", nargs="*")
-    parser.add_argument("--llama", metavar="URL", help="of a llama-server with the same model")
+    parser.add_argument("--peer", metavar="NAME=URL", action="append", default=[])
+    parser.add_argument("--new-text", action="store_true", help="leave out copying and editing")
     parser.add_argument("--depth", type=int, default=0, help="about so many tokens come first")
     parser.add_argument("--tokens", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
     arguments = parser.parse_intermixed_args()
-    llama = Client(arguments.llama) if arguments.llama else None
+    peers = {name: Client(url) for name, url in (peer.split("=", 1) for peer in arguments.peer)}
     with serve(arguments.model, arguments.flags) as ours:
-        for name, bodies in tasks(ours, arguments.depth, arguments.tokens):
-            compare(name, bodies, ours, llama, arguments.repeats)
+        for name, bodies in tasks(ours, arguments.depth, arguments.tokens, arguments.new_text):
+            compare(name, bodies, ours, peers, arguments.repeats)
 
 
 if __name__ == "__main__":

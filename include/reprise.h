@@ -189,6 +189,9 @@ typedef struct {
      * reprise_engine_free waits a few seconds at most for what is still to be written. */
     const char *cache_dir;
     uint64_t cache_dir_bytes; /* the bound on it; 0: 16 GiB */
+    /* The folder or GGUF file of a small model with the same vocabulary, which drafts tokens. It
+     * changes only the speed. With NULL, the model's own MTP head does, if it has one. */
+    const char *draft_model;
 } reprise_engine_options;
 
 reprise_status reprise_engine_options_defaults(reprise_engine_options *options, size_t size);
@@ -215,7 +218,7 @@ typedef struct {
     int32_t reuse;      /* REPRISE_REUSE_EXACT by default */
     int32_t least_run;  /* the fewest tokens worth shifting; 0: the default */
     int32_t ignore_end; /* 1: the model's end tokens do not end the reply; 0 by default */
-    /* The most tokens that prompt lookup drafts in one step: 15 by default, at most 31, and 0 is
+    /* The most tokens that are drafted in one step: 15 by default, at most 31, and 0 is
      * off. It changes only the speed. */
     int32_t draft_tokens;
     /* If it is not 0, the reply keeps at most this many tokens of KV, 256 or more, and evicts the
@@ -253,7 +256,7 @@ typedef struct {
     /* These add up to the prompt's length. */
     int32_t prefix_tokens, shifted_tokens, computed_tokens;
     int32_t evicted_tokens;  /* the reply is exact if no token was shifted or evicted */
-    int32_t accepted_drafts; /* tokens that prompt lookup saved a step for */
+    int32_t accepted_drafts; /* tokens that a draft saved a step for */
 } reprise_report;
 
 /* Returns when the reply has ended. Calls from several threads are batched, and share the cache.

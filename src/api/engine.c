@@ -37,8 +37,10 @@ static rp_status start(reprise_engine *engine, const reprise_engine_options *the
         const rp_status status = rp_service_add_speech(service, o.speech_model, err);
         RP_TRY(rp_error_context(err, status, "'speech_model'"));
     }
+    rp_status status = rp_service_add_draft_model(service, o.draft_model, err);
+    RP_TRY(o.draft_model ? rp_error_context(err, status, "'draft_model'") : status);
     rp_storage *folder = NULL;
-    rp_status status =
+    status =
         o.cache_dir ? rp_folder_storage_open(o.cache_dir, o.cache_dir_bytes, &folder, err) : RP_OK;
     RP_TRY(rp_error_context(err, status, "'cache_dir'"));
     const rp_engine_options options = {

@@ -31,7 +31,6 @@ static const foreign_flag foreign_flags[] = {
     {"rest_workers", VALUE, "--max_num_seqs bounds the requests that run at once"},
     {"tool_parser", VALUE, NO_PARSER},
     {"config_path", REFUSED, ONE_MODEL},
-    {"draft_source_model", REFUSED, "drafts come from prompt lookup; drop the flag"},
     {"plugin_config", REFUSED, "use --kv_cache_precision and --threads"},
 };
 

@@ -84,7 +84,7 @@ typedef struct {
 
     /* The model and the engine. A choice holds a value of the enum that the engine has for it. */
     const char *model; /* NULL: RP_DEFAULT_MODEL */
-    const char *model_name, *repository, *speech_model;
+    const char *model_name, *repository, *speech_model, *draft_model;
     rp_device_id device;
     int32_t task, isa, weight_format, kv_format, reuse;
     int32_t context_size, n_threads, max_batch_tokens, max_sequences; /* 0: the default */

@@ -15,7 +15,7 @@ typedef struct {
     rp_bar bar;
     sigset_t caller_mask;
     bool model_only;
-    rp_path speech_folder; /* empty without a speech model */
+    rp_path speech_folder, draft_path; /* each is empty without such a model */
 } loading;
 
 sigset_t rp_stop_signals(void) {
@@ -33,6 +33,17 @@ static void on_packed(void *context, uint64_t done, uint64_t total) {
     sigset_t mask;
     pthread_sigmask(SIG_SETMASK, &load->caller_mask, &mask);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+static rp_status add_draft_model(const rp_options *options, loading *load, rp_service *service,
+                                 rp_error *err) {
+    const char *path = load->draft_path.text[0] ? load->draft_path.text : NULL;
+    if (!path && (load->model_only || options->draft_tokens == 0)) return RP_OK;
+    rp_bar_begin(&load->bar, path ? "packing the draft model" : "packing the MTP head",
+                 RP_BAR_BYTES, 0);
+    const rp_status status = rp_service_add_draft_model(service, path, err);
+    rp_bar_end(&load->bar);
+    return path ? rp_error_context(err, status, "--draft-model") : status;
 }
 
 static rp_status open_model(const char *path, const rp_options *options, loading *load,
@@ -56,6 +67,7 @@ static rp_status open_model(const char *path, const rp_options *options, loading
     if (status != RP_OK) return status;
     runtime->backend = runtime->bundle->options.backend;
     runtime->backend.weight_format = rp_model_weight_format(runtime->service.model);
+    RP_TRY(add_draft_model(options, load, &runtime->service, err));
     if (!load->speech_folder.text[0]) return RP_OK;
     rp_bar_begin(&load->bar, "packing the speech model", RP_BAR_BYTES, 0);
     status = rp_service_add_speech(&runtime->service, load->speech_folder.text, err);
@@ -99,6 +111,10 @@ static rp_status open_runtime(const rp_options *options, bool model_only, rp_run
     RP_TRY(rp_hub_resolve(rp_options_model(options), &hub, &path, err));
 
     loading load = {.model_only = model_only};
+    if (options->draft_model) {
+        const rp_status found = rp_hub_resolve(options->draft_model, &hub, &load.draft_path, err);
+        RP_TRY(rp_error_context(err, found, "--draft-model"));
+    }
     if (options->speech_model) {
         hub.use = RP_USE_SPEECH;
         const rp_status found =

@@ -72,21 +72,21 @@ typedef struct {
 
 /* A pass over the weights is in two parts: those that all rows share, and each row's own experts.
  */
-static double shared_cost(const rp_token_budget *budget) {
-    return PASS_COST * (1 - budget->unshared);
+rp_token_budget rp_token_budget_make(int32_t max_tokens, int32_t break_even, double unshared) {
+    return (rp_token_budget){max_tokens, break_even, unshared, PASS_COST * (1 - unshared)};
 }
 
-static double decode_cost(const rp_token_budget *budget, int32_t depth) {
+double rp_token_budget_decode_cost(const rp_token_budget *budget, int32_t depth) {
     return row_cost(budget, depth) + PASS_COST * budget->unshared;
 }
 
 static yield without_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
                             int32_t count) {
-    yield sum = {0, shared_cost(budget)};
+    yield sum = {0, budget->shared_cost};
     for (const rp_draft_demand *draft = drafts; draft < drafts + count; draft++) {
         if (draft->depth == 0) continue;
         sum.tokens++;
-        sum.cost += decode_cost(budget, draft->depth);
+        sum.cost += rp_token_budget_decode_cost(budget, draft->depth);
     }
     return sum;
 }
@@ -94,12 +94,13 @@ static yield without_drafts(const rp_token_budget *budget, const rp_draft_demand
 bool rp_token_budget_wants_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
                                   int32_t count) {
     const double cost = without_drafts(budget, drafts, count).cost;
-    return cost > DRAFT_MARGIN * (cost - shared_cost(budget));
+    return cost > DRAFT_MARGIN * (cost - budget->shared_cost);
 }
 
-void rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows,
-                                  rp_draft_demand *drafts, int32_t count) {
+double rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows, double spent,
+                                    rp_draft_demand *drafts, int32_t count) {
     yield sum = without_drafts(budget, drafts, count);
+    for (int32_t i = 0; i < count; i++) drafts[i].granted = 0;
     /* The rate to beat rises with each draft, but the margin applies only to that without any. */
     const double least = DRAFT_MARGIN * sum.tokens / sum.cost;
     for (; n_rows < budget->max_tokens; n_rows++) {
@@ -107,13 +108,15 @@ void rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows,
         double best_rate = sum.tokens / sum.cost > least ? sum.tokens / sum.cost : least;
         for (rp_draft_demand *draft = drafts; draft < drafts + count; draft++) {
             if (draft->granted == draft->n_proposed) continue;
-            const double rate = draft->chances[draft->granted] / decode_cost(budget, draft->depth);
+            const double rate =
+                draft->chances[draft->granted] / rp_token_budget_decode_cost(budget, draft->depth);
             if (rate <= best_rate) continue;
             best = draft;
             best_rate = rate;
         }
-        if (!best) return;
+        if (!best) break;
         sum.tokens += best->chances[best->granted++];
-        sum.cost += decode_cost(budget, best->depth);
+        sum.cost += rp_token_budget_decode_cost(budget, best->depth);
     }
+    return sum.tokens / (sum.cost + spent);
 }

@@ -26,7 +26,14 @@ typedef struct {
     int32_t break_even; /* the depth at which attention costs as much as the products */
     /* The share of a row's weights that it reads for itself alone: 0, unless there are experts. */
     double unshared;
+    double shared_cost; /* of a pass over the other weights, in rows at depth 0 */
 } rp_token_budget;
+
+/* With the shared cost that holds on a CPU with AVX2. */
+rp_token_budget rp_token_budget_make(int32_t max_tokens, int32_t break_even, double unshared);
+
+/* What a row adds to a step of decodes. */
+double rp_token_budget_decode_cost(const rp_token_budget *budget, int32_t depth);
 
 /* `demands` are in order of age, oldest first. */
 void rp_token_budget_share(const rp_token_budget *budget, rp_demand *demands, int32_t count);
@@ -35,15 +42,16 @@ typedef struct {
     int32_t depth;        /* of a decode; 0 for anything else */
     int32_t n_proposed;   /* drafts */
     const float *chances; /* [n_proposed]: that each is accepted; they never rise */
-    int32_t granted;      /* starts as 0; the result */
+    int32_t granted;      /* the result */
 } rp_draft_demand;
 
 /* False if the decodes keep the step so busy that no draft could gain much. Reads only depths. */
 bool rp_token_budget_wants_drafts(const rp_token_budget *budget, const rp_draft_demand *drafts,
                                   int32_t count);
 
-/* For a step that has `n_rows` already. */
-void rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows,
-                                  rp_draft_demand *drafts, int32_t count);
+/* For a step that has `n_rows` already, and has spent `spent` on making its drafts. Returns the
+ * tokens that its decodes are expected to give for each unit of cost. */
+double rp_token_budget_share_drafts(const rp_token_budget *budget, int32_t n_rows, double spent,
+                                    rp_draft_demand *drafts, int32_t count);
 
 #endif

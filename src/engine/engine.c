@@ -107,11 +107,11 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
 static rp_token_budget find_budget(const rp_model *model) {
     const rp_row_cost cost = rp_model_row_cost(model);
     const double depth = cost.products / cost.attention;
-    return (rp_token_budget){.max_tokens = rp_runner_max_rows(rp_model_runner(model)),
-                             .break_even = depth < 1     ? 1
-                                           : depth > 1e9 ? 1000000000
-                                                         : (int32_t)depth,
-                             .unshared = cost.unshared / cost.products};
+    return rp_token_budget_make(rp_runner_max_rows(rp_model_runner(model)),
+                                depth < 1     ? 1
+                                : depth > 1e9 ? 1000000000
+                                              : (int32_t)depth,
+                                cost.unshared / cost.products);
 }
 
 static rp_status index_tokens(rp_engine *engine, rp_error *err) {
@@ -173,7 +173,12 @@ static rp_status create_parts(rp_engine *engine, rp_error *err) {
     rp_digest_hex(rp_model_fingerprint(engine->model), engine->info.fingerprint);
     engine->budget = find_budget(engine->model);
     RP_TRY(create_batch(engine, err));
-    return rp_picker_open(&engine->picker, engine->model, err);
+    RP_TRY(rp_picker_open(&engine->picker, engine->model, err));
+    engine->drafting =
+        (rp_drafting){engine->model, &engine->running, &engine->budget, engine->picker.spaces[0],
+                      .model = engine->options.draft_model};
+    rp_drafting_start(&engine->drafting);
+    return RP_OK;
 }
 
 static void destroy(rp_engine *engine) {

@@ -8,6 +8,7 @@
 #include "engine/request.h"
 #include "tier/tiers.h"
 
+struct rp_draft_model;
 struct rp_model;
 struct rp_tokenizer;
 typedef struct rp_engine rp_engine;
@@ -22,10 +23,11 @@ typedef struct {
     int32_t max_sequences;             /* in one step; 0: the default. Lowered for large states */
     rp_reuse reuse;                    /* the default for requests */
     int32_t least_run;                 /* likewise; 0: RP_DEFAULT_LEAST_RUN */
-    int32_t draft_tokens, draft_ngram; /* likewise; 0: no prompt lookup */
+    int32_t draft_tokens, draft_ngram; /* likewise; see rp_request */
     int32_t kv_budget;                 /* likewise; 0: no token eviction */
     bool transcribes;        /* a speech model runs beside it, whose transcripts need room */
     int32_t extra_end_token; /* ends a reply, like those in the model's configuration; or -1 */
+    struct rp_draft_model *draft_model; /* with its seats, or NULL; it must outlive the engine */
     const rp_storage *near_storage, *far_storage; /* tiers below RAM, or NULL; only for the start */
 } rp_engine_options;
 

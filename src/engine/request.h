@@ -63,8 +63,8 @@ typedef struct {
     rp_reuse reuse;
     int32_t least_run; /* with RP_REUSE_SHIFT: the fewest tokens worth moving; at least 1 */
     rp_tenant tenant;
-    /* Prompt lookup: the most drafts in a step, and the longest run to search for. With 0 for
-     * either it is off. Both are lowered to their limits. */
+    /* The most drafts in a step, and the longest run that prompt lookup searches for; 0 is none.
+     * Both are lowered to their limits. */
     int32_t draft_tokens, draft_ngram;
     /* Token eviction: the tokens that each choice may hold after the prompt; 0 for all. */
     int32_t kv_budget;

@@ -8,13 +8,12 @@
  *   generate.c, lifecycle.c                   logits into events; starting and stopping sequences
  *   checkpointing.c                           recurrent state from and to the cache
  *   reuse.c, tiering.c                        KV from and to the cache and the tiers
- *   encoding, running, sequence, job, media, budget, picks, save_plan    these do not know the
- * engine
+ *   the rest                                  types that do not know the engine
  */
 #ifndef RP_ENGINE_STATE_H
 #define RP_ENGINE_STATE_H
 
-#include "engine/budget.h"
+#include "engine/drafting.h"
 #include "engine/encoding.h"
 #include "engine/picks.h"
 
@@ -59,6 +58,7 @@ struct rp_engine {
     rp_engine_stats counts;
     double step_seconds; /* that the last step took, or 0 if there was none */
     rp_encoding encoding;
+    rp_drafting drafting;
 
     /* Shared, under the monitor's lock. */
     rp_monitor monitor;

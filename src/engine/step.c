@@ -63,48 +63,16 @@ static int32_t schedule(rp_engine *engine) {
     return n_items;
 }
 
-/* A reply's first token gets no drafts, since it should not wait for the drafter's index. */
-static bool is_decoding(const rp_sequence *sequence, const rp_batch_item *item) {
-    const int32_t n_tokens = (int32_t)sequence->tokens.count;
-    return item->n_tokens == 1 && sequence->step_begin == n_tokens - 1 &&
-           n_tokens > sequence->job->request.n_prompt;
-}
-
-/* Drafts stop at the end of the page that the decode's own token is in. So they cost nobody a page,
- * never write a slot 0, which sets its page's anchor, and never reach past an eviction. */
-static void propose(rp_sequence *sequence, rp_draft_demand *draft) {
-    const rp_request *request = &sequence->job->request;
-    const int32_t n_tokens = (int32_t)sequence->tokens.count;
-    const int32_t wanted = request->n_prompt + request->max_tokens - n_tokens - 1;
-    const int32_t room = rp_smaller(wanted, rp_seq_room(&sequence->kv));
-    if (request->draft_tokens == 0 || request->draft_ngram == 0 || room == 0) return;
-    const int32_t most = rp_smaller(request->draft_tokens, room);
-    rp_drafter_guess(&sequence->drafter, sequence->tokens.ids, n_tokens, request->draft_ngram, most,
-                     &sequence->draft);
-    if (sequence->matcher) rp_matcher_shape_draft(sequence->matcher, most, &sequence->draft);
-    draft->n_proposed = sequence->draft.count;
-    draft->chances = sequence->draft.chances;
-}
-
 static void add_drafts(rp_engine *engine, int32_t n_items) {
     int32_t n_rows = 0;
-    for (int32_t i = 0; i < n_items; i++) {
-        const rp_sequence *sequence = engine->batch[i];
-        const bool decodes = is_decoding(sequence, &engine->items[i]);
-        engine->drafts[i] = (rp_draft_demand){.depth = decodes ? sequence->kv.length : 0};
-        n_rows += engine->items[i].n_tokens;
-    }
-    const bool wanted = rp_token_budget_wants_drafts(&engine->budget, engine->drafts, n_items);
-    for (int32_t i = 0; wanted && i < n_items; i++) {
-        if (engine->drafts[i].depth > 0) propose(engine->batch[i], &engine->drafts[i]);
-    }
+    for (int32_t i = 0; i < n_items; i++) n_rows += engine->items[i].n_tokens;
     if (engine->info.is_recurrent) /* which leaves no more rows than may be tentative */
         n_rows = rp_larger(n_rows, engine->budget.max_tokens - RP_MAX_TENTATIVE_ROWS);
-    rp_token_budget_share_drafts(&engine->budget, n_rows, engine->drafts, n_items);
-
+    rp_drafting_propose(&engine->drafting, engine->batch, engine->items, engine->drafts, n_items,
+                        n_rows);
     for (int32_t i = 0; i < n_items; i++) {
         rp_sequence *sequence = engine->batch[i];
-        const int32_t count = sequence->draft.count = engine->drafts[i].granted;
+        const int32_t count = sequence->draft.count;
         if (count == 0) continue;
         rp_seq_extend(&sequence->kv, &engine->pages, count);
         engine->items[i].tokens = sequence->draft.tokens;
@@ -149,7 +117,8 @@ static void pick_ahead(rp_engine *engine, logit_window *window) {
             const int32_t index = sequence->step_begin + item->n_tokens - rows_left;
             window->ready[row] = NULL;
             rp_pick *pick = &window->picks[n_picks];
-            if (rows_left <= sequence->draft.count || !rp_generate_plan_pick(sequence, index, pick))
+            if (rows_left <= sequence->draft.count || index < rp_sequence_first_output(sequence) ||
+                !rp_generate_plan_pick(sequence, index, pick))
                 continue;
             pick->logits = window->rows + (size_t)row * window->stride;
             window->ready[row] = pick;
@@ -178,7 +147,9 @@ static void hand_out_logits(rp_engine *engine, int32_t n_items) {
         rp_sequence *sequence = engine->batch[i];
         const int32_t end = sequence->step_begin + engine->items[i].n_tokens;
         const int32_t begin = end - engine->items[i].n_outputs;
-        for (int32_t index = begin; index < end; index++) {
+        /* Outputs before the first that needs logits are only for an MTP head. */
+        const int32_t first = rp_larger(begin, rp_sequence_first_output(sequence));
+        for (int32_t index = first; index < end; index++) {
             const bool is_draft = index >= end - sequence->draft.count;
             if (is_draft && !accept_draft(engine, sequence, index)) break;
             engine->n_accepted[i] += is_draft;
@@ -209,6 +180,7 @@ bool rp_engine_step(rp_engine *engine) {
     if (n_items == 0) return false;
     rp_encoding_embed(&engine->encoding, engine->batch, engine->items, n_items);
     add_drafts(engine, n_items);
+    const double drafted_at = rp_now();
     rp_checkpointing_begin_step(engine, n_items);
     for (int32_t i = 0; i < n_items; i++)
         rp_eviction_observe(&engine->batch[i]->eviction, &engine->batch[i]->kv, &engine->items[i]);
@@ -222,6 +194,8 @@ bool rp_engine_step(rp_engine *engine) {
         rp_checkpointing_end_step(engine, sequence, &engine->items[i]);
     }
     if (!rp_model_fault(engine->model)) hand_out_logits(engine, n_items);
+    rp_drafting_end_step(&engine->drafting, engine->batch, engine->items, engine->drafts,
+                         engine->n_accepted, n_items, rp_now() - drafted_at);
     if (engine->info.is_recurrent) add_accepted_to_states(engine, n_items);
     engine->step_seconds = rp_now() - start;
     return true;

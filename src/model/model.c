@@ -5,28 +5,41 @@
 
 struct rp_model {
     rp_shared_model *shared;
-    rp_workers workers;
+    rp_workers workers; /* {0} if it runs on another model's */
     rp_runner *runner;
     rp_encoder *encoder;
 };
 
-static rp_status start(rp_model *model, rp_error *err) {
+static rp_status start(rp_model *model, const rp_workers *workers, rp_error *err) {
     const rp_shared_model *shared = model->shared;
     const rp_backend_options *options = &shared->options;
-    RP_TRY(rp_workers_start(options->n_threads, options->isa, &model->workers, err));
-    RP_TRY(rp_runner_open(shared->loaded, &model->workers, options->kv_format,
-                          options->max_batch_tokens, &model->runner, err));
+    if (!workers) {
+        RP_TRY(rp_workers_start(options->n_threads, options->isa, &model->workers, err));
+        workers = &model->workers;
+    }
+    RP_TRY(rp_runner_open(shared->loaded, workers, options->kv_format, options->max_batch_tokens,
+                          &model->runner, err));
     if (!shared->encoder) return RP_OK;
     return rp_encoder_open(shared->encoder, &model->workers, &model->encoder, err);
 }
 
-rp_status rp_model_create(rp_shared_model *shared, rp_model **out, rp_error *err) {
+static rp_status create(rp_shared_model *shared, const rp_workers *workers, rp_model **out,
+                        rp_error *err) {
     *out = rp_alloc(1, sizeof **out);
     if (!*out) return rp_no_memory(err);
     (*out)->shared = rp_shared_model_hold(shared);
-    const rp_status status = start(*out, err);
+    const rp_status status = start(*out, workers, err);
     if (status != RP_OK) rp_model_free(out);
     return status;
+}
+
+rp_status rp_model_create(rp_shared_model *shared, rp_model **out, rp_error *err) {
+    return create(shared, NULL, out, err);
+}
+
+rp_status rp_model_create_beside(const rp_model *other, rp_shared_model *shared, rp_model **out,
+                                 rp_error *err) {
+    return create(shared, rp_runner_workers(other->runner), out, err);
 }
 
 rp_status rp_model_open(const char *path, const rp_model_options *options, rp_model **out,

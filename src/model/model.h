@@ -15,7 +15,11 @@ enum { RP_LOGIT_ROWS = 32 };
 /* It holds `shared` for as long as it lives. Any thread may call. */
 rp_status rp_model_create(rp_shared_model *shared, rp_model **out, rp_error *err);
 
-/* The same on weights of its own. `path` is a folder or a GGUF file. */
+/* The same on the threads of another, which must outlive it. The two take turns. */
+rp_status rp_model_create_beside(const rp_model *other, rp_shared_model *shared, rp_model **out,
+                                 rp_error *err);
+
+/* With threads and weights of its own. `path` is a folder or a GGUF file. */
 rp_status rp_model_open(const char *path, const rp_model_options *options, rp_model **out,
                         rp_error *err);
 void rp_model_free(rp_model **model);

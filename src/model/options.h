@@ -9,6 +9,7 @@ typedef struct {
     /* Where packed weights are kept between starts. If it is NULL or cannot be written, they are
      * packed into memory. */
     const char *pack_folder;
+    bool only_drafts; /* it needs no encoder, and its output head is in parts (head_parts.h) */
     /* Called while weights are packed, with their size so far and in all. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;

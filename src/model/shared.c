@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/log.h"
 #include "base/numa.h"
+#include "model/head_parts.h"
 #include "model/model.h"
 
 enum {
@@ -46,7 +47,7 @@ static rp_status load_weights(rp_shared_model *model, const char *path,
     model->weight_format = binding.format;
     model->weight_bytes = binding.size;
     rp_binding_free(&binding);
-    if (status == RP_OK && model->config.encoder.modality) {
+    if (status == RP_OK && model->config.encoder.modality && !options->only_drafts) {
         const rp_tower_source source = {checkpoint, options, workers};
         status = rp_encoder_load(&source, &model->config.encoder, model->config.spec.hidden_size,
                                  &model->encoder, err);
@@ -119,9 +120,10 @@ static rp_status load(rp_shared_model *model, const char *path, const rp_model_o
     rp_workers_stop(&workers);
     RP_TRY(status);
     rp_decoder_build(&model->config.spec, &model->weights, RP_LOGIT_ROWS, &model->decoder);
+    if (options->only_drafts) rp_head_split(&model->decoder);
     RP_TRY(rp_device_load(model->device, &model->decoder.program, rp_pack_is_file(&model->pack),
                           &model->loaded, err));
-    log_warnings(model);
+    if (!options->only_drafts) log_warnings(model);
     return find_fingerprint(model, err);
 }
 

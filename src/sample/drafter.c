@@ -10,7 +10,6 @@ static const struct {
     float chance;
 } classes[RP_MATCH_CLASSES] = {{1, 0.15F}, {2, 0.3F},   {3, 0.45F},        {5, 0.6F},
                                {9, 0.75F}, {23, 0.88F}, {INT32_MAX, 0.95F}};
-static const float PRIOR_TRIALS = 4, KEPT = 63.0F / 64;
 
 static int class_of(int32_t matched) {
     int index = 0;
@@ -20,8 +19,7 @@ static int class_of(int32_t matched) {
 
 static float chance(const rp_drafter *drafter, int32_t matched) {
     const int c = class_of(matched);
-    return (drafter->hits[c] + PRIOR_TRIALS * classes[c].chance) /
-           (drafter->trials[c] + PRIOR_TRIALS);
+    return rp_hit_rate_chance(&drafter->classes[c], classes[c].chance);
 }
 
 /* Makes `place` the source if it matches more of the tokens before `end`. */
@@ -68,9 +66,7 @@ static bool make_room(rp_drafter *drafter, int32_t n_tokens) {
 static void test_guess(rp_drafter *drafter, const int32_t *tokens) {
     if (drafter->matched == 0) return;
     const bool hit = tokens[drafter->source++] == tokens[drafter->n_seen];
-    const int c = class_of(drafter->matched);
-    drafter->hits[c] = drafter->hits[c] * KEPT + (float)hit;
-    drafter->trials[c] = drafter->trials[c] * KEPT + 1;
+    rp_hit_rate_add(&drafter->classes[class_of(drafter->matched)], hit);
     drafter->matched = hit ? drafter->matched + 1 : 0;
 }
 

@@ -14,7 +14,7 @@
 #ifndef RP_SAMPLE_DRAFTER_H
 #define RP_SAMPLE_DRAFTER_H
 
-#include <stdint.h>
+#include "sample/hit_rate.h"
 
 enum { RP_MAX_DRAFT_TOKENS = 31, RP_MAX_DRAFT_NGRAM = 16, RP_MATCH_CLASSES = 7 };
 
@@ -23,7 +23,7 @@ typedef struct {
     int32_t bits, n_indexed;
     int32_t n_seen;
     int32_t source, matched; /* the tokens before `source` match the last `matched` seen ones */
-    float hits[RP_MATCH_CLASSES], trials[RP_MATCH_CLASSES]; /* recent ones count for more */
+    rp_hit_rate classes[RP_MATCH_CLASSES];
 } rp_drafter;
 
 typedef struct {

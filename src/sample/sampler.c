@@ -330,3 +330,10 @@ int32_t rp_sampler_pick_again(const rp_sampler *sampler, rp_sampler_space *space
     again.key = mix(sampler->key, UINT64_MAX); /* no position has this counter */
     return rp_sampler_pick_among(&again, space, logits, allowed);
 }
+
+int32_t rp_sampler_pick_ahead(const rp_sampler *sampler, rp_sampler_space *space,
+                              const float *logits, int32_t ahead) {
+    rp_sampler later = *sampler;
+    later.position += (uint64_t)ahead;
+    return rp_sampler_pick(&later, space, logits);
+}

@@ -35,6 +35,10 @@ int32_t rp_sampler_pick_among(const rp_sampler *sampler, rp_sampler_space *space
 int32_t rp_sampler_pick_again(const rp_sampler *sampler, rp_sampler_space *space,
                               const float *logits, const uint64_t *allowed);
 
+/* A guess at the token that comes `ahead` after the next, with that position's random number. */
+int32_t rp_sampler_pick_ahead(const rp_sampler *sampler, rp_sampler_space *space,
+                              const float *logits, int32_t ahead);
+
 /* Makes `token` part of the reply, which moves the generator on and feeds the penalties. */
 rp_status rp_sampler_accept(rp_sampler *sampler, int32_t token, rp_error *err);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "service/draft.h"
 #include "service/forks.h"
 #include "service/machine.h"
 
@@ -18,12 +19,26 @@ rp_status rp_service_add_speech(rp_service *service, const char *folder, rp_erro
     return rp_speech_open(folder, &service->bundle->options, service->model, &service->speech, err);
 }
 
+rp_status rp_service_add_draft_model(rp_service *service, const char *path, rp_error *err) {
+    const rp_bundle *bundle = service->bundle;
+    service->has_named_draft = path != NULL;
+    if (path) RP_TRY(rp_draft_check_vocabulary(service->tokenizer, path, err));
+    rp_error cause;
+    const rp_status status = rp_draft_model_open(service->model, bundle->path.text, path,
+                                                 &bundle->options, &service->draft, &cause);
+    if (status == RP_OK) return RP_OK;
+    if (path || status == RP_NO_MEMORY) return rp_fail(err, status, "%s", cause.message);
+    rp_log(RP_LOG_WARNING, "the MTP head is left aside: %s", cause.message);
+    return RP_OK;
+}
+
 /* A GPU may share the machine's memory, and other programs may use its own. Where it has too
  * little, this still asks for a few pages, so that the error is about the device. */
 static uint64_t default_cache_bytes(const rp_service *service) {
     const rp_runner *runner = rp_model_runner(service->model);
-    const uint64_t weights = rp_model_weight_bytes(service->model) +
-                             (service->speech ? rp_speech_weight_bytes(service->speech) : 0);
+    uint64_t weights = rp_model_weight_bytes(service->model);
+    if (service->speech) weights += rp_speech_weight_bytes(service->speech);
+    if (service->draft) weights += rp_model_weight_bytes(rp_draft_model_model(service->draft));
     const uint64_t spare = (uint64_t)rp_engine_spare_pages(service->model);
     const uint64_t wanted = (LONG_CONTEXT / RP_PAGE_TOKENS + spare) * rp_runner_page_size(runner);
     const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights, wanted);
@@ -35,6 +50,12 @@ static uint64_t default_cache_bytes(const rp_service *service) {
 
 rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_error *err) {
     if (options.cache_bytes == 0) options.cache_bytes = default_cache_bytes(service);
+    service->cache_bytes = options.cache_bytes;
+    if (service->draft) {
+        RP_TRY(rp_draft_take_seats(&service->draft, service->has_named_draft, &options.cache_bytes,
+                                   err));
+        options.draft_model = service->draft;
+    }
     const bool shifts = service->allow_shift || options.reuse == RP_REUSE_SHIFT;
     if (shifts && rp_runner_state_pages(rp_model_runner(service->model)) > 0) {
         rp_log(RP_LOG_WARNING, "shifted reuse cannot work on a model with recurrent layers, so "
@@ -47,13 +68,13 @@ rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_er
     RP_TRY(rp_engine_start(service->model, service->tokenizer, &options, &service->engine, err));
     service->info = *rp_engine_describe(service->engine);
     service->defaults = rp_engine_default_request(service->engine);
-    service->cache_bytes = options.cache_bytes;
     return RP_OK;
 }
 
 void rp_service_close(rp_service *service) {
     rp_engine_free(&service->engine);
     rp_speech_free(&service->speech);
+    rp_draft_model_free(&service->draft);
     rp_bundle_give_back(service->bundle, &service->model);
     *service = (rp_service){0};
 }

@@ -1,13 +1,14 @@
 /* service/service.h: a model that answers requests, for the server, the command line and the
  * library alike.
  *
- *   rp_service_open, perhaps rp_service_add_speech, rp_service_start
+ *   rp_service_open, perhaps rp_service_add_speech and _add_draft_model, rp_service_start
  *   for each chat: rp_service_prepare, rp_request_set_prompt, rp_engine_submit
  *
  * A service never changes once it has started, so any thread may then use it. */
 #ifndef RP_SERVICE_SERVICE_H
 #define RP_SERVICE_SERVICE_H
 
+#include "model/draft_model.h"
 #include "service/bundle.h"
 #include "service/intake.h"
 
@@ -17,6 +18,7 @@ typedef struct {
     const rp_chat *chat;           /* as is this */
     rp_model *model;               /* for the engine alone, once that runs */
     rp_speech *speech;             /* or NULL */
+    rp_draft_model *draft;         /* or NULL */
 
     /* From the start on. A chat can be prepared without an engine, if it has no recording to
      * transcribe. */
@@ -24,6 +26,7 @@ typedef struct {
     rp_engine_info info;
     rp_request defaults;
     uint64_t cache_bytes;
+    bool has_named_draft; /* not the model's own MTP head */
 
     /* The owner sets these before anyone uses the service. */
     const char *ways_out[2]; /* as in rp_intake */
@@ -38,9 +41,14 @@ rp_status rp_service_open(rp_bundle *bundle, rp_service *out, rp_error *err);
 /* Loads a Whisper folder, which then transcribes on the model's threads. */
 rp_status rp_service_add_speech(rp_service *service, const char *folder, rp_error *err);
 
+/* Loads the model at `path` for drafts; or with NULL the model's own MTP head, if it has one that
+ * can be used. */
+rp_status rp_service_add_draft_model(rp_service *service, const char *path, rp_error *err);
+
 /* Starts the engine. The bundle must have its chat. With a `cache_bytes` of 0, the cache gets
- * half of the memory that the weights leave. `transcribes` and `extra_end_token` are set here.
- * For a model with recurrent layers, shifted reuse is turned off, with a line in the log. */
+ * half of the memory that the weights leave. `transcribes`, `draft_model` and `extra_end_token` are
+ * set here. For a model with recurrent layers, shifted reuse is turned off, with a line in the log.
+ */
 rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_error *err);
 
 /* Accepts {0}, and leaves it so. Every job must have been freed. */

@@ -178,6 +178,19 @@ TEST(drafts_and_evictions_are_reported) {
     reprise_engine_free(engine);
 }
 
+TEST(a_draft_model_changes_no_token) {
+    reprise_engine *engine = new_engine();
+    const reply want = generate(engine, ids, 20, fixed_length(), 0);
+    reprise_engine_free(engine);
+    reprise_engine_options options = {.size = sizeof options, .draft_model = folder};
+    succeeds(reprise_engine_create(model, &options, &engine));
+    const reply got = generate(engine, ids, 20, fixed_length(), 0);
+    assert_memory_equal(got.tokens, want.tokens, sizeof want.tokens);
+    reprise_engine_free(engine);
+    options.cache_bytes = 1 << 18;
+    invalid(reprise_engine_create(model, &options, &engine), "with this draft model");
+}
+
 TEST(text_is_held_back_while_it_may_become_a_stop_string) {
     int32_t *letter;
     size_t count;
@@ -260,6 +273,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_sampler_over_a_context_draws_what_the_engine_draws),
         cmocka_unit_test(the_report_tells_how_the_prompt_was_reused),
         cmocka_unit_test(drafts_and_evictions_are_reported),
+        cmocka_unit_test(a_draft_model_changes_no_token),
         cmocka_unit_test(text_is_held_back_while_it_may_become_a_stop_string),
         cmocka_unit_test(threads_share_an_engine),
         cmocka_unit_test(a_folder_carries_the_cache_to_the_next_engine),

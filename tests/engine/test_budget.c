@@ -2,7 +2,7 @@
 #include "engine/budget.h"
 #include "support/check.h"
 
-static const rp_token_budget budget = {.max_tokens = 256, .break_even = 3000};
+static const rp_token_budget budget = {.max_tokens = 256, .break_even = 3000, .shared_cost = 3};
 
 /* What a long prefill gets beside some decodes. */
 static int32_t chunk(int32_t depth, int32_t n_decodes) {
@@ -39,8 +39,8 @@ TEST(a_short_prompt_overtakes_and_the_oldest_still_moves) {
 TEST(any_step_fits_and_starves_nobody) {
     uint64_t seed = 1;
     for (int trial = 0; trial < 20000; trial++) {
-        const rp_token_budget limits = {1 + random_below(&seed, 300), 1 + random_below(&seed, 9000),
-                                        0};
+        const rp_token_budget limits =
+            rp_token_budget_make(1 + random_below(&seed, 300), 1 + random_below(&seed, 9000), 0);
         const int32_t count =
             1 + random_below(&seed, limits.max_tokens < 64 ? limits.max_tokens : 64);
         rp_demand demands[64];
@@ -70,7 +70,7 @@ static int32_t count_drafts(int32_t n_decodes, int32_t depth, float chance, int3
     rp_draft_demand drafts[65] = {{0}};
     for (int32_t i = 1; i <= n_decodes; i++)
         drafts[i] = (rp_draft_demand){depth, PROPOSED, chances, 0};
-    rp_token_budget_share_drafts(&budget, n_decodes + n_other, drafts, 1 + n_decodes);
+    rp_token_budget_share_drafts(&budget, n_decodes + n_other, 0, drafts, 1 + n_decodes);
     assert_int_equal(drafts[0].granted, 0);
     int32_t total = 0;
     for (int32_t i = 1; i <= n_decodes; i++) {
@@ -89,12 +89,11 @@ TEST(sure_drafts_fill_the_step_and_hopeless_ones_get_nothing) {
 }
 
 TEST(a_draft_that_reads_experts_of_its_own_must_be_likelier) {
-    rp_token_budget with_experts = budget;
-    with_experts.unshared = 0.6;
+    const rp_token_budget with_experts = rp_token_budget_make(256, 3000, 0.6);
     const float chances[] = {0.95F, 0.5F};
     rp_draft_demand dense = {100, 2, chances, 0}, sparse = dense;
-    rp_token_budget_share_drafts(&budget, 1, &dense, 1);
-    rp_token_budget_share_drafts(&with_experts, 1, &sparse, 1);
+    rp_token_budget_share_drafts(&budget, 1, 0, &dense, 1);
+    rp_token_budget_share_drafts(&with_experts, 1, 0, &sparse, 1);
     assert_true(0 < sparse.granted && sparse.granted < dense.granted);
 }
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType, quantize
 
-from model.test_against_transformers import divergence, errors, ours, theirs
+from model.test_against_transformers import divergence, errors, log_softmax, ours, theirs
+from model.test_draft_logits import LENGTHS, guessed, mtp_reference
 from model.test_gguf import as_floats
 from model.test_gguf_faults import refusal
 from support.converter import convert
@@ -237,3 +238,24 @@ def test_a_setting_moves_the_logits_and_the_fingerprint(tmp_path, name, change):
             fingerprints.add(server.call("/v1/models")["data"][0]["system_fingerprint"])
         logits.append(ours(folder, "int8", "u8", IDS[:50]))
     assert len(fingerprints) == 2 and errors(*logits).max() > 0.1
+
+
+@pytest.mark.parametrize("name", ["qwen3.5", "qwen3-next"])
+def test_an_mtp_head(transformers, folders, converted, name, tmp_path):
+    want = mtp_reference(transformers, name, folders[name], tmp_path / "alone")
+
+    def error(model, draft, form):
+        got = log_softmax(guessed(model, draft, form, LENGTHS).reshape(want.shape))
+        return np.median(errors(want, got))
+
+    assert error(folders[name], "-", "f16") < 0.01
+    assert error(folders[name], "-", "int8") < 0.15  # which balances the output head's channels
+    assert error(converted[name], "-", "f16") < 0.01
+    metadata, tensors = read(converted[name])
+    bare = {n: t for n, t in tensors.items() if not n.startswith("blk.4.")}
+    head = {n: t for n, t in tensors.items() if n not in bare or not n.startswith("blk.")}
+    paths = (
+        write(tmp_path / "m.gguf", metadata, bare),
+        write(tmp_path / "mtp-m.gguf", metadata, head),
+    )
+    assert error(*paths, "f16") < 0.01
