@@ -10,6 +10,16 @@ void rp_arguments_write_name(const rp_arguments *arguments, rp_part *call) {
     rp_buffer_text(&call->text, ": ");
 }
 
+bool rp_arguments_take_name(rp_arguments *arguments, char byte, char closer, rp_part *call) {
+    if (byte == closer) {
+        rp_arguments_write_name(arguments, call);
+        rp_buffer_truncate(&arguments->name, 0);
+    } else if (arguments->name.size > 0 || !rp_is_json_space(byte)) {
+        rp_buffer_byte(&arguments->name, byte);
+    }
+    return byte == closer;
+}
+
 void rp_arguments_write_held(rp_arguments *arguments, rp_part *call) {
     const rp_slice held = {rp_buffer_string(&arguments->held), arguments->held.size};
     const rp_json_word *word = rp_json_word_find(held);

@@ -40,8 +40,11 @@ bool rp_gemma_arguments_take(rp_arguments *arguments, char byte, rp_part *call);
 /* Writes what has waited for the branch. */
 void rp_xml_arguments_settle(rp_arguments *arguments, rp_part *call);
 
-/* The next three are for the readers. This writes the name, with the signs around it. */
+/* The next four are for the readers. This writes the name, with the signs around it. */
 void rp_arguments_write_name(const rp_arguments *arguments, rp_part *call);
+
+/* Takes a byte of a name without quotes. At `closer` it writes the name, and returns true. */
+bool rp_arguments_take_name(rp_arguments *arguments, char byte, char closer, rp_part *call);
 
 /* Writes what is held as it is, or as JSON's word if it is True, False or None. */
 void rp_arguments_write_held(rp_arguments *arguments, rp_part *call);

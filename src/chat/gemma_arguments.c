@@ -23,13 +23,7 @@ static bool take_closer(rp_arguments *a, char byte, rp_part *call) {
 
 static bool take_in_name(rp_arguments *a, char byte, rp_part *call) {
     if (a->name.size == 0 && byte == '}') return take_closer(a, byte, call);
-    if (byte == ':') {
-        rp_arguments_write_name(a, call);
-        rp_buffer_truncate(&a->name, 0);
-        a->phase = VALUE;
-    } else if (a->name.size > 0 || !rp_is_json_space(byte)) {
-        rp_buffer_byte(&a->name, byte);
-    }
+    if (rp_arguments_take_name(a, byte, ':', call)) a->phase = VALUE;
     return true;
 }
 

@@ -12,13 +12,7 @@ static bool take_in_name(rp_arguments *a, char byte, rp_part *call) {
         if (a->name.size == 0) rp_buffer_byte(&call->text, '}');
         return false;
     }
-    if (byte == '=') {
-        rp_arguments_write_name(a, call);
-        rp_buffer_truncate(&a->name, 0);
-        a->phase = VALUE;
-    } else if (a->name.size > 0 || !rp_is_json_space(byte)) {
-        rp_buffer_byte(&a->name, byte);
-    }
+    if (rp_arguments_take_name(a, byte, '=', call)) a->phase = VALUE;
     return true;
 }
 
