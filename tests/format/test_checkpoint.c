@@ -143,7 +143,12 @@ TEST(the_location_ignores_spelling_and_the_stamp_sees_a_replaced_file) {
 }
 
 TEST(any_allocation_may_fail) {
-    const rp_path folders[] = {write_sharded(), scratch_create()};
+    const rp_path folders[] = {write_sharded(), scratch_create(), scratch_create()};
+    write_safetensors(&folders[2], RP_WEIGHTS_FILE,
+                      "{'a.weight':{'dtype':'F8_E4M3','shape':[2,2],'data_offsets':[4,8]}," TENSOR(
+                          "a.weight_scale", "0,4") "}",
+                      8);
+    write_json(&folders[2], "config.json", "{'quantization_config':{'quant_method':'fp8'}}");
     write_safetensors(&folders[1], RP_WEIGHTS_FILE, "{" TENSOR("a", "0,4") "}", 4);
     for (size_t i = 0; i < RP_COUNT(folders); i++) {
         int failures = 0;
