@@ -146,7 +146,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     endif()
     set_source_files_properties(src/kernel/x86/avx2.c src/kernel/x86/zen2.c
         src/kernel/x86/avx_vnni.c PROPERTIES COMPILE_OPTIONS "${vector_flags}")
-    set_source_files_properties(src/kernel/x86/avx512.c PROPERTIES COMPILE_OPTIONS
+    set_source_files_properties(src/kernel/x86/avx512.c src/kernel/x86/amx.c PROPERTIES
+        COMPILE_OPTIONS
         "${vector_flags};-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mavx512vnni")
     set_source_files_properties(src/kernel/x86/ref_fma.c PROPERTIES COMPILE_OPTIONS "-mfma")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

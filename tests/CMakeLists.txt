@@ -54,14 +54,15 @@ target_compile_definitions(test_posix_wait PRIVATE RP_PLAIN_POSIX)
 target_link_libraries(test_posix_wait PRIVATE test_support)
 add_test(NAME base/test_posix_wait COMMAND test_posix_wait)
 
-# The kernel tests and the program once more, with AVX-VNNI and AVX-512 emulated, for CPUs that lack
-# them.
+# The kernel tests and the program once more, with AVX-VNNI, AVX-512 and AMX emulated, for CPUs that
+# lack them.
 if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE)
-    add_library(emulated OBJECT emulated/avx_vnni.c emulated/avx512.c
+    add_library(emulated OBJECT emulated/avx_vnni.c emulated/avx512.c emulated/amx.c
         ${PROJECT_SOURCE_DIR}/src/kernel/select.c)
     target_link_libraries(emulated PRIVATE rp_base)
+    target_include_directories(emulated PRIVATE .)
     target_compile_definitions(emulated PRIVATE RP_EMULATED_X86)
-    set_source_files_properties(emulated/avx_vnni.c emulated/avx512.c PROPERTIES
+    set_source_files_properties(emulated/avx_vnni.c emulated/avx512.c emulated/amx.c PROPERTIES
         COMPILE_OPTIONS "${RP_AVX2_FLAGS};-O2;-Wno-psabi;-Wno-pedantic")
     # Where the kernels' helpers are not inlined, gcc 12 can mistake one for a function without
     # effects, and drop the call.
@@ -69,7 +70,7 @@ if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE)
         $<$<C_COMPILER_ID:GNU>:-fno-ipa-pure-const -fno-ipa-modref>)
     add_executable(test_emulated_bits kernel/test_bits.c)
     target_link_libraries(test_emulated_bits PRIVATE emulated helpers_kernel)
-    add_test(NAME kernel/test_emulated_bits COMMAND test_emulated_bits avx-vnni avx512)
+    add_test(NAME kernel/test_emulated_bits COMMAND test_emulated_bits avx-vnni avx512 amx)
     add_executable(reprise_emulated ${PROJECT_SOURCE_DIR}/src/main.c)
     target_link_libraries(reprise_emulated PRIVATE emulated rp_tools)
 endif()

@@ -48,13 +48,10 @@ enum {
 static const rp_flag_choice tasks[] = {{"text_generation", 0}, {0}};
 static const rp_flag_choice devices[] = {
     {"cpu", RP_DEVICE_CPU}, {"gpu", RP_DEVICE_GPU}, {"opencl:0", RP_DEVICE_OPENCL}, {0}};
-static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},
-                                      {"scalar", RP_ISA_SCALAR},
-                                      {"avx2", RP_ISA_AVX2},
-                                      {"avx-vnni", RP_ISA_AVX_VNNI},
-                                      {"avx512", RP_ISA_AVX512},
-                                      {"neon", RP_ISA_NEON},
-                                      {0}};
+static const rp_flag_choice isas[] = {{"auto", RP_ISA_COUNT},    {"scalar", RP_ISA_SCALAR},
+                                      {"avx2", RP_ISA_AVX2},     {"avx-vnni", RP_ISA_AVX_VNNI},
+                                      {"avx512", RP_ISA_AVX512}, {"amx", RP_ISA_AMX},
+                                      {"neon", RP_ISA_NEON},     {0}};
 static const rp_flag_choice weight_formats[] = {
     {"auto", RP_WEIGHTS_AUTO}, {"int8", RP_WEIGHTS_INT8}, {"f16", RP_WEIGHTS_F16},
     {"fp16", RP_WEIGHTS_F16},  {"int4", RP_WEIGHTS_INT4}, {0}};

@@ -10,6 +10,7 @@ typedef enum {
     RP_ISA_AVX2,
     RP_ISA_AVX_VNNI,
     RP_ISA_AVX512, /* with VNNI */
+    RP_ISA_AMX,    /* beside AVX-512 */
     RP_ISA_NEON,   /* with sdot */
     RP_ISA_COUNT,
 } rp_isa;
@@ -17,7 +18,8 @@ typedef enum {
 /* As --isa spells it. */
 const char *rp_isa_name(rp_isa isa);
 
-/* Whether this CPU and this build can run it. */
+/* Whether this CPU and this build can run it. For AMX the first call asks Linux for the tile
+ * registers, which lasts for the whole process, and checks the results against AVX-512's. */
 bool rp_isa_present(rp_isa isa);
 
 rp_isa rp_isa_best(void);

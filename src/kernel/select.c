@@ -28,6 +28,10 @@ static bool has_avx512(void) {
 }
 #endif
 
+static bool has_amx(void) {
+    return has_avx512() && rp_kernels_amx() != NULL;
+}
+
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 
@@ -55,13 +59,15 @@ static const struct {
     [RP_ISA_AVX2] = {has_avx2, &rp_kernels_avx2},
     [RP_ISA_AVX_VNNI] = {has_avx_vnni, &rp_kernels_avx_vnni},
     [RP_ISA_AVX512] = {has_avx512, &rp_kernels_avx512},
+    [RP_ISA_AMX] = {has_amx, NULL /* it is filled in at run time */},
 #elif defined(__aarch64__)
     [RP_ISA_NEON] = {has_sdot, &rp_kernels_neon},
 #endif
 };
 
 const char *rp_isa_name(rp_isa isa) {
-    static const char *const names[RP_ISA_COUNT] = {"scalar", "avx2", "avx-vnni", "avx512", "neon"};
+    static const char *const names[RP_ISA_COUNT] = {"scalar", "avx2", "avx-vnni",
+                                                    "avx512", "amx",  "neon"};
     return names[isa];
 }
 
@@ -79,6 +85,7 @@ const rp_kernels *rp_kernels_select(rp_isa isa) {
 #if defined(__x86_64__)
     if (isa == RP_ISA_SCALAR && __builtin_cpu_supports("fma")) return &rp_kernels_ref_fma;
     if (isa == RP_ISA_AVX2 && __builtin_cpu_is("amdfam17h")) return &rp_kernels_zen2;
+    if (isa == RP_ISA_AMX) return rp_kernels_amx();
 #endif
     return built[isa].kernels;
 }

@@ -8,6 +8,9 @@ extern const rp_kernels rp_kernels_ref;
 #if defined(__x86_64__)
 extern const rp_kernels rp_kernels_ref_fma, rp_kernels_avx2, rp_kernels_zen2;
 extern const rp_kernels rp_kernels_avx_vnni, rp_kernels_avx512;
+/* Only for a CPU that has AVX-512. NULL unless AMX is there, is granted, and gives the same bits.
+ */
+const rp_kernels *rp_kernels_amx(void);
 #elif defined(__aarch64__)
 extern const rp_kernels rp_kernels_neon;
 #endif

@@ -25,6 +25,7 @@ TINY_FINGERPRINT = "4f8f26199d5fe44287fb663f2e561a8a2245043f8c6c2664cce76603e594
 
 ON_ARM = platform.machine() in ("aarch64", "arm64")
 ISAS = ["scalar", "neon"] if ON_ARM else ["scalar", "avx2", "avx-vnni", "avx512"]
+ISAS_AND_AMX = ISAS if ON_ARM else [*ISAS, "amx"]  # which shares most of its kernels with AVX-512
 DECODED_FROM = {63: 40, 64: 40, 65: 40, 1025: 1020, 1099: 1020}
 
 
@@ -64,7 +65,7 @@ def hashes_cold_and_cached(server, prompt):
 
 
 def program_for(isa):
-    """AVX-VNNI and AVX-512 run emulated where the CPU lacks them."""
+    """AVX-VNNI, AVX-512 and AMX run emulated where the CPU lacks them."""
     for program in filter(Path.exists, [PROGRAM, BUILD / "tests" / "reprise_emulated"]):
         command = [program, "run", "--isa", isa]  # with no prompt, it stops after its flags
         done = subprocess.run(command, input="", capture_output=True, text=True)
@@ -105,7 +106,7 @@ def test_any_chunk_size_and_thread_count(grouped_model, prompts, formats, chunk,
 
 
 @pytest.mark.parametrize("formats", [("int8", "u8"), ("int4", "u8"), ("f16", "f16")], ids="-".join)
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", ISAS_AND_AMX)
 def test_any_instruction_set(grouped_model, prompts, formats, isa, tmp_path):
     env = {"XDG_CACHE_HOME": str(tmp_path)}  # so that it packs the weights itself
     flags = *format_flags(formats), "--isa", isa
@@ -140,7 +141,7 @@ def test_a_real_model_in_any_cache_state_chunk_size_and_thread_count(small_model
             assert hashes_cold_and_cached(server, prompt) == {REAL_HASH}
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", ISAS_AND_AMX)
 def test_a_real_model_on_any_instruction_set(small_model, isa):
     with Server(small_model, "--isa", isa, program=program_for(isa)) as server:
         assert digest(generate(server, random_ids(130, 3), 8, SEEDED)) == REAL_SHORT_HASH

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "kernel/compare.h"
 #include "kernel/operands.h"
 #include "kernel/tables.h"
 #include "support/coded.h"
@@ -146,6 +147,27 @@ TEST(scans_of_every_shape) {
     }
 }
 
+static void check_product(const rp_kernels *kernels, rp_matrix layout, int n_rows, uint64_t *seed) {
+    const pattern kind = (pattern)random_below(seed, N_PATTERNS);
+    float *weights = random_floats(seed, (size_t)layout.n_columns * layout.n_inputs,
+                                   kind == SPIKES ? kind : NORMAL);
+    float *rows = random_floats(seed, (size_t)n_rows * layout.n_inputs, kind);
+    const rp_matrix want_matrix = pack_matrix(ref, layout, weights);
+    const rp_matrix matrix = pack_matrix(kernels, layout, weights);
+    assert_memory_equal(want_matrix.data, matrix.data, rp_matrix_size(&matrix));
+
+    const int first = RP_STRIP * random_below(seed, 4), count = layout.n_columns - first;
+    const size_t size = (size_t)n_rows * count;
+    const bool add = random_below(seed, 2);
+    float *want = random_floats(seed, size, NORMAL);
+    float *got = memcpy(rp_alloc(size, sizeof *got), want, size * sizeof *got);
+    run_product(ref, &matrix, rows, n_rows, first, count, add, want);
+    run_product(kernels, &matrix, rows, n_rows, first, count, add, got);
+    assert_memory_equal(want, got, size * sizeof *got);
+    void *const owned[] = {weights, rows, (void *)want_matrix.data, (void *)matrix.data, want, got};
+    for (size_t i = 0; i < RP_COUNT(owned); i++) rp_free(owned[i]);
+}
+
 TEST(products_of_every_shape) {
     enum { COLUMNS = 176, ROWS = 15 };
     const rp_kernels *kernels = subject();
@@ -155,26 +177,44 @@ TEST(products_of_every_shape) {
         const int group = RP_BLOCK * (1 + random_below(&seed, 4));
         const rp_matrix layout = {NULL, (rp_matrix_format)(trial % RP_MATRIX_FORMATS),
                                   group * (1 + random_below(&seed, 2)), COLUMNS, .group = group};
-        const pattern kind = (pattern)random_below(&seed, N_PATTERNS);
-        float *weights =
-            random_floats(&seed, (size_t)COLUMNS * layout.n_inputs, kind == SPIKES ? kind : NORMAL);
-        float *rows = random_floats(&seed, (size_t)n_rows * layout.n_inputs, kind);
-        const rp_matrix want_matrix = pack_matrix(ref, layout, weights);
-        const rp_matrix matrix = pack_matrix(kernels, layout, weights);
-        assert_memory_equal(want_matrix.data, matrix.data, rp_matrix_size(&matrix));
-
-        const int first = RP_STRIP * random_below(&seed, 4), count = COLUMNS - first;
-        const size_t size = (size_t)n_rows * count;
-        const bool add = random_below(&seed, 2);
-        float *want = random_floats(&seed, size, NORMAL);
-        float *got = memcpy(rp_alloc(size, sizeof *got), want, size * sizeof *got);
-        run_product(ref, &matrix, rows, n_rows, first, count, add, want);
-        run_product(kernels, &matrix, rows, n_rows, first, count, add, got);
-        assert_memory_equal(want, got, size * sizeof *got);
-        void *const owned[] = {weights, rows, (void *)want_matrix.data, (void *)matrix.data,
-                               want,    got};
-        for (size_t i = 0; i < RP_COUNT(owned); i++) rp_free(owned[i]);
+        check_product(kernels, layout, n_rows, &seed);
     }
+}
+
+/* Rows that fill AMX's registers or not, and more than it holds at once; each size of group, in
+ * fewer inputs than its slice has, and in more; pairs of strips with one left over, and without. */
+TEST(int8_products_of_many_rows) {
+    static const int row_counts[] = {16, 17, 31, 32, 33, 48, 50, 16, 19, 128, 35, 129, 261};
+    const rp_kernels *kernels = subject();
+    uint64_t seed = 9;
+    for (int trial = 0; trial < (int)RP_COUNT(row_counts); trial++) {
+        const int group = RP_BLOCK * (1 + trial % 4), n_groups = trial % 3 ? 1100 / group : 1;
+        const rp_matrix layout = {NULL, RP_MATRIX_INT8, group * n_groups, 96, .group = group};
+        check_product(kernels, layout, row_counts[trial], &seed);
+    }
+}
+
+static void multiply_with_a_wrong_bit(const rp_product *p) {
+    subject()->multiply[RP_MATRIX_INT8](p);
+    float *last = &p->out[(p->n_rows - 1) * p->out_stride + p->n_columns - 1];
+    *last = nextafterf(*last, 0);
+}
+
+static void attend_with_a_wrong_bit(const rp_attention *a) {
+    subject()->attend[RP_TILE_U8](a);
+    float *last = &a->rows[a->n_rows - 1].state[a->size - 1];
+    *last = nextafterf(*last, 0);
+}
+
+TEST(the_check_before_use_finds_any_other_bits) {
+    static rp_comparison room;
+    rp_kernels faulty = *subject();
+    assert_true(rp_kernels_agree(&faulty, ref, &room));
+    faulty.multiply[RP_MATRIX_INT8] = multiply_with_a_wrong_bit;
+    assert_false(rp_kernels_agree(&faulty, subject(), &room));
+    faulty = *subject();
+    faulty.attend[RP_TILE_U8] = attend_with_a_wrong_bit;
+    assert_false(rp_kernels_agree(&faulty, subject(), &room));
 }
 
 static void check_coded_product(const rp_kernels *kernels, uint64_t *seed, const rp_matrix *matrix,
@@ -294,6 +334,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(convolutions_of_every_length),
         cmocka_unit_test(scans_of_every_shape),
         cmocka_unit_test(products_of_every_shape),
+        cmocka_unit_test(int8_products_of_many_rows),
+        cmocka_unit_test(the_check_before_use_finds_any_other_bits),
         cmocka_unit_test(a_coded_product_is_that_of_its_widened_strips),
         cmocka_unit_test(int8_sums_at_their_largest),
         cmocka_unit_test(int4_sums_at_their_largest),

@@ -20,6 +20,26 @@ INLINE void prefetch(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 3); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+INLINE void prefetch_to_second_cache(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+typedef struct {
+    uintptr_t start;
+    size_t size;
+} byte_range;
+
+/* What a panel of n strips prefetches, if it begins at this one of the product's strips. */
+INLINE byte_range weights_ahead(const rp_product *p, size_t strip, size_t n) {
+    if (p->ahead) {
+        const size_t share = p->ahead_size / ((size_t)p->n_columns / RP_STRIP);
+        return (byte_range){(uintptr_t)p->ahead + strip * share, n * share};
+    }
+    const size_t size = rp_strip_size(p->matrix),
+                 next = (size_t)p->first_column / RP_STRIP + strip + n;
+    return (byte_range){(uintptr_t)p->matrix->data + next * size, n * size};
+}
+
 /* With a loop or a computed index here, clang keeps the addresses in memory. */
 INLINE void prefetch_next(prefetcher *ahead) {
     _Static_assert(RP_TILES_AHEAD == 4, "there is a line for each stream");

@@ -244,23 +244,20 @@ INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
     const int widest = streams ? tile_registers(p->n_rows) : panel_registers(format);
     const size_t panel_strips = (size_t)widest / STRIP_REGISTERS,
                  n_panels = n_strips / panel_strips;
-    /* Each strip fetches this much of what comes next. */
-    const size_t share = p->ahead ? p->ahead_size / n_strips : strip_size;
     for (size_t i = 0; i < n_panels + n_strips % panel_strips; i++) {
         const bool is_full = i < n_panels;
         const size_t strip = !is_full  ? n_panels * (panel_strips - 1) + i
                              : streams ? i
                                        : i * panel_strips;
-        const size_t width = is_full ? panel_strips : 1;
-        const uintptr_t next = p->ahead ? (uintptr_t)p->ahead : (uintptr_t)strips + width * share;
+        const byte_range ahead = weights_ahead(p, strip, is_full ? panel_strips : 1);
         const product_tile tile = {.product = p,
                                    .strips = strips + strip * strip_size,
                                    .strip_size = strip_size,
                                    .spread = streams ? n_panels : 1,
                                    .rows = p->rows,
                                    .out = p->out + strip * RP_STRIP,
-                                   .ahead = next + strip * share,
-                                   .ahead_size = width * share};
+                                   .ahead = ahead.start,
+                                   .ahead_size = ahead.size};
         multiply_panel(format, is_full ? widest : STRIP_REGISTERS, tile);
     }
 }
