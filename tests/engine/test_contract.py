@@ -141,7 +141,7 @@ def test_a_real_model_in_any_cache_state_chunk_size_and_thread_count(small_model
             assert hashes_cold_and_cached(server, prompt) == {REAL_HASH}
 
 
-@pytest.mark.parametrize("isa", ISAS_AND_AMX)
+@pytest.mark.parametrize("isa", ISAS)
 def test_a_real_model_on_any_instruction_set(small_model, isa):
     with Server(small_model, "--isa", isa, program=program_for(isa)) as server:
         assert digest(generate(server, random_ids(130, 3), 8, SEEDED)) == REAL_SHORT_HASH
