@@ -33,10 +33,10 @@ rp_status rp_attention_read_window(rp_settings *s, int32_t usual, rp_attention_p
  * that a shift can add any number of them, and the scores take the factor once for each side. That
  * cannot be done if RoPE turns only part of a head, which may be an indexer's. */
 static rp_attention_spec make_kind(const rp_config *config, const rp_attention_plan *plan,
-                                   const rp_rope *rope) {
-    const rp_attention_spec *heads = &config->spec.attention[0];
+                                   const rp_rope *rope, const rp_attention_spec *heads) {
+    const int32_t rotary_size = rp_rotary_size(config, heads);
     const bool is_yarn = rope->type == RP_ROPE_YARN;
-    const bool is_partial = config->rotary_size < heads->head_size || config->family->has_indexer;
+    const bool is_partial = rotary_size < heads->head_size || config->family->has_indexer;
     const bool has_gain = rope->type == RP_ROPE_LONG || (is_yarn && is_partial);
     const double factor = is_yarn && !has_gain ? rope->attention_factor : 1;
     rp_attention_spec kind = {.n_heads = heads->n_heads,
@@ -47,14 +47,14 @@ static rp_attention_spec make_kind(const rp_config *config, const rp_attention_p
                               .query_growth = plan->query_growth,
                               .query_period = plan->query_period,
                               .has_gate = plan->has_gate};
-    for (int32_t i = 0; i < config->rotary_size / 2; i++) {
-        kind.rope_turns[i] = rp_rope_turns(rope, i, config->rotary_size);
+    for (int32_t i = 0; i < rotary_size / 2; i++) {
+        kind.rope_turns[i] = rp_rope_turns(rope, i, rotary_size);
     }
     return kind;
 }
 
 void rp_attention_describe(const rp_attention_plan *plan, rp_config *config) {
-    const rp_attention_spec kind = make_kind(config, plan, &plan->rope);
+    const rp_attention_spec kind = make_kind(config, plan, &plan->rope, config->spec.attention);
     config->spec.attention[config->spec.n_attention_kinds++] = kind;
 }
 
@@ -88,7 +88,7 @@ static rp_status read_gguf_pattern(rp_settings *s, int32_t period, rp_spec *spec
     return RP_OK;
 }
 
-static rp_status choose_layers(rp_settings *s, const rp_attention_plan *plan, rp_spec *spec) {
+rp_status rp_attention_choose_layers(rp_settings *s, const rp_attention_plan *plan, rp_spec *spec) {
     if (s->gguf) return plan->window ? read_gguf_pattern(s, plan->full_period, spec) : RP_OK;
     if (plan->window || plan->full_period) {
         follow_rule(plan->first_windowed, plan->full_period, spec);
@@ -96,11 +96,10 @@ static rp_status choose_layers(rp_settings *s, const rp_attention_plan *plan, rp
     return read_layer_types(s, spec);
 }
 
-rp_status rp_attention_describe_windows(rp_settings *s, const rp_attention_plan *plan,
-                                        rp_config *config) {
+rp_status rp_attention_describe_chosen(rp_settings *s, const rp_attention_plan *plan,
+                                       rp_config *config) {
     rp_spec *spec = &config->spec;
     rp_attention_describe(plan, config);
-    RP_TRY(choose_layers(s, plan, spec));
     int32_t first = 0;
     while (first < spec->n_layers && spec->layers[first].attention == 0) first++;
     if (first == spec->n_layers) return RP_OK;
@@ -111,7 +110,18 @@ rp_status rp_attention_describe_windows(rp_settings *s, const rp_attention_plan 
     rp_rope rope = plan->window_rope;
     RP_TRY(rp_setting_number(s, RP_GGUF_KEY("rope.freq_base_swa"), 1, 1e30, &rope.theta));
     spec->n_attention_kinds = 2;
-    spec->attention[1] = make_kind(config, plan, &rope);
+    rp_attention_spec heads = spec->attention[0];
+    if (plan->window_head_size > 0) {
+        heads.n_kv_heads = plan->window_kv_heads;
+        heads.head_size = plan->window_head_size;
+    }
+    spec->attention[1] = make_kind(config, plan, &rope, &heads);
     spec->attention[1].window = plan->window;
     return RP_OK;
+}
+
+rp_status rp_attention_describe_windows(rp_settings *s, const rp_attention_plan *plan,
+                                        rp_config *config) {
+    RP_TRY(rp_attention_choose_layers(s, plan, &config->spec));
+    return rp_attention_describe_chosen(s, plan, config);
 }

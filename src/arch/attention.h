@@ -12,6 +12,8 @@ typedef struct {
     int32_t query_period;
     bool has_gate;
     int32_t window; /* or 0 */
+    /* Of the layers with the window; or zeros, if they have the heads of the others. */
+    int32_t window_kv_heads, window_head_size;
     /* Unless the settings list each layer's type, the layers from the first on have the window,
      * except every `full_period`th, if that is not 0. */
     int32_t first_windowed, full_period;
@@ -31,5 +33,11 @@ rp_status rp_attention_read_window(rp_settings *settings, int32_t usual, rp_atte
 void rp_attention_describe(const rp_attention_plan *plan, rp_config *config);
 rp_status rp_attention_describe_windows(rp_settings *settings, const rp_attention_plan *plan,
                                         rp_config *config);
+
+/* The second of those in two steps: which layers have the window, and then the kinds. */
+rp_status rp_attention_choose_layers(rp_settings *settings, const rp_attention_plan *plan,
+                                     rp_spec *spec);
+rp_status rp_attention_describe_chosen(rp_settings *settings, const rp_attention_plan *plan,
+                                       rp_config *config);
 
 #endif

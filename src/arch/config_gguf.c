@@ -6,6 +6,8 @@
 #include "arch/family.h"
 #include "format/checkpoint.h"
 
+#define STOPPING_DIVISOR 1e30F /* stands for a pair that RoPE does not turn */
+
 static rp_status find_family(const rp_gguf *file, const rp_family **out, rp_error *err) {
     rp_gguf_string kind = {"model", 5}, name = {0};
     RP_TRY(rp_gguf_field_string(file, "general.type", &kind, err));
@@ -31,11 +33,12 @@ rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *er
     return rp_config_read_gguf_tokens(file, out, err);
 }
 
-/* Llama 3's scaling and LongRoPE come as a divisor for each frequency. */
+/* Llama 3's scaling, LongRoPE and proportional RoPE come as a divisor for each frequency. */
 static rp_status read_divisors(const rp_checkpoint *checkpoint, rp_config *out, rp_error *err) {
     const rp_tensor *tensor = rp_checkpoint_find(checkpoint, out->divisors_tensor);
     const bool is_long = out->family->has_long_rope && out->spec.attention[0].rope_gain != 0;
-    if (!tensor && !is_long) return RP_OK;
+    const bool is_for_full = out->family->has_two_head_shapes;
+    if (!tensor && !is_long && !is_for_full) return RP_OK;
     if (!tensor) return rp_fail(err, RP_INVALID, "the tensor %s is missing", out->divisors_tensor);
     const int32_t n = out->rotary_size / 2;
     for (int32_t i = 0; i < n; i++) {
@@ -46,8 +49,9 @@ static rp_status read_divisors(const rp_checkpoint *checkpoint, rp_config *out, 
             return rp_fail(err, RP_INVALID, "the tensor %s must hold %d positive numbers",
                            out->divisors_tensor, n);
         }
-        for (int32_t kind = 0; kind < out->spec.n_attention_kinds; kind++) {
-            out->spec.attention[kind].rope_turns[i] /= divisor;
+        for (int32_t kind = 0; kind < (is_for_full ? 1 : out->spec.n_attention_kinds); kind++) {
+            double *turns = &out->spec.attention[kind].rope_turns[i];
+            *turns = divisor < STOPPING_DIVISOR ? *turns / divisor : 0;
         }
     }
     return RP_OK;
@@ -63,16 +67,9 @@ static bool has_bias(const rp_checkpoint *checkpoint, const rp_spec *spec, rp_mi
     return rp_checkpoint_find(checkpoint, whole) != NULL;
 }
 
-/* Ollama's files of LFM2 state the size from before config.json's rule has adjusted it. */
-static void take_ffn_size(const rp_checkpoint *checkpoint, rp_spec *spec) {
-    const rp_tensor *gate = rp_checkpoint_find(checkpoint, "blk.0.ffn_gate.weight");
-    if (!gate || gate->shape[0] > RP_MAX_MODEL_SIZE) return;
-    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].ffn.size = (int32_t)gate->shape[0];
-}
-
 void rp_config_add_gguf_tensors(const rp_checkpoint *checkpoint, rp_config *out) {
     rp_spec *spec = &out->spec;
-    if (out->family == &rp_lfm2) take_ffn_size(checkpoint, spec);
+    if (out->family->read_gguf_tensors) out->family->read_gguf_tensors(checkpoint, spec);
     out->tied_embeddings = !rp_checkpoint_find(checkpoint, "output.weight");
     spec->heads_bias = has_bias(checkpoint, spec, RP_MIXER_ATTENTION, "attn_q") ||
                        has_bias(checkpoint, spec, RP_MIXER_ATTENTION, "attn_qkv");

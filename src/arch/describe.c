@@ -13,7 +13,7 @@ static const char *short_name(const rp_settings *s, rp_key key) {
     return s->gguf ? key.gguf : key.json;
 }
 
-static rp_status check_heads(const rp_settings *s, const rp_attention_spec *a) {
+rp_status rp_check_heads(const rp_settings *s, const rp_attention_spec *a) {
     if (a->n_heads % a->n_kv_heads != 0) {
         return rp_fail(s->err, RP_INVALID, "'%s' (%d) must be a multiple of '%s' (%d)",
                        short_name(s, heads_key), a->n_heads, short_name(s, kv_heads_key),
@@ -63,7 +63,7 @@ static rp_status read_heads(rp_settings *s, rp_config *config) {
     a->head_size = derives_size ? config->spec.hidden_size / a->n_heads : usual->head_size;
     RP_TRY(read_kv_heads(s, config));
     RP_TRY(rp_setting_int(s, head_size_key, 1, RP_MAX_MODEL_SIZE, &a->head_size));
-    RP_TRY(check_heads(s, a));
+    RP_TRY(rp_check_heads(s, a));
     for (size_t i = 0; i < RP_COUNT(like_keys); i++) {
         RP_TRY(rp_setting_expect(s, RP_GGUF_KEY(like_keys[i]), a->head_size));
     }
@@ -124,7 +124,7 @@ static rp_status read_sizes(rp_settings *s, rp_config *config) {
     if (!s->gguf || spec->norm_epsilon == 0) {
         RP_TRY(rp_setting_float(s, *own_key, 1e-30, 1, &spec->norm_epsilon));
     }
-    return read_heads(s, config);
+    return config->family->has_two_head_shapes ? RP_OK : read_heads(s, config);
 }
 
 static rp_status check_activation(const rp_settings *s, const rp_config *config) {
@@ -182,6 +182,7 @@ rp_status rp_read_experts(rp_settings *s, rp_ffn_spec *ffn) {
     RP_TRY(rp_setting_require(s, RP_GGUF_KEY(used.gguf)));
     RP_TRY(rp_setting_int(s, RP_JSON_KEY("num_experts"), 1, RP_MAX_EXPERTS, &ffn->n_experts));
     RP_TRY(rp_setting_int(s, all, 1, RP_MAX_EXPERTS, &ffn->n_experts));
+    RP_TRY(rp_setting_int(s, RP_JSON_KEY("top_k_experts"), 1, RP_MAX_USED_EXPERTS, &ffn->n_used));
     RP_TRY(rp_setting_int(s, used, 1, RP_MAX_USED_EXPERTS, &ffn->n_used));
     if (ffn->n_used <= ffn->n_experts) return RP_OK;
     return rp_fail(s->err, RP_INVALID, "'%s' is %d, but there are only %d experts",

@@ -9,12 +9,15 @@ static const rp_family *const families[] = {
     &rp_qwen3,          &rp_qwen3_moe,   &rp_qwen3_next,     &rp_qwen3_5,    &rp_qwen3_5_moe,
     &rp_qwen4_exp,      &rp_qwen4,       &rp_qwen4_moe,      &rp_gemma3,     &rp_smollm3,
     &rp_granite,        &rp_granite_moe, &rp_granite_hybrid, &rp_phi3,       &rp_nemotron_h,
-    &rp_nemotron_h_moe, &rp_lfm2,        &rp_lfm2_moe,
+    &rp_nemotron_h_moe, &rp_lfm2,        &rp_lfm2_moe,       &rp_gemma4,     &rp_gemma4_unified,
+    &rp_gpt_oss,
 };
 
 static const rp_wrapper wrappers[] = {
     {"mistral3", {&rp_mistral, &rp_ministral3}, RP_MODALITY_NONE},
     {"gemma3", {&rp_gemma3}, RP_MODALITY_NONE},
+    {"gemma4", {&rp_gemma4}, RP_MODALITY_NONE},
+    {"gemma4_unified", {&rp_gemma4_unified}, RP_MODALITY_NONE},
     {"qwen3_5", {&rp_qwen3_5}, RP_MODALITY_NONE},
     {"qwen3_5_moe", {&rp_qwen3_5_moe}, RP_MODALITY_NONE},
     {"qwen4_exp", {&rp_qwen4_exp}, RP_MODALITY_NONE},

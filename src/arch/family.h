@@ -29,6 +29,8 @@ struct rp_family {
     /* The sizes are read already, with the heads in attention[0], and the spec has Llama's layers,
      * but for their attention. This describes that (see attention.h), and whatever else differs. */
     rp_status (*describe)(rp_settings *settings, rp_config *config);
+    /* NULL, or adds what a GGUF shows only by its tensors, apart from biases and a tied head. */
+    void (*read_gguf_tensors)(const rp_checkpoint *checkpoint, rp_spec *spec);
     const rp_tensor_rule *tensors; /* those that differ from the usual, or NULL */
     rp_key epsilon_key;            /* of the norms, where it is not Llama's */
     double rotary_part;  /* if not 0, RoPE may turn only part of a head, and this is the default */
@@ -37,6 +39,12 @@ struct rp_family {
     bool has_indexer;       /* its attention is sparse, and `layer_types` may say so */
     bool has_long_rope;     /* any scaling of RoPE is LongRoPE */
     bool has_mtp;           /* checkpoints may have layers for multi-token prediction, left aside */
+    /* Full and windowed layers differ in their heads, so `describe` reads those. A GGUF must have
+     * divisors for RoPE, which are the full layers' alone. */
+    bool has_two_head_shapes;
+    /* In safetensors the experts' gate and up rows alternate, and their biases end in "_bias". A
+     * stack whose name lacks ".weight" holds each matrix transposed. */
+    bool interleaves_experts;
     /* Packing leaves out model/balance.h. Users have stored pages of this family, which hit only
      * while its bits stay the same. A new family has no reason to set this. */
     bool is_unbalanced;
@@ -46,7 +54,12 @@ struct rp_family {
 extern const rp_family rp_llama, rp_mistral, rp_ministral, rp_ministral3, rp_qwen2, rp_qwen3,
     rp_qwen3_moe, rp_qwen3_next, rp_qwen3_5, rp_qwen3_5_moe, rp_qwen4_exp, rp_qwen4, rp_qwen4_moe,
     rp_gemma3, rp_smollm3, rp_granite, rp_granite_moe, rp_granite_hybrid, rp_phi3, rp_nemotron_h,
-    rp_nemotron_h_moe, rp_lfm2, rp_lfm2_moe;
+    rp_nemotron_h_moe, rp_lfm2, rp_lfm2_moe, rp_gemma4, rp_gemma4_unified, rp_gpt_oss;
+
+/* How many of the first values in such a head RoPE takes as pairs. */
+static inline int32_t rp_rotary_size(const rp_config *config, const rp_attention_spec *heads) {
+    return config->family->rotary_part != 0 ? config->rotary_size : heads->head_size;
+}
 
 /* Both refuse with the list of those that there are. The first also takes a wrapper's type, and
  * gives its usual decoder. */
@@ -65,6 +78,9 @@ const rp_wrapper *rp_wrapper_find(const char *model_type);
 
 /* Fills in the spec and the length, given the family. A GGUF's vocabulary is counted afterwards. */
 rp_status rp_family_describe(rp_settings *settings, rp_config *config);
+
+/* For `describe`: refuses heads that cannot be run. */
+rp_status rp_check_heads(const rp_settings *settings, const rp_attention_spec *heads);
 
 /* For `describe`: biases on all of attention's projections, if `attention_bias` asks for them. A
  * GGUF shows its biases by its tensors instead. */

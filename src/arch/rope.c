@@ -43,6 +43,8 @@ double rp_rope_turns(const rp_rope *rope, int32_t pair, int32_t rotary_size) {
     case RP_ROPE_LLAMA3: return llama3_turns(rope, turns);
     case RP_ROPE_YARN: return yarn_turns(rope, turns, pair, rotary_size);
     case RP_ROPE_LONG: return rope->divisors[pair] ? turns / rope->divisors[pair] : turns;
+    case RP_ROPE_PROPORTIONAL:
+        return pair < (int32_t)(rope->turned_part * rotary_size / 2) ? turns / rope->factor : 0;
     case RP_ROPE_DEFAULT:
     case RP_ROPE_NONE: break;
     }

@@ -12,6 +12,7 @@ typedef enum {
     RP_ROPE_LLAMA3,
     RP_ROPE_YARN,
     RP_ROPE_LONG,
+    RP_ROPE_PROPORTIONAL, /* as the linear one, but only the first pairs turn */
     RP_ROPE_NONE,
 } rp_rope_type;
 
@@ -26,6 +27,7 @@ typedef struct {
     bool whole_pairs;                  /* YaRN's `truncate`: the blend begins and ends on a pair */
     double attention_factor;           /* YaRN's and LongRoPE's, on queries and on keys */
     float divisors[RP_MAX_ROPE_PAIRS]; /* LongRoPE's, for each pair's frequency */
+    double turned_part;                /* of the pairs, in proportional RoPE */
 } rp_rope;
 
 /* *rope holds the theta, and for a GGUF the factor, to take if the settings give none. Sets the

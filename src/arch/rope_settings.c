@@ -16,7 +16,12 @@ static const struct {
 } rope_types[] = {{"default", RP_ROPE_DEFAULT},
                   {"linear", RP_ROPE_LINEAR},
                   {"llama3", RP_ROPE_LLAMA3},
-                  {"yarn", RP_ROPE_YARN}};
+                  {"yarn", RP_ROPE_YARN},
+                  {"proportional", RP_ROPE_PROPORTIONAL}};
+
+static const char *type_key(const rp_json *settings) {
+    return rp_json_get(settings, "rope_type") ? "rope_type" : "type";
+}
 
 static rp_status read_rope_type(const rp_json *settings, bool has_long_rope, rp_rope_type *out,
                                 rp_error *err) {
@@ -28,8 +33,7 @@ static rp_status read_rope_type(const rp_json *settings, bool has_long_rope, rp_
                        member.key);
     }
     char name[32];
-    const char *key = rp_json_get(settings, "rope_type") ? "rope_type" : "type";
-    RP_TRY(rp_read_name(settings, key, "default", name, sizeof name, err));
+    RP_TRY(rp_read_name(settings, type_key(settings), "default", name, sizeof name, err));
     /* The first releases of Phi-3 had two other names for LongRoPE. */
     if (has_long_rope &&
         (!strcmp(name, "longrope") || !strcmp(name, "su") || !strcmp(name, "yarn"))) {
@@ -42,8 +46,8 @@ static rp_status read_rope_type(const rp_json *settings, bool has_long_rope, rp_
         return RP_OK;
     }
     return rp_fail(err, RP_UNSUPPORTED,
-                   "the RoPE type '%s' is not supported; 'default', 'linear', 'llama3' and 'yarn' "
-                   "are",
+                   "the RoPE type '%s' is not supported; 'default', 'linear', 'llama3', 'yarn' "
+                   "and 'proportional' are",
                    name);
 }
 
@@ -133,6 +137,10 @@ static rp_status read_rope_scaling(const rp_json *model, const rp_json *settings
     RP_TRY(read_rope_type(settings, out->family->has_long_rope, &rope->type, err));
     if (rope->type == RP_ROPE_DEFAULT) return RP_OK;
     if (rope->type == RP_ROPE_LINEAR) return read_factor(settings, "factor", &rope->factor, err);
+    if (rope->type == RP_ROPE_PROPORTIONAL) {
+        rope->factor = 1;
+        return rp_json_field_number(settings, "factor", 1e-6, 1e9, &rope->factor, err);
+    }
     rope->original_context = rope->type == RP_ROPE_LONG ? PHI_CONTEXT : out->context_size;
     RP_TRY(rp_json_field_int(settings, original, 1, RP_MAX_MODEL_CONTEXT, &rope->original_context,
                              err));
@@ -160,14 +168,18 @@ static rp_status read_rope(const rp_json *model, rope_source from, rp_rope *rope
         RP_TRY(rp_json_field_number(places[i], key, 1, 1e30, &rope->theta, err));
         RP_TRY(rp_json_field_number(places[i], "partial_rotary_factor", 0, 1, &part, err));
     }
+    const bool scaled = rp_json_count(from.scaling) > 0;
+    const rp_json *settings = scaled ? from.scaling : from.parameters;
+    if (rp_json_equals(rp_json_get(settings, type_key(settings)), "proportional")) {
+        rope->turned_part = part;
+        part = 1;
+    }
     out->rotary_size = (int32_t)(out->spec.attention[0].head_size * part);
     if (part != 1 && (usual_part == 0 || out->rotary_size == 0 || out->rotary_size % 2)) {
         return rp_fail(err, RP_UNSUPPORTED,
                        "a 'partial_rotary_factor' of %g is not supported in this model", part);
     }
-    const bool scaled = rp_json_count(from.scaling) > 0;
-    const rp_status status =
-        read_rope_scaling(model, scaled ? from.scaling : from.parameters, rope, out, err);
+    const rp_status status = read_rope_scaling(model, settings, rope, out, err);
     return rp_error_context(err, status, "%s", scaled ? "rope_scaling" : "rope_parameters");
 }
 

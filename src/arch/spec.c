@@ -41,6 +41,7 @@ static void hash_attention(const rp_spec *spec, int32_t i, rp_hash *hash) {
     hash_feature(hash, "n_kv_heads", i, (uint64_t)(kind->n_kv_heads - first->n_kv_heads));
     hash_feature(hash, "head_size", i, (uint64_t)(kind->head_size - first->head_size));
     hash_feature(hash, "has_gate", i, kind->has_gate);
+    hash_feature(hash, "values_from_keys", i, kind->values_from_keys);
 }
 
 static void hash_layer(const rp_spec *spec, int32_t i, rp_hash *hash) {
@@ -55,6 +56,7 @@ static void hash_layer(const rp_spec *spec, int32_t i, rp_hash *hash) {
     hash_feature(hash, "router_epsilon", i, rp_float_bits(ffn->router.epsilon));
     hash_feature(hash, "shared_size", i, (uint64_t)ffn->shared_size);
     hash_feature(hash, "gates_shared", i, ffn->gates_shared);
+    hash_feature(hash, "dense_size", i, (uint64_t)ffn->dense_size);
 }
 
 static void hash_recurrence(const rp_recurrence_spec *r, rp_hash *hash) {
@@ -90,6 +92,11 @@ static void hash_features(const rp_spec *spec, bool scales_by_root, rp_hash *has
     hash_recurrence(&spec->recurrence, hash);
     hash_streams_and_indexer(&spec->streams, &spec->indexer, hash);
     hash_ngrams(&spec->ngrams, hash);
+    hash_feature(hash, "logit_cap", 0, rp_float_bits(spec->logit_cap));
+    hash_feature(hash, "norms_values", 0, spec->norms_values);
+    hash_feature(hash, "n_sharing_layers", 0, (uint64_t)spec->n_sharing_layers);
+    hash_feature(hash, "layer_embeddings", 0, (uint64_t)spec->layer_embeddings.size);
+    hash_feature(hash, "layer_embeddings", 1, (uint64_t)spec->layer_embeddings.media_token);
 }
 
 void rp_spec_hash(const rp_spec *spec, rp_hash *hash) {

@@ -28,6 +28,7 @@ typedef struct {
     float query_growth;
     int32_t query_period;
     bool has_gate; /* each value of the output is multiplied by the sigmoid of a gate of its own */
+    bool values_from_keys; /* the projection of the keys, before their norm, makes the values too */
 } rp_attention_spec;
 
 /* What carries information between the tokens in a layer. The last three are recurrent: they keep a
@@ -75,6 +76,9 @@ typedef struct {
     rp_router_spec router;
     int32_t shared_size; /* if not 0, every token also takes a shared expert of this size */
     bool gates_shared;   /* its weight is the sigmoid of a logit of its own, and not 1 */
+    /* If not 0, a dense network of this size runs beside the experts. It and they have norms of
+     * their own on both sides, the router has one too, and each expert's weight has a scale. */
+    int32_t dense_size;
 } rp_ffn_spec;
 
 /* The mixer and then the feed-forward each read the residual through a norm, and add to it. */
@@ -113,15 +117,29 @@ typedef struct {
     uint64_t multipliers[RP_MAX_NGRAM], first_rows[RP_MAX_NGRAM_HEADS], n_rows[RP_MAX_NGRAM_HEADS];
 } rp_ngram_spec;
 
+/* Each layer takes in an embedding of its own: see model/layer_embeddings.h. */
+typedef struct {
+    int32_t size;        /* a multiple of RP_STRIP */
+    int32_t media_token; /* stands for those of an encoder */
+} rp_layer_embedding_spec;
+
 /* The sizes that are in use are positive and at most 2^24. Some layer has a mixer. */
 typedef struct {
     int32_t n_layers, hidden_size, vocabulary_size;
     float norm_epsilon;
     float embedding_scale; /* multiplies the embeddings of tokens */
+    float logit_cap;       /* if not 0, a logit x becomes cap * tanh(x / cap) */
     rp_gate gate;
     bool norms_heads;   /* each query and key goes through a norm before RoPE */
     bool norms_outputs; /* and so does what a layer adds to the residual */
+    bool norms_values;  /* and each value, with no gain */
+    bool scales_layers; /* each layer ends by multiplying the residual by a weight */
+    bool has_sinks;     /* each head's softmax has one more logit, which goes with no value */
     bool heads_bias, output_bias, ffn_bias;
+    bool experts_bias; /* on the router too */
+    /* So many of the last layers store no KV. Each reads that of the last layer of its kind that
+     * does, and there is one. */
+    int32_t n_sharing_layers;
     int32_t n_attention_kinds;
     rp_attention_spec attention[RP_MAX_ATTENTION_KINDS]; /* zeros follow the last */
     rp_recurrence_spec recurrence;                       /* {0} without recurrent layers */
@@ -130,6 +148,7 @@ typedef struct {
     rp_stream_spec streams;
     rp_indexer_spec indexer;
     rp_ngram_spec ngrams;
+    rp_layer_embedding_spec layer_embeddings; /* or {0} */
     rp_layer_spec layers[RP_MAX_LAYERS];
 } rp_spec;
 
@@ -140,6 +159,10 @@ static inline int32_t rp_streams_width(const rp_spec *spec) {
 
 static inline int32_t rp_ngram_heads(const rp_ngram_spec *ngrams) {
     return (ngrams->longest - 1) * ngrams->heads_per_length;
+}
+
+static inline bool rp_shares_kv(const rp_spec *spec, int32_t layer) {
+    return layer >= spec->n_layers - spec->n_sharing_layers;
 }
 
 static inline bool rp_mixer_is_recurrent(rp_mixer mixer) {

@@ -18,6 +18,7 @@ typedef enum {
     RP_ROLE_VALUE,
     RP_ROLE_QUERY_NORM,
     RP_ROLE_KEY_NORM,
+    RP_ROLE_SINKS,
     RP_ROLE_OUTPUT,
     RP_ROLE_OUTPUT_NORM,
 
@@ -58,6 +59,22 @@ typedef enum {
     RP_ROLE_SHARED_UP,
     RP_ROLE_SHARED_DOWN,
 
+    /* Of experts beside a dense network. */
+    RP_ROLE_DENSE_DOWN_NORM,
+    RP_ROLE_ROUTER_NORM,
+    RP_ROLE_EXPERT_SCALES,
+    RP_ROLE_EXPERTS_NORM,
+    RP_ROLE_EXPERTS_DOWN_NORM,
+
+    RP_ROLE_LAYER_SCALE,
+    /* Of the embeddings for each layer. The first three are outside the layers. */
+    RP_ROLE_LAYER_TABLE,
+    RP_ROLE_LAYER_PROJECTION,
+    RP_ROLE_LAYER_PROJECTION_NORM,
+    RP_ROLE_LAYER_INPUT_GATE,
+    RP_ROLE_LAYER_INPUT_UP,
+    RP_ROLE_LAYER_INPUT_NORM,
+
     /* With several residual streams, for the mixer, the feed-forward and the output head. */
     RP_ROLE_FUSED_MIXER_STREAMS_DOWN,
     RP_ROLE_MIXER_STREAMS_DOWN,
@@ -90,7 +107,8 @@ typedef enum {
 } rp_tensor_role;
 
 /* Names stand between the layer's number and ".weight" or ".bias". One that ends in $ is whole
- * without either. In an expert's name, # is its number; without one, the tensor stacks all experts.
+ * without ".weight". In an expert's name, # is its number; without one, the tensor stacks all
+ * experts.
  *
  * A NULL leaves the usual name. Where checkpoints differ, a role has a rule for each of its names.
  * A list of rules ends with {0}. */

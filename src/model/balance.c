@@ -30,7 +30,7 @@ struct rp_balancer {
     float *logs;           /* of the factors that are being found */
     float *weights, *sums; /* an array for each part; `weights` owns all arrays */
     float *norm_factors, *inner_factors, *outputs;
-    bool has_norm_factors, has_inner_factors;
+    bool keeps_inner, has_norm_factors, has_inner_factors;
 };
 
 static bool is_norm(const rp_balancer *b, const rp_section *section) {
@@ -183,6 +183,7 @@ static bool find_norm_factors(const rp_balancer *b, const rp_section *norm) {
 static bool find_inner_factors(const rp_balancer *b, const rp_section *up) {
     const rp_section *down = first_matrix(up + 1);
     const rp_matrix *layout = &up->linear->matrix;
+    if (b->keeps_inner) return false;
     if (layout->format != RP_MATRIX_INT8 || down->linear->matrix.format != RP_MATRIX_INT8)
         return false;
     const bool gated = up->linear->mode == RP_LINEAR_GATE;
@@ -255,6 +256,7 @@ rp_status rp_balancer_create(const rp_binding *binding, const rp_workers *worker
     for (size_t i = 0; i < RP_COUNT(arrays); i++) *arrays[i] = b->weights + (PARTS + i) * most;
     b->end = binding->sections + binding->n_sections;
     b->workers = workers;
+    b->keeps_inner = binding->keeps_inner;
     sum_gains(b, binding->sections);
     for (size_t i = 0; i < most; i++) b->gains[i] = 1;
     return RP_OK;

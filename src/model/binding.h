@@ -36,6 +36,8 @@ typedef struct {
     const rp_tensor *tensor;
     size_t first_row, n_rows, width;
     rp_order order; /* of the rows, from first_row on */
+    /* If not 0, the tensor stacks matrices of this many rows, and stores each transposed. */
+    size_t transposed_rows;
 } rp_source;
 
 /* How the rows of each query and key head are stored. The back ends turn rows i and i + size / 2 as
@@ -84,6 +86,7 @@ typedef struct {
     uint8_t part; /* each part of a checkpoint has its own pack: 0, or 1 for an encoder */
     rp_weight_format format; /* RP_WEIGHTS_AUTO only if the layers' matrices differ */
     bool is_balanced;        /* by model/balance.h; set before any section is added */
+    bool keeps_inner;        /* balancing leaves the channels within feed-forwards alone */
     uint64_t size;
 } rp_binding;
 

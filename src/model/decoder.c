@@ -5,12 +5,14 @@ _Static_assert((int)RP_MAX_ATTENTION_KINDS <= (int)RP_MAX_SHAPES, "each kind bec
 typedef struct {
     const rp_spec *spec;
     rp_program *program;
-    int32_t last_mixer; /* the layer */
+    int32_t last_mixer; /* the last layer that stores anything for later tokens */
     rp_residual residual;
+    rp_layer_embedding_program layer_embeddings;
     /* Buffers. Those between a mixer's two products are for each kind of attention, and for the
      * recurrent layers. The feed-forwards' come last. */
     int32_t heads[RP_MAX_ATTENTION_KINDS], attended[RP_MAX_ATTENTION_KINDS];
     int32_t index_heads, index_sums, choices;
+    int32_t routed, sum; /* for experts beside a dense network; zeros between the layers */
     int32_t recurrent_in, recurrent_out, first_inner;
 } builder;
 
@@ -24,6 +26,7 @@ static void add_attention_shape(builder *b, int32_t kind) {
     const rp_attention_spec *a = &b->spec->attention[kind];
     const int32_t queries = a->n_heads * a->head_size, keys = a->n_kv_heads * a->head_size;
     const rp_indexer_spec *x = &b->spec->indexer;
+    const int32_t values = a->values_from_keys ? queries : queries + keys;
     bool has_rope = false;
     for (int32_t i = 0; i < a->head_size / 2; i++) has_rope |= a->rope_turns[i] != 0;
     const rp_attention_shape shape = {
@@ -31,8 +34,9 @@ static void add_attention_shape(builder *b, int32_t kind) {
         .n_kv_heads = a->n_kv_heads,
         .head_size = a->head_size,
         .key_column = queries,
-        .value_column = queries + keys,
-        .gate_column = queries + 2 * keys,
+        .value_column = values,
+        .norms_values = b->spec->norms_values,
+        .gate_column = values + keys,
         .gate_size = a->has_gate ? a->head_size : 0,
         .window = a->window,
         .score_scale = a->score_scale,
@@ -112,9 +116,27 @@ static void add_attention(const builder *b, int32_t layer, const rp_layer_weight
     } else {
         rp_program_add(p, (rp_op){RP_OP_OBSERVE, heads, .attention = attention});
     }
-    keep_outputs(b, layer, b->residual.streams);
+    const bool has_embeddings = b->spec->layer_embeddings.size > 0;
+    keep_outputs(b, layer, has_embeddings ? b->layer_embeddings.inputs : b->residual.streams);
     if (is_sparse)
         rp_program_add(p, (rp_op){RP_OP_CHOOSE, b->index_heads, b->choices, .attention = index});
+    rp_program_add(p, (rp_op){RP_OP_ATTEND, heads, attended, .attention = attention});
+    rp_program_add_linear(p, attended, b->residual.output, &weights->output);
+}
+
+/* It reads the KV of the last layer of its kind that stores any, and has only the kept rows. */
+static void add_sharing_attention(const builder *b, int32_t layer,
+                                  const rp_layer_weights *weights) {
+    rp_program *p = b->program;
+    const int32_t kind = b->spec->layers[layer].attention;
+    const int32_t heads = b->heads[kind], attended = b->attended[kind];
+    rp_attention_op attention = {.shape = kind, .gains = weights->attention};
+    for (const rp_op *op = p->ops; op < p->ops + p->n_ops; op++) {
+        if (op->kind == RP_OP_STORE && op->attention.shape == kind)
+            attention.kv_layer = op->attention.kv_layer;
+    }
+    rp_program_add_linear(p, b->residual.input, heads, &weights->input);
+    rp_program_add(p, (rp_op){RP_OP_RETURN_OUTPUTS, .in = heads, .out = heads});
     rp_program_add(p, (rp_op){RP_OP_ATTEND, heads, attended, .attention = attention});
     rp_program_add_linear(p, attended, b->residual.output, &weights->output);
 }
@@ -133,42 +155,79 @@ static void add_recurrent(const builder *b, int32_t layer, const rp_layer_weight
     rp_program_add_linear(p, b->recurrent_out, b->residual.output, &weights->output);
 }
 
-static void add_experts(const builder *b, const rp_ffn_spec *ffn, const rp_layer_weights *weights) {
+static void add_experts(const builder *b, const rp_ffn_spec *ffn, const rp_layer_weights *weights,
+                        int32_t out) {
     rp_routing routing = {.is_sigmoid = ffn->router.is_sigmoid,
                           .normalizes = ffn->router.is_sigmoid,
                           .epsilon = ffn->router.epsilon,
                           .scale = ffn->router.scale,
-                          .bias = weights->router_bias};
+                          .bias = weights->router_bias,
+                          .expert_scales = weights->expert_scales};
     if (ffn->shared_size > 0) {
         routing.shared = ffn->gates_shared ? RP_GATED_SHARED_EXPERT : RP_SHARED_EXPERT;
     }
     const rp_experts experts = {weights->router, weights->gate_ups, weights->downs,
                                 ffn->n_experts,  ffn->n_used,       routing};
-    rp_program_add(b->program, (rp_op){RP_OP_EXPERTS, b->residual.input, b->residual.output,
-                                       .experts = experts});
+    rp_program_add(b->program, (rp_op){RP_OP_EXPERTS, b->residual.input, out, .experts = experts});
 }
 
-static void add_dense(const builder *b, const rp_ffn_spec *ffn, const rp_layer_weights *weights) {
+static void add_dense(const builder *b, int32_t size, const rp_layer_weights *weights,
+                      int32_t out) {
     rp_program *p = b->program;
     int32_t inner = b->first_inner;
-    while (inner < p->n_buffers && p->buffers[inner].width != ffn->size) inner++;
-    inner = share_buffer(p, inner, ffn->size);
+    while (inner < p->n_buffers && p->buffers[inner].width != size) inner++;
+    inner = share_buffer(p, inner, size);
     rp_program_add_linear(p, b->residual.input, inner, &weights->gate_up);
-    rp_program_add_linear(p, inner, b->residual.output, &weights->down);
+    rp_program_add_linear(p, inner, out, &weights->down);
+}
+
+static void add_normalized(const builder *b, int32_t in, const float *gain, int32_t out) {
+    const rp_rowwise_op norm = {.action = RP_ROWWISE_ADD_NORM,
+                                .size = b->spec->hidden_size,
+                                .epsilon = b->spec->norm_epsilon,
+                                .gain = gain};
+    rp_program_add(b->program, (rp_op){RP_OP_ROWWISE, in, out, .rowwise = norm});
+}
+
+static void add_feed_forward(const builder *b, const rp_ffn_spec *ffn,
+                             const rp_layer_weights *weights) {
+    if (ffn->n_experts == 0) {
+        add_dense(b, ffn->size, weights, b->residual.output);
+    } else if (ffn->dense_size == 0) {
+        add_experts(b, ffn, weights, b->residual.output);
+    } else {
+        add_dense(b, ffn->dense_size, weights, b->sum);
+        add_experts(b, ffn, weights, b->routed);
+        add_normalized(b, b->routed, weights->experts_output_gain, b->sum);
+        add_normalized(b, b->sum, weights->sum_gain, b->residual.output);
+    }
+}
+
+static void add_in_place(rp_program *p, int32_t buffer, rp_rowwise_action action, float factor) {
+    rp_program_add(p,
+                   (rp_op){RP_OP_ROWWISE, buffer, buffer, .rowwise = {action, .factor = factor}});
 }
 
 static void add_layer(const builder *b, int32_t layer, const rp_layer_weights *weights) {
     const rp_layer_spec *spec = &b->spec->layers[layer];
     if (spec->mixer != RP_MIXER_NONE) {
         rp_residual_open_block(&b->residual, &weights->before_mixer);
-        (spec->mixer == RP_MIXER_ATTENTION ? add_attention : add_recurrent)(b, layer, weights);
+        if (rp_shares_kv(b->spec, layer)) {
+            add_sharing_attention(b, layer, weights);
+        } else {
+            (spec->mixer == RP_MIXER_ATTENTION ? add_attention : add_recurrent)(b, layer, weights);
+        }
         rp_residual_close_block(&b->residual);
     }
     if (spec->ffn.kind != RP_FFN_NONE) {
         rp_residual_open_block(&b->residual, &weights->before_ffn);
-        (spec->ffn.n_experts > 0 ? add_experts : add_dense)(b, &spec->ffn, weights);
+        add_feed_forward(b, &spec->ffn, weights);
         rp_residual_close_block(&b->residual);
     }
+    if (b->spec->layer_embeddings.size > 0)
+        rp_layer_embeddings_add(&b->layer_embeddings, layer, &b->residual);
+    if (weights->scale)
+        add_in_place(b->program, b->residual.output, RP_ROWWISE_SCALE, *weights->scale);
 }
 
 void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t logit_rows,
@@ -182,13 +241,20 @@ void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t lo
     for (int32_t i = 0; i < spec->n_attention_kinds; i++) add_attention_shape(&b, i);
     for (int32_t layer = 0; layer < spec->n_layers; layer++) {
         const rp_mixer mixer = spec->layers[layer].mixer;
-        if (mixer != RP_MIXER_NONE) b.last_mixer = layer;
+        if (mixer != RP_MIXER_NONE && !rp_shares_kv(spec, layer)) b.last_mixer = layer;
         if (rp_mixer_is_recurrent(mixer) && !b.recurrent_in) add_recurrence_shape(&b, mixer);
     }
-    b.first_inner = p->n_buffers;
+    if (spec->layers[0].ffn.dense_size > 0) {
+        b.routed = rp_program_add_buffer(p, spec->hidden_size, 0);
+        b.sum = rp_program_add_buffer(p, spec->hidden_size, 0);
+    }
 
     rp_program_add(p, (rp_op){RP_OP_EMBED, .out = b.residual.output,
                               .embed = {weights->embeddings, spec->embedding_scale}});
+    if (spec->layer_embeddings.size > 0)
+        b.layer_embeddings = rp_layer_embeddings_begin(&weights->layer_embeddings, &b.residual);
+    out->layer_embeddings = b.layer_embeddings;
+    b.first_inner = p->n_buffers;
     rp_residual_spread(&b.residual);
     for (int32_t layer = 0; layer < spec->n_layers; layer++) {
         if (spec->ngrams.longest > 0 && layer == spec->ngrams.layer)
@@ -200,5 +266,6 @@ void rp_decoder_build(const rp_spec *spec, const rp_weights *weights, int32_t lo
 
     out->logits = rp_program_add_buffer(p, spec->vocabulary_size, logit_rows);
     rp_program_add_linear(p, b.residual.input, out->logits, &weights->head);
+    if (spec->logit_cap != 0) add_in_place(p, out->logits, RP_ROWWISE_CAP, spec->logit_cap);
     out->head = rp_program_end_stage(p);
 }

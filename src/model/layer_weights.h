@@ -1,8 +1,8 @@
 /* model/layer_weights.h: the weights of one of a decoder's layers.
  *
- * They are packed in this order: the mixer, the feed-forward, and the gains of attention's queries
- * and keys. A linear layer is its norm's gain, its bias and its matrix. Gains and biases are there
- * only if the family has them. */
+ * They are packed in this order: the mixer, the feed-forward, any scale, and the gains of
+ * attention's queries and keys. A linear layer is its norm's gain, its bias and its matrix. Gains
+ * and biases are there only if the family has them. */
 #ifndef RP_MODEL_LAYER_WEIGHTS_H
 #define RP_MODEL_LAYER_WEIGHTS_H
 
@@ -28,6 +28,11 @@ typedef struct {
      * shared expert. Both are in one allocation, which the caller frees. */
     rp_linear router, *gate_ups, *downs;
     const float *router_bias;
+    /* With experts beside gate_up and down: the first gate_up has the gain of their own norm. The
+     * last two are the gains on the experts' result, and on its sum with the dense one. */
+    const float *expert_scales, *experts_output_gain, *sum_gain;
+
+    const float *scale; /* one value, by which the layer multiplies the residual; or NULL */
 } rp_layer_weights;
 
 /* For the binder's layer. */

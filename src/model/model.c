@@ -111,9 +111,7 @@ void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_ite
     if (!rp_model_check(model)) return;
     const int32_t n_rows = rp_runner_begin(model->runner, items, n_items);
     const rp_shared_model *shared = model->shared;
-    if (shared->ngram_table)
-        rp_ngrams_embed(&shared->decoder.ngrams, shared->ngram_table, model->runner, items,
-                        n_items);
+    rp_shared_model_look_up(shared, model->runner, items, n_items);
     rp_runner_run(model->runner, shared->decoder.layers, 0, n_rows);
     rp_runner_wait(model->runner);
     rp_model_check(model);

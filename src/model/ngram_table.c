@@ -1,31 +1,15 @@
 #include "model/ngram_table.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "arch/settings.h"
 #include "base/alloc.h"
-#include "base/file.h"
-#include "base/log.h"
-
-#if defined(__APPLE__)
-#define st_mtim st_mtimespec
-#endif
-
-typedef struct {
-    const rp_checkpoint_file *file;
-    int fd;
-} watched_file;
+#include "model/in_place.h"
 
 struct rp_ngram_table {
     const rp_ngram_spec *spec;
     const rp_ngram_tensors *tensors;
-    watched_file *files;
-    int32_t n_files;
-    atomic_bool has_changed;
 };
 
 /* Opening. */
@@ -53,42 +37,8 @@ static rp_status check_constants(const rp_ngram_spec *spec, uint64_t n_rows, rp_
     return RP_OK;
 }
 
-/* A new name or mode leaves the time of modification alone. */
-static bool is_untouched(const watched_file *watched) {
-    const struct stat *then = &watched->file->status;
-    struct stat now;
-    return fstat(watched->fd, &now) == 0 && then->st_ino == now.st_ino &&
-           then->st_size == now.st_size && then->st_mtim.tv_sec == now.st_mtim.tv_sec &&
-           then->st_mtim.tv_nsec == now.st_mtim.tv_nsec;
-}
-
-static rp_status watch(rp_ngram_table *table, const rp_checkpoint_file *file, rp_error *err) {
-    for (int32_t i = 0; i < table->n_files; i++) {
-        if (table->files[i].file == file) return RP_OK;
-    }
-    const int fd = open(file->path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0) return rp_fail_errno(err, "cannot open", file->path.text);
-    table->files[table->n_files++] = (watched_file){file, fd};
-    if (is_untouched(&table->files[table->n_files - 1])) return RP_OK;
-    return rp_fail(err, RP_IO, "%.300s changed while it was being read; start again",
-                   file->path.text);
-}
-
-static rp_status watch_parts(rp_ngram_table *table, const rp_checkpoint *checkpoint,
-                             rp_error *err) {
-    const rp_ngram_tensors *tensors = table->tensors;
-    table->files = rp_alloc((size_t)tensors->n_parts, sizeof *table->files);
-    if (!table->files) return rp_no_memory(err);
-    for (int32_t i = 0; i < tensors->n_parts; i++) {
-        const rp_tensor *tensor = tensors->parts[i].tensor;
-        RP_TRY(watch(table, rp_checkpoint_file_of(checkpoint, tensor), err));
-        rp_map_expect_scattered_reads(tensor->data, tensor->size);
-    }
-    return RP_OK;
-}
-
-rp_status rp_ngram_table_open(const rp_checkpoint *checkpoint, const rp_ngram_tensors *tensors,
-                              rp_ngram_spec *spec, rp_ngram_table **out, rp_error *err) {
+rp_status rp_ngram_table_open(const rp_ngram_tensors *tensors, rp_ngram_spec *spec,
+                              rp_ngram_table **out, rp_error *err) {
     *out = NULL;
     read_constants(tensors->multipliers, spec->multipliers);
     read_constants(tensors->first_rows, spec->first_rows);
@@ -98,15 +48,10 @@ rp_status rp_ngram_table_open(const rp_checkpoint *checkpoint, const rp_ngram_te
     if (!*out) return rp_no_memory(err);
     (*out)->spec = spec;
     (*out)->tensors = tensors;
-    const rp_status status = watch_parts(*out, checkpoint, err);
-    if (status != RP_OK) rp_ngram_table_close(out);
-    return status;
+    return RP_OK;
 }
 
 void rp_ngram_table_close(rp_ngram_table **table) {
-    if (!*table) return;
-    for (int32_t i = 0; i < (*table)->n_files; i++) close((*table)->files[i].fd);
-    rp_free((*table)->files);
     rp_free(*table);
     *table = NULL;
 }
@@ -158,12 +103,10 @@ static void read_rows(const rp_ngram_table *table, const float *codes, float *ou
     for (int32_t head = 0; head < rp_ngram_heads(table->spec); head++) {
         size_t element;
         const rp_tensor *tensor = find_tensor(table, rows[head], &element);
-        const rp_dtype_info *type = &rp_dtypes[tensor->dtype];
         if (out) {
             rp_tensor_read(tensor, element, size, out + head * size);
         } else {
-            rp_map_prefetch((const char *)tensor->data + element / type->length * type->size,
-                            size / type->length * type->size);
+            rp_in_place_prefetch(tensor, element, size);
         }
     }
 }
@@ -173,20 +116,4 @@ void rp_ngram_table_look_up(const rp_ngram_table *table, const rp_rows *recent, 
                             const rp_rows *out) {
     for (int32_t r = 0; r < n_rows; r++) read_rows(table, rp_row(recent, r), NULL);
     for (int32_t r = 0; r < n_rows; r++) read_rows(table, rp_row(recent, r), rp_row(out, r));
-}
-
-/* Watching. */
-
-void rp_ngram_table_check(rp_ngram_table *table) {
-    for (int32_t i = 0; i < table->n_files && !atomic_load(&table->has_changed); i++) {
-        if (is_untouched(&table->files[i]) || atomic_exchange(&table->has_changed, true)) continue;
-        rp_log(RP_LOG_ERROR, "%s was changed while in use; its model answers no more",
-               table->files[i].file->path.text);
-    }
-}
-
-/* Clients see the fault, so only the log has the path. */
-const char *rp_ngram_table_fault(const rp_ngram_table *table) {
-    if (!atomic_load(&table->has_changed)) return NULL;
-    return "a file with the model's n-gram table was changed while in use; start again";
 }

@@ -1,7 +1,4 @@
-/* model/ngram_table.h: the table of n-gram embeddings, read in place from the checkpoint's files.
- *
- * It can be larger than the memory, and a token needs only a few of its rows, so it is never
- * packed. The pack holds its digest instead, which brings it into the fingerprint. Any thread may
+/* model/ngram_table.h: the table of n-gram embeddings, read in place (in_place.h). Any thread may
  * call. */
 #ifndef RP_MODEL_NGRAM_TABLE_H
 #define RP_MODEL_NGRAM_TABLE_H
@@ -25,9 +22,9 @@ typedef struct {
 
 typedef struct rp_ngram_table rp_ngram_table;
 
-/* Completes the spec from the tensors, and checks it against them. All three must outlive *out. */
-rp_status rp_ngram_table_open(const rp_checkpoint *checkpoint, const rp_ngram_tensors *tensors,
-                              rp_ngram_spec *spec, rp_ngram_table **out, rp_error *err);
+/* Completes the spec from the tensors, and checks it against them. Both must outlive *out. */
+rp_status rp_ngram_table_open(const rp_ngram_tensors *tensors, rp_ngram_spec *spec,
+                              rp_ngram_table **out, rp_error *err);
 void rp_ngram_table_close(rp_ngram_table **table);
 
 /* A token as a row of `recent` holds it. Zero stands for no token, before a sequence's first. */
@@ -37,11 +34,5 @@ float rp_ngram_code(const rp_ngram_table *table, int32_t token);
  * as many as the longest n-gram has. The row of `out` gets the table's row for each head. */
 void rp_ngram_table_look_up(const rp_ngram_table *table, const rp_rows *recent, int32_t n_rows,
                             const rp_rows *out);
-
-/* Finds out whether one of its files has been written to, with a system call for each. */
-void rp_ngram_table_check(rp_ngram_table *table);
-
-/* NULL, or what a check has found, for good. */
-const char *rp_ngram_table_fault(const rp_ngram_table *table);
 
 #endif

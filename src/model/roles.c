@@ -32,9 +32,10 @@ static rp_tensor_name spell(const rp_role_binder *b, const char *rule, const cha
         snprintf(expert, sizeof expert, "%d", b->expert);
         rest++;
     }
+    const bool is_whole = strchr(rest, '$') && strcmp(ending, ".weight") == 0;
     rp_tensor_name out;
     snprintf(out.text, sizeof out.text, "%s%s%.*s%s%.*s%s", b->body, layer, (int)n_before, rule,
-             expert, (int)strcspn(rest, "$"), rest, strchr(rest, '$') ? "" : ending);
+             expert, (int)strcspn(rest, "$"), rest, is_whole ? "" : ending);
     return out;
 }
 
@@ -60,6 +61,15 @@ bool rp_role_exists(const rp_role_binder *b, rp_tensor_role role) {
     return stored_rule(b, role) != NULL;
 }
 
+void rp_role_leave_aside(const rp_role_binder *b, rp_tensor_role role) {
+    static const char *const endings[] = {".weight", ".bias"};
+    for (size_t i = 0; i < RP_COUNT(endings); i++) {
+        const rp_tensor *tensor =
+            rp_checkpoint_find(b->to->checkpoint, spell(b, find_rule(b, role), endings[i]).text);
+        if (tensor) b->to->binding->used[rp_checkpoint_index(b->to->checkpoint, tensor)] = true;
+    }
+}
+
 rp_role_binder rp_role_binder_begin(const rp_config *config, rp_binder *to) {
     rp_role_binder b = {config, to, "", "output.weight", .layer = -1, .expert = -1};
     for (size_t i = RP_COUNT(namings); !config->is_gguf && i-- > 0;) {
@@ -68,6 +78,10 @@ rp_role_binder rp_role_binder_begin(const rp_config *config, rp_binder *to) {
         if (rp_role_exists(&b, RP_ROLE_FINAL_NORM)) break;
     }
     return b;
+}
+
+static bool is_interleaved(const rp_role_binder *b) {
+    return b->expert >= 0 && b->config->family->interleaves_experts && !b->config->is_gguf;
 }
 
 static rp_status take(rp_role_binder *b, const rp_role_rows *rows, const char *ending, rp_sizes row,
@@ -83,6 +97,10 @@ static rp_status take(rp_role_binder *b, const rp_role_rows *rows, const char *e
         sizes = RP_SIZES(b->config->spec.layers[b->layer].ffn.n_experts, rows->total, row.of[0]);
         source.first_row += (size_t)b->expert * (size_t)rows->total;
     }
+    if (is_interleaved(b) && row.of[0] > 0 && strchr(rule, '$')) {
+        sizes = RP_SIZES(sizes.of[0], row.of[0], rows->total);
+        source.transposed_rows = (size_t)rows->total;
+    }
     return rp_binder_take_rows(b->to, spell(b, rule, ending).text, sizes, source, section);
 }
 
@@ -92,7 +110,7 @@ rp_status rp_take_weight_rows(rp_role_binder *b, const rp_role_rows *rows, rp_si
 }
 
 rp_status rp_take_bias_rows(rp_role_binder *b, const rp_role_rows *rows, rp_section *section) {
-    return take(b, rows, ".bias", RP_SIZES(0), section);
+    return take(b, rows, is_interleaved(b) ? "_bias" : ".bias", RP_SIZES(0), section);
 }
 
 rp_status rp_bind_gain(rp_role_binder *b, rp_tensor_role role, int32_t size, rp_head_order heads,
@@ -140,7 +158,11 @@ rp_status rp_bind_linear(rp_role_binder *b, const rp_linear_recipe *recipe, rp_l
                          .inputs = recipe->inputs};
     const bool fused = is_fused(b, recipe);
     for (int i = 0; i < RP_MAX_SOURCES && recipe->parts[i].role != RP_ROLE_NONE; i++) {
-        const rp_role_rows rows = fused ? within_fused(recipe, recipe->parts[i]) : recipe->parts[i];
+        rp_role_rows rows = fused ? within_fused(recipe, recipe->parts[i]) : recipe->parts[i];
+        if (fused && is_interleaved(b)) {
+            rows.first = i;
+            rows.order = rp_interleaved(1, 2);
+        }
         RP_TRY(rp_take_weight_rows(b, &rows, RP_SIZES(recipe->n_inputs), &matrix));
         if (recipe->has_bias) RP_TRY(rp_take_bias_rows(b, &rows, &bias));
     }

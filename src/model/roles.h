@@ -25,6 +25,9 @@ rp_role_binder rp_role_binder_begin(const rp_config *config, rp_binder *to);
 rp_tensor_name rp_role_name(const rp_role_binder *binder, rp_tensor_role role);
 bool rp_role_exists(const rp_role_binder *binder, rp_tensor_role role);
 
+/* Accepts the role's tensors, if the checkpoint has them, although nothing reads them. */
+void rp_role_leave_aside(const rp_role_binder *binder, rp_tensor_role role);
+
 /* Some rows of a role's tensor. */
 typedef struct {
     rp_tensor_role role;

@@ -37,9 +37,10 @@ static rp_status load_weights(rp_shared_model *model, const char *path,
     rp_binding binding;
     rp_status status = rp_weights_bind(&model->config, checkpoint, options->backend.weight_format,
                                        &binding, &model->weights, err);
+    if (status == RP_OK) status = rp_in_place_open(checkpoint, &binding, &model->in_place, err);
     if (status == RP_OK && model->config.spec.ngrams.longest > 0) {
-        status = rp_ngram_table_open(checkpoint, &model->weights.ngrams.table,
-                                     &model->config.spec.ngrams, &model->ngram_table, err);
+        status = rp_ngram_table_open(&model->weights.ngrams.table, &model->config.spec.ngrams,
+                                     &model->ngram_table, err);
     }
     if (status == RP_OK)
         status = rp_pack_open(checkpoint, &binding, workers, options, &model->pack, err);
@@ -54,7 +55,7 @@ static rp_status load_weights(rp_shared_model *model, const char *path,
     }
     if (model->encoder) model->weight_bytes += rp_encoder_tower(model->encoder)->weight_bytes;
     model->checkpoint = checkpoint;
-    if (!model->ngram_table) rp_checkpoint_close(&model->checkpoint);
+    if (model->in_place.count == 0) rp_checkpoint_close(&model->checkpoint);
     return rp_error_context(err, status, "%s", path);
 }
 
@@ -150,6 +151,7 @@ void rp_shared_model_release(rp_shared_model **shared) {
     rp_device_close(&model->device);
     rp_program_free(&model->decoder.program);
     rp_ngram_table_close(&model->ngram_table);
+    rp_in_place_close(&model->in_place);
     rp_checkpoint_close(&model->checkpoint);
     rp_weights_free(&model->weights);
     rp_pack_close(&model->pack);
@@ -157,15 +159,24 @@ void rp_shared_model_release(rp_shared_model **shared) {
     rp_free(model);
 }
 
+void rp_shared_model_look_up(const rp_shared_model *shared, rp_runner *runner,
+                             const rp_batch_item *items, int32_t n_items) {
+    const rp_decoder *decoder = &shared->decoder;
+    if (shared->ngram_table)
+        rp_ngrams_embed(&decoder->ngrams, shared->ngram_table, runner, items, n_items);
+    if (shared->config.spec.layer_embeddings.size > 0)
+        rp_layer_embeddings_look_up(&decoder->layer_embeddings, runner, items, n_items);
+}
+
 void rp_shared_model_check(rp_shared_model *shared) {
     rp_pack_map_check(&shared->pack.file);
-    if (shared->ngram_table) rp_ngram_table_check(shared->ngram_table);
+    rp_in_place_check(&shared->in_place);
     if (shared->encoder) rp_pack_map_check(&rp_encoder_tower(shared->encoder)->pack.file);
 }
 
 const char *rp_shared_model_fault(const rp_shared_model *shared) {
     const char *fault = rp_pack_map_fault(&shared->pack.file);
-    if (!fault && shared->ngram_table) fault = rp_ngram_table_fault(shared->ngram_table);
+    if (!fault) fault = rp_in_place_fault(&shared->in_place);
     if (fault || !shared->encoder) return fault;
     return rp_pack_map_fault(&rp_encoder_tower(shared->encoder)->pack.file);
 }

@@ -8,6 +8,7 @@
 #include "backend/runner.h"
 #include "model/decoder.h"
 #include "model/encoder.h"
+#include "model/in_place.h"
 
 typedef struct rp_shared_model {
     rp_backend_options options; /* with the defaults filled in */
@@ -15,9 +16,9 @@ typedef struct rp_shared_model {
     rp_config config;
     rp_pack pack;
     rp_weights weights;
-    /* NULL unless the model has an n-gram table, which is read from the checkpoint in place. */
-    rp_checkpoint *checkpoint;
-    rp_ngram_table *ngram_table;
+    rp_checkpoint *checkpoint; /* NULL unless a table is read from it in place */
+    rp_in_place_files in_place;
+    rp_ngram_table *ngram_table; /* or NULL */
     rp_decoder decoder;
     rp_device *device;
     rp_loaded *loaded;
@@ -29,14 +30,18 @@ typedef struct rp_shared_model {
     atomic_int holders;
 } rp_shared_model;
 
-/* `path` is a folder or a GGUF file, of which only an n-gram table is read again afterwards. The
- * caller holds *out. */
+/* `path` is a folder or a GGUF file, of which only the tables that stay in place are read again
+ * afterwards. The caller holds *out. */
 rp_status rp_shared_model_load(const char *path, const rp_model_options *options,
                                rp_shared_model **out, rp_error *err);
 rp_shared_model *rp_shared_model_hold(rp_shared_model *shared);
 
 /* Clears *shared, which may be NULL. The last holder frees it. */
 void rp_shared_model_release(rp_shared_model **shared);
+
+/* Gives the runner the rows of those tables for the step that it has begun with these items. */
+void rp_shared_model_look_up(const rp_shared_model *shared, rp_runner *runner,
+                             const rp_batch_item *items, int32_t n_items);
 
 /* Looks whether a file of weights has been damaged while in use. */
 void rp_shared_model_check(rp_shared_model *shared);

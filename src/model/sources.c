@@ -45,11 +45,23 @@ static const rp_source *find_row(const rp_section *section, size_t row, size_t *
     return source;
 }
 
+/* `start` is where the row would begin if its matrix were not transposed. */
+static void read_transposed(const rp_source *source, size_t start, float *out) {
+    const size_t n_rows = source->transposed_rows, row = start / source->width % n_rows;
+    const size_t first = start - row * source->width + row;
+    for (size_t i = 0; i < source->width; i++)
+        rp_tensor_read(source->tensor, first + i * n_rows, 1, &out[i]);
+}
+
 void rp_section_read_column(const void *context, int32_t column, float *weights) {
     const rp_section *section = context;
     size_t start;
     const rp_source *source = find_row(section, (size_t)column, &start);
     if (!source) return;
+    if (source->transposed_rows > 0) {
+        read_transposed(source, start, weights);
+        return;
+    }
     const size_t run = section->inputs.run ? (size_t)section->inputs.run : source->width;
     for (size_t at = 0; at < source->width; at += run) {
         rp_tensor_read(source->tensor, start + stored_place(&section->inputs, at), run,

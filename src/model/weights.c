@@ -19,6 +19,7 @@ static rp_status bind_all(rp_role_binder *b, rp_weights *weights) {
     const rp_tensor_name table = rp_role_name(b, RP_ROLE_EMBEDDINGS);
     RP_TRY(rp_bind_table(b->to, stored_name(b, table.text, b->head), vocabulary, hidden,
                          &weights->embeddings));
+    RP_TRY(rp_layer_embeddings_bind(b, &weights->layer_embeddings));
 
     for (b->layer = 0; b->layer < config->spec.n_layers; b->layer++) {
         RP_TRY(rp_layer_bind(b, &weights->layers[b->layer]));
@@ -60,7 +61,8 @@ static bool is_spare(const void *context, const char *name) {
     if (config->family->has_long_rope && strcmp(name, RP_LONG_FACTORS_TENSOR) == 0) return true;
     if (config->family->has_mtp && is_mtp_tensor(config, name)) return true;
     if (!config->is_wrapped) return false;
-    if (config->is_gguf) return starts_with(name, "v.") || starts_with(name, "mm.");
+    if (config->is_gguf)
+        return starts_with(name, "v.") || starts_with(name, "a.") || starts_with(name, "mm.");
     return rp_is_encoder_tensor(name);
 }
 
@@ -87,6 +89,7 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
     RP_TRY(rp_binder_begin(&to, checkpoint, wanted, binding, err));
     if (config->is_gguf) to.described_by = "the metadata";
     binding->is_balanced = !config->family->is_unbalanced && wanted != RP_WEIGHTS_F16;
+    binding->keeps_inner = config->spec.gate == RP_GATE_CLAMPED; /* which is not linear in `up` */
     to.skips_ones = config->is_gguf;
     rp_role_binder b = rp_role_binder_begin(config, &to);
     if (!weights->layers) return rp_no_memory(err);
@@ -100,6 +103,7 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
 void rp_weights_free(rp_weights *weights) {
     for (int32_t i = 0; i < weights->n_layers; i++) rp_free(weights->layers[i].gate_ups);
     rp_free(weights->layers);
+    rp_free(weights->layer_embeddings.layers);
     rp_free(weights->ngrams.table.parts);
     *weights = (rp_weights){0};
 }

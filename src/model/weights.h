@@ -1,13 +1,16 @@
 /* model/weights.h: the decoder's weights, and the tensors that they come from. They are packed in
- * this order: the embeddings, each layer, any n-gram embedding, and the output head. */
+ * this order: the embeddings, any embeddings for each layer, the layers, any n-gram embedding, and
+ * the output head. */
 #ifndef RP_MODEL_WEIGHTS_H
 #define RP_MODEL_WEIGHTS_H
 
+#include "model/layer_embeddings.h"
 #include "model/layer_weights.h"
 #include "model/ngrams.h"
 
 typedef struct {
     rp_embeddings embeddings;
+    rp_layer_embedding_weights layer_embeddings;
     rp_layer_weights *layers;
     int32_t n_layers;
     rp_ngram_weights ngrams;

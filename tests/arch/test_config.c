@@ -175,7 +175,7 @@ static void check_rope(const char *members, rp_rope want) {
 TEST(rope_settings_are_the_same_wherever_they_are_written) {
     const rp_rope plain = {.type = RP_ROPE_DEFAULT, .theta = 5e5},
                   linear = {.type = RP_ROPE_LINEAR, .theta = 5e5, .factor = 8},
-                  llama3 = {RP_ROPE_LLAMA3, 5e5, 8, 1, 4, 512, false, 0, {0}};
+                  llama3 = {RP_ROPE_LLAMA3, 5e5, 8, 1, 4, 512, false, 0, {0}, 0};
     check_rope("'rope_theta':500000,'partial_rotary_factor':1.0", plain);
     check_rope("'rope_parameters':{'rope_theta':5e5}", plain);
     check_rope("'rope_theta':5e5,'rope_scaling':{'type':'default'," LLAMA3 "}", plain);
@@ -198,15 +198,15 @@ TEST(yarn_is_resolved_as_in_transformers) {
         const char *members;
         rp_rope want;
     } cases[] = {
-        {YARN("'factor':8"), {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, true, usual, {0}}},
+        {YARN("'factor':8"), {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, true, usual, {0}, 0}},
         {YARN("'factor':8,'beta_fast':0,'beta_slow':null,'mscale':3,'truncate':null"),
-         {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, false, usual, {0}}},
+         {RP_ROPE_YARN, 1e4, 8, 1, 32, 512, false, usual, {0}, 0}},
         {YARN("'factor':8,'beta_fast':9,'beta_slow':2,'mscale':1,'mscale_all_dim':2"),
-         {RP_ROPE_YARN, 1e4, 8, 2, 9, 512, true, usual / (2 * usual - 1), {0}}},
+         {RP_ROPE_YARN, 1e4, 8, 2, 9, 512, true, usual / (2 * usual - 1), {0}, 0}},
         {YARN("'factor':null,'attention_factor':0.5,'truncate':false"),
-         {RP_ROPE_YARN, 1e4, 4, 1, 32, 512, false, 0.5, {0}}},
+         {RP_ROPE_YARN, 1e4, 4, 1, 32, 512, false, 0.5, {0}, 0}},
         {"'rope_parameters':{'rope_type':'yarn','factor':0.5,'truncate':true}",
-         {RP_ROPE_YARN, 1e4, 0.5, 1, 32, 2048, true, 1, {0}}},
+         {RP_ROPE_YARN, 1e4, 0.5, 1, 32, 2048, true, 1, {0}, 0}},
     };
     for (size_t i = 0; i < RP_COUNT(cases); i++) check_rope(cases[i].members, cases[i].want);
 }

@@ -48,7 +48,7 @@ static int remove_table(void **state) {
 /* Both lists are oldest first. */
 static void check_hashed_as(const int32_t tokens[3], const int32_t ids[3]) {
     rp_ngram_table *table;
-    check_ok(rp_ngram_table_open(checkpoint, &tensors, &spec, &table, &check_error));
+    check_ok(rp_ngram_table_open(&tensors, &spec, &table, &check_error));
     float codes[3], rows[2];
     for (int i = 0; i < 3; i++) codes[i] = tokens[i] == NONE ? 0 : rp_ngram_code(table, tokens[i]);
     rp_ngram_table_look_up(table, &(rp_rows){codes, 3}, 1, &(rp_rows){rows, 2});
@@ -79,7 +79,7 @@ TEST(any_allocation_may_fail) {
         rp_digest digest;
         bool is_finite;
         rp_alloc_fail_after(successes);
-        status = rp_ngram_table_open(checkpoint, &tensors, &spec, &table, NULL);
+        status = rp_ngram_table_open(&tensors, &spec, &table, NULL);
         if (status == RP_OK)
             status = rp_digest_tensor(&workers, part.tensor, &digest, &is_finite, NULL);
         rp_alloc_fail_after(-1);

@@ -75,5 +75,5 @@ def test_a_write_to_its_file_ends_all_answers(tmp_path):
                 file.truncate(100) if change == "truncate" else file.write(b"\0")
             for route, body in ("/v1/completions", {"prompt": PROMPT}), ("/health", None):
                 status, reply = server.request(route, body)
-                assert status == 500 and b"n-gram table was changed" in reply
+                assert status == 500 and b"embedding tables was changed" in reply
             assert server.log().count(f"{path} was changed") == 1

@@ -210,11 +210,11 @@ def write_safetensors(path, tensors, dtype="BF16"):
     header, body = {"__metadata__": {"format": "pt"}}, []
     offset = 0
     for name, values in tensors.items():
-        kind = "I64" if values.dtype == np.int64 else dtype
+        kind = {"int64": "I64", "uint8": "U8"}.get(values.dtype.name, dtype)
         if kind == "BF16":
             data = (values.astype("<f4").view("<u4") >> 16).astype("<u2").tobytes()
         else:
-            data = values.astype({"F16": "<f2", "F32": "<f4", "I64": "<i8"}[kind]).tobytes()
+            data = values.astype({"F16": "<f2", "F32": "<f4"}.get(kind, values.dtype)).tobytes()
         offsets = [offset, offset := offset + len(data)]
         header[name] = {"dtype": kind, "shape": list(values.shape), "data_offsets": offsets}
         body.append(data)

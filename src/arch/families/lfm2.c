@@ -86,9 +86,17 @@ static const rp_tensor_rule tensors[] = {
 #define COMMON                                                                                     \
     .tensors = tensors, .epsilon_key = {"norm_eps", NULL}, .recurrence = RP_MIXER_SHORT_CONVOLUTION
 
+/* Ollama's files of LFM2 state the size from before config.json's rule has adjusted it. */
+static void take_ffn_size(const rp_checkpoint *checkpoint, rp_spec *spec) {
+    const rp_tensor *gate = rp_checkpoint_find(checkpoint, "blk.0.ffn_gate.weight");
+    if (!gate || gate->shape[0] > RP_MAX_MODEL_SIZE) return;
+    for (int32_t i = 0; i < spec->n_layers; i++) spec->layers[i].ffn.size = (int32_t)gate->shape[0];
+}
+
 const rp_family rp_lfm2 = {
     .model_type = "lfm2",
     .gguf_name = "lfm2",
+    .read_gguf_tensors = take_ffn_size,
     .defaults = {32, 2560, 12288, 65536, 32, 8, 0, 128000, 2, 1e6, 1e-5F, true},
     .describe = describe,
     COMMON,
