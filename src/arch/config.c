@@ -102,9 +102,32 @@ rp_status rp_config_read_sampling(rp_settings *s, rp_generation_config *out) {
     return RP_OK;
 }
 
+rp_status rp_config_read_suppressed(rp_settings *s, rp_config *config) {
+    const char *key = rp_setting_name(s, RP_KEY("suppress_tokens", "suppress_tokens"));
+    const rp_json *list = NULL;
+    rp_gguf_array items = {0};
+    RP_TRY(s->gguf ? rp_gguf_field_ints(s->gguf, key, &items, s->err)
+                   : rp_json_field(s->json, key, RP_JSON_ARRAY, &list, s->err));
+    const size_t count = list ? rp_json_count(list) : items.count;
+    if (count > RP_MAX_SUPPRESSED_TOKENS) {
+        return rp_fail(s->err, RP_UNSUPPORTED, "'%s' lists more than %d tokens", key,
+                       RP_MAX_SUPPRESSED_TOKENS);
+    }
+    rp_generation_config *out = &config->generation;
+    for (size_t i = 0; i < count; i++) {
+        int64_t id = list ? -1 : rp_gguf_int_at(&items, i);
+        if (list && !rp_json_int(rp_json_at(list, i), &id))
+            return rp_fail(s->err, RP_INVALID, "'%s' must list integers", key);
+        if (id >= 0 && id < config->spec.vocabulary_size)
+            out->suppressed[out->n_suppressed++] = (int32_t)id;
+    }
+    return RP_OK;
+}
+
 static rp_status read_generation(const rp_json *generation, rp_config *config, rp_error *err) {
     rp_settings settings = {.json = generation, .err = err};
     RP_TRY(rp_config_read_sampling(&settings, &config->generation));
+    RP_TRY(rp_config_read_suppressed(&settings, config));
     return read_end_tokens(generation, config, err);
 }
 

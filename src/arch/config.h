@@ -15,13 +15,15 @@
 
 typedef struct rp_family rp_family;
 
+enum { RP_MAX_END_TOKENS = 32, RP_MAX_SUPPRESSED_TOKENS = 1024 };
+
 /* What generation_config.json asks for, else OpenAI's defaults. */
 typedef struct {
     float temperature, top_p, min_p, repetition_penalty;
     int32_t top_k;
+    int32_t suppressed[RP_MAX_SUPPRESSED_TOKENS]; /* are never sampled; within the vocabulary */
+    int32_t n_suppressed;
 } rp_generation_config;
-
-enum { RP_MAX_END_TOKENS = 32 };
 
 #define RP_GGUF_EMBEDDINGS_TENSOR "token_embd.weight"
 #define RP_ROPE_DIVISORS_TENSOR "rope_freqs.weight"

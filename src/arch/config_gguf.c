@@ -30,7 +30,9 @@ rp_status rp_config_parse_gguf(const rp_gguf *file, rp_config *out, rp_error *er
     RP_TRY(rp_setting_expect(&settings, RP_GGUF_KEY("hadamard.version"), 0));
     settings.prefix = "general.sampling";
     RP_TRY(rp_config_read_sampling(&settings, &out->generation));
-    return rp_config_read_gguf_tokens(file, out, err);
+    RP_TRY(rp_config_read_gguf_tokens(file, out, err));
+    settings.prefix = "tokenizer.ggml";
+    return rp_config_read_suppressed(&settings, out);
 }
 
 /* Llama 3's scaling, LongRoPE and proportional RoPE come as a divisor for each frequency. */

@@ -13,6 +13,9 @@ rp_status rp_config_add_end_token(int64_t id, rp_config *out, rp_error *err);
 /* From generation_config.json or from the keys after "general.sampling" in a GGUF. */
 rp_status rp_config_read_sampling(rp_settings *settings, rp_generation_config *out);
 
+/* From the same file, or from the keys after "tokenizer.ggml", once the vocabulary is counted. */
+rp_status rp_config_read_suppressed(rp_settings *settings, rp_config *config);
+
 /* Parses a folder's config.json. */
 rp_status rp_config_load(const char *folder, rp_json **out, rp_error *err);
 

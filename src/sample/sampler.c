@@ -80,7 +80,7 @@ rp_status rp_sampler_create(const rp_sampling *sampling, int32_t choice, const i
     *out = NULL;
     rp_sampler *sampler = rp_alloc(1, sizeof *sampler);
     if (!sampler) return rp_no_memory(err);
-    sampler->bias = rp_alloc(sampling->n_bias, sizeof *sampler->bias);
+    sampler->bias = rp_alloc(sampling->n_bias + sampling->n_suppressed, sizeof *sampler->bias);
     if (!sampler->bias ||
         (sampling->repetition_penalty != 1 && !see_prompt(sampler, prompt, n_prompt))) {
         rp_sampler_free(&sampler);
@@ -89,6 +89,10 @@ rp_status rp_sampler_create(const rp_sampling *sampling, int32_t choice, const i
     for (size_t i = 0; i < sampling->n_bias; i++) sampler->bias[i] = sampling->bias[i];
     sampler->sampling = *sampling;
     sampler->sampling.bias = sampler->bias;
+    for (size_t i = 0; i < sampling->n_suppressed; i++) {
+        sampler->bias[sampler->sampling.n_bias++] =
+            (rp_token_value){sampling->suppressed[i], -INFINITY};
+    }
     sampler->key = mix(mix(sampling->seed, 0), (uint64_t)choice);
     *out = sampler;
     return RP_OK;

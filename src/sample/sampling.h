@@ -16,6 +16,8 @@ typedef struct {
 typedef struct {
     const rp_token_value *bias; /* added to logits; -INFINITY bans a token */
     size_t n_bias;
+    const int32_t *suppressed; /* the tokens that the model's own settings ban */
+    size_t n_suppressed;
     float repetition_penalty;                  /* 1 is off; counts the prompt and the reply */
     float presence_penalty, frequency_penalty; /* 0 is off; count the reply only */
     float temperature;                         /* 0 takes the likeliest token, lowest id first */

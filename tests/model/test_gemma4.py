@@ -113,6 +113,18 @@ def test_gpt_oss_files_that_do_not_say_how_yarn_rounds(converted, tmp_path):
     assert np.array_equal(logits(path), logits(converted["gpt-oss"]))
 
 
+def test_suppressed_tokens_are_never_sampled(converted, tmp_path):
+    """Gemma 4 12B lists the ends of pictures and sound, which it would otherwise write in text."""
+    folder = write_tiny_gemma4(tmp_path, "12b")
+    (folder / "generation_config.json").write_text('{"suppress_tokens": [100, 101, 9999]}')
+    metadata, tensors = read(converted["12b"])
+    metadata["tokenizer.ggml.suppress_tokens"] = [100, 101, 9999]
+    tempting = {"temperature": 0, "logit_bias": {"100": 100, "101": 90, "102": 80}}
+    for model in folder, write(tmp_path / "m.gguf", metadata, tensors):
+        with Server(model) as server:
+            assert generate(server, IDS[:9], 3, tempting).ids == (102,) * 3
+
+
 def test_the_per_layer_table_is_not_packed_and_only_its_used_rows_are_resident(tmp_path):
     """It has 32 MiB, and a change to a value that no token reads still shows."""
     tensors, fingerprints = gemma4_tensors(E2B), set()
