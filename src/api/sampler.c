@@ -59,11 +59,10 @@ rp_status rp_api_read_sampling(const reprise_model *model, const reprise_samplin
     if (!bias) return rp_no_memory(err);
     for (size_t i = 0; i < s.n_bias; i++)
         bias[i] = (rp_token_value){s.bias[i].token, s.bias[i].value};
-    const rp_generation_config *own = &model->bundle->config.generation;
     *out = (rp_sampling){.bias = bias,
                          .n_bias = s.n_bias,
-                         .suppressed = own->suppressed,
-                         .n_suppressed = (size_t)own->n_suppressed,
+                         .suppressed = model->bundle->config.suppressed,
+                         .n_suppressed = (size_t)model->bundle->config.n_suppressed,
                          .repetition_penalty = s.repetition_penalty,
                          .presence_penalty = s.presence_penalty,
                          .frequency_penalty = s.frequency_penalty,

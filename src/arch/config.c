@@ -113,13 +113,12 @@ rp_status rp_config_read_suppressed(rp_settings *s, rp_config *config) {
         return rp_fail(s->err, RP_UNSUPPORTED, "'%s' lists more than %d tokens", key,
                        RP_MAX_SUPPRESSED_TOKENS);
     }
-    rp_generation_config *out = &config->generation;
     for (size_t i = 0; i < count; i++) {
         int64_t id = list ? -1 : rp_gguf_int_at(&items, i);
         if (list && !rp_json_int(rp_json_at(list, i), &id))
             return rp_fail(s->err, RP_INVALID, "'%s' must list integers", key);
         if (id >= 0 && id < config->spec.vocabulary_size)
-            out->suppressed[out->n_suppressed++] = (int32_t)id;
+            config->suppressed[config->n_suppressed++] = (int32_t)id;
     }
     return RP_OK;
 }

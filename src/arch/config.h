@@ -15,15 +15,13 @@
 
 typedef struct rp_family rp_family;
 
-enum { RP_MAX_END_TOKENS = 32, RP_MAX_SUPPRESSED_TOKENS = 1024 };
-
 /* What generation_config.json asks for, else OpenAI's defaults. */
 typedef struct {
     float temperature, top_p, min_p, repetition_penalty;
     int32_t top_k;
-    int32_t suppressed[RP_MAX_SUPPRESSED_TOKENS]; /* are never sampled; within the vocabulary */
-    int32_t n_suppressed;
 } rp_generation_config;
+
+enum { RP_MAX_END_TOKENS = 32, RP_MAX_SUPPRESSED_TOKENS = 1024 };
 
 #define RP_GGUF_EMBEDDINGS_TENSOR "token_embd.weight"
 #define RP_ROPE_DIVISORS_TENSOR "rope_freqs.weight"
@@ -39,6 +37,8 @@ typedef struct {
     rp_encoder_config encoder;  /* with no sense, if there is none or it is left aside */
     int32_t end_tokens[RP_MAX_END_TOKENS]; /* from both files, each once, within the vocabulary */
     int32_t n_end_tokens;
+    int32_t suppressed[RP_MAX_SUPPRESSED_TOKENS]; /* are never sampled; within the vocabulary */
+    int32_t n_suppressed;
     rp_generation_config generation;
 
     /* How the tensors become the spec's weights. */

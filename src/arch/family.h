@@ -80,7 +80,7 @@ const rp_wrapper *rp_wrapper_find(const char *model_type);
 rp_status rp_family_describe(rp_settings *settings, rp_config *config);
 
 /* For `describe`: refuses heads that cannot be run. */
-rp_status rp_check_heads(const rp_settings *settings, const rp_attention_spec *heads);
+rp_status rp_check_heads(const rp_settings *settings, const rp_attention_spec *attention);
 
 /* For `describe`: biases on all of attention's projections, if `attention_bias` asks for them. A
  * GGUF shows its biases by its tensors instead. */

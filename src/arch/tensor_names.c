@@ -49,6 +49,7 @@ const rp_tensor_rule rp_usual_tensors[] = {
     {RP_ROLE_DENSE_DOWN_NORM, "post_feedforward_layernorm_1", "post_ffw_norm_1"},
     {RP_ROLE_ROUTER_NORM, "router.scale$", "ffn_gate_inp.scale$"},
     {RP_ROLE_EXPERT_SCALES, "router.per_expert_scale$", "ffn_down_exps.scale$"},
+    {RP_ROLE_EXPERT_SCALES, NULL, "ffn_gate_inp.per_expert_scale$"}, /* Ollama's */
     {RP_ROLE_EXPERTS_NORM, "pre_feedforward_layernorm_2", "pre_ffw_norm_2"},
     {RP_ROLE_EXPERTS_DOWN_NORM, "post_feedforward_layernorm_2", "post_ffw_norm_2"},
     {RP_ROLE_LAYER_SCALE, "layer_scalar$", "layer_output_scale"},

@@ -162,9 +162,9 @@ static rp_status create_job(rp_engine *engine, const rp_request *request, rp_job
     own->prompt = copy_array(own->prompt, (size_t)n_prompt, sizeof *own->prompt);
     own->sampling.bias =
         copy_array(own->sampling.bias, own->sampling.n_bias, sizeof(rp_token_value));
-    const rp_generation_config *model_settings = &rp_model_config(engine->model)->generation;
-    own->sampling.suppressed = model_settings->suppressed;
-    own->sampling.n_suppressed = (size_t)model_settings->n_suppressed;
+    const rp_config *config = rp_model_config(engine->model);
+    own->sampling.suppressed = config->suppressed;
+    own->sampling.n_suppressed = (size_t)config->n_suppressed;
     own->stops = copy_stops(own->stops, own->n_stops);
     rp_status status = job->sequences && own->prompt && own->sampling.bias && own->stops
                            ? open_pipe(job->pipe, err)

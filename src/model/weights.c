@@ -61,9 +61,9 @@ static bool is_spare(const void *context, const char *name) {
     if (config->family->has_long_rope && strcmp(name, RP_LONG_FACTORS_TENSOR) == 0) return true;
     if (config->family->has_mtp && is_mtp_tensor(config, name)) return true;
     if (!config->is_wrapped) return false;
-    if (config->is_gguf)
-        return starts_with(name, "v.") || starts_with(name, "a.") || starts_with(name, "mm.");
-    return rp_is_encoder_tensor(name);
+    if (rp_is_encoder_tensor(name)) return true;
+    return config->is_gguf &&
+           (starts_with(name, "v.") || starts_with(name, "a.") || starts_with(name, "mm."));
 }
 
 static rp_weight_format format_in_use(const rp_role_binder *b, const rp_weights *weights) {

@@ -37,6 +37,7 @@ static void check_recurrence(const rp_spec *s, rp_mixer mixer) {
 static void check_ffn(const rp_ffn_spec *ffn) {
     if (ffn->kind != RP_FFN_NONE) check_size(ffn->size);
     if (ffn->shared_size || ffn->gates_shared) check_size(ffn->shared_size);
+    if (ffn->dense_size) check_size(ffn->dense_size);
     if (ffn->n_used > ffn->n_experts || (ffn->n_used > 0) != (ffn->n_experts > 0)) abort();
     if (ffn->router.is_sigmoid && !isnormal(ffn->router.scale)) abort();
 }
@@ -64,6 +65,21 @@ static void check_streams(const rp_spec *s) {
     if (n->longest > RP_MAX_NGRAM || rp_ngram_heads(n) > RP_MAX_NGRAM_HEADS) abort();
 }
 
+static void check_sharing(const rp_spec *s) {
+    bool is_stored[RP_MAX_ATTENTION_KINDS] = {0};
+    for (int32_t i = 0; i < s->n_layers; i++) {
+        is_stored[s->layers[i].attention] |= !rp_shares_kv(s, i);
+        if (!is_stored[s->layers[i].attention]) abort();
+    }
+}
+
+static void check_layer_embeddings(const rp_spec *s) {
+    const rp_layer_embedding_spec *own = &s->layer_embeddings;
+    check_size(s->n_layers * own->size);
+    if (own->size % RP_STRIP || own->media_token < 0 || own->media_token >= s->vocabulary_size)
+        abort();
+}
+
 static void check_spec(const rp_spec *s, rp_mixer recurrence) {
     const int32_t sizes[] = {s->n_layers, s->hidden_size, s->vocabulary_size, s->n_attention_kinds};
     for (size_t i = 0; i < RP_COUNT(sizes); i++) check_size(sizes[i]);
@@ -80,13 +96,19 @@ static void check_spec(const rp_spec *s, rp_mixer recurrence) {
         has_mixer |= layer->mixer != RP_MIXER_NONE;
         check_ffn(&layer->ffn);
     }
-    if (!has_mixer) abort();
+    if (!has_mixer || (s->logit_cap != 0 && !isnormal(s->logit_cap))) abort();
+    check_sharing(s);
+    if (s->layer_embeddings.size != 0) check_layer_embeddings(s);
 }
 
 void check_config(const rp_config *c) {
     check_spec(&c->spec, c->family->recurrence);
     if (c->context_size < 1 || c->rotary_size < 2) abort();
     if (c->rotary_size > c->spec.attention[0].head_size) abort();
+    for (int32_t i = 0; i < c->n_suppressed; i++) {
+        const int32_t token = c->suppressed[i];
+        if (token < 0 || token >= c->spec.vocabulary_size) abort();
+    }
     for (int32_t i = 0; i < c->n_end_tokens; i++) {
         if (c->end_tokens[i] < 0 || c->end_tokens[i] >= c->spec.vocabulary_size) abort();
     }

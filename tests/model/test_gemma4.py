@@ -105,6 +105,20 @@ def test_keys_and_values_that_a_sharing_layer_still_has_are_left_aside(
     assert np.array_equal(logits(fused), logits(converted["e2b"]))
 
 
+def test_ollamas_file_of_gemma_4(converted, tmp_path):
+    """It holds the encoders too, and has its own name for the experts' scales."""
+    metadata, tensors = read(converted["26b"])
+    metadata["gemma4.vision.block_count"] = 16
+    tensors = {
+        name.replace("ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale"): tensor
+        for name, tensor in tensors.items()
+    }
+    for start in "v.", "a.", "mm.", "model.vision_tower.":
+        tensors[f"{start}weight"] = Tensor(np.ones(4, np.float32))
+    path = write(tmp_path / "m.gguf", metadata, tensors)
+    assert np.array_equal(logits(path), logits(converted["26b"]))
+
+
 def test_gpt_oss_files_that_do_not_say_how_yarn_rounds(converted, tmp_path):
     """Those are the published ones."""
     metadata, tensors = read(converted["gpt-oss"])
