@@ -18,9 +18,10 @@ struct rp_encoder {
 };
 
 bool rp_is_encoder_tensor(const char *name) {
-    static const char *const marks[] = {"vision_tower.",          "vision_model.",
-                                        "audio_tower.",           "visual.",
-                                        "multi_modal_projector.", "model.connector."};
+    static const char *const marks[] = {
+        "vision_tower.", "vision_model.",          "audio_tower.",
+        "visual.",       "multi_modal_projector.", "model.connector.",
+        "embed_vision.", "vision_embedder.",       "embed_audio."};
     for (size_t i = 0; i < RP_COUNT(marks); i++) {
         if (strstr(name, marks[i])) return true;
     }
