@@ -69,12 +69,13 @@ def test_any_hit_chunk_size_and_thread_count(models, name):
         assert digest(answer(server)) == HASHES[name]
 
 
-@pytest.mark.parametrize("name", SHORT_HASHES)
-def test_drafts_and_batches_change_no_bit(models, name):
+@pytest.mark.parametrize(("name", "budget"), [("e2b", 0), ("e2b", 256), ("26b", 0), ("gpt-oss", 0)])
+def test_drafts_and_batches_change_no_bit(models, name, budget):
     """Small steps make decodes share them with chunks that need no logits."""
-    prompts = [random_ids(own, own) for own in (150, 3, 90)]
-    with Server(models[name], "-t", 2, "--max-batch-tokens", 48) as server:
+    prompts = [random_ids(own, own) for own in (250, 3, 90)]
+    with Server(models[name], "-t", 2, "--max-batch-tokens", 48, "--kv-budget", budget) as server:
         alone = [generate(server, prompt, 40, REPETITIVE, **PLAIN) for prompt in prompts]
         together = generate_all(server, prompts, 40, REPETITIVE)
         assert metric(server, "draft_tokens_accepted_total") > 0
+        assert (metric(server, "evicted_tokens_total") > 0) == (budget > 0)
     assert digest(*together) == digest(*alone)

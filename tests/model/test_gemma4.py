@@ -7,12 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from model.test_against_transformers import divergence, errors, ours, theirs
+from model.test_against_transformers import divergence, errors, log_softmax, ours, theirs
 from model.test_gguf_faults import refusal
 from model.test_ngram_table import bytes_resident, fingerprint
 from model.test_pack import pack_in
 from model.test_pack_damage import in_cache
 from model.test_qwen4 import share_apart
+from model.test_rope import drop, feed, run
 from support.converter import convert
 from support.gemma4_models import (
     FULL,
@@ -78,6 +79,24 @@ def test_a_tiny_checkpoint(folders, reference, variant):
 @pytest.mark.parametrize("variant", CONVERTED)
 def test_its_gguf_file(converted, reference, variant):
     assert share_apart(reference(variant), ours(converted[variant], "f16", "f16", IDS)) < 0.01
+
+
+def test_gpt_oss_in_mxfp4(reference, tmp_path):
+    """Its values are those of the plain checkpoint."""
+    folder, path = write_tiny_gpt_oss(tmp_path / "model", is_mxfp4=True), tmp_path / "m.gguf"
+    convert([[folder, "--outtype", "bf16", "--outfile", path]])
+    for model in (path,):
+        assert share_apart(reference("gpt-oss"), ours(model, "f16", "f16", IDS)) < 0.01
+        assert divergence(reference("gpt-oss"), ours(model, "auto", "u8", IDS)) < 0.007
+
+
+def test_a_shifted_sequence_goes_on_like_a_cold_one(transformers, tmp_path):
+    """Where only the first layer stores KV, a shift loses nothing."""
+    layers = {"num_hidden_layers": 2, "layer_types": [FULL, FULL], "num_kv_shared_layers": 1}
+    folder = write_tiny_gemma4(tmp_path, **layers)
+    shifted = run(folder, feed(IDS[:270]) + drop(100, 150) + feed(IDS[270:]))[-30:]
+    want = theirs(transformers, folder, IDS[:100] + IDS[250:])[-30:]
+    assert errors(want, log_softmax(shifted)).max() < 0.02
 
 
 def test_a_config_as_transformers_saves_it(transformers, folders, tmp_path):

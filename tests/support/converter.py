@@ -1,22 +1,38 @@
 """Makes GGUF files of tiny models with llama.cpp's own converter.
 
-It runs as a program of its own, since the converter brings its own version of the gguf package."""
+It runs as a program of its own, since the converter brings its own version of the gguf package.
+Its imports take seconds, so one process serves all tests, and ends with them."""
 
+import atexit
 import json
+import subprocess
 import sys
+import traceback
+from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 
 
-def convert(jobs):
-    """Each job is a list of the converter's arguments. One process does them all."""
+@cache
+def converter():
     from support.peer_files import fetch_converter
-    from support.program import run
 
-    text = json.dumps([list(map(str, job)) for job in jobs])
-    run(sys.executable, "-P", __file__, fetch_converter().parent, text)
+    command = [sys.executable, "-P", __file__, fetch_converter().parent]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    atexit.register(process.communicate)
+    return process
 
 
-def main(source, jobs):
+def convert(jobs):
+    """Each job is a list of the converter's arguments."""
+    for job in jobs:
+        print(json.dumps(list(map(str, job))), file=converter().stdin, flush=True)
+        failure = json.loads(converter().stdout.readline() or '"the converter has ended"')
+        assert not failure, failure
+
+
+def main(source):
+    """Answers each line of arguments with one of what went wrong, or null."""
     sys.path.insert(0, source)
     import conversion.base as base
     import convert_hf_to_gguf
@@ -35,9 +51,14 @@ def main(source, jobs):
         if json.loads((model.dir_model / "tokenizer.json").read_bytes())["model"]["byte_fallback"]
         else model._set_vocab_gpt2()
     )
-    for job in json.loads(jobs):
-        sys.argv[1:] = job
-        convert_hf_to_gguf.main()
+    for line in sys.stdin:
+        sys.argv[1:], failure = json.loads(line), None
+        try:
+            with redirect_stdout(sys.stderr):
+                convert_hf_to_gguf.main()
+        except (Exception, SystemExit):
+            failure = traceback.format_exc()
+        print(json.dumps(failure), flush=True)
 
 
 if __name__ == "__main__":
