@@ -47,6 +47,7 @@ def short_hash(server):
     return digest(generate(server, PROMPT[:90], 4, SEEDED))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("isa", ISAS)
 def test_any_instruction_set(models, isa):
     for name, want in SHORT_HASHES.items():

@@ -85,7 +85,7 @@ def test_gpt_oss_in_mxfp4(reference, tmp_path):
     """Its values are those of the plain checkpoint."""
     folder, path = write_tiny_gpt_oss(tmp_path / "model", is_mxfp4=True), tmp_path / "m.gguf"
     convert([[folder, "--outtype", "bf16", "--outfile", path]])
-    for model in (path,):
+    for model in folder, path:
         assert share_apart(reference("gpt-oss"), ours(model, "f16", "f16", IDS)) < 0.01
         assert divergence(reference("gpt-oss"), ours(model, "auto", "u8", IDS)) < 0.007
 
@@ -124,6 +124,18 @@ def test_keys_and_values_that_a_sharing_layer_still_has_are_left_aside(
     assert np.array_equal(logits(fused), logits(converted["e2b"]))
 
 
+@pytest.mark.parametrize("place", ["experts", "moe.experts"])
+def test_a_tensor_for_each_expert_as_in_quantized_releases(folders, tmp_path, place):
+    config = GEMMA4_SIZES["26b"]
+    tensors = gemma4_tensors(config)
+    for layer in (f"model.layers.{index}" for index in range(3)):
+        gates, ups = np.split(tensors.pop(f"{layer}.experts.gate_up_proj"), 2, 1)
+        stacks = {"gate": gates, "up": ups, "down": tensors.pop(f"{layer}.experts.down_proj")}
+        for part, stack in stacks.items():
+            tensors |= {f"{layer}.{place}.{e}.{part}_proj.weight": x for e, x in enumerate(stack)}
+    assert np.array_equal(logits(write_folder(tmp_path, config, tensors)), logits(folders["26b"]))
+
+
 def test_ollamas_file_of_gemma_4(converted, tmp_path):
     """It holds the encoders too, and has its own name for the experts' scales."""
     metadata, tensors = read(converted["26b"])
@@ -158,6 +170,7 @@ def test_suppressed_tokens_are_never_sampled(converted, tmp_path):
             assert generate(server, IDS[:9], 3, tempting).ids == (102,) * 3
 
 
+@pytest.mark.long
 def test_the_per_layer_table_is_not_packed_and_only_its_used_rows_are_resident(tmp_path):
     """It has 32 MiB, and a change to a value that no token reads still shows."""
     tensors, fingerprints = gemma4_tensors(E2B), set()

@@ -239,10 +239,14 @@ static const rp_tensor_rule tensors[] = {
     {RP_ROLE_FFN_NORM, "pre_feedforward_layernorm", NULL},
     {RP_ROLE_ROUTER, "router.proj", NULL},
     {RP_ROLE_FUSED_EXPERT_GATE_UP, "experts.gate_up_proj$", NULL},
+    {RP_ROLE_EXPERT_DOWN, "experts.down_proj$", NULL},
+    /* Quantized releases have tensors for each expert, in one of two places. */
     {RP_ROLE_EXPERT_GATE, "experts.#.gate_proj", NULL},
     {RP_ROLE_EXPERT_UP, "experts.#.up_proj", NULL},
-    {RP_ROLE_EXPERT_DOWN, "experts.down_proj$", NULL},
     {RP_ROLE_EXPERT_DOWN, "experts.#.down_proj", NULL},
+    {RP_ROLE_EXPERT_GATE, "moe.experts.#.gate_proj", NULL},
+    {RP_ROLE_EXPERT_UP, "moe.experts.#.up_proj", NULL},
+    {RP_ROLE_EXPERT_DOWN, "moe.experts.#.down_proj", NULL},
     {0},
 };
 
