@@ -20,6 +20,7 @@ void rp_head_split(rp_decoder *decoder) {
     rp_program *program = &decoder->program;
     if (program->failed) return;
     const rp_op whole = program->ops[decoder->head.begin];
+    const rp_op last = program->ops[decoder->head.end - 1];
     const int32_t n_columns = whole.linear.matrix.n_columns, size = part_size(decoder);
     program->n_ops = program->n_staged = decoder->head.begin;
     for (int32_t first = 0; first < vocabulary_size(decoder); first += size) {
@@ -29,6 +30,7 @@ void rp_head_split(rp_decoder *decoder) {
         part.matrix.n_columns = rp_smaller(size, n_columns - first);
         rp_program_add_linear(program, whole.in, whole.out, &part);
     }
+    if (last.kind != RP_OP_LINEAR) rp_program_add(program, last);
     decoder->head = rp_program_end_stage(program);
 }
 
@@ -46,7 +48,8 @@ rp_head_parts rp_head_parts_of(const rp_decoder *decoder, const int32_t *tokens,
 rp_rows rp_head_run(const rp_decoder *decoder, rp_runner *runner, rp_head_parts parts,
                     int32_t n_rows) {
     for (int32_t op = decoder->head.begin; op < decoder->head.end; op++, parts >>= 1) {
-        if (parts & 1) rp_runner_run(runner, (rp_stage){op, op + 1}, 0, n_rows);
+        const bool is_part = decoder->program.ops[op].kind == RP_OP_LINEAR;
+        if (parts & 1 || !is_part) rp_runner_run(runner, (rp_stage){op, op + 1}, 0, n_rows);
     }
     return rp_runner_read(runner, decoder->logits, n_rows);
 }

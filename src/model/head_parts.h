@@ -14,7 +14,8 @@ enum { RP_HEAD_PARTS = 8 };
 /* Bit i stands for part i. */
 typedef uint32_t rp_head_parts;
 
-/* Makes the head's stage one product for each part. Call it before the program is loaded. */
+/* Makes the head's stage one product for each part, and then any cap on the logits. Call it before
+ * the program is loaded. */
 void rp_head_split(rp_decoder *decoder);
 
 /* The parts in which enough of these tokens lie, and the first. */

@@ -80,3 +80,9 @@ def test_drafts_and_batches_change_no_bit(models, name, budget):
         assert metric(server, "draft_tokens_accepted_total") > 0
         assert (metric(server, "evicted_tokens_total") > 0) == (budget > 0)
     assert digest(*together) == digest(*alone)
+
+
+@pytest.mark.long
+def test_gemma_4_as_a_draft_model(models):
+    with Server(models["e4b"], "--draft-model", models["e2b"], "-t", 1) as server:
+        assert digest(answer(server)) == HASHES["e4b"]
