@@ -32,7 +32,8 @@ static bool products_agree(const rp_kernels *const tables[2], int32_t group, sup
     const size_t strip_size = rp_strip_size(&matrix), row_size = rp_quantized_size(INPUTS, group);
     const size_t out_size = (size_t)ROWS * COLUMNS * sizeof(float);
     uint8_t *strips = take(&s, rp_matrix_size(&matrix)), *rows = take(&s, ROWS * row_size);
-    float *x = take(&s, INPUTS * sizeof *x), *out[2];
+    float *x = take(&s, INPUTS * sizeof *x);
+    void *out[2];
     matrix.data = strips;
     for (int c = 0; c < COLUMNS; c++) {
         rp_pack_column(tables[1], &matrix, draw(&s, INPUTS, x), c,

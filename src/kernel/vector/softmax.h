@@ -15,10 +15,10 @@ typedef struct {
     /* From find_levels to raise_levels. A bit is set for each row whose level rises. */
     float next_factors[RP_ATTEND_ROWS], shrinks[RP_ATTEND_ROWS];
     uint32_t risen;
+    int n_rows;
     uint64_t masks[RP_ATTEND_ROWS];
     const float *queries[RP_ATTEND_ROWS];
     float *states[RP_ATTEND_ROWS];
-    int n_rows;
     int32_t greatest_start, least_limit; /* of the rows */
     prefetcher ahead;
 } workspace;

@@ -34,10 +34,16 @@ static bool amx_request(void) {
 
 #define amx_zero(tile) __asm__ volatile("tilezero %%tmm" #tile : :)
 
-#define AMX_MOVE(text, data, stride)                                                               \
-    __asm__ volatile(text : : "r"(data), "r"((size_t)(stride)) : "memory")
-#define amx_load(tile, data, stride) AMX_MOVE("tileloadd (%0,%1,1), %%tmm" #tile, data, stride)
-#define amx_store(tile, out, stride) AMX_MOVE("tilestored %%tmm" #tile ", (%0,%1,1)", out, stride)
+#define amx_load(tile, data, stride)                                                               \
+    __asm__ volatile("tileloadd (%0,%1,1), %%tmm" #tile                                            \
+                     :                                                                             \
+                     : "r"(data), "r"((size_t)(stride))                                            \
+                     : "memory")
+#define amx_store(tile, out, stride)                                                               \
+    __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,1)"                                        \
+                     :                                                                             \
+                     : "r"(out), "r"((size_t)(stride))                                             \
+                     : "memory")
 
 /* sums[r][c] += the 64 bytes of row r . column c, where `columns` is laid out like a strip:
  * [16][16 columns][4]. The letters say whether the rows and the columns are signed or unsigned. */
