@@ -17,8 +17,8 @@
  * few further back. rp_cache_evict weighs checkpoints against pages.
  *
  * Checkpoints without a state share pages with their neighbours, so the tokens between them say
- * little about their cost. Of those, all guesses go before any other, and the others go with their
- * tokens, least recently used first. Engine thread only. */
+ * little about their cost. Of those, guesses go first, unless a branch has been idle many times as
+ * long. The others go with their tokens, least recently used first. Engine thread only. */
 #ifndef RP_CACHE_CHECKPOINTS_H
 #define RP_CACHE_CHECKPOINTS_H
 

@@ -2,9 +2,16 @@
 
 enum { GUESS_DISCOUNT = 8, MOST_SEARCHES = 8 };
 
+/* For checkpoints without a state: ages below this, of some ten requests, count much the same. */
+enum { RECENT = 64 };
+
+static double age_of(const rp_cache *cache, const rp_state_entry *entry, int32_t added_age) {
+    return (double)(cache->n_added - entry->used_at + 1) + added_age;
+}
+
 static double worth(const rp_cache *cache, const rp_state_entry *entry, int32_t added_age) {
-    const double age = (double)(cache->n_added - entry->used_at + 1) + added_age;
-    if (!entry->checkpoint.state)
+    const double age = age_of(cache, entry, added_age);
+    if (!entry->checkpoint.state) /* any guess is worth less than any fork */
         return entry->checkpoint.is_guess ? -age / entry->n_saved : 1 / age;
     return entry->n_saved / age / (entry->checkpoint.is_guess ? GUESS_DISCOUNT : 1);
 }
@@ -72,7 +79,10 @@ static rp_state_entry *measure_least(const rp_cache *cache) {
 /* The last checkpoint of a branch also keeps the pages since the one before it. */
 static bool is_worth_less_for_its_pages(const rp_cache *cache, rp_state_entry *last,
                                         const rp_state_entry *other) {
-    if (!last->checkpoint.state) return !other->checkpoint.is_guess;
+    if (!last->checkpoint.state) {
+        return !other->checkpoint.is_guess ||
+               age_of(cache, last, RECENT) > GUESS_DISCOUNT * age_of(cache, other, RECENT);
+    }
     measure(last);
     const int32_t state_pages = cache->pool->states.n_pages;
     return worth_in_cache(cache, last) / (state_pages + rp_pages_for(last->n_saved)) <

@@ -139,9 +139,12 @@ void rp_count_window_keeper(rp_cache *cache, int32_t page, int32_t change) {
 }
 
 /* The anchor and the nodes above it are full, so their pages never change. The window is counted
- * from the anchor's end, so that a prompt which leaves before the checkpoint loses only a page. */
+ * from the anchor's end or before, so that a prompt which leaves before the checkpoint loses only a
+ * page. */
 static void count_kept_windows(rp_cache *cache, const rp_state_entry *entry, int32_t change) {
-    const int32_t last_beyond = entry->anchor->block - rp_pages_for(rp_window_reach(cache->pool));
+    const int32_t reach =
+        rp_window_reach(cache->pool) + rp_larger(RP_WINDOW_SLACK - entry->count, 0);
+    const int32_t last_beyond = entry->anchor->block - rp_pages_for(reach);
     for (const rp_node *node = entry->anchor; node->block >= 0; node = node->parent) {
         if (node->block > last_beyond || node->block == 0)
             rp_count_window_keeper(cache, node->page, change);

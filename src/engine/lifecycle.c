@@ -19,7 +19,7 @@ void rp_lifecycle_advance(rp_engine *engine, rp_sequence *sequence, int32_t coun
     sequence->furthest = rp_larger(sequence->furthest, reached);
     const bool prompt_ends = begin < n_prompt && reached >= n_prompt;
     rp_reuse_insert(engine, sequence, prompt_ends);
-    rp_seq_slide(&sequence->kv, &engine->pages, sequence->kv.length);
+    rp_seq_slide(&sequence->kv, &engine->pages, sequence->kv.length - RP_WINDOW_SLACK);
     engine->epoch += prompt_ends;
     if (sequence->index > 0) return;
     job->current.progress.done = rp_smaller(sequence->furthest, n_prompt);

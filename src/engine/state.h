@@ -6,7 +6,7 @@
  *   loop.c                                    the engine thread
  *   admit.c, step.c                           who runs; and one forward pass
  *   generate.c, lifecycle.c                   logits into events; starting and stopping sequences
- *   checkpointing.c                           recurrent state from and to the cache
+ *   checkpointing.c                           recurrent state and windows, from and to the cache
  *   reuse.c, tiering.c                        KV from and to the cache and the tiers
  *   the rest                                  types that do not know the engine
  */

@@ -105,10 +105,14 @@ static inline int32_t rp_pages_for(int32_t n_tokens) {
     return (n_tokens + RP_PAGE_TOKENS - 1) / RP_PAGE_TOKENS;
 }
 
+/* A window is kept for so many tokens longer than it is needed. The next prompt may leave a reply
+ * just before its end, as when a template trims white space. */
+enum { RP_WINDOW_SLACK = 16 };
+
 /* The most blocks of an exact sequence that need window pages during a step: those of the window
  * and the chunk, which may begin within a block; the first block; and one that is being copied. */
 static inline int32_t rp_most_window_blocks(rp_window_shape shape, int32_t largest_chunk) {
-    return rp_pages_for(shape.n_tokens + largest_chunk) + 3;
+    return rp_pages_for(shape.n_tokens + RP_WINDOW_SLACK + largest_chunk) + 3;
 }
 
 /* A page is lent together with its window pages under this number, which is recalled as soon as it

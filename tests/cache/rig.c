@@ -9,15 +9,28 @@ static void copy_slots(void *context, int32_t to, int32_t from) {
     memcpy(r->slots[to], r->slots[from], sizeof r->slots[0]);
 }
 
+static void bind_nothing(void *context, int32_t page, const int32_t *window_pages) {
+    (void)context, (void)page, (void)window_pages;
+}
+
+static void open_groups(rig *r, int32_t n_pages, int32_t state_pages, rp_window_shape windows) {
+    r->slots = rp_alloc((size_t)n_pages, sizeof r->slots[0]);
+    check_ok(rp_pages_init(&r->pool, n_pages, copy_slots, r, &check_error));
+    check_ok(rp_pages_init_states(&r->pool, state_pages, &check_error));
+    check_ok(rp_pages_init_windows(&r->pool, windows, MAX_LENGTH, bind_nothing, &check_error));
+    check_ok(rp_cache_create(&r->pool, &r->cache, &check_error));
+}
+
 void rig_open(rig *r, int32_t n_pages) {
     rig_open_recurrent(r, n_pages, 0);
 }
 
 void rig_open_recurrent(rig *r, int32_t n_pages, int32_t state_pages) {
-    r->slots = rp_alloc((size_t)n_pages, sizeof r->slots[0]);
-    check_ok(rp_pages_init(&r->pool, n_pages, copy_slots, r, &check_error));
-    check_ok(rp_pages_init_states(&r->pool, state_pages, &check_error));
-    check_ok(rp_cache_create(&r->pool, &r->cache, &check_error));
+    open_groups(r, n_pages, state_pages, (rp_window_shape){0});
+}
+
+void rig_open_windowed(rig *r, int32_t n_pages, rp_window_shape windows) {
+    open_groups(r, n_pages, 0, windows);
 }
 
 void rig_close(rig *r) {
@@ -40,9 +53,11 @@ rp_prefix_match rig_match(const rig *r, const request *q) {
 }
 
 int32_t rig_start(rig *r, request *q) {
-    const rp_prefix_match match = rig_match(r, q);
+    const rp_prefix_match whole = rig_match(r, q);
+    const rp_prefix_match match = rp_cache_find_window(r->cache, &whole, whole.length);
     check_ok(rp_seq_reserve(&q->seq, MAX_LENGTH, &check_error));
     rp_cache_view(&match, match.length, &q->seq);
+    assert_true(rp_seq_view_window(&q->seq, &r->pool));
     rp_seq_hold(&q->seq, &r->pool);
     rp_cache_touch(r->cache, &q->seq);
     return match.length;
@@ -50,6 +65,11 @@ int32_t rig_start(rig *r, request *q) {
 
 static uint64_t *slot(const rig *r, const request *q, int32_t index) {
     return &r->slots[q->seq.spans[index / RP_PAGE_TOKENS].page][index % RP_PAGE_TOKENS];
+}
+
+static uint64_t *window_slot(const rig *r, const request *q, int32_t index, int32_t part) {
+    const int32_t *pages = rp_window_pages(&r->pool, q->seq.spans[index / RP_PAGE_TOKENS].page);
+    return &r->slots[pages[part]][index % RP_PAGE_TOKENS];
 }
 
 static uint64_t next_hash(const rig *r, const request *q, int32_t index) {
@@ -64,7 +84,11 @@ bool rig_compute(rig *r, request *q, int32_t length) {
     rp_cache_evict(r->cache, needed);
     assert_true(r->pool.capacity - r->pool.n_used >= needed);
     rp_seq_extend(&q->seq, &r->pool, length - begin);
-    for (int32_t i = begin; i < length; i++) *slot(r, q, i) = next_hash(r, q, i);
+    for (int32_t i = begin; i < length; i++) {
+        *slot(r, q, i) = next_hash(r, q, i);
+        for (int32_t part = 0; part < r->pool.windows.shape.n_pages; part++)
+            *window_slot(r, q, i, part) = ~*slot(r, q, i) + (uint64_t)part;
+    }
     return true;
 }
 
@@ -88,5 +112,10 @@ int32_t rig_run(rig *r, request *q) {
 }
 
 void rig_verify(const rig *r, const request *q) {
-    for (int32_t i = 0; i < q->seq.length; i++) assert_true(*slot(r, q, i) == next_hash(r, q, i));
+    for (int32_t i = 0; i < q->seq.length; i++) {
+        assert_true(*slot(r, q, i) == next_hash(r, q, i));
+        if (!rp_seq_holds_window(&q->seq, &r->pool, i / RP_PAGE_TOKENS)) continue;
+        for (int32_t part = 0; part < r->pool.windows.shape.n_pages; part++)
+            assert_true(*window_slot(r, q, i, part) == ~*slot(r, q, i) + (uint64_t)part);
+    }
 }

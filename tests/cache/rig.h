@@ -23,6 +23,7 @@ typedef struct {
 
 void rig_open(rig *r, int32_t n_pages);
 void rig_open_recurrent(rig *r, int32_t n_pages, int32_t state_pages);
+void rig_open_windowed(rig *r, int32_t n_pages, rp_window_shape windows);
 void rig_close(rig *r);
 
 rp_tenant tenant_number(int number);
@@ -41,7 +42,8 @@ void rig_release(rig *r, request *q);
 /* Start to finish, as the engine does it. Returns the hit's length. */
 int32_t rig_run(rig *r, request *q);
 
-/* Every slot of the sequence must hold what a cold run would put there. */
+/* Every slot of the sequence, and of its window pages, must hold what a cold run would put there.
+ */
 void rig_verify(const rig *r, const request *q);
 
 #endif

@@ -94,7 +94,7 @@ def test_32k_tokens_in_gemma_4_26bs_pattern_need_a_quarter_of_the_kv(tmp_path):
 def test_the_longest_context_that_the_cache_allows_runs(model):
     with Server(model, *small_cache(9)) as server:
         context = int(re.search(r"the context is (\d+) tokens", server.log())[1])
-        assert context > 2 * 9 * PAGE
+        assert context >= 2 * 9 * PAGE
         prompt = random_ids(context - 5, 1)
         first = generate(server, prompt, 5, SEEDED)
         again = generate(server, prompt, 5, SEEDED)
