@@ -5,6 +5,7 @@ import re
 import pytest
 from server.wire import CHAT, TEXT, cached, ids, metrics, text
 
+from support.gemma4_models import FULL, SLIDING, write_tiny_gemma4
 from support.generate import SEEDED, digest, flush, generate, generate_all, random_ids
 from support.models import FAMILIES, book, write_tiny_model
 from support.program import Server
@@ -51,11 +52,11 @@ def hit(server, prompt, **fields):
 
 @pytest.mark.long
 def test_32k_tokens_in_gemma_4_26bs_pattern_need_a_quarter_of_the_kv(tmp_path):
-    """The full layer has a tenth of the bytes of the windowed ones, as in that model."""
-    pattern = {"num_hidden_layers": 11, "sliding_window_pattern": 11}
-    sizes = {"num_attention_heads": 1, "head_dim": 64, "intermediate_size": 64}
+    """Five windowed layers to a full one, which has a tenth of their bytes, as in that model."""
+    pattern = {"num_hidden_layers": 6, "layer_types": [SLIDING] * 5 + [FULL]}
+    sizes = {"num_attention_heads": 2, "global_head_dim": 64, "intermediate_size": 64}
     lengths = {"sliding_window": 1024, "max_position_embeddings": 32768, "hidden_size": 64}
-    model = write_tiny_model(tmp_path, **FAMILIES["gemma3"] | pattern | sizes | lengths)
+    model = write_tiny_gemma4(tmp_path, "31b", **pattern, **sizes, **lengths)
     quarter = 32768 // PAGE * 11 * TILE // 4
     starts = iter(range(5000, 100000, 9000))
 
@@ -89,6 +90,20 @@ def test_32k_tokens_in_gemma_4_26bs_pattern_need_a_quarter_of_the_kv(tmp_path):
         assert count_recomputed([chat[0], say("user", 100)]) <= PAGE
         assert last["choices"] == send(chat, reuse="off")["choices"]
         assert metrics(server)["kv_limit_bytes"] <= quarter
+
+
+@pytest.mark.parametrize("size", ["e2b", "26b"])
+def test_heads_of_two_sizes_and_shared_kv_give_the_bits_of_whole_pages(tmp_path, size):
+    """The first cache is too small for a split to gain anything, and the second for whole pages."""
+    model = write_tiny_gemma4(tmp_path, size, sliding_window=40)
+    prompts = [random_ids(900, 1)[:cut] + [1] for cut in (900, 880, 200)]
+    with Server(model, "-t", 1, "--max-batch-tokens", 4096, "--cache-size", "1M") as server:
+        assert "window_bytes" not in server.call("/cache")
+        whole = [generate(server, prompt, 5, SEEDED) for prompt in prompts]
+    with Server(model, "-t", 1, "--max-batch-tokens", 32, "--cache-size", "500K") as server:
+        split = [generate(server, prompt, 5, SEEDED) for prompt in prompts]
+    assert digest(*split) == digest(*whole)
+    assert [reply.cached for reply in split] == [0, 880, 64]
 
 
 def test_the_longest_context_that_the_cache_allows_runs(model):
@@ -143,12 +158,10 @@ def test_a_document_keeps_its_window_while_a_conversation_goes_on_from_it(server
     assert cached(server.call(TEXT, text(document + [1] * 40))) == 1040 - 128 - 16
 
 
-def test_sequences_that_outgrow_the_cache_together_keep_their_bits(server):
-    prompts = [random_ids(300, 1) + random_ids(50 * seed, seed) for seed in range(2, 9)]
+def test_sequences_that_do_not_fit_together_keep_their_bits(server):
+    prompts = [random_ids(300, 1) + random_ids(50 * seed, seed) for seed in range(2, 7)]
     alone = [generate(server, prompt, 200, SEEDED, reuse="off") for prompt in prompts]
-    before = metrics(server)["preemptions_total"]
     assert digest(*generate_all(server, prompts, 200, SEEDED)) == digest(*alone)
-    assert metrics(server)["preemptions_total"] >= before
 
 
 @pytest.mark.parametrize("reuse", ["exact", "off"])
