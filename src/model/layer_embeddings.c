@@ -93,20 +93,29 @@ static void read_row(const rp_layer_embedding_program *e, int32_t token, float *
     }
 }
 
+typedef struct {
+    const rp_layer_embedding_program *embeddings;
+    rp_rows inputs;
+} reading;
+
+static void read_rows(void *context, const rp_batch_item *item, int32_t begin, int32_t end,
+                      int32_t item_row) {
+    const reading *r = context;
+    for (int32_t i = begin; i < end; i++)
+        read_row(r->embeddings, item->tokens[i], rp_row(&r->inputs, item_row + i));
+}
+
 /* The disk gets all of a step's requests before the first is waited for. */
 void rp_layer_embeddings_look_up(const rp_layer_embedding_program *e, rp_runner *runner,
                                  const rp_batch_item *items, int32_t n_items) {
+    int32_t n_rows = 0;
     for (const rp_batch_item *item = items; item < items + n_items; item++) {
-        for (int32_t i = 0; i < item->n_tokens; i++) {
+        for (int32_t i = 0; i < item->n_tokens; i++, n_rows++) {
             rp_in_place_prefetch(e->weights->table, row_start(e->spec, item->tokens[i]),
                                  (size_t)row_width(e->spec));
         }
     }
-    const rp_rows inputs = rp_runner_rows(runner, e->inputs);
-    int32_t n_rows = 0;
-    for (const rp_batch_item *item = items; item < items + n_items; item++) {
-        for (int32_t i = 0; i < item->n_tokens; i++)
-            read_row(e, item->tokens[i], rp_row(&inputs, n_rows++));
-    }
+    reading r = {e, rp_runner_rows(runner, e->inputs)};
+    rp_runner_share_rows(runner, row_width(e->spec), read_rows, &r);
     rp_runner_write(runner, e->inputs, n_rows);
 }
