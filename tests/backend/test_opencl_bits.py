@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from tier.places import PAGE, Disk, settled
 
-from engine import test_hybrid_contract, test_media, test_windows
+from engine import test_gemma4_contract, test_hybrid_contract, test_media, test_windows
 from engine.test_contract import (
     REAL_SHORT_HASH,
     TINY_FINGERPRINT,
@@ -17,7 +17,9 @@ from engine.test_contract import (
     hashes_over_cache_states,
     long_prompt,
 )
+from engine.test_draft_model import NO_LOOKUP, OFF, complete, with_mtp  # noqa: F401
 from engine.test_family_contract import HASHES
+from support.gemma4_models import FULL, write_tiny_gemma4, write_tiny_gpt_oss
 from support.generate import (
     LOOPING,
     REPETITIVE,
@@ -115,6 +117,15 @@ def test_each_family(tmp_path, device, family):
     assert other == cpu
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["e4b", "26b", "gpt-oss"])
+def test_gemma_4_and_gpt_oss(tmp_path, device, name):
+    """E4B has heads of 512, and layers that read an earlier one's KV for only some of the rows."""
+    model = test_gemma4_contract.write_model(tmp_path, name)
+    cpu, other = on_both(lambda server: batch(server, 140), model, device)
+    assert other == cpu
+
+
 def forks_and_drafts(server, length=150):
     """A hybrid model saves its state inside a chunk, resumes from it, and replays drafts."""
     prompt, cut = random_ids(length, 1), length * 2 // 3
@@ -141,6 +152,15 @@ def test_each_kind_of_hybrid(tmp_path, device, name, weights, changes):
     model = write_tiny_hybrid(tmp_path, name, **changes)
     cpu, other = on_both(forks_and_drafts, model, device, "--weight-format", weights)
     assert other == cpu
+
+
+@pytest.mark.long
+def test_an_mtp_head_drafts_on_the_device(with_mtp, device):  # noqa: F811
+    with Server(with_mtp) as server:
+        want, _, _ = complete(server, temperature=0, max_tokens=40, **OFF)
+    with Server(with_mtp, *device) as server:
+        got, _, timings = complete(server, temperature=0, max_tokens=40, **NO_LOOKUP)
+    assert got == want and timings["draft_n_accepted"] > 0
 
 
 @pytest.mark.long
@@ -282,6 +302,23 @@ def prefill_and_decode(server):
 def test_oclgrind_finds_no_race_or_bad_access(tmp_path, work, weights, changes):
     small = {"hidden_size": 40, "intermediate_size": 72, "head_dim": 16}
     simulate(work, write_tiny_model(tmp_path, **small | changes), weights)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", ["gemma4", "gpt-oss"])
+def test_oclgrind_finds_none_in_gemma_4_or_gpt_oss(tmp_path, family):
+    """Oclgrind has the 32 KiB of local memory that OpenCL promises, which heads of 512 must fit."""
+    sizes = {"hidden_size": 64, "intermediate_size": 32, "head_dim": 16}
+    sizes |= {"num_attention_heads": 1, "num_key_value_heads": 1}
+    if family == "gemma4":
+        sizes |= {"num_hidden_layers": 2, "layer_types": [FULL, FULL]}
+        sizes |= {"num_kv_shared_layers": 1, "global_head_dim": 512}
+        model = write_tiny_gemma4(tmp_path, "e4b", **sizes)
+    else:
+        sizes |= {"num_hidden_layers": 1, "layer_types": [FULL]}
+        sizes |= {"num_local_experts": 3, "num_experts_per_tok": 2}
+        model = write_tiny_gpt_oss(tmp_path, is_mxfp4=True, **sizes)
+    simulate(lambda server: digest(generate(server, [5, 6, 7], 1)), model, "auto")
 
 
 def accept_drafts(server):

@@ -7,6 +7,7 @@ import pytest
 from api.test_sharing import logits_alone
 
 from engine.test_contract import TINY_FINGERPRINT
+from support.gemma4_models import write_tiny_gemma4
 from support.generate import SEEDED, generate, random_ids
 from support.models import FAMILIES, write_tiny_model
 from support.program import BUILD, Server, driver, reprise, run
@@ -83,6 +84,11 @@ def test_f16_is_refused(grouped_model, device, flag):
 )
 def test_too_little_memory(grouped_model, device, changes, words):
     assert re.search(words, refusal(grouped_model, *device, env=fake(**changes)))
+
+
+def test_too_little_local_memory_for_the_largest_heads(tmp_path, device):
+    model, env = write_tiny_gemma4(tmp_path, "e4b"), fake(local_memory=16 << 10)
+    assert "too little local memory for heads of 512" in refusal(model, *device, env=env)
 
 
 @pytest.mark.long

@@ -4,6 +4,7 @@
  *   FAKE_GPU            it is a GPU
  *   FAKE_MEMORY         its memory, in bytes
  *   FAKE_LARGEST        its largest buffer; it refuses any larger one
+ *   FAKE_LOCAL_MEMORY   what a work group may use
  *   FAKE_USABLE         a larger buffer than this is handed out, and fails the next command
  *   FAKE_STALE_BINARY   a program from a binary builds, but has no kernels
  *   FAKE_RECIPROCAL     its compiler multiplies where it should divide by 127
@@ -100,6 +101,7 @@ static cl_int get_info(cl_device_id id, cl_device_info what, size_t size, void *
     if (what == CL_DEVICE_TYPE && number("FAKE_GPU")) fake = CL_DEVICE_TYPE_GPU;
     if (what == CL_DEVICE_GLOBAL_MEM_SIZE) fake = number("FAKE_MEMORY");
     if (what == CL_DEVICE_MAX_MEM_ALLOC_SIZE) fake = number("FAKE_LARGEST");
+    if (what == CL_DEVICE_LOCAL_MEM_SIZE) fake = number("FAKE_LOCAL_MEMORY");
     if (what == CL_DEVICE_SINGLE_FP_CONFIG && number("FAKE_INEXACT")) fake = CL_FP_INF_NAN;
     if (fake && value) memcpy(value, &fake, sizeof fake);
     return code;
