@@ -63,7 +63,7 @@ void reprise_free(void *memory);
 
 /* Models. */
 
-/* AUTO is INT8, but keeps a GGUF's Q4_0, Q4_1 and Q4_K tensors in INT4. */
+/* AUTO is INT8, but keeps tensors of under 8 bits a weight at their own size. */
 enum {
     REPRISE_WEIGHTS_AUTO = 0,
     REPRISE_WEIGHTS_INT8 = 1,

@@ -6,8 +6,8 @@
 
 #include "kernel/isa.h"
 
-/* RP_WEIGHTS_AUTO is int4 for a matrix that comes in such codes, and int8 for any other. A loaded
- * model has it only if it mixes the two. */
+/* RP_WEIGHTS_AUTO keeps the codes of a matrix that comes in under 8 bits, and is int8 for any
+ * other. A loaded model has it only if neither int8 nor int4 gives the same weights. */
 typedef enum { RP_WEIGHTS_INT8, RP_WEIGHTS_F16, RP_WEIGHTS_INT4, RP_WEIGHTS_AUTO } rp_weight_format;
 typedef enum { RP_KV_U8, RP_KV_F16 } rp_kv_format;
 

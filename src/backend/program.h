@@ -7,6 +7,7 @@
 #define RP_BACKEND_PROGRAM_H
 
 #include "backend/convolution.h"
+#include "backend/embeddings.h"
 #include "backend/indexer.h"
 #include "backend/recurrence.h"
 #include "backend/rowwise.h"
@@ -14,12 +15,6 @@
 #include "kernel/route.h"
 
 /* Weights. */
-
-/* [number of tokens][width] 16-bit values. */
-typedef struct {
-    const uint16_t *data;
-    rp_matrix_format format;
-} rp_embeddings;
 
 /* What a linear layer computes, which decides how finely its weights are quantized. */
 typedef enum {
@@ -64,7 +59,7 @@ static inline float rp_head_sink(const rp_attention_layer *layer, int32_t head) 
 
 /* Each expert is a feed-forward network. The mode of its gate_up is RP_LINEAR_GATE or
  * RP_LINEAR_RELU_SQUARED. All of a layer's have one layout, but that a shared expert may have
- * another inner size, and int8 weights where the others have int4 or the reverse.
+ * another inner size, and another quantized format.
  *
  * The router may have a bias, and so may both products of all routed experts. If gate_ups[0] has a
  * gain, all experts read the input through a norm with that gain in the place of the router's. */
@@ -94,7 +89,7 @@ typedef struct {
      * multiply its output. It is head_size, or 1 for one gate on the whole head. */
     int32_t gate_column, gate_size;
     rp_attention_mask mask;
-    int32_t window; /* how many tokens a causal query sees, its own included; or 0 for all */
+    int32_t window;  /* how many tokens a causal query sees, its own included; or 0 for all */
     bool sees_ahead; /* a causal query within a picture also sees the rest of that picture */
     /* One softmax state goes through all of the tiles, however many they are. That rounds otherwise
      * than merging segments does. */

@@ -146,17 +146,8 @@ void rp_step_build(rp_step *step, const rp_program *program, rp_pool *pool,
     rp_step_share_rows(step, pool, row_work, fill_angles, &(turning){step, program});
 }
 
-static void embed_token(const rp_op *op, int32_t token, int32_t width, float *out) {
-    const uint16_t *halves = op->embed.table.data + (size_t)token * width;
-    const float scale = op->embed.scale;
-    if (op->embed.table.format == RP_MATRIX_BF16) {
-        for (int32_t i = 0; i < width; i++) out[i] = rp_bf16_to_float(halves[i]) * scale;
-    } else {
-        for (int32_t i = 0; i < width; i++) out[i] = rp_f16_to_float(halves[i]) * scale;
-    }
-}
-
 typedef struct {
+    const rp_kernels *kernels;
     const rp_op *op;
     int32_t width;
     const rp_rows *out;
@@ -170,16 +161,18 @@ static void embed_rows(void *context, const rp_batch_item *item, int32_t begin, 
     for (int32_t i = begin; i < end; i++) {
         float *out = rp_row(e->out, item_row + i);
         if (item->tokens[i] >= 0) {
-            embed_token(e->op, item->tokens[i], e->width, out);
+            rp_embeddings_read(e->kernels, &e->op->embed.table, item->tokens[i], e->width,
+                               e->op->embed.scale, out);
         } else {
             memcpy(out, item->embedded + n_given++ * e->width, (size_t)e->width * sizeof *out);
         }
     }
 }
 
-void rp_step_embed(const rp_step *step, rp_pool *pool, const rp_op *op, int32_t width,
+void rp_step_embed(const rp_step *step, const rp_workers *workers, const rp_op *op, int32_t width,
                    const rp_rows *out) {
-    rp_step_share_rows(step, pool, width, embed_rows, &(embedding){op, width, out});
+    rp_step_share_rows(step, workers->pool, width, embed_rows,
+                       &(embedding){workers->kernels, op, width, out});
 }
 
 void rp_add_shares(rp_mass *masses, int32_t n_spans, float sink, uint64_t *shares) {

@@ -8,6 +8,7 @@
 #include "backend/batch.h"
 #include "backend/program.h"
 #include "backend/rows.h"
+#include "backend/workers.h"
 #include "base/pool.h"
 
 /* Where a row's key and value go. The OpenCL kernels have the same. */
@@ -59,7 +60,7 @@ void rp_step_share_rows(const rp_step *step, rp_pool *pool, int32_t row_work, rp
 void rp_step_accept(rp_step *step, const int32_t *n_accepted);
 
 /* RP_OP_EMBED, into rows that are `width` wide. */
-void rp_step_embed(const rp_step *step, rp_pool *pool, const rp_op *op, int32_t width,
+void rp_step_embed(const rp_step *step, const rp_workers *workers, const rp_op *op, int32_t width,
                    const rp_rows *out);
 
 /* Which of each item's last rows an operation is for. */

@@ -280,7 +280,7 @@ static const rp_flag engine_flags[] = {
      .help = "Where the model runs (`reprise devices` lists all the names)"},
     {FLAG("weight-format", "FORMAT", CHOICE, weight_format, ENGINE), .choices = weight_formats,
      .preset = "auto",
-     .help = "How weights are stored; auto is int8, but keeps a GGUF's 4-bit tensors in int4"},
+     .help = "How weights are stored; auto is int8, but keeps tensors that have fewer bits"},
     {FLAG("kv-cache-precision", "FORMAT", CHOICE, kv_format, ENGINE), .choices = kv_formats,
      .preset = "u8", .help = "How keys and values are stored"},
     {FLAG("cache-size", "SIZE", SIZE, cache_bytes, ENGINE),

@@ -50,9 +50,8 @@ typedef struct rp_kernels {
     void (*subtract_f16)(float *x, const uint16_t *halves, int n);
     /* Rounds x * factor, which must lie within [-127, 127], and adds `offset`, 0 or 128. */
     void (*round_bytes)(const float *x, int n, float factor, int offset, uint8_t *out);
-    /* These write a row for int8 and a row for int4 (matrix.h). `group` divides n. */
+    /* Writes a quantized row (matrix.h). `group` divides n. */
     void (*quantize)(const float *x, int n, int group, uint8_t *out);
-    void (*quantize_for_int4)(const float *x, int n, uint8_t *out);
 
     /* The activation of the first RP_GATE_RUN values times the next RP_GATE_RUN, for n outputs. */
     void (*gate[RP_GATES])(const float *x, int n, float *out);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/half.h"
-#include "kernel/int4.h"
+#include "kernel/fit.h"
 #include "kernel/kernel.h"
 
 /* How many of a part's strips come before this strip of the matrix. */
@@ -102,14 +102,6 @@ static bool pack_fitted(const rp_strips *form, const float *weights, int n, floa
 bool rp_pack_column(const rp_kernels *kernels, const rp_matrix *matrix, float *weights, int column,
                     uint8_t *strip) {
     const int n = matrix->n_inputs, within = column % RP_STRIP;
-    if (matrix->format == RP_MATRIX_INT4) {
-        if (!all_below(weights, n, RP_INT4_LIMIT)) return false;
-        for (int at = 0; at < n; at += matrix->group, strip += RP_INT4_SIZE) {
-            const rp_int4_group fitted = rp_int4_fit(weights + at);
-            rp_int4_store(&fitted, within, strip);
-        }
-        return true;
-    }
     if (!rp_is_quantized(matrix->format))
         return rp_pack_halves(matrix->format, weights, n, RP_STRIP, (uint16_t *)strip + within);
     if (!all_below(weights, n, 0x1p100F)) return false;
@@ -138,10 +130,6 @@ void rp_read_column(const rp_kernels *kernels, const rp_matrix *matrix, int32_t 
 
 void rp_quantize_row(const rp_kernels *kernels, const rp_matrix *matrix, const float *x,
                      float *scratch, uint8_t *out) {
-    if (matrix->format == RP_MATRIX_INT4) {
-        kernels->quantize_for_int4(x, matrix->n_inputs, out);
-        return;
-    }
     /* In pieces of whole groups that stay in the first cache, while later ones are fetched. */
     enum { PIECE = 768, AHEAD = 2 * PIECE, LINE = 16 };
     const bool rotates = rp_is_rotated(matrix);

@@ -4,17 +4,12 @@
  * instruction set.
  *
  *   int8 strip:    for each group:  [group / 4][RP_STRIP][4] codes + 128, [RP_STRIP] bf16 scales
- *   int4 strip:    for each group:  [4][RP_STRIP][4] bytes, [RP_STRIP] f16 steps, then minimums
  *   coded strip:   for each block:  few bits, which widen to int8 codes (coding.h)
  *   16-bit strip:  [n_inputs][RP_STRIP] values
- *   row for int8:  for each group:  [group] signed codes, int32 -128 * their sum, float scale
- *   row for int4:  for each group:  [group] signed codes, float scale * their sum, float scale
- *
- * An int4 weight is step * code + minimum. The low halves of a group's bytes hold the codes of its
- * first 16 inputs, and the high halves those of the others.
+ *   quantized row: for each group:  [group] signed codes, int32 -128 * their sum, float scale
  *
  * For int8, weights and rows are both rotated first, which spreads outliers over a block.
- * Codes 2k and 2k + 1 of such a row add up to at most 128 in magnitude. So a pair of products with
+ * Codes 2k and 2k + 1 of a row add up to at most 128 in magnitude. So a pair of products with
  * unsigned bytes fits 16 bits, and AVX2's saturating multiply is as exact as VNNI's. */
 #ifndef RP_KERNEL_MATRIX_H
 #define RP_KERNEL_MATRIX_H
@@ -29,9 +24,6 @@
 enum {
     RP_BLOCK = 64, /* of the rotation; every row is padded with zeros to a multiple */
     RP_MAX_GROUP = 256,
-    RP_INT4_GROUP = 32,
-    RP_INT4_CODES = RP_STRIP * RP_INT4_GROUP / 2, /* bytes before a group's steps */
-    RP_INT4_SIZE = RP_INT4_CODES + 4 * RP_STRIP,
     RP_ROW_TRAILER = 8, /* bytes after each group of a quantized row */
     RP_GATE_RUN = 16,   /* gate and up columns alternate in runs of this many */
     RP_MAX_PARTS = 4,
@@ -41,7 +33,6 @@ typedef enum {
     RP_MATRIX_INT8,
     RP_MATRIX_F16,
     RP_MATRIX_BF16,
-    RP_MATRIX_INT4,
     RP_MATRIX_CODED,
     RP_MATRIX_FORMATS,
 } rp_matrix_format;
@@ -58,7 +49,7 @@ typedef struct {
     rp_matrix_format format;
     int32_t n_inputs;  /* a multiple of RP_BLOCK */
     int32_t n_columns; /* a multiple of RP_STRIP */
-    int32_t group;     /* inputs under one scale: for int8, a multiple of RP_BLOCK */
+    int32_t group;     /* inputs under one scale: a multiple of RP_BLOCK */
 
     /* The rest is for a coded matrix, which takes the rows of an int8 matrix, rotated or not. Its
      * parts are stored one after another. So are their columns, unless there are two whose strips
@@ -109,14 +100,13 @@ static inline size_t rp_strip_group_size(int32_t group) {
 }
 
 static inline bool rp_is_quantized(rp_matrix_format format) {
-    return format == RP_MATRIX_INT8 || format == RP_MATRIX_INT4 || format == RP_MATRIX_CODED;
+    return format == RP_MATRIX_INT8 || format == RP_MATRIX_CODED;
 }
 
 /* Not for a coded matrix, whose parts have sizes of their own. */
 static inline size_t rp_strip_size(const rp_matrix *matrix) {
     if (!rp_is_quantized(matrix->format)) return (size_t)matrix->n_inputs * RP_STRIP * 2;
-    return (size_t)(matrix->n_inputs / matrix->group) *
-           (matrix->format == RP_MATRIX_INT4 ? RP_INT4_SIZE : rp_strip_group_size(matrix->group));
+    return (size_t)(matrix->n_inputs / matrix->group) * rp_strip_group_size(matrix->group);
 }
 
 size_t rp_matrix_size(const rp_matrix *matrix);

@@ -19,11 +19,11 @@ extern const rp_kernels rp_kernels_neon;
 #define RP_KERNEL_TABLE                                                                            \
     {                                                                                              \
         .normalize = normalize, .rotate = rotate, .peak = peak, .subtract_f16 = subtract_f16,      \
-        .round_bytes = round_bytes, .quantize = quantize, .quantize_for_int4 = quantize_for_int4,  \
+        .round_bytes = round_bytes, .quantize = quantize,                                          \
         .gate = {gate_silu, gate_gelu, gate_clamped}, .layer_norm = layer_norm,                    \
         .gelu = {gelu_tanh, gelu_erf},                                                             \
-        .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_int4, multiply_coded},   \
-        .widen = widen, .coded_rows = CODED_ROWS, .product_columns = PRODUCT_COLUMNS,              \
+        .multiply = {multiply_int8, multiply_f16, multiply_bf16, multiply_coded}, .widen = widen,  \
+        .coded_rows = CODED_ROWS, .product_columns = PRODUCT_COLUMNS,                              \
         .attend = {attend_u8, attend_f16}, .maximum = maximum, .exponentials = exponentials,       \
         .find_between = find_between, .sum_above = sum_above, .relu_squared = relu_squared,        \
         .gate_output = {gate_by_silu, gate_by_sigmoid}, .add_weighted = add_weighted,              \

@@ -18,7 +18,8 @@ enum { PARTS = 16, PART_COLUMNS = 32 };
 #define LEAST_SQUARE 1e-4 /* of the mean; anything smaller counts as about this */
 
 /* After the rotation, the sum of a pair of neighbours depends on the even channels alone, and those
- * sums limit a row's scale (kernel/matrix.h). So it pays to make the even channels smaller. */
+ * sums limit a row's scale (kernel/matrix.h). So it pays to make the even channels smaller,
+ * except where the weights have few bits and lose far more than the rows. */
 #define EVEN_FACTOR 1.25
 
 struct rp_balancer {
@@ -40,6 +41,11 @@ static bool is_norm(const rp_balancer *b, const rp_section *section) {
 
 static bool reads_norm(const rp_section *section) {
     return section->kind == RP_SECTION_MATRIX && section->linear->output != RP_RESIDUAL;
+}
+
+/* A file's own codes cannot be rescaled. */
+static bool keeps_codes(const rp_matrix *matrix) {
+    return matrix->format == RP_MATRIX_CODED && !matrix->is_rotated;
 }
 
 static bool is_up(const rp_linear *linear) {
@@ -135,12 +141,12 @@ static void multiply_by_power(const rp_balancer *b, const float *squares, size_t
 /* Centres the factors for a matrix's inputs on 1, and clears the logarithms. */
 static void finish_factors(const rp_balancer *b, const rp_section *matrix, float *out) {
     const size_t n = matrix->sources[0].width;
+    const double even = matrix->linear->matrix.format == RP_MATRIX_CODED ? 1 : EVEN_FACTOR;
     double sum = 0;
     for (size_t i = 0; i < n; i++) sum += b->logs[i];
     for (size_t i = 0; i < (size_t)matrix->linear->matrix.n_inputs; i++) {
         const double factor = i < n ? rp_math_exp(b->logs[i] - sum / (double)n) : 1;
-        out[i] =
-            (float)(fmin(fmax(factor, 1 / MOST_FACTOR), MOST_FACTOR) * (i % 2 ? 1 : EVEN_FACTOR));
+        out[i] = (float)(fmin(fmax(factor, 1 / MOST_FACTOR), MOST_FACTOR) * (i % 2 ? 1 : even));
         b->logs[i] = 0;
     }
 }
@@ -156,13 +162,13 @@ static size_t read_gains(const rp_balancer *b, const rp_section *norm) {
 
 /* Trained models show the large channels of a normalized residual in two ways. Their gains are
  * high in most norms, and the weights that make values from them are small. The powers were fitted
- * to the KL divergence of SmolLM3 and two Granites. int4 is not rotated, and may hold a GGUF's own
- * codes, so a norm that it reads is left alone. */
+ * to the KL divergence of SmolLM3 and two Granites. A norm is left alone if a matrix that reads
+ * it can take no factors. */
 static bool find_norm_factors(const rp_balancer *b, const rp_section *norm) {
     const size_t n = read_gains(b, norm);
     const rp_section *end = norm + 1, *first = first_matrix(norm);
     for (; end < b->end && !is_norm(b, end); end++) {
-        if (reads_norm(end) && end->linear->matrix.format == RP_MATRIX_INT4) return false;
+        if (reads_norm(end) && keeps_codes(&end->linear->matrix)) return false;
     }
     multiply_by_power(b, b->squares, n, first->linear->output == RP_LOGITS ? 1 : 0.25);
     multiply_by_power(b, b->usual_gains, n, 0.5);
@@ -183,9 +189,7 @@ static bool find_norm_factors(const rp_balancer *b, const rp_section *norm) {
 static bool find_inner_factors(const rp_balancer *b, const rp_section *up) {
     const rp_section *down = first_matrix(up + 1);
     const rp_matrix *layout = &up->linear->matrix;
-    if (b->keeps_inner) return false;
-    if (layout->format != RP_MATRIX_INT8 || down->linear->matrix.format != RP_MATRIX_INT8)
-        return false;
+    if (b->keeps_inner || keeps_codes(layout) || keeps_codes(&down->linear->matrix)) return false;
     const bool gated = up->linear->mode == RP_LINEAR_GATE;
     const size_t n = down->sources[0].width;
     measure(b, up, BY_COLUMN);
@@ -212,6 +216,8 @@ rp_factors rp_balancer_next(rp_balancer *b, const rp_section *section) {
         b->has_norm_factors = find_norm_factors(b, section);
         if (b->has_norm_factors) factors.outputs = b->outputs;
     }
+    if (section->kind == RP_SECTION_FACTORS && b->has_norm_factors)
+        factors.inputs = b->norm_factors;
     if (!section->linear) return factors;
     if (is_up(section->linear)) {
         const bool follows_bias = section[-1].linear == section->linear;

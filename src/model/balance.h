@@ -1,4 +1,4 @@
-/* model/balance.h: rescales channels while weights are packed, so that int8 loses less.
+/* model/balance.h: rescales channels while weights are packed, so that rounding loses less.
  *
  * A product keeps its value if a channel of its input is divided by a factor, and the weights that
  * read this channel are multiplied by it. Rounding loses least when both sides are about equally

@@ -5,6 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/half.h"
+#include "model/formats.h"
+
+#define SCALE_ENDING ".scale"
 
 rp_status rp_binder_begin(rp_binder *binder, const rp_checkpoint *checkpoint,
                           rp_weight_format wanted, rp_binding *binding, rp_error *err) {
@@ -72,9 +75,32 @@ rp_status rp_binder_take_integers(rp_binder *b, const char *name, int32_t count,
     return use_tensor(b, name, RP_SIZES(count), true, out);
 }
 
+/* NULL if the checkpoint has no tensor whose name has this ending in place of ".weight". */
+static const rp_tensor *use_companion(rp_binder *b, const char *name, const char *ending) {
+    char other[256];
+    const char *dot = strrchr(name, '.');
+    snprintf(other, sizeof other, "%.*s%s", dot ? (int)(dot - name) : 0, name, ending);
+    const rp_tensor *tensor = rp_checkpoint_find(b->checkpoint, other);
+    if (tensor) b->binding->used[rp_checkpoint_index(b->checkpoint, tensor)] = true;
+    return tensor;
+}
+
+/* In a GGUF, NVFP4's second scale is a tensor of its own. So is a scale for activations in four
+ * bits, which have no use here. */
+static rp_status take_scales(rp_binder *b, rp_source *source) {
+    const rp_tensor *tensor = source->tensor;
+    if (tensor->dtype != RP_DTYPE_NVFP4) return RP_OK;
+    use_companion(b, tensor->name, ".input_scale");
+    const rp_tensor *scales = use_companion(b, tensor->name, SCALE_ENDING);
+    if (!scales) return RP_OK;
+    const int64_t count = tensor->n_dims == 3 && scales->shape[0] > 1 ? tensor->shape[0] : 1;
+    return use_tensor(b, scales->name, RP_SIZES(count), false, &source->scales);
+}
+
 rp_status rp_binder_take_rows(rp_binder *b, const char *name, rp_sizes sizes, rp_source rows,
                               rp_section *section) {
     RP_TRY(use_tensor(b, name, sizes, false, &rows.tensor));
+    RP_TRY(take_scales(b, &rows));
     section->sources[section->n_sources++] = rows;
     return make_room(b->binding, b->err);
 }
@@ -97,21 +123,30 @@ static void append(rp_binding *binding, rp_section section, uint64_t size) {
     binding->sections[binding->n_sections++] = section;
 }
 
-static rp_source_kind source_kind(const rp_section *section) {
-    bool all_bf16 = true, all_nibbles = true;
-    for (int i = 0; i < section->n_sources; i++) {
-        all_bf16 &= section->sources[i].tensor->dtype == RP_DTYPE_BF16;
-        all_nibbles &= rp_dtypes[section->sources[i].tensor->dtype].coding == RP_CODING_Q4;
+/* Gemma 4 has a factor for each expert in the place of NVFP4's, and applies it as a role of its
+ * own. So the matrices must not apply it as well. */
+static void release_scales(rp_binding *binding, const rp_tensor *tensor) {
+    if (!strstr(tensor->name, SCALE_ENDING)) return;
+    for (rp_section *s = binding->sections; s < binding->sections + binding->n_sections; s++) {
+        for (int i = 0; i < s->n_sources; i++) {
+            if (s->sources[i].scales == tensor) s->sources[i].scales = NULL;
+        }
     }
-    return all_bf16 ? RP_FROM_BF16 : all_nibbles ? RP_FROM_NIBBLES : RP_FROM_OTHER;
 }
 
-static rp_matrix_format half_format(const rp_section *section) {
-    return source_kind(section) == RP_FROM_BF16 ? RP_MATRIX_BF16 : RP_MATRIX_F16;
+/* Also notes whether another format would do as well. */
+static rp_matrix choose_layout(rp_binder *b, const rp_section *section) {
+    const rp_matrix layout = rp_choose_layout(b->wanted, section);
+    const rp_matrix int8 = rp_choose_layout(RP_WEIGHTS_INT8, section);
+    const rp_matrix int4 = rp_choose_layout(RP_WEIGHTS_INT4, section);
+    b->is_unlike_int8 |= !rp_same_layout(&layout, &int8);
+    b->is_unlike_int4 |= !rp_same_layout(&layout, &int4);
+    return layout;
 }
 
 void rp_bind_taken_floats(rp_binder *b, rp_section floats) {
     floats.kind = RP_SECTION_FLOATS;
+    release_scales(b->binding, floats.sources[0].tensor);
     const uint64_t count = (uint64_t)rp_section_rows(&floats) * floats.sources[0].width;
     append(b->binding, floats, round_up(count, RP_BLOCK) * sizeof(float));
 }
@@ -128,13 +163,37 @@ void rp_binder_scale_last(rp_binder *b, float factor) {
     b->binding->sections[b->binding->n_sections - 1].factor = factor;
 }
 
-rp_status rp_bind_table(rp_binder *b, const char *name, int32_t n_rows, int32_t width,
-                        rp_embeddings *out) {
+static rp_status bind_table(rp_binder *b, const char *name, int32_t n_rows, int32_t width,
+                            bool is_tied, rp_embeddings *out) {
     rp_section section = {.kind = RP_SECTION_EMBEDDINGS, .table = out};
     RP_TRY(rp_binder_take(b, name, RP_SIZES(n_rows, width), &section));
-    out->format = half_format(&section);
+    if (rp_quantizes_table(b->wanted, section.sources[0].tensor)) {
+        out->matrix = choose_layout(b, &section);
+        append(b->binding, section, is_tied ? 0 : rp_matrix_size(&out->matrix));
+        return RP_OK;
+    }
+    b->is_unlike_int4 = true;
+    out->matrix = (rp_matrix){.format = rp_half_format(&section)};
     append(b->binding, section, (uint64_t)n_rows * (uint64_t)width * sizeof(uint16_t));
     return RP_OK;
+}
+
+rp_status rp_bind_table(rp_binder *b, const char *name, int32_t n_rows, int32_t width,
+                        rp_embeddings *out) {
+    return bind_table(b, name, n_rows, width, false, out);
+}
+
+rp_status rp_bind_tied_table(rp_binder *b, const char *name, int32_t n_rows, int32_t width,
+                             rp_embeddings *out) {
+    return bind_table(b, name, n_rows, width, true, out);
+}
+
+void rp_bind_tied_head(rp_binder *b, rp_section matrix, rp_embeddings *table) {
+    if (rp_is_quantized(table->matrix.format)) matrix.table = table;
+    rp_bind_matrix(b, (rp_section){0}, matrix, false);
+    if (!matrix.table || !b->binding->is_balanced || !rp_is_rotated(&table->matrix)) return;
+    append(b->binding, (rp_section){.kind = RP_SECTION_FACTORS, .table = table},
+           (uint64_t)table->matrix.n_inputs * sizeof(float));
 }
 
 rp_status rp_bind_digest(rp_binder *b, const char *name, rp_sizes sizes) {
@@ -149,17 +208,10 @@ rp_status rp_bind_digest(rp_binder *b, const char *name, rp_sizes sizes) {
 }
 
 void rp_bind_matrix(rp_binder *b, rp_section bias, rp_section matrix, bool keeps_16_bits) {
-    int32_t n_columns = 0;
-    for (int i = 0; i < matrix.n_sources; i++) {
-        const int32_t rows = (int32_t)matrix.sources[i].n_rows;
-        n_columns += matrix.linear->mode == RP_LINEAR_GATE ? rp_round_up(rows, RP_GATE_RUN) : rows;
-    }
-    const int32_t n_inputs = (int32_t)matrix.sources[0].width;
     rp_matrix layout =
-        rp_pack_layout(b->wanted, n_inputs, n_columns, matrix.linear->output, source_kind(&matrix));
+        keeps_16_bits ? rp_choose_layout(RP_WEIGHTS_F16, &matrix) : choose_layout(b, &matrix);
     /* Balanced weights are no longer bf16 values, and f16 rounds them more finely. */
-    if (keeps_16_bits)
-        layout.format = b->binding->is_balanced ? RP_MATRIX_F16 : half_format(&matrix);
+    if (keeps_16_bits && b->binding->is_balanced) layout.format = RP_MATRIX_F16;
     matrix.linear->matrix = layout;
     if (bias.n_sources) append(b->binding, bias, (uint64_t)layout.n_columns * sizeof(float));
     append(b->binding, matrix, rp_matrix_size(&layout));
@@ -190,8 +242,17 @@ static void hash_order(const rp_order *order, rp_hash *hash) {
     if (order->run > 0) rp_hash_bytes(hash, order, sizeof *order);
 }
 
-/* Slices, orders, factors and partial RoPE add nothing where they are not used, which keeps the
- * keys of other models' packs. */
+static void hash_parts(const rp_matrix *matrix, rp_hash *hash) {
+    for (int i = 0; i < RP_MAX_PARTS && matrix->parts[i].n_strips > 0; i++) {
+        const rp_matrix_part *part = &matrix->parts[i];
+        const int32_t fields[] = {RP_CODING_VERSION, matrix->is_rotated, (int32_t)part->coding,
+                                  part->block, part->n_strips};
+        rp_hash_bytes(hash, fields, sizeof fields);
+    }
+}
+
+/* Parts, slices, orders, factors and partial RoPE add nothing where they are not used, which keeps
+ * the keys of other models' packs. */
 static void hash_section(const rp_section *section, rp_hash *hash) {
     rp_hash_number(hash, section->size);
     rp_hash_number(hash, rp_float_bits(section->addend));
@@ -202,8 +263,10 @@ static void hash_section(const rp_section *section, rp_hash *hash) {
         rp_hash_field(hash, source->tensor->name, strlen(source->tensor->name));
         if (source->first_row > 0) rp_hash_number(hash, source->first_row);
         hash_order(&source->order, hash);
+        if (source->scales) rp_hash_number(hash, source->scales->size);
     }
     hash_order(&section->inputs, hash);
+    if (section->linear || section->table) hash_parts(rp_section_matrix(section), hash);
     if (section->factor != 0) rp_hash_number(hash, rp_float_bits(section->factor));
     if (section->heads.rotary_size < section->heads.size) {
         rp_hash_number(hash, (uint64_t)section->heads.size);
@@ -221,10 +284,14 @@ void rp_binding_attach(const rp_binding *binding, const uint8_t *packed) {
         const rp_section *section = &binding->sections[i];
         const void *data = packed + section->offset;
         switch (section->kind) {
-        case RP_SECTION_EMBEDDINGS: section->table->data = data; break;
+        case RP_SECTION_EMBEDDINGS: section->table->matrix.data = data; break;
         case RP_SECTION_FLOATS: *section->floats = data; break;
         case RP_SECTION_BIAS: section->linear->bias = data; break;
-        case RP_SECTION_MATRIX: section->linear->matrix.data = data; break;
+        case RP_SECTION_MATRIX:
+            section->linear->matrix.data = data;
+            if (section->table) section->table->matrix.data = data;
+            break;
+        case RP_SECTION_FACTORS: section->table->factors = data; break;
         case RP_SECTION_DIGEST: break;
         }
     }

@@ -4,20 +4,24 @@
 #ifndef RP_MODEL_BINDING_H
 #define RP_MODEL_BINDING_H
 
-#include "backend/pack.h"
+#include "backend/options.h"
+#include "backend/program.h"
+#include "backend/workers.h"
 #include "format/checkpoint.h"
 
 enum { RP_SECTION_ALIGN = 64, RP_MAX_SOURCES = 4 };
 
-/* Part of the key of a balanced pack. */
-enum { RP_BALANCE_VERSION = 1 };
+/* Part of the key of a balanced pack, and of one with coded matrices. Raise the second with any
+ * change to how those are fitted or encoded. */
+enum { RP_BALANCE_VERSION = 1, RP_CODING_VERSION = 1 };
 
 typedef enum {
     RP_SECTION_EMBEDDINGS,
     RP_SECTION_FLOATS,
     RP_SECTION_BIAS,
     RP_SECTION_MATRIX,
-    RP_SECTION_DIGEST, /* stands for a tensor that stays in its file */
+    RP_SECTION_FACTORS, /* of a table that is the matrix before it: see rp_embeddings */
+    RP_SECTION_DIGEST,  /* stands for a tensor that stays in its file */
 } rp_section_kind;
 
 /* Where rows or values are stored, if not one after another. They come in runs, and run r begins at
@@ -38,6 +42,8 @@ typedef struct {
     rp_order order; /* of the rows, from first_row on */
     /* If not 0, the tensor stacks matrices of this many rows, and stores each transposed. */
     size_t transposed_rows;
+    /* If not NULL, a factor for the whole tensor, or one for each matrix of a stack. */
+    const rp_tensor *scales;
 } rp_source;
 
 /* How the rows of each query and key head are stored. The back ends turn rows i and i + size / 2 as
@@ -58,7 +64,7 @@ typedef enum {
 typedef struct {
     rp_section_kind kind;
     /* Where it is used. */
-    rp_embeddings *table;
+    rp_embeddings *table; /* a matrix has one too, if it is also that table */
     const float **floats;
     rp_linear *linear; /* of a bias or a matrix */
     float addend;      /* for each of the floats */
@@ -73,6 +79,11 @@ typedef struct {
     uint64_t offset, size;
 } rp_section;
 
+/* The layout of a matrix or a table. */
+static inline const rp_matrix *rp_section_matrix(const rp_section *section) {
+    return section->linear ? &section->linear->matrix : &section->table->matrix;
+}
+
 static inline size_t rp_section_rows(const rp_section *section) {
     size_t n_rows = section->sources[0].n_rows;
     for (int i = 1; i < section->n_sources; i++) n_rows += section->sources[i].n_rows;
@@ -84,7 +95,7 @@ typedef struct {
     size_t n_sections, capacity;
     bool *used;   /* for each tensor of the checkpoint */
     uint8_t part; /* each part of a checkpoint has its own pack: 0, or 1 for an encoder */
-    rp_weight_format format; /* RP_WEIGHTS_AUTO only if the layers' matrices differ */
+    rp_weight_format format; /* RP_WEIGHTS_AUTO only if no other gives the same sections */
     bool is_balanced;        /* by model/balance.h; set before any section is added */
     bool keeps_inner;        /* balancing leaves the channels within feed-forwards alone */
     uint64_t size;
@@ -107,6 +118,7 @@ typedef struct {
     const char *described_by; /* for messages */
     rp_error *err;
     bool skips_ones; /* in shapes, as llama.cpp's converter adds and drops such dimensions */
+    bool is_unlike_int8, is_unlike_int4; /* some section so far would be another in that format */
 } rp_binder;
 
 typedef struct {
@@ -138,6 +150,12 @@ void rp_bind_taken_floats(rp_binder *binder, rp_section floats);
 rp_status rp_bind_table(rp_binder *binder, const char *name, int32_t n_rows, int32_t width,
                         rp_embeddings *out);
 rp_status rp_bind_digest(rp_binder *binder, const char *name, rp_sizes sizes);
+
+/* For a table that is the output head's tensor too. If it is quantized, it gets no bytes of its
+ * own, and the head must be bound with rp_bind_tied_head. */
+rp_status rp_bind_tied_table(rp_binder *binder, const char *name, int32_t n_rows, int32_t width,
+                             rp_embeddings *out);
+void rp_bind_tied_head(rp_binder *binder, rp_section matrix, rp_embeddings *table);
 
 /* Multiplies the floats that were bound last. */
 void rp_binder_scale_last(rp_binder *binder, float factor);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/alloc.h"
+#include "model/formats.h"
 #include "model/recurrent_weights.h"
 
 static const rp_layer_spec *layer_of(const rp_role_binder *b) {
@@ -163,8 +164,8 @@ static rp_status bind_experts(rp_role_binder *b, const rp_ffn_spec *ffn, rp_laye
     for (b->expert = 0; b->expert < count; b->expert++) {
         rp_linear *gate_up = &out->gate_ups[b->expert], *down = &out->downs[b->expert];
         RP_TRY(bind_network(b, &expert_roles, ffn->size, gate_up, down));
-        if (gate_up->matrix.format == out->gate_ups->matrix.format &&
-            down->matrix.format == out->downs->matrix.format) {
+        if (rp_same_layout(&gate_up->matrix, &out->gate_ups->matrix) &&
+            rp_same_layout(&down->matrix, &out->downs->matrix)) {
             continue;
         }
         return rp_fail(b->to->err, RP_UNSUPPORTED,

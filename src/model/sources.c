@@ -53,8 +53,18 @@ static void read_transposed(const rp_source *source, size_t start, float *out) {
         rp_tensor_read(source->tensor, first + i * n_rows, 1, &out[i]);
 }
 
-void rp_section_read_column(const void *context, int32_t column, float *weights) {
-    const rp_section *section = context;
+/* The factor of the row that starts at this element. */
+static float find_scale(const rp_source *source, size_t start) {
+    if (!source->scales) return 1;
+    const rp_tensor *tensor = source->tensor;
+    const bool is_stack = source->scales->shape[0] > 1;
+    float scale;
+    rp_tensor_read(source->scales,
+                   is_stack ? start / (size_t)(tensor->shape[1] * tensor->shape[2]) : 0, 1, &scale);
+    return scale;
+}
+
+void rp_section_read_column(const rp_section *section, int32_t column, float *weights) {
     size_t start;
     const rp_source *source = find_row(section, (size_t)column, &start);
     if (!source) return;
@@ -67,25 +77,55 @@ void rp_section_read_column(const void *context, int32_t column, float *weights)
         rp_tensor_read(source->tensor, start + stored_place(&section->inputs, at), run,
                        weights + at);
     }
+    const float scale = find_scale(source, start);
+    for (size_t i = 0; scale != 1 && i < source->width; i++) weights[i] *= scale;
 }
 
-/* Q4_K's steps and minimums are products, which are rounded to f16. The other types' are exact. */
-bool rp_section_read_groups(const void *context, int32_t column, rp_int4_group *groups) {
-    const rp_section *section = context;
+bool rp_section_has_codes(const rp_section *section, int32_t column, rp_coding coding) {
+    if (coding == RP_CODING_Q8 || rp_is_rotated(rp_section_matrix(section))) return false;
     size_t start;
     const rp_source *source = find_row(section, (size_t)column, &start);
-    if (!source || rp_dtypes[source->tensor->dtype].coding != RP_CODING_Q4) return false;
-    if (source->width % RP_INT4_GROUP != 0 || section->inputs.run % RP_INT4_GROUP != 0)
-        return false;
-    const size_t length = rp_dtypes[source->tensor->dtype].length;
+    return !source || rp_dtypes[source->tensor->dtype].coding == coding;
+}
+
+/* Reads a row chunk by chunk, and unpacks each of the file's blocks once. */
+typedef struct {
+    const rp_source *source; /* NULL for padding */
+    const rp_order *order;
+    size_t start, held; /* the elements at which the row and `block` begin */
+    float scale;
     rp_unpacked block;
-    for (size_t at = 0, unpacked = 0; at < source->width; at += RP_INT4_GROUP, groups++) {
-        const size_t element = start + stored_place(&section->inputs, at), i = element % length;
-        if (at == 0 || element - i != unpacked) rp_tensor_unpack(source->tensor, element, &block);
-        unpacked = element - i;
-        memcpy(groups->codes, block.codes + i, sizeof groups->codes);
-        groups->step = rp_float_to_f16(block.steps[i / RP_SCALE_RUN]);
-        groups->minimum = rp_float_to_f16(block.minimums[i / RP_SCALE_RUN]);
+} chunk_reader;
+
+static void read_chunk(chunk_reader *r, size_t at, rp_unpacked *out, int chunk) {
+    static const rp_unpacked zeros;
+    if (!r->source || at >= r->source->width) {
+        rp_unpacked_copy(&zeros, 0, out, chunk);
+        return;
+    }
+    const size_t length = rp_dtypes[r->source->tensor->dtype].length;
+    const size_t element = r->start + stored_place(r->order, at);
+    if (at == 0 || element - r->held >= length) {
+        r->held = element - element % length;
+        rp_tensor_unpack(r->source->tensor, element, &r->block);
+        for (size_t i = 0; r->scale != 1 && i < length / RP_SCALE_RUN; i++)
+            r->block.steps[i] *= r->scale;
+    }
+    rp_unpacked_copy(&r->block, (int)(element - r->held) / RP_CHUNK, out, chunk);
+}
+
+bool rp_section_encode_column(const rp_section *section, int32_t column, const rp_strips *form,
+                              uint8_t *strip) {
+    const size_t block_size = rp_coded_layout(form->coding, form->block).size;
+    chunk_reader reader = {.order = &section->inputs};
+    reader.source = find_row(section, (size_t)column, &reader.start);
+    if (reader.source) reader.scale = find_scale(reader.source, reader.start);
+    for (size_t at = 0; at < (size_t)rp_section_matrix(section)->n_inputs; strip += block_size) {
+        rp_unpacked block;
+        for (int chunk = 0; chunk < form->block / RP_CHUNK; chunk++, at += RP_CHUNK)
+            read_chunk(&reader, at, &block, chunk);
+        if (!rp_encode_block(form->coding, form->block, &block, column % RP_STRIP, strip))
+            return false;
     }
     return true;
 }

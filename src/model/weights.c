@@ -17,8 +17,11 @@ static rp_status bind_all(rp_role_binder *b, rp_weights *weights) {
     const rp_config *config = b->config;
     const int32_t hidden = config->spec.hidden_size, vocabulary = config->spec.vocabulary_size;
     const rp_tensor_name table = rp_role_name(b, RP_ROLE_EMBEDDINGS);
-    RP_TRY(rp_bind_table(b->to, stored_name(b, table.text, b->head), vocabulary, hidden,
-                         &weights->embeddings));
+    const char *table_name = stored_name(b, table.text, b->head);
+    const char *head_name = stored_name(b, b->head, table.text);
+    const bool is_tied = strcmp(table_name, head_name) == 0;
+    RP_TRY((is_tied ? rp_bind_tied_table : rp_bind_table)(b->to, table_name, vocabulary, hidden,
+                                                          &weights->embeddings));
     RP_TRY(rp_layer_embeddings_bind(b, &weights->layer_embeddings));
 
     for (b->layer = 0; b->layer < config->spec.n_layers; b->layer++) {
@@ -32,9 +35,12 @@ static rp_status bind_all(rp_role_binder *b, rp_weights *weights) {
     rp_section matrix = {.kind = RP_SECTION_MATRIX, .linear = linear};
     RP_TRY(rp_residual_bind(b, RP_ROLE_FINAL_NORM, &linear->gain, &weights->before_head));
     if (config->logit_scale != 1) rp_binder_scale_last(b->to, config->logit_scale);
-    RP_TRY(rp_binder_take(b->to, stored_name(b, b->head, table.text), RP_SIZES(vocabulary, hidden),
-                          &matrix));
-    rp_bind_matrix(b->to, (rp_section){0}, matrix, false);
+    RP_TRY(rp_binder_take(b->to, head_name, RP_SIZES(vocabulary, hidden), &matrix));
+    if (is_tied) {
+        rp_bind_tied_head(b->to, matrix, &weights->embeddings);
+    } else {
+        rp_bind_matrix(b->to, (rp_section){0}, matrix, false);
+    }
     return RP_OK;
 }
 
@@ -66,18 +72,21 @@ static bool is_spare(const void *context, const char *name) {
            (starts_with(name, "v.") || starts_with(name, "a.") || starts_with(name, "mm."));
 }
 
-static rp_weight_format format_in_use(const rp_role_binder *b, const rp_weights *weights) {
-    const rp_weight_format wanted = b->to->wanted;
-    if (wanted != RP_WEIGHTS_AUTO) return wanted;
-    int32_t count = 0, n_int4 = 0;
-    for (size_t i = 0; i < b->to->binding->n_sections; i++) {
-        const rp_section *section = &b->to->binding->sections[i];
-        if (section->kind != RP_SECTION_MATRIX || section->linear == &weights->head) continue;
-        const rp_matrix_format format = section->linear->matrix.format;
-        n_int4 += format == RP_MATRIX_INT4;
-        count += format == RP_MATRIX_INT4 || format == RP_MATRIX_INT8; /* not 16 bits */
-    }
-    return n_int4 == 0 ? RP_WEIGHTS_INT8 : n_int4 == count ? RP_WEIGHTS_INT4 : RP_WEIGHTS_AUTO;
+static rp_weight_format format_in_use(const rp_binder *b) {
+    if (b->wanted != RP_WEIGHTS_AUTO || !b->is_unlike_int8)
+        return b->wanted == RP_WEIGHTS_AUTO ? RP_WEIGHTS_INT8 : b->wanted;
+    return b->is_unlike_int4 ? RP_WEIGHTS_AUTO : RP_WEIGHTS_INT4;
+}
+
+/* Some families are left as they are in int8 from floats, so that their stored pages keep hitting.
+ */
+static bool is_balanced(const rp_config *config, const rp_checkpoint *checkpoint,
+                        rp_weight_format wanted) {
+    if (wanted == RP_WEIGHTS_F16) return false;
+    bool has_blocks = false;
+    for (size_t i = 0; i < rp_checkpoint_count(checkpoint); i++)
+        has_blocks |= rp_dtypes[rp_checkpoint_at(checkpoint, i)->dtype].unpack != NULL;
+    return !config->family->is_unbalanced || wanted == RP_WEIGHTS_INT4 || has_blocks;
 }
 
 rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoint,
@@ -88,7 +97,7 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
     rp_binder to;
     RP_TRY(rp_binder_begin(&to, checkpoint, wanted, binding, err));
     if (config->is_gguf) to.described_by = "the metadata";
-    binding->is_balanced = !config->family->is_unbalanced && wanted != RP_WEIGHTS_F16;
+    binding->is_balanced = is_balanced(config, checkpoint, wanted);
     binding->keeps_inner = config->spec.gate == RP_GATE_CLAMPED; /* which is not linear in `up` */
     to.skips_ones = config->is_gguf;
     rp_role_binder b = rp_role_binder_begin(config, &to);
@@ -96,7 +105,7 @@ rp_status rp_weights_bind(const rp_config *config, const rp_checkpoint *checkpoi
     weights->n_layers = config->spec.n_layers;
     RP_TRY(bind_all(&b, weights));
     RP_TRY(rp_binder_check_rest(&to, config->family->model_type, is_spare, config));
-    binding->format = format_in_use(&b, weights);
+    binding->format = format_in_use(&to);
     return RP_OK;
 }
 

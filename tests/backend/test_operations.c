@@ -6,7 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/pack.h"
 #include "backend/rope.h"
 #include "backend/ways.h"
 #include "base/half.h"
@@ -28,8 +27,11 @@ static rp_rows copy_of(rp_rows rows, int32_t n_rows) {
 
 /* Columns past the last real one stay zero, as in a model's weights. */
 static rp_matrix random_matrix(rp_matrix_format format, int32_t n_inputs, int32_t n_columns) {
-    const rp_weight_format wanted = format == RP_MATRIX_INT4 ? RP_WEIGHTS_INT4 : RP_WEIGHTS_INT8;
-    rp_matrix matrix = rp_pack_layout(wanted, n_inputs, n_columns, RP_INNER, RP_FROM_OTHER);
+    rp_matrix matrix = {.format = format,
+                        .n_inputs = rp_round_up(n_inputs, RP_BLOCK),
+                        .n_columns = rp_round_up(n_columns, RP_STRIP),
+                        .group = 3 * RP_BLOCK};
+    while (matrix.n_inputs % matrix.group != 0) matrix.group -= RP_BLOCK;
     if (format == RP_MATRIX_CODED) {
         const bool is_second_kind = n_columns / RP_STRIP % 2;
         static const rp_coding codings[][2] = {{RP_CODING_Q4, RP_CODING_IQ2_XS},
@@ -152,7 +154,7 @@ TEST(linear_layers) {
 TEST(squared_relu_and_products_that_fill_part_of_a_row) {
     const float *gain = random_rows(1, WIDTH).data;
     check_linear((rp_linear){.mode = RP_LINEAR_RELU_SQUARED, .gain = gain}, RP_MATRIX_INT8);
-    check_linear((rp_linear){.mode = RP_LINEAR_RELU_SQUARED, .gain = gain}, RP_MATRIX_INT4);
+    check_linear((rp_linear){.mode = RP_LINEAR_RELU_SQUARED, .gain = gain}, RP_MATRIX_CODED);
     check_linear((rp_linear){.gain = gain, .first_column = 48}, RP_MATRIX_BF16);
     check_linear((rp_linear){.gain = gain, .first_column = 16}, RP_MATRIX_F16);
 }
@@ -168,7 +170,7 @@ static void fill_expert(rp_matrix_format format, rp_linear_mode mode, int32_t in
     down->matrix = random_matrix(format, inner, WIDTH);
 }
 
-/* A shared expert is wider than the others, and has int8 weights where they have int4. */
+/* A shared expert is wider than the others, and has int8 weights where they have coded ones. */
 static rp_experts routed_experts(rp_matrix_format format, rp_linear_mode mode, rp_routing routing,
                                  int32_t n_experts, int32_t n_used) {
     rp_linear *gate_ups = hold((size_t)n_experts + 1, sizeof *gate_ups);
@@ -176,7 +178,7 @@ static rp_experts routed_experts(rp_matrix_format format, rp_linear_mode mode, r
     for (int32_t e = 0; e < n_experts; e++)
         fill_expert(format, mode, INNER, &gate_ups[e], &downs[e]);
     if (routing.shared != RP_NO_SHARED_EXPERT) {
-        fill_expert(format == RP_MATRIX_INT4 ? RP_MATRIX_INT8 : format, mode, SHARED_INNER,
+        fill_expert(format == RP_MATRIX_CODED ? RP_MATRIX_INT8 : format, mode, SHARED_INNER,
                     &gate_ups[n_experts], &downs[n_experts]);
     }
     const rp_matrix_format half = format == RP_MATRIX_INT8 ? RP_MATRIX_BF16 : RP_MATRIX_F16;
@@ -218,7 +220,7 @@ static void check_experts(rp_experts experts) {
 
 TEST(mixtures_of_experts) {
     check_experts(random_experts(RP_MATRIX_INT8, 70, 3));
-    check_experts(random_experts(RP_MATRIX_INT4, 5, 1));
+    check_experts(random_experts(RP_MATRIX_CODED, 5, 1));
     check_experts(random_experts(RP_MATRIX_INT8, 18, 18));
     if (on_cpu) check_experts(random_experts(RP_MATRIX_BF16, 6, 2));
     check_experts(random_experts(RP_MATRIX_CODED, 3, 2));
@@ -231,7 +233,7 @@ TEST(shared_experts_and_sigmoid_routers) {
                                .scale = 2.5F,      .bias = random_rows(1, 9).data};
     const rp_routing plain = {.is_sigmoid = true, .scale = 1};
     check_experts(routed_experts(RP_MATRIX_INT8, RP_LINEAR_GATE, gated, 16, 3));
-    check_experts(routed_experts(RP_MATRIX_INT4, RP_LINEAR_RELU_SQUARED, biased, 9, 2));
+    check_experts(routed_experts(RP_MATRIX_CODED, RP_LINEAR_RELU_SQUARED, biased, 9, 2));
     check_experts(routed_experts(RP_MATRIX_INT8, RP_LINEAR_RELU_SQUARED, plain, 5, 2));
     if (on_cpu) check_experts(routed_experts(RP_MATRIX_BF16, RP_LINEAR_GATE, gated, 3, 1));
 }
@@ -570,7 +572,10 @@ TEST(embedding_and_keeping_and_returning_outputs) {
                                    {tokens + 5, NULL, 1, 1, &spans[2], .n_spans = 1}};
     rp_program p = {0};
     rp_program_add_buffer(&p, WIDTH, 0);
-    rp_program_add(&p, (rp_op){RP_OP_EMBED, .embed = {{table, RP_MATRIX_F16}, 1.7F}});
+    rp_program_add(
+        &p,
+        (rp_op){RP_OP_EMBED,
+                .embed = {{.matrix = {(const uint8_t *)table, .format = RP_MATRIX_F16}}, 1.7F}});
     rp_program_add(&p, (rp_op){.kind = RP_OP_KEEP_OUTPUTS});
     rp_program_add(&p, (rp_op){.kind = RP_OP_RETURN_OUTPUTS});
     for (int way = 0; way < n_ways; way++) {

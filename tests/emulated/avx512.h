@@ -71,15 +71,6 @@ static inline simde__m512 emulated_scalef_ps(simde__m512 x, simde__m512 exponent
     return _mm512_mul_ps(x, _mm512_castsi512_ps(_mm512_slli_epi32(biased, 23)));
 }
 
-static inline simde__m512i emulated_i32gather_epi32(simde__m512i indices, const void *table,
-                                                    int scale) {
-    if (scale != 4) abort();
-    parts p = {.ints = indices};
-    for (int i = 0; i < 2; i++) p.int_halves[i] = _mm256_i32gather_epi32(table, p.int_halves[i], 4);
-    return p.ints;
-}
-
-#undef _mm512_i32gather_epi32
 #undef _mm512_roundscale_ps
 #undef _mm512_scalef_ps
 #undef _mm512_cvtph_ps
@@ -87,7 +78,6 @@ static inline simde__m512i emulated_i32gather_epi32(simde__m512i indices, const 
 #undef _mm512_cvtps_epi32
 #undef _mm512_cvtepi32_ps
 #undef _mm512_shuffle_f32x4
-#define _mm512_i32gather_epi32 emulated_i32gather_epi32
 #define _mm512_roundscale_ps emulated_roundscale_ps
 #define _mm512_scalef_ps emulated_scalef_ps
 #define _mm512_cvtph_ps emulated_cvtph_ps

@@ -15,7 +15,7 @@ from support.program import BUILD, PROGRAM, Server
 TINY_HASHES = {
     ("int8", "u8"): "687366d714f8b977",
     ("int8", "f16"): "dc76419d509ec255",
-    ("int4", "u8"): "2835f2a2c148fbc8",
+    ("int4", "u8"): "1436af8c36b3e6d8",
     ("f16", "u8"): "a7e3441978d1d8b4",
     ("f16", "f16"): "e90fde43252ba7dd",
 }

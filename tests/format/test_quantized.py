@@ -69,7 +69,7 @@ def scores(folder, *flags):
         ("packed", "qwen3", True),
         ("mixed", "mistral", False),
         ("fp8", "qwen3-moe", False),
-        ("nvfp4", "qwen3-moe", False),
+        ("nvfp4", "qwen3-moe", True),
     ],
 )
 def test_a_model_is_that_of_its_dequantized_weights(tmp_path, method, family, is_small):

@@ -21,7 +21,6 @@ float *random_floats(uint64_t *seed, size_t count, pattern kind) {
 }
 
 rp_matrix pack_matrix(const rp_kernels *kernels, rp_matrix layout, const float *weights) {
-    if (layout.format == RP_MATRIX_INT4) layout.group = RP_INT4_GROUP;
     if (layout.format == RP_MATRIX_CODED && layout.parts[0].n_strips == 0) {
         layout.parts[0] =
             (rp_matrix_part){RP_CODING_Q4, (int16_t)layout.group, layout.n_columns / RP_STRIP};

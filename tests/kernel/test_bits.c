@@ -32,7 +32,7 @@ TEST(row_kernels) {
             float normalized[N], rotated[N], gated[RP_GATES][N], peak;
             float centered[N], bent[RP_GELUS][N], squared[N], opened[RP_OUTPUT_GATES][N];
             float steps[N], decays[N], summed[N];
-            uint8_t bytes[2][N], quantized[2][2 * N];
+            uint8_t bytes[2][N], quantized[2 * N];
         } results[2];
         memset(results, 0, sizeof results);
         for (int i = 0; i < 2; i++) {
@@ -53,8 +53,7 @@ TEST(row_kernels) {
             results[i].peak = k->peak(x, N);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 0, results[i].bytes[0]);
             k->round_bytes(x, N, 127 / (results[i].peak + 1e-20F), 128, results[i].bytes[1]);
-            k->quantize(results[i].rotated, N, group, results[i].quantized[0]);
-            k->quantize_for_int4(x, N, results[i].quantized[1]);
+            k->quantize(results[i].rotated, N, group, results[i].quantized);
         }
         assert_memory_equal(&results[0], &results[1], sizeof results[0]);
         rp_free(x);
@@ -287,22 +286,6 @@ TEST(int8_sums_at_their_largest) {
     }
 }
 
-/* Codes of 15 and inputs of 127 bring the 16-bit sums closest to overflow. */
-TEST(int4_sums_at_their_largest) {
-    enum { N = RP_BLOCK };
-    const rp_kernels *kernels = subject();
-    float weights[RP_STRIP * N], x[N], got[RP_STRIP];
-    for (int i = 0; i < RP_STRIP * N; i++) weights[i] = i % RP_INT4_GROUP == i / N ? 0 : 15;
-    const rp_matrix matrix =
-        pack_matrix(ref, (rp_matrix){NULL, RP_MATRIX_INT4, N, .n_columns = RP_STRIP}, weights);
-    for (int sign = -1; sign <= 1; sign += 2) {
-        for (int i = 0; i < N; i++) x[i] = (float)sign * 127;
-        run_product(kernels, &matrix, x, 1, 0, RP_STRIP, false, got);
-        for (int c = 0; c < RP_STRIP; c++) check_near(got[c], sign * 127 * 15 * (N - 2), 1);
-    }
-    rp_free((void *)matrix.data);
-}
-
 /* The reference gets zeros in the unwritten slots, and the subject gets NaNs. */
 TEST(attention_whatever_the_unwritten_slots_hold) {
     const rp_kernels *kernels = subject();
@@ -338,7 +321,6 @@ int main(int argc, char **argv) {
         cmocka_unit_test(the_check_before_use_finds_any_other_bits),
         cmocka_unit_test(a_coded_product_is_that_of_its_widened_strips),
         cmocka_unit_test(int8_sums_at_their_largest),
-        cmocka_unit_test(int4_sums_at_their_largest),
         cmocka_unit_test(attention_whatever_the_unwritten_slots_hold),
     };
     int failures = 0;

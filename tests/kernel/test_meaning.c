@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/math.h"
 #include "kernel/exp2.h"
-#include "kernel/int4.h"
+#include "kernel/fit.h"
 #include "kernel/operands.h"
 #include "support/coded.h"
 
@@ -97,7 +97,7 @@ TEST(no_pair_of_codes_can_saturate) {
 TEST(products_are_close_to_exact) {
     enum { N = 384, COLUMNS = 32 };
     /* Of an output's deviation. */
-    static const double tolerances[RP_MATRIX_FORMATS] = {0.05, 0.001, 0.02, 0.25, 0.25};
+    static const double tolerances[RP_MATRIX_FORMATS] = {0.05, 0.001, 0.02, 0.25};
     uint64_t seed = 3;
     float *weights = random_floats(&seed, (size_t)N * COLUMNS, NORMAL),
           *x = random_floats(&seed, N, OUTLIERS);
@@ -144,13 +144,13 @@ TEST(encoding_moves_no_weight_by_much_of_its_blocks_largest) {
 }
 
 static double int4_error(const float *weights) {
-    const rp_int4_group group = rp_int4_fit(weights);
+    rp_unpacked fitted;
+    rp_fit_block(RP_CODING_Q4, RP_CHUNK, weights, 1, &fitted);
     double error = 0;
-    for (int i = 0; i < RP_INT4_GROUP; i++) {
-        assert_in_range(group.codes[i], 0, 15);
-        const double got =
-            (double)rp_f16_to_float(group.step) * group.codes[i] + rp_f16_to_float(group.minimum);
-        error += pow(got - weights[i], 2);
+    for (int i = 0; i < RP_CHUNK; i++) {
+        assert_in_range(fitted.codes[i], 0, 15);
+        error +=
+            pow((double)fitted.steps[0] * fitted.codes[i] + fitted.minimums[0] - weights[i], 2);
     }
     return error;
 }
@@ -159,12 +159,12 @@ TEST(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest) {
     uint64_t seed = 6;
     double searched = 0, plain = 0;
     for (int trial = 0; trial < 2000; trial++) {
-        float *x = random_floats(&seed, RP_INT4_GROUP, NORMAL), low = x[0], high = x[0];
-        for (int i = 0; i < RP_INT4_GROUP; i++) {
+        float *x = random_floats(&seed, RP_CHUNK, NORMAL), low = x[0], high = x[0];
+        for (int i = 0; i < RP_CHUNK; i++) {
             low = fminf(low, x[i]);
             high = fmaxf(high, x[i]);
         }
-        for (int i = 0; i < RP_INT4_GROUP; i++) {
+        for (int i = 0; i < RP_CHUNK; i++) {
             plain += pow(remainderf(x[i] - low, (high - low) / 15), 2);
         }
         searched += int4_error(x);
@@ -174,11 +174,11 @@ TEST(the_int4_search_beats_a_grid_from_the_least_weight_to_the_largest) {
 }
 
 TEST(int4_takes_groups_without_spread_and_groups_at_its_limit) {
-    static const float values[] = {0, 1e-38F, -0.5F, 3, RP_INT4_LIMIT - 16};
+    static const float values[] = {0, 1e-38F, -0.5F, 3, RP_FIT_LIMIT / 2};
     for (size_t v = 0; v < RP_COUNT(values); v++) {
         for (int other = -1; other <= 1; other++) {
-            float x[RP_INT4_GROUP];
-            for (int i = 0; i < RP_INT4_GROUP; i++) x[i] = values[v] * (float)(i ? other : 1);
+            float x[RP_CHUNK];
+            for (int i = 0; i < RP_CHUNK; i++) x[i] = values[v] * (float)(i ? other : 1);
             check_near(sqrt(int4_error(x)), 0, 0.01 * fabsf(values[v]) + 1e-30);
         }
     }

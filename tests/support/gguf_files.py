@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, GGUFReader, GGUFValueType
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, GGUFReader, GGUFValueType, dequantize
 
 VALUE_TYPES = {
     "uint8": GGUFValueType.UINT8,
@@ -95,18 +95,25 @@ def read(path):
     return metadata, {t.name: Tensor(t.data, t.tensor_type.name) for t in file.tensors}
 
 
-def random_blocks(kind, rows, columns, seed=0):
+def random_blocks(kind, rows, columns, seed=0, scale=1.0):
     """A tensor of any quantized type, with every bit random but for the range of its f16 fields."""
     block, size = GGML_QUANT_SIZES[GGMLQuantizationType[kind]]
     random = np.random.default_rng(seed)
     data = random.integers(0, 256, (rows * columns // block, size), np.uint8)
     for at in HALVES.get(kind, [0]):
-        halves = random.uniform(-2e-4, 2e-4, (len(data), 1)).astype(np.float16)
+        halves = (scale * random.uniform(-2e-4, 2e-4, (len(data), 1))).astype(np.float16)
         data[:, at : at + 2] = halves.view(np.uint8)
     if kind == "IQ1_M":  # the top nibble of its f16
-        data[:, 55] &= 0x8F
+        data[:, 55] = data[:, 55] & 0x8F | 0x10
     if kind == "MXFP4":
         data[:, 0] = 118 + data[:, 0] % 4
     if kind == "NVFP4":
         data[:, :4] &= 0x7F
     return Tensor(data.reshape(rows, -1), kind)
+
+
+def as_floats(tensors):
+    return {
+        name: Tensor(dequantize(tensor.data, GGMLQuantizationType[tensor.kind]))
+        for name, tensor in tensors.items()
+    }

@@ -186,9 +186,7 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
                                   rows_of(runner, op->out, first_row), n_rows};
         if (first_matrix(op)) announce_next_matrix(cpu, op, n_rows);
         switch (op->kind) {
-        case RP_OP_EMBED:
-            rp_step_embed(cpu->step, runner->workers->pool, op, width, &rows.output);
-            break;
+        case RP_OP_EMBED: rp_step_embed(cpu->step, runner->workers, op, width, &rows.output); break;
         case RP_OP_ADD_POSITIONS: add_positions(cpu->step, op, width, &rows.output); break;
         case RP_OP_LAYER_NORM: rp_cpu_layer_norm(cpu, op, rows); break;
         case RP_OP_LINEAR: rp_cpu_linear(cpu, op, rows); break;

@@ -63,8 +63,6 @@ static void quantize(rp_opencl *cl, rows in, int32_t n_rows, rp_cl_buffer gain,
 
 static coding describe_coding(const rp_matrix *matrix, const rp_strips *strips) {
     if (!rp_is_quantized(matrix->format)) return (coding){0};
-    if (matrix->format == RP_MATRIX_INT4)
-        return (coding){.length = RP_INT4_GROUP, .size = RP_INT4_SIZE};
     const rp_coding_info *info = &rp_codings[strips->coding];
     const rp_block_layout layout = rp_coded_layout(strips->coding, strips->block);
     return (coding){.low_bits = info->low_bits,
@@ -292,8 +290,7 @@ static void reserve_quantized(rp_opencl *cl, rp_cl_quantized *quantized, size_t 
     const size_t n_values =
         (n_rows + RP_CL_TILE_ROWS - 1) / RP_CL_TILE_ROWS * RP_CL_TILE_ROWS * width;
     rp_cl_reserve_zeros(&cl->queue, &quantized->codes, n_values);
-    rp_cl_reserve_zeros(&cl->queue, &quantized->scales,
-                        n_values / RP_INT4_GROUP * sizeof(cl_float2));
+    rp_cl_reserve_zeros(&cl->queue, &quantized->scales, n_values / RP_BLOCK * sizeof(cl_float2));
 }
 
 /* For this many rows to go through feed_forward, with the layout of one of a layer's experts. */

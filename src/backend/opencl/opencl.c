@@ -186,8 +186,8 @@ static void run(rp_runner *runner, rp_stage stage, int32_t first_row, int32_t n_
         const rp_op *op = &cl->program->ops[i];
         switch (op->kind) {
         case RP_OP_EMBED:
-            rp_step_embed(&runner->step, runner->workers->pool, op,
-                          cl->program->buffers[op->out].width, &runner->buffers[op->out]);
+            rp_step_embed(&runner->step, runner->workers, op, cl->program->buffers[op->out].width,
+                          &runner->buffers[op->out]);
             write_rows(runner, op->out, n_rows);
             break;
         case RP_OP_LINEAR: rp_cl_linear(cl, op, first_row, n_rows); break;

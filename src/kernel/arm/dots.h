@@ -53,34 +53,6 @@ INLINE void neon_byte_dots(const byte_tile tile, const uint8_t *strips, size_t s
     }
 }
 
-INLINE void neon_nibble_dots(const byte_tile tile, const uint8_t *strips, size_t strip_size,
-                             const uint8_t *const *rows, size_t at,
-                             vi sums[MAX_ROWS][MAX_REGISTERS], prefetcher *ahead) {
-    int32x4_t dots[MAX_ROWS][2 * MAX_REGISTERS];
-    int8x16_t inputs[MAX_ROWS][2];
-    UNROLL (r, tile.rows) {
-        UNROLL (high, 2) inputs[r][high] = (int8x16_t)vld1q_u8(rows[r] + at + 16 * high);
-        UNROLL (h, 2 * tile.registers) dots[r][h] = vdupq_n_s32(0);
-    }
-    UNROLL (quad, 4) {
-        UNROLL (i, (2 * tile.prefetches + 3 - quad) / 4) prefetch_next(ahead);
-        UNROLL (h, 2 * tile.registers) {
-            const uint8_t *codes = strips + register_offset(h / 2, strip_size, 4) + h % 2 * 16;
-            if (h % 2 == 0) prefetch_stream(tile, h / 2, codes);
-            const uint8x16_t both = vld1q_u8(codes);
-            UNROLL (high, 2) {
-                const int8x16_t columns = (int8x16_t)(high ? both >> 4 : both & 15);
-                UNROLL (r, tile.rows)
-                    dots[r][h] = dot_with_quad(dots[r][h], columns, inputs[r][high], quad);
-            }
-        }
-        strips += 4 * RP_STRIP;
-        __asm__ volatile("" : "+r"(strips));
-    }
-    UNROLL (r, tile.rows)
-        UNROLL (c, tile.registers) sums[r][c] = (vi){dots[r][2 * c], dots[r][2 * c + 1]};
-}
-
 /* The sums are single registers, since gcc keeps a pair in memory from one round to the next. */
 INLINE void neon_float_dots(const int R, const int C, const bool is_bf16, const uint8_t *strips,
                             size_t strip_size, size_t input_size, const float *const *rows,
@@ -103,11 +75,10 @@ INLINE void neon_float_dots(const int R, const int C, const bool is_bf16, const 
 }
 
 #define byte_dots neon_byte_dots
-#define nibble_dots neon_nibble_dots
 #define float_dots neon_float_dots
 
 /* The limit of these loops is that of a bare sdot. */
-#define vi_dot vi_dot_nibbles
+#define vi_dot vi_signed_dot
 #include "kernel/vector/probes.h"
 #undef vi_dot
 

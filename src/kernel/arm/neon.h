@@ -161,27 +161,17 @@ INLINE vi vi_dot(vi sum, vi unsigned_bytes, vi signed_bytes) {
                 mixed_dot(sum.high, (int8x16_t)unsigned_bytes.high, (int8x16_t)signed_bytes.high)};
 }
 
-INLINE vi vi_nibbles(vi bytes, bool high) {
-    const uint8x16_t a = (uint8x16_t)bytes.low, b = (uint8x16_t)bytes.high;
-    return (vi){(int32x4_t)(high ? a >> 4 : a & 15), (int32x4_t)(high ? b >> 4 : b & 15)};
+INLINE vi vi_signed_dot(vi sum, vi a, vi b) {
+    return (vi){vdotq_s32(sum.low, (int8x16_t)a.low, (int8x16_t)b.low),
+                vdotq_s32(sum.high, (int8x16_t)a.high, (int8x16_t)b.high)};
 }
 
-INLINE vi vi_dot_nibbles(vi sum, vi nibbles, vi signed_bytes) {
-    return (vi){vdotq_s32(sum.low, (int8x16_t)nibbles.low, (int8x16_t)signed_bytes.low),
-                vdotq_s32(sum.high, (int8x16_t)nibbles.high, (int8x16_t)signed_bytes.high)};
-}
+/* For that product, widened codes need no offset. */
+#define RP_CODE_OFFSET 0
+#define vi_dot_codes(sum, codes, four_bytes) vi_signed_dot(sum, codes, vi_broadcast(four_bytes))
 
-INLINE vi vi_widen(vi sum) {
-    return sum;
-}
-
-/* So widened codes are made without the offset that unsigned bytes need. */
-#define RP_SIGNED_CODES
-enum { CODE_OFFSET = 0 };
-
-INLINE vi vi_dot_codes(vi sum, vi codes, vi signed_bytes) {
-    return (vi){vdotq_s32(sum.low, (int8x16_t)codes.low, (int8x16_t)signed_bytes.low),
-                vdotq_s32(sum.high, (int8x16_t)codes.high, (int8x16_t)signed_bytes.high)};
+INLINE vi vi_load_once(const void *x) {
+    return vi_load(x);
 }
 
 INLINE vi vi_load_table(const uint8_t *table) {
@@ -201,14 +191,6 @@ INLINE vi vi_spread_bytes(const uint8_t *bytes) {
 INLINE vi vi_high_bytes(vi even, vi odd) {
     return (vi){(int32x4_t)vtrn2q_u8((uint8x16_t)even.low, (uint8x16_t)odd.low),
                 (int32x4_t)vtrn2q_u8((uint8x16_t)even.high, (uint8x16_t)odd.high)};
-}
-
-INLINE int32x4_t gather_four(const uint32_t *table, int32x4_t i) {
-    return (int32x4_t)(uint32x4_t){table[i[0]], table[i[1]], table[i[2]], table[i[3]]};
-}
-
-INLINE vi vi_gather(const uint32_t *table, vi indices) {
-    return (vi){gather_four(table, indices.low), gather_four(table, indices.high)};
 }
 
 /* Like the reference, it keeps each value's low byte. */

@@ -45,29 +45,6 @@ static void strip_int8(const rp_matrix *matrix, const uint8_t *strip, const uint
     }
 }
 
-static void strip_int4(const rp_matrix *matrix, const uint8_t *strip, const uint8_t *row,
-                       float y[RP_STRIP]) {
-    enum { GROUP = RP_INT4_GROUP };
-    for (int at = 0; at < matrix->n_inputs; at += GROUP) {
-        uint8_t codes[GROUP * RP_STRIP];
-        for (int i = 0; i < RP_INT4_CODES; i++) {
-            codes[i] = 128 + (strip[i] & 15);
-            codes[RP_INT4_CODES + i] = 128 + (strip[i] >> 4);
-        }
-        int32_t dots[RP_STRIP];
-        strip_dots(codes, row, GROUP, dots);
-        float sum;
-        memcpy(&sum, row + GROUP, sizeof sum);
-        const uint16_t *steps = (const uint16_t *)(strip + RP_INT4_CODES);
-        for (int c = 0; c < RP_STRIP; c++) {
-            y[c] = fmaf((float)dots[c] * rp_f16_to_float(steps[c]), group_scale(row, GROUP), y[c]);
-            y[c] = fmaf(rp_f16_to_float(steps[RP_STRIP + c]), sum, y[c]);
-        }
-        strip += RP_INT4_SIZE;
-        row += GROUP + RP_ROW_TRAILER;
-    }
-}
-
 static void strip_half(const rp_matrix *matrix, const uint16_t *strip, const float *row,
                        float y[RP_STRIP]) {
     const bool is_f16 = matrix->format == RP_MATRIX_F16;
@@ -94,8 +71,6 @@ static void multiply(const rp_product *p) {
             float y[RP_STRIP] = {0};
             if (matrix->format == RP_MATRIX_INT8) {
                 strip_int8(matrix, strip, row, y);
-            } else if (matrix->format == RP_MATRIX_INT4) {
-                strip_int4(matrix, strip, row, y);
             } else {
                 strip_half(matrix, (const uint16_t *)strip, (const float *)row, y);
             }
@@ -105,7 +80,6 @@ static void multiply(const rp_product *p) {
 }
 
 #define multiply_int8 multiply
-#define multiply_int4 multiply
 #define multiply_f16 multiply
 #define multiply_bf16 multiply
 

@@ -64,18 +64,6 @@ static void quantize(const float *x, int n, int group, uint8_t *out) {
     }
 }
 
-static void quantize_for_int4(const float *x, int n, uint8_t *out) {
-    enum { GROUP = RP_INT4_GROUP };
-    for (const float *end = x + n; x < end; x += GROUP, out += GROUP + RP_ROW_TRAILER) {
-        const float top = rp_max(peak(x, GROUP), RP_LEAST_PEAK), scale = top / 127;
-        round_bytes(x, GROUP, 127 / top, 0, out);
-        int32_t sum = 0;
-        for (int i = 0; i < GROUP; i++) sum += (int8_t)out[i];
-        const float trailer[2] = {(float)sum * scale, scale};
-        memcpy(out + GROUP, trailer, sizeof trailer);
-    }
-}
-
 /* 1 + 2^-z, which a sigmoid divides by. */
 static float sigmoid_divisor(float z) {
     return 1 + rp_exp2(-rp_max(z, RP_EXP2_FLOOR), &rp_exp2_fine);

@@ -9,14 +9,17 @@
 
 #include "kernel/vector/widen.h"
 
-#if !defined(RP_SIGNED_CODES) /* else the layer's dot product takes codes without their offset */
-#define vi_dot_codes vi_dot
-enum { CODE_OFFSET = 128 };
+/* A layer may have a product of its own for widened codes and four bytes of a row. */
+#if !defined(vi_dot_codes)
+#define vi_dot_codes(sum, codes, four_bytes) vi_dot(sum, codes, vi_broadcast(four_bytes))
+#endif
+#if !defined(RP_CODE_OFFSET)
+#define RP_CODE_OFFSET 128
 #endif
 
 enum {
     CODED_TILE_ROWS = WIDTH > 8 ? 12 : 4,
-    CODED_ROWS = WIDTH > 8 ? 36 : 8,
+    CODED_ROWS = CODED_TILE_ROWS,
     CODED_STREAMS = 4,
     CODED_DISTANCE = 2048, /* bytes by which each stream is prefetched */
 };
@@ -43,25 +46,26 @@ INLINE void prefetch_chunk(const rp_coding K, uintptr_t *ahead, size_t step) {
 INLINE void multiply_block(const rp_coding K, const int R, const coded_tile *t,
                            const uint8_t *block, int column, size_t at, size_t chunk_size,
                            float y[][RP_STRIP]) {
-    const int chains = R == 1 ? 2 : 1;
+    const int chains = R <= 2 ? 2 : 1;
     const size_t group = t->group, end = at + t->block / group * (group + RP_ROW_TRAILER);
-    widener w = begin_block(K, t->info, block, t->layout, column);
+    vwords entries[MOST_ENTRIES];
+    widener w = begin_block(K, t->info, block, t->layout, t->block, column, entries);
     uintptr_t ahead = (uintptr_t)block + CODED_DISTANCE;
     const vf scale = vf_load_bf16(block + t->layout.scales + 2 * column);
     for (; at < end; at += RP_ROW_TRAILER) {
         vi sums[CODED_TILE_ROWS];
         UNROLL (r, R * chains)
-            sums[r] = CODE_OFFSET && r < R ? vi_broadcast(t->rows[r] + at + group) : vi_set(0);
+            sums[r] =
+                RP_CODE_OFFSET != 0 && r < R ? vi_broadcast(t->rows[r] + at + group) : vi_set(0);
         _Pragma("GCC unroll 1") for (const size_t last = at + group; at < last; at += RP_CHUNK) {
             if (column == 0) prefetch_chunk(K, &ahead, chunk_size);
             UNROLL (quad, 8) {
-                const vi codes = widen_quad(K, &w, quad, CODE_OFFSET);
+                const vi codes = widen_quad(K, &w, quad, RP_CODE_OFFSET);
                 UNROLL (r, R) {
                     vi *sum = &sums[r + quad % chains * R];
-                    *sum = vi_dot_codes(*sum, codes, vi_broadcast(t->rows[r] + at + 4 * quad));
+                    *sum = vi_dot_codes(*sum, codes, t->rows[r] + at + 4 * quad);
                 }
             }
-            end_chunk(K, &w);
         }
         UNROLL (r, R) {
             const vi sum = chains > 1 ? vi_add(sums[r], sums[r + R]) : sums[r];
@@ -95,7 +99,8 @@ INLINE void widen_strip(const rp_coding K, const coded_tile *tile) {
     uint8_t *first = t.widened, *out = first;
     for (size_t done = 0; done < t.n_inputs; done += t.block, block += t.layout.size, first = out) {
         _Pragma("GCC unroll 1") for (int column = 0; column < RP_STRIP; column += WIDTH) {
-            widener w = begin_block(K, t.info, block, t.layout, column);
+            vwords entries[MOST_ENTRIES];
+            widener w = begin_block(K, t.info, block, t.layout, t.block, column, entries);
             uintptr_t ahead = (uintptr_t)block + CODED_STREAMS * (size_t)CODED_DISTANCE;
             out = first;
             for (size_t at = 0; at < t.block; at += t.group, out += scales_size) {
@@ -106,7 +111,6 @@ INLINE void widen_strip(const rp_coding K, const coded_tile *tile) {
                         memcpy(out + 4 * column, &codes, sizeof codes);
                         out += RP_WORD_ROW;
                     }
-                    end_chunk(K, &w);
                 }
                 memcpy(out, block + t.layout.scales, scales_size);
             }
@@ -210,10 +214,7 @@ static void multiply_part(const rp_product *p, const rp_strips *strips) {
             t.strips[t.n_strips++] = p->matrix->data + strips->offset + (size_t)s * strips->size;
         const int32_t column = (strips->first + i * strips->step) * RP_STRIP - p->first_column;
         for (int32_t row = 0; row < p->n_rows; row += t.n_rows) {
-            /* The passes are about equal, and all but the last fill their tiles. */
-            const int32_t left = p->n_rows - row;
-            const int32_t share = rp_divide_up(left, rp_divide_up(left, CODED_TILE_ROWS));
-            t.n_rows = rp_smaller(rp_round_up(share, 4), left);
+            t.n_rows = rp_smaller(p->n_rows - row, CODED_TILE_ROWS);
             multiply_pass(p, strips->coding, &t, row, column, length * strips->step * RP_STRIP);
         }
     }

@@ -1,5 +1,5 @@
-/* kernel/vector/dots.h: the inner loops of the matrix products and of attention: on bytes, on
- * half bytes and on floats. Each keeps a tile of R rows by C registers of sums. */
+/* kernel/vector/dots.h: the inner loops of the matrix products and of attention: on bytes and on
+ * floats. Each keeps a tile of R rows by C registers of sums. */
 #ifndef RP_KERNEL_VECTOR_DOTS_H
 #define RP_KERNEL_VECTOR_DOTS_H
 
@@ -107,28 +107,6 @@ INLINE void byte_dots(const byte_tile tile, const uint8_t *strips, size_t strip_
             __asm__ volatile(""
                              : "+r"(strips), "+r"(at)); /* or later loads are hoisted, and spill */
         }
-    }
-}
-
-/* The same for one group of int4 codes, from zero, and as sums that vi_widen completes. */
-INLINE void nibble_dots(const byte_tile tile, const uint8_t *strips, size_t strip_size,
-                        const uint8_t *const *rows, size_t at, vi sums[MAX_ROWS][MAX_REGISTERS],
-                        prefetcher *ahead) {
-    UNROLL (step, 8) {
-        const int quad = step / 2, high = step % 2;
-        UNROLL (i, (2 * tile.prefetches + 7 - step) / 8) prefetch_next(ahead);
-        vi inputs[MAX_ROWS], columns[MAX_REGISTERS];
-        UNROLL (r, tile.rows) {
-            inputs[r] = vi_broadcast(rows[r] + at + 4 * quad + high * RP_INT4_GROUP / 2);
-            UNROLL (c, tile.registers) {
-                const uint8_t *codes =
-                    strips + 4 * RP_STRIP * quad + register_offset(c, strip_size, 4);
-                if (r == 0) columns[c] = vi_nibbles(vi_load(codes), high);
-                if (r == 0 && !high) prefetch_stream(tile, c, codes);
-                sums[r][c] = vi_dot_nibbles(step ? sums[r][c] : vi_set(0), columns[c], inputs[r]);
-            }
-        }
-        __asm__ volatile("" : "+r"(strips), "+r"(at));
     }
 }
 

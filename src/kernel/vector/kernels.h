@@ -13,13 +13,10 @@
  *   vf_swap(x, d)            lane i ^ d in lane i
  *   vf_halves(a, b, d, ...)  one step of vf_fold_rows: pairs each lane with the one d further on
  *   vi_dot(sum, u, s)        adds four byte products to each lane; pairs of them fit 16 bits
- *   vi_nibbles(bytes, high)  the low or the high four bits of each byte
- *   vi_dot_nibbles(sum, n, s), vi_widen(sum)
- *                            like vi_dot, up to eight times from zero; vi_widen gives the int32s
+ *   vi_load_once(x)          keeps the compiler from loading again for each use
  *   vi_spread_bytes(bytes)   WIDTH bytes, each as the high byte of both 16-bit halves of its lane
  *   vi_high_bytes(even, odd) the high bytes of their 16-bit halves, in turns
  *   vi_look_up(table, i)     for each byte, one of the 16 that vi_load_table has loaded
- *   vi_gather(table, i)      table[i] in each lane
  *   vi_store_bytes(out, x)   4 * WIDTH values, in order
  *
  * and loads, stores and conversions that do what their names say. */

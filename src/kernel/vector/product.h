@@ -134,43 +134,6 @@ INLINE void twin_tiles_int8(const int n_rows, const product_tile *t) {
     write_tile(second.rows, C, &twin, twin_y);
 }
 
-INLINE void tile_int4(const int R, const int C, const fetching mode, const product_tile *t) {
-    const size_t gap = t->spread * t->strip_size;
-    const int held = WIDTH > 8 ? C : 1; /* columns' steps in registers: AVX2 has room for one */
-    const byte_tile shape = product_shape(R, C, mode);
-    const uint8_t *rows[MAX_ROWS], *strips = t->strips;
-    prefetcher ahead = {{t->ahead}, t->ahead_step, false};
-    vf y[MAX_ROWS][MAX_REGISTERS];
-    start_tile(R, C, t, rows, y);
-    for (size_t at = 0; strips < t->strips + t->strip_size; at += RP_INT4_GROUP + RP_ROW_TRAILER) {
-        vi sums[MAX_ROWS][MAX_REGISTERS];
-        nibble_dots(shape, strips, gap, rows, at, sums, &ahead);
-        UNROLL (run, C / held) {
-            vf step[MAX_REGISTERS], minimum[MAX_REGISTERS];
-            UNROLL (i, held) {
-                const int c = run * held + i;
-                const uint8_t *steps = strips + RP_INT4_CODES + register_offset(c, gap, 2);
-                prefetch_stream(shape, c, steps);
-                step[i] = vf_load_f16(steps);
-                minimum[i] = vf_load_f16(steps + 2 * RP_STRIP);
-            }
-            UNROLL (r, R) {
-                const uint8_t *trailer = rows[r] + at + RP_INT4_GROUP;
-                const vf total = vf_broadcast(trailer),
-                         scale = vf_broadcast(trailer + sizeof(float));
-                UNROLL (i, held) {
-                    const int c = run * held + i;
-                    const vf dot = vf_from_int(vi_widen(sums[r][c])) * step[i];
-                    y[r][c] = vf_fma(minimum[i], total, vf_fma(dot, scale, y[r][c]));
-                }
-            }
-        }
-        __asm__ volatile("" : : "r"(y) : "memory");
-        strips += RP_INT4_SIZE;
-    }
-    write_tile(R, C, t, y);
-}
-
 INLINE void tile_half(const int R, const int C, const bool is_bf16, const product_tile *t) {
     const float *rows[MAX_ROWS];
     UNROLL (r, R) rows[r] = (const float *)(t->rows + r * t->product->row_size);
@@ -184,8 +147,6 @@ INLINE void run_tile(const rp_matrix_format format, const int R, const int C, co
                      const product_tile *t) {
     if (format == RP_MATRIX_INT8) {
         tile_int8(R, C, mode, t);
-    } else if (format == RP_MATRIX_INT4) {
-        tile_int4(R, C, mode, t);
     } else {
         tile_half(R, C, format == RP_MATRIX_BF16, t);
     }
@@ -264,10 +225,6 @@ INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
 
 static void multiply_int8(const rp_product *product) {
     multiply(RP_MATRIX_INT8, product);
-}
-
-static void multiply_int4(const rp_product *product) {
-    multiply(RP_MATRIX_INT4, product);
 }
 
 static void multiply_f16(const rp_product *product) {

@@ -115,30 +115,6 @@ static void quantize(const float *x, int n, int group, uint8_t *out) {
     }
 }
 
-static void quantize_for_int4(const float *x, int n, uint8_t *out) {
-    enum { GROUP = RP_INT4_GROUP, REGISTERS = GROUP / WIDTH, SIZE = GROUP + RP_ROW_TRAILER };
-    for (const float *end = x + n; x < end; x += RP_BLOCK, out += (size_t)2 * SIZE) {
-        vi codes[2 * REGISTERS];
-        UNROLL (half, 2) {
-            const float *values = x + half * GROUP;
-            vf tops = vf_set(RP_LEAST_PEAK);
-            UNROLL (c, REGISTERS) tops = vf_max(vf_abs(vf_load(values + c * WIDTH)), tops);
-            const float top = vf_fold(tops, MAXIMUM), scale = top / 127;
-            vi sums = vi_set(0);
-            UNROLL (c, REGISTERS) {
-                vi *code = &codes[half * REGISTERS + c];
-                *code = vi_round(vf_load(values + c * WIDTH) * vf_set(127 / top));
-                sums = vi_add(sums, *code);
-            }
-            const float trailer[2] = {vf_fold(vf_from_int(sums), SUM) * scale, scale};
-            memcpy(out + half * SIZE + GROUP, trailer, sizeof trailer);
-        }
-        uint8_t bytes[RP_BLOCK];
-        UNROLL (i, REGISTERS / 2) vi_store_bytes(bytes + 4 * WIDTH * i, codes + 4 * i, true);
-        UNROLL (half, 2) memcpy(out + half * SIZE, bytes + half * GROUP, GROUP);
-    }
-}
-
 INLINE vf sigmoid_divisor(vf z) {
     return vf_set(1) + vf_exp2(-vf_max(z, vf_set(RP_EXP2_FLOOR)), &rp_exp2_fine);
 }

@@ -27,7 +27,7 @@ INLINE vi as_ints(vhalves x) {
 }
 
 INLINE vwords load_words(const uint8_t *words, size_t row) {
-    return (any_lanes){.ints = vi_load(words + row * RP_WORD_ROW)}.words;
+    return (any_lanes){.ints = vi_load_once(words + row * RP_WORD_ROW)}.words;
 }
 
 /* Goes through one block. The pointers are to its first column's values. */
@@ -37,7 +37,8 @@ typedef struct {
     int bit;                     /* of a codebook's next field */
     vi levels;
     vhalves block_a, block_m; /* for RP_RUNS_NIBBLES */
-    vwords plane[4];          /* what a codebook has for this chunk */
+    vwords plane[8];          /* the words of this chunk */
+    const vwords *entries;    /* what a codebook has for the next chunk's indices */
     vhalves a, start;         /* of this run: a widened code is (start - level * a) >> 8 */
 } widener;
 
@@ -53,9 +54,42 @@ INLINE int shift_for(int unit) {
 /* In all of these, K is a constant. It is the block's coding, or one that differs from it only in
  * its levels; or any coding with a codebook, for all of those. */
 
+/* Reads the fields that begin at bit *at, and moves past them. */
+INLINE vwords next_fields(const uint8_t *words, int *at, int bits) {
+    const unsigned row = (unsigned)*at / 32, shift = (unsigned)*at % 32;
+    vwords fields = load_words(words, row) >> shift;
+    if (shift + (unsigned)bits > 32) fields |= load_words(words, row + 1) << (32 - shift);
+    *at += bits;
+    return fields & 0xFFFFFFFFU >> (32 - bits);
+}
+
+enum { MOST_ENTRIES = RP_MAX_BLOCK_LENGTH / 4 }; /* of a column's block */
+
+/* Looks up all of a block's indices with plain loads, which most CPUs do faster than a gather. */
+static void find_entries(const rp_coding_info *info, const uint8_t *words, size_t length,
+                         vwords entries[MOST_ENTRIES]) {
+    const rp_codebook book = info->codebook;
+    const int chunk_bits = rp_codebook_chunk_bits(info);
+    int count = 0;
+    for (int chunk = 0; chunk < (int)length / RP_CHUNK; chunk++) {
+        int bit = chunk * chunk_bits;
+        for (int i = 0; i < book.n_indices; i++)
+            entries[count++] = next_fields(words, &bit, book.index_bits);
+    }
+    for (int i = 0; i < count; i++) {
+        volatile uint32_t *lanes = (uint32_t *)&entries[i]; /* or compilers make vectors of them */
+        UNROLL (c, WIDTH) lanes[c] = book.entries[lanes[c]];
+    }
+}
+
+/* `entries` is room that lasts as long as the widener. */
 INLINE widener begin_block(const rp_coding K, const rp_coding_info *info, const uint8_t *block,
-                           rp_block_layout layout, int column) {
-    widener w = {.info = info, .words = block + 4 * column, .runs = block + layout.runs + column};
+                           rp_block_layout layout, size_t length, int column, vwords *entries) {
+    widener w = {.info = info,
+                 .words = block + 4 * column,
+                 .runs = block + layout.runs + column,
+                 .entries = entries};
+    if (rp_codings[K].runs == RP_RUNS_ODD) find_entries(info, w.words, length, entries);
     if (rp_codings[K].levels) w.levels = vi_load_table(info->levels);
     if (rp_codings[K].runs == RP_RUNS_NIBBLES) {
         const uint8_t *last_rows = block + layout.scales - 2 * (size_t)RP_STRIP + column;
@@ -65,28 +99,20 @@ INLINE widener begin_block(const rp_coding K, const rp_coding_info *info, const 
     return w;
 }
 
-INLINE vwords next_fields(widener *w, int bits) {
-    const int row = w->bit / 32, shift = w->bit % 32;
-    vwords fields = load_words(w->words, (size_t)row) >> shift;
-    if (shift + bits > 32) fields |= load_words(w->words, (size_t)row + 1) << (32 - shift);
-    w->bit += bits;
-    return fields & 0xFFFFFFFFU >> (32 - bits);
-}
-
-INLINE vwords next_entries(widener *w) {
-    const rp_codebook *book = &w->info->codebook;
-    const vi indices = (any_lanes){.words = next_fields(w, book->index_bits)}.ints;
-    return (any_lanes){.ints = vi_gather(book->entries, indices)}.words;
-}
-
 INLINE void begin_chunk(const rp_coding K, widener *w) {
-    if (rp_codings[K].runs != RP_RUNS_ODD) return;
-    const rp_codebook *book = &w->info->codebook;
-    UNROLL (k, 4) {
-        w->plane[k] = next_entries(w);
-        if (book->n_indices > 4) w->plane[k] |= next_entries(w) << 4;
+    if (rp_codings[K].runs != RP_RUNS_ODD) {
+        const int bits = rp_codings[K].low_bits + rp_codings[K].high_bits;
+        UNROLL (k, bits) w->plane[k] = load_words(w->words, (size_t)k);
+        w->words += (size_t)bits * RP_WORD_ROW;
+        return;
     }
-    vwords signs = next_fields(w, book->sign_bits);
+    const rp_codebook *book = &w->info->codebook;
+    UNROLL (k, 4)
+        w->plane[k] =
+            book->n_indices > 4 ? w->entries[2 * k] | w->entries[2 * k + 1] << 4 : w->entries[k];
+    w->entries += book->n_indices;
+    w->bit += book->n_indices * book->index_bits;
+    vwords signs = next_fields(w->words, &w->bit, book->sign_bits);
     if (book->sign_bits == 28) {
         vwords parity = signs ^ signs << 16;
         parity ^= parity << 8;
@@ -102,7 +128,7 @@ INLINE void begin_run(const rp_coding K, widener *w, const int offset) {
     const rp_run_form form = rp_codings[K].runs;
     const uint16_t start = (uint16_t)(256 * offset + 128);
     if (form == RP_RUNS_ODD) {
-        const vwords s = next_fields(w, w->info->codebook.scale_bits);
+        const vwords s = next_fields(w->words, &w->bit, w->info->codebook.scale_bits);
         w->a = ((vhalves)(s << 1 | s << 17) + 1) * (uint16_t)w->info->unit;
         w->start = (w->a << 7) + start;
         return;
@@ -126,18 +152,13 @@ INLINE vhalves move_bits(vhalves x, const int from, const int to) {
     return from >= to ? x >> (from - to) : x << (to - from);
 }
 
-INLINE vhalves plane_word(const rp_coding K, const widener *w, const int row) {
-    return (vhalves)(rp_codings[K].runs == RP_RUNS_ODD ? w->plane[row]
-                                                       : load_words(w->words, (size_t)row));
-}
-
 INLINE vhalves quad_levels(const rp_coding K, const widener *w, const int quad) {
     const int low = rp_codings[K].low_bits, high = rp_codings[K].high_bits;
-    vhalves codes = plane_word(K, w, quad * low / 8) >> quad * low % 8;
+    vhalves codes = (vhalves)w->plane[quad * low / 8] >> quad * low % 8;
     codes &= (uint16_t)(0x0101 * ((1 << low) - 1));
     if (high > 0) {
         const vhalves top =
-            move_bits(plane_word(K, w, low + quad * high / 8), quad * high % 8, low);
+            move_bits((vhalves)w->plane[low + quad * high / 8], quad * high % 8, low);
         codes |= top & (uint16_t)(0x0101 * ((1 << high) - 1) << low);
     }
     return rp_codings[K].levels ? as_halves(vi_look_up(w->levels, as_ints(codes))) : codes;
@@ -146,15 +167,15 @@ INLINE vhalves quad_levels(const rp_coding K, const widener *w, const int quad) 
 /* The widened codes of a chunk's quad, plus `offset`: 0 or 128. Quads are taken in order. */
 INLINE vi widen_quad(const rp_coding K, widener *w, const int quad, const int offset) {
     const rp_coding_info *kind = &rp_codings[K];
-    if (kind->runs == RP_RUNS_NONE)
-        return as_ints(plane_word(K, w, quad) ^ (uint16_t)(0x0101 * (128 - offset)));
     if (quad == 0) begin_chunk(K, w);
+    if (kind->runs == RP_RUNS_NONE)
+        return as_ints((vhalves)w->plane[quad] ^ (uint16_t)(0x0101 * (128 - offset)));
     if (quad == 0 || (quad == 4 && (kind->runs == RP_RUNS_ODD ? w->info : kind)->run == 16))
         begin_run(K, w, offset);
     vhalves even, odd;
     if (kind->high_bits == 0 && !kind->levels) {
         /* The codes need only masks: one that lies higher in its byte takes a smaller a. */
-        const vhalves word = plane_word(K, w, quad * kind->low_bits / 8);
+        const vhalves word = (vhalves)w->plane[quad * kind->low_bits / 8];
         const int first = quad * kind->low_bits % 8;
         const int kept =
             first < 8 - shift_for(kind->unit) ? first : (8 - shift_for(kind->unit)) & ~1;
@@ -169,12 +190,6 @@ INLINE vi widen_quad(const rp_coding K, widener *w, const int quad, const int of
         odd = (levels >> 8) * w->a;
     }
     return vi_high_bytes(as_ints(w->start - even), as_ints(w->start - odd));
-}
-
-INLINE void end_chunk(const rp_coding K, widener *w) {
-    const rp_coding_info *kind = &rp_codings[K];
-    if (kind->runs != RP_RUNS_ODD)
-        w->words += (size_t)(kind->low_bits + kind->high_bits) * RP_WORD_ROW;
 }
 
 #endif

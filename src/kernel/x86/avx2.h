@@ -119,19 +119,10 @@ INLINE vi vi_dot(vi sum, vi unsigned_bytes, vi signed_bytes) {
     return sum;
 }
 
-INLINE vi vi_nibbles(vi bytes, bool high) {
-    return _mm256_and_si256(high ? _mm256_srli_epi16(bytes, 4) : bytes, _mm256_set1_epi8(15));
-}
-
-/* Eight pairs of such products fit 16 bits, so they are widened only once. */
-INLINE vi vi_dot_nibbles(vi sum, vi nibbles, vi signed_bytes) {
-    sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(nibbles, signed_bytes));
-    __asm__("" : "+x"(sum));
-    return sum;
-}
-
-INLINE vi vi_widen(vi sum) {
-    return _mm256_madd_epi16(sum, _mm256_set1_epi16(1));
+INLINE vi vi_load_once(const void *x) {
+    vi loaded = vi_load(x);
+    __asm__("" : "+x"(loaded));
+    return loaded;
 }
 
 INLINE vi vi_load_table(const uint8_t *table) {
@@ -151,10 +142,6 @@ INLINE vi vi_spread_bytes(const uint8_t *bytes) {
 INLINE vi vi_high_bytes(vi even, vi odd) {
     return _mm256_or_si256(_mm256_srli_epi16(even, 8),
                            _mm256_and_si256(odd, _mm256_set1_epi16(-256)));
-}
-
-INLINE vi vi_gather(const uint32_t *table, vi indices) {
-    return _mm256_i32gather_epi32((const int *)table, indices, 4);
 }
 
 INLINE void vi_store_bytes(uint8_t *out, const vi x[4], bool is_signed) {

@@ -127,17 +127,27 @@ INLINE vi vi_dot(vi sum, vi unsigned_bytes, vi signed_bytes) {
 #endif
 }
 
-INLINE vi vi_nibbles(vi bytes, bool high) {
-    return _mm512_and_si512(high ? _mm512_srli_epi16(bytes, 4) : bytes, _mm512_set1_epi8(15));
+#if defined(__AVX512VNNI__)
+INLINE vi vi_load_once(const void *x) {
+    vi loaded = vi_load(x);
+    __asm__("" : "+v"(loaded));
+    return loaded;
 }
 
-INLINE vi vi_dot_nibbles(vi sum, vi nibbles, vi signed_bytes) {
-    return vi_dot(sum, nibbles, signed_bytes);
-}
-
-INLINE vi vi_widen(vi sum) {
+/* The broadcast is part of the instruction. */
+INLINE vi vi_dot_codes(vi sum, vi codes, const uint8_t *four_bytes) {
+    typedef struct {
+        uint8_t bytes[4];
+    } quad;
+    __asm__("vpdpbusd %2%{1to16%}, %1, %0"
+            : "+v"(sum)
+            : "v"(codes), "m"(*(const quad *)four_bytes));
     return sum;
 }
+#define vi_dot_codes vi_dot_codes
+#else
+#define vi_load_once vi_load
+#endif
 
 INLINE vi vi_load_table(const uint8_t *table) {
     return _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
@@ -156,10 +166,6 @@ INLINE vi vi_spread_bytes(const uint8_t *bytes) {
 INLINE vi vi_high_bytes(vi even, vi odd) {
     const vi down = _mm512_set4_epi32(0x0F0F0D0D, 0x0B0B0909, 0x07070505, 0x03030101);
     return _mm512_mask_shuffle_epi8(odd, 0x5555555555555555, even, down);
-}
-
-INLINE vi vi_gather(const uint32_t *table, vi indices) {
-    return _mm512_i32gather_epi32(indices, table, 4);
 }
 
 INLINE void vi_store_bytes(uint8_t *out, const vi x[4], bool is_signed) {

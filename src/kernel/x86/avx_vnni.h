@@ -13,7 +13,5 @@ INLINE vi vpdpbusd(vi sum, vi unsigned_bytes, vi signed_bytes) {
 #endif
 
 #define vi_dot vpdpbusd
-#define vi_dot_nibbles vpdpbusd
-#define vi_widen(sum) (sum)
 
 #endif

@@ -30,7 +30,8 @@ _Static_assert(RP_MAX_GROUP <= 512 && RP_MAX_HEAD <= 512, "the low bytes' sum mu
 
 INLINE vi widen_narrow(narrow_sum sum) {
     const vi low = _mm256_sub_epi16(sum.wrapped, _mm256_slli_epi16(sum.high, 8));
-    return vi_add(_mm256_madd_epi16(sum.high, _mm256_set1_epi16(256)), vi_widen(low));
+    return vi_add(_mm256_madd_epi16(sum.high, _mm256_set1_epi16(256)),
+                  _mm256_madd_epi16(low, _mm256_set1_epi16(1)));
 }
 
 /* Twice the sums leave registers for only one of the columns at a time. One or two rows wait for

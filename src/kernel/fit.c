@@ -1,11 +1,9 @@
-#include "kernel/int4.h"
-
-#include <string.h>
+#include "kernel/fit.h"
 
 #include "kernel/exp2.h"
 
 /* Sums are kept in lanes, which fixes their order and lets the compiler use vectors. */
-enum { N = RP_INT4_GROUP, LANES = 8 };
+enum { N = RP_CHUNK, LANES = 8 };
 
 typedef struct {
     float step, minimum;
@@ -85,35 +83,4 @@ void rp_fit_block(rp_coding coding, int32_t length, const float *weights, float 
             out->minimums[i] = found.minimum * factor;
         }
     }
-}
-
-rp_int4_group rp_int4_fit(const float weights[N]) {
-    const grid found = fit_chunk(weights, 15);
-    float x[N];
-    rp_int4_group group = {.step = rp_float_to_f16(found.step),
-                           .minimum = rp_float_to_f16(found.minimum)};
-    nearest_codes(weights, (grid){rp_f16_to_float(group.step), rp_f16_to_float(group.minimum), 0},
-                  15, x);
-    for (int i = 0; i < N; i++) group.codes[i] = (uint8_t)x[i];
-    return group;
-}
-
-void rp_int4_store(const rp_int4_group *group, int column, uint8_t *out) {
-    uint8_t bytes[N / 2];
-    for (int i = 0; i < N / 2; i++)
-        bytes[i] = (uint8_t)(group->codes[i] | group->codes[N / 2 + i] << 4);
-    for (int i = 0; i < N / 2; i += 4) memcpy(out + i * RP_STRIP + 4 * column, bytes + i, 4);
-    memcpy(out + RP_INT4_CODES + 2 * column, &group->step, sizeof group->step);
-    memcpy(out + RP_INT4_CODES + 2 * (RP_STRIP + column), &group->minimum, sizeof group->minimum);
-}
-
-bool rp_int4_store_column(const rp_int4_group *groups, int count, int column, uint8_t *strip) {
-    enum { EXPONENT = 0x7C00 };
-    bool finite = true;
-    for (int i = 0; i < count; i++, strip += RP_INT4_SIZE) {
-        rp_int4_store(&groups[i], column, strip);
-        finite &=
-            (groups[i].step & EXPONENT) != EXPONENT && (groups[i].minimum & EXPONENT) != EXPONENT;
-    }
-    return finite;
 }
