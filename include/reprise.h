@@ -87,6 +87,10 @@ typedef struct {
      * engine and context that exists at a time has its own copy of the weights there. If the device
      * fails, all their further work is REPRISE_IO. */
     const char *device;
+    /* The image and sound encoders of a GGUF model. With NULL, a file beside it is looked for. */
+    const char *mmproj;
+    int32_t text_only;        /* if not 0, a Gemma or a Qwen3.5 is loaded without its encoders */
+    int32_t image_max_tokens; /* of a picture, for Gemma 4 and Qwen3.5; 0: by its "detail" */
 } reprise_model_options;
 
 reprise_status reprise_model_options_defaults(reprise_model_options *options, size_t size);

@@ -75,7 +75,6 @@ if(RP_AVX2_FLAGS AND NOT REPRISE_SANITIZE)
     target_link_libraries(reprise_emulated PRIVATE emulated rp_tools)
 endif()
 
-target_link_libraries(driver_encoder PRIVATE rp_media)
 
 if(NOT APPLE)
     add_library(opencl_layer MODULE emulated/opencl_layer.c)

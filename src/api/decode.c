@@ -97,7 +97,7 @@ static void run_step(reprise_context *context, int32_t n_items) {
 
 /* Items go in order, so their rows of logits come out in order. */
 static void run(reprise_context *context, const reprise_batch_item *items, size_t n_items) {
-    const int32_t most = rp_runner_max_rows(rp_model_runner(context->weights));
+    const int32_t most = rp_model_batch_tokens(context->weights);
     int32_t room = most, n_in_step = 0;
     context->n_rows = 0;
     for (size_t i = 0; i < n_items; i++) {

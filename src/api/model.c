@@ -25,7 +25,7 @@ static rp_status make_absolute(const char *path, rp_path *out, rp_error *err) {
     return rp_fail(err, RP_INVALID, "a path is too long");
 }
 
-static rp_status read_options(const reprise_model_options *theirs, rp_path *pack_folder,
+static rp_status read_options(const reprise_model_options *theirs, reprise_model *model,
                               rp_model_options *out, rp_error *err) {
     static const rp_weight_format formats[] = {[REPRISE_WEIGHTS_AUTO] = RP_WEIGHTS_AUTO,
                                                [REPRISE_WEIGHTS_INT8] = RP_WEIGHTS_INT8,
@@ -37,8 +37,13 @@ static rp_status read_options(const reprise_model_options *theirs, rp_path *pack
     RP_TRY(rp_check_range("kv_format", o.kv_format, 0, REPRISE_KV_F16, err));
     RP_TRY(rp_check_range("n_threads", o.n_threads, 0, RP_MAX_THREADS, err));
     RP_TRY(rp_check_range("max_batch_tokens", o.max_batch_tokens, 0, RP_MAX_BATCH_TOKENS, err));
-    if (o.pack_folder) RP_TRY(make_absolute(o.pack_folder, pack_folder, err));
-    out->pack_folder = o.pack_folder ? pack_folder->text : NULL;
+    RP_TRY(rp_check_range("image_max_tokens", o.image_max_tokens, 0, INT32_MAX, err));
+    if (o.pack_folder) RP_TRY(make_absolute(o.pack_folder, &model->pack_folder, err));
+    if (o.mmproj) RP_TRY(make_absolute(o.mmproj, &model->mmproj, err));
+    out->pack_folder = o.pack_folder ? model->pack_folder.text : NULL;
+    out->mmproj = o.mmproj ? model->mmproj.text : NULL;
+    out->is_text_only = o.text_only != 0;
+    out->image_tokens = o.image_max_tokens;
     out->backend = (rp_backend_options){
         .weight_format = formats[o.weight_format],
         .kv_format = o.kv_format == REPRISE_KV_F16 ? RP_KV_F16 : RP_KV_U8,
@@ -55,7 +60,7 @@ static rp_status load(const char *path, const reprise_model_options *options, re
                       rp_error *err) {
     rp_model_options ours = {0};
     rp_path absolute;
-    RP_TRY(read_options(options, &model->pack_folder, &ours, err));
+    RP_TRY(read_options(options, model, &ours, err));
     RP_TRY(make_absolute(path, &absolute, err));
     return rp_bundle_open(absolute.text, &ours, true, &model->bundle, err);
 }

@@ -9,8 +9,8 @@
 
 struct reprise_model {
     rp_bundle *bundle;
-    rp_path pack_folder; /* its options point here */
-    atomic_int holders;  /* the caller, and each handle made from it */
+    rp_path pack_folder, mmproj; /* its options point here */
+    atomic_int holders;          /* the caller, and each handle made from it */
 };
 
 /* One more holder, who lets go with reprise_model_free. */

@@ -170,7 +170,7 @@ reprise_status reprise_chat_render(const reprise_model *model, const char *messa
     rp_error err;
     rp_prompt prompt = {0};
     const rp_service text_only = {.chat = model->bundle->chat,
-                                  .info.encoder = model->bundle->config.encoder};
+                                  .info.encoders = model->bundle->encoders};
     const rp_host host = rp_api_enter();
     rp_status status = rp_api_render(&text_only, messages, options, &prompt, &err);
     rp_api_leave(&host);

@@ -82,7 +82,6 @@ static rp_status read_model(const rp_json *model, rp_config *out, rp_error *err)
         RP_TRY(rp_json_field_int(model, "image_token_id", 0, RP_MAX_MODEL_SIZE - 1,
                                  &out->spec.ngrams.image_token, err));
     }
-    if (wrapper->modality) RP_TRY(rp_config_read_encoder(model, wrapper->modality, out, err));
     RP_TRY(rp_json_field_bool(model, "tie_word_embeddings", &out->tied_embeddings, err));
     return read_end_tokens(model, out, err);
 }
@@ -157,8 +156,7 @@ rp_status rp_config_read_folder(const char *folder, rp_config *out, rp_error *er
     }
     rp_json_free(&generation);
     rp_json_free(&model);
-    if (status != RP_OK || out->encoder.modality != RP_MODALITY_VISION) return status;
-    return rp_config_read_pictures(folder, &out->encoder, err);
+    return status;
 }
 
 rp_status rp_config_read(const char *model, rp_config *out, rp_error *err) {

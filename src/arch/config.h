@@ -6,7 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "arch/encoder_config.h"
 #include "arch/spec.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -34,7 +33,6 @@ typedef struct {
     int32_t context_size;       /* at most 2^30 */
     int32_t dual_chunk_context; /* what it claims with dual chunk attention, which we lack; or 0 */
     bool is_wrapped;            /* the checkpoint also has an encoder */
-    rp_encoder_config encoder;  /* with no sense, if there is none or it is left aside */
     int32_t end_tokens[RP_MAX_END_TOKENS]; /* from both files, each once, within the vocabulary */
     int32_t n_end_tokens;
     int32_t suppressed[RP_MAX_SUPPRESSED_TOKENS]; /* are never sampled; within the vocabulary */
@@ -57,8 +55,7 @@ rp_status rp_config_read(const char *model, rp_config *out, rp_error *err);
 /* The same from a folder's JSON files, whatever GGUF files it holds. */
 rp_status rp_config_read_folder(const char *folder, rp_config *out, rp_error *err);
 
-/* The same from the two files' objects, which leaves out how pictures are resized and scaled.
- * `generation` may be NULL. */
+/* The same from the two files' objects. `generation` may be NULL. */
 rp_status rp_config_parse(const rp_json *model, const rp_json *generation, rp_config *out,
                           rp_error *err);
 

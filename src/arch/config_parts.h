@@ -19,12 +19,6 @@ rp_status rp_config_read_suppressed(rp_settings *settings, rp_config *config);
 /* Parses a folder's config.json. */
 rp_status rp_config_load(const char *folder, rp_json **out, rp_error *err);
 
-/* From the whole of config.json, once the decoder's sizes are known; then, for vision, from the
- * image processor's file. */
-rp_status rp_config_read_encoder(const rp_json *model, rp_modality modality, rp_config *config,
-                                 rp_error *err);
-rp_status rp_config_read_pictures(const char *folder, rp_encoder_config *out, rp_error *err);
-
 rp_status rp_config_read_gguf(const rp_gguf_model *model, rp_config *out, rp_error *err);
 rp_status rp_config_read_gguf_tokens(const rp_gguf *file, rp_config *out, rp_error *err);
 

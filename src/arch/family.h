@@ -4,6 +4,7 @@
 #define RP_ARCH_FAMILY_H
 
 #include "arch/config.h"
+#include "arch/encoder_config.h"
 #include "arch/settings.h"
 #include "arch/tensor_names.h"
 
@@ -70,7 +71,7 @@ rp_status rp_family_find_gguf(rp_gguf_string name, const rp_family **out, rp_err
 typedef struct {
     const char *model_type;
     const rp_family *decoders[2]; /* the usual one, and another or NULL */
-    rp_modality modality;         /* RP_MODALITY_NONE: its encoder is left aside */
+    rp_modality modality; /* of an encoder that it never runs without; else RP_MODALITY_NONE */
 } rp_wrapper;
 
 /* NULL if the type is no wrapper's. */

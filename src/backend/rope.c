@@ -64,6 +64,10 @@ static void turn(float *restrict x, float *restrict y, const float *angles, floa
     }
 }
 
+void rp_rope_turn_pairs(float *x, float *y, const float *angles, int32_t n_pairs) {
+    turn(x, y, angles, 1, n_pairs);
+}
+
 void rp_rope_turn(const rp_attention_shape *shape, const float *angles, const rp_rows *shifts,
                   int64_t shift, float *head) {
     if (!shape->rope_turns) return;

@@ -21,6 +21,9 @@ void rp_rope_fill_token(const rp_attention_shape *shape, const rp_batch_item *it
 /* RP_SHIFT_ROWS rows: the angles of every digit at every place. */
 void rp_rope_fill_shifts(const rp_attention_shape *shape, const rp_rows *shifts);
 
+/* Turns n_pairs pairs of x[i] and y[i], by as many cosines and then as many sines. */
+void rp_rope_turn_pairs(float *x, float *y, const float *angles, int32_t n_pairs);
+
 /* Turns a head in place, by its row's angles less `shift` positions. */
 void rp_rope_turn(const rp_attention_shape *shape, const float *angles, const rp_rows *shifts,
                   int64_t shift, float *head);

@@ -69,10 +69,6 @@ int32_t rp_chat_end_token(const rp_chat *chat) {
     return chat->end_token;
 }
 
-bool rp_chat_lacks_encoder(const rp_chat *chat) {
-    return chat->config.is_wrapped && chat->config.modality == RP_MODALITY_NONE;
-}
-
 static rp_status choose_template(const rp_chat *chat, const rp_conversation *conversation,
                                  const rp_jinja **out, const rp_chat_format **format,
                                  rp_error *err) {
@@ -299,7 +295,7 @@ rp_status rp_chat_render(const rp_chat *chat, const rp_conversation *conversatio
                          rp_error *err) {
     rp_heap heap = {.max_memory = MAX_INPUT_MEMORY};
     rp_value text;
-    rp_shown_media shown = {.conversation = conversation, .modality = chat->config.modality};
+    rp_shown_media shown = {.conversation = conversation};
     rp_status status = render_text(chat, &shown, &heap, &text, out, err);
     if (status == RP_OK) {
         out->n_messages = conversation->messages->count;

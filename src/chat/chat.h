@@ -25,9 +25,6 @@ void rp_chat_free(rp_chat **chat);
 /* The id of the tokenizer configuration's eos_token, or -1. */
 int32_t rp_chat_end_token(const rp_chat *chat);
 
-/* Whether the checkpoint has an image encoder that we leave aside. */
-bool rp_chat_lacks_encoder(const rp_chat *chat);
-
 /* What stands for a message's picture or recording. service/intake.h makes them. */
 typedef struct {
     int32_t message;
@@ -68,7 +65,7 @@ typedef struct {
     rp_cut cut;                       /* {0}, except from the pruner */
     const rp_text_owner *owner;       /* or NULL, if the tokenizer is to keep nothing */
     const rp_attachment *attachments; /* one for each of the messages' files */
-    const rp_encoder_config *encoder; /* the model's, if they have media */
+    const rp_encoders *encoders;      /* the model's, or NULL */
     /* 0, or the most tokens that are of use. A prompt that is far longer is only counted. */
     int32_t context_size;
     bool may_be_pruned; /* so even a prompt that is too long needs its `message_ends` */

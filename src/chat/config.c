@@ -91,7 +91,6 @@ static rp_status find_modality(const char *folder, rp_chat_config *config, rp_er
     RP_TRY(load_optional(folder, "config.json", &model, err));
     const char *type = rp_json_string(rp_json_get(model, "model_type"), NULL);
     const rp_wrapper *wrapper = type ? rp_wrapper_find(type) : NULL;
-    config->is_wrapped = wrapper != NULL;
     config->modality = wrapper ? wrapper->modality : RP_MODALITY_NONE;
     rp_json_free(&model);
     return RP_OK;

@@ -16,8 +16,7 @@ typedef struct {
 typedef struct {
     rp_json *tokenizer_config, *special_tokens_map; /* NULL where the file is missing */
     rp_chat_template standard, tool_use;
-    bool is_wrapped;      /* config.json is that of a model with an encoder */
-    rp_modality modality; /* of that encoder, if we run it */
+    rp_modality modality; /* as in rp_wrapper */
 } rp_chat_config;
 
 /* The caller frees *out, on failure too. */

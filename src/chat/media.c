@@ -1,26 +1,22 @@
 #include "chat/media.h"
 
-#include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "chat/spans.h"
 #include "jinja/text.h"
 
-#define AROUND_PICTURE "<fake_token_around_image>"
-#define WHOLE_PICTURE "<global-img>"
-
-enum { MOST_TAGS = 4 };
-
 static const struct {
     const char *type, *noun;
-    const char *tags[MOST_TAGS]; /* how the markup's tokens start; the placeholder is first */
-} modalities[] = {
-    [RP_MODALITY_NONE] = {0},
-    [RP_MODALITY_VISION] = {"image",
-                            "picture",
-                            {"<image>", AROUND_PICTURE, WHOLE_PICTURE, "<row_"}},
-    [RP_MODALITY_AUDIO] = {"audio", "recording", {"<|AUDIO|>", "<|audio_bos|>", "<|audio_eos|>"}},
-};
+} kinds[] = {[RP_MEDIA_IMAGE] = {"image", "picture"}, [RP_MEDIA_SOUND] = {"audio", "recording"}};
+
+static const rp_encoder_config *encoder_for(const rp_shown_media *shown, int kind) {
+    return &shown->conversation->encoders->of[kind];
+}
+
+static rp_media_kind kind_of(const rp_shown_item *item) {
+    return item->attachment->media->facts.kind;
+}
 
 void rp_shown_media_free(rp_shown_media *shown) {
     rp_free(shown->items);
@@ -53,13 +49,11 @@ static rp_value add_part(rp_heap *heap, rp_value parts, const char *type, rp_val
 }
 
 static void add_item(rp_shown_media *shown, rp_heap *heap, rp_value parts, rp_mark mark) {
-    const rp_value part =
-        add_part(heap, parts, modalities[shown->modality].type, rp_value_text(""));
+    rp_shown_item *item = &shown->items[shown->count++];
+    item->attachment = &shown->conversation->attachments[mark - RP_MARK_ATTACHMENT];
+    const rp_value part = add_part(heap, parts, kinds[kind_of(item)].type, rp_value_text(""));
     /* Some of Qwen2-Audio's templates know a recording by this key alone. */
-    if (shown->modality == RP_MODALITY_AUDIO)
-        rp_set_member(heap, part, "audio_url", rp_value_text(""));
-    shown->items[shown->count++].attachment =
-        &shown->conversation->attachments[mark - RP_MARK_ATTACHMENT];
+    if (kind_of(item) == RP_MEDIA_SOUND) rp_set_member(heap, part, "audio_url", rp_value_text(""));
 }
 
 /* Never an empty list, since templates look at the first part. */
@@ -71,6 +65,23 @@ static rp_value split_content(rp_shown_media *shown, rp_heap *heap, rp_value con
         if (end > at) add_part(heap, parts, "text", rp_string_slice(content, at, end));
         if (end < content.size) add_item(shown, heap, parts, rp_string_run(content, end).mark);
     }
+    return parts;
+}
+
+/* The templates of Gemma and Qwen drop or refuse the items of most messages that are not the
+ * user's, such as a tool's picture. So there an item stays in the text, as its marked byte. */
+static bool keeps_items_in_text(const rp_shown_media *shown, rp_heap *heap, rp_value message) {
+    const rp_encoders *encoders = shown->conversation->encoders;
+    return encoders && !encoders->of[RP_MEDIA_IMAGE].is_integral &&
+           !encoders->of[RP_MEDIA_SOUND].is_integral && !rp_has_role(heap, message, "user");
+}
+
+static rp_value keep_in_text(rp_shown_media *shown, rp_heap *heap, rp_value content, bool as_part) {
+    for (size_t at = find_item(content, 0); at < content.size; at = find_item(content, at + 1))
+        shown->n_in_text++;
+    if (!as_part) return content;
+    const rp_value parts = rp_list_new(heap);
+    add_part(heap, parts, "text", content);
     return parts;
 }
 
@@ -108,7 +119,10 @@ rp_status rp_chat_split_contents(rp_shown_media *shown, bool always, rp_heap *he
         const rp_value message = rp_list_at(messages, i);
         const rp_value content = rp_member(heap, message, "content");
         const size_t first = shown->count;
-        if (always || rp_content_has_media(content)) {
+        if (keeps_items_in_text(shown, heap, message)) {
+            if (content.kind == RP_VALUE_STRING || always)
+                rp_set_member(heap, message, "content", keep_in_text(shown, heap, content, always));
+        } else if (always || rp_content_has_media(content)) {
             rp_set_member(heap, message, "content", split_content(shown, heap, content));
         }
         note_bounds(shown, content, first);
@@ -116,47 +130,60 @@ rp_status rp_chat_split_contents(rp_shown_media *shown, bool always, rp_heap *he
     return RP_OK;
 }
 
-/* From placeholders to markup. */
+/* From tags to markup. */
 
-static void write_picture(rp_heap *heap, rp_object *text, rp_grid grid, rp_mark mark) {
-    for (int32_t row = 1; row <= grid.rows; row++) {
-        for (int32_t column = 1; column <= grid.columns; column++) {
-            char tile[80];
-            snprintf(tile, sizeof tile, AROUND_PICTURE "<row_%d_col_%d><image>", row, column);
-            rp_text_literal(heap, text, tile, mark);
-        }
-        rp_text_literal(heap, text, row < grid.rows ? "\n" : "\n\n", mark);
-    }
-    rp_text_literal(heap, text, AROUND_PICTURE WHOLE_PICTURE "<image>" AROUND_PICTURE, mark);
+typedef struct {
+    const rp_shown_media *shown;
+    rp_heap *heap;
+    rp_object *text;
+    rp_buffer markup;       /* scratch */
+    rp_shown_item *written; /* in the order of the text; there is room for each item once */
+    size_t n_written;
+    /* These count what has been found, also what is too much. */
+    size_t n_in_text, n_tags, found[RP_MEDIA_KINDS];
+    size_t wanted[RP_MEDIA_KINDS];  /* tags */
+    const rp_shown_item *misplaced; /* one whose tag is not where it should be, or NULL */
+} marking;
+
+static void write_item(marking *m, const rp_attachment *attachment, bool is_in_text) {
+    const rp_encoder_config *encoder = encoder_for(m->shown, attachment->media->facts.kind);
+    const char *const *around = encoder->rules->around;
+    const size_t begin = m->text->size;
+    rp_buffer_truncate(&m->markup, 0);
+    if (is_in_text && around[0]) rp_buffer_text(&m->markup, around[0]);
+    encoder->rules->write_markup(encoder, attachment->media, &m->markup);
+    if (is_in_text && around[1]) rp_buffer_text(&m->markup, around[1]);
+    rp_text_literal(m->heap, m->text, rp_buffer_string(&m->markup),
+                    RP_MARK_MESSAGE + (rp_mark)attachment->message);
+    m->written[m->n_written++] = (rp_shown_item){attachment, begin, m->text->size};
 }
 
-static void write_item(const rp_shown_media *shown, rp_shown_item *item, rp_heap *heap,
-                       rp_object *text) {
-    const rp_encoder_config *encoder = shown->conversation->encoder;
-    const rp_media *media = item->attachment->media;
-    const rp_mark mark = RP_MARK_MESSAGE + (rp_mark)item->attachment->message;
-    item->begin = text->size;
-    if (shown->modality == RP_MODALITY_VISION) {
-        write_picture(heap, text, rp_media_grid(encoder, media), mark);
-    } else {
-        for (int32_t i = rp_media_count_pieces(encoder, media); i > 0; i--) {
-            rp_text_literal(heap, text, modalities[shown->modality].tags[0], mark);
-        }
+/* The kind of item whose tag begins here, or -1. */
+static int kind_at(const marking *m, const char *at, size_t size) {
+    for (int kind = 0; kind < RP_MEDIA_KINDS; kind++) {
+        const char *tag = m->wanted[kind] > 0 ? encoder_for(m->shown, kind)->rules->tag : NULL;
+        if (tag && size >= strlen(tag) && memcmp(at, tag, strlen(tag)) == 0) return kind;
     }
-    item->end = text->size;
+    return -1;
 }
 
-/* Copies a run of the template's own. *found counts the placeholders, also those too many. */
-static void mark_up_run(rp_shown_media *shown, rp_heap *heap, rp_object *text, rp_value run,
-                        size_t *found) {
-    const char *tag = modalities[shown->modality].tags[0];
-    for (const char *at; (at = memmem(run.data, run.size, tag, strlen(tag))); ++*found) {
-        const size_t before = (size_t)(at - run.data);
-        rp_text_append(heap, text, rp_string_slice(run, 0, before));
-        if (*found < shown->count) write_item(shown, &shown->items[*found], heap, text);
-        run = rp_string_slice(run, before + strlen(tag), run.size);
+/* Copies a run of the template's own. Every tag begins with '<'. */
+static void mark_up_run(marking *m, rp_value run) {
+    size_t copied = 0;
+    for (size_t at = 0; at < run.size; at++) {
+        const int kind = run.data[at] == '<' ? kind_at(m, run.data + at, run.size - at) : -1;
+        if (kind < 0) continue;
+        rp_text_append(m->heap, m->text, rp_string_slice(run, copied, at));
+        if (m->n_tags < m->shown->count) {
+            const rp_shown_item *item = &m->shown->items[m->n_tags];
+            if ((int)kind_of(item) != kind) m->misplaced = item;
+            write_item(m, item->attachment, false);
+        }
+        m->n_tags++;
+        m->found[kind]++;
+        copied = at + strlen(encoder_for(m->shown, kind)->rules->tag);
     }
-    rp_text_append(heap, text, run);
+    rp_text_append(m->heap, m->text, rp_string_slice(run, copied, run.size));
 }
 
 static bool is_in_place(const rp_shown_media *shown, rp_mark mark, size_t n_before) {
@@ -165,35 +192,64 @@ static bool is_in_place(const rp_shown_media *shown, rp_mark mark, size_t n_befo
     return n_before >= bounds.least && n_before <= bounds.most;
 }
 
-rp_status rp_chat_mark_up(rp_shown_media *shown, rp_heap *heap, rp_value *text, rp_error *err) {
-    if (shown->count == 0) return RP_OK;
-    rp_object *marked = rp_heap_object(heap);
-    size_t found = 0;
-    bool are_in_place = true;
-    for (size_t at = 0; marked && at < text->size;) {
-        const rp_value run = rp_string_run(*text, at);
-        if (run.mark == RP_MARK_TEMPLATE) {
-            mark_up_run(shown, heap, marked, run, &found);
-        } else {
-            are_in_place &= is_in_place(shown, run.mark, found);
-            rp_text_append(heap, marked, run);
-        }
-        at += run.size;
-    }
-    if (heap->status != RP_OK) return rp_no_memory(err);
-    *text = rp_text_finish(marked);
-    const char *noun = modalities[shown->modality].noun, *tag = modalities[shown->modality].tags[0];
-    if (found != shown->count) {
+static rp_status check_tags(const marking *m, rp_error *err) {
+    for (int kind = 0; kind < RP_MEDIA_KINDS; kind++) {
+        const size_t wanted = m->wanted[kind], found = m->found[kind];
+        if (found == wanted) continue;
         return rp_fail_field(err, RP_UNSUPPORTED, "messages",
                              "hold %zu %s%s, but the chat template wrote %s %zu time%s; it "
                              "must write that once for each",
-                             shown->count, noun, shown->count == 1 ? "" : "s", tag, found,
-                             found == 1 ? "" : "s");
+                             wanted, kinds[kind].noun, wanted == 1 ? "" : "s",
+                             encoder_for(m->shown, kind)->rules->tag, found, found == 1 ? "" : "s");
     }
-    if (are_in_place) return RP_OK;
+    if (m->n_in_text != m->shown->n_in_text) {
+        return rp_fail_field(err, RP_UNSUPPORTED, "messages",
+                             "hold a picture or a recording that the chat template did not write "
+                             "exactly once; put it in a message of the user");
+    }
+    if (!m->misplaced) return RP_OK;
+    const rp_media_kind kind = kind_of(m->misplaced);
     return rp_fail_field(err, RP_UNSUPPORTED, "messages",
-                         "hold a %s whose %s the chat template moved away from its message", noun,
-                         tag);
+                         "hold a %s whose %s the chat template moved away from its message",
+                         kinds[kind].noun, encoder_for(m->shown, kind)->rules->tag);
+}
+
+static void mark_up_text(marking *m, rp_value text) {
+    const rp_shown_media *shown = m->shown;
+    for (size_t at = 0; at < text.size;) {
+        const rp_value run = rp_string_run(text, at);
+        at += run.size;
+        if (run.mark == RP_MARK_TEMPLATE) {
+            mark_up_run(m, run);
+        } else if (run.mark >= RP_MARK_ATTACHMENT) {
+            if (m->n_in_text++ >= shown->n_in_text) continue;
+            write_item(m, &shown->conversation->attachments[run.mark - RP_MARK_ATTACHMENT], true);
+        } else {
+            if (shown->count > 0 && !is_in_place(shown, run.mark, m->n_tags))
+                m->misplaced = &shown->items[m->n_tags < shown->count ? m->n_tags : 0];
+            rp_text_append(m->heap, m->text, run);
+        }
+    }
+}
+
+rp_status rp_chat_mark_up(rp_shown_media *shown, rp_heap *heap, rp_value *text, rp_error *err) {
+    if (shown->count + shown->n_in_text == 0) return RP_OK;
+    marking m = {shown, heap, rp_heap_object(heap),
+                 .written = rp_alloc(shown->count + shown->n_in_text, sizeof *m.written)};
+    for (size_t i = 0; i < shown->count; i++) m.wanted[kind_of(&shown->items[i])]++;
+    if (m.text && m.written) mark_up_text(&m, *text);
+    const bool has_memory = heap->status == RP_OK && m.written && !m.markup.failed;
+    const rp_status status = has_memory ? check_tags(&m, err) : rp_no_memory(err);
+    if (status == RP_OK) *text = rp_text_finish(m.text);
+    rp_buffer_free(&m.markup);
+    rp_free(shown->items);
+    shown->items = m.written;
+    shown->count = m.n_written;
+    return status;
+}
+
+static void disarm(rp_value text, const char *mark, uint8_t *plain) {
+    if (mark) rp_disarm_spelling(text, mark, strlen(mark), plain);
 }
 
 void rp_chat_mask_media(const rp_shown_media *shown, rp_value text, uint8_t *plain) {
@@ -201,9 +257,11 @@ void rp_chat_mask_media(const rp_shown_media *shown, rp_value text, uint8_t *pla
         const rp_shown_item *item = &shown->items[i];
         memset(plain + item->begin, 0, item->end - item->begin);
     }
-    const char *const *tags = modalities[shown->modality].tags;
-    for (size_t i = 0; i < MOST_TAGS && tags[i]; i++) {
-        rp_disarm_spelling(text, tags[i], strlen(tags[i]), plain);
+    for (int kind = 0; shown->conversation->encoders && kind < RP_MEDIA_KINDS; kind++) {
+        const rp_encoder_config *encoder = encoder_for(shown, kind);
+        if (!encoder->rules) continue;
+        disarm(text, encoder->placeholder_text, plain);
+        for (size_t i = 0; i < RP_MOST_MARKS; i++) disarm(text, encoder->rules->marks[i], plain);
     }
 }
 
@@ -212,17 +270,17 @@ void rp_chat_mask_media(const rp_shown_media *shown, rp_value text, uint8_t *pla
 /* Makes the spans, but for where they begin, and adds their further tokens to *n_tokens. */
 static rp_status list_pieces(rp_prompt *prompt, const rp_shown_media *shown, size_t *n_tokens,
                              rp_error *err) {
-    const rp_encoder_config *encoder = shown->conversation->encoder;
+    const rp_encoders *encoders = shown->conversation->encoders;
     size_t capacity = 0;
     for (size_t i = 0; i < shown->count; i++) {
         rp_media *media = shown->items[i].attachment->media;
-        const int32_t n_pieces = rp_media_count_pieces(encoder, media);
+        const int32_t n_pieces = rp_media_count_pieces(encoders, media);
         const size_t needed = (size_t)prompt->n_media + (size_t)n_pieces;
         if (!rp_grow(&prompt->media, &capacity, needed, sizeof *prompt->media)) {
             return rp_no_memory(err);
         }
         for (int32_t piece = 0; piece < n_pieces; piece++) {
-            const int32_t count = rp_media_piece_tokens(encoder, media, piece);
+            const int32_t count = rp_media_measure(encoders, media, piece).n_tokens;
             prompt->media[prompt->n_media++] =
                 (rp_media_span){.media = rp_media_hold(media), .piece = piece, .count = count};
             *n_tokens += (size_t)count - 1;
@@ -231,20 +289,31 @@ static rp_status list_pieces(rp_prompt *prompt, const rp_shown_media *shown, siz
     return RP_OK;
 }
 
-static int32_t count_id(const rp_tokens *tokens, int32_t id) {
-    int32_t count = 0;
-    for (size_t i = 0; i < tokens->count; i++) count += tokens->ids[i] == id;
-    return count;
+static rp_status check_placeholders(const rp_prompt *prompt, const rp_encoders *encoders,
+                                    rp_media_kind kind, rp_error *err) {
+    const rp_encoder_config *encoder = &encoders->of[kind];
+    int32_t n_pieces = 0, n_found = 0;
+    for (int32_t i = 0; i < prompt->n_media; i++)
+        n_pieces += prompt->media[i].media->facts.kind == kind;
+    for (size_t i = 0; n_pieces > 0 && i < prompt->tokens.count; i++)
+        n_found += prompt->tokens.ids[i] == encoder->placeholder;
+    if (n_found == n_pieces) return RP_OK;
+    return rp_fail(err, RP_UNSUPPORTED,
+                   "this model's tokenizer does not make the token %d of %s alone, as its "
+                   "config.json says; download the model again",
+                   encoder->placeholder, encoder->placeholder_text);
 }
 
 /* From the end, so that it can be done in place. The ids have room for `n_tokens`. */
-static void spread(rp_prompt *prompt, int32_t placeholder, size_t n_tokens) {
+static void spread(rp_prompt *prompt, const rp_encoders *encoders, size_t n_tokens) {
     int32_t *ids = prompt->tokens.ids, *ends = prompt->message_ends;
     int32_t to = (int32_t)n_tokens, n_spans = prompt->n_media, n_ends = prompt->n_messages;
     for (int32_t from = (int32_t)prompt->tokens.count; from > 0; from--) {
         while (n_ends > 0 && ends[n_ends - 1] == from) ends[--n_ends] = to;
         const int32_t id = ids[from - 1];
-        rp_media_span *span = id == placeholder ? &prompt->media[--n_spans] : NULL;
+        rp_media_span *span = n_spans > 0 ? &prompt->media[n_spans - 1] : NULL;
+        if (span && id != encoders->of[span->media->facts.kind].placeholder) span = NULL;
+        n_spans -= span != NULL;
         for (int32_t i = span ? span->count : 1; i > 0; i--) ids[--to] = id;
         if (span) span->begin = to;
     }
@@ -253,20 +322,16 @@ static void spread(rp_prompt *prompt, int32_t placeholder, size_t n_tokens) {
 
 rp_status rp_prompt_place_media(rp_prompt *prompt, const rp_shown_media *shown, rp_error *err) {
     if (shown->count == 0) return RP_OK;
-    const int32_t placeholder = shown->conversation->encoder->placeholder;
+    const rp_encoders *encoders = shown->conversation->encoders;
     rp_tokens *tokens = &prompt->tokens;
     size_t n_tokens = tokens->count;
     RP_TRY(list_pieces(prompt, shown, &n_tokens, err));
-    if (count_id(tokens, placeholder) != prompt->n_media) {
-        return rp_fail(err, RP_UNSUPPORTED,
-                       "this model's tokenizer does not make the token %d of %s alone, as its "
-                       "config.json says; download the model again",
-                       placeholder, modalities[shown->modality].tags[0]);
-    }
+    RP_TRY(check_placeholders(prompt, encoders, RP_MEDIA_IMAGE, err));
+    RP_TRY(check_placeholders(prompt, encoders, RP_MEDIA_SOUND, err));
     if (n_tokens >= INT32_MAX) return rp_fail(err, RP_INVALID, "the prompt has over 2^31 tokens");
     if (!rp_grow(&tokens->ids, &tokens->capacity, n_tokens, sizeof *tokens->ids)) {
         return rp_no_memory(err);
     }
-    spread(prompt, placeholder, n_tokens);
+    spread(prompt, encoders, n_tokens);
     return RP_OK;
 }

@@ -6,7 +6,7 @@
  *   marked up  Is <fake...><global-img><image><fake...> red?      a placeholder for each piece
  *   tokens     each placeholder, repeated for the tokens of its piece
  *
- * The markup is that of the model's processor in transformers. */
+ * The markup is that of the model's processor in transformers; see media/pieces.h. */
 #ifndef RP_CHAT_MEDIA_H
 #define RP_CHAT_MEDIA_H
 
@@ -17,12 +17,14 @@ typedef struct {
     size_t begin, end; /* of its markup in the text */
 } rp_shown_item;
 
-/* The items of one rendering. Starts as {0}, but for the first two members. */
+/* The items of one rendering. Starts as {0}, but for the first member. */
 typedef struct {
     const rp_conversation *conversation;
-    rp_modality modality;
-    rp_shown_item *items; /* in the order that the template is given them */
+    /* First those that the template is given as parts, in that order; and once the text is marked
+     * up, all of them in its order. */
+    rp_shown_item *items;
     size_t count;
+    size_t n_in_text; /* those that it is given within a message's text instead */
     /* For each message as it was sent, how many items may come before its text. */
     struct rp_item_bounds {
         size_t least, most;
@@ -38,7 +40,7 @@ rp_status rp_chat_split_contents(rp_shown_media *shown, bool always, rp_heap *he
                                  rp_value variables, rp_error *err);
 
 /* Gives each item its markup, which has its message's mark. Fails unless the template has written
- * one placeholder for each, where its message stands. */
+ * one tag for each, where its message stands. */
 rp_status rp_chat_mark_up(rp_shown_media *shown, rp_heap *heap, rp_value *text, rp_error *err);
 
 /* Amends the tokenizer's mask: the markup makes added tokens, and what a message spells does not.

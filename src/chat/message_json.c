@@ -33,13 +33,13 @@ rp_status rp_read_keep(const rp_json *part, bool is_users_text, bool *is_documen
     return rp_fail_field(err, RP_INVALID, "keep", "is only for the text parts of user messages");
 }
 
-rp_status rp_read_detail(const rp_json *object, bool *is_coarse, rp_error *err) {
-    static const char *const details[] = {"low", "auto", "high", "original"};
+rp_status rp_read_detail(const rp_json *object, rp_detail *out, rp_error *err) {
     const rp_json *detail = rp_json_get(object, "detail");
-    *is_coarse = rp_json_equals(detail, details[0]);
-    for (size_t i = 0; i < RP_COUNT(details); i++) {
-        if (!detail || rp_json_equals(detail, details[i])) return RP_OK;
-    }
+    const bool is_high = rp_json_equals(detail, "high") || rp_json_equals(detail, "original");
+    *out = is_high                         ? RP_DETAIL_HIGH
+           : rp_json_equals(detail, "low") ? RP_DETAIL_LOW
+                                           : RP_DETAIL_AUTO;
+    if (!detail || *out != RP_DETAIL_AUTO || rp_json_equals(detail, "auto")) return RP_OK;
     return rp_fail_field(err, RP_INVALID, "detail", "must be low, auto, high or original");
 }
 
@@ -55,9 +55,9 @@ static rp_status read_file(const rp_json *part, const file_form *form, rp_messag
     if (!data) return rp_fail_field(err, RP_INVALID, file.data_path + 1, "is required");
     RP_TRY(rp_json_expect(data, RP_JSON_STRING, file.data_path + 1, err));
     if (rp_json_get(holder, "detail")) {
-        RP_TRY(rp_within(err, rp_read_detail(holder, &file.is_coarse, err), form->key));
+        RP_TRY(rp_within(err, rp_read_detail(holder, &file.detail, err), form->key));
     } else {
-        RP_TRY(rp_read_detail(part, &file.is_coarse, err));
+        RP_TRY(rp_read_detail(part, &file.detail, err));
     }
     bool is_document;
     RP_TRY(rp_read_keep(part, false, &is_document, err));

@@ -21,6 +21,6 @@ rp_role rp_read_role(const rp_json *message);
 rp_status rp_read_keep(const rp_json *part, bool is_users_text, bool *is_document, rp_error *err);
 
 /* A picture's "detail". */
-rp_status rp_read_detail(const rp_json *object, bool *is_coarse, rp_error *err);
+rp_status rp_read_detail(const rp_json *object, rp_detail *out, rp_error *err);
 
 #endif

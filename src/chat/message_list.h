@@ -21,8 +21,8 @@ extern const char *const rp_role_names[RP_ROLE_UNKNOWN];
 typedef struct {
     rp_media_kind stated_kind;
     rp_slice data;
-    bool is_encoded; /* the data are base64, or a data: URL */
-    bool is_coarse;  /* a picture gets the fewest tokens */
+    bool is_encoded;  /* the data are base64, or a data: URL */
+    rp_detail detail; /* of a picture */
     /* For errors: the client's path of the part, or NULL for "messages[message].content[part]"; and
      * what follows that in the path of the data, or NULL. */
     const char *path, *data_path;

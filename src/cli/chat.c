@@ -144,8 +144,8 @@ static rp_status send_message(chat *state, rp_error *err) {
     }
     if (status == RP_TOO_LONG) {
         const bool clear_helps = state->dialogue.history.count && !state->dialogue.options->prune;
-        const bool detail_helps =
-            has_waiting(state, RP_MEDIA_IMAGE) && !state->dialogue.options->low_detail;
+        const bool detail_helps = has_waiting(state, RP_MEDIA_IMAGE) &&
+                                  state->dialogue.options->image_detail != RP_DETAIL_LOW;
         const rp_error cause = *err;
         rp_error_set(err, "%s The message was not added%s.%s%s", cause.message,
                      state->next.documents.count || state->next.media.count ? ", nor were its files"

@@ -1,4 +1,5 @@
 /* cli/flag_table.c: every command and flag. docs/cli.md names each of them; a test checks that. */
+#include "arch/encoder_config.h"
 #include "backend/options.h"
 #include "cli/flags.h"
 #include "engine/engine.h"
@@ -60,7 +61,8 @@ static const rp_flag_choice kv_formats[] = {
 static const rp_flag_choice reuses[] = {
     {"exact", RP_REUSE_EXACT}, {"shift", RP_REUSE_SHIFT}, {"off", RP_REUSE_OFF}, {0}};
 static const rp_flag_choice overflows[] = {{"error", 0}, {"prune", 1}, {0}};
-static const rp_flag_choice details[] = {{"high", 0}, {"auto", 0}, {"low", 1}, {0}};
+static const rp_flag_choice details[] = {
+    {"auto", RP_DETAIL_AUTO}, {"low", RP_DETAIL_LOW}, {"high", RP_DETAIL_HIGH}, {0}};
 static const rp_flag_choice prefix_caching[] = {
     {"true", RP_REUSE_EXACT}, {"false", RP_REUSE_OFF}, {0}};
 static const rp_flag_choice tests[] = {{"cold", RP_TEST_COLD},     {"cached", RP_TEST_CACHED},
@@ -100,6 +102,13 @@ static const rp_flag model_flags[] = {
      .aliases = {"draft_source_model"},
      .help = "A small model with the same vocabulary, whose drafts speed up replies and change "
              "nothing else"},
+    {FLAG("mmproj", "FILE", TEXT, mmproj, SERVE | CHAT | RUN),
+     .help = "The image and sound encoders of a GGUF model (default: the mmproj file beside it)"},
+    {FLAG("no-mmproj", NULL, SWITCH, is_text_only, SERVE | CHAT | RUN),
+     .help = "Leave the encoders of a Gemma or Qwen3.5 aside, and take only text"},
+    {FLAG("image-max-tokens", "N", INT, image_tokens, SERVE | CHAT | RUN), .least = 1,
+     .most = 16384,
+     .help = "The most tokens of a picture for Gemma 4 and Qwen3.5 (default: by its detail)"},
     {FLAG("model_repository_path", "FOLDER", TEXT, repository, ALL),
      .help = "Where downloads go (default: the Hugging Face cache)"},
     {FLAG("task", "TASK", CHOICE, task, ALL), .choices = tasks, .help = "What the model is for"},
@@ -137,8 +146,8 @@ static const rp_flag request_flags[] = {
     {FLAG("audio", "FILE", TEXTS, media, RUN | CHAT),
      .help =
          "A recording to go with the first message: WAV, FLAC, MP3, Ogg, AAC, M4A, MP4 or WebM"},
-    {FLAG("image-detail", "DETAIL", CHOICE, low_detail, RUN | CHAT), .choices = details,
-     .preset = "high", .help = "With low, pictures are not cut into tiles, which is much quicker"},
+    {FLAG("image-detail", "DETAIL", CHOICE, image_detail, RUN | CHAT), .choices = details,
+     .preset = "auto", .help = "How many tokens pictures get; low is much quicker"},
     {FLAG("system", "TEXT", TEXT, system, RUN | CHAT), .least = -1,
      .help = "The system message (default: the template's)"},
     {FLAG("max-tokens", "N", INT, max_tokens, RUN | CHAT), .letter = 'n', .most = INT32_MAX,

@@ -26,12 +26,12 @@ static void add_documents(rp_message_list *list, const rp_documents *documents) 
     }
 }
 
-static void add_media(rp_message_list *list, const rp_attachments *media, bool is_coarse) {
+static void add_media(rp_message_list *list, const rp_attachments *media, rp_detail detail) {
     for (size_t i = 0; i < media->count; i++) {
         const rp_media_file *file = &media->files[i];
         rp_messages_add_file(list, (rp_message_file){.stated_kind = file->facts.kind,
                                                      .data = slice_of(&file->bytes),
-                                                     .is_coarse = is_coarse});
+                                                     .detail = detail});
     }
 }
 
@@ -44,7 +44,7 @@ rp_message_list rp_history_messages(const rp_history *history, const rp_options 
         const rp_user_message *message = i < history->count ? &history->turns[i].message : next;
         rp_messages_add(&list, (rp_message){.role = RP_ROLE_USER});
         if (i == 0) add_documents(&list, &history->carried);
-        add_media(&list, &message->media, options->low_detail);
+        add_media(&list, &message->media, (rp_detail)options->image_detail);
         add_documents(&list, &message->documents);
         rp_messages_add_text(&list, slice_of(&message->text), false);
         if (i == history->count) break;

@@ -79,12 +79,15 @@ typedef struct {
 typedef struct {
     rp_command command; /* RP_COMMAND_COUNT until one is named */
     bool help, version;
+    bool is_text_only; /* --no-mmproj */
     bool is_literal;    /* the arguments all came after `--` */
     rp_texts arguments; /* the words that are not flags */
 
     /* The model and the engine. A choice holds a value of the enum that the engine has for it. */
     const char *model; /* NULL: RP_DEFAULT_MODEL */
     const char *model_name, *repository, *speech_model, *draft_model;
+    const char *mmproj;
+    int32_t image_tokens; /* 0: the default */
     rp_device_id device;
     int32_t task, isa, weight_format, kv_format, reuse;
     int32_t context_size, n_threads, max_batch_tokens, max_sequences; /* 0: the default */
@@ -107,7 +110,7 @@ typedef struct {
 
     /* A request. */
     rp_texts files, media, stops;
-    int32_t low_detail;   /* 1 for --image-detail low */
+    int32_t image_detail; /* an rp_detail */
     const char *encoding; /* of the documents; NULL: UTF-8 */
     const char *system, *schema_path;
     int32_t max_tokens, top_k; /* negative: not given */

@@ -57,6 +57,9 @@ static rp_status open_model(const char *path, const rp_options *options, loading
                     .max_batch_tokens = options->max_batch_tokens,
                     .device = options->device},
         .pack_folder = rp_find_pack_folder(&pack_folder),
+        .mmproj = options->mmproj,
+        .is_text_only = options->is_text_only,
+        .image_tokens = options->image_tokens,
         .progress = on_packed,
         .progress_context = load,
     };

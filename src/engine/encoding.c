@@ -62,8 +62,8 @@ static void *run_loader(void *argument) {
             continue;
         }
         pthread_mutex_unlock(&e->monitor->lock);
-        e->loading.status = rp_media_load(&rp_model_config(e->model)->encoder, e->loading.media,
-                                          &e->loading.pieces, NULL);
+        e->loading.status =
+            rp_media_load(rp_model_encoders(e->model), e->loading.media, &e->loading.pieces, NULL);
         pthread_mutex_lock(&e->monitor->lock);
         if (e->state == RP_LOADER_ASKED) e->state = RP_LOADER_DONE;
         rp_monitor_wake(e->monitor);
@@ -81,7 +81,7 @@ static void tell_loader(rp_encoding *e, rp_loader_state state) {
 
 rp_status rp_encoding_start(rp_encoding *e, rp_model *model, rp_monitor *monitor,
                             uint64_t output_bytes, rp_error *err) {
-    *e = (rp_encoding){.model = model, .monitor = monitor};
+    *e = (rp_encoding){.model = model, .monitor = monitor, .output_bytes = output_bytes};
     const size_t n_rows = (size_t)rp_runner_max_rows(rp_model_runner(e->model));
     RP_TRY(rp_store_create(output_bytes, &e->outputs, err));
     e->rows = rp_alloc(n_rows * (size_t)rp_model_config(e->model)->spec.hidden_size, sizeof(float));
@@ -122,7 +122,8 @@ void rp_encoding_forget(rp_encoding *e, const rp_job *job) {
     if (!job->feeds_cache) rp_store_drop(e->outputs, &own->key, &own->salt);
 }
 
-/* Puts what the loader has made in a free place, or else in each by turns. */
+/* Puts what the loader has made in a free place, or else in each by turns, but for the one
+ * that the encoder is reading. */
 static void take_loaded(rp_encoding *e) {
     if (!e->loading.media) return;
     pthread_mutex_lock(&e->monitor->lock);
@@ -132,6 +133,7 @@ static void take_loaded(rp_encoding *e) {
     if (!is_done) return;
     if (e->loading.job) {
         rp_encoder_input *place = &e->inputs[e->n_inputs++ % RP_INPUTS];
+        if (e->job && place == e->input) place = &e->inputs[e->n_inputs++ % RP_INPUTS];
         for (int i = 0; i < RP_INPUTS; i++) {
             if (!e->inputs[i].job) place = &e->inputs[i];
         }
@@ -171,31 +173,55 @@ static rp_job *choose(rp_encoding *e, const rp_running *running, const rp_named_
     return best;
 }
 
+static uint64_t stored_size(const rp_encoding *e, const rp_named_piece *piece) {
+    const uint64_t row = (uint64_t)rp_model_config(e->model)->spec.hidden_size * sizeof(float);
+    return (uint64_t)piece->span.count * row + RP_STORE_OVERHEAD;
+}
+
+/* A long piece takes many steps to use. Another must not push it out of the store meanwhile. */
+static bool has_room(rp_encoding *e, const rp_running *running, const rp_named_piece *wanted) {
+    uint64_t in_use = 0;
+    for (int32_t i = 0; i < running->count; i++) {
+        const rp_sequence *sequence = running->items[i];
+        const rp_job_media *media = &sequence->job->media;
+        const int32_t at = rp_seq_end(&sequence->kv), next = rp_media_first_piece(media, at);
+        if (next == media->n_pieces || rp_sequence_is_stalled(sequence)) continue;
+        const rp_named_piece *piece = &media->pieces[next];
+        if (piece->span.begin <= at && find_output(e, sequence->job, piece))
+            in_use += stored_size(e, piece);
+    }
+    return in_use == 0 || in_use + stored_size(e, wanted) <= e->output_bytes;
+}
+
+static rp_encoder *busy_encoder(const rp_encoding *e) {
+    return rp_model_encoder(e->model, e->piece->span.media->facts.kind);
+}
+
 static bool begin_piece(rp_encoding *e, const rp_running *running) {
     rp_job *job = choose(e, running, &e->piece);
     rp_encoder_input *input = job ? find_input(e, job, e->piece->span.media) : NULL;
-    if (!input) return false;
+    if (!input || !has_room(e, running, e->piece)) return false;
     job->media_status = input->status;
     if (input->status != RP_OK) return true;
     const int32_t index = e->piece->span.piece;
-    const bool is_sound = input->media->facts.kind == RP_MEDIA_SOUND;
-    rp_encoder_begin(rp_model_encoder(e->model),
-                     input->pieces.data + (size_t)index * input->pieces.piece_size,
-                     is_sound ? rp_media_piece_frames(input->media, index) : 0);
-    if (index + 1 == rp_media_count_pieces(&rp_model_config(e->model)->encoder, input->media))
-        free_input(input);
+    rp_encoder_begin(busy_encoder(e), input->pieces.data + (size_t)index * input->pieces.piece_size,
+                     rp_media_measure(rp_model_encoders(e->model), input->media, index));
+    e->input = input;
     e->job = job;
     return true;
 }
 
 static void store_piece(rp_encoding *e) {
-    const rp_rows rows = rp_encoder_output(rp_model_encoder(e->model));
+    const rp_rows rows = rp_encoder_output(busy_encoder(e));
     const size_t size = (size_t)rp_model_config(e->model)->spec.hidden_size * sizeof(float);
     const int32_t count = e->piece->span.count;
     uint8_t *out = rp_store_put(e->outputs, tenant_of(e->job), &e->piece->name, count * size);
     for (int32_t r = 0; out && r < count; r++) memcpy(out + r * size, rp_row(&rows, r), size);
     e->n_encoded++;
     if (!out) e->job->media_status = RP_NO_MEMORY;
+    if (e->piece->span.piece + 1 ==
+        rp_media_count_pieces(rp_model_encoders(e->model), e->input->media))
+        free_input(e->input);
     e->job = NULL;
 }
 
@@ -206,7 +232,7 @@ bool rp_encoding_work(rp_encoding *e, const rp_running *running, double seconds)
     const double until = rp_now() + seconds;
     take_loaded(e);
     if (!e->job) return begin_piece(e, running);
-    while (!rp_encoder_advance(rp_model_encoder(e->model))) {
+    while (!rp_encoder_advance(busy_encoder(e))) {
         if (rp_now() >= until) return true;
     }
     store_piece(e);

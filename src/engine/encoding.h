@@ -1,4 +1,4 @@
-/* engine/encoding.h: runs the media encoder between steps, a piece at a time, and stores its
+/* engine/encoding.h: runs the media encoders between steps, a piece at a time, and stores their
  * outputs. A sequence that lacks its next piece computes nothing until that is there. As with
  * prefills, the one nearest to its answer goes first, and the oldest gets a quarter.
  *
@@ -26,12 +26,14 @@ typedef struct {
     rp_model *model;
     rp_monitor *monitor;
     rp_store *outputs;
-    float *rows; /* of a step */
+    uint64_t output_bytes; /* the most that it holds */
+    float *rows;           /* of a step */
     rp_encoder_input inputs[RP_INPUTS];
     uint32_t n_inputs;  /* ever loaded */
     uint64_t n_encoded; /* pieces */
     rp_job *job;        /* whose piece the encoder is working on, or NULL */
     const rp_named_piece *piece;
+    rp_encoder_input *input; /* that the piece lies in */
 
     /* A thread that decodes and resizes, which would hold the streams up. While it has been asked,
      * all of `loading` but the job is its own. It wakes the engine when it is done. */

@@ -17,31 +17,37 @@ int32_t rp_engine_spare_pages(const rp_model *model) {
 }
 
 /* How the cache's bytes are divided. */
+enum { OUTPUTS_SHARE = 16 };
+
 typedef struct {
     uint64_t kv, outputs, notes;
     uint64_t least_cache; /* the smallest size that would do */
 } cache_split;
 
 /* The encoder's outputs get room for as many tokens as the pages hold, so a chat that fits the
- * cache keeps them all. They have their own bound, since they must outlast the KV made of them. */
+ * cache keeps them all. They have their own bound, since they must outlast the KV made of them.
+ * A model that is also used for text alone gives them no more than a small share. */
 static cache_split split_cache(const rp_engine *engine) {
     const rp_config *config = rp_model_config(engine->model);
-    const rp_encoder_config *encoder = &config->encoder;
+    const rp_encoder_config *encoders = rp_model_encoders(engine->model)->of;
+    const uint64_t most_rows = (uint64_t)rp_larger(encoders[RP_MEDIA_IMAGE].most_tokens,
+                                                   encoders[RP_MEDIA_SOUND].most_tokens);
     const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
     cache_split share = {.kv = engine->options.cache_bytes,
                          .least_cache =
                              (uint64_t)(1 + rp_engine_spare_pages(engine->model)) * page_size};
-    if (!encoder->modality && !engine->options.transcribes) return share;
+    if (most_rows == 0 && !engine->options.transcribes) return share;
     share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;
     share.kv -= share.notes;
-    if (encoder->modality) {
+    if (most_rows > 0) {
         const uint64_t row = (uint64_t)config->spec.hidden_size * sizeof(float);
-        const uint64_t most_rows = encoder->modality == RP_MODALITY_VISION
-                                       ? (uint64_t)encoder->tile_tokens
-                                       : RP_SOUND_POSITIONS / 2;
         const uint64_t piece = most_rows * row + RP_STORE_OVERHEAD;
         const uint64_t for_a_page = RP_PAGE_TOKENS * piece / most_rows + 1;
         share.outputs = share.kv / (page_size + for_a_page) * for_a_page;
+        const bool is_integral =
+            encoders[RP_MEDIA_IMAGE].is_integral || encoders[RP_MEDIA_SOUND].is_integral;
+        if (!is_integral && share.outputs > share.kv / OUTPUTS_SHARE)
+            share.outputs = share.kv / OUTPUTS_SHARE;
         if (share.outputs < piece) share.outputs = piece;
         share.kv = share.kv > share.outputs ? share.kv - share.outputs : 0;
         share.least_cache += piece > 2 * for_a_page ? piece : 2 * for_a_page;
@@ -107,7 +113,7 @@ static rp_status create_pages(rp_engine *engine, rp_error *err) {
 static rp_token_budget find_budget(const rp_model *model) {
     const rp_row_cost cost = rp_model_row_cost(model);
     const double depth = cost.products / cost.attention;
-    return rp_token_budget_make(rp_runner_max_rows(rp_model_runner(model)),
+    return rp_token_budget_make(rp_model_batch_tokens(model),
                                 depth < 1     ? 1
                                 : depth > 1e9 ? 1000000000
                                               : (int32_t)depth,
@@ -159,7 +165,7 @@ static rp_status create_batch(rp_engine *engine, rp_error *err) {
 static rp_status create_parts(rp_engine *engine, rp_error *err) {
     const rp_config *config = rp_model_config(engine->model);
     const rp_runner *runner = rp_model_runner(engine->model);
-    engine->info.encoder = config->encoder;
+    engine->info.encoders = *rp_model_encoders(engine->model);
     engine->info.is_recurrent = rp_runner_state_pages(runner) > 0;
     if (engine->info.is_recurrent && engine->options.kv_budget > 0) {
         return rp_fail(err, RP_UNSUPPORTED, RP_CANNOT_EVICT);

@@ -49,7 +49,7 @@ void rp_engine_free(rp_engine **engine);
 typedef struct {
     int32_t context_size, vocabulary_size;
     char fingerprint[RP_DIGEST_HEX_SIZE];
-    rp_encoder_config encoder;
+    rp_encoders encoders;
     bool is_recurrent;    /* some layers are, so it can neither shift nor evict tokens */
     bool has_checkpoints; /* for those or for windows, so a request's `forks` matter */
 } rp_engine_info;

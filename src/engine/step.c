@@ -42,9 +42,14 @@ static int32_t schedule(rp_engine *engine) {
     rp_token_budget_share(&engine->budget, engine->demands, n_candidates);
 
     int32_t n_items = 0;
+    int32_t n_spare =
+        rp_runner_max_rows(rp_model_runner(engine->model)) - engine->budget.max_tokens;
     for (int32_t i = 0; i < n_candidates; i++) {
         rp_sequence *sequence = engine->batch[i];
-        const int32_t begin = rp_seq_end(&sequence->kv), count = engine->demands[i].granted;
+        const int32_t begin = rp_seq_end(&sequence->kv);
+        const rp_job_media *media = &sequence->job->media;
+        const int32_t count =
+            rp_media_round_chunk(media, begin, engine->demands[i].granted, &n_spare);
         if (count == 0 || sequence->state != RP_SEQUENCE_RUNNING ||
             !claim_slots(engine, sequence, count)) {
             continue;
@@ -58,6 +63,8 @@ static int32_t schedule(rp_engine *engine) {
             .n_outputs = rp_larger(n_outputs, 0),
             .spans = sequence->kv.spans,
             .n_spans = sequence->kv.n_spans,
+            .pictures = media->pictures,
+            .n_pictures = media->n_pictures,
         };
     }
     return n_items;

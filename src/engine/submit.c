@@ -169,7 +169,7 @@ static rp_status create_job(rp_engine *engine, const rp_request *request, rp_job
     rp_status status = job->sequences && own->prompt && own->sampling.bias && own->stops
                            ? open_pipe(job->pipe, err)
                            : rp_no_memory(err);
-    if (status == RP_OK) status = rp_job_media_init(&job->media, &engine->info.encoder, own, err);
+    if (status == RP_OK) status = rp_job_media_init(&job->media, &engine->info.encoders, own, err);
     if (status != RP_OK) {
         rp_job_destroy(job);
         return status;

@@ -6,6 +6,7 @@
 #define RP_HUB_RUNNABLE_H
 
 #include "arch/config.h"
+#include "arch/encoder_config.h"
 #include "format/checkpoint.h"
 
 /* What a model is wanted for. */

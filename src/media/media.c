@@ -56,12 +56,12 @@ rp_status rp_media_inspect(const uint8_t *bytes, size_t size, rp_media_facts *ou
 }
 
 rp_media *rp_media_create(const uint8_t *bytes, size_t size, const rp_media_facts *facts,
-                          bool is_coarse) {
+                          rp_detail detail) {
     rp_media *media = rp_realloc(NULL, 1, sizeof *media + size);
     if (!media) return NULL;
     atomic_init(&media->holders, 1);
     media->facts = *facts;
-    media->is_coarse = is_coarse;
+    media->detail = detail;
     media->size = size;
     memcpy(media->bytes, bytes, size);
     return media;

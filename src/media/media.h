@@ -7,9 +7,10 @@
 
 #include <stdatomic.h>
 
-#include "base/hash.h"
+#include "arch/encoder_config.h"
 
 typedef enum { RP_MEDIA_IMAGE, RP_MEDIA_SOUND } rp_media_kind;
+enum { RP_MEDIA_KINDS = 2 };
 
 /* What is learnt by decoding a file. */
 typedef struct {
@@ -29,14 +30,14 @@ rp_status rp_media_inspect_sound(const uint8_t *bytes, size_t size, rp_media_fac
 typedef struct {
     atomic_int holders;
     rp_media_facts facts;
-    bool is_coarse; /* a picture that is not to be cut into tiles */
+    rp_detail detail; /* of a picture */
     size_t size;
     uint8_t bytes[];
 } rp_media;
 
 /* Copies the bytes. NULL if memory runs out. */
 rp_media *rp_media_create(const uint8_t *bytes, size_t size, const rp_media_facts *facts,
-                          bool is_coarse);
+                          rp_detail detail);
 
 /* Each holder lets go with rp_media_free. */
 rp_media *rp_media_hold(rp_media *media);

@@ -45,6 +45,23 @@ static double lanczos(double x) {
     return x >= -LOBES && x < LOBES ? sinc(x) * sinc(x / LOBES) : 0;
 }
 
+static double triangle(double x) {
+    return fabs(x) < 1 ? 1 - fabs(x) : 0;
+}
+
+/* Keys's cubic, with a = -0.5. */
+static double cubic(double signed_x) {
+    const double x = fabs(signed_x);
+    if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
+    return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+}
+
+static const struct {
+    double (*weigh)(double x);
+    int reach;
+} kernels[] = {
+    [RP_LANCZOS] = {lanczos, LOBES}, [RP_BILINEAR] = {triangle, 1}, [RP_BICUBIC] = {cubic, 2}};
+
 static split_weight round_weight(double weight) {
     const int32_t fixed = (int32_t)(weight * (1 << WEIGHT_BITS) + (weight < 0 ? -0.5 : 0.5));
     const int16_t low = (int16_t)fixed;
@@ -57,9 +74,9 @@ static void free_filter(line_filter *filter) {
 }
 
 /* The caller frees it, after a failure too. */
-static bool make_filter(int32_t n_old, int32_t n_new, line_filter *out) {
+static bool make_filter(int32_t n_old, int32_t n_new, rp_filter kind, line_filter *out) {
     const double scale = (double)n_old / n_new, stretch = scale < 1 ? 1 : scale;
-    const double reach = LOBES * stretch, shrink = 1 / stretch;
+    const double reach = kernels[kind].reach * stretch, shrink = 1 / stretch;
     const size_t most = (size_t)ceil(reach) * 2 + 1;
     double *exact = rp_alloc(most, sizeof *exact);
     out->windows = rp_alloc((size_t)n_new, sizeof *out->windows);
@@ -72,7 +89,7 @@ static bool make_filter(int32_t n_old, int32_t n_new, line_filter *out) {
         split_weight *weights = out->weights + line * most;
         double total = 0;
         for (int32_t i = 0; i < count; i++) {
-            exact[i] = lanczos((first + i - centre + 0.5) * shrink);
+            exact[i] = kernels[kind].weigh((first + i - centre + 0.5) * shrink);
             total += exact[i];
         }
         for (int32_t i = 0; i < count; i++) weights[i] = round_weight(exact[i] / total);
@@ -105,10 +122,11 @@ static inline void sum_lines(const uint8_t *restrict lines, size_t stride, windo
     }
 }
 
-static rp_status change_height(const rp_image *from, const rp_image *to, rp_error *err) {
+static rp_status change_height(const rp_image *from, const rp_image *to, rp_filter kind,
+                               rp_error *err) {
     const size_t row_size = (size_t)to->width * 3;
     line_filter filter;
-    const bool has_memory = make_filter(from->height, to->height, &filter);
+    const bool has_memory = make_filter(from->height, to->height, kind, &filter);
     for (int32_t y = 0; has_memory && y < to->height; y++) {
         uint8_t *row = to->rgb + y * row_size;
         size_t at = 0;
@@ -122,11 +140,12 @@ static rp_status change_height(const rp_image *from, const rp_image *to, rp_erro
 }
 
 /* A strip of rows is turned on its side, so that a column's bytes lie together as a row's do. */
-static rp_status change_width(const rp_image *from, const rp_image *to, rp_error *err) {
+static rp_status change_width(const rp_image *from, const rp_image *to, rp_filter kind,
+                              rp_error *err) {
     const size_t old_width = (size_t)from->width, new_width = (size_t)to->width;
     uint8_t *strip = rp_alloc(old_width, LANES);
     line_filter filter;
-    const bool has_memory = make_filter(from->width, to->width, &filter) && strip;
+    const bool has_memory = make_filter(from->width, to->width, kind, &filter) && strip;
     for (int32_t top = 0; has_memory && top < to->height; top += STRIP_PIXELS) {
         const size_t n_rows = (size_t)rp_smaller(STRIP_PIXELS, to->height - top);
         const uint8_t *old_rows = from->rgb + top * old_width * 3;
@@ -149,22 +168,22 @@ static rp_status change_width(const rp_image *from, const rp_image *to, rp_error
     return has_memory ? RP_OK : rp_no_memory(err);
 }
 
-rp_status rp_image_resize(const rp_image *from, const rp_image *to, rp_error *err) {
+rp_status rp_image_resize(const rp_image *from, const rp_image *to, rp_filter kind, rp_error *err) {
     const int32_t lost_rows = from->height - to->height, lost_columns = from->width - to->width;
     if (lost_rows == 0 && lost_columns == 0) {
         memcpy(to->rgb, from->rgb, (size_t)to->width * (size_t)to->height * 3);
         return RP_OK;
     }
-    if (lost_rows == 0) return change_width(from, to, err);
-    if (lost_columns == 0) return change_height(from, to, err);
+    if (lost_rows == 0) return change_width(from, to, kind, err);
+    if (lost_columns == 0) return change_height(from, to, kind, err);
 
     const bool is_height_first = lost_rows > 0 && lost_rows > 2 * lost_columns;
     rp_image between = {.width = (is_height_first ? from : to)->width,
                         .height = (is_height_first ? to : from)->height};
     between.rgb = rp_realloc(NULL, (size_t)between.width * (size_t)between.height, 3);
     if (!between.rgb) return rp_no_memory(err);
-    rp_status status = rp_image_resize(from, &between, err);
-    if (status == RP_OK) status = rp_image_resize(&between, to, err);
+    rp_status status = rp_image_resize(from, &between, kind, err);
+    if (status == RP_OK) status = rp_image_resize(&between, to, kind, err);
     rp_free(between.rgb);
     return status;
 }

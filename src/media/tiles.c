@@ -41,7 +41,7 @@ rp_grid rp_tiles_grid(const rp_tiling *tiling, int32_t width, int32_t height) {
 /* Gives pixels to `to`, which has its size. The caller frees them, after a failure too. */
 static rp_status make_resized(const rp_image *from, rp_image *to, rp_error *err) {
     to->rgb = rp_realloc(NULL, (size_t)to->width * (size_t)to->height, 3);
-    return to->rgb ? rp_image_resize(from, to, err) : rp_no_memory(err);
+    return to->rgb ? rp_image_resize(from, to, RP_LANCZOS, err) : rp_no_memory(err);
 }
 
 static void copy_tiles(const rp_image *mosaic, rp_grid grid, size_t side, uint8_t *out) {
@@ -71,7 +71,8 @@ rp_status rp_tiles_cut(const rp_tiling *tiling, const rp_image *image, uint8_t *
     rp_image mosaic = {.width = grid.columns * side, .height = grid.rows * side};
     rp_status status = make_resized(image, &scaled, err);
     if (status == RP_OK && n_tiles > 0) status = make_resized(&scaled, &mosaic, err);
-    if (status == RP_OK) status = rp_image_resize(n_tiles > 0 ? &mosaic : &scaled, &whole, err);
+    if (status == RP_OK)
+        status = rp_image_resize(n_tiles > 0 ? &mosaic : &scaled, &whole, RP_LANCZOS, err);
     if (status == RP_OK) {
         copy_tiles(&mosaic, grid, (size_t)side, tiles);
         *out = tiles;

@@ -7,8 +7,15 @@ struct rp_model {
     rp_shared_model *shared;
     rp_workers workers; /* {0} if it runs on another model's */
     rp_runner *runner;
-    rp_encoder *encoder;
+    rp_encoder *encoders[RP_MEDIA_KINDS];
 };
+
+/* A step may run over by the rest of a picture whose tokens see each other. */
+static int32_t count_step_rows(const rp_shared_model *shared) {
+    const rp_encoder_config *images = &shared->encoders.configs.of[RP_MEDIA_IMAGE];
+    const bool keeps_whole = images->pictures.mutual_layers != RP_IN_NO_LAYERS;
+    return shared->options.max_batch_tokens + (keeps_whole ? images->most_tokens : 0);
+}
 
 static rp_status start(rp_model *model, const rp_workers *workers, rp_error *err) {
     const rp_shared_model *shared = model->shared;
@@ -17,10 +24,13 @@ static rp_status start(rp_model *model, const rp_workers *workers, rp_error *err
         RP_TRY(rp_workers_start(options->n_threads, options->isa, &model->workers, err));
         workers = &model->workers;
     }
-    RP_TRY(rp_runner_open(shared->loaded, workers, options->kv_format, options->max_batch_tokens,
+    RP_TRY(rp_runner_open(shared->loaded, workers, options->kv_format, count_step_rows(shared),
                           &model->runner, err));
-    if (!shared->encoder) return RP_OK;
-    return rp_encoder_open(shared->encoder, &model->workers, &model->encoder, err);
+    for (int kind = 0; kind < RP_MEDIA_KINDS; kind++) {
+        const rp_encoder_model *weights = shared->encoders.models[kind];
+        if (weights) RP_TRY(rp_encoder_open(weights, workers, &model->encoders[kind], err));
+    }
+    return RP_OK;
 }
 
 static rp_status create(rp_shared_model *shared, const rp_workers *workers, rp_model **out,
@@ -54,7 +64,7 @@ rp_status rp_model_open(const char *path, const rp_model_options *options, rp_mo
 
 void rp_model_free(rp_model **model) {
     if (!*model) return;
-    rp_encoder_free(&(*model)->encoder);
+    for (int kind = 0; kind < RP_MEDIA_KINDS; kind++) rp_encoder_free(&(*model)->encoders[kind]);
     rp_runner_close(&(*model)->runner);
     rp_workers_stop(&(*model)->workers);
     rp_shared_model_release(&(*model)->shared);
@@ -103,8 +113,16 @@ rp_runner *rp_model_runner(const rp_model *model) {
     return model->runner;
 }
 
-rp_encoder *rp_model_encoder(const rp_model *model) {
-    return model->encoder;
+int32_t rp_model_batch_tokens(const rp_model *model) {
+    return model->shared->options.max_batch_tokens;
+}
+
+const rp_encoders *rp_model_encoders(const rp_model *model) {
+    return &model->shared->encoders.configs;
+}
+
+rp_encoder *rp_model_encoder(const rp_model *model, rp_media_kind kind) {
+    return model->encoders[kind];
 }
 
 void rp_model_forward(rp_model *model, const rp_batch_item *items, int32_t n_items) {

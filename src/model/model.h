@@ -5,6 +5,7 @@
 
 #include "arch/config.h"
 #include "backend/runner.h"
+#include "media/pieces.h"
 #include "model/options.h"
 
 typedef struct rp_model rp_model;
@@ -28,7 +29,7 @@ const rp_shared_model *rp_model_shared(const rp_model *model);
 const rp_config *rp_model_config(const rp_model *model);
 
 /* Covers all that decides the bits: the arithmetic's version, the weights, the formats, RoPE,
- * the encoder, and a device that rounds in its own way. */
+ * an integral encoder, and a device that rounds in its own way. */
 const rp_digest *rp_model_fingerprint(const rp_model *model);
 
 /* What was asked for; but RP_WEIGHTS_AUTO becomes int8 or int4 if that gives the same weights. */
@@ -52,8 +53,14 @@ rp_row_cost rp_model_row_cost(const rp_model *model);
 /* For its pages, its kernels and the size of its steps. */
 rp_runner *rp_model_runner(const rp_model *model);
 
-/* NULL if it takes only text. It computes on the same threads. */
-struct rp_encoder *rp_model_encoder(const rp_model *model);
+/* The most tokens in a step. The runner may have more rows, for a picture that must not be split.
+ */
+int32_t rp_model_batch_tokens(const rp_model *model);
+
+const rp_encoders *rp_model_encoders(const rp_model *model);
+
+/* NULL if it does not take that kind. It computes on the same threads. */
+struct rp_encoder *rp_model_encoder(const rp_model *model, rp_media_kind kind);
 
 /* One step: computes the items' new tokens into their pages. On the CPU it allocates nothing.
  * One thread at a time, with the default floating-point environment. */

@@ -10,6 +10,10 @@ typedef struct {
      * packed into memory. */
     const char *pack_folder;
     bool only_drafts; /* it needs no encoder, and its output head is in parts (head_parts.h) */
+    /* The file with a GGUF model's encoders. If it is NULL, one is looked for beside the model. */
+    const char *mmproj;
+    bool is_text_only;    /* leaves aside the encoders that the model can do without */
+    int32_t image_tokens; /* the most that a picture of any size takes; 0: the model's own limits */
     /* Called while weights are packed, with their size so far and in all. May be NULL. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;

@@ -24,7 +24,10 @@ static rp_status find_fingerprint(rp_shared_model *model, rp_error *err) {
     rp_spec_hash(&model->config.spec, &hash);
     rp_hash_bytes(&hash, &model->pack.content, sizeof model->pack.content);
     if (own_rounding) rp_hash_bytes(&hash, own_rounding, sizeof *own_rounding);
-    if (model->encoder) rp_encoder_hash(model->encoder, &hash);
+    for (int kind = 0; kind < RP_MEDIA_KINDS; kind++) {
+        if (model->encoders.configs.of[kind].is_integral)
+            rp_encoder_hash(model->encoders.models[kind], &hash);
+    }
     return rp_hash_end(&hash, &model->fingerprint, err);
 }
 
@@ -48,12 +51,10 @@ static rp_status load_weights(rp_shared_model *model, const char *path,
     model->weight_format = binding.format;
     model->weight_bytes = binding.size;
     rp_binding_free(&binding);
-    if (status == RP_OK && model->config.encoder.modality && !options->only_drafts) {
-        const rp_tower_source source = {checkpoint, options, workers};
-        status = rp_encoder_load(&source, &model->config.encoder, model->config.spec.hidden_size,
-                                 &model->encoder, err);
-    }
-    if (model->encoder) model->weight_bytes += rp_encoder_tower(model->encoder)->weight_bytes;
+    const rp_module_source source = {checkpoint, options, workers};
+    if (status == RP_OK)
+        status = rp_encoder_set_load(&source, &model->config, &model->encoders, err);
+    model->weight_bytes += model->encoders.weight_bytes;
     model->checkpoint = checkpoint;
     if (model->in_place.count == 0) rp_checkpoint_close(&model->checkpoint);
     return rp_error_context(err, status, "%s", path);
@@ -72,9 +73,6 @@ static void log_warnings(const rp_shared_model *model) {
                "the model's length is taken as %d tokens, which it was trained for; the %d in its "
                "configuration need dual chunk attention, which reprise lacks",
                config->context_size, config->dual_chunk_context);
-    }
-    if (config->is_wrapped && !config->encoder.modality) {
-        rp_log(RP_LOG_WARNING, "only the text model runs; its image encoder is left aside");
     }
 }
 
@@ -107,6 +105,8 @@ static rp_status take_options(rp_shared_model *model, const rp_model_options *op
 static rp_status load(rp_shared_model *model, const char *path, const rp_model_options *options,
                       rp_error *err) {
     RP_TRY(rp_config_read(path, &model->config, err));
+    if (!options->only_drafts)
+        RP_TRY(rp_encoder_set_read(path, &model->config, options, &model->encoders, err));
     RP_TRY(take_options(model, options, err));
     RP_TRY(rp_device_open(&model->options, &model->device, err));
     rp_workers workers;
@@ -122,6 +122,7 @@ static rp_status load(rp_shared_model *model, const char *path, const rp_model_o
     RP_TRY(status);
     rp_decoder_build(&model->config.spec, &model->weights, RP_LOGIT_ROWS, &model->decoder);
     if (options->only_drafts) rp_head_split(&model->decoder);
+    rp_encoder_set_adapt(&model->encoders, &model->decoder.program);
     RP_TRY(rp_device_load(model->device, &model->decoder.program, rp_pack_is_file(&model->pack),
                           &model->loaded, err));
     if (!options->only_drafts) log_warnings(model);
@@ -146,7 +147,7 @@ void rp_shared_model_release(rp_shared_model **shared) {
     rp_shared_model *model = *shared;
     *shared = NULL;
     if (!model || atomic_fetch_sub(&model->holders, 1) > 1) return;
-    rp_encoder_unload(&model->encoder);
+    rp_encoder_set_free(&model->encoders);
     rp_loaded_free(&model->loaded);
     rp_device_close(&model->device);
     rp_program_free(&model->decoder.program);
@@ -171,12 +172,11 @@ void rp_shared_model_look_up(const rp_shared_model *shared, rp_runner *runner,
 void rp_shared_model_check(rp_shared_model *shared) {
     rp_pack_map_check(&shared->pack.file);
     rp_in_place_check(&shared->in_place);
-    if (shared->encoder) rp_pack_map_check(&rp_encoder_tower(shared->encoder)->pack.file);
+    rp_encoder_set_check(&shared->encoders);
 }
 
 const char *rp_shared_model_fault(const rp_shared_model *shared) {
     const char *fault = rp_pack_map_fault(&shared->pack.file);
     if (!fault) fault = rp_in_place_fault(&shared->in_place);
-    if (fault || !shared->encoder) return fault;
-    return rp_pack_map_fault(&rp_encoder_tower(shared->encoder)->pack.file);
+    return fault ? fault : rp_encoder_set_fault(&shared->encoders);
 }

@@ -7,7 +7,7 @@
 
 #include "backend/runner.h"
 #include "model/decoder.h"
-#include "model/encoder.h"
+#include "model/encoder_set.h"
 #include "model/in_place.h"
 
 typedef struct rp_shared_model {
@@ -22,7 +22,7 @@ typedef struct rp_shared_model {
     rp_decoder decoder;
     rp_device *device;
     rp_loaded *loaded;
-    rp_encoder_model *encoder; /* NULL if it takes only text */
+    rp_encoder_set encoders;
     /* See model.h for these three. */
     rp_weight_format weight_format;
     uint64_t weight_bytes;

@@ -37,9 +37,10 @@ rp_status rp_handle_model(const rp_query *query, rp_writer *writer, rp_error *er
     rp_write_int(writer, "vocab_size", service->info.vocabulary_size);
     rp_write_array(writer, "input_modalities");
     rp_write_text(writer, NULL, "text");
-    const rp_modality modality = service->info.encoder.modality;
-    if (modality == RP_MODALITY_VISION) rp_write_text(writer, NULL, "image");
-    if (modality == RP_MODALITY_AUDIO || service->speech) rp_write_text(writer, NULL, "audio");
+    const rp_encoders *encoders = &service->info.encoders;
+    if (rp_encoders_take(encoders, RP_MEDIA_IMAGE)) rp_write_text(writer, NULL, "image");
+    if (rp_encoders_take(encoders, RP_MEDIA_SOUND) || service->speech)
+        rp_write_text(writer, NULL, "audio");
     rp_write_array_end(writer);
     rp_write_text(writer, "system_fingerprint", service->info.fingerprint);
     rp_write_text(writer, "reuse", reuse_names[service->defaults.reuse]);

@@ -13,6 +13,7 @@ static rp_status load(const char *path, bool with_chat, rp_bundle *bundle, rp_er
     /* The model first: a foreign architecture says more than the foreign tokenizer beside it. */
     RP_TRY(rp_shared_model_load(path, &bundle->options, &bundle->weights, err));
     bundle->config = bundle->weights->config;
+    bundle->encoders = bundle->weights->encoders.configs;
     bundle->fingerprint = bundle->weights->fingerprint;
     RP_TRY(rp_tokenizer_open(path, &bundle->tokenizer, err));
     return with_chat ? rp_chat_open(path, bundle->tokenizer, &bundle->chat, err) : RP_OK;
@@ -39,6 +40,15 @@ void rp_bundle_free(rp_bundle **bundle) {
     *bundle = NULL;
 }
 
+static bool is_same_model(const rp_bundle *bundle, const rp_shared_model *weights) {
+    for (int kind = 0; kind < RP_MEDIA_KINDS; kind++) {
+        const rp_encoder_config *then = &bundle->encoders.of[kind];
+        const rp_encoder_config *now = &weights->encoders.configs.of[kind];
+        if (!rp_digest_equal(&then->digest, &now->digest)) return false;
+    }
+    return rp_digest_equal(&weights->fingerprint, &bundle->fingerprint);
+}
+
 /* Makes sure that the weights are there and undamaged. */
 static rp_status restore_weights(rp_bundle *bundle, rp_error *err) {
     rp_shared_model **weights = &bundle->weights;
@@ -48,7 +58,7 @@ static rp_status restore_weights(rp_bundle *bundle, rp_error *err) {
         rp_shared_model_release(weights);
     }
     RP_TRY(rp_shared_model_load(bundle->path.text, &bundle->options, weights, err));
-    if (rp_digest_equal(&(*weights)->fingerprint, &bundle->fingerprint)) return RP_OK;
+    if (is_same_model(bundle, *weights)) return RP_OK;
     rp_shared_model_release(weights);
     return rp_fail(err, RP_IO, "%s: the files have changed; load the model again",
                    bundle->path.text);

@@ -14,6 +14,7 @@ typedef struct {
     rp_path path;
     rp_model_options options; /* with the number of threads filled in */
     rp_config config;
+    rp_encoders encoders;
     rp_digest fingerprint;
     rp_tokenizer *tokenizer;
     rp_chat *chat; /* NULL unless it was asked for */

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/bounds.h"
 #include "chat/prune.h"
 #include "media/image.h"
 #include "media/sound.h"
@@ -47,22 +48,20 @@ rp_status rp_intake_check_kind(const rp_intake *intake, rp_media_kind kind, rp_e
             TAKE_IT_OUT "have it transcribed with --speech-model openai/whisper-tiny",
     };
     const char *way_out = intake->ways_out[kind] ? intake->ways_out[kind] : for_clients[kind];
-    const rp_modality modality = intake->encoder->modality;
+    if (rp_encoders_take(intake->encoders, kind)) return RP_OK;
     if (kind == RP_MEDIA_SOUND) {
-        if (modality == RP_MODALITY_AUDIO || intake->speech) return RP_OK;
+        if (intake->speech) return RP_OK;
         return rp_fail(err, RP_UNSUPPORTED, "a recording, but this model cannot hear. %s", way_out);
     }
-    if (modality == RP_MODALITY_VISION) return RP_OK;
-    return rp_fail(err, RP_UNSUPPORTED, "a picture, but this model cannot see%s. %s",
-                   rp_chat_lacks_encoder(intake->chat) ? ", as its image encoder is not supported"
-                                                       : "",
-                   way_out);
+    const char *why = intake->encoders->why_blind;
+    return rp_fail(err, RP_UNSUPPORTED, "a picture, but this model cannot see%s%s. %s",
+                   why ? ", as " : "", why ? why : "", way_out);
 }
 
 rp_status rp_intake_check_length(const rp_intake *intake, const rp_media_facts *facts,
                                  rp_error *err) {
     const bool is_heard =
-        facts->kind == RP_MEDIA_SOUND && intake->encoder->modality == RP_MODALITY_AUDIO;
+        facts->kind == RP_MEDIA_SOUND && rp_encoders_take(intake->encoders, RP_MEDIA_SOUND);
     if (!is_heard || facts->n_samples >= RP_LEAST_HEARD_SAMPLES) return RP_OK;
     return rp_fail(err, RP_INVALID, "%d ms, but the model needs at least %d ms",
                    facts->n_samples / (RP_SAMPLE_RATE / 1000),
@@ -71,7 +70,7 @@ rp_status rp_intake_check_length(const rp_intake *intake, const rp_media_facts *
 
 static bool is_transcribed(const reading *r, const item *it) {
     return it->media->facts.kind == RP_MEDIA_SOUND &&
-           r->intake->encoder->modality != RP_MODALITY_AUDIO;
+           !rp_encoders_take(r->intake->encoders, RP_MEDIA_SOUND);
 }
 
 /* Step 1. */
@@ -94,7 +93,7 @@ static rp_status read_item(const reading *r, item *it, rp_buffer *room, rp_error
         RP_TRY(rp_media_part_blame(
             it->part, "cannot be used:", rp_media_inspect(bytes, file.size, &facts, err), err));
     }
-    it->media = rp_media_create(bytes, file.size, &facts, it->part->is_coarse && is_image);
+    it->media = rp_media_create(bytes, file.size, &facts, it->part->detail);
     return it->media ? RP_OK : rp_no_memory(err);
 }
 
@@ -146,19 +145,25 @@ static rp_status recall(reading *r, item *it, rp_error *err) {
     return is_known ? learn(r, it, &facts, err) : RP_OK;
 }
 
-/* By its header. Which way up it stands is not known yet, so it gets the way with fewer tokens. */
+static void turn(rp_media_facts *facts) {
+    const int32_t width = facts->width;
+    facts->width = facts->height;
+    facts->height = width;
+}
+
+/* By its header. Which way up it stands is not known yet, so it gets the way with fewer tokens; or
+ * else the wide one, whose markup has fewer lines. */
 static rp_status measure(const reading *r, item *it, rp_error *err) {
     int32_t width, height;
     const rp_status status =
         rp_image_measure(it->media->bytes, it->media->size, &width, &height, err);
     RP_TRY(rp_media_part_blame(it->part, "cannot be used:", status, err));
-    const rp_tiling *tiling = &r->intake->encoder->tiling;
-    const rp_grid kept = rp_tiles_grid(tiling, width, height),
-                  turned = rp_tiles_grid(tiling, height, width);
-    const int32_t saved = kept.rows * kept.columns - turned.rows * turned.columns;
-    const bool turns = saved > 0 || (saved == 0 && turned.rows < kept.rows);
-    it->media->facts.width = turns ? height : width;
-    it->media->facts.height = turns ? width : height;
+    rp_media_facts *facts = &it->media->facts;
+    facts->width = rp_smaller(width, height);
+    facts->height = rp_larger(width, height);
+    const int64_t if_tall = rp_media_count_tokens(r->intake->encoders, it->media);
+    turn(facts);
+    if (rp_media_count_tokens(r->intake->encoders, it->media) > if_tall) turn(facts);
     return RP_OK;
 }
 
@@ -242,11 +247,7 @@ static rp_status inspect(reading *r, item *it, rp_error *err) {
 
 static size_t count_heard_tokens(const reading *r, const item *it) {
     if (it->media->facts.kind != RP_MEDIA_SOUND || is_transcribed(r, it)) return 0;
-    size_t count = 0;
-    for (int32_t i = rp_media_count_pieces(r->intake->encoder, it->media); i-- > 0;) {
-        count += (size_t)rp_media_piece_tokens(r->intake->encoder, it->media, i);
-    }
-    return count;
+    return (size_t)rp_media_count_tokens(r->intake->encoders, it->media);
 }
 
 /* The newest first, since a chat's earlier files have been good before. */
@@ -295,7 +296,7 @@ static rp_status take_in(reading *r, rp_error *err) {
     r->count = (size_t)messages->n_files;
     for (size_t i = 0; i < r->count; i++) r->items[i].part = &messages->files[i];
     r->conversation.attachments = r->attachments;
-    r->conversation.encoder = r->intake->encoder;
+    r->conversation.encoders = r->intake->encoders;
     RP_TRY(read_items(r, err));
     RP_TRY(inspect_items(r, err));
     RP_TRY(transcribe_items(r, err));

@@ -11,8 +11,8 @@ enum { RP_MAX_MEDIA_PARTS = 4000, RP_MAX_MEDIA_MEGAPIXELS = 2000, RP_MAX_MEDIA_H
 
 typedef struct {
     const rp_chat *chat;
-    const rp_encoder_config *encoder; /* the model's */
-    rp_speech *speech;                /* or NULL */
+    const rp_encoders *encoders; /* the model's */
+    rp_speech *speech;           /* or NULL */
     /* By kind: a sentence for a model that lacks the modality. NULL: one for a server's client. */
     const char *ways_out[2];
     rp_asker asker; /* it needs an engine only if it has a tenant, or for speech */
@@ -28,7 +28,7 @@ typedef struct {
     rp_status (*before_slow_work)(void *context, const rp_prompt *draft, rp_error *err);
 } rp_intake;
 
-/* As rp_chat_render or rp_chat_render_pruned. The conversation needs no attachments or encoder.
+/* As rp_chat_render or rp_chat_render_pruned. The conversation needs no attachments or encoders.
  * out->media is for rp_request.media. The caller frees *out, on failure too. */
 rp_status rp_intake_render(const rp_intake *intake, const rp_conversation *conversation,
                            rp_prompt *out, rp_error *err);

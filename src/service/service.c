@@ -81,7 +81,7 @@ void rp_service_close(rp_service *service) {
 
 rp_intake rp_service_intake(const rp_service *service) {
     return (rp_intake){.chat = service->chat,
-                       .encoder = &service->info.encoder,
+                       .encoders = &service->info.encoders,
                        .speech = service->speech,
                        .ways_out = {service->ways_out[0], service->ways_out[1]}};
 }

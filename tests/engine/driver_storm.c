@@ -121,20 +121,20 @@ static void read_picture(const char *path) {
     require(rp_map_open(path, &file, NULL) == RP_OK, "cannot read a picture");
     const uint8_t *bytes = (const uint8_t *)file.data;
     require(rp_media_inspect(bytes, file.size, &facts, NULL) == RP_OK, "cannot decode a picture");
-    pictures[n_pictures++] = rp_media_create(bytes, file.size, &facts, false);
+    pictures[n_pictures++] = rp_media_create(bytes, file.size, &facts, RP_DETAIL_AUTO);
     rp_map_close(&file);
 }
 
 /* The token before a picture chooses it, so prompts that start alike show the same ones. */
 static void show_pictures(script *s) {
-    const rp_encoder_config *encoder = &rp_engine_describe(engine)->encoder;
+    const rp_encoders *encoders = &rp_engine_describe(engine)->encoders;
     for (int32_t at = 20; n_pictures > 0 && at + PICTURE_GAP < s->n_prompt; at += PICTURE_GAP) {
         rp_media *picture = pictures[s->prompt[at - 1] % n_pictures];
-        for (int32_t piece = 0; piece < rp_media_count_pieces(encoder, picture); piece++) {
-            const rp_media_span span = {picture, piece, at + piece * (encoder->tile_tokens + 1),
-                                        encoder->tile_tokens};
+        for (int32_t piece = 0; piece < rp_media_count_pieces(encoders, picture); piece++) {
+            const int32_t count = rp_media_measure(encoders, picture, piece).n_tokens;
+            const rp_media_span span = {picture, piece, at + piece * (count + 1), count};
             for (int32_t i = 0; i < span.count; i++)
-                s->prompt[span.begin + i] = encoder->placeholder;
+                s->prompt[span.begin + i] = encoders->of[RP_MEDIA_IMAGE].placeholder;
             s->media[s->n_media++] = span;
         }
     }

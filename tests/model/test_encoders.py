@@ -64,14 +64,14 @@ def test_a_tiny_image_encoder(transformers, tmp_path, variant):
     folder, data = write_tiny_smolvlm(tmp_path / "model", **PICTURES[variant]), noise_png(1)
     want = seen(transformers, folder, data)
     assert len(want) == {"unsplit": 16, "odd-sizes": 45}.get(variant, 80)
-    assert error(want, run(tmp_path, folder, "f16", data, "tiles")) < 0.001
-    assert error(want, run(tmp_path, folder, "int8", data, "tiles")) < 0.04
+    assert error(want, run(tmp_path, folder, "f16", data, "auto")) < 0.001
+    assert error(want, run(tmp_path, folder, "int8", data, "auto")) < 0.04
 
 
 def test_the_real_image_encoder(transformers, vision_model, tmp_path):
     data = drawing("red", "circle")
     want = seen(transformers, vision_model, data, do_image_splitting=False)
-    errors = [error(want, run(tmp_path, vision_model, w, data, "coarse")) for w in ("f16", "int8")]
+    errors = [error(want, run(tmp_path, vision_model, w, data, "low")) for w in ("f16", "int8")]
     print(f"f16: error {errors[0]:.2g}\nint8: error {errors[1]:.2g}")
     assert errors[0] < 0.001 and errors[1] < 0.05
 
@@ -135,7 +135,7 @@ def test_a_tiny_qwen2_audio_encoder(transformers, tmp_path, seconds):
     model = transformers.Qwen2AudioForConditionalGeneration.from_pretrained(
         folder, dtype=torch.float32
     )
-    got = run(tmp_path, folder, "f16", noise_wav(2, seconds), "tiles").reshape(-1, 128)
+    got = run(tmp_path, folder, "f16", noise_wav(2, seconds), "auto").reshape(-1, 128)
     inputs = features(transformers, noise_samples(2, seconds) / 32768, 128)
     ids = torch.tensor([[model.config.audio_token_index] * len(got)])
     with torch.no_grad():
@@ -156,8 +156,8 @@ def test_checkpoints_that_transformers_has_saved_again(transformers, tmp_path):
     ]:
         for original_format in (True, False):
             folder = write(tmp_path / f"{write.__name__}-{original_format}")
-            want = run(tmp_path, folder, "int8", data, "tiles")
+            want = run(tmp_path, folder, "int8", data, "auto")
             model = kind.from_pretrained(folder, dtype="bfloat16")
             (folder / "model.safetensors").unlink()
             model.save_pretrained(folder, save_original_format=original_format)
-            assert np.array_equal(run(tmp_path, folder, "int8", data, "tiles"), want)
+            assert np.array_equal(run(tmp_path, folder, "int8", data, "auto"), want)

@@ -8,21 +8,12 @@
 #include "base/utf8.h"
 #include "server/reply_limit.h"
 #include "server/routes.h"
+#include "server/seeing_models.h"
 #include "support/check.h"
 
 enum { VOCABULARY_SIZE = 264 }; /* the last few ids are padding, as in real models */
 
-static const struct {
-    const char *config;
-    rp_encoder_config encoder;
-} models[] = {
-    {"{}", {0}},
-    {"{\"model_type\":\"idefics3\"}",
-     {RP_MODALITY_VISION, .placeholder = 258, .tiling = {16, 8, true}, .tile_tokens = 4}},
-    {"{\"model_type\":\"qwen2_audio\"}", {RP_MODALITY_AUDIO, .placeholder = 259}},
-};
-
-static rp_chat *chats[RP_COUNT(models)];
+static rp_chat *chats[N_SEEING_MODELS];
 
 static rp_service service = {
     .model_name = "fuzz",
@@ -69,8 +60,9 @@ static void open_service(void) {
     scratch_write(&folder, "tokenizer_config.json", config, sizeof config - 1);
     rp_tokenizer *tokenizer = NULL;
     check_ok(rp_tokenizer_open(folder.text, &tokenizer, &check_error));
-    for (size_t i = 0; i < RP_COUNT(models); i++) {
-        scratch_write(&folder, "config.json", models[i].config, strlen(models[i].config));
+    for (size_t i = 0; i < N_SEEING_MODELS; i++) {
+        scratch_write(&folder, "config.json", seeing_models[i].config,
+                      strlen(seeing_models[i].config));
         check_ok(rp_chat_open(folder.text, tokenizer, &chats[i], &check_error));
     }
     service.tokenizer = tokenizer;
@@ -81,8 +73,8 @@ static void open_service(void) {
 static void choose_model(const rp_json *body) {
     uint64_t modality = 0;
     rp_json_uint(rp_json_get(body, "modality"), &modality);
-    service.chat = chats[modality % RP_COUNT(models)];
-    service.info.encoder = models[modality % RP_COUNT(models)].encoder;
+    service.chat = chats[modality % N_SEEING_MODELS];
+    service.info.encoders = seeing_models[modality % N_SEEING_MODELS].encoders;
 }
 
 static void check_media(const rp_prompt *prompt) {
@@ -93,7 +85,8 @@ static void check_media(const rp_prompt *prompt) {
         require((size_t)span->begin + (size_t)span->count <= prompt->tokens.count);
         require(span->piece == 0 || (i > 0 && span->piece == span[-1].piece + 1));
         for (at = span->begin; at < span->begin + span->count; at++) {
-            require(prompt->tokens.ids[at] == service.info.encoder.placeholder);
+            require(prompt->tokens.ids[at] ==
+                    service.info.encoders.of[span->media->facts.kind].placeholder);
         }
     }
 }

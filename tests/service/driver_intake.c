@@ -6,6 +6,7 @@
 #include "arch/config.h"
 #include "base/alloc.h"
 #include "chat/message_json.h"
+#include "model/encoder_set.h"
 #include "service/intake.h"
 #include "support/lines.h"
 
@@ -64,15 +65,18 @@ static rp_status take_in(const void *context, const rp_json *request, rp_writer 
 
 int main(int argc, char **argv) {
     rp_config config;
+    rp_encoder_set set = {0};
     rp_tokenizer *tokenizer = NULL;
     rp_chat *chat = NULL;
     rp_error err = {.message = "usage: driver_intake FOLDER"};
     rp_status status = argc == 2 ? rp_config_read(argv[1], &config, &err) : RP_INVALID;
+    if (status == RP_OK)
+        status = rp_encoder_set_read(argv[1], &config, &(rp_model_options){0}, &set, &err);
     if (status == RP_OK) status = rp_tokenizer_open(argv[1], &tokenizer, &err);
     if (status == RP_OK) status = rp_chat_open(argv[1], tokenizer, &chat, &err);
     if (status != RP_OK) fprintf(stderr, "%s\n", err.message);
 
-    const rp_intake intake = {.chat = chat, .encoder = &config.encoder, .max_tokens = 0};
+    const rp_intake intake = {.chat = chat, .encoders = &set.configs, .max_tokens = 0};
     if (status == RP_OK) answer_lines(take_in, &intake);
     rp_chat_free(&chat);
     rp_tokenizer_free(&tokenizer);

@@ -140,7 +140,8 @@ static rp_media *load(const char *path) {
     rp_media_facts facts;
     check_ok(rp_map_open(path, &file, &check_error));
     check_ok(rp_media_inspect_sound((const uint8_t *)file.data, file.size, &facts, &check_error));
-    rp_media *media = rp_media_create((const uint8_t *)file.data, file.size, &facts, false);
+    rp_media *media =
+        rp_media_create((const uint8_t *)file.data, file.size, &facts, RP_DETAIL_AUTO);
     rp_map_close(&file);
     return media;
 }

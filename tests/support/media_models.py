@@ -88,6 +88,23 @@ class Tensors(dict):
         self.linear(f"{name}.v_proj", size, size)
         self.linear(f"{name}.out_proj", size, size)
 
+    def siglip(self, tower, vision):
+        size, inner, patch = (
+            vision["hidden_size"],
+            vision["intermediate_size"],
+            vision["patch_size"],
+        )
+        self.linear(f"{tower}.embeddings.patch_embedding", size, 3, patch, patch)
+        positions = self.random(((vision["image_size"] // patch) ** 2, size), 0.25)
+        self[f"{tower}.embeddings.position_embedding.weight"] = positions
+        for layer in (f"{tower}.encoder.layers.{i}" for i in range(vision["num_hidden_layers"])):
+            self.norm(f"{layer}.layer_norm1", size)
+            self.attention(f"{layer}.self_attn", size, key_bias=True)
+            self.norm(f"{layer}.layer_norm2", size)
+            self.linear(f"{layer}.mlp.fc1", inner, size)
+            self.linear(f"{layer}.mlp.fc2", size, inner)
+        self.norm(f"{tower}.post_layernorm", size)
+
     def whisper_stack(self, prefix, n_layers, size, inner, n_positions, attentions):
         self[f"{prefix}.embed_positions.weight"] = self.random((n_positions, size), 0.25)
         self.norm(f"{prefix}.layer_norm", size)
@@ -135,20 +152,9 @@ def write_tiny_smolvlm(folder, seed=0, vision=None, pictures=None, scale_factor=
     """`vision`, `pictures` and `changes` alter the encoder, the processor and the text model."""
     tokenizer, vision = tokenizer_with(PICTURE_TOKENS), VISION | (vision or {})
     text, tensors = text_config(tokenizer, changes), Tensors(seed)
-    size, inner = vision["hidden_size"], vision["intermediate_size"]
-    side, patch = vision["image_size"], vision["patch_size"]
+    size, side, patch = vision["hidden_size"], vision["image_size"], vision["patch_size"]
     tensors.decoder(text, seed, "model.text_model.", "lm_head.")
-    tower = "model.vision_model"
-    tensors.linear(f"{tower}.embeddings.patch_embedding", size, 3, patch, patch)
-    positions = tensors.random(((side // patch) ** 2, size), 0.25)
-    tensors[f"{tower}.embeddings.position_embedding.weight"] = positions
-    for layer in (f"{tower}.encoder.layers.{i}" for i in range(vision["num_hidden_layers"])):
-        tensors.norm(f"{layer}.layer_norm1", size)
-        tensors.attention(f"{layer}.self_attn", size, key_bias=True)
-        tensors.norm(f"{layer}.layer_norm2", size)
-        tensors.linear(f"{layer}.mlp.fc1", inner, size)
-        tensors.linear(f"{layer}.mlp.fc2", size, inner)
-    tensors.norm(f"{tower}.post_layernorm", size)
+    tensors.siglip("model.vision_model", vision)
     connector = "model.connector.modality_projection.proj"
     tensors.linear(connector, text["hidden_size"], size * scale_factor**2, bias=False, gain=0.5)
     return write_folder(

@@ -22,7 +22,7 @@ static rp_status read_recording(rp_slice file, rp_media **out, rp_error *err) {
     rp_media_facts facts;
     const rp_status status = rp_media_inspect_sound(bytes, file.size, &facts, err);
     RP_TRY(rp_error_in_field(err, status, "file"));
-    *out = rp_media_create(bytes, file.size, &facts, false);
+    *out = rp_media_create(bytes, file.size, &facts, RP_DETAIL_AUTO);
     return *out ? RP_OK : rp_no_memory(err);
 }
 

@@ -13,7 +13,7 @@ static rp_status read_source(rp_translation *t, const rp_json *source, rp_error 
     const rp_json *type = rp_json_get(source, "type"), *file = NULL;
     RP_TRY(rp_require(source, rp_json_equals(type, "url") ? "url" : "data", RP_JSON_STRING, &file,
                       err));
-    rp_add_media(t, RP_MEDIA_IMAGE, file, false);
+    rp_add_media(t, RP_MEDIA_IMAGE, file, RP_DETAIL_AUTO);
     return RP_OK;
 }
 

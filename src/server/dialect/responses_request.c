@@ -51,9 +51,9 @@ static rp_status read_image(rp_translation *t, const rp_json *part, rp_error *er
                              "URL as 'image_url'");
     }
     RP_TRY(rp_require(part, "image_url", RP_JSON_STRING, &url, err));
-    bool is_coarse;
-    RP_TRY(rp_read_detail(part, &is_coarse, err));
-    rp_add_media(t, RP_MEDIA_IMAGE, url, is_coarse);
+    rp_detail detail;
+    RP_TRY(rp_read_detail(part, &detail, err));
+    rp_add_media(t, RP_MEDIA_IMAGE, url, detail);
     return RP_OK;
 }
 
@@ -65,7 +65,7 @@ static rp_status read_audio(rp_translation *t, const rp_json *part, rp_error *er
         RP_TRY(
             rp_within(err, rp_require(audio, "data", RP_JSON_STRING, &file, err), "input_audio"));
     }
-    rp_add_media(t, RP_MEDIA_SOUND, file, false);
+    rp_add_media(t, RP_MEDIA_SOUND, file, RP_DETAIL_AUTO);
     return RP_OK;
 }
 

@@ -137,11 +137,11 @@ void rp_add_reasoning(rp_translation *t, const rp_json *text) {
     rp_buffer_append(&t->reasoning, bytes, size);
 }
 
-void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file, bool is_coarse) {
+void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file, rp_detail detail) {
     rp_messages_add_file(&t->messages, (rp_message_file){.stated_kind = kind,
                                                          .data = rp_json_slice(file),
                                                          .is_encoded = true,
-                                                         .is_coarse = is_coarse,
+                                                         .detail = detail,
                                                          .path = keep_text(t, &t->path).data});
     t->has_content = true;
 }

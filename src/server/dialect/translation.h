@@ -91,7 +91,7 @@ void rp_add_words(rp_translation *t, const char *words);
 void rp_add_reasoning(rp_translation *t, const rp_json *text);
 
 /* `file` is a string of base64, or a data: URL. */
-void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file, bool is_coarse);
+void rp_add_media(rp_translation *t, rp_media_kind kind, const rp_json *file, rp_detail detail);
 
 /* Both return the "function" object, which so far has only its name. */
 rp_json *rp_add_call(rp_translation *t, const rp_json *id, const char *name);
