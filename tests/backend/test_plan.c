@@ -66,6 +66,14 @@ TEST(a_long_sequence_has_work_for_every_thread) {
     }
 }
 
+TEST(only_a_deep_prefill_puts_several_runs_in_a_task) {
+    enum { N_TOKENS = 256, N_RUNS = N_TOKENS / RP_ATTEND_ROWS };
+    set_item(0, LONG, N_TOKENS, 0);
+    assert_int_equal(make_plan(1, 1, 15000, 1, 0).n_tasks,
+                     N_RUNS / RP_MOST_WHOLE_RUNS - 1 + RP_MOST_WHOLE_RUNS);
+    assert_int_equal(make_plan(1, 1, 15000, 1, SEGMENT).n_tasks, N_RUNS);
+}
+
 TEST(a_decode_of_one_page_is_not_worth_another_thread) {
     set_item(0, PAGE, 1, 0);
     assert_int_equal(make_plan(1, 2, 15000, 32, 0).n_tasks, 1);
@@ -117,7 +125,11 @@ static void check_task(const rp_attention_plan *plan, const rp_attention_task *t
         }
         n_rows += run->count;
     }
-    assert_in_range(n_rows, 1, RP_ATTEND_ROWS);
+    if (task->segment < 0) {
+        assert_in_range(task->n_members, 1, RP_MOST_WHOLE_RUNS);
+    } else {
+        assert_in_range(n_rows, 1, RP_ATTEND_ROWS);
+    }
 }
 
 TEST(every_row_meets_every_segment_once) {
@@ -152,6 +164,7 @@ TEST(every_row_meets_every_segment_once) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_sequence_has_work_for_every_thread),
+        cmocka_unit_test(only_a_deep_prefill_puts_several_runs_in_a_task),
         cmocka_unit_test(a_decode_of_one_page_is_not_worth_another_thread),
         cmocka_unit_test(decodes_read_the_pages_that_they_share_once),
         cmocka_unit_test(a_window_reads_no_page_before_it),

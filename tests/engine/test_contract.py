@@ -105,6 +105,17 @@ def test_any_chunk_size_and_thread_count(grouped_model, prompts, formats, chunk,
         assert hashes_cold_and_cached(server, prompts[formats]) == {TINY_HASHES[formats]}
 
 
+@pytest.mark.long
+def test_a_deep_prefill_whose_tasks_take_several_runs(grouped_model):
+    """Chunks of 16 tokens have too few runs for that. Those of 300 straddle a segment's end."""
+    prompt, results = random_ids(3200, 5), set()
+    for chunk in (16, 300):
+        flags = "--max-batch-tokens", chunk, "--ctx-size", 4096, "--threads", 1
+        with Server(grouped_model, *flags) as server:
+            results.add(digest(generate(server, prompt, 4, SEEDED)))
+    assert len(results) == 1
+
+
 @pytest.mark.parametrize("formats", [("int8", "u8"), ("int4", "u8"), ("f16", "f16")], ids="-".join)
 @pytest.mark.parametrize("isa", ISAS_AND_AMX)
 def test_any_instruction_set(grouped_model, prompts, formats, isa, tmp_path):

@@ -21,14 +21,16 @@ typedef struct {
     float *queries, *states, *totals;
 } head_view;
 
-static head_view view_head(const pass *p, int32_t head, int thread) {
+/* Each of a task's whole runs has its own part of the scratch. */
+static head_view view_head(const pass *p, int32_t head, int thread, int32_t part) {
     const int size = p->layer->codec.size;
     head_view v = {p->layer,
                    p->plan,
                    head,
                    rp_query_size(size),
                    rp_state_size(size),
-                   .queries = rp_row(&p->layer->cpu->scratch, thread)};
+                   .queries =
+                       rp_row(&p->layer->cpu->scratch, thread) + part * rp_run_scratch(size)};
     v.states = v.queries + RP_ATTEND_ROWS * v.query_size;
     v.totals = v.states + RP_ATTEND_ROWS * v.state_size;
     return v;
@@ -153,21 +155,40 @@ static void prefetch_rows(const rp_cpu_layer *layer, const rp_query_run *run, co
     }
 }
 
-static void attend_whole(const head_view *v, const rp_query_run *run) {
-    row_set set = {.count = 0};
-    add_rows(v, run, v->states, &set);
-    prefetch_rows(v->layer, run, &set);
-    const int32_t first = rp_run_first_segment(run);
+/* Takes one of a task's whole runs through a segment, if it sees any of it. */
+static void advance_run(const head_view *v, const rp_query_run *run, int32_t segment,
+                        row_set *set) {
+    const int32_t first = rp_run_first_segment(run), end = rp_run_end_segment(run);
     const bool merges = !v->layer->shape->is_one_segment;
-    for (int32_t segment = first; segment < rp_run_end_segment(run); segment++) {
-        for (int32_t r = 0; merges && segment > first && r < run->count; r++) {
-            rp_state_clear(v->states + r * v->state_size, v->layer->codec.size);
-        }
-        attend_spans(v, run, rp_larger(segment * RP_SEGMENT, run->first_span),
-                     (segment + 1) * RP_SEGMENT, &set, 0, run->count);
-        if (merges) merge_states(v, run, segment, v->states);
+    if (segment < first || segment >= end) return;
+    if (segment == first) {
+        set->count = 0;
+        add_rows(v, run, v->states, set);
+        prefetch_rows(v->layer, run, set);
     }
-    write_outputs(v, run, merges ? v->totals : v->states);
+    for (int32_t r = 0; merges && segment > first && r < run->count; r++)
+        rp_state_clear(v->states + r * v->state_size, v->layer->codec.size);
+    attend_spans(v, run, rp_larger(segment * RP_SEGMENT, run->first_span),
+                 (segment + 1) * RP_SEGMENT, set, 0, run->count);
+    if (merges) merge_states(v, run, segment, v->states);
+    if (segment == end - 1) write_outputs(v, run, merges ? v->totals : v->states);
+}
+
+static void attend_whole(const pass *p, const rp_attention_task *task, int32_t head, int thread) {
+    const rp_query_run *runs = p->plan->runs;
+    const int32_t *members = p->plan->members + task->member;
+    int32_t first = INT32_MAX, end = 0;
+    for (int32_t m = 0; m < task->n_members; m++) {
+        first = rp_smaller(first, rp_run_first_segment(&runs[members[m]]));
+        end = rp_larger(end, rp_run_end_segment(&runs[members[m]]));
+    }
+    row_set sets[RP_MOST_WHOLE_RUNS];
+    for (int32_t segment = first; segment < end; segment++) {
+        for (int32_t m = 0; m < task->n_members; m++) {
+            const head_view v = view_head(p, head, thread, m);
+            advance_run(&v, &runs[members[m]], segment, &sets[m]);
+        }
+    }
 }
 
 /* All the members' rows go through the shared pages together; then each through its own. */
@@ -196,10 +217,10 @@ static void attend_task(void *context, int index, int thread) {
     const pass *p = context;
     const rp_attention_plan *plan = p->plan;
     const rp_attention_task *task = &plan->tasks[index % plan->n_tasks];
-    const head_view v = view_head(p, index / plan->n_tasks, thread);
     if (task->segment < 0) {
-        attend_whole(&v, &plan->runs[plan->members[task->member]]);
+        attend_whole(p, task, index / plan->n_tasks, thread);
     } else {
+        const head_view v = view_head(p, index / plan->n_tasks, thread, 0);
         attend_segment(&v, task);
     }
 }
@@ -210,7 +231,7 @@ static void merge_task(void *context, int index, int thread) {
     const int32_t total = plan->n_split * p->layer->shape->n_kv_heads;
     const int32_t end = rp_cut(total, p->n_merge_tasks, index + 1);
     for (int32_t i = rp_cut(total, p->n_merge_tasks, index); i < end; i++) {
-        const head_view v = view_head(p, i / plan->n_split, thread);
+        const head_view v = view_head(p, i / plan->n_split, thread, 0);
         const rp_query_run *run = &plan->runs[plan->split[i % plan->n_split]];
         for (int32_t segment = rp_run_first_segment(run); segment < rp_run_end_segment(run);
              segment++) {

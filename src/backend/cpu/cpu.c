@@ -24,8 +24,11 @@ static void lay_out_plan(rp_cpu *cpu, int32_t index, rp_carver *from) {
 
 static rp_carver lay_out(rp_cpu *cpu, uint8_t *block) {
     const int32_t rows = cpu->runner->max_rows, widest = rp_program_widest_row(cpu->program);
-    const int32_t for_attention =
-        (int32_t)(RP_ATTEND_ROWS * (rp_query_size(RP_MAX_HEAD) + 2 * rp_state_size(RP_MAX_HEAD)));
+    int32_t for_attention = 0;
+    for (int32_t s = 0; s < cpu->program->n_shapes; s++) {
+        const size_t each = rp_run_scratch(rp_padded_head_size(&cpu->program->shapes[s]));
+        for_attention = rp_larger(for_attention, (int32_t)(RP_MOST_WHOLE_RUNS * each));
+    }
     const int32_t for_gate = RP_TASK_ROWS * RP_GATE_COLUMNS;
     rp_carver from = {block, 0};
     cpu->times = rp_carve(&from, (size_t)cpu->n_threads, sizeof *cpu->times);

@@ -7,6 +7,8 @@
 enum {
     TASKS_PER_THREAD = 4, /* with fewer runs than this, long ones are split too */
     TASK_TILES = 16,      /* passes of one row over one tile that are worth a hand-over */
+    CACHED_TILES =
+        32, /* up to here a head's tiles stay in a core's cache from one run to the next */
 };
 
 static int32_t choose_run_rows(const rp_attention_plan *plan, const rp_batch_item *items,
@@ -49,6 +51,17 @@ static void add_runs(rp_attention_plan *plan, const rp_batch_item *item, int32_t
     }
 }
 
+/* Whether a whole run goes into the last task. That must leave tasks enough for all threads, and
+ * small ones to end on. */
+static bool joins_last_task(const rp_attention_plan *plan, const rp_query_run *run) {
+    if (plan->n_tasks == 0 || run->n_spans - run->first_span <= CACHED_TILES) return false;
+    if (plan->runs + plan->n_runs - run <= RP_MOST_WHOLE_RUNS) return false;
+    const rp_attention_task *task = &plan->tasks[plan->n_tasks - 1];
+    const int32_t most =
+        rp_smaller(RP_MOST_WHOLE_RUNS, plan->n_runs / (TASKS_PER_THREAD * plan->n_threads));
+    return task->n_members < most && plan->runs[plan->members[task->member]].row == run->row;
+}
+
 static void place_run(rp_attention_plan *plan, int32_t index) {
     rp_query_run *run = &plan->runs[index];
     const int64_t n_states =
@@ -61,7 +74,9 @@ static void place_run(rp_attention_plan *plan, int32_t index) {
         plan->split[plan->n_split++] = index;
         return;
     }
-    plan->tasks[plan->n_tasks++] = (rp_attention_task){-1, plan->n_members, 1, 0};
+    if (!joins_last_task(plan, run))
+        plan->tasks[plan->n_tasks++] = (rp_attention_task){-1, plan->n_members, 0, 0};
+    plan->tasks[plan->n_tasks - 1].n_members++;
     plan->members[plan->n_members++] = index;
 }
 

@@ -2,16 +2,19 @@
  * every layer with the same shape. It decides the speed only: any plan gives the same bits.
  *
  * For one KV head, an item has a query row for each head of its group, in each token. They are cut
- * into runs of at most RP_ATTEND_ROWS. A prefill has runs enough for all threads, so each is one
- * task, over all of its segments. A short run, as in decoding, is split instead into a task for
- * each segment, and runs that hold the same pages there share that task, which reads the pages
- * once. Where that still leaves threads without work, the runs are made shorter. */
+ * into runs of at most RP_ATTEND_ROWS. A prefill has runs enough for all threads, so a task takes
+ * whole runs, over all of their segments: one, or deep in a sequence several, which take each
+ * segment in turn while it is in the cache. A short run, as in decoding, is split instead into a
+ * task for each segment, and runs that hold the same pages there share that task, which reads the
+ * pages once. Where that still leaves threads without work, the runs are made shorter. */
 #ifndef RP_BACKEND_CPU_PLAN_H
 #define RP_BACKEND_CPU_PLAN_H
 
 #include <stddef.h>
 
 #include "backend/step.h"
+
+enum { RP_MOST_WHOLE_RUNS = 4 }; /* in a task */
 
 typedef struct {
     const rp_span *spans;
@@ -24,7 +27,7 @@ typedef struct {
 } rp_query_run;
 
 typedef struct {
-    int32_t segment;           /* or -1: all the segments of one run */
+    int32_t segment;           /* or -1: all the segments */
     int32_t member, n_members; /* its runs, as a range of `members` */
     int32_t n_shared;          /* leading spans of the segment that all of them hold */
 } rp_attention_task;
@@ -39,13 +42,18 @@ typedef struct {
     int32_t *split;           /* likewise: the indices of the runs that are split */
     int32_t *members;         /* room for rp_plan_max_runs + max_states */
     rp_attention_task *tasks; /* likewise */
-    int32_t run_rows;         /* the most in a run or in a task */
+    int32_t run_rows;         /* the most in a run, or in a task for one segment */
     int32_t n_runs, n_split, n_members, n_tasks, n_states;
 } rp_attention_plan;
 
 static inline size_t rp_plan_max_runs(const rp_attention_plan *plan, int32_t n_tokens) {
     return (size_t)n_tokens * (size_t)(rp_head_group(plan->shape) / RP_ATTEND_ROWS + 1) +
            2 * (size_t)plan->n_threads;
+}
+
+/* The floats that a thread needs for a run's queries, its states, and their totals. */
+static inline size_t rp_run_scratch(int size) {
+    return RP_ATTEND_ROWS * (rp_query_size(size) + 2 * rp_state_size(size));
 }
 
 /* Segments before this one would add exactly nothing, so they are left out. */
