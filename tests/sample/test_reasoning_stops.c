@@ -6,17 +6,19 @@
 #include "sample/reply_text.h"
 #include "tokenizer/tokenizer.h"
 
-/* Each character of ALPHABET is the token with its index. The last two are control tokens. */
-static const char ALPHABET[] = "ab<>/\n {}";
+/* Each character of ALPHABET is the token with its index. The last three are control tokens. */
+static const char ALPHABET[] = "ab<>/\n nlysi{}|";
 static const char DEFINITION[] =
     "{\"pre_tokenizer\":{\"type\":\"ByteLevel\"},"
-    "\"added_tokens\":[{\"content\":\"{\",\"special\":true},{\"content\":\"}\",\"special\":true}],"
+    "\"added_tokens\":[{\"content\":\"{\",\"special\":true},{\"content\":\"}\",\"special\":true},"
+    "{\"content\":\"|\",\"special\":true}],"
     "\"model\":{\"merges\":[],\"vocab\":{\"a\":0,\"b\":1,\"<\":2,\">\":3,\"/"
-    "\":4,\"Ċ\":5,\"Ġ\":6}}}";
+    "\":4,\"Ċ\":5,\"Ġ\":6,\"n\":7,\"l\":8,\"y\":9,\"s\":10,\"i\":11}}}";
 static const rp_reasoning_marks SPELLED = {.open = {"<a>", -1}, .close = {"</a>", -1}};
-static const rp_reasoning_marks OPENED = {{"<a>", -1}, {"</a>", -1}, true, {NULL, -1}};
-static const rp_reasoning_marks TAGGED = {{"<a>", -1}, {"</a>", -1}, false, {"<b>", -1}};
-static const rp_reasoning_marks CONTROLS = {.open = {"{", 7}, .close = {"}", 8}};
+static const rp_reasoning_marks OPENED = {{"<a>", -1}, {"</a>", -1}, .starts_open = true};
+static const rp_reasoning_marks TAGGED = {{"<a>", -1}, {"</a>", -1}, .answer = {"<b>", -1}};
+static const rp_reasoning_marks CONTROLS = {.open = {"{", 12}, .close = {"}", 13}};
+static const rp_reasoning_marks MESSAGES = {{"{", 12}, {"}", 13}, .header_end = {"|", 14}};
 
 /* `wanted` is the reply's text, followed by "!" if the stop string ended it. */
 static void check(rp_reasoning_marks marks, const char *stop, const char *said,
@@ -64,6 +66,14 @@ TEST(the_tag_that_opens_an_answer_is_no_part_of_it) {
     check(TAGGED, "b", "<b>", "<!");
 }
 
+TEST(of_a_series_of_messages_only_the_bodies_of_answers_count) {
+    check(MESSAGES, "a", "{analysis|ab}a{nail|ba", "{analysis|ab}a{nail|b!");
+    check(MESSAGES, "b", "{analysis|b}{analysis a|b", "{analysis|b}{analysis a|b");
+    check(MESSAGES, "b", "{a analysis|ab", "{a analysis|a!");
+    check(MESSAGES, "ab", "{n|a}{n|ba", "{n|a}{n|ba");
+    check(MESSAGES, "b", "ab", "a!");
+}
+
 TEST(a_reply_without_reasoning_is_all_answer) {
     check(SPELLED, "b", "a<a>b", "a<a>!");
     check(SPELLED, "b", "<<a>b", "<<a>!");
@@ -79,6 +89,7 @@ int main(void) {
         cmocka_unit_test(a_stop_string_passes_over_the_reasoning),
         cmocka_unit_test(the_markers_and_the_space_around_them_are_no_answer),
         cmocka_unit_test(the_tag_that_opens_an_answer_is_no_part_of_it),
+        cmocka_unit_test(of_a_series_of_messages_only_the_bodies_of_answers_count),
         cmocka_unit_test(a_reply_without_reasoning_is_all_answer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
