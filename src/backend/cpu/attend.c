@@ -161,11 +161,7 @@ static void advance_run(const head_view *v, const rp_query_run *run, int32_t seg
     const int32_t first = rp_run_first_segment(run), end = rp_run_end_segment(run);
     const bool merges = !v->layer->shape->is_one_segment;
     if (segment < first || segment >= end) return;
-    if (segment == first) {
-        set->count = 0;
-        add_rows(v, run, v->states, set);
-        prefetch_rows(v->layer, run, set);
-    }
+    if (segment == first) prefetch_rows(v->layer, run, set);
     for (int32_t r = 0; merges && segment > first && r < run->count; r++)
         rp_state_clear(v->states + r * v->state_size, v->layer->codec.size);
     attend_spans(v, run, rp_larger(segment * RP_SEGMENT, run->first_span),
@@ -175,19 +171,21 @@ static void advance_run(const head_view *v, const rp_query_run *run, int32_t seg
 }
 
 static void attend_whole(const pass *p, const rp_attention_task *task, int32_t head, int thread) {
-    const rp_query_run *runs = p->plan->runs;
-    const int32_t *members = p->plan->members + task->member;
-    int32_t first = INT32_MAX, end = 0;
-    for (int32_t m = 0; m < task->n_members; m++) {
-        first = rp_smaller(first, rp_run_first_segment(&runs[members[m]]));
-        end = rp_larger(end, rp_run_end_segment(&runs[members[m]]));
-    }
+    const int32_t n_runs = task->n_members;
+    const rp_query_run *runs[RP_MOST_WHOLE_RUNS];
+    head_view views[RP_MOST_WHOLE_RUNS];
     row_set sets[RP_MOST_WHOLE_RUNS];
+    int32_t first = INT32_MAX, end = 0;
+    for (int32_t m = 0; m < n_runs; m++) {
+        runs[m] = &p->plan->runs[p->plan->members[task->member + m]];
+        views[m] = view_head(p, head, thread, m);
+        sets[m] = (row_set){.count = 0};
+        add_rows(&views[m], runs[m], views[m].states, &sets[m]);
+        first = rp_smaller(first, rp_run_first_segment(runs[m]));
+        end = rp_larger(end, rp_run_end_segment(runs[m]));
+    }
     for (int32_t segment = first; segment < end; segment++) {
-        for (int32_t m = 0; m < task->n_members; m++) {
-            const head_view v = view_head(p, head, thread, m);
-            advance_run(&v, &runs[members[m]], segment, &sets[m]);
-        }
+        for (int32_t m = 0; m < n_runs; m++) advance_run(&views[m], runs[m], segment, &sets[m]);
     }
 }
 
