@@ -18,7 +18,7 @@ LAYERS: dict[str, set[str]] = {
     "kv": {"backend"},
     "tier": set(),
     "cache": {"kv"},
-    "model": {"arch", "backend", "format", "kv"},
+    "model": {"arch", "backend", "format", "kv", "media"},
     "sample": {"tokenizer", "kernel"},
     "grammar": {"sample", "tokenizer"},
     "engine": {"arch", "kv", "tier", "cache", "model", "sample", "grammar", "media"},

@@ -3,6 +3,7 @@
 #ifndef RP_ARCH_ENCODER_CONFIG_H
 #define RP_ARCH_ENCODER_CONFIG_H
 
+#include "arch/conformer_config.h"
 #include "base/hash.h"
 
 typedef enum { RP_MODALITY_NONE, RP_MODALITY_VISION, RP_MODALITY_AUDIO } rp_modality;
@@ -75,6 +76,7 @@ typedef struct {
     rp_tower_config tower;
     rp_picture_config pictures;
     int32_t n_mels;
+    rp_conformer_config conformer;
 } rp_encoder_config;
 
 typedef struct {

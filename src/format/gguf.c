@@ -224,3 +224,10 @@ const rp_gguf_entry *rp_gguf_find(const rp_gguf *file, const char *key) {
     const rp_gguf_entry wanted = {.key = {key, strlen(key)}};
     return bsearch(&wanted, file->entries, file->n_entries, sizeof wanted, compare_entries);
 }
+
+const rp_gguf_tensor *rp_gguf_find_tensor(const rp_gguf *file, const char *name) {
+    for (size_t i = 0; i < file->n_tensors; i++) {
+        if (rp_gguf_equals(file->tensors[i].name, name)) return &file->tensors[i];
+    }
+    return NULL;
+}

@@ -90,8 +90,9 @@ void rp_gguf_close(rp_gguf *file);
  * which also holds their names. On failure it is NULL. */
 rp_status rp_gguf_read_tensors(const rp_gguf *file, rp_tensor **out, rp_error *err);
 
-/* NULL if there is no such key. */
+/* NULL if there is no such key, or tensor. */
 const rp_gguf_entry *rp_gguf_find(const rp_gguf *file, const char *key);
+const rp_gguf_tensor *rp_gguf_find_tensor(const rp_gguf *file, const char *name);
 
 /* Checked values. One that is absent leaves *out alone; one of the wrong type or out of range is
  * RP_INVALID, with a message that starts with the key in quotes. */

@@ -84,13 +84,6 @@ static bool same_model(const char *a, const char *b) {
            x.stem_size == y.stem_size && memcmp(a, b, x.stem_size) == 0;
 }
 
-static bool has_tensor(const rp_gguf *file, const char *name) {
-    for (size_t i = 0; i < file->n_tensors; i++) {
-        if (rp_gguf_equals(file->tensors[i].name, name)) return true;
-    }
-    return false;
-}
-
 /* An importance matrix states its type, some drafters have an architecture of their own, and an MTP
  * head lacks the model's first layer. */
 rp_status rp_gguf_settle_role(const char *path, rp_gguf_role *role, rp_error *err) {
@@ -102,8 +95,9 @@ rp_status rp_gguf_settle_role(const char *path, rp_gguf_role *role, rp_error *er
     rp_gguf_string type = {"model", 5}, architecture = {"", 0};
     rp_gguf_field_string(&file, "general.type", &type, NULL);
     rp_gguf_field_string(&file, "general.architecture", &architecture, NULL);
-    bool is_model = rp_gguf_equals(type, "model") && (rp_gguf_find(&file, "split.no") ||
-                                                      has_tensor(&file, "blk.0.attn_norm.weight"));
+    bool is_model =
+        rp_gguf_equals(type, "model") &&
+        (rp_gguf_find(&file, "split.no") || rp_gguf_find_tensor(&file, "blk.0.attn_norm.weight"));
     for (size_t i = 0; i < RP_COUNT(drafters); i++) {
         is_model &= !rp_gguf_equals(architecture, drafters[i]);
     }

@@ -54,8 +54,8 @@ typedef struct rp_piece_rules {
 /* A model's encoders, by the kind of media. */
 typedef struct {
     rp_encoder_config of[RP_MEDIA_KINDS];
-    /* NULL, or why a model that could have an image encoder has none. It is a static clause. */
-    const char *why_blind;
+    /* NULL, or why a model that could have an encoder has none. It is a static clause. */
+    const char *why_absent[RP_MEDIA_KINDS];
 } rp_encoders;
 
 static inline bool rp_encoders_take(const rp_encoders *encoders, rp_media_kind kind) {

@@ -65,8 +65,8 @@ static void build(void *context) {
 static rp_status load(const rp_module_source *source, rp_encoder_model *model, rp_error *err) {
     const rp_encoder_family *family = model->config.family;
     const rp_tower_config *tower = &model->config.tower;
-    const int32_t widest =
-        rp_larger(rp_larger(tower->hidden_size, tower->feed_forward_size), model->width);
+    const int32_t widest = rp_larger(rp_larger(tower->hidden_size, tower->feed_forward_size),
+                                     rp_larger(model->config.conformer.output_size, model->width));
     const int32_t n_ones = rp_round_up(widest, RP_BLOCK);
     model->ones = rp_alloc((size_t)n_ones, sizeof *model->ones);
     model->own = rp_alloc(1, family->own_size + (size_t)tower->n_layers * family->layer_size);

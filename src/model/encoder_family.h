@@ -51,7 +51,8 @@ typedef struct rp_encoder_family {
 } rp_encoder_family;
 
 extern const rp_encoder_family rp_smolvlm_encoder, rp_qwen2_audio_encoder, rp_gemma3_encoder,
-    rp_gemma4_image_encoder, rp_gemma4_unified_image_encoder, rp_qwen3_5_encoder;
+    rp_gemma4_image_encoder, rp_gemma4_unified_image_encoder, rp_qwen3_5_encoder,
+    rp_gemma4_sound_encoder, rp_gemma4_unified_sound_encoder;
 
 /* All of them, and then NULL. */
 extern const rp_encoder_family *const rp_encoder_families[];

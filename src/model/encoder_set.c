@@ -10,12 +10,16 @@
 #include "format/mmproj.h"
 #include "model/encoder_family.h"
 
+#define TEXT_ONLY "it was loaded for text only"
+
 const rp_encoder_family *const rp_encoder_families[] = {
     &rp_smolvlm_encoder,
     &rp_qwen2_audio_encoder,
     &rp_gemma3_encoder,
     &rp_gemma4_image_encoder,
     &rp_gemma4_unified_image_encoder,
+    &rp_gemma4_sound_encoder,
+    &rp_gemma4_unified_sound_encoder,
     &rp_qwen3_5_encoder,
     NULL,
 };
@@ -24,11 +28,14 @@ static const struct {
     const char *noun;
     const char *config_key, *processor_key; /* in config.json and processor_config.json */
     const char *prefix, *flag;              /* of an mmproj file's keys */
+    const char *unusable;
 } kinds[RP_MEDIA_KINDS] = {
     [RP_MEDIA_IMAGE] = {"image", "vision_config", "image_processor", "clip.vision",
-                        "clip.has_vision_encoder"},
+                        "clip.has_vision_encoder",
+                        "its image encoder cannot be used, for a reason given at the start"},
     [RP_MEDIA_SOUND] = {"sound", "audio_config", "feature_extractor", "clip.audio",
-                        "clip.has_audio_encoder"},
+                        "clip.has_audio_encoder",
+                        "its sound encoder cannot be used, for a reason given at the start"},
 };
 
 static bool is_listed(const char *const names[2], const char *name) {
@@ -45,9 +52,7 @@ static rp_status settle(rp_encoder_set *set, rp_media_kind kind, const rp_model_
         return rp_fail(err, status, "%s", problem->message);
     rp_log(RP_LOG_WARNING, "the %s encoder is left aside: %s", kinds[kind].noun, problem->message);
     *config = (rp_encoder_config){0};
-    if (kind == RP_MEDIA_IMAGE)
-        set->configs.why_blind =
-            "its image encoder cannot be used, for a reason given at the start";
+    set->configs.why_absent[kind] = kinds[kind].unusable;
     return RP_OK;
 }
 
@@ -105,10 +110,10 @@ static rp_status read_from_folder(const char *folder, const rp_json *model, cons
     for (size_t i = 0; rp_encoder_families[i]; i++) {
         const rp_encoder_family *family = rp_encoder_families[i];
         if (!is_listed(family->model_types, type)) continue;
-        if (family->kind == RP_MEDIA_IMAGE) set->configs.why_blind = NULL;
+        set->configs.why_absent[family->kind] = NULL;
         if (!family->is_integral && !rp_json_get(model, kinds[family->kind].config_key)) continue;
         if (!family->is_integral && options->is_text_only) {
-            set->configs.why_blind = "it was loaded for text only";
+            set->configs.why_absent[family->kind] = TEXT_ONLY;
             continue;
         }
         rp_error problem;
@@ -136,6 +141,14 @@ bool rp_takes_mmproj(const rp_config *config) {
             return true;
     }
     return false;
+}
+
+/* For each kind of encoder that the model's mmproj file could have. */
+static void explain_absence(rp_encoder_set *set, const rp_config *config, const char *why) {
+    for (size_t i = 0; rp_encoder_families[i]; i++) {
+        if (is_listed(rp_encoder_families[i]->architectures, config->family->gguf_name))
+            set->configs.why_absent[rp_encoder_families[i]->kind] = why;
+    }
 }
 
 /* *out is NULL if the file has no encoder of that kind. */
@@ -247,7 +260,8 @@ static rp_status find_mmproj(const char *model_file, const rp_config *config,
     if (status == RP_OK) return RP_OK;
     set->mmproj.text[0] = '\0';
     if (!config->is_wrapped) /* or else the encoder is in the model's own file, as Ollama has it */
-        set->configs.why_blind = "it has no mmproj file; put that beside it, or run `reprise pull`";
+        explain_absence(set, config,
+                        "it has no mmproj file; put that beside it, or run `reprise pull`");
     return settle(set, RP_MEDIA_IMAGE, options, s.status, &s.problem, err);
 }
 
@@ -265,7 +279,7 @@ static rp_status read_from_mmproj(const rp_gguf_model *model, const rp_config *c
                         .prefix = config->family->gguf_name,
                         .err = &problem},
             .image_tokens = options->image_tokens};
-        if (kind == RP_MEDIA_IMAGE) set->configs.why_blind = NULL;
+        set->configs.why_absent[kind] = NULL;
         status = read_gguf(&source, config, kind, &set->configs.of[kind]);
         rp_error_prefix(&problem, status, "%s", set->mmproj.text);
         status = settle(set, kind, options, status, &problem, err);
@@ -280,7 +294,7 @@ static rp_status read_any(const char *path, const rp_config *config,
     if (config->is_gguf) {
         if (!options->mmproj && !rp_takes_mmproj(config)) return RP_OK;
         if (options->is_text_only) {
-            set->configs.why_blind = "it was loaded for text only";
+            explain_absence(set, config, TEXT_ONLY);
             return RP_OK;
         }
         rp_gguf_model model;
@@ -305,11 +319,12 @@ static rp_status read_any(const char *path, const rp_config *config,
 rp_status rp_encoder_set_read(const char *path, const rp_config *config,
                               const rp_model_options *options, rp_encoder_set *set, rp_error *err) {
     static const char unsupported[] = "its image encoder is not supported";
-    if (config->is_wrapped) set->configs.why_blind = unsupported;
+    const char **why_blind = &set->configs.why_absent[RP_MEDIA_IMAGE];
+    if (config->is_wrapped) *why_blind = unsupported;
     RP_TRY(read_any(path, config, options, set, err));
-    if (rp_encoders_take(&set->configs, RP_MEDIA_SOUND) && set->configs.why_blind == unsupported)
-        set->configs.why_blind = NULL;
-    if (set->configs.why_blind == unsupported)
+    if (rp_encoders_take(&set->configs, RP_MEDIA_SOUND) && *why_blind == unsupported)
+        *why_blind = NULL;
+    if (*why_blind == unsupported)
         rp_log(RP_LOG_WARNING, "only the text model runs; its image encoder is left aside");
     return RP_OK;
 }

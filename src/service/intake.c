@@ -49,12 +49,11 @@ rp_status rp_intake_check_kind(const rp_intake *intake, rp_media_kind kind, rp_e
     };
     const char *way_out = intake->ways_out[kind] ? intake->ways_out[kind] : for_clients[kind];
     if (rp_encoders_take(intake->encoders, kind)) return RP_OK;
-    if (kind == RP_MEDIA_SOUND) {
-        if (intake->speech) return RP_OK;
-        return rp_fail(err, RP_UNSUPPORTED, "a recording, but this model cannot hear. %s", way_out);
-    }
-    const char *why = intake->encoders->why_blind;
-    return rp_fail(err, RP_UNSUPPORTED, "a picture, but this model cannot see%s%s. %s",
+    const bool is_sound = kind == RP_MEDIA_SOUND;
+    if (is_sound && intake->speech) return RP_OK;
+    const char *why = intake->encoders->why_absent[kind];
+    return rp_fail(err, RP_UNSUPPORTED, "a %s, but this model cannot %s%s%s. %s",
+                   is_sound ? "recording" : "picture", is_sound ? "hear" : "see",
                    why ? ", as " : "", why ? why : "", way_out);
 }
 

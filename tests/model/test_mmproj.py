@@ -9,32 +9,29 @@ import pytest
 from model.test_encoder_files import change, refusal
 from model.test_encoders import error, run
 from model.test_media_answers import F16, likeliest
+from model.test_sound_encoders import why_deaf
 from support import gguf_files
 from support.converter import convert
 from support.media_chat import ask, user
-from support.media_models import image_part, noise_png
+from support.media_models import image_part, noise_png, noise_wav, sound_part
 from support.models import book
 from support.program import Server
+from support.sound_models import write_hearing_gemma4
 from support.vision_models import write_seeing_model
 
 NAMES = ["gemma3", "e2b", "12b", "26b", "qwen3.5"]
-HEARING = {  # the converter wants that of the 12B
-    "config": {"audio_config": {"audio_embed_dim": 640}},
-    "tensors": {"model.embed_audio.embedding_projection.weight": np.ones((128, 640))},
-}
-PICTURE = noise_png(1)
+HEARING = ["e2b", "12b"]
+PICTURE, SOUND = noise_png(1), noise_wav(3, 2.34)
 CHAT = [user("See ", image_part(PICTURE, "low"), " here.")]
 
 
 @pytest.fixture(scope="module")
 def models(transformers, tmp_path_factory):
     """For each name its folder, and its GGUF file with an mmproj file beside it."""
-    folders = {
-        name: write_seeing_model(
-            tmp_path_factory.mktemp("m"), name, **HEARING if name == "12b" else {}
-        )
-        for name in NAMES
-    }
+    writers = dict.fromkeys(NAMES, write_seeing_model) | dict.fromkeys(
+        HEARING, write_hearing_gemma4
+    )
+    folders = {name: write(tmp_path_factory.mktemp("m"), name) for name, write in writers.items()}
     files = {name: tmp_path_factory.mktemp("gguf") / "tiny-BF16.gguf" for name in NAMES}
     convert(
         [folders[name], "--outtype", "bf16", *output]
@@ -53,15 +50,30 @@ def modalities(server):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_gguf_sees_what_its_folder_sees(models, tmp_path, name):
-    rows = [run(tmp_path, model, "f16", PICTURE, "low") for model in models[name]]
-    assert error(*rows) < 0.001
+def test_a_gguf_sees_and_hears_what_its_folder_does(models, tmp_path, name):
+    hears = name in HEARING
+    for data in [PICTURE] + [SOUND] * hears:
+        assert error(*(run(tmp_path, model, "f16", data, "low") for model in models[name])) < 0.001
     answers = []
     for model in models[name]:
         with Server(model, *F16) as server:
-            answers.append(ask(server, CHAT, max_tokens=2))
+            answers.append(ask(server, CHAT + [user(sound_part(SOUND))] * hears, max_tokens=2))
     assert answers[0].prompt_tokens == answers[1].prompt_tokens
     assert np.abs(likeliest(answers[0]) - likeliest(answers[1])).max() < 0.02
+
+
+def test_sound_in_an_mmproj_file_that_is_old_faulty_or_missing(models, tmp_path):
+    """The first files state a wrong epsilon."""
+    model, own = models["e2b"][1], tmp_path / "gemma.gguf"
+    shutil.copy(model, own)
+    assert "cannot hear, as it has no mmproj file" in why_deaf(own)[0]
+    metadata, tensors = gguf_files.read(mmproj_of(model))
+    wrong = {"clip.audio.attention.layer_norm_epsilon": np.float32(0.1)}
+    gguf_files.write(mmproj_of(own), metadata | wrong, tensors)
+    assert np.array_equal(*(run(tmp_path, each, "int8", SOUND, "auto") for each in (model, own)))
+    del tensors["a.blk.0.conv_dw.weight"]
+    gguf_files.write(mmproj_of(own), metadata, tensors)
+    assert "the tensor a.blk.0.conv_dw.weight is missing" in why_deaf(own)[1]
 
 
 def test_the_first_files_of_gemma_3(models, tmp_path):

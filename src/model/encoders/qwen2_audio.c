@@ -4,9 +4,7 @@
  * Qwen2-Audio masks the rows past a recording's end, so those are never computed. */
 #include <string.h>
 
-#include "base/alloc.h"
-#include "media/mel.h"
-#include "media/sound.h"
+#include "media/windows.h"
 #include "model/tower.h"
 
 enum { TAPS = 3, WINDOW_FRAMES = 2 * RP_SOUND_POSITIONS };
@@ -28,44 +26,24 @@ static rp_status read_settings(rp_encoder_source *source, rp_encoder_config *out
     return rp_whisper_encoder_read(source->own.json, &out->tower, &out->n_mels, source->own.err);
 }
 
-/* Pieces: windows of 30 s. A recording's last 0.1 s is left out if it would be one of its own. */
-
-static int32_t count_windows(const rp_encoder_config *config, const rp_media *media) {
-    (void)config;
-    return rp_larger(media->facts.n_samples - RP_LEAST_HEARD_SAMPLES, 0) / RP_WINDOW_SAMPLES + 1;
-}
-
-static int32_t window_samples(const rp_media *recording, int32_t piece) {
-    return rp_smaller(recording->facts.n_samples - piece * RP_WINDOW_SAMPLES, RP_WINDOW_SAMPLES);
-}
+/* Pieces. */
 
 /* The second convolution halves the frames, rounding up, and pooling halves them again. */
 static rp_piece_shape measure(const rp_encoder_config *config, const rp_media *media,
                               int32_t piece) {
     (void)config;
-    const int32_t n_frames = rp_divide_up(window_samples(media, piece), RP_FRAME_SAMPLES);
+    const int32_t n_frames = rp_divide_up(rp_window_samples(media, piece), RP_FRAME_SAMPLES);
     return (rp_piece_shape){.n_tokens = (n_frames + 1) / 4, .n_frames = n_frames};
 }
 
 static void write_markup(const rp_encoder_config *config, const rp_media *media, rp_buffer *out) {
-    for (int32_t i = count_windows(config, media); i > 0; i--)
+    for (int32_t i = rp_windows_count(config, media); i > 0; i--)
         rp_buffer_text(out, config->placeholder_text);
 }
 
 static rp_status load(const rp_encoder_config *config, const rp_media *media, rp_pieces *out,
                       rp_error *err) {
-    const int32_t count = count_windows(config, media);
-    rp_sound sound;
-    RP_TRY(rp_sound_decode(media->bytes, media->size, &sound, err));
-    out->piece_size = (size_t)WINDOW_FRAMES * (size_t)config->n_mels * sizeof(float);
-    out->data = rp_realloc(NULL, (size_t)count, out->piece_size);
-    rp_status status = out->data ? RP_OK : rp_no_memory(err);
-    for (int32_t i = 0; i < count && status == RP_OK; i++) {
-        status = rp_mel_window(sound.samples + i * RP_WINDOW_SAMPLES, window_samples(media, i),
-                               config->n_mels, (float *)(out->data + i * out->piece_size), err);
-    }
-    rp_sound_free(&sound);
-    return status;
+    return rp_windows_load(config, media, rp_mel_window, out, err);
 }
 
 /* Weights. */
@@ -174,7 +152,7 @@ const rp_encoder_family rp_qwen2_audio_encoder = {
     .rules = {.tag = "<|AUDIO|>",
               .placeholders = {"<|AUDIO|>"},
               .marks = {"<|audio_bos|>", "<|audio_eos|>"},
-              .count = count_windows,
+              .count = rp_windows_count,
               .measure = measure,
               .write_markup = write_markup,
               .load = load},
