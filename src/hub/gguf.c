@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "format/gguf_model.h"
 #include "hub/gguf_names.h"
+#include "hub/mmproj.h"
 #include "hub/preview.h"
 
 static int32_t count_parts(const char *path) {
@@ -134,7 +135,8 @@ static rp_status guess(const rp_hub_pull *pull, const char *tag, rp_buffer *name
                    rp_hub_client_host(pull->client));
 }
 
-rp_status rp_hub_gguf_find_newest(rp_hub_pull *pull, const char *tag, rp_path *out, rp_error *err) {
+rp_status rp_hub_gguf_find_newest(rp_hub_pull *pull, const char *tag, rp_path *out, rp_buffer *list,
+                                  rp_error *err) {
     repository_files files = {0};
     rp_hub_file file;
     rp_hub_reply reply;
@@ -143,7 +145,11 @@ rp_status rp_hub_gguf_find_newest(rp_hub_pull *pull, const char *tag, rp_path *o
         status = files.is_served ? rp_gguf_list_choose(&files.models, tag, &file, err)
                                  : guess(pull, tag, &files.models, &file, &reply, err);
     }
-    rp_buffer_free(&files.models);
+    *list = files.models;
+    if (!files.is_served) {
+        rp_buffer_truncate(list, 0);
+        rp_gguf_list_guess_mmproj(list, pull->repository);
+    }
     if (status == RP_NOT_FOUND && files.reply.transient) {
         return rp_hub_refusal(pull, "the list of files", &files.reply, err);
     }
@@ -183,19 +189,42 @@ static void suggest_other_types(const rp_hub_pull *pull, const char *refused, rp
     rp_buffer_free(&files.models);
 }
 
-rp_status rp_hub_gguf_fetch(const rp_hub_pull *pull, const rp_path *first, rp_model_use use,
-                            rp_error *err) {
-    if (use != RP_USE_FILES && !is_whole(*first)) {
-        rp_hub_preview preview = {.pull = pull, .check = {.use = RP_USE_CHAT}, .is_gguf = true};
-        const rp_status status = visit_parts(pull, *first, &preview, err);
-        if (preview.has_refused_type) {
-            suggest_other_types(pull, first->text, err);
-        } else {
-            rp_runnable_suggest(RP_USE_CHAT, true, status, err);
-        }
-        rp_hub_preview_free(&preview);
-        RP_TRY(status);
+static rp_status preview_model(rp_hub_preview *preview, const rp_path *first, rp_error *err) {
+    const rp_status status = visit_parts(preview->pull, *first, preview, err);
+    if (preview->has_refused_type) {
+        suggest_other_types(preview->pull, first->text, err);
+    } else {
+        rp_runnable_suggest(RP_USE_CHAT, true, status, err);
     }
+    rp_hub_preview_free(preview);
+    return status;
+}
+
+/* False if the copy is damaged, or is no model that runs. */
+static bool read_cached_config(const rp_path *first, rp_config *out) {
+    rp_gguf file;
+    const bool is_read = rp_gguf_open(first->text, &file, NULL) == RP_OK &&
+                         rp_config_parse_gguf(&file, out, NULL) == RP_OK;
+    rp_gguf_close(&file);
+    return is_read;
+}
+
+/* The mmproj file comes first. A model counts as whole without one, so a download that was cut
+ * short between the two would never be finished. */
+rp_status rp_hub_gguf_fetch(const rp_hub_pull *pull, const rp_path *first, const rp_buffer *list,
+                            rp_model_use use, rp_error *err) {
+    const char *file = first->text + strlen(pull->store.snapshot.text) + 1;
+    rp_hub_preview preview = {.pull = pull, .check = {.use = RP_USE_CHAT}, .is_gguf = true};
+    rp_config *config = &preview.check.config;
+    bool has_config = false;
+    if (use != RP_USE_FILES && is_whole(*first)) {
+        has_config = read_cached_config(first, config);
+    } else if (use != RP_USE_FILES) {
+        RP_TRY(preview_model(&preview, first, err));
+        has_config = !preview.has_given_up;
+    }
+    if (rp_gguf_role_of(file) != RP_GGUF_NO_MODEL)
+        RP_TRY(rp_hub_mmproj_fetch(pull, list, file, has_config ? config : NULL, err));
     return visit_parts(pull, *first, NULL, err);
 }
 

@@ -35,6 +35,28 @@ static void change_case(char *text, size_t size, int (*change)(int)) {
     for (size_t i = 0; i < size && text[i]; i++) text[i] = (char)change((unsigned char)text[i]);
 }
 
+/* The repository's name without its owner and any "-GGUF". */
+static const char *model_name(const char *repository, size_t *size) {
+    const char *name = strchr(repository, '/') + 1;
+    *size = strlen(name);
+    if (fnmatch("?*[-_.]gguf", name, FNM_CASEFOLD) == 0) *size -= strlen("-gguf");
+    return name;
+}
+
+void rp_gguf_list_guess_mmproj(rp_buffer *list, const char *repository) {
+    static const char *const plain[] = {"mmproj-BF16.gguf", "mmproj-F16.gguf",
+                                        "mmproj-model-f16.gguf"};
+    static const char *const precisions[] = {"BF16", "bf16", "f16", "Q8_0"};
+    size_t size;
+    const char *name = model_name(repository, &size);
+    for (size_t i = 0; i < RP_COUNT(plain); i++) rp_gguf_list_add(list, plain[i]);
+    for (size_t i = 0; i < RP_COUNT(precisions); i++) {
+        char guess[RP_HUB_MAX_PATH];
+        snprintf(guess, sizeof guess, "mmproj-%.*s-%s.gguf", (int)size, name, precisions[i]);
+        rp_gguf_list_add(list, guess);
+    }
+}
+
 void rp_gguf_list_guess(rp_buffer *list, const char *repository, const char *tag) {
     static const struct {
         bool lower_name, lower_tag;
@@ -48,9 +70,8 @@ void rp_gguf_list_guess(rp_buffer *list, const char *repository, const char *tag
         rp_gguf_list_add(list, tag);
         return;
     }
-    const char *name = strchr(repository, '/') + 1;
-    size_t size = strlen(name);
-    if (fnmatch("?*[-_.]gguf", name, FNM_CASEFOLD) == 0) size -= strlen("-gguf");
+    size_t size;
+    const char *name = model_name(repository, &size);
     for (size_t i = 0; i < RP_COUNT(styles); i++) {
         char guess[2 * RP_HUB_MAX_PATH];
         snprintf(guess, sizeof guess, "%.*s%c%s.gguf", (int)size, name, styles[i].between, tag);

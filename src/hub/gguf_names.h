@@ -21,6 +21,9 @@ void rp_gguf_list_add(rp_buffer *list, const char *path);
 /* Adds the names that publishers usually give the file, likeliest first. */
 void rp_gguf_list_guess(rp_buffer *list, const char *repository, const char *tag);
 
+/* The same for the model's mmproj file, in no order. */
+void rp_gguf_list_guess_mmproj(rp_buffer *list, const char *repository);
+
 /* `tag` is a quantization or a file's name, in any case. Only its own name picks a file that is
  * no model. *out is the model's first part. RP_NOT_FOUND if no model matches, and RP_INVALID if
  * several do. */

@@ -45,10 +45,13 @@ static rp_status update_gguf(rp_hub_pull *pull, const char *tag, rp_model_use us
     const rp_status safetensors = rp_hub_safetensors_find_cached(&pull->store, NULL);
     if (safetensors == RP_NO_MEMORY) return rp_no_memory(err);
     rp_error cause;
-    const rp_status status = rp_hub_gguf_find_newest(pull, tag, out, &cause);
-    if (status != RP_OK) return fall_back(pull, cached, status, &cause, err);
-    RP_TRY(rp_hub_gguf_fetch(pull, out, use, err));
-    return safetensors == RP_OK ? RP_OK : rp_hub_store_publish(&pull->store, err);
+    rp_buffer list = {0};
+    const rp_status found = rp_hub_gguf_find_newest(pull, tag, out, &list, &cause);
+    const rp_status status = found == RP_OK ? rp_hub_gguf_fetch(pull, out, &list, use, err)
+                                            : fall_back(pull, cached, found, &cause, err);
+    rp_buffer_free(&list);
+    if (found != RP_OK || status != RP_OK || safetensors == RP_OK) return status;
+    return rp_hub_store_publish(&pull->store, err);
 }
 
 /* `tag` is NULL for a model in safetensors. */

@@ -41,16 +41,16 @@ static rp_status check_file(const rp_hub_store *store, const char *file, need wa
     return rp_fail(err, RP_NOT_FOUND, "its copy in %.200s lacks %.100s", store->root.text, file);
 }
 
-/* By its config, which must be there. A faulty one is left for the loader to name. */
-static rp_status find_vision(const rp_hub_store *store, bool *sees, rp_error *err) {
+/* By its config, which must be there. *out is NULL for a model that can have no encoder. A faulty
+ * config is left for the loader to name. */
+static rp_status find_wrapper(const rp_hub_store *store, const rp_wrapper **out, rp_error *err) {
     rp_json *config = NULL;
     if (rp_json_load(store->snapshot.text, CONFIG_FILE, &config, NULL) == RP_NO_MEMORY) {
         return rp_no_memory(err);
     }
     const char *type = rp_json_string(rp_json_get(config, "model_type"), NULL);
-    const rp_wrapper *wrapper = type ? rp_wrapper_find(type) : NULL;
+    *out = type ? rp_wrapper_find(type) : NULL;
     rp_json_free(&config);
-    *sees = wrapper && wrapper->modality == RP_MODALITY_VISION;
     return RP_OK;
 }
 
@@ -67,9 +67,10 @@ rp_status rp_hub_safetensors_find_cached(rp_hub_store *store, rp_error *err) {
                        store->root.text);
     }
     RP_TRY(check_file(store, CONFIG_FILE, REQUIRED, err));
-    bool sees = false;
-    RP_TRY(find_vision(store, &sees, err));
-    if (sees) RP_TRY(check_picture_files(store, err));
+    const rp_wrapper *wrapper = NULL;
+    RP_TRY(find_wrapper(store, &wrapper, err));
+    /* Other models start without these files, and assume the published settings. */
+    if (wrapper && wrapper->modality == RP_MODALITY_VISION) RP_TRY(check_picture_files(store, err));
     for (size_t i = 0; i < RP_COUNT(files); i++) {
         RP_TRY(check_file(store, files[i].name, files[i].need, err));
     }
@@ -123,9 +124,9 @@ rp_status rp_hub_safetensors_find_newest(rp_hub_pull *pull, rp_hub_reply *config
 }
 
 static rp_status fetch_small_files(const rp_hub_pull *pull, rp_error *err) {
-    bool sees = false;
-    RP_TRY(find_vision(&pull->store, &sees, err));
-    if (sees) {
+    const rp_wrapper *wrapper = NULL;
+    RP_TRY(find_wrapper(&pull->store, &wrapper, err));
+    if (wrapper) {
         RP_TRY(fetch(pull, RP_PICTURES_FILE, false, err));
         RP_TRY(fetch(pull, RP_PROCESSOR_FILE, false, err));
     }

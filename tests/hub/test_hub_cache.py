@@ -52,6 +52,17 @@ def test_a_model_that_sees_gets_its_settings_for_pictures(hub):
     assert contents(hub.resolve()) == NEEDED | config | extra
 
 
+def test_a_model_that_was_cached_without_its_processors_settings_still_starts(hub):
+    config = {"config.json": b'{"model_type": "gemma4"}'}
+    extra = {"processor_config.json": b"{}"}
+    hub.files |= config | extra
+    folder = hub.resolve()
+    assert contents(folder) == NEEDED | config | extra
+    (folder / "processor_config.json").unlink()
+    assert hub.resolve(env=OFFLINE) == folder
+    assert contents(hub.resolve("--refresh")) == NEEDED | config | extra
+
+
 def test_only_the_shards_in_the_index_arrive(hub):
     shards = {"part one.safetensors": b"1111", "part#2.safetensors": b"2222"}
     hub.files |= shards

@@ -42,7 +42,7 @@ def test_a_tag_or_a_name_picks_one_model(hub):
         ("1B-Q2_K.gguf", "1b-Q2_K.gguf"),
     ]:
         assert resolve(hub, tag) == resolve(hub, tag, env=OFFLINE) == name
-    assert len(list((hub.root / "blobs").iterdir())) == 5
+    assert len(list((hub.root / "blobs").iterdir())) == 5 + 1  # and the mmproj file
     for host in "hf.co", "https://huggingface.co":
         assert hub.resolve(model=f"{host}/{NAME}:Q4_K_M").read_text() == "m-Q4_K_M.gguf"
 

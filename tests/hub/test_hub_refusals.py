@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from hub.mock_hub import INDEX, LARGE, NAME, WEIGHTS, Hub, contents
 
+from support.gemma4_models import write_tiny_gpt_oss
 from support.gguf_files import encode, random_blocks
 from support.gguf_models import tiny_gguf, write_parts
 from support.hybrid_models import write_tiny_hybrid
 from support.media_models import write_tiny_smolvlm, write_tiny_whisper
 from support.models import LLAMA3_ROPE, TINY_CONFIG, random_tensors, write_safetensors
 from support.program import reprise
+from support.sound_models import write_hearing_gemma4
 
 METADATA, TENSORS = tiny_gguf()
 FOREIGN = {"blk.1.attn_q.weight": random_blocks("TQ2_0", 2, 256)}
@@ -136,6 +138,16 @@ def test_models_that_run_arrive_and_their_headers_are_asked_for_once(hub):
     for _ in range(2):
         assert command(hub, "pull", NAME).returncode == 0
     assert hub.downloads(WEIGHTS) == [FIRST_RANGE, None]
+
+
+@pytest.mark.parametrize(
+    ("write", "form"),
+    [(write_hearing_gemma4, "e2b"), (write_hearing_gemma4, "12b"), (write_tiny_gpt_oss, True)],
+)
+def test_gemma_4_arrives_with_its_processors_settings_and_gpt_oss_in_mxfp4(hub, write, form):
+    hub.files = contents(write(hub.home / "source", form))
+    assert contents(hub.resolve("--chat")) == hub.files
+    assert hub.downloads(WEIGHTS)[0] == FIRST_RANGE and command(hub, "pull", NAME).returncode == 0
 
 
 def test_a_cached_gguf_is_not_taken_for_the_repositorys_safetensors(hub):
