@@ -186,7 +186,7 @@ def test_a_checkpoint_passes_between_the_cpu_and_the_device(hybrid_model, device
 @pytest.mark.parametrize("weights", ["int8", "int4"])
 def test_odd_sizes_with_biases_and_the_largest_head(tmp_path, device, weights):
     """The inner rows are longer than what a product's work group takes at once."""
-    shape = {"hidden_size": 200, "intermediate_size": 2120, "head_dim": 256, "vocab_size": 530}
+    shape = {"hidden_size": 200, "intermediate_size": 2200, "head_dim": 256, "vocab_size": 530}
     heads = {"num_attention_heads": 9, "attention_bias": True, "mlp_bias": True}
     model = write_tiny_model(tmp_path, **shape, **heads)
     cpu, other = on_both(lambda s: batch(s, 140), model, device, "--weight-format", weights)
@@ -293,7 +293,7 @@ def prefill_and_decode(server):
         (shift_a_pair, "int8", GEMMA | {"num_hidden_layers": 2}),
         (evict_past_a_segment, "int4", {"num_hidden_layers": 1, "num_attention_heads": 1}),
         # Both products fill their local memory more than once.
-        (prefill_and_decode, "int4", {"num_hidden_layers": 2, "intermediate_size": 1080}),
+        (prefill_and_decode, "int4", {"num_hidden_layers": 2, "intermediate_size": 2200}),
         # The prefill's rows go in large tiles, and the decode's in small ones.
         (prefill_and_decode, "int8", FEW_EXPERTS),
     ],

@@ -23,7 +23,6 @@ typedef struct {
     coding coding;
     cl_int n_inputs, group, first_column, n_columns, step, first_expert, n_experts, all_columns;
     cl_int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
-    cl_uint low_halves;
 } product;
 
 typedef struct {
@@ -99,8 +98,7 @@ static product describe(const rp_cl_matrix *matrix, const rp_cl_part *part, int3
                      .first_out_column = out.first_column,
                      .out_stride = out.stride,
                      .adds = mode == RP_LINEAR_ADD,
-                     .squares = mode == RP_LINEAR_RELU_SQUARED,
-                     .low_halves = 0x0F0F0F0F};
+                     .squares = mode == RP_LINEAR_RELU_SQUARED};
 }
 
 /* By an operation's 16-bit matrix, which takes rows of floats. */
@@ -290,7 +288,7 @@ static void reserve_quantized(rp_opencl *cl, rp_cl_quantized *quantized, size_t 
     const size_t n_values =
         (n_rows + RP_CL_TILE_ROWS - 1) / RP_CL_TILE_ROWS * RP_CL_TILE_ROWS * width;
     rp_cl_reserve_zeros(&cl->queue, &quantized->codes, n_values);
-    rp_cl_reserve_zeros(&cl->queue, &quantized->scales, n_values / RP_BLOCK * sizeof(cl_float2));
+    rp_cl_reserve_zeros(&cl->queue, &quantized->scales, n_values / RP_BLOCK * sizeof(cl_float));
 }
 
 /* For this many rows to go through feed_forward, with the layout of one of a layer's experts. */

@@ -22,8 +22,6 @@ static void define_integers(int variant, rp_buffer *out) {
         {"BANKS", RP_CL_BANKS},
         {"STRIP", RP_STRIP},
         {"MAX_GROUP", RP_MAX_GROUP},
-        {"INT4_GROUP", 32},
-        {"INT4_CODES", 256},
         {"CHUNK", RP_CHUNK},
         {"RUNS_NONE", RP_RUNS_NONE},
         {"RUNS_SCALED", RP_RUNS_SCALED},

@@ -29,7 +29,7 @@ static __global uchar *find_page(PAGE_ARGUMENTS, int page) {
     return bank + (uint)page / BANKS * page_size;
 }
 
-/* A sum plus four products of bytes: unsigned ones, or nibbles, by signed ones; and signed by
+/* A sum plus four products of bytes: unsigned ones by signed ones; and signed by
  * signed. Without the extension it is written in the form that Intel's compiler turns into dp4a. */
 #if HAS_DOT_PRODUCT && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
 #define mixed_dot(sum, a, b) ((sum) + dot_4x8packed_us_int(a, b))

@@ -97,7 +97,7 @@ sort_choices(__global const int *ids, int n_choices, int n_experts, int tile_row
 /* Copies one choice's quantized row to its place. */
 GROUP_OF(ITEMS)
 spread_rows(__global const int *places, int n_used, int n, int group, __global const uint *codes,
-            __global const float2 *scales, __global uint *out_codes, __global float2 *out_scales) {
+            __global const float *scales, __global uint *out_codes, __global float *out_scales) {
     const size_t from = get_group_id(0) / n_used, to = places[get_group_id(0)];
     for (int i = ITEM; i < n / 4; i += ITEMS) out_codes[to * n / 4 + i] = codes[from * n / 4 + i];
     for (int i = ITEM; i < n / group; i += ITEMS)

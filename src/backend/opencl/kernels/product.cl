@@ -12,7 +12,6 @@ typedef struct {
     int first_column, n_columns, step, first_expert, n_experts;
     int all_columns;
     int n_rows, first_out_row, first_out_column, out_stride, adds, squares;
-    uint low_halves; /* 0x0F0F0F0F: as a constant, it would keep Intel's compiler from using dp4a */
 } product;
 
 /* Where a column's first codes are. */
@@ -42,61 +41,36 @@ static __global const uint *find_block(__global const uchar *column, product p, 
     return (__global const uint *)(column + input / p.coding.length * p.coding.size);
 }
 
-/* A block's step, and for int4 its minimum. `within` is the column's place in its strip. */
-static float2 read_step(__global const uint *words, product p, int within) {
-    __global const uchar *block = (__global const uchar *)(words - within);
-    if (p.group != INT4_GROUP) {
-        return (
-            float2)(as_float((uint)((__global const ushort *)(block + p.coding.scales_at))[within]
-                             << 16),
-                    0);
-    }
-    __global const half *steps = (__global const half *)(block + INT4_CODES);
-    return (float2)(vload_half(within, steps), vload_half(STRIP + within, steps));
+/* A block's scale. `within` is the column's place in its strip. */
+static float read_step(__global const uint *words, product p, int within) {
+    __global const uchar *steps = (__global const uchar *)(words - within) + p.coding.scales_at;
+    return as_float((uint)((__global const ushort *)steps)[within] << 16);
+}
+
+/* The signed codes of quad q of the group from input `at` on. Quads are read in order, and *run is
+ * kept from one to the next. */
+static uint read_quad(product p, __global const uint *words, __global const uint *tables,
+                      int within, int at, int q, int2 *run) {
+#if KERNEL_SET == CODED_SET
+    const int input = at % p.coding.length + 4 * q;
+    if (q % 4 == 0 && p.coding.runs != RUNS_NONE) *run = read_run(p.coding, words, within, input);
+    return widen_quad(p.coding, words, tables, *run, input);
+#else
+    return without_offset(words[q * STRIP]);
+#endif
 }
 
 /* sums[r] = a column's group from input `at` on . that of row r, whose words are
  * inputs[r * stride] and on. `words` is the group's block. */
-#if KERNEL_SET == CODED_SET
 #define GROUP_DOTS(sums, n_rows, words, at, inputs, stride)                                        \
     do {                                                                                           \
-        const int first = (at) % p.coding.length;                                                  \
         int2 run = 0;                                                                              \
         EACH (r, n_rows) (sums)[r] = 0;                                                            \
         for (int q = 0; q < p.group / 4; q++) {                                                    \
-            if (q % 4 == 0 && p.coding.runs != RUNS_NONE)                                          \
-                run = read_run(p.coding, words, within, first + 4 * q);                            \
-            const uint word = widen_quad(p.coding, words, tables, run, first + 4 * q);             \
+            const uint word = read_quad(p, words, tables, within, at, q, &run);                    \
             EACH (r, n_rows) (sums)[r] = signed_dot((sums)[r], word, (inputs)[r * (stride) + q]);  \
         }                                                                                          \
     } while (0)
-#else
-#define GROUP_DOTS(sums, n_rows, words, at, inputs, stride)                                        \
-    do {                                                                                           \
-        EACH (r, n_rows) (sums)[r] = 0;                                                            \
-        if (p.group == INT4_GROUP) {                                                               \
-            EACH (q, 4) {                                                                          \
-                const uint word = words[q * STRIP];                                                \
-                const uint low = word & p.low_halves, high = word >> 4 & p.low_halves;             \
-                EACH (r, n_rows) {                                                                 \
-                    (sums)[r] = mixed_dot((sums)[r], low, (inputs)[r * (stride) + q]);             \
-                    (sums)[r] = mixed_dot((sums)[r], high, (inputs)[r * (stride) + q + 4]);        \
-                }                                                                                  \
-            }                                                                                      \
-        } else {                                                                                   \
-            for (int q = 0; q < p.group / 4; q++) {                                                \
-                const uint word = without_offset(words[q * STRIP]);                                \
-                EACH (r, n_rows)                                                                   \
-                    (sums)[r] = signed_dot((sums)[r], word, (inputs)[r * (stride) + q]);           \
-            }                                                                                      \
-        }                                                                                          \
-    } while (0)
-#endif
-
-static float add_group(float y, int dot, float2 step, float2 scale, int group) {
-    y = fma((float)dot * step.s0, scale.s0, y);
-    return group == INT4_GROUP ? fma(step.s1, scale.s1, y) : y;
-}
 
 static void write_output(product p, __global const float *bias, __global float *out, int row,
                          int column, float y) {
@@ -133,7 +107,7 @@ multiply_halves(ROW_ARGUMENTS, product p, __global const ushort *matrix, int is_
 GROUP_OF(ITEMS)
 multiply_many(product p, __global const uchar *matrix, __global const uint *tables,
               __global const int *tile_experts, __global const float *bias,
-              __global const uint *codes, __global const float2 *scales, __global float *out) {
+              __global const uint *codes, __global const float *scales, __global float *out) {
     __local uint stage[TILE_ROWS * STAGE / 4];
     matrix = find_expert(matrix, tile_experts, &p);
     bias = find_bias(bias, tile_experts, p);
@@ -157,9 +131,8 @@ multiply_many(product p, __global const uchar *matrix, __global const uint *tabl
             __global const uint *words = find_block(weights, p, begin + at);
             int sums[TILE_ROWS];
             GROUP_DOTS(sums, TILE_ROWS, words, begin + at, stage + at / 4, STAGE / 4);
-            const float2 step = read_step(words, p, within);
-            EACH (r, TILE_ROWS)
-                y[r] = add_group(y[r], sums[r], step, scales[r * n_groups], p.group);
+            const float step = read_step(words, p, within);
+            EACH (r, TILE_ROWS) y[r] = fma((float)sums[r] * step, scales[r * n_groups], y[r]);
         }
     }
     EACH (r, TILE_ROWS) write_output(p, bias, out, first_row + r, column, y[r]);
@@ -170,9 +143,9 @@ multiply_many(product p, __global const uchar *matrix, __global const uint *tabl
 GROUP_OF(FEW_ITEMS)
 multiply_few(product p, __global const uchar *matrix, __global const uint *tables,
              __global const int *tile_experts, __global const float *bias,
-             __global const uint *codes, __global const float2 *scales, __global float *out) {
+             __global const uint *codes, __global const float *scales, __global float *out) {
     __local int dots[ROUND][FEW_ROWS][STRIP];
-    __local float2 steps[ROUND][STRIP];
+    __local float steps[ROUND][STRIP];
     matrix = find_expert(matrix, tile_experts, &p);
     bias = find_bias(bias, tile_experts, p);
     const int within = ITEM % STRIP, slice = ITEM / STRIP, first_row = get_group_id(1) * FEW_ROWS;
@@ -193,8 +166,8 @@ multiply_few(product p, __global const uchar *matrix, __global const uint *table
         }
         MEET();
         for (int g = 0; g < count && slice < FEW_ROWS; g++) {
-            y = add_group(y, dots[g][slice][within], steps[g][within],
-                          scales[(first_row + slice) * n_groups + begin + g], p.group);
+            y = fma((float)dots[g][slice][within] * steps[g][within],
+                    scales[(first_row + slice) * n_groups + begin + g], y);
         }
     }
     if (slice < FEW_ROWS) write_output(p, bias, out, first_row + slice, column, y);

@@ -13,14 +13,12 @@ static float row_scale(__global const float *x, int n, float epsilon, __local fl
         float epsilon
 
 /* Normalizes and quantizes ROWS groups of one row, whose `width` values are padded with zeros up to
- * n. Each group gets its scale, and for int4 that times the sum of its codes. */
+ * n. Each group gets its scale. */
 GROUP_OF(ITEMS)
 quantize(ROW_ARGUMENTS, int n, int group, int rotates, __global uint *codes,
-         __global float2 *scales) {
+         __global float *scales) {
     __local float x[ROWS * MAX_GROUP], squares[LANES], peaks[ITEMS];
-    __local int sums[ITEMS];
     const int row = get_group_id(1), begin = get_group_id(0) * ROWS * group;
-    const bool is_int8 = group != INT4_GROUP;
     input += (size_t)(first_row + row) * stride;
     const float scale = row_scale(input, gain ? width : 0, epsilon, squares);
     for (int i = ITEM; i < ROWS * group; i += ITEMS) {
@@ -30,19 +28,10 @@ quantize(ROW_ARGUMENTS, int n, int group, int rotates, __global uint *codes,
     rotate_blocks(x, rotates ? ROWS * group / 64 : 0);
 
     const int start = begin + ROW * group;
-    const float top = row_peak(x + ROW * group, group, is_int8, peaks);
-    int sum = 0;
-    for (int i = 4 * PART; i < group && start < n; i += 4 * PARTS) {
-        const uint word = round_four(x + ROW * group + i, 127 / top);
-        codes[((size_t)row * n + start + i) / 4] = word;
-        sum = mixed_dot(sum, 0x01010101U, word);
-    }
-    sums[ITEM] = sum;
-    MEET();
-    if (PART == 0 && start < n) {
-        for (int i = 1; i < PARTS; i++) sum += sums[ITEM + i];
-        scales[((size_t)row * n + start) / group] = (float2)(top / 127, (float)sum * (top / 127));
-    }
+    const float top = row_peak(x + ROW * group, group, true, peaks);
+    for (int i = 4 * PART; i < group && start < n; i += 4 * PARTS)
+        codes[((size_t)row * n + start + i) / 4] = round_four(x + ROW * group + i, 127 / top);
+    if (PART == 0 && start < n) scales[((size_t)row * n + start) / group] = top / 127;
 }
 
 static float gelu(float x) {
