@@ -26,8 +26,10 @@ void rp_head_split(rp_decoder *decoder) {
     for (int32_t first = 0; first < vocabulary_size(decoder); first += size) {
         rp_linear part = whole.linear;
         part.first_column = first;
-        part.matrix.data += (size_t)(first / RP_STRIP) * rp_strip_size(&part.matrix);
+        part.matrix.data += rp_find_strip(&whole.linear.matrix, first).offset;
         part.matrix.n_columns = rp_smaller(size, n_columns - first);
+        if (part.matrix.format == RP_MATRIX_CODED) /* a head is one tensor, so it has one coding */
+            part.matrix.parts[0].n_strips = part.matrix.n_columns / RP_STRIP;
         rp_program_add_linear(program, whole.in, whole.out, &part);
     }
     if (last.kind != RP_OP_LINEAR) rp_program_add(program, last);

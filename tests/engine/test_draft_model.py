@@ -91,6 +91,12 @@ def test_a_reply_and_the_cache_are_as_without_drafts(server, fields):
     assert plain["draft_n"] == 0 < timings["draft_n_accepted"]
 
 
+def test_a_head_of_few_bits_is_cut_into_parts_too(with_mtp):
+    with Server(with_mtp, "--weight-format", "int4", "--threads", 1) as server:
+        timings = complete(server, temperature=0, **NO_LOOKUP)[2]
+    assert timings["draft_n_accepted"] > 0
+
+
 def test_hits_and_more_streams_than_seats(server):
     flush(server)
     whole = PROMPT + list(generate(server, PROMPT, 60, SEEDED).ids)
