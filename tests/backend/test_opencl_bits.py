@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 from tier.places import PAGE, Disk, settled
 
-from engine import test_gemma4_contract, test_hybrid_contract, test_media, test_windows
+from engine import (
+    test_gemma4_contract,
+    test_hybrid_contract,
+    test_media,
+    test_picture_contract,
+    test_windows,
+)
 from engine.test_contract import (
     REAL_SHORT_HASH,
     TINY_FINGERPRINT,
@@ -38,6 +44,7 @@ from support.media_models import write_tiny_smolvlm
 from support.models import FAMILIES, GEMMA, write_tiny_model
 from support.program import BUILD, Server, driver, run, unavailable
 from support.qwen4_models import write_tiny_qwen4
+from support.vision_models import write_seeing_model
 
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
 
@@ -198,6 +205,14 @@ def test_pictures_from_the_cpus_encoder(tmp_path, device):
     with Server(write_tiny_smolvlm(tmp_path), *device) as server:
         answer = test_media.ask(server, test_media.pinned_chat("sight"))
     assert answer.bits == test_media.HASHES["sight"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", test_picture_contract.SPECIAL)
+def test_pictures_that_change_how_the_decoder_attends(tmp_path, device, name):
+    with Server(write_seeing_model(tmp_path, name), *device) as server:
+        answer = test_media.ask(server, test_picture_contract.chat_with(1))
+    assert answer.bits == test_picture_contract.HASHES[name]
 
 
 @pytest.mark.long
