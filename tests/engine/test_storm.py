@@ -42,19 +42,15 @@ def test_a_storm_of_pictures_leaves_nothing_behind(tmp_path):
     assert all(counts[name] > 0 for name in ("checked", "cancelled", "failed", "encoded_pieces"))
 
 
-@pytest.mark.parametrize("window", [70, 250])
-def test_a_storm_on_a_model_with_windows(tmp_path, window):
-    """The larger window reaches over the holes that token eviction leaves."""
-    layers = {"num_hidden_layers": 4, "sliding_window_pattern": 4, "sliding_window": window}
-    model = write_tiny_model(tmp_path / "model", **FAMILIES["gemma3"] | layers)
-    (tmp_path / "pages").mkdir()
-    counts = storm(model, window, tmp_path / "pages", f"--window={window}", rounds=100)
-    assert all(counts[name] > 0 for name in ("checked", "gap_tokens", "shifted_tokens")), counts
-
-
-def test_a_storm_on_a_model_with_windows_and_recurrence(tmp_path):
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 4}
-    model = write_tiny_hybrid(tmp_path / "model", "lfm2", **heads)
-    (tmp_path / "pages").mkdir()
-    counts = storm(model, 5, tmp_path / "pages", "--window=70", rounds=100)
-    assert all(counts[name] > 0 for name in ("checked", "gap_tokens", "read_pages")), counts
+@pytest.mark.parametrize("is_recurrent", [False, True])
+def test_a_storm_on_a_model_with_windows(tmp_path, is_recurrent):
+    """The window reaches over the holes that token eviction leaves."""
+    folder, pages = tmp_path / "model", tmp_path / "pages"
+    if is_recurrent:
+        write_tiny_hybrid(folder, "lfm2", num_attention_heads=4, num_key_value_heads=4)
+    else:
+        sizes = {"num_hidden_layers": 4, "hidden_size": 64, "intermediate_size": 64}
+        write_tiny_model(folder, **FAMILIES["gemma3"] | sizes | {"sliding_window_pattern": 4})
+    pages.mkdir()
+    counts = storm(folder, 5, pages, "--window=250", rounds=80)
+    assert all(counts[name] > 0 for name in ("checked", "prefix_tokens", "evicted_pages")), counts

@@ -14,6 +14,7 @@ PAGE = 64
 TILE = 9088  # the bytes of one head of 64 in a page
 WINDOW = 128
 SHAPE = {"sliding_window": WINDOW, "num_hidden_layers": 6, "head_dim": 64}
+SHAPE |= {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1}
 MODELS = {
     "gemma3": FAMILIES["gemma3"] | SHAPE | {"sliding_window_pattern": 6},
     "mistral": FAMILIES["mistral"] | SHAPE,

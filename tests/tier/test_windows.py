@@ -1,5 +1,6 @@
 """A model whose windows have pages of their own, in the tiers."""
 
+import functools
 import shutil
 
 import pytest
@@ -27,8 +28,8 @@ def cold(model):
 
 
 @pytest.fixture
-def start(model, cold):
-    return lambda *flags: Server(model, "-t", 1, *flags)
+def start(start, model):
+    return functools.partial(start, model=model)
 
 
 def sizes(place):
