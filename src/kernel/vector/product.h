@@ -2,8 +2,8 @@
  *
  * A panel of one or more strips stays in the cache while all the rows go past it, and meanwhile the
  * next panel is fetched. With only one or two tiles of rows there is little to reuse: speed is then
- * a matter of reading memory, which several streams do better than one. The strips of such a tile
- * lie far apart, so that each stream runs on from one tile into the next. */
+ * a matter of reading memory, which on most CPUs several streams do better than one. The strips of
+ * such a tile lie far apart, so that each stream runs on from one tile into the next. */
 #ifndef RP_KERNEL_VECTOR_PRODUCT_H
 #define RP_KERNEL_VECTOR_PRODUCT_H
 
@@ -198,11 +198,20 @@ INLINE void multiply_panel(const rp_matrix_format format, int registers, product
     }
 }
 
+INLINE int widest_panel(const rp_matrix_format format, int n_rows) {
+    if (n_rows > most_streamed_rows(format)) return panel_registers(format);
+#if defined(RP_MAY_PREFER_ONE_STREAM)
+    if (format == RP_MATRIX_INT8 && n_rows <= MAX_ROWS && prefers_one_stream())
+        return STRIP_REGISTERS;
+#endif
+    return tile_registers(n_rows);
+}
+
 INLINE void multiply(const rp_matrix_format format, const rp_product *p) {
     const size_t strip_size = rp_strip_size(p->matrix), n_strips = (size_t)p->n_columns / RP_STRIP;
     const uint8_t *strips = p->matrix->data + (size_t)p->first_column / RP_STRIP * strip_size;
     const bool streams = p->n_rows <= most_streamed_rows(format);
-    const int widest = streams ? tile_registers(p->n_rows) : panel_registers(format);
+    const int widest = widest_panel(format, p->n_rows);
     const size_t panel_strips = (size_t)widest / STRIP_REGISTERS,
                  n_panels = n_strips / panel_strips;
     for (size_t i = 0; i < n_panels + n_strips % panel_strips; i++) {

@@ -18,6 +18,15 @@ INLINE int tile_registers(int rows) {
     return MAX_REGISTERS;
 }
 
+#if defined(__AVX512VNNI__) /* so that the emulation always tests the other way */
+#define RP_MAY_PREFER_ONE_STREAM
+
+/* Zen 5 reads weights fastest as one stream on each thread. */
+INLINE bool prefers_one_stream(void) {
+    return __builtin_cpu_is("amd");
+}
+#endif
+
 INLINE vf vf_set(float x) {
     return _mm512_set1_ps(x);
 }
