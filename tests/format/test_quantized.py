@@ -15,6 +15,7 @@ from support.program import Server, driver, reprise, run
 from support.quantized_models import (
     GPTQ,
     METHODS,
+    Fp8,
     compressed,
     gptq,
     quantize,
@@ -50,6 +51,14 @@ def test_a_zero_point_of_zero_gives_back_what_it_borrowed(tmp_path):
     assert np.array_equal(read(tmp_path, GPTQ), values.ravel())
 
 
+def test_e5m2_is_the_upper_half_of_a_float16(tmp_path):
+    halves = (np.arange(0, 124, dtype=np.uint16).reshape(4, 31) << 8).view(np.float16)
+    codes = (halves.view(np.uint16) >> 8).astype(np.uint8).view(Fp8)
+    write_parts(tmp_path / WEIGHTS, {"x.weight": codes, "x.weight_scale": np.float32([-2])})
+    (tmp_path / WEIGHTS).write_bytes((tmp_path / WEIGHTS).read_bytes().replace(b"E4M3", b"E5M2"))
+    assert np.array_equal(read(tmp_path, None), -2 * halves.astype(np.float32).ravel())
+
+
 def scores(folder, *flags):
     """The fingerprint, and the logprobs of a prompt."""
     with Server(folder, "-t", 1, *flags) as server:
@@ -64,9 +73,9 @@ def scores(folder, *flags):
     [
         ("awq", "qwen3-moe", True),
         ("gptq", "qwen2", True),
-        ("gptq-v2", "phi3", True),
+        pytest.param("gptq-v2", "phi3", True, marks=pytest.mark.long),
         ("act-order", "qwen2", False),
-        ("packed", "qwen3", True),
+        pytest.param("packed", "qwen3", True, marks=pytest.mark.long),
         ("mixed", "mistral", False),
         ("fp8", "qwen3-moe", False),
         ("nvfp4", "qwen3-moe", True),
