@@ -63,12 +63,12 @@ typedef enum {
 extern const char *const rp_degree_names[RP_DEGREE_COUNT];
 
 typedef struct {
-    rp_call_syntax syntax;
     rp_marker markers[RP_MARKER_COUNT];
     /* Plain text that opens calls as well as the control token RP_CALL_OPEN does; or NULL. */
     const char *call_alias;
     /* The channel's name that follows RP_THINK_OPEN, with a line break after it; or NULL. */
     const char *think_label;
+    rp_call_syntax syntax;
     /* White space: between text and a call, between two calls, and inside the markers. */
     char after_text[RP_SPACING_SIZE], between_calls[RP_SPACING_SIZE];
     char after_open[RP_SPACING_SIZE], before_close[RP_SPACING_SIZE];
