@@ -306,11 +306,11 @@ def prefill_and_decode(server):
     ("work", "weights", "changes"),
     [
         (shift_a_pair, "int8", GEMMA | {"num_hidden_layers": 2}),
-        (evict_past_a_segment, "int4", {"num_hidden_layers": 1, "num_attention_heads": 1}),
+        (evict_past_a_segment, "int8", {"num_hidden_layers": 1, "num_attention_heads": 1}),
         # Both products fill their local memory more than once.
-        (prefill_and_decode, "int4", {"num_hidden_layers": 2, "intermediate_size": 2200}),
+        (prefill_and_decode, "int8", {"num_hidden_layers": 2, "intermediate_size": 2200}),
         # The prefill's rows go in large tiles, and the decode's in small ones.
-        (prefill_and_decode, "int8", FEW_EXPERTS),
+        (prefill_and_decode, "int4", FEW_EXPERTS),
     ],
     ids=["shift", "evict", "wide", "experts"],
 )
