@@ -76,17 +76,17 @@ typedef enum {
  * then word k takes bit k of each of their eight nibbles. */
 typedef struct {
     const uint32_t *entries;
-    int8_t n_indices; /* for each chunk: 4 or 8 */
-    int8_t index_bits;
+    uint8_t n_indices; /* for each chunk: 4 or 8 */
+    uint8_t index_bits;
     /* For each chunk. 1 or 4 bits are repeated up to 32. After 28, the eighth nibble is the XOR of
      * the other seven. */
-    int8_t sign_bits;
-    int8_t scale_bits;
+    uint8_t sign_bits;
+    uint8_t scale_bits;
 } rp_codebook;
 
 typedef struct {
-    int8_t low_bits, high_bits; /* of the two planes */
-    int8_t run;
+    uint8_t low_bits, high_bits; /* of the two planes */
+    uint8_t run;
     rp_run_form runs;
     int16_t zero, unit;
     const uint8_t *levels; /* for each of 16 codes, or NULL */
@@ -106,8 +106,14 @@ static const rp_coding_info rp_codings[RP_CODINGS] = {
     [RP_CODING_NVFP4] = {4, 0, 16, .runs = RP_RUNS_SCALED, 128, 2, rp_fp4_levels},
     [RP_CODING_IQ3_S] =
         {4, 0, 32, .runs = RP_RUNS_ODD, 128, 70, rp_iq3_s_levels, {rp_iq3_s_codebook, 8, 9, 32, 4}},
-    [RP_CODING_IQ3_XXS] =
-        {4, 0, 32, .runs = RP_RUNS_ODD, 128, 16, rp_iq3_xxs_levels, {rp_iq3_xxs_codebook, 8, 8, 28, 4}},
+    [RP_CODING_IQ3_XXS] = {4,
+                           0,
+                           32,
+                           .runs = RP_RUNS_ODD,
+                           128,
+                           16,
+                           rp_iq3_xxs_levels,
+                           {rp_iq3_xxs_codebook, 8, 8, 28, 4}},
     [RP_CODING_IQ2_S] =
         {4, 0, 16, .runs = RP_RUNS_ODD, 128, 24, rp_iq2_levels, {rp_iq2_s_codebook, 4, 10, 32, 4}},
     [RP_CODING_IQ2_XS] =

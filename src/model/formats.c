@@ -56,12 +56,9 @@ static rp_coding stored_coding(const rp_section *section, int source) {
 /* An error in attention's values or in the logits costs the most for its share of the weights. */
 static rp_coding int4_coding(const rp_section *section, int source) {
     const bool makes_values = section->heads.size > 0 && source == 2;
-    const bool is_dear = makes_values || output_of(section) == RP_LOGITS;
     const rp_coding stored = stored_coding(section, source);
-    /* Files give down projections more bits too. Rounding twice would lose more than it saves. */
-    const bool may_be_wide = is_dear || output_of(section) == RP_RESIDUAL;
-    if (count_bits(stored) <= 4 || (may_be_wide && stored == RP_CODING_Q6)) return stored;
-    return is_dear ? RP_CODING_Q5 : RP_CODING_Q4;
+    if (count_bits(stored) <= 4) return stored;
+    return makes_values || output_of(section) == RP_LOGITS ? RP_CODING_Q5 : RP_CODING_Q4;
 }
 
 /* Gives each run of sources with one coding a part. False if a part would end within a strip. */
@@ -103,7 +100,8 @@ static int32_t block_bound(const rp_section *section, const rp_matrix *layout) {
  * small groups; and the smallest where the file's own engine would round them 32 at a time. */
 static int32_t choose_group(const rp_section *section, const rp_matrix *layout) {
     int32_t most = rp_is_rotated(layout) ? 3 * RP_BLOCK : 2 * RP_BLOCK;
-    for (int i = 0; i < section->n_sources; i++) {
+    const bool is_fitted = layout->format == RP_MATRIX_CODED && layout->is_rotated;
+    for (int i = 0; i < section->n_sources && !is_fitted; i++) {
         const rp_dtype_info *type = type_of(section, i);
         if (type->unpack && type->length <= RP_BLOCK) most = RP_BLOCK;
     }
