@@ -11,7 +11,7 @@ _Static_assert((int)RP_MAX_DRAFT_TOKENS <= (int)RP_MOST_GUESSES, "a seat has roo
 /* From this chance on, a match of prompt lookup is taken without asking the draft model. */
 static const float GOOD_MATCH = 0.85F;
 
-/* Guesses that are made only to keep the track record cost at most one part in this many. */
+/* The passes of guesses that only keep the track record cost at most one part in this many. */
 enum { PROBE_SHARE = 32 };
 
 /* A sequence for which the draft model guesses in this step. */
@@ -81,8 +81,8 @@ static void look_up(rp_sequence *sequence) {
     const int32_t n_tokens = (int32_t)sequence->tokens.count;
     sequence->draft.tokens[0] = sequence->tokens.ids[n_tokens - 1];
     if (ngram == 0 || most == 0) return;
-    rp_drafter_guess(&sequence->drafter, sequence->tokens.ids, n_tokens, ngram, most,
-                     &sequence->draft);
+    rp_prompt_lookup_guess(&sequence->lookup, sequence->tokens.ids, n_tokens, ngram, most,
+                           &sequence->draft);
 }
 
 static void ask_for_outputs(rp_drafting *drafting, const rp_sequence *sequence,

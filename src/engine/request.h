@@ -10,7 +10,7 @@
 #include "cache/cache.h"
 #include "grammar/grammar.h"
 #include "media/pieces.h"
-#include "sample/drafter.h"
+#include "sample/prompt_lookup.h"
 #include "sample/reply_text.h"
 #include "sample/sampling.h"
 

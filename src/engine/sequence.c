@@ -62,7 +62,7 @@ void rp_sequence_release(rp_sequence *sequence, rp_pages *pool) {
     rp_state_release(pool, &sequence->live);
     rp_state_release(pool, &sequence->resumed);
     rp_state_release(pool, &sequence->for_siblings.state);
-    rp_drafter_free(&sequence->drafter);
+    rp_prompt_lookup_free(&sequence->lookup);
 }
 
 void rp_sequence_graft(rp_sequence *sequence, rp_pages *pool) {

@@ -34,7 +34,7 @@ typedef struct rp_sequence {
     int32_t seats[2];    /* held by its key, and by its call (engine/running.h) */
     int32_t waiter_rank; /* the best rank (engine/budget.h) among those that wait for it */
     bool overtook;       /* it passed an older sequence that lacked pages */
-    rp_drafter drafter;
+    rp_prompt_lookup lookup;
 
     /* While it runs, if the model has recurrent layers. It holds each state that is not NULL. */
     rp_state live;    /* its own; after its first step, the state after all of `kv` */

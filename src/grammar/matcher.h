@@ -4,7 +4,7 @@
 #define RP_GRAMMAR_MATCHER_H
 
 #include "grammar/token_index.h"
-#include "sample/drafter.h"
+#include "sample/prompt_lookup.h"
 #include "sample/sampler.h"
 
 typedef struct rp_matcher rp_matcher;

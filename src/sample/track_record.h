@@ -6,7 +6,7 @@
 #ifndef RP_SAMPLE_TRACK_RECORD_H
 #define RP_SAMPLE_TRACK_RECORD_H
 
-#include "sample/drafter.h"
+#include "sample/prompt_lookup.h"
 
 enum { RP_GUESS_CLASSES = 6 };
 
