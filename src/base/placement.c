@@ -30,7 +30,7 @@ void rp_placement_leave(rp_placement *placement, int thread) {
 
 bool rp_placement_is_shared(const rp_placement *placement, int thread) {
     const int cpu = cpu_of(placement, thread);
-    for (int other = 0; other < placement->n_threads; other++) {
+    for (int other = 0; cpu != RP_NO_CPU && other < placement->n_threads; other++) {
         if (other != thread && cpu_of(placement, other) == cpu) return true;
     }
     return false;

@@ -26,7 +26,7 @@ typedef struct {
 void rp_placement_note(rp_placement *placement, int thread);
 void rp_placement_leave(rp_placement *placement, int thread);
 
-/* Whether another thread of the pool may be waiting for this one's CPU. */
+/* Whether another thread of the pool was last seen on this one's CPU, and so may wait for it. */
 bool rp_placement_is_shared(const rp_placement *placement, int thread);
 
 /* Finds the best CPUs, if they are better than the thread's own, and prefers its own NUMA node.

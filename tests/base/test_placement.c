@@ -113,6 +113,13 @@ TEST(a_thread_takes_a_performance_core_then_an_efficient_one_then_a_sibling) {
     assert_int_equal(better_for_last(7, (int[]){0, 2, 4, 7, 8, 9, 9}), 0x6A);
 }
 
+TEST(threads_share_a_cpu_only_if_it_is_known) {
+    placement.n_threads = 4;
+    for (int i = 0; i < 4; i++) atomic_store(&cpus[i], i < 2 ? 3 : RP_NO_CPU);
+    assert_true(rp_placement_is_shared(&placement, 0));
+    assert_false(rp_placement_is_shared(&placement, 2));
+}
+
 TEST(a_thread_stays_on_its_node_while_that_has_a_free_core) {
     put_two_sockets();
     read_topology(0, 16);
@@ -224,6 +231,7 @@ int main(void) {
         with_scratch(efficient_cores_count_only_where_they_are_the_majority, &root),
         with_scratch(arms_middle_cores_count_as_big_ones, &root),
         with_scratch(a_thread_takes_a_performance_core_then_an_efficient_one_then_a_sibling, &root),
+        cmocka_unit_test(threads_share_a_cpu_only_if_it_is_known),
         with_scratch(a_thread_stays_on_its_node_while_that_has_a_free_core, &root),
         with_scratch(from_any_start_threads_come_to_rest_on_as_many_cores_and_cpus_as_they_can,
                      &root),
