@@ -26,7 +26,8 @@ static rp_status fill_budgets(rp_options *options, rp_error *err) {
     rp_ints *budgets = &options->kv_budgets;
     budgets->count = 0;
     for (int32_t i = 0; i < given.count; i++) {
-        RP_TRY(rp_error_context(err, rp_eviction_check(given.items[i], err), "--kv-budget"));
+        const rp_status status = rp_eviction_check(given.items[i], err);
+        RP_TRY(rp_error_context(err, status, "--kv-budget"));
         if (given.items[i] > 0) budgets->items[budgets->count++] = given.items[i];
     }
     if (given.count > 0) return RP_OK;
