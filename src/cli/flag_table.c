@@ -98,7 +98,7 @@ static const rp_flag model_flags[] = {
      .help = "The name that clients see (default: as given to --model)"},
     {FLAG("speech-model", "MODEL", TEXT, speech_model, SERVE | CHAT | RUN | PULL),
      .help = "A Whisper model that transcribes recordings, such as openai/whisper-base"},
-    {FLAG("draft-model", "MODEL", TEXT, draft_model, ENGINE & ~SPEED),
+    {FLAG("draft-model", "MODEL", TEXT, draft_model, (ENGINE & ~SPEED) | PULL),
      .aliases = {"draft_source_model"},
      .help = "A small model with the same vocabulary, whose drafts speed up replies and change "
              "nothing else"},

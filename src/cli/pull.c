@@ -3,6 +3,8 @@
 
 #include "cli/commands.h"
 #include "cli/runtime.h"
+#include "format/gguf_model.h"
+#include "hub/environment.h"
 #include "hub/hub.h"
 
 /* Opening a model leaves its packed weights where later starts find them. */
@@ -31,6 +33,13 @@ static rp_status fetch(const char *model, rp_model_use use, const rp_options *op
     return rp_runnable_check(path->text, use, err);
 }
 
+/* The file of an MTP head is no model, and can be checked only by packing it beside one. */
+static rp_status fetch_draft(const rp_options *options, rp_path *path, rp_error *err) {
+    const char *name = options->draft_model;
+    if (!rp_is_gguf(name)) return fetch(name, RP_USE_CHAT, options, path, err);
+    return rp_hub_expand_path(name, path, err);
+}
+
 static rp_status pull(const char *model, const rp_options *options, rp_error *err) {
     rp_path path;
     RP_TRY(fetch(model, RP_USE_EITHER, options, &path, err));
@@ -43,10 +52,14 @@ static rp_status pull(const char *model, const rp_options *options, rp_error *er
 }
 
 rp_exit rp_command_pull(const rp_options *options, rp_error *err) {
-    /* A speech model opens only beside a chat model, so it is fetched first and packed with one. */
-    rp_path speech;
+    /* These two open only beside a chat model, so they are fetched first and packed with one. */
+    rp_path draft, speech;
     rp_status status = RP_OK;
-    if (options->speech_model) {
+    if (options->draft_model) {
+        status = fetch_draft(options, &draft, err);
+        status = rp_error_context(err, status, "--draft-model");
+    }
+    if (status == RP_OK && options->speech_model) {
         status = fetch(options->speech_model, RP_USE_SPEECH, options, &speech, err);
         status = rp_error_context(err, status, "--speech-model");
     }
@@ -56,6 +69,7 @@ rp_exit rp_command_pull(const rp_options *options, rp_error *err) {
     for (size_t i = 0; status == RP_OK && i < options->arguments.count; i++) {
         status = pull(options->arguments.items[i], options, err);
     }
+    if (status == RP_OK && options->draft_model) puts(draft.text);
     if (status == RP_OK && options->speech_model) puts(speech.text);
     return rp_exit_for(status);
 }

@@ -38,7 +38,9 @@ static void on_packed(void *context, uint64_t done, uint64_t total) {
 static rp_status add_draft_model(const rp_options *options, loading *load, rp_service *service,
                                  rp_error *err) {
     const char *path = load->draft_path.text[0] ? load->draft_path.text : NULL;
-    if (!path && (load->model_only || options->draft_tokens == 0)) return RP_OK;
+    const bool wants_head =
+        load->model_only ? options->command == RP_COMMAND_PULL : options->draft_tokens > 0;
+    if (!path && !wants_head) return RP_OK;
     rp_bar_begin(&load->bar, path ? "packing the draft model" : "packing the MTP head",
                  RP_BAR_BYTES, 0);
     const rp_status status = rp_service_add_draft_model(service, path, err);

@@ -27,16 +27,15 @@ typedef struct {
 /* The encoder's outputs get room for as many tokens as the pages hold, so a chat that fits the
  * cache keeps them all. They have their own bound, since they must outlast the KV made of them.
  * A model that is also used for text alone gives them no more than a small share. */
-static cache_split split_cache(const rp_engine *engine) {
-    const rp_config *config = rp_model_config(engine->model);
-    const rp_encoder_config *encoders = rp_model_encoders(engine->model)->of;
+static cache_split split_cache(const rp_model *model, const rp_engine_options *options) {
+    const rp_config *config = rp_model_config(model);
+    const rp_encoder_config *encoders = rp_model_encoders(model)->of;
     const uint64_t most_rows = (uint64_t)rp_larger(encoders[RP_MEDIA_IMAGE].most_tokens,
                                                    encoders[RP_MEDIA_SOUND].most_tokens);
-    const uint64_t page_size = rp_runner_page_size(rp_model_runner(engine->model));
-    cache_split share = {.kv = engine->options.cache_bytes,
-                         .least_cache =
-                             (uint64_t)(1 + rp_engine_spare_pages(engine->model)) * page_size};
-    if (most_rows == 0 && !engine->options.transcribes) return share;
+    const uint64_t page_size = rp_runner_page_size(rp_model_runner(model));
+    cache_split share = {.kv = options->cache_bytes,
+                         .least_cache = (uint64_t)(1 + rp_engine_spare_pages(model)) * page_size};
+    if (most_rows == 0 && !options->transcribes) return share;
     share.notes = share.kv / NOTES_SHARE < MOST_NOTES ? share.kv / NOTES_SHARE : MOST_NOTES;
     share.kv -= share.notes;
     if (most_rows > 0) {
@@ -54,6 +53,10 @@ static cache_split split_cache(const rp_engine *engine) {
     }
     share.least_cache += share.least_cache / (NOTES_SHARE - 1) + 1;
     return share;
+}
+
+uint64_t rp_engine_least_cache(const rp_model *model, const rp_engine_options *options) {
+    return split_cache(model, options).least_cache;
 }
 
 static int32_t count_pages(const rp_runner *runner, uint64_t bytes) {
@@ -83,7 +86,7 @@ static void choose_pages(const rp_engine *engine, uint64_t bytes) {
 
 static rp_status create_pages(rp_engine *engine, rp_error *err) {
     rp_runner *runner = rp_model_runner(engine->model);
-    const cache_split share = split_cache(engine);
+    const cache_split share = split_cache(engine->model, &engine->options);
     int32_t *context_size = &engine->options.context_size;
     if (*context_size <= 0) *context_size = rp_model_config(engine->model)->context_size;
     choose_pages(engine, share.kv);

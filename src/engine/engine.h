@@ -35,6 +35,9 @@ typedef struct {
  * and for recurrent layers a sequence's own state and the checkpoint that it resumes at. */
 int32_t rp_engine_spare_pages(const struct rp_model *model);
 
+/* The smallest `cache_bytes` with which it starts. */
+uint64_t rp_engine_least_cache(const struct rp_model *model, const rp_engine_options *options);
+
 /* The model and the tokenizer must outlive the engine, which is the model's only user. */
 rp_status rp_engine_start(struct rp_model *model, const struct rp_tokenizer *tokenizer,
                           const rp_engine_options *options, rp_engine **out, rp_error *err);

@@ -11,8 +11,11 @@
 
 enum {
     SEAT_TOKENS = 3 * RP_DRAFT_LOOKBACK,
-    SEAT_ROWS = 32, /* the most that one seat brings to a pass of several */
-    PASS_ROWS = RP_DRAFT_SEATS * SEAT_ROWS,
+    PASS_ROWS = 256,
+    /* The most that one seat brings to a pass of several. Such a pass is timed, so it must cost
+     * about the same after a rest, or a draft model that has rested once would seem slow for good.
+     */
+    SEAT_ROWS = 8,
 };
 
 typedef struct {
@@ -49,7 +52,7 @@ static const rp_decoder *decoder_of(const rp_draft_model *draft) {
 static rp_status open_model(rp_draft_model *draft, const char *path, bool is_own_path,
                             rp_model_options options, rp_error *err) {
     options.backend.max_batch_tokens = PASS_ROWS;
-    options.only_drafts = true;
+    options.target = rp_model_shared(draft->target);
     RP_TRY(rp_mtp_load(draft->target, path, is_own_path, &options, &draft->mtp, err));
     if (draft->mtp)
         return rp_model_create_beside(draft->target, rp_mtp_model(draft->mtp), &draft->model, err);

@@ -1,9 +1,11 @@
 #include "model/mtp.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/assert.h"
+#include "format/gguf_model.h"
 #include "model/head_parts.h"
 #include "model/shared.h"
 
@@ -34,9 +36,20 @@ static rp_tensor_name name_of(const rp_config *target, const char *safetensors, 
 /* Other families' heads have other forms, under the same names. */
 static bool has_head(const rp_config *target, const rp_checkpoint *checkpoint) {
     const rp_spec *spec = &target->spec;
-    return target->family->recurrence == RP_MIXER_DELTA_NET && spec->streams.count == 0 &&
-           spec->n_layers < RP_MAX_LAYERS && spec->hidden_size % RP_STRIP == 0 &&
+    return target->family->has_mtp && target->family->recurrence == RP_MIXER_DELTA_NET &&
+           spec->streams.count == 0 && spec->n_layers < RP_MAX_LAYERS &&
+           spec->hidden_size % RP_STRIP == 0 &&
            rp_checkpoint_find(checkpoint, name_of(target, "fc", "eh_proj").text);
+}
+
+static bool is_head_alone(const rp_checkpoint *checkpoint) {
+    bool has_any = false;
+    for (size_t i = 0; i < rp_checkpoint_count(checkpoint); i++) {
+        const char *name = rp_checkpoint_at(checkpoint, i)->name;
+        if (strncmp(name, "blk.0.", strlen("blk.0.")) == 0) return false;
+        has_any |= strstr(name, ".nextn.") != NULL;
+    }
+    return has_any;
 }
 
 static rp_status bind_gain(const rp_role_binder *b, rp_tensor_name name, const float **gain) {
@@ -53,7 +66,7 @@ static rp_status bind(rp_mtp *mtp, const rp_config *target, rp_binder *to) {
     const rp_layer_spec layer = {.mixer = RP_MIXER_ATTENTION,
                                  .ffn = spec->layers[spec->n_layers - 1].ffn};
     spec->layers[0] = spec->layers[index] = layer;
-    spec->n_layers = 1;
+    spec->n_layers = index + 1; /* while it is bound under that number */
 
     rp_role_binder b = rp_role_binder_begin(config, to);
     RP_TRY(rp_bind_norm(&b, RP_ROLE_FINAL_NORM, &mtp->target_gain));
@@ -69,7 +82,9 @@ static rp_status bind(rp_mtp *mtp, const rp_config *target, rp_binder *to) {
 
     if (!config->is_gguf) b.body = "mtp.";
     b.layer = index;
-    return rp_layer_bind(&b, mtp->model->weights.layers);
+    RP_TRY(rp_layer_bind(&b, mtp->model->weights.layers));
+    spec->n_layers = 1;
+    return RP_OK;
 }
 
 static rp_status load_weights(rp_mtp *mtp, const rp_model *target, const rp_checkpoint *checkpoint,
@@ -81,7 +96,7 @@ static rp_status load_weights(rp_mtp *mtp, const rp_model *target, const rp_chec
     rp_binder to;
     rp_binding binding;
     rp_status status =
-        rp_binder_begin(&to, checkpoint, options->backend.weight_format, &binding, err);
+        rp_binder_begin(&to, checkpoint, rp_model_weight_format(target), &binding, err);
     binding.part = PACK_PART;
     if (model->config.is_gguf) to.described_by = "the model's metadata";
     to.skips_ones = model->config.is_gguf;
@@ -121,7 +136,7 @@ static rp_status load(rp_mtp *mtp, const rp_model *target, const rp_checkpoint *
     model->config = *rp_model_config(target);
     model->options = rp_model_shared(target)->options;
     model->options.max_batch_tokens = options->backend.max_batch_tokens;
-    RP_TRY(rp_device_open(&model->options, &model->device, err));
+    model->device = rp_model_shared(target)->device;
     RP_TRY(load_weights(mtp, target, checkpoint, options, err));
     RP_TRY(borrow_ends(mtp, &rp_model_shared(target)->weights, err));
 
@@ -142,15 +157,18 @@ rp_status rp_mtp_load(const rp_model *target, const char *path, bool is_own_path
                       const rp_model_options *options, rp_mtp **out, rp_error *err) {
     *out = NULL;
     const rp_config *config = rp_model_config(target);
-    if (!config->family->has_mtp) return RP_OK;
+    if (is_own_path ? !config->family->has_mtp : !rp_is_gguf(path)) return RP_OK;
     rp_checkpoint *checkpoint;
     RP_TRY(rp_checkpoint_open(path, &checkpoint, err));
-    const bool is_head_alone =
-        config->is_gguf && !rp_checkpoint_find(checkpoint, "blk.0.attn_norm.weight");
+    const bool is_apart = !is_own_path && is_head_alone(checkpoint);
     rp_status status = RP_OK;
-    if ((is_own_path || is_head_alone) && has_head(config, checkpoint)) {
+    if ((is_own_path || is_apart) && has_head(config, checkpoint)) {
         *out = rp_alloc(1, sizeof **out);
         status = *out ? load(*out, target, checkpoint, options, err) : rp_no_memory(err);
+    } else if (is_apart) {
+        status = rp_fail(err, RP_UNSUPPORTED,
+                         "it holds only an MTP head, which this model cannot take; use it with the "
+                         "GGUF of Qwen3.5 or Qwen3-Next that it was published with");
     }
     rp_checkpoint_close(&checkpoint);
     if (status != RP_OK) rp_mtp_free(out);

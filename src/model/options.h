@@ -9,7 +9,9 @@ typedef struct {
     /* Where packed weights are kept between starts. If it is NULL or cannot be written, they are
      * packed into memory. */
     const char *pack_folder;
-    bool only_drafts; /* it needs no encoder, and its output head is in parts (head_parts.h) */
+    /* NULL, or the model for which this one only drafts, which must outlive it. It then runs on
+     * that one's device, needs no encoder, and has its output head in parts (head_parts.h). */
+    const struct rp_shared_model *target;
     /* The file with a GGUF model's encoders. If it is NULL, one is looked for beside the model. */
     const char *mmproj;
     bool is_text_only;    /* leaves aside the encoders that the model can do without */

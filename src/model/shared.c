@@ -105,10 +105,11 @@ static rp_status take_options(rp_shared_model *model, const rp_model_options *op
 static rp_status load(rp_shared_model *model, const char *path, const rp_model_options *options,
                       rp_error *err) {
     RP_TRY(rp_config_read(path, &model->config, err));
-    if (!options->only_drafts)
+    if (!options->target)
         RP_TRY(rp_encoder_set_read(path, &model->config, options, &model->encoders, err));
     RP_TRY(take_options(model, options, err));
-    RP_TRY(rp_device_open(&model->options, &model->device, err));
+    if (!options->target) RP_TRY(rp_device_open(&model->options, &model->own_device, err));
+    model->device = options->target ? options->target->device : model->own_device;
     rp_workers workers;
     RP_TRY(rp_workers_start(model->options.n_threads, model->options.isa, &workers, err));
     const rp_status status = load_weights(model, path, options, &workers, err);
@@ -121,11 +122,11 @@ static rp_status load(rp_shared_model *model, const char *path, const rp_model_o
     rp_workers_stop(&workers);
     RP_TRY(status);
     rp_decoder_build(&model->config.spec, &model->weights, RP_LOGIT_ROWS, &model->decoder);
-    if (options->only_drafts) rp_head_split(&model->decoder);
+    if (options->target) rp_head_split(&model->decoder);
     rp_encoder_set_adapt(&model->encoders, &model->decoder.program);
     RP_TRY(rp_device_load(model->device, &model->decoder.program, rp_pack_is_file(&model->pack),
                           &model->loaded, err));
-    if (!options->only_drafts) log_warnings(model);
+    if (!options->target) log_warnings(model);
     return find_fingerprint(model, err);
 }
 
@@ -149,7 +150,7 @@ void rp_shared_model_release(rp_shared_model **shared) {
     if (!model || atomic_fetch_sub(&model->holders, 1) > 1) return;
     rp_encoder_set_free(&model->encoders);
     rp_loaded_free(&model->loaded);
-    rp_device_close(&model->device);
+    rp_device_close(&model->own_device);
     rp_program_free(&model->decoder.program);
     rp_ngram_table_close(&model->ngram_table);
     rp_in_place_close(&model->in_place);

@@ -20,7 +20,8 @@ typedef struct rp_shared_model {
     rp_in_place_files in_place;
     rp_ngram_table *ngram_table; /* or NULL */
     rp_decoder decoder;
-    rp_device *device;
+    rp_device *own_device; /* NULL in a model that drafts */
+    rp_device *device;     /* that one, or its target's */
     rp_loaded *loaded;
     rp_encoder_set encoders;
     /* See model.h for these three. */

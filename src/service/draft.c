@@ -29,19 +29,21 @@ rp_status rp_draft_check_vocabulary(const rp_tokenizer *target, const char *path
                    path, n_equal, size);
 }
 
-rp_status rp_draft_take_seats(rp_draft_model **draft, bool is_asked_for, uint64_t *cache_bytes,
-                              rp_error *err) {
+rp_status rp_draft_take_seats(rp_draft_model **draft, bool is_asked_for, uint64_t least_left,
+                              uint64_t *cache_bytes, rp_error *err) {
     const uint64_t size = rp_draft_model_seat_bytes(*draft);
-    const uint64_t fitting = *cache_bytes / CACHE_SHARE / size;
+    const uint64_t spare = *cache_bytes > least_left ? *cache_bytes - least_left : 0;
+    const uint64_t share = *cache_bytes / CACHE_SHARE;
+    const uint64_t fitting = (share < spare ? share : spare) / size;
     if (fitting == 0 && !is_asked_for) {
         rp_draft_model_free(draft);
         return RP_OK;
     }
-    if (*cache_bytes < 2 * size) {
+    if (spare < size) {
         return rp_fail(
             err, RP_INVALID,
             "the cache size is too small: with this draft model it must be %lluK or more",
-            (unsigned long long)(2 * size + 1023) / 1024);
+            (unsigned long long)(least_left + size + 1023) / 1024);
     }
     const int32_t count =
         fitting < RP_DRAFT_SEATS ? rp_larger((int32_t)fitting, 1) : RP_DRAFT_SEATS;

@@ -19,17 +19,32 @@ rp_status rp_service_add_speech(rp_service *service, const char *folder, rp_erro
     return rp_speech_open(folder, &service->bundle->options, service->model, &service->speech, err);
 }
 
+/* Nobody has asked for it, so it must not keep a model from starting, or crowd out its KV. */
+static rp_status add_mtp_head(rp_service *service, rp_error *err) {
+    const rp_bundle *bundle = service->bundle;
+    const rp_runner *runner = rp_model_runner(service->model);
+    const uint64_t room = rp_runner_room_for_pages(runner);
+    rp_error cause;
+    const rp_status status = rp_draft_model_open(service->model, bundle->path.text, NULL,
+                                                 &bundle->options, &service->draft, &cause);
+    if (status == RP_NO_MEMORY && !rp_model_device_name(service->model))
+        return rp_fail(err, status, "%s", cause.message);
+    if (status == RP_OK && (!service->draft || rp_runner_room_for_pages(runner) > room / 2))
+        return RP_OK;
+    const bool is_too_large = status == RP_OK || status == RP_NO_MEMORY;
+    rp_log(RP_LOG_WARNING, "the MTP head is left aside: %s",
+           is_too_large ? "the device has too little memory for it" : cause.message);
+    rp_draft_model_free(&service->draft);
+    return RP_OK;
+}
+
 rp_status rp_service_add_draft_model(rp_service *service, const char *path, rp_error *err) {
     const rp_bundle *bundle = service->bundle;
     service->has_named_draft = path != NULL;
-    if (path) RP_TRY(rp_draft_check_vocabulary(service->tokenizer, path, err));
-    rp_error cause;
-    const rp_status status = rp_draft_model_open(service->model, bundle->path.text, path,
-                                                 &bundle->options, &service->draft, &cause);
-    if (status == RP_OK) return RP_OK;
-    if (path || status == RP_NO_MEMORY) return rp_fail(err, status, "%s", cause.message);
-    rp_log(RP_LOG_WARNING, "the MTP head is left aside: %s", cause.message);
-    return RP_OK;
+    if (!path) return add_mtp_head(service, err);
+    RP_TRY(rp_draft_check_vocabulary(service->tokenizer, path, err));
+    return rp_draft_model_open(service->model, bundle->path.text, path, &bundle->options,
+                               &service->draft, err);
 }
 
 /* A GPU may share the machine's memory, and other programs may use its own. Where it has too
@@ -40,7 +55,8 @@ static uint64_t default_cache_bytes(const rp_service *service) {
     if (service->speech) weights += rp_speech_weight_bytes(service->speech);
     if (service->draft) weights += rp_model_weight_bytes(rp_draft_model_model(service->draft));
     const uint64_t spare = (uint64_t)rp_engine_spare_pages(service->model);
-    const uint64_t wanted = (LONG_CONTEXT / RP_PAGE_TOKENS + spare) * rp_runner_page_size(runner);
+    uint64_t wanted = (LONG_CONTEXT / RP_PAGE_TOKENS + spare) * rp_runner_page_size(runner);
+    if (service->draft) wanted += RP_DRAFT_SEATS * rp_draft_model_seat_bytes(service->draft);
     const uint64_t in_machine = rp_default_cache_bytes(rp_machine_memory(""), weights, wanted);
     const uint64_t half = rp_runner_room_for_pages(runner) / 2,
                    least = (3 + spare) * rp_runner_page_size(runner);
@@ -51,9 +67,11 @@ static uint64_t default_cache_bytes(const rp_service *service) {
 rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_error *err) {
     if (options.cache_bytes == 0) options.cache_bytes = default_cache_bytes(service);
     service->cache_bytes = options.cache_bytes;
+    options.transcribes = service->speech != NULL;
     if (service->draft) {
-        RP_TRY(rp_draft_take_seats(&service->draft, service->has_named_draft, &options.cache_bytes,
-                                   err));
+        const uint64_t least = rp_engine_least_cache(service->model, &options);
+        RP_TRY(rp_draft_take_seats(&service->draft, service->has_named_draft, least,
+                                   &options.cache_bytes, err));
         options.draft_model = service->draft;
     }
     const bool shifts = service->allow_shift || options.reuse == RP_REUSE_SHIFT;
@@ -63,7 +81,6 @@ rp_status rp_service_start(rp_service *service, rp_engine_options options, rp_er
         service->allow_shift = false;
         if (options.reuse == RP_REUSE_SHIFT) options.reuse = RP_REUSE_EXACT;
     }
-    options.transcribes = service->speech != NULL;
     options.extra_end_token = rp_chat_end_token(service->chat);
     RP_TRY(rp_engine_start(service->model, service->tokenizer, &options, &service->engine, err));
     service->info = *rp_engine_describe(service->engine);

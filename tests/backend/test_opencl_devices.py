@@ -9,6 +9,7 @@ from api.test_sharing import logits_alone
 from engine.test_contract import TINY_FINGERPRINT
 from support.gemma4_models import write_tiny_gemma4
 from support.generate import SEEDED, generate, random_ids
+from support.hybrid_models import write_tiny_hybrid
 from support.models import FAMILIES, write_tiny_model
 from support.program import BUILD, Server, driver, reprise, run
 
@@ -84,6 +85,16 @@ def test_f16_is_refused(grouped_model, device, flag):
 )
 def test_too_little_memory(grouped_model, device, changes, words):
     assert re.search(words, refusal(grouped_model, *device, env=fake(**changes)))
+
+
+@pytest.mark.long
+def test_an_mtp_head_gives_way_to_the_cache(tmp_path, device):
+    model = write_tiny_hybrid(tmp_path, "qwen3.5", intermediate_size=4096)
+    flags = *device, "--cache-size", "1G", "--num-assistant-tokens", 0
+    room = re.search(r"room for (\d+) MiB", refusal(model, *flags, env=fake(memory=200 * MIB)))
+    env = fake(memory=(203 - int(room[1])) * MIB)
+    done = reprise("run", "-m", model, "-n", 1, "--device", "opencl:0", "Hello", env=env)
+    assert done.returncode == 0 and "MTP head is left aside: the device has too" in done.stderr
 
 
 def test_too_little_local_memory_for_the_largest_heads(tmp_path, device):

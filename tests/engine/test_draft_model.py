@@ -5,12 +5,13 @@ How many drafts they make follows the machine's speed, so the tests only show th
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 
 from support.generate import GREEDY, SEEDED, flush, generate, generate_all, metric, random_ids
-from support.hybrid_models import QWEN, hybrid_tensors
+from support.hybrid_models import QWEN, hybrid_tensors, write_tiny_hybrid
 from support.models import TINY_CONFIG, random_tensors, write_folder, write_tiny_model
 from support.program import Server, reprise
 
@@ -86,9 +87,13 @@ def complete(server, **fields):
 )
 def test_a_reply_and_the_cache_are_as_without_drafts(server, fields):
     *want, plain = complete(server, **fields | OFF)
-    *got, timings = complete(server, **fields)
-    assert got == want
-    assert plain["draft_n"] == 0 < timings["draft_n_accepted"]
+    assert plain["draft_n"] == 0
+    for _ in range(20):  # where drafts hardly pay, a reply may have none
+        *got, timings = complete(server, **fields)
+        assert got == want
+        if timings["draft_n_accepted"] > 0:
+            return
+    pytest.fail("no draft was ever accepted")
 
 
 def test_a_head_of_few_bits_is_cut_into_parts_too(with_mtp):
@@ -131,6 +136,23 @@ def test_replies_go_on_when_the_draft_models_pack_is_damaged(pair, tmp_path):
         assert server.log().count("go on without the draft model") == 1
 
 
+@pytest.mark.parametrize("kind", ["draft model", "MTP head"])
+def test_pull_packs_what_drafts_too(pair, with_mtp, tmp_path, kind):
+    env = {"XDG_CACHE_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    flags = ["-m", pair[0], "--draft-model", pair[1]] if kind == "draft model" else ["-m", with_mtp]
+
+    def packed():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.pack")}
+
+    pulled = reprise("pull", *flags, "--weight-format", "int8", env=env)
+    assert pulled.stdout == "".join(f"{path}\n" for path in flags[1::2])
+    before = packed()
+    assert reprise("run", *flags, "-n", 1, "Hi", env=env).returncode == 0
+    assert len(before) == 2 and packed() == before
+    missing = reprise("pull", pair[0], "--draft-model", "some/draft", env=env)
+    assert missing.returncode == 1 and "--draft-model: " in missing.stderr
+
+
 def test_an_mtp_head_that_cannot_be_used_is_left_aside(tmp_path):
     tensors = hybrid_tensors(QWEN)
     del tensors["mtp.norm.weight"]
@@ -153,4 +175,21 @@ def test_refusals(pair, tmp_path):
     (other / "tokenizer.json").write_text(json.dumps(tokenizer))
     assert "--draft-model" in (said := refusal(other)) and "has another vocabulary" in said
     assert "--draft-model" in refusal(tmp_path / "missing")
-    assert "with this draft model it must be" in refusal(pair[1], "--cache-size", "300K")
+
+
+@pytest.mark.parametrize("kind", ["draft model", "MTP head"])
+def test_the_least_cache_size_that_is_named_will_do(pair, tmp_path, kind):
+    """Its states are so large that an eighth of the least cache would hold a seat."""
+    model = write_tiny_hybrid(
+        tmp_path,
+        "qwen3.5",
+        linear_num_value_heads=32,
+        linear_key_head_dim=128,
+        linear_value_head_dim=128,
+    )
+    flags = ["-m", model, "-n", 1, "Hi"] + (
+        ["--draft-model", pair[1]] if kind != "MTP head" else []
+    )
+    said = reprise("run", *flags, "--cache-size", "40K").stderr
+    (least,) = re.findall(r"too small: .* (\d+K) or more", said)
+    assert reprise("run", *flags, "--cache-size", least).returncode == 0

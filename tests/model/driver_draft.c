@@ -1,6 +1,6 @@
 /* Prints a draft model's logits while it follows a list of tokens.
  *
- *     driver_draft MODEL DRAFT_MODEL|- int8|f16 LENGTH... < int32 tokens
+ *     driver_draft MODEL DRAFT_MODEL|- int8|int4|f16 LENGTH... < int32 tokens
  *
  * At each length it makes three passes in a row. The first guess is the list's next token, and so
  * is the second at every other length. It prints the first two rows, as float32 [vocabulary]. With
@@ -58,8 +58,10 @@ static void guess(rig *r, int32_t length, bool is_second_right) {
 
 static rp_status run(rig *r, int argc, char **argv, rp_error *err) {
     const bool is_exact = strcmp(argv[3], "f16") == 0;
+    const rp_weight_format rounded =
+        strcmp(argv[3], "int4") == 0 ? RP_WEIGHTS_INT4 : RP_WEIGHTS_INT8;
     const rp_model_options options = {
-        .backend = {.weight_format = is_exact ? RP_WEIGHTS_F16 : RP_WEIGHTS_INT8,
+        .backend = {.weight_format = is_exact ? RP_WEIGHTS_F16 : rounded,
                     .kv_format = is_exact ? RP_KV_F16 : RP_KV_U8,
                     .isa = rp_isa_best(),
                     .n_threads = 1}};

@@ -25,12 +25,13 @@ def guessed(model, draft, form, lengths, ids=IDS):
     return np.frombuffer(done.stdout, np.float32).reshape(len(lengths), 2, -1)
 
 
-@pytest.mark.parametrize("kind", ["plain", "windows", "hybrid"])
+@pytest.mark.parametrize("kind", ["plain", "windows", "hybrid", "coded"])
 def test_a_draft_model_gives_its_own_logits(kind, tiny_model, hybrid_model, tmp_path):
-    draft = {"plain": tiny_model, "hybrid": hybrid_model}.get(kind)
+    draft = {"plain": tiny_model, "coded": tiny_model, "hybrid": hybrid_model}.get(kind)
     draft = draft or write_tiny_model(tmp_path, **GEMMA)
-    want = ours(draft, "int8", "u8", IDS[:460])
-    got = guessed(tiny_model, draft, "int8", LENGTHS)
+    form = "int4" if kind == "coded" else "int8"
+    want = ours(draft, form, "u8", IDS[:460])
+    got = guessed(tiny_model, draft, form, LENGTHS)
     assert np.array_equal(log_softmax(got), [want[length - 1 : length + 1] for length in LENGTHS])
 
 

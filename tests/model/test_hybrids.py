@@ -17,7 +17,7 @@ from support.generate import random_ids
 from support.gguf_files import Tensor, random_blocks, read, write
 from support.hybrid_models import HYBRIDS, QWEN, hybrid_tensors, write_tiny_hybrid
 from support.models import YARN_ROPE, changed, write_folder
-from support.program import Server
+from support.program import Server, reprise
 
 IDS = random_ids(300, 1)  # more than one chunk
 ALL_ATTENTION = {"layer_types": ["attention"] * 4, "position_embedding_type": "rope"}
@@ -250,6 +250,7 @@ def test_an_mtp_head(transformers, folders, converted, name, tmp_path):
 
     assert error(folders[name], "-", "f16") < 0.01
     assert error(folders[name], "-", "int8") < 0.15  # which balances the output head's channels
+    assert error(folders[name], "-", "int4") < 0.9
     assert error(converted[name], "-", "f16") < 0.01
     metadata, tensors = read(converted[name])
     bare = {n: t for n, t in tensors.items() if not n.startswith("blk.4.")}
@@ -259,3 +260,7 @@ def test_an_mtp_head(transformers, folders, converted, name, tmp_path):
         write(tmp_path / "mtp-m.gguf", metadata, head),
     )
     assert error(*paths, "f16") < 0.01
+    flags = "--draft-model", paths[1], "--weight-format", "int8"
+    assert reprise("pull", paths[0], *flags).stdout == f"{paths[0]}\n{paths[1]}\n"
+    assert reprise("run", "-m", paths[0], *flags, "-n", 9, "Hi").returncode == 0
+    assert "holds only an MTP head" in reprise("run", "-m", folders[name], *flags, "Hi").stderr
