@@ -79,7 +79,7 @@ typedef struct {
 typedef struct {
     rp_command command; /* RP_COMMAND_COUNT until one is named */
     bool help, version;
-    bool is_text_only; /* --no-mmproj */
+    bool is_text_only;  /* --no-mmproj */
     bool is_literal;    /* the arguments all came after `--` */
     rp_texts arguments; /* the words that are not flags */
 

@@ -3,34 +3,6 @@
 #include "base/alloc.h"
 #include "media/resize.h"
 
-enum { MOST_TILE_SIDE = 2048, MOST_PATCHES_A_SIDE = 128 };
-
-rp_status rp_read_siglip(rp_settings *s, rp_encoder_config *out) {
-    static const rp_tower_keys keys = {"num_hidden_layers",   "hidden_size", "intermediate_size",
-                                       "num_attention_heads", "hidden_act",  "layer_norm_eps"};
-    rp_picture_config *p = &out->pictures;
-    RP_TRY(rp_tower_config_read(s, &keys, "gelu_pytorch_tanh", &out->tower));
-    RP_TRY(rp_setting_expect(s, RP_JSON_KEY("num_channels"), 3));
-    RP_TRY(rp_setting_int(s, RP_KEY("image_size", "image_size"), 1, MOST_TILE_SIDE,
-                          &p->tiling.tile_size));
-    RP_TRY(rp_setting_int(s, RP_KEY("patch_size", "patch_size"), 1, 64, &p->patch_size));
-    const int32_t across = p->tiling.tile_size / p->patch_size;
-    out->tower.n_positions = across * across;
-    return RP_OK;
-}
-
-rp_status rp_count_tile_tokens(const char *key, rp_encoder_config *out, rp_error *err) {
-    const rp_picture_config *p = &out->pictures;
-    const int32_t across = p->tiling.tile_size / p->patch_size, factor = p->scale_factor;
-    out->most_tokens = out->tower.n_positions / (factor * factor);
-    if (across > 0 && across % factor == 0 && across <= MOST_PATCHES_A_SIDE) return RP_OK;
-    return rp_fail(
-        err, RP_UNSUPPORTED,
-        "'image_size' gives %d patches a side; that must be a multiple of '%s' (%d), and "
-        "at most %d",
-        across, key, factor, MOST_PATCHES_A_SIDE);
-}
-
 rp_status rp_read_grid_rope(rp_settings *s, rp_encoder_config *out) {
     double *theta = &out->pictures.rope_theta;
     RP_TRY(rp_json_field_number(s->json, "rope_theta", 1, 1e30, theta, s->err));

@@ -5,13 +5,6 @@
 
 #include "model/encoder_family.h"
 
-/* Of a square tower with SigLIP's settings: all of `tower`, the patches' size and the tiles'. *out
- * holds the defaults. */
-rp_status rp_read_siglip(rp_settings *settings, rp_encoder_config *out);
-
-/* Sets most_tokens for such a tower, once scale_factor is known. `key` is where that came from. */
-rp_status rp_count_tile_tokens(const char *key, rp_encoder_config *out, rp_error *err);
-
 /* The base of a tower's RoPE. pictures.rope_theta holds the default. Heads must suit two axes. */
 rp_status rp_read_grid_rope(rp_settings *settings, rp_encoder_config *out);
 

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "kv/pages.h"
-#include "model/patches.h"
 
 /* A feed-forward network takes this many rows at a time, so that its own stay in the cache. */
 enum { INNER_ROWS = 256 };
@@ -84,14 +83,6 @@ rp_range rp_tower_next_slice(rp_encoder *encoder, int32_t n_rows) {
 void rp_tower_add_positions(const rp_tower *tower, rp_encoder *encoder, rp_range slice) {
     rp_module_begin_step(&encoder->run, slice.begin, slice.end - slice.begin);
     rp_encoder_run(encoder, tower->add_positions, slice);
-}
-
-void rp_tower_embed_tile(const rp_tower *tower, rp_encoder *encoder, int32_t patches,
-                         rp_stage embed) {
-    const rp_range slice = rp_tower_next_slice(encoder, tower->config.n_positions);
-    rp_read_patches(encoder, slice, RP_BY_CHANNEL, patches);
-    rp_encoder_run(encoder, embed, slice);
-    rp_tower_add_positions(tower, encoder, slice);
 }
 
 bool rp_tower_advance(const rp_tower *tower, rp_encoder *encoder, int32_t n_rows,

@@ -56,10 +56,6 @@ rp_range rp_tower_next_slice(rp_encoder *encoder, int32_t n_rows);
 /* Adds to each of the slice's rows in the residual the embedding of its number. */
 void rp_tower_add_positions(const rp_tower *tower, rp_encoder *encoder, rp_range slice);
 
-/* A stage of pass 0 for a square tile. `embed` takes the buffer `patches` into the residual. */
-void rp_tower_embed_tile(const rp_tower *tower, rp_encoder *encoder, int32_t patches,
-                         rp_stage embed);
-
 /* Changes the heads of a slice before they are stored. */
 typedef void rp_heads_hook(const rp_encoder *encoder, rp_range slice);
 

@@ -47,7 +47,9 @@ def test_any_instruction_set(models, isa):
 
 
 @pytest.mark.parametrize("name", SPECIAL)
-@pytest.mark.parametrize(("chunk", "threads"), [(1, 1), (23, 3)])
+@pytest.mark.parametrize(
+    ("chunk", "threads"), [(1, 1), pytest.param(23, 3, marks=pytest.mark.long)]
+)
 def test_any_chunk_size_thread_count_and_company(models, name, chunk, threads):
     chats = [chat_with(3, 1), chat_with(1, 4), chat_with(1)]
     with Server(models[name], "--max-batch-tokens", chunk, "-t", threads) as server:
@@ -84,7 +86,12 @@ def test_a_budget_may_observe_a_pictures_last_tokens(models, name):
 @pytest.mark.parametrize("name", SPECIAL)
 def test_preemption_in_a_small_cache(models, name):
     """The choices outgrow the cache. What one has lost is computed again, pictures and all."""
-    body = {"messages": chat_with(1), "max_tokens": 1500 if name == "qwen3.5" else 400, "temperature": 0, "ignore_eos": True}
+    body = {
+        "messages": chat_with(1),
+        "max_tokens": 1500 if name == "qwen3.5" else 400,
+        "temperature": 0,
+        "ignore_eos": True,
+    }
     body |= {"logprobs": True, "reuse": "off"}
     flags = "--image-max-tokens", 70, "--max-batch-tokens", 40, "--cache-size", SMALL_CACHES[name]
     with Server(models[name], *flags) as server:

@@ -10,7 +10,7 @@ from model.test_encoder_files import change, refusal
 from model.test_encoders import error, run
 from model.test_media_answers import F16, likeliest
 from model.test_sound_encoders import why_deaf
-from support import gguf_files
+from support import gguf_files, program
 from support.converter import convert
 from support.media_chat import ask, user
 from support.media_models import image_part, noise_png, noise_wav, sound_part
@@ -74,6 +74,10 @@ def test_sound_in_an_mmproj_file_that_is_old_faulty_or_missing(models, tmp_path)
     del tensors["a.blk.0.conv_dw.weight"]
     gguf_files.write(mmproj_of(own), metadata, tensors)
     assert "the tensor a.blk.0.conv_dw.weight is missing" in why_deaf(own)[1]
+
+
+def test_the_library(models):
+    program.run(program.driver("api_mmproj"), models["qwen3.5"][1].parent)
 
 
 def test_the_first_files_of_gemma_3(models, tmp_path):

@@ -74,8 +74,8 @@ class Reference:
         if self.family == "gemma3":
             piece = f"\n\n<start_of_image>{'<image_soft_token>' * 81}<end_of_image>\n\n"
             crops = " ".join([piece] * int(out["num_crops"][index]))
-            lead = f"Here is the original image {piece} and here are some crops to help you see better "
-            return lead + crops if crops else piece
+            more = " and here are some crops to help you see better "
+            return f"Here is the original image {piece}{more}{crops}" if crops else piece
         if self.family == "gemma4":
             return f"<|image>{'<|image|>' * int(out['num_soft_tokens_per_image'][index])}<image|>"
         count = int(out["image_grid_thw"][index].prod()) // 4

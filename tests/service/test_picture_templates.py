@@ -2,11 +2,11 @@
 
 import pytest
 from chat.test_chat import calling, message, tool_call
-from model.test_pictures import CROPS
 from PIL import Image
+from service.test_intake import assert_spans_are_the_placeholders, run, text, widths
 from tokenizers import Tokenizer
 
-from service.test_intake import assert_spans_are_the_placeholders, run, text, widths
+from model.test_pictures import CROPS
 from support.media_models import image_part, noise_png
 from support.vision_models import write_seeing_model
 

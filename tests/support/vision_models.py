@@ -154,15 +154,25 @@ def write_seeing_gemma4(folder, size, seed=0, pictures=None, tensors=(), config=
     return write_seeing(folder, t, tokenizer, "{{ '<|' ~ part.type ~ '|>' }}", **files)
 
 
-def write_seeing_qwen(folder, name="qwen3.5", seed=0, pictures=None):
+def write_seeing_qwen(folder, name="qwen3.5", seed=0, vision=None, pictures=None):
     """`name` is one of HYBRIDS. A picture is at least 64 tokens."""
     text = hybrid_models.HYBRIDS[name] | {"vocab_size": VOCABULARY}
     outer, decoder = hybrid_models.with_vision(text, hybrid_models.hybrid_tensors(text))
-    size, inner, tower = 48, 80, "model.visual"
-    vision = {"depth": 2, "hidden_size": size, "intermediate_size": inner, "num_heads": 2}
-    vision |= {"patch_size": 16, "spatial_merge_size": 2, "temporal_patch_size": 2}
-    vision |= {"num_position_embeddings": 36, "out_hidden_size": 128, "in_channels": 3}
-    vision |= {"hidden_act": "gelu_pytorch_tanh", "deepstack_visual_indexes": []}
+    vision = {
+        "depth": 2,
+        "hidden_size": 48,
+        "intermediate_size": 80,
+        "num_heads": 2,
+        "patch_size": 16,
+        "spatial_merge_size": 2,
+        "temporal_patch_size": 2,
+        "num_position_embeddings": 36,
+        "out_hidden_size": 128,
+        "in_channels": 3,
+        "hidden_act": "gelu_pytorch_tanh",
+        "deepstack_visual_indexes": [],
+    } | (vision or {})
+    tower, size, inner = "model.visual", vision["hidden_size"], vision["intermediate_size"]
     tokenizer, t = filled_tokenizer(QWEN_TOKENS), Tensors(seed)
     t.update(decoder)
     t.linear(f"{tower}.patch_embed.proj", size, 3, 2, 16, 16)

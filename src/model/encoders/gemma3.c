@@ -6,19 +6,10 @@
 
 #include "base/alloc.h"
 #include "media/resize.h"
-#include "model/patches.h"
 #include "model/picture_settings.h"
-#include "model/tower.h"
+#include "model/siglip.h"
 
 enum { MOST_CROPS = 16 };
-
-typedef struct {
-    rp_tower tower;
-    rp_linear embedding, projection;
-    rp_stage embed, project;
-    int32_t patches, means; /* buffers */
-    rp_tower_layer layers[];
-} weights;
 
 static rp_status read_settings(rp_encoder_source *source, rp_encoder_config *out) {
     rp_settings *s = &source->own;
@@ -169,48 +160,19 @@ static rp_status bind_projection(rp_binder *binder, const rp_encoder_model *mode
 }
 
 static rp_status bind(rp_binder *binder, rp_encoder_model *model) {
-    weights *w = model->own;
-    const rp_encoder_config *config = &model->config;
-    const int32_t side = config->pictures.patch_size;
+    rp_siglip *w = model->own;
     const rp_joined_name found =
         rp_find_prefix(binder->checkpoint, "vision_tower.", "post_layernorm.weight");
-    const char *prefix = config->is_gguf ? "v." : found.text;
-    w->tower = (rp_tower){config->tower, .layers = w->layers};
-    RP_TRY(rp_tower_bind(binder, config->is_gguf ? &rp_mmproj_names : &rp_siglip_names, prefix,
-                         &w->tower));
-    RP_TRY(rp_module_bind_end(
-        binder, prefix, config->is_gguf ? "patch_embd" : "embeddings.patch_embedding",
-        RP_SIZES(config->tower.hidden_size, 3, side, side), true, &w->embedding));
+    RP_TRY(rp_siglip_bind(binder, model->config.is_gguf ? "v." : found.text, model));
     return bind_projection(binder, model, &w->projection);
 }
 
 static void build(rp_encoder_model *model) {
-    weights *w = model->own;
-    const rp_encoder_config *config = &model->config;
-    rp_module *module = &model->module;
-    rp_program *p = &module->program;
-    module->most_rows = config->tower.n_positions;
-    rp_tower_build(&w->tower, module);
-    w->patches = rp_program_add_buffer(p, rp_patch_values(config), RP_TOWER_SLICE_ROWS);
-    w->means = rp_program_add_buffer(p, config->tower.hidden_size, config->most_tokens);
-    model->output = rp_program_add_buffer(p, model->width, config->most_tokens);
-    w->embed = rp_module_add_linear(module, w->patches, w->tower.residual, &w->embedding);
-    w->project = rp_module_add_linear(module, w->means, model->output, &w->projection);
+    rp_siglip_build(model, model->config.tower.hidden_size);
 }
 
-static bool advance(rp_encoder *e) {
-    const weights *w = e->model->own;
-    const int32_t n_rows = w->tower.config.n_positions;
-    if (rp_tower_advance(&w->tower, e, n_rows, NULL)) return false;
-    if (e->pass == 0) {
-        rp_tower_embed_tile(&w->tower, e, w->patches, w->embed);
-        return false;
-    }
-    const rp_range tokens = {0, e->piece.n_tokens};
-    rp_encoder_run(e, w->tower.last_norm, (rp_range){0, n_rows});
-    rp_average_squares(e, w->tower.residual, tokens, w->means);
-    rp_encoder_run(e, w->project, tokens);
-    return true;
+static bool advance(rp_encoder *encoder) {
+    return rp_siglip_advance(encoder, rp_average_squares);
 }
 
 const rp_encoder_family rp_gemma3_encoder = {
@@ -232,7 +194,7 @@ const rp_encoder_family rp_gemma3_encoder = {
               .load = load},
     .read = read_settings,
     .read_processor = read_processor,
-    .own_size = sizeof(weights),
+    .own_size = sizeof(rp_siglip),
     .layer_size = sizeof(rp_tower_layer),
     .bind = bind,
     .build = build,

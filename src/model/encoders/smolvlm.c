@@ -2,23 +2,14 @@
  * projected to one token. */
 #include "format/folder.h"
 #include "media/tiles.h"
-#include "model/patches.h"
 #include "model/picture_settings.h"
-#include "model/tower.h"
+#include "model/siglip.h"
 
 #define AROUND_PICTURE "<fake_token_around_image>"
 #define WHOLE_PICTURE "<global-img>"
 
 enum { MOST_EDGE = 8192 };
 enum { MOST_TILES_A_SIDE = 6 }; /* the tokenizers have marks for no more rows and columns */
-
-typedef struct {
-    rp_tower tower;
-    rp_linear embedding, projection;
-    rp_stage embed, project;
-    int32_t patches, squares; /* buffers */
-    rp_tower_layer layers[];
-} weights;
 
 static rp_status read_settings(rp_encoder_source *source, rp_encoder_config *out) {
     rp_error *err = source->own.err;
@@ -120,46 +111,19 @@ static int32_t square_values(const rp_encoder_config *config) {
 }
 
 static rp_status bind(rp_binder *binder, rp_encoder_model *model) {
-    static const char prefix[] = "model.vision_model.";
-    weights *w = model->own;
-    const rp_encoder_config *config = &model->config;
-    const int32_t side = config->pictures.patch_size;
-    w->tower = (rp_tower){config->tower, .layers = w->layers};
-    RP_TRY(rp_tower_bind(binder, &rp_siglip_names, prefix, &w->tower));
-    RP_TRY(rp_module_bind_end(binder, prefix, "embeddings.patch_embedding",
-                              RP_SIZES(config->tower.hidden_size, 3, side, side), true,
-                              &w->embedding));
+    rp_siglip *w = model->own;
+    RP_TRY(rp_siglip_bind(binder, "model.vision_model.", model));
     return rp_module_bind_end(binder, "model.connector.", "modality_projection.proj",
-                              RP_SIZES(model->width, square_values(config)), false, &w->projection);
+                              RP_SIZES(model->width, square_values(&model->config)), false,
+                              &w->projection);
 }
 
 static void build(rp_encoder_model *model) {
-    weights *w = model->own;
-    const rp_encoder_config *config = &model->config;
-    rp_module *module = &model->module;
-    rp_program *p = &module->program;
-    module->most_rows = config->tower.n_positions;
-    rp_tower_build(&w->tower, module);
-    w->patches = rp_program_add_buffer(p, rp_patch_values(config), RP_TOWER_SLICE_ROWS);
-    w->squares = rp_program_add_buffer(p, square_values(config), config->most_tokens);
-    model->output = rp_program_add_buffer(p, model->width, config->most_tokens);
-    w->embed = rp_module_add_linear(module, w->patches, w->tower.residual, &w->embedding);
-    w->project = rp_module_add_linear(module, w->squares, model->output, &w->projection);
+    rp_siglip_build(model, square_values(&model->config));
 }
 
-static bool advance(rp_encoder *e) {
-    const weights *w = e->model->own;
-    const int32_t n_rows = w->tower.config.n_positions;
-    if (rp_tower_advance(&w->tower, e, n_rows, NULL)) return false;
-    if (e->pass == 0) {
-        rp_tower_embed_tile(&w->tower, e, w->patches, w->embed);
-        return false;
-    }
-    const rp_range tokens = {0, e->piece.n_tokens};
-    rp_encoder_run(e, w->tower.last_norm, (rp_range){0, n_rows});
-    rp_join_squares(e, w->tower.residual, tokens, w->squares);
-    rp_encoder_run(e, w->project, tokens);
-    return true;
+static bool advance(rp_encoder *encoder) {
+    return rp_siglip_advance(encoder, rp_join_squares);
 }
 
 const rp_encoder_family rp_smolvlm_encoder = {
@@ -178,7 +142,7 @@ const rp_encoder_family rp_smolvlm_encoder = {
               .load = load},
     .read = read_settings,
     .read_processor = read_processor,
-    .own_size = sizeof(weights),
+    .own_size = sizeof(rp_siglip),
     .layer_size = sizeof(rp_tower_layer),
     .bind = bind,
     .build = build,
