@@ -106,6 +106,10 @@ static rp_status write_bytes(const packer *p, const void *bytes, size_t size, rp
 static rp_status flush(packer *p, rp_error *err) {
     p->checksum += rp_pack_block_sum(p->buffer, p->buffered, p->n_blocks++);
     RP_TRY(write_bytes(p, p->buffer, p->buffered, err));
+#if defined(__linux__) /* The disk starts now, so that the final fsync has little to wait for. */
+    sync_file_range(p->fd, (off_t)((p->n_blocks - 1) * RP_PACK_BLOCK), (off_t)p->buffered,
+                    SYNC_FILE_RANGE_WRITE);
+#endif
     p->buffered = 0;
     return RP_OK;
 }
@@ -122,14 +126,34 @@ static rp_status put(packer *p, const uint8_t *bytes, size_t size, rp_error *err
     return RP_OK;
 }
 
+typedef struct {
+    packer *packer;
+    const uint8_t *bytes;
+    size_t size;
+    rp_status status;
+    rp_error *err;
+} packed_chunk;
+
+/* Neither job can be split among threads, but the two can run side by side. */
+static void hash_or_put(void *context, int task, int thread) {
+    (void)thread;
+    packed_chunk *c = context;
+    if (task == 0) {
+        c->status = put(c->packer, c->bytes, c->size, c->err);
+    } else {
+        rp_hash_bytes(&c->packer->hash, c->bytes, c->size);
+    }
+}
+
 static rp_status take_weights(void *context, const uint8_t *bytes, size_t size, rp_error *err) {
     packer *p = context;
-    rp_hash_bytes(&p->hash, bytes, size);
+    packed_chunk chunk = {p, bytes, size, .err = err};
+    rp_pool_run(p->workers->pool, hash_or_put, &chunk, 2);
     p->done += size;
     if (p->options->progress) {
         p->options->progress(p->options->progress_context, p->done, p->binding->size);
     }
-    return put(p, bytes, size, err);
+    return chunk.status;
 }
 
 /* Leaves p->buffer, which has room for `capacity` bytes, to the caller. */
