@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from engine import test_seeing_and_hearing as hearing
 from engine.test_contract import TINY_FINGERPRINT, TINY_HASHES, answer, format_flags, long_prompt
 from engine.test_family_contract import SHORT_GEMMA_HASH, short_hash
 from engine.test_hybrid_contract import HASH, PROMPT, pinned
@@ -12,6 +13,7 @@ from engine.test_media import HASHES, SENSES, pinned_chat
 from support.media_chat import ask
 from support.models import GEMMA, write_tiny_model
 from support.program import BUILD, PROGRAM, Server
+from support.sound_models import write_hearing_gemma4
 
 CPUS = {"neon": "neoverse-n1", "scalar": "cortex-a72"}  # with sdot, and without
 
@@ -70,3 +72,9 @@ def test_pictures_and_sound_give_the_pinned_hash(tmp_path, sense):
     model = SENSES[sense][0](tmp_path / sense)
     with Server(model, "--threads", 1, program=emulated(tmp_path, "neon")) as server:
         assert ask(server, pinned_chat(sense)).bits == HASHES[sense]
+
+
+def test_gemma_4s_conformer_gives_the_pinned_hash(tmp_path):
+    model = write_hearing_gemma4(tmp_path / "model")
+    with Server(model, "--threads", 1, program=emulated(tmp_path, "neon")) as server:
+        assert ask(server, hearing.PINNED).bits == hearing.HASHES["e2b"]
