@@ -157,7 +157,7 @@ static void embed_rows(void *context, const rp_batch_item *item, int32_t begin, 
                        int32_t item_row) {
     const embedding *e = context;
     size_t n_given = 0;
-    for (int32_t i = 0; item->embedded && i < begin; i++) n_given += item->tokens[i] < 0;
+    for (int32_t i = 0; i < begin; i++) n_given += item->tokens[i] < 0;
     for (int32_t i = begin; i < end; i++) {
         float *out = rp_row(e->out, item_row + i);
         if (item->tokens[i] >= 0) {

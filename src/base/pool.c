@@ -57,7 +57,7 @@ typedef struct {
     pthread_t handle;
     int index;
     double turn_end, last_try; /* the second, to find a better CPU */
-    const char *ahead; /* what it has begun to prefetch, and how far it has come */
+    const char *ahead;         /* what it has begun to prefetch, and how far it has come */
     size_t n_fetched;
     char also_apart[APART];
 } member;
