@@ -57,6 +57,7 @@ void rp_cache_add_checkpoint(rp_cache *cache, const rp_tenant *tenant, const int
     if (entry && entry->checkpoint.length == checkpoint.length) {
         entry->used_at = cache->n_added;
         entry->checkpoint.is_guess &= checkpoint.is_guess;
+        entry->checkpoint.is_likely |= checkpoint.is_likely;
         entry->checkpoint.is_tiered |= checkpoint.is_tiered;
         entry->checkpoint.is_shared |= checkpoint.is_shared;
         return;

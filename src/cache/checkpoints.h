@@ -31,6 +31,7 @@ typedef struct {
     rp_state state; /* NULL in a model without recurrent layers */
     int32_t length; /* the tokens before it; 0 for no checkpoint */
     bool is_guess;  /* a request is unlikely to resume here, so it has an eighth of the worth */
+    bool is_likely; /* as guesses without a state go: it outlasts the others */
     bool is_tiered; /* it was given to the tiers, or came from them */
     bool is_shared; /* other conversations are likely to resume here too */
 } rp_state_checkpoint;

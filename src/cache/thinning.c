@@ -1,9 +1,10 @@
 #include "cache/thinning.h"
 
-enum { GUESS_DISCOUNT = 8, MOST_SEARCHES = 8 };
+enum { GUESS_DISCOUNT = 8, LIKELY_DISCOUNT = 2, MOST_SEARCHES = 8 };
 
-/* For checkpoints without a state: ages below this, of some ten requests, count much the same. */
-enum { RECENT = 64 };
+/* For checkpoints without a state: ages below this many times a guess's discount count much the
+ * same. It is about what one request adds. */
+enum { RECENT = 8 };
 
 static double age_of(const rp_cache *cache, const rp_state_entry *entry, int32_t added_age) {
     return (double)(cache->n_added - entry->used_at + 1) + added_age;
@@ -11,8 +12,10 @@ static double age_of(const rp_cache *cache, const rp_state_entry *entry, int32_t
 
 static double worth(const rp_cache *cache, const rp_state_entry *entry, int32_t added_age) {
     const double age = age_of(cache, entry, added_age);
-    if (!entry->checkpoint.state) /* any guess is worth less than any fork */
-        return entry->checkpoint.is_guess ? -age / entry->n_saved : 1 / age;
+    if (!entry->checkpoint.state) { /* any guess is worth less than any fork */
+        if (!entry->checkpoint.is_guess) return 1 / age;
+        return -age / (entry->checkpoint.is_likely ? INT32_MAX : entry->n_saved);
+    }
     return entry->n_saved / age / (entry->checkpoint.is_guess ? GUESS_DISCOUNT : 1);
 }
 
@@ -80,8 +83,10 @@ static rp_state_entry *measure_least(const rp_cache *cache) {
 static bool is_worth_less_for_its_pages(const rp_cache *cache, rp_state_entry *last,
                                         const rp_state_entry *other) {
     if (!last->checkpoint.state) {
+        const int32_t discount = other->checkpoint.is_likely ? LIKELY_DISCOUNT : GUESS_DISCOUNT;
+        const int32_t recent = RECENT * discount;
         return !other->checkpoint.is_guess ||
-               age_of(cache, last, RECENT) > GUESS_DISCOUNT * age_of(cache, other, RECENT);
+               age_of(cache, last, recent) > discount * age_of(cache, other, recent);
     }
     measure(last);
     const int32_t state_pages = cache->pool->states.n_pages;

@@ -71,7 +71,8 @@ static bool has_only_windows(const rp_engine *engine, const rp_sequence *sequenc
 static void keep_windows(rp_engine *engine, rp_sequence *sequence, bool may_insert) {
     rp_save_plan *plan = &sequence->save_plan;
     for (rp_state_checkpoint due; rp_save_plan_next(plan, 0, sequence->kv.exact_length, &due);) {
-        if (!is_of_use(sequence, due.length)) continue;
+        due.length = rp_media_trusted(&sequence->job->media, due.length);
+        if (due.length == 0) continue;
         if (may_insert && due.length > sequence->n_inserted)
             rp_reuse_insert(engine, sequence, true);
         rp_save_plan_confirm(plan, &due);

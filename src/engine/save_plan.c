@@ -21,6 +21,10 @@ enum { QUESTION_TOKENS = 128, LEAST_DOCUMENT = 256 };
  * text may well be a document, on which other conversations will follow. */
 enum { WINDOWS_APART = 4, DOCUMENT_WINDOWS = 2 };
 
+/* Windows are kept for questions of up to so many tokens. One that is more than this share of the
+ * new text is unlikely. */
+enum { LONGEST_QUESTION = 2048, QUESTION_SHARE = 4 };
+
 static int32_t page_start(int32_t length) {
     return length - length % RP_PAGE_TOKENS;
 }
@@ -49,6 +53,21 @@ static int32_t question_start(const rp_save_query *query) {
     return page_start(query->last_hit - QUESTION_TOKENS);
 }
 
+/* The question may be longer than was thought. So more checkpoints lie one window before it, two,
+ * four and so on. Those that are a window apart keep every page between them. */
+static void add_document(rp_save_plan *plan, const rp_save_query *query) {
+    const int32_t question = question_start(query), n_new = question - query->resumed;
+    if (n_new < LEAST_DOCUMENT) return;
+    add(plan, question, n_new / DOCUMENT_WINDOWS >= query->window ? RP_SAVE_SHARED : RP_SAVE_FORK);
+    const int32_t step = rp_pages_for(rp_larger(query->window - 1, 1)) * RP_PAGE_TOKENS;
+    const int32_t most = rp_smaller(rp_larger(step, LONGEST_QUESTION), n_new - 1);
+    for (int32_t back = step; back <= most; back *= 2) {
+        const bool is_likely = back <= n_new / QUESTION_SHARE;
+        if (!is_likely && back >= plan->spacing) return; /* the regular ones do as well */
+        add(plan, question - back, is_likely ? RP_SAVE_LIKELY : RP_SAVE_GUESS);
+    }
+}
+
 static rp_save_plan plan_windows(const rp_save_query *query) {
     const int32_t n_pages = rp_larger(WINDOWS_APART * rp_pages_for(query->window), LEAST_SPACING);
     rp_save_plan plan = {.least_saved = 1, .spacing = n_pages * RP_PAGE_TOKENS};
@@ -61,10 +80,7 @@ static rp_save_plan plan_windows(const rp_save_query *query) {
     /* If it has had to compute its way there, a checkpoint was wanted. */
     const bool was_missed = query->left_tree - query->resumed > RP_PAGE_TOKENS;
     add(&plan, query->left_tree, was_missed ? RP_SAVE_SHARED : RP_SAVE_FORK);
-    const int32_t question = question_start(query), n_new = question - query->resumed;
-    if (n_new >= LEAST_DOCUMENT)
-        add(&plan, question,
-            n_new / DOCUMENT_WINDOWS >= query->window ? RP_SAVE_SHARED : RP_SAVE_FORK);
+    add_document(&plan, query);
     return plan;
 }
 
@@ -125,6 +141,7 @@ bool rp_save_plan_next(rp_save_plan *plan, int32_t begin, int32_t end, rp_state_
         /* One for the tiers must stay in RAM until it is written, so it is no guess. */
         *out = (rp_state_checkpoint){.length = point.length,
                                      .is_guess = point.reason < RP_SAVE_FORK && !is_tiered,
+                                     .is_likely = point.reason == RP_SAVE_LIKELY,
                                      .is_tiered = is_tiered,
                                      .is_shared = point.reason == RP_SAVE_SHARED};
         return true;

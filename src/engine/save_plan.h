@@ -14,7 +14,8 @@
  *
  * A checkpoint without a state only keeps window pages. It costs little beside a neighbour, and can
  * be made after the fact. So those lie at all the places above, however close, also before the one
- * that the sequence starts from, and only the regular ones are guesses.
+ * that the sequence starts from, and only the regular ones and those for a long question are
+ * guesses.
  *
  * A plan of {0} saves nothing. */
 #ifndef RP_ENGINE_SAVE_PLAN_H
@@ -27,7 +28,13 @@
 enum { RP_LEAST_SAVED = 8, RP_MAX_SAVE_POINTS = 24 };
 
 /* Weakest first. The last is a fork that other conversations are likely to need too. */
-typedef enum { RP_SAVE_FOR_TIER, RP_SAVE_GUESS, RP_SAVE_FORK, RP_SAVE_SHARED } rp_save_reason;
+typedef enum {
+    RP_SAVE_FOR_TIER,
+    RP_SAVE_GUESS,
+    RP_SAVE_LIKELY, /* a better guess */
+    RP_SAVE_FORK,
+    RP_SAVE_SHARED,
+} rp_save_reason;
 
 typedef struct {
     int32_t length;

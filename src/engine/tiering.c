@@ -96,7 +96,8 @@ static bool may_fetch(const rp_job *job) {
 
 /* The tokens that a hit may cover. */
 static int32_t usable(const rp_job *job) {
-    return rp_job_first_output(job, job->request.n_prompt);
+    return rp_smaller(rp_job_first_output(job, job->request.n_prompt),
+                      rp_eviction_reusable(&job->sequences[0].eviction, false));
 }
 
 static rp_prefix_match match_prompt(const rp_engine *engine, const rp_job *job) {
@@ -113,13 +114,18 @@ static int32_t count_checkpoint_gain(const rp_job *job, const rp_prefix_match *m
 }
 
 /* Where a fetch from page `begin` on would end, or -1 if that is not known yet. A hit may end one
- * token before the last page does, if its window then begins in the same page. */
+ * token before the last page does, if its window then begins in the same page. It cannot end within
+ * the name of a piece of media, and to step back from there would take a window that was not read.
+ */
 static int32_t find_end(const rp_engine *engine, const rp_job *job, int32_t begin) {
     rp_chain *chain = job->tiering.chain;
     if (!rp_has_windows(&engine->pages))
         return rp_chain_find(chain, begin, rp_pages_for(usable(job)));
     const int32_t slack = rp_window_reach(&engine->pages) % RP_PAGE_TOKENS != 0;
-    return rp_chain_find_window(chain, begin, (usable(job) + slack) / RP_PAGE_TOKENS);
+    int32_t end = rp_chain_find_window(chain, begin, (usable(job) + slack) / RP_PAGE_TOKENS);
+    while (end > begin && rp_media_trusted(&job->media, end * RP_PAGE_TOKENS) % RP_PAGE_TOKENS != 0)
+        end = rp_chain_find_window(chain, begin, end - 1);
+    return end;
 }
 
 /* The pages that the tiers would add to those in RAM, or -1 if that is not known yet. */

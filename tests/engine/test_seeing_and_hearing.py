@@ -4,6 +4,7 @@ import pytest
 
 from engine.test_contract import ISAS, program_for
 from engine.test_media import converse, remaining
+from support.gemma4_models import GEMMA4_SIZES
 from support.generate import flush
 from support.media_chat import ask, encoded, user
 from support.media_models import image_part, noise_png, noise_wav, sound_part
@@ -47,6 +48,23 @@ def test_any_chunk_size_thread_count_and_hit(models, size):
     assert answer.bits == again.bits == HASHES[size]
     assert answer.prompt_tokens - answer.cache["computed_tokens"] > 78
     assert again.cache["computed_tokens"] == 1
+
+
+def test_a_stored_page_may_end_where_a_short_recording_begins(tmp_path, monkeypatch):
+    """Three of its tokens do not name it, so a hit ends before them, and needs that window."""
+    monkeypatch.setitem(GEMMA4_SIZES, "12b", GEMMA4_SIZES["12b"] | {"sliding_window": 128})
+    model = write_hearing_gemma4(tmp_path / "model", "12b")
+    flags = "-t", 1, "--cache-dir", tmp_path / "pages"
+    with Server(model, *flags) as server:
+        tokens = server.call("/tokenize", {"messages": [user("~", recording(1, 1))]})["tokens"]
+        begin = next(
+            at for at, token in enumerate(tokens) if tokens[at + 1 : at + 3] == [token] * 2
+        )
+        chat = [user("~" * (1 + 12 * 64 - 3 - begin), recording(1, 1))]
+        first = ask(server, chat)
+    with Server(model, *flags) as server:
+        again = ask(server, chat)
+    assert (again.cache["prefix_tokens"], again.bits) == (11 * 64, first.bits)
 
 
 @pytest.mark.long

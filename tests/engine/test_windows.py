@@ -132,11 +132,11 @@ def test_window_pages_go_first_and_come_back_with_their_bits(server):
     assert shown["bytes"] == before["kv_used_bytes"] == 38 * TILE + shown["window_bytes"]
     assert shown["window_bytes"] == before["window_used_bytes"] < 38 * 5 * TILE * 0.6
 
-    edits = [[*prompt[:900], token, token] for token in (1, 2)]
+    edits = [[*prompt[:1800], token, token] for token in (1, 2)]
     replies = [generate(server, edit, 5) for edit in edits]
-    assert [reply.cached for reply in replies] == [512, 900]
+    assert [reply.cached for reply in replies] == [1728, 1800]
     gap = metrics(server)["checkpoint_gap_tokens_total"] - before["checkpoint_gap_tokens_total"]
-    assert gap == 900 - 512
+    assert gap == 1800 - 1728
     assert generate(server, prompt, 1).cached == 2399
     assert digest(*replies) == digest(*generate_all(server, edits, 5, reuse="off"))
     flush(server)
@@ -157,6 +157,14 @@ def test_a_document_keeps_its_window_while_a_conversation_goes_on_from_it(server
     for length in range(40, 1500, 200):
         server.call(TEXT, text(document + ids(1500, 2)[:length]))
     assert cached(server.call(TEXT, text(document + [1] * 40))) == 1040 - 128 - 16
+
+
+def test_in_a_full_cache_a_document_hits_after_a_long_question(model):
+    document = ids(1400, 1)
+    with Server(model, *small_cache(60)) as server:
+        for prompt in *(ids(100, seed) for seed in range(3, 33)), document + ids(330, 2):
+            server.call(TEXT, text(prompt))
+        assert cached(server.call(TEXT, text(document + [1] * 40))) == len(document)
 
 
 def test_sequences_that_do_not_fit_together_keep_their_bits(server):

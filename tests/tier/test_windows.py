@@ -41,8 +41,8 @@ def sizes(place):
 def test_a_restart_reads_only_the_windows_that_it_needs(start, place, cold):
     with start(*place.flags) as server:
         send(server, PROMPT)
-    # The first block, two before each of three regular checkpoints, and four near the end.
-    assert sizes(place) == (30, 1 + 3 * 2 + 4)
+    # The first block, two before each of two regular checkpoints, and eight near the end.
+    assert sizes(place) == (30, 1 + 2 * 2 + 8)
     with start(*place.flags, *small_cache(12)[2:]) as server:
         assert cold.hit(server, PROMPT) == 30 * PAGE
         now = settled(server, place)
@@ -52,6 +52,25 @@ def test_a_restart_reads_only_the_windows_that_it_needs(start, place, cold):
         # RAM has these tokens, but not their window.
         assert cold.hit(server, [*PROMPT[: 19 * PAGE], 1, 1]) == 16 * PAGE
         assert cold.hit(server, PROMPT[: 24 * PAGE]) == 24 * PAGE - 1
+
+
+@pytest.mark.parametrize("n_asked", [200, 300])
+def test_after_a_restart_a_document_hits_whatever_the_first_question(start, disk, cold, n_asked):
+    document = PROMPT[:-n_asked]
+    with start(*disk.flags) as server:
+        send(server, PROMPT)
+    with start(*disk.flags) as server:
+        assert cold.hit(server, document + [1] * 20) == len(document) // PAGE * PAGE
+
+
+def test_a_budget_reads_the_window_of_the_tokens_that_it_observes(start, disk):
+    """They begin before the prompt's last whole page ends."""
+    replies = []
+    for _ in range(2):
+        with start(*disk.flags) as server:
+            replies.append(send(server, PROMPT[: 30 * PAGE + 3], kv_budget=512))
+    assert replies[1]["cache"]["prefix_tokens"] == 29 * PAGE
+    assert replies[1]["choices"] == replies[0]["choices"]
 
 
 def test_a_damaged_window_is_computed_and_stored_again(start, disk, cold):
