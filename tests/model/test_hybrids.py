@@ -10,11 +10,10 @@ from gguf import GGMLQuantizationType, quantize
 
 from model.test_against_transformers import divergence, errors, log_softmax, ours, theirs
 from model.test_draft_logits import LENGTHS, guessed, mtp_reference
-from model.test_gguf import as_floats
 from model.test_gguf_faults import refusal
 from support.converter import convert
 from support.generate import random_ids
-from support.gguf_files import Tensor, random_blocks, read, write
+from support.gguf_files import Tensor, as_floats, random_blocks, read, write
 from support.hybrid_models import HYBRIDS, QWEN, hybrid_tensors, write_tiny_hybrid
 from support.models import YARN_ROPE, changed, write_folder
 from support.program import Server, reprise
@@ -126,6 +125,24 @@ def test_quantized_tensors_are_sliced_and_reordered_as_floats_are(
     want = ours(floats, "f16", "f16", IDS)
     assert divergence(want, ours(codes, "f16", "f16", IDS)) < 1e-4
     assert divergence(want, ours(codes, "auto", "f16", IDS)) < 0.015
+
+
+@pytest.mark.parametrize("kind", ["Q2_K", "IQ3_S"])
+def test_reordered_inputs_keep_codes_whose_steps_share_a_unit(tmp_path, converted, kind):
+    """Heads of 64 inputs, which are half as many. Such codes in heads of 32 become int8."""
+    metadata, tensors = read(converted["qwen3.5"])
+    metadata["qwen35.ssm.time_step_rank"] = 4
+    for name, tensor in as_floats(tensors).items():
+        if any(part in name for part in ("ssm_a", "ssm_dt", "ssm_beta")):
+            tensors[name] = Tensor(tensor.data[: len(tensor.data) // 2])
+        elif "ssm_norm" in name:
+            tensors[name] = Tensor(np.tile(tensor.data, 2))
+        elif "ssm_out" in name:
+            tensors[name] = random_blocks(kind, *tensor.shape, scale=16 if kind == "Q2_K" else 2)
+    codes = write(tmp_path / "codes.gguf", metadata, tensors)
+    got = ours(codes, "auto", "f16", IDS[:40])
+    assert not np.array_equal(got, ours(codes, "int8", "f16", IDS[:40]))
+    assert divergence(ours(codes, "f16", "f16", IDS[:40]), got) < 0.015
 
 
 def test_the_first_gguf_files_of_qwen3_next_have_its_own_order(tmp_path, converted):

@@ -9,11 +9,10 @@ import pytest
 from gguf import GGMLQuantizationType, quantize
 
 from model.test_against_transformers import divergence, errors, ours, theirs
-from model.test_gguf import as_floats
 from model.test_gguf_faults import refusal
 from support.converter import convert
 from support.generate import random_ids
-from support.gguf_files import Tensor, read, write
+from support.gguf_files import Tensor, as_floats, read, write
 from support.models import YARN_ROPE, changed, write_folder
 from support.qwen4_models import DENSE, FLASH_NEXT, NGRAMS, qwen4_tensors, write_tiny_qwen4
 
