@@ -18,15 +18,18 @@ static const char *const type_names[] = {
     [40] = "NVFP4",    [41] = "Q1_0",     [42] = "Q2_0",  [43] = "F8_E4M3",
 };
 
+/* The later types are codes whose scales only a safetensors checkpoint states. */
+enum { N_TYPES = RP_DTYPE_I64 + 1 };
+
 static rp_status read_type(uint32_t number, rp_tensor *tensor, rp_error *err) {
     const char *name = number < RP_COUNT(type_names) ? type_names[number] : NULL;
-    for (int i = 0; name && i < RP_DTYPE_COUNT; i++) {
+    for (int i = 0; name && i < N_TYPES; i++) {
         if (strcmp(name, rp_dtypes[i].name) != 0) continue;
         tensor->dtype = (rp_dtype)i;
         return RP_OK;
     }
     rp_buffer known = {0};
-    for (int i = 0; i < RP_DTYPE_COUNT; i++) {
+    for (int i = 0; i < N_TYPES; i++) {
         rp_buffer_printf(&known, "%s%s", i ? ", " : "", rp_dtypes[i].name);
     }
     rp_error_set(err, "tensor '%.60s' has %s%s (number %" PRIu32 "); reprise runs: %s",

@@ -71,6 +71,7 @@ FAULTS = {
     "a shape that no Q4_0 tensor": lambda: patched(SHAPE, "<Q", 100),
     "has a shape that no": lambda: patched(SHAPE + 8, "<Q", 2**62),
     "an unknown type (number 999)": lambda: patched(SHAPE + 16, "<I", 999),
+    "the unsupported type I8 (number 24)": lambda: patched(SHAPE + 16, "<I", 24),
     "type TQ2_0 (number 35); reprise runs: F32, F16": lambda: changed(tensors=FOREIGN),
     "must be a power of two": lambda: changed({"general.alignment": 24}),
     "'mamba' is not supported; reprise runs: llama": lambda: changed(
