@@ -379,6 +379,12 @@ void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variabl
     rp_set_member(heap, variables, "messages", messages);
 }
 
+rp_value rp_chat_finish(const rp_chat_format *format, rp_heap *heap, rp_value text) {
+    if (format->syntax == RP_CALLS_GEMMA) return rp_gemma_finish(heap, text);
+    if (format->syntax != RP_CALLS_HARMONY) return text;
+    return rp_harmony_finish(format->swaps_header, heap, text);
+}
+
 static void set_default(rp_heap *heap, rp_value variables, const char *name, rp_value value) {
     if (rp_member(heap, variables, name).kind != RP_VALUE_UNDEFINED) return;
     rp_set_member(heap, variables, name, value);

@@ -9,6 +9,9 @@
  * A failure shows only in the heap's status. */
 void rp_chat_adapt(const rp_chat_format *format, rp_heap *heap, rp_value variables);
 
+/* Takes what the template made of those variables, and returns the prompt. */
+rp_value rp_chat_finish(const rp_chat_format *format, rp_heap *heap, rp_value text);
+
 bool rp_chat_thinking_is_off(rp_heap *heap, rp_value variables);
 
 /* Adds the variables by which templates are told a degree of reasoning, but for those that the dict

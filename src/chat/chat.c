@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "chat/adapt.h"
 #include "chat/config.h"
-#include "chat/gemma_turns.h"
 #include "chat/harmony.h"
 #include "chat/media.h"
 #include "chat/spans.h"
@@ -179,7 +178,7 @@ static rp_status render_text(const rp_chat *chat, rp_shown_media *shown, rp_heap
     const rp_status status = rp_jinja_render(jinja, heap, variables, limits, out, err);
     rp_error_blame(err, status, "the chat template failed on ", "messages", ": ");
     RP_TRY(status);
-    if (conversation->adapt && prompt->format->misplaces_text) *out = rp_gemma_finish(heap, *out);
+    if (conversation->adapt) *out = rp_chat_finish(prompt->format, heap, *out);
     RP_TRY(rp_chat_mark_up(shown, heap, out, err));
     const bool is_prefilled = prefill.size > 0;
     prompt->drops_space =

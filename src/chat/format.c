@@ -265,6 +265,8 @@ static bool find_harmony(rp_chat_format *format, const rp_buffer *texts,
     format->markers[RP_THINK_CLOSE].text = RP_HARMONY_END;
     format->markers[RP_HEADER_END].text = RP_HARMONY_MESSAGE;
     format->renames_reasoning = true;
+    format->swaps_header =
+        holds(&texts[LOOP], RP_HARMONY_BEFORE_NAME "probe_name" RP_HARMONY_AFTER_NAME);
     return true;
 }
 

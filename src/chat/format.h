@@ -100,6 +100,7 @@ typedef struct {
     bool misplaces_text;    /* it shows the text that came before calls after their results */
     bool drops_no_thought;  /* only the prompt has the empty block that switches reasoning off */
     bool embeds_results;    /* it reads results from the calling message's "tool_responses" */
+    bool swaps_header;      /* it names a call's recipient before its channel, unlike the model */
     bool needs_parts;       /* it shows a content only if that is a list of parts */
     bool spaces_reply; /* it writes a space before a reply, which the generation prompt lacks */
     bool alternates;   /* it refuses two user messages in a row */

@@ -27,6 +27,24 @@ static void put_text_first(rp_heap *heap, rp_value message, rp_value calls, bool
     rp_set_member(heap, message, "content", rp_value_text(""));
 }
 
+/* The templates add a line break to a thought, though the model may have written none. The reply
+ * parser has kept the model's own, and rp_gemma_finish removes the one after this border. */
+static void mark_end_of_thought(rp_heap *heap, rp_value message) {
+    const rp_value thought = rp_member(heap, message, "reasoning_content");
+    if (!rp_value_truth(thought)) return;
+    rp_set_member(heap, message, "reasoning_content",
+                  rp_string_concat(heap, thought, rp_value_text(BORDER)));
+}
+
+/* Early templates print null as None. It becomes a string, whose quotes rp_gemma_finish removes. */
+static void spell_nulls(rp_heap *heap, rp_value values) {
+    for (size_t i = 0; i < rp_list_count(values); i++) {
+        const rp_value value = rp_list_at(values, i);
+        if (value.kind == RP_VALUE_NONE) rp_list_set(heap, values, i, rp_value_text(BORDER "null"));
+        if (value.kind == RP_VALUE_LIST || value.kind == RP_VALUE_DICT) spell_nulls(heap, value);
+    }
+}
+
 /* A result names its call by id, or else answers the call that is in its own place. */
 static rp_value name_of_call(rp_heap *heap, rp_value calls, rp_value result, size_t place) {
     const rp_value id = rp_member(heap, result, "tool_call_id");
@@ -78,6 +96,11 @@ rp_value rp_gemma_adapt(const rp_chat_format *format, bool thinks, rp_heap *heap
         const bool after_no_thought = format->drops_no_thought && !thinks && starts_turn;
         rp_list_push(heap, out, message);
         if (rp_list_count(calls) == 0) continue;
+        mark_end_of_thought(heap, message);
+        for (size_t i = 0; i < rp_list_count(calls); i++) {
+            const rp_value function = rp_member(heap, rp_list_at(calls, i), "function");
+            spell_nulls(heap, rp_member(heap, function, "arguments"));
+        }
         name_results(heap, calls, messages, at);
         if (format->misplaces_text) put_text_first(heap, message, calls, after_no_thought);
         if (format->embeds_results) embed_results(heap, message, messages, &at);
@@ -86,10 +109,13 @@ rp_value rp_gemma_adapt(const rp_chat_format *format, bool thinks, rp_heap *heap
 }
 
 rp_value rp_gemma_finish(rp_heap *heap, rp_value text) {
-    static const char *const markup[] = {"<|tool_call>" RP_GEMMA_CALL BORDER,
-                                         BORDER "{}<tool_call|>"};
-    for (size_t i = 0; i < RP_COUNT(markup); i++) {
-        text = rp_string_replace(heap, text, rp_value_text(markup[i]), rp_value_text(""), -1);
+    static const char *const changes[][2] = {{"<|tool_call>" RP_GEMMA_CALL BORDER, ""},
+                                             {BORDER "{}<tool_call|>", ""},
+                                             {BORDER "\n<channel|>", "<channel|>"},
+                                             {"<|\"|>" BORDER "null<|\"|>", "null"},
+                                             {BORDER, ""}};
+    for (size_t i = 0; i < RP_COUNT(changes); i++) {
+        text = rp_replace_markup(heap, text, changes[i][0], changes[i][1]);
     }
     return text;
 }

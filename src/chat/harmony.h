@@ -20,8 +20,16 @@
 #define RP_HARMONY_RECIPIENT " to=functions."
 #define RP_HARMONY_FINAL RP_HARMONY_CHANNEL "final" RP_HARMONY_MESSAGE
 
+/* What the templates write around the name in a call's header. */
+#define RP_HARMONY_BEFORE_NAME RP_HARMONY_START "assistant" RP_HARMONY_RECIPIENT
+#define RP_HARMONY_AFTER_NAME RP_HARMONY_CHANNEL "commentary json" RP_HARMONY_MESSAGE
+
 /* Rewrites the messages and tools that the template would refuse. The messages have their reasoning
  * as "thinking". A failure shows only in the heap's status. */
 void rp_harmony_adapt(rp_heap *heap, rp_value messages, rp_value tools);
+
+/* Takes what the template made of those messages, and returns the prompt. If the template swaps a
+ * call's header, it gets the form above, in which the model usually writes it. */
+rp_value rp_harmony_finish(bool swaps_header, rp_heap *heap, rp_value text);
 
 #endif

@@ -31,6 +31,21 @@ rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b
     return rp_string_concat(heap, a, b);
 }
 
+rp_value rp_replace_markup(rp_heap *heap, rp_value text, const char *old, const char *instead) {
+    const rp_value part = rp_value_text(old);
+    rp_value out = rp_value_text("");
+    size_t done = 0;
+    for (size_t at = 0; (at = rp_string_find(heap, text, part, at)) != RP_NOWHERE;
+         at += part.size) {
+        const rp_value run = rp_string_run(text, at);
+        if (run.mark != RP_MARK_TEMPLATE || run.size < part.size) continue;
+        out = rp_string_concat(heap, out, rp_string_slice(text, done, at));
+        out = rp_string_concat(heap, out, rp_value_text(instead));
+        done = at + part.size;
+    }
+    return done > 0 ? rp_string_concat(heap, out, rp_string_slice(text, done, text.size)) : text;
+}
+
 void rp_add_thinking(rp_heap *heap, rp_value messages) {
     for (size_t i = 0; i < rp_list_count(messages); i++) {
         const rp_value message = rp_list_at(messages, i);

@@ -20,6 +20,9 @@ bool rp_has_role(rp_heap *heap, rp_value message, const char *role);
 /* The separator comes only between two texts that are not empty. */
 rp_value rp_join_texts(rp_heap *heap, rp_value a, rp_value separator, rp_value b);
 
+/* Replaces `old` wherever the template wrote all of it. Messages that spell it stay as they are. */
+rp_value rp_replace_markup(rp_heap *heap, rp_value text, const char *old, const char *instead);
+
 /* Gives each message its "reasoning_content" under the name "thinking" too. */
 void rp_add_thinking(rp_heap *heap, rp_value messages);
 

@@ -198,6 +198,9 @@ static bool step_reasoning(rp_reply_parser *p) {
     if (close.state == RP_MATCH_NO) take_byte(p, RP_PART_REASONING);
     if (close.state != RP_MATCH_YES) return close.state == RP_MATCH_NO;
     take_markup(p, &close);
+    /* Gemma 4 ends a thought with a line break or without, and a call brings it back either way. */
+    if (format->syntax == RP_CALLS_GEMMA && p->form.n_names > 0)
+        release_spaces(p, RP_PART_REASONING);
     drop_spaces(p);
     close_part(p);
     p->phase = AFTER_REASONING;

@@ -32,19 +32,21 @@ static part typed_header_end(const rp_harmony_grammar *h) {
 
 rp_harmony_calls rp_harmony_after_name(const rp_harmony_grammar *h) {
     if (h->requires_call) {
-        const part as_in_template =
-            RP_SEQUENCE(h->builder, channel(h, "commentary json"), token(h, RP_HARMONY_MESSAGE));
-        return (rp_harmony_calls){as_in_template, rp_grammar_choice(h->builder, NULL, 0)};
+        const part usual = RP_SEQUENCE(h->builder, literal(h, " "), token(h, RP_HARMONY_CONSTRAIN),
+                                       literal(h, "json"), token(h, RP_HARMONY_MESSAGE));
+        return (rp_harmony_calls){rp_grammar_choice(h->builder, NULL, 0), usual};
     }
     const part end = typed_header_end(h);
     return (rp_harmony_calls){RP_SEQUENCE(h->builder, call_channel(h), end), end};
 }
 
-/* A model that is free to answer chooses a channel before it names a recipient, so both orders must
- * be open to it. A required call has only the header that the template will write again. */
+/* A model that is free to answer may write any header that it knows. A required call has only the
+ * usual one, which the next prompt will have too. */
 static part any_call(const rp_harmony_grammar *h, const rp_harmony_calls *calls) {
     rp_grammar_builder *b = h->builder;
     const part recipient = literal(h, RP_HARMONY_RECIPIENT);
+    if (h->requires_call)
+        return RP_SEQUENCE(b, channel(h, "commentary"), recipient, calls->after_channel);
     return RP_CHOICE(b, RP_SEQUENCE(b, recipient, calls->before_channel),
                      RP_SEQUENCE(b, call_channel(h), recipient, calls->after_channel));
 }

@@ -34,7 +34,7 @@ ON = {"chat_template_kwargs": {"enable_thinking": True}}
 NEXT = "<|end|><|start|>assistant"
 ANALYSIS = "<|channel|>analysis<|message|>Hm.\nSo." + NEXT
 FINAL, PREAMBLE = "<|channel|>final<|message|>", "<|channel|>commentary<|message|>Look."
-THOUGHT = "<|channel>thought\nHm.\nSo.\n<channel|>"
+THOUGHT = "<|channel>thought\nHm.\nSo.<channel|>"
 FORMAT = {"type": "json_schema", "json_schema": {"strict": True, "schema": CITY}}
 
 
@@ -51,7 +51,8 @@ def gemma(name, arguments):
 
 
 def harmony(name, arguments):
-    return f" to=functions.{name}<|channel|>commentary json<|message|>{dumps(arguments)}"
+    header = f"<|channel|>commentary to=functions.{name} <|constrain|>json"
+    return f"{header}<|message|>{dumps(arguments)}"
 
 
 SPELLINGS = {"gemma4": gemma, "gpt-oss": harmony}
@@ -79,8 +80,6 @@ def test_calls_are_allowed_parsed_and_hit_when_they_come_back(folders, family, c
     replies = play(folders[family], texts, tool_choice=choice, **ON)
     assert [calls_of(reply) for reply in replies] == [[call] for call in wanted]
     assert all(reply["parts"][0] == ["reasoning", "Hm.\nSo."] for reply in replies)
-    if family == "gemma4":  # this version of its template prints null as None
-        replies = [r for r, text in zip(replies, texts, strict=True) if "null" not in text]
     check_hits(folders[family], replies, **ON)
 
 
@@ -89,12 +88,14 @@ def test_calls_are_allowed_parsed_and_hit_when_they_come_back(folders, family, c
     [
         ("gemma4", THOUGHT + "Look." + gemma("now", {}) + gemma("edit", {"on": True})),
         ("gpt-oss", ANALYSIS + PREAMBLE + NEXT + harmony("now", {})),
+        ("gpt-oss", PREAMBLE + NEXT + harmony("now", {})),
     ],
-    ids=list(CHANNELLED),
+    ids=[*CHANNELLED, "gpt-oss-without-reasoning"],
 )
 def test_text_before_a_call_is_shown_where_it_was_written(folders, family, text):
     [reply] = play(folders[family], [text], **ON)
-    assert reply["allowed"] and reply["parts"][1:3] == [["text", "Look."], ["now", "{}"]]
+    parts = [part for part in reply["parts"] if part[0] != "reasoning"]
+    assert reply["allowed"] and parts[:2] == [["text", "Look."], ["now", "{}"]]
     check_hits(folders[family], [reply], **ON)
     prompt = prompt_of(folders[family], sent_back(reply), tools=TOOLS, **ON)
     assert prompt.endswith("<tool_response|>" if family == "gemma4" else NEXT)
@@ -119,7 +120,7 @@ def test_what_the_request_forbids_cannot_be_written(folders, family):
 
 def test_the_headers_that_gpt_oss_really_writes_are_understood(folders):
     headers = [
-        "<|channel|>commentary to=functions.edit <|constrain|>json",
+        " to=functions.edit<|channel|>commentary json",
         "<|channel|>commentary to=functions.edit",
         "<|channel|>analysis to=functions.edit code",
         " to=functions.edit<|channel|>commentary <|constrain|>json",
@@ -135,6 +136,39 @@ def test_the_headers_that_gpt_oss_really_writes_are_understood(folders):
     assert parts[0] == parts[1] == {"reasoning": "Hm.\nSo.", "text": "Hi"}
     assert parts[2] == {"reasoning": "Hm.\nSo.\n\nHm.\nSo.", "text": "Hi"}
     assert parts[4:] == [{"text": "Hi"}, {"reasoning": "Hm.\nSo."}]
+
+
+def test_gemmas_call_hits_however_its_thought_ends(folders):
+    thoughts = ["Hm.", "Hm.\n", "Hm.\n\n"]
+    call = gemma("open", {"a": None, "b": [None, {"c": None}, "null"]})
+    replies = play(
+        folders["gemma4"], [f"<|channel>thought\n{each}<channel|>{call}" for each in thoughts], **ON
+    )
+    assert [reply["parts"][0][1] for reply in replies] == thoughts
+    check_hits(folders["gemma4"], replies, **ON)
+
+
+@pytest.mark.parametrize("family", CHANNELLED)
+def test_a_message_that_spells_what_is_changed_in_the_markup_stays_as_it_is(folders, family):
+    text = "<|start|>assistant to=functions.f<|channel|>commentary json<|message|>"
+    text += "\uffff{}<tool_call|>\uffff."
+    assert text in prompt_of(folders[family], [message("user", text)])
+
+
+def test_an_early_template_of_gpt_osss_shows_all_that_a_later_one_does(folders, tmp_path):
+    """It has the faults of the first that unsloth published."""
+    folder = shutil.copytree(folders["gpt-oss"], tmp_path / "early")
+    template = """{% for t in tools or [] %}
+        {%- for p in t.function.parameters.properties.values() %}{{ '// ' + p.description }}
+        {%- endfor %}{% endfor %}
+        {%- for m in messages %}<|start|>{{ m.role }}
+        {%- if m.tool_calls %}<|channel|>analysis{% elif 'thinking' in m %}<|channel|>final
+        {%- endif %}<|message|>{{ m.content }}<|end|>{% endfor %}<|start|>assistant"""
+    (folder / "chat_template.jinja").write_text(template)
+    loop = sent_back({"parts": [["reasoning", "Hm.\nSo."], ["f", "{}"]]})
+    offered = [tool("f", type="object", properties={"k": {"type": "string"}})]
+    prompt = prompt_of(folder, [*QUESTION, message("assistant", "Hi"), *loop], tools=offered)
+    assert FINAL + "Hi" in prompt and ANALYSIS.removesuffix("assistant") in prompt
 
 
 def test_gemmas_call_hits_with_reasoning_off(folders):
@@ -210,7 +244,7 @@ def test_with_gemmas_own_vocabulary_and_first_template(peer_models, tmp_path):
     (tmp_path / "model.gguf").symlink_to(peer_models / "ggml-vocab-gemma-4.gguf")
     controls = {*range(46, 53), 98, 100, 101, 105, 106}
     check_text_stays_text(tmp_path, "x" + "".join(FAMILIES["gemma4"][2]), controls)
-    wanted = [("edit", arguments) for arguments in ARGUMENTS if "null" not in dumps(arguments)]
+    wanted = [("edit", arguments) for arguments in ARGUMENTS]
     replies = play(tmp_path, ["Look." + "".join(gemma(*call) for call in wanted)], **ON)
     assert calls_of(replies[0]) == wanted
     [turn] = run(tmp_path, {"messages": sent_back(replies[0]), "tools": TOOLS} | ON, name="calls")
