@@ -76,7 +76,7 @@ static void fill_column(uint64_t *seed, const rp_matrix *matrix, int32_t column,
         return;
     }
     for (int32_t at = 0; at < matrix->n_inputs; at += strip.block) {
-        rp_unpacked block;
+        rp_unpacked block = {0};
         draw_block(seed, info, strip.block, size, &block);
         assert_true(rp_encode_block(strip.coding, strip.block, &block, column % RP_STRIP, data));
         data += rp_coded_layout(strip.coding, strip.block).size;
