@@ -100,7 +100,8 @@ static rp_status read_json(rp_encoder_source *source, const rp_config *config,
         return rp_fail(err, RP_INVALID, "'%s' (%d) lies outside the vocabulary",
                        family->placeholder_key, out->placeholder);
     }
-    return rp_error_context(err, family->read(source, out), "%s", key);
+    const rp_status status = family->read(source, out);
+    return rp_error_context(err, status, "%s", key);
 }
 
 static rp_status read_from_folder(const char *folder, const rp_json *model, const rp_config *config,

@@ -59,12 +59,20 @@ def test_the_settings_are_needed_and_may_stand_in_the_processors_file(tmp_path):
         ({"num_hidden_layers": 3}, "encoder.layers.2.layer_norm1.weight is missing"),
         ({"num_hidden_layers": 1}, "encoder.layers.1.layer_norm1.bias has no place"),
         ({"intermediate_size": 64}, "mlp.fc1.weight has the shape [200, 96]"),
+        ({"image_size": 56}, "gives 7 patches a side"),
+        ({"hidden_act": "relu"}, "vision_config: the activation 'relu'"),
+        ({"hidden_size": 97}, "vision_config: 'hidden_size' (97) must be a multiple"),
     ],
 )
-def test_tensors_that_do_not_fit_the_encoder(tmp_path, vision, words):
+def test_settings_and_tensors_that_do_not_fit_the_encoder(tmp_path, vision, words):
     path = write_tiny_smolvlm(tmp_path) / "config.json"
     change(path, lambda config: config["vision_config"].update(vision))
     assert words in refusal("-m", tmp_path)
+
+
+def test_a_placeholder_must_be_a_token(tmp_path):
+    change(write_tiny_smolvlm(tmp_path) / "config.json", lambda c: c.pop("image_token_id"))
+    assert "'image_token_id' (128257) lies outside" in refusal("-m", tmp_path)
 
 
 def test_a_speech_model_must_be_a_whole_whisper(tiny_model, tmp_path):

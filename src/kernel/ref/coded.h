@@ -44,7 +44,8 @@ static void widen(const rp_matrix *coded, int32_t first_column, int32_t n_column
 static void multiply_coded_rows(const rp_product *p, int32_t column, int32_t first, int n_rows) {
     const rp_matrix *coded = p->matrix;
     const rp_strips strip = rp_find_strip(coded, p->first_column + column);
-    const rp_matrix one_block = {NULL, RP_MATRIX_INT8, strip.block, RP_STRIP, .group = coded->group};
+    const rp_matrix one_block = {NULL, RP_MATRIX_INT8, strip.block, RP_STRIP,
+                                 .group = coded->group};
     const uint8_t *block = coded->data + strip.offset;
     float y[CODED_ROWS][RP_STRIP] = {0};
     for (int32_t at = 0; at < coded->n_inputs; at += strip.block) {
