@@ -162,7 +162,7 @@ static void check_shape(rp_indexer_shape shape, rp_kv_format format) {
     rp_program_add_buffer(p, shape.n_heads * shape.head_size, 0);
     rp_program_add_buffer(p, shape.n_chosen, 0);
     rp_program_add_buffer(p, 1, 0);
-    const rp_attention_op index = {.gains = {m.query_gain, m.key_gain}};
+    const rp_attention_op index = {.gains = {.query_gain = m.query_gain, .key_gain = m.key_gain}};
     p->n_ops = 1; /* only its RP_OP_STORE stays */
     rp_program_add(p, (rp_op){RP_OP_STORE_INDEX, SUMS, .attention = index});
     rp_program_add(p, (rp_op){.kind = RP_OP_KEEP_OUTPUTS, .in = RESIDUAL, .out = RESIDUAL});

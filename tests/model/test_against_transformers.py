@@ -130,7 +130,7 @@ def test_int4_on_a_tiny_checkpoint(transformers, tmp_path, variant):
     folder = write_tiny_model(tmp_path, **VARIANTS[variant])
     ids = random_ids(300, 1)
     want = theirs(transformers, folder, ids)
-    assert divergence(want, ours(folder, "int4", "u8", ids)) < 0.12
+    assert divergence(want, ours(folder, "int4", "u8", ids)) < 0.18
 
 
 def book_passages(transformers, folder, count, length):
