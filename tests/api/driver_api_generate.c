@@ -183,7 +183,7 @@ TEST(a_draft_model_changes_no_token) {
     const reply want = generate(engine, ids, 20, fixed_length(), 0);
     reprise_engine_free(engine);
     reprise_engine_options options = {.size = sizeof options, .draft_model = folder};
-    succeeds(reprise_engine_create(model, &options, &engine));
+    starve(reprise_engine_create(model, &options, &engine));
     const reply got = generate(engine, ids, 20, fixed_length(), 0);
     assert_memory_equal(got.tokens, want.tokens, sizeof want.tokens);
     reprise_engine_free(engine);
