@@ -85,9 +85,10 @@ build_asan() {
     build_sanitized build-asan address,undefined -DREPRISE_FUZZ=ON
 }
 
+# The kernels' own tests cover each instruction set here, so whole models run only on the best.
 run_asan() {
     build_asan
-    run_tests_in build-asan -m 'not model and not long and not clone'
+    run_tests_in build-asan -m 'not model and not long and not clone' -k 'not any_instruction_set'
 }
 
 # The server's other tests send one request at a time, which shows TSan no new meeting of threads.

@@ -106,7 +106,10 @@ def why_deaf(model):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"attention_context_right": 2}, "config.json: 'attention_context_right' is not supported"),
+        (
+            {"attention_context_right": 2},
+            "audio_config: 'attention_context_right' is not supported",
+        ),
         ({"extractor": {"preemphasis": 0.97}}, "processor_config.json: 'preemphasis' is not supp"),
         ({"extractor": {"per_bin_mean": [0.5]}}, "'per_bin_mean' is not supported"),
         ({"extractor": {"feature_size": 80}}, "input_proj_linear.weight has the shape [64, 128]"),
