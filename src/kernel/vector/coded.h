@@ -7,6 +7,9 @@
 #define RP_KERNEL_VECTOR_CODED_H
 
 #include "kernel/vector/widen.h"
+#if defined(RP_HAS_PAIRS)
+#include "kernel/vector/remainders.h"
+#endif
 
 /* A layer may have a product of its own for widened codes and four bytes of a row. */
 #if !defined(vi_dot_codes)
@@ -77,6 +80,11 @@ INLINE void multiply_block(const rp_coding K, const int R, const coded_tile *t,
     }
 }
 
+INLINE void write_register(const coded_tile *t, int row, int strip, int c, vf y) {
+    float *out = t->out + row * t->out_stride + strip * t->strip_step + c * WIDTH;
+    vf_store(out, t->add ? vf_load(out) + y : y);
+}
+
 INLINE void multiply_strips(const rp_coding K, const int R, const coded_tile *tile) {
     const coded_tile t = *tile; /* a copy, which no store can change */
     const size_t row_step = rp_quantized_size((int32_t)t.block, (int32_t)t.group);
@@ -92,13 +100,53 @@ INLINE void multiply_strips(const rp_coding K, const int R, const coded_tile *ti
         }
         UNROLL (r, R) {
             UNROLL (c, RP_STRIP / WIDTH) {
-                if (r >= t.n_rows) continue;
-                float *out = t.out + r * t.out_stride + s * t.strip_step + c * WIDTH;
-                vf_store(out, t.add ? vf_load(out) + y[c][r] : y[c][r]);
+                if (r < t.n_rows) write_register(&t, r, s, c, y[c][r]);
             }
         }
     }
 }
+
+#if defined(RP_HAS_PAIRS)
+enum { MOST_SUMMED_INPUTS = 32768 };
+
+/* Adds to y the product of one row, from `inputs` on, with one register of a block. */
+INLINE vf add_remainders(const rp_coding K, const coded_tile *t, const uint8_t *block, int column,
+                         const uint8_t *inputs, const chunk_sums *sums, vf y) {
+    widener w = begin_block(K, t->info, block, t->layout, t->block, column, NULL);
+    uintptr_t ahead = (uintptr_t)block + CODED_DISTANCE;
+    const vf scale = vf_load_bf16(block + t->layout.scales + 2 * column);
+    for (size_t done = 0; done < t->block; done += t->group, inputs += RP_ROW_TRAILER) {
+        const uint8_t *last = inputs + t->group;
+        vi sum = vi_set(0);
+        _Pragma("GCC unroll 1") for (; inputs < last; inputs += RP_CHUNK) {
+            UNROLL (quad, 8)
+                if (column == 0) prefetch_quad(K, quad, &ahead, t->chunk_size);
+            sum = vi_add(sum, dot_remainders(K, &w, inputs, sums++));
+        }
+        y = vf_fma(vf_from_int(undo_zero(K, sum)) * scale, vf_broadcast(last + sizeof(int32_t)), y);
+    }
+    return y;
+}
+
+INLINE void multiply_by_remainders(const rp_coding K, const coded_tile *tile) {
+    const coded_tile t = *tile;
+    chunk_sums sums[MOST_SUMMED_INPUTS / RP_CHUNK];
+    sum_chunks(t.rows[0], t.n_inputs, t.group, sums);
+    const size_t row_step = rp_quantized_size((int32_t)t.block, (int32_t)t.group);
+    const uint8_t *block = t.strips;
+    for (int s = 0; s < t.n_strips; s++) {
+        vf y[RP_STRIP / WIDTH] = {0};
+        const uint8_t *inputs = t.rows[0];
+        for (size_t at = 0; at < t.n_inputs; at += t.block) {
+            _Pragma("GCC unroll 1") for (int c = 0; c < RP_STRIP / WIDTH; c++) y[c] =
+                add_remainders(K, &t, block, c * WIDTH, inputs, sums + at / RP_CHUNK, y[c]);
+            inputs += row_step;
+            block += t.layout.size;
+        }
+        UNROLL (c, RP_STRIP / WIDTH) write_register(&t, 0, s, c, y[c]);
+    }
+}
+#endif
 
 INLINE void widen_strip(const rp_coding K, const coded_tile *tile) {
     const coded_tile t = *tile;
@@ -126,12 +174,24 @@ INLINE void widen_strip(const rp_coding K, const coded_tile *tile) {
     }
 }
 
+/* Returns false for a row that is too long, which then goes through the tile of two. */
+INLINE bool multiply_one_row(const rp_coding K, const coded_tile *t) {
+#if defined(RP_HAS_PAIRS)
+    if (rp_codings[K].runs == RP_RUNS_SHIFTED) {
+        if (t->n_inputs > MOST_SUMMED_INPUTS) return false;
+        multiply_by_remainders(K, t);
+        return true;
+    }
+#endif
+    multiply_strips(K, 1, t);
+    return true;
+}
+
 INLINE void run_coded(const rp_coding K, const coded_tile *t) {
+    if (t->n_rows == 1 && multiply_one_row(K, t)) return;
     if (t->n_rows == 0) {
         widen_strip(K, t);
-    } else if (t->n_rows == 1) {
-        multiply_strips(K, 1, t);
-    } else if (t->n_rows == 2) {
+    } else if (t->n_rows <= 2) {
         multiply_strips(K, 2, t);
     } else if (t->n_rows <= 4 || CODED_TILE_ROWS == 4) {
         multiply_strips(K, 4, t);

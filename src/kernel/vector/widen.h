@@ -32,14 +32,14 @@ INLINE vwords load_words(const uint8_t *words, size_t row) {
 
 /* Goes through one block. The pointers are to its first column's values. */
 typedef struct {
-    const rp_coding_info *info;
-    const uint8_t *words, *runs; /* of the next chunk; with a codebook, `words` stays */
-    int bit;                     /* of a codebook's next field */
     vi levels;
     vhalves block_a, block_m; /* for RP_RUNS_NIBBLES */
     vwords plane[8];          /* the words of this chunk */
-    const vwords *entries;    /* what a codebook has for the next chunk's indices */
     vhalves a, start;         /* of this run: a widened code is (start - level * a) >> 8 */
+    const rp_coding_info *info;
+    const uint8_t *words, *runs; /* of the next chunk; with a codebook, `words` stays */
+    const vwords *entries;       /* what a codebook has for the next chunk's indices */
+    int bit;                     /* of a codebook's next field */
 } widener;
 
 /* A row of signed bytes, each times 256 >> shift. */
@@ -152,10 +152,15 @@ INLINE vhalves move_bits(vhalves x, const int from, const int to) {
     return from >= to ? x >> (from - to) : x << (to - from);
 }
 
+INLINE vhalves low_codes(const rp_coding K, const widener *w, const int quad) {
+    const int low = rp_codings[K].low_bits;
+    const vhalves codes = (vhalves)w->plane[quad * low / 8] >> quad * low % 8;
+    return codes & (uint16_t)(0x0101 * ((1 << low) - 1));
+}
+
 INLINE vhalves quad_levels(const rp_coding K, const widener *w, const int quad) {
     const int low = rp_codings[K].low_bits, high = rp_codings[K].high_bits;
-    vhalves codes = (vhalves)w->plane[quad * low / 8] >> quad * low % 8;
-    codes &= (uint16_t)(0x0101 * ((1 << low) - 1));
+    vhalves codes = low_codes(K, w, quad);
     if (high > 0) {
         const vhalves top =
             move_bits((vhalves)w->plane[low + quad * high / 8], quad * high % 8, low);

@@ -119,6 +119,16 @@ INLINE vi vi_dot(vi sum, vi unsigned_bytes, vi signed_bytes) {
     return sum;
 }
 
+#define RP_HAS_PAIRS
+
+INLINE vi vi_byte_pairs(vi unsigned_bytes, vi signed_bytes) {
+    return _mm256_maddubs_epi16(unsigned_bytes, signed_bytes);
+}
+
+INLINE vi vi_half_pairs(vi a, vi b) {
+    return _mm256_madd_epi16(a, b);
+}
+
 INLINE vi vi_load_once(const void *x) {
     vi loaded = vi_load(x);
     __asm__("" : "+x"(loaded));
