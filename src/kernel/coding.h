@@ -55,7 +55,7 @@ typedef enum {
 
 /* How a run's a and b are stored. */
 typedef enum {
-    /* Not at all. The codes are int8 codes already, and a block is a group of an int8 strip. */
+    /* Not at all. The codes are int8 codes already, and a block is like an int8 strip's group. */
     RP_RUNS_NONE,
     /* A row of signed bytes s for each run: a = s * unit, and b = 0. */
     RP_RUNS_SCALED,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/assert.h"
+#include "kernel/tables.h"
 
 enum { INPUTS = 768, COLUMNS = 2 * RP_STRIP, ROWS = 37, HEAD = 128, N_TILES = 2 };
 
@@ -36,7 +37,7 @@ static bool products_agree(const rp_kernels *const tables[2], int32_t group, sup
     void *out[2];
     matrix.data = strips;
     for (int c = 0; c < COLUMNS; c++) {
-        rp_pack_column(tables[1], &matrix, draw(&s, INPUTS, x), c,
+        rp_pack_column(&rp_kernels_ref, &matrix, draw(&s, INPUTS, x), c,
                        strips + c / RP_STRIP * strip_size);
     }
     for (int r = 0; r < ROWS; r++)
@@ -84,5 +85,5 @@ bool rp_kernels_agree(const rp_kernels *subject, const rp_kernels *trusted, rp_c
     for (int32_t group = RP_BLOCK; group <= RP_MAX_GROUP; group += RP_BLOCK) {
         if (!products_agree(tables, group, fresh)) return false;
     }
-    return attention_agrees(tables, fresh);
+    return products_agree(tables, RP_MIN_GROUP, fresh) && attention_agrees(tables, fresh);
 }

@@ -23,6 +23,7 @@
 
 enum {
     RP_BLOCK = 64, /* of the rotation; every row is padded with zeros to a multiple */
+    RP_MIN_GROUP = RP_CHUNK,
     RP_MAX_GROUP = 256,
     RP_ROW_TRAILER = 8, /* bytes after each group of a quantized row */
     RP_GATE_RUN = 16,   /* gate and up columns alternate in runs of this many */
@@ -49,7 +50,7 @@ typedef struct {
     rp_matrix_format format;
     int32_t n_inputs;  /* a multiple of RP_BLOCK */
     int32_t n_columns; /* a multiple of RP_STRIP */
-    int32_t group;     /* inputs under one scale: a multiple of RP_BLOCK */
+    int32_t group;     /* inputs under one scale: a multiple of RP_BLOCK, or RP_MIN_GROUP */
 
     /* The rest is for a coded matrix, which takes the rows of an int8 matrix, rotated or not. Its
      * parts are stored one after another. So are their columns, unless there are two whose strips

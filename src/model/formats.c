@@ -97,7 +97,7 @@ static int32_t block_bound(const rp_section *section, const rp_matrix *layout) {
 
 /* Larger groups are faster and smaller ones more accurate. The heads and the logits gain most for
  * their share of a prefill's work. Rows that are not rotated keep their outliers, so they need
- * small groups; and the smallest where the file's own engine would round them 32 at a time. */
+ * small groups; and smaller ones where the file's own engine would round them 32 at a time. */
 static int32_t choose_group(const rp_section *section, const rp_matrix *layout) {
     int32_t most = rp_is_rotated(layout) ? 3 * RP_BLOCK : 2 * RP_BLOCK;
     const bool is_fitted = layout->format == RP_MATRIX_CODED && layout->is_rotated;
@@ -108,6 +108,17 @@ static int32_t choose_group(const rp_section *section, const rp_matrix *layout) 
     const rp_activation output = output_of(section);
     if (output == RP_HEADS || output == RP_LOGITS) most = RP_BLOCK;
     return largest_divisor(block_bound(section, layout), RP_BLOCK, most);
+}
+
+/* Whether a matrix keeps a GGUF file's blocks of 32. Its rows are then rounded 32 at a time
+ * too, since with more of them under one scale it would be less accurate than in llama.cpp. */
+static bool keeps_short_blocks(const rp_section *section, const rp_matrix *layout) {
+    for (int i = 0; i < section->n_sources && !rp_is_rotated(layout); i++) {
+        const rp_dtype_info *type = type_of(section, i);
+        if (section->sources[i].tensor->quantized) continue;
+        if (type->length == RP_MIN_GROUP && type->coding != RP_CODING_Q8) return true;
+    }
+    return false;
 }
 
 /* A short block widens with less rounding, and a long one takes fewer bytes. Codings of 4 and 5
@@ -160,6 +171,7 @@ rp_matrix rp_choose_layout(rp_weight_format wanted, const rp_section *section) {
     for (rp_matrix_part *part = layout.parts; part < layout.parts + RP_MAX_PARTS && part->n_strips;
          part++)
         part->block = (int16_t)choose_block(part->coding, block_bound(section, &layout), &layout);
+    if (keeps_short_blocks(section, &layout)) layout.group = RP_MIN_GROUP;
     if (wanted == RP_WEIGHTS_F16) layout.format = rp_half_format(section);
     return layout;
 }

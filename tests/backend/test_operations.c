@@ -122,10 +122,11 @@ static void check_linear(rp_linear linear, rp_matrix_format format) {
 /* In one block of several groups, and in two blocks after a rotation. */
 TEST(every_coding) {
     for (int i = 0; i < 2 * RP_CODINGS; i += RP_MAX_PARTS) {
+        const int32_t group = i < RP_CODINGS / 2 ? RP_MIN_GROUP : RP_BLOCK;
         rp_coding codings[RP_MAX_PARTS];
         for (int part = 0; part < RP_MAX_PARTS; part++) codings[part] = (i + part) % RP_CODINGS;
         const rp_matrix shape = {
-            .n_inputs = 256, .n_columns = OUT, .group = 64, .is_rotated = i >= RP_CODINGS};
+            .n_inputs = 256, .n_columns = OUT, .group = group, .is_rotated = i >= RP_CODINGS};
         rp_matrix matrix = coded_layout(shape, codings, RP_MAX_PARTS, false);
         for (int part = 0; matrix.is_rotated && part < RP_MAX_PARTS; part++)
             matrix.parts[part].block = (int16_t)rp_smaller(matrix.parts[part].block, 128);

@@ -21,13 +21,15 @@ static const rp_kernels *subject(void) {
     return variant ? variant : rp_kernels_select(isa);
 }
 
+static const int groups[] = {RP_MIN_GROUP, 64, 128, 192, RP_MAX_GROUP};
+
 TEST(row_kernels) {
     enum { N = 768 };
     const rp_kernels *tables[] = {ref, subject()};
     uint64_t seed = 1;
     for (int trial = 0; trial < 10 * N_PATTERNS; trial++) {
         float *x = random_floats(&seed, (size_t)2 * N, (pattern)(trial % N_PATTERNS));
-        const int group = RP_BLOCK * (1 + trial % 4);
+        const int group = groups[(trial + trial / N_PATTERNS) % (int)RP_COUNT(groups)];
         struct {
             float normalized[N], rotated[N], gated[RP_GATES][N], peak;
             float centered[N], bent[RP_GELUS][N], squared[N], opened[RP_OUTPUT_GATES][N];
@@ -245,17 +247,39 @@ TEST(a_coded_product_is_that_of_its_widened_strips) {
     const rp_kernels *kernels = subject();
     uint64_t seed = 9;
     for (int i = 0; i < RP_CODINGS; i++) {
-        const int group = RP_BLOCK * (1 + i % 3), n_parts = 2 + i % 2;
+        const int group = groups[i % 4], n_parts = 2 + i / 4 % 2;
         const rp_coding codings[] = {(rp_coding)i, (rp_coding)((i + 5) % RP_CODINGS), RP_CODING_Q4};
         const rp_matrix shape = {.n_inputs = group == 192 ? 384 : 512,
                                  .n_columns = 160,
                                  .group = group,
                                  .is_rotated = true};
-        rp_matrix matrix = coded_layout(shape, codings, n_parts, i % 4 == 0);
+        rp_matrix matrix = coded_layout(shape, codings, n_parts, n_parts == 2 && i % 3 == 0);
         uint8_t *data = rp_alloc(rp_matrix_size(&matrix), 1);
         fill_coded(&seed, &matrix, matrix.n_columns, data, NULL);
         for (size_t r = 0; r < RP_COUNT(n_rows); r++)
             check_coded_product(kernels, &seed, &matrix, n_rows[r]);
+        rp_free(data);
+    }
+}
+
+/* One row has a kernel of its own for these codings, up to some length. */
+TEST(q4_and_q5_by_one_row) {
+    static const rp_coding codings[] = {RP_CODING_Q4, RP_CODING_Q5};
+    static const int lengths[] = {768, 768, 32768, 768, 32768 + 256};
+    const rp_kernels *kernels = subject();
+    uint64_t seed = 10;
+    for (size_t i = 0; i < RP_COUNT(groups); i++) {
+        const rp_matrix shape = {.n_inputs = lengths[i], .n_columns = 32, .group = groups[i]};
+        rp_matrix matrix = coded_layout(shape, codings, 2, false);
+        uint8_t *data = rp_alloc(rp_matrix_size(&matrix), 1);
+        fill_coded(&seed, &matrix, matrix.n_columns, data, NULL);
+        float *row = random_floats(&seed, (size_t)lengths[i], NORMAL), want[32], got[32];
+        /* The first inputs make the largest sums that a row allows. */
+        for (int j = 0; j < 512; j++) row[j] = j < 256 || j % 2 ? 1 : -1;
+        run_product(ref, &matrix, row, 1, 0, 32, false, want);
+        run_product(kernels, &matrix, row, 1, 0, 32, false, got);
+        assert_memory_equal(want, got, sizeof got);
+        rp_free(row);
         rp_free(data);
     }
 }
@@ -320,6 +344,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(int8_products_of_many_rows),
         cmocka_unit_test(the_check_before_use_finds_any_other_bits),
         cmocka_unit_test(a_coded_product_is_that_of_its_widened_strips),
+        cmocka_unit_test(q4_and_q5_by_one_row),
         cmocka_unit_test(int8_sums_at_their_largest),
         cmocka_unit_test(attention_whatever_the_unwritten_slots_hold),
     };

@@ -62,6 +62,17 @@ def test_a_type_keeps_its_values_and_its_size(tmp_path, kind):
     check_size(check_logits(tmp_path, metadata, tensors), tensors)
 
 
+@pytest.mark.parametrize("kind", ["Q4_0", "IQ4_NL"])
+def test_large_activations_spoil_only_their_own_block_of_32(tmp_path, kind):
+    """Every other block of the head's inputs is huge, and meets weights that are zero."""
+    metadata, tensors = model_of(kind, tie_word_embeddings=False)
+    head = tensors["output.weight"].data
+    head.reshape(len(head), 4, 2, -1)[:, :, 0] = 0
+    gain = np.tile(np.repeat(np.float32([1000, 1]), 32), 4)
+    tensors["output_norm.weight"] = Tensor(gain, "F32")
+    check_logits(tmp_path, metadata, tensors)
+
+
 @pytest.mark.parametrize(("kind", "width"), [("Q5_0", 192), ("MXFP4", 192), ("IQ4_NL", 96)])
 def test_rows_that_are_no_multiple_of_256(tmp_path, kind, width):
     metadata, tensors = model_of(kind, hidden_size=width, intermediate_size=3 * width)

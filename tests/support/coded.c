@@ -14,7 +14,8 @@ rp_matrix coded_layout(rp_matrix shape, const rp_coding *codings, int n_parts, b
     shape.format = RP_MATRIX_CODED;
     shape.alternates = alternates;
     for (int i = 0; i < n_parts; i++) {
-        const int32_t block = codings[i] == RP_CODING_Q8 ? shape.group : longest;
+        const int32_t block =
+            codings[i] == RP_CODING_Q8 ? rp_larger(shape.group, RP_BLOCK) : longest;
         shape.parts[i] =
             (rp_matrix_part){codings[i], (int16_t)block, (n_strips + n_parts - 1 - i) / n_parts};
     }

@@ -96,7 +96,7 @@ void rp_cpu_lay_out_panels(rp_cpu *cpu, rp_carver *from) {
                                .n_inputs =
                                    rp_round_up(rp_program_widest_row(cpu->program), RP_BLOCK),
                                .n_columns = cpu->kernels->product_columns,
-                               .group = RP_BLOCK};
+                               .group = RP_MIN_GROUP};
     cpu->panel_size = (rp_matrix_size(&largest) + 63) / 64 * 64;
     cpu->panels = rp_carve(from, (size_t)cpu->n_threads, cpu->panel_size);
 }

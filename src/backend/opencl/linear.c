@@ -288,7 +288,7 @@ static void reserve_quantized(rp_opencl *cl, rp_cl_quantized *quantized, size_t 
     const size_t n_values =
         (n_rows + RP_CL_TILE_ROWS - 1) / RP_CL_TILE_ROWS * RP_CL_TILE_ROWS * width;
     rp_cl_reserve_zeros(&cl->queue, &quantized->codes, n_values);
-    rp_cl_reserve_zeros(&cl->queue, &quantized->scales, n_values / RP_BLOCK * sizeof(cl_float));
+    rp_cl_reserve_zeros(&cl->queue, &quantized->scales, n_values / RP_MIN_GROUP * sizeof(cl_float));
 }
 
 /* For this many rows to go through feed_forward, with the layout of one of a layer's experts. */

@@ -50,7 +50,7 @@ static void multiply_coded_rows(const rp_product *p, int32_t column, int32_t fir
     float y[CODED_ROWS][RP_STRIP] = {0};
     for (int32_t at = 0; at < coded->n_inputs; at += strip.block) {
         _Alignas(uint16_t)
-            uint8_t widened[RP_STRIP * (RP_MAX_BLOCK_LENGTH / RP_BLOCK) * (RP_BLOCK + 2)];
+            uint8_t widened[RP_STRIP * (RP_MAX_BLOCK_LENGTH / RP_MIN_GROUP) * (RP_MIN_GROUP + 2)];
         widen_block(&strip, block, coded->group, widened);
         block += rp_coded_layout(strip.coding, strip.block).size;
         for (int r = 0; r < n_rows; r++) {

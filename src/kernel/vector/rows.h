@@ -59,15 +59,16 @@ static void rotate(const float *x, int n, float *out) {
 }
 
 /* With `pairs`, the sums of neighbours count too. */
+INLINE vf grow_peak(vf value, bool pairs, vf top) {
+    top = vf_max(vf_abs(value), top);
+    return pairs ? vf_max(vf_abs(value + vf_swap(value, 1)), top) : top;
+}
+
 INLINE float largest_magnitude(const float *x, int n, bool pairs, float least) {
     vf top[4];
     UNROLL (c, 4) top[c] = vf_set(least);
     for (int i = 0; i < n; i += 4 * WIDTH) {
-        UNROLL (c, 4) {
-            const vf value = vf_load(x + i + c * WIDTH);
-            top[c] = vf_max(vf_abs(value), top[c]);
-            if (pairs) top[c] = vf_max(vf_abs(value + vf_swap(value, 1)), top[c]);
-        }
+        UNROLL (c, 4) top[c] = grow_peak(vf_load(x + i + c * WIDTH), pairs, top[c]);
     }
     return vf_fold(vf_max(vf_max(top[0], top[1]), vf_max(top[2], top[3])), MAXIMUM);
 }
@@ -99,8 +100,38 @@ static void round_bytes(const float *x, int n, float factor, int offset, uint8_t
     write_codes(x, n, factor, offset, out);
 }
 
+INLINE void write_trailer(vi sums, float scale, uint8_t *out) {
+    const uint32_t start = (uint32_t)rp_round(-vf_fold(vf_from_int(sums), SUM)) * 128;
+    memcpy(out, &start, sizeof start);
+    memcpy(out + sizeof start, &scale, sizeof scale);
+}
+
+/* For groups of two registers, two of which are stored together. */
+INLINE void quantize_short(const float *x, int n, uint8_t *out) {
+    enum { GROUP = 2 * WIDTH, SIZE = GROUP + RP_ROW_TRAILER };
+    for (const float *end = x + n; x < end; x += 2 * GROUP, out += 2 * SIZE) {
+        vi codes[4];
+        UNROLL (g, 2) {
+            const vf a = vf_load(x + g * GROUP), b = vf_load(x + g * GROUP + WIDTH);
+            const vf tops = grow_peak(b, true, grow_peak(a, true, vf_set(RP_LEAST_PEAK)));
+            const float top = vf_fold(tops, MAXIMUM);
+            codes[2 * g] = vi_round(a * vf_set(127 / top));
+            codes[2 * g + 1] = vi_round(b * vf_set(127 / top));
+            write_trailer(vi_add(codes[2 * g], codes[2 * g + 1]), top / 127,
+                          out + g * SIZE + GROUP);
+        }
+        uint8_t bytes[2 * GROUP];
+        vi_store_bytes(bytes, codes, true);
+        UNROLL (g, 2) memcpy(out + g * SIZE, bytes + g * GROUP, GROUP);
+    }
+}
+
 /* A group's peak is found one turn early, so that its codes need not wait for the division. */
 static void quantize(const float *x, int n, int group, uint8_t *out) {
+    if (4 * WIDTH > RP_MIN_GROUP && group == RP_MIN_GROUP) {
+        quantize_short(x, n, out);
+        return;
+    }
     float top = largest_magnitude(x, group, true, RP_LEAST_PEAK), factor = 127 / top;
     for (const float *end = x + n; x < end; x += group, out += group + RP_ROW_TRAILER) {
         const float scale = top / 127, this_factor = factor;
@@ -108,10 +139,7 @@ static void quantize(const float *x, int n, int group, uint8_t *out) {
             top = largest_magnitude(x + group, group, true, RP_LEAST_PEAK);
             factor = 127 / top;
         }
-        const vi sums = write_codes(x, group, this_factor, 0, out);
-        const uint32_t start = (uint32_t)rp_round(-vf_fold(vf_from_int(sums), SUM)) * 128;
-        memcpy(out + group, &start, sizeof start);
-        memcpy(out + group + sizeof start, &scale, sizeof scale);
+        write_trailer(write_codes(x, group, this_factor, 0, out), scale, out + group);
     }
 }
 

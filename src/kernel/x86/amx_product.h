@@ -46,14 +46,20 @@ INLINE int32_t first_row_of(const rp_product *p, int32_t run) {
     return rp_smaller(run * AMX_ROWS, p->n_rows - AMX_ROWS);
 }
 
-/* Copies the groups [first, end), each of STEPS times AMX_BYTES inputs. */
-INLINE void copy_slice(const int STEPS, const panel *t, int first, int end, panel_memory *m) {
+/* The inputs that one multiplication takes. */
+INLINE int step_inputs(int group) {
+    return rp_smaller(group, AMX_BYTES);
+}
+
+/* Copies the groups [first, end). */
+INLINE void copy_slice(const int GROUP, const panel *t, int first, int end, panel_memory *m) {
+    const int STEPS = GROUP / step_inputs(GROUP);
     const vi offset = _mm512_set1_epi8(-128);
     for (int s = 0; s < 2; s++) {
         for (int step = 0; step < (end - first) * STEPS; step++) {
             const uint8_t *codes = t->strips + s * t->strip_size + step % STEPS * AMX_SIZE +
-                                   (first + step / STEPS) * rp_strip_group_size(STEPS * AMX_BYTES);
-            UNROLL (line, AMX_ROWS) {
+                                   (first + step / STEPS) * rp_strip_group_size(GROUP);
+            UNROLL (line, step_inputs(GROUP) / 4) {
                 _mm512_storeu_si512(m->slice[step][s] + line * LINE,
                                     _mm512_xor_si512(vi_load(codes + line * LINE), offset));
             }
@@ -108,21 +114,21 @@ INLINE void multiply_group(const int STEPS, panel *t, const uint8_t *const rows[
 }
 
 /* Leaves the panel's outputs in y, run after run of rows. */
-INLINE void sum_panel(const int STEPS, panel t, int n_blocks, panel_memory *m) {
+INLINE void sum_panel(const int GROUP, panel t, int n_blocks, panel_memory *m) {
     const rp_product *p = t.product;
-    const int group = STEPS * AMX_BYTES, n_groups = p->matrix->n_inputs / group;
+    const int STEPS = GROUP / step_inputs(GROUP), n_groups = p->matrix->n_inputs / GROUP;
     pending_group pending = {.sums = NULL};
     int turn = 0;
     memset(m->y, 0, (size_t)n_blocks * BLOCK_ROWS * sizeof m->y[0]);
     for (int first = 0; first < n_groups; first += SLICE_STEPS / STEPS) {
         const int end = rp_smaller(first + SLICE_STEPS / STEPS, n_groups);
-        copy_slice(STEPS, &t, first, end, m);
+        copy_slice(GROUP, &t, first, end, m);
         for (int block = 0; block < n_blocks; block++) {
             for (int g = first; g < end; g++, turn ^= 1) {
                 const uint8_t *rows[2];
                 UNROLL (half, 2) {
                     rows[half] = p->rows + first_row_of(p, 2 * block + half) * t.row_size +
-                                 (size_t)g * (group + RP_ROW_TRAILER);
+                                 (size_t)g * (GROUP + RP_ROW_TRAILER);
                 }
                 int32_t *sums = (int32_t *)m->sums + turn * BLOCK_ROWS * PANEL_COLUMNS;
                 multiply_group(STEPS, &t, rows,
@@ -131,10 +137,10 @@ INLINE void sum_panel(const int STEPS, panel t, int n_blocks, panel_memory *m) {
                 pending.sums = sums;
                 pending.y = (float *)m->y + block * BLOCK_ROWS * PANEL_COLUMNS;
                 UNROLL (i, 2) {
-                    pending.row_scales[i] = rows[i] + group + sizeof(int32_t);
+                    pending.row_scales[i] = rows[i] + GROUP + sizeof(int32_t);
                     pending.scales[i] =
-                        vf_load_bf16(t.strips + i * t.strip_size + g * rp_strip_group_size(group) +
-                                     group * RP_STRIP);
+                        vf_load_bf16(t.strips + i * t.strip_size + g * rp_strip_group_size(GROUP) +
+                                     GROUP * RP_STRIP);
                 }
             }
         }
@@ -154,9 +160,9 @@ static void write_panel(const rp_product *p, int32_t column, const panel_memory 
 
 static void multiply_panel(const rp_product *p, int32_t column, panel_memory *m) {
     _Static_assert(RP_MAX_GROUP == 4 * AMX_BYTES, "there is a case for each size of group");
-    const int n_blocks = rp_divide_up(p->n_rows, BLOCK_ROWS);
+    const int n_blocks = rp_divide_up(p->n_rows, BLOCK_ROWS), group = p->matrix->group;
     const size_t strip_size = rp_strip_size(p->matrix);
-    const size_t n_steps = (size_t)n_blocks * (size_t)(p->matrix->n_inputs / AMX_BYTES);
+    const size_t n_steps = (size_t)n_blocks * (size_t)(p->matrix->n_inputs / step_inputs(group));
     const byte_range ahead = weights_ahead(p, (size_t)column / RP_STRIP, 2);
     const panel t = {p,
                      p->matrix->data + (size_t)(p->first_column + column) / RP_STRIP * strip_size,
@@ -165,8 +171,9 @@ static void multiply_panel(const rp_product *p, int32_t column, panel_memory *m)
                      .fetched = ahead.start,
                      .due = ahead.start,
                      .ahead_step = ahead.size / n_steps + 1};
+    if (group == RP_MIN_GROUP) sum_panel(RP_MIN_GROUP, t, n_blocks, m);
     UNROLL (i, 4) {
-        if (p->matrix->group == (i + 1) * AMX_BYTES) sum_panel(i + 1, t, n_blocks, m);
+        if (group == (i + 1) * AMX_BYTES) sum_panel((i + 1) * AMX_BYTES, t, n_blocks, m);
     }
     write_panel(p, column, m);
 }
@@ -177,7 +184,7 @@ static void multiply_int8(const rp_product *p) {
     if (paired > 0) {
         const int32_t n_parts = rp_divide_up(p->n_rows, PANEL_ROWS);
         panel_memory memory;
-        amx_configure(&amx_shapes);
+        amx_configure(p->matrix->group == RP_MIN_GROUP ? &amx_half_shapes : &amx_shapes);
         for (int32_t i = 0, row = 0; i < n_parts; i++) {
             rp_product part = *p;
             part.n_rows = (p->n_rows - row) / (n_parts - i);
