@@ -6,7 +6,8 @@ if(CMAKE_CROSSCOMPILING)
     find_program(REPRISE_HOST_CC NAMES cc gcc clang REQUIRED NO_CMAKE_FIND_ROOT_PATH
                  DOC "A C compiler for the machine that builds")
     list(APPEND fill_sources src/cli/flag_table.c src/cli/flag_value.c src/cli/help.c
-         src/backend/device.c src/base/alloc.c src/base/buffer.c src/base/error.c)
+         src/backend/device.c src/base/alloc.c src/base/buffer.c src/base/error.c
+         src/kernel/codebooks.c)
     file(GLOB_RECURSE headers src/*.h)
     add_custom_command(OUTPUT ${fill}
         COMMAND ${REPRISE_HOST_CC} -std=c11 -D_GNU_SOURCE "-DRP_VERSION=\"${PROJECT_VERSION}\""
