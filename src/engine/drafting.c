@@ -106,12 +106,16 @@ static bool is_worth_following(const rp_drafting *drafting, const guesser *g) {
     return lag > 0 && lag * drafting->row_share <= n_steps * (drafting->pace.shared_cost + 1);
 }
 
+/* That all of its guesses so far are right. */
+static float whole_chance(const rp_draft *draft) {
+    return draft->count > 0 ? draft->chances[draft->count - 1] : 1;
+}
+
 static bool is_worth_a_guess(const rp_drafting *drafting, const guesser *g, double rate,
                              int32_t n_guessers) {
     const rp_draft_seat *seat = &drafting->seats[g->seat];
     const rp_draft *draft = &g->draft;
-    const double chance = (draft->count > 0 ? draft->chances[draft->count - 1] : 1) *
-                          rp_track_record_chance(&seat->record);
+    const double chance = whole_chance(draft) * rp_track_record_chance(&seat->record);
     const double cost = rp_token_budget_decode_cost(drafting->budget, g->demand->depth) +
                         drafting->pace.draft_cost / n_guessers;
     if (draft->count == g->most) return false;
@@ -135,7 +139,7 @@ static void add_guess(rp_drafting *drafting, guesser *g, const float *logits) {
         rp_sampler_pick_ahead(sequence->sampler, drafting->space, logits, draft->count);
     rp_logprobs logprobs;
     rp_logprobs_compute(drafting->space, logits, token, 0, &logprobs);
-    const float before = draft->count > 0 ? draft->chances[draft->count - 1] : 1;
+    const float before = whole_chance(draft);
     draft->chances[draft->count] =
         before * rp_track_record_add(&seat->record, token, (float)rp_math_exp(logprobs.chosen));
     draft->tokens[++draft->count] = token;
